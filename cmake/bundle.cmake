@@ -1,0 +1,50 @@
+# Fills BUILD/bundle with stripped programs, their libraries other than libc, and the
+# tests that need a GPU. Everything finds its libraries relative to itself.
+cmake_minimum_required(VERSION 3.25)
+set(bundle "${BUILD}/bundle")
+file(REMOVE_RECURSE "${bundle}")
+
+set(programs "${BUILD}/bin/tenon" "${BUILD}/bin/tenon-conformance")
+set(tests "${BUILD}/tests/bin/core_tests" "${BUILD}/tests/bin/load_and_exit"
+  "${BUILD}/examples/custom_kernel")
+file(GLOB libraries "${BUILD}/lib/*.so")
+file(GLOB plugins "${BUILD}/lib/tenon/plugins/*.so")
+file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${programs} ${tests}
+  LIBRARIES ${libraries} MODULES ${plugins}
+  RESOLVED_DEPENDENCIES_VAR needed UNRESOLVED_DEPENDENCIES_VAR unresolved
+  CONFLICTING_DEPENDENCIES_PREFIX conflicting
+  PRE_EXCLUDE_REGEXES "^(ld-linux|lib(c|m|dl|rt|pthread|tenon|tenon-models))[.-]")
+
+# add(FOLDER RUN_PATH FILES...)
+function(add folder run_path)
+  file(MAKE_DIRECTORY "${bundle}/${folder}")
+  foreach(source IN LISTS ARGN)
+    get_filename_component(name "${source}" NAME)
+    set(copy "${bundle}/${folder}/${name}")
+    execute_process(COMMAND strip -o "${copy}" "${source}" COMMAND_ERROR_IS_FATAL ANY)
+    file(READ_ELF "${copy}" RPATH old_path RUNPATH old_run_path)
+    string(LENGTH "${old_path}${old_run_path}" room)
+    string(LENGTH "${run_path}" wanted)
+    if(room GREATER_EQUAL wanted)
+      file(RPATH_SET FILE "${copy}" NEW_RPATH "${run_path}")
+    endif()
+  endforeach()
+endfunction()
+
+add(bin "$ORIGIN/../lib" ${programs})
+add(tests/bin "$ORIGIN/../../lib" ${tests})
+add(lib "$ORIGIN" ${libraries} ${needed})
+add(lib/tenon/plugins "$ORIGIN/../.." ${plugins})
+
+file(GLOB test_plugins "${BUILD}/tests/plugins/*.so")
+add(tests/plugins "$ORIGIN" ${test_plugins})
+file(COPY "${SOURCE}/tests/python" DESTINATION "${bundle}/tests" PATTERN __pycache__ EXCLUDE)
+file(COPY "${SOURCE}/bench" DESTINATION "${bundle}" PATTERN __pycache__ EXCLUDE)
+file(COPY_FILE "${SOURCE}/tests/bundle/check.py" "${bundle}/check")
+
+# A machine with PyTorch has the tests' other Python packages, but seldom this one.
+file(GLOB gguf "${SOURCE}/.env/test*/lib/python*/site-packages/gguf")
+if(gguf)
+  list(GET gguf 0 gguf)
+  file(COPY "${gguf}" DESTINATION "${bundle}/tests/python" PATTERN __pycache__ EXCLUDE)
+endif()

@@ -1,0 +1,20 @@
+# What the tests check against, and the linters. requirements.txt is the same list for pip.
+name: tenon-tests
+channels:
+  - conda-forge
+dependencies:
+  - python=3.12
+  - pytorch-cpu
+  - transformers>=5
+  - tokenizers
+  - sentencepiece
+  - protobuf
+  - numpy
+  - pytest
+  - ruff
+  - mypy
+  - clang-tools=22
+  - clang-22  # the headers that clang-tidy needs
+  - pip
+  - pip:
+      - gguf
