@@ -1,0 +1,12 @@
+# find_package(TenonSDK) gives tenon_add_plugin(), tenon_embed(), the C headers as Tenon::abi, and
+# in a C++ project the helpers as Tenon::sdk.
+include("${CMAKE_CURRENT_LIST_DIR}/TenonPlugin.cmake")
+get_filename_component(TenonSDK_PREFIX "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)
+
+if(NOT TARGET Tenon::abi)
+  add_library(Tenon::abi INTERFACE IMPORTED GLOBAL)
+  target_include_directories(Tenon::abi INTERFACE "${TenonSDK_PREFIX}/include")
+endif()
+if(CMAKE_CXX_COMPILER_LOADED AND NOT TARGET Tenon::sdk)
+  tenon_add_sdk_library("${TenonSDK_PREFIX}/share/tenon/sdk")
+endif()

@@ -1,0 +1,81 @@
+/* Optional tables, found by name and version. The rules of table.h hold for them too. */
+#ifndef TENON_ABI_EXTENSIONS_H
+#define TENON_ABI_EXTENSIONS_H
+
+#include "tenon/abi/table.h"
+
+/* Replay: a recorded run of launches, which the plugin may merge as it likes. */
+#define TENON_REPLAY_EXTENSION "tenon.replay"
+#define TENON_REPLAY_VERSION 1
+
+typedef struct TenonReplay TenonReplay;
+
+typedef struct TenonLaunch {
+  uint32_t size;
+  uint32_t symbol_count;
+  const int64_t* symbols;
+  TenonBinding* binding;
+} TenonLaunch;
+
+typedef struct TenonReplayExtension {
+  uint32_t size;
+  uint32_t reserved;
+  /* Runs nothing. The replay keeps its bindings alive. */
+  TenonStatus (*record)(TenonDevice* device, const TenonLaunch* launches, uint32_t launch_count,
+                        uint32_t launch_stride, TenonReplay** replay);
+  void (*release)(TenonReplay* replay);
+  /* Gives the same bits as the launches in order would. It neither allocates nor waits. */
+  TenonStatus (*launch)(TenonQueue* queue, TenonReplay* replay);
+} TenonReplayExtension;
+
+/* Packing: constants in a layout of the plugin's own, which never reaches a file. */
+#define TENON_PACKING_EXTENSION "tenon.packing"
+#define TENON_PACKING_VERSION 1
+
+/* A constant is operand number `operand` of `request`. */
+typedef struct TenonUse {
+  uint32_t size;
+  uint32_t operand;
+  const TenonRequest* request;
+} TenonUse;
+
+typedef struct TenonPackingExtension {
+  uint32_t size;
+  uint32_t reserved;
+  /* Picks one layout for a dense constant, given all its uses as requests of one node each. With
+   * that layout the plugin accepts each of them, over any narrower range of its symbols. Layout 0
+   * leaves the constant as it is. */
+  TenonStatus (*choose)(TenonDevice* device, const TenonUse* uses, uint32_t use_count,
+                        uint32_t use_stride, uint64_t* layout, uint64_t* bytes);
+  /* Writes a constant in the layout that `value` names, from dense host memory of any alignment,
+   * to a place aligned to 256 bytes. The scales are NULL where the scheme has none. Like `write`,
+   * it is done with the host memory when it returns. */
+  TenonStatus (*pack)(TenonQueue* queue, const TenonValue* value, const void* data,
+                      const void* scales, const void* tensor_scale, TenonRegion target);
+} TenonPackingExtension;
+
+/* Timestamps: time as the device measures it. */
+#define TENON_TIMESTAMP_EXTENSION "tenon.timestamps"
+#define TENON_TIMESTAMP_VERSION 1
+
+typedef struct TenonTimestampExtension {
+  uint32_t size;
+  uint32_t reserved;
+  /* As `event_record`, for an event that notes when it is reached. */
+  TenonStatus (*record)(TenonQueue* queue, TenonEvent** event);
+  /* Waits for two such events. */
+  TenonStatus (*elapsed)(TenonEvent* start, TenonEvent* end, double* seconds);
+} TenonTimestampExtension;
+
+/* Faults: lets a test see how a device behaves once its work has failed. */
+#define TENON_FAULT_EXTENSION "tenon.faults"
+#define TENON_FAULT_VERSION 1
+
+typedef struct TenonFaultExtension {
+  uint32_t size;
+  uint32_t reserved;
+  /* Submits work that fails. It may spoil the hardware for the whole process. */
+  TenonStatus (*submit)(TenonQueue* queue);
+} TenonFaultExtension;
+
+#endif

@@ -1,0 +1,165 @@
+// A plugin as C++ classes. Derive from these, and return `plugin_table<Instance>()` from
+// `tenon_plugin`. The SDK owns the handles, checks arguments, validates requests and turns
+// exceptions into statuses. abi/table.h and abi/extensions.h state each function's contract.
+#pragma once
+
+#include "tenon/plugin.h"
+#include "tenon/sdk/error.hpp"
+#include "tenon/sdk/request.hpp"
+
+namespace tenon::sdk {
+
+/// The host's services.
+class Host {
+ public:
+  explicit Host(const TenonHost* host);
+
+  void log(TenonLogLevel level, const std::string& message) const;
+  void set_error(const char* message) const;
+  std::optional<std::string> setting(const char* name) const;
+  /// Rejects a setting that is no whole number.
+  std::optional<int64_t> integer_setting(const char* name) const;
+  std::optional<std::string> cache_load(std::string_view key) const;
+  void cache_store(std::string_view key, std::string_view bytes) const;
+
+ private:
+  TenonHost host_;
+};
+
+/// What every object of a plugin is: shared, and never copied. The SDK destroys each before its
+/// device, and each device before its instance, so plain references upwards are safe.
+class Object {
+ public:
+  Object() = default;
+  Object(const Object&) = delete;
+  Object& operator=(const Object&) = delete;
+  virtual ~Object() = default;
+};
+
+class Buffer : public Object {};
+
+struct Region {
+  std::shared_ptr<Buffer> buffer;
+  uint64_t offset = 0;
+};
+
+/// The memory of one operand.
+struct Tensor {
+  Region data;
+  Region scales;
+  Region tensor_scale;
+};
+
+/// The SDK keeps a binding's kernel and buffers for as long as the host holds the binding or a
+/// replay of it. A queue that runs work later keeps what that work needs by itself.
+class Binding : public Object {};
+
+class Kernel : public Object {
+ public:
+  uint32_t dispatch_count = 1;
+  uint64_t scratch_bytes = 0;
+  uint64_t persistent_bytes = 0;
+
+  virtual std::shared_ptr<Binding> bind(std::span<const Tensor> operands, const Region& scratch,
+                                        const Region& persistent) const = 0;
+};
+
+class Event : public Object {
+ public:
+  virtual void wait() = 0;
+  /// For the timestamp extension.
+  virtual double seconds_since(Event& start);
+};
+
+struct Launch {
+  std::shared_ptr<Binding> binding;
+  std::vector<int64_t> symbols;
+};
+
+class Replay : public Object {};
+
+class Queue : public Object {
+ public:
+  virtual void write(const Region& target, std::span<const std::byte> source) = 0;
+  virtual void read(std::span<std::byte> target, const Region& source) = 0;
+  virtual void copy(const Region& target, const Region& source, uint64_t bytes) = 0;
+  virtual void fill(const Region& target, uint8_t value, uint64_t bytes) = 0;
+  virtual void launch(const std::shared_ptr<Binding>& binding, SymbolValues symbols) = 0;
+  virtual std::shared_ptr<Event> record(bool timed) = 0;
+  virtual void wait(const std::shared_ptr<Event>& event) = 0;
+  virtual void finish() = 0;
+
+  /// For the replay, packing and fault extensions.
+  virtual void submit_fault();
+  virtual void replay(const std::shared_ptr<Replay>& replay);
+  virtual void pack(const Value& value, QuantizedParts<const std::byte> source,
+                    const Region& target);
+};
+
+struct Use {
+  Request request;
+  int32_t operand = 0;
+};
+
+struct Layout {
+  uint64_t id = 0;
+  uint64_t bytes = 0;
+};
+
+struct Extensions {
+  bool replay = false;
+  bool packing = false;
+  bool timestamps = false;
+  bool faults = false;
+};
+
+class Device : public Object {
+ public:
+  virtual std::shared_ptr<Buffer> allocate(uint64_t bytes) = 0;
+  virtual std::shared_ptr<Queue> create_queue() = 0;
+  /// Returns at least one candidate, or declines.
+  virtual std::vector<Candidate> propose(const Request& request) = 0;
+  /// The candidate is one that `propose` gave, and the schedule lies on its axes. The request lives
+  /// as long as the host holds the kernel or anything made from it.
+  virtual std::shared_ptr<Kernel> prepare(const Request& request, const Candidate& candidate,
+                                          const Schedule& schedule) = 0;
+
+  virtual Extensions extensions() const { return {}; }
+  /// For the replay and packing extensions.
+  virtual std::shared_ptr<Replay> record(std::vector<Launch> launches);
+  virtual Layout choose_layout(std::span<const Use> uses);
+};
+
+/// A derived class is constructed from a `const Host&` that outlives it. The constructor throws
+/// TENON_UNAVAILABLE if there is no driver or no device.
+class Instance : public Object {
+ public:
+  virtual uint32_t device_count() const = 0;
+  virtual TenonDeviceInfo device_info(uint32_t index) const = 0;
+  virtual std::shared_ptr<Device> open(uint32_t index) = 0;
+};
+
+namespace detail {
+using InstanceFactory = std::unique_ptr<Instance> (*)(const Host&);
+TenonStatus create_instance(InstanceFactory factory, const TenonHost* host,
+                            TenonInstance** instance, uint32_t* device_count);
+TenonPlugin table_without_instance(const char* name, const char* version, uint32_t rank);
+}  // namespace detail
+
+/// The table of a plugin whose instances are of the class `Derived`. The strings are literals.
+template <class Derived>
+const TenonPlugin* plugin_table(const char* name, const char* version, uint32_t rank) {
+  static const TenonPlugin table = [&] {
+    TenonPlugin filled = detail::table_without_instance(name, version, rank);
+    filled.instance_create = [](const TenonHost* host, TenonInstance** instance, uint32_t* count) {
+      const auto factory = [](const Host& services) -> std::unique_ptr<Instance> {
+        return std::make_unique<Derived>(services);
+      };
+      return detail::create_instance(factory, host, instance, count);
+    };
+    return filled;
+  }();
+  return &table;
+}
+
+}  // namespace tenon::sdk

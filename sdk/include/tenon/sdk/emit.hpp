@@ -1,0 +1,40 @@
+// Turns the kernel IR into source text. It needs no device.
+#pragma once
+
+#include <functional>
+
+#include "tenon/sdk/expression.hpp"
+
+namespace tenon::sdk {
+
+enum class Dialect { Cuda };
+
+/// The functions that emitted code calls. It comes first in a kernel's source.
+std::string_view prelude(Dialect dialect);
+
+/// The source text of what an expression reads.
+struct SourceNames {
+  std::vector<std::string> inputs{};       // each of its compute type
+  std::vector<std::string> coordinates{};  // integers
+  std::vector<std::string> symbols{};
+  /// For decoders: the unsigned bits of the `bytes` bytes at `offset` of the block.
+  std::function<std::string(const std::string& offset, int bytes)> block_bits{};
+  /// Starts the name of each variable, so that several expressions can share a scope.
+  std::string prefix = "t";
+};
+
+struct Emitted {
+  std::string statements;
+  std::vector<std::string> results;
+};
+
+Emitted emit(const Expression& expression, Dialect dialect, const SourceNames& names);
+
+/// The dialect's name for a compute type, and for an element in memory.
+std::string_view compute_type_name(TenonType type, Dialect dialect);
+std::string_view storage_type_name(TenonType type, Dialect dialect);
+/// Source that widens a stored element to its compute type, and that narrows it back.
+std::string emit_widen(TenonType type, const std::string& stored, Dialect dialect);
+std::string emit_narrow(TenonType type, const std::string& value, Dialect dialect);
+
+}  // namespace tenon::sdk

@@ -1,0 +1,54 @@
+// Quantization schemes with their decoders, and quantizing on the host.
+#pragma once
+
+#include <optional>
+
+#include "tenon/abi/scheme.h"
+#include "tenon/sdk/expression.hpp"
+
+namespace tenon::sdk {
+
+/// TenonScheme, as a value.
+struct Scheme {
+  TenonFormat format = 0;
+  TenonType value_type = TENON_TYPE_NONE;
+  bool symmetric = false;
+  TenonType scale_type = TENON_TYPE_NONE;
+  TenonType tensor_scale_type = TENON_TYPE_NONE;
+  int64_t block = 0;
+  int64_t block_bytes = 0;
+  Expression decoder;
+
+  static Scheme gguf(TenonFormat format);
+  /// With no `scale_type`, `block` need only fill whole bytes.
+  static Scheme scaled(TenonType value_type, bool symmetric, int64_t block, TenonType scale_type,
+                       TenonType tensor_scale_type = TENON_TYPE_NONE);
+  static Scheme from_abi(const TenonScheme* scheme);
+
+  std::string name() const;
+  bool writable() const;
+  bool operator==(const Scheme&) const = default;
+};
+
+/// The three parts of a quantized tensor in host memory.
+template <class Byte>
+struct QuantizedParts {
+  Byte* data = nullptr;
+  Byte* scales = nullptr;
+  Byte* tensor_scale = nullptr;
+};
+
+/// Decodes the values at offsets `first`, `first + 1` and so on by running the scheme's decoder.
+/// `registers` has a place for each of its instructions.
+void dequantize(const Scheme& scheme, QuantizedParts<const std::byte> source, int64_t first,
+                std::span<float> target, std::span<Scalar> registers);
+
+/// The finite value of greatest magnitude: step 1 of the rule in abi/scheme.h.
+float peak_of(std::span<const float> values);
+/// Stores the tensor scale that goes with a tensor's peak.
+void write_tensor_scale(const Scheme& scheme, float peak, std::byte* target);
+/// Writes block number `block` from at most a block of values, under the stored tensor scale.
+void quantize_block(const Scheme& scheme, std::span<const float> values,
+                    QuantizedParts<std::byte> target, int64_t block);
+
+}  // namespace tenon::sdk

@@ -1,0 +1,225 @@
+#include "tenon/sdk/emit.hpp"
+
+#include "emit_instruction.hpp"
+#include "tenon/sdk/error.hpp"
+
+namespace tenon::sdk {
+namespace {
+
+constexpr std::string_view kCudaPrelude =
+#include "prelude.cu.inc"
+// The shared parts use what the dialect defines.
+#include "arithmetic.inl.inc"
+#include "floats.inl.inc"
+    ;
+
+std::string convert(std::string_view type, const std::string& value) {
+  return text("(", type, ")(", value, ")");
+}
+
+std::string constant(const Instruction& instruction) {
+  switch (instruction.type) {
+    case TENON_TYPE_F32:
+      return text("tn_from_bits(", static_cast<uint32_t>(instruction.immediate), "u)");
+    case TENON_TYPE_BOOL:
+      return instruction.immediate != 0 ? "true" : "false";
+    case TENON_TYPE_I32:
+      return text("(int)", static_cast<uint32_t>(instruction.immediate), "u");
+    default:
+      return text("(long long)", static_cast<uint64_t>(instruction.immediate), "ull");
+  }
+}
+
+std::string_view infix(TenonOpcode opcode) {
+  switch (opcode) {
+    case TENON_IR_ADD:
+      return " + ";
+    case TENON_IR_SUBTRACT:
+      return " - ";
+    case TENON_IR_MULTIPLY:
+      return " * ";
+    case TENON_IR_DIVIDE:
+      return " / ";
+    case TENON_IR_AND:
+      return " & ";
+    case TENON_IR_OR:
+      return " | ";
+    case TENON_IR_XOR:
+      return " ^ ";
+    case TENON_IR_EQUAL:
+      return " == ";
+    case TENON_IR_NOT_EQUAL:
+      return " != ";
+    case TENON_IR_LESS:
+      return " < ";
+    default:
+      return " <= ";
+  }
+}
+
+std::string real_operation(TenonOpcode opcode, const std::string& a, const std::string& b) {
+  const OpcodeInfo& info = opcode_info(opcode);
+  switch (opcode) {
+    case TENON_IR_ROUND:
+      return text("rintf(", a, ")");
+    case TENON_IR_SIGMOID:
+      return text("1.0f / (1.0f + expf(-", a, "))");
+    case TENON_IR_NEGATE:
+      return text("-", a);
+    case TENON_IR_ABS:
+      return text("fabsf(", a, ")");
+    case TENON_IR_POW:
+      return text("powf(", a, ", ", b, ")");
+    case TENON_IR_REMAINDER:
+      return text("fmodf(", a, ", ", b, ")");
+    case TENON_IR_MINIMUM:
+    case TENON_IR_MAXIMUM:
+      return text("tn_", info.name, "_f32(", a, ", ", b, ")");
+    default:
+      return info.operand_count == 1 ? text(info.name, "f(", a, ")") : text(a, infix(opcode), b);
+  }
+}
+
+// Signed overflow is undefined in C, so whatever may wrap is done on unsigned values.
+std::string integer_operation(const Instruction& instruction, const std::string& a,
+                              const std::string& b) {
+  const bool wide = instruction.type == TENON_TYPE_I64;
+  const std::string left = convert(wide ? "unsigned long long" : "unsigned", a);
+  const std::string shift = text("(", b, wide ? " & 63)" : " & 31)");
+  const auto wrapped = [&](const std::string& value) {
+    return convert(wide ? "long long" : "int", value);
+  };
+  switch (instruction.opcode) {
+    case TENON_IR_NEGATE:
+      return wrapped(text("0 - ", left));
+    case TENON_IR_ABS:
+      return text(a, " < 0 ? ", wrapped(text("0 - ", left)), " : ", a);
+    case TENON_IR_DIVIDE:
+    case TENON_IR_REMAINDER:
+      return text("tn_", opcode_info(instruction.opcode).name, "_", type_name(instruction.type),
+                  "(", a, ", ", b, ")");
+    case TENON_IR_MINIMUM:
+      return text(a, " < ", b, " ? ", a, " : ", b);
+    case TENON_IR_MAXIMUM:
+      return text(a, " > ", b, " ? ", a, " : ", b);
+    case TENON_IR_NOT:
+      return text(instruction.type == TENON_TYPE_BOOL ? "!" : "~", a);
+    case TENON_IR_SHIFT_LEFT:
+      return wrapped(text(left, " << ", shift));
+    case TENON_IR_SHIFT_RIGHT:
+      return text(a, " >> ", shift);
+    default:
+      return wrapped(text(left, infix(instruction.opcode), b));
+  }
+}
+
+std::string cast_operation(TenonType from, TenonType to, const std::string& a, Dialect dialect) {
+  if (to == TENON_TYPE_BOOL) {
+    return text(a, " != 0");
+  }
+  if (from == TENON_TYPE_F32 && to != TENON_TYPE_F32) {
+    return text("tn_to_", type_name(to), "(", a, ")");
+  }
+  return convert(compute_type_name(to, dialect), a);
+}
+
+}  // namespace
+
+std::string emit_operation(const Expression& expression, const Instruction& instruction,
+                           Dialect dialect, const SourceNames& names) {
+  const auto operand = [&](int number) { return text(names.prefix, instruction.operands[number]); };
+  const std::string a = operand(0);
+  const std::string b = operand(1);
+  const auto stored = static_cast<TenonType>(instruction.immediate);
+  switch (instruction.opcode) {
+    case TENON_IR_CONSTANT:
+      return constant(instruction);
+    case TENON_IR_INPUT:
+      return names.inputs.at(instruction.immediate);
+    case TENON_IR_COORDINATE:
+      return names.coordinates.at(instruction.immediate);
+    case TENON_IR_SYMBOL:
+      return names.symbols.at(instruction.immediate);
+    case TENON_IR_BLOCK_LOAD: {
+      const std::string bits = names.block_bits(a, static_cast<int>(type_bytes(stored)));
+      return stored == TENON_TYPE_F32
+                 ? text("tn_from_bits(", bits, ")")
+                 : emit_widen(stored, convert(storage_type_name(stored, dialect), bits), dialect);
+    }
+    case TENON_IR_CAST:
+      return cast_operation(expression.instructions[instruction.operands[0]].type, instruction.type,
+                            a, dialect);
+    case TENON_IR_BITCAST:
+      return instruction.type == TENON_TYPE_F32 ? text("tn_from_bits((unsigned)", a, ")")
+                                                : text("(int)tn_to_bits(", a, ")");
+    case TENON_IR_NARROW:
+      return emit_widen(stored, emit_narrow(stored, a, dialect), dialect);
+    case TENON_IR_SELECT:
+      return text(a, " ? ", b, " : ", operand(2));
+    default:
+      break;
+  }
+  if (opcode_info(instruction.opcode).signature == Signature::Comparison) {
+    return text(a, infix(instruction.opcode), b);
+  }
+  return instruction.type == TENON_TYPE_F32 ? real_operation(instruction.opcode, a, b)
+                                            : integer_operation(instruction, a, b);
+}
+
+std::string_view prelude(Dialect /*dialect*/) { return kCudaPrelude; }
+
+Emitted emit(const Expression& expression, Dialect dialect, const SourceNames& names) {
+  Emitted emitted;
+  for (size_t i = 0; i < expression.instructions.size(); ++i) {
+    const Instruction& instruction = expression.instructions[i];
+    emitted.statements +=
+        text("const ", compute_type_name(instruction.type, dialect), " ", names.prefix, i, " = ",
+             emit_operation(expression, instruction, dialect, names), ";\n");
+  }
+  for (const int32_t result : expression.results) {
+    emitted.results.push_back(text(names.prefix, result));
+  }
+  return emitted;
+}
+
+std::string_view compute_type_name(TenonType type, Dialect dialect) {
+  return type == TENON_TYPE_BOOL ? "bool" : storage_type_name(compute_type(type), dialect);
+}
+
+std::string_view storage_type_name(TenonType type, Dialect /*dialect*/) {
+  switch (type) {
+    case TENON_TYPE_F32:
+      return "float";
+    case TENON_TYPE_F16:
+    case TENON_TYPE_BF16:
+      return "unsigned short";
+    case TENON_TYPE_I8:
+      return "signed char";
+    case TENON_TYPE_I16:
+      return "short";
+    case TENON_TYPE_I32:
+      return "int";
+    case TENON_TYPE_I64:
+      return "long long";
+    default:
+      return "unsigned char";
+  }
+}
+
+std::string emit_widen(TenonType type, const std::string& stored, Dialect dialect) {
+  if (type == TENON_TYPE_BOOL) {
+    return text("((", stored, ") != 0)");
+  }
+  if (compute_type(type) == TENON_TYPE_F32 && type != TENON_TYPE_F32) {
+    return text("tn_widen_", type_name(type), "(", stored, ")");
+  }
+  return convert(compute_type_name(type, dialect), stored);
+}
+
+std::string emit_narrow(TenonType type, const std::string& value, Dialect dialect) {
+  const bool small_float = compute_type(type) == TENON_TYPE_F32 && type != TENON_TYPE_F32;
+  return convert(storage_type_name(type, dialect),
+                 small_float ? text("tn_narrow_", type_name(type), "(", value, ")") : value);
+}
+
+}  // namespace tenon::sdk

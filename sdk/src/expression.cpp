@@ -1,0 +1,154 @@
+#include "tenon/sdk/expression.hpp"
+
+#include <algorithm>
+
+#include "tenon/sdk/error.hpp"
+#include "tenon/sdk/sized.hpp"
+
+namespace tenon::sdk {
+
+Expression Expression::identity(TenonType type) {
+  return {{{.opcode = TENON_IR_INPUT, .type = compute_type(type)}}, {0}};
+}
+
+Expression Expression::from_abi(const TenonExpression* expression) {
+  require(expression != nullptr, "an expression is missing");
+  const TenonExpression source = read_sized(expression);
+  Expression copy;
+  for (const TenonInstruction& each :
+       read_sized(source.instructions, source.instruction_count, source.instruction_stride)) {
+    copy.instructions.push_back(
+        {each.opcode, each.type, std::to_array(each.operands), each.immediate});
+  }
+  copy.results.assign(source.results, source.results + source.result_count);
+
+  return copy;
+}
+
+bool Expression::uses(TenonOpcode opcode) const {
+  return std::ranges::find(instructions, opcode, &Instruction::opcode) != instructions.end();
+}
+
+TenonType Term::type() const { return builder->instructions()[index].type; }
+
+Term Term::constant(double value) const {
+  return type() == TENON_TYPE_F32 ? builder->real(static_cast<float>(value))
+                                  : builder->integer(static_cast<int64_t>(value), type());
+}
+
+Term ExpressionBuilder::input(int64_t number, TenonType type) {
+  return add({.opcode = TENON_IR_INPUT, .type = compute_type(type), .immediate = number});
+}
+
+Term ExpressionBuilder::coordinate(int64_t axis) {
+  return add({.opcode = TENON_IR_COORDINATE, .type = TENON_TYPE_I64, .immediate = axis});
+}
+
+Term ExpressionBuilder::symbol(int64_t number) {
+  return add({.opcode = TENON_IR_SYMBOL, .type = TENON_TYPE_I64, .immediate = number});
+}
+
+Term ExpressionBuilder::real(float value) {
+  return integer(Scalar::of(value).bits, TENON_TYPE_F32);
+}
+
+Term ExpressionBuilder::integer(int64_t value, TenonType type) {
+  const int64_t held = type == TENON_TYPE_I32 ? static_cast<int32_t>(value) : value;
+  return add({.opcode = TENON_IR_CONSTANT, .type = type, .immediate = held});
+}
+
+Term ExpressionBuilder::block_load(TenonType type, Term byte_offset) {
+  return add({TENON_IR_BLOCK_LOAD, compute_type(type), {byte_offset.index, -1, -1, -1}, type});
+}
+
+Term ExpressionBuilder::add(const Instruction& instruction) {
+  const auto found = std::ranges::find(instructions_, instruction);
+  if (found != instructions_.end()) {
+    return {this, static_cast<int32_t>(found - instructions_.begin())};
+  }
+  verify(instruction, instructions_);
+  return append(instruction);
+}
+
+Term ExpressionBuilder::append(const Instruction& instruction) {
+  instructions_.push_back(instruction);
+  return {this, static_cast<int32_t>(instructions_.size() - 1)};
+}
+
+std::vector<Term> ExpressionBuilder::splice(const Expression& expression,
+                                            std::span<const Term> inputs) {
+  std::vector<Term> terms;
+  for (Instruction instruction : expression.instructions) {
+    for (int32_t& operand : instruction.operands) {
+      operand = operand < 0 ? operand : terms[operand].index;
+    }
+    terms.push_back(instruction.opcode == TENON_IR_INPUT ? inputs[instruction.immediate]
+                                                         : add(instruction));
+  }
+  std::vector<Term> results;
+  results.reserve(expression.results.size());
+  for (const int32_t result : expression.results) {
+    results.push_back(terms[result]);
+  }
+  return results;
+}
+
+Expression ExpressionBuilder::finish(const std::vector<Term>& results) const {
+  std::vector<bool> needed(instructions_.size());
+  for (const Term result : results) {
+    needed[result.index] = true;
+  }
+  for (size_t i = instructions_.size(); i-- > 0;) {
+    for (const int32_t operand : instructions_[i].operands) {
+      if (needed[i] && operand >= 0) {
+        needed[operand] = true;
+      }
+    }
+  }
+  Expression expression;
+  std::vector<int32_t> moved(instructions_.size());
+  for (size_t i = 0; i < instructions_.size(); ++i) {
+    if (!needed[i]) {
+      continue;
+    }
+    moved[i] = static_cast<int32_t>(expression.instructions.size());
+    for (int32_t& operand : expression.instructions.emplace_back(instructions_[i]).operands) {
+      operand = operand < 0 ? operand : moved[operand];
+    }
+  }
+  for (const Term result : results) {
+    expression.results.push_back(moved[result.index]);
+  }
+  return expression;
+}
+
+Term apply(TenonOpcode opcode, Term a) {
+  return a.builder->add({opcode, a.type(), {a.index, -1, -1, -1}});
+}
+
+Term apply(TenonOpcode opcode, Term a, Term b) {
+  const bool compares = opcode_info(opcode).signature == Signature::Comparison;
+  const TenonType type = compares ? TenonType{TENON_TYPE_BOOL} : a.type();
+  return a.builder->add({opcode, type, {a.index, b.index, -1, -1}});
+}
+
+Term select(Term condition, Term if_true, Term if_false) {
+  return condition.builder->add(
+      {TENON_IR_SELECT, if_true.type(), {condition.index, if_true.index, if_false.index, -1}});
+}
+
+Term cast(Term a, TenonType type) {
+  return a.type() == type ? a : a.builder->add({TENON_IR_CAST, type, {a.index, -1, -1, -1}});
+}
+
+Term bitcast(Term a, TenonType type) {
+  return a.builder->add({TENON_IR_BITCAST, type, {a.index, -1, -1, -1}});
+}
+
+Term narrow(Term a, TenonType type) {
+  return a.type() == type
+             ? a
+             : a.builder->add({TENON_IR_NARROW, a.type(), {a.index, -1, -1, -1}, type});
+}
+
+}  // namespace tenon::sdk

@@ -1,0 +1,175 @@
+// Requests and candidates, to and from the ABI's structs.
+#include "tenon/sdk/error.hpp"
+#include "tenon/sdk/program.hpp"
+#include "tenon/sdk/sized.hpp"
+
+namespace tenon::sdk {
+namespace {
+
+bool has_expression(TenonOp op) { return op == TENON_OP_MAP || op == TENON_OP_PROGRAM; }
+
+std::vector<Dim> read_dims(const TenonDim* dims, uint32_t count) {
+  std::vector<Dim> copy;
+  copy.reserve(count);
+  for (const TenonDim& dim : std::span(dims, count)) {
+    copy.emplace_back(dim.factor, dim.symbol);
+  }
+  return copy;
+}
+
+Node read_node(const TenonNode& source) {
+  Node node{.op = source.op,
+            .inputs = {source.inputs, source.inputs + source.input_count},
+            .outputs = {source.outputs, source.outputs + source.output_count}};
+  for (const TenonAttribute& attribute :
+       read_sized(source.attributes, source.attribute_count, source.attribute_stride)) {
+    node.attributes[attribute.key] = {attribute.integer, attribute.real};
+  }
+  if (has_expression(source.op)) {
+    node.expression = Expression::from_abi(source.expression);
+  }
+  return node;
+}
+
+template <class Container>
+uint32_t count_of(const Container& container) {
+  return static_cast<uint32_t>(container.size());
+}
+
+}  // namespace
+
+Value Value::from_abi(const TenonValue* value) {
+  const TenonValue source = read_sized(value);
+  if (source.rank > TENON_MAX_RANK) {
+    decline("a tensor has rank ", source.rank, ", and the limit is ", TENON_MAX_RANK);
+  }
+  Value copy{.type = source.type,
+             .role = source.role,
+             .shape = read_dims(source.shape, source.rank),
+             .strides = read_dims(source.strides, source.rank),
+             .layout = source.layout,
+             .alignment = source.alignment,
+             .alias = source.alias};
+  if (source.scheme != nullptr) {
+    copy.scheme = Scheme::from_abi(source.scheme);
+  }
+  return copy;
+}
+
+Request Request::from_abi(const TenonRequest* request) {
+  require(request != nullptr, "the request is NULL");
+  const TenonRequest source = read_sized(request);
+  Request copy{.precision = source.precision};
+  for (const TenonSymbol& symbol :
+       read_sized(source.symbols, source.symbol_count, source.symbol_stride)) {
+    copy.symbols.push_back({symbol.minimum, symbol.maximum, symbol.divisor});
+  }
+  for (const TenonValue& value :
+       read_sized(source.values, source.value_count, source.value_stride)) {
+    copy.values.push_back(Value::from_abi(&value));
+  }
+  for (const TenonNode& node : read_sized(source.nodes, source.node_count, source.node_stride)) {
+    copy.nodes.push_back(read_node(node));
+  }
+  validate(copy);
+  return copy;
+}
+
+Candidate Candidate::from_abi(const TenonCandidate* candidate) {
+  const TenonCandidate source = read_sized(candidate);
+  require(source.id != nullptr, "a candidate has no id");
+  Candidate copy{.id = source.id, .features = source.features};
+  for (const TenonAxis& axis : read_sized(source.axes, source.axis_count, source.axis_stride)) {
+    require(axis.name != nullptr, "an axis of the candidate ", copy.id, " has no name");
+    copy.axes.push_back(
+        {axis.name, {axis.values, axis.values + axis.value_count}, axis.default_value});
+  }
+  return copy;
+}
+
+template <class Element>
+const Element* AbiRequest::keep(std::vector<Element> elements) {
+  auto kept = std::make_shared<std::vector<Element>>(std::move(elements));
+  arrays_.push_back(kept);
+  return kept->data();
+}
+
+const TenonExpression* AbiRequest::convert(const Expression& expression) {
+  std::vector<TenonInstruction> instructions;
+  instructions.reserve(expression.instructions.size());
+  for (const auto& [opcode, type, operands, immediate] : expression.instructions) {
+    instructions.push_back({sizeof(TenonInstruction),
+                            opcode,
+                            type,
+                            {operands[0], operands[1], operands[2], operands[3]},
+                            0,
+                            immediate});
+  }
+  return keep<TenonExpression>({{sizeof(TenonExpression), count_of(expression.results),
+                                 keep(expression.results), keep(std::move(instructions)),
+                                 count_of(expression.instructions), sizeof(TenonInstruction)}});
+}
+
+const TenonScheme* AbiRequest::convert(const Scheme& scheme) {
+  return keep<TenonScheme>(
+      {{sizeof(TenonScheme), scheme.format, scheme.value_type, scheme.symmetric ? 1U : 0U,
+        scheme.scale_type, scheme.tensor_scale_type, scheme.block, scheme.block_bytes,
+        convert(scheme.decoder)}});
+}
+
+const TenonDim* AbiRequest::convert(const std::vector<Dim>& dims) {
+  std::vector<TenonDim> converted;
+  converted.reserve(dims.size());
+  for (const Dim dim : dims) {
+    converted.push_back({dim.factor, dim.symbol});
+  }
+  return keep(std::move(converted));
+}
+
+TenonValue AbiRequest::convert(const Value& value) {
+  return {sizeof(TenonValue),
+          value.type,
+          value.role,
+          count_of(value.shape),
+          convert(value.shape),
+          convert(value.strides),
+          value.scheme ? convert(*value.scheme) : nullptr,
+          value.layout,
+          value.alignment,
+          value.alias};
+}
+
+TenonNode AbiRequest::convert(const Node& node) {
+  std::vector<TenonAttribute> attributes;
+  attributes.reserve(node.attributes.size());
+  for (const auto& [key, attribute] : node.attributes) {
+    attributes.push_back({sizeof(TenonAttribute), key, attribute.integer, attribute.real});
+  }
+  return {
+      sizeof(TenonNode),           node.op,
+      count_of(node.inputs),       count_of(node.outputs),
+      keep(node.inputs),           keep(node.outputs),
+      keep(std::move(attributes)), count_of(node.attributes),
+      sizeof(TenonAttribute),      has_expression(node.op) ? convert(node.expression) : nullptr};
+}
+
+AbiRequest::AbiRequest(const Request& request) {
+  std::vector<TenonSymbol> symbols;
+  std::vector<TenonValue> values;
+  std::vector<TenonNode> nodes;
+  for (const Symbol& symbol : request.symbols) {
+    symbols.push_back({sizeof(TenonSymbol), 0, symbol.minimum, symbol.maximum, symbol.divisor});
+  }
+  for (const Value& value : request.values) {
+    values.push_back(convert(value));
+  }
+  for (const Node& node : request.nodes) {
+    nodes.push_back(convert(node));
+  }
+  request_ = {sizeof(TenonRequest),      request.precision,   keep(std::move(symbols)),
+              count_of(request.symbols), sizeof(TenonSymbol), keep(std::move(values)),
+              count_of(request.values),  sizeof(TenonValue),  keep(std::move(nodes)),
+              count_of(request.nodes),   sizeof(TenonNode)};
+}
+
+}  // namespace tenon::sdk
