@@ -1,0 +1,17 @@
+# These are compiled from their headers, so that libtenon needs nothing but libc.
+find_path(TENON_BOOST_INCLUDE boost/dll/shared_library.hpp REQUIRED)
+find_path(TENON_SPDLOG_INCLUDE spdlog/logger.h REQUIRED)
+find_path(TENON_TOML_INCLUDE toml++/toml.h REQUIRED)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+add_library(tenon SHARED ${sources})
+add_library(Tenon::tenon ALIAS tenon)
+target_include_directories(tenon PUBLIC include PRIVATE src)
+target_include_directories(tenon SYSTEM PRIVATE
+  ${TENON_BOOST_INCLUDE} ${TENON_SPDLOG_INCLUDE} ${TENON_TOML_INCLUDE})
+target_compile_definitions(tenon PRIVATE BOOST_DLL_USE_STD_FS FMT_HEADER_ONLY)
+if(NOT EXISTS "${TENON_SPDLOG_INCLUDE}/spdlog/fmt/bundled/format.h")
+  target_compile_definitions(tenon PRIVATE SPDLOG_FMT_EXTERNAL)
+endif()
+target_link_libraries(tenon PUBLIC Tenon::abi PRIVATE Tenon::sdk Threads::Threads ${CMAKE_DL_LIBS})
+tenon_seal_library(tenon "${PROJECT_SOURCE_DIR}/cmake/exports.map")

@@ -1,0 +1,61 @@
+// A graph, compiled for a context.
+#pragma once
+
+#include "tenon/graph.hpp"
+
+namespace tenon {
+
+class Executable {
+ public:
+  Executable(const Context& context, const Graph& graph,
+             TenonPrecision precision = TENON_PRECISION_MIXED) {
+    const TenonCompileOptions options{sizeof options, precision};
+    handle_ =
+        detail::make(tenon_executable_release, tenon_compile, context.get(), graph.get(), &options);
+  }
+
+  /// Submits a run into the caller's tensors. Empty ones are replaced by new ones.
+  void run(std::span<const Tensor> inputs, std::span<Tensor> outputs) {
+    handles_.clear();
+    for (const auto tensors : {inputs, std::span<const Tensor>(outputs)}) {
+      for (const Tensor& tensor : tensors) {
+        handles_.push_back(tensor.get());
+      }
+    }
+    TenonTensor** results = handles_.data() + inputs.size();
+    check(tenon_executable_run(get(), handles_.data(), detail::count(inputs), results,
+                               detail::count(outputs)));
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (outputs[i].get() == nullptr) {
+        outputs[i] = Tensor(results[i]);
+      }
+    }
+  }
+
+  /// Submits a run into new tensors.
+  std::vector<Tensor> operator()(const std::vector<Tensor>& inputs) {
+    std::vector<Tensor> outputs(tenon_executable_output_count(get()));
+    run(inputs, outputs);
+    return outputs;
+  }
+
+  const TenonPlanInfo& plan(const std::vector<int64_t>& symbols = {}) const {
+    const TenonPlanInfo* info = nullptr;
+    check(tenon_executable_plan(get(), symbols.data(), detail::count(symbols), &info));
+    return *info;
+  }
+
+  Tensor state(const std::string& name) const {
+    TenonTensor* tensor = nullptr;
+    check(tenon_executable_state(get(), name.c_str(), &tensor));
+    return Tensor(tensor);
+  }
+
+  TenonExecutable* get() const { return handle_.get(); }
+
+ private:
+  std::shared_ptr<TenonExecutable> handle_;
+  std::vector<TenonTensor*> handles_;  // kept, so that a run need not allocate
+};
+
+}  // namespace tenon

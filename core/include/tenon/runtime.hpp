@@ -1,0 +1,114 @@
+// Errors, runtimes and contexts. Copies of a handle share one object.
+#pragma once
+
+#include <memory>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "tenon/tenon.h"
+
+namespace tenon {
+
+class Error : public std::runtime_error {
+ public:
+  Error(TenonStatus status, const std::string& message)
+      : std::runtime_error(message), status_(status) {}
+  TenonStatus status() const { return status_; }
+
+ private:
+  TenonStatus status_;
+};
+
+/// Throws the failure of a call of the C API.
+inline void check(TenonStatus status) {
+  if (status != TENON_OK) {
+    throw Error(status, tenon_last_error());
+  }
+}
+
+namespace detail {
+
+/// Calls `create(arguments..., &object)`, and owns the object.
+template <class Object, class Create, class... Arguments>
+std::shared_ptr<Object> make(void (*release)(Object*), Create create, Arguments... arguments) {
+  Object* object = nullptr;
+  check(create(arguments..., &object));
+  return {object, release};
+}
+
+template <class Container>
+uint32_t count(const Container& container) {
+  return static_cast<uint32_t>(container.size());
+}
+
+}  // namespace detail
+
+class Runtime {
+ public:
+  using Log = void (*)(void* user, TenonLogLevel level, const char* message);
+
+  /// Each setting is "name=value".
+  explicit Runtime(const std::vector<std::string>& settings = {}, Log log = nullptr,
+                   void* log_user = nullptr) {
+    std::vector<const char*> texts;
+    texts.reserve(settings.size());
+    for (const std::string& setting : settings) {
+      texts.push_back(setting.c_str());
+    }
+    const TenonRuntimeOptions options{sizeof options, detail::count(texts), texts.data(), log,
+                                      log_user};
+    handle_ = detail::make(tenon_runtime_release, tenon_runtime_create, &options);
+  }
+
+  std::vector<TenonDeviceEntry> devices() const { return list(tenon_runtime_device); }
+  std::vector<TenonRejection> rejections() const { return list(tenon_runtime_rejection); }
+  /// An empty name stands for the `device` setting.
+  const TenonDeviceEntry& find_device(const std::string& name = "") const {
+    const TenonDeviceEntry* device = nullptr;
+    check(tenon_runtime_find_device(get(), name.empty() ? nullptr : name.c_str(), &device));
+    return *device;
+  }
+  TenonRuntime* get() const { return handle_.get(); }
+
+ private:
+  template <class Entry>
+  std::vector<Entry> list(const Entry* (*at)(const TenonRuntime*, uint32_t)) const {
+    std::vector<Entry> entries;
+    while (const Entry* entry = at(get(), detail::count(entries))) {
+      entries.push_back(*entry);
+    }
+    return entries;
+  }
+
+  std::shared_ptr<TenonRuntime> handle_;
+};
+
+class Context {
+ public:
+  explicit Context(const Runtime& runtime = Runtime(), const std::string& device = "")
+      : handle_(detail::make(tenon_context_release, tenon_context_create, runtime.get(),
+                             runtime.find_device(device).id)) {}
+  /// Refers to a context that the caller keeps alive.
+  static Context borrow(TenonContext* context) { return Context(context); }
+
+  const TenonDeviceEntry& device() const { return *tenon_context_device(get()); }
+  void finish() const { check(tenon_context_finish(get())); }
+  /// The seconds that the device spends on what `submit` submits.
+  template <class Submit>
+  double time(Submit&& submit) const {
+    check(tenon_context_start_timer(get()));
+    submit();
+    double seconds = 0;
+    check(tenon_context_stop_timer(get(), &seconds));
+    return seconds;
+  }
+  TenonContext* get() const { return handle_.get(); }
+
+ private:
+  explicit Context(TenonContext* context) : handle_(context, [](TenonContext*) {}) {}
+
+  std::shared_ptr<TenonContext> handle_;
+};
+
+}  // namespace tenon

@@ -1,0 +1,239 @@
+/* Tenon's C API. docs/graphs.md lists the ops, and docs/settings.md the settings.
+ *
+ * Errors. A function that can fail returns a status, leaves its outputs unset, and leaves the cause
+ * for tenon_last_error. The library never aborts and never prints.
+ *
+ * Ownership. The caller releases each object once, in any order; releasing NULL does nothing.
+ *
+ * Threads. A runtime may be used by any number of threads. A graph is used by one thread at a time,
+ * and so is a context together with its tensors and executables.
+ *
+ * Structs start with their size, which the caller sets, and grow as abi/types.h describes. Text is
+ * UTF-8.
+ */
+#ifndef TENON_TENON_H
+#define TENON_TENON_H
+
+#include "tenon/abi/device.h"
+#include "tenon/abi/scheme.h"
+#include "tenon/abi/types.h"
+
+typedef struct TenonRuntime TenonRuntime;
+typedef struct TenonContext TenonContext;
+typedef struct TenonTensor TenonTensor;
+typedef struct TenonGraph TenonGraph;
+typedef struct TenonExecutable TenonExecutable;
+
+TENON_EXPORT const char* tenon_version(void);
+/* The cause of this thread's last failure. It is valid until the thread's next one. */
+TENON_EXPORT const char* tenon_last_error(void);
+/* Sets that text, for libraries that are built on this API and report errors as it does. */
+TENON_EXPORT void tenon_set_last_error(const char* message);
+/* "f32", "bf16" and so on, or NULL for a value that is no type. */
+TENON_EXPORT const char* tenon_type_name(TenonType type);
+/* TENON_TYPE_NONE for a name, in either case, that is no type's. */
+TENON_EXPORT TenonType tenon_type_named(const char* name);
+
+/* ---- Runtimes: settings, plugins and their devices ---- */
+
+typedef struct TenonRuntimeOptions {
+  uint32_t size;
+  uint32_t setting_count;
+  const char* const* settings; /* each "name=value"; they win over the file and the variables */
+  /* Called from any thread, one call at a time, until the runtime and all made from it are gone. */
+  void (*log)(void* user, TenonLogLevel level, const char* message);
+  void* log_user;
+} TenonRuntimeOptions;
+
+typedef struct TenonDeviceEntry {
+  uint32_t size;
+  uint32_t reserved;
+  const char* id; /* "cuda:0" */
+  const char* plugin;
+  const char* plugin_path;
+  const TenonDeviceInfo* info;
+} TenonDeviceEntry;
+
+typedef struct TenonRejection {
+  uint32_t size;
+  uint32_t reserved;
+  const char* path;
+  const char* reason;
+} TenonRejection;
+
+/* Reads the settings and loads the plugins. `options` may be NULL. A plugin that cannot be used is
+ * a rejection, not a failure. */
+TENON_EXPORT TenonStatus tenon_runtime_create(const TenonRuntimeOptions* options,
+                                              TenonRuntime** runtime);
+TENON_EXPORT void tenon_runtime_release(TenonRuntime* runtime);
+/* Both return NULL past the last. Devices stand in the order of automatic choice. The entries live
+ * as long as the runtime. */
+TENON_EXPORT const TenonDeviceEntry* tenon_runtime_device(const TenonRuntime* runtime,
+                                                          uint32_t index);
+TENON_EXPORT const TenonRejection* tenon_runtime_rejection(const TenonRuntime* runtime,
+                                                           uint32_t index);
+/* The device that a name chooses: "auto", a plugin ("cuda"), an id ("cuda:1"), or NULL for the
+ * `device` setting. */
+TENON_EXPORT TenonStatus tenon_runtime_find_device(const TenonRuntime* runtime, const char* name,
+                                                   const TenonDeviceEntry** device);
+
+/* ---- Contexts: one device, and a queue of work on it ---- */
+
+/* `device` is a name as above. */
+TENON_EXPORT TenonStatus tenon_context_create(TenonRuntime* runtime, const char* device,
+                                              TenonContext** context);
+TENON_EXPORT void tenon_context_release(TenonContext* context);
+TENON_EXPORT const TenonDeviceEntry* tenon_context_device(const TenonContext* context);
+/* Waits for all submitted work. */
+TENON_EXPORT TenonStatus tenon_context_finish(TenonContext* context);
+/* Times the work submitted between the two, by the device's clock if it has one. Stopping waits. */
+TENON_EXPORT TenonStatus tenon_context_start_timer(TenonContext* context);
+TENON_EXPORT TenonStatus tenon_context_stop_timer(TenonContext* context, double* seconds);
+
+/* ---- Tensors: dense, row-major, in a context's device memory ---- */
+
+typedef struct TenonTensorInfo {
+  uint32_t size;
+  TenonType type;
+  uint32_t rank;
+  uint32_t reserved;
+  const int64_t* shape;
+  uint64_t bytes;
+} TenonTensorInfo;
+
+/* A tensor of zeros. */
+TENON_EXPORT TenonStatus tenon_tensor_create(TenonContext* context, TenonType type,
+                                             const int64_t* shape, uint32_t rank,
+                                             TenonTensor** tensor);
+/* A tensor over a part of another's memory. `byte_offset` is a multiple of 256. */
+TENON_EXPORT TenonStatus tenon_tensor_view(const TenonTensor* tensor, uint64_t byte_offset,
+                                           TenonType type, const int64_t* shape, uint32_t rank,
+                                           TenonTensor** view);
+TENON_EXPORT void tenon_tensor_release(TenonTensor* tensor);
+/* It lives as long as the tensor. */
+TENON_EXPORT const TenonTensorInfo* tenon_tensor_info(const TenonTensor* tensor);
+/* Both take their turn in the context's queue, and `bytes` is the tensor's size. Writing is done
+ * with `source` when it returns; reading waits. */
+TENON_EXPORT TenonStatus tenon_tensor_write(TenonTensor* tensor, const void* source,
+                                            uint64_t bytes);
+TENON_EXPORT TenonStatus tenon_tensor_read(const TenonTensor* tensor, void* target, uint64_t bytes);
+
+/* ---- Graphs: they belong to no device. A call that fails leaves the graph as it was ---- */
+
+/* A value of one graph. -1 stands for an optional input that is left out. */
+typedef int32_t TenonValueId;
+
+typedef struct TenonValueInfo {
+  uint32_t size;
+  TenonType type;
+  uint32_t rank;
+  uint32_t reserved;
+  TenonDim shape[TENON_MAX_RANK];
+} TenonValueInfo;
+
+/* Dense host memory of any alignment, which is not copied. */
+typedef struct TenonConstant {
+  uint32_t size;
+  TenonType type; /* F32 if quantized */
+  uint32_t rank;
+  uint32_t reserved;
+  const int64_t* shape;
+  /* NULL unless quantized. Tenon works out `block_bytes` and `decoder`, and a GGUF format's
+   * `block`. Blocks run along the last axis. */
+  const TenonScheme* scheme;
+  const void* data;
+  uint64_t data_bytes;
+  const void* scales;
+  uint64_t scale_bytes;
+  const void* tensor_scale;
+  /* Called once, when the memory is no longer needed, even if the call that takes the constant
+   * fails. If it is NULL, the memory must outlive the graph. */
+  void (*release)(void* user);
+  void* release_user;
+} TenonConstant;
+
+/* A named argument of an op: a real number, or a list of integers and symbolic sizes. */
+typedef struct TenonArgument {
+  uint32_t size;
+  uint32_t count;
+  const char* name;
+  const TenonDim* list;
+  double real;
+} TenonArgument;
+
+TENON_EXPORT TenonStatus tenon_graph_create(TenonGraph** graph);
+TENON_EXPORT void tenon_graph_release(TenonGraph* graph);
+/* A size that each run takes from the shapes of its inputs. */
+TENON_EXPORT TenonStatus tenon_graph_symbol(TenonGraph* graph, const char* name, int64_t minimum,
+                                            int64_t maximum, TenonDim* size);
+TENON_EXPORT TenonStatus tenon_graph_input(TenonGraph* graph, const char* name, TenonType type,
+                                           const TenonDim* shape, uint32_t rank,
+                                           TenonValueId* value);
+/* Memory that starts as zeros and lasts from run to run. An op sees what the ops before it wrote.
+ */
+TENON_EXPORT TenonStatus tenon_graph_state(TenonGraph* graph, const char* name, TenonType type,
+                                           const int64_t* shape, uint32_t rank,
+                                           TenonValueId* value);
+TENON_EXPORT TenonStatus tenon_graph_constant(TenonGraph* graph, const char* name,
+                                              const TenonConstant* constant, TenonValueId* value);
+/* A number that an element-wise op takes in the type of its other inputs. */
+TENON_EXPORT TenonStatus tenon_graph_number(TenonGraph* graph, double number, TenonValueId* value);
+TENON_EXPORT TenonStatus tenon_graph_apply(TenonGraph* graph, const char* op,
+                                           const TenonValueId* inputs, uint32_t input_count,
+                                           const TenonArgument* arguments, uint32_t argument_count,
+                                           uint32_t argument_stride, TenonValueId* result);
+TENON_EXPORT TenonStatus tenon_graph_output(TenonGraph* graph, const char* name,
+                                            TenonValueId value);
+TENON_EXPORT TenonStatus tenon_graph_value_info(const TenonGraph* graph, TenonValueId value,
+                                                TenonValueInfo* info);
+
+/* ---- Executables: a graph on a device, with its constants and its state ---- */
+
+typedef struct TenonCompileOptions {
+  uint32_t size;
+  TenonPrecision precision;
+} TenonCompileOptions;
+
+typedef struct TenonLaunchInfo {
+  uint32_t size;
+  uint32_t native;    /* 1 for a kernel of the plugin's own, 0 for a program */
+  const char* kernel; /* the candidate's id and schedule, or "transfer" between two devices */
+  const char* device;
+  const char* ops;    /* the graph's ops that it computes, between spaces */
+  const char* reason; /* why it stepped down the placement ladder, or "" */
+} TenonLaunchInfo;
+
+typedef struct TenonPlanInfo {
+  uint32_t size;
+  uint32_t launch_count;
+  const TenonLaunchInfo* const* launches;
+  uint64_t constant_bytes;
+  uint64_t state_bytes;
+  uint64_t temporary_bytes;
+} TenonPlanInfo;
+
+/* Places the graph's ops and uploads its constants. `options` may be NULL. The executable needs
+ * neither the graph nor the constants' host memory afterwards. */
+TENON_EXPORT TenonStatus tenon_compile(TenonContext* context, const TenonGraph* graph,
+                                       const TenonCompileOptions* options,
+                                       TenonExecutable** executable);
+TENON_EXPORT void tenon_executable_release(TenonExecutable* executable);
+/* Submits one run. Tensors stand in the order in which the graph declared its inputs and outputs.
+ * An output that is NULL is replaced by a new tensor, which the caller releases.
+ *
+ * The first run in each range of sizes compiles a plan. From the third run on with the same tensors
+ * and sizes, a run allocates nothing. */
+TENON_EXPORT TenonStatus tenon_executable_run(TenonExecutable* executable,
+                                              const TenonTensor* const* inputs,
+                                              uint32_t input_count, TenonTensor** outputs,
+                                              uint32_t output_count);
+TENON_EXPORT uint32_t tenon_executable_output_count(const TenonExecutable* executable);
+/* Compiles the plan for these values of the graph's symbols, and runs nothing. `info` lives as long
+ * as the executable. */
+TENON_EXPORT TenonStatus tenon_executable_plan(TenonExecutable* executable, const int64_t* symbols,
+                                               uint32_t symbol_count, const TenonPlanInfo** info);
+/* A tensor over a state's memory, to read or to reset it. */
+TENON_EXPORT TenonStatus tenon_executable_state(TenonExecutable* executable, const char* name,
+                                                TenonTensor** tensor);
+
+#endif

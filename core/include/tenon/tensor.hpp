@@ -1,0 +1,90 @@
+// Tensors in device memory.
+#pragma once
+
+#include <span>
+#include <type_traits>
+
+#include "tenon/runtime.hpp"
+
+namespace tenon {
+
+using Shape = std::vector<int64_t>;
+
+template <class Element>
+constexpr TenonType type_of() {
+  if constexpr (std::is_same_v<Element, float>) {
+    return TENON_TYPE_F32;
+  } else if constexpr (std::is_same_v<Element, int8_t>) {
+    return TENON_TYPE_I8;
+  } else if constexpr (std::is_same_v<Element, uint8_t>) {
+    return TENON_TYPE_U8;
+  } else if constexpr (std::is_same_v<Element, int16_t>) {
+    return TENON_TYPE_I16;
+  } else if constexpr (std::is_same_v<Element, int32_t>) {
+    return TENON_TYPE_I32;
+  } else {
+    static_assert(std::is_same_v<Element, int64_t>, "Tenon has no such element type");
+    return TENON_TYPE_I64;
+  }
+}
+
+class Tensor {
+ public:
+  /// No tensor: as the output of a run, it is replaced by a new one.
+  Tensor() = default;
+  /// Takes over a tensor of the C API.
+  explicit Tensor(TenonTensor* tensor) : handle_(tensor, tenon_tensor_release) {}
+  Tensor(const Context& context, TenonType type, const Shape& shape)
+      : handle_(detail::make(tenon_tensor_release, tenon_tensor_create, context.get(), type,
+                             shape.data(), detail::count(shape))) {}
+  template <class Element>
+  Tensor(const Context& context, const Shape& shape, const std::vector<Element>& elements)
+      : Tensor(context, type_of<Element>(), shape) {
+    write(std::span(elements));
+  }
+
+  TenonType type() const { return info().type; }
+  Shape shape() const { return {info().shape, info().shape + info().rank}; }
+  uint64_t bytes() const { return info().bytes; }
+
+  Tensor view(uint64_t byte_offset, TenonType type, const Shape& shape) const {
+    TenonTensor* view = nullptr;
+    check(tenon_tensor_view(get(), byte_offset, type, shape.data(), detail::count(shape), &view));
+    return Tensor(view);
+  }
+
+  /// Both copy the tensor's bytes as they are.
+  template <class Element, size_t Extent>
+  void write(std::span<Element, Extent> source) const {
+    check(tenon_tensor_write(get(), source.data(), source.size_bytes()));
+  }
+  template <class Element, size_t Extent>
+  void read(std::span<Element, Extent> target) const {
+    check(tenon_tensor_read(get(), target.data(), target.size_bytes()));
+  }
+  template <class Element>
+  std::vector<Element> to_vector() const {
+    if (type() != type_of<Element>()) {
+      throw Error(TENON_INVALID_ARGUMENT, std::string("the tensor holds ") +
+                                              tenon_type_name(type()) + ", not " +
+                                              tenon_type_name(type_of<Element>()));
+    }
+    std::vector<Element> elements(bytes() / sizeof(Element));
+    read(std::span(elements));
+    return elements;
+  }
+
+  TenonTensor* get() const { return handle_.get(); }
+
+ private:
+  const TenonTensorInfo& info() const {
+    if (!handle_) {
+      throw Error(TENON_INVALID_ARGUMENT, "the tensor is empty");
+    }
+    return *tenon_tensor_info(get());
+  }
+
+  std::shared_ptr<TenonTensor> handle_;
+};
+
+}  // namespace tenon

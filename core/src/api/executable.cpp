@@ -1,0 +1,69 @@
+// The C API: executables.
+#include "api/handles.hpp"
+#include "tenon/sdk/sized.hpp"
+
+using namespace tenon;
+using namespace tenon::core;
+
+TenonStatus tenon_compile(TenonContext* context, const TenonGraph* graph,
+                          const TenonCompileOptions* options, TenonExecutable** executable) {
+  return api_call([&] {
+    TenonExecutable*& result = given(executable, "executable");
+    Graph copy = given(graph, "graph").graph;
+    copy.precision = options != nullptr ? sdk::read_sized(options).precision : copy.precision;
+    require(copy.precision <= TENON_PRECISION_TF32, copy.precision, " is no precision");
+    result = new TenonExecutable{{given(context, "context").context, std::move(copy)}};
+  });
+}
+
+void tenon_executable_release(TenonExecutable* executable) { delete executable; }
+
+TenonStatus tenon_executable_run(TenonExecutable* executable, const TenonTensor* const* inputs,
+                                 uint32_t input_count, TenonTensor** outputs,
+                                 uint32_t output_count) {
+  return api_call([&] {
+    Executable& target = given(executable, "executable").executable;
+    require(output_count == target.output_count(), "the graph has ", target.output_count(),
+            " outputs, and ", output_count, " were given");
+    std::vector<const Tensor*>& tensors = executable->tensors;
+    tensors.clear();
+    for (const TenonTensor* input : given(inputs, input_count, "inputs")) {
+      tensors.push_back(input != nullptr ? &input->tensor : nullptr);
+    }
+    target.read_inputs(tensors);
+
+    std::map<size_t, std::unique_ptr<TenonTensor>> made;
+    for (const TenonTensor* output : given(outputs, output_count, "outputs")) {
+      if (const size_t number = tensors.size() - input_count; output == nullptr) {
+        output = (made[number] = std::make_unique<TenonTensor>(target.new_output(number))).get();
+      }
+      tensors.push_back(&output->tensor);
+    }
+    target.run(std::span(tensors).first(input_count), std::span(tensors).subspan(input_count));
+    for (auto& [number, tensor] : made) {
+      outputs[number] = tensor.release();
+    }
+  });
+}
+
+uint32_t tenon_executable_output_count(const TenonExecutable* executable) {
+  return executable != nullptr ? static_cast<uint32_t>(executable->executable.output_count()) : 0;
+}
+
+TenonStatus tenon_executable_plan(TenonExecutable* executable, const int64_t* symbols,
+                                  uint32_t symbol_count, const TenonPlanInfo** info) {
+  return api_call([&] {
+    given(info, "info") = &given(executable, "executable")
+                               .executable.plan(given(symbols, symbol_count, "symbols"))
+                               .info();
+  });
+}
+
+TenonStatus tenon_executable_state(TenonExecutable* executable, const char* name,
+                                   TenonTensor** tensor) {
+  return api_call([&] {
+    TenonTensor*& result = given(tensor, "tensor");
+    result =
+        new TenonTensor(given(executable, "executable").executable.state(given_text(name, "name")));
+  });
+}

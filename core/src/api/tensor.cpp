@@ -1,0 +1,76 @@
+// The C API: tensors.
+#include <algorithm>
+
+#include "api/handles.hpp"
+
+using namespace tenon;
+using namespace tenon::core;
+
+namespace {
+
+Tensor described(std::shared_ptr<Context> context, TenonType type, const int64_t* shape,
+                 uint32_t rank) {
+  require(type >= TENON_TYPE_F32 && type <= TENON_TYPE_I64, type, " is no element type");
+  require(rank <= TENON_MAX_RANK, "the rank ", rank, " is above the limit of ", TENON_MAX_RANK);
+  const std::span sizes = given(shape, rank, "shape");
+  Tensor tensor{std::move(context), {}, type, {sizes.begin(), sizes.end()}};
+  require(std::ranges::all_of(sizes, [](int64_t size) { return size >= 0; }), tensor.describe(),
+          " has a negative size");
+  return tensor;
+}
+
+const Tensor& of_size(const TenonTensor* handle, const void* memory, uint64_t bytes) {
+  const Tensor& tensor = given(handle, "tensor").tensor;
+  if (bytes != handle->info.bytes) {
+    fail(TENON_INVALID_ARGUMENT, tensor.describe(), " has ", handle->info.bytes, " bytes, and ",
+         bytes, " were given");
+  }
+  require(memory != nullptr || bytes == 0, "the host memory is NULL");
+  return tensor;
+}
+
+}  // namespace
+
+TenonStatus tenon_tensor_create(TenonContext* context, TenonType type, const int64_t* shape,
+                                uint32_t rank, TenonTensor** tensor) {
+  return api_call([&] {
+    TenonTensor*& result = given(tensor, "tensor");
+    Tensor made = described(given(context, "context").context, type, shape, rank);
+    made.region = {made.context->device().allocate_zeros(made.bytes())};
+    result = new TenonTensor(std::move(made));
+  });
+}
+
+TenonStatus tenon_tensor_view(const TenonTensor* tensor, uint64_t byte_offset, TenonType type,
+                              const int64_t* shape, uint32_t rank, TenonTensor** view) {
+  return api_call([&] {
+    TenonTensor*& result = given(view, "view");
+    const Tensor& whole = given(tensor, "tensor").tensor;
+    Tensor part = described(whole.context, type, shape, rank);
+    require(byte_offset % 256 == 0, "the offset ", byte_offset, " is no multiple of 256");
+    require(byte_offset <= whole.bytes() && part.bytes() <= whole.bytes() - byte_offset,
+            part.describe(), " at byte ", byte_offset, " does not fit in ", whole.describe());
+    part.region = whole.region + static_cast<int64_t>(byte_offset);
+    result = new TenonTensor(std::move(part));
+  });
+}
+
+void tenon_tensor_release(TenonTensor* tensor) { delete tensor; }
+
+const TenonTensorInfo* tenon_tensor_info(const TenonTensor* tensor) {
+  return tensor != nullptr ? &tensor->info : nullptr;
+}
+
+TenonStatus tenon_tensor_write(TenonTensor* tensor, const void* source, uint64_t bytes) {
+  return api_call([&] {
+    const Tensor& target = of_size(tensor, source, bytes);
+    target.context->device().write(target.region, source, bytes);
+  });
+}
+
+TenonStatus tenon_tensor_read(const TenonTensor* tensor, void* target, uint64_t bytes) {
+  return api_call([&] {
+    const Tensor& source = of_size(tensor, target, bytes);
+    source.context->device().read(target, source.region, bytes);
+  });
+}

@@ -1,0 +1,60 @@
+#include "exec/context.hpp"
+
+#include "graph/symbols.hpp"
+#include "support/error.hpp"
+
+namespace tenon::core {
+
+Context::Context(std::shared_ptr<const Runtime> runtime, const Offer& chosen)
+    : runtime_(std::move(runtime)), offers_{&chosen} {
+  for (const Offer& offer : runtime_->offers()) {
+    if (&offer != &chosen && offer.entry.info->device_class != TENON_CLASS_SOFTWARE) {
+      offers_.push_back(&offer);
+    }
+  }
+  device();
+}
+
+const Device& Context::device(size_t number) {
+  return devices_.try_emplace(number, runtime_, *offers_[number]).first->second;
+}
+
+void Context::start_timer() {
+  started_ = device().timestamp();
+  if (!started_) {
+    device().finish();
+  }
+  started_on_host_ = std::chrono::steady_clock::now();
+}
+
+double Context::stop_timer() {
+  if (!started_on_host_) {
+    fail(TENON_INVALID_ARGUMENT, "the timer was not started");
+  }
+  if (started_) {
+    return device().seconds_between(started_, device().timestamp());
+  }
+  device().finish();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - *started_on_host_)
+      .count();
+}
+
+uint64_t Tensor::bytes() const {
+  int64_t total = sdk::type_bytes(type);
+  for (const int64_t size : shape) {
+    total = checked_product(total, size);
+  }
+  return total;
+}
+
+bool Tensor::overlaps(const Tensor& other) const {
+  return region.buffer == other.region.buffer && bytes() > 0 && other.bytes() > 0 &&
+         region.offset < other.region.offset + other.bytes() &&
+         other.region.offset < region.offset + bytes();
+}
+
+std::string Tensor::describe() const {
+  return text(sdk::type_name(type), Symbols().describe(Dims(shape.begin(), shape.end())));
+}
+
+}  // namespace tenon::core

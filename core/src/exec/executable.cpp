@@ -1,0 +1,166 @@
+#include "exec/executable.hpp"
+
+#include <algorithm>
+
+#include "exec/placement.hpp"
+#include "support/error.hpp"
+
+namespace tenon::core {
+namespace {
+
+/// The sizes that share a plan: 0, 1, up to 16, up to 512, and from there four times as many each.
+/// One row, a few and many want different kernels, and memory is planned for a range's top.
+sdk::Symbol bucket_of(int64_t value, sdk::Symbol range) {
+  int64_t low = 0;
+  int64_t high = 0;
+  while (high < value) {
+    low = high + 1;
+    high = high == 0 ? 1 : high == 1 ? 16 : high == 16 ? 512 : high * 4;
+  }
+  return {std::max(low, range.minimum), std::min(high, range.maximum)};
+}
+
+Graph placed(Graph graph, Context& context) {
+  for (const int64_t symbol : graph.symbols.declared()) {
+    const bool given = std::ranges::any_of(graph.inputs, [&](StorageId input) {
+      return std::ranges::count(graph.storages[input].shape, symbol, &Dim::symbol) > 0;
+    });
+    require(given, "the symbol ", graph.symbols.name(symbol), " is the size of no input's axis");
+  }
+  remove_dead_nodes(graph);
+  place(graph, context);
+  return graph;
+}
+
+}  // namespace
+
+Executable::Executable(std::shared_ptr<Context> context, Graph graph)
+    : context_(std::move(context)),
+      graph_(placed(std::move(graph), *context_)),
+      residents_(graph_, *context_),
+      values_(graph_.symbols.count()),
+      declared_(graph_.symbols.declared().size()),
+      bounds_(declared_.size()) {}
+
+void Executable::require_fit(std::string_view kind, StorageId id, const Tensor* tensor) const {
+  const Storage& storage = graph_.storages[id];
+  require(tensor->context == context_, "the ", kind, " ", storage.name,
+          " belongs to another context");
+  const auto same = [&](Dim dim, int64_t size) { return dim.at(values_) == size; };
+  if (tensor->type != storage.type || !std::ranges::equal(storage.shape, tensor->shape, same)) {
+    std::string symbols;
+    for (const Dim dim : storage.shape) {
+      if (!dim.constant() && values_[dim.symbol] >= 0) {
+        symbols += text(symbols.empty() ? " with " : ", ", graph_.symbols.name(dim.symbol), " = ",
+                        values_[dim.symbol]);
+      }
+    }
+    fail(TENON_INVALID_ARGUMENT, "the ", kind, " ", storage.name, " is ", tensor->describe(),
+         ", and must be ", sdk::type_name(storage.type), graph_.symbols.describe(storage.shape),
+         symbols);
+  }
+}
+
+void Executable::read_inputs(std::span<const Tensor* const> inputs) {
+  require(inputs.size() == graph_.inputs.size(), "the graph has ", graph_.inputs.size(),
+          " inputs, and ", inputs.size(), " were given");
+  std::ranges::fill(values_, -1);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Storage& storage = graph_.storages[graph_.inputs[i]];
+    require(inputs[i] != nullptr, "the input ", storage.name, " is missing");
+    for (size_t axis = 0; axis < std::min(storage.shape.size(), inputs[i]->shape.size()); ++axis) {
+      if (const Dim dim = storage.shape[axis]; !dim.constant() && values_[dim.symbol] < 0) {
+        values_[dim.symbol] = inputs[i]->shape[axis] / dim.factor;
+      }
+    }
+    require_fit("input", graph_.inputs[i], inputs[i]);
+  }
+  std::ranges::transform(graph_.symbols.declared(), declared_.begin(),
+                         [&](int64_t id) { return values_[id]; });
+  plan(declared_);  // checks the ranges
+  graph_.symbols.complete(values_);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    require_fit("input", graph_.inputs[i], inputs[i]);
+  }
+}
+
+Tensor Executable::tensor_for(StorageId id, const Region& region) const {
+  Tensor tensor{context_, region, graph_.storages[id].type, {}};
+  for (const Dim dim : graph_.storages[id].shape) {
+    tensor.shape.push_back(dim.at(values_));
+  }
+  return tensor;
+}
+
+Tensor Executable::new_output(size_t number) const {
+  const StorageId id = graph_.outputs[number];
+  return tensor_for(id, {context_->device().allocate(graph_.extent(id, values_).total())});
+}
+
+void Executable::run(std::span<const Tensor* const> inputs,
+                     std::span<const Tensor* const> outputs) {
+  const auto in_state = [&](const Tensor* tensor) {
+    return residents_.states.contains(tensor->region.buffer);
+  };
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    require_fit("output", graph_.outputs[i], outputs[i]);
+    const auto overlaps = [&](const Tensor* other) { return outputs[i]->overlaps(*other); };
+    require(std::ranges::none_of(inputs, overlaps) &&
+                std::ranges::none_of(outputs.first(i), overlaps) && !in_state(outputs[i]),
+            "the output ", graph_.storages[graph_.outputs[i]].name,
+            " overlaps an input, a state or another output");
+  }
+  require(std::ranges::none_of(inputs, in_state), "an input overlaps a state of the executable");
+  Plan& chosen = plan(declared_);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    chosen.attach(graph_.inputs[i], inputs[i]->region);
+  }
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    chosen.attach(graph_.outputs[i], outputs[i]->region);
+  }
+  chosen.run(declared_);
+}
+
+Plan& Executable::plan(std::span<const int64_t> declared) {
+  const std::vector<int64_t>& ids = graph_.symbols.declared();
+  require(declared.size() == ids.size(), "the graph has ", ids.size(), " symbols, and ",
+          declared.size(), " were given");
+  for (size_t i = 0; i < ids.size(); ++i) {
+    const sdk::Symbol range = graph_.symbols.range(ids[i]);
+    require(declared[i] >= range.minimum && declared[i] <= range.maximum, "the symbol ",
+            graph_.symbols.name(ids[i]), " is ", declared[i], ", and must be from ", range.minimum,
+            " to ", range.maximum);
+    bounds_[i] = bucket_of(declared[i], range).maximum;
+  }
+  if (const auto known = plans_.find(bounds_); known != plans_.end()) {
+    return *known->second;
+  }
+  Graph narrowed = graph_;
+  for (size_t i = 0; i < ids.size(); ++i) {
+    narrowed.symbols.restrict(ids[i], bucket_of(declared[i], graph_.symbols.range(ids[i])));
+  }
+  const bool fuse = context_->runtime().settings().fusion_enabled;
+  std::unique_ptr<Plan> made;
+  try {
+    made = std::make_unique<Plan>(narrowed, *context_, residents_, kernels_, fuse);
+  } catch (const sdk::Error& error) {
+    if (!fuse || error.status() != TENON_COMPILE_FAILED) {
+      throw;
+    }
+    context_->runtime().log().write(TENON_LOG_WARNING,
+                                    text("the plan runs unfused: ", error.what()));
+    made = std::make_unique<Plan>(narrowed, *context_, residents_, kernels_, false);
+  }
+  return *(plans_[bounds_] = std::move(made));
+}
+
+Tensor Executable::state(std::string_view name) const {
+  for (const auto& [id, region] : residents_.regions) {
+    if (graph_.storages[id].kind == Storage::Kind::State && graph_.storages[id].name == name) {
+      return tensor_for(id, region);
+    }
+  }
+  fail(TENON_INVALID_ARGUMENT, "the graph has no state ", name);
+}
+
+}  // namespace tenon::core

@@ -1,0 +1,183 @@
+// Element-wise chains.
+#include <algorithm>
+#include <numeric>
+
+#include "fusion/fusion.hpp"
+
+namespace tenon::core {
+namespace {
+
+// They bound a kernel's arguments and registers, and keep the pass linear in the graph's size.
+constexpr size_t kMostMaps = 32;
+constexpr size_t kMostOperands = 12;
+
+/// MAPs of one shape that run as one.
+struct Chain {
+  Members members;
+  Node merged;
+};
+
+std::vector<NodeId> ids_of(const Members& members) {
+  std::vector<NodeId> ids;
+  std::ranges::transform(members, std::back_inserter(ids), &Members::value_type::first);
+  return ids;
+}
+
+/// One MAP that computes them all, and stores only what others need. Nothing if a member reads an
+/// earlier one's result at other elements.
+std::optional<Node> splice(const Graph& graph, const Order& order, const Members& members) {
+  const std::vector<NodeId> ids = ids_of(members);
+  Node merged{.op = TENON_OP_MAP, .device = members.begin()->second.device};
+  sdk::ExpressionBuilder builder;
+  std::vector<std::pair<View, sdk::Term>> computed;
+  std::vector<sdk::Term> results;
+  const auto find = [&](const View& view) {
+    return std::ranges::find(computed, view.storage,
+                             [](const auto& each) { return each.first.storage; });
+  };
+  for (const auto& [id, node] : members) {
+    std::vector<sdk::Term> inputs;
+    for (const View& view : node.inputs) {
+      if (const auto known = find(view); known != computed.end()) {
+        if (known->first != view) {
+          return std::nullopt;
+        }
+        inputs.push_back(narrow(known->second, graph[view].type));
+        continue;
+      }
+      const auto number = std::ranges::find(merged.inputs, view) - merged.inputs.begin();
+      merged.inputs.insert(merged.inputs.end(), number == std::ssize(merged.inputs) ? 1 : 0, view);
+      inputs.push_back(builder.input(number, graph[view].type));
+    }
+    if (std::ranges::any_of(node.outputs,
+                            [&](const View& view) { return find(view) != computed.end(); })) {
+      return std::nullopt;
+    }
+    const std::vector<sdk::Term> terms = builder.splice(node.expression, inputs);
+    for (size_t i = 0; i < terms.size(); ++i) {
+      computed.emplace_back(node.outputs[i], terms[i]);
+      if (order.escapes(node.outputs[i].storage, ids)) {
+        merged.outputs.push_back(node.outputs[i]);
+        results.push_back(terms[i]);
+      }
+    }
+    merged.label += (merged.label.empty() || node.label.empty() ? "" : " ") + node.label;
+    merged.reason = merged.reason.empty() ? node.reason : merged.reason;
+  }
+  merged.expression = builder.finish(results);
+  return merged;
+}
+
+class Merger {
+ public:
+  Merger(Graph& graph, const Objection& objection)
+      : graph_(graph), objection_(objection), order_(graph), chain_of_(graph.nodes.size()) {
+    std::iota(chain_of_.begin(), chain_of_.end(), 0);
+    for (const NodeId id : chain_of_) {
+      chains_.push_back({{{id, graph.nodes[id]}}, graph.nodes[id]});
+    }
+  }
+
+  void join_producers(NodeId id) {
+    for (const View& input : graph_.nodes[id].inputs) {
+      const NodeId producer = order_.only_writer(input.storage);
+      if (producer != kNone && graph_.nodes[producer].op == TENON_OP_MAP &&
+          chain_of_[producer] != chain_of_[id]) {
+        for (const NodeId shaped_like : {producer, id}) {
+          if (join(chain_of_[producer], chain_of_[id],
+                   chains_[chain_of_[shaped_like]].merged.outputs[0].shape)) {
+            break;
+          }
+        }
+      }
+    }
+  }
+
+  std::vector<Node> finish() {
+    std::vector<NodeId> leaders;
+    std::ranges::copy_if(chain_of_, std::back_inserter(leaders),
+                         [&](const NodeId& chain) { return &chain == &chain_of_[chain]; });
+    std::ranges::stable_sort(leaders, {}, [&](NodeId id) { return order_.position(id); });
+    std::vector<Node> nodes;
+    nodes.reserve(leaders.size());
+    for (const NodeId id : leaders) {
+      nodes.push_back(std::move(chains_[id].merged));
+    }
+    return nodes;
+  }
+
+ private:
+  bool join(NodeId first, NodeId second, const Dims& shape) {
+    if (chains_[first].members.size() + chains_[second].members.size() > kMostMaps) {
+      return false;
+    }
+    Members members;
+    for (const NodeId chain : {first, second}) {
+      for (const auto& [id, node] : chains_[chain].members) {
+        std::optional<Node> fitted = reshaped_map(graph_, node, shape);
+        if (!fitted) {
+          return false;
+        }
+        members[id] = std::move(*fitted);
+      }
+    }
+    const std::vector<NodeId> ids = ids_of(members);
+    const std::optional<double> position = order_.place(ids);
+    std::optional<Node> merged = position ? splice(graph_, order_, members) : std::nullopt;
+    if (!position || !merged || merged->inputs.size() + merged->outputs.size() > kMostOperands) {
+      return false;
+    }
+    const auto request = request_of(graph_, {&*merged, 1}, [](StorageId) { return false; });
+    if (!request || objection_(merged->device, request->request)) {
+      return false;
+    }
+    order_.move(ids, *position);
+    for (const NodeId id : ids) {
+      chain_of_[id] = first;
+    }
+    chains_[second] = {};
+    chains_[first] = {std::move(members), std::move(*merged)};
+    return true;
+  }
+
+  Graph& graph_;
+  const Objection& objection_;
+  Order order_;
+  std::vector<NodeId> chain_of_;
+  std::vector<Chain> chains_;
+};
+
+}  // namespace
+
+std::optional<Node> reshaped_map(Graph& graph, Node map, const Dims& shape) {
+  const Dims own = map.outputs[0].shape;
+  if (own == shape) {
+    return map;
+  }
+  if (map.expression.uses(TENON_IR_COORDINATE) ||
+      graph.symbols.product(own) != graph.symbols.product(shape)) {
+    return std::nullopt;
+  }
+  for (std::vector<View>* views : {&map.inputs, &map.outputs}) {
+    for (View& view : *views) {
+      std::optional<View> fitted = reshaped(graph.symbols, view, shape);
+      if (!fitted) {
+        return std::nullopt;
+      }
+      view = std::move(*fitted);
+    }
+  }
+  return map;
+}
+
+void merge_maps(Graph& graph, const Objection& objection) {
+  Merger merger(graph, objection);
+  for (NodeId id = 0; id < std::ssize(graph.nodes); ++id) {
+    if (graph.nodes[id].op == TENON_OP_MAP) {
+      merger.join_producers(id);
+    }
+  }
+  graph.nodes = merger.finish();
+}
+
+}  // namespace tenon::core

@@ -1,0 +1,95 @@
+// The ops of the public API. Each file of ops/ defines a family: for each op its arguments, its
+// shape rule, and how the ABI's op decomposes on a device that declines it.
+#pragma once
+
+#include <functional>
+
+#include "graph/graph.hpp"
+#include "support/error.hpp"
+
+namespace tenon::core {
+
+struct Argument {
+  Dims list;
+  double real = 0;
+};
+
+/// One use of an op.
+struct Call {
+  Graph& graph;
+  std::vector<View> inputs;
+  std::map<std::string, Argument, std::less<>> arguments;
+
+  View input(size_t number) const { return number < inputs.size() ? inputs[number] : View{}; }
+  /// Without a default, the argument is required.
+  const Dims& list(std::string_view name) const;
+  Dim size(std::string_view name) const;
+  int64_t integer(std::string_view name, std::optional<int64_t> otherwise = {}) const;
+  double real(std::string_view name, double otherwise) const;
+  TenonType type(std::optional<int64_t> otherwise = {}) const;
+  /// The argument "axis", counted from the front.
+  int axis(int rank, std::optional<int64_t> otherwise = {}) const;
+};
+
+struct Op {
+  std::string_view name;
+  size_t required_inputs;
+  size_t most_inputs;
+  std::vector<std::string_view> arguments;
+  std::function<View(const Call&)> build;
+};
+
+/// Adds an op to the call's graph. On an error the graph is as it was, and the text names the op
+/// and its inputs.
+View apply_op(std::string_view name, const Call& call);
+
+/// Adds simpler nodes that write the same outputs. Returns false if there are none.
+bool decompose(Graph& graph, const Node& node);
+
+void add_elementwise_ops(std::vector<Op>& ops);
+void add_layout_ops(std::vector<Op>& ops);
+void add_reduction_ops(std::vector<Op>& ops);
+void add_indexing_ops(std::vector<Op>& ops);
+void add_matmul_ops(std::vector<Op>& ops);
+void add_norm_ops(std::vector<Op>& ops);
+void add_attention_ops(std::vector<Op>& ops);
+
+bool decompose_reduce(Graph& graph, const Node& node);
+bool decompose_gather(Graph& graph, const Node& node);
+bool decompose_matmul(Graph& graph, const Node& node);
+bool decompose_dequantize(Graph& graph, const Node& node);
+bool decompose_norm(Graph& graph, const Node& node);
+bool decompose_softmax(Graph& graph, const Node& node);
+bool decompose_rope(Graph& graph, const Node& node);
+bool decompose_attention(Graph& graph, const Node& node);
+
+// What the families build on.
+
+using Terms = std::vector<sdk::Term>;
+using Body = std::function<Terms(sdk::ExpressionBuilder&, const Terms&)>;
+
+/// A MAP into `outputs`, to whose shape the inputs are broadcast. Returns the first output.
+View map_into(Graph& graph, std::vector<View> outputs, std::vector<View> inputs, const Body& body);
+/// Converts `source` to the type of `target`.
+View copy_into(Graph& graph, const View& target, const View& source);
+/// A dense copy of this type, unless the view has it already. What is broadcast stays so.
+View converted(Graph& graph, const View& view, TenonType type);
+/// Decodes what is quantized, and gives a number memory.
+View plain(Graph& graph, const View& view);
+/// A view if strides allow it, and else a copy.
+View reshape(Graph& graph, const View& view, const Dims& shape);
+View broadcast(const Graph& graph, const View& view, const Dims& shape);
+/// Whether a plugin can read this view of a quantized storage: see abi/scheme.h.
+bool keeps_blocks(const Graph& graph, const View& view);
+/// The value of a size, as I64.
+sdk::Term size_term(sdk::ExpressionBuilder& builder, Dim size);
+/// Along the last axis, which stays with one element.
+View reduce(Graph& graph, TenonReduction kind, const View& x, TenonType type);
+/// Rows of `table` along its first axis, for indices of any shape. NONE is the table's type.
+View gather(Graph& graph, const View& table, const View& indices, TenonType type = TENON_TYPE_NONE);
+/// a[..., m, k] times b[..., n, k], with their batch axes broadcast.
+View matmul(Graph& graph, View a, View b, TenonType type);
+/// Makes a value the graph's next output.
+void add_output(Graph& graph, const std::string& name, const View& view);
+
+}  // namespace tenon::core

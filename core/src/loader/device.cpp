@@ -1,0 +1,192 @@
+#include "loader/device.hpp"
+
+#include <algorithm>
+
+#include "support/error.hpp"
+#include "tenon/sdk/program.hpp"
+#include "tenon/sdk/sized.hpp"
+
+namespace tenon::core {
+
+template <class Handle>
+std::shared_ptr<Handle> Device::own(Handle* handle, void (*release)(Handle*)) const {
+  return {handle, [release, runtime = runtime_](Handle* owned) { release(owned); }};
+}
+
+template <class Table>
+const Table* Device::extension(const char* name, uint32_t version) const {
+  const auto* table = static_cast<const Table*>(
+      api_.extension != nullptr ? api_.extension(device_.get(), name, version) : nullptr);
+  return table != nullptr && table->size >= sizeof(Table) ? table : nullptr;
+}
+
+Device::Device(std::shared_ptr<const Runtime> runtime, const Offer& offer)
+    : runtime_(std::move(runtime)), offer_(&offer), api_(offer.plugin->api()) {
+  TenonDevice* device = nullptr;
+  check(api_.device_create(offer.plugin->instance(), offer.index, &device), id());
+  device_ = own(device, api_.device_release);
+  TenonQueue* queue = nullptr;
+  check(api_.queue_create(device, &queue), id());
+  queue_ = own(queue, api_.queue_release);
+  replay_ = extension<TenonReplayExtension>(TENON_REPLAY_EXTENSION, TENON_REPLAY_VERSION);
+  packing_ = extension<TenonPackingExtension>(TENON_PACKING_EXTENSION, TENON_PACKING_VERSION);
+  timestamps_ =
+      extension<TenonTimestampExtension>(TENON_TIMESTAMP_EXTENSION, TENON_TIMESTAMP_VERSION);
+}
+
+Buffer Device::allocate(uint64_t bytes) const {
+  TenonBuffer* buffer = nullptr;
+  check(api_.buffer_create(device_.get(), bytes, &buffer), id());
+  return own(buffer, api_.buffer_release);
+}
+
+Buffer Device::allocate_zeros(uint64_t bytes) const {
+  Buffer buffer = allocate(bytes);
+  check(api_.fill(queue_.get(), {buffer.get(), 0}, 0, bytes), id());
+  return buffer;
+}
+
+void Device::write(const Region& target, const void* source, uint64_t bytes) const {
+  check(api_.write(queue_.get(), target.abi(), source, bytes), id());
+}
+
+void Device::read(void* target, const Region& source, uint64_t bytes) const {
+  check(api_.read(queue_.get(), target, source.abi(), bytes), id());
+}
+
+void Device::finish() const { check(api_.queue_finish(queue_.get()), id()); }
+
+std::string Device::exceeded_limit(const sdk::Request& request) const {
+  std::vector<int64_t> largest;
+  std::ranges::transform(request.symbols, std::back_inserter(largest), &sdk::Symbol::maximum);
+  for (const sdk::Value& value : std::span(request.values).first(request.operand_count())) {
+    const sdk::Geometry geometry = value.at(largest);
+    const int64_t elements =
+        geometry.count() == 0 ? 0 : geometry.span().second - geometry.span().first + 1;
+    const int64_t bytes =
+        value.scheme ? sdk::divide_up(elements, value.scheme->block) * value.scheme->block_bytes
+                     : elements * sdk::type_bytes(value.type);
+    if (static_cast<uint64_t>(bytes) > info().max_binding_bytes) {
+      return text("an operand spans ", bytes, " bytes",
+                  largest.empty() ? "" : " at the maxima of its symbols",
+                  ", and the device binds at most ", info().max_binding_bytes);
+    }
+  }
+  return "";
+}
+
+Proposal Device::propose(const sdk::Request& request) const {
+  Proposal proposal{{}, exceeded_limit(request)};
+  if (!proposal.reason.empty()) {
+    return proposal;
+  }
+  const auto keep = [](void* user, const TenonCandidate* candidate) {
+    auto& kept = static_cast<Proposal*>(user)->candidates;
+    sdk::guard([&] { kept.push_back(sdk::Candidate::from_abi(candidate)); }, [](const char*) {});
+  };
+  const TenonStatus status =
+      api_.propose(device_.get(), sdk::AbiRequest(request).get(), keep, &proposal);
+  if (status == TENON_DECLINED) {
+    return {{}, last_error()};
+  }
+  check(status, id());
+  proposal.reason = "it gave no candidate";
+  std::erase_if(proposal.candidates, [&](const sdk::Candidate& each) {
+    return sdk::guard([&] { sdk::require_features(each.features, features()); },
+                      [&](const char* cause) { proposal.reason = cause; }) != TENON_OK;
+  });
+  return proposal;
+}
+
+Kernel Device::prepare(const sdk::Request& request) const {
+  const Proposal proposal = propose(request);
+  const sdk::AbiRequest abi(request);
+  std::string failure = proposal.reason;
+  for (const sdk::Candidate& candidate : proposal.candidates) {
+    const sdk::Schedule schedule = candidate.default_schedule();
+    Kernel kernel{nullptr, sdk::sized<TenonKernelInfo>(), candidate.id};
+    TenonKernel* handle = nullptr;
+    const TenonStatus status =
+        api_.prepare(device_.get(), abi.get(), candidate.id.c_str(), schedule.data(),
+                     static_cast<uint32_t>(schedule.size()), &handle, &kernel.info);
+    if (status == TENON_COMPILE_FAILED || status == TENON_DECLINED) {
+      failure = text(candidate.id, ": ", last_error());
+      runtime_->log().write(TENON_LOG_WARNING, text(id(), " could not prepare ", failure));
+      continue;
+    }
+    check(status, id());
+    kernel.handle = own(handle, api_.kernel_release);
+    for (const sdk::Axis& axis : candidate.axes) {
+      kernel.name += text(" ", axis.name, "=", axis.default_value);
+    }
+    return kernel;
+  }
+  fail(TENON_COMPILE_FAILED, id(), " has no kernel for ", sdk::op_name(request.nodes[0].op), ": ",
+       failure);
+}
+
+Binding Device::bind(const Kernel& kernel, std::span<const TenonTensorHandle> tensors,
+                     const Region& scratch, const Region& persistent) const {
+  TenonBinding* binding = nullptr;
+  check(api_.bind(kernel.handle.get(), tensors.data(), static_cast<uint32_t>(tensors.size()),
+                  sizeof(TenonTensorHandle), scratch.abi(), persistent.abi(), &binding),
+        id());
+  return own(binding, api_.binding_release);
+}
+
+void Device::launch(const TenonLaunch& launch) const {
+  check(api_.launch(queue_.get(), launch.binding, launch.symbols, launch.symbol_count), id());
+}
+
+Replay Device::record(std::span<const TenonLaunch> launches) const {
+  if (replay_ == nullptr) {
+    return nullptr;
+  }
+  TenonReplay* replay = nullptr;
+  const TenonStatus status =
+      replay_->record(device_.get(), launches.data(), static_cast<uint32_t>(launches.size()),
+                      sizeof(TenonLaunch), &replay);
+  if (status == TENON_DECLINED) {
+    return nullptr;
+  }
+  check(status, id());
+  return own(replay, replay_->release);
+}
+
+void Device::launch(const Replay& replay) const {
+  check(replay_->launch(queue_.get(), replay.get()), id());
+}
+
+Device::Layout Device::choose_layout(std::span<const TenonUse> uses) const {
+  Layout layout;
+  if (packing_ != nullptr) {
+    check(packing_->choose(device_.get(), uses.data(), static_cast<uint32_t>(uses.size()),
+                           sizeof(TenonUse), &layout.id, &layout.bytes),
+          id());
+  }
+  return layout;
+}
+
+void Device::pack(const TenonValue& value, sdk::QuantizedParts<const std::byte> source,
+                  const Region& target) const {
+  check(packing_->pack(queue_.get(), &value, source.data, source.scales, source.tensor_scale,
+                       target.abi()),
+        id());
+}
+
+Event Device::timestamp() const {
+  if (timestamps_ == nullptr) {
+    return nullptr;
+  }
+  TenonEvent* event = nullptr;
+  check(timestamps_->record(queue_.get(), &event), id());
+  return own(event, api_.event_release);
+}
+
+double Device::seconds_between(const Event& start, const Event& end) const {
+  double seconds = 0;
+  check(timestamps_->elapsed(start.get(), end.get(), &seconds), id());
+  return seconds;
+}
+
+}  // namespace tenon::core

@@ -1,0 +1,96 @@
+// An opened device with one queue: the plugin ABI with ownership and exceptions.
+#pragma once
+
+#include "loader/runtime.hpp"
+#include "tenon/sdk/request.hpp"
+
+namespace tenon::core {
+
+/// Each of these keeps its plugin loaded.
+using Buffer = std::shared_ptr<TenonBuffer>;
+using Binding = std::shared_ptr<TenonBinding>;
+using Event = std::shared_ptr<TenonEvent>;
+using Replay = std::shared_ptr<TenonReplay>;
+
+struct Region {
+  Buffer buffer;
+  uint64_t offset = 0;
+
+  Region operator+(int64_t bytes) const { return {buffer, offset + bytes}; }
+  TenonRegion abi() const { return {buffer.get(), offset}; }
+  bool operator==(const Region&) const = default;
+};
+
+struct Kernel {
+  std::shared_ptr<TenonKernel> handle;
+  TenonKernelInfo info{};
+  std::string name;  // the candidate and its schedule
+};
+
+/// The candidates for a request, or the reason why there are none.
+struct Proposal {
+  std::vector<sdk::Candidate> candidates;
+  std::string reason;
+
+  bool accepted() const { return !candidates.empty(); }
+};
+
+class Device {
+ public:
+  Device(std::shared_ptr<const Runtime> runtime, const Offer& offer);
+
+  const Offer& offer() const { return *offer_; }
+  const std::string& id() const { return offer_->id; }
+  const TenonDeviceInfo& info() const { return *offer_->entry.info; }
+
+  /// Those that the settings leave.
+  uint64_t features() const { return info().features & ~runtime_->settings().disabled_features; }
+
+  Buffer allocate(uint64_t bytes) const;
+  Buffer allocate_zeros(uint64_t bytes) const;
+  void write(const Region& target, const void* source, uint64_t bytes) const;
+  void read(void* target, const Region& source, uint64_t bytes) const;
+  void finish() const;
+
+  /// Both may be called from several threads at once. `prepare` takes the first candidate that
+  /// compiles, at its default schedule.
+  Proposal propose(const sdk::Request& request) const;
+  Kernel prepare(const sdk::Request& request) const;
+  Binding bind(const Kernel& kernel, std::span<const TenonTensorHandle> tensors,
+               const Region& scratch, const Region& persistent) const;
+  void launch(const TenonLaunch& launch) const;
+
+  /// Null if the plugin does not replay.
+  Replay record(std::span<const TenonLaunch> launches) const;
+  void launch(const Replay& replay) const;
+
+  struct Layout {
+    uint64_t id = 0;
+    uint64_t bytes = 0;
+  };
+  Layout choose_layout(std::span<const TenonUse> uses) const;
+  void pack(const TenonValue& value, sdk::QuantizedParts<const std::byte> source,
+            const Region& target) const;
+
+  /// Null if the plugin has no clock.
+  Event timestamp() const;
+  double seconds_between(const Event& start, const Event& end) const;
+
+ private:
+  template <class Handle>
+  std::shared_ptr<Handle> own(Handle* handle, void (*release)(Handle*)) const;
+  template <class Table>
+  const Table* extension(const char* name, uint32_t version) const;
+  std::string exceeded_limit(const sdk::Request& request) const;
+
+  std::shared_ptr<const Runtime> runtime_;
+  const Offer* offer_;
+  const TenonPlugin& api_;
+  std::shared_ptr<TenonDevice> device_;
+  std::shared_ptr<TenonQueue> queue_;
+  const TenonReplayExtension* replay_ = nullptr;
+  const TenonPackingExtension* packing_ = nullptr;
+  const TenonTimestampExtension* timestamps_ = nullptr;
+};
+
+}  // namespace tenon::core

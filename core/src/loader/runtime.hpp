@@ -1,0 +1,52 @@
+// Finding plugins, and choosing among their devices.
+#pragma once
+
+#include "loader/plugin.hpp"
+#include "tenon/tenon.h"
+
+namespace tenon::core {
+
+/// A device that a plugin offers.
+struct Offer {
+  const Plugin* plugin = nullptr;
+  uint32_t index = 0;
+  std::string id;
+  TenonDeviceEntry entry{};
+};
+
+struct Rejection {
+  std::string path;
+  std::string plugin;  // its name, or the one that its file suggests
+  std::string reason;
+  TenonRejection entry{};
+};
+
+/// Immutable once it is made.
+class Runtime {
+ public:
+  explicit Runtime(const TenonRuntimeOptions& options);
+  Runtime(const Runtime&) = delete;
+  Runtime& operator=(const Runtime&) = delete;
+
+  const Settings& settings() const { return settings_; }
+  const Log& log() const { return log_; }
+  /// In the order of automatic choice.
+  const std::vector<Offer>& offers() const { return offers_; }
+  const std::vector<Rejection>& rejections() const { return rejections_; }
+  /// Takes "auto", a plugin's name or a device's id, in either case.
+  const Offer& choose(std::string_view name) const;
+
+ private:
+  void search(const std::filesystem::path& place, bool named);
+  void load(const std::filesystem::path& file);
+
+  Settings settings_;
+  Log log_;
+  std::filesystem::path own_plugins_;
+  std::vector<std::filesystem::path> seen_;
+  std::vector<std::unique_ptr<Plugin>> plugins_;
+  std::vector<Offer> offers_;
+  std::vector<Rejection> rejections_;
+};
+
+}  // namespace tenon::core

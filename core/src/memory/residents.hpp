@@ -1,0 +1,22 @@
+// The memory that lasts as long as an executable: its constants, packed, and its state.
+#pragma once
+
+#include <set>
+
+#include "exec/context.hpp"
+#include "graph/graph.hpp"
+
+namespace tenon::core {
+
+struct Residents {
+  std::map<StorageId, Region> regions;
+  std::set<Buffer> states;
+  uint64_t constant_bytes = 0;
+  uint64_t state_bytes = 0;
+
+  /// Uploads the constants that nodes read, each once and in the layout that its device chooses,
+  /// and lets go of all host memory.
+  Residents(Graph& graph, Context& context);
+};
+
+}  // namespace tenon::core

@@ -1,0 +1,61 @@
+// tenon.toml.
+#include <toml++/toml.h>
+
+#include "support/error.hpp"
+#include "support/settings.hpp"
+
+namespace tenon::core {
+namespace {
+
+struct Reader {
+  const std::filesystem::path& file;
+  Settings& settings;
+
+  std::string origin(const toml::source_region& place) const {
+    return text(file.string(), ":", place.begin.line);
+  }
+
+  std::string value_of(const std::string& name, const toml::node& node) const {
+    if (const auto* string = node.as_string()) {
+      const bool is_path = (name == "cache_dir" || name == "plugin_path") && !string->get().empty();
+      return is_path ? (file.parent_path() / string->get()).string() : string->get();
+    }
+    if (const auto* integer = node.as_integer()) {
+      return text(integer->get());
+    }
+    if (const auto* flag = node.as_boolean()) {
+      return flag->get() ? "true" : "false";
+    }
+    require(node.is_array() && name == "plugin_path", origin(node.source()), ": ", name,
+            " must be a string, a whole number, true or false");
+    std::string joined;
+    for (const toml::node& element : *node.as_array()) {
+      joined += value_of(name, element) + ":";
+    }
+    return joined;
+  }
+
+  void read(const toml::table& table, const std::string& prefix) const {
+    for (const auto& [key, node] : table) {
+      const std::string name = text(prefix, key.str());
+      if (const toml::table* inner = node.as_table()) {
+        read(*inner, name + ".");
+      } else {
+        settings.set(name, value_of(name, node), origin(node.source()));
+      }
+    }
+  }
+};
+
+}  // namespace
+
+void read_settings_file(const std::filesystem::path& file, Settings& settings) {
+  const Reader reader{file, settings};
+  try {
+    reader.read(toml::parse_file(file.string()), "");
+  } catch (const toml::parse_error& error) {
+    fail(TENON_BAD_FILE, reader.origin(error.source()), ": ", error.description());
+  }
+}
+
+}  // namespace tenon::core

@@ -1,0 +1,16 @@
+# Plugins that the loader must turn down, or must accept though they are old.
+foreach(kind NEWER UNRESOLVED INCOMPLETE FOREIGN OLDER)
+  string(TOLOWER ${kind} name)
+  add_library(tenon_${name} MODULE odd_plugin.c)
+  target_compile_definitions(tenon_${name} PRIVATE ${kind})
+  target_link_libraries(tenon_${name} PRIVATE Tenon::abi ${CMAKE_DL_LIBS})
+  list(APPEND odd_plugins tenon_${name})
+endforeach()
+
+add_executable(load_and_exit load_and_exit.c)
+target_include_directories(load_and_exit PRIVATE $<TARGET_PROPERTY:tenon,INTERFACE_INCLUDE_DIRECTORIES>)
+target_link_libraries(load_and_exit PRIVATE ${CMAKE_DL_LIBS})
+
+file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
+tenon_add_test(core_tests SOURCES ${sources} LIBRARIES Tenon::tenon Tenon::sdk)
+add_dependencies(core_tests tenon_cpu tenon_example load_and_exit ${odd_plugins})

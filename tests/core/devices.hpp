@@ -1,0 +1,87 @@
+// The devices that the core's tests run on, and short ways to run a graph.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <filesystem>
+#include <random>
+
+#include "tenon/tenon.hpp"
+
+namespace tenon::test {
+
+using Floats = std::vector<float>;
+using Ints = std::vector<int32_t>;
+constexpr TenonType kF32 = TENON_TYPE_F32;
+constexpr TenonType kI32 = TENON_TYPE_I32;
+
+/// The build or the bundle that this program belongs to.
+inline std::filesystem::path build_folder() {
+  return std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path().parent_path();
+}
+
+inline std::filesystem::path test_plugin(const std::string& name) {
+  return build_folder() / "tests/plugins" / ("libtenon_" + name + ".so");
+}
+
+/// The device under test, in strict mode.
+inline Context device(std::vector<std::string> settings = {}) {
+  const char* name = std::getenv("TENON_TEST_DEVICE");
+  settings.emplace_back("strict=true");
+  return Context(Runtime(settings), name != nullptr ? name : "cpu");
+}
+
+/// The example plugin, which has only the `base` ops.
+inline Context base_device(bool strict = true, Runtime::Log log = nullptr, void* user = nullptr) {
+  return Context(Runtime({"plugin_path=" + test_plugin("example").string(),
+                          strict ? "strict=true" : "strict=false"},
+                         log, user),
+                 "example");
+}
+
+inline Floats noise(size_t count, unsigned seed = 1) {
+  std::mt19937 random(seed);
+  Floats values(count);
+  for (float& value : values) {
+    value = static_cast<float>(random() % 2001) / 1000 - 1;
+  }
+  return values;
+}
+
+/// The value of a graph that has no inputs.
+inline Floats evaluate(const Context& context, const Value& value) {
+  static int outputs = 0;
+  const Graph graph = Graph::of(value);
+  graph.output(std::to_string(++outputs), cast(value, kF32));
+  return Executable(context, graph)({}).back().to_vector<float>();
+}
+
+inline testing::AssertionResult near(const Floats& got, const Floats& expected,
+                                     double tolerance = 1e-5) {
+  if (got.size() != expected.size()) {
+    return testing::AssertionFailure() << got.size() << " values instead of " << expected.size();
+  }
+  for (size_t i = 0; i < got.size(); ++i) {
+    if (!(std::abs(got[i] - expected[i]) <= tolerance * (1 + std::abs(expected[i])))) {
+      return testing::AssertionFailure()
+             << "value " << i << " is " << got[i] << ", not " << expected[i];
+    }
+  }
+  return testing::AssertionSuccess();
+}
+
+/// Whether `body` throws an error whose text holds `part`.
+template <class Body>
+testing::AssertionResult fails_with(std::string_view part, Body&& body) {
+  try {
+    body();
+  } catch (const Error& error) {
+    return std::string_view(error.what()).find(part) != std::string_view::npos
+               ? testing::AssertionSuccess()
+               : testing::AssertionFailure() << error.what();
+  }
+  return testing::AssertionFailure() << "nothing was thrown";
+}
+
+}  // namespace tenon::test

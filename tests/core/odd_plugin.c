@@ -1,0 +1,36 @@
+/* One source for several odd plugins: each takes the table of the plugin that TENON_TEST_DONOR
+ * names, and changes it in the way that a macro says. */
+#include <dlfcn.h>
+#include <stdlib.h>
+
+#include "tenon/plugin.h"
+
+#ifdef FOREIGN
+int not_a_plugin(void) { return 0; }
+#else
+
+#ifdef UNRESOLVED
+void function_of_an_old_library(void);
+#endif
+
+const TenonPlugin* tenon_plugin(uint32_t host_abi_major, uint32_t host_abi_minor) {
+  static TenonPlugin table;
+  const TenonPlugin* (*donor)(uint32_t, uint32_t) = NULL;
+  *(void**)&donor = dlsym(dlopen(getenv("TENON_TEST_DONOR"), RTLD_NOW), "tenon_plugin");
+  table = *donor(host_abi_major, host_abi_minor);
+#if defined(NEWER)
+  table.abi_major = TENON_ABI_MAJOR + 1;
+#elif defined(UNRESOLVED)
+  function_of_an_old_library();
+#elif defined(INCOMPLETE)
+  table.launch = NULL;
+#elif defined(OLDER)
+  /* A host that reads past the table's size calls abort. */
+  table.name = "older";
+  table.abi_minor = 0;
+  table.size = TENON_PLUGIN_REQUIRED_SIZE;
+  table.extension = (const void* (*)(TenonDevice*, const char*, uint32_t))(void (*)(void))abort;
+#endif
+  return &table;
+}
+#endif
