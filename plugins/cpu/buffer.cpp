@@ -1,0 +1,60 @@
+#include "buffer.hpp"
+
+#include <sys/mman.h>
+
+#include <cstdlib>
+
+#include "processors.hpp"
+
+namespace tenon::cpu {
+namespace {
+
+constexpr size_t kAlignment = 256;
+constexpr size_t kHugePage = size_t{2} << 20;
+
+[[noreturn]] void out_of_memory(uint64_t bytes) {
+  sdk::fail(TENON_OUT_OF_MEMORY, "the host has no memory for a buffer of ", bytes, " bytes");
+}
+
+}  // namespace
+
+Buffer::Buffer(uint64_t bytes) : bytes_(bytes) {
+  if (bytes < kHugePage) {
+    data_ = static_cast<std::byte*>(
+        std::aligned_alloc(kAlignment, (bytes / kAlignment + 1) * kAlignment));
+    if (data_ == nullptr) {
+      out_of_memory(bytes);
+    }
+    return;
+  }
+  // A system that overcommits would grant this, and end the process when it is used.
+  if (bytes > physical_memory_bytes()) {
+    out_of_memory(bytes);
+  }
+  mapping_bytes_ = bytes + kHugePage;
+  mapping_ =
+      mmap(nullptr, mapping_bytes_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapping_ == MAP_FAILED) {
+    out_of_memory(bytes);
+  }
+  void* start = mapping_;
+  size_t space = mapping_bytes_;
+  data_ = static_cast<std::byte*>(std::align(kHugePage, bytes, start, space));
+  // Weights stream through once a token, and with small pages each 4 KiB would miss the TLB.
+  madvise(data_, bytes, MADV_HUGEPAGE);
+}
+
+Buffer::~Buffer() {
+  if (mapping_ != nullptr) {
+    munmap(mapping_, mapping_bytes_);
+  } else {
+    std::free(data_);
+  }
+}
+
+std::byte* address(const sdk::Region& region) {
+  return region.buffer ? static_cast<const Buffer&>(*region.buffer).data() + region.offset
+                       : nullptr;
+}
+
+}  // namespace tenon::cpu

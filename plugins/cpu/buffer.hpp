@@ -1,0 +1,26 @@
+// Device memory, which here is the host's.
+#pragma once
+
+#include "tenon/sdk/backend.hpp"
+
+namespace tenon::cpu {
+
+class Buffer : public sdk::Buffer {
+ public:
+  explicit Buffer(uint64_t bytes);
+  ~Buffer() override;
+
+  std::byte* data() const { return data_; }
+  uint64_t bytes() const { return bytes_; }
+
+ private:
+  uint64_t bytes_;
+  std::byte* data_ = nullptr;
+  void* mapping_ = nullptr;  // null for a small buffer, which comes from the heap
+  size_t mapping_bytes_ = 0;
+};
+
+/// Null for a region without a buffer.
+std::byte* address(const sdk::Region& region);
+
+}  // namespace tenon::cpu

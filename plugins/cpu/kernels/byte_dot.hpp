@@ -1,0 +1,124 @@
+// Integer dot products, in which a lane holds four codes of one weight row.
+#pragma once
+
+#include "kernels/vectors.hpp"
+
+TENON_TIER_BEGIN
+namespace tenon::cpu::TENON_TIER {
+
+/// Stands for the largest code of a format whose codes are signed bytes.
+constexpr int kSignedCodes = 0;
+
+#if defined(TENON_TIER_VNNI)
+/// The dot product takes any unsigned byte, and no signed one.
+constexpr bool kOffsetSignedCodes = true;
+#else
+constexpr bool kOffsetSignedCodes = false;
+#endif
+
+/// How many words' products add up in 16 bits, against activations of at most 127; 0 for signed
+/// codes. It is 1 on the tiers that sum in 32 bits, so that their formats share kernels.
+constexpr int chain_length(int largest_code, int words) {
+  if (kOffsetSignedCodes || !(TENON_AVX2 || TENON_AVX512)) {
+    return 1;
+  }
+  int length = largest_code == kSignedCodes ? 0 : words;
+  while (length * 2 * largest_code * 127 > INT16_MAX) {
+    length /= 2;
+  }
+  return length;
+}
+
+/// The sum of the products of a group's codes and activations.
+template <int kChain>
+class ByteDot {
+ public:
+  /// Takes the words of the group in order. `word` is a constant once loops are unrolled.
+  HWY_INLINE void add([[maybe_unused]] int word, Ints codes, Ints activations) {
+#if defined(TENON_TIER_VNNI)
+    total_ =
+        Ints{_mm512_dpbusd_epi32((word == 0 ? splat(0) : total_).raw, codes.raw, activations.raw)};
+#elif TENON_AVX2 || TENON_AVX512
+    constexpr int kLength = std::max(kChain, 1);
+    const Pairs products = multiply(codes, activations);
+    pairs_ = word % kLength == 0 ? products : pairs_ + products;
+    if (word % kLength == kLength - 1) {
+      total_ = add_pair_products(word < kLength ? splat(0) : total_, hn::BitCast(kInts, pairs_),
+                                 splat(0x00010001));
+      pin(total_);
+    } else {
+      pin(pairs_);
+    }
+#else
+    total_ =
+        add_pair_products(word == 0 ? splat(0) : total_, odd_bytes(codes), odd_bytes(activations));
+    total_ = add_pair_products(total_, odd_bytes(hn::ShiftLeft<8>(codes)),
+                               odd_bytes(hn::ShiftLeft<8>(activations)));
+#endif
+  }
+
+  HWY_INLINE Floats total() const { return to_floats(total_); }
+
+ private:
+#if TENON_AVX2 || TENON_AVX512
+  using Pairs = hn::Vec<hn::Repartition<int16_t, IntTag>>;
+
+  /// Keeps the compiler from putting off the additions, which would spill every product.
+  template <class Vector>
+  static HWY_INLINE void pin(Vector& vector) {
+    asm volatile("" : "+v"(vector.raw));
+  }
+
+  /// One factor must be unsigned, so a signed code hands its sign to the activation.
+  static HWY_INLINE Pairs multiply(Ints codes, Ints activations) {
+    auto left = codes.raw;
+    auto right = activations.raw;
+#if TENON_AVX512
+    if constexpr (kChain == 0) {
+      right = _mm512_mask_sub_epi8(right, _mm512_movepi8_mask(left), _mm512_setzero_si512(), right);
+      left = _mm512_abs_epi8(left);
+    }
+    return Pairs{_mm512_maddubs_epi16(left, right)};
+#else
+    if constexpr (kChain == 0) {
+      right = _mm256_sign_epi8(right, left);
+      left = _mm256_abs_epi8(left);
+    }
+    return Pairs{_mm256_maddubs_epi16(left, right)};
+#endif
+  }
+
+  Pairs pairs_;
+#else
+  /// Bytes 1 and 3 of each lane, each with its sign, as two I16.
+  static HWY_INLINE Ints odd_bytes(Ints words) {
+#if HWY_TARGET == HWY_SCALAR
+    const Ints low = masked(hn::ShiftRight<24>(hn::ShiftLeft<16>(words)), 0xffff);
+    return hn::Or(low, hn::ShiftLeft<16>(hn::ShiftRight<24>(words)));
+#else
+    const hn::Repartition<int16_t, IntTag> halves;
+    return hn::BitCast(kInts, hn::ShiftRight<8>(hn::BitCast(halves, words)));
+#endif
+  }
+#endif
+
+  Ints total_;
+};
+
+/// Replaces each byte, which is below 16, by its entry in a table.
+HWY_INLINE Ints look_up(const std::array<int8_t, 16>& table, Ints indices) {
+#if HWY_TARGET == HWY_SCALAR
+  uint32_t word = 0;
+  for (int shift = 0; shift < 32; shift += 8) {
+    word |= uint32_t{static_cast<uint8_t>(table[hn::GetLane(indices) >> shift & 15])} << shift;
+  }
+  return splat(static_cast<int32_t>(word));
+#else
+  const hn::Repartition<int8_t, IntTag> bytes;
+  return hn::BitCast(kInts, hn::TableLookupBytes(hn::LoadDup128(bytes, table.data()),
+                                                 hn::BitCast(bytes, indices)));
+#endif
+}
+
+}  // namespace tenon::cpu::TENON_TIER
+TENON_TIER_END

@@ -1,0 +1,324 @@
+// Conversions between element types, and the instructions of the IR, over runs of elements.
+#include "kernels/math.hpp"
+#include "kernels/widen.hpp"
+
+TENON_TIER_BEGIN
+namespace tenon::cpu::TENON_TIER {
+namespace {
+
+/// Applies `convert(source, target)` to each vector, and to the rest through a padded copy.
+template <int64_t kSourceBytes, int64_t kTargetBytes, class Convert>
+HWY_INLINE void convert_run(const void* from, int64_t count, void* to, Convert convert) {
+  const auto* source = static_cast<const std::byte*>(from);
+  auto* target = static_cast<std::byte*>(to);
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    convert(source + i * kSourceBytes, target + i * kTargetBytes);
+  }
+  if (i < count) {
+    alignas(kCacheLine) std::byte padded[kCacheLine]{};
+    alignas(kCacheLine) std::byte converted[kCacheLine];
+    std::memcpy(padded, source + i * kSourceBytes, (count - i) * kSourceBytes);
+    convert(padded, converted);
+    std::memcpy(target + i * kTargetBytes, converted, (count - i) * kTargetBytes);
+  }
+}
+
+template <TenonType kType>
+struct WidenFloats {
+  static void run(const std::byte* source, int64_t count, void* target) {
+    convert_run<kTypeBytes<kType>, 4>(source, count, target, [](const std::byte* from, void* to) {
+      store(widen<kType>(from), static_cast<float*>(to));
+    });
+  }
+};
+
+template <class Stored, bool kTruth = false>
+void widen_integer_run(const std::byte* source, int64_t count, void* target) {
+  convert_run<sizeof(Stored), 4>(source, count, target, [](const std::byte* from, void* to) {
+    const Ints values = widen_integers<Stored>(from);
+    store(kTruth ? hn::Min(values, splat(1)) : values, static_cast<int32_t*>(to));
+  });
+}
+
+void widen_run(TenonType type, const std::byte* source, int64_t count, void* target) {
+  switch (type) {
+    case TENON_TYPE_F32:
+    case TENON_TYPE_I32:
+    case TENON_TYPE_I64:
+      std::memcpy(target, source, count * (type == TENON_TYPE_I64 ? 8 : 4));
+      return;
+    case TENON_TYPE_BOOL:
+      return widen_integer_run<uint8_t, true>(source, count, target);
+    case TENON_TYPE_I8:
+      return widen_integer_run<int8_t>(source, count, target);
+    case TENON_TYPE_U8:
+      return widen_integer_run<uint8_t>(source, count, target);
+    case TENON_TYPE_I16:
+      return widen_integer_run<int16_t>(source, count, target);
+    case TENON_TYPE_E8M0:
+      return WidenFloats<TENON_TYPE_E8M0>::run(source, count, target);
+    default:
+      return for_float_type<WidenFloats>(type, source, count, target);
+  }
+}
+
+/// Stores the low bits of `encode(lanes)`.
+template <class Stored, class Encode>
+HWY_INLINE void narrow_bits(const void* source, int64_t count, std::byte* target, Encode encode) {
+  convert_run<4, sizeof(Stored)>(source, count, target, [encode](const void* from, void* to) {
+    const hn::Rebind<Stored, IntTag> tag;
+    const Ints bits = encode(load(static_cast<const int32_t*>(from)));
+    hn::StoreU(hn::DemoteTo(tag, masked(bits, std::numeric_limits<Stored>::max())), tag,
+               static_cast<Stored*>(to));
+  });
+}
+
+/// Drops the low `kDropped` bits, to nearest even.
+template <int kDropped>
+HWY_INLINE Ints round_bits(Ints bits) {
+  const Ints odd = masked(hn::ShiftRight<kDropped>(bits), 1);
+  return hn::ShiftRight<kDropped>(bits + odd + splat((1 << (kDropped - 1)) - 1));
+}
+
+/// Encodes a float of `kBits` bits whose least normal number has the F32 exponent field `kLeast`.
+/// Larger magnitudes become the code `kTop`.
+template <int kBits, int kMantissa, int kLeast, int kTop>
+HWY_INLINE Ints encode_small_float(Ints bits) {
+  constexpr int kDropped = 23 - kMantissa;
+  constexpr int kSign = 1 << (kBits - 1);
+  const Ints magnitude = masked(bits, 0x7fffffff);
+  // A sum with this power of two has the subnormal's code in its low bits.
+  const Ints anchor = splat((kLeast + kDropped) << 23);
+  const Ints subnormal = bits_of(from_bits(magnitude) + from_bits(anchor)) - anchor;
+  const Ints normal = round_bits<kDropped>(magnitude) - splat((kLeast - 1) << kMantissa);
+  const Ints code =
+      hn::IfThenElse(magnitude < splat(kLeast << 23), subnormal, hn::Min(normal, splat(kTop)));
+  return hn::IfThenElse(magnitude > splat(0x7f800000), splat(kSign - 1),
+                        hn::Or(code, masked(hn::ShiftRight<32 - kBits>(bits), kSign)));
+}
+
+HWY_INLINE Ints encode_e4m3(Ints bits) { return encode_small_float<8, 3, 121, 0x7e>(bits); }
+HWY_INLINE Ints encode_e5m2(Ints bits) { return encode_small_float<8, 2, 113, 0x7b>(bits); }
+
+void narrow_halves(const void* source, int64_t count, std::byte* target) {
+#if TENON_AVX2 || TENON_AVX512
+  convert_run<4, 2>(source, count, target, [](const void* from, void* to) {
+    const Floats values = load(static_cast<const float*>(from));
+#if TENON_AVX512
+    const Halves bits{_mm512_maskz_cvtps_ph(0xffff, values.raw, _MM_FROUND_TO_NEAREST_INT)};
+#else
+    const Halves bits{_mm256_cvtps_ph(values.raw, _MM_FROUND_TO_NEAREST_INT)};
+#endif
+    hn::StoreU(bits, hn::DFromV<Halves>(), static_cast<int16_t*>(to));
+  });
+#else
+  narrow_bits<uint16_t>(source, count, target,
+                        [](Ints bits) { return encode_small_float<16, 10, 113, 0x7c00>(bits); });
+#endif
+}
+
+void narrow_run(TenonType type, const void* source, int64_t count, std::byte* target) {
+  switch (type) {
+    case TENON_TYPE_F16:
+      return narrow_halves(source, count, target);
+    case TENON_TYPE_BF16:
+      return narrow_bits<uint16_t>(source, count, target, [](Ints bits) {
+        const auto nan = masked(bits, 0x7fffffff) > splat(0x7f800000);
+        return hn::IfThenElse(nan, splat(0x7fc0), round_bits<16>(bits));
+      });
+    case TENON_TYPE_F8_E4M3:
+      return narrow_bits<uint8_t>(source, count, target,
+                                  [](Ints bits) { return encode_e4m3(bits); });
+    case TENON_TYPE_F8_E5M2:
+      return narrow_bits<uint8_t>(source, count, target,
+                                  [](Ints bits) { return encode_e5m2(bits); });
+    case TENON_TYPE_BOOL:
+    case TENON_TYPE_I8:
+    case TENON_TYPE_U8:
+      return narrow_bits<uint8_t>(source, count, target, [](Ints bits) { return bits; });
+    case TENON_TYPE_I16:
+      return narrow_bits<uint16_t>(source, count, target, [](Ints bits) { return bits; });
+    default:
+      std::memcpy(target, source, count * (type == TENON_TYPE_I64 ? 8 : 4));
+  }
+}
+
+void encode_run(TenonType type, const float* values, int64_t count, float step, float bottom,
+                float top, std::byte* codes) {
+  narrow_bits<uint8_t>(values, count, codes, [=](Ints bits) {
+    const Floats quotient = step != 0 ? from_bits(bits) / splat(step) : splat(0.0F);
+    const Floats bounded = hn::IfThenZeroElse(
+        hn::IsNaN(quotient), hn::Min(hn::Max(quotient, splat(bottom)), splat(top)));
+    switch (type) {
+      case TENON_TYPE_F8_E4M3:
+        return encode_e4m3(bits_of(bounded));
+      case TENON_TYPE_F8_E5M2:
+        return encode_e5m2(bits_of(bounded));
+      case TENON_TYPE_F4_E2M1:
+        return encode_small_float<4, 1, 127, 7>(bits_of(bounded));
+      default:
+        // A sum with this number has the nearest integer in its low bits.
+        return bits_of(bounded + splat(0x1.8p23F));
+    }
+  });
+}
+
+template <class Lane, class Function>
+void apply(void* result, const void* a, const void* b, const void* c, int64_t count) {
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const auto values =
+        Function()(load(static_cast<const Lane*>(a) + i), load(static_cast<const Lane*>(b) + i),
+                   load(static_cast<const Lane*>(c) + i));
+    store(values, static_cast<hn::TFromV<std::remove_const_t<decltype(values)>>*>(result) + i);
+  }
+}
+
+template <class Lane, class Function>
+Operator operator_of(Function /*function*/) {
+  return apply<Lane, Function>;
+}
+
+/// The operator that gives `formula` of the vectors a, b and c.
+#define TENON_OPERATOR(Lane, formula) \
+  operator_of<Lane>(                  \
+      [](auto a, [[maybe_unused]] auto b, [[maybe_unused]] auto c) { return formula; })
+
+template <class Mask>
+HWY_INLINE Ints truth(Mask mask) {
+  return hn::IfThenElseZero(hn::RebindMask(kInts, mask), splat(1));
+}
+
+HWY_INLINE Ints saturate(Floats a) {
+  const Floats bounded = hn::Min(hn::Max(a, splat(-0x1p31F)), splat(0x1.fffffep30F));
+  const Ints inside = hn::ConvertTo(kInts, hn::IfThenZeroElse(hn::IsNaN(a), bounded));
+  return hn::IfThenElse(hn::RebindMask(kInts, a >= splat(0x1p31F)), splat(INT32_MAX), inside);
+}
+
+Operator float_operator(TenonOpcode opcode, TenonType result) {
+  switch (opcode) {
+    case TENON_IR_CAST:
+      return result == TENON_TYPE_I32    ? TENON_OPERATOR(float, saturate(a))
+             : result == TENON_TYPE_BOOL ? TENON_OPERATOR(float, truth(hn::Not(a == splat(0.0F))))
+                                         : TENON_OPERATOR(float, a);
+    case TENON_IR_BITCAST:
+      return TENON_OPERATOR(float, a);
+#if HWY_TARGET != HWY_SCALAR
+    case TENON_IR_FLOOR:
+      return TENON_OPERATOR(float, hn::CopySign(hn::Floor(a), a));
+    case TENON_IR_CEIL:
+      return TENON_OPERATOR(float, hn::CopySign(hn::Ceil(a), a));
+    case TENON_IR_ROUND:
+      return TENON_OPERATOR(float, hn::CopySign(hn::Round(a), a));
+#endif
+    case TENON_IR_SQRT:
+      return TENON_OPERATOR(float, hn::Sqrt(a));
+    case TENON_IR_RSQRT:
+      return TENON_OPERATOR(float, splat(1.0F) / hn::Sqrt(a));
+    case TENON_IR_EXP:
+      return TENON_OPERATOR(float, exponential(a));
+    case TENON_IR_LOG:
+      return TENON_OPERATOR(float, logarithm(a));
+    case TENON_IR_SIN:
+      return TENON_OPERATOR(float, sine(a, 0));
+    case TENON_IR_COS:
+      return TENON_OPERATOR(float, sine(a, 1));
+    case TENON_IR_TANH:
+      return TENON_OPERATOR(float, hyperbolic_tangent(a));
+    case TENON_IR_ERF:
+      return TENON_OPERATOR(float, error_function(a));
+    case TENON_IR_SIGMOID:
+      return TENON_OPERATOR(float, sigmoid(a));
+    case TENON_IR_NEGATE:
+      return TENON_OPERATOR(float, hn::Neg(a));
+    case TENON_IR_ABS:
+      return TENON_OPERATOR(float, from_bits(masked(bits_of(a), 0x7fffffff)));
+    case TENON_IR_ADD:
+      return TENON_OPERATOR(float, a + b);
+    case TENON_IR_SUBTRACT:
+      return TENON_OPERATOR(float, a - b);
+    case TENON_IR_MULTIPLY:
+      return TENON_OPERATOR(float, (a * b));
+    case TENON_IR_DIVIDE:
+      return TENON_OPERATOR(float, a / b);
+    case TENON_IR_MINIMUM:
+      return TENON_OPERATOR(float, hn::IfThenElse(hn::Or(a < b, hn::IsNaN(a)), a, b));
+    case TENON_IR_MAXIMUM:
+      return TENON_OPERATOR(float, hn::IfThenElse(hn::Or(a > b, hn::IsNaN(a)), a, b));
+    case TENON_IR_EQUAL:
+      return TENON_OPERATOR(float, truth(a == b));
+    case TENON_IR_NOT_EQUAL:
+      return TENON_OPERATOR(float, truth(hn::Not(a == b)));
+    case TENON_IR_LESS:
+      return TENON_OPERATOR(float, truth(a < b));
+    case TENON_IR_LESS_EQUAL:
+      return TENON_OPERATOR(float, truth(a <= b));
+    default:
+      return nullptr;
+  }
+}
+
+Operator integer_operator(TenonOpcode opcode, TenonType result) {
+  switch (opcode) {
+    case TENON_IR_CAST:
+      return result == TENON_TYPE_F32    ? TENON_OPERATOR(int32_t, to_floats(a))
+             : result == TENON_TYPE_BOOL ? TENON_OPERATOR(int32_t, truth(hn::Not(a == splat(0))))
+                                         : TENON_OPERATOR(int32_t, a);
+    case TENON_IR_BITCAST:
+      return TENON_OPERATOR(int32_t, a);
+    case TENON_IR_NEGATE:
+      return TENON_OPERATOR(int32_t, splat(0) - a);
+    case TENON_IR_ABS:
+      return TENON_OPERATOR(int32_t, hn::IfThenElse(a < splat(0), splat(0) - a, a));
+    case TENON_IR_ADD:
+      return TENON_OPERATOR(int32_t, a + b);
+    case TENON_IR_SUBTRACT:
+      return TENON_OPERATOR(int32_t, a - b);
+    case TENON_IR_MULTIPLY:
+      return TENON_OPERATOR(int32_t, (a * b));
+    case TENON_IR_MINIMUM:
+      return TENON_OPERATOR(int32_t, hn::Min(a, b));
+    case TENON_IR_MAXIMUM:
+      return TENON_OPERATOR(int32_t, hn::Max(a, b));
+    case TENON_IR_NOT:
+      return result == TENON_TYPE_BOOL ? TENON_OPERATOR(int32_t, hn::Xor(a, splat(1)))
+                                       : TENON_OPERATOR(int32_t, hn::Not(a));
+    case TENON_IR_AND:
+      return TENON_OPERATOR(int32_t, hn::And(a, b));
+    case TENON_IR_OR:
+      return TENON_OPERATOR(int32_t, hn::Or(a, b));
+    case TENON_IR_XOR:
+      return TENON_OPERATOR(int32_t, hn::Xor(a, b));
+    case TENON_IR_SHIFT_LEFT:
+      return TENON_OPERATOR(int32_t, a << masked(b, 31));
+    case TENON_IR_SHIFT_RIGHT:
+      return TENON_OPERATOR(int32_t, a >> masked(b, 31));
+    case TENON_IR_EQUAL:
+      return TENON_OPERATOR(int32_t, truth(a == b));
+    case TENON_IR_NOT_EQUAL:
+      return TENON_OPERATOR(int32_t, truth(hn::Not(a == b)));
+    case TENON_IR_LESS:
+      return TENON_OPERATOR(int32_t, truth(a < b));
+    case TENON_IR_LESS_EQUAL:
+      return TENON_OPERATOR(int32_t, truth(hn::Not(b < a)));
+    case TENON_IR_SELECT:
+      return TENON_OPERATOR(int32_t, hn::IfThenElse(a == splat(0), c, b));
+    default:
+      return nullptr;
+  }
+}
+
+Operator find_operator(TenonOpcode opcode, TenonType result, TenonType operand) {
+  if (result == TENON_TYPE_I64 || operand == TENON_TYPE_I64) {
+    return nullptr;
+  }
+  return operand == TENON_TYPE_F32 ? float_operator(opcode, result)
+                                   : integer_operator(opcode, result);
+}
+
+}  // namespace
+
+const ElementKernels kElementKernels{widen_run, narrow_run, encode_run, find_operator};
+
+}  // namespace tenon::cpu::TENON_TIER
+TENON_TIER_END

@@ -1,0 +1,240 @@
+// Walks a packed panel of one format: to unpack it, or to multiply one row as it decodes.
+#pragma once
+
+#include <bit>
+
+#include "kernels/formats.hpp"
+
+TENON_TIER_BEGIN
+namespace tenon::cpu::TENON_TIER {
+
+constexpr int kVectorsInPanel = kPanel / kLanes;
+/// Enough bytes under way to cover the latency of memory.
+constexpr int64_t kLookahead = 2048;
+
+/// Adds the weights of group number `group` of a chunk, given their dot product with its codes.
+template <int kGroup, bool kOffset>
+HWY_INLINE Floats add_group(Floats sums, Floats dot, const Affine& affine, const ByteChunk& left,
+                            int64_t group) {
+  Floats weighted = dot * affine.scale;
+  if constexpr (kOffset) {
+    const float total = kGroup == kByteGroup ? left.sums[group] : left.half_sums[group];
+    weighted = hn::MulAdd(affine.offset, splat(total), weighted);
+  }
+  return hn::MulAdd(weighted, splat(left.scales[kGroup == kByteGroup ? group : group >> 1]), sums);
+}
+
+/// Walks along the block scales of a scaled scheme.
+class BlockScales {
+ public:
+  HWY_INLINE BlockScales(const PackedPanel& panel, int64_t first)
+      : panel_(panel),
+        next_(panel.extras + first / panel.block * kPanel * panel.scale_bytes),
+        remaining_(-(first % panel.block)) {}
+
+  /// Moves on to the next `count` values, which share a scale.
+  HWY_INLINE void advance(int64_t count) {
+    if (remaining_ <= 0) {
+      prefetch(next_, kLookahead / 4);
+      TENON_UNROLL
+      for (int vector = 0; vector < kVectorsInPanel; ++vector) {
+        scales_[vector] = read(vector * kLanes) * splat(panel_.tensor_scale);
+      }
+      next_ += kPanel * panel_.scale_bytes;
+      remaining_ += panel_.block;
+    }
+    remaining_ -= count;
+  }
+  HWY_INLINE Floats operator[](int vector) const { return scales_[vector]; }
+
+ private:
+  HWY_INLINE Floats read(int64_t lane) const {
+    switch (panel_.scale_type) {
+      case TENON_TYPE_F8_E4M3:
+        return widen<TENON_TYPE_F8_E4M3>(next_ + lane);
+      case TENON_TYPE_E8M0:
+        return widen<TENON_TYPE_E8M0>(next_ + lane);
+      case TENON_TYPE_F16:
+        return widen<TENON_TYPE_F16>(next_ + lane * 2);
+      case TENON_TYPE_BF16:
+        return widen<TENON_TYPE_BF16>(next_ + lane * 2);
+      case TENON_TYPE_F32:
+        return widen<TENON_TYPE_F32>(next_ + lane * 4);
+      default:
+        return splat(1.0F);
+    }
+  }
+
+  const PackedPanel& panel_;
+  const std::byte* next_;
+  int64_t remaining_;
+  Floats scales_[kVectorsInPanel]{};
+};
+
+template <class Format>
+struct PanelReader {
+  static constexpr int kGroup = Format::kGroup;
+  static constexpr int kWords = kGroup / 4;
+  static constexpr bool kRaised = Format::kLargest == kSignedCodes && kOffsetSignedCodes;
+  static constexpr bool kOffset = Format::kLargest != kSignedCodes || kRaised;
+  static constexpr int kChain = chain_length(Format::kLargest, kWords);
+
+  static HWY_INLINE Ints codes(const Format& format, int group, int word) {
+    const Ints stored = format.codes(group, word);
+    return kRaised ? hn::Xor(stored, splat(static_cast<int32_t>(0x80808080))) : stored;
+  }
+
+  static HWY_INLINE const int32_t* words_of(const PackedPanel& panel, int64_t step) {
+    return reinterpret_cast<const int32_t*>(panel.codes) + step * Format::kWords * kPanel;
+  }
+
+  static HWY_INLINE const std::byte* extras_of(const PackedPanel& panel, int64_t step) {
+    return panel.extras + step * Format::kExtraBytes * kPanel;
+  }
+
+  static HWY_INLINE Format open(const int32_t* words, const std::byte* extras, int vector) {
+    return Format{Step{words + vector * kLanes, extras + vector * kLanes * Format::kExtraBytes}};
+  }
+
+  static HWY_INLINE Affine affine_of(const Format& format, int group, Floats block_scale) {
+    Affine affine = format.affine(group);
+    if constexpr (Format::kScaled) {
+      affine = {affine.scale * block_scale, affine.offset * block_scale};
+    }
+    return kRaised ? centred(affine.scale, 128) : affine;
+  }
+
+  /// Adds a group of a step times group number `number` of a chunk.
+  static HWY_INLINE Floats add_products(Floats sums, const Format& format, int group,
+                                        const Affine& affine, const ByteChunk& chunk,
+                                        int64_t number) {
+    ByteDot<kChain> dot{};
+    TENON_UNROLL
+    for (int word = 0; word < kWords; ++word) {
+      dot.add(word, codes(format, group, word),
+              splat_word(chunk.codes + number * kGroup + word * 4));
+    }
+    return add_group<kGroup, kOffset>(sums, dot.total(), affine, chunk, number);
+  }
+
+  /// Calls `visit(vector, format, group in the step, group in the range, affine)` for a range of
+  /// at most a chunk. Unrolling the groups of a step turns their shifts into constants.
+  template <bool kUnrolled, class Visit>
+  static HWY_INLINE void walk(const PackedPanel& panel, int64_t first, int64_t depth,
+                              BlockScales& scales, Visit visit) {
+    constexpr int kGroups = Format::kValues / kGroup;
+    constexpr int kLines = (Format::kWords + kGroups - 1) / kGroups;
+    const int32_t* words = words_of(panel, first / Format::kValues);
+    const std::byte* extras = extras_of(panel, first / Format::kValues);
+    for (int64_t step = 0; step < depth / Format::kValues; ++step) {
+      // Each vector fetches its share of the lines that lie ahead of a group.
+      const auto decode = [&](const Format& format, int vector, int group) TENON_INLINE {
+        TENON_UNROLL
+        for (int line = vector; line < kLines; line += kVectorsInPanel) {
+          prefetch(words, kLookahead + (group * kLines + line) * kCacheLine);
+        }
+        visit(vector, format, group, step * kGroups + group,
+              affine_of(format, group, scales[vector]));
+      };
+      if constexpr (Format::kScaled) {
+        for (int group = 0; group < kGroups; ++group) {
+          scales.advance(kGroup);
+#pragma GCC unroll 2
+          for (int vector = 0; vector < kVectorsInPanel; ++vector) {
+            decode(open(words, extras, vector), vector, group);
+          }
+        }
+      } else if constexpr (kUnrolled && kGroups > 1) {
+        for (int vector = 0; vector < kVectorsInPanel; ++vector) {
+          const Format format = open(words, extras, vector);
+          TENON_UNROLL
+          for (int group = 0; group < kGroups; ++group) {
+            decode(format, vector, group);
+          }
+        }
+      } else {
+#pragma GCC unroll 2
+        for (int vector = 0; vector < kVectorsInPanel; ++vector) {
+          const Format format = open(words, extras, vector);
+          for (int group = 0; group < kGroups; ++group) {
+            decode(format, vector, group);
+          }
+        }
+      }
+      if constexpr (Format::kExtraBytes > 0) {
+        prefetch(extras, kLookahead / 4);
+      }
+      words += Format::kWords * kPanel;
+      extras += Format::kExtraBytes * kPanel;
+    }
+  }
+
+  static void unpack(const PackedPanel& panel, int64_t first, int64_t depth, BytePanel& target) {
+    BlockScales scales(panel, Format::kScaled ? first : 0);
+    walk<false>(panel, first, depth, scales,
+                [&](int vector, const Format& format, int group, int64_t number,
+                    const Affine& affine) TENON_INLINE {
+                  TENON_UNROLL
+                  for (int word = 0; word < kWords; ++word) {
+                    store(codes(format, group, word),
+                          target.codes[number * kWords + word] + vector * kLanes);
+                  }
+                  store(affine.scale, target.scales[number] + vector * kLanes);
+                  if constexpr (kOffset) {
+                    store(affine.offset, target.offsets[number] + vector * kLanes);
+                  }
+                });
+  }
+
+  /// Adds the refined groups of the chunk that starts at `first`.
+  static HWY_NOINLINE void refine_row(const PackedPanel& panel, int64_t first,
+                                      const ByteChunk& chunk, float* target) {
+    for (uint32_t rest = chunk.refined; rest != 0; rest &= rest - 1) {
+      const int64_t start = std::countr_zero(rest) * kByteGroup;
+      const int64_t step = (first + start) / Format::kValues;
+      BlockScales scales(panel, Format::kScaled ? first + start : 0);
+      for (int64_t k = start; k < start + kByteGroup; k += kGroup) {
+        const auto group = static_cast<int>(k % Format::kValues / kGroup);
+        if constexpr (Format::kScaled) {
+          scales.advance(kGroup);
+        }
+        for (int vector = 0; vector < kVectorsInPanel; ++vector) {
+          const Format format = open(words_of(panel, step), extras_of(panel, step), vector);
+          float* sums = target + vector * kLanes;
+          store(add_products(load(sums), format, group, affine_of(format, group, scales[vector]),
+                             *chunk.errors, k / kGroup),
+                sums);
+        }
+      }
+    }
+  }
+
+  static void multiply_row(const PackedPanel& panel, const ByteChunk* left, int64_t stride,
+                           int64_t depth, float* target) {
+    BlockScales scales(panel, 0);
+    Floats sums[kVectorsInPanel]{};
+    std::fill_n(target, kPanel, 0.0F);
+    for (int64_t first = 0; first < depth; first += kChunk) {
+      const ByteChunk* chunk = left + first / kChunk * stride;
+      const auto add = [&](int vector, const Format& format, int group, int64_t number,
+                           const Affine& affine) TENON_INLINE {
+        if constexpr (Format::kValues == kChunk) {
+          // Else the compiler copies the whole chunk to the stack, to share it among vectors.
+          asm volatile("" : "+r"(chunk));
+        }
+        sums[vector] = add_products(sums[vector], format, group, affine, *chunk, number);
+      };
+      walk<true>(panel, first, std::min(kChunk, depth - first), scales, add);
+      if (chunk->refined != 0) {
+        refine_row(panel, first, *chunk, target);
+      }
+    }
+    TENON_UNROLL
+    for (int vector = 0; vector < kVectorsInPanel; ++vector) {
+      store(sums[vector] + load(target + vector * kLanes), target + vector * kLanes);
+    }
+  }
+};
+
+}  // namespace tenon::cpu::TENON_TIER
+TENON_TIER_END

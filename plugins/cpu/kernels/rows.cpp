@@ -1,0 +1,171 @@
+// Passes over one row of floats: the parts of reductions, norms, softmax, RoPE and attention.
+#include "kernels/math.hpp"
+
+TENON_TIER_BEGIN
+namespace tenon::cpu::TENON_TIER {
+namespace {
+
+/// Loads fewer values than a vector holds.
+HWY_INLINE Floats load_rest(const float* source, int64_t count, float padding) {
+  float lanes[kLanes];
+  store(splat(padding), lanes);
+  std::memcpy(lanes, source, count * sizeof(float));
+  return load(lanes);
+}
+
+/// Folds a row into a vector with `step(partial, values)`, which `padding` leaves unchanged.
+template <class Step, class Merge>
+HWY_INLINE Floats fold(const float* values, int64_t count, float start, float padding, Step step,
+                       Merge merge) {
+  constexpr int kChains = 4;
+  Floats partials[kChains] = {splat(start), splat(start), splat(start), splat(start)};
+  int64_t i = 0;
+  for (; i + kChains * kLanes <= count; i += kChains * kLanes) {
+    TENON_UNROLL
+    for (int chain = 0; chain < kChains; ++chain) {
+      partials[chain] = step(partials[chain], load(values + i + chain * kLanes));
+    }
+  }
+  for (; i + kLanes <= count; i += kLanes) {
+    partials[0] = step(partials[0], load(values + i));
+  }
+  if (i < count) {
+    partials[1] = step(partials[1], load_rest(values + i, count - i, padding));
+  }
+  return merge(merge(partials[0], partials[1]), merge(partials[2], partials[3]));
+}
+
+float sum(const float* values, int64_t count) {
+  const auto add = [](Floats a, Floats b) { return a + b; };
+  return sum_of_lanes(fold(values, count, 0, 0, add, add));
+}
+
+float sum_of_squares(const float* values, int64_t count, float centre) {
+  const auto step = [centre](Floats partial, Floats x) {
+    return hn::MulAdd(x - splat(centre), x - splat(centre), partial);
+  };
+  return sum_of_lanes(
+      fold(values, count, 0, centre, step, [](Floats a, Floats b) { return a + b; }));
+}
+
+float greatest(const float* values, int64_t count, float sign) {
+  const auto merge = [](Floats a, Floats b) {
+    return hn::IfThenElse(hn::Or(a < b, hn::IsNaN(b)), b, a);
+  };
+  const auto step = [=](Floats partial, Floats x) { return merge(partial, x * splat(sign)); };
+  const Floats lanes = fold(values, count, -kInfinity, -kInfinity * sign, step, merge);
+  return hn::AllFalse(kFloats, hn::IsNaN(lanes)) ? greatest_lane(lanes)
+                                                 : std::numeric_limits<float>::quiet_NaN();
+}
+
+float finite_peak(const float* values, int64_t count) {
+  const auto merge = [](Floats a, Floats b) { return hn::Max(a, b); };
+  const auto furthest = [&](float sign) {
+    const auto step = [=](Floats partial, Floats x) {
+      return merge(partial, hn::IfThenElseZero(hn::Abs(x) < splat(kInfinity), x * splat(sign)));
+    };
+    return greatest_lane(fold(values, count, 0, 0, step, merge));
+  };
+  const float highest = furthest(1);
+  const float lowest = -furthest(-1);
+  return highest >= -lowest ? highest : lowest;
+}
+
+void normalize(float* values, int64_t count, float centre, float factor, const float* weights,
+               const float* biases) {
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    Floats x = (load(values + i) - splat(centre)) * splat(factor);
+    x = weights != nullptr ? x * load(weights + i) : x;
+    store(biases != nullptr ? x + load(biases + i) : x, values + i);
+  }
+  for (; i < count; ++i) {
+    const float x = (values[i] - centre) * factor * (weights != nullptr ? weights[i] : 1);
+    values[i] = biases != nullptr ? x + biases[i] : x;
+  }
+}
+
+float exponentiate(float* values, int64_t count, float shift) {
+  Floats total = splat(0.0F);
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    const Floats powers = exponential(load(values + i) - splat(shift));
+    store(powers, values + i);
+    total = total + powers;
+  }
+  if (i < count) {
+    float lanes[kLanes];
+    store(exponential(load_rest(values + i, count - i, -kInfinity) - splat(shift)), lanes);
+    std::memcpy(values + i, lanes, (count - i) * sizeof(float));
+    total = total + load(lanes);
+  }
+  return sum_of_lanes(total);
+}
+
+void rotate(float* head, const float* cosines, const float* sines, int64_t pairs,
+            bool interleaved) {
+  int64_t i = 0;
+  for (; i + kLanes <= pairs; i += kLanes) {
+    Floats u = load(head + i);
+    Floats v = load(head + i + pairs);
+    if (interleaved) {
+      hn::LoadInterleaved2(kFloats, head + 2 * i, u, v);
+    }
+    const Floats first = hn::NegMulAdd(v, load(sines + i), u * load(cosines + i));
+    const Floats second = hn::MulAdd(v, load(cosines + i), u * load(sines + i));
+    if (interleaved) {
+      hn::StoreInterleaved2(first, second, kFloats, head + 2 * i);
+    } else {
+      store(first, head + i);
+      store(second, head + i + pairs);
+    }
+  }
+  for (; i < pairs; ++i) {
+    float& u = head[interleaved ? 2 * i : i];
+    float& v = head[interleaved ? 2 * i + 1 : i + pairs];
+    const float first = u * cosines[i] - v * sines[i];
+    v = u * sines[i] + v * cosines[i];
+    u = first;
+  }
+}
+
+void softmax_step(const SoftmaxStep& step) {
+  for (int64_t lane = 0; lane < kPanel; lane += kLanes) {
+    float* scores = step.scores + lane;
+    const Floats first = to_floats(load(step.first_key + lane));
+    const Floats end = to_floats(load(step.end_key + lane));
+    const Floats old_peak = load(step.peak + lane);
+    Floats peak = old_peak;
+    Floats number = splat(0.0F);
+    for (int64_t key = 0; key < step.keys; ++key) {
+      Floats score = load(scores + key * kPanel);
+      score = step.mask != nullptr ? score + load(step.mask + key * kPanel + lane) : score;
+      score = hn::IfThenElse(hn::And(first <= number, number < end), score, splat(-kInfinity));
+      store(score, scores + key * kPanel);
+      peak = hn::Max(peak, score);
+      number = number + splat(1.0F);
+    }
+    const Floats shift = hn::IfThenZeroElse(peak == splat(-kInfinity), peak);
+    const Floats decay = exponential(old_peak - shift);
+    Floats total = splat(0.0F);
+    for (int64_t key = 0; key < step.keys; ++key) {
+      const Floats weight = exponential(load(scores + key * kPanel) - shift);
+      store(weight, scores + key * kPanel);
+      total = total + weight;
+    }
+    store(peak, step.peak + lane);
+    store(hn::MulAdd(load(step.total + lane), decay, total), step.total + lane);
+    for (int64_t i = 0; i < step.output_size; ++i) {
+      float* output = step.outputs + i * kPanel + lane;
+      store(load(output) * decay, output);
+    }
+  }
+}
+
+}  // namespace
+
+const RowKernels kRowKernels{sum,       sum_of_squares, greatest, finite_peak,
+                             normalize, exponentiate,   rotate,   softmax_step};
+
+}  // namespace tenon::cpu::TENON_TIER
+TENON_TIER_END

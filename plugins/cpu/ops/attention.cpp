@@ -1,0 +1,119 @@
+#include "ops/attention.hpp"
+
+#include "ops/catalog.hpp"
+
+namespace tenon::cpu {
+namespace {
+
+class Attention : public Operation {
+ public:
+  Attention(const Machine& machine, const sdk::Request& request, const sdk::Node& node)
+      : Operation(machine, request),
+        node_(node),
+        shape_(request, node),
+        few_(*this, shape_),
+        many_(*this, shape_) {}
+
+  void run(const Frame& frame) const override {
+    if (frame[node_.outputs[0]].geometry().count() == 0) {
+      return;
+    }
+    const AttentionLaunch launch(frame, node_, shape_);
+    if (launch.query_count() == 1 || launch.query_count() * shape_.group_heads < kPanel) {
+      few_.run(frame, launch);
+    } else {
+      many_.run(frame, launch);
+    }
+  }
+
+ private:
+  const sdk::Node& node_;
+  AttentionShape shape_;
+  FewQueries few_;
+  ManyQueries many_;
+};
+
+}  // namespace
+
+AttentionShape::AttentionShape(const sdk::Request& request, const sdk::Node& node)
+    : heads(request.values[node.inputs[0]].size(2).factor),
+      groups(request.values[node.inputs[1]].size(2).factor),
+      group_heads(heads / groups),
+      key_size(request.values[node.inputs[1]].size(3).factor),
+      value_size(request.values[node.inputs[2]].size(3).factor),
+      scale(static_cast<float>(node.real(TENON_ATTRIBUTE_SCALE))),
+      causal(node.integer(TENON_ATTRIBUTE_CAUSAL) != 0),
+      window(node.integer(TENON_ATTRIBUTE_WINDOW)) {}
+
+AttentionLaunch::AttentionLaunch(const Frame& frame, const sdk::Node& node,
+                                 const AttentionShape& shape)
+    : frame_(frame),
+      shape_(shape),
+      queries_(frame[node.inputs[0]]),
+      keys_(frame[node.inputs[1]]),
+      values_(frame[node.inputs[2]]),
+      lengths_(frame.optional(node.input(3))),
+      mask_(frame.optional(node.input(4))),
+      pages_(frame.optional(node.input(5))),
+      output_(frame[node.outputs[0]]) {}
+
+Range AttentionLaunch::visible_keys(int64_t batch, int64_t query) const {
+  const int64_t room = keys_.size(1) * (pages_ != nullptr ? pages_->size(1) : 1);
+  const int64_t length =
+      lengths_ != nullptr ? std::clamp<int64_t>(lengths_->index(batch), 0, room) : room;
+  const int64_t next = std::max<int64_t>(length - query_count() + query + 1, 0);
+  const int64_t first = shape_.window > 0 ? std::max<int64_t>(next - shape_.window, 0) : 0;
+  return {first, (shape_.causal ? next : length) - first};
+}
+
+Range AttentionLaunch::next_tile(Range range) const {
+  const int64_t in_page = keys_.size(1) - range.first % keys_.size(1);
+  return {range.first, std::min({range.count, kKeyTile, in_page})};
+}
+
+int64_t AttentionLaunch::offset(const View& view, int64_t batch, int64_t key, int64_t group) const {
+  int64_t page = batch;
+  if (pages_ != nullptr) {
+    int32_t entry = 0;
+    pages_->read({batch * pages_->size(1) + key / view.size(1), 1}, &entry);
+    page = std::clamp<int64_t>(entry, 0, view.size(0) - 1);
+    key %= view.size(1);
+  }
+  return page * view.stride(0) + key * view.stride(1) + group * view.stride(2);
+}
+
+void AttentionLaunch::read_query(const Query& query, float* target) const {
+  const int64_t row = (query.batch * query_count() + query.number) * shape_.heads + query.head;
+  queries_.read({row * shape_.key_size, shape_.key_size}, target);
+  frame_.tier.rows.normalize(target, shape_.key_size, 0, shape_.scale, nullptr, nullptr);
+}
+
+void AttentionLaunch::read_mask(const Query& query, Range tile, float* target) const {
+  const int64_t row = (query.batch * shape_.heads + query.head) * query_count() + query.number;
+  mask_->read({row * mask_->size(3) + tile.first, tile.count}, target);
+}
+
+void AttentionLaunch::read_tile(const View& view, int64_t offset, int64_t count, float* target,
+                                int64_t stride) const {
+  for (int64_t key = 0; key < count; ++key) {
+    view.read_run(offset + key * view.stride(1), view.stride(3), view.size(3),
+                  target + key * stride);
+  }
+}
+
+void AttentionLaunch::write_output(const Query& query, float* sums, float total) const {
+  if (total == 0) {
+    std::fill_n(sums, shape_.value_size, 0.0F);
+  } else {
+    frame_.tier.rows.normalize(sums, shape_.value_size, 0, 1 / total, nullptr, nullptr);
+  }
+  const int64_t row = (query.batch * query_count() + query.number) * shape_.heads + query.head;
+  output_.write({row * shape_.value_size, shape_.value_size}, sums);
+}
+
+OperationPointer make_attention(const Machine& machine, const sdk::Request& request,
+                                const sdk::Node& node) {
+  return std::make_shared<Attention>(machine, request, node);
+}
+
+}  // namespace tenon::cpu

@@ -1,0 +1,139 @@
+#include "ops/left_side.hpp"
+
+#include <cstring>
+
+namespace tenon::cpu {
+namespace {
+
+/// Short rows are prepared in numbers that fill the first of these, and long ones within the
+/// second.
+constexpr int64_t kUsualBytes = int64_t{1} << 20;
+constexpr int64_t kMostBytes = int64_t{64} << 20;
+
+/// The words that a row takes: whole chunks, unless it is shorter than one.
+int64_t padded_words(int64_t words) {
+  return sdk::round_up(words, words < kChunk ? kPanel : kChunk);
+}
+
+/// A group with an outlier rounds its other values coarsely, and a few such groups cause most of a
+/// model's error. So a group is refined if its scale is this many times the row's typical one.
+constexpr float kOutlierRatio = 3;
+constexpr int64_t kGroupsInChunk = kChunk / kByteGroup;
+
+/// About the geometric mean of the scales above 0, since a float's bits grow as its logarithm.
+float typical_scale(const LeftRows& row, int64_t chunks) {
+  int64_t total = 0;
+  int64_t count = 0;
+  for (int64_t chunk = 0; chunk < chunks; ++chunk) {
+    for (const float scale : row.bytes[chunk * row.byte_chunk_stride].scales) {
+      total += scale > 0 ? std::bit_cast<int32_t>(scale) : 0;
+      count += scale > 0 ? 1 : 0;
+    }
+  }
+  return count == 0 ? 0 : std::bit_cast<float>(static_cast<int32_t>(total / count));
+}
+
+void round_row(const ByteKernels& kernels, const float* values, int64_t chunks,
+               const LeftRows& row) {
+  for (int64_t number = 0; number < chunks; ++number) {
+    kernels.round(values + number * kChunk, 0, kGroupsInChunk,
+                  row.bytes[number * row.byte_chunk_stride]);
+  }
+  const float limit = kOutlierRatio * typical_scale(row, chunks);
+  for (int64_t number = 0; number < chunks; ++number) {
+    ByteChunk& chunk = row.bytes[number * row.byte_chunk_stride];
+    ByteChunk& errors = row.bytes[(chunks + number) * row.byte_chunk_stride];
+    chunk.refined = 0;
+    chunk.errors = &errors;
+    for (int64_t group = 0; group < kGroupsInChunk; ++group) {
+      if (chunk.scales[group] > limit) {
+        float lost[kByteGroup];
+        for (int64_t i = 0; i < kByteGroup; ++i) {
+          const int64_t k = group * kByteGroup + i;
+          lost[i] = static_cast<float>(values[number * kChunk + k] -
+                                       chunk.codes[k] * double{chunk.scales[group]});
+        }
+        kernels.round(lost, group, 1, errors);
+        chunk.refined |= 1U << group;
+      }
+    }
+  }
+}
+
+}  // namespace
+
+LeftRows LeftRows::slice(Range rows) const {
+  LeftRows part = *this;
+  part.count = rows.count;
+  part.words = words != nullptr ? words + rows.first * row_stride : nullptr;
+  part.bytes = bytes != nullptr ? bytes + rows.first : nullptr;
+  return part;
+}
+
+LeftSide::LeftSide(Operation& owner, const sdk::MatmulForm& form, Needs needs, int64_t wanted_rows)
+    : left_(form.left),
+      source_(form.norm != nullptr ? form.norm->inputs[0] : form.left),
+      before_(MapStage::of(owner.machine().tier, form.before)),
+      norm_(form.norm != nullptr ? std::optional<NormStage>(*form.norm) : std::nullopt),
+      needs_(needs),
+      integers_(owner.value(left_).type == TENON_TYPE_I8) {
+  const int64_t depth = owner.largest(left_, -1);
+  const int64_t words = needs.words ? padded_words(depth) : 0;
+  const int64_t chunks = needs.bytes ? 2 * sdk::divide_up(depth, kChunk) : 0;
+  const int64_t row_bytes = 1 + words * 4 + chunks * int64_t{sizeof(ByteChunk)};
+  const int64_t most = std::max(kUsualBytes / row_bytes, wanted_rows);
+  int64_t rows = 1;
+  for (int axis = 0; axis + 1 < owner.value(left_).rank(); ++axis) {
+    rows = std::min(rows * std::min(owner.largest(left_, axis), most), most);
+  }
+  capacity_ = std::max<int64_t>(std::min(rows, kMostBytes / row_bytes), 1);
+  row_ = owner.reserve_for_each_thread<float>(sdk::round_up(depth, kChunk));
+  words_ = owner.reserve_shared<float>(capacity_ * words);
+  bytes_ = owner.reserve_shared<ByteChunk>(capacity_ * chunks);
+}
+
+void LeftSide::encode(const Frame& frame, float* values, int64_t depth,
+                      const LeftRows& target) const {
+  const int64_t padded = sdk::round_up(depth, kChunk);
+  std::fill(values + depth, values + padded, 0.0F);
+  if (needs_.bytes) {
+    round_row(frame.tier.bytes, values, padded / kChunk, target);
+  }
+  if (integers_) {
+    pair_up(reinterpret_cast<const int32_t*>(values), sdk::round_up(depth, 2 * kPanel), values);
+  }
+  if (needs_.words) {
+    const int64_t words = sdk::round_up(integers_ ? sdk::divide_up(depth, 2) : depth, kPanel);
+    for_pieces({0, words}, kChunk, [&](Range chunk) {
+      std::memcpy(target.words + chunk.first / kChunk * target.chunk_stride, values + chunk.first,
+                  chunk.count * sizeof(float));
+    });
+  }
+}
+
+LeftRows LeftSide::prepare(const Frame& frame, Range rows, bool few) const {
+  const int64_t depth = frame[left_].size(-1);
+  const int64_t row_stride = few ? padded_words(depth) : std::min(padded_words(depth), kChunk);
+  const LeftRows all{.count = rows.count,
+                     .few = few,
+                     .words = needs_.words ? frame.at(words_) : nullptr,
+                     .chunk_stride = few ? kChunk : rows.count * row_stride,
+                     .row_stride = row_stride,
+                     .bytes = needs_.bytes ? frame.at(bytes_) : nullptr,
+                     .byte_chunk_stride = rows.count};
+  frame.for_rows(depth == 0 ? 0 : rows.count, depth, [&](Range part, int thread) {
+    float* values = frame.at(row_, thread);
+    for (int64_t row = part.first; row < part.end(); ++row) {
+      const Range elements{(rows.first + row) * depth, depth};
+      produce(frame, before_, source_, elements, values);
+      if (norm_) {
+        norm_->normalize(frame, values, depth);
+        frame[left_].write(elements, values);
+      }
+      encode(frame, values, depth, all.slice({row, 1}));
+    }
+  });
+  return all;
+}
+
+}  // namespace tenon::cpu

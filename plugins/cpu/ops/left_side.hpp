@@ -1,0 +1,77 @@
+// The left side of a matmul, which is made ready once for all the products that share it.
+#pragma once
+
+#include <cstring>
+
+#include "ops/map.hpp"
+#include "ops/rows.hpp"
+#include "tenon/sdk/forms.hpp"
+
+namespace tenon::cpu {
+
+/// Up to this many rows, a product of floats streams its weights past them without a copy.
+constexpr int64_t kFewRows = 16;
+
+/// Rows in the forms that kernels read. Both forms are padded with zeros.
+struct LeftRows {
+  int64_t count = 0;
+  bool few = false;
+  /// Floats, or pairs of I16. Word k of row r is at [k / kChunk][r][k % kChunk], by these strides.
+  /// The rows of `few` are contiguous.
+  float* words = nullptr;
+  int64_t chunk_stride = 0;
+  int64_t row_stride = 0;
+  ByteChunk* bytes = nullptr;  // [k / kChunk][r], and then as many for the rounding errors
+  int64_t byte_chunk_stride = 0;
+
+  LeftRows slice(Range rows) const;
+};
+
+class LeftSide {
+ public:
+  struct Needs {
+    bool words = false;
+    bool bytes = false;
+  };
+
+  /// It holds at least `wanted_rows` rows at once, unless they are very long.
+  LeftSide(Operation& owner, const sdk::MatmulForm& form, Needs needs, int64_t wanted_rows);
+
+  int64_t capacity() const { return capacity_; }
+  /// Runs the form's MAP and norm over rows, which are numbered through all batches.
+  LeftRows prepare(const Frame& frame, Range rows, bool few) const;
+
+ private:
+  void encode(const Frame& frame, float* values, int64_t depth, const LeftRows& target) const;
+
+  int32_t left_;
+  int32_t source_;
+  std::optional<MapStage> before_;
+  std::optional<NormStage> norm_;
+  Needs needs_;
+  bool integers_;
+  int64_t capacity_ = 0;
+  Scratch<float> row_;
+  Scratch<float> words_;
+  Scratch<ByteChunk> bytes_;
+};
+
+/// Turns I8 values, stored as `Source`, into words of two I16. An odd one out is paired with 0.
+template <class Source>
+void pair_up(const Source* values, int64_t count, float* words) {
+  auto* halves = reinterpret_cast<int16_t*>(words);
+  int64_t i = 0;
+  // The copy lets the compiler use vectors, and lets `words` be the place of I32 `values`.
+  for (; i + kPanel <= count; i += kPanel) {
+    std::array<Source, kPanel> run;
+    std::memcpy(run.data(), values + i, sizeof(run));
+    for (int64_t lane = 0; lane < kPanel; ++lane) {
+      halves[i + lane] = int16_t{static_cast<int8_t>(run[lane])};
+    }
+  }
+  for (; i < sdk::round_up(count, 2); ++i) {
+    halves[i] = int16_t{static_cast<int8_t>(i < count ? values[i] : 0)};
+  }
+}
+
+}  // namespace tenon::cpu

@@ -1,0 +1,114 @@
+#include "ops/map.hpp"
+
+#include <cstring>
+
+#include "ops/catalog.hpp"
+
+namespace tenon::cpu {
+namespace {
+
+void fill_coordinates(const sdk::Geometry& geometry, int64_t axis, Range elements,
+                      int64_t* target) {
+  int64_t inner = 1;
+  for (int64_t later = axis + 1; later < geometry.rank; ++later) {
+    inner *= geometry.shape[later];
+  }
+  int64_t coordinate = elements.first / inner % geometry.shape[axis];
+  int64_t repeats = inner - elements.first % inner;
+  for (int64_t i = 0; i < elements.count; ++i) {
+    target[i] = coordinate;
+    if (--repeats == 0) {
+      repeats = inner;
+      coordinate = coordinate + 1 == geometry.shape[axis] ? 0 : coordinate + 1;
+    }
+  }
+}
+
+class Map : public Operation {
+ public:
+  Map(const Machine& machine, const sdk::Request& request, const sdk::Node& node)
+      : Operation(machine, request), output_(node.outputs[0]), stage_(machine.tier, node) {}
+
+  void run(const Frame& frame) const override {
+    const View& output = frame[output_];
+    if (std::ranges::none_of(frame.views, &View::scattered) || output.geometry().rank < 2) {
+      frame.for_ranges(output.geometry().count(), kTaskElements,
+                       [&](Range elements, int) { stage_.run(frame, elements); });
+      return;
+    }
+    const int64_t length = output.size(-1);
+    const int64_t across = sdk::divide_up(length, kSquare);
+    frame.pool.run(sdk::divide_up(output.rows(), kSquare) * across, [&](int64_t task, int) {
+      const Range rows = Range{0, output.rows()}.piece(task / across, kSquare);
+      for (int64_t row = rows.first; row < rows.end(); ++row) {
+        stage_.run(frame, Range{row * length, length}.piece(task % across, kSquare));
+      }
+    });
+  }
+
+ private:
+  int32_t output_;
+  MapStage stage_;
+};
+
+}  // namespace
+
+std::optional<MapStage> MapStage::of(const Tier& tier, const sdk::Node* node) {
+  return node != nullptr ? std::optional<MapStage>(std::in_place, tier, *node) : std::nullopt;
+}
+
+void MapStage::run(const Frame& frame, Range elements, std::span<const Passed> inputs,
+                   Passed kept) const {
+  for_pieces(elements, program_.tile(), [&](Range tile) {
+    const auto lanes_of = [&](const Passed& passed) {
+      return static_cast<std::byte*>(passed.lanes) +
+             (tile.first - elements.first) * frame[passed.value].storage().lane_bytes;
+    };
+    const auto fetch = [&](const sdk::Instruction& source, const void*,
+                           void* buffer) -> const void* {
+      if (source.opcode == TENON_IR_INPUT) {
+        const int32_t input = node_.inputs[source.immediate];
+        const auto passed = std::ranges::find(inputs, input, &Passed::value);
+        return passed != inputs.end() ? lanes_of(*passed) : frame[input].borrow(tile, buffer);
+      }
+      auto* integers = static_cast<int64_t*>(buffer);
+      if (source.opcode == TENON_IR_SYMBOL) {
+        std::fill_n(integers, tile.count, frame.symbols[source.immediate]);
+      } else {
+        fill_coordinates(frame[node_.outputs[0]].geometry(), source.immediate, tile, integers);
+      }
+      return buffer;
+    };
+    program_.run(tile.count, fetch, [&](size_t result, const void* values) {
+      const int32_t output = node_.outputs[result];
+      frame[output].write(tile, values);
+      if (output == kept.value) {
+        std::memcpy(lanes_of(kept), values, tile.count * frame[output].storage().lane_bytes);
+      }
+    });
+  });
+}
+
+void produce(const Frame& frame, const std::optional<MapStage>& before, int32_t value,
+             Range elements, void* target) {
+  if (before) {
+    before->run(frame, elements, {}, {value, target});
+  } else {
+    frame[value].read(elements, target);
+  }
+}
+
+void consume(const Frame& frame, const std::optional<MapStage>& after, Passed computed,
+             Range elements) {
+  frame[computed.value].write(elements, computed.lanes);
+  if (after) {
+    after->run(frame, elements, {&computed, 1});
+  }
+}
+
+OperationPointer make_map(const Machine& machine, const sdk::Request& request,
+                          const sdk::Node& node) {
+  return std::make_shared<Map>(machine, request, node);
+}
+
+}  // namespace tenon::cpu

@@ -1,0 +1,239 @@
+// A MatmulForm. The left rows are prepared once; then each task computes a tile of one projection,
+// and takes it through the projection's MAP, RoPE and scatter while it is in the cache.
+#include <numeric>
+
+#include "ops/catalog.hpp"
+#include "ops/product.hpp"
+#include "ops/rope.hpp"
+
+namespace tenon::cpu {
+namespace {
+
+/// The order of the candidate's axes.
+enum AxisNumber { kColumnsAxis, kRowsAxis };
+
+/// A multiple of the rows that every tier's kernels take at once.
+constexpr int64_t kRowStep = 12;
+constexpr int64_t kMostRows = 43 * kRowStep;
+/// Tasks for each thread, so that they end together though some are slower.
+constexpr int64_t kTasksForThread = 4;
+/// Multiply-adds that repay waking another thread.
+constexpr int64_t kParallelWork = int64_t{1} << 17;
+
+/// The most rows that can share one right side.
+int64_t most_rows(const sdk::Request& request, const sdk::MatmulForm& form) {
+  const sdk::Value& left = request.values[form.left];
+  int64_t rows = 1;
+  for (int axis = 0; axis + 1 < left.rank(); ++axis) {
+    rows = std::min(rows * std::min(request.largest(left.size(axis)), kMostRows), kMostRows);
+  }
+  return rows;
+}
+
+class Projection {
+ public:
+  Projection(Operation& owner, const sdk::Projection& form, int64_t columns, int64_t rows)
+      : form_(form), after_(MapStage::of(owner.machine().tier, form.after)) {
+    int64_t step = kTileColumns;
+    if (form.rope != nullptr) {
+      step = std::lcm(step, rope_.emplace(owner, *form.rope).head_size());
+    }
+    const int64_t width = std::max<int64_t>(owner.largest(form.products[0]->outputs[0], -1), 1);
+    columns_ = std::min(sdk::round_up(columns, step), sdk::round_up(width, kTileColumns));
+    for (const sdk::Node* node : form.products) {
+      products_.emplace_back(owner, *node, columns_);
+    }
+    // A stride that is no power of two spreads the rows over the cache's sets.
+    sum_stride_ = columns_ + kPanel;
+    sum_count_ = rows * sum_stride_;
+  }
+
+  const std::vector<Product>& products() const { return products_; }
+  int64_t scratch_floats() const { return std::ssize(products_) * sum_count_; }
+  int64_t width(const Frame& frame) const { return frame[products_[0].output()].size(-1); }
+  int64_t tiles(const Frame& frame) const { return sdk::divide_up(width(frame), columns_); }
+
+  /// Computes tile number `number` of rows that start at `first_row`, and all share a batch's
+  /// weights.
+  void run(const Frame& frame, int thread, const LeftRows& left, int64_t first_row, int64_t number,
+           float* sums) const {
+    const Range columns = Range{0, width(frame)}.piece(number, columns_);
+    const int64_t matrix = first_row / frame[products_[0].output()].size(-2);
+    for (size_t i = 0; i < products_.size(); ++i) {
+      products_[i].compute(frame, thread,
+                           {left, matrix, columns, sums + i * sum_count_, sum_stride_});
+    }
+    for (int64_t row = 0; row < left.count; ++row) {
+      finish(frame, thread, first_row + row, columns, sums + row * sum_stride_);
+    }
+  }
+
+ private:
+  void finish(const Frame& frame, int thread, int64_t row, Range columns, float* values) const {
+    const Range elements{row * width(frame) + columns.first, columns.count};
+    std::array<Passed, 2> sums;
+    for (size_t i = 0; i < products_.size(); ++i) {
+      sums[i] = {products_[i].output(), values + i * sum_count_};
+      frame[sums[i].value].write(elements, sums[i].lanes);
+    }
+    if (after_) {
+      const bool continues = form_.rope != nullptr || form_.scatter != nullptr;
+      after_->run(frame, elements, sums,
+                  continues ? Passed{form_.after->outputs[0], values} : Passed{});
+    }
+    if (rope_) {
+      rope_->rotate(frame, thread, row, values, columns.count);
+      frame[form_.rope->outputs[0]].write(elements, values);
+    }
+    if (form_.scatter != nullptr) {
+      const View& table = frame[form_.scatter->outputs[0]];
+      const int64_t index = frame[form_.scatter->inputs[1]].index(row);
+      if (index >= 0 && index < table.size(0)) {
+        table.write({index * width(frame) + columns.first, columns.count}, values);
+      }
+    }
+  }
+
+  sdk::Projection form_;
+  std::vector<Product> products_;
+  std::optional<MapStage> after_;
+  std::optional<RopeStage> rope_;
+  int64_t columns_ = 0;
+  int64_t sum_stride_ = 0;
+  int64_t sum_count_ = 0;
+};
+
+class Matmul : public Operation {
+ public:
+  Matmul(const Machine& machine, const sdk::Request& request, const sdk::MatmulForm& form,
+         const sdk::Schedule& schedule)
+      : Operation(machine, request),
+        left_(form.left),
+        tile_rows_(std::min(most_rows(request, form),
+                            schedule.size() > kRowsAxis ? schedule[kRowsAxis] : kMostRows)),
+        projections_(plan(form, schedule[kColumnsAxis])),
+        left_side_(*this, form, needs(), kMostRows) {
+    int64_t floats = 0;
+    for (const Projection& projection : projections_) {
+      floats = std::max(floats, projection.scratch_floats());
+    }
+    sums_ = reserve_for_each_thread<float>(floats);
+  }
+
+  void run(const Frame& frame) const override {
+    const int64_t rows = frame[left_].rows();
+    if (rows == 0) {
+      return;
+    }
+    const int64_t group = rows_sharing_weights(frame);
+    const int64_t capacity = left_side_.capacity();
+    if (group <= capacity) {
+      for_pieces({0, rows}, capacity / group * group,
+                 [&](Range part) { pass(frame, part, group); });
+      return;
+    }
+    const int64_t even = sdk::divide_up(group, sdk::divide_up(group, capacity));
+    for_pieces({0, rows}, group, [&](Range whole) {
+      for_pieces(whole, std::min(capacity, sdk::round_up(even, kRowStep)),
+                 [&](Range part) { pass(frame, part, part.count); });
+    });
+  }
+
+ private:
+  std::vector<Projection> plan(const sdk::MatmulForm& form, int64_t columns) {
+    std::vector<Projection> projections;
+    projections.reserve(form.projections.size());
+    for (const sdk::Projection& projection : form.projections) {
+      if (projection.scatter != nullptr &&
+          !sdk::is_float(value(projection.scatter->inputs[0]).type)) {
+        sdk::decline("only floats are scattered after a matmul");
+      }
+      projections.emplace_back(*this, projection, columns, tile_rows_);
+    }
+    return projections;
+  }
+
+  LeftSide::Needs needs() const {
+    LeftSide::Needs found;
+    for (const Projection& projection : projections_) {
+      for (const Product& product : projection.products()) {
+        (product.rounds_to_bytes() ? found.bytes : found.words) = true;
+      }
+    }
+    return found;
+  }
+
+  /// The rows of a batch, and of the following batches that broadcast the same weights.
+  int64_t rows_sharing_weights(const Frame& frame) const {
+    const View& weights = frame[projections_[0].products()[0].weights()];
+    int64_t rows = frame[left_].size(-2);
+    for (int axis = weights.geometry().rank - 3;
+         axis >= 0 && (weights.stride(axis) == 0 || weights.size(axis) == 1); --axis) {
+      rows *= weights.size(axis);
+    }
+    return rows;
+  }
+
+  /// Computes rows that consist of whole groups, each of which shares its weights.
+  void pass(const Frame& frame, Range rows, int64_t group) const {
+    const LeftRows left = left_side_.prepare(frame, rows, group <= kFewRows);
+    int64_t tiles = 0;
+    int64_t width = 0;
+    for (const Projection& projection : projections_) {
+      tiles += projection.tiles(frame);
+      width += projection.width(frame) * std::ssize(projection.products());
+    }
+    if (tiles == 0) {
+      return;
+    }
+    const int64_t groups = rows.count / group;
+    const bool parallel = rows.count * width * (frame[left_].size(-1) + 1) >= kParallelWork;
+    const int64_t wanted = parallel ? kTasksForThread * frame.pool.threads() : 1;
+    const int64_t cuts =
+        std::max(sdk::divide_up(group, tile_rows_), sdk::divide_up(wanted, groups * tiles));
+    const int64_t height =
+        std::min(tile_rows_, sdk::round_up(sdk::divide_up(group, cuts), kRowStep));
+    const int64_t blocks = sdk::divide_up(group, height);
+    const auto run_task = [&](int64_t task, int thread) {
+      const int64_t block = task / tiles;
+      const Range own = Range{block / blocks * group, group}.piece(block % blocks, height);
+      int64_t number = task % tiles;
+      const Projection* projection = projections_.data();
+      for (; number >= projection->tiles(frame); ++projection) {
+        number -= projection->tiles(frame);
+      }
+      projection->run(frame, thread, left.slice(own), rows.first + own.first, number,
+                      frame.at(sums_, thread));
+    };
+    const int64_t tasks = groups * blocks * tiles;
+    frame.for_ranges(tasks, parallel ? 1 : tasks, [&](Range range, int thread) {
+      for (int64_t task = range.first; task < range.end(); ++task) {
+        run_task(task, thread);
+      }
+    });
+  }
+
+  int32_t left_;
+  int64_t tile_rows_;
+  std::vector<Projection> projections_;
+  LeftSide left_side_;
+  Scratch<float> sums_;
+};
+
+}  // namespace
+
+sdk::Candidate matmul_candidate(const sdk::Request& request, const sdk::MatmulForm& form) {
+  sdk::Candidate candidate{"matmul", {{"columns", {32, 64, 128, 256}, 64}}};
+  if (most_rows(request, form) > 4 * kRowStep) {
+    candidate.axes.push_back(
+        {"rows", {4 * kRowStep, 11 * kRowStep, 22 * kRowStep, kMostRows}, kMostRows});
+  }
+  return candidate;
+}
+
+OperationPointer make_matmul(const Machine& machine, const sdk::Request& request,
+                             const sdk::MatmulForm& form, const sdk::Schedule& schedule) {
+  return std::make_shared<Matmul>(machine, request, form, schedule);
+}
+
+}  // namespace tenon::cpu

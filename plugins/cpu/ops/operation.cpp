@@ -1,0 +1,69 @@
+#include "ops/operation.hpp"
+
+#include "buffer.hpp"
+
+namespace tenon::cpu {
+namespace {
+
+constexpr int64_t kScratchAlignment = 256;
+constexpr int64_t kLargestArrayBytes = int64_t{1} << 44;
+
+}  // namespace
+
+Operation::Operation(const Machine& machine, const sdk::Request& request)
+    : machine_(machine), request_(request) {
+  storages_.reserve(request.values.size());
+  for (const sdk::Value& each : request.values) {
+    storages_.emplace_back(machine.tier, each);
+  }
+}
+
+Scratch<std::byte> Operation::reserve(int64_t count, int64_t element_bytes, int copies) {
+  if (count > kLargestArrayBytes / element_bytes) {
+    sdk::decline("the request needs a workspace of ", count,
+                 " elements: lower the maximum of its symbols");
+  }
+  const Scratch<std::byte> array{static_cast<int64_t>(scratch_bytes),
+                                 sdk::round_up(count * element_bytes, kScratchAlignment)};
+  scratch_bytes += array.thread_stride * copies;
+  return array;
+}
+
+std::shared_ptr<sdk::Binding> Operation::bind(std::span<const sdk::Tensor> operands,
+                                              const sdk::Region& scratch,
+                                              const sdk::Region& /*persistent*/) const {
+  std::vector<View> views;
+  views.reserve(storages_.size());
+  for (size_t i = 0; i < storages_.size(); ++i) {
+    const sdk::Tensor tensor = i < operands.size() ? operands[i] : sdk::Tensor{};
+    if (const std::optional<PanelLayout>& layout = storages_[i].layout) {
+      const uint64_t room =
+          static_cast<const Buffer&>(*tensor.data.buffer).bytes() - tensor.data.offset;
+      sdk::require(static_cast<uint64_t>(layout->bytes()) <= room, "operand ", i, " takes ",
+                   layout->bytes(), " bytes packed, and its buffer has room for ", room);
+    }
+    views.emplace_back(storages_[i],
+                       sdk::QuantizedParts<std::byte>{address(tensor.data), address(tensor.scales),
+                                                      address(tensor.tensor_scale)});
+  }
+  return std::make_shared<Binding>(*this, std::move(views), address(scratch));
+}
+
+Binding::Binding(const Operation& operation, std::vector<View> views, std::byte* scratch)
+    : operation_(operation),
+      views_(std::move(views)),
+      scratch_(scratch),
+      symbols_(operation.request().symbols.size()) {}
+
+void Binding::run(sdk::SymbolValues symbols) {
+  if (!sized_ || !std::ranges::equal(symbols, symbols_)) {
+    std::ranges::copy(symbols, symbols_.begin());
+    for (View& view : views_) {
+      view.resize(symbols);
+    }
+    sized_ = true;
+  }
+  operation_.run(Frame{operation_.machine(), symbols, views_, scratch_});
+}
+
+}  // namespace tenon::cpu

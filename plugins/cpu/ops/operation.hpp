@@ -1,0 +1,106 @@
+// What every kernel of this plugin is made of: a plan that is fixed when it is prepared, and a
+// frame that holds the sizes and addresses of one launch.
+#pragma once
+
+#include "ops/view.hpp"
+#include "tenon/sdk/backend.hpp"
+#include "thread_pool.hpp"
+
+namespace tenon::cpu {
+
+/// Elements of light work that repay a thread for taking them.
+constexpr int64_t kTaskElements = 16384;
+
+struct Machine {
+  const Tier& tier;
+  ThreadPool& pool;
+
+  /// Runs `body(range, thread)` over 0 to `count`, in pieces of `size`.
+  template <class Body>
+  void for_ranges(int64_t count, int64_t size, Body body) const {
+    pool.run(sdk::divide_up(count, size),
+             [&](int64_t task, int thread) { body(Range{0, count}.piece(task, size), thread); });
+  }
+
+  /// The same over rows of `length` elements, in pieces of a task's worth.
+  template <class Body>
+  void for_rows(int64_t rows, int64_t length, Body body) const {
+    for_ranges(rows, sdk::divide_up(kTaskElements, std::max<int64_t>(length, 1)), body);
+  }
+};
+
+/// An array in the scratch workspace. It is shared by all threads if `thread_stride` is 0.
+template <class Element>
+struct Scratch {
+  int64_t offset = 0;
+  int64_t thread_stride = 0;
+};
+
+struct Frame : Machine {
+  sdk::SymbolValues symbols;
+  std::span<const View> views;  // of each value; an internal one has a shape and no memory
+  std::byte* scratch;
+
+  const View& operator[](int32_t value) const { return views[value]; }
+  /// Null for an absent input.
+  const View* optional(int32_t value) const {
+    return value == sdk::kNone ? nullptr : &views[value];
+  }
+  template <class Element>
+  Element* at(Scratch<Element> array, int thread = 0) const {
+    return reinterpret_cast<Element*>(scratch + array.offset + thread * array.thread_stride);
+  }
+};
+
+class Operation : public sdk::Kernel {
+ public:
+  Operation(const Machine& machine, const sdk::Request& request);
+
+  std::shared_ptr<sdk::Binding> bind(std::span<const sdk::Tensor> operands,
+                                     const sdk::Region& scratch,
+                                     const sdk::Region& persistent) const override;
+  /// It neither allocates nor throws.
+  virtual void run(const Frame& frame) const = 0;
+
+  const Machine& machine() const { return machine_; }
+  const sdk::Request& request() const { return request_; }
+  const sdk::Value& value(int32_t number) const { return request_.values[number]; }
+  /// The greatest size of an axis at any launch.
+  int64_t largest(int32_t number, int axis) const {
+    return request_.largest(value(number).size(axis));
+  }
+
+  /// Adds an array to the scratch workspace, during construction.
+  template <class Element>
+  Scratch<Element> reserve_shared(int64_t count) {
+    return {reserve(count, sizeof(Element), 1).offset, 0};
+  }
+  template <class Element>
+  Scratch<Element> reserve_for_each_thread(int64_t count) {
+    const auto [offset, stride] = reserve(count, sizeof(Element), machine_.pool.threads());
+    return {offset, stride};
+  }
+
+ private:
+  Scratch<std::byte> reserve(int64_t count, int64_t element_bytes, int copies);
+
+  Machine machine_;
+  const sdk::Request& request_;
+  std::vector<Storage> storages_;
+};
+
+class Binding : public sdk::Binding {
+ public:
+  Binding(const Operation& operation, std::vector<View> views, std::byte* scratch);
+
+  void run(sdk::SymbolValues symbols);
+
+ private:
+  const Operation& operation_;
+  std::vector<View> views_;
+  std::byte* scratch_;
+  std::vector<int64_t> symbols_;  // those that the views are sized for
+  bool sized_ = false;
+};
+
+}  // namespace tenon::cpu

@@ -1,0 +1,40 @@
+// One MATMUL of a form: it multiplies prepared rows by some columns of its weights.
+#pragma once
+
+#include "ops/left_side.hpp"
+
+namespace tenon::cpu {
+
+/// The most panels that a kernel of any tier takes at once. Tiles are padded to this many columns.
+constexpr int64_t kTileColumns = 2 * kPanel;
+
+/// A thread's share of a product. Its columns start at a multiple of kTileColumns.
+struct Tile {
+  LeftRows left;
+  int64_t matrix = 0;  // the number of the batch
+  Range columns;
+  float* sums = nullptr;  // [row][column]; I32 for integers
+  int64_t sum_stride = 0;
+};
+
+class Product {
+ public:
+  /// `columns` is the width of the widest tile.
+  Product(Operation& owner, const sdk::Node& node, int64_t columns);
+
+  int32_t weights() const { return weights_; }
+  int32_t output() const { return output_; }
+  bool rounds_to_bytes() const { return rounds_to_bytes_; }
+
+  void compute(const Frame& frame, int thread, const Tile& tile) const;
+
+ private:
+  int32_t weights_;
+  int32_t output_;
+  /// Set for plain quantized weights that are packed a tile at a time, into `repacked_`.
+  std::optional<PanelFormat> format_;
+  Scratch<std::byte> repacked_;
+  bool rounds_to_bytes_ = false;
+};
+
+}  // namespace tenon::cpu

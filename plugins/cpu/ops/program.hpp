@@ -1,0 +1,62 @@
+// An expression, compiled to steps that each run one instruction over a tile of elements.
+#pragma once
+
+#include "function_ref.hpp"
+#include "kernels/tier.hpp"
+#include "tenon/sdk/expression.hpp"
+
+namespace tenon::cpu {
+
+/// The most elements that are handled at a time.
+constexpr int64_t kTile = 256;
+
+/// The size of a value of a compute type in a tile.
+constexpr int64_t lane_bytes(TenonType compute_type) {
+  return compute_type == TENON_TYPE_I64 ? 8 : 4;
+}
+
+class Program {
+ public:
+  /// Gives the tile of a source instruction, whose operand is `a`: in `buffer`, or else in memory
+  /// that can be read on to the next multiple of kPanel elements.
+  using Fetch =
+      FunctionRef<const void*(const sdk::Instruction& source, const void* a, void* buffer)>;
+  using Deliver = FunctionRef<void(size_t result, const void* values)>;
+
+  Program(const Tier& tier, const sdk::Expression& expression);
+
+  /// The most elements that `run` takes: kTile, unless many values are needed at once.
+  int64_t tile() const { return tile_; }
+  /// Everything is fetched and computed before the first result is delivered.
+  void run(int64_t count, Fetch fetch, Deliver deliver) const;
+
+ private:
+  /// A register, or else a tile among the constants.
+  struct Place {
+    bool constant = false;
+    int64_t number = 0;
+  };
+
+  struct Step {
+    sdk::Instruction instruction;
+    TenonType operand_type = TENON_TYPE_NONE;
+    bool source = false;
+    bool result = false;
+    Operator vector_form = nullptr;
+    int64_t target = 0;
+    std::array<Place, 3> operands{};
+  };
+
+  Place add_constant(const sdk::Instruction& instruction);
+  void run_elements(const Step& step, void* target, const std::array<const void*, 3>& operands,
+                    int64_t count) const;
+
+  const Tier& tier_;
+  std::vector<Step> steps_;
+  std::vector<Place> results_;
+  std::vector<int64_t> constants_;
+  int64_t tile_ = kTile;
+  int64_t register_bytes_ = 0;
+};
+
+}  // namespace tenon::cpu

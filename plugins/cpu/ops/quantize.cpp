@@ -1,0 +1,187 @@
+// QUANTIZE, by the rule in abi/scheme.h. Each thread takes whole blocks.
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+#include "ops/catalog.hpp"
+
+namespace tenon::cpu {
+namespace {
+
+/// The largest finite value of a type of codes or scales.
+float largest_value(TenonType type) {
+  switch (type) {
+    case TENON_TYPE_I8:
+    case TENON_TYPE_I4:
+    case TENON_TYPE_I2:
+      return static_cast<float>((1 << (sdk::type_info(type).bits - 1)) - 1);
+    case TENON_TYPE_F16:
+      return sdk::decode_float(type, 0x7bff);
+    case TENON_TYPE_BF16:
+      return sdk::decode_float(type, 0x7f7f);
+    default:
+      return sdk::decode_float(type, sdk::encode_float(type, std::numeric_limits<float>::max()));
+  }
+}
+
+/// Packs codes of `kBits` bits, from the low bits of each byte up.
+template <int kBits>
+void pack_codes(const std::byte* codes, int64_t bytes, std::byte* target) {
+  for (int64_t i = 0; i < bytes; ++i) {
+    std::byte packed{};
+#pragma GCC unroll 4
+    for (int j = 0; j < 8 / kBits; ++j) {
+      packed |= (codes[i * (8 / kBits) + j] & std::byte{(1 << kBits) - 1}) << (j * kBits);
+    }
+    target[i] = packed;
+  }
+}
+
+class BlockWriter {
+ public:
+  BlockWriter(const Tier& tier, const sdk::Scheme& scheme)
+      : tier_(tier),
+        scheme_(scheme),
+        gguf_(scheme.format != TENON_FORMAT_SCALED),
+        code_type_(scheme.format == TENON_FORMAT_Q4_0   ? TenonType{TENON_TYPE_I4}
+                   : scheme.format == TENON_FORMAT_Q8_0 ? TenonType{TENON_TYPE_I8}
+                                                        : scheme.value_type),
+        scale_type_(gguf_ ? TenonType{TENON_TYPE_F16} : scheme.scale_type),
+        bits_(sdk::type_info(code_type_).bits),
+        scale_bytes_(sdk::type_bytes(scale_type_)),
+        full_range_(gguf_ ? code_type_ == TENON_TYPE_I4
+                          : sdk::compute_type(code_type_) == TENON_TYPE_I32 && !scheme.symmetric),
+        top_(largest_value(code_type_)),
+        largest_scale_(largest_value(scale_type_)) {}
+
+  /// Writes block number `block` from at most a block of values, under the stored tensor scale.
+  void write(const float* values, int64_t count, float tensor_scale,
+             sdk::QuantizedParts<std::byte> target, int64_t block) const {
+    std::byte* data = target.data + block * scheme_.block_bytes;
+    float step = tensor_scale;
+    if (scale_type_ != TENON_TYPE_NONE) {
+      step *= write_scale(tier_.rows.peak(values, count), tensor_scale,
+                          gguf_ ? data : target.scales + block * scale_bytes_);
+    }
+    for_pieces({0, scheme_.block}, kTile, [&](Range tile) {
+      const int64_t present = std::clamp<int64_t>(count - tile.first, 0, tile.count);
+      const int64_t bytes = (tile.count * bits_ + 7) / 8;
+      std::byte codes[kTile];
+      tier_.elements.encode(code_type_, values + std::min(tile.first, count), present, step,
+                            full_range_ ? -top_ - 1 : -top_, top_, codes);
+      std::fill(codes + present, codes + sdk::round_up(tile.count, 4), std::byte{});
+      pack(codes, bytes, data + (gguf_ ? scale_bytes_ : tile.first * bits_ / 8));
+    });
+  }
+
+ private:
+  /// Returns the scale as stored.
+  float write_scale(float peak, float tensor_scale, std::byte* target) const {
+    const float ideal =
+        full_range_ && scale_type_ != TENON_TYPE_E8M0 ? peak / -(top_ + 1) : std::fabs(peak) / top_;
+    const float scale = tensor_scale == 0 ? 0 : ideal / tensor_scale;
+    uint32_t bits =
+        sdk::encode_float(scale_type_, std::clamp(scale, -largest_scale_, largest_scale_));
+    const float stored = sdk::decode_float(scale_type_, bits);
+    bits = stored == 0 ? 0 : bits;
+    std::memcpy(target, &bits, scale_bytes_);
+    return stored;
+  }
+
+  void pack(const std::byte* codes, int64_t bytes, std::byte* target) const {
+    if (bits_ == 8) {
+      std::memcpy(target, codes, bytes);
+    } else if (gguf_) {
+      // Q4_0 raises each code by 8, and has the second half of a block in the high nibbles.
+      for (int64_t i = 0; i < bytes; ++i) {
+        target[i] = ((codes[i] & std::byte{15}) | codes[i + bytes] << 4) ^ std::byte{0x88};
+      }
+    } else if (bits_ == 4) {
+      pack_codes<4>(codes, bytes, target);
+    } else {
+      pack_codes<2>(codes, bytes, target);
+    }
+  }
+
+  const Tier& tier_;
+  const sdk::Scheme& scheme_;
+  bool gguf_;
+  TenonType code_type_;
+  TenonType scale_type_;
+  int bits_;
+  int64_t scale_bytes_;
+  bool full_range_;
+  float top_;
+  float largest_scale_;
+};
+
+class Quantize : public Operation {
+ public:
+  Quantize(const Machine& machine, const sdk::Request& request, const sdk::Node& node,
+           const sdk::Scheme& scheme)
+      : Operation(machine, request),
+        node_(node),
+        scheme_(scheme),
+        writer_(machine.tier, scheme),
+        block_(reserve_for_each_thread<float>(std::min(scheme.block, largest(node.inputs[0], -1)))),
+        peaks_(reserve_for_each_thread<float>(1)) {}
+
+  void run(const Frame& frame) const override {
+    const View& source = frame[node_.inputs[0]];
+    const sdk::QuantizedParts<std::byte> target = frame[node_.outputs[0]].memory();
+    float tensor_scale = 1;
+    if (scheme_.tensor_scale_type != TENON_TYPE_NONE) {
+      sdk::write_tensor_scale(scheme_, peak(frame, source), target.tensor_scale);
+      tensor_scale = sdk::load_element(scheme_.tensor_scale_type, target.tensor_scale).real();
+    }
+    const int64_t length = source.size(-1);
+    const int64_t blocks = sdk::divide_up(length, scheme_.block);
+    frame.for_rows(source.rows() * blocks, scheme_.block, [&](Range range, int thread) {
+      float* values = frame.at(block_, thread);
+      for (int64_t block = range.first; block < range.end(); ++block) {
+        const Range row{block / blocks * length, length};
+        const Range elements = row.piece(block % blocks, scheme_.block);
+        writer_.write(static_cast<const float*>(source.borrow(elements, values)), elements.count,
+                      tensor_scale, target, block);
+      }
+    });
+  }
+
+ private:
+  /// The peak of a set is the peak of its parts' peaks, in any order.
+  float peak(const Frame& frame, const View& source) const {
+    const auto merge = [](float a, float b) { return sdk::peak_of(std::array{a, b}); };
+    for (int thread = 0; thread < frame.pool.threads(); ++thread) {
+      *frame.at(peaks_, thread) = 0;
+    }
+    frame.for_ranges(source.geometry().count(), kTaskElements, [&](Range elements, int thread) {
+      float& found = *frame.at(peaks_, thread);
+      float values[kTile];
+      for_pieces(elements, kTile, [&](Range tile) {
+        source.read(tile, values);
+        found = merge(found, frame.tier.rows.peak(values, tile.count));
+      });
+    });
+    float overall = 0;
+    for (int thread = 0; thread < frame.pool.threads(); ++thread) {
+      overall = merge(overall, *frame.at(peaks_, thread));
+    }
+    return overall;
+  }
+
+  const sdk::Node& node_;
+  const sdk::Scheme& scheme_;
+  BlockWriter writer_;
+  Scratch<float> block_;
+  Scratch<float> peaks_;
+};
+
+}  // namespace
+
+OperationPointer make_quantize(const Machine& machine, const sdk::Request& request,
+                               const sdk::Node& node) {
+  return std::make_shared<Quantize>(machine, request, node,
+                                    *request.values[node.outputs[0]].scheme);
+}
+
+}  // namespace tenon::cpu

@@ -1,0 +1,197 @@
+// REDUCE, between the MAPs of a RowForm. A few long rows are cut into segments, so that all threads
+// take part; the cuts depend on the shape alone.
+#include <cmath>
+#include <limits>
+
+#include "ops/catalog.hpp"
+#include "ops/map.hpp"
+
+namespace tenon::cpu {
+namespace {
+
+constexpr int64_t kRun = 1024;
+constexpr int64_t kMostSegments = 256;
+constexpr int64_t kShortestSegment = 2 * kTaskElements;
+
+/// The reduction of part of a row. Floats use `real`, and integers `integer`.
+struct Partial {
+  double real = 0;
+  int64_t integer = 0;
+  int64_t index = 0;
+};
+
+/// What one kind of reduction does to values of one compute type.
+class Reduction {
+ public:
+  Reduction(const RowKernels& kernels, int64_t kind, TenonType type)
+      : kernels_(kernels),
+        kind_(kind),
+        type_(type),
+        maximum_(kind == TENON_REDUCE_MAXIMUM || kind == TENON_REDUCE_ARG_MAXIMUM) {}
+
+  /// The result for an empty row.
+  Partial identity() const {
+    if (kind_ == TENON_REDUCE_SUM || kind_ == TENON_REDUCE_PRODUCT) {
+      return kind_ == TENON_REDUCE_SUM ? Partial{0, 0} : Partial{1, 1};
+    }
+    const int64_t top = type_ == TENON_TYPE_I64 ? INT64_MAX : INT32_MAX;
+    const double infinity = std::numeric_limits<double>::infinity();
+    return maximum_ ? Partial{-infinity, -top - 1} : Partial{infinity, top};
+  }
+
+  void merge(Partial& earlier, const Partial& later) const {
+    const auto a = static_cast<uint64_t>(earlier.integer);
+    const auto b = static_cast<uint64_t>(later.integer);
+    if (kind_ == TENON_REDUCE_SUM) {
+      earlier = {earlier.real + later.real, static_cast<int64_t>(a + b)};
+    } else if (kind_ == TENON_REDUCE_PRODUCT) {
+      earlier = {earlier.real * later.real, static_cast<int64_t>(a * b)};
+    } else if (beats(later, earlier)) {
+      earlier = later;
+    }
+  }
+
+  /// Adds the values at `columns` of a row.
+  void add(Partial& partial, const void* values, Range columns) const {
+    const auto* floats = static_cast<const float*>(values);
+    if (type_ != TENON_TYPE_F32) {
+      for (int64_t i = 0; i < columns.count; ++i) {
+        const int64_t value = type_ == TENON_TYPE_I64 ? static_cast<const int64_t*>(values)[i]
+                                                      : static_cast<const int32_t*>(values)[i];
+        merge(partial, {0, value, columns.first + i});
+      }
+    } else if (kind_ == TENON_REDUCE_SUM) {
+      partial.real += kernels_.sum(floats, columns.count);
+    } else if (kind_ == TENON_REDUCE_PRODUCT) {
+      for (int64_t i = 0; i < columns.count; ++i) {
+        partial.real *= floats[i];
+      }
+    } else {
+      const float sign = maximum_ ? 1 : -1;
+      const float best = sign * kernels_.greatest(floats, columns.count, sign);
+      if (beats({best}, partial)) {
+        const float* found = std::find_if(floats, floats + columns.count,
+                                          [best](float x) { return x == best || std::isnan(x); });
+        partial = {*found, 0, columns.first + (found - floats)};
+      }
+    }
+  }
+
+  /// Sets lane `i` of a tile of the output's compute type.
+  void finish(const Partial& partial, TenonType output, void* lanes, int64_t i) const {
+    const int64_t integer = kind_ >= TENON_REDUCE_ARG_MAXIMUM ? partial.index : partial.integer;
+    if (output == TENON_TYPE_I64) {
+      static_cast<int64_t*>(lanes)[i] = integer;
+    } else if (output == TENON_TYPE_I32) {
+      static_cast<int32_t*>(lanes)[i] = static_cast<int32_t>(integer);
+    } else {
+      static_cast<float*>(lanes)[i] = static_cast<float>(partial.real);
+    }
+  }
+
+ private:
+  bool beats(const Partial& later, const Partial& earlier) const {
+    if (type_ != TENON_TYPE_F32) {
+      return maximum_ ? later.integer > earlier.integer : later.integer < earlier.integer;
+    }
+    return !std::isnan(earlier.real) &&
+           (std::isnan(later.real) ||
+            (maximum_ ? later.real > earlier.real : later.real < earlier.real));
+  }
+
+  const RowKernels& kernels_;
+  int64_t kind_;
+  TenonType type_;
+  bool maximum_;
+};
+
+class Reduce : public Operation {
+ public:
+  Reduce(const Machine& machine, const sdk::Request& request, const sdk::RowForm& form)
+      : Operation(machine, request),
+        input_(form.anchor->inputs[0]),
+        output_(form.anchor->outputs[0]),
+        before_(MapStage::of(machine.tier, form.before)),
+        after_(MapStage::of(machine.tier, form.after)),
+        reduction_(machine.tier.rows, form.anchor->integer(TENON_ATTRIBUTE_REDUCTION),
+                   sdk::compute_type(value(input_).type)) {}
+
+  void run(const Frame& frame) const override {
+    const int64_t rows = frame[input_].rows();
+    const int64_t length = frame[input_].size(-1);
+    const int64_t segments =
+        rows == 0 ? 0 : std::min(kMostSegments / rows, length / kShortestSegment);
+    if (segments <= 1) {
+      const int64_t task_length = scattered(frame) ? kTaskElements / kSquare : length;
+      frame.for_rows(rows, task_length, [&](Range range, int) {
+        for_pieces(range, kSquare, [&](Range part) {
+          std::array<Partial, kSquare> partials;
+          reduce(frame, part, {0, length}, partials.data());
+          deliver(frame, part, partials.data());
+        });
+      });
+      return;
+    }
+    const int64_t segment_length = sdk::round_up(sdk::divide_up(length, segments), kRun);
+    std::array<Partial, kMostSegments> partials;
+    frame.pool.run(rows * segments, [&](int64_t task, int) {
+      reduce(frame, {task / segments, 1}, Range{0, length}.piece(task % segments, segment_length),
+             &partials[task]);
+    });
+    for (int64_t row = 0; row < rows; ++row) {
+      partials[row] = partials[row * segments];
+      for (int64_t segment = 1; segment < segments; ++segment) {
+        reduction_.merge(partials[row], partials[row * segments + segment]);
+      }
+    }
+    deliver(frame, {0, rows}, partials.data());
+  }
+
+ private:
+  static bool scattered(const Frame& frame) {
+    return std::ranges::any_of(frame.views, &View::scattered);
+  }
+
+  void reduce(const Frame& frame, Range rows, Range columns, Partial* partials) const {
+    const View& input = frame[input_];
+    alignas(64) int64_t buffer[kRun];
+    std::fill_n(partials, rows.count, reduction_.identity());
+    const auto add = [&](int64_t row, Range run) {
+      const Range elements{row * input.size(-1) + run.first, run.count};
+      if (before_) {
+        before_->run(frame, elements, {}, {input_, buffer});
+      }
+      reduction_.add(partials[row - rows.first], before_ ? buffer : input.borrow(elements, buffer),
+                     run);
+    };
+    for_pieces(columns, scattered(frame) ? kSquare : columns.count, [&](Range stripe) {
+      for (int64_t row = rows.first; row < rows.end(); ++row) {
+        for_pieces(stripe, kRun, [&](Range run) { add(row, run); });
+      }
+    });
+  }
+
+  /// Takes at most kMostSegments rows.
+  void deliver(const Frame& frame, Range rows, const Partial* partials) const {
+    alignas(64) int64_t lanes[kMostSegments];
+    for (int64_t i = 0; i < rows.count; ++i) {
+      reduction_.finish(partials[i], frame[output_].type(), lanes, i);
+    }
+    consume(frame, after_, {output_, lanes}, rows);
+  }
+
+  int32_t input_;
+  int32_t output_;
+  std::optional<MapStage> before_;
+  std::optional<MapStage> after_;
+  Reduction reduction_;
+};
+
+}  // namespace
+
+OperationPointer make_reduce(const Machine& machine, const sdk::Request& request,
+                             const sdk::RowForm& form) {
+  return std::make_shared<Reduce>(machine, request, form);
+}
+
+}  // namespace tenon::cpu

@@ -1,0 +1,115 @@
+// Norms and softmax: a thread holds a whole row as floats, between the MAPs of a RowForm.
+#include "ops/rows.hpp"
+
+#include <cmath>
+
+#include "ops/catalog.hpp"
+#include "ops/map.hpp"
+
+namespace tenon::cpu {
+namespace {
+
+/// Sums are F32 within this many values, and F64 across them.
+constexpr int64_t kSumRun = 2048;
+
+template <class Sum>
+double sum_runs(int64_t length, Sum sum) {
+  double total = 0;
+  for_pieces({0, length}, kSumRun, [&](Range run) { total += sum(run); });
+  return total;
+}
+
+/// The mean of the squares of the distances from `centre`.
+double spread(const RowKernels& kernels, const float* values, int64_t length, float centre) {
+  double total = sum_runs(length, [&](Range run) {
+    return kernels.sum_of_squares(values + run.first, run.count, centre);
+  });
+  // Squares leave the range of F32 long before the values do.
+  if (total < 1e-25 || std::isinf(total)) {
+    total = 0;
+    for (int64_t i = 0; i < length; ++i) {
+      total += (double{values[i]} - centre) * (double{values[i]} - centre);
+    }
+  }
+  return total / static_cast<double>(length);
+}
+
+void softmax(const RowKernels& kernels, float* values, int64_t length) {
+  const float peak = kernels.greatest(values, length, 1);
+  if (std::isinf(peak) && peak < 0) {
+    std::fill_n(values, length, 0.0F);
+    return;
+  }
+  const double total = sum_runs(
+      length, [&](Range run) { return kernels.exponentiate(values + run.first, run.count, peak); });
+  kernels.normalize(values, length, 0, static_cast<float>(1 / total), nullptr, nullptr);
+}
+
+class Rows : public Operation {
+ public:
+  Rows(const Machine& machine, const sdk::Request& request, const sdk::RowForm& form)
+      : Operation(machine, request),
+        anchor_(*form.anchor),
+        before_(MapStage::of(machine.tier, form.before)),
+        after_(MapStage::of(machine.tier, form.after)),
+        norm_(anchor_),
+        row_(reserve_for_each_thread<float>(largest(anchor_.inputs[0], -1) + kPanel)) {}
+
+  void run(const Frame& frame) const override {
+    const View& input = frame[anchor_.inputs[0]];
+    const int64_t length = input.size(-1);
+    frame.for_rows(length == 0 ? 0 : input.rows(), length, [&](Range rows, int thread) {
+      float* values = frame.at(row_, thread);
+      for (int64_t row = rows.first; row < rows.end(); ++row) {
+        const Range elements{row * length, length};
+        produce(frame, before_, anchor_.inputs[0], elements, values);
+        if (anchor_.op == TENON_OP_SOFTMAX) {
+          softmax(frame.tier.rows, values, length);
+        } else {
+          norm_.normalize(frame, values, length);
+        }
+        consume(frame, after_, {anchor_.outputs[0], values}, elements);
+      }
+    });
+  }
+
+ private:
+  const sdk::Node& anchor_;
+  std::optional<MapStage> before_;
+  std::optional<MapStage> after_;
+  NormStage norm_;
+  Scratch<float> row_;
+};
+
+}  // namespace
+
+NormStage::NormStage(const sdk::Node& node)
+    : node_(node), epsilon_(node.real(TENON_ATTRIBUTE_EPSILON)) {}
+
+void NormStage::normalize(const Frame& frame, float* values, int64_t length) const {
+  const RowKernels& kernels = frame.tier.rows;
+  float mean = 0;
+  if (node_.op == TENON_OP_LAYER_NORM) {
+    const double total =
+        sum_runs(length, [&](Range run) { return kernels.sum(values + run.first, run.count); });
+    mean = static_cast<float>(total / static_cast<double>(length));
+  }
+  const auto factor =
+      static_cast<float>(1 / std::sqrt(spread(kernels, values, length, mean) + epsilon_));
+  for_pieces({0, length}, kTile, [&](Range tile) {
+    alignas(64) float buffers[2][kTile];
+    const auto parameter = [&](int number) {
+      const View* view = frame.optional(node_.input(number + 1));
+      return static_cast<const float*>(view != nullptr ? view->borrow(tile, buffers[number])
+                                                       : nullptr);
+    };
+    kernels.normalize(values + tile.first, tile.count, mean, factor, parameter(0), parameter(1));
+  });
+}
+
+OperationPointer make_rows(const Machine& machine, const sdk::Request& request,
+                           const sdk::RowForm& form) {
+  return std::make_shared<Rows>(machine, request, form);
+}
+
+}  // namespace tenon::cpu

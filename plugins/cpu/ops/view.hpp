@@ -1,0 +1,81 @@
+// Reads and writes any operand by element number, counted row by row: the one place that knows
+// about strides, element types, schemes and packing.
+#pragma once
+
+#include "ops/decoder.hpp"
+
+namespace tenon::cpu {
+
+/// Scattered rows are walked in squares of this side, so that they share each cache line.
+constexpr int64_t kSquare = 64;
+
+/// How a value is stored, as far as its request tells.
+struct Storage {
+  /// Declines a layout that is not this plugin's.
+  Storage(const Tier& kernels, const sdk::Value& described);
+
+  const Tier& tier;
+  const sdk::Value& value;
+  int64_t element_bytes;
+  int64_t lane_bytes;
+  std::optional<Decoder> decoder;
+  std::optional<PanelLayout> layout;
+};
+
+class View {
+ public:
+  View(const Storage& storage, sdk::QuantizedParts<std::byte> memory)
+      : storage_(&storage), memory_(memory), type_(storage.value.type) {}
+
+  void resize(sdk::SymbolValues symbols);
+  /// The same elements as integers of their size, which no read or write alters.
+  View as_bits() const;
+
+  const Storage& storage() const { return *storage_; }
+  TenonType type() const { return type_; }
+  const sdk::Geometry& geometry() const { return geometry_; }
+  /// A negative axis counts from the end.
+  int64_t size(int axis) const { return geometry_.shape[axis < 0 ? axis + geometry_.rank : axis]; }
+  int64_t stride(int axis) const {
+    return geometry_.strides[axis < 0 ? axis + geometry_.rank : axis];
+  }
+  /// The product of all sizes but the last.
+  int64_t rows() const { return geometry_.count(geometry_.rank - 1); }
+  /// Whether neighbours in a row lie in different cache lines, as in a transposed matrix.
+  bool scattered() const;
+  bool plain() const { return !storage_->decoder && !storage_->layout; }
+
+  sdk::QuantizedParts<std::byte> memory() const { return memory_; }
+  sdk::QuantizedParts<const std::byte> source() const {
+    return {memory_.data, memory_.scales, memory_.tensor_scale};
+  }
+  /// The element at an offset of a plain view.
+  std::byte* element(int64_t offset) const {
+    return memory_.data + offset * storage_->element_bytes;
+  }
+
+  /// `target` takes values of the compute type.
+  void read(Range elements, void* target) const;
+  /// As `read`, but it returns the view's own memory where that already is a whole number of
+  /// panels of the compute type.
+  const void* borrow(Range elements, void* buffer) const;
+  /// Reads along one axis of a view that is not packed.
+  void read_run(int64_t offset, int64_t stride, int64_t count, void* target) const;
+  /// An element of a view of rank 1 and an index type.
+  int64_t index(int64_t number) const;
+  /// Does nothing for an internal value.
+  void write(Range elements, const void* source) const;
+
+ private:
+  template <class Visit>
+  void for_runs(Range elements, Visit visit) const;
+  void read_packed(const PanelLayout& layout, Range elements, float* target) const;
+
+  const Storage* storage_;
+  sdk::QuantizedParts<std::byte> memory_;
+  TenonType type_;
+  sdk::Geometry geometry_;
+  sdk::Geometry merged_;  // the same elements, on as few axes as can be, and at least one
+};
+
+}  // namespace tenon::cpu

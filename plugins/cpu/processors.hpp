@@ -1,0 +1,22 @@
+// What the machine and the process's limits leave to compute on.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace tenon::cpu {
+
+/// The processors' worth of time that the process's control groups allow, rounded up, if they set a
+/// limit. /proc and /sys are looked for under `root`.
+std::optional<int> cpu_quota(const std::string& root = "");
+
+/// The hardware threads in the calling thread's affinity mask, within the quota.
+int usable_processors();
+/// The same, but those of one core count once, since they share its vector units.
+int usable_cores();
+
+std::string processor_name();
+uint64_t physical_memory_bytes();
+
+}  // namespace tenon::cpu

@@ -1,0 +1,98 @@
+#include "queue.hpp"
+
+#include <chrono>
+#include <cstring>
+
+#include "buffer.hpp"
+
+namespace tenon::cpu {
+namespace {
+
+/// The bytes that one thread moves at a time: a huge page, which it is then the only one to fault.
+constexpr int64_t kTransferBytes = int64_t{2} << 20;
+
+/// It is reached when it is made.
+class Event : public sdk::Event {
+ public:
+  explicit Event(const Health& health) : health_(health) {}
+
+  void wait() override { health_.check(); }
+  double seconds_since(sdk::Event& start) override {
+    wait();
+    return std::chrono::duration<double>(time_ - static_cast<Event&>(start).time_).count();
+  }
+
+ private:
+  const Health& health_;
+  std::chrono::steady_clock::time_point time_ = std::chrono::steady_clock::now();
+};
+
+}  // namespace
+
+void Health::check() const {
+  if (failed_) {
+    sdk::fail(TENON_DEVICE_FAILED, "earlier work on this device failed: open the device again");
+  }
+}
+
+void Queue::transfer(std::byte* target, const std::byte* source, uint64_t bytes) const {
+  machine_.for_ranges(static_cast<int64_t>(bytes), kTransferBytes, [&](Range range, int) {
+    std::memcpy(target + range.first, source + range.first, range.count);
+  });
+}
+
+void Queue::write(const sdk::Region& target, std::span<const std::byte> source) {
+  transfer(address(target), source.data(), source.size());
+}
+
+void Queue::read(std::span<std::byte> target, const sdk::Region& source) {
+  health_.check();
+  transfer(target.data(), address(source), target.size());
+}
+
+void Queue::copy(const sdk::Region& target, const sdk::Region& source, uint64_t bytes) {
+  transfer(address(target), address(source), bytes);
+}
+
+void Queue::fill(const sdk::Region& target, uint8_t value, uint64_t bytes) {
+  machine_.for_ranges(static_cast<int64_t>(bytes), kTransferBytes, [&](Range range, int) {
+    std::memset(address(target) + range.first, value, range.count);
+  });
+}
+
+void Queue::launch(const std::shared_ptr<sdk::Binding>& binding, sdk::SymbolValues symbols) {
+  health_.check();
+  const DefaultFloatMode mode;
+  static_cast<Binding&>(*binding).run(symbols);
+}
+
+std::shared_ptr<sdk::Event> Queue::record(bool /*timed*/) {
+  return std::make_shared<Event>(health_);
+}
+
+void Queue::replay(const std::shared_ptr<sdk::Replay>& replay) {
+  health_.check();
+  const DefaultFloatMode mode;
+  for (const sdk::Launch& step : static_cast<const Replay&>(*replay).launches) {
+    static_cast<Binding&>(*step.binding).run(step.symbols);
+  }
+}
+
+void Queue::pack(const sdk::Value& value, sdk::QuantizedParts<const std::byte> source,
+                 const sdk::Region& target) {
+  const std::optional<PanelLayout> layout = PanelLayout::of_constant(machine_.tier, value);
+  sdk::require(layout && value.layout == PanelLayout::kId, "the layout ", value.layout,
+               " is not one that the plugin chooses for this constant");
+  const uint64_t room = static_cast<const Buffer&>(*target.buffer).bytes() - target.offset;
+  sdk::require(static_cast<uint64_t>(layout->bytes()) <= room, "the packed constant takes ",
+               layout->bytes(), " bytes, and its buffer has room for ", room);
+  const int64_t row_stride =
+      value.scheme ? sdk::round_up(layout->depth(), value.scheme->block) : layout->depth();
+  std::byte* packed = address(target);
+  machine_.pool.run(layout->panel_count(), [&](int64_t panel, int) {
+    layout->pack(source, layout->first_row(panel) * row_stride, row_stride, panel, packed);
+  });
+  layout->pack_tensor_scale(source.tensor_scale, packed);
+}
+
+}  // namespace tenon::cpu

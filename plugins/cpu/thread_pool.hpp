@@ -1,0 +1,74 @@
+// The threads that kernels run on.
+#pragma once
+
+#include <atomic>
+#include <cfenv>
+#include <condition_variable>
+#include <cstdint>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "function_ref.hpp"
+
+namespace tenon::cpu {
+
+/// While it lives, the thread rounds to nearest, keeps subnormals and traps nothing.
+class DefaultFloatMode {
+ public:
+  DefaultFloatMode();
+  DefaultFloatMode(const DefaultFloatMode&) = delete;
+  DefaultFloatMode& operator=(const DefaultFloatMode&) = delete;
+  ~DefaultFloatMode();
+
+ private:
+  std::fenv_t saved_{};
+};
+
+/// Each thread starts on a contiguous share of a job's tasks, so that it streams through memory,
+/// and then helps with the others' shares. An idle thread spins briefly, and then sleeps.
+class ThreadPool {
+ public:
+  /// It does not throw. No two tasks of a job run at once with the same `thread`.
+  using Task = FunctionRef<void(int64_t task, int thread)>;
+
+  /// `threads` includes the one that calls `run`.
+  explicit ThreadPool(int threads);
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+  ~ThreadPool();
+
+  int threads() const { return static_cast<int>(shares_.size()); }
+
+  /// Runs tasks 0 to `count` - 1 and waits for them, without allocating. Any thread may call it:
+  /// one that finds the pool busy runs its tasks alone.
+  void run(int64_t count, Task task);
+
+ private:
+  static constexpr size_t kCacheLine = 64;
+
+  struct alignas(kCacheLine) Share {
+    std::atomic<int64_t> remaining = 0;
+    int64_t end = 0;
+    std::atomic<int> processor = -1;  // where its thread last woke, or -1 while that sleeps
+  };
+
+  void serve(int thread);
+  uint64_t await_job(int thread, uint64_t seen);
+  void find_free_processor(int thread);
+  void work(int thread);
+  void stop();
+
+  std::vector<Share> shares_;
+  std::vector<std::thread> workers_;
+  std::mutex mutex_;
+  std::condition_variable woken_;
+  const Task* task_ = nullptr;
+  std::atomic<bool> busy_ = false;
+  std::atomic<bool> stopping_ = false;
+  std::atomic<int> sleepers_ = 0;
+  alignas(kCacheLine) std::atomic<uint64_t> job_number_ = 0;
+  alignas(kCacheLine) std::atomic<int64_t> unfinished_ = 0;
+};
+
+}  // namespace tenon::cpu
