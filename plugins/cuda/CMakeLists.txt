@@ -1,0 +1,34 @@
+set(toolkits ENV CUDA_HOME /usr/local/cuda)
+set(suffixes include targets/${CMAKE_SYSTEM_PROCESSOR}-linux/include)
+find_path(TENON_CUDA_INCLUDE cuda.h PATHS ${toolkits} PATH_SUFFIXES ${suffixes})
+find_path(TENON_NVRTC_INCLUDE nvrtc.h PATHS ${toolkits} PATH_SUFFIXES ${suffixes})
+if(TENON_CUDA_INCLUDE)
+  file(STRINGS "${TENON_CUDA_INCLUDE}/cuda.h" cuda_version REGEX "^#define CUDA_VERSION ")
+  string(REGEX MATCH "[0-9]+" cuda_version "${cuda_version}")
+endif()
+if(NOT TENON_CUDA_INCLUDE OR NOT TENON_NVRTC_INCLUDE OR cuda_version LESS 12030)
+  message(NOTICE "The CUDA plugin is left out: it needs cuda.h and nvrtc.h of CUDA 12.3 or later")
+  return()
+endif()
+
+# All that works with no driver, so that tests can generate and compile kernels anywhere.
+file(GLOB sources CONFIGURE_DEPENDS plan/*.cpp compile/*.cpp)
+add_library(tenon_cuda_kernels STATIC ${sources})
+target_include_directories(tenon_cuda_kernels PUBLIC . PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
+target_include_directories(tenon_cuda_kernels SYSTEM PUBLIC
+  "${TENON_CUDA_INCLUDE}" "${TENON_NVRTC_INCLUDE}")
+target_link_libraries(tenon_cuda_kernels PUBLIC Tenon::sdk ${CMAKE_DL_LIBS})
+get_filename_component(toolkit "${TENON_NVRTC_INCLUDE}" DIRECTORY)
+target_compile_definitions(tenon_cuda_kernels PRIVATE TENON_CUDA_TOOLKIT="${toolkit}")
+set_target_properties(tenon_cuda_kernels PROPERTIES
+  CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+
+file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cu)
+tenon_embed(tenon_cuda_kernels ${kernels})
+list(TRANSFORM kernels REPLACE ".*/(.*)" "KernelFile{\"\\1\",\n#include \"\\1.inc\"\n},\n")
+list(JOIN kernels "" entries)
+file(CONFIGURE OUTPUT kernel_files.inc CONTENT "${entries}")
+
+file(GLOB sources CONFIGURE_DEPENDS driver/*.cpp)
+tenon_add_plugin(cuda ${sources})
+target_link_libraries(tenon_cuda PRIVATE tenon_cuda_kernels Threads::Threads)

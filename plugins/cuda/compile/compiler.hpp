@@ -1,0 +1,37 @@
+// NVRTC, which turns a kernel's source into machine code with no device or driver.
+#pragma once
+
+#include <nvrtc.h>
+
+#include "compile/library.hpp"
+#include "plan/program.hpp"
+
+namespace tenon::cuda {
+
+struct Compiled {
+  std::string image;  // a cubin; or PTX, for a device that is newer than the compiler
+  std::string log;    // with each kernel's registers and spills
+};
+
+/// Thread-safe.
+class Compiler {
+ public:
+  /// Throws TENON_UNAVAILABLE if there is no NVRTC whose major version is at most `newest_major`.
+  explicit Compiler(int newest_major = 13);
+
+  const std::string& version() const { return version_; }
+  /// All that a kernel's machine code depends on.
+  std::string key(const Dispatch& dispatch, const Target& target) const;
+  Compiled compile(const Dispatch& dispatch, const Target& target) const;
+
+ private:
+  bool knows(const Target& target) const;
+  std::vector<std::string> options(const Target& target) const;
+
+  Library library_;
+  std::string version_;
+  int version_number_ = 0;
+  std::vector<int> architectures_;
+};
+
+}  // namespace tenon::cuda

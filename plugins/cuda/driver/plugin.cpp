@@ -1,0 +1,166 @@
+// The plugin's entry point: it finds the GPUs, describes them and opens them.
+#include <algorithm>
+#include <cctype>
+#include <cstring>
+#include <deque>
+
+#include "driver/kernel.hpp"
+#include "driver/memory.hpp"
+#include "driver/queue.hpp"
+#include "plan/packing.hpp"
+
+namespace tenon::cuda {
+namespace {
+
+class Gpu : public Device {
+ public:
+  explicit Gpu(Context& context) : context_(context) {}
+
+  std::shared_ptr<Buffer> allocate(uint64_t bytes) override {
+    return std::make_shared<DeviceBuffer>(context_, bytes);
+  }
+  std::shared_ptr<Queue> create_queue() override { return make_queue(context_); }
+  std::vector<Candidate> propose(const Request& request) override {
+    return candidates_for(request, context_.target);
+  }
+  std::shared_ptr<Kernel> prepare(const Request& request, const Candidate& candidate,
+                                  const Schedule& schedule) override {
+    return std::make_shared<DeviceKernel>(
+        context_, program_for(request, context_.target, candidate.id, schedule));
+  }
+  Extensions extensions() const override {
+    return {.replay = true, .packing = true, .timestamps = true, .faults = true};
+  }
+  std::shared_ptr<Replay> record(std::vector<Launch> launches) override {
+    return std::make_shared<Graph>(context_, launches);
+  }
+  Layout choose_layout(std::span<const Use> uses) override { return cuda::choose_layout(uses); }
+
+ private:
+  Context& context_;
+};
+
+/// The highest tier that the setting "architecture" allows.
+Tier highest_tier(const Host& host) {
+  const std::string wanted = host.setting("architecture").value_or("sm_90");
+  for (const Tier tier : {kTuring, kAmpere, kHopper}) {
+    if (wanted == text("sm_", tier) || wanted == text(tier)) {
+      return tier;
+    }
+  }
+  fail(TENON_INVALID_ARGUMENT, "the setting architecture is \"", wanted,
+       "\": use sm_75, sm_80 or sm_90");
+}
+
+/// A GPU that the driver has, with the text that its TenonDeviceInfo points at.
+struct Found {
+  CUdevice device = 0;
+  Target target;
+  std::array<char, 256> name{};
+  std::array<char, 32> pci_address{};
+  std::string driver;
+  std::optional<Context> context;  // from its first opening on
+};
+
+class CudaInstance : public Instance {
+ public:
+  explicit CudaInstance(const Host& host) : host_(host), compiler_(driver_.version / 1000) {
+    const Tier highest = highest_tier(host);
+    int count = 0;
+    driver_.device_count(&count);
+    for (int ordinal = 0; ordinal < count; ++ordinal) {
+      CUdevice device = 0;
+      if (driver_.device_at(&device, ordinal) == CUDA_SUCCESS && architecture(device) >= kTuring) {
+        describe(found_.emplace_back(), device, highest);
+      }
+    }
+    if (found_.empty()) {
+      fail(TENON_UNAVAILABLE, "none of the NVIDIA driver's ", count,
+           " GPUs is a Turing (sm_75) or later: use another plugin for older ones");
+    }
+  }
+
+  uint32_t device_count() const override { return found_.size(); }
+
+  TenonDeviceInfo device_info(uint32_t index) const override {
+    const Found& gpu = found_[index];
+    const auto ask = [&](CUdevice_attribute what) {
+      return static_cast<uint32_t>(attribute(gpu.device, what));
+    };
+    size_t memory = 0;
+    CUuuid uuid{};
+    driver_.device_memory(&memory, gpu.device);
+    driver_.device_uuid(&uuid, gpu.device);
+
+    TenonDeviceInfo info{};
+    info.device_class =
+        ask(CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0 ? TENON_CLASS_INTEGRATED : TENON_CLASS_DISCRETE;
+    info.name = gpu.name.data();
+    info.driver = gpu.driver.c_str();
+    std::memcpy(info.uuid, uuid.bytes, sizeof(info.uuid));
+    info.pci_address = gpu.pci_address.data();
+    gpu.target.describe(info);
+    info.types = kAllElementTypes;
+    info.memory_bytes = info.max_allocation_bytes = info.max_binding_bytes = memory;
+    info.max_cubes[0] = ask(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X);
+    info.max_cubes[1] = ask(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y);
+    info.max_cubes[2] = ask(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z);
+    return info;
+  }
+
+  std::shared_ptr<Device> open(uint32_t index) override {
+    const std::scoped_lock lock(opening_);
+    Found& gpu = found_[index];
+    return std::make_shared<Gpu>(
+        gpu.context ? *gpu.context
+                    : gpu.context.emplace(driver_, compiler_, host_, gpu.device, gpu.target));
+  }
+
+ private:
+  int attribute(CUdevice device, CUdevice_attribute what) const {
+    int value = 0;
+    driver_.device_attribute(&value, what, device);
+    return value;
+  }
+
+  int architecture(CUdevice device) const {
+    return attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) * 10 +
+           attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+  }
+
+  void describe(Found& gpu, CUdevice device, Tier highest) const {
+    // Hopper's own instructions exist on no later GPU.
+    const int actual = architecture(device);
+    const Tier own = actual == kHopper ? kHopper : actual >= kAmpere ? kAmpere : kTuring;
+    gpu.device = device;
+    gpu.target = Target::of_tier(std::min(own, highest),
+                                 attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT));
+    gpu.target.architecture = actual;
+    if (own <= highest) {
+      gpu.target.shared_bytes =
+          attribute(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+    }
+    driver_.device_name(gpu.name.data(), static_cast<int>(gpu.name.size()) - 1, device);
+    driver_.device_pci_address(gpu.pci_address.data(), static_cast<int>(gpu.pci_address.size()) - 1,
+                               device);
+    for (char& letter : gpu.pci_address) {
+      letter = static_cast<char>(std::tolower(letter));
+    }
+    gpu.driver = text("CUDA ", driver_.version / 1000, ".", driver_.version % 1000 / 10, ", ",
+                      compiler_.version(), ", sm_", gpu.target.tier, " kernels");
+  }
+
+  const Host& host_;
+  Driver driver_;
+  Compiler compiler_;
+  std::mutex opening_;
+  std::deque<Found> found_;
+};
+
+}  // namespace
+}  // namespace tenon::cuda
+
+const TenonPlugin* tenon_plugin(uint32_t /*host_abi_major*/, uint32_t /*host_abi_minor*/) {
+  return tenon::sdk::plugin_table<tenon::cuda::CudaInstance>("cuda", TENON_VERSION,
+                                                             TENON_RANK_VENDOR);
+}

@@ -1,0 +1,3 @@
+// Fails on purpose, for the fault extension.
+
+TN_KERNEL(fault, kThreads) { __trap(); }

@@ -1,0 +1,156 @@
+// Hopper's asynchronous units: barriers in shared memory, the copy engine and `wgmma`.
+
+/// What the driver encodes to describe a tensor to the copy engine.
+struct alignas(64) TensorMap {
+  unsigned long long opaque[16];
+};
+
+/// Completes a phase when its arrivals, and the bytes that they announce, have all come.
+class Barrier {
+ public:
+  __device__ unsigned address() const { return shared_address(&state_); }
+
+  __device__ void initialize(int arrivals) {
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address()), "r"(arrivals));
+  }
+
+  __device__ void arrive() {
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address()) : "memory");
+  }
+
+  /// Arrives at the same barrier of a cube of this cluster.
+  __device__ void arrive_in(int cube) {
+    asm volatile(
+        "{ .reg .b32 remote; mapa.shared::cluster.u32 remote, %0, %1;"
+        " mbarrier.arrive.shared::cluster.b64 _, [remote]; }" ::"r"(address()),
+        "r"(cube)
+        : "memory");
+  }
+
+  __device__ void arrive_expecting(int bytes) {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address()),
+                 "r"(bytes)
+                 : "memory");
+  }
+
+  /// Waits for the end of a phase of that parity. A new barrier counts as having ended an odd one.
+  __device__ void await(unsigned parity) const {
+    asm volatile(
+        "{ .reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;"
+        " @!done bra again; }" ::"r"(address()),
+        "r"(parity)
+        : "memory");
+  }
+
+ private:
+  unsigned long long state_;
+};
+
+/// The barriers of a ring of buffers between a producer and its consumers.
+template <int kCount>
+struct Ring {
+  Barrier filled[kCount];
+  Barrier emptied[kCount];
+
+  __device__ void initialize(int consumers) {
+    for (int stage = 0; stage < kCount; ++stage) {
+      filled[stage].initialize(1);
+      emptied[stage].initialize(consumers);
+    }
+  }
+};
+
+/// Where a producer or a consumer stands in a ring.
+template <int kCount>
+struct Turn {
+  int stage = 0;
+  unsigned parity = 0;
+
+  __device__ void advance() {
+    parity ^= stage + 1 == kCount;
+    stage = stage + 1 == kCount ? 0 : stage + 1;
+  }
+};
+
+/// Makes new barriers visible to the copy engine and to the cluster.
+TN_INLINE void publish_barriers() {
+  asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+}
+
+TN_INLINE void sync_cluster() {
+  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+}
+
+TN_INLINE void copy_bytes(void* target, long long source, int bytes, Barrier& barrier) {
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
+          "r"(shared_address(target)),
+      "l"(source), "r"(bytes), "r"(barrier.address())
+      : "memory");
+}
+
+/// Copies a box to the same place in each of a cluster's kCubes cubes.
+template <int kCubes>
+TN_INLINE void copy_box(void* target, const TensorMap& map, int column, int row, Barrier& barrier) {
+  if constexpr (kCubes == 1) {
+    asm volatile(
+        "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
+        " [%0], [%1, {%2, %3}], [%4];" ::"r"(shared_address(target)),
+        "l"(&map), "r"(column), "r"(row), "r"(barrier.address())
+        : "memory");
+  } else {
+    asm volatile(
+        "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
+        ".multicast::cluster [%0], [%1, {%2, %3}], [%4], %5;" ::"r"(shared_address(target)),
+        "l"(&map), "r"(column), "r"(row), "r"(barrier.address()),
+        "h"((unsigned short)((1 << kCubes) - 1))
+        : "memory");
+  }
+}
+
+TN_INLINE void copy_box_4d(void* target, const TensorMap& map, int4 at, Barrier& barrier) {
+  asm volatile(
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      " [%0], [%1, {%2, %3, %4, %5}], [%6];" ::"r"(shared_address(target)),
+      "l"(&map), "r"(at.x), "r"(at.y), "r"(at.z), "r"(at.w), "r"(barrier.address())
+      : "memory");
+}
+
+/// Describes to `wgmma` a tile of 128-byte rows that are swizzled in groups of 8. Adding 2 moves it
+/// 32 bytes along the rows.
+TN_INLINE unsigned long long describe_tile(const void* tile) {
+  constexpr unsigned long long kSwizzled = 1ull << 62;
+  constexpr unsigned long long kGroupPitch = (1024ull >> 4) << 32;
+  return kSwizzled | kGroupPitch | (shared_address(tile) & 0x3ffff) >> 4;
+}
+
+TN_INLINE void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+TN_INLINE void commit_products() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+
+template <int kPending>
+TN_INLINE void await_products() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
+}
+
+/// Keeps the compiler from moving a use of `wgmma`'s registers across this point.
+template <class Number, int kCount>
+TN_INLINE void pin(Number (&registers)[kCount]) {
+#pragma unroll
+  for (Number& number : registers) {
+    if constexpr (kSame<Number, float>) {
+      asm volatile("" : "+f"(number)::"memory");
+    } else {
+      asm volatile("" : "+r"(number)::"memory");
+    }
+  }
+}
+
+template <int kCount>
+TN_INLINE void lower_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kCount));
+}
+
+template <int kCount>
+TN_INLINE void raise_registers() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kCount));
+}

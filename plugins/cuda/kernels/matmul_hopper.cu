@@ -1,0 +1,265 @@
+// A matmul of many rows on `wgmma`. A cube stays resident, and computes tile after tile of
+// kTileRows rows by kTeams jobs. Its first team only feeds rings in shared memory, through the copy
+// engine, and runs ahead into the next tile. Each of the other teams computes one job.
+//
+// Weights are the instruction's left side, so packed ones decode in registers; plain ones are read
+// from shared memory. The kCluster cubes of a cluster take neighbouring jobs, and each fetches a
+// part of their common rows for all.
+//
+// Generated: product, which is one `wgmma` 32 bytes deep.
+
+constexpr int kConsumerPlanes = 4 * kTeams;
+constexpr int kLineBytes = 128;
+constexpr int kStepDepth = kLineBytes / kElementBytes;
+constexpr int kLeftBytes = kTileRows * kLineBytes;
+constexpr int kSideBytes = kSpan * kLineBytes;
+constexpr int kStageBytes = kLeftBytes + (kPacked ? 0 : 2 * kTeams * kSideBytes);
+
+struct Shared {
+  unsigned char stages[kStages][kStageBytes];
+  unsigned char chunks[kChunkStages]
+                      [kChunkStageBytes];  // of packed weights, two strips for each plane
+  Slice slices[kTeams][2];
+  Ring<kStages> ring;
+  Ring<kChunkStages> chunk_ring;
+};
+
+extern __shared__ __align__(1024) unsigned char shared_bytes[];
+TN_INLINE Shared& shared() { return *(Shared*)shared_bytes; }
+
+struct Turns {
+  Turn<kStages> step;
+  Turn<kChunkStages> chunk;
+};
+
+TN_INLINE int cube_in_cluster() { return blockIdx.x % kCluster; }
+
+TN_INLINE int first_job(const Tile& tile) {
+  return (tile.column_tile * kCluster + cube_in_cluster()) * kTeams;
+}
+
+/// One unit copies the left side, and plain weights.
+struct StepProducer {
+  template <class Projection>
+  TN_INLINE void work(const Arguments& a, const Tile& tile, Turns& turns) {
+    constexpr int kOwnRows = kTileRows / kCluster;
+    Turn<kStages>& turn = turns.step;
+#pragma unroll 1
+    for (int k = 0; k < a.depth; k += kStepDepth, turn.advance()) {
+      unsigned char* stage = shared().stages[turn.stage];
+      Barrier& filled = shared().ring.filled[turn.stage];
+      shared().ring.emptied[turn.stage].await(turn.parity ^ 1);
+      filled.arrive_expecting(kStageBytes);
+      copy_box<kCluster>(stage + cube_in_cluster() * kOwnRows * kLineBytes, a.left_map, k,
+                         tile.rows.first + cube_in_cluster() * kOwnRows, filled);
+      if constexpr (!kPacked) {
+#pragma unroll
+        for (int box = 0; box < 2 * kTeams; ++box) {
+          copy_box<1>(stage + kLeftBytes + box * kSideBytes, Projection::map(a, box % 2), k,
+                      first_column<Projection>(first_job(tile) + box / 2, box % 2), filled);
+        }
+      }
+    }
+  }
+};
+
+/// One plane copies packed weights: a lane for each side of each consumer plane.
+struct ChunkProducer {
+  template <class Projection>
+  TN_INLINE void work(const Arguments& a, const Tile& tile, Turns& turns) {
+    using Weights = typename Projection::Weights;
+    const int lane = threadIdx.x % 32;
+    const int column =
+        first_column<Projection>(first_job(tile) + lane / 8, lane % 2) + lane / 2 % 4 * 8;
+    Chunk chunk{lane % 2, 0, column};
+    Weights::locate(a, chunk);
+    Turn<kChunkStages>& turn = turns.chunk;
+#pragma unroll 1
+    for (int number = 0; number * Weights::kSteps * 64 < a.depth; ++number, turn.advance()) {
+      chunk.number = number;
+      Barrier& filled = shared().chunk_ring.filled[turn.stage];
+      shared().chunk_ring.emptied[turn.stage].await(turn.parity ^ 1);
+      if (lane == 0) {
+        filled.arrive_expecting(2 * kConsumerPlanes * Weights::bytes(a, chunk));
+      }
+      __syncwarp();
+      if (lane < 2 * kConsumerPlanes) {
+        copy_bytes(shared().chunks[turn.stage] + lane * Weights::kChunkBytes,
+                   Weights::address(chunk), Weights::bytes(a, chunk), filled);
+      }
+    }
+  }
+};
+
+struct Consumer {
+  using Sums = Sum[kTileRows / 2];
+
+  TN_INLINE int plane() { return threadIdx.x / 32 - kTeam / 32; }
+
+  TN_INLINE void release(int stage) {
+    if (threadIdx.x % 32 < kCluster) {
+      if constexpr (kCluster == 1) {
+        shared().ring.emptied[stage].arrive();
+      } else {
+        shared().ring.emptied[stage].arrive_in(threadIdx.x % 32);
+      }
+    }
+  }
+
+  template <class Number, int kCount>
+  TN_INLINE void start_step(const Turn<kStages>& turn, Number (&sums)[kCount], bool adds) {
+    const unsigned char* stage = shared().stages[turn.stage];
+    const auto weights = describe_tile(stage + kLeftBytes + plane() / 4 * 2 * kSideBytes);
+    shared().ring.filled[turn.stage].await(turn.parity);
+    begin_products();
+#pragma unroll
+    for (int slice = 0; slice < 4; ++slice) {
+      product(sums, weights + 2 * slice, describe_tile(stage) + 2 * slice, adds || slice > 0);
+    }
+    commit_products();
+  }
+
+  template <class Projection>
+  TN_INLINE void multiply_plain(const Arguments& a, Turn<kStages>& turn, Sums& sums) {
+    int previous = -1;
+#pragma unroll 1
+    for (int k = 0; k < a.depth; k += kStepDepth, turn.advance()) {
+      start_step(turn, sums, true);
+      await_products<1>();
+      if (previous >= 0) {
+        release(previous);
+      }
+      previous = turn.stage;
+    }
+    await_products<0>();
+    release(previous);
+  }
+
+  /// While one team decodes, the other's products keep the tensor cores busy.
+  template <class Projection>
+  TN_INLINE void multiply_packed(const Arguments& a, int job, Turns& turns, Sums& sums) {
+    using Weights = typename Projection::Weights;
+    const int lane = threadIdx.x % 32;
+    unsigned words[2];
+#pragma unroll
+    for (int side = 0; side < 2; ++side) {
+      const int column = first_column<Projection>(job, side) + plane() % 4 * 8;
+      words[side] = global<unsigned>(Weights::words(a, side, column))[lane / 4];
+    }
+#pragma unroll 1
+    for (int k = 0; k < a.depth; k += Weights::kSteps * 64, turns.chunk.advance()) {
+      const unsigned char* units =
+          shared().chunks[turns.chunk.stage] + plane() * 2 * Weights::kChunkBytes;
+      shared().chunk_ring.filled[turns.chunk.stage].await(turns.chunk.parity);
+#pragma unroll
+      for (int step = 0; step < Weights::kSteps; ++step) {
+        if (kWholeChunks || k + step * 64 < a.depth) {
+          unsigned pairs[2][8];
+          Weights::decode(units, step, lane, words[0], pairs[0]);
+          Weights::decode(units + Weights::kChunkBytes, step, lane, words[1], pairs[1]);
+          multiply_decoded<Projection>(pairs, turns.step, sums);
+        }
+      }
+      if (lane == 0) {
+        shared().chunk_ring.emptied[turns.chunk.stage].arrive();
+      }
+    }
+  }
+
+  template <class Projection, class Number, int kCount>
+  TN_INLINE void multiply_decoded(unsigned (&pairs)[2][8], Turn<kStages>& turn,
+                                  Number (&sums)[kCount]) {
+    pin(pairs[0]);
+    pin(pairs[1]);
+    shared().ring.filled[turn.stage].await(turn.parity);
+    begin_products();
+#pragma unroll
+    for (int slice = 0; slice < 4; ++slice) {
+      unsigned fragment[4];
+      fragment_of(pairs, slice, fragment);
+      product(sums, fragment, describe_tile(shared().stages[turn.stage]) + 2 * slice, true);
+    }
+    commit_products();
+    await_products<0>();
+    release(turn.stage);
+    turn.advance();
+  }
+
+  template <class Projection>
+  TN_INLINE void work(const Arguments& a, const Tile& tile, Turns& turns) {
+    const int job = first_job(tile) + plane() / 4;
+    Sums sums = {};
+    pin(sums);
+    if constexpr (kPacked) {
+      multiply_packed<Projection>(a, job, turns, sums);
+    } else {
+      multiply_plain<Projection>(a, turns.step, sums);
+    }
+    pin(sums);
+    drain_fragments<Projection>(a, shared().slices[plane() / 4], job, tile.rows, sums,
+                                plane() % 4 * (kPacked ? 8 : 16), kPacked ? kSpan : 8);
+  }
+};
+
+template <class Role, int kNumber = 0>
+TN_INLINE void work_on_share(const Arguments& a, Tile tile, Turns& turns) {
+  if constexpr (kNumber + 1 < kProjections) {
+    if (const int shares = Projection<kNumber>::shares(a); tile.column_tile >= shares) {
+      tile.column_tile -= shares;
+      return work_on_share<Role, kNumber + 1>(a, tile, turns);
+    }
+  }
+  Role::template work<Projection<kNumber>>(a, tile, turns);
+}
+
+template <class Role>
+TN_INLINE void work_on_tiles(const Arguments& a) {
+  Turns turns;
+  const int tiles = divide_up(a.rows, kTileRows) * a.shares;
+#pragma unroll 1
+  for (int index = blockIdx.x / kCluster; index < tiles; index += gridDim.x / kCluster) {
+    work_on_share<Role>(a, Tile::number(a, index, kTileRows), turns);
+  }
+}
+
+TN_INLINE void sync_cubes() {
+  if constexpr (kCluster > 1) {
+    sync_cluster();
+  } else {
+    __syncthreads();
+  }
+}
+
+extern "C" __global__ void TN_CLUSTER __launch_bounds__(kThreads, 1)
+    matmul_hopper(const __grid_constant__ Arguments a) {
+  static_assert(sizeof(Shared) <= kSharedBytes);
+  if (threadIdx.x == 0) {
+    shared().ring.initialize(kConsumerPlanes * kCluster);
+    shared().chunk_ring.initialize(kConsumerPlanes);
+    publish_barriers();
+  }
+  sync_cubes();
+  admit_successor();
+  // Packed weights are constants, so their plane need not wait.
+  if (threadIdx.x / 32 != 1) {
+    await_predecessor();
+  }
+  if (threadIdx.x < kTeam) {
+    lower_registers<40>();
+    if (threadIdx.x == 0) {
+      work_on_tiles<StepProducer>(a);
+    }
+#ifdef TN_PACKED
+    if (threadIdx.x / 32 == 1) {
+      work_on_tiles<ChunkProducer>(a);
+    }
+#endif
+  } else {
+    raise_registers<kTeams == 2 ? 232 : 152>();
+    work_on_tiles<Consumer>(a);
+  }
+  // A cube's barriers must outlive the other cubes' arrivals at them.
+  if constexpr (kCluster > 1) {
+    sync_cluster();
+  }
+}

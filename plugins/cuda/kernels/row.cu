@@ -1,0 +1,100 @@
+// One row, shared among kLanes units in runs of kWidth. A row that fits is read once, and held in
+// kHeld runs a unit; a longer one is read again for each pass.
+//
+// Generated: load_row, which also stores the other results of a MAP before it when told to, and
+// apply_affine.
+
+class Row {
+ public:
+  const long long index;
+  const int lane = threadIdx.x % kLanes;
+
+  __device__ explicit Row(const Arguments& a)
+      : index((long long)blockIdx.x * (kThreads / kLanes) + threadIdx.x / kLanes), a_(a) {}
+
+  __device__ __forceinline__ void read() {
+#pragma unroll
+    for (int i = 0; i < kHeld; ++i) {
+      if (held_column(i) < a_.length) {
+        load_row(a_, index, held_column(i), held_[i], true);
+      }
+    }
+  }
+
+  /// Calls visit(column, values) for each of this unit's runs. Nothing is stored before the last
+  /// pass, as a result may take the place of an input.
+  template <bool kLast = false, class Visit>
+  __device__ __forceinline__ void pass(Visit visit) const {
+    float values[kWidth];
+    if constexpr (kHeld > 0) {
+#pragma unroll
+      for (int i = 0; i < kHeld; ++i) {
+        if (held_column(i) < a_.length) {
+          memcpy(values, held_[i], sizeof(values));
+          visit(held_column(i), values);
+        }
+      }
+    } else {
+#pragma unroll 1
+      for (long long column = lane * kWidth; column < a_.length; column += kLanes * kWidth) {
+        load_row(a_, index, column, values, kLast);
+        visit(column, values);
+      }
+    }
+  }
+
+  template <class Term>
+  __device__ __forceinline__ float sum(Term term) const {
+    float total = 0;
+    pass([&](long long, float (&values)[kWidth]) {
+#pragma unroll
+      for (const float value : values) {
+        total += term(value);
+      }
+    });
+    return sum_over<kLanes>(total);
+  }
+
+ private:
+  __device__ int held_column(int i) const { return (i * kLanes + lane) * kWidth; }
+
+  const Arguments& a_;
+  float held_[kHeld > 0 ? kHeld : 1][kWidth];
+};
+
+/// What kOperation needs to know of a whole row, to give each of its results.
+struct RowStatistics {
+  float offset = 0;
+  float factor = 1;
+
+  __device__ __forceinline__ RowStatistics(const Arguments& a, const Row& row) {
+    if constexpr (kOperation == kSoftmax) {
+      float highest = -infinity();
+      row.pass([&](long long, float (&values)[kWidth]) {
+#pragma unroll
+        for (const float value : values) {
+          highest = fmaxf(highest, value);
+        }
+      });
+      highest = maximum_over<kLanes>(highest);
+      offset = highest == -infinity() ? 0 : highest;
+      const float total = row.sum([&](float value) { return __expf(value - offset); });
+      factor = total == 0 ? 0 : 1 / total;
+    } else if constexpr (kOperation != kNoOperation) {
+      if constexpr (kOperation == kLayerNorm) {
+        offset = row.sum([](float value) { return value; }) / a.length;
+      }
+      const float squares = row.sum([&](float x) { return (x - offset) * (x - offset); });
+      factor = rsqrtf(squares / a.length + a.epsilon);
+    }
+  }
+
+  __device__ __forceinline__ void apply(const Arguments& a, long long column,
+                                        float (&values)[kWidth]) const {
+#pragma unroll
+    for (float& value : values) {
+      value = (kOperation == kSoftmax ? __expf(value - offset) : value - offset) * factor;
+    }
+    apply_affine(a, column, values);
+  }
+};

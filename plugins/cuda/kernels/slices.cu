@@ -1,0 +1,100 @@
+// The end of a tiled matmul. A *team* of 128 units holds the sums of one job for many rows, in
+// whatever order its products left them. They pass through shared memory a *slice* of rows at a
+// time, so that the epilogue exists once in the code, and its loads and stores are coalesced.
+
+constexpr int kTeam = 128;
+constexpr int kSliceRows = 32;
+constexpr int kSlicePitch = 2 * kSpan + 4;  // spreads a fragment over all banks
+
+using Slice = Sum[kSliceRows][kSlicePitch];
+
+/// The rows of a tile, counted through all batches.
+struct RowRange {
+  int first;
+  int end;
+};
+
+TN_INLINE void sync_team() {
+  asm volatile("bar.sync %0, %1;" ::"r"(1 + threadIdx.x / kTeam), "n"(kTeam) : "memory");
+}
+
+/// `deposit(number, slice)` writes this unit's sums of a slice. The two slices take turns, so one
+/// barrier for each is enough.
+template <class Projection, int kTileRows, class Deposit>
+TN_INLINE void drain(const Arguments& a, Slice* slices, int job, RowRange rows, Deposit deposit) {
+  constexpr int kWidth = Projection::kWidth;
+  constexpr int kRuns = kSpan / kWidth;
+  constexpr int kRowsAtOnce = kTeam / kRuns;
+  constexpr int kBatch = 2;
+  const int offset = threadIdx.x % kRuns * kWidth;
+#pragma unroll 1
+  for (int number = 0; number * kSliceRows < rows.end - rows.first; ++number) {
+    Slice& slice = slices[number % 2];
+#pragma unroll
+    for (int known = 0; known < kTileRows / kSliceRows; ++known) {
+      if (known == number) {
+        deposit(known, slice);
+      }
+    }
+    sync_team();
+    const int first = rows.first + number * kSliceRows;
+#pragma unroll 1
+    for (int row = threadIdx.x % kTeam / kRuns; row < kSliceRows; row += kBatch * kRowsAtOnce) {
+      Epilogue<Projection> epilogues[kBatch];
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i) {
+        epilogues[i].fetch(a, min(first + row + i * kRowsAtOnce, rows.end - 1), job, offset);
+      }
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i) {
+        Sum sums[2][kWidth];
+#pragma unroll
+        for (int side = 0; side < 2; ++side) {
+          const auto run =
+              *(const Run<Sum, kWidth>*)&slice[row + i * kRowsAtOnce][side * kSpan + offset];
+          memcpy(sums[side], run.at, sizeof(run));
+        }
+        if (first + row + i * kRowsAtOnce < rows.end) {
+          epilogues[i].finish(a, sums);
+        }
+      }
+    }
+  }
+  sync_team();
+}
+
+/// For the sums that tensor cores leave, with weights as their left side: lane 4g + t holds rows 2t
+/// and 2t + 1 of each 8, at the job's places `place + g` and `gap` further.
+template <class Projection, int kCount>
+TN_INLINE void drain_fragments(const Arguments& a, Slice* slices, int job, RowRange rows,
+                               const Sum (&sums)[kCount], int place, int gap) {
+  const int lane = threadIdx.x % 32;
+  drain<Projection, 2 * kCount>(a, slices, job, rows, [&](int number, Slice& slice) {
+#pragma unroll
+    for (int i = 0; i < 16; ++i) {
+      slice[i / 4 * 8 + lane % 4 * 2 + i % 2][place + i / 2 % 2 * gap + lane / 4] =
+          sums[number * 16 + i];
+    }
+  });
+}
+
+/// Which tile a cube computes. Tiles are walked in bands of rows, so that the cubes that run
+/// together share both their sides in L2.
+struct Tile {
+  int batch;
+  int column_tile;
+  RowRange rows;
+
+  TN_INLINE Tile number(const Arguments& a, int index, int tile_rows) {
+    const int band_tiles = 2048 / tile_rows;
+    const int row_tiles = divide_up(a.rows, tile_rows);
+    const int batch = index / (row_tiles * a.shares);
+    index -= batch * row_tiles * a.shares;
+    const int band = index / (band_tiles * a.shares);
+    index -= band * band_tiles * a.shares;
+    const int height = min(band_tiles, row_tiles - band * band_tiles);
+    const int first = (band * band_tiles + index % height) * tile_rows;
+    const int base = batch * a.rows;
+    return {batch, index / height, {base + first, base + min(first + tile_rows, a.rows)}};
+  }
+};

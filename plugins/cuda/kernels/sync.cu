@@ -1,0 +1,101 @@
+// How units, cubes and consecutive kernels meet.
+
+#define TN_KERNEL(name, ...)                                \
+  extern "C" __global__ void __launch_bounds__(__VA_ARGS__) \
+      name(const __grid_constant__ Arguments a)
+
+constexpr unsigned kAllLanes = 0xffffffffu;
+
+TN_INLINE float infinity() { return tn_from_bits(0x7f800000u); }
+
+template <class Integer>
+TN_INLINE constexpr Integer divide_up(Integer value, int step) {
+  return (value + step - 1) / step;
+}
+
+// On Hopper a kernel may start while the one before it still runs. Until `await_predecessor` it
+// reads only constants and writes nothing. Every kernel calls it, so the order is transitive.
+TN_INLINE void await_predecessor() {
+#if TN_TIER >= 90
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+/// The next kernel may start once every unit of this one has called this, or has ended.
+TN_INLINE void admit_successor() {
+#if TN_TIER >= 90
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+TN_INLINE void begin_kernel() {
+  admit_successor();
+  await_predecessor();
+}
+
+TN_INLINE void prefetch(long long address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+/// Gives each of kLanes neighbouring units the combination of all their values. More than a plane
+/// of lanes are a whole cube. `merge` is commutative.
+template <int kLanes, class Merge>
+TN_INLINE float combine(float value, Merge merge) {
+#pragma unroll
+  for (int mask = (kLanes < 32 ? kLanes : 32) / 2; mask > 0; mask /= 2) {
+    value = merge(value, __shfl_xor_sync(kAllLanes, value, mask));
+  }
+  if constexpr (kLanes > 32) {
+    constexpr int kPlanes = kLanes / 32;
+    __shared__ float of_plane[kPlanes];
+    __syncthreads();
+    if (threadIdx.x % 32 == 0) {
+      of_plane[threadIdx.x / 32] = value;
+    }
+    __syncthreads();
+    if constexpr ((kPlanes & (kPlanes - 1)) == 0) {
+      return combine<kPlanes>(of_plane[threadIdx.x % kPlanes], merge);
+    }
+    value = of_plane[0];
+    for (int plane = 1; plane < kPlanes; ++plane) {
+      value = merge(value, of_plane[plane]);
+    }
+  }
+  return value;
+}
+
+template <int kLanes>
+TN_INLINE float sum_over(float value) {
+  return combine<kLanes>(value, [](float x, float y) { return x + y; });
+}
+
+/// NaN is passed over.
+template <int kLanes>
+TN_INLINE float maximum_over(float value) {
+  return combine<kLanes>(value, [](float x, float y) { return fmaxf(x, y); });
+}
+
+/// True in the last of `cubes` cubes to get here, which then sees what the others wrote before.
+/// It leaves the counter at zero, for the next launch.
+TN_INLINE bool arrives_last(unsigned* counter, int cubes) {
+  __syncthreads();
+  bool last = false;
+  if (threadIdx.x == 0) {
+    __threadfence();
+    last = atomicInc(counter, cubes - 1) == cubes - 1;
+    __threadfence();
+  }
+  return __syncthreads_or(last);
+}
+
+/// Powers of two that take values into f16's range, and back.
+struct Scaling {
+  float up;
+  float down;
+
+  /// Puts the magnitude `peak` between 2^14 and 2^15.
+  TN_INLINE Scaling of(float peak) {
+    const unsigned exponent = min(max(tn_to_bits(peak) >> 23, 15u), 254u);
+    return {tn_from_bits((268 - exponent) << 23), tn_from_bits((exponent - 14) << 23)};
+  }
+};

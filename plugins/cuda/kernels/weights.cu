@@ -1,0 +1,194 @@
+// The three ways in which a plane reads the right side of a matmul. Each gives lane 4g + t the 16
+// values from 16t of row g, for one step (64 deep) of a strip (8 rows), and zeros past the depth.
+//
+//   kSteps  the steps of a *chunk*, which `copy` brings into a *slot* of kSlotBytes
+//   halves  the values as pairs of the projection's Factor; `floats` gives them unrounded
+//   factor  what a column's sums are yet to be multiplied by
+
+/// A chunk of the strip whose first row is result column `column`.
+struct Chunk {
+  int side;
+  int batch;
+  int column;
+  int number;
+  // Where the strip lies, for those that `locate` it.
+  long long start;
+  long long words;
+};
+
+/// What all three have, unless they say otherwise.
+struct AnyWeights {
+  static constexpr bool kIntegerCodes = false;
+
+  TN_INLINE void locate(const Arguments&, Chunk&) {}
+  TN_INLINE float factor(const Arguments&, int, int) { return 1; }
+};
+
+TN_INLINE void copy_weights(void* target, long long source, bool wanted) {
+  if constexpr (kReadsWeightsOnce) {
+    stream_async(target, source, wanted);
+  } else {
+    copy_async(target, source, wanted);
+  }
+}
+
+/// Aligned rows of f32, f16 or bf16.
+template <class Projection, class Type>
+struct PlainWeights : AnyWeights {
+  static constexpr int kElementBytes = sizeof(typename Type::Stored);
+  static constexpr int kRowBytes = 256;
+  static constexpr int kPitch = kRowBytes + 16;  // puts neighbouring rows in other banks
+  static constexpr int kSteps = kRowBytes / kElementBytes / 64;
+  static constexpr int kSlotBytes = 8 * kPitch;
+
+  TN_INLINE void copy(const Arguments& a, Chunk chunk, int lane, unsigned char* slot) {
+    const long long along = (long long)chunk.number * kRowBytes + lane % 16 * 16;
+    const bool wanted = along < (long long)a.depth * kElementBytes;
+    const long long first = Projection::address(a, chunk.side, chunk.batch) + (wanted ? along : 0);
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const int row = 2 * i + lane / 16;
+      const int column = min(chunk.column + row, Projection::columns(a) - 1);
+      copy_weights(slot + row * kPitch + lane % 16 * 16,
+                   first + column * Projection::pitch(a, chunk.side), wanted);
+    }
+  }
+
+  TN_INLINE const unsigned char* own(const unsigned char* slot, int step, int lane) {
+    return slot + lane / 4 * kPitch + (step * 64 + lane % 4 * 16) * kElementBytes;
+  }
+
+  TN_INLINE void halves(const Arguments&, Chunk, const unsigned char* slot, int step, int lane,
+                        unsigned (&pairs)[8]) {
+    const auto run = *(const Run<unsigned, 8>*)own(slot, step, lane);
+    memcpy(pairs, run.at, sizeof(pairs));
+  }
+
+  TN_INLINE void floats(const Arguments&, Chunk, const unsigned char* slot, int step, int lane,
+                        float (&values)[16]) {
+    const auto run = *(const Run<typename Type::Stored, 16>*)own(slot, step, lane);
+#pragma unroll
+    for (int i = 0; i < 16; ++i) {
+      values[i] = Type::widen(run.at[i]);
+    }
+  }
+};
+
+/// Any other operand, straight from global memory through its generated reader.
+template <class Projection>
+struct DecodedWeights : AnyWeights {
+  static constexpr int kSteps = 1;
+  static constexpr int kSlotBytes = 0;
+
+  TN_INLINE void copy(const Arguments&, Chunk, int, unsigned char*) {}
+
+  TN_INLINE void floats(const Arguments& a, Chunk chunk, const unsigned char*, int, int lane,
+                        float (&values)[16]) {
+    constexpr int kRun = Projection::kReadWidth;
+    const int column = min(chunk.column + lane / 4, Projection::columns(a) - 1);
+#pragma unroll
+    for (int start = 0; start < 16; start += kRun) {
+      const int k = chunk.number * 64 + lane % 4 * 16 + start;
+      float run[kRun] = {};
+      if (k < a.depth) {
+        Projection::read(a, chunk.side, chunk.batch, column, k, run);
+      }
+      memcpy(values + start, run, sizeof(run));
+    }
+  }
+
+  TN_INLINE void halves(const Arguments& a, Chunk chunk, const unsigned char* slot, int step,
+                        int lane, unsigned (&pairs)[8]) {
+    float values[16];
+    floats(a, chunk, slot, step, lane, values);
+#pragma unroll
+    for (int j = 0; j < 8; ++j) {
+      pairs[j] = pair_of<typename Projection::Factor>(values[2 * j], values[2 * j + 1]);
+    }
+  }
+};
+
+#ifdef TN_PACKED
+/// A layout of packed.cu. A slot holds the chunk's units, and then the strip's row words.
+template <class Projection, class PackedFormat>
+struct PackedWeights : AnyWeights {
+  using Format = PackedFormat;
+  static constexpr int kSteps = Format::kChunkSteps;
+  static constexpr int kChunkBytes = kSteps / Format::kUnitSteps * Format::kUnitBytes;
+  static constexpr int kSlotBytes = kChunkBytes + 32;
+  static constexpr bool kIntegerCodes = Format::kZero >= 0;
+
+  TN_INLINE int strip_of(const Arguments& a, int column) {
+    return min(column, Projection::columns(a) - 1) / 8;
+  }
+
+  TN_INLINE void locate(const Arguments& a, Chunk& chunk) {
+    chunk.start = Projection::address(a, chunk.side, 0) +
+                  (long long)strip_of(a, chunk.column) * (int)strip_bytes<Format>(a.depth);
+    chunk.words = words(a, chunk.side, chunk.column);
+  }
+
+  TN_INLINE long long address(Chunk chunk) {
+    return chunk.start + (unsigned)chunk.number * kChunkBytes;
+  }
+
+  /// The last chunk of a strip may be short.
+  TN_INLINE int bytes(const Arguments& a, Chunk chunk) {
+    return kWholeChunks
+               ? kChunkBytes
+               : min((int)strip_bytes<Format>(a.depth) - chunk.number * kChunkBytes, kChunkBytes);
+  }
+
+  TN_INLINE long long words(const Arguments& a, int side, int column) {
+    return row_words<Format>(Projection::address(a, side, 0), Projection::columns(a), a.depth) +
+           strip_of(a, column) * 32;
+  }
+
+  TN_INLINE void copy(const Arguments& a, Chunk chunk, int lane, unsigned char* slot) {
+    const long long units = address(chunk);
+#pragma unroll
+    for (int start = 0; start < kSlotBytes; start += 512) {
+      const int byte = start + lane * 16;
+      const bool whole = start + 512 <= kChunkBytes;
+      if (whole || byte < kChunkBytes) {
+        const bool wanted = kWholeChunks || byte < bytes(a, chunk);
+        copy_weights(slot + byte, units + (wanted ? byte : 0), wanted);
+      }
+    }
+    if (lane < 2) {
+      copy_weights(slot + kChunkBytes + lane * 16, chunk.words + lane * 16, true);
+    }
+  }
+
+  TN_INLINE void decode(const unsigned char* units, int step, int lane, unsigned word,
+                        unsigned (&pairs)[8]) {
+    Format::halves(units + step / Format::kUnitSteps * Format::kUnitBytes,
+                   step % Format::kUnitSteps, lane, word, pairs);
+  }
+
+  TN_INLINE void halves(const Arguments&, Chunk, const unsigned char* slot, int step, int lane,
+                        unsigned (&pairs)[8]) {
+    decode(slot, step, lane, field<unsigned>(slot + kChunkBytes, lane / 4), pairs);
+  }
+
+  /// Returns the codes' line.
+  TN_INLINE unsigned codes(const unsigned char* slot, int step, int lane, unsigned (&pairs)[8]) {
+    const unsigned char* unit = slot + step / Format::kUnitSteps * Format::kUnitBytes;
+    Format::codes(unit, step % Format::kUnitSteps, lane, pairs);
+    return Format::line(unit, step % Format::kUnitSteps, lane,
+                        field<unsigned>(slot + kChunkBytes, lane / 4));
+  }
+
+  TN_INLINE float factor(const Arguments& a, int side, int column) {
+    return Format::factor(global<unsigned>(words(a, side, column))[column % 8]);
+  }
+};
+#endif
+
+/// Both sides' pairs, as the left fragment of depths 16 * slice and on.
+TN_INLINE void fragment_of(const unsigned (&pairs)[2][8], int slice, unsigned (&fragment)[4]) {
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    fragment[i] = pairs[i % 2][2 * slice + i / 2];
+  }
+}

@@ -1,0 +1,211 @@
+// Plans kernels/matmul_few.cu.
+#include <algorithm>
+
+#include "plan/packing.hpp"
+#include "plan/product.hpp"
+#include "plan/rows.hpp"
+
+namespace tenon::cuda {
+namespace {
+
+constexpr int64_t kMostRows = 16;
+constexpr int64_t kExactRows = 4;
+constexpr int64_t kLeftBlock = 256;
+constexpr int64_t kMostOwnLeftBytes = int64_t{68} * 1024;
+
+/// Rows times jobs of one cube.
+constexpr int64_t kMostResults = 128;
+
+/// At one row, decoding to f32 costs no more than decoding for a tensor core.
+std::vector<Path> paths_for(const Product& product) {
+  std::vector<Path> paths = product.paths(true);
+  for (Path& path : paths) {
+    if (path.reading == Reading::Decoded && product.most_rows == 1) {
+      path.factor = TENON_TYPE_F32;
+    }
+  }
+  return paths;
+}
+
+RowSource left_source(const MatmulForm& form) {
+  return {form.before, form.norm != nullptr ? form.norm->inputs[0] : form.left, form.norm};
+}
+
+/// The shared memory of kernels/left_row.cu.
+int64_t own_left_bytes(const Plan& plan, const Product& product, const std::vector<Path>& paths) {
+  const bool exact = std::ranges::count(paths, TenonType{TENON_TYPE_F32}, &Path::factor) > 0;
+  const int64_t blocks = divide_up(plan.request.largest(product.depth), kLeftBlock);
+  return 2 * kLeftBlock + (32 + 17 * round_up(blocks, 8)) * 4 +
+         blocks * kLeftBlock * (exact ? 4 : 2);
+}
+
+/// Every cube reads all that makes the row, so no cube may write over any of it.
+bool makes_own_left(const Plan& plan, const Product& product, const std::vector<Path>& paths) {
+  const MatmulForm& form = product.form;
+  const auto overwritten = [&](int32_t value) { return plan.overwrites(value); };
+  return product.most_rows == 1 && product.folded && !overwritten(left_source(form).value) &&
+         (form.before == nullptr || std::ranges::none_of(form.before->inputs, overwritten)) &&
+         (form.norm == nullptr || product.left.internal()) &&
+         own_left_bytes(plan, product, paths) <=
+             std::min<int64_t>(kMostOwnLeftBytes, plan.target.shared_bytes / 2);
+}
+
+void add_own_left(Source& source, const Product& product, int64_t planes) {
+  const Plan& plan = source.plan;
+  const RowSource rows = left_source(product.form);
+  const int width = run_width(plan.request, product.depth, 4) == 4 ? 4 : 1;
+  const int64_t blocks = divide_up(plan.request.largest(product.depth), kLeftBlock * planes);
+  const bool simple = rows.before == nullptr && rows.operation == nullptr;
+  source.constant("kLeftWidth", width);
+  source.constant("kBlocksAtOnce", width == 1 ? 1 : std::min<int64_t>(blocks, simple ? 5 : 2));
+  add_row_loader(source, rows, width);
+  add_row_operation(source, rows, width);
+  std::string prefetches;
+  for (const size_t number : {1, 2}) {
+    const int32_t terms = rows.operation != nullptr ? rows.operation->input(number) : kNone;
+    if (terms != kNone) {
+      prefetches +=
+          text("prefetch(", address_of(source, terms), " + ", type_bytes(plan.value(terms).type),
+               " * ", offset_of(source, terms, {"k"}), ");\n");
+    }
+  }
+  source.function(
+      "void", "prefetch_affine", "",
+      text("for (int k = threadIdx.x * 16; k < a.depth; k += kThreads * 16) {\n", prefetches, "}"));
+  source.append(kernel_file("left_row.cu"));
+}
+
+/// Shares the multiprocessors among the projections, so that the busiest cube has the least to
+/// read.
+std::vector<int64_t> share_cubes(const Plan& plan, const Product& product,
+                                 const std::vector<Path>& paths, int64_t cubes, int64_t most_jobs) {
+  std::vector<int64_t> jobs;
+  std::vector<int64_t> shares;
+  for (const Path& path : paths) {
+    jobs.push_back(product.most_jobs(*path.projection, kFewSpan));
+    shares.push_back(divide_up(jobs.back(), most_jobs));
+    cubes -= shares.back();
+  }
+  const auto load = [&](size_t i) {
+    const int64_t cost = std::max(slot_bytes(plan, paths[i]) / chunk_steps(plan, paths[i]), 1);
+    return shares[i] < jobs[i] ? divide_up(jobs[i], shares[i]) * cost : 0;
+  };
+  // Further waves of cubes are filled too.
+  const int64_t wave = plan.target.multiprocessors;
+  for (cubes = cubes < 0 ? (cubes % wave + wave) % wave : cubes; cubes > 0; --cubes) {
+    size_t busiest = 0;
+    for (size_t i = 1; i < paths.size(); ++i) {
+      busiest = load(i) > load(busiest) ? i : busiest;
+    }
+    shares[busiest] += load(busiest) > 0 ? 1 : 0;
+  }
+  return shares;
+}
+
+struct FewSchedule {
+  int64_t planes;
+  int64_t stages;  // the most, if they fit
+};
+
+void add_few(Plan& plan, const MatmulForm& form, const FewSchedule& schedule) {
+  const Product product(plan, form);
+  const std::vector<Path> paths = paths_for(product);
+  const bool own_left = makes_own_left(plan, product, paths);
+  LeftRows left;
+  if (!own_left) {
+    // A lane reads 16 values at once.
+    left = plan.request.divisor(product.depth) % 16 == 0
+               ? left_rows(plan, product, paths[0].factor)
+               : stage_left(plan, product, paths[0].factor, false);
+  }
+  int64_t rows = product.most_rows <= 8 ? 8 : kMostRows;
+  if (own_left || paths[0].factor == TENON_TYPE_F32) {
+    rows = product.most_rows == 1 ? 1 : kExactRows;
+  }
+  const int64_t batches =
+      product.folded
+          ? 1
+          : plan.largest_count(std::span(product.left.shape).first(product.left.rank() - 2));
+  const int64_t cubes = divide_up(plan.target.multiprocessors, std::max<int64_t>(batches, 1));
+  const std::vector<int64_t> shares = share_cubes(plan, product, paths, cubes, kMostResults / rows);
+  int64_t most_jobs = 1;
+  for (size_t i = 0; i < paths.size(); ++i) {
+    most_jobs = std::max(most_jobs, divide_up(product.most_jobs(*paths[i].projection, kFewSpan),
+                                              std::max<int64_t>(shares[i], 1)));
+  }
+  const int64_t other_bytes = (most_jobs + schedule.planes + 1) * rows * 2 * kFewSpan * 4 +
+                              (own_left ? own_left_bytes(plan, product, paths) : 0);
+  const int64_t room = plan.target.shared_bytes - other_bytes;
+
+  std::vector<ProjectionCode> projections;
+  int64_t ring_bytes = 0;
+  bool constant_weights = true;
+  for (size_t i = 0; i < paths.size(); ++i) {
+    const int64_t stage_bytes = 2 * schedule.planes * slot_bytes(plan, paths[i]);
+
+    const int64_t stages =
+        stage_bytes > 0 ? std::clamp<int64_t>(room / stage_bytes, 1, schedule.stages) : 1;
+    ring_bytes = std::max(ring_bytes, stages * stage_bytes);
+    const Word jobs = product.jobs(*paths[i].projection, kFewSpan);
+    projections.push_back(
+        {paths[i],
+         [jobs, share = shares[i]](const Frame& frame) { return std::min(jobs(frame), share); },
+         text("static constexpr int kStages = ", stages, ";\n")});
+    for (const Node* node : paths[i].projection->products) {
+      constant_weights =
+          constant_weights && plan.value(node->inputs[1]).role == TENON_ROLE_CONSTANT;
+    }
+  }
+
+  Source source(plan, "matmul_few", static_cast<int>(schedule.planes + 1) * 32);
+  source.macro("TN_OWN_LEFT", own_left ? "1" : "0");
+  source.constant("kPlanes", schedule.planes + 1);
+  source.constant("kRows", rows);
+  source.constant("kRingBytes", ring_bytes);
+  source.flag("kConstantWeights", constant_weights);
+  source.integer("most_jobs", constant_word(most_jobs));
+  add_left_rows(source, left);
+
+  if (own_left) {
+    add_own_left(source, product, schedule.planes + 1);
+  }
+  const Word total = add_projections(source, product, projections, kFewSpan, 2);
+  const Word all_cubes = [total, tiles = divided_up(product.rows, rows),
+                          count = product.batches](const Frame& frame) {
+    return total(frame) * tiles(frame) * count(frame);
+  };
+  Dispatch& dispatch = source.finish(all_cubes, ring_bytes + other_bytes);
+
+  // Rows in memory, and weights that pass through no ring, are read through the cache.
+  const bool needs_cache =
+      !own_left || std::ranges::count(paths, Reading::Decoded, &Path::reading) > 0;
+  dispatch.carveout_percent = needs_cache ? 0 : 100;
+  // Two of these cubes on one multiprocessor would leave another idle, and end twice as late.
+  if (!needs_cache && plan.target.tier == kHopper) {
+    dispatch.shared_bytes = std::max(dispatch.shared_bytes, plan.target.shared_bytes / 2 + 1024);
+  }
+}
+
+}  // namespace
+
+void propose_few(const Plan& plan, const Product& product, Strategies& strategies) {
+  const std::vector<Path> paths = paths_for(product);
+  const auto like_first = [&](const Path& path) { return path.factor == paths[0].factor; };
+  if (product.integers || product.most_rows > kMostRows ||
+      !(makes_own_left(plan, product, paths) || std::ranges::all_of(paths, like_first))) {
+    return;
+  }
+  int widest = 0;
+  for (const Path& path : paths) {
+    widest = std::max(widest, slot_bytes(plan, path));
+  }
+  const bool narrow = widest <= 1200;
+  const int64_t planes = plan.target.tier == kHopper ? 16 : narrow ? 8 : 4;
+  strategies.push_back(
+      {{"matmul_few", {{"planes", {4, 8, 12, 16}, planes}, {"stages", {2, 3, 4}, 2}}},
+       [form = product.form](Plan& added, const Schedule& schedule) {
+         add_few(added, form, {schedule[0], schedule[1]});
+       }});
+}
+
+}  // namespace tenon::cuda

@@ -1,0 +1,98 @@
+// Plans kernels/matmul_many.cu and matmul_exact.cu, which give a cube one tile each.
+#include <algorithm>
+
+#include "plan/product.hpp"
+
+namespace tenon::cuda {
+namespace {
+
+constexpr int kTeam = 128;
+constexpr int kEpilogueWidth = 4;
+
+/// Returns the number of cubes.
+Word add_tiles(Source& source, const Product& product, const std::vector<Path>& paths,
+               int64_t tile_rows, int teams) {
+  std::vector<ProjectionCode> projections;
+  for (const Path& path : paths) {
+    projections.push_back({path, divided_up(product.jobs(*path.projection, kTileSpan), teams), ""});
+  }
+  source.constant("kTileRows", tile_rows);
+  const Word columns = add_projections(source, product, projections, kTileSpan, kEpilogueWidth);
+  source.append(kernel_file("slices.cu"));
+  return [columns, rows = divided_up(product.rows, tile_rows), batches = product.batches](
+             const Frame& frame) { return columns(frame) * rows(frame) * batches(frame); };
+}
+
+void add_many(Plan& plan, const MatmulForm& form, int64_t tile_rows, int teams) {
+  const Product product(plan, form);
+  const std::vector<Path> paths = product.paths(true);
+  const LeftRows left = left_rows(plan, product, paths[0].factor);
+  int64_t widest = 0;
+  for (const Path& path : paths) {
+    widest = std::max<int64_t>(widest, slot_bytes(plan, path));
+  }
+  Source source(plan, "matmul_many", teams * kTeam);
+  source.constant("kTeams", teams);
+  add_left_rows(source, left);
+  const Word cubes = add_tiles(source, product, paths, tile_rows, teams);
+  source.finish(
+      cubes, std::max(2 * tile_rows * (128 + 16) + widest * 16 * teams, 2 * kSliceBytes * teams));
+}
+
+void add_exact(Plan& plan, const MatmulForm& form, int64_t tile_rows) {
+  const Product product(plan, form);
+  std::vector<Path> paths = product.paths(false);
+  for (Path& path : paths) {
+    path.reading = Reading::Decoded;
+  }
+  const bool direct = product.left_is_operand();
+  const LeftRows left = direct ? LeftRows{} : stage_left(plan, product, TENON_TYPE_F32, false);
+  const int width = run_width(plan.request, product.depth, 4) == 4 ? 4 : 1;
+  Source source(plan, "matmul_exact", 2 * kTeam);
+  source.constant("kLeftWidth", width);
+  add_left_rows(source, left);
+  source.function("void", "read_left", "int row, int k, Sum (&values)[kLeftWidth]",
+                  direct ? load(source, form.left,
+                                run_in_row(source, product.left, "row", "k", width), "values")
+                         : "load<F32, true>(a.left + row * a.left_pitch, k, 1, values);");
+  source.finish(add_tiles(source, product, paths, tile_rows, 2));
+}
+
+/// Tall tiles, once there are enough of them to fill the device.
+Axis row_axis(const Plan& plan, const Product& product) {
+  const int64_t tiles =
+      product.most_rows / 128 * product.most_jobs(product.form.projections[0], kTileSpan) / 2;
+  return {"tile_rows", {64, 128}, tiles >= plan.target.multiprocessors * 3 / 4 ? 128 : 64};
+}
+
+}  // namespace
+
+void propose_many(const Plan& plan, const Product& product, Strategies& strategies) {
+  const std::vector<Path> paths = product.paths(true);
+  if (!round_alike(paths)) {
+    return;
+  }
+  const Axis rows = row_axis(plan, product);
+  const bool fits_two = std::ranges::all_of(paths, [&](const Path& path) {
+    return 2 * rows.default_value * (128 + 16) + int64_t{32} * slot_bytes(plan, path) <=
+           plan.target.shared_bytes;
+  });
+  Axis tile_rows = rows;
+  tile_rows.default_value = plan.target.tier == kTuring ? 64 : rows.default_value;
+  strategies.push_back({{"matmul_many", {tile_rows, {"teams", {1, 2}, fits_two ? 2 : 1}}},
+                        [form = product.form](Plan& added, const Schedule& schedule) {
+                          add_many(added, form, schedule[0], static_cast<int>(schedule[1]));
+                        }});
+}
+
+void propose_exact(const Plan& plan, const Product& product, Strategies& strategies) {
+  if (product.integers && !product.left_is_operand()) {
+    return;
+  }
+  strategies.push_back({{"matmul_exact", {row_axis(plan, product)}},
+                        [form = product.form](Plan& added, const Schedule& schedule) {
+                          add_exact(added, form, schedule[0]);
+                        }});
+}
+
+}  // namespace tenon::cuda

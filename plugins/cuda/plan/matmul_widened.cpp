@@ -1,0 +1,48 @@
+// For many rows against weights that only a generated reader can read, such as a rare scheme or a
+// transposed view: they are decoded once into scratch memory, and not once for each tile of rows.
+#include <algorithm>
+
+#include "plan/product.hpp"
+
+namespace tenon::cuda {
+namespace {
+
+constexpr int64_t kLeastRows = 128;
+constexpr int64_t kMostWeights = int64_t{1} << 27;
+
+void add_widened(Plan& plan, const MatmulForm& form, const std::set<int32_t>& weights,
+                 TenonType factor) {
+  for (const int32_t index : weights) {
+    plan.replace_by_copy(index, factor);
+  }
+  const Strategy plain = matmul_strategies(plan, form).at(0);
+  plain.add(plan, plain.candidate.default_schedule());
+}
+
+}  // namespace
+
+void propose_widened(const Plan& plan, const Product& product, Strategies& strategies) {
+  const std::vector<Path> paths = product.paths(true);
+  if (product.most_rows < kLeastRows || product.left.rank() != 2 || !round_alike(paths) ||
+      plan.request.divisor(product.depth) % 8 != 0 ||
+      std::ranges::count(paths, Reading::Decoded, &Path::reading) != std::ssize(paths)) {
+    return;
+  }
+  std::set<int32_t> weights;
+  int64_t count = 0;
+  for (const Projection& projection : product.form.projections) {
+    for (const int side : {0, 1}) {
+      const int32_t index = Product::weights(projection, side);
+      count += weights.insert(index).second ? plan.largest_count(plan.value(index).shape) : 0;
+    }
+  }
+  if (count <= kMostWeights && !weights.contains(product.form.left)) {
+    strategies.insert(strategies.begin(), {{"matmul_widened"},
+                                           [form = product.form, weights, factor = paths[0].factor](
+                                               Plan& added, const Schedule&) {
+                                             add_widened(added, form, weights, factor);
+                                           }});
+  }
+}
+
+}  // namespace tenon::cuda

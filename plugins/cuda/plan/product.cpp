@@ -1,0 +1,285 @@
+#include "plan/product.hpp"
+
+#include <algorithm>
+
+#include "plan/packing.hpp"
+#include "plan/rows.hpp"
+
+namespace tenon::cuda {
+namespace {
+
+constexpr int64_t kMostSize = (int64_t{1} << 31) - 4096;
+constexpr size_t kMostProjections = 8;
+constexpr int64_t kLeastTunedWeights = 200000;
+
+std::span<const Dim> leading(const Value& value, int dropped) {
+  return std::span(value.shape).first(value.rank() - dropped);
+}
+
+bool same_in_all_batches(const Request& request, const Value& right) {
+  for (int axis = 0; axis + 2 < right.rank(); ++axis) {
+    if (request.largest(right.shape[axis]) > 1 && right.strides[axis].factor != 0) {
+      return false;
+    }
+  }
+  return true;
+}
+
+Reading reading_of(const Request& request, const Value& right) {
+  if (right.layout != 0) {
+    return Reading::Packed;
+  }
+  const bool whole_copies = request.divisor(right.size(-1)) * type_bytes(right.type) % 16 == 0;
+  return !right.scheme && is_float(right.type) && whole_copies &&
+                 has_aligned_rows(request, right, 16)
+             ? Reading::Plain
+             : Reading::Decoded;
+}
+
+/// The 16-bit type that holds these weights, or f32. Only bf16 has the range of any scheme.
+TenonType factor_of(const Value& right, Tier tier) {
+  if (right.layout != 0 || right.type == TENON_TYPE_F16 || is_fp8(right.type)) {
+    return TENON_TYPE_F16;
+  }
+  return (right.scheme || right.type == TENON_TYPE_BF16) && tier >= kAmpere ? TENON_TYPE_BF16
+                                                                            : TENON_TYPE_F32;
+}
+
+/// The one stride that leads from each row to the next through all batches, if there is one.
+std::optional<Dim> row_stride(const Plan& plan, int32_t index) {
+  Plan merged(plan.request, plan.target);
+  merge_axes(merged, {index}, plan.value(index).rank() - 1);
+  const Value& value = merged.value(index);
+  if (value.rank() != 2) {
+    return std::nullopt;
+  }
+  if (plan.request.largest(value.size(0)) <= 1) {
+    return Dim(round_up(plan.request.largest(value.size(1)), 16));
+  }
+  return value.stride(0).factor > 0 ? std::optional(value.stride(0)) : std::nullopt;
+}
+
+}  // namespace
+
+Product::Product(const Plan& plan, const MatmulForm& matmul)
+    : form(matmul),
+      left(plan.value(form.left)),
+      depth(left.size(-1)),
+      integers(plan.value(weights(form.projections[0])).type == TENON_TYPE_I8),
+      plan_(plan) {
+  int64_t largest = std::max(plan.largest_count(leading(left, 1)), plan.request.largest(depth));
+  for (const Projection& projection : form.projections) {
+    for (const int side : {0, 1}) {
+      const Value& right = plan.value(weights(projection, side));
+      folded = folded && same_in_all_batches(plan.request, right);
+      largest = std::max(largest, plan.request.largest(right.size(-2)));
+    }
+  }
+  if (largest > kMostSize) {
+    decline("a matmul has fewer than 2^31 rows in all its batches, columns and terms");
+  }
+  const std::span<const Dim> row_sizes = folded ? leading(left, 1) : leading(left, 1).last(1);
+  rows = count_word(row_sizes);
+  most_rows = plan.largest_count(row_sizes);
+  batches = folded ? constant_word(1) : count_word(leading(left, 2));
+}
+
+int32_t Product::weights(const Projection& projection, int side) {
+  return (side == 0 ? projection.products.front() : projection.products.back())->inputs[1];
+}
+
+bool Product::fuses(const Projection& projection, int span) const {
+  const Node* rope = projection.rope;
+  if (rope == nullptr) {
+    return true;
+  }
+  const int64_t head_size = rope->integer(TENON_ATTRIBUTE_HEAD_SIZE);
+  const int64_t pairs = plan_.value(rope->inputs[2]).size(0).factor;
+  if (rope->integer(TENON_ATTRIBUTE_INTERLEAVED) != 0) {
+    return pairs > 0 && head_size % 2 == 0;
+  }
+  return projection.products.size() == 1 && 2 * pairs == head_size && pairs % span == 0;
+}
+
+Path Product::path(const Projection& projection, bool rounds) const {
+  const Value& first = plan_.value(weights(projection, 0));
+  const Value& second = plan_.value(weights(projection, 1));
+  Path path{&projection, reading_of(plan_.request, first), factor_of(first, plan_.target.tier)};
+  if (reading_of(plan_.request, second) != path.reading || second.layout != first.layout ||
+      second.type != first.type || second.scheme.has_value() != first.scheme.has_value()) {
+    path.reading = Reading::Decoded;
+    const auto narrow = [](const Value& value) {
+      return value.scheme || value.type != TENON_TYPE_F32;
+    };
+    // bf16 would round f16 weights, which only quantized ones may be.
+    const bool holds_both = narrow(first) && narrow(second) && first.type != TENON_TYPE_F16 &&
+                            second.type != TENON_TYPE_F16 && plan_.target.tier >= kAmpere;
+    path.factor = holds_both ? TENON_TYPE_BF16 : TENON_TYPE_F32;
+  }
+  const bool lossless =
+      !first.scheme && !second.scheme && left.type == path.factor && left_is_operand();
+  if (!rounds || (plan_.request.precision == TENON_PRECISION_EXACT && !lossless)) {
+    path.factor = TENON_TYPE_F32;
+    path.reading = path.reading == Reading::Packed ? Reading::Decoded : path.reading;
+  }
+  return path;
+}
+
+std::vector<Path> Product::paths(bool rounds) const {
+  std::vector<Path> all;
+  for (const Projection& projection : form.projections) {
+    all.push_back(path(projection, rounds));
+  }
+  return all;
+}
+
+Word Product::jobs(const Projection& projection, int span) const {
+  return divided_up(dim_word(plan_.value(weights(projection)).size(-2)),
+                    projection.products.size() == 2 ? span : 2 * span);
+}
+
+int64_t Product::most_jobs(const Projection& projection, int span) const {
+  return divide_up(plan_.request.largest(plan_.value(weights(projection)).size(-2)),
+                   projection.products.size() == 2 ? span : 2 * span);
+}
+
+bool Product::left_is_operand() const {
+  return form.before == nullptr && form.norm == nullptr && !plan_.overwrites(form.left);
+}
+
+LeftRows stage_left(Plan& plan, const Product& product, TenonType factor, bool fragment_order) {
+  const MatmulForm& form = product.form;
+  const RowSource rows{form.before, form.norm != nullptr ? form.norm->inputs[0] : form.left,
+                       form.norm};
+  const int64_t most_rows = plan.largest_count(leading(product.left, 1));
+  const int64_t pitch = round_up(plan.request.largest(product.depth), kStepDepth);
+  const LeftRows staged{
+      plan.reserve_scratch(most_rows * pitch * type_bytes(factor)),
+      constant_word(pitch * type_bytes(factor)),
+      factor == TENON_TYPE_F16 ? plan.reserve_scratch(most_rows * int64_t{sizeof(float)}) : Word()};
+
+  const RowTiling tiling = RowTiling::choose(plan, rows.value, most_rows <= 64 ? 1 : 4);
+  Source source(plan, "stage", tiling.threads());
+  source.alias("Factor", type_tag(factor));
+  source.flag("kFragmentOrder", fragment_order);
+  source.word("staged", staged.address);
+  source.word("pitch", constant_word(pitch));
+  source.word("row_factors", staged.factors ? staged.factors : constant_word(0));
+  const Word cubes = add_row_class(source, rows, tiling);
+  const Run run = run_in_row(source, product.left, "row", "column", tiling.width);
+  source.function("void", "store_row",
+                  "long long row, long long column, const float (&values)[kWidth]",
+                  form.norm != nullptr ? store(source, form.left, run, "values") : "");
+  source.finish(cubes);
+  return staged;
+}
+
+std::optional<LeftRows> left_in_place(const Plan& plan, const Product& product, TenonType factor) {
+  const Value& left = product.left;
+  if (!product.left_is_operand() || left.type != factor || left.scheme ||
+      plan.request.divisor(product.depth) % 8 != 0 || !has_aligned_rows(plan.request, left, 16)) {
+    return std::nullopt;
+  }
+  const std::optional<Dim> stride = row_stride(plan, product.form.left);
+  if (!stride) {
+    return std::nullopt;
+  }
+  return LeftRows{plan.address(product.form.left),
+                  dim_word({stride->factor * type_bytes(factor), stride->symbol}),
+                  {}};
+}
+
+LeftRows left_rows(Plan& plan, const Product& product, TenonType factor) {
+  const std::optional<LeftRows> in_place = left_in_place(plan, product, factor);
+  return in_place ? *in_place : stage_left(plan, product, factor, false);
+}
+
+void add_left_rows(Source& source, const LeftRows& left) {
+  if (left.address) {
+    source.word("left", left.address);
+    source.word("left_pitch", left.pitch);
+  }
+  source.function("float", "left_factor", "int row",
+                  left.factors ? text("return global<float>(",
+                                      source.word("left_factors", left.factors), ")[row];")
+                               : "return 1;");
+}
+
+int chunk_steps(const Plan& plan, const Path& path) {
+  const Value& right = plan.value(Product::weights(*path.projection));
+  if (path.reading == Reading::Packed) {
+    return format_of(right).chunk_steps;
+  }
+  return path.reading == Reading::Plain && type_bytes(right.type) == 2 ? 2 : 1;
+}
+
+int slot_bytes(const Plan& plan, const Path& path) {
+  if (path.reading == Reading::Packed) {
+    return format_of(plan.value(Product::weights(*path.projection))).chunk_bytes() + 32;
+  }
+  return path.reading == Reading::Plain ? kStripRows * (256 + 16) : 0;
+}
+
+bool round_alike(const std::vector<Path>& paths) {
+  return std::ranges::all_of(paths, [&](const Path& path) {
+    return path.factor == paths[0].factor && path.factor != TENON_TYPE_F32;
+  });
+}
+
+namespace {
+
+Strategies fused_strategies(const Plan& plan, const Product& product) {
+  const MatmulForm& form = product.form;
+  Strategies strategies;
+  if (form.projections.size() > kMostProjections) {
+    return strategies;
+  }
+  const auto all_fuse = [&](int span) {
+    return std::ranges::all_of(form.projections,
+                               [&](const Projection& each) { return product.fuses(each, span); });
+  };
+  const bool has_terms = plan.request.smallest(product.depth) > 0;
+  if (has_terms && all_fuse(kFewSpan)) {
+    propose_few(plan, product, strategies);
+  }
+  if (!all_fuse(kTileSpan)) {
+    return strategies;
+  }
+  const std::vector<Path> paths = product.paths(true);
+  const auto rounds = [](const Path& path) { return path.factor != TENON_TYPE_F32; };
+  if (!strategies.empty() && product.most_rows > 1) {
+    propose_hopper(plan, product, strategies);
+  } else if (strategies.empty() && has_terms) {
+    // Products that need different left sides are faster one by one than together and unrounded.
+    if (!round_alike(paths) && std::ranges::any_of(paths, rounds)) {
+      return strategies;
+    }
+    propose_hopper(plan, product, strategies);
+    if (strategies.empty()) {
+      propose_many(plan, product, strategies);
+      propose_widened(plan, product, strategies);
+    }
+  }
+  propose_exact(plan, product, strategies);
+  return strategies;
+}
+
+}  // namespace
+
+Strategies matmul_strategies(const Plan& plan, const MatmulForm& form) {
+  const Product product(plan, form);
+  Strategies strategies = fused_strategies(plan, product);
+  int64_t weights = 0;
+  for (const Projection& projection : form.projections) {
+    weights += plan.largest_count(plan.value(Product::weights(projection)).shape);
+  }
+  // Only the first candidate of a large product is worth the compiling that a search takes.
+  for (size_t i = weights < kLeastTunedWeights ? 0 : 1; i < strategies.size(); ++i) {
+    for (Axis& axis : strategies[i].candidate.axes) {
+      axis.values = {axis.default_value};
+    }
+  }
+  return strategies;
+}
+
+}  // namespace tenon::cuda

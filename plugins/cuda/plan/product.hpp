@@ -1,0 +1,97 @@
+// What the matmul kernels' planners share: a form's sizes, its left side, and its projections.
+#pragma once
+
+#include "plan/access.hpp"
+
+namespace tenon::cuda {
+
+/// How a kernel gets a projection's weights: the three structs of kernels/weights.cu.
+enum class Reading : uint8_t { Plain, Packed, Decoded };
+
+/// One projection, as a kernel is to compute it.
+struct Path {
+  const Projection* projection = nullptr;
+  Reading reading = Reading::Decoded;
+  /// What the left side is rounded to. With f32 nothing is rounded, and no tensor core is used.
+  TenonType factor = TENON_TYPE_F32;
+};
+
+/// A MatmulForm with its sizes. Batches that share their right sides are folded into the rows.
+class Product {
+ public:
+  Product(const Plan& plan, const MatmulForm& matmul);
+
+  /// The right side that a side of a projection's jobs reads.
+  static int32_t weights(const Projection& projection, int side = 0);
+  /// Whether a projection's epilogue works with jobs of that span.
+  bool fuses(const Projection& projection, int span) const;
+  /// The fastest path, or with `rounds` false the fastest that rounds nothing.
+  Path path(const Projection& projection, bool rounds) const;
+  std::vector<Path> paths(bool rounds) const;
+  /// The jobs of a projection, as kernels/epilogue.cu counts them.
+  Word jobs(const Projection& projection, int span) const;
+  int64_t most_jobs(const Projection& projection, int span) const;
+  /// Whether the left side is in memory, and stays there while the products are written.
+  bool left_is_operand() const;
+
+  const MatmulForm& form;
+  const Value& left;
+  Dim depth;
+  Word rows;  // of a batch
+  Word batches;
+  int64_t most_rows = 0;
+  bool folded = true;
+  bool integers = false;
+
+ private:
+  const Plan& plan_;
+};
+
+/// The left side as aligned rows in memory, with the factors that undo their scaling, if any.
+struct LeftRows {
+  Word address;
+  Word pitch;
+  Word factors;
+};
+
+/// Adds kernels/stage.cu, which pads rows to whole steps.
+LeftRows stage_left(Plan& plan, const Product& product, TenonType factor, bool fragment_order);
+/// The left operand as it is, if it has that type, and aligned rows of a multiple of 8 values.
+std::optional<LeftRows> left_in_place(const Plan& plan, const Product& product, TenonType factor);
+/// In place where that can be, and else staged.
+LeftRows left_rows(Plan& plan, const Product& product, TenonType factor);
+/// Defines `left`, `left_pitch` and left_factor.
+void add_left_rows(Source& source, const LeftRows& left);
+
+/// What a kernel asks of one projection's generated struct.
+struct ProjectionCode {
+  Path path;
+  Word shares;          // the cubes, or tiles of columns, that it gets
+  std::string members;  // any that only this kernel needs
+};
+
+/// Defines the sizes, each Projection<N>, and kernels/weights.cu and epilogue.cu. An epilogue takes
+/// runs of `width` columns where it can. Returns the sum of the shares.
+Word add_projections(Source& source, const Product& product,
+                     const std::vector<ProjectionCode>& projections, int span, int width);
+
+/// Sizes of a path's chunks, as kernels/weights.cu has them.
+int chunk_steps(const Plan& plan, const Path& path);
+int slot_bytes(const Plan& plan, const Path& path);
+
+constexpr int kFewSpan = 8;
+constexpr int kTileSpan = 32;
+constexpr int64_t kSliceBytes = int64_t{32} * (2 * kTileSpan + 4) * 4;
+
+// Each adds its candidate if it can compute the product.
+void propose_few(const Plan& plan, const Product& product, Strategies& strategies);
+void propose_hopper(const Plan& plan, const Product& product, Strategies& strategies);
+void propose_many(const Plan& plan, const Product& product, Strategies& strategies);
+/// Goes first where it pays.
+void propose_widened(const Plan& plan, const Product& product, Strategies& strategies);
+void propose_exact(const Plan& plan, const Product& product, Strategies& strategies);
+
+/// Whether all paths take the same left side, rounded for tensor cores.
+bool round_alike(const std::vector<Path>& paths);
+
+}  // namespace tenon::cuda

@@ -1,0 +1,236 @@
+// Generates Projection<N>: where a matmul kernel finds weights, and what follows their sums.
+#include <algorithm>
+
+#include "plan/packing.hpp"
+#include "plan/product.hpp"
+
+namespace tenon::cuda {
+namespace {
+
+class ProjectionWriter {
+ public:
+  ProjectionWriter(Source& source, const Product& product, const Path& path, size_t number,
+                   int width, int read_width)
+      : source_(source),
+        plan_(source.plan),
+        product_(product),
+        path_(path),
+        projection_(*path.projection),
+        name_(text("projection", number)),
+        sum_(projection_.products[0]->outputs[0]),
+        read_width_(read_width),
+        result_(projection_.after != nullptr ? projection_.after->outputs[0] : sum_),
+        run_(run_in_row(source, plan_.value(sum_), "row", "column", epilogue_width(width))) {}
+
+  std::string members() {
+    std::string code = text("static constexpr int kWidth = ", run_.width,
+                            ";\nstatic constexpr bool kTwoProducts = ",
+                            projection_.products.size() == 2 ? "true" : "false",
+                            ";\nusing Factor = ", type_tag(path_.factor),
+                            ";\nusing Result = ", compute_name(plan_.value(result_).type), ";\n");
+    code += weights();
+    code += mapping();
+    code += rotation();
+    return code + storing();
+  }
+
+ private:
+  const Value& right(int side = 0) const {
+    return plan_.value(Product::weights(projection_, side));
+  }
+
+  bool interleaved() const {
+    return projection_.rope != nullptr &&
+           projection_.rope->integer(TENON_ATTRIBUTE_INTERLEAVED) != 0;
+  }
+
+  /// A run stays inside one head, and holds whole pairs of an interleaved one.
+  int epilogue_width(int wanted) const {
+    const Dim size =
+        interleaved() ? projection_.rope->integer(TENON_ATTRIBUTE_HEAD_SIZE) : right().size(-2);
+    const int width = run_width(plan_.request, size, interleaved() ? std::max(wanted, 2) : wanted);
+    return width == wanted || interleaved() ? width : 1;
+  }
+
+  /// `of_side` gives the text for a value.
+  template <class Text>
+  std::string by_side(Text of_side) {
+    const int32_t first = Product::weights(projection_, 0);
+    const int32_t second = Product::weights(projection_, 1);
+    std::string code = of_side(first);
+    return first == second
+               ? code
+               : text("if (side == 0) {\n", code, "\n} else {\n", of_side(second), "\n}");
+  }
+
+  Coordinates batch_coordinates() {
+    const std::span<const Dim> sizes = std::span(right().shape).first(right().rank() - 2);
+    return product_.folded ? Coordinates(sizes.size(), "0")
+                           : split_index(source_, "batch", "batch", sizes);
+  }
+
+  std::string weights() {
+    const std::string columns = source_.integer(name_ + "_columns", dim_word(right().size(-2)));
+    std::string code = function_text("int", "columns", "", text("return ", columns, ";"));
+    if (path_.reading == Reading::Decoded) {
+      return code + reader();
+    }
+    const int64_t bytes = type_bytes(right().type);
+    code +=
+        function_text("long long", "address", "int side, int batch", by_side([&](int32_t value) {
+                        return text("return ", address_of(source_, value), " + ", bytes, " * ",
+                                    offset_of(source_, value, batch_coordinates()), ";");
+                      }));
+    if (path_.reading == Reading::Packed) {
+      return text(code, "using Weights = PackedWeights<Projection, ",
+                  include_format(source_, right()), ">;\n");
+    }
+    code += function_text("long long", "pitch", "int side", by_side([&](int32_t value) {
+                            const Dim stride = plan_.value(value).stride(-2);
+                            const Word pitch = dim_word({stride.factor * bytes, stride.symbol});
+                            return text("return ", source_.word(text("v", value, "_pitch"), pitch),
+                                        ";");
+                          }));
+    return text(code, "using Weights = PlainWeights<Projection, ", type_tag(right().type), ">;\n");
+  }
+
+  std::string reader() {
+    const int width =
+        run_width(plan_.request, product_.depth, read_width_) == read_width_ ? read_width_ : 1;
+    Run run{batch_coordinates(), width};
+    run.at.insert(run.at.end(), {"column", "k"});
+    return text(
+        "static constexpr int kReadWidth = ", width,
+        ";\nusing Weights = DecodedWeights<Projection>;\n",
+        function_text("void", "read",
+                      "int side, int batch, int column, int k, Sum (&values)[kReadWidth]",
+                      by_side([&](int32_t value) { return load(source_, value, run, "values"); })));
+  }
+
+  std::string mapping() {
+    Arrays arrays{{projection_.products.back()->outputs[0], "second"}};
+    arrays[sum_] = "first";
+    std::string fields;
+    std::string loads;
+    std::string code;
+    for (const Node* node : projection_.products) {
+      code += store_outputs(source_, *node, run_, arrays);
+    }
+    if (const Node* after = projection_.after) {
+      for (const int32_t input : after->inputs) {
+        if (arrays.emplace(input, text("inputs.x", input)).second) {
+          fields += declare(plan_.value(input).type, text("x", input), run_.width);
+          loads += load(source_, input, run_, arrays[input]);
+        }
+      }
+      arrays[result_] = "result";
+      code += evaluate_map(source_, *after, run_, arrays);
+      code += store_outputs(source_, *after, run_, arrays);
+    } else {
+      code += "memcpy(result, first, sizeof(result));";
+    }
+    return text(
+        "struct Inputs {\n", fields, "};\n",
+        function_text("void", "load_inputs", "int row, int column, Inputs& inputs", loads),
+        function_text("void", "map_sums",
+                      "int row, int column, const Inputs& inputs, const Sum (&first)[kWidth], "
+                      "const Sum (&second)[kWidth], Result (&result)[kWidth]",
+                      code));
+  }
+
+  std::string rotation() {
+    const Node* rope = projection_.rope;
+    if (rope == nullptr) {
+      return "static constexpr int kPairs = 0;\nstatic constexpr bool kSplitHeads = false;\n";
+    }
+    std::string code =
+        text("static constexpr int kPairs = ", plan_.value(rope->inputs[2]).size(0).factor,
+             ";\nstatic constexpr int kHeadSize = ", rope->integer(TENON_ATTRIBUTE_HEAD_SIZE),
+             ";\nstatic constexpr bool kSplitHeads = ", interleaved() ? "false" : "true", ";\n");
+    code += function_text("long long", "position", "int row",
+                          return_element(source_, rope->inputs[1], {"row"}));
+    return code + function_text("float", "frequency", "int pair",
+                                return_element(source_, rope->inputs[2], {"pair"}));
+  }
+
+  std::string storing() {
+    std::string target = "return 0;";
+    std::string code;
+    if (projection_.rope != nullptr) {
+      code = store(source_, projection_.rope->outputs[0], run_, "result");
+    }
+    if (const Node* scatter = projection_.scatter) {
+      const int32_t table = scatter->outputs[0];
+      const std::string rows =
+          source_.word(name_ + "_table_rows", dim_word(plan_.value(table).size(0)));
+      target = return_element(source_, scatter->inputs[1], {"row"});
+      code += text("if (target >= 0 && target < ", rows, ") {\n",
+                   store(source_, table, {{"target", "column"}, run_.width}, "result"), "}");
+    }
+    return function_text("long long", "target_row", "int row", target) +
+           function_text("void", "store_result",
+                         "int row, long long target, int column, const Result (&result)[kWidth]",
+                         code);
+  }
+
+  Source& source_;
+  const Plan& plan_;
+  const Product& product_;
+  const Path& path_;
+  const Projection& projection_;
+  std::string name_;
+  int32_t sum_;
+  int read_width_;
+  int32_t result_;  // what a ROPE or a SCATTER reads
+  Run run_;
+};
+
+}  // namespace
+
+Word add_projections(Source& source, const Product& product,
+                     const std::vector<ProjectionCode>& projections, int span, int width) {
+  const Plan& plan = source.plan;
+  source.include("tensor_core.cu");
+  source.include("rotation.cu");
+  source.alias("Sum", product.integers ? "int" : "float");
+  source.constant("kSpan", span);
+  source.flag("kReadsWeightsOnce", span == kFewSpan);
+  source.constant("kProjections", std::ssize(projections));
+  source.flag("kWholeChunks", std::ranges::all_of(projections, [&](const ProjectionCode& each) {
+                const int64_t chunk = int64_t{kStepDepth} * chunk_steps(plan, each.path);
+                return each.path.reading != Reading::Decoded &&
+                       plan.request.divisor(product.depth) % chunk == 0;
+              }));
+  source.integer("rows", product.rows);
+  source.integer("depth", dim_word(product.depth));
+  source.append(kernel_file("weights.cu"));
+  source.append(kernel_file("epilogue.cu"));
+  source.append("template <int kNumber>\nstruct Projection;\n");
+
+  std::vector<Word> shares;
+  for (const ProjectionCode& each : projections) {
+    const size_t number = shares.size();
+    const std::string own = source.integer(text("projection", number, "_shares"), each.shares);
+    // A lane of a few-row kernel takes 16 neighbours, which share most of their decoding.
+    const bool shares_decoding = span == kFewSpan &&
+                                 plan.value(Product::weights(*each.path.projection)).scheme &&
+                                 plan.request.divisor(product.depth) % 16 == 0;
+    const std::string members =
+        ProjectionWriter(source, product, each.path, number, width, shares_decoding ? 16 : 4)
+            .members();
+    source.append(text("template <>\nstruct Projection<", number, "> {\n", members, each.members,
+                       function_text("int", "shares", "", text("return ", own, ";")), "};\n"));
+    shares.push_back(each.shares);
+  }
+  Word total = [shares](const Frame& frame) {
+    int64_t sum = 0;
+    for (const Word& share : shares) {
+      sum += share(frame);
+    }
+    return sum;
+  };
+  source.integer("shares", total);
+  return total;
+}
+
+}  // namespace tenon::cuda

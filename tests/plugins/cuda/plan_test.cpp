@@ -1,0 +1,85 @@
+// What the planner chooses. Nothing here is compiled.
+#include <gtest/gtest.h>
+
+#include "plan/packing.hpp"
+#include "requests.hpp"
+
+namespace tenon::cuda {
+namespace {
+
+constexpr TenonType kF32 = TENON_TYPE_F32;
+
+Program default_program(const Request& request,
+                        const Target& target = Target::of_tier(kHopper, 132)) {
+  const Candidate first = candidates_for(request, target).at(0);
+  return program_for(request, target, first.id, first.default_schedule());
+}
+
+std::vector<Weights> usual_weights() {
+  return {{kF32},
+          {TENON_TYPE_F16},
+          {TENON_TYPE_BF16},
+          Weights::gguf(TENON_FORMAT_Q4_0),
+          Weights::gguf(TENON_FORMAT_Q8_0),
+          Weights::gguf(TENON_FORMAT_Q6_K),
+          Weights::gguf(TENON_FORMAT_Q2_K)};
+}
+
+std::vector<Request> requests_of(const Layer& layer) {
+  return {layer.queries_keys_values(), layer.attention(), layer.residual(layer.width),
+          layer.gate_and_up(), layer.residual(layer.hidden)};
+}
+
+TEST(Plan, DecodesALayerInFiveKernels) {
+  for (const Weights& weights : usual_weights()) {
+    for (const Request& request : requests_of({weights})) {
+      EXPECT_EQ(default_program(request).dispatches.size(), 1) << to_string(request);
+    }
+  }
+}
+
+TEST(Plan, DefaultSchedulesFitEveryTier) {
+  for (const Tier tier : {kTuring, kAmpere, kHopper}) {
+    for (const Symbol rows : {Symbol{1, 1, 1}, Symbol{2, 16, 1}, Symbol{17, 512, 1}}) {
+      for (const Weights& weights : usual_weights()) {
+        const Target target = Target::of_tier(tier, 40);
+        for (const Request& request : requests_of({weights, rows})) {
+          for (const Candidate& each : candidates_for(request, target)) {
+            EXPECT_NO_THROW(program_for(request, target, each.id, each.default_schedule()))
+                << each.id << " on sm_" << +tier << "\n"
+                << to_string(request);
+          }
+        }
+      }
+    }
+  }
+}
+
+TEST(Plan, RequestsThatDifferInSizeShareTheirSource) {
+  const auto source = [](int64_t m, int64_t n, int64_t k) {
+    return default_program(matmul_request(kF32, {}, kF32, m, n, k)).dispatches.at(0).source;
+  };
+  EXPECT_EQ(source(100, 200, 48), source(37, 64, 1024));
+}
+
+TEST(Packing, AddsAtMostThreePercent) {
+  for (const TenonFormat format :
+       {TENON_FORMAT_Q4_0, TENON_FORMAT_Q8_0, TENON_FORMAT_Q4_K, TENON_FORMAT_Q6_K}) {
+    for (const int64_t rows : {1, 9, 64, 1001}) {
+      const Value value = matmul_request(kF32, Weights::gguf(format), kF32, 1, rows, 512).values[2];
+      EXPECT_EQ(value.layout != 0, rows >= 64);
+      if (value.layout != 0) {
+        EXPECT_LE(packed_bytes(value) * 100, rows * plain_row_bytes(value).data * 103);
+      }
+    }
+  }
+}
+
+TEST(Packing, DeclinesALayoutOfAnotherFormat) {
+  Request request = matmul_request(kF32, Weights::gguf(TENON_FORMAT_Q4_0), kF32, 1, 64, 512);
+  request.values[2].layout += 1;
+  EXPECT_EQ(guard([&] { default_program(request); }, [](const char*) {}), TENON_DECLINED);
+}
+
+}  // namespace
+}  // namespace tenon::cuda
