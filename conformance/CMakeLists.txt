@@ -1,0 +1,19 @@
+find_package(GTest REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+# The reference sees the ABI's headers and none of the SDK's code: it links without it.
+file(GLOB reference_sources CONFIGURE_DEPENDS reference/*.cpp)
+add_library(tenon_reference STATIC ${reference_sources})
+target_include_directories(tenon_reference PUBLIC .)
+target_link_libraries(tenon_reference PUBLIC Tenon::abi)
+target_compile_options(tenon_reference PRIVATE -ffp-contract=off)
+
+# The harness uses the SDK only to put requests together.
+file(GLOB harness_sources CONFIGURE_DEPENDS harness/*.cpp)
+file(GLOB case_sources CONFIGURE_DEPENDS cases/*.cpp runner/*.cpp)
+add_executable(tenon-conformance ${harness_sources} ${case_sources})
+set_source_files_properties(${case_sources} PROPERTIES COMPILE_OPTIONS -O0)
+target_link_libraries(tenon-conformance PRIVATE
+  tenon_reference Tenon::sdk GTest::gtest CLI11::CLI11 nlohmann_json::nlohmann_json
+  Threads::Threads ${CMAKE_DL_LIBS})

@@ -1,0 +1,143 @@
+// ATTENTION.
+#include <cmath>
+
+#include "cases/cases.hpp"
+
+namespace tenon::conformance {
+namespace {
+
+struct Attention {
+  sdk::Dim queries = 1;
+  sdk::Dim keys = 200;
+  std::vector<double> lengths{};
+  int64_t batch = 1;
+  int64_t heads = 4;
+  int64_t groups = 2;
+  int64_t head_size = 64;
+  int64_t value_size = 0;  // 0: as the keys'
+  bool causal = true;
+  int64_t window = 0;
+  bool mask = false;
+  int64_t page = 0;
+  View view = View::Dense;
+  bool heads_first = false;
+  TenonType query_type = kF32;
+  TenonPrecision precision = TENON_PRECISION_MIXED;
+};
+
+int32_t cache(Problem& p, const Attention& a, TenonType type, int64_t width) {
+  const Shape shape = a.page > 0 ? Shape{a.batch * a.keys.factor / a.page, a.page, a.groups, width}
+                                 : Shape{a.batch, a.keys, a.groups, width};
+  // What lies past a sequence's length must have no effect, even if it is NaN.
+  const auto fill = [=](int64_t element, Random& random) {
+    const int64_t row = element / (a.groups * width);
+    const bool unused = a.page == 0 && !a.lengths.empty() &&
+                        static_cast<double>(row % a.keys.factor) >= a.lengths[row / a.keys.factor];
+    return unused ? kNan : uniform()(element, random);
+  };
+  const int32_t value = p.with_role(p.input(type, shape, fill, a.view), TENON_ROLE_STATE);
+  if (a.heads_first) {
+    p[value].strides[1] = width;
+    p[value].strides[2] = a.keys.factor * width;
+  }
+  return value;
+}
+
+void attend(Problem& p, TenonType type, const Attention& a) {
+  const int64_t value_size = a.value_size > 0 ? a.value_size : a.head_size;
+  std::vector<int32_t> inputs{
+      p.input(a.query_type, {a.batch, a.queries, a.heads, a.head_size}, uniform(-4, 4), a.view),
+      cache(p, a, type, a.head_size),
+      cache(p, a, type, value_size),
+      kNone,
+      kNone,
+      kNone};
+  if (!a.lengths.empty()) {
+    inputs[3] = p.input(kI32, {a.batch}, listed(a.lengths));
+  }
+  if (a.mask) {
+    const auto fill = [](int64_t i, Random& random) {
+      return random() % 3 == 0 ? -kInfinity : uniform()(i, random);
+    };
+    inputs[4] = p.input(type, {a.batch, a.heads, a.queries, a.keys}, fill);
+    p[inputs[4]].strides[1] = a.causal ? 0 : p[inputs[4]].strides[1];
+  }
+  if (a.page > 0) {
+    const int64_t pages = a.keys.factor / a.page;
+    inputs[5] = p.input(kI32, {a.batch, pages}, integers(-1, a.batch * pages));
+  }
+  p.request.precision = a.precision;
+  p.node(TENON_OP_ATTENTION, inputs,
+         {p.output(a.query_type, {a.batch, a.queries, a.heads, value_size}, a.view)},
+         {{TENON_ATTRIBUTE_SCALE, {.real = 1 / std::sqrt(a.head_size)}},
+          {TENON_ATTRIBUTE_CAUSAL, {a.causal ? 1 : 0}},
+          {TENON_ATTRIBUTE_WINDOW, {a.window}}});
+}
+
+void add_for_type(Catalog& catalog, TenonType type) {
+  const std::string prefix = text("attention/", type_name(type), "/");
+  const auto add = [&](const std::string& name, const Attention& attention) {
+    catalog.problem(Profile::Fused, prefix + name, [=](Problem& p) { attend(p, type, attention); });
+  };
+  for (const int64_t queries : {1, 5, 70}) {
+    const auto with = [&](std::string_view name, Attention attention) {
+      attention.queries = queries;
+      add(text(name, "/", queries, "_queries"), attention);
+    };
+    with("cache", {.lengths = {131}});
+    with("whole", {.keys = 77, .causal = false, .query_type = type});
+    with("llama", {.keys = 256, .lengths = {190}, .heads = 8, .head_size = 128});
+    if (type == kBf16) {
+      continue;
+    }
+    with("batch", {.lengths = {200, 0, 3, 999, -5}, .batch = 5, .heads = 2, .groups = 1});
+    with("window", {.lengths = {180}, .window = 33});
+    with("window_both_ways", {.causal = false, .window = 9});
+    with("mask", {.keys = 90, .batch = 2, .causal = false, .mask = true});
+    with("causal_mask", {.lengths = {150}, .mask = true});
+    with("pages", {.keys = 192, .lengths = {192, 81}, .batch = 2, .page = 16});
+    with("odd_pages", {.keys = 105, .page = 7});
+    with("odd_sizes", {.keys = 83, .heads = 9, .groups = 3, .head_size = 21, .value_size = 13});
+    with("wide_heads", {.keys = 75, .heads = 2, .head_size = 256});
+    with("many_heads_a_group", {.keys = 72, .heads = 20, .groups = 1, .head_size = 80});
+    with("heads_first", {.lengths = {170}, .heads_first = true});
+    with("exact", {.precision = TENON_PRECISION_EXACT});
+    for (const View view : {View::Misaligned, View::Padded, View::Transposed}) {
+      with(name_of(view), {.keys = 80, .view = view});
+    }
+  }
+  for (const double length : {1, 31, 32, 33, 64, 65, 127, 129, 256, 257, 1023, 1025, 4099, 8192}) {
+    add(text("decode/", static_cast<int>(length), "_keys"),
+        {.keys = 8192, .lengths = {length}, .groups = 1});
+  }
+  for (const int64_t queries : {15, 16, 17, 63, 64, 65, 129, 257}) {
+    add(text("prefill/", queries, "_queries"),
+        {.queries = queries, .keys = queries, .heads = 2, .groups = 1});
+  }
+  add("long_chunk", {.queries = 9, .keys = 3000, .lengths = {2999}});
+  add("no_queries", {.queries = 0});
+  add("no_keys", {.keys = 0});
+  for (const sdk::Symbol range : {sdk::Symbol{2, 16}, sdk::Symbol{17, 512}}) {
+    catalog.problem(Profile::Fused, text(prefix, "symbolic_queries/", range.minimum, "_up"),
+                    [=](Problem& p) {
+                      attend(p, type,
+                             {.queries = p.symbol(range, {range.minimum, range.minimum * 8}),
+                              .keys = 600,
+                              .lengths = {270}});
+                    });
+  }
+  catalog.problem(Profile::Fused, prefix + "symbolic_keys", [=](Problem& p) {
+    const sdk::Dim length = p.symbol({1, 100}, {100, 1, 37});
+    attend(p, type, {.queries = length, .keys = length, .batch = 2, .causal = false});
+  });
+}
+
+}  // namespace
+
+void add_attention_cases(Catalog& catalog) {
+  for (const TenonType type : kFloats) {
+    add_for_type(catalog, type);
+  }
+}
+
+}  // namespace tenon::conformance

@@ -1,0 +1,130 @@
+// Each extension that a plugin offers. Packing is also tried in every case that has a constant.
+#include <gtest/gtest.h>
+
+#include <chrono>
+#include <future>
+
+#include "cases/cases.hpp"
+#include "harness/trial.hpp"
+
+namespace tenon::conformance {
+namespace {
+
+const TenonReplayExtension& replays(const Session& session) {
+  return session.extension<TenonReplayExtension>(TENON_REPLAY_EXTENSION, TENON_REPLAY_VERSION);
+}
+
+Owned<TenonReplay> record(const Session& session, const std::vector<TenonLaunch>& launches) {
+  TenonReplay* replay = nullptr;
+  check(
+      replays(session).record(session.device.get(), launches.data(),
+                              static_cast<uint32_t>(launches.size()), sizeof(TenonLaunch), &replay),
+      "record");
+  return {replay, replays(session).release};
+}
+
+void replay_matches_launches(const Session& session) {
+  const TenonReplayExtension& extension = replays(session);
+  Problem product;
+  const sdk::Dim rows = product.symbol({1, 64, 1}, {19});
+  multiply(product, product.input(kF32, {rows, 96}), product.input(kF32, {50, 96}));
+  Trial first(session, product, 1);
+  Trial second(session, affine_problem(777), 2);
+  auto first_binding = first.bind_default();
+  auto second_binding = second.bind_default();
+  first.load();
+  first.launch(session.queue.get(), first_binding.get());
+  const std::vector<Bytes> launched = first.verify();
+
+  int64_t symbol = 19;
+  auto replay = record(session, {{sizeof(TenonLaunch), 1, &symbol, first_binding.get()},
+                                 {sizeof(TenonLaunch), 0, nullptr, second_binding.get()}});
+  symbol = 1;
+  first_binding.reset();
+  second_binding.reset();
+  for (int round = 0; round < 3; ++round) {
+    first.load();
+    second.load();
+    check(extension.launch(session.queue.get(), replay.get()), "launching a replay");
+    if (round == 2) {
+      replay.reset();
+    }
+    EXPECT_TRUE(first.verify() == launched) << "the replay gave other bits than the launch";
+    second.verify();
+  }
+}
+
+void replay_advances_state_once_a_launch(const Session& session) {
+  const TenonReplayExtension& extension = replays(session);
+  Problem p;
+  const int32_t before = p.with_role(p.input(kI32, {1}), TENON_ROLE_STATE);
+  const int32_t after = p.with_role(p.output(kI32, {1}), TENON_ROLE_STATE);
+  p[after].alias = before;
+  p.map({before}, {after}, [](auto&, const Terms& in) { return Terms{in[0] + 1}; });
+  const auto state = session.upload(Bytes(4));
+  const auto binding = bind_raw(session, p.request, {{state.get(), 0}, {state.get(), 0}});
+  const TenonLaunch step{sizeof(TenonLaunch), 0, nullptr, binding.get()};
+  const auto replay = record(session, std::vector(10, step));
+  for (uint8_t count = 0; count < 50; count += 10) {
+    EXPECT_EQ(session.download(state.get(), 4), (Bytes{count, 0, 0, 0}));
+    check(extension.launch(session.queue.get(), replay.get()), "launching a replay");
+  }
+}
+
+void replay_may_be_empty(const Session& session) {
+  const auto replay = record(session, {});
+  EXPECT_EQ(replays(session).launch(session.queue.get(), replay.get()), TENON_OK);
+}
+
+void timestamps_keep_time(const Session& session) {
+  const auto& extension = session.extension<TenonTimestampExtension>(TENON_TIMESTAMP_EXTENSION,
+                                                                     TENON_TIMESTAMP_VERSION);
+  const auto stamp = [&] {
+    TenonEvent* event = nullptr;
+    check(extension.record(session.queue.get(), &event), "recording a timestamp");
+    return Owned<TenonEvent>(event, session.api.event_release);
+  };
+  const auto begun = std::chrono::steady_clock::now();
+  const auto start = stamp();
+  check(session.api.event_wait(start.get()), "event_wait");
+  std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  const auto end = stamp();
+  double seconds = -1;
+  check(extension.elapsed(start.get(), end.get(), &seconds), "elapsed");
+  const std::chrono::duration<double> outer = std::chrono::steady_clock::now() - begun;
+  EXPECT_GE(seconds, 0.018);
+  EXPECT_LE(seconds, outer.count() * 1.1);
+}
+
+void failure_reaches_every_waiter(const Session& session) {
+  const auto& faults =
+      session.extension<TenonFaultExtension>(TENON_FAULT_EXTENSION, TENON_FAULT_VERSION);
+  const TenonPlugin& api = session.api;
+  const auto buffer = session.upload(Bytes(16));
+  const auto other = session.create_queue();
+  faults.submit(session.queue.get());
+  TenonEvent* recorded = nullptr;
+  if (api.event_record(session.queue.get(), &recorded) == TENON_OK) {
+    const Owned<TenonEvent> event(recorded, api.event_release);
+    EXPECT_EQ(std::async(std::launch::async, api.event_wait, recorded).get(), TENON_DEVICE_FAILED);
+  }
+  Bytes target(16);
+  for (TenonQueue* queue : {session.queue.get(), other.get(), session.queue.get()}) {
+    check_refused(api.queue_finish(queue), TENON_DEVICE_FAILED, "queue_finish");
+    check_refused(api.read(queue, target.data(), {buffer.get(), 0}, 16), TENON_DEVICE_FAILED,
+                  "read");
+  }
+}
+
+}  // namespace
+
+void add_extension_cases(Catalog& catalog) {
+  const Profile optional = Profile::Optional;
+  catalog.add(optional, "extensions/replay/same_bits", replay_matches_launches);
+  catalog.add(optional, "extensions/replay/state", replay_advances_state_once_a_launch);
+  catalog.add(optional, "extensions/replay/empty", replay_may_be_empty);
+  catalog.add(optional, "extensions/timestamps", timestamps_keep_time);
+  catalog.add(optional, "extensions/faults/sticky", failure_reaches_every_waiter);
+}
+
+}  // namespace tenon::conformance

@@ -1,0 +1,409 @@
+// PROGRAM: grids, control flow, memory, each sync scope, and each feature that a device may claim.
+#include <gtest/gtest.h>
+
+#include "cases/cases.hpp"
+#include "harness/trial.hpp"
+#include "tenon/sdk/program_builder.hpp"
+#include "tenon/sdk/sized.hpp"
+
+namespace tenon::conformance {
+namespace {
+
+using reference::Number;
+using sdk::Memory;
+using sdk::ProgramBuilder;
+using sdk::Term;
+using Buffers = std::vector<Memory>;
+using Elements = std::vector<Number>;
+
+struct Grid {
+  sdk::Dim count;
+  sdk::CubeSchedule schedule{0, 0, 0};
+  bool needs_device_scope = false;
+};
+
+/// Makes a program of the problem's values, of which the first `inputs` are read-only. `expect`
+/// turns their elements into those that the program must leave.
+void program(Problem& p, int32_t inputs, const Grid& grid,
+             const std::function<void(ProgramBuilder&, const Buffers&)>& write,
+             const std::function<void(std::span<Elements*>)>& expect) {
+  sdk::Node node{TENON_OP_PROGRAM};
+  ProgramBuilder k;
+  Buffers buffers;
+  for (int32_t i = 0; i < std::ssize(p.request.values); ++i) {
+    (i < inputs ? node.inputs : node.outputs).push_back(i);
+    buffers.push_back(k.buffer(i, p[i].type));
+  }
+  write(k, buffers);
+  node.expression = k.program();
+  node.attributes = {{TENON_ATTRIBUTE_COUNT, {grid.count.factor}},
+                     {TENON_ATTRIBUTE_COUNT_SYMBOL, {grid.count.symbol + 1}},
+                     {TENON_ATTRIBUTE_CUBE_SIZE, {grid.schedule.cube_size}},
+                     {TENON_ATTRIBUTE_ITEMS, {grid.schedule.items}},
+                     {TENON_ATTRIBUTE_VECTOR_WIDTH, {grid.schedule.vector_width}},
+                     {TENON_ATTRIBUTE_NEEDS_DEVICE_SCOPE, {grid.needs_device_scope ? 1 : 0}}};
+  p.request.nodes.push_back(std::move(node));
+  p.program = [expect](std::vector<reference::Array>& values) {
+    std::vector<Elements*> elements;
+    std::ranges::transform(values, std::back_inserter(elements),
+                           [](reference::Array& each) { return &each.elements; });
+    expect(elements);
+  };
+}
+
+/// For a program whose last buffer is all that it writes.
+auto each_element(const std::function<Number(std::span<Elements*>, int64_t)>& element) {
+  return [element](std::span<Elements*> all) {
+    for (int64_t i = 0; i < std::ssize(*all.back()); ++i) {
+      (*all.back())[i] = element(all, i);
+    }
+  };
+}
+
+Term global_unit(ProgramBuilder& k) {
+  return k.cube() * cast(k.cube_size(), kI64) + cast(k.unit(), kI64);
+}
+
+/// It adds to its output, so an element that is taken twice shows.
+void accumulate(Problem& p, TenonType type, const Grid& grid) {
+  p.input(type, {grid.count}, integers(-50, 50));
+  p.input(type, {grid.count}, integers(-50, 50));
+  program(
+      p, 1, grid,
+      [](ProgramBuilder& k, const Buffers& b) {
+        k.each([&](Term i) { b[1].store(i, b[1][i] + b[0][i]); });
+      },
+      each_element([](auto all, int64_t i) {
+        return Number::whole(std::llrint((*all[0])[i].value + (*all[1])[i].value));
+      }));
+}
+
+void count_cubes(Problem& p, const Grid& grid, int64_t cubes) {
+  p.input(kI64, {cubes + 1}, constant(-1));
+  program(
+      p, 0, grid,
+      [](ProgramBuilder& k, const Buffers& b) {
+        k.when(equal(k.unit(), k.cube_size() - 1), [&] { b[0].store(k.cube(), k.cube_count()); });
+      },
+      each_element([=](auto, int64_t i) { return Number::whole(i < cubes ? cubes : -1); }));
+}
+
+/// The sum of a stretch of the Collatz sequence from each input, by way of local arrays.
+void loops_and_branches(Problem& p) {
+  p.input(kI32, {700}, integers(1, 60));
+  p.output(kI32, {700});
+  const auto write = [](ProgramBuilder& k, const Buffers& b) {
+    const Memory state = k.local(kI32, 2);
+    const Memory trail = k.local(kI32, 4);
+    k.each([&](Term i) {
+      state.store(0, b[0][i]);
+      state.store(1, k.integer(0));
+      k.loop(b[0][i] % 3, k.integer(40), k.integer(2), [&](Term turn) {
+        k.when(
+            equal(state[0] & 1, 0), [&] { state.store(0, state[0] >> 1); },
+            [&] { k.when(state[0] > 1, [&] { state.store(0, state[0] * 3 + 1); }); });
+        trail.store(turn / 2 % 4, state[0]);
+        state.store(1, state[1] + trail[turn / 2 % 4]);
+      });
+      b[1].store(i, state[1]);
+    });
+  };
+  program(p, 1, {700}, write, each_element([](auto all, int64_t i) {
+            int64_t value = (*all[0])[i].integer;
+            int64_t sum = 0;
+            for (int64_t turn = value % 3; turn < 40; turn += 2) {
+              sum += value = value % 2 == 0 ? value / 2 : value > 1 ? value * 3 + 1 : value;
+            }
+            return Number::whole(sum);
+          }));
+}
+
+/// Reverses each vector, by way of shared memory.
+void vectors(Problem& p, TenonType type, int64_t width, View view) {
+  p.input(type, {128 * width}, integers(-99, 99), view);
+  p.output(type, {128 * width}, view);
+  const auto write = [=](ProgramBuilder& k, const Buffers& b) {
+    const Memory staged = k.shared(type, 64 * width);
+    const Memory vector = k.local(sdk::compute_type(type), width);
+    const Term first = global_unit(k) * static_cast<double>(width);
+    const Term own = k.unit() * static_cast<double>(width);
+    b[0].load_vector(first, vector);
+    staged.store_vector(own, vector);
+    k.loop(k.integer(width), [&](Term lane) {
+      vector.store(lane, staged[own + static_cast<double>(width - 1) - lane]);
+    });
+    b[1].store_vector(first, vector);
+  };
+  program(p, 1, {128, {64, 1, 1}}, write,
+          each_element([=](auto all, int64_t i) { return (*all[0])[i ^ (width - 1)]; }));
+}
+
+/// In each of many rounds, every unit takes the value of another one of its scope, and adds 1.
+/// Units dawdle unevenly first, so that one which does not wait runs ahead.
+void pass_messages(Problem& p, TenonScope scope, int64_t cube_size, bool through_buffer) {
+  constexpr int kRounds = 33;
+  const int64_t count = 8 * cube_size;
+  p.input(kI32, {count}, integers(0, 1 << 20));
+  p.input(kI32, {count}, constant(0));
+  p.output(kI32, {count});
+  const auto write = [=](ProgramBuilder& k, const Buffers& b) {
+    const Memory mail = through_buffer ? b[1] : k.shared(kI32, cube_size);
+    const Memory held = k.local(kI32, 2);
+    const Term own = through_buffer ? global_unit(k) : cast(k.unit(), kI64);
+    const Term partner =
+        own ^ cast(scope == TENON_SCOPE_PLANE ? k.plane_width() - 1 : k.cube_size() - 1, kI64);
+    held.store(0, b[0][global_unit(k)]);
+    k.loop(k.integer(kRounds + 1), [&](Term round) {
+      k.loop((k.unit() / 16 + round) % 4 * 5,
+             [&](Term) { held.store(1, held[1] * 31 + b[0][global_unit(k)]); });
+      // The dawdling is kept from the optimizer by a result that it does not reach.
+      mail.store(own, held[0] + select(equal(held[1], INT32_MIN + 1), round, k.integer(0)));
+      k.async_fence();
+      k.sync(scope);
+      held.store(0, mail[partner] + 1);
+      k.sync(scope);
+    });
+    mail.store(own, k.integer(0));
+    b[2].store(global_unit(k), held[0]);
+  };
+  // After an even number of exchanges each value is home again, whatever the plane's width.
+  program(p, 1, {count, {cube_size, 1, 1}}, write, each_element([](auto all, int64_t i) {
+            return Number::whole((*all[0])[i].integer + kRounds + 1);
+          }));
+}
+
+/// Each result is checked in the kernel against a loop over the plane's inputs, as the width is the
+/// device's to choose. A right one leaves the unit's input.
+void across_planes(Problem& p, TenonOpcode opcode, TenonType type, int64_t cube_size) {
+  p.input(type, {2 * cube_size}, integers(-99, 99));
+  p.output(type, {2 * cube_size});
+  const auto write = [=](ProgramBuilder& k, const Buffers& b) {
+    const bool votes = opcode == TENON_IR_PLANE_BALLOT;
+    const Memory due = k.local(votes ? kI64 : type);
+    const Term own = global_unit(k);
+    const Term width = cast(k.plane_width(), kI64);
+    const Term first = own - own % width;
+    const Term x = b[0][own];
+    const Term source = k.unit() * 5 + 3;
+    if (opcode == TENON_IR_PLANE_MAXIMUM || opcode == TENON_IR_PLANE_SHUFFLE) {
+      due.store(0, b[0][first + cast(source, kI64) % width]);
+    }
+    k.loop(width, [&](Term lane) {
+      const Term other = b[0][first + lane];
+      due.store(0, votes                              ? due[0] | cast(other > 0, kI64) << lane
+                   : opcode == TENON_IR_PLANE_SUM     ? due[0] + other
+                   : opcode == TENON_IR_PLANE_MAXIMUM ? maximum(due[0], other)
+                                                      : due[0]);
+    });
+    const Term got = votes                              ? k.plane_ballot(x > 0)
+                     : opcode == TENON_IR_PLANE_SUM     ? k.plane_sum(x)
+                     : opcode == TENON_IR_PLANE_MAXIMUM ? k.plane_maximum(x)
+                                                        : k.plane_shuffle(x, source);
+    b[1].store(own, select(equal(got, due[0]), x, x + 1000));
+  };
+  program(p, 1, {2 * cube_size, {cube_size, 1, 1}}, write,
+          each_element([](auto all, int64_t i) { return (*all[0])[i]; }));
+}
+
+/// Counts, the largest value, and a sum of what each exchange took out, for each of 7 bins.
+void atomics(Problem& p) {
+  p.input(kI32, {20011}, integers(0, 1000));
+  p.input(kI32, {3, 7}, constant(0));
+  const auto write = [](ProgramBuilder& k, const Buffers& b) {
+    const Memory cell = k.shared(kI32, 1);
+    k.when(equal(k.unit(), 0), [&] { cell.store(0, k.integer(0)); });
+    k.sync(TENON_SCOPE_CUBE);
+    k.each([&](Term i) {
+      const Term x = b[0][i];
+      b[1].atomic(TENON_IR_ATOMIC_ADD, x % 7, k.integer(1));
+      b[1].atomic(TENON_IR_ATOMIC_MAXIMUM, x % 7 + 7, x);
+      b[1].atomic(TENON_IR_ATOMIC_ADD, k.integer(14),
+                  cell.atomic(TENON_IR_ATOMIC_EXCHANGE, k.integer(0), x));
+    });
+    k.sync(TENON_SCOPE_CUBE);
+    k.when(equal(k.unit(), 0), [&] { b[1].atomic(TENON_IR_ATOMIC_ADD, k.integer(14), cell[0]); });
+  };
+  program(p, 1, {20011}, write, [](std::span<Elements*> all) {
+    Elements& bins = *all[1];
+    for (const Number& x : *all[0]) {
+      bins[x.integer % 7].integer += 1;
+      bins[x.integer % 7 + 7].integer = std::max(bins[x.integer % 7 + 7].integer, x.integer);
+      bins[14].integer += x.integer;
+    }
+  });
+}
+
+/// Each cube publishes its elements, and the last to arrive sums them all. No cube waits for
+/// another.
+void last_cube_sums(Problem& p, int64_t cubes) {
+  constexpr int64_t kCube = 64;
+  const sdk::Dim count = p.symbol({1, cubes * kCube}, std::vector<int64_t>(8, cubes * kCube));
+  p.input(kI32, {count}, integers(1, 1000));
+  p.output(kI32, {count});
+  p.input(kI32, {1}, constant(0));
+  p.output(kI32, {kCube});
+  const auto write = [](ProgramBuilder& k, const Buffers& b) {
+    const Memory is_last = k.shared(kBool, 1);
+    const Memory sum = k.local(kI32);
+    b[1].store(global_unit(k), b[0][global_unit(k)]);
+    k.sync(TENON_SCOPE_DEVICE);
+    k.when(equal(k.unit(), 0), [&] {
+      const Term arrived = b[2].atomic(TENON_IR_ATOMIC_ADD, k.integer(0), k.integer(1));
+      is_last.store(0, equal(cast(arrived, kI64), k.cube_count() - 1));
+    });
+    k.sync(TENON_SCOPE_DEVICE);
+    k.when(is_last[0], [&] {
+      k.loop(k.cube_count(),
+             [&](Term cube) { sum.store(0, sum[0] + b[1][cube * kCube + cast(k.unit(), kI64)]); });
+      b[3].store(k.unit(), sum[0]);
+    });
+  };
+  program(p, 1, {count, {kCube, 1, 1}, true}, write, [=](std::span<Elements*> all) {
+    *all[1] = *all[0];
+    *all[2] = {Number::whole(cubes)};
+    std::ranges::fill(*all[3], Number{});
+    for (size_t i = 0; i < all[0]->size(); ++i) {
+      (*all[3])[i % kCube].integer += (*all[0])[i].integer;
+    }
+  });
+}
+
+/// Each of two cubes of one plane multiplies its rows by all of the right side, in three steps.
+void cooperative_product(Problem& p, const TenonMatrixShape& shape, int64_t plane) {
+  const int64_t m = shape.m;
+  const int64_t n = shape.n;
+  const int64_t depth = int64_t{3} * shape.k;
+  p.input(shape.factor_type, {2 * m, depth}, integers(-8, 8));
+  p.input(shape.factor_type, {n, depth}, integers(-8, 8));
+  p.output(kF32, {2 * m, n});
+  const auto write = [=](ProgramBuilder& k, const Buffers& b) {
+    const auto wide = [&](int64_t value) { return k.integer(value, kI64); };
+    const Term sums = k.matrix({m, n, shape.k});
+    k.loop(wide(0), wide(depth), wide(shape.k), [&](Term column) {
+      k.multiply(sums, b[0].tile(k.cube() * wide(m * depth) + column, wide(depth)),
+                 b[1].tile(column, wide(depth)));
+    });
+    k.store(sums, b[2].tile(k.cube() * wide(m * n), wide(n)));
+  };
+  program(p, 2, {2 * plane, {plane, 1, 1}}, write, each_element([=](auto all, int64_t i) {
+            double sum = 0;
+            for (int64_t j = 0; j < depth; ++j) {
+              sum += (*all[0])[i / n * depth + j].value * (*all[1])[i % n * depth + j].value;
+            }
+            return Number{sum};
+          }));
+}
+
+/// The problems of a feature must pass where it is claimed, and be declined where it is not.
+void add_feature_case(Catalog& catalog, const std::string& name, uint64_t feature,
+                      const std::function<std::vector<Problem>(const TenonDeviceInfo&)>& problems) {
+  catalog.add(Profile::Optional, "features/" + name, [=](const Session& session) {
+    const bool claimed = (session.info.features & feature) == feature;
+    for (const Problem& problem : problems(session.info)) {
+      try {
+        run_problem(session, problem, 1);
+        EXPECT_TRUE(claimed) << "the plugin accepted a program that needs what its device lacks";
+      } catch (const Unsupported& declined) {
+        EXPECT_FALSE(claimed) << "the device claims this feature, but " << declined.what();
+      }
+    }
+  });
+}
+
+template <class Build, class... Arguments>
+Problem built(Build build, Arguments... arguments) {
+  Problem problem;
+  build(problem, arguments...);
+  return problem;
+}
+
+void add_feature_cases(Catalog& catalog) {
+  add_feature_case(catalog, "atomics", TENON_FEATURE_ATOMICS,
+                   [](const TenonDeviceInfo&) { return std::vector{built(atomics)}; });
+  add_feature_case(catalog, "device_memory_scope", TENON_FEATURE_DEVICE_MEMORY_SCOPE,
+                   [](const TenonDeviceInfo&) {
+                     return std::vector{built(last_cube_sums, 3), built(last_cube_sums, 1200)};
+                   });
+  add_feature_case(
+      catalog, "cooperative_matrix", TENON_FEATURE_COOPERATIVE_MATRIX,
+      [](const TenonDeviceInfo& info) {
+        std::vector<TenonMatrixShape> shapes =
+            sdk::read_sized(info.matrix_shapes, info.matrix_shape_count, info.matrix_shape_stride);
+        shapes.resize(std::max<size_t>(shapes.size(), 1),
+                      {sizeof(TenonMatrixShape), 16, 16, 16, kF16, kF32});
+        std::vector<Problem> problems;
+        for (const TenonMatrixShape& shape : shapes) {
+          problems.push_back(built(cooperative_product, shape, std::max(info.max_plane_width, 1U)));
+        }
+        return problems;
+      });
+}
+
+void add_scope_cases(Catalog& catalog) {
+  const auto claims = [](uint64_t feature) {
+    return [=](const TenonDeviceInfo& info) { return (info.features & feature) != 0; };
+  };
+  for (const int64_t cube_size : {2, 32, 64, 256}) {
+    for (const auto& [each, name] : {std::pair(TENON_SCOPE_PLANE, "plane"),
+                                     {TENON_SCOPE_CUBE, "cube"},
+                                     {TENON_SCOPE_DEVICE, "device"}}) {
+      for (const bool through_buffer : {false, true}) {
+        catalog.problem(
+            Profile::Programs,
+            text("program/sync/", name, through_buffer ? "/buffer/" : "/shared/", cube_size),
+            [=, scope = each](Problem& p) { pass_messages(p, scope, cube_size, through_buffer); },
+            claims(TENON_FEATURE_ASYNC_PROXY));
+      }
+    }
+    for (const auto& [each, name] : {std::pair(TENON_IR_PLANE_SUM, "sum"),
+                                     {TENON_IR_PLANE_MAXIMUM, "maximum"},
+                                     {TENON_IR_PLANE_SHUFFLE, "shuffle"},
+                                     {TENON_IR_PLANE_BALLOT, "ballot"}}) {
+      for (const TenonType type : {kF32, kI32}) {
+        catalog.problem(
+            Profile::Programs, text("program/plane/", name, "/", type_name(type), "/", cube_size),
+            [=, opcode = each](Problem& p) { across_planes(p, opcode, type, cube_size); },
+            claims(TENON_FEATURE_PLANES));
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void add_program_cases(Catalog& catalog) {
+  const auto add = [&](const std::string& name, const std::function<void(Problem&)>& build) {
+    catalog.problem(Profile::Programs, "program/" + name, build);
+  };
+  for (const int64_t count : {0, 1, 513, 20011}) {
+    add(text("each/", count), [=](Problem& p) { accumulate(p, kF32, {count}); });
+  }
+  for (const TenonType type : {kF16, kBf16, kI32, kI64}) {
+    add(text("each/", type_name(type)),
+        [=](Problem& p) { accumulate(p, type, {1031, {128, 2, 4}}); });
+  }
+  add("each/symbolic",
+      [](Problem& p) { accumulate(p, kF32, {p.symbol({0, 5000}, {4097, 0, 63})}); });
+  for (int64_t size = 1; size <= 1024; size *= 2) {
+    catalog.problem(
+        size <= 256 ? Profile::Programs : Profile::Optional, text("program/cube_size/", size),
+        [=](Problem& p) { accumulate(p, kI32, {2500, {size, 2, 2}}); },
+        [=](const TenonDeviceInfo& info) { return info.max_cube_size_x >= size; });
+  }
+  add("grid/covers_the_tail", [](Problem& p) { count_cubes(p, {513, {64, 2, 4}}, 2); });
+  add("grid/at_least_one_cube", [](Problem& p) { count_cubes(p, {0, {64, 1, 1}}, 1); });
+  add("grid/past_65535_cubes", [](Problem& p) { count_cubes(p, {70001, {1, 1, 1}}, 70001); });
+  add("loops_and_branches", loops_and_branches);
+  for (const TenonType type : {kF32, kF16, kI64}) {
+    for (const View view : {View::Dense, View::Misaligned}) {
+      for (const int64_t width : {2, 4}) {
+        add(text("vectors/", type_name(type), "x", width, "/", name_of(view)),
+            [=](Problem& p) { vectors(p, type, width, view); });
+      }
+    }
+  }
+  add_scope_cases(catalog);
+  add_feature_cases(catalog);
+}
+
+}  // namespace tenon::conformance

@@ -1,0 +1,188 @@
+// Matmul and attention, with the roundings that a request's precision allows.
+#include <algorithm>
+#include <cmath>
+
+#include "reference/arithmetic.hpp"
+#include "reference/step.hpp"
+
+namespace tenon::reference {
+namespace {
+
+using Row = std::span<const Number>;
+
+constexpr double kBf16Rounding = 0x1p-8;
+constexpr double kTf32Truncation = 0x1p-10;
+/// Under a row's scale, f16 loses what is this much smaller than the row's peak.
+constexpr double kScaledF16Floor = 0x1p-24;
+constexpr double kHalfOf8BitStep = 1.0 / 254;
+
+/// How far the factors of a product may be rounded.
+struct Rounding {
+  double relative = 0;
+  double left_by_peak = 0;  // as a share of the peak of its row
+  double right_by_peak = 0;
+};
+
+Rounding rounding_of(TenonPrecision precision, const TenonValue& a, const TenonValue& b) {
+  const bool quantized = a.scheme != nullptr || b.scheme != nullptr;
+  if (precision == TENON_PRECISION_EXACT) {
+    return {};
+  }
+  if (quantized) {
+    return {2 * kBf16Rounding, b.scheme != nullptr ? kHalfOf8BitStep : 0,
+            a.scheme != nullptr ? kHalfOf8BitStep : 0};
+  }
+  if (a.type != b.type) {
+    return {kBf16Rounding, kScaledF16Floor, kScaledF16Floor};
+  }
+  const bool tf32 = a.type == TENON_TYPE_F32 && precision == TENON_PRECISION_TF32;
+  return {tf32 ? 2 * kTf32Truncation : 0};
+}
+
+double peak(Row row) {
+  double most = 0;
+  for (const Number& each : row) {
+    most = std::isfinite(each.value) ? std::max(most, std::fabs(each.value)) : most;
+  }
+  return most;
+}
+
+Number dot(Row a, double a_peak, Row b, double b_peak, const Rounding& rounding, bool correlated) {
+  Sum sum(correlated);
+  // A format with a minimum multiplies rounded activations by codes that span twice its values.
+  const double a_step = rounding.left_by_peak * a_peak;
+  const double b_step = rounding.right_by_peak * b_peak;
+  const double shifted = (a_step * b_peak + b_step * a_peak) / 2;
+  for (size_t k = 0; k < a.size(); ++k) {
+    const double x = std::fabs(a[k].value);
+    const double y = std::fabs(b[k].value);
+    sum.add(a[k].value * b[k].value, a[k].error * y + b[k].error * x,
+            rounding.relative * x * y + a_step * y + b_step * x + shifted);
+  }
+  return sum.result();
+}
+
+Row row_of(const Array& array, int64_t number) {
+  return Row(array.elements).subspan(number * array.shape.back(), array.shape.back());
+}
+
+/// The row of k and v that holds key `j` of a sequence and a group.
+int64_t key_row(const Step& step, int64_t sequence, int64_t j, int64_t group) {
+  const std::vector<int64_t>& shape = step.in(1).shape;
+  int64_t page = sequence;
+  if (step.has(5)) {
+    page = std::clamp<int64_t>(row_of(step.in(5), sequence)[j / shape[1]].integer, 0, shape[0] - 1);
+  }
+  return (page * shape[1] + j % shape[1]) * shape[2] + group;
+}
+
+struct Key {
+  int64_t row;
+  Number score;
+};
+
+std::vector<Key> visible_keys(const Step& step, int64_t query_row) {
+  const std::vector<int64_t>& shape = step.in(0).shape;
+  const int64_t queries = shape[1];
+  const int64_t heads = shape[2];
+  const int64_t head = query_row % heads;
+  const int64_t query = query_row / heads % queries;
+  const int64_t sequence = query_row / heads / queries;
+  const int64_t capacity = step.in(1).shape[1] * (step.has(5) ? step.in(5).shape[1] : 1);
+  const int64_t length =
+      step.has(3) ? std::clamp<int64_t>(step.in(3).elements[sequence].integer, 0, capacity)
+                  : capacity;
+  const int64_t position = length - queries + query;
+  const int64_t window = step.attribute(TENON_ATTRIBUTE_WINDOW).integer;
+  const bool causal = step.attribute(TENON_ATTRIBUTE_CAUSAL).integer != 0;
+  const Number scale = Number::rounded(step.attribute(TENON_ATTRIBUTE_SCALE).real, 0);
+  Rounding rounding = rounding_of(step.request.precision, step.described(0), step.described(1));
+  if (step.request.precision != TENON_PRECISION_EXACT && step.described(1).type != TENON_TYPE_F32) {
+    rounding.relative = kBf16Rounding;  // a scaled query is rounded again
+  }
+
+  const Row q = row_of(step.in(0), query_row);
+  const double q_peak = peak(q);
+  std::vector<Key> keys;
+  for (int64_t j = 0; j < length; ++j) {
+    if ((causal && j > position) || (window > 0 && j <= position - window)) {
+      continue;
+    }
+    const int64_t row = key_row(step, sequence, j, head / (heads / step.in(1).shape[2]));
+    const Row k = row_of(step.in(1), row);
+    Number score = dot(q, q_peak, k, peak(k), rounding, step.correlated) * scale;
+    if (step.has(4)) {
+      score = score + row_of(step.in(4), (sequence * heads + head) * queries + query)[j];
+    }
+    if (score.value != -INFINITY) {
+      keys.push_back({row, score});
+    }
+  }
+  return keys;
+}
+
+}  // namespace
+
+void matmul(const Step& step) {
+  const Array& a = step.in(0);
+  const Array& b = step.in(1);
+  std::vector<Number>& c = step.out().elements;
+  const int64_t rows = a.shape[a.shape.size() - 2];
+  const int64_t columns = step.out().shape.back();
+  const Rounding rounding =
+      rounding_of(step.request.precision, step.described(0), step.described(1));
+  if (c.empty()) {
+    return;
+  }
+  const auto peaks = [](const Array& array, int64_t count) {
+    std::vector<double> each(count);
+    for (int64_t row = 0; row < count; ++row) {
+      each[row] = peak(row_of(array, row));
+    }
+    return each;
+  };
+  const std::vector<double> a_peaks = peaks(a, std::ssize(c) / columns);
+  const std::vector<double> b_peaks = peaks(b, std::ssize(c) / rows);
+  for (int64_t i = 0; i < std::ssize(c); ++i) {
+    const int64_t left = i / columns;
+    const int64_t right = left / rows * columns + i % columns;
+    c[i] = dot(row_of(a, left), a_peaks[left], row_of(b, right), b_peaks[right], rounding,
+               step.correlated);
+    c[i].integer = step.described(0).type == TENON_TYPE_I8 ? std::llrint(c[i].value) : 0;
+  }
+}
+
+void attention(const Step& step) {
+  Array& y = step.out();
+  const int64_t width = y.shape[3];
+  double weight_rounding = 0;
+  if (step.request.precision != TENON_PRECISION_EXACT && step.described(2).type != TENON_TYPE_F32) {
+    weight_rounding = kBf16Rounding;
+  } else if (step.request.precision == TENON_PRECISION_TF32) {
+    weight_rounding = 2 * kTf32Truncation;
+  }
+  for (int64_t row = 0; row * width < std::ssize(y.elements); ++row) {
+    const std::vector<Key> keys = visible_keys(step, row);
+    double top = -INFINITY;
+    for (const Key& key : keys) {
+      top = std::max(top, key.score.value);
+    }
+    std::vector<Number> weights;
+    Sum total(step.correlated);
+    for (const Key& key : keys) {
+      const Number& weight = weights.emplace_back(real(TENON_IR_EXP, key.score - Number{top}));
+      total.add(weight.value, 0, weight.error + weight_rounding * weight.value);
+    }
+    for (int64_t column = 0; column < width; ++column) {
+      Sum sum(step.correlated);
+      for (size_t j = 0; j < keys.size(); ++j) {
+        const double v = row_of(step.in(2), keys[j].row)[column].value;
+        sum.add(weights[j].value * v, 4e-6 * weights[j].value * std::fabs(v),
+                (weights[j].error + weight_rounding * weights[j].value) * std::fabs(v));
+      }
+      y.elements[row * width + column] = keys.empty() ? Number{} : sum.result() / total.result();
+    }
+  }
+}
+
+}  // namespace tenon::reference

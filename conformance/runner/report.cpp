@@ -1,0 +1,182 @@
+#include "runner/report.hpp"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+namespace tenon::conformance {
+namespace {
+
+using sdk::text;
+
+constexpr std::array kProfiles{Profile::Base, Profile::Quantized, Profile::Fused, Profile::Programs,
+                               Profile::Large};
+constexpr std::array kOutcomes{Outcome::Passed, Outcome::Failed, Outcome::Unsupported,
+                               Outcome::Crashed, Outcome::TimedOut};
+
+std::string name_of(Outcome outcome) {
+  constexpr std::array kNames{"passed", "failed", "unsupported", "crashed", "timed_out"};
+  return kNames[static_cast<size_t>(outcome)];
+}
+
+std::string shell_word(std::string_view word) {
+  std::string safe = "'";
+  for (const char each : word) {
+    safe += each == '\'' ? "'\\''" : std::string(1, each);
+  }
+  return safe + "'";
+}
+
+std::string repeat_command(const Target& target, const Case& each) {
+  std::string command = text("tenon-conformance --plugin ", shell_word(target.plugin));
+  command += target.device != 0 ? text(" --device ", target.device) : "";
+  for (const auto& [name, value] : target.settings) {
+    command += text(" --setting ", shell_word(text(name, "=", value)));
+  }
+  return text(command, each.profile == Profile::Large ? " --profile large" : "", " --filter ",
+              each.name);
+}
+
+/// A plugin's text may be any bytes, and XML takes only some.
+std::string xml(std::string_view raw) {
+  std::string safe;
+  for (const char each : raw) {
+    if (each == '\n' || each == '<' || each == '>' || each == '&' || each == '"') {
+      safe += text("&#", int{each}, ";");
+    } else {
+      safe += each >= ' ' && each <= '~' ? each : '?';
+    }
+  }
+  return safe;
+}
+
+std::vector<std::pair<std::string, std::string>> facts(const Report& report) {
+  const Identity& identity = report.results.identity;
+  return {{"suite_version", TENON_VERSION},      {"plugin", identity.plugin},
+          {"plugin_version", identity.version},  {"plugin_path", report.target.plugin},
+          {"plugin_sha256", report.plugin_hash}, {"abi", identity.abi},
+          {"device", identity.device},           {"driver", identity.driver}};
+}
+
+int64_t passed_in(const Report& report, Profile profile) {
+  int64_t passed = 0;
+  for (size_t i = 0; i < report.cases.size(); ++i) {
+    passed +=
+        report.cases[i].profile == profile && report.results.cases[i].outcome == Outcome::Passed
+            ? 1
+            : 0;
+  }
+  return passed;
+}
+
+}  // namespace
+
+bool is_fault(Outcome outcome) {
+  return outcome != Outcome::Passed && outcome != Outcome::Unsupported;
+}
+
+std::string describe_fault(const Target& target, const Case& each, const Result& result) {
+  std::string lines = text(name_of(result.outcome), ": ", each.name, "\n    ");
+  for (const char letter : result.message) {
+    lines += letter == '\n' ? "\n    " : std::string(1, letter);
+  }
+  return text(lines, result.message.ends_with('\n') ? "" : "\n    ",
+              "repeat: ", repeat_command(target, each), "\n");
+}
+
+bool Report::earned(Profile profile) const {
+  const int64_t all = std::ranges::count(catalog.cases, profile, &Case::profile);
+  return all > 0 && passed_in(*this, profile) == all && !target.default_schedules;
+}
+
+int Report::count(Outcome outcome) const {
+  return static_cast<int>(std::ranges::count(results.cases, outcome, &Result::outcome));
+}
+
+int Report::faults() const {
+  return static_cast<int>(std::ranges::count_if(results.cases, is_fault, &Result::outcome));
+}
+
+std::string Report::summary() const {
+  std::string lines;
+  for (const auto& [name, value] : facts(*this)) {
+    lines += text(name, std::string(16 - name.size(), ' '), value, "\n");
+  }
+  for (const Profile profile : kProfiles) {
+    const std::string_view name = name_of(profile);
+    if (std::ranges::count(cases, profile, &Case::profile) == 0) {
+      continue;
+    }
+    lines += text(name, std::string(16 - name.size(), ' '),
+                  earned(profile) ? "earned" : "not earned", ": ", passed_in(*this, profile),
+                  " of ", std::ranges::count(catalog.cases, profile, &Case::profile), " passed");
+    for (size_t i = 0; i < cases.size(); ++i) {
+      if (cases[i].profile == profile && results.cases[i].outcome == Outcome::Unsupported) {
+        lines +=
+            text("; the first unsupported is ", cases[i].name, " (", results.cases[i].message, ")");
+        break;
+      }
+    }
+    lines += "\n";
+  }
+  for (const Outcome outcome : kOutcomes) {
+    lines += text(outcome == Outcome::Passed ? "" : ", ", count(outcome), " ", name_of(outcome));
+  }
+  return text(lines, "\n", certified() ? "certified" : "not certified", "\n");
+}
+
+std::string Report::json() const {
+  using Json = nlohmann::ordered_json;
+  Json whole{{"certified", certified()}, {"profiles", Json::array()}};
+  for (const Profile profile : kProfiles) {
+    if (earned(profile)) {
+      whole["profiles"].push_back(std::string(name_of(profile)));
+    }
+  }
+  for (const Outcome outcome : kOutcomes) {
+    whole["counts"][name_of(outcome)] = count(outcome);
+  }
+  for (const auto& [name, value] : facts(*this)) {
+    whole[name] = value;
+  }
+  whole["settings"] = target.settings;
+  for (size_t i = 0; i < cases.size(); ++i) {
+    const Result& result = results.cases[i];
+    Json entry{{"name", cases[i].name},
+               {"profile", std::string(name_of(cases[i].profile))},
+               {"outcome", name_of(result.outcome)},
+               {"seconds", result.seconds}};
+    if (result.outcome != Outcome::Passed) {
+      entry["message"] = result.message;
+      entry["repeat"] = repeat_command(target, cases[i]);
+    }
+    whole["cases"].push_back(std::move(entry));
+  }
+  return whole.dump(1, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+std::string Report::junit() const {
+  std::string lines = text(
+      "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuite name=\"tenon-conformance\" tests=\"",
+      cases.size(), "\" failures=\"", count(Outcome::Failed), "\" errors=\"",
+      faults() - count(Outcome::Failed), "\" skipped=\"", count(Outcome::Unsupported),
+      "\">\n  <properties>\n");
+  for (const auto& [name, value] : facts(*this)) {
+    lines += text("    <property name=\"", name, "\" value=\"", xml(value), "\"/>\n");
+  }
+  lines += "  </properties>\n";
+  for (size_t i = 0; i < cases.size(); ++i) {
+    const Result& result = results.cases[i];
+    lines += text("  <testcase classname=\"", name_of(cases[i].profile), "\" name=\"",
+                  cases[i].name, "\" time=\"", result.seconds, "\">");
+    if (result.outcome == Outcome::Unsupported) {
+      lines += text("<skipped message=\"", xml(result.message), "\"/>");
+    } else if (is_fault(result.outcome)) {
+      lines += text(result.outcome == Outcome::Failed ? "<failure" : "<error", " message=\"",
+                    xml(describe_fault(target, cases[i], result)), "\"/>");
+    }
+    lines += "</testcase>\n";
+  }
+  return lines + "</testsuite>\n";
+}
+
+}  // namespace tenon::conformance
