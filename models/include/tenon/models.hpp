@@ -1,0 +1,170 @@
+// The C++ layer over models.h, which states each contract.
+#pragma once
+
+#include <string_view>
+
+#include "tenon/models.h"
+#include "tenon/tenon.hpp"
+
+namespace tenon {
+
+using Tokens = std::vector<int32_t>;
+
+class Model {
+ public:
+  explicit Model(const std::string& path)
+      : handle_(detail::make(tenon_model_release, tenon_model_open, path.c_str())) {}
+
+  const TenonModelInfo& info() const { return *tenon_model_info(get()); }
+  TenonModel* get() const { return handle_.get(); }
+
+ private:
+  std::shared_ptr<TenonModel> handle_;
+};
+
+struct SamplerOptions {
+  double temperature = 1;
+  uint32_t top_k = 0;
+  double top_p = 1;
+  uint64_t seed = 0;
+};
+
+class Sampler {
+ public:
+  explicit Sampler(const SamplerOptions& chosen) {
+    const TenonSamplerOptions options{sizeof options, chosen.top_k, chosen.temperature,
+                                      chosen.top_p, chosen.seed};
+    handle_ = detail::make(tenon_sampler_release, tenon_sampler_create, &options);
+  }
+
+  int32_t pick(std::span<const float> logits) const {
+    int32_t token = 0;
+    check(tenon_sampler_pick(get(), logits.data(), logits.size(), &token));
+    return token;
+  }
+  TenonSampler* get() const { return handle_.get(); }
+
+ private:
+  std::shared_ptr<TenonSampler> handle_;
+};
+
+struct SessionOptions {
+  int64_t context_length = 0;
+  int64_t chunk_length = 0;
+  TenonType cache_type = TENON_TYPE_NONE;
+  TenonPrecision precision = TENON_PRECISION_MIXED;
+};
+
+class Session {
+ public:
+  Session(const Context& context, const Model& model, const SessionOptions& chosen = {})
+      : vocabulary_(model.info().vocabulary) {
+    const TenonSessionOptions options{sizeof options,      chosen.cache_type, chosen.context_length,
+                                      chosen.chunk_length, chosen.precision,  0};
+    handle_ = detail::make(tenon_session_release, tenon_session_create, context.get(), model.get(),
+                           &options);
+  }
+
+  TenonSessionInfo info() const {
+    TenonSessionInfo now{};
+    now.size = sizeof now;
+    check(tenon_session_info(get(), &now));
+    return now;
+  }
+  void feed(std::span<const int32_t> tokens) const {
+    check(tenon_session_feed(get(), tokens.data(), tokens.size(), nullptr));
+  }
+  void feed(int32_t token) const { feed({&token, 1}); }
+  /// Feeds the tokens, and returns [tokens, vocabulary].
+  std::vector<float> score(std::span<const int32_t> tokens) const {
+    std::vector<float> all(tokens.size() * vocabulary_);
+    check(tenon_session_feed(get(), tokens.data(), tokens.size(), all.data()));
+    return all;
+  }
+  std::vector<float> logits() const {
+    std::vector<float> last(vocabulary_);
+    check(tenon_session_logits(get(), last.data()));
+    return last;
+  }
+  int32_t sample(const Sampler& sampler) const { return next(sampler.get()); }
+  int32_t likeliest() const { return next(nullptr); }
+  void rewind(int64_t position) const { check(tenon_session_rewind(get(), position)); }
+  const TenonPlanInfo& plan(int64_t tokens) const {
+    const TenonPlanInfo* found = nullptr;
+    check(tenon_session_plan(get(), tokens, &found));
+    return *found;
+  }
+  TenonSession* get() const { return handle_.get(); }
+
+ private:
+  int32_t next(TenonSampler* sampler) const {
+    int32_t token = 0;
+    check(tenon_session_sample(get(), sampler, &token));
+    return token;
+  }
+
+  std::shared_ptr<TenonSession> handle_;
+  size_t vocabulary_;
+};
+
+struct Message {
+  std::string role;
+  std::string content;
+};
+
+class Tokenizer {
+ public:
+  explicit Tokenizer(const std::string& path)
+      : handle_(detail::make(tenon_tokenizer_release, tenon_tokenizer_open, path.c_str())) {}
+
+  Tokens encode(std::string_view text, bool add_special = true) const {
+    Tokens tokens;
+    check(tenon_tokenizer_encode(get(), text.data(), text.size(), add_special ? 1 : 0, keep,
+                                 &tokens));
+    return tokens;
+  }
+  bool has_chat() const { return tenon_tokenizer_has_chat(get()) != 0; }
+  Tokens encode_chat(const std::vector<Message>& conversation) const {
+    std::vector<TenonMessage> messages;
+    messages.reserve(conversation.size());
+    for (const Message& each : conversation) {
+      messages.push_back({sizeof(TenonMessage), 0, each.role.c_str(), each.content.c_str()});
+    }
+    Tokens tokens;
+    check(tenon_tokenizer_encode_chat(get(), messages.data(), detail::count(messages),
+                                      sizeof(TenonMessage), keep, &tokens));
+    return tokens;
+  }
+  bool is_end(int32_t token) const { return tenon_tokenizer_is_end(get(), token) != 0; }
+  TenonTokenizer* get() const { return handle_.get(); }
+
+ private:
+  static void keep(void* user, const int32_t* tokens, uint64_t count) {
+    static_cast<Tokens*>(user)->assign(tokens, tokens + count);
+  }
+
+  std::shared_ptr<TenonTokenizer> handle_;
+};
+
+class TextStream {
+ public:
+  explicit TextStream(const Tokenizer& tokenizer)
+      : handle_(
+            detail::make(tenon_text_stream_release, tenon_text_stream_create, tokenizer.get())) {}
+
+  std::string push(int32_t token) const { return take(tenon_text_stream_push, token); }
+  std::string flush() const { return take(tenon_text_stream_flush); }
+
+ private:
+  template <class Function, class... Arguments>
+  std::string take(Function function, Arguments... arguments) const {
+    const char* text = nullptr;
+    uint64_t bytes = 0;
+    check(function(handle_.get(), arguments..., &text, &bytes));
+    return {text, bytes};
+  }
+
+  std::shared_ptr<TenonTextStream> handle_;
+};
+
+}  // namespace tenon

@@ -1,0 +1,39 @@
+// What every function of the C API does at its boundary.
+#pragma once
+
+#include <algorithm>
+#include <cstring>
+
+#include "error.hpp"
+
+namespace tenon::models {
+
+/// Runs `body` unless one of `pointers` is null, and turns what it throws into a status.
+template <class Body>
+TenonStatus api_call(std::initializer_list<const void*> pointers, Body&& body) noexcept {
+  try {
+    require(std::ranges::count(pointers, nullptr) == 0, "a required argument is NULL");
+    body();
+    return TENON_OK;
+  } catch (const std::exception& error) {
+    tenon_set_last_error(error.what());
+    if (const auto* known = dynamic_cast<const Error*>(&error)) {
+      return known->status();
+    }
+    return dynamic_cast<const std::bad_alloc*>(&error) != nullptr      ? TENON_OUT_OF_MEMORY
+           : dynamic_cast<const std::system_error*>(&error) != nullptr ? TENON_BAD_FILE
+                                                                       : TENON_INTERNAL;
+  }
+}
+
+/// The caller's struct, with zeros for the members that it lacks.
+template <class Struct>
+Struct completed(const Struct* given) {
+  Struct whole{};
+  if (given != nullptr) {
+    std::memcpy(&whole, given, std::min<size_t>(given->size, sizeof whole));
+  }
+  return whole;
+}
+
+}  // namespace tenon::models

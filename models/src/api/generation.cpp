@@ -1,0 +1,109 @@
+// The C API: models, sessions and samplers.
+#include "api/boundary.hpp"
+#include "generation/sampler.hpp"
+#include "generation/session.hpp"
+
+using namespace tenon::models;
+
+struct TenonModel {
+  Model model;
+  TenonModelInfo info{};
+};
+
+struct TenonSession {
+  Session session;
+  std::vector<float> logits{};
+};
+
+struct TenonSampler {
+  Sampler sampler;
+};
+
+TenonStatus tenon_model_open(const char* path, TenonModel** model) {
+  return api_call({path, model}, [&] {
+    auto opened = std::make_unique<TenonModel>(TenonModel{Model::open(path)});
+    const Model& read = opened->model;
+    // Building the graph checks every tensor, so a model that opens is whole.
+    Decoder decoder(read, {TENON_TYPE_F32, 1}, 1);
+    read.family.logits(decoder);
+    decoder.require_all_used();
+    opened->info = {
+        sizeof(TenonModelInfo),  0, read.architecture.c_str(), read.vocabulary, read.context_length,
+        std::ssize(read.layers), 0};
+    for (const auto& [name, weight] : read.weights) {
+      opened->info.weight_bytes += weight.bytes.size();
+    }
+    *model = opened.release();
+  });
+}
+
+void tenon_model_release(TenonModel* model) { delete model; }
+
+const TenonModelInfo* tenon_model_info(const TenonModel* model) {
+  return model != nullptr ? &model->info : nullptr;
+}
+
+TenonStatus tenon_session_create(TenonContext* context, const TenonModel* model,
+                                 const TenonSessionOptions* options, TenonSession** session) {
+  return api_call({context, model, session}, [&] {
+    *session =
+        new TenonSession{{tenon::Context::borrow(context), model->model, completed(options)}};
+  });
+}
+
+void tenon_session_release(TenonSession* session) { delete session; }
+
+TenonStatus tenon_session_info(const TenonSession* session, TenonSessionInfo* info) {
+  return api_call({session, info}, [&] {
+    TenonSessionInfo now = session->session.info();
+    now.size = std::min(now.size, info->size);
+    std::memcpy(info, &now, now.size);
+  });
+}
+
+TenonStatus tenon_session_feed(TenonSession* session, const int32_t* tokens, uint64_t count,
+                               float* logits) {
+  return api_call({session}, [&] {
+    require(tokens != nullptr || count == 0, "the tokens are NULL");
+    session->session.feed({tokens, count}, logits);
+  });
+}
+
+TenonStatus tenon_session_logits(TenonSession* session, float* logits) {
+  return api_call({session, logits}, [&] {
+    session->session.read_logits(std::span(logits, session->session.vocabulary()));
+  });
+}
+
+TenonStatus tenon_session_sample(TenonSession* session, TenonSampler* sampler, int32_t* token) {
+  return api_call({session, token}, [&] {
+    if (sampler == nullptr || sampler->sampler.greedy()) {
+      *token = session->session.likeliest();
+      return;
+    }
+    session->logits.resize(session->session.vocabulary());
+    session->session.read_logits(session->logits);
+    *token = sampler->sampler.pick(session->logits);
+  });
+}
+
+TenonStatus tenon_session_rewind(TenonSession* session, int64_t position) {
+  return api_call({session}, [&] { session->session.rewind(position); });
+}
+
+TenonStatus tenon_session_plan(TenonSession* session, int64_t tokens, const TenonPlanInfo** info) {
+  return api_call({session, info}, [&] { *info = &session->session.plan(tokens); });
+}
+
+TenonStatus tenon_sampler_create(const TenonSamplerOptions* options, TenonSampler** sampler) {
+  return api_call({options, sampler},
+                  [&] { *sampler = new TenonSampler{Sampler(completed(options))}; });
+}
+
+void tenon_sampler_release(TenonSampler* sampler) { delete sampler; }
+
+TenonStatus tenon_sampler_pick(TenonSampler* sampler, const float* logits, uint64_t count,
+                               int32_t* token) {
+  return api_call({sampler, logits, token},
+                  [&] { *token = sampler->sampler.pick({logits, count}); });
+}

@@ -1,0 +1,85 @@
+// The C API: tokenizers and text streams.
+#include "api/boundary.hpp"
+#include "tenon/models.h"
+#include "text/chat.hpp"
+
+using namespace tenon::models;
+
+struct TenonTokenizer {
+  std::shared_ptr<const Tokenizer> tokenizer;
+};
+
+struct TenonTextStream {
+  TextStream stream;
+};
+
+namespace {
+
+void deliver(const Tokens& tokens, TenonTokenSink sink, void* user) {
+  require(sink != nullptr, "the sink is NULL");
+  sink(user, tokens.data(), tokens.size());
+}
+
+void deliver(const std::string& ready, const char** characters, uint64_t* bytes) {
+  *characters = ready.c_str();
+  *bytes = ready.size();
+}
+
+}  // namespace
+
+TenonStatus tenon_tokenizer_open(const char* path, TenonTokenizer** tokenizer) {
+  return api_call({path, tokenizer}, [&] {
+    *tokenizer = new TenonTokenizer{std::make_shared<Tokenizer>(Tokenizer::open(path))};
+  });
+}
+
+void tenon_tokenizer_release(TenonTokenizer* tokenizer) { delete tokenizer; }
+
+TenonStatus tenon_tokenizer_encode(const TenonTokenizer* tokenizer, const char* text,
+                                   uint64_t bytes, uint32_t add_special, TenonTokenSink sink,
+                                   void* user) {
+  return api_call({tokenizer, bytes > 0 ? text : ""}, [&] {
+    deliver(tokenizer->tokenizer->encode({text, bytes}, add_special != 0), sink, user);
+  });
+}
+
+uint32_t tenon_tokenizer_has_chat(const TenonTokenizer* tokenizer) {
+  return tokenizer != nullptr && !tokenizer->tokenizer->chat_template.empty() ? 1 : 0;
+}
+
+TenonStatus tenon_tokenizer_encode_chat(const TenonTokenizer* tokenizer,
+                                        const TenonMessage* messages, uint32_t count,
+                                        uint32_t stride, TenonTokenSink sink, void* user) {
+  return api_call({tokenizer}, [&] {
+    std::vector<Turn> turns;
+    for (size_t i = 0; i < count && messages != nullptr; ++i) {
+      const TenonMessage message = completed(reinterpret_cast<const TenonMessage*>(
+          reinterpret_cast<const char*>(messages) + i * stride));
+      require(message.role != nullptr && message.content != nullptr, "message ", i,
+              " lacks its role or its content");
+      turns.push_back({message.role, message.content});
+    }
+    deliver(tokenizer->tokenizer->encode(render_chat(*tokenizer->tokenizer, turns), false), sink,
+            user);
+  });
+}
+
+uint32_t tenon_tokenizer_is_end(const TenonTokenizer* tokenizer, int32_t token) {
+  return tokenizer != nullptr && tokenizer->tokenizer->ends.contains(token) ? 1 : 0;
+}
+
+TenonStatus tenon_text_stream_create(const TenonTokenizer* tokenizer, TenonTextStream** stream) {
+  return api_call({tokenizer, stream},
+                  [&] { *stream = new TenonTextStream{TextStream(tokenizer->tokenizer)}; });
+}
+
+void tenon_text_stream_release(TenonTextStream* stream) { delete stream; }
+
+TenonStatus tenon_text_stream_push(TenonTextStream* stream, int32_t token, const char** text,
+                                   uint64_t* bytes) {
+  return api_call({stream, text, bytes}, [&] { deliver(stream->stream.push(token), text, bytes); });
+}
+
+TenonStatus tenon_text_stream_flush(TenonTextStream* stream, const char** text, uint64_t* bytes) {
+  return api_call({stream, text, bytes}, [&] { deliver(stream->stream.flush(), text, bytes); });
+}

@@ -1,0 +1,134 @@
+#include "families/decoder.hpp"
+
+#include <cmath>
+
+#include "error.hpp"
+
+namespace tenon::models {
+namespace {
+
+std::string describe(const Shape& shape) {
+  std::string sizes;
+  for (const int64_t size : shape) {
+    sizes += text(sizes.empty() ? "" : ", ", size);
+  }
+  return "[" + sizes + "]";
+}
+
+}  // namespace
+
+Decoder::Decoder(const Model& described, CacheSettings cache, int64_t most_tokens)
+    : model(described), cache_(cache) {
+  const Dim count = graph.symbol("tokens", 1, most_tokens);
+  tokens = graph.input("tokens", TENON_TYPE_I32, {count});
+  positions = graph.input("positions", TENON_TYPE_I32, {count});
+  length = graph.input("length", TENON_TYPE_I32, {1});
+  rows = graph.input("rows", TENON_TYPE_I32, {graph.symbol("rows", 1, most_tokens)});
+}
+
+bool Decoder::has(std::string_view name) const {
+  return model.weights.contains(model.name_in_files(name, layer));
+}
+
+Decoder::Loaded& Decoder::load(std::string_view name, const Shape& shape, int64_t share) {
+  const std::string full = model.name_in_files(name, layer);
+  const auto found = model.weights.find(full);
+  if (found == model.weights.end()) {
+    refuse(model.path, "the tensor ", full, " is missing");
+  }
+  const Weight& stored = found->second;
+  if (stored.type == TENON_TYPE_NONE) {
+    refuse(model.path, "the tensor ", full, " has the type ", stored.type_name,
+           ", which is not supported: use F32, F16 or BF16");
+  }
+  if (stored.shape != shape) {
+    refuse(model.path, "the tensor ", full, " is ", describe(stored.shape),
+           ", and the model's settings call for ", describe(shape));
+  }
+  Loaded& loaded = loaded_[full];
+  if (!loaded.value) {
+    TenonScheme scheme{};
+    scheme.size = sizeof scheme;
+    scheme.format = stored.format;
+    loaded.value = graph.constant(full, {stored.type, shape, std::as_bytes(std::span(stored.bytes)),
+                                         stored.owner, stored.format != 0 ? &scheme : nullptr});
+  }
+  loaded.step_bytes = std::max<uint64_t>(loaded.step_bytes, stored.bytes.size() / share);
+  return loaded;
+}
+
+Value Decoder::weight(std::string_view name, const Shape& shape) {
+  return load(name, shape, 1).value;
+}
+
+Value Decoder::look_up(std::string_view name, int64_t row_count, const Value& indices) {
+  return gather(load(name, {row_count, model.width}, row_count).value, indices, 0, TENON_TYPE_F32);
+}
+
+Value Decoder::linear(const Value& x, std::string_view name, int64_t outputs) {
+  const int64_t inputs = x.shape().back().factor;
+  const std::string matrix = text(name, ".weight");
+  const std::string bias = text(name, ".bias");
+  const bool transposed =
+      model.from_folder && model.family.transposed_in_folders && name.starts_with("blk.");
+  return tenon::linear(
+      x,
+      transposed ? transpose(weight(matrix, {inputs, outputs})) : weight(matrix, {outputs, inputs}),
+      has(bias) ? weight(bias, {outputs}) : Value());
+}
+
+Value Decoder::activation(const Value& x) const {
+  return model.activation == Activation::Silu   ? silu(x)
+         : model.activation == Activation::Gelu ? gelu(x)
+                                                : gelu_tanh(x);
+}
+
+Value Decoder::heads(const Value& x) const {
+  return reshape(x, {-1, x.shape().back().factor / model.head_size, model.head_size});
+}
+
+Value Decoder::attend(const Value& queries, const Value& keys, const Value& values) {
+  const auto batch_of_one = [&](const Value& x, int64_t count) {
+    return reshape(x, {1, -1, count, model.head_size});
+  };
+  const auto cached = [&](std::string_view kind, const Value& fresh) {
+    const Value cache = graph.state(text(kind, ".", layer), cache_.type,
+                                    {cache_.length, model.key_heads, model.head_size});
+    return batch_of_one(scatter(cache, positions, fresh), model.key_heads);
+  };
+  const Value all_keys = cached("keys", keys);
+  const Value all_values = cached("values", values);
+  const Value mixed = attention(batch_of_one(queries, model.heads), all_keys, all_values,
+                                {.causal = true,
+                                 .window = model.layers[layer].window,
+                                 .scale = model.rope.score_factor / std::sqrt(model.head_size),
+                                 .lengths = length});
+  return reshape(mixed, {-1, model.heads * model.head_size});
+}
+
+Value Decoder::to_vocabulary(const Value& x) {
+  return linear(x, model.tied && !has("output.weight") ? "token_embd" : "output", model.vocabulary);
+}
+
+void Decoder::require_all_used() const {
+  for (const auto& [name, weight] : model.weights) {
+    const bool of_layer = name.find_first_of("0123456789") != std::string::npos;
+    // Some checkpoints keep tables that follow from the settings.
+    const bool derived = name.ends_with(".inv_freq") || name.ends_with(".attn.bias") ||
+                         name.ends_with(".masked_bias");
+    if (of_layer && !derived && !loaded_.contains(name)) {
+      refuse(model.path, "a ", model.architecture, " model of ", model.layers.size(),
+             " layers has no use for its tensor ", name);
+    }
+  }
+}
+
+uint64_t Decoder::step_bytes() const {
+  uint64_t total = 0;
+  for (const auto& [name, loaded] : loaded_) {
+    total += loaded.step_bytes;
+  }
+  return total;
+}
+
+}  // namespace tenon::models

@@ -1,0 +1,62 @@
+// The graph of one run of a model: what each family writes its layers with.
+#pragma once
+
+#include "families/model.hpp"
+#include "tenon/tenon.hpp"
+
+namespace tenon::models {
+
+struct CacheSettings {
+  TenonType type;
+  int64_t length;
+};
+
+/// The graph's inputs are, in order: the tokens, their positions, the length of the sequence with
+/// them, and the rows whose logits are wanted. Activations are f32 [tokens, width]. Tensors go by
+/// their GGUF names, with "#" for the current layer.
+class Decoder {
+ public:
+  Decoder(const Model& described, CacheSettings cache, int64_t most_tokens);
+
+  bool has(std::string_view name) const;
+  /// Refuses a tensor that is missing or of another shape.
+  Value weight(std::string_view name, const Shape& shape);
+  /// Rows of a table, which a step reads one of.
+  Value look_up(std::string_view name, int64_t row_count, const Value& indices);
+  /// With the bias, if the model has one.
+  Value linear(const Value& x, std::string_view name, int64_t outputs);
+  Value activation(const Value& x) const;
+  /// [tokens, count * head size] as [tokens, count, head size].
+  Value heads(const Value& x) const;
+  /// Stores the keys and values in this layer's cache, and attends over it.
+  Value attend(const Value& queries, const Value& keys, const Value& values);
+  /// Through the output matrix, which may be the embedding.
+  Value to_vocabulary(const Value& x);
+
+  /// Refuses a tensor of a layer that the graph has not read: the model is not what it is taken
+  /// for.
+  void require_all_used() const;
+  /// What a step of one token reads of the weights.
+  uint64_t step_bytes() const;
+
+  const Model& model;
+  Graph graph;
+  Value tokens;
+  Value positions;
+  Value length;
+  Value rows;
+  int64_t layer = 0;
+
+ private:
+  struct Loaded {
+    Value value;
+    uint64_t step_bytes = 0;
+  };
+
+  Loaded& load(std::string_view name, const Shape& shape, int64_t share);
+
+  CacheSettings cache_;
+  std::map<std::string, Loaded> loaded_;
+};
+
+}  // namespace tenon::models

@@ -1,0 +1,253 @@
+#include "files/gguf.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <iomanip>
+
+#include "error.hpp"
+
+namespace tenon::models {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr uint32_t kString = 8;
+constexpr uint32_t kArray = 9;
+/// The bytes of each kind of value; 0 for strings and arrays.
+constexpr std::array<uint64_t, 13> kValueBytes{1, 1, 2, 2, 4, 4, 4, 1, 0, 0, 8, 8, 8};
+constexpr uint64_t kMostEntries = 1 << 20;
+
+struct TensorType {
+  uint32_t id;
+  std::string_view name;
+  int64_t block;
+  int64_t block_bytes;
+  TenonFormat format;
+  TenonType type = TENON_TYPE_F32;
+};
+
+constexpr std::array<TensorType, 16> kTensorTypes{{
+    {0, "F32", 1, 4, 0},
+    {1, "F16", 1, 2, 0, TENON_TYPE_F16},
+    {30, "BF16", 1, 2, 0, TENON_TYPE_BF16},
+    {2, "Q4_0", 32, 18, TENON_FORMAT_Q4_0},
+    {3, "Q4_1", 32, 20, TENON_FORMAT_Q4_1},
+    {6, "Q5_0", 32, 22, TENON_FORMAT_Q5_0},
+    {7, "Q5_1", 32, 24, TENON_FORMAT_Q5_1},
+    {8, "Q8_0", 32, 34, TENON_FORMAT_Q8_0},
+    {10, "Q2_K", 256, 84, TENON_FORMAT_Q2_K},
+    {11, "Q3_K", 256, 110, TENON_FORMAT_Q3_K},
+    {12, "Q4_K", 256, 144, TENON_FORMAT_Q4_K},
+    {13, "Q5_K", 256, 176, TENON_FORMAT_Q5_K},
+    {14, "Q6_K", 256, 210, TENON_FORMAT_Q6_K},
+    {20, "IQ4_NL", 32, 18, TENON_FORMAT_IQ4_NL},
+    {23, "IQ4_XS", 256, 136, TENON_FORMAT_IQ4_XS},
+    {39, "MXFP4", 32, 17, TENON_FORMAT_MXFP4},
+}};
+
+struct Cursor {
+  const MappedFile& file;
+  uint64_t position;
+
+  std::string_view take(uint64_t count) {
+    const std::string_view bytes = file.range(position, count, "its header");
+    position += count;
+    return bytes;
+  }
+  template <class Number>
+  Number read() {
+    Number number{};
+    std::memcpy(&number, take(sizeof number).data(), sizeof number);
+    return number;
+  }
+  std::string_view string() { return take(read<uint64_t>()); }
+
+  double number(uint32_t type) {
+    switch (type) {
+      case 1:
+        return read<int8_t>();
+      case 2:
+        return read<uint16_t>();
+      case 3:
+        return read<int16_t>();
+      case 4:
+        return read<uint32_t>();
+      case 5:
+        return read<int32_t>();
+      case 6:
+        return read<float>();
+      case 10:
+        return static_cast<double>(read<uint64_t>());
+      case 11:
+        return static_cast<double>(read<int64_t>());
+      case 12:
+        return read<double>();
+      default:
+        return read<uint8_t>();
+    }
+  }
+};
+
+std::string shard_suffix(int64_t number, int64_t count) {
+  return text("-", std::setfill('0'), std::setw(5), number + 1, "-of-", std::setw(5), count,
+              ".gguf");
+}
+
+int64_t small_count(const Gguf& gguf, std::string_view key, double otherwise) {
+  const double value = gguf.number(key).value_or(otherwise);
+  if (!(value >= 0 && value <= kMostEntries)) {
+    refuse(gguf.name(), key, " cannot be ", value);
+  }
+  return static_cast<int64_t>(value);
+}
+
+}  // namespace
+
+Gguf::Gguf(const fs::path& path) : Gguf(first_shard(path)) {}
+
+Gguf Gguf::first_shard(const fs::path& path) {
+  Gguf opened{MappedFile(path)};
+  return small_count(opened, "split.no", 0) == 0 ? opened : Gguf(MappedFile(opened.shard_path(0)));
+}
+
+Gguf::Gguf(MappedFile file) : file_(std::move(file)) {
+  if (!std::string_view("GGUF").starts_with(file_.bytes().substr(0, 4))) {
+    refuse(name(), "is no GGUF file: a model is a .gguf file or a Hugging Face folder");
+  }
+  Cursor cursor{file_, 4};
+  if (const auto version = cursor.read<uint32_t>(); version != 2 && version != 3) {
+    refuse(name(), "GGUF version ", version, " is not supported: only little-endian 2 and 3 are");
+  }
+  tensor_count_ = cursor.read<uint64_t>();
+  const auto entry_count = cursor.read<uint64_t>();
+  if (tensor_count_ > kMostEntries || entry_count > kMostEntries) {
+    refuse(name(), "claims ", tensor_count_, " tensors and ", entry_count, " keys; the limit is ",
+           kMostEntries);
+  }
+  for (uint64_t i = 0; i < entry_count; ++i) {
+    const std::string_view key = cursor.string();
+    Entry entry{cursor.read<uint32_t>(), 1, 0};
+    if (entry.type == kArray) {
+      entry.type = cursor.read<uint32_t>();
+      entry.count = std::min<uint64_t>(cursor.read<uint64_t>(), file_.bytes().size());
+    }
+    if (entry.type >= kValueBytes.size() || entry.type == kArray) {
+      refuse(name(), "the key ", key.substr(0, 100), " has the unsupported value type ",
+             entry.type);
+    }
+    entry.start = cursor.position;
+    cursor.take(entry.count * kValueBytes[entry.type]);
+    for (uint64_t j = 0; entry.type == kString && j < entry.count; ++j) {
+      cursor.string();
+    }
+    metadata_[key] = entry;
+  }
+  tensors_start_ = cursor.position;
+}
+
+fs::path Gguf::shard_path(int64_t number) const {
+  const int64_t count = small_count(*this, "split.count", 1);
+  const std::string own = shard_suffix(small_count(*this, "split.no", 0), count);
+  if (!name().ends_with(own)) {
+    refuse(name(), "is one of ", count, " shards, so its name must end in ", own,
+           ", and that of the first in ", shard_suffix(0, count));
+  }
+  std::string path = name().substr(0, name().size() - own.size()) + shard_suffix(number, count);
+  if (!fs::exists(path)) {
+    refuse(path, "this shard is missing: download it");
+  }
+  return path;
+}
+
+void Gguf::add_weights(Weights& weights) const {
+  struct Listed {
+    std::string name;
+    Weight weight;
+    uint64_t offset;
+    uint64_t bytes;
+  };
+  std::vector<Listed> listed;
+  Cursor cursor{file_, tensors_start_};
+  for (uint64_t i = 0; i < tensor_count_; ++i) {
+    const std::string tensor(cursor.string().substr(0, 1000));
+    const auto rank = cursor.read<uint32_t>();
+    if (rank > TENON_MAX_RANK) {
+      refuse(name(), "the tensor ", tensor, " has ", rank, " axes");
+    }
+    Shape shape(rank);
+    std::generate(shape.rbegin(), shape.rend(), [&] { return cursor.read<int64_t>(); });
+    const auto id = cursor.read<uint32_t>();
+    const auto* type = std::ranges::find(kTensorTypes, id, &TensorType::id);
+    if (type == kTensorTypes.end()) {
+      refuse(name(), "the tensor ", tensor, " has the GGUF type ", id,
+             ", which is not supported: use F32, F16, BF16, Q4_0 to Q8_0, Q2_K to Q6_K, IQ4_NL, "
+             "IQ4_XS or MXFP4");
+    }
+    // These come first: g++ 15 destroys a nested aggregate twice if a later initializer throws.
+    const auto offset = cursor.read<uint64_t>();
+    const uint64_t bytes = stored_bytes(shape, type->block, type->block_bytes, name(), tensor);
+    listed.push_back({tensor,
+                      {type->type, type->format, shape, {}, file_.owner(), std::string(type->name)},
+                      offset,
+                      bytes});
+  }
+  const uint64_t alignment = std::max<int64_t>(small_count(*this, "general.alignment", 32), 1);
+  const uint64_t start = (cursor.position + alignment - 1) / alignment * alignment;
+  for (Listed& each : listed) {
+    each.weight.bytes = file_.range(start + std::min(each.offset, UINT64_MAX - start), each.bytes,
+                                    "the tensor " + each.name);
+    weights[each.name] = std::move(each.weight);
+  }
+}
+
+Weights Gguf::weights() const {
+  Weights all;
+  add_weights(all);
+  for (int64_t shard = 1; shard < small_count(*this, "split.count", 1); ++shard) {
+    Gguf(MappedFile(shard_path(shard))).add_weights(all);
+  }
+  return all;
+}
+
+std::vector<double> Gguf::numbers(std::string_view key) const {
+  const auto found = metadata_.find(key);
+  if (found == metadata_.end()) {
+    return {};
+  }
+  if (found->second.type == kString) {
+    refuse(name(), key, " must be a number");
+  }
+  Cursor cursor{file_, found->second.start};
+  std::vector<double> values(found->second.count);
+  std::ranges::generate(values, [&] { return cursor.number(found->second.type); });
+  return values;
+}
+
+std::vector<std::string_view> Gguf::strings(std::string_view key) const {
+  const auto found = metadata_.find(key);
+  if (found == metadata_.end()) {
+    return {};
+  }
+  if (found->second.type != kString) {
+    refuse(name(), key, " must be a string");
+  }
+  Cursor cursor{file_, found->second.start};
+  std::vector<std::string_view> values(found->second.count);
+  std::ranges::generate(values, [&] { return cursor.string(); });
+  return values;
+}
+
+std::optional<double> Gguf::number(std::string_view key) const {
+  const std::vector<double> values = numbers(key);
+  if (std::ranges::adjacent_find(values, std::not_equal_to()) != values.end()) {
+    refuse(name(), key, " differs from layer to layer, which is not supported");
+  }
+  return values.empty() ? std::nullopt : std::optional(values[0]);
+}
+
+std::optional<std::string_view> Gguf::string(std::string_view key) const {
+  const std::vector<std::string_view> values = strings(key);
+  return values.empty() ? std::nullopt : std::optional(values[0]);
+}
+
+}  // namespace tenon::models

@@ -1,0 +1,44 @@
+// GGUF files, versions 2 and 3.
+#pragma once
+
+#include <optional>
+
+#include "files/weights.hpp"
+
+namespace tenon::models {
+
+class Gguf {
+ public:
+  /// Reads the header. If the file is a later shard, it reads the first instead.
+  explicit Gguf(const std::filesystem::path& path);
+
+  const std::string& name() const { return file_.name(); }
+  /// The tensors of all shards.
+  Weights weights() const;
+
+  /// Nothing, or an empty list, for an absent key. A value of another kind is refused.
+  std::optional<double> number(std::string_view key) const;
+  std::optional<std::string_view> string(std::string_view key) const;
+  std::vector<double> numbers(std::string_view key) const;
+  std::vector<std::string_view> strings(std::string_view key) const;
+
+ private:
+  /// A single value is a list of one.
+  struct Entry {
+    uint32_t type;
+    uint64_t count;
+    uint64_t start;
+  };
+
+  explicit Gguf(MappedFile file);
+  static Gguf first_shard(const std::filesystem::path& path);
+  std::filesystem::path shard_path(int64_t number) const;
+  void add_weights(Weights& weights) const;
+
+  MappedFile file_;
+  std::map<std::string_view, Entry> metadata_;
+  uint64_t tensor_count_ = 0;
+  uint64_t tensors_start_ = 0;
+};
+
+}  // namespace tenon::models

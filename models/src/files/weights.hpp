@@ -1,0 +1,29 @@
+// The tensors of a model's files.
+#pragma once
+
+#include <map>
+
+#include "files/mapped_file.hpp"
+#include "tenon/tensor.hpp"
+
+namespace tenon::models {
+
+struct Weight {
+  TenonType type = TENON_TYPE_F32;  // NONE: a type that Tenon does not read
+  TenonFormat format = 0;           // 0 unless quantized
+  Shape shape;                      // row-major
+  std::string_view bytes;
+  std::shared_ptr<const void> owner;
+  std::string type_name;
+};
+
+using Weights = std::map<std::string, Weight, std::less<>>;
+
+/// The bytes of a tensor that is stored in blocks. Refuses a shape that overflows.
+uint64_t stored_bytes(const Shape& shape, int64_t block, int64_t block_bytes,
+                      const std::string& file, std::string_view name);
+
+/// Reads model.safetensors, or the shards that its index names.
+Weights read_safetensors(const std::filesystem::path& folder);
+
+}  // namespace tenon::models

@@ -1,0 +1,113 @@
+#include "text/bpe.hpp"
+
+#include <algorithm>
+#include <queue>
+
+#include "text/unicode.hpp"
+
+namespace tenon::models {
+namespace {
+
+uint64_t pair_key(int32_t left, int32_t right) {
+  return uint64_t{static_cast<uint32_t>(left)} << 32U | static_cast<uint32_t>(right);
+}
+
+std::string byte_piece(char byte) {
+  constexpr std::string_view kDigits = "0123456789ABCDEF";
+  const auto value = static_cast<uint8_t>(byte);
+  return {'<', '0', 'x', kDigits[value / 16], kDigits[value % 16], '>'};
+}
+
+}  // namespace
+
+void Bpe::reserve(size_t pieces, size_t merges) {
+  pieces_.reserve(pieces);
+  merges_.reserve(merges);
+}
+
+void Bpe::add_piece(std::string_view piece, int32_t token) { pieces_.emplace(piece, token); }
+
+int32_t Bpe::find(std::string_view piece) const {
+  const auto found = pieces_.find(piece);
+  return found == pieces_.end() ? kNoToken : found->second;
+}
+
+bool Bpe::add_merge(std::string_view left, std::string_view right, double rank) {
+  const int32_t first = find(left);
+  const int32_t second = first == kNoToken ? kNoToken : find(right);
+  const int32_t joined = second == kNoToken ? kNoToken : find(std::string(left).append(right));
+  if (joined != kNoToken) {
+    merges_[pair_key(first, second)] = {rank, joined};
+  }
+  return joined != kNoToken;
+}
+
+Tokens Bpe::characters(std::string_view word) const {
+  Tokens symbols;
+  while (!word.empty()) {
+    const std::string_view character = word.substr(0, character_bytes(word[0]));
+    word.remove_prefix(character.size());
+    if (const int32_t token = find(character); token != kNoToken) {
+      symbols.push_back(token);
+    } else if (byte_fallback && std::ranges::none_of(character, [&](char byte) {
+                 return find(byte_piece(byte)) == kNoToken;
+               })) {
+      std::ranges::transform(character, std::back_inserter(symbols),
+                             [&](char byte) { return find(byte_piece(byte)); });
+    } else if (unknown != kNoToken &&
+               !(fuse_unknown && !symbols.empty() && symbols.back() == unknown)) {
+      symbols.push_back(unknown);
+    }
+  }
+  return symbols;
+}
+
+void Bpe::encode(std::string_view word, Tokens& tokens) const {
+  if (const int32_t whole = whole_words_first ? find(word) : kNoToken; whole != kNoToken) {
+    tokens.push_back(whole);
+    return;
+  }
+  // A linked list of symbols, and a heap of the pairs that could merge: n log n for any word.
+  Tokens symbols = characters(word);
+  const int64_t count = std::ssize(symbols);
+  std::vector<int64_t> next(count);
+  std::vector<int64_t> previous(count);
+  const auto merge_at = [&](int64_t left) -> const Merge* {
+    if (left < 0 || next[left] >= count) {
+      return nullptr;
+    }
+    const auto found = merges_.find(pair_key(symbols[left], symbols[next[left]]));
+    return found == merges_.end() ? nullptr : &found->second;
+  };
+  using Pending = std::tuple<double, int64_t, const Merge*>;
+  std::priority_queue<Pending, std::vector<Pending>, std::greater<>> pending;
+  const auto offer = [&](int64_t left) {
+    if (const Merge* merge = merge_at(left)) {
+      pending.emplace(merge->rank, left, merge);
+    }
+  };
+  for (int64_t i = 0; i < count; ++i) {
+    next[i] = i + 1;
+    previous[i] = i - 1;
+    offer(i);
+  }
+  while (!pending.empty()) {
+    const auto [rank, left, merge] = pending.top();
+    pending.pop();
+    if (merge_at(left) != merge) {
+      continue;
+    }
+    symbols[left] = merge->token;
+    symbols[next[left]] = kNoToken;
+    next[left] = next[next[left]];
+    if (next[left] < count) {
+      previous[next[left]] = left;
+    }
+    offer(previous[left]);
+    offer(left);
+  }
+  std::ranges::copy_if(symbols, std::back_inserter(tokens),
+                       [](int32_t token) { return token != kNoToken; });
+}
+
+}  // namespace tenon::models

@@ -1,0 +1,234 @@
+// tokenizer.json, and what the files beside it say about chat and ends.
+#include "files/json.hpp"
+#include "files/mapped_file.hpp"
+#include "text/tokenizer.hpp"
+
+namespace tenon::models {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int64_t kMostTokens = 1 << 24;
+
+class Reader {
+ public:
+  explicit Reader(Tokenizer& tokenizer) : t_(tokenizer) {}
+
+  void read(const Json& json) {
+    read_normalizer(member(json, "normalizer"));
+    read_splitter(member(json, "pre_tokenizer"));
+    read_model(json.at("model"));
+    read_template(member(json, "post_processor"));
+    for (const Json& token : member(json, "added_tokens")) {
+      const std::string content = token.at("content");
+      const bool special = member_or(token, "special", false);
+      const bool normalized = member_or(token, "normalized", !special);
+      if (member_or(token, "single_word", false)) {
+        unsupported("setting", "single_word");
+      }
+      const int32_t id = set_bytes(token.at("id"), special ? "" : content);
+      (normalized ? t_.added_normalized : t_.added)
+          .add({normalized ? t_.normalized(content) : content, id,
+                member_or(token, "lstrip", false), member_or(token, "rstrip", false)});
+    }
+  }
+
+ private:
+  [[noreturn]] void unsupported(std::string_view kind, std::string_view name) const {
+    refuse(t_.file, "the ", kind, " \"", name, "\" is not supported");
+  }
+
+  Regex pattern_of(const Json& stage) const {
+    const Json& pattern = stage.at("pattern");
+    const bool literal = pattern.contains("String");
+    return {pattern.at(literal ? "String" : "Regex").get<std::string>(), literal, t_.file};
+  }
+
+  int32_t set_bytes(int64_t id, std::string bytes) {
+    if (id < 0 || id >= kMostTokens) {
+      refuse(t_.file, "the token id ", id, " is not from 0 to ", kMostTokens - 1);
+    }
+    t_.bytes_of.resize(std::max<size_t>(t_.bytes_of.size(), id + 1));
+    t_.bytes_of[id] = std::move(bytes);
+    return static_cast<int32_t>(id);
+  }
+
+  void read_normalizer(const Json& stage) {
+    const auto type = member_or<std::string>(stage, "type", "");
+    if (type == "Sequence") {
+      for (const Json& inner : stage.at("normalizers")) {
+        read_normalizer(inner);
+      }
+    } else if (type == "NFC" || type == "NFD" || type == "NFKC" || type == "NFKD") {
+      t_.normalizers.emplace_back(
+          [type](std::string_view characters) { return normalize(characters, type); });
+    } else if (type == "Prepend") {
+      t_.normalizers.push_back(prepending(stage.at("prepend")));
+    } else if (type == "Replace") {
+      t_.normalizers.push_back(replacing(pattern_of(stage), stage.at("content")));
+    } else if (!stage.is_null()) {
+      unsupported("normalizer", type);
+    }
+  }
+
+  Keep keep_of(const std::string& behavior) const {
+    constexpr std::array<std::string_view, 5> kNames{"Isolated", "Removed", "MergedWithPrevious",
+                                                     "MergedWithNext", "Contiguous"};
+    const auto* found = std::ranges::find(kNames, behavior);
+    if (found == kNames.end()) {
+      unsupported("behavior", behavior);
+    }
+    return static_cast<Keep>(found - kNames.begin());
+  }
+
+  void read_metaspace(const Json& stage) {
+    const auto mark = member_or(stage, "replacement", std::string(kSpaceMark));
+    const auto scheme = member_or<std::string>(stage, "prepend_scheme", "always");
+    t_.splitters.push_back(rewriting(replacing({" ", true, t_.file}, mark)));
+    if (scheme != "never" && member_or(stage, "add_prefix_space", true)) {
+      t_.splitters.push_back(spacing(mark, scheme == "first"));
+    }
+    if (member_or(stage, "split", true)) {
+      t_.splitters.push_back(splitting({mark, true, t_.file}, Keep::MergedWithNext));
+    }
+  }
+
+  void read_splitter(const Json& stage) {
+    const auto type = member_or<std::string>(stage, "type", "");
+    if (type == "Sequence") {
+      for (const Json& inner : stage.at("pretokenizers")) {
+        read_splitter(inner);
+      }
+    } else if (type == "Split") {
+      t_.splitters.push_back(splitting(pattern_of(stage), keep_of(stage.at("behavior")),
+                                       member_or(stage, "invert", false)));
+    } else if (type == "Digits") {
+      t_.splitters.push_back(splitting(
+          {member_or(stage, "individual_digits", false) ? "\\p{N}" : "\\p{N}+", false, t_.file}));
+    } else if (type == "Metaspace") {
+      read_metaspace(stage);
+    } else if (type == "ByteLevel") {
+      if (member_or(stage, "add_prefix_space", true)) {
+        t_.splitters.push_back(spacing(" ", false));
+      }
+      if (member_or(stage, "use_regex", true)) {
+        t_.splitters.push_back(splitting({kGpt2Words, false, t_.file}));
+      }
+      t_.splitters.push_back(rewriting(spell_bytes));
+      byte_level_ = true;
+    } else if (!stage.is_null()) {
+      unsupported("pre-tokenizer", type);
+    }
+  }
+
+  void read_model(const Json& model) {
+    if (const auto type = member_or<std::string>(model, "type", "BPE"); type != "BPE") {
+      unsupported("tokenizer model", type);
+    }
+    for (const char* key : {"continuing_subword_prefix", "end_of_word_suffix"}) {
+      if (!member_or<std::string>(model, key, "").empty()) {
+        unsupported("setting", key);
+      }
+    }
+    Bpe& bpe = t_.bpe;
+    bpe.reserve(model.at("vocab").size(), model.at("merges").size());
+    for (const auto& entry : model.at("vocab").items()) {
+      const std::string& piece = entry.key();
+      bpe.add_piece(piece, set_bytes(entry.value(), byte_level_ ? read_spelled_bytes(piece)
+                                                                : read_sentence_piece(piece)));
+    }
+    double rank = 0;
+    for (const Json& merge : model.at("merges")) {
+      // A merge is "left right", or a pair.
+      const std::string line = merge.is_string() ? merge.get<std::string>() : "";
+      const size_t space = line.find(' ');
+      const bool added = merge.is_string() ? space != std::string::npos &&
+                                                 bpe.add_merge(line.substr(0, space),
+                                                               line.substr(space + 1), ++rank)
+                                           : bpe.add_merge(merge.at(0).get<std::string>(),
+                                                           merge.at(1).get<std::string>(), ++rank);
+      if (!added && !line.starts_with("#version")) {
+        refuse(t_.file, "the merge ", merge.dump(),
+               " does not join two pieces of the vocabulary into a third");
+      }
+    }
+    bpe.whole_words_first = member_or(model, "ignore_merges", false);
+    bpe.byte_fallback = member_or(model, "byte_fallback", false);
+    bpe.fuse_unknown = member_or(model, "fuse_unk", false);
+    bpe.unknown = bpe.find(member_or<std::string>(model, "unk_token", ""));
+  }
+
+  void read_template(const Json& stage) {
+    const auto type = member_or<std::string>(stage, "type", "ByteLevel");
+    if (type == "Sequence") {
+      for (const Json& inner : stage.at("processors")) {
+        read_template(inner);
+      }
+    } else if (type == "TemplateProcessing") {
+      Tokens* side = &t_.before;
+      for (const Json& part : stage.at("single")) {
+        if (part.contains("Sequence")) {
+          side = &t_.after;
+          continue;
+        }
+        const std::string name = part.at("SpecialToken").at("id");
+        std::ranges::copy(stage.at("special_tokens").at(name).at("ids").get<Tokens>(),
+                          std::back_inserter(*side));
+      }
+    } else if (type != "ByteLevel") {
+      unsupported("post-processor", type);
+    }
+  }
+
+  Tokenizer& t_;
+  bool byte_level_ = false;
+};
+
+void read_chat_settings(const fs::path& folder, Tokenizer& tokenizer) {
+  const fs::path file = folder / "tokenizer_config.json";
+  const Json config = read_json_if_present(file);
+  reading(file, [&] {
+    const auto token_text = [&](const char* key) {
+      const Json& token = member(config, key);
+      return token.is_object() ? token.at("content").get<std::string>()
+                               : member_or<std::string>(config, key, "");
+    };
+    tokenizer.first_token = token_text("bos_token");
+    tokenizer.last_token = token_text("eos_token");
+    // One template, or a list of named ones.
+    for (const Json& each : member(config, "chat_template")) {
+      if (each.is_string() || each.at("name") == "default") {
+        tokenizer.chat_template = each.is_string() ? each : each.at("template");
+      }
+    }
+  });
+  if (const fs::path jinja = folder / "chat_template.jinja"; fs::exists(jinja)) {
+    tokenizer.chat_template = MappedFile(jinja).bytes();
+  }
+  if (const Tokens last = tokenizer.encode(tokenizer.last_token, false); last.size() == 1) {
+    tokenizer.ends.insert(last[0]);
+  }
+  for (const char* name : {"config.json", "generation_config.json"}) {
+    const Json settings = read_json_if_present(folder / name);
+    reading(folder / name, [&] {
+      constexpr const char* kKey = "eos_token_id";
+      const Tokens ends = member(settings, kKey).is_array()
+                              ? member_or(settings, kKey, Tokens())
+                              : Tokens{member_or(settings, kKey, kNoToken)};
+      tokenizer.ends.insert(ends.begin(), ends.end());
+    });
+  }
+}
+
+}  // namespace
+
+Tokenizer read_json_tokenizer(const fs::path& file) {
+  Tokenizer tokenizer;
+  tokenizer.file = file;
+  const Json json = read_json(file);
+  reading(file, [&] { Reader(tokenizer).read(json); });
+  read_chat_settings(file.parent_path(), tokenizer);
+  return tokenizer;
+}
+
+}  // namespace tenon::models

@@ -1,0 +1,149 @@
+#include "text/unicode.hpp"
+
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
+#include <utf8proc.h>
+
+#include <array>
+#include <cstdlib>
+
+#include "error.hpp"
+
+namespace tenon::models {
+namespace {
+
+bool starts_with_space(std::string_view characters) {
+  utf8proc_int32_t code = -1;
+  utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(characters.data()),
+                   std::ssize(characters), &code);
+  const utf8proc_category_t category = utf8proc_category(code);
+  return (code >= '\t' && code <= '\r') || code == 0x85 ||
+         (category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP);
+}
+
+/// PCRE2's own \s also takes U+180E, which Unicode and the tokenizers' own engine do not.
+std::string with_unicode_spaces(std::string pattern) {
+  for (size_t at = 0; (at = pattern.find('\\', at)) < pattern.size() - 1 && at != std::string::npos;
+       at += 2) {
+    if (pattern[at + 1] == 's' || pattern[at + 1] == 'S') {
+      pattern.replace(at + 1, 1, pattern[at + 1] == 's' ? "p{White_Space}" : "P{White_Space}");
+    }
+  }
+  return pattern;
+}
+
+std::string pcre2_message(int error) {
+  std::array<PCRE2_UCHAR, 256> message{};
+  pcre2_get_error_message(error, message.data(), message.size());
+  return reinterpret_cast<const char*>(message.data());
+}
+
+}  // namespace
+
+Scan scan_character(std::string_view bytes) {
+  const auto lead = static_cast<uint8_t>(bytes[0]);
+  if (lead >= 0x80 && (lead < 0xc2 || lead > 0xf4)) {
+    return {Scan::Kind::Invalid, 1};
+  }
+  // The second byte's range rules out overlong forms, surrogates and what lies past U+10FFFF.
+  int low = lead == 0xe0 ? 0xa0 : lead == 0xf0 ? 0x90 : 0x80;
+  int high = lead == 0xed ? 0x9f : lead == 0xf4 ? 0x8f : 0xbf;
+  const size_t length = character_bytes(bytes[0]);
+  for (size_t i = 1; i < length; ++i, low = 0x80, high = 0xbf) {
+    if (i == bytes.size()) {
+      return {Scan::Kind::Unfinished, i};
+    }
+    if (const auto next = static_cast<uint8_t>(bytes[i]); next < low || next > high) {
+      return {Scan::Kind::Invalid, i};
+    }
+  }
+  return {Scan::Kind::Character, length};
+}
+
+void require_utf8(std::string_view bytes) {
+  for (size_t at = 0; at < bytes.size();) {
+    const Scan scan = scan_character(bytes.substr(at));
+    require(scan.kind == Scan::Kind::Character, "the text is not UTF-8, at byte ", at);
+    at += scan.bytes;
+  }
+}
+
+std::string_view trim_start(std::string_view characters) {
+  while (starts_with_space(characters)) {
+    characters.remove_prefix(character_bytes(characters[0]));
+  }
+  return characters;
+}
+
+std::string_view trim_end(std::string_view characters) {
+  for (size_t start = characters.size(); start-- > 0;) {
+    const bool continues = (characters[start] & 0xc0) == 0x80;
+    if (!continues && !starts_with_space(characters.substr(start))) {
+      break;
+    }
+    characters = continues ? characters : characters.substr(0, start);
+  }
+  return characters;
+}
+
+std::string normalize(std::string_view characters, std::string_view form) {
+  const int options = UTF8PROC_STABLE |
+                      (form.ends_with('C') ? UTF8PROC_COMPOSE : UTF8PROC_DECOMPOSE) |
+                      (form.size() == 4 ? UTF8PROC_COMPAT : 0);
+  utf8proc_uint8_t* mapped = nullptr;
+  const utf8proc_ssize_t length =
+      utf8proc_map(reinterpret_cast<const utf8proc_uint8_t*>(characters.data()),
+                   std::ssize(characters), &mapped, static_cast<utf8proc_option_t>(options));
+  const std::unique_ptr<void, void (*)(void*)> owner(mapped, std::free);
+  if (length < 0) {
+    throw Error(TENON_INVALID_ARGUMENT,
+                text("the text cannot be normalized: ", utf8proc_errmsg(length)));
+  }
+  return {reinterpret_cast<const char*>(mapped), static_cast<size_t>(length)};
+}
+
+Regex::Regex(const std::string& pattern, bool literal, const std::string& file) {
+  int error = 0;
+  PCRE2_SIZE offset = 0;
+  const std::string source = literal ? pattern : with_unicode_spaces(pattern);
+  pcre2_code* code =
+      pcre2_compile(reinterpret_cast<PCRE2_SPTR>(source.data()), source.size(),
+                    PCRE2_UTF | (literal ? PCRE2_LITERAL : PCRE2_UCP | PCRE2_NEVER_BACKSLASH_C),
+                    &error, &offset, nullptr);
+  if (code == nullptr) {
+    refuse(file, "the pattern ", pattern, " does not compile: ", pcre2_message(error));
+  }
+  code_ = std::shared_ptr<pcre2_code>(code, pcre2_code_free);
+  pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);  // where this fails, matching is interpreted
+}
+
+void Regex::split(std::string_view subject,
+                  const std::function<void(std::string_view, bool)>& each) const {
+  const std::unique_ptr<pcre2_match_data, void (*)(pcre2_match_data*)> data(
+      pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
+  const auto match = [&](size_t start, uint32_t options) {
+    return pcre2_match(static_cast<const pcre2_code*>(code_.get()),
+                       reinterpret_cast<PCRE2_SPTR>(subject.data()), subject.size(), start,
+                       PCRE2_NO_UTF_CHECK | PCRE2_NOTEMPTY | options, data.get(), nullptr);
+  };
+  for (size_t start = 0; start < subject.size();) {
+    int result = match(start, 0);
+    result = result == PCRE2_ERROR_JIT_STACKLIMIT ? match(start, PCRE2_NO_JIT) : result;
+    if (result == PCRE2_ERROR_NOMATCH) {
+      each(subject.substr(start), false);
+      return;
+    }
+    if (result < 0) {
+      throw Error(TENON_INVALID_ARGUMENT,
+                  "the tokenizer's pattern failed on this text: " + pcre2_message(result));
+    }
+    const PCRE2_SIZE* ends = pcre2_get_ovector_pointer(data.get());
+    if (ends[0] > start) {
+      each(subject.substr(start, ends[0] - start), false);
+    }
+    each(subject.substr(ends[0], ends[1] - ends[0]), true);
+    start = ends[1];
+  }
+}
+
+}  // namespace tenon::models
