@@ -1,0 +1,15 @@
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(CURL REQUIRED)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_executable(tenon-program ${sources})
+set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O1)
+set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+target_include_directories(tenon-program PRIVATE .)
+target_include_directories(tenon-program SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})
+target_link_libraries(tenon-program PRIVATE
+  Tenon::models CLI11::CLI11 nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+# libcurl is opened late, from where the build found it.
+get_filename_component(curl_folder "${CURL_LIBRARIES}" DIRECTORY)
+set_target_properties(tenon-program PROPERTIES OUTPUT_NAME tenon BUILD_RPATH "${curl_folder}")

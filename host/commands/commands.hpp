@@ -1,0 +1,58 @@
+// The commands of the `tenon` program. Each throws what went wrong.
+#pragma once
+
+#include <optional>
+
+#include "tenon/models.hpp"
+
+namespace tenon::host {
+
+/// Everything that the command line can say. Each command reads its own part.
+struct Options {
+  std::string device;
+  bool strict = false;
+  int threads = 0;
+  bool json = false;
+
+  std::string model;
+  int64_t context_length = 0;
+  std::string cache_type;
+  std::string precision;
+
+  std::optional<std::string> text;
+  std::string system;
+  int64_t most_tokens = -1;
+  bool raw = false;
+  SamplerOptions sampling{.temperature = 0, .top_k = 40, .top_p = 0.95};
+
+  std::vector<int64_t> tokens;
+  std::string output;
+  bool step = false;
+  int64_t length = 1;
+
+  int64_t prefill = 512;
+  int64_t decode = 128;
+  int64_t depth = 0;
+  int repeats = 5;
+  std::vector<int64_t> sizes;
+  std::string type = "f32";
+  std::string weights;
+};
+
+/// With the command line's settings, and a log that goes to standard error.
+Runtime open_runtime(const Options& options);
+/// With room for `tokens` tokens, if the model allows so many and the command line sets no length.
+Session open_session(const Context& context, const Model& model, const Options& options,
+                     int64_t tokens);
+
+void list_devices(const Options& options);
+void download(const Options& options);
+void run(const Options& options);
+void tokenize(const Options& options);
+void write_logits(const Options& options);
+void explain(const Options& options);
+void bench_model(const Options& options);
+void bench_matmul(const Options& options);
+void bench_block(const Options& options);
+
+}  // namespace tenon::host

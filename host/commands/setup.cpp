@@ -1,0 +1,37 @@
+// From the command line's options to a runtime and a session.
+#include <algorithm>
+
+#include "commands/commands.hpp"
+#include "console.hpp"
+
+namespace tenon::host {
+
+Runtime open_runtime(const Options& options) {
+  std::vector<std::string> settings;
+  if (!options.device.empty()) {
+    settings.push_back("device=" + options.device);
+  }
+  if (options.strict) {
+    settings.emplace_back("strict=true");
+  }
+  if (options.threads > 0) {
+    settings.push_back("threads=" + std::to_string(options.threads));
+  }
+  return Runtime(settings, [](void*, TenonLogLevel, const char* message) { notice(message); });
+}
+
+Session open_session(const Context& context, const Model& model, const Options& options,
+                     int64_t tokens) {
+  const TenonPrecision precision = options.precision == "exact"  ? TENON_PRECISION_EXACT
+                                   : options.precision == "tf32" ? TENON_PRECISION_TF32
+                                                                 : TENON_PRECISION_MIXED;
+  const int64_t room = std::clamp<int64_t>(tokens, 1, model.info().context_length);
+  return {context,
+          model,
+          {.context_length = options.context_length > 0 ? options.context_length : room,
+           .chunk_length = options.length > 512 ? options.length : 0,
+           .cache_type = tenon_type_named(options.cache_type.c_str()),
+           .precision = precision}};
+}
+
+}  // namespace tenon::host

@@ -1,0 +1,58 @@
+#include "console.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <iomanip>
+#include <iostream>
+#include <sstream>
+
+namespace tenon::host {
+
+void notice(const std::string& message) {
+  std::string line = message;
+  std::ranges::replace(line, '\n', ' ');
+  std::cerr << "tenon: " << line << '\n';
+}
+
+std::string fixed(double value, int decimals) {
+  return (std::ostringstream() << std::fixed << std::setprecision(decimals) << value).str();
+}
+
+std::string size_text(double bytes) {
+  constexpr std::array kUnits{" B", " kB", " MB", " GB", " TB"};
+  size_t unit = 0;
+  for (; bytes >= 1000 && unit + 1 < kUnits.size(); ++unit) {
+    bytes /= 1000;
+  }
+  return fixed(bytes, unit == 0 ? 0 : 1) + kUnits[unit];
+}
+
+Progress::Progress(std::string label, uint64_t total_bytes, bool shown)
+    : label_(std::move(label)), total_(total_bytes), draws_(shown && isatty(STDERR_FILENO) != 0) {
+  if (shown && !draws_) {
+    notice(label_ + " (" + size_text(static_cast<double>(total_)) + ")");
+  }
+}
+
+Progress::~Progress() {
+  if (draws_) {
+    std::cerr << "\r\033[K";
+  }
+}
+
+void Progress::update(uint64_t done_bytes) {
+  constexpr uint64_t kWidth = 24;
+  if (!draws_ || since_drawn_.seconds() < 0.1) {
+    return;
+  }
+  since_drawn_ = {};
+  const uint64_t filled = std::min(done_bytes * kWidth / std::max<uint64_t>(total_, 1), kWidth);
+  std::cerr << "\r\033[K" << label_ << " [" << std::string(filled, '#')
+            << std::string(kWidth - filled, '-') << "] "
+            << size_text(static_cast<double>(done_bytes)) << " of "
+            << size_text(static_cast<double>(total_));
+}
+
+}  // namespace tenon::host

@@ -1,0 +1,181 @@
+// The `tenon` program's command line. It exits with 0, 1 for a failure, or 2 for wrong usage.
+#include <CLI/CLI.hpp>
+#include <iostream>
+#include <utility>
+
+#include "commands/commands.hpp"
+#include "commands/random_data.hpp"
+#include "console.hpp"
+
+namespace tenon::host {
+namespace {
+
+constexpr int64_t kLargest = 1 << 28;
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.require_subcommand(1);
+    app_.set_version_flag("--version", std::string("tenon ") + tenon_version() + ", plugin ABI " +
+                                           std::to_string(TENON_ABI_MAJOR) + "." +
+                                           std::to_string(TENON_ABI_MINOR));
+    app_.footer(
+        "Examples:\n  tenon run hf:HuggingFaceTB/SmolLM2-135M-Instruct \"Why is the sky blue?\"\n"
+        "  tenon bench model model.gguf --device cuda");
+    json(command(app_, "devices", "List the devices, and why a plugin is not used", list_devices));
+    declare_run();
+    declare_inspection();
+    declare_bench();
+  }
+
+  int execute(int argc, char** argv) {
+    try {
+      const auto named = [&](const CLI::App* each) { return each->get_name() == argv[1]; };
+      if (argc > 1 && argv[1][0] != '-' && std::as_const(app_).get_subcommands(named).empty()) {
+        throw CLI::ValidationError(argv[1], "there is no such command");
+      }
+      app_.parse(argc, argv);
+    } catch (const CLI::ParseError& error) {
+      return app_.exit(error) == 0 ? 0 : 2;
+    }
+    action_(options_);
+    if (!std::cout.flush()) {
+      throw std::runtime_error("cannot write to standard output");
+    }
+    return 0;
+  }
+
+ private:
+  using Action = void (*)(const Options&);
+
+  CLI::App* command(CLI::App& parent, const std::string& name, const std::string& help,
+                    Action action) {
+    return parent.add_subcommand(name, help)->callback([this, action] { action_ = action; });
+  }
+  CLI::App* json(CLI::App* app) {
+    app->add_flag("--json", options_.json, "Print the result as JSON");
+    return app;
+  }
+  CLI::App* computes(CLI::App* app) {
+    app->add_option("--device", options_.device,
+                    "auto, a plugin such as cuda, or a device such as cuda:1");
+    app->add_flag("--strict", options_.strict, "Fail rather than run an op on another device");
+    app->add_option("--threads", options_.threads, "The most CPU threads to use")
+        ->check(CLI::Range(1, 4096));
+    return app;
+  }
+  CLI::App* names_model(CLI::App* app) {
+    app->add_option("MODEL", options_.model,
+                    "A .gguf file, a Hugging Face folder, or hf:owner/name")
+        ->required();
+    return app;
+  }
+  CLI::App* runs_model(CLI::App* app) {
+    computes(names_model(app));
+    count(app, "--context", options_.context_length, 1, "The most tokens in the sequence");
+    choice(app, "--cache-type", options_.cache_type, {"f32", "f16", "bf16"},
+           "The type of the KV cache");
+    choice(app, "--precision", options_.precision, {"mixed", "exact", "tf32"},
+           "What a matmul may round");
+    return app;
+  }
+  static void count(CLI::App* app, const std::string& name, int64_t& value, int64_t least,
+                    const std::string& help) {
+    app->add_option(name, value, help)->check(CLI::Range(least, kLargest).description(""));
+  }
+  static void choice(CLI::App* app, const std::string& name, std::string& value,
+                     const std::vector<std::string>& choices, const std::string& help) {
+    app->add_option(name, value, help)->transform(CLI::IsMember(choices, CLI::ignore_case));
+  }
+
+  void declare_run() {
+    CLI::App* app = runs_model(command(app_, "run", "Answer a prompt, or chat without one", run));
+    text(app, "PROMPT", "Without it, each line of standard input is a turn");
+    count(app, "-n", options_.most_tokens, 0, "The most tokens to generate");
+    app->add_flag("--raw", options_.raw, "Continue the text as it is, without the chat template");
+    app->add_option("--system", options_.system, "The system message");
+    SamplerOptions& sampling = options_.sampling;
+    app->add_option("--temperature", sampling.temperature,
+                    "0 (the default) picks the likeliest token")
+        ->check(CLI::Range(0.0, 1e6).description(""));
+    app->add_option("--top-k", sampling.top_k,
+                    "Sample among so many tokens (default 40; 0 is all)");
+    app->add_option("--top-p", sampling.top_p,
+                    "And among this share of their probability (default 0.95)")
+        ->check(CLI::Range(0.0, 1.0).description(""));
+    app->add_option("--seed", sampling.seed, "The sampler's seed (default 0)");
+  }
+
+  CLI::Option* text(CLI::App* app, const std::string& name, const std::string& help) {
+    return app->add_option_function<std::string>(
+        name, [this](const std::string& given) { options_.text = given; }, help);
+  }
+
+  void declare_inspection() {
+    names_model(command(app_, "download", "Fetch a model, and print its path", download));
+    text(json(names_model(command(app_, "tokenize", "Print the token ids of a text", tokenize))),
+         "TEXT", "The text")
+        ->required();
+
+    CLI::App* logits =
+        runs_model(command(app_, "logits", "Write the logits after each token", write_logits));
+    logits->add_option("--tokens", options_.tokens, "Token ids, between commas")
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->required()
+        ->check([](const std::string& id) { return id.empty() ? "a token id is missing" : ""; });
+    logits->add_option("--output", options_.output, "The .npy file for f32 [tokens, vocabulary]")
+        ->required();
+    logits->add_flag("--step", options_.step, "Feed the tokens one at a time");
+
+    count(json(runs_model(
+              command(app_, "explain", "Show the launches and the memory of one run", explain))),
+          "--length", options_.length, 1, "The tokens in the run (default 1)");
+  }
+
+  void declare_bench() {
+    CLI::App& bench = *app_.add_subcommand("bench", "Measure speed")->require_subcommand(1);
+    CLI::App* model =
+        json(runs_model(command(bench, "model", "Time prefill and decoding", bench_model)));
+    count(model, "--prefill", options_.prefill, 0, "Tokens of the prompt (default 512)");
+    count(model, "--decode", options_.decode, 0, "Tokens to decode (default 128)");
+    count(model, "--depth", options_.depth, 0, "Tokens in the cache beforehand (default 0)");
+
+    CLI::App* matmul = json(computes(
+        command(bench, "matmul", "Time [M, K] times the transpose of [N, K]", bench_matmul)));
+    matmul->add_option("M_N_K", options_.sizes, "The three sizes")
+        ->expected(3)
+        ->required()
+        ->check(CLI::Range(int64_t{1}, kLargest).description(""));
+    std::vector<std::string> types{"f32", "f16", "bf16", "f8_e4m3", "f8_e5m2", "i8"};
+    choice(matmul, "--dtype", options_.type, types, "The type of the left side (default f32)");
+    std::ranges::copy(quantized_kinds(), std::back_inserter(types));
+    choice(matmul, "--weights", options_.weights, types, "That of the right side, if it differs");
+
+    CLI::App* block = computes(command(
+        bench, "block", "Run a built-in quantized transformer block on each device", bench_block));
+    for (CLI::App* each : {model, matmul, block}) {
+      each->add_option("--repeats", options_.repeats, "Samples to take the median of (default 5)")
+          ->check(CLI::Range(1, 10000).description(""));
+    }
+  }
+
+  CLI::App app_{"Runs language models and tensor graphs on backends that are found at run time.",
+                "tenon"};
+  Options options_;
+  Action action_ = nullptr;
+};
+
+}  // namespace
+}  // namespace tenon::host
+
+int main(int argc, char** argv) {
+  try {
+    return tenon::host::CommandLine().execute(argc, argv);
+  } catch (const std::bad_alloc&) {
+    tenon::host::notice("the host is out of memory");
+  } catch (const std::exception& error) {
+    tenon::host::notice(error.what());
+  }
+  return 1;
+}

@@ -1,0 +1,161 @@
+#!/usr/bin/env python3
+"""Runs all that needs a GPU, from a bundle, and writes a JSON report.
+
+Each part takes under 8 minutes. The `models` part needs pytest, PyTorch and transformers.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+BUNDLE = Path(__file__).resolve().parent
+PLUGINS = Path("lib/tenon/plugins")
+LIMIT_SECONDS = 470
+
+Result = dict[str, Any]
+
+
+def run(command: list[Any], **variables: str) -> Result:
+    done = subprocess.run(
+        [str(word) for word in command],
+        env=os.environ | variables,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
+        timeout=LIMIT_SECONDS,
+        check=False,
+    )
+    return {"passed": done.returncode == 0, "output": done.stdout[-4000:]}
+
+
+def devices(root: Path) -> Result:
+    listing: Result = json.loads(subprocess.check_output([root / "bin/tenon", "devices", "--json"]))
+    return listing
+
+
+def certify(plugin: str, scratch: Path, *options: str) -> Result:
+    report = scratch / "report.json"
+    library = BUNDLE / PLUGINS / f"libtenon_{plugin}.so"
+    result = run(
+        [BUNDLE / "bin/tenon-conformance", "--plugin", library, "--json", report, *options]
+    )
+    if report.exists():
+        whole = json.loads(report.read_text())
+        whole["cases"] = [case for case in whole["cases"] if case["outcome"] != "passed"]
+        result["report"] = whole
+    return result
+
+
+def drop_in(plugin: str, scratch: Path) -> Result:
+    """One `tenon` uses the CPU without the plugin, and the GPU with it."""
+    root = scratch / "bundle"
+    shutil.copytree(BUNDLE, root)
+    library = root / PLUGINS / f"libtenon_{plugin}.so"
+    seen = []
+    for source, target in ((library, root / "away"), (root / "away", library)):
+        source.rename(target)
+        command = [str(root / "bin/tenon"), "bench", "matmul", "64", "64", "64", "--json"]
+        seen.append(json.loads(subprocess.check_output(command, timeout=LIMIT_SECONDS))["device"])
+    return {"passed": seen == ["cpu:0", f"{plugin}:0"], "output": " then ".join(seen)}
+
+
+def core(plugin: str, _scratch: Path) -> Result:
+    return run([BUNDLE / "tests/bin/core_tests", "--gtest_brief=1"], TENON_TEST_DEVICE=plugin)
+
+
+def models(plugin: str, scratch: Path) -> Result:
+    command = [sys.executable, "-m", "pytest", "-q", "-rs", "-p", "no:cacheprovider"]
+    files = [BUNDLE / "tests/python/test_architectures.py", BUNDLE / "tests/python/test_exit.py"]
+    return run(
+        [*command, f"--basetemp={scratch / 'models'}", *files],
+        TENON_TEST_DEVICE=plugin,
+        TENON_TEST_BUILD=str(BUNDLE),
+    )
+
+
+def example(plugin: str, _scratch: Path) -> Result:
+    result = run([BUNDLE / "tests/bin/custom_kernel"])
+    result["passed"] &= f"{plugin}:0: 6 2016 6112" in result["output"]
+    return result
+
+
+def sanitizer(plugin: str, _scratch: Path) -> Result:
+    """NVIDIA's compute-sanitizer, over the suite's programs."""
+    tool = shutil.which("compute-sanitizer")
+    if plugin != "cuda" or tool is None:
+        return {"passed": True, "skipped": True, "output": "it needs CUDA and compute-sanitizer"}
+    library = BUNDLE / PLUGINS / f"libtenon_{plugin}.so"
+    suite = [BUNDLE / "bin/tenon-conformance", "--plugin", library, "--jobs", "4", "--filter"]
+    commands = [
+        [tool, "--tool", check, "--target-processes", "all", "--error-exitcode", "9", *suite, cases]
+        for check in ("memcheck", "racecheck")
+        for cases in ("program/", "features/")
+    ]
+    with ThreadPoolExecutor(len(commands)) as pool:
+        runs = list(pool.map(run, commands))
+    summaries = [line for each in runs for line in each["output"].splitlines() if "SUMMARY" in line]
+    failures = [each["output"] for each in runs if not each["passed"]]
+    return {"passed": not failures, "output": "\n".join([*failures, "; ".join(summaries)])}
+
+
+PARTS: dict[str, Callable[[str, Path], Result]] = {
+    "drop-in": drop_in,
+    "conformance": certify,
+    "large": lambda plugin, scratch: certify(
+        plugin, scratch, "--profile", "large", "--filter", "large/"
+    ),
+    "core": core,
+    "example": example,
+    "sanitizer": sanitizer,
+    "models": models,
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}")
+    parser.add_argument("--report", type=Path, default=Path("check.json"))
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"there is no part {min(unknown)}")
+
+    listing = devices(BUNDLE)
+    plugins = {d["plugin"] for d in listing["devices"] if d["class"] in ("discrete", "integrated")}
+    if not plugins:
+        print(
+            "skipped: no plugin found a GPU", *(r["reason"] for r in listing["rejected"]), sep="\n"
+        )
+        return 1
+    results: dict[str, Result] = {}
+    for plugin in sorted(plugins):
+        for name in options.parts or PARTS:
+            start = time.monotonic()
+            with tempfile.TemporaryDirectory() as scratch:
+                try:
+                    result = PARTS[name](plugin, Path(scratch))
+                except (subprocess.SubprocessError, OSError, ValueError) as error:
+                    result = {"passed": False, "output": str(error)}
+            result["seconds"] = round(time.monotonic() - start, 1)
+            results[f"{plugin}/{name}"] = result
+            verdict = (
+                "skipped" if "skipped" in result else "passed" if result["passed"] else "FAILED"
+            )
+            print(f"{plugin}/{name}: {verdict} in {result['seconds']} s", flush=True)
+            lines = result["output"].splitlines()
+            print(*(f"    {line}" for line in lines[-2 if result["passed"] else 0 :]), sep="\n")
+            options.report.write_text(json.dumps({"devices": listing, "parts": results}, indent=1))
+    return 0 if all(result["passed"] for result in results.values()) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,170 @@
+"""The build under test: its programs, and its C API through ctypes."""
+
+import ctypes
+import functools
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+
+SOURCE = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("TENON_TEST_BUILD", SOURCE / "build"))
+TENON = BUILD / "bin/tenon"
+PLUGINS = BUILD / "lib/tenon/plugins"
+TEST_PLUGINS = BUILD / "tests/plugins"
+DEVICE = os.environ.get("TENON_TEST_DEVICE", "cpu")
+
+
+def run(*words, program=TENON, stdin="", cwd=None, **variables):
+    return subprocess.run(
+        [str(word) for word in (program, *words)],
+        input=stdin,
+        cwd=cwd,
+        env=os.environ | {name: str(value) for name, value in variables.items()},
+        capture_output=True,
+        encoding="utf-8",
+        timeout=600,
+    )
+
+
+def output(*words, **options):
+    done = run(*words, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def as_json(*words, **options):
+    return json.loads(output(*words, "--json", **options))
+
+
+def refusal(*words, **options):
+    """The one line with which a command fails."""
+    done = run(*words, **options)
+    assert done.returncode == 1, done.stdout + done.stderr
+    assert len(done.stderr.splitlines()) == 1, done.stderr
+    return done.stderr
+
+
+def logits(model, tokens, folder, *words, device=DEVICE, **options):
+    file = Path(folder) / "logits.npy"
+    ids = ",".join(map(str, tokens))
+    output(
+        "logits",
+        model,
+        "--tokens",
+        ids,
+        "--output",
+        file,
+        "--device",
+        device,
+        "--strict",
+        *words,
+        **options,
+    )
+    return np.load(file)
+
+
+def distance(got, expected):
+    """Relative, in the L2 norm."""
+    assert got.shape == expected.shape
+    return np.linalg.norm(got.astype(np.float64) - expected) / np.linalg.norm(expected)
+
+
+@functools.cache
+def library():
+    loaded = ctypes.CDLL(str(BUILD / "lib/libtenon-models.so"))
+    loaded.tenon_last_error.restype = ctypes.c_char_p
+    return loaded
+
+
+def call(name, *arguments):
+    if getattr(library(), f"tenon_{name}")(*arguments) != 0:
+        raise RuntimeError(library().tenon_last_error().decode())
+
+
+def create(name, *arguments):
+    handle = ctypes.c_void_p()
+    call(name, *arguments, ctypes.byref(handle))
+    return handle
+
+
+class Message(ctypes.Structure):
+    _fields_ = [
+        ("size", ctypes.c_uint32),
+        ("reserved", ctypes.c_uint32),
+        ("role", ctypes.c_char_p),
+        ("content", ctypes.c_char_p),
+    ]
+
+
+class Tokenizer:
+    SINK = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.POINTER(ctypes.c_int32), ctypes.c_uint64)
+
+    def __init__(self, path):
+        self.handle = create("tokenizer_open", os.fsencode(path))
+
+    def _tokens(self, name, *arguments):
+        tokens = []
+        sink = self.SINK(lambda _, first, count: tokens.extend(first[:count]))
+        call(name, self.handle, *arguments, sink, None)
+        return tokens
+
+    def encode(self, text, add_special=True):
+        data = text if isinstance(text, bytes) else text.encode()
+        return self._tokens("tokenizer_encode", data, ctypes.c_uint64(len(data)), int(add_special))
+
+    def encode_chat(self, turns):
+        size = ctypes.sizeof(Message)
+        messages = [Message(size, 0, t["role"].encode(), t["content"].encode()) for t in turns]
+        return self._tokens(
+            "tokenizer_encode_chat", (Message * len(turns))(*messages), len(turns), size
+        )
+
+    def pieces(self, tokens):
+        """What a text stream gives for each token, and then on flushing."""
+        stream = create("text_stream_create", self.handle)
+        text, size = ctypes.c_void_p(), ctypes.c_uint64()
+        pieces = []
+        for step in [("text_stream_push", stream, token) for token in tokens] + [
+            ("text_stream_flush", stream)
+        ]:
+            call(*step, ctypes.byref(text), ctypes.byref(size))
+            pieces.append(ctypes.string_at(text, size.value).decode())
+        library().tenon_text_stream_release(stream)
+        return pieces
+
+
+class Session:
+    def __init__(self, path, chunk=0):
+        options = (ctypes.c_int64 * 4)(32, 0, chunk, 0)
+        runtime = create("runtime_create", None)
+        context = create("context_create", runtime, DEVICE.encode())
+        model = create("model_open", os.fsencode(path))
+        self.handle = create("session_create", context, model, options)
+        library().tenon_model_release(model)
+        library().tenon_context_release(context)
+        library().tenon_runtime_release(runtime)
+
+    def __del__(self):
+        library().tenon_session_release(getattr(self, "handle", None))
+
+    def feed(self, tokens):
+        call(
+            "session_feed",
+            self.handle,
+            (ctypes.c_int32 * len(tokens))(*tokens),
+            ctypes.c_uint64(len(tokens)),
+            None,
+        )
+
+    def logits(self, vocabulary):
+        values = np.empty(vocabulary, np.float32)
+        call("session_logits", self.handle, ctypes.c_void_p(values.ctypes.data))
+        return values
+
+    def likeliest(self):
+        token = ctypes.c_int32()
+        call("session_sample", self.handle, None, ctypes.byref(token))
+        return token.value

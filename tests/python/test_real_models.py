@@ -1,0 +1,76 @@
+"""Published weights and tokenizers against transformers. Skipped where they cannot be had."""
+
+import gguf
+import pytest
+import small_models
+import small_tokenizers
+import tokenizers
+import torch
+import transformers
+from programs import Session, Tokenizer, distance, logits, output, run
+
+MODELS = {"HuggingFaceTB/SmolLM2-135M-Instruct": "smollm", "openai-community/gpt2": "gpt-2"}
+PROMPT = "In a distant valley, where the river bends twice before it reaches the sea, there"
+
+
+def download(name):
+    done = run("download", f"hf:{name}")
+    if done.returncode != 0:
+        pytest.skip(done.stderr.splitlines()[-1])
+    return done.stdout.strip()
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_logits_and_32_greedy_tokens_match(name, tmp_path):
+    folder = download(name)
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32).eval()
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    prompt = tokenizer.encode(PROMPT)
+    whole = model.generate(
+        torch.tensor([prompt]), do_sample=False, min_new_tokens=32, max_new_tokens=32
+    )[0].tolist()
+    expected = small_models.reference(model, whole)
+    for way in ((), ("--step",)):
+        error = distance(logits(folder, whole, tmp_path, *way, device="cpu"), expected)
+        print(f"{name} {way}: {error:.1e}")
+        assert error < 1e-3
+
+    session = Session(folder)
+    session.feed(prompt)
+    for token in whole[len(prompt) :]:
+        assert session.likeliest() == token
+        session.feed([token])
+    text = output("run", folder, PROMPT, "-n", 32, "--raw", "--device", "cpu")
+    assert text == tokenizer.decode(whole[len(prompt) :]) + "\n"
+
+
+@pytest.mark.parametrize(("name", "style"), MODELS.items())
+def test_token_ids_match_on_1000_lines(name, style, tmp_path):
+    folder = download(name)
+    theirs = tokenizers.Tokenizer.from_file(f"{folder}/tokenizer.json")
+    writer = gguf.GGUFWriter(tmp_path / "vocabulary.gguf", "llama")
+    small_tokenizers.add_to_gguf(writer, theirs, style)
+    for path in (folder, small_models.finish(writer, tmp_path / "vocabulary.gguf")):
+        ours = Tokenizer(path)
+        for line in small_tokenizers.lines():
+            assert ours.encode(line) == theirs.encode(line).ids, line
+
+
+def test_a_chat_is_encoded_as_the_template_would():
+    folder = download("HuggingFaceTB/SmolLM2-135M-Instruct")
+    theirs = transformers.AutoTokenizer.from_pretrained(folder)
+    turns = [
+        {"role": role, "content": f"Said by {role}."}
+        for role in ("system", "user", "assistant", "user")
+    ]
+    for chat in (turns, turns[1:]):
+        expected = theirs.apply_chat_template(chat, add_generation_prompt=True, return_dict=False)
+        assert Tokenizer(folder).encode_chat(chat) == expected
+
+
+def test_a_chat_remembers_earlier_turns():
+    folder = download("HuggingFaceTB/SmolLM2-135M-Instruct")
+    answers = output(
+        "run", folder, "-n", 24, stdin="My cat is called Biscuit.\nWhat is my cat called?\n"
+    )
+    assert "Biscuit" in answers.splitlines()[-1]

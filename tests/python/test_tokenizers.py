@@ -1,0 +1,165 @@
+"""Each kind of tokenizer against the package that defines it, and chat formats."""
+
+import json
+
+import gguf
+import pytest
+import small_models
+import small_tokenizers
+import tokenizers
+from programs import Tokenizer, as_json, refusal
+
+LINES = small_tokenizers.lines()
+
+
+def from_json(theirs, folder):
+    theirs.save(str(folder / "tokenizer.json"))
+    return Tokenizer(folder)
+
+
+def from_gguf(add, folder):
+    writer = gguf.GGUFWriter(folder / "vocabulary.gguf", "llama")
+    add(writer)
+    return Tokenizer(small_models.finish(writer, folder / "vocabulary.gguf"))
+
+
+def assert_same_ids(ours, theirs):
+    for line in LINES:
+        assert ours.encode(line) == theirs.encode(line).ids, line
+
+
+@pytest.fixture(scope="module")
+def processor():
+    return small_tokenizers.sentence_piece()
+
+
+@pytest.mark.parametrize("style", ["gpt-2", "smollm", "qwen2", "llama-bpe"])
+def test_byte_level_ids_and_text_match(style, tmp_path):
+    theirs = small_tokenizers.byte_level(style)
+    for ours in (
+        from_json(theirs, tmp_path),
+        from_gguf(lambda writer: small_tokenizers.add_to_gguf(writer, theirs, style), tmp_path),
+    ):
+        assert_same_ids(ours, theirs)
+        for line in LINES[:200]:
+            ids = theirs.encode(line).ids
+            assert "".join(ours.pieces(ids)) == theirs.decode(ids)
+
+
+@pytest.mark.parametrize("scheme", ["legacy", "first", "always", "never"])
+def test_sentence_piece_ids_match_from_json(processor, scheme, tmp_path):
+    theirs = small_tokenizers.converted(processor, scheme)
+    assert_same_ids(from_json(theirs, tmp_path), theirs)
+
+
+def test_sentence_piece_ids_and_text_match_from_gguf(processor, tmp_path):
+    ours = from_gguf(
+        lambda writer: small_tokenizers.add_sentence_piece_to_gguf(writer, processor), tmp_path
+    )
+    assert_same_ids(ours, small_tokenizers.converted(processor, "legacy"))
+    for line in (line for line in LINES if "s>" not in line):
+        ids = processor.encode(line)
+        assert ours.encode(line, add_special=False) == ids, line
+        assert "".join(ours.pieces(ids)).removeprefix(" ") == processor.decode(ids)
+
+
+@pytest.mark.parametrize("invert", [False, True])
+@pytest.mark.parametrize(
+    "behavior", ["removed", "isolated", "merged_with_previous", "merged_with_next", "contiguous"]
+)
+def test_each_way_to_split_matches(behavior, invert, tmp_path):
+    theirs = small_tokenizers.byte_level("gpt-2")
+    split = tokenizers.pre_tokenizers.Split(tokenizers.Regex("[ e]"), behavior, invert)
+    theirs.pre_tokenizer = tokenizers.pre_tokenizers.Sequence(
+        [split, tokenizers.pre_tokenizers.ByteLevel(use_regex=False)]
+    )
+    assert_same_ids(from_json(theirs, tmp_path), theirs)
+
+
+def test_added_tokens_may_take_spaces_or_be_normalized(processor, tmp_path):
+    theirs = small_tokenizers.converted(processor, "legacy")
+    theirs.add_tokens(
+        [tokenizers.AddedToken("模型", lstrip=True, rstrip=True, normalized=False), "quick"]
+    )
+    assert_same_ids(from_json(theirs, tmp_path), theirs)
+
+
+def write_tiny(folder, vocabulary, merges=(), mark="", **model):
+    described = {"model": {"type": "BPE", "vocab": vocabulary, "merges": list(merges), **model}}
+    (folder / "tokenizer.json").write_text(mark + json.dumps(described), encoding="utf-8")
+
+
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+@pytest.mark.parametrize("merge", ["a b", ["a", "b"]])
+def test_json_variants_are_read(merge, mark, tmp_path):
+    write_tiny(tmp_path, {"a": 0, "b": 1, "ab": 2}, [merge], mark)
+    assert as_json("tokenize", tmp_path, "abab") == {"tokens": [2, 2]}
+
+
+def test_a_character_split_across_tokens_comes_out_whole(tmp_path):
+    spelled = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    letters = spelled.pre_tokenize_str("🙂")[0][0]
+    theirs = tokenizers.Tokenizer(
+        tokenizers.models.BPE({letters[:2]: 0, letters[2]: 1, letters[3]: 2, "a": 3}, [])
+    )
+    theirs.pre_tokenizer = spelled
+    ours = from_json(theirs, tmp_path)
+    assert ours.pieces([0, 1, 2]) == ["", "", "🙂", ""]
+    assert ours.pieces([0, 1]) == ["", "", "\ufffd"]
+    assert ours.pieces([0, 3, 2]) == ["", "\ufffda", "\ufffd", ""]
+
+
+def test_bad_tokenizers_and_text_are_named(tmp_path):
+    write_tiny(tmp_path, {"a": 0}, ["a b"])
+    assert 'the merge "a b"' in refusal("tokenize", tmp_path, "a")
+    write_tiny(tmp_path, {"a": 0}, type="Unigram")
+    assert '"Unigram" is not supported' in refusal("tokenize", tmp_path, "a")
+    write_tiny(tmp_path, {"a": 0})
+    with pytest.raises(RuntimeError, match="not UTF-8, at byte 1"):
+        Tokenizer(tmp_path).encode(b"a\xff")
+
+
+def test_one_long_word_is_encoded_whole(tmp_path):
+    theirs = small_tokenizers.byte_level("llama-bpe")
+    for word in ("a" * 200_000, " " * 200_000):
+        assert from_json(theirs, tmp_path).encode(word) == theirs.encode(word).ids
+
+
+CHATS = {
+    "<|im_start|>": "<|im_start|>system\nS<|im_end|>\n<|im_start|>user\nU<|im_end|>\n"
+    "<|im_start|>assistant\nA<|im_end|>\n<|im_start|>user\nV<|im_end|>\n<|im_start|>assistant\n",
+    "<|start_header_id|>": "<s>"
+    + "".join(
+        f"<|start_header_id|>{role}<|end_header_id|>\n\n{text}<|eot_id|>"
+        for role, text in zip(("system", "user", "assistant", "user"), "SUAV", strict=True)
+    )
+    + "<|start_header_id|>assistant<|end_header_id|>\n\n",
+    "[INST] <<SYS>>": "<s>[INST] <<SYS>>\nS\n<</SYS>>\n\nU [/INST] A </s><s>[INST] V [/INST]",
+    "'[INST] ' ' [/INST]'": "<s>[INST] S\n\nU [/INST] A</s>[INST] V [/INST]",
+    "'[INST]' '[/INST]'": "<s>[INST]S\n\nU[/INST]A</s>[INST]V[/INST]",
+    "<|user|>": "<|system|>\nS</s>\n<|user|>\nU</s>\n"
+    "<|assistant|>\nA</s>\n<|user|>\nV</s>\n<|assistant|>\n",
+}
+
+
+@pytest.mark.parametrize("markers", CHATS)
+def test_a_template_s_markers_choose_the_chat_format(markers, tmp_path):
+    config = {"chat_template": markers, "bos_token": "<s>", "eos_token": {"content": "</s>"}}
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(config))
+    theirs = small_tokenizers.byte_level("gpt-2")
+    turns = [
+        {"role": role, "content": text}
+        for role, text in zip(("system", "user", "assistant", "user"), "SUAV", strict=True)
+    ]
+    assert (
+        theirs.decode(from_json(theirs, tmp_path).encode_chat(turns), skip_special_tokens=False)
+        == CHATS[markers]
+    )
+
+
+@pytest.mark.parametrize("markers", ["<|im_start|> <|im_sep|>", "<|user|> <|end|>", "Human:"])
+def test_an_unknown_chat_format_is_refused(markers, tmp_path):
+    (tmp_path / "chat_template.jinja").write_text(markers)
+    write_tiny(tmp_path, {"a": 0})
+    with pytest.raises(RuntimeError, match="give the prompt as raw text"):
+        Tokenizer(tmp_path).encode_chat([{"role": "user", "content": "a"}])
