@@ -25,3 +25,7 @@ dependencies:
   - cuda-nvrtc-dev
   - cuda-cudart-dev
   - cuda-driver-dev
+  - libvulkan-headers
+  - libvulkan-loader
+  - shaderc
+  - opencl-headers
