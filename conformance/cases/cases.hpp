@@ -50,6 +50,7 @@ void add_row_cases(Catalog& catalog);
 void add_attention_cases(Catalog& catalog);
 void add_fused_cases(Catalog& catalog);
 void add_program_cases(Catalog& catalog);
+void add_feature_cases(Catalog& catalog);
 void add_known_fault_cases(Catalog& catalog);
 void add_large_cases(Catalog& catalog);
 
@@ -58,7 +59,7 @@ inline Catalog all_cases() {
   for (const auto add :
        {add_negotiation_cases, add_memory_cases, add_queue_cases, add_extension_cases,
         add_map_cases, add_reduce_cases, add_indexing_cases, add_matmul_cases, add_quantized_cases,
-        add_row_cases, add_attention_cases, add_fused_cases, add_program_cases,
+        add_row_cases, add_attention_cases, add_fused_cases, add_program_cases, add_feature_cases,
         add_known_fault_cases, add_large_cases}) {
     add(catalog);
   }

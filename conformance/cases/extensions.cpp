@@ -6,6 +6,7 @@
 
 #include "cases/cases.hpp"
 #include "harness/trial.hpp"
+#include "tenon/sdk/sized.hpp"
 
 namespace tenon::conformance {
 namespace {
@@ -96,6 +97,40 @@ void timestamps_keep_time(const Session& session) {
   EXPECT_LE(seconds, outer.count() * 1.1);
 }
 
+/// A tuner never tries what an estimate declines or puts past a limit.
+void estimates_agree_with_prepare(const Session& session) {
+  const auto& extension =
+      session.extension<TenonEstimateExtension>(TENON_ESTIMATE_EXTENSION, TENON_ESTIMATE_VERSION);
+  Problem problem;
+  multiply(problem, problem.input(kF16, {200, 256}), problem.input(kF16, {300, 256}));
+  problem.finish();
+  const sdk::AbiRequest abi(problem.request);
+  for (const sdk::Candidate& candidate : session.propose(abi.get())) {
+    const sdk::Schedule schedule = candidate.default_schedule();
+    auto estimate = sdk::sized<TenonEstimate>();
+    ASSERT_EQ(
+        extension.estimate(session.device.get(), abi.get(), candidate.id.c_str(), schedule.data(),
+                           static_cast<uint32_t>(schedule.size()), nullptr, 0, &estimate),
+        TENON_OK)
+        << "the default schedule of " << candidate.id << ": " << take_error();
+    EXPECT_GT(estimate.cube_count, 0U) << candidate.id;
+    EXPECT_LE(estimate.cube_size, session.info.max_units_per_cube) << candidate.id;
+    EXPECT_LE(estimate.shared_bytes, session.info.shared_memory_bytes) << candidate.id;
+  }
+}
+
+void temperature_is_plausible(const Session& session) {
+  const auto& extension = session.extension<TenonTemperatureExtension>(TENON_TEMPERATURE_EXTENSION,
+                                                                       TENON_TEMPERATURE_VERSION);
+  double celsius = kNan;
+  const TenonStatus status = extension.read(session.device.get(), &celsius);
+  if (status == TENON_UNAVAILABLE) {
+    throw Unsupported(take_error());
+  }
+  check(status, "read");
+  EXPECT_TRUE(celsius > -60 && celsius < 150) << celsius << " degrees Celsius";
+}
+
 void failure_reaches_every_waiter(const Session& session) {
   const auto& faults =
       session.extension<TenonFaultExtension>(TENON_FAULT_EXTENSION, TENON_FAULT_VERSION);
@@ -124,6 +159,8 @@ void add_extension_cases(Catalog& catalog) {
   catalog.add(optional, "extensions/replay/state", replay_advances_state_once_a_launch);
   catalog.add(optional, "extensions/replay/empty", replay_may_be_empty);
   catalog.add(optional, "extensions/timestamps", timestamps_keep_time);
+  catalog.add(optional, "extensions/estimates", estimates_agree_with_prepare);
+  catalog.add(optional, "extensions/temperature", temperature_is_plausible);
   catalog.add(optional, "extensions/faults/sticky", failure_reaches_every_waiter);
 }
 

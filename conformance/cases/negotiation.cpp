@@ -91,8 +91,6 @@ void limits_are_sound(const Session& session) {
 void features_are_sound(const Session& session) {
   const TenonDeviceInfo& info = session.info;
   EXPECT_LT(info.features, 2U * TENON_FEATURE_DEVICE_MEMORY_SCOPE) << "an unknown feature";
-  EXPECT_EQ(info.features & TENON_FEATURE_RAY_QUERY, 0U)
-      << "no instruction of this IR is a ray query";
   if ((info.features & TENON_FEATURE_PLANES) != 0) {
     EXPECT_TRUE(std::has_single_bit(info.min_plane_width)) << "planes without a width";
     EXPECT_GE(info.max_plane_width, info.min_plane_width);

@@ -1,68 +1,8 @@
-// PROGRAM: grids, control flow, memory, each sync scope, and each feature that a device may claim.
-#include <gtest/gtest.h>
-
-#include "cases/cases.hpp"
-#include "harness/trial.hpp"
-#include "tenon/sdk/program_builder.hpp"
-#include "tenon/sdk/sized.hpp"
+// PROGRAM: grids, control flow, memory, and each sync scope.
+#include "cases/programs.hpp"
 
 namespace tenon::conformance {
 namespace {
-
-using reference::Number;
-using sdk::Memory;
-using sdk::ProgramBuilder;
-using sdk::Term;
-using Buffers = std::vector<Memory>;
-using Elements = std::vector<Number>;
-
-struct Grid {
-  sdk::Dim count;
-  sdk::CubeSchedule schedule{0, 0, 0};
-  bool needs_device_scope = false;
-};
-
-/// Makes a program of the problem's values, of which the first `inputs` are read-only. `expect`
-/// turns their elements into those that the program must leave.
-void program(Problem& p, int32_t inputs, const Grid& grid,
-             const std::function<void(ProgramBuilder&, const Buffers&)>& write,
-             const std::function<void(std::span<Elements*>)>& expect) {
-  sdk::Node node{TENON_OP_PROGRAM};
-  ProgramBuilder k;
-  Buffers buffers;
-  for (int32_t i = 0; i < std::ssize(p.request.values); ++i) {
-    (i < inputs ? node.inputs : node.outputs).push_back(i);
-    buffers.push_back(k.buffer(i, p[i].type));
-  }
-  write(k, buffers);
-  node.expression = k.program();
-  node.attributes = {{TENON_ATTRIBUTE_COUNT, {grid.count.factor}},
-                     {TENON_ATTRIBUTE_COUNT_SYMBOL, {grid.count.symbol + 1}},
-                     {TENON_ATTRIBUTE_CUBE_SIZE, {grid.schedule.cube_size}},
-                     {TENON_ATTRIBUTE_ITEMS, {grid.schedule.items}},
-                     {TENON_ATTRIBUTE_VECTOR_WIDTH, {grid.schedule.vector_width}},
-                     {TENON_ATTRIBUTE_NEEDS_DEVICE_SCOPE, {grid.needs_device_scope ? 1 : 0}}};
-  p.request.nodes.push_back(std::move(node));
-  p.program = [expect](std::vector<reference::Array>& values) {
-    std::vector<Elements*> elements;
-    std::ranges::transform(values, std::back_inserter(elements),
-                           [](reference::Array& each) { return &each.elements; });
-    expect(elements);
-  };
-}
-
-/// For a program whose last buffer is all that it writes.
-auto each_element(const std::function<Number(std::span<Elements*>, int64_t)>& element) {
-  return [element](std::span<Elements*> all) {
-    for (int64_t i = 0; i < std::ssize(*all.back()); ++i) {
-      (*all.back())[i] = element(all, i);
-    }
-  };
-}
-
-Term global_unit(ProgramBuilder& k) {
-  return k.cube() * cast(k.cube_size(), kI64) + cast(k.unit(), kI64);
-}
 
 /// It adds to its output, so an element that is taken twice shows.
 void accumulate(Problem& p, TenonType type, const Grid& grid) {
@@ -205,140 +145,6 @@ void across_planes(Problem& p, TenonOpcode opcode, TenonType type, int64_t cube_
           each_element([](auto all, int64_t i) { return (*all[0])[i]; }));
 }
 
-/// Counts, the largest value, and a sum of what each exchange took out, for each of 7 bins.
-void atomics(Problem& p) {
-  p.input(kI32, {20011}, integers(0, 1000));
-  p.input(kI32, {3, 7}, constant(0));
-  const auto write = [](ProgramBuilder& k, const Buffers& b) {
-    const Memory cell = k.shared(kI32, 1);
-    k.when(equal(k.unit(), 0), [&] { cell.store(0, k.integer(0)); });
-    k.sync(TENON_SCOPE_CUBE);
-    k.each([&](Term i) {
-      const Term x = b[0][i];
-      b[1].atomic(TENON_IR_ATOMIC_ADD, x % 7, k.integer(1));
-      b[1].atomic(TENON_IR_ATOMIC_MAXIMUM, x % 7 + 7, x);
-      b[1].atomic(TENON_IR_ATOMIC_ADD, k.integer(14),
-                  cell.atomic(TENON_IR_ATOMIC_EXCHANGE, k.integer(0), x));
-    });
-    k.sync(TENON_SCOPE_CUBE);
-    k.when(equal(k.unit(), 0), [&] { b[1].atomic(TENON_IR_ATOMIC_ADD, k.integer(14), cell[0]); });
-  };
-  program(p, 1, {20011}, write, [](std::span<Elements*> all) {
-    Elements& bins = *all[1];
-    for (const Number& x : *all[0]) {
-      bins[x.integer % 7].integer += 1;
-      bins[x.integer % 7 + 7].integer = std::max(bins[x.integer % 7 + 7].integer, x.integer);
-      bins[14].integer += x.integer;
-    }
-  });
-}
-
-/// Each cube publishes its elements, and the last to arrive sums them all. No cube waits for
-/// another.
-void last_cube_sums(Problem& p, int64_t cubes) {
-  constexpr int64_t kCube = 64;
-  const sdk::Dim count = p.symbol({1, cubes * kCube}, std::vector<int64_t>(8, cubes * kCube));
-  p.input(kI32, {count}, integers(1, 1000));
-  p.output(kI32, {count});
-  p.input(kI32, {1}, constant(0));
-  p.output(kI32, {kCube});
-  const auto write = [](ProgramBuilder& k, const Buffers& b) {
-    const Memory is_last = k.shared(kBool, 1);
-    const Memory sum = k.local(kI32);
-    b[1].store(global_unit(k), b[0][global_unit(k)]);
-    k.sync(TENON_SCOPE_DEVICE);
-    k.when(equal(k.unit(), 0), [&] {
-      const Term arrived = b[2].atomic(TENON_IR_ATOMIC_ADD, k.integer(0), k.integer(1));
-      is_last.store(0, equal(cast(arrived, kI64), k.cube_count() - 1));
-    });
-    k.sync(TENON_SCOPE_DEVICE);
-    k.when(is_last[0], [&] {
-      k.loop(k.cube_count(),
-             [&](Term cube) { sum.store(0, sum[0] + b[1][cube * kCube + cast(k.unit(), kI64)]); });
-      b[3].store(k.unit(), sum[0]);
-    });
-  };
-  program(p, 1, {count, {kCube, 1, 1}, true}, write, [=](std::span<Elements*> all) {
-    *all[1] = *all[0];
-    *all[2] = {Number::whole(cubes)};
-    std::ranges::fill(*all[3], Number{});
-    for (size_t i = 0; i < all[0]->size(); ++i) {
-      (*all[3])[i % kCube].integer += (*all[0])[i].integer;
-    }
-  });
-}
-
-/// Each of two cubes of one plane multiplies its rows by all of the right side, in three steps.
-void cooperative_product(Problem& p, const TenonMatrixShape& shape, int64_t plane) {
-  const int64_t m = shape.m;
-  const int64_t n = shape.n;
-  const int64_t depth = int64_t{3} * shape.k;
-  p.input(shape.factor_type, {2 * m, depth}, integers(-8, 8));
-  p.input(shape.factor_type, {n, depth}, integers(-8, 8));
-  p.output(kF32, {2 * m, n});
-  const auto write = [=](ProgramBuilder& k, const Buffers& b) {
-    const auto wide = [&](int64_t value) { return k.integer(value, kI64); };
-    const Term sums = k.matrix({m, n, shape.k});
-    k.loop(wide(0), wide(depth), wide(shape.k), [&](Term column) {
-      k.multiply(sums, b[0].tile(k.cube() * wide(m * depth) + column, wide(depth)),
-                 b[1].tile(column, wide(depth)));
-    });
-    k.store(sums, b[2].tile(k.cube() * wide(m * n), wide(n)));
-  };
-  program(p, 2, {2 * plane, {plane, 1, 1}}, write, each_element([=](auto all, int64_t i) {
-            double sum = 0;
-            for (int64_t j = 0; j < depth; ++j) {
-              sum += (*all[0])[i / n * depth + j].value * (*all[1])[i % n * depth + j].value;
-            }
-            return Number{sum};
-          }));
-}
-
-/// The problems of a feature must pass where it is claimed, and be declined where it is not.
-void add_feature_case(Catalog& catalog, const std::string& name, uint64_t feature,
-                      const std::function<std::vector<Problem>(const TenonDeviceInfo&)>& problems) {
-  catalog.add(Profile::Optional, "features/" + name, [=](const Session& session) {
-    const bool claimed = (session.info.features & feature) == feature;
-    for (const Problem& problem : problems(session.info)) {
-      try {
-        run_problem(session, problem, 1);
-        EXPECT_TRUE(claimed) << "the plugin accepted a program that needs what its device lacks";
-      } catch (const Unsupported& declined) {
-        EXPECT_FALSE(claimed) << "the device claims this feature, but " << declined.what();
-      }
-    }
-  });
-}
-
-template <class Build, class... Arguments>
-Problem built(Build build, Arguments... arguments) {
-  Problem problem;
-  build(problem, arguments...);
-  return problem;
-}
-
-void add_feature_cases(Catalog& catalog) {
-  add_feature_case(catalog, "atomics", TENON_FEATURE_ATOMICS,
-                   [](const TenonDeviceInfo&) { return std::vector{built(atomics)}; });
-  add_feature_case(catalog, "device_memory_scope", TENON_FEATURE_DEVICE_MEMORY_SCOPE,
-                   [](const TenonDeviceInfo&) {
-                     return std::vector{built(last_cube_sums, 3), built(last_cube_sums, 1200)};
-                   });
-  add_feature_case(
-      catalog, "cooperative_matrix", TENON_FEATURE_COOPERATIVE_MATRIX,
-      [](const TenonDeviceInfo& info) {
-        std::vector<TenonMatrixShape> shapes =
-            sdk::read_sized(info.matrix_shapes, info.matrix_shape_count, info.matrix_shape_stride);
-        shapes.resize(std::max<size_t>(shapes.size(), 1),
-                      {sizeof(TenonMatrixShape), 16, 16, 16, kF16, kF32});
-        std::vector<Problem> problems;
-        for (const TenonMatrixShape& shape : shapes) {
-          problems.push_back(built(cooperative_product, shape, std::max(info.max_plane_width, 1U)));
-        }
-        return problems;
-      });
-}
-
 void add_scope_cases(Catalog& catalog) {
   const auto claims = [](uint64_t feature) {
     return [=](const TenonDeviceInfo& info) { return (info.features & feature) != 0; };
@@ -403,7 +209,6 @@ void add_program_cases(Catalog& catalog) {
     }
   }
   add_scope_cases(catalog);
-  add_feature_cases(catalog);
 }
 
 }  // namespace tenon::conformance

@@ -4,7 +4,7 @@ TN_INLINE float tn_widen_bf16(unsigned bits) { return tn_from_bits(bits << 16u);
 
 TN_INLINE unsigned tn_narrow_bf16(float value) {
   unsigned bits = tn_to_bits(value);
-  return value != value ? 0x7fc0u : (bits + 0x7fffu + ((bits >> 16u) & 1u)) >> 16u;
+  return tn_is_nan(value) ? 0x7fc0u : (bits + 0x7fffu + ((bits >> 16u) & 1u)) >> 16u;
 }
 
 TN_INLINE float tn_widen_f8_e5m2(unsigned bits) { return tn_widen_f16(bits << 8u); }
@@ -37,24 +37,24 @@ TN_INLINE unsigned tn_small_float(unsigned magnitude, unsigned mantissa, unsigne
 TN_INLINE unsigned tn_narrow_f8_e4m3(float value) {
   unsigned bits = tn_to_bits(value);
   unsigned code = tn_small_float(bits & 0x7fffffffu, 3u, 121u, 0x7eu);
-  return value != value ? 0x7fu : code | ((bits >> 24u) & 0x80u);
+  return tn_is_nan(value) ? 0x7fu : code | ((bits >> 24u) & 0x80u);
 }
 
 TN_INLINE unsigned tn_narrow_f8_e5m2(float value) {
   unsigned bits = tn_to_bits(value);
   unsigned code = tn_small_float(bits & 0x7fffffffu, 2u, 113u, 0x7bu);
-  return value != value ? 0x7fu : code | ((bits >> 24u) & 0x80u);
+  return tn_is_nan(value) ? 0x7fu : code | ((bits >> 24u) & 0x80u);
 }
 
 TN_INLINE unsigned tn_narrow_f4_e2m1(float value) {
   unsigned bits = tn_to_bits(value);
   unsigned code = tn_small_float(bits & 0x7fffffffu, 1u, 127u, 7u);
-  return value != value ? 0u : code | ((bits >> 28u) & 8u);
+  return tn_is_nan(value) ? 0u : code | ((bits >> 28u) & 8u);
 }
 
 // Rounds a magnitude up to a power of two.
 TN_INLINE unsigned tn_narrow_e8m0(float value) {
   unsigned magnitude = tn_to_bits(value) & 0x7fffffffu;
   unsigned code = magnitude <= 0x00400000u ? 0u : (magnitude + 0x007fffffu) >> 23u;
-  return value != value ? 255u : code < 254u ? code : 254u;
+  return tn_is_nan(value) ? 255u : code < 254u ? code : 254u;
 }

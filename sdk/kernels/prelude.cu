@@ -1,5 +1,10 @@
 // What emitted CUDA C++ calls. It includes no header, so NVRTC needs no toolkit at run time.
 #define TN_INLINE static __device__ __forceinline__
+#define TN_CAST(type, value) ((type)(value))
+#define TN_I64 long long
+#define TN_U64 unsigned long long
+
+TN_INLINE bool tn_is_nan(float value) { return value != value; }
 
 TN_INLINE float tn_from_bits(unsigned bits) { return __uint_as_float(bits); }
 TN_INLINE unsigned tn_to_bits(float value) { return __float_as_uint(value); }

@@ -3,13 +3,7 @@
 #pragma nv_diag_suppress 177, 550  // a program need not use each result
 
 TN_INLINE int tn_unit() { return threadIdx.x; }
-TN_INLINE int tn_plane_width(int cube_size) { return cube_size < 32 ? cube_size : 32; }
 TN_INLINE unsigned tn_lanes(int width) { return 0xffffffffu >> (32 - width); }
-
-template <class Element, int kLength, int kAlignment>
-struct alignas(kAlignment) tn_vector {
-  Element lanes[kLength];
-};
 
 TN_INLINE int tn_atomic_add(int& place, int value) { return atomicAdd(&place, value); }
 TN_INLINE int tn_atomic_maximum(int& place, int value) { return atomicMax(&place, value); }
@@ -33,30 +27,7 @@ TN_INLINE void tn_async_fence() {
 #endif
 }
 
-TN_INLINE float tn_plus(float a, float b) { return __fadd_rn(a, b); }
-TN_INLINE int tn_plus(int a, int b) { return (int)((unsigned)a + (unsigned)b); }
-TN_INLINE float tn_greater(float a, float b) { return tn_maximum_f32(a, b); }
-TN_INLINE int tn_greater(int a, int b) { return a > b ? a : b; }
-
-// Each step adds the same two values in both units of a pair, so all end with the same bits.
-template <class Value>
-TN_INLINE Value tn_plane_sum(Value value, int width) {
-  for (int step = width / 2; step > 0; step /= 2) {
-    value = tn_plus(value, __shfl_xor_sync(tn_lanes(width), value, step));
-  }
-  return value;
-}
-
-template <class Value>
-TN_INLINE Value tn_plane_maximum(Value value, int width) {
-  for (int step = width / 2; step > 0; step /= 2) {
-    value = tn_greater(value, __shfl_xor_sync(tn_lanes(width), value, step));
-  }
-  return value;
-}
-
-template <class Value>
-TN_INLINE Value tn_plane_shuffle(Value value, int lane, int width) {
+TN_INLINE int tn_plane_shuffle_i32(int value, int lane, int width) {
   return __shfl_sync(tn_lanes(width), value, lane & (width - 1));
 }
 

@@ -57,6 +57,10 @@ void Host::cache_store(std::string_view key, std::string_view bytes) const {
 
 double Event::seconds_since(Event& /*start*/) { decline("the device has no timestamps"); }
 
+std::shared_ptr<Scene> Queue::build_scene(const Region& /*triangles*/, uint64_t /*count*/) {
+  decline("the device has no ray queries");
+}
+
 void Queue::submit_fault() { decline("the device injects no faults"); }
 
 void Queue::replay(const std::shared_ptr<Replay>& /*replay*/) {
@@ -67,6 +71,13 @@ void Queue::pack(const Value& /*value*/, QuantizedParts<const std::byte> /*sourc
                  const Region& /*target*/) {
   decline("the device does not pack");
 }
+
+Estimate Device::estimate(const Request& /*request*/, const Candidate& /*candidate*/,
+                          const Schedule& /*schedule*/, SymbolValues /*symbols*/) {
+  decline("the device gives no estimates");
+}
+
+double Device::temperature() { fail(TENON_UNAVAILABLE, "the device has no sensor"); }
 
 std::shared_ptr<Replay> Device::record(std::vector<Launch> /*launches*/) {
   decline("the device does not replay");

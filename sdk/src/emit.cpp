@@ -1,34 +1,11 @@
 #include "tenon/sdk/emit.hpp"
 
+#include "dialects.hpp"
 #include "emit_instruction.hpp"
 #include "tenon/sdk/error.hpp"
 
 namespace tenon::sdk {
 namespace {
-
-constexpr std::string_view kCudaPrelude =
-#include "prelude.cu.inc"
-// The shared parts use what the dialect defines.
-#include "arithmetic.inl.inc"
-#include "floats.inl.inc"
-    ;
-
-std::string convert(std::string_view type, const std::string& value) {
-  return text("(", type, ")(", value, ")");
-}
-
-std::string constant(const Instruction& instruction) {
-  switch (instruction.type) {
-    case TENON_TYPE_F32:
-      return text("tn_from_bits(", static_cast<uint32_t>(instruction.immediate), "u)");
-    case TENON_TYPE_BOOL:
-      return instruction.immediate != 0 ? "true" : "false";
-    case TENON_TYPE_I32:
-      return text("(int)", static_cast<uint32_t>(instruction.immediate), "u");
-    default:
-      return text("(long long)", static_cast<uint64_t>(instruction.immediate), "ull");
-  }
-}
 
 std::string_view infix(TenonOpcode opcode) {
   switch (opcode) {
@@ -82,12 +59,13 @@ std::string real_operation(TenonOpcode opcode, const std::string& a, const std::
 
 // Signed overflow is undefined in C, so whatever may wrap is done on unsigned values.
 std::string integer_operation(const Instruction& instruction, const std::string& a,
-                              const std::string& b) {
+                              const std::string& b, Dialect dialect) {
   const bool wide = instruction.type == TENON_TYPE_I64;
-  const std::string left = convert(wide ? "unsigned long long" : "unsigned", a);
+  const std::string left =
+      emit_cast(wide ? spelling(dialect).u64 : spelling(dialect).u32, a, dialect);
   const std::string shift = text("(", b, wide ? " & 63)" : " & 31)");
   const auto wrapped = [&](const std::string& value) {
-    return convert(wide ? "long long" : "int", value);
+    return emit_cast(compute_type_name(instruction.type, dialect), value, dialect);
   };
   switch (instruction.opcode) {
     case TENON_IR_NEGATE:
@@ -103,7 +81,7 @@ std::string integer_operation(const Instruction& instruction, const std::string&
     case TENON_IR_MAXIMUM:
       return text(a, " > ", b, " ? ", a, " : ", b);
     case TENON_IR_NOT:
-      return text(instruction.type == TENON_TYPE_BOOL ? "!" : "~", a);
+      return text("~", a);
     case TENON_IR_SHIFT_LEFT:
       return wrapped(text(left, " << ", shift));
     case TENON_IR_SHIFT_RIGHT:
@@ -113,14 +91,36 @@ std::string integer_operation(const Instruction& instruction, const std::string&
   }
 }
 
+std::string logical_operation(TenonOpcode opcode, const std::string& a, const std::string& b) {
+  switch (opcode) {
+    case TENON_IR_NOT:
+      return text("!", a);
+    case TENON_IR_AND:
+      return text(a, " && ", b);
+    case TENON_IR_OR:
+      return text(a, " || ", b);
+    case TENON_IR_EQUAL:
+      return text(a, " == ", b);
+    case TENON_IR_LESS:
+      return text("!", a, " && ", b);
+    case TENON_IR_LESS_EQUAL:
+      return text("!", a, " || ", b);
+    default:
+      return text(a, " != ", b);
+  }
+}
+
 std::string cast_operation(TenonType from, TenonType to, const std::string& a, Dialect dialect) {
+  if (from == to) {
+    return a;
+  }
   if (to == TENON_TYPE_BOOL) {
     return text(a, " != 0");
   }
-  if (from == TENON_TYPE_F32 && to != TENON_TYPE_F32) {
+  if (from == TENON_TYPE_F32) {
     return text("tn_to_", type_name(to), "(", a, ")");
   }
-  return convert(compute_type_name(to, dialect), a);
+  return emit_cast(compute_type_name(to, dialect), a, dialect);
 }
 
 }  // namespace
@@ -133,7 +133,7 @@ std::string emit_operation(const Expression& expression, const Instruction& inst
   const auto stored = static_cast<TenonType>(instruction.immediate);
   switch (instruction.opcode) {
     case TENON_IR_CONSTANT:
-      return constant(instruction);
+      return emit_constant(instruction.type, instruction.immediate, dialect);
     case TENON_IR_INPUT:
       return names.inputs.at(instruction.immediate);
     case TENON_IR_COORDINATE:
@@ -144,14 +144,16 @@ std::string emit_operation(const Expression& expression, const Instruction& inst
       const std::string bits = names.block_bits(a, static_cast<int>(type_bytes(stored)));
       return stored == TENON_TYPE_F32
                  ? text("tn_from_bits(", bits, ")")
-                 : emit_widen(stored, convert(storage_type_name(stored, dialect), bits), dialect);
+                 : emit_widen(stored, emit_cast(storage_type_name(stored, dialect), bits, dialect),
+                              dialect);
     }
     case TENON_IR_CAST:
       return cast_operation(expression.instructions[instruction.operands[0]].type, instruction.type,
                             a, dialect);
     case TENON_IR_BITCAST:
-      return instruction.type == TENON_TYPE_F32 ? text("tn_from_bits((unsigned)", a, ")")
-                                                : text("(int)tn_to_bits(", a, ")");
+      return instruction.type == TENON_TYPE_F32
+                 ? text("tn_from_bits(", emit_cast(spelling(dialect).u32, a, dialect), ")")
+                 : emit_cast("int", text("tn_to_bits(", a, ")"), dialect);
     case TENON_IR_NARROW:
       return emit_widen(stored, emit_narrow(stored, a, dialect), dialect);
     case TENON_IR_SELECT:
@@ -159,14 +161,34 @@ std::string emit_operation(const Expression& expression, const Instruction& inst
     default:
       break;
   }
+  if (expression.instructions[instruction.operands[0]].type == TENON_TYPE_BOOL) {
+    return logical_operation(instruction.opcode, a, b);
+  }
   if (opcode_info(instruction.opcode).signature == Signature::Comparison) {
     return text(a, infix(instruction.opcode), b);
   }
   return instruction.type == TENON_TYPE_F32 ? real_operation(instruction.opcode, a, b)
-                                            : integer_operation(instruction, a, b);
+                                            : integer_operation(instruction, a, b, dialect);
 }
 
-std::string_view prelude(Dialect /*dialect*/) { return kCudaPrelude; }
+const char* language_of(Dialect dialect) { return spelling(dialect).language; }
+
+std::string_view prelude(Dialect dialect) { return spelling(dialect).prelude; }
+
+std::string emit_cast(std::string_view type, const std::string& value, Dialect dialect) {
+  return dialect == Dialect::Glsl ? text(type, "(", value, ")") : text("(", type, ")(", value, ")");
+}
+
+std::string emit_constant(TenonType type, int64_t bits, Dialect dialect) {
+  if (type == TENON_TYPE_BOOL) {
+    return bits != 0 ? "true" : "false";
+  }
+  const std::string word = type == TENON_TYPE_I64
+                               ? text(static_cast<uint64_t>(bits), spelling(dialect).u64_suffix)
+                               : text(static_cast<uint32_t>(bits), "u");
+  return type == TENON_TYPE_F32 ? text("tn_from_bits(", word, ")")
+                                : emit_cast(compute_type_name(type, dialect), word, dialect);
+}
 
 Emitted emit(const Expression& expression, Dialect dialect, const SourceNames& names) {
   Emitted emitted;
@@ -186,23 +208,24 @@ std::string_view compute_type_name(TenonType type, Dialect dialect) {
   return type == TENON_TYPE_BOOL ? "bool" : storage_type_name(compute_type(type), dialect);
 }
 
-std::string_view storage_type_name(TenonType type, Dialect /*dialect*/) {
+std::string_view storage_type_name(TenonType type, Dialect dialect) {
+  const Spelling& names = spelling(dialect);
   switch (type) {
     case TENON_TYPE_F32:
       return "float";
     case TENON_TYPE_F16:
     case TENON_TYPE_BF16:
-      return "unsigned short";
+      return names.u16;
     case TENON_TYPE_I8:
-      return "signed char";
+      return names.i8;
     case TENON_TYPE_I16:
-      return "short";
+      return names.i16;
     case TENON_TYPE_I32:
       return "int";
     case TENON_TYPE_I64:
-      return "long long";
+      return names.i64;
     default:
-      return "unsigned char";
+      return names.u8;
   }
 }
 
@@ -213,13 +236,14 @@ std::string emit_widen(TenonType type, const std::string& stored, Dialect dialec
   if (compute_type(type) == TENON_TYPE_F32 && type != TENON_TYPE_F32) {
     return text("tn_widen_", type_name(type), "(", stored, ")");
   }
-  return convert(compute_type_name(type, dialect), stored);
+  return emit_cast(compute_type_name(type, dialect), stored, dialect);
 }
 
 std::string emit_narrow(TenonType type, const std::string& value, Dialect dialect) {
   const bool small_float = compute_type(type) == TENON_TYPE_F32 && type != TENON_TYPE_F32;
-  return convert(storage_type_name(type, dialect),
-                 small_float ? text("tn_narrow_", type_name(type), "(", value, ")") : value);
+  return emit_cast(storage_type_name(type, dialect),
+                   small_float ? text("tn_narrow_", type_name(type), "(", value, ")") : value,
+                   dialect);
 }
 
 }  // namespace tenon::sdk

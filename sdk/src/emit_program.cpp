@@ -2,43 +2,48 @@
 
 #include <algorithm>
 
+#include "dialects.hpp"
 #include "emit_instruction.hpp"
 #include "tenon/sdk/error.hpp"
 
 namespace tenon::sdk {
 namespace {
 
-constexpr std::string_view kCudaPrograms =
-#include "programs.cu.inc"
+constexpr std::string_view kGlslRays =
+#include "rays.glsl.inc"
     ;
 
 class Emitter {
  public:
-  Emitter(const Request& request, const Node& node, CubeSchedule schedule, Dialect dialect,
+  Emitter(const Request& request, const Node& node, CubeSchedule schedule, ProgramTarget target,
           const ProgramNames& names)
       : request_(request),
         node_(node),
-        all_(node.expression.instructions),
+        code_(target.plane_width == 0 ? lower_planes(node.expression, schedule.cube_size)
+                                      : node.expression),
+        all_(code_.instructions),
         schedule_(schedule),
-        dialect_(dialect),
+        dialect_(target.dialect),
+        width_(std::min(target.plane_width, schedule.cube_size)),
         names_(names) {}
 
-  std::string body() {
+  EmittedProgram run() {
     const Dim count = count_of(node_);
     const int64_t covered = schedule_.cube_size * schedule_.items * schedule_.vector_width;
-    std::string lines =
-        text("const ", wide(), " tn_count = ", count.factor,
-             count.constant() ? "" : " * " + names_.symbols[count.symbol], ";\n", "const ", wide(),
-             " tn_cube = ", names_.cube, ";\n", "const ", wide(),
-             " tn_cubes = tn_count == 0 ? 1 : (tn_count - 1) / ", covered, " + 1;\n",
-             "const int tn_width = tn_plane_width(", schedule_.cube_size, ");\n");
+    emitted_.globals = features();
+    emitted_.body = text(
+        define_wide("tn_count", emit_constant(TENON_TYPE_I64, count.factor, dialect_) +
+                                    (count.constant() ? "" : " * " + names_.symbols[count.symbol])),
+        define_wide("tn_cube", emit_cast(wide(), names_.cube, dialect_)),
+        define_wide("tn_cubes", text("tn_count == 0 ? 1 : (tn_count - 1) / ", covered, " + 1")),
+        "const int tn_width = ", width_, ";\n", "if (tn_cube >= tn_cubes) return;\n");
     const SourceNames sources{.symbols = names_.symbols};
     for (at_ = 0; at_ < all_.size(); ++at_) {
-      lines += is_program_opcode(now().opcode)
-                   ? statement()
-                   : define(emit_operation(node_.expression, now(), dialect_, sources));
+      emitted_.body += is_program_opcode(now().opcode)
+                           ? statement()
+                           : define(emit_operation(code_, now(), dialect_, sources));
     }
-    return lines;
+    return std::move(emitted_);
   }
 
  private:
@@ -51,19 +56,104 @@ class Emitter {
     return text("const ", compute_type_name(now().type, dialect_), " ", own(), " = ", value, ";\n");
   }
 
+  std::string define_wide(std::string_view variable, const std::string& value) const {
+    return text("const ", wide(), " ", variable, " = ", value, ";\n");
+  }
+  bool glsl() const { return dialect_ == Dialect::Glsl; }
+
+  /// What the dialect needs for the program's matrices and rays.
+  std::string features() const {
+    const bool rays = code_.uses(TENON_IR_RAY_QUERY);
+    const bool matrices = code_.uses(TENON_IR_MATRIX);
+    if ((rays && !glsl()) || (matrices && dialect_ == Dialect::OpenCl)) {
+      decline(language_of(dialect_), " has no ",
+              rays && !glsl() ? "ray queries" : "cooperative matrices");
+    }
+    const bool brain_floats = std::ranges::any_of(all_, [](const Instruction& each) {
+      return each.opcode == TENON_IR_TILE && each.type == TENON_TYPE_BF16;
+    });
+    return !glsl() ? ""
+                   : text(matrices ? "#extension GL_KHR_cooperative_matrix : require\n" : "",
+                          brain_floats ? "#extension GL_EXT_bfloat16 : require\n" : "",
+                          rays ? kGlslRays : "");
+  }
+
+  /// In GLSL a pointer is an address.
+  std::string define_pointer(const std::string& variable, TenonType type, std::string_view space,
+                             const std::string& address) const {
+    const std::string pointer =
+        glsl() ? "uint64_t" : text(space, storage_type_name(type, dialect_), "*");
+    return text(glsl() ? "const " + pointer : pointer + " const", " ", variable, " = ",
+                emit_cast(pointer, address, dialect_), ";\n");
+  }
+
   std::string declaration() {
+    const Spelling& words = spelling(dialect_);
     const std::string_view stored = storage_type_name(now().type, dialect_);
+    const std::string array = text(stored, " ", own(), "[", now().immediate, "]");
     if (now().opcode == TENON_IR_LOCAL) {
-      return text(stored, " ", own(), "[", now().immediate, "] = {};\n");
+      return !glsl() ? array + " = {0};\n"
+                     : text(array, ";\nfor (int i = 0; i < ", now().immediate, "; ++i) ", own(),
+                            "[i] = ", stored, "(0);\n");
     }
     if (now().opcode == TENON_IR_BUFFER) {
-      return text(stored, "* const ", own(), " = (", stored, "*)", names_.buffers[now().immediate],
-                  ";\n");
+      return define_pointer(own(), now().type, words.device_space, names_.buffers[now().immediate]);
     }
-    const int64_t offset = shared_bytes_;
-    shared_bytes_ += round_up(now().immediate * type_bytes(now().type), 16);
-    return text(stored, "* const ", own(), " = (", stored, "*)((char*)", names_.shared, " + ",
-                offset, ");\n");
+    const int64_t offset = emitted_.shared_bytes;
+    emitted_.shared_bytes += round_up(now().immediate * type_bytes(now().type), 16);
+    if (glsl()) {
+      emitted_.globals += text("shared ", array, ";\n");
+      return "";
+    }
+    return define_pointer(own(), now().type, words.shared_space,
+                          text("(", words.shared_space, "char*)", names_.shared, " + ", offset));
+  }
+
+  /// An array, and the index in it of an element of the instruction `memory`.
+  std::pair<std::string, std::string> locate(int32_t memory, const std::string& offset) const {
+    const Instruction& declared = all_[memory];
+    if (!glsl() || declared.opcode != TENON_IR_BUFFER) {
+      return {text("t", memory), glsl() ? text("int(", offset, ")") : offset};
+    }
+    return {text("tn_place_", storage_type_name(declared.type, dialect_), "(t", memory,
+                 " + uint64_t(int64_t(", offset, ") * ", type_bytes(declared.type), ")).values"),
+            "0"};
+  }
+  std::string element(const std::string& offset) const {
+    const auto [array, index] = locate(now().operands[0], offset);
+    return text(array, "[", index, "]");
+  }
+
+  std::string native() {
+    std::string lines = text(define_wide("count", "tn_count"), define_wide("cube", "tn_cube"),
+                             define_wide("cube_count", "tn_cubes"));
+    for (size_t i = 0; i < names_.symbols.size(); ++i) {
+      lines += define_wide(text("symbol", i), names_.symbols[i]);
+    }
+    for (int64_t i = 0; i < std::ssize(names_.buffers); ++i) {
+      const TenonType type = request_.values[operand_of(node_, {.immediate = i})].type;
+      lines += define_pointer(text("operand", i), type, spelling(dialect_).device_space,
+                              names_.buffers[i]);
+    }
+    emitted_.globals += node_.source->header + "\n";
+    return text(lines, node_.source->body, "\n");
+  }
+
+  /// The compilers of OpenCL C and GLSL merge neighbouring accesses where they can.
+  std::string lane_accesses() const {
+    const TenonType type = operand(0).type;
+    std::string lines;
+    for (int64_t lane = 0; lane < operand(2).immediate; ++lane) {
+      const std::string held = text(name(2), "[", lane, "]");
+      const std::string stored = element(text(name(1), " + ", lane));
+      lines +=
+          now().opcode == TENON_IR_LOAD_VECTOR
+              ? text(held, " = ",
+                     emit_narrow(operand(2).type, emit_widen(type, stored, dialect_), dialect_),
+                     ";\n")
+              : text(stored, " = ", emit_narrow(type, held, dialect_), ";\n");
+    }
+    return lines;
   }
 
   /// The memory is read or written in one piece, as wide as its alignment allows.
@@ -99,12 +189,59 @@ class Emitter {
 
   std::string tile(int number) const {
     const auto [memory, offset, stride, unused] = operand(number).operands;
-    return text("t", memory, " + t", offset, ", t", stride);
+    const auto [array, index] = locate(memory, text("t", offset));
+    return glsl() ? text(array, ", ", index, ", uint(t", stride, ")")
+                  : text(array, " + ", index, ", t", stride);
+  }
+
+  std::string matrix_operation() const {
+    if (now().opcode == TENON_IR_MATRIX) {
+      return text("tn_matrix ", own(), " = {};\n");
+    }
+    if (now().opcode == TENON_IR_MATRIX_STORE) {
+      return text("tn_store_matrix(", name(0), ", ", tile(1), ");\n");
+    }
+    const MatrixShape shape = MatrixShape::of(operand(0));
+    return text("tn_multiply_", shape.m, "x", shape.n, "x", shape.k, "_",
+                type_name(operand(1).type), "(", name(0), ", ", tile(1), ", ", tile(2), ");\n");
+  }
+
+  /// GLSL has a type for each shape, and cannot pass a tile to a function.
+  std::string glsl_matrix_operation() const {
+    const auto type = [](std::string_view factor, int64_t rows, int64_t columns,
+                         std::string_view use) {
+      return text("coopmat<", factor, ", gl_ScopeSubgroup, ", rows, ", ", columns, ", gl_MatrixUse",
+                  use, ">");
+    };
+    const auto move = [&](std::string_view function, const std::string& matrix, int number,
+                          std::string_view order) {
+      return text(function, "(", matrix, ", ", tile(number), ", gl_CooperativeMatrixLayout", order,
+                  "Major);\n");
+    };
+    if (now().opcode == TENON_IR_MATRIX_STORE) {
+      return move("coopMatStore", name(0), 1, "Row");
+    }
+    const auto [m, n, k] = MatrixShape::of(now().opcode == TENON_IR_MATRIX ? now() : operand(0));
+    if (now().opcode == TENON_IR_MATRIX) {
+      const std::string sums = type("float", m, n, "Accumulator");
+      return text(sums, " ", own(), " = ", sums, "(0.0);\n");
+    }
+    const TenonType stored = operand(1).type;
+    const std::string_view factor = stored == TENON_TYPE_F16    ? "float16_t"
+                                    : stored == TENON_TYPE_BF16 ? "bfloat16_t"
+                                                                : "float";
+    return text("{\n", type(factor, m, k, "A"), " left;\n", type(factor, k, n, "B"), " right;\n",
+                move("coopMatLoad", "left", 1, "Row"), move("coopMatLoad", "right", 2, "Column"),
+                name(0), " = coopMatMulAdd(left, right, ", name(0), ");\n}\n");
+  }
+
+  std::string across_plane(std::string_view function, const std::string& operands) const {
+    return define(
+        text("tn_plane_", function, "_", type_name(now().type), "(", operands, ", tn_width)"));
   }
 
   std::string statement() {
     constexpr std::array<std::string_view, 4> kScopes{"unit", "plane", "cube", "device"};
-    const std::string element = text(name(0), "[", name(1), "]");
     switch (now().opcode) {
       case TENON_IR_UNIT:
         return define("tn_unit()");
@@ -121,18 +258,19 @@ class Emitter {
       case TENON_IR_LOCAL:
         return declaration();
       case TENON_IR_LOAD:
-        return define(emit_widen(operand(0).type, element, dialect_));
+        return define(emit_widen(operand(0).type, element(name(1)), dialect_));
       case TENON_IR_STORE:
-        return text(element, " = ", emit_narrow(operand(0).type, name(2), dialect_), ";\n");
+        return text(element(name(1)), " = ", emit_narrow(operand(0).type, name(2), dialect_),
+                    ";\n");
       case TENON_IR_LOAD_VECTOR:
       case TENON_IR_STORE_VECTOR:
-        return vector_access();
+        return glsl() || dialect_ == Dialect::OpenCl ? lane_accesses() : vector_access();
       case TENON_IR_ATOMIC_ADD:
-        return define(text("tn_atomic_add(", element, ", ", name(2), ")"));
+        return define(text("tn_atomic_add(", element(name(1)), ", ", name(2), ")"));
       case TENON_IR_ATOMIC_MAXIMUM:
-        return define(text("tn_atomic_maximum(", element, ", ", name(2), ")"));
+        return define(text("tn_atomic_maximum(", element(name(1)), ", ", name(2), ")"));
       case TENON_IR_ATOMIC_EXCHANGE:
-        return define(text("tn_atomic_exchange(", element, ", ", name(2), ")"));
+        return define(text("tn_atomic_exchange(", element(name(1)), ", ", name(2), ")"));
       case TENON_IR_IF:
         return text("if (", name(0), ") {\n");
       case TENON_IR_ELSE:
@@ -149,22 +287,21 @@ class Emitter {
       case TENON_IR_ASYNC_FENCE:
         return "tn_async_fence();\n";
       case TENON_IR_PLANE_SUM:
-        return define(text("tn_plane_sum(", name(0), ", tn_width)"));
+        return across_plane("sum", name(0));
       case TENON_IR_PLANE_MAXIMUM:
-        return define(text("tn_plane_maximum(", name(0), ", tn_width)"));
+        return across_plane("maximum", name(0));
       case TENON_IR_PLANE_SHUFFLE:
-        return define(text("tn_plane_shuffle(", name(0), ", ", name(1), ", tn_width)"));
+        return across_plane("shuffle", text(name(0), ", ", name(1)));
       case TENON_IR_PLANE_BALLOT:
         return define(text("tn_plane_ballot(", name(0), ", tn_width)"));
       case TENON_IR_MATRIX:
-        return text("tn_matrix ", own(), " = {};\n");
-      case TENON_IR_MATRIX_MULTIPLY: {
-        const MatrixShape shape = MatrixShape::of(operand(0));
-        return text("tn_multiply_", shape.m, "x", shape.n, "x", shape.k, "_",
-                    type_name(operand(1).type), "(", name(0), ", ", tile(1), ", ", tile(2), ");\n");
-      }
+      case TENON_IR_MATRIX_MULTIPLY:
       case TENON_IR_MATRIX_STORE:
-        return text("tn_store_matrix(", name(0), ", ", tile(1), ");\n");
+        return glsl() ? glsl_matrix_operation() : matrix_operation();
+      case TENON_IR_RAY_QUERY:
+        return define(text("tn_ray_query(", name(0), ", ", name(1), ")"));
+      case TENON_IR_NATIVE:
+        return native();
       default:
         return "";  // a tile is written out where it is used
     }
@@ -172,22 +309,24 @@ class Emitter {
 
   const Request& request_;
   const Node& node_;
+  Expression code_;
   std::span<const Instruction> all_;
   CubeSchedule schedule_;
   Dialect dialect_;
+  int64_t width_;
   const ProgramNames& names_;
   size_t at_ = 0;
-  int64_t shared_bytes_ = 0;
+  EmittedProgram emitted_;
 };
 
 }  // namespace
 
-std::string_view program_prelude(Dialect /*dialect*/) { return kCudaPrograms; }
+std::string_view program_prelude(Dialect dialect) { return spelling(dialect).program_prelude; }
 
-std::string emit_program(const Request& request, const Node& program, CubeSchedule schedule,
-                         Dialect dialect, const ProgramNames& names) {
+EmittedProgram emit_program(const Request& request, const Node& program, CubeSchedule schedule,
+                            ProgramTarget target, const ProgramNames& names) {
   schedule.validate();
-  return Emitter(request, program, schedule, dialect, names).body();
+  return Emitter(request, program, schedule, target, names).run();
 }
 
 }  // namespace tenon::sdk

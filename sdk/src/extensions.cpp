@@ -62,6 +62,43 @@ TenonStatus submit_fault(TenonQueue* queue) {
   return call(queue, [&] { queue->inner->submit_fault(); });
 }
 
+TenonStatus estimate(TenonDevice* device, const TenonRequest* request, const char* id,
+                     const int64_t* schedule, uint32_t axis_count, const int64_t* symbols,
+                     uint32_t symbol_count, TenonEstimate* result) {
+  return call(device, [&] {
+    const Request copy = Request::from_abi(request);
+    require(symbol_count == copy.symbols.size(), "the request has ", copy.symbols.size(),
+            " symbols, and ", symbol_count, " values were given");
+    const auto [cube_size, cube_count, shared_bytes] =
+        device->inner->estimate(copy, scheduled(*device->inner, copy, id, {schedule, axis_count}),
+                                {schedule, schedule + axis_count}, {symbols, symbol_count});
+    write_sized(result, {0, static_cast<uint32_t>(cube_size), static_cast<uint64_t>(cube_count),
+                         static_cast<uint64_t>(shared_bytes)});
+  });
+}
+
+TenonStatus read_temperature(TenonDevice* device, double* celsius) {
+  return call(device, [&] { *celsius = device->inner->temperature(); });
+}
+
+TenonStatus create_scene(TenonQueue* queue, TenonRegion triangles, uint64_t count,
+                         TenonScene** scene, int64_t* address) {
+  return call(queue, [&] {
+    constexpr uint64_t kTriangleBytes = 9 * sizeof(float);
+    require(count > 0 && count <= INT32_MAX, "a scene cannot have ", count, " triangles");
+    require(triangles.offset % sizeof(float) == 0, "triangles must be aligned to 4 bytes");
+    auto built = queue->inner->build_scene(
+        checked(*queue->opening, triangles, count * kTriangleBytes), count);
+    *address = built->address;
+    *scene = new TenonScene{{queue->opening, std::move(built)}};
+  });
+}
+
+constexpr TenonEstimateExtension kEstimates{sizeof(TenonEstimateExtension), 0, estimate};
+constexpr TenonTemperatureExtension kTemperature{sizeof(TenonTemperatureExtension), 0,
+                                                 read_temperature};
+constexpr TenonSceneExtension kScenes{sizeof(TenonSceneExtension), 0, create_scene,
+                                      [](TenonScene* scene) { delete scene; }};
 constexpr TenonFaultExtension kFaults{sizeof(TenonFaultExtension), 0, submit_fault};
 constexpr TenonReplayExtension kReplay{sizeof(TenonReplayExtension), 0, record_replay,
                                        [](TenonReplay* replay) { delete replay; }, launch_replay};
@@ -73,19 +110,25 @@ constexpr TenonTimestampExtension kTimestamps{sizeof(TenonTimestampExtension), 0
 
 const void* find_extension(TenonDevice* device, const char* name, uint32_t version) {
   const Extensions offered = device->inner->extensions();
-  const std::string_view wanted = name != nullptr ? name : "";
-  if (offered.replay && wanted == TENON_REPLAY_EXTENSION && version == TENON_REPLAY_VERSION) {
-    return &kReplay;
-  }
-  if (offered.packing && wanted == TENON_PACKING_EXTENSION && version == TENON_PACKING_VERSION) {
-    return &kPacking;
-  }
-  if (offered.timestamps && wanted == TENON_TIMESTAMP_EXTENSION &&
-      version == TENON_TIMESTAMP_VERSION) {
-    return &kTimestamps;
-  }
-  if (offered.faults && wanted == TENON_FAULT_EXTENSION && version == TENON_FAULT_VERSION) {
-    return &kFaults;
+  struct Entry {
+    bool offered;
+    std::string_view name;
+    uint32_t version;
+    const void* table;
+  };
+  for (const Entry& entry : std::initializer_list<Entry>{
+           {offered.replay, TENON_REPLAY_EXTENSION, TENON_REPLAY_VERSION, &kReplay},
+           {offered.packing, TENON_PACKING_EXTENSION, TENON_PACKING_VERSION, &kPacking},
+           {offered.timestamps, TENON_TIMESTAMP_EXTENSION, TENON_TIMESTAMP_VERSION, &kTimestamps},
+           {offered.faults, TENON_FAULT_EXTENSION, TENON_FAULT_VERSION, &kFaults},
+           {offered.estimates, TENON_ESTIMATE_EXTENSION, TENON_ESTIMATE_VERSION, &kEstimates},
+           {offered.temperature, TENON_TEMPERATURE_EXTENSION, TENON_TEMPERATURE_VERSION,
+            &kTemperature},
+           {offered.scenes, TENON_SCENE_EXTENSION, TENON_SCENE_VERSION, &kScenes},
+       }) {
+    if (entry.offered && name != nullptr && entry.name == name && entry.version == version) {
+      return entry.table;
+    }
   }
   return nullptr;
 }

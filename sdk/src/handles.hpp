@@ -63,6 +63,9 @@ const std::shared_ptr<Inner>& sibling(const Handle<Owner>& owner, const Handle<I
   return handle->inner;
 }
 
+/// The candidate of that id, once the schedule is found to lie on its axes.
+Candidate scheduled(Device& device, const Request& request, const char* id,
+                    std::span<const int64_t> schedule);
 /// Checks that `bytes` bytes lie inside a buffer of `opening`.
 Region checked(const Opening& opening, TenonRegion region, uint64_t bytes);
 /// Checks a launch's symbols against their ranges, and its operands against their buffers.
@@ -83,3 +86,4 @@ struct TenonEvent : tenon::sdk::detail::Handle<tenon::sdk::Event> {};
 struct TenonKernel : tenon::sdk::detail::Handle<tenon::sdk::detail::Prepared> {};
 struct TenonBinding : tenon::sdk::detail::Handle<tenon::sdk::detail::Bound> {};
 struct TenonReplay : tenon::sdk::detail::Handle<tenon::sdk::detail::Recorded> {};
+struct TenonScene : tenon::sdk::detail::Handle<tenon::sdk::Scene> {};

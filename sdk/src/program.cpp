@@ -74,6 +74,10 @@ uint64_t required_features(const Node& program) {
       features |= TENON_FEATURE_ATOMICS;
     } else if (each.opcode == TENON_IR_MATRIX) {
       features |= TENON_FEATURE_COOPERATIVE_MATRIX;
+    } else if (each.opcode == TENON_IR_RAY_QUERY) {
+      features |= TENON_FEATURE_RAY_QUERY;
+    } else if (each.opcode == TENON_IR_NATIVE) {
+      features |= static_cast<uint64_t>(each.immediate);
     }
   }
   return features;
@@ -86,6 +90,16 @@ int64_t shared_bytes(const Expression& program) {
         each.opcode == TENON_IR_SHARED ? round_up(each.immediate * type_bytes(each.type), 16) : 0;
   }
   return bytes;
+}
+
+std::array<int64_t, 3> fold_grid(int64_t cubes, std::span<const uint32_t, 3> limits) {
+  const int64_t rows = divide_up(std::max<int64_t>(cubes, 1), limits[0]);
+  const int64_t layers = divide_up(rows, limits[1]);
+  if (layers > limits[2]) {
+    decline("the device's grid cannot hold ", cubes, " cubes");
+  }
+  const int64_t height = divide_up(rows, layers);
+  return {divide_up(cubes, height * layers), height, layers};
 }
 
 void CubeSchedule::validate() const {
@@ -111,10 +125,10 @@ Candidate program_candidate(const Node& program, const TenonDeviceInfo& device) 
   const uint64_t features = required_features(program);
   require_features(features, device.features);
   require_matrix_shapes(program.expression, device);
-  if (const int64_t bytes = shared_bytes(program.expression);
-      static_cast<uint64_t>(bytes) > device.shared_memory_bytes) {
-    decline("the program has ", bytes, " bytes of shared memory, and the device ",
-            device.shared_memory_bytes);
+  if (const std::string_view language = device.language != nullptr ? device.language : "";
+      program.source && program.source->language != language) {
+    decline("the kernel is written in ", program.source->language, ", and the device takes ",
+            language.empty() ? "no source" : language);
   }
 
   const int64_t chosen = program.integer(TENON_ATTRIBUTE_CUBE_SIZE);
@@ -128,6 +142,13 @@ Candidate program_candidate(const Node& program, const TenonDeviceInfo& device) 
   Axis cube_size = chosen != 0 ? axis_of("cube_size", chosen, least, chosen, most)
                                : axis_of("cube_size", 0, std::clamp<int64_t>(32, least, most),
                                          usual.cube_size, std::clamp<int64_t>(256, least, most));
+  const bool planes = (device.features & TENON_FEATURE_PLANES) != 0;
+  if (const int64_t bytes = shared_bytes(
+          planes ? program.expression : lower_planes(program.expression, cube_size.default_value));
+      static_cast<uint64_t>(bytes) > device.shared_memory_bytes) {
+    decline("the program has ", bytes, " bytes of shared memory, and the device ",
+            device.shared_memory_bytes);
+  }
   return {"program",
           {std::move(cube_size),
            axis_of("items", program.integer(TENON_ATTRIBUTE_ITEMS), 1, usual.items, 8),

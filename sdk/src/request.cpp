@@ -52,7 +52,9 @@ std::string to_string(const Node& node) {
     line += text(" a", key, "=", attribute.integer, "/", std::bit_cast<uint64_t>(attribute.real));
   }
   if (node.op == TENON_OP_PROGRAM) {
-    return text(line, "\n", print_program(node.expression));
+    const NativeSource native = node.source ? *node.source : NativeSource{};
+    return text(line, "\n", print_program(node.expression), native.language, " ",
+                native.header.size(), " ", native.header, native.body);
   }
   return node.op == TENON_OP_MAP ? text(line, " {", to_string(node.expression), "}") : line;
 }
@@ -115,6 +117,12 @@ int64_t Node::integer(TenonAttributeKey key) const {
 double Node::real(TenonAttributeKey key) const {
   const auto found = attributes.find(key);
   return found == attributes.end() ? 0 : found->second.real;
+}
+
+bool Node::operator==(const Node& other) const {
+  return op == other.op && inputs == other.inputs && outputs == other.outputs &&
+         attributes == other.attributes && expression == other.expression &&
+         (source && other.source ? *source == *other.source : source == other.source);
 }
 
 size_t Request::operand_count() const {

@@ -28,6 +28,13 @@ Node read_node(const TenonNode& source) {
   if (has_expression(source.op)) {
     node.expression = Expression::from_abi(source.expression);
   }
+  if (source.op == TENON_OP_PROGRAM && source.source != nullptr) {
+    const TenonSource native = read_sized(source.source);
+    require(native.language != nullptr && native.body != nullptr,
+            "a source needs a language and a body");
+    node.source = std::make_shared<NativeSource>(
+        NativeSource{native.language, native.header != nullptr ? native.header : "", native.body});
+  }
   return node;
 }
 
@@ -145,12 +152,23 @@ TenonNode AbiRequest::convert(const Node& node) {
   for (const auto& [key, attribute] : node.attributes) {
     attributes.push_back({sizeof(TenonAttribute), key, attribute.integer, attribute.real});
   }
-  return {
-      sizeof(TenonNode),           node.op,
-      count_of(node.inputs),       count_of(node.outputs),
-      keep(node.inputs),           keep(node.outputs),
-      keep(std::move(attributes)), count_of(node.attributes),
-      sizeof(TenonAttribute),      has_expression(node.op) ? convert(node.expression) : nullptr};
+  const TenonSource* source = nullptr;
+  if (node.source) {
+    const NativeSource* kept = keep<NativeSource>({*node.source});
+    source = keep<TenonSource>({{sizeof(TenonSource), 0, kept->language.c_str(),
+                                 kept->header.c_str(), kept->body.c_str()}});
+  }
+  return {sizeof(TenonNode),
+          node.op,
+          count_of(node.inputs),
+          count_of(node.outputs),
+          keep(node.inputs),
+          keep(node.outputs),
+          keep(std::move(attributes)),
+          count_of(node.attributes),
+          sizeof(TenonAttribute),
+          has_expression(node.op) ? convert(node.expression) : nullptr,
+          source};
 }
 
 AbiRequest::AbiRequest(const Request& request) {

@@ -135,20 +135,11 @@ TenonStatus prepare(TenonDevice* device, const TenonRequest* request, const char
                     const int64_t* schedule, uint32_t axis_count, TenonKernel** kernel,
                     TenonKernelInfo* info) {
   return call(device, [&] {
-    require(id != nullptr, "the candidate is NULL");
     auto prepared = std::make_shared<Prepared>(Prepared{Request::from_abi(request), nullptr});
-    const std::vector<Candidate> candidates = candidates_for(*device->inner, prepared->request);
-    const auto candidate = std::ranges::find(candidates, std::string_view(id), &Candidate::id);
-    require(candidate != candidates.end(), "the request has no candidate ", id);
-    require(axis_count == candidate->axes.size(), "the candidate ", id, " has ",
-            candidate->axes.size(), " axes, and the schedule ", axis_count);
-    for (size_t i = 0; i < axis_count; ++i) {
-      const Axis& axis = candidate->axes[i];
-      require(std::ranges::count(axis.values, schedule[i]) > 0, "the axis ", axis.name, " of ", id,
-              " has no value ", schedule[i]);
-    }
+    const Candidate candidate =
+        scheduled(*device->inner, prepared->request, id, {schedule, axis_count});
     prepared->kernel =
-        device->inner->prepare(prepared->request, *candidate, {schedule, schedule + axis_count});
+        device->inner->prepare(prepared->request, candidate, {schedule, schedule + axis_count});
     const Kernel& made = *prepared->kernel;
     write_sized(info, {0, made.dispatch_count, made.scratch_bytes, made.persistent_bytes});
     *kernel = new TenonKernel{{device->opening, std::move(prepared)}};
@@ -214,6 +205,22 @@ TenonStatus launch(TenonQueue* queue, TenonBinding* binding, const int64_t* symb
 }
 
 }  // namespace
+
+Candidate scheduled(Device& device, const Request& request, const char* id,
+                    std::span<const int64_t> schedule) {
+  require(id != nullptr, "the candidate is NULL");
+  const std::vector<Candidate> candidates = candidates_for(device, request);
+  const auto candidate = std::ranges::find(candidates, std::string_view(id), &Candidate::id);
+  require(candidate != candidates.end(), "the request has no candidate ", id);
+  require(schedule.size() == candidate->axes.size(), "the candidate ", id, " has ",
+          candidate->axes.size(), " axes, and the schedule ", schedule.size());
+  for (size_t i = 0; i < schedule.size(); ++i) {
+    const Axis& axis = candidate->axes[i];
+    require(std::ranges::count(axis.values, schedule[i]) > 0, "the axis ", axis.name, " of ", id,
+            " has no value ", schedule[i]);
+  }
+  return *candidate;
+}
 
 Region checked(const Opening& opening, TenonRegion region, uint64_t bytes) {
   require(region.buffer != nullptr, "a buffer is NULL");

@@ -44,6 +44,8 @@ float tn_widen_f16(unsigned bits) {
   return tn_from_bits(sign | ((magnitude << 13U) + (112U << 23U)));
 }
 
+bool tn_is_nan(float value) { return (tn_to_bits(value) & 0x7fffffffU) > 0x7f800000U; }
+
 #include "../kernels/floats.inl"
 
 unsigned narrow_f16(float value) {

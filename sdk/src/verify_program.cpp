@@ -19,7 +19,7 @@ struct Form {
   bool converges = false;  // all units of a cube must reach it together
 };
 
-constexpr std::array<Form, 30> kForms{{
+constexpr std::array<Form, 32> kForms{{
     {TENON_IR_UNIT, "unit", ""},
     {TENON_IR_CUBE, "cube", ""},
     {TENON_IR_CUBE_SIZE, "cube_size", ""},
@@ -50,6 +50,8 @@ constexpr std::array<Form, 30> kForms{{
     {TENON_IR_TILE, "tile", "mii"},
     {TENON_IR_MATRIX_MULTIPLY, "matrix_multiply", "xtt", true},
     {TENON_IR_MATRIX_STORE, "matrix_store", "xt", true},
+    {TENON_IR_RAY_QUERY, "ray_query", "vm"},
+    {TENON_IR_NATIVE, "native", ""},
 }};
 
 /// An instruction of ir.h takes values.
@@ -229,7 +231,7 @@ class Verifier {
     if (opcode <= TENON_IR_ATOMIC_EXCHANGE) {
       return check_access();
     }
-    if (opcode >= TENON_IR_PLANE_SUM && opcode <= TENON_IR_PLANE_BALLOT) {
+    if (is_plane_opcode(opcode)) {
       return check_plane();
     }
     switch (opcode) {
@@ -254,6 +256,15 @@ class Verifier {
       case TENON_IR_MATRIX_STORE:
         that(operand(1).type == TENON_TYPE_F32, "its tile must hold f32");
         require_writable(all_[operand(1).operands[0]]);
+        break;
+      case TENON_IR_RAY_QUERY:
+        that(operand(0).type == TENON_TYPE_I64, "its scene must be an i64");
+        that(operand(1).opcode == TENON_IR_LOCAL && operand(1).type == TENON_TYPE_F32 &&
+                 operand(1).immediate == kRayLength,
+             "its ray must be a local array of 8 f32");
+        return TENON_TYPE_I32;
+      case TENON_IR_NATIVE:
+        that(all_.size() == 1 && node_.source, "it must stand alone, in a node with a source");
         break;
       default:
         break;

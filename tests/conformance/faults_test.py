@@ -45,7 +45,7 @@ OVER_EXAMPLE = [
     ("signals_events_early", "contract/events/on_the_host", r"element \[0\]"),
     ("claims_atomics", "features/atomics", "claims this feature"),
     ("claims_the_device_scope", "features/device_memory_scope", "claims this feature"),
-    ("claims_ray_queries", "contract/device/features", "ray query"),
+    ("claims_ray_queries", "features/ray_query", "builds no scenes"),
     ("finishes_early", "contract/queues/finish", r"element \[0\]"),
     ("reads_a_source_late", "contract/transfers/source_is_free", "byte 0 of the buffer"),
 ]

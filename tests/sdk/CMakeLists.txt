@@ -1,2 +1,6 @@
 tenon_add_test(sdk_tests SOURCES expression_test.cpp program_test.cpp request_test.cpp
   LIBRARIES Tenon::sdk)
+
+add_executable(emit_sample emit_sample.cpp)
+target_link_libraries(emit_sample PRIVATE Tenon::sdk)
+target_compile_options(emit_sample PRIVATE -O0)

@@ -5,6 +5,9 @@
 namespace tenon::cuda {
 namespace {
 
+constexpr int64_t kMostCubes = INT32_MAX;
+constexpr int kPlaneWidth = 32;
+
 /// Turing has only the first.
 constexpr std::array<TenonMatrixShape, 3> kMatrixShapes{{
     {sizeof(TenonMatrixShape), 16, 8, 8, TENON_TYPE_F16, TENON_TYPE_F32},
@@ -14,11 +17,11 @@ constexpr std::array<TenonMatrixShape, 3> kMatrixShapes{{
 
 void add_program(Plan& plan, const Node& node, CubeSchedule schedule) {
   const Dim count = count_of(node);
-  if (schedule.cubes(plan.request.largest(count)) > INT32_MAX) {
-    decline("the program may need more than ", INT32_MAX, " cubes");
-  }
+  const Word cubes = [=](const Frame& frame) { return schedule.cubes(count.at(frame.symbols)); };
   Source source(plan, "emitted", static_cast<int>(schedule.cube_size));
-  ProgramNames names{.buffers = {}, .symbols = {}, .cube = "blockIdx.x", .shared = "shared_arrays"};
+  source.flag("kFolded", schedule.cubes(plan.request.largest(count)) > kMostCubes);
+  source.word("cubes", cubes);
+  ProgramNames names{.buffers = {}, .symbols = {}, .cube = "block", .shared = "shared_arrays"};
   for (const std::vector<int32_t>* operands : {&node.inputs, &node.outputs}) {
     for (const int32_t operand : *operands) {
       names.buffers.push_back(
@@ -29,10 +32,12 @@ void add_program(Plan& plan, const Node& node, CubeSchedule schedule) {
     names.symbols.push_back(source.word(text("symbol", symbol), dim_word({1, symbol})));
   }
   source.append(program_prelude(Dialect::Cuda));
-  source.function("void", "run_program", "char* shared_arrays",
-                  emit_program(plan.request, node, schedule, Dialect::Cuda, names));
-  source.finish([=](const Frame& frame) { return schedule.cubes(count.at(frame.symbols)); },
-                shared_bytes(node.expression));
+  const EmittedProgram emitted =
+      emit_program(plan.request, node, schedule, {Dialect::Cuda, kPlaneWidth}, names);
+  source.append(emitted.globals);
+  source.function("void", "run_program", "long long block, char* shared_arrays", emitted.body);
+  source.finish([=](const Frame& frame) { return std::min(cubes(frame), kMostCubes); },
+                emitted.shared_bytes);
 }
 
 }  // namespace
@@ -43,7 +48,8 @@ void Target::describe(TenonDeviceInfo& device) const {
                     (tier == kHopper ? TENON_FEATURE_ASYNC_PROXY : 0);
   device.shared_memory_bytes = shared_bytes;
   device.max_cube_size_x = device.max_units_per_cube = 1024;
-  device.min_plane_width = device.max_plane_width = 32;
+  device.min_plane_width = device.max_plane_width = kPlaneWidth;
+  device.language = language_of(Dialect::Cuda);
   device.compute_units = multiprocessors;
   device.matrix_shapes = kMatrixShapes.data();
   device.matrix_shape_count = tier == kTuring ? 1 : kMatrixShapes.size();

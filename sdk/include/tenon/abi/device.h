@@ -57,6 +57,8 @@ typedef struct TenonDeviceInfo {
   const TenonMatrixShape* matrix_shapes;
   uint32_t matrix_shape_count;
   uint32_t matrix_shape_stride;
+  const char*
+      language; /* of the TenonSource that it takes: "cuda", "hip", "opencl", "glsl"; or NULL */
 } TenonDeviceInfo;
 
 #endif

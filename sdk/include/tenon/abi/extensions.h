@@ -67,6 +67,56 @@ typedef struct TenonTimestampExtension {
   TenonStatus (*elapsed)(TenonEvent* start, TenonEvent* end, double* seconds);
 } TenonTimestampExtension;
 
+/* Estimates: how a schedule would occupy the device, so that a tuner can pass it over. */
+#define TENON_ESTIMATE_EXTENSION "tenon.estimates"
+#define TENON_ESTIMATE_VERSION 1
+
+/* Of the kernel that does most of a candidate's work. */
+typedef struct TenonEstimate {
+  uint32_t size;
+  uint32_t cube_size;
+  uint64_t cube_count;
+  uint64_t shared_bytes;
+} TenonEstimate;
+
+typedef struct TenonEstimateExtension {
+  uint32_t size;
+  uint32_t reserved;
+  /* Takes what `prepare` takes, and a value for each symbol. It compiles nothing, and returns
+   * TENON_DECLINED only for a schedule that `prepare` declines. */
+  TenonStatus (*estimate)(TenonDevice* device, const TenonRequest* request, const char* candidate,
+                          const int64_t* schedule, uint32_t axis_count, const int64_t* symbols,
+                          uint32_t symbol_count, TenonEstimate* estimate);
+} TenonEstimateExtension;
+
+/* Temperature: lets a tuner wait for a hot device, whose timings mislead. */
+#define TENON_TEMPERATURE_EXTENSION "tenon.temperature"
+#define TENON_TEMPERATURE_VERSION 1
+
+typedef struct TenonTemperatureExtension {
+  uint32_t size;
+  uint32_t reserved;
+  /* TENON_UNAVAILABLE if no sensor can be read. */
+  TenonStatus (*read)(TenonDevice* device, double* celsius);
+} TenonTemperatureExtension;
+
+/* Scenes: what a ray query searches. A device with TENON_FEATURE_RAY_QUERY offers it. */
+#define TENON_SCENE_EXTENSION "tenon.scenes"
+#define TENON_SCENE_VERSION 1
+
+typedef struct TenonScene TenonScene;
+
+typedef struct TenonSceneExtension {
+  uint32_t size;
+  uint32_t reserved;
+  /* Builds a scene from `count` triangles, at least one, each of three corners of three F32, at an
+   * offset that is a multiple of 4. It follows the queue's work, and waits until it is done with
+   * them. The caller keeps the scene until all work that uses its `address` has finished. */
+  TenonStatus (*create)(TenonQueue* queue, TenonRegion triangles, uint64_t count,
+                        TenonScene** scene, int64_t* address);
+  void (*release)(TenonScene* scene);
+} TenonSceneExtension;
+
 /* Faults: lets a test see how a device behaves once its work has failed. */
 #define TENON_FAULT_EXTENSION "tenon.faults"
 #define TENON_FAULT_VERSION 1

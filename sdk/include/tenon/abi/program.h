@@ -88,14 +88,26 @@ enum {
 
   /* A product that each plane keeps, in a shape that the device lists. It needs
    * TENON_FEATURE_COOPERATIVE_MATRIX, and a cube of whole planes. An offset, and a stride from row
-   * to row, are the same in all units of a plane. */
+   * to row, are the same in all units of a plane, and start each row at a multiple of 16 bytes. */
   /* F32 [m, n], zeros at first, outside all blocks. `immediate` is m | n << 16 | k << 32. */
   TENON_IR_MATRIX = 170,
   /* A tile of memory a, at offset b with the stride c. Its type is the memory's. */
   TENON_IR_TILE = 171,
   /* (u) Adds the tile b [m, k] times the transpose of the tile c [n, k] to the matrix a. */
   TENON_IR_MATRIX_MULTIPLY = 172,
-  TENON_IR_MATRIX_STORE = 173 /* (u) the matrix a to the F32 tile b */
+  TENON_IR_MATRIX_STORE = 173, /* (u) the matrix a to the F32 tile b */
+
+  /* I32: the number of the nearest triangle that a ray hits in the scene whose address is the I64
+   * a, or -1. The LOCAL b has eight F32: the ray's origin, its direction, and the least and
+   * greatest multiple of the direction that count. A hit lowers the last to its own. Both faces of
+   * a triangle are hit. It needs TENON_FEATURE_RAY_QUERY. */
+  TENON_IR_RAY_QUERY = 180,
+
+  /* The body of the node's `source`, which needs the TENON_FEATURE_ bits `immediate`. It is its
+   * program's only instruction. The body sees `operand0` and so on (for the inputs, and then the
+   * outputs, each the address of element 0), and the 64-bit integers `count`, `cube`, `cube_count`,
+   * `symbol0` and so on. The grid may be folded, so `cube` stands for the language's own number. */
+  TENON_IR_NATIVE = 190
 };
 
 #endif

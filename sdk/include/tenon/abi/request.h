@@ -116,6 +116,15 @@ typedef struct TenonAttribute {
   double real;
 } TenonAttribute;
 
+/* Text in a device's own language, for a program's NATIVE instruction. */
+typedef struct TenonSource {
+  uint32_t size;
+  uint32_t reserved;
+  const char* language; /* as TenonDeviceInfo has it */
+  const char* header;   /* stands before the kernel; may be NULL */
+  const char* body;     /* statements of the kernel */
+} TenonSource;
+
 typedef struct TenonNode {
   uint32_t size;
   TenonOp op;
@@ -127,6 +136,7 @@ typedef struct TenonNode {
   uint32_t attribute_count;
   uint32_t attribute_stride;
   const TenonExpression* expression; /* MAP and PROGRAM only */
+  const TenonSource* source;         /* PROGRAM only; may be NULL */
 } TenonNode;
 
 /* Nodes stand in the order of computing. Operands come first among the values, and internal ones

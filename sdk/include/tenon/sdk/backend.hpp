@@ -78,6 +78,11 @@ struct Launch {
 
 class Replay : public Object {};
 
+class Scene : public Object {
+ public:
+  int64_t address = 0;
+};
+
 class Queue : public Object {
  public:
   virtual void write(const Region& target, std::span<const std::byte> source) = 0;
@@ -89,7 +94,8 @@ class Queue : public Object {
   virtual void wait(const std::shared_ptr<Event>& event) = 0;
   virtual void finish() = 0;
 
-  /// For the replay, packing and fault extensions.
+  /// For the scene, fault, replay and packing extensions.
+  virtual std::shared_ptr<Scene> build_scene(const Region& triangles, uint64_t count);
   virtual void submit_fault();
   virtual void replay(const std::shared_ptr<Replay>& replay);
   virtual void pack(const Value& value, QuantizedParts<const std::byte> source,
@@ -111,6 +117,16 @@ struct Extensions {
   bool packing = false;
   bool timestamps = false;
   bool faults = false;
+  bool estimates = false;
+  bool temperature = false;
+  bool scenes = false;
+};
+
+/// TenonEstimate, as a value.
+struct Estimate {
+  int64_t cube_size = 0;
+  int64_t cube_count = 0;
+  int64_t shared_bytes = 0;
 };
 
 class Device : public Object {
@@ -125,7 +141,10 @@ class Device : public Object {
                                           const Schedule& schedule) = 0;
 
   virtual Extensions extensions() const { return {}; }
-  /// For the replay and packing extensions.
+  /// For the estimate, temperature, replay and packing extensions.
+  virtual Estimate estimate(const Request& request, const Candidate& candidate,
+                            const Schedule& schedule, SymbolValues symbols);
+  virtual double temperature();
   virtual std::shared_ptr<Replay> record(std::vector<Launch> launches);
   virtual Layout choose_layout(std::span<const Use> uses);
 };

@@ -7,9 +7,13 @@
 
 namespace tenon::sdk {
 
-enum class Dialect { Cuda };
+enum class Dialect { Cuda, Hip, OpenCl, Glsl };
 
-/// The functions that emitted code calls. It comes first in a kernel's source.
+/// As TenonDeviceInfo::language has it.
+const char* language_of(Dialect dialect);
+
+/// The functions that emitted code calls. It comes first in a kernel's source; in GLSL, after
+/// `#version 460`.
 std::string_view prelude(Dialect dialect);
 
 /// The source text of what an expression reads.
@@ -33,6 +37,9 @@ Emitted emit(const Expression& expression, Dialect dialect, const SourceNames& n
 /// The dialect's name for a compute type, and for an element in memory.
 std::string_view compute_type_name(TenonType type, Dialect dialect);
 std::string_view storage_type_name(TenonType type, Dialect dialect);
+/// Source that converts a value to the named type, and source for a constant of a compute type.
+std::string emit_cast(std::string_view type, const std::string& value, Dialect dialect);
+std::string emit_constant(TenonType type, int64_t bits, Dialect dialect);
 /// Source that widens a stored element to its compute type, and that narrows it back.
 std::string emit_widen(TenonType type, const std::string& stored, Dialect dialect);
 std::string emit_narrow(TenonType type, const std::string& value, Dialect dialect);

@@ -6,22 +6,37 @@
 
 namespace tenon::sdk {
 
+struct ProgramTarget {
+  Dialect dialect = Dialect::Cuda;
+  /// The width of the device's planes, of which unit u of a cube is lane u % width. With 0, plane
+  /// operations go through shared memory.
+  int64_t plane_width = 0;
+};
+
 /// The source text of what a kernel is given.
 struct ProgramNames {
-  /// The address of each input's, and then each output's, element 0.
+  /// The address of each input's, and then each output's, element 0: in OpenCL C a global pointer,
+  /// and in GLSL a uint64_t.
   std::vector<std::string> buffers;
   std::vector<std::string> symbols;
-  /// The cube's number, however the grid is folded. The launch has `cubes(count)` of them.
+  /// The cube's number. A launch has at least `cubes(count)`, and the others return at once.
   std::string cube;
-  /// The address of `shared_bytes(program)` bytes of shared memory, aligned to 16.
+  /// The address of the shared memory, aligned to 16. GLSL declares its own.
   std::string shared;
 };
 
-/// The functions that an emitted program calls. It follows `prelude`.
+struct EmittedProgram {
+  std::string globals;  // stands before the kernel, after `prelude` and `program_prelude`
+  std::string body;     // statements that each unit runs
+  int64_t shared_bytes = 0;
+};
+
+/// The functions that an emitted program calls. The head of kernels/programs.* says which macros a
+/// plugin defines before it.
 std::string_view program_prelude(Dialect dialect);
 
-/// Statements that each unit runs. Rejects an invalid schedule before it emits anything.
-std::string emit_program(const Request& request, const Node& program, CubeSchedule schedule,
-                         Dialect dialect, const ProgramNames& names);
+/// Rejects an invalid schedule before it emits anything.
+EmittedProgram emit_program(const Request& request, const Node& program, CubeSchedule schedule,
+                            ProgramTarget target, const ProgramNames& names);
 
 }  // namespace tenon::sdk

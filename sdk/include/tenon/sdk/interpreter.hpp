@@ -7,7 +7,8 @@ namespace tenon::sdk {
 
 /// A unit runs until it must meet the others, and then the next one does. So a sync that a program
 /// lacks shows as a wrong result. Planes are 32 wide and meet as whole cubes. Atomics and the
-/// Device scope hold between cubes on different threads. It has no cooperative matrices.
+/// Device scope hold between cubes on different threads. It has no cooperative matrices, ray
+/// queries or language of its own.
 class Interpreter {
  public:
   /// An operand's element 0, and the offsets that lie inside it. Others read 0, and take no writes.

@@ -10,6 +10,13 @@ namespace tenon::sdk {
 
 constexpr bool is_program_opcode(TenonOpcode opcode) { return opcode >= TENON_IR_UNIT; }
 
+constexpr bool is_plane_opcode(TenonOpcode opcode) {
+  return opcode >= TENON_IR_PLANE_SUM && opcode <= TENON_IR_PLANE_BALLOT;
+}
+
+/// The F32 values of a ray.
+constexpr int64_t kRayLength = 8;
+
 /// The operand that a BUFFER instruction stands for.
 int32_t operand_of(const Node& program, const Instruction& buffer);
 
@@ -30,6 +37,14 @@ void require_features(uint64_t needed, uint64_t present);
 uint64_t required_features(const Node& program);
 /// The bytes of a cube's SHARED arrays, each aligned to 16.
 int64_t shared_bytes(const Expression& program);
+
+/// The same program for a device without planes: runs of up to 32 units meet as whole cubes, and
+/// pass their values through 4 more bytes of shared memory a unit.
+Expression lower_planes(const Expression& program, int64_t cube_size);
+
+/// The cubes along each axis of a grid that holds at least `cubes`, and not many more. A cube's
+/// number is x + y * grid[0] + z * grid[0] * grid[1]. Declines more than the limits allow.
+std::array<int64_t, 3> fold_grid(int64_t cubes, std::span<const uint32_t, 3> limits);
 
 struct MatrixShape {
   int64_t m = 0;

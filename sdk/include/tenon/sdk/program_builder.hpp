@@ -83,6 +83,11 @@ class ProgramBuilder : public ExpressionBuilder {
     make(TENON_IR_MATRIX_STORE, TENON_TYPE_NONE, {matrix, tile});
   }
 
+  /// `ray` is a local array of `kRayLength`.
+  Term ray_query(Term scene, const Memory& ray) {
+    return make(TENON_IR_RAY_QUERY, TENON_TYPE_I32, {scene, ray.id});
+  }
+
   Term make(TenonOpcode opcode, TenonType type, std::initializer_list<Term> operands = {},
             int64_t immediate = 0);
   /// An equal earlier instruction may be out of sight, so none is shared.

@@ -81,18 +81,27 @@ struct Attribute {
   bool operator==(const Attribute&) const = default;
 };
 
+struct NativeSource {
+  std::string language;
+  std::string header;
+  std::string body;
+
+  bool operator==(const NativeSource&) const = default;
+};
+
 struct Node {
   TenonOp op = 0;
   std::vector<int32_t> inputs{};
   std::vector<int32_t> outputs{};
   std::map<TenonAttributeKey, Attribute> attributes{};
   Expression expression{};
+  std::shared_ptr<const NativeSource> source{};
 
   /// kNone for an optional input that is absent.
   int32_t input(size_t number) const { return number < inputs.size() ? inputs[number] : kNone; }
   int64_t integer(TenonAttributeKey key) const;
   double real(TenonAttributeKey key) const;
-  bool operator==(const Node&) const = default;
+  bool operator==(const Node& other) const;
 };
 
 struct Request {
