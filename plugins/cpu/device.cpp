@@ -4,6 +4,7 @@
 
 #include "buffer.hpp"
 #include "ops/catalog.hpp"
+#include "processors.hpp"
 
 namespace tenon::cpu {
 namespace {
@@ -91,7 +92,15 @@ std::shared_ptr<sdk::Kernel> Device::prepare(const sdk::Request& request,
 }
 
 sdk::Extensions Device::extensions() const {
-  return {.replay = true, .packing = true, .timestamps = true, .faults = true};
+  return {.replay = true, .packing = true, .timestamps = true, .faults = true, .temperature = true};
+}
+
+double Device::temperature() {
+  const std::optional<double> celsius = processor_temperature();
+  if (!celsius) {
+    sdk::fail(TENON_UNAVAILABLE, "hwmon lists no sensor of a processor");
+  }
+  return *celsius;
 }
 
 std::shared_ptr<sdk::Replay> Device::record(std::vector<sdk::Launch> launches) {

@@ -107,6 +107,21 @@ int usable_cores() {
   return within_quota(cores.size());
 }
 
+std::optional<double> processor_temperature(const std::string& root) {
+  std::optional<double> hottest;
+  std::error_code absent;
+  for (const auto& sensor : std::filesystem::directory_iterator(root + "/sys/class/hwmon", absent)) {
+    std::string name;
+    double thousandths = 0;
+    std::ifstream(sensor.path() / "name") >> name;
+    if ((name == "coretemp" || name == "k10temp" || name == "cpu_thermal") &&
+        std::ifstream(sensor.path() / "temp1_input") >> thousandths) {
+      hottest = std::max(hottest.value_or(thousandths / 1000), thousandths / 1000);
+    }
+  }
+  return hottest;
+}
+
 std::string processor_name() {
   for (const std::string& line : lines_of("/proc/cpuinfo")) {
     const size_t colon = line.find(": ");

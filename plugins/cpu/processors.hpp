@@ -16,6 +16,9 @@ int usable_processors();
 /// The same, but those of one core count once, since they share its vector units.
 int usable_cores();
 
+/// Degrees Celsius, of the hottest processor that has a sensor under `root`/sys.
+std::optional<double> processor_temperature(const std::string& root = "");
+
 std::string processor_name();
 uint64_t physical_memory_bytes();
 

@@ -4,19 +4,35 @@
 #include <cstring>
 
 #include "tenon/sdk/evaluate.hpp"
-#include "tenon/sdk/scheme.hpp"
+#include "tenon/sdk/quantize_rule.hpp"
 
 namespace tenon::sdk {
 namespace {
 
-/// The codes and the scale of a writable scheme, whatever its byte layout.
-struct Rule {
-  TenonType value_type;
-  bool full_range;
-  TenonType scale_type;
-};
+float ideal_scale(const QuantizeRule& rule, float peak, TenonType scale_type) {
+  const float top = largest_value(rule.value_type);
+  return rule.full_range && scale_type != TENON_TYPE_E8M0 ? peak / -(top + 1)
+                                                          : std::fabs(peak) / top;
+}
 
-Rule rule_of(const Scheme& scheme) {
+/// Returns the scale as stored.
+float store_scale(TenonType type, float scale, std::byte* target) {
+  store_element(type, target, Scalar::of(std::clamp(scale, -largest_value(type), largest_value(type))));
+  const float stored = load_element(type, target).real();
+  if (stored == 0) {
+    store_element(type, target, Scalar{});
+  }
+  return stored;
+}
+
+float scale_at(TenonType type, const std::byte* scales, int64_t number) {
+  return type == TENON_TYPE_NONE ? 1
+                                 : load_element(type, scales + number * type_bytes(type)).real();
+}
+
+}  // namespace
+
+QuantizeRule QuantizeRule::of(const Scheme& scheme) {
   if (scheme.format == TENON_FORMAT_Q8_0) {
     return {TENON_TYPE_I8, false, TENON_TYPE_F16};
   }
@@ -27,7 +43,7 @@ Rule rule_of(const Scheme& scheme) {
   return {scheme.value_type, integer && !scheme.symmetric, scheme.scale_type};
 }
 
-float largest(TenonType type) {
+float largest_value(TenonType type) {
   switch (type) {
     case TENON_TYPE_I8:
       return 127;
@@ -49,29 +65,6 @@ float largest(TenonType type) {
       return 0x1.fffffep127F;
   }
 }
-
-float ideal_scale(const Rule& rule, float peak, TenonType scale_type) {
-  const float top = largest(rule.value_type);
-  return rule.full_range && scale_type != TENON_TYPE_E8M0 ? peak / -(top + 1)
-                                                          : std::fabs(peak) / top;
-}
-
-/// Returns the scale as stored.
-float store_scale(TenonType type, float scale, std::byte* target) {
-  store_element(type, target, Scalar::of(std::clamp(scale, -largest(type), largest(type))));
-  const float stored = load_element(type, target).real();
-  if (stored == 0) {
-    store_element(type, target, Scalar{});
-  }
-  return stored;
-}
-
-float scale_at(TenonType type, const std::byte* scales, int64_t number) {
-  return type == TENON_TYPE_NONE ? 1
-                                 : load_element(type, scales + number * type_bytes(type)).real();
-}
-
-}  // namespace
 
 void dequantize(const Scheme& scheme, QuantizedParts<const std::byte> source, int64_t first,
                 std::span<float> target, std::span<Scalar> registers) {
@@ -101,18 +94,18 @@ float peak_of(std::span<const float> values) {
 }
 
 void write_tensor_scale(const Scheme& scheme, float peak, std::byte* target) {
-  const Rule rule = rule_of(scheme);
+  const QuantizeRule rule = QuantizeRule::of(scheme);
   float scale = ideal_scale(rule, peak, scheme.tensor_scale_type);
   if (scheme.scale_type != TENON_TYPE_NONE) {
-    scale = std::fabs(peak) / largest(rule.value_type);
-    scale /= scheme.scale_type == TENON_TYPE_F8_E4M3 ? largest(TENON_TYPE_F8_E4M3) : 1;
+    scale = std::fabs(peak) / largest_value(rule.value_type);
+    scale /= scheme.scale_type == TENON_TYPE_F8_E4M3 ? largest_value(TENON_TYPE_F8_E4M3) : 1;
   }
   store_scale(scheme.tensor_scale_type, scale, target);
 }
 
 void quantize_block(const Scheme& scheme, std::span<const float> values,
                     QuantizedParts<std::byte> target, int64_t block) {
-  const Rule rule = rule_of(scheme);
+  const QuantizeRule rule = QuantizeRule::of(scheme);
   const bool scale_inside = scheme.format != TENON_FORMAT_SCALED;
   std::byte* codes = target.data + block * scheme.block_bytes;
   std::memset(codes, 0, scheme.block_bytes);
@@ -126,7 +119,7 @@ void quantize_block(const Scheme& scheme, std::span<const float> values,
   }
 
   const TypeInfo& info = type_info(rule.value_type);
-  const float top = largest(rule.value_type);
+  const float top = largest_value(rule.value_type);
   const float bottom = rule.full_range ? -top - 1 : -top;
   const uint32_t mask = (1U << info.bits) - 1;
   for (size_t j = 0; j < static_cast<size_t>(scheme.block); ++j) {

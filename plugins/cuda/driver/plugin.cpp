@@ -7,6 +7,7 @@
 #include "driver/kernel.hpp"
 #include "driver/memory.hpp"
 #include "driver/queue.hpp"
+#include "driver/thermometer.hpp"
 #include "plan/packing.hpp"
 
 namespace tenon::cuda {
@@ -14,7 +15,7 @@ namespace {
 
 class Gpu : public Device {
  public:
-  explicit Gpu(Context& context) : context_(context) {}
+  Gpu(Context& context, std::string pci_address) : context_(context), thermometer_(std::move(pci_address)) {}
 
   std::shared_ptr<Buffer> allocate(uint64_t bytes) override {
     return std::make_shared<DeviceBuffer>(context_, bytes);
@@ -29,8 +30,12 @@ class Gpu : public Device {
         context_, program_for(request, context_.target, candidate.id, schedule));
   }
   Extensions extensions() const override {
-    return {.replay = true, .packing = true, .timestamps = true, .faults = true};
+    return {.replay = true, .packing = true, .timestamps = true, .faults = true, .estimates = true, .temperature = true};
   }
+  Estimate estimate(const Request& request, const Candidate& candidate, const Schedule& schedule, SymbolValues symbols) override {
+    return estimate_of(program_for(request, context_.target, candidate.id, schedule), request, symbols);
+  }
+  double temperature() override { return thermometer_.celsius(); }
   std::shared_ptr<Replay> record(std::vector<Launch> launches) override {
     return std::make_shared<Graph>(context_, launches);
   }
@@ -38,6 +43,7 @@ class Gpu : public Device {
 
  private:
   Context& context_;
+  Thermometer thermometer_;
 };
 
 /// The highest tier that the setting "architecture" allows.
@@ -113,7 +119,7 @@ class CudaInstance : public Instance {
     Found& gpu = found_[index];
     return std::make_shared<Gpu>(
         gpu.context ? *gpu.context
-                    : gpu.context.emplace(driver_, compiler_, host_, gpu.device, gpu.target));
+                    : gpu.context.emplace(driver_, compiler_, host_, gpu.device, gpu.target), gpu.pci_address.data());
   }
 
  private:

@@ -179,4 +179,13 @@ Program program_for(const Request& request, const Target& target, const std::str
   fail(TENON_INVALID_ARGUMENT, "the request has no candidate ", candidate);
 }
 
+Estimate estimate_of(const Program& program, const Request& request, SymbolValues symbols) {
+  if (program.dispatches.empty()) {
+    return {};
+  }
+  const Dispatch& last = program.dispatches.back();
+  const std::vector<Addresses> nowhere(request.values.size());
+  return {last.threads, last.cubes({symbols, nowhere}), last.shared_bytes};
+}
+
 }  // namespace tenon::cuda
