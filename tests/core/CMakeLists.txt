@@ -7,10 +7,17 @@ foreach(kind NEWER UNRESOLVED INCOMPLETE FOREIGN OLDER)
   list(APPEND odd_plugins tenon_${name})
 endforeach()
 
+tenon_add_plugin(mock mock_plugin.cpp)
+set_target_properties(tenon_mock PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/mock")
+target_compile_options(tenon_mock PRIVATE -O1)
+
 add_executable(load_and_exit load_and_exit.c)
 target_include_directories(load_and_exit PRIVATE $<TARGET_PROPERTY:tenon,INTERFACE_INCLUDE_DIRECTORIES>)
 target_link_libraries(load_and_exit PRIVATE ${CMAKE_DL_LIBS})
 
 file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
-tenon_add_test(core_tests SOURCES ${sources} LIBRARIES Tenon::tenon Tenon::sdk)
-add_dependencies(core_tests tenon_cpu tenon_example load_and_exit ${odd_plugins})
+tenon_add_test(core_tests SOURCES ${sources} "${PROJECT_SOURCE_DIR}/core/src/tuning/space.cpp"
+  LIBRARIES Tenon::tenon Tenon::sdk)
+target_include_directories(core_tests PRIVATE "${PROJECT_SOURCE_DIR}/core/src")
+add_dependencies(core_tests tenon_mock tenon_cpu tenon_example load_and_exit ${odd_plugins})

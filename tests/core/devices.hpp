@@ -3,6 +3,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cmath>
 #include <filesystem>
 #include <random>
@@ -25,20 +26,70 @@ inline std::filesystem::path test_plugin(const std::string& name) {
   return build_folder() / "tests/plugins" / ("libtenon_" + name + ".so");
 }
 
+/// Tests give their data as constants, which must reach the device; and they tune only if they ask.
+inline std::vector<std::string> after_plain_settings(std::vector<std::string> settings) {
+  settings.insert(settings.begin(), {"fusion.passes.constant_folding=false", "strategy=default"});
+  return settings;
+}
+
 /// The device under test, in strict mode.
 inline Context device(std::vector<std::string> settings = {}) {
   const char* name = std::getenv("TENON_TEST_DEVICE");
   settings.emplace_back("strict=true");
-  return Context(Runtime(settings), name != nullptr ? name : "cpu");
+  return Context(Runtime(after_plain_settings(settings)), name != nullptr ? name : "cpu");
 }
 
 /// The example plugin, which has only the `base` ops.
 inline Context base_device(bool strict = true, Runtime::Log log = nullptr, void* user = nullptr) {
-  return Context(Runtime({"plugin_path=" + test_plugin("example").string(),
-                          strict ? "strict=true" : "strict=false"},
+  return Context(Runtime(after_plain_settings({"plugin_path=" + test_plugin("example").string(), strict ? "strict=true" : "strict=false"}),
                          log, user),
                  "example");
 }
+
+/// The processor, with no pass that fuses or simplifies.
+inline Context unfused_processor() {
+  return Context(Runtime(after_plain_settings({"fusion.enabled=false"})), "cpu");
+}
+
+/// The ops of each launch.
+inline std::vector<std::string> launches(const Executable& executable) {
+  std::vector<std::string> ops;
+  for (const TenonLaunchInfo* launch : std::span(executable.plan().launches, executable.plan().launch_count)) {
+    ops.emplace_back(launch->ops);
+  }
+  return ops;
+}
+inline std::vector<std::string> launches(const Context& context, const Graph& graph) {
+  return launches(Executable(context, graph));
+}
+
+/// Keeps what a runtime logs.
+struct Journal {
+  std::vector<std::string> lines;
+
+  static void write(void* user, TenonLogLevel /*level*/, const char* message) {
+    static_cast<Journal*>(user)->lines.emplace_back(message);
+  }
+  int64_t count(std::string_view part) const {
+    return std::ranges::count_if(lines, [&](const std::string& line) { return line.find(part) != std::string::npos; });
+  }
+};
+
+/// An empty folder that goes with the object.
+struct Folder {
+  Folder() {
+    std::string name = testing::TempDir() + "tenon-XXXXXX";
+    path = mkdtemp(name.data());
+  }
+  Folder(const Folder&) = delete;
+  Folder& operator=(const Folder&) = delete;
+  ~Folder() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path, ignored);
+  }
+
+  std::filesystem::path path;
+};
 
 inline Floats noise(size_t count, unsigned seed = 1) {
   std::mt19937 random(seed);

@@ -1,18 +1,14 @@
 // Fusion makes fewer launches, and the same answers.
+#include <cstring>
+#include <functional>
+#include <numeric>
+
 #include "core/devices.hpp"
 
 namespace tenon::test {
 namespace {
 
-std::vector<std::string> launches(const Context& context, const Graph& graph) {
-  const Executable executable(context, graph);
-  std::vector<std::string> ops;
-  for (const TenonLaunchInfo* launch :
-       std::span(executable.plan().launches, executable.plan().launch_count)) {
-    ops.emplace_back(launch->ops);
-  }
-  return ops;
-}
+using Ops = std::vector<std::string>;
 
 TEST(Fusion, AValueThatOthersNeedIsKept) {
   const Context context = device();
@@ -40,87 +36,168 @@ TEST(Fusion, ExpressionsJoinTheOpBetweenThemAcrossReshapes) {
             (std::vector<std::string>{"matmul add gelu", "multiply softmax subtract"}));
 }
 
-/// Values of [6, 6] or [36] that share inputs, views, state and outputs at random.
-Graph random_graph(unsigned seed) {
-  std::mt19937 random(seed);
-  Graph graph;
-  const Value state = graph.state("state", kF32, {6, 6});
-  std::vector<Value> values{graph.constant("a", {6, 6}, noise(36, seed)),
-                            graph.constant("b", {6, 6}, noise(36, seed + 1)), state};
-  const auto any = [&] {
-    return values[values.size() - 1 -
-                  random() % std::min<size_t>(values.size(), random() % 2 == 0 ? 3 : 99)];
-  };
-  const Value rows = graph.constant("rows", {6}, Ints{3, 1, 9, 0, 5, 2});
-  const auto next = [&](const Value& a, const Value& b) {
-    switch (random() % 16) {
-      case 0:
-        return a + b;
-      case 1:
-        return tanh(a) * b;
-      case 2:
-        return transpose(a);
-      case 3:
-        return a - slice(b, static_cast<int>(random() % 2), 2, 1);
-      case 4:
-        return reshape(sin(reshape(a, {4, 9})), {6, 6});
-      case 5:
-      case 6:
-        return matmul(a, b) * 0.25;
-      case 7:
-        return linear(a, values[random() % 2]);
-      case 8:
-        return rms_norm(a, {}, 0.5);
-      case 9:
-        return softmax(a);
-      case 10:
-        return b - tanh(sum(a, static_cast<int>(random() % 2), true));
-      case 11:
-        return assign(state, tanh(a));
-      case 12:
-        return scatter(state, rows, a);
-      case 13:
-        return concat({slice(a, 0, 4, 2), slice(b, 0, 3, 4, -1)}, 0);
-      case 14:
-        return reshape(
-            rope(reshape(a, {6, 1, 6}), rows, graph.constant("f", {3}, Floats{1, 0.1, 0.01})),
-            {6, 6});
-      default:
-        return gather(a, rows);
-    }
-  };
-  for (int step = 0; step < 24; ++step) {
-    const Value a = any();
-    values.push_back(next(a, any()));
-    if (step == 23 || random() % 6 == 0) {
-      graph.output(std::to_string(step), values.back());
-    }
+/// Checks a graph's launches, and its answers against the unfused processor's.
+void expect_fused(const Graph& graph, const Ops& expected) {
+  Executable fused(device(), graph);
+  EXPECT_EQ(launches(fused), expected);
+  const std::vector<Tensor> plain = Executable(unfused_processor(), graph)({});
+  const std::vector<Tensor> got = fused({});
+  for (size_t i = 0; i < got.size(); ++i) {
+    EXPECT_TRUE(near(got[i].to_vector<float>(), plain[i].to_vector<float>(), 1e-4)) << "output " << i;
   }
-  return graph;
 }
 
-TEST(Fusion, RandomGraphsGiveTheSameAnswersFusedAndUnfused) {
-  const Context fusing = device();
-  const Context plain(Runtime({"fusion.enabled=false"}), "cpu");
-  // Elsewhere each graph compiles kernels of its own.
-  const unsigned count = fusing.device().info->device_class == TENON_CLASS_CPU ? 2000 : 25;
-  std::array<size_t, 2> launch_counts{};
-  for (unsigned seed = 0; seed < count; ++seed) {
-    const Graph graph = random_graph(seed);
-    std::array executables{Executable(fusing, graph), Executable(plain, graph)};
-    for (int run = 0; run < 2; ++run) {
-      const std::vector<Tensor> fused = executables[0]({});
-      const std::vector<Tensor> unfused = executables[1]({});
-      for (size_t i = 0; i < fused.size(); ++i) {
-        ASSERT_TRUE(near(fused[i].to_vector<float>(), unfused[i].to_vector<float>(), 1e-3))
-            << "seed " << seed << ", output " << i;
-      }
+Value data(const Graph& graph, const Shape& shape, unsigned seed = 1) {
+  return graph.constant("data", shape, noise(std::accumulate(shape.begin(), shape.end(), size_t{1}, std::multiplies()), seed));
+}
+
+void expect_fused(const Value& value, const Ops& expected) {
+  Graph::of(value).output("y", value);
+  expect_fused(Graph::of(value), expected);
+}
+
+TEST(Fusion, EachNamedPatternIsListedAndIsOneLaunch) {
+  const std::vector<std::tuple<std::string, std::string, std::function<Value(Value, Value)>>> patterns{
+      {"NormMatmul", "rms_norm matmul", [](const Value& x, const Value& w) { return linear(rms_norm(x, {}, 1e-5), w); }},
+      {"SkipNorm", "add rms_norm", [](const Value& x, const Value& y) { return rms_norm(x + y, {}, 1e-5); }},
+      {"SwiGLU", "silu multiply", [](const Value& x, const Value& y) { return y * silu(x); }}};
+  for (const auto& [name, ops, build] : patterns) {
+    const Graph graph;
+    const Value y = build(data(graph, {8, 8}), data(graph, {8, 8}, 2));
+    for (int turn = 0; turn < 2; ++turn) {
+      const std::vector<Graph::Opportunity> found = graph.opportunities();
+      ASSERT_EQ(found.size(), 1U);
+      EXPECT_EQ(found[0].pattern, name);
+      EXPECT_EQ(found[0].consumer.id(), y.id());
     }
-    for (size_t i = 0; i < 2; ++i) {
-      launch_counts[i] += executables[i].plan().launch_count;
+    expect_fused(y, {ops});
+  }
+}
+
+TEST(Fusion, ANormThatFeedsTheRightSideIsNoPattern) {
+  const Graph graph;
+  const Value y = linear(data(graph, {8, 8}), rms_norm(data(graph, {8, 8}, 2), {}, 1e-5));
+  EXPECT_TRUE(graph.opportunities().empty());
+  expect_fused(y, {"rms_norm", "matmul"});
+}
+
+TEST(Fusion, ASumAndANormThatOthersNeedStillFuse) {
+  const Graph graph;
+  const Value sum = data(graph, {4, 32}) + data(graph, {4, 32}, 2);
+  const Value normed = rms_norm(sum, {}, 1e-5);
+  graph.output("sum", sum);
+  for (const unsigned seed : {3, 4, 5}) {
+    graph.output(std::to_string(seed), linear(normed, data(graph, {16, 32}, seed)));
+  }
+  expect_fused(graph, {"add rms_norm matmul matmul matmul"});
+}
+
+TEST(Fusion, AnAddAndANormMayOverwriteTheirInputs) {
+  constexpr size_t kCount = size_t{64} * 4096;
+  const Context context = device();
+  const Graph graph;
+  const Value a = graph.state("a", kF32, {64, 4096});
+  const Value b = graph.state("b", kF32, {64, 4096});
+  assign(b, rms_norm(assign(a, a + b), {}, 0));
+  Executable executable(context, graph);
+  Floats first(kCount, 1);
+  Floats sums(kCount, 3);
+  Floats normed(kCount, 0.8485);
+  for (size_t i = 1; i < kCount; i += 2) {
+    first[i] = 2;
+    sums[i] = 4;
+    normed[i] = 1.1314;
+  }
+  const Floats second(kCount, 2);
+  for (int run = 0; run < (context.device().info->device_class == TENON_CLASS_SOFTWARE ? 20 : 1000); ++run) {
+    executable.state("a").write(std::span(first));
+    executable.state("b").write(std::span(second));
+    executable({});
+    const Floats got = executable.state("b").to_vector<float>();
+    ASSERT_TRUE(run > 0 || near(got, normed, 1e-4));
+    normed = run == 0 ? got : normed;
+    ASSERT_EQ(std::memcmp(got.data(), normed.data(), kCount * sizeof(float)), 0) << "run " << run;
+    ASSERT_EQ(std::memcmp(executable.state("a").to_vector<float>().data(), sums.data(), kCount * sizeof(float)), 0);
+  }
+}
+
+TEST(Fusion, ChainsRunThroughTransposesSlicesAndBroadcasts) {
+  const Graph graph;
+  const Value turned = transpose(exp(data(graph, {5, 12})));
+  const Value stepped = slice(sin(data(graph, {24, 5}, 2)), 0, 23, 12, -2);
+  expect_fused(turned * stepped + cos(data(graph, {5}, 3)), {"cos sin exp multiply add"});
+}
+
+TEST(Fusion, ABroadcastIsStoredWhereToComputeItAgainCostsMore) {
+  const Graph graph;
+  Value row = graph.input("row", kF32, {4096});
+  for (int i = 0; i < 4; ++i) {
+    row = tanh(row);
+  }
+  graph.output("y", graph.input("x", kF32, {4096, 4096}) + row);
+  const Executable executable(device(), graph);
+  ASSERT_EQ(launches(executable), (Ops{"tanh tanh tanh tanh", "add"}));
+  EXPECT_NE(std::string_view(executable.plan().launches[1]->apart).find("would cost more"), std::string::npos);
+  EXPECT_EQ(executable.plan().launches[1]->after[0], 0U);
+}
+
+TEST(Recognition, FindsNormsHoweverTheyAreWritten) {
+  const auto row_mean = [](const Value& x) { return mean(x, -1, true); };
+  const std::vector<std::pair<std::string, std::function<Value(Value, Value)>>> ways{
+      {"rms_norm", [&](const Value& x, const Value& w) { return w * (x * rsqrt(row_mean(x * x) + 1e-3)); }},
+      {"rms_norm", [&](const Value& x, const Value&) { return x / sqrt(0.5 + row_mean(pow(x, 2))); }},
+      {"rms_norm", [&](const Value& x, const Value& w) { return x * (1 / sqrt(sum(x * x, -1, true) * 0.0625 + 1e-3)) * w; }},
+      {"layer_norm", [&](const Value& x, const Value& w) {
+         const Value centred = x - row_mean(x);
+         return centred / sqrt(row_mean(centred * centred) + 1e-3) * w + w;
+       }},
+      {"softmax", [](const Value& x, const Value&) {
+         const Value powers = exp(x - max(x, -1, true));
+         return powers / sum(powers, -1, true);
+       }}};
+  for (const auto& [op, build] : ways) {
+    const Graph graph;
+    expect_fused(build(data(graph, {2, 3, 16}), data(graph, {16}, 2)), {op});
+  }
+}
+
+TEST(Recognition, LeavesWhatOnlyLooksLikeANorm) {
+  const std::vector<std::function<Value(Value, Value)>> ways{
+      [](const Value& x, const Value&) { return x * rsqrt(mean(x * x, 0, true) + 1); },
+      [](const Value& x, const Value&) { return x * rsqrt(mean(x * x) + 1); },
+      [](const Value& x, const Value& y) { return y * rsqrt(mean(x * x, -1, true) + 1); },
+      [](const Value& x, const Value&) { return x * rsqrt(sum(x * x, -1, true) / 7 + 1); }};
+  for (const auto& build : ways) {
+    const Graph graph;
+    graph.output("y", build(data(graph, {8, 8}), data(graph, {8, 8}, 2)));
+    EXPECT_EQ(std::ranges::count(launches(device(), graph), "rms_norm"), 0);
+  }
+  const Graph graph;
+  const Value x = data(graph, {8, 8});
+  expect_fused(x * rsqrt(mean(x * x, -1, true) + 1) * data(graph, {8, 8}, 2), {"rms_norm multiply"});
+}
+
+TEST(Recognition, FindsAttentionWithSharedKeysAndAMask) {
+  for (const int64_t sharing : {1, 3}) {
+    for (const bool masked : {false, true}) {
+      const Graph graph;
+      const Value q = data(graph, {2, 2, sharing, 5, 16});
+      const Value k = data(graph, {2, 2, 1, 7, 16}, 2);
+      const Value scores = matmul(q, transpose(k)) / 4;
+      expect_fused(matmul(softmax(masked ? data(graph, {5, 7}, 3) + scores : scores), data(graph, {2, 2, 1, 7, 8}, 4)), {"attention"});
     }
   }
-  EXPECT_LT(launch_counts[0], launch_counts[1] * 3 / 4);
+  const Graph graph;
+  const Value x = data(graph, {6, 8});
+  expect_fused(matmul(softmax(linear(x, x)), x), {"attention"});
+}
+
+TEST(Recognition, KeepsAttentionApartIfItsWeightsAreNeeded) {
+  const Graph graph;
+  const Value x = data(graph, {6, 8});
+  const Value weights = softmax(linear(x, x));
+  graph.output("weights", weights);
+  expect_fused(matmul(weights, x), {"matmul", "softmax", "matmul"});
 }
 
 }  // namespace

@@ -45,6 +45,12 @@ class Executable {
     return *info;
   }
 
+  /// `report` takes a `const TenonTuningReport&`.
+  template <class Report>
+  void tune(const std::vector<int64_t>& symbols, Report report) const {
+    detail::with_sink<TenonTuningReport>(report, tenon_executable_tune, get(), symbols.data(), detail::count(symbols));
+  }
+
   Tensor state(const std::string& name) const {
     TenonTensor* tensor = nullptr;
     check(tenon_executable_state(get(), name.c_str(), &tensor));

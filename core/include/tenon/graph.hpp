@@ -1,62 +1,13 @@
-// Graphs and their values. ops.hpp has the functions that join them.
+// Graphs. ops.hpp has the functions that join their values.
 #pragma once
 
-#include "tenon/tensor.hpp"
+#include "tenon/value.hpp"
 
 namespace tenon {
 
-/// An integer, or a multiple of a symbol.
-struct Dim : TenonDim {
-  Dim(int64_t constant) : TenonDim{constant, -1} {}  // NOLINT(google-explicit-constructor)
-  Dim(TenonDim dim) : TenonDim(dim) {}               // NOLINT(google-explicit-constructor)
-};
-using Dims = std::vector<Dim>;
-
-/// A named argument of an op.
-struct Argument {
-  const char* name;
-  Dims list{};
-  double real = 0;
-};
-
-/// A value of a graph. One that is made without arguments is an optional input left out.
-class Value {
- public:
-  Value() = default;
-  Value(std::shared_ptr<TenonGraph> graph, TenonValueId id) : graph_(std::move(graph)), id_(id) {}
-
-  TenonType type() const { return info().type; }
-  Dims shape() const {
-    const TenonValueInfo value = info();
-    return {value.shape, value.shape + value.rank};
-  }
-  TenonValueId id() const { return id_; }
-  explicit operator bool() const { return id_ >= 0; }
-
-  /// A number in this value's graph.
-  Value number(double number) const {
-    TenonValueId id = -1;
-    check(tenon_graph_number(graph_.get(), number, &id));
-    return {graph_, id};
-  }
-
-  friend class Graph;
-
- private:
-  TenonValueInfo info() const {
-    TenonValueInfo value{};
-    value.size = sizeof value;
-    check(tenon_graph_value_info(graph_.get(), id_, &value));
-    return value;
-  }
-
-  std::shared_ptr<TenonGraph> graph_;
-  TenonValueId id_ = -1;
-};
-
 class Graph {
  public:
-  Graph() : handle_(detail::make(tenon_graph_release, tenon_graph_create)) {}
+  Graph() : owner_{detail::make(tenon_graph_release, tenon_graph_create)} {}
 
   Dim symbol(const std::string& name, int64_t minimum, int64_t maximum) const {
     TenonDim size{};
@@ -101,48 +52,43 @@ class Graph {
 
   Value apply(const char* op, const std::vector<Value>& inputs,
               const std::vector<Argument>& arguments = {}) const {
-    std::vector<TenonValueId> ids;
-    ids.reserve(inputs.size());
-    for (const Value& input : inputs) {
-      ids.push_back(id_of(input));
-    }
-    std::vector<std::vector<TenonDim>> lists;
-    std::vector<TenonArgument> named;
-    for (const Argument& each : arguments) {
-      const auto& list = lists.emplace_back(each.list.begin(), each.list.end());
-      named.push_back(
-          {sizeof(TenonArgument), detail::count(list), each.name, list.data(), each.real});
-    }
-    return add(tenon_graph_apply, op, ids.data(), detail::count(ids), named.data(),
-               detail::count(named), uint32_t{sizeof(TenonArgument)});
+    return owner_.apply(op, inputs, arguments);
   }
   void output(const std::string& name, const Value& value) const {
     check(tenon_graph_output(get(), name.c_str(), id_of(value)));
   }
 
-  /// To and from the C API's values.
-  TenonValueId id_of(const Value& value) const {
-    if (value && value.graph_ != handle_) {
-      throw Error(TENON_INVALID_ARGUMENT, "a value belongs to another graph");
-    }
-    return value.id();
+  struct Opportunity {
+    std::string pattern;
+    Value producer;
+    Value consumer;
+  };
+  std::vector<Opportunity> opportunities() const {
+    std::vector<Opportunity> found;
+    detail::with_sink<TenonOpportunity>(
+        [&](const TenonOpportunity& each) { found.push_back({each.pattern, value(each.producer), value(each.consumer)}); },
+        tenon_graph_opportunities, get());
+    return found;
   }
-  Value value(TenonValueId id) const { return {handle_, id}; }
+
+  /// To and from the C API's values.
+  TenonValueId id_of(const Value& value) const { return owner_.id_of(value); }
+  Value value(TenonValueId id) const { return owner_.adopt(id); }
   /// The graph that a value belongs to.
-  static Graph of(const Value& value) { return Graph(value.graph_); }
-  TenonGraph* get() const { return handle_.get(); }
+  static Graph of(const Value& value) { return Graph(detail::Owner{value.owner().graph}); }
+  TenonGraph* get() const { return owner_.graph.get(); }
 
  private:
-  explicit Graph(std::shared_ptr<TenonGraph> handle) : handle_(std::move(handle)) {}
+  explicit Graph(detail::Owner owner) : owner_(std::move(owner)) {}
 
   template <class Add, class... Arguments>
   Value add(Add function, Arguments... arguments) const {
     TenonValueId id = -1;
     check(function(get(), arguments..., &id));
-    return {handle_, id};
+    return value(id);
   }
 
-  std::shared_ptr<TenonGraph> handle_;
+  detail::Owner owner_;
 };
 
 }  // namespace tenon

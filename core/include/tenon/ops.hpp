@@ -6,9 +6,9 @@
 namespace tenon {
 namespace detail {
 
-inline Value op(const char* name, const std::vector<Value>& inputs,
-                const std::vector<Argument>& arguments = {}) {
-  return Graph::of(inputs.empty() ? Value() : inputs[0]).apply(name, inputs, arguments);
+inline Value op(const char* name, std::initializer_list<Value> inputs,
+                std::initializer_list<Argument> arguments = {}) {
+  return inputs.begin()->owner().apply(name, inputs, arguments);
 }
 
 inline Argument flag(const char* name, bool set) { return {name, {set ? 1 : 0}}; }
@@ -45,6 +45,7 @@ TENON_UNARY(silu, "silu")
 TENON_UNARY(gelu, "gelu")
 TENON_UNARY(gelu_tanh, "gelu_tanh")
 TENON_UNARY(softmax, "softmax")
+TENON_UNARY(copy, "copy")
 TENON_BINARY(operator+, "add")
 TENON_BINARY(operator-, "subtract")
 TENON_BINARY(operator*, "multiply")
@@ -82,9 +83,10 @@ inline Value select(const Value& condition, const Value& if_true, const Value& i
 inline Value cast(const Value& x, TenonType type) {
   return detail::op("cast", {x}, {{"type", {type}}});
 }
-/// 0, 1, 2 and so on, as i32.
-inline Value iota(const Graph& graph, Dim count) {
-  return graph.apply("iota", {}, {{"count", {count}}});
+/// 0, 1, 2 and so on, as i32, in a graph or on a stream.
+template <class GraphOrStream>
+Value iota(const GraphOrStream& owner, Dim count) {
+  return owner.apply("iota", {}, {{"count", {count}}});
 }
 
 /// One size may be -1.
@@ -104,7 +106,8 @@ inline Value slice(const Value& x, int axis, int64_t start, Dim count, int64_t s
                     {{"axis", {axis}}, {"start", {start}}, {"count", {count}}, {"step", {step}}});
 }
 inline Value concat(const std::vector<Value>& parts, int axis) {
-  return detail::op("concat", parts, {{"axis", {axis}}});
+  const std::array<Argument, 1> arguments{{{"axis", {axis}}}};
+  return (parts.empty() ? Value() : parts[0]).owner().apply("concat", parts, arguments);
 }
 
 /// The rows of a float table may be given another float type.

@@ -1,4 +1,5 @@
-/* A kernel of the caller's own, written in the IR of abi/program.h, as a node of a graph. */
+/* A kernel of the caller's own, as a node of a graph: written in the IR of abi/program.h, or in one
+ * device's language. */
 #ifndef TENON_PROGRAM_H
 #define TENON_PROGRAM_H
 
@@ -31,11 +32,19 @@ typedef struct TenonProgram {
   const TenonProgramOutput* outputs;
   uint32_t output_count;
   uint32_t output_stride;
+  /* Instead of `code`. TENON_IR_NATIVE says what its body sees; `symbol0` is the first symbol that
+   * the graph declared. */
+  const TenonSource* source;
+  uint64_t source_features; /* the TENON_FEATURE_ bits that it needs */
 } TenonProgram;
 
 /* Verifies the program, and fills `results` with a value for each output. A device that lacks a
  * feature which the program needs declines it when the graph is compiled. */
 TENON_EXPORT TenonStatus tenon_graph_program(TenonGraph* graph, const TenonProgram* program,
                                              TenonValueId* results);
+
+/* Builds what a ray query searches, from an f32[count, 3, 3] of triangles. The result is an i64[1]
+ * that holds the scene's address, and keeps the scene alive. It waits. */
+TENON_EXPORT TenonStatus tenon_scene_create(const TenonTensor* triangles, TenonTensor** scene);
 
 #endif

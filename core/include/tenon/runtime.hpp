@@ -42,6 +42,12 @@ uint32_t count(const Container& container) {
   return static_cast<uint32_t>(container.size());
 }
 
+/// Calls `call(arguments..., sink, user)`, and has the sink pass each item to `visit`.
+template <class Item, class Visit, class Call, class... Arguments>
+void with_sink(Visit visit, Call call, Arguments... arguments) {
+  check(call(arguments..., [](void* user, const Item* item) { (*static_cast<Visit*>(user))(*item); }, &visit));
+}
+
 }  // namespace detail
 
 class Runtime {
@@ -69,6 +75,18 @@ class Runtime {
     check(tenon_runtime_find_device(get(), name.empty() ? nullptr : name.c_str(), &device));
     return *device;
   }
+  /// `visit` takes a `const TenonCacheEntry&`.
+  template <class Visit>
+  void list_cache(TenonCaches caches, Visit visit) const {
+    detail::with_sink<TenonCacheEntry>(visit, tenon_cache_list, get(), caches);
+  }
+  void clear_cache(TenonCaches caches) const { check(tenon_cache_clear(get(), caches)); }
+  uint64_t export_tuning(const std::string& folder) const {
+    uint64_t count = 0;
+    check(tenon_cache_export(get(), folder.c_str(), &count));
+    return count;
+  }
+
   TenonRuntime* get() const { return handle_.get(); }
 
  private:

@@ -139,7 +139,7 @@ typedef struct TenonConstant {
   uint32_t reserved;
   const int64_t* shape;
   /* NULL unless quantized. Tenon works out `block_bytes` and `decoder`, and a GGUF format's
-   * `block`. Blocks run along the last axis. */
+   * `block`. Blocks run along the last axis, and a `block` of 0 is a whole row. */
   const TenonScheme* scheme;
   const void* data;
   uint64_t data_bytes;
@@ -187,6 +187,22 @@ TENON_EXPORT TenonStatus tenon_graph_output(TenonGraph* graph, const char* name,
 TENON_EXPORT TenonStatus tenon_graph_value_info(const TenonGraph* graph, TenonValueId value,
                                                 TenonValueInfo* info);
 
+/* Two ops that one of the named patterns joins. */
+typedef struct TenonOpportunity {
+  uint32_t size;
+  uint32_t reserved;
+  const char* pattern; /* "NormMatmul", "SkipNorm" or "SwiGLU" */
+  TenonValueId producer; /* the results of the two */
+  TenonValueId consumer;
+} TenonOpportunity;
+
+/* Like every sink of this API, it is called during the call that takes it, with a struct that is
+ * valid until it returns. It does not call into the object that is at work. */
+typedef void (*TenonOpportunitySink)(void* user, const TenonOpportunity* opportunity);
+
+/* Changes nothing. */
+TENON_EXPORT TenonStatus tenon_graph_opportunities(const TenonGraph* graph, TenonOpportunitySink sink, void* user);
+
 /* ---- Executables: a graph on a device, with its constants and its state ---- */
 
 typedef struct TenonCompileOptions {
@@ -201,7 +217,19 @@ typedef struct TenonLaunchInfo {
   const char* device;
   const char* ops;    /* the graph's ops that it computes, between spaces */
   const char* reason; /* why it stepped down the placement ladder, or "" */
+  const char* apart;  /* why it is not fused with what it reads, or "" */
+  uint32_t dispatch_count; /* the most device kernels that it runs */
+  uint32_t after_count;
+  const uint32_t* after; /* the launches that it must follow */
+  uint64_t live_bytes;   /* of temporaries, while it runs */
 } TenonLaunchInfo;
+
+typedef struct TenonPassInfo {
+  uint32_t size;
+  uint32_t reserved;
+  const char* name; /* as in the settings under fusion.passes */
+  uint64_t transforms;
+} TenonPassInfo;
 
 typedef struct TenonPlanInfo {
   uint32_t size;
@@ -210,7 +238,30 @@ typedef struct TenonPlanInfo {
   uint64_t constant_bytes;
   uint64_t state_bytes;
   uint64_t temporary_bytes;
+  uint32_t pass_count;
+  uint32_t reserved;
+  const TenonPassInfo* const* passes;
 } TenonPlanInfo;
+
+/* What tuning found for one request. Times are those of one launch, and 0 if they were not taken. */
+typedef struct TenonTuningReport {
+  uint32_t size;
+  uint32_t cached; /* 1 if it came from the cache, with nothing tried */
+  uint32_t number; /* among `count` requests; parts of those that win unfused follow in a new count */
+  uint32_t count;
+  const char* request;
+  const char* winner;
+  const char* notes; /* lines: what was pruned or dropped and why, and each pause */
+  uint32_t uses;     /* the launches that have this request */
+  uint32_t schedules;
+  uint32_t tried;
+  uint32_t samples;
+  double default_seconds;
+  double winner_seconds;
+  double roofline_seconds;
+} TenonTuningReport;
+
+typedef void (*TenonTuningSink)(void* user, const TenonTuningReport* report);
 
 /* Places the graph's ops and uploads its constants. `options` may be NULL. The executable needs
  * neither the graph nor the constants' host memory afterwards. */
@@ -232,8 +283,32 @@ TENON_EXPORT uint32_t tenon_executable_output_count(const TenonExecutable* execu
  * as the executable. */
 TENON_EXPORT TenonStatus tenon_executable_plan(TenonExecutable* executable, const int64_t* symbols,
                                                uint32_t symbol_count, const TenonPlanInfo** info);
+/* Tunes that plan with no budget, whatever the settings, and uses the result from then on. Trials
+ * touch neither state nor outputs. `sink` may be NULL. */
+TENON_EXPORT TenonStatus tenon_executable_tune(TenonExecutable* executable, const int64_t* symbols,
+                                               uint32_t symbol_count, TenonTuningSink sink, void* user);
 /* A tensor over a state's memory, to read or to reset it. */
 TENON_EXPORT TenonStatus tenon_executable_state(TenonExecutable* executable, const char* name,
                                                 TenonTensor** tensor);
+
+/* ---- The caches under the setting cache_dir ---- */
+
+typedef uint32_t TenonCaches;
+enum { TENON_CACHE_KERNELS = 1, TENON_CACHE_TUNING = 2 };
+
+typedef struct TenonCacheEntry {
+  uint32_t size;
+  TenonCaches cache;
+  const char* path;
+  const char* description; /* a kernel's plugin, a tuning result, or "damaged" */
+  uint64_t bytes;
+} TenonCacheEntry;
+
+typedef void (*TenonCacheSink)(void* user, const TenonCacheEntry* entry);
+
+TENON_EXPORT TenonStatus tenon_cache_list(const TenonRuntime* runtime, TenonCaches caches, TenonCacheSink sink, void* user);
+TENON_EXPORT TenonStatus tenon_cache_clear(const TenonRuntime* runtime, TenonCaches caches);
+/* Copies the tuning results into a folder that the setting tuning.shipped_dir can name. */
+TENON_EXPORT TenonStatus tenon_cache_export(const TenonRuntime* runtime, const char* folder, uint64_t* count);
 
 #endif

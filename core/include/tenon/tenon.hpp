@@ -4,5 +4,7 @@
 #include "tenon/executable.hpp"
 #include "tenon/graph.hpp"
 #include "tenon/ops.hpp"
+#include "tenon/quantization.hpp"
+#include "tenon/stream.hpp"
 #include "tenon/runtime.hpp"
 #include "tenon/tensor.hpp"

@@ -28,6 +28,18 @@ constexpr TenonType type_of() {
   }
 }
 
+namespace detail {
+
+template <class Element>
+void require_type(TenonType type) {
+  if (type != type_of<Element>()) {
+    throw Error(TENON_INVALID_ARGUMENT, std::string("the tensor holds ") + tenon_type_name(type) + ", not " +
+                                            tenon_type_name(type_of<Element>()));
+  }
+}
+
+}  // namespace detail
+
 class Tensor {
  public:
   /// No tensor: as the output of a run, it is replaced by a new one.
@@ -64,11 +76,7 @@ class Tensor {
   }
   template <class Element>
   std::vector<Element> to_vector() const {
-    if (type() != type_of<Element>()) {
-      throw Error(TENON_INVALID_ARGUMENT, std::string("the tensor holds ") +
-                                              tenon_type_name(type()) + ", not " +
-                                              tenon_type_name(type_of<Element>()));
-    }
+    detail::require_type<Element>(type());
     std::vector<Element> elements(bytes() / sizeof(Element));
     read(std::span(elements));
     return elements;

@@ -12,7 +12,8 @@ TenonStatus tenon_compile(TenonContext* context, const TenonGraph* graph,
     Graph copy = given(graph, "graph").graph;
     copy.precision = options != nullptr ? sdk::read_sized(options).precision : copy.precision;
     require(copy.precision <= TENON_PRECISION_TF32, copy.precision, " is no precision");
-    result = new TenonExecutable{{given(context, "context").context, std::move(copy)}};
+    const std::shared_ptr<Context>& target = given(context, "context").context;
+    result = new TenonExecutable{{target, std::move(copy), CompileOptions::of(target->runtime().settings())}};
   });
 }
 
@@ -30,6 +31,7 @@ TenonStatus tenon_executable_run(TenonExecutable* executable, const TenonTensor*
     for (const TenonTensor* input : given(inputs, input_count, "inputs")) {
       tensors.push_back(input != nullptr ? &input->tensor : nullptr);
     }
+    target.context().flush_streams();
     target.read_inputs(tensors);
 
     std::map<size_t, std::unique_ptr<TenonTensor>> made;
@@ -56,6 +58,17 @@ TenonStatus tenon_executable_plan(TenonExecutable* executable, const int64_t* sy
     given(info, "info") = &given(executable, "executable")
                                .executable.plan(given(symbols, symbol_count, "symbols"))
                                .info();
+  });
+}
+
+TenonStatus tenon_executable_tune(TenonExecutable* executable, const int64_t* symbols, uint32_t symbol_count,
+                                  TenonTuningSink sink, void* user) {
+  return api_call([&] {
+    given(executable, "executable").executable.tune(given(symbols, symbol_count, "symbols"), [&](const TenonTuningReport& report) {
+      if (sink != nullptr) {
+        sink(user, &report);
+      }
+    });
   });
 }
 

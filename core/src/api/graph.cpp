@@ -12,17 +12,7 @@ using namespace tenon::core;
 
 namespace {
 
-Dims dims_of(const Graph& graph, std::span<const TenonDim> list) {
-  Dims dims;
-  for (const TenonDim dim : list) {
-    require(dim.symbol >= kNone && dim.symbol < static_cast<int64_t>(graph.symbols.count()),
-            "the graph has no symbol ", dim.symbol);
-    dims.emplace_back(dim.factor, dim.factor == 0 ? kNone : dim.symbol);
-  }
-  return dims;
-}
-
-Dims dims_of(const int64_t* shape, uint32_t rank) {
+Dims sizes_of(const int64_t* shape, uint32_t rank) {
   const std::span sizes = given(shape, rank, "shape");
   return {sizes.begin(), sizes.end()};
 }
@@ -53,48 +43,54 @@ View add_named(Graph& graph, Storage storage) {
     };
     require(storage.kind == Storage::Kind::Constant || std::ranges::none_of(graph.storages, same),
             "the name is taken");
-    return graph.add(std::move(storage));
+    return storage.scheme ? graph.add_quantized(std::move(storage)) : graph.add(std::move(storage));
   } catch (const sdk::Error& error) {
     fail(TENON_INVALID_ARGUMENT, name, ": ", error.what());
   }
 }
 
-std::shared_ptr<const sdk::Scheme> scheme_of(const TenonScheme* given_scheme) {
-  const TenonScheme scheme = sdk::read_sized(given_scheme);
-  return std::make_shared<sdk::Scheme>(
-      scheme.format == TENON_FORMAT_SCALED
-          ? sdk::Scheme::scaled(scheme.value_type, scheme.symmetric != 0, scheme.block,
-                                scheme.scale_type, scheme.tensor_scale_type)
-          : sdk::Scheme::gguf(scheme.format));
-}
-
 View add_constant(Graph& graph, const std::string& name, const TenonConstant& constant,
-                  std::shared_ptr<const void> owner) {
-  const auto bytes = [](const void* memory) { return static_cast<const std::byte*>(memory); };
+                  const std::shared_ptr<const void>& owner) {
   require(constant.scheme == nullptr || (constant.type == TENON_TYPE_F32 && constant.rank > 0),
           name, ": a quantized constant has the type f32, and at least one axis");
-  View view = add_named(
-      graph, {.kind = Storage::Kind::Constant,
-              .type = constant.type,
-              .shape = dims_of(constant.shape, constant.rank),
-              .name = name,
-              .scheme = constant.scheme != nullptr ? scheme_of(constant.scheme) : nullptr,
-              .host = {{bytes(constant.data), bytes(constant.scales), bytes(constant.tensor_scale)},
-                       std::move(owner)}});
-  const Extent extent = graph.extent(view.storage);
-  const std::array<uint64_t, 3> offered{constant.data != nullptr ? constant.data_bytes : 0,
-                                        constant.scales != nullptr ? constant.scale_bytes : 0,
-                                        constant.tensor_scale != nullptr ? extent.bytes[2] : 0};
+  const size_t storage_count = graph.storages.size();
+  Storage storage{Storage::Kind::Constant, constant.type, sizes_of(constant.shape, constant.rank), name};
+  if (constant.scheme != nullptr) {
+    storage.scheme = make_scheme(sdk::read_sized(constant.scheme), storage.shape.back().factor);
+  }
+  View view = add_named(graph, std::move(storage));
+  const std::array<StorageId, 3> parts =
+      graph[view].scheme ? graph[view].parts : std::array{view.storage, kNone, kNone};
+  const std::array memory{constant.data, constant.scales, constant.tensor_scale};
   constexpr std::array kParts{"data", "scales", "tensor scale"};
-  for (size_t part = 0; part < kParts.size(); ++part) {
-    if (offered[part] != extent.bytes[part]) {
+  for (size_t i = 0; i < parts.size(); ++i) {
+    const uint64_t due = parts[i] == kNone ? 0 : graph.bytes(parts[i]);
+    const uint64_t offered =
+        memory[i] == nullptr ? 0 : std::array{constant.data_bytes, constant.scale_bytes, due}[i];
+    if (offered != due) {
       const std::string described = graph.describe(view);
-      graph.storages.pop_back();
-      fail(TENON_INVALID_ARGUMENT, described, " needs ", extent.bytes[part], " bytes of ",
-           kParts[part], ", and ", offered[part], " were given");
+      graph.storages.resize(storage_count);
+      fail(TENON_INVALID_ARGUMENT, described, " needs ", due, " bytes of ", kParts[i], ", and ",
+           offered, " were given");
+    }
+    if (parts[i] != kNone) {
+      graph.storages[parts[i]].host = {static_cast<const std::byte*>(memory[i]), owner};
     }
   }
   return view;
+}
+
+sdk::Expression code_of(const TenonProgram& program, ProgramSettings& settings) {
+  require((program.code == nullptr) != (program.source == nullptr),
+          "a program needs either code or a source");
+  if (program.source == nullptr) {
+    return sdk::Expression::from_abi(program.code);
+  }
+  const TenonSource source = sdk::read_sized(program.source);
+  settings.source = std::make_shared<sdk::NativeSource>(
+      sdk::NativeSource{given_text(source.language, "language"),
+                        source.header != nullptr ? source.header : "", given_text(source.body, "body")});
+  return {{{.opcode = TENON_IR_NATIVE, .immediate = static_cast<int64_t>(program.source_features)}}, {}};
 }
 
 }  // namespace
@@ -133,7 +129,7 @@ TenonStatus tenon_graph_state(TenonGraph* graph, const char* name, TenonType typ
                               const int64_t* shape, uint32_t rank, TenonValueId* value) {
   return add_value(graph, value, [&](Graph& built) {
     return add_named(built,
-                     {Storage::Kind::State, type, dims_of(shape, rank), given_text(name, "name")});
+                     {Storage::Kind::State, type, sizes_of(shape, rank), given_text(name, "name")});
   });
 }
 
@@ -167,12 +163,8 @@ TenonStatus tenon_graph_apply(TenonGraph* graph, const char* op, const TenonValu
     for (const TenonValueId input : given(inputs, input_count, "inputs")) {
       call.inputs.push_back(input == kNone ? View{} : view_of(*graph, input));
     }
-    for (const TenonArgument& each :
-         sdk::read_sized(given(arguments, argument_count, "arguments").data(), argument_count,
-                         argument_stride)) {
-      call.arguments[given_text(each.name, "name")] = {
-          dims_of(built, given(each.list, each.count, "list")), each.real};
-    }
+    call.arguments = arguments_of(built, sdk::read_sized(given(arguments, argument_count, "arguments").data(),
+                                                         argument_count, argument_stride));
     return apply_op(given_text(op, "op"), call);
   });
 }
@@ -200,12 +192,12 @@ TenonStatus tenon_graph_program(TenonGraph* graph, const TenonProgram* program,
       }
       return outputs;
     };
-    const ProgramSettings settings{dims_of(built, {&call.count, 1})[0],
+    ProgramSettings settings{dims_of(built, {&call.count, 1})[0],
                                    {call.cube_size, call.items, call.vector_width},
                                    call.needs_device_scope != 0};
-    const std::vector<View> outputs =
-        apply_program(built, given_text(call.name, "name"), inputs, make_outputs,
-                      sdk::Expression::from_abi(call.code), settings);
+    const sdk::Expression code = code_of(call, settings);
+    const std::vector<View> outputs = apply_program(built, given_text(call.name, "name"), inputs, make_outputs,
+                      code, settings);
     for (size_t i = 0; i < outputs.size(); ++i) {
       ids[i] = static_cast<TenonValueId>(graph->values.size());
       graph->values.push_back(outputs[i]);
@@ -224,11 +216,22 @@ TenonStatus tenon_graph_value_info(const TenonGraph* graph, TenonValueId value,
                                    TenonValueInfo* info) {
   return api_call([&] {
     const View& view = view_of(given(graph, "graph"), value);
-    TenonValueInfo filled{};
-    filled.type = graph->graph[view].type;
-    filled.rank = view.rank();
-    std::ranges::transform(view.shape, filled.shape,
-                           [](Dim dim) { return TenonDim{dim.factor, dim.symbol}; });
-    sdk::write_sized(&given(info, "info"), filled);
+    sdk::write_sized(&given(info, "info"), value_info(graph->graph, view));
+  });
+}
+
+TenonStatus tenon_graph_opportunities(const TenonGraph* graph, TenonOpportunitySink sink, void* user) {
+  return api_call([&] {
+    const Graph& built = given(graph, "graph").graph;
+    require(sink != nullptr, "the argument sink is NULL");
+    std::vector<TenonValueId> first_value(built.storages.size(), kNone);
+    for (auto id = static_cast<TenonValueId>(graph->values.size()); id-- > 0;) {
+      first_value[graph->values[id].storage] = id;
+    }
+    const auto value_of = [&](NodeId id) { return first_value[built.nodes[id].outputs[0].storage]; };
+    for (const auto& [pattern, producer, consumer] : find_opportunities(built)) {
+      const TenonOpportunity found{sizeof found, 0, pattern.data(), value_of(producer), value_of(consumer)};
+      sink(user, &found);
+    }
   });
 }

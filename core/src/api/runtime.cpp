@@ -74,7 +74,10 @@ const TenonDeviceEntry* tenon_context_device(const TenonContext* context) {
 }
 
 TenonStatus tenon_context_finish(TenonContext* context) {
-  return api_call([&] { given(context, "context").context->device().finish(); });
+  return api_call([&] {
+    given(context, "context").context->flush_streams();
+    context->context->device().finish();
+  });
 }
 
 TenonStatus tenon_context_start_timer(TenonContext* context) {

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "api/handles.hpp"
+#include "tenon/program.h"
 
 using namespace tenon;
 using namespace tenon::core;
@@ -64,6 +65,7 @@ const TenonTensorInfo* tenon_tensor_info(const TenonTensor* tensor) {
 TenonStatus tenon_tensor_write(TenonTensor* tensor, const void* source, uint64_t bytes) {
   return api_call([&] {
     const Tensor& target = of_size(tensor, source, bytes);
+    target.context->flush_streams();
     target.context->device().write(target.region, source, bytes);
   });
 }
@@ -72,5 +74,18 @@ TenonStatus tenon_tensor_read(const TenonTensor* tensor, void* target, uint64_t 
   return api_call([&] {
     const Tensor& source = of_size(tensor, target, bytes);
     source.context->device().read(target, source.region, bytes);
+  });
+}
+
+TenonStatus tenon_scene_create(const TenonTensor* triangles, TenonTensor** scene) {
+  return api_call([&] {
+    TenonTensor*& result = given(scene, "scene");
+    const Tensor& source = given(triangles, "triangles").tensor;
+    require(source.type == TENON_TYPE_F32 && source.shape.size() == 3 && source.shape[0] > 0 &&
+                source.shape[1] == 3 && source.shape[2] == 3,
+            "the triangles are ", source.describe(), ", and must be f32[count, 3, 3] of at least one");
+    source.context->flush_streams();
+    const Buffer address = source.context->device().build_scene(source.region, source.shape[0]);
+    result = new TenonTensor({source.context, {address}, TENON_TYPE_I64, {1}});
   });
 }

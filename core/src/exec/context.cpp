@@ -1,5 +1,7 @@
 #include "exec/context.hpp"
 
+#include <algorithm>
+
 #include "graph/symbols.hpp"
 #include "support/error.hpp"
 
@@ -19,7 +21,32 @@ const Device& Context::device(size_t number) {
   return devices_.try_emplace(number, runtime_, *offers_[number]).first->second;
 }
 
+std::optional<size_t> Context::processor() const {
+  // Among several, the first in the order of automatic choice.
+  for (const Offer& offer : runtime_->offers()) {
+    if (offer.entry.info->device_class == TENON_CLASS_CPU) {
+      return std::ranges::find(offers_, &offer) - offers_.begin();
+    }
+  }
+  return std::nullopt;
+}
+
+Tuner& Context::tuner(size_t number) {
+  const auto judge = [this] {
+    const std::optional<size_t> cpu = processor();
+    return cpu ? &device(*cpu) : nullptr;
+  };
+  return tuners_.try_emplace(number, device(number), judge).first->second;
+}
+
+void Context::flush_streams() {
+  for (Backlog* stream : streams) {
+    stream->flush();
+  }
+}
+
 void Context::start_timer() {
+  flush_streams();
   started_ = device().timestamp();
   if (!started_) {
     device().finish();
@@ -31,6 +58,7 @@ double Context::stop_timer() {
   if (!started_on_host_) {
     fail(TENON_INVALID_ARGUMENT, "the timer was not started");
   }
+  flush_streams();
   if (started_) {
     return device().seconds_between(started_, device().timestamp());
   }

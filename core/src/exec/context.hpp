@@ -3,9 +3,19 @@
 
 #include <chrono>
 
-#include "loader/device.hpp"
+#include "tuning/tuner.hpp"
 
 namespace tenon::core {
+
+/// Work that is queued on the host, and must be submitted before the context does anything else.
+class Backlog {
+ public:
+  Backlog() = default;
+  Backlog(const Backlog&) = delete;
+  Backlog& operator=(const Backlog&) = delete;
+  virtual ~Backlog() = default;
+  virtual void flush() = 0;
+};
 
 class Context {
  public:
@@ -18,6 +28,17 @@ class Context {
   const Device& device(size_t number = 0);
   const Offer& chosen() const { return *offers_[0]; }
 
+  /// The number of a processor among the devices.
+  std::optional<size_t> processor() const;
+  const std::shared_ptr<const Runtime>& shared_runtime() const { return runtime_; }
+  const Offer& offer(size_t number) const { return *offers_[number]; }
+  Tuner& tuner(size_t number);
+
+  /// By device, request and choice. It is emptied when it grows large: plans keep their own.
+  std::map<std::string, Kernel> kernels;
+  std::vector<Backlog*> streams;
+  void flush_streams();
+
   void start_timer();
   double stop_timer();
 
@@ -25,6 +46,7 @@ class Context {
   std::shared_ptr<const Runtime> runtime_;
   std::vector<const Offer*> offers_;
   std::map<size_t, Device> devices_;
+  std::map<size_t, Tuner> tuners_;
   Event started_;
   std::optional<std::chrono::steady_clock::time_point> started_on_host_;
 };

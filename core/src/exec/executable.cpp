@@ -1,6 +1,7 @@
 #include "exec/executable.hpp"
 
 #include <algorithm>
+#include <deque>
 
 #include "exec/placement.hpp"
 #include "support/error.hpp"
@@ -20,23 +21,51 @@ sdk::Symbol bucket_of(int64_t value, sdk::Symbol range) {
   return {std::max(low, range.minimum), std::min(high, range.maximum)};
 }
 
-Graph placed(Graph graph, Context& context) {
+/// Runs the folded part of a graph on the CPU.
+std::vector<HostData> evaluate_on(const std::shared_ptr<Context>& context, Graph graph) {
+  CompileOptions options;
+  options.fusion.passes[static_cast<size_t>(Pass::ConstantFolding)] = false;
+  Executable executable(context, std::move(graph), options);
+  executable.read_inputs({});
+  std::deque<Tensor> tensors;
+  std::vector<const Tensor*> outputs;
+  while (outputs.size() < executable.output_count()) {
+    outputs.push_back(&tensors.emplace_back(executable.new_output(outputs.size())));
+  }
+  executable.run({}, outputs);
+  std::vector<HostData> results;
+  for (const Tensor& tensor : tensors) {
+    const auto bytes = std::make_shared<std::vector<std::byte>>(tensor.bytes());
+    context->device().read(bytes->data(), tensor.region, bytes->size());
+    results.push_back({bytes->data(), bytes});
+  }
+  return results;
+}
+
+}  // namespace
+
+Graph Executable::placed(Graph graph) {
   for (const int64_t symbol : graph.symbols.declared()) {
     const bool given = std::ranges::any_of(graph.inputs, [&](StorageId input) {
       return std::ranges::count(graph.storages[input].shape, symbol, &Dim::symbol) > 0;
     });
     require(given, "the symbol ", graph.symbols.name(symbol), " is the size of no input's axis");
   }
-  remove_dead_nodes(graph);
-  place(graph, context);
+  Evaluator evaluate;
+  if (const std::optional<size_t> cpu = context_->processor()) {
+    evaluate = [&, number = *cpu](Graph part) {
+      return evaluate_on(std::make_shared<Context>(context_->shared_runtime(), context_->offer(number)), std::move(part));
+    };
+  }
+  transforms_ = simplify_graph(graph, options_.fusion, evaluate);
+  place(graph, *context_);
   return graph;
 }
 
-}  // namespace
-
-Executable::Executable(std::shared_ptr<Context> context, Graph graph)
+Executable::Executable(std::shared_ptr<Context> context, Graph graph, CompileOptions options)
     : context_(std::move(context)),
-      graph_(placed(std::move(graph), *context_)),
+      options_(std::move(options)),
+      graph_(placed(std::move(graph))),
       residents_(graph_, *context_),
       values_(graph_.symbols.count()),
       declared_(graph_.symbols.declared().size()),
@@ -94,7 +123,7 @@ Tensor Executable::tensor_for(StorageId id, const Region& region) const {
 
 Tensor Executable::new_output(size_t number) const {
   const StorageId id = graph_.outputs[number];
-  return tensor_for(id, {context_->device().allocate(graph_.extent(id, values_).total())});
+  return tensor_for(id, {context_->device().allocate(graph_.bytes(id, values_))});
 }
 
 void Executable::run(std::span<const Tensor* const> inputs,
@@ -104,11 +133,19 @@ void Executable::run(std::span<const Tensor* const> inputs,
   };
   for (size_t i = 0; i < outputs.size(); ++i) {
     require_fit("output", graph_.outputs[i], outputs[i]);
-    const auto overlaps = [&](const Tensor* other) { return outputs[i]->overlaps(*other); };
-    require(std::ranges::none_of(inputs, overlaps) &&
-                std::ranges::none_of(outputs.first(i), overlaps) && !in_state(outputs[i]),
-            "the output ", graph_.storages[graph_.outputs[i]].name,
-            " overlaps an input, a state or another output");
+    const auto refuse_overlap = [&](std::string_view kind, StorageId id, const Tensor* other) {
+      if (outputs[i]->overlaps(*other)) {
+        fail(TENON_INVALID_ARGUMENT, "the output ", graph_.storages[graph_.outputs[i]].name, " ", outputs[i]->describe(),
+             " overlaps the ", kind, " ", graph_.storages[id].name, " ", other->describe());
+      }
+    };
+    for (size_t j = 0; j < inputs.size(); ++j) {
+      refuse_overlap("input", graph_.inputs[j], inputs[j]);
+    }
+    for (size_t j = 0; j < i; ++j) {
+      refuse_overlap("output", graph_.outputs[j], outputs[j]);
+    }
+    require(!in_state(outputs[i]), "the output ", graph_.storages[graph_.outputs[i]].name, " overlaps a state");
   }
   require(std::ranges::none_of(inputs, in_state), "an input overlaps a state of the executable");
   Plan& chosen = plan(declared_);
@@ -118,10 +155,10 @@ void Executable::run(std::span<const Tensor* const> inputs,
   for (size_t i = 0; i < outputs.size(); ++i) {
     chosen.attach(graph_.outputs[i], outputs[i]->region);
   }
-  chosen.run(declared_);
+  chosen.run(declared_, {});
 }
 
-Plan& Executable::plan(std::span<const int64_t> declared) {
+void Executable::find_bounds(std::span<const int64_t> declared) {
   const std::vector<int64_t>& ids = graph_.symbols.declared();
   require(declared.size() == ids.size(), "the graph has ", ids.size(), " symbols, and ",
           declared.size(), " were given");
@@ -132,26 +169,48 @@ Plan& Executable::plan(std::span<const int64_t> declared) {
             " to ", range.maximum);
     bounds_[i] = bucket_of(declared[i], range).maximum;
   }
-  if (const auto known = plans_.find(bounds_); known != plans_.end()) {
-    return *known->second;
-  }
+}
+
+std::unique_ptr<Plan> Executable::make_plan(std::span<const int64_t> declared, Effort* effort) {
+  const std::vector<int64_t>& ids = graph_.symbols.declared();
   Graph narrowed = graph_;
   for (size_t i = 0; i < ids.size(); ++i) {
     narrowed.symbols.restrict(ids[i], bucket_of(declared[i], graph_.symbols.range(ids[i])));
   }
-  const bool fuse = context_->runtime().settings().fusion_enabled;
-  std::unique_ptr<Plan> made;
+  PlanOptions options{options_.fusion, transforms_, effort, options_.spare_bindings};
   try {
-    made = std::make_unique<Plan>(narrowed, *context_, residents_, kernels_, fuse);
+    return std::make_unique<Plan>(narrowed, *context_, residents_, options);
   } catch (const sdk::Error& error) {
-    if (!fuse || error.status() != TENON_COMPILE_FAILED) {
+    if (!options.fusion.runs(Pass::Structural) || error.status() != TENON_COMPILE_FAILED) {
       throw;
     }
-    context_->runtime().log().write(TENON_LOG_WARNING,
-                                    text("the plan runs unfused: ", error.what()));
-    made = std::make_unique<Plan>(narrowed, *context_, residents_, kernels_, false);
+    context_->runtime().log().write(TENON_LOG_WARNING, text("the plan runs unfused: ", error.what()));
   }
+  options.fusion.enabled = false;
+  return std::make_unique<Plan>(narrowed, *context_, residents_, options);
+}
+
+Plan& Executable::plan(std::span<const int64_t> declared) {
+  find_bounds(declared);
+  if (const auto known = plans_.find(bounds_); known != plans_.end()) {
+    return *known->second;
+  }
+  if (!options_.tunes) {
+    return *(plans_[bounds_] = make_plan(declared, nullptr));
+  }
+  // A graph with symbols has more plans to come, such as decoding after a prompt.
+  const double share = declared.empty() || !plans_.empty() ? *options_.budget : *options_.budget / 2;
+  Effort effort{share};
+  std::unique_ptr<Plan> made = make_plan(declared, &effort);
+  *options_.budget -= share - effort.seconds;
   return *(plans_[bounds_] = std::move(made));
+}
+
+void Executable::tune(std::span<const int64_t> declared, const std::function<void(const TenonTuningReport&)>& report) {
+  find_bounds(declared);
+  Effort effort{0, true, report};
+  retired_.push_back(make_plan(declared, &effort));
+  std::swap(retired_.back(), plans_[bounds_]);
 }
 
 Tensor Executable::state(std::string_view name) const {

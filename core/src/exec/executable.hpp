@@ -5,9 +5,24 @@
 
 namespace tenon::core {
 
+struct CompileOptions {
+  FusionSettings fusion;
+  bool tunes = false;
+  /// The seconds that tuning may still take, which executables may share.
+  std::shared_ptr<double> budget{};
+  size_t spare_bindings = 0;  // as in PlanOptions
+
+  static CompileOptions of(const Settings& settings) {
+    return {settings.fusion, settings.strategy == Strategy::Autotune, std::make_shared<double>(settings.tuning.budget)};
+  }
+};
+
 class Executable {
  public:
-  Executable(std::shared_ptr<Context> context, Graph graph);
+  Executable(std::shared_ptr<Context> context, Graph graph, CompileOptions options);
+
+  Context& context() const { return *context_; }
+  const Graph& graph() const { return graph_; }
 
   size_t output_count() const { return graph_.outputs.size(); }
 
@@ -18,16 +33,23 @@ class Executable {
 
   /// For a value of each declared symbol.
   Plan& plan(std::span<const int64_t> declared);
+  /// Tunes that plan to the end, and makes it anew.
+  void tune(std::span<const int64_t> declared, const std::function<void(const TenonTuningReport&)>& report);
   Tensor state(std::string_view name) const;
 
  private:
+  Graph placed(Graph graph);
+  void find_bounds(std::span<const int64_t> declared);
+  std::unique_ptr<Plan> make_plan(std::span<const int64_t> declared, Effort* effort);
   void require_fit(std::string_view kind, StorageId id, const Tensor* tensor) const;
   Tensor tensor_for(StorageId id, const Region& region) const;
 
   std::shared_ptr<Context> context_;
+  CompileOptions options_;
+  Transforms transforms_{};
   Graph graph_;
   Residents residents_;
-  KernelCache kernels_;
+  std::vector<std::unique_ptr<Plan>> retired_;  // the caller may still hold their descriptions
   std::map<std::vector<int64_t>, std::unique_ptr<Plan>> plans_;  // by each symbol's upper bound
   std::vector<int64_t> values_;                                  // of all symbols, in this run
   std::vector<int64_t> declared_;

@@ -18,22 +18,25 @@ class Placer {
 
   void place(Node node) {
     const sdk::Request request = request_of(graph_, node).request;
-    const bool asks = node.op == TENON_OP_PROGRAM || context_.runtime().settings().native_kernels;
-    const Proposal proposal =
-        asks ? context_.device().propose(request) : Proposal{{}, "native kernels are switched off"};
+    const Proposal proposal = propose(node, request);
     if (proposal.accepted()) {
       placed.push_back(std::move(node));
       return;
     }
     const std::string reason =
         text(context_.device().id(), " declined ", sdk::op_name(node.op), ": ", proposal.reason);
-    if (!decompose(graph_, node) && !add_accepted_program(node)) {
+    // These programs decode only what they read, and keep no decoded copy.
+    const bool decodes = node.op == TENON_OP_DEQUANTIZE ||
+                         (node.op == TENON_OP_GATHER && graph_[node.inputs[0]].scheme);
+    if (!(decodes && add_accepted_program(node)) && !decompose(graph_, node) &&
+        !add_accepted_program(node)) {
       node.reason = reason;
       move_away(std::move(node), request);
       return;
     }
     for (Node& part : std::exchange(graph_.nodes, {})) {
-      part.label = node.label;
+      part.label = node.op == TENON_OP_MATMUL && part.op == TENON_OP_DEQUANTIZE ? "dequantize" : node.label;
+      part.block = node.block;
       part.reason = node.reason.empty() ? reason : node.reason;
       place(std::move(part));
     }
@@ -42,6 +45,18 @@ class Placer {
   std::vector<Node> placed;
 
  private:
+  Proposal propose(const Node& node, const sdk::Request& request) const {
+    const Settings& settings = context_.runtime().settings();
+    if (node.op != TENON_OP_PROGRAM && !settings.native_kernels) {
+      return {.reason = "native kernels are switched off"};
+    }
+    if (node.op == TENON_OP_MATMUL && settings.strategy == Strategy::Naive &&
+        (graph_[node.inputs[0]].scheme || graph_[node.inputs[1]].scheme)) {
+      return {.reason = "the naive strategy dequantizes first"};
+    }
+    return context_.device().propose(request);
+  }
+
   /// Adds nothing unless the device takes all of the node's portable programs.
   bool add_accepted_program(const Node& node) {
     const Device& device = context_.device();
@@ -70,8 +85,11 @@ class Placer {
   }
 
   /// The storage's twin on another device. A constant has one for all its uses there.
-  StorageId mirror(StorageId id, size_t device) {
+  StorageId mirror(StorageId id, size_t device, const std::map<StorageId, StorageId>& twins) {
     Storage twin = graph_.storages[id];
+    for (StorageId& part : twin.parts) {
+      part = part == kNone ? kNone : twins.at(part);
+    }
     const bool constant = twin.kind == Storage::Kind::Constant;
     if (const auto known = constants_.find({id, device}); known != constants_.end()) {
       return known->second;
@@ -107,16 +125,23 @@ class Placer {
         if (!view) {
           continue;
         }
-        if (!twins.contains(view.storage)) {
-          twins[view.storage] = mirror(view.storage, node.device);
-          const bool overwritten = writes && node.op != TENON_OP_SCATTER &&
-                                   node.op != TENON_OP_PROGRAM && graph_.is_whole(view);
-          if (!overwritten && graph_[view].kind != Storage::Kind::Constant) {
-            transfer(view.storage, twins[view.storage], node);
+        const bool overwritten = writes && node.op != TENON_OP_SCATTER &&
+                                 node.op != TENON_OP_PROGRAM && view == graph_.whole(view.storage);
+        // A quantized storage comes after its parts.
+        std::vector<StorageId> touched;
+        graph_.each_storage({&view, 1}, [&](StorageId id) { touched.insert(touched.begin(), id); });
+        for (const StorageId id : touched) {
+          const bool moves = !graph_.storages[id].scheme && graph_.storages[id].kind != Storage::Kind::Constant;
+          if (!twins.contains(id)) {
+            const StorageId twin = mirror(id, node.device, twins);
+            twins[id] = twin;
+            if (moves && !overwritten) {
+              transfer(id, twin, node);
+            }
           }
-        }
-        if (writes) {
-          results[view.storage] = twins[view.storage];
+          if (moves && writes) {
+            results[id] = twins[id];
+          }
         }
         view.storage = twins[view.storage];
       }

@@ -2,15 +2,17 @@
 #include "exec/plan.hpp"
 
 #include <algorithm>
-#include <atomic>
-#include <future>
+
 
 #include "memory/arena.hpp"
 #include "support/error.hpp"
+#include "support/parallel.hpp"
 #include "tenon/abi/program.h"
 
 namespace tenon::core {
 namespace {
+
+constexpr size_t kMostCachedKernels = 4096;
 
 /// Turns each symbol that has one value into a constant, which plugins can specialize for.
 void simplify(Graph& graph) {
@@ -32,76 +34,125 @@ void simplify(Graph& graph) {
 }
 
 /// The storages whose memory a group touches.
-std::vector<StorageId> storages_of(const Group& group) {
+std::vector<StorageId> storages_of(const Graph& graph, const Group& group) {
   if (const Node& node = group.nodes[0]; node.op == kTransfer) {
     return {node.inputs[0].storage, node.outputs[0].storage};
   }
   std::vector<StorageId> storages;
-  for (const View& view : group.request.operands) {
-    storages.insert(storages.end(), std::ranges::count(storages, view.storage) == 0 ? 1 : 0,
-                    view.storage);
-  }
+  graph.each_storage(group.request.operands, [&](StorageId id) {
+    storages.insert(storages.end(), std::ranges::count(storages, id) == 0 ? 1 : 0, id);
+  });
   return storages;
 }
 
-void in_parallel(size_t count, const std::function<void(size_t)>& body) {
-  std::atomic<size_t> next = 0;
-  const auto work = [&] {
-    for (size_t i = next++; i < count; i = next++) {
-      body(i);
+std::vector<Decision> decide(Context& context, const Graph& graph, std::span<const Region> regions,
+                             std::span<const Group> groups, Effort& effort) {
+  std::map<size_t, std::vector<const Group*>> by_device;
+  for (const Group& group : groups) {
+    if (group.nodes[0].op != kTransfer) {
+      by_device[group.nodes[0].device].push_back(&group);
     }
-  };
-  std::vector<std::future<void>> helpers;
-  while (helpers.size() + 1 < std::min<size_t>(count, std::thread::hardware_concurrency())) {
-    helpers.push_back(std::async(std::launch::async | std::launch::deferred, work));
   }
-  work();
-  std::ranges::for_each(helpers, &std::future<void>::get);
+  std::vector<Decision> decisions(groups.size());
+  for (const auto& [device, its_groups] : by_device) {
+    const std::vector<Decision> made = context.tuner(device).decide(graph, regions, its_groups, effort);
+    for (size_t i = 0; i < made.size(); ++i) {
+      decisions[its_groups[i] - groups.data()] = made[i];
+    }
+  }
+  return decisions;
+}
+
+/// A cached choice may not suit the very sizes and alignment of a request.
+Kernel prepare(const Device& device, const sdk::Request& request, const std::optional<Choice>& choice) {
+  try {
+    if (choice) {
+      return device.prepare(request, *choice);
+    }
+  } catch (const sdk::Error& error) {
+    if (error.status() != TENON_COMPILE_FAILED && error.status() != TENON_DECLINED) {
+      throw;
+    }
+  }
+  return device.prepare(request);
 }
 
 }  // namespace
 
-Plan::Plan(Graph graph, Context& context, const Residents& residents, KernelCache& kernels,
-           bool fuse)
+Plan::Plan(Graph graph, Context& context, const Residents& residents, const PlanOptions& options)
     : graph_(std::move(graph)),
       context_(context),
       regions_(graph_.storages.size()),
-      touching_(graph_.storages.size()) {
+      touching_(graph_.storages.size()),
+      spare_bindings_(options.spare_bindings) {
   simplify(graph_);
+  for (const auto& [storage, region] : residents.regions) {
+    regions_[storage] = region;
+  }
   const Objection objection = [&](size_t device, const sdk::Request& request) {
     const Proposal proposal = context.device(device).propose(request);
     return proposal.accepted() ? std::nullopt : std::optional(proposal.reason);
   };
-  for (Group& group : form_groups(graph_, objection, fuse)) {
-    const Device* device = &context.device(group.nodes[0].device);
-    const bool continues = !steps_.empty() && steps_.back().device == device &&
-                           steps_.back().group.nodes[0].op != kTransfer &&
-                           group.nodes[0].op != kTransfer;
+  Transforms transforms = options.transforms;
+  add_steps(form_groups(graph_, objection, options.fusion, transforms), options.effort);
+  for (size_t i = 0; i < steps_.size(); ++i) {
+    const bool continues = i > 0 && steps_[i - 1].device == steps_[i].device &&
+                           steps_[i - 1].group.nodes[0].op != kTransfer && steps_[i].group.nodes[0].op != kTransfer;
     if (!continues) {
-      segments_.push_back({steps_.size(), 0});
+      segments_.push_back({i, 0});
     }
     ++segments_.back().count;
-    steps_.push_back({std::move(group), device});
-    steps_.back().symbols.resize(steps_.back().group.request.symbols.size());
-  }
-  graph_.nodes.clear();
-  for (const auto& [storage, region] : residents.regions) {
-    regions_[storage] = region;
   }
   symbols_.resize(graph_.symbols.count(), -1);
   launches_.resize(steps_.size());
-  compile(kernels);
+  compile();
   assign_memory();
-  describe(residents);
+  describe(residents, transforms);
 }
 
-void Plan::compile(KernelCache& kernels) {
-  std::vector<std::pair<const Step*, Kernel*>> missing;
+void Plan::add_steps(std::vector<Group> groups, Effort* effort) {
+  const auto decide_all = [&](std::span<const Group> some) {
+    return effort != nullptr ? decide(context_, graph_, regions_, some, *effort) : std::vector<Decision>(some.size());
+  };
+  const std::vector<Decision> decisions = decide_all(groups);
+  std::vector<Group> parts;
+  for (size_t i = 0; i < groups.size(); ++i) {
+    for (const Node& node : decisions[i].unfused ? groups[i].nodes : std::vector<Node>()) {
+      parts.push_back(Group::of(graph_, node));
+      parts.back().apart = "the tuner found its group faster unfused";
+    }
+  }
+  const std::vector<Decision> of_parts = decide_all(parts);
+  std::vector<Group> all;
+  size_t next_part = 0;
+  for (size_t i = 0; i < groups.size(); ++i) {
+    const size_t count = decisions[i].unfused ? groups[i].nodes.size() : 1;
+    for (size_t part = 0; part < count; ++part) {
+      all.push_back(std::move(decisions[i].unfused ? parts[next_part] : groups[i]));
+      steps_.push_back({{}, &context_.device(all.back().nodes[0].device),
+                        decisions[i].unfused ? of_parts[next_part++].choice : decisions[i].choice});
+    }
+  }
+  const std::vector<std::vector<NodeId>> before = dependencies_of(graph_, all);
+  for (size_t i = 0; i < steps_.size(); ++i) {
+    steps_[i].after.assign(before[i].begin(), before[i].end());
+    steps_[i].symbols.resize(all[i].request.symbols.size());
+    steps_[i].group = std::move(all[i]);
+  }
+}
+
+void Plan::compile() {
+  if (context_.kernels.size() > kMostCachedKernels) {
+    context_.kernels.clear();
+  }
+  std::vector<std::pair<Step*, Kernel*>> wanted;
+  std::vector<std::pair<Step*, Kernel*>> missing;
   std::set<const Kernel*> queued;
   for (Step& step : steps_) {
     if (const Node& node = step.group.nodes[0]; node.op != kTransfer) {
-      Kernel& kernel = kernels[{node.device, sdk::to_string(step.group.request.request)}];
-      step.kernel = &kernel;
+      Kernel& kernel = context_.kernels[text(node.device, " ", step.choice ? step.choice->name() : "", "\n",
+                                             sdk::to_string(step.group.request.request))];
+      wanted.emplace_back(&step, &kernel);
       if (!kernel.handle && queued.insert(&kernel).second) {
         missing.emplace_back(&step, &kernel);
       }
@@ -109,19 +160,23 @@ void Plan::compile(KernelCache& kernels) {
   }
   in_parallel(missing.size(), [&](size_t i) {
     const auto [step, kernel] = missing[i];
-    *kernel = step->device->prepare(step->group.request.request);
+    *kernel = prepare(*step->device, step->group.request.request, step->choice);
   });
+  for (const auto& [step, kernel] : wanted) {
+    step->kernel = *kernel;
+  }
 }
 
 void Plan::assign_memory() {
   std::map<StorageId, size_t> last_use;
   for (size_t i = 0; i < steps_.size(); ++i) {
-    for (const StorageId id : storages_of(steps_[i].group)) {
+    for (const StorageId id : storages_of(graph_, steps_[i].group)) {
       const Storage::Kind kind = graph_.storages[id].kind;
       if (kind == Storage::Kind::Temporary) {
         last_use[id] = i;
       } else if (kind == Storage::Kind::Input || kind == Storage::Kind::Output) {
         touching_[id].push_back(i);
+        steps_[i].movable.push_back(id);
       }
     }
   }
@@ -134,29 +189,33 @@ void Plan::assign_memory() {
     placed.emplace_back(device, &region);
   };
   for (Step& step : steps_) {
-    if (step.kernel != nullptr && step.kernel->info.persistent_bytes > 0) {
-      take(step.group.nodes[0].device, step.persistent, step.kernel->info.persistent_bytes);
+    if (step.kernel.info.persistent_bytes > 0) {
+      take(step.group.nodes[0].device, step.workspace.persistent, step.kernel.info.persistent_bytes);
     }
   }
   std::set<StorageId> live;
+  uint64_t live_bytes = 0;
   for (size_t i = 0; i < steps_.size(); ++i) {
     Step& step = steps_[i];
-    const std::vector<StorageId> storages = storages_of(step.group);
+    const std::vector<StorageId> storages = storages_of(graph_, step.group);
     for (const StorageId id : storages) {
       if (last_use.contains(id) && live.insert(id).second) {
-        take(graph_.storages[id].device, regions_[id], graph_.extent(id).total());
+        take(graph_.storages[id].device, regions_[id], graph_.bytes(id));
+        live_bytes += graph_.bytes(id);
       }
     }
-    if (step.kernel == nullptr) {
-      staging_.resize(std::max<size_t>(staging_.size(), graph_.extent(storages[0]).total()));
-    } else if (const uint64_t bytes = step.kernel->info.scratch_bytes; bytes > 0) {
-      take(step.group.nodes[0].device, step.scratch, bytes);
-      arenas[step.group.nodes[0].device].give_back(step.scratch.offset, bytes);
+    step.info.live_bytes = live_bytes + step.kernel.info.scratch_bytes;
+    if (!step.kernel.handle) {
+      staging_.resize(std::max<size_t>(staging_.size(), graph_.bytes(storages[0])));
+    } else if (const uint64_t bytes = step.kernel.info.scratch_bytes; bytes > 0) {
+      take(step.group.nodes[0].device, step.workspace.scratch, bytes);
+      arenas[step.group.nodes[0].device].give_back(step.workspace.scratch.offset, bytes);
     }
     for (const StorageId id : storages) {
       if (last_use.contains(id) && last_use[id] == i) {
+        live_bytes -= graph_.bytes(id);
         arenas[graph_.storages[id].device].give_back(regions_[id].offset,
-                                                     graph_.extent(id).total());
+                                                     graph_.bytes(id));
       }
     }
   }
@@ -171,19 +230,28 @@ void Plan::assign_memory() {
   }
 }
 
-void Plan::describe(const Residents& residents) {
+void Plan::describe(const Residents& residents, const Transforms& transforms) {
   for (Step& step : steps_) {
-    for (const Node& node : step.group.nodes) {
-      step.ops += text(step.ops.empty() ? "" : " ", node.label);
-    }
+    const bool computes = static_cast<bool>(step.kernel.handle);
+    step.ops = step.group.ops();
     step.info = {sizeof step.info,
-                 step.kernel != nullptr && step.group.nodes[0].op != TENON_OP_PROGRAM ? 1U : 0U,
-                 step.kernel != nullptr ? step.kernel->name.c_str() : "transfer",
+                 computes && step.group.nodes[0].op != TENON_OP_PROGRAM ? 1U : 0U,
+                 computes ? step.kernel.name.c_str() : "transfer",
                  step.device->id().c_str(),
                  step.ops.c_str(),
-                 step.group.reason.c_str()};
+                 step.group.reason.c_str(),
+                 step.group.apart.c_str(),
+                 step.kernel.info.dispatch_count,
+                 static_cast<uint32_t>(step.after.size()),
+                 step.after.data(),
+                 step.info.live_bytes};
     launch_infos_.push_back(&step.info);
   }
+  for (size_t i = 0; i < passes_.size(); ++i) {
+    pass_infos_[i] = &(passes_[i] = {sizeof(TenonPassInfo), 0, kPassNames[i].data(), transforms[i]});
+  }
+  info_.pass_count = static_cast<uint32_t>(passes_.size());
+  info_.passes = pass_infos_.data();
   info_.size = sizeof info_;
   info_.launch_count = static_cast<uint32_t>(steps_.size());
   info_.launches = launch_infos_.data();

@@ -2,24 +2,30 @@
 #pragma once
 
 #include "fusion/fusion.hpp"
+#include "memory/binding.hpp"
 #include "memory/residents.hpp"
 
 namespace tenon::core {
 
-/// Kernels by device and request, shared by the plans of an executable.
-using KernelCache = std::map<std::pair<size_t, std::string>, Kernel>;
+struct PlanOptions {
+  FusionSettings fusion;
+  Transforms transforms{};  // those made before the plan
+  Effort* effort = nullptr;  // null: no group is tuned, or looked up
+  /// The earlier bindings that each step keeps, with their buffers, in case its operands move back.
+  size_t spare_bindings = 0;
+};
 
 class Plan {
  public:
   /// `graph` has its symbols narrowed to the plan's ranges.
-  Plan(Graph graph, Context& context, const Residents& residents, KernelCache& kernels, bool fuse);
+  Plan(Graph graph, Context& context, const Residents& residents, const PlanOptions& options);
   Plan(const Plan&) = delete;
   Plan& operator=(const Plan&) = delete;
 
   /// Ties an input or an output to memory.
   void attach(StorageId storage, const Region& region);
-  /// Submits the steps. `declared` has a value for each declared symbol.
-  void run(std::span<const int64_t> declared);
+  /// Submits the steps. `declared` has a value for each declared symbol, and `numbers` for each slot.
+  void run(std::span<const int64_t> declared, std::span<const double> numbers);
 
   const TenonPlanInfo& info() const { return info_; }
 
@@ -27,12 +33,15 @@ class Plan {
   struct Step {
     Group group;
     const Device* device = nullptr;
-    const Kernel* kernel = nullptr;  // null for a transfer
-    Region scratch{};
-    Region persistent{};
+    std::optional<Choice> choice{};
+    Kernel kernel{};  // with no handle for a transfer
+    Workspace workspace{};
     Binding binding{};  // null until bound, and when an operand has moved
+    std::vector<StorageId> movable{};  // the inputs and outputs that it touches
+    std::vector<std::pair<std::vector<Region>, Binding>> spare{};
     std::vector<int64_t> symbols{};
     std::string ops{};
+    std::vector<uint32_t> after{};
     TenonLaunchInfo info{};
   };
 
@@ -43,11 +52,12 @@ class Plan {
     Replay replay{};
   };
 
-  void compile(KernelCache& kernels);
+  void add_steps(std::vector<Group> groups, Effort* effort);
+  void compile();
   void assign_memory();
-  void describe(const Residents& residents);
+  void describe(const Residents& residents, const Transforms& transforms);
+  void update(std::span<const int64_t> declared, std::span<const double> numbers);
   void bind(Step& step);
-  void update(std::span<const int64_t> declared);
   void transfer(const Node& node);
 
   Graph graph_;
@@ -60,7 +70,10 @@ class Plan {
   std::vector<TenonLaunch> launches_;  // one for each step
   std::vector<std::byte> staging_;
   int runs_unchanged_ = 0;
+  size_t spare_bindings_;
   std::vector<const TenonLaunchInfo*> launch_infos_;
+  std::array<TenonPassInfo, kPassNames.size()> passes_{};
+  std::array<const TenonPassInfo*, kPassNames.size()> pass_infos_{};
   TenonPlanInfo info_{};
 };
 

@@ -17,43 +17,37 @@ void Plan::attach(StorageId storage, const Region& region) {
 }
 
 void Plan::bind(Step& step) {
-  const GraphRequest& request = step.group.request;
-  const sdk::AbiRequest abi(request.request);
-  std::vector<TenonTensorHandle> tensors;
-  for (const View& view : request.operands) {
-    const Storage& storage = graph_[view];
-    const Extent extent = graph_.extent(view.storage);
-    const auto part = [&](size_t number, int64_t skipped) {
-      const bool exists = number == 0 || (extent.bytes[number] > 0 && storage.layout == 0);
-      const int64_t offset =
-          extent.bytes[0] == 0 ? 0 : static_cast<int64_t>(extent.start(number)) + skipped;
-      return exists ? (regions_[view.storage] + offset).abi() : TenonRegion{};
-    };
-    TenonTensorHandle& tensor = tensors.emplace_back();
-    tensor.size = sizeof tensor;
-    tensor.value = &abi.get()->values[tensors.size() - 1];
-    if (const sdk::Scheme* scheme = storage.scheme.get()) {
-      tensor.data = part(0, view.offset / scheme->block * scheme->block_bytes);
-      tensor.scales = part(1, view.offset / scheme->block * sdk::type_bytes(scheme->scale_type));
-      tensor.tensor_scale = part(2, 0);
-    } else {
-      tensor.data = part(0, view.offset * sdk::type_bytes(storage.type));
+  const auto place_of = [&](StorageId id) -> const Region& { return regions_[id]; };
+  for (const auto& [places, binding] : step.spare) {
+    if (std::ranges::equal(places, step.movable, {}, {}, place_of)) {
+      step.binding = binding;
+      return;
     }
   }
-  step.binding = step.device->bind(*step.kernel, tensors, step.scratch, step.persistent);
+  step.binding = bind_operands(*step.device, step.kernel, graph_, step.group.request, regions_, step.workspace);
+  if (spare_bindings_ > 0) {
+    step.spare.resize(std::min(step.spare.size(), spare_bindings_ - 1));
+    auto& places = step.spare.emplace(step.spare.begin(), std::vector<Region>(), step.binding)->first;
+    std::ranges::transform(step.movable, std::back_inserter(places), place_of);
+  }
 }
 
-void Plan::update(std::span<const int64_t> declared) {
+void Plan::update(std::span<const int64_t> declared, std::span<const double> numbers) {
+  const auto set = [&](int64_t symbol, int64_t value) {
+    runs_unchanged_ = symbols_[symbol] == value ? runs_unchanged_ : 0;
+    symbols_[symbol] = value;
+  };
   for (size_t i = 0; i < declared.size(); ++i) {
-    int64_t& value = symbols_[graph_.symbols.declared()[i]];
-    runs_unchanged_ = value == declared[i] ? runs_unchanged_ : 0;
-    value = declared[i];
+    set(graph_.symbols.declared()[i], declared[i]);
+  }
+  for (const Scalar& scalar : graph_.scalars) {
+    set(scalar.symbol, scalar.encode(numbers[scalar.slot]));
   }
   if (runs_unchanged_ == 0) {
     graph_.symbols.complete(symbols_);
     for (size_t i = 0; i < steps_.size(); ++i) {
       Step& step = steps_[i];
-      if (step.kernel != nullptr && !step.binding) {
+      if (step.kernel.handle && !step.binding) {
         bind(step);
       }
       std::ranges::transform(step.group.request.symbols, step.symbols.begin(),
@@ -77,16 +71,16 @@ void Plan::update(std::span<const int64_t> declared) {
 void Plan::transfer(const Node& node) {
   const StorageId from = node.inputs[0].storage;
   const StorageId to = node.outputs[0].storage;
-  const uint64_t bytes = graph_.extent(from, symbols_).total();
+  const uint64_t bytes = graph_.bytes(from, symbols_);
   context_.device(graph_.storages[from].device).read(staging_.data(), regions_[from], bytes);
   context_.device(graph_.storages[to].device).write(regions_[to], staging_.data(), bytes);
 }
 
-void Plan::run(std::span<const int64_t> declared) {
-  update(declared);
+void Plan::run(std::span<const int64_t> declared, std::span<const double> numbers) {
+  update(declared, numbers);
   for (const Segment& segment : segments_) {
     const Step& first = steps_[segment.first];
-    if (first.kernel == nullptr) {
+    if (!first.kernel.handle) {
       transfer(first.group.nodes[0]);
     } else if (segment.replay) {
       first.device->launch(segment.replay);

@@ -1,6 +1,7 @@
-// Tries each pattern's groups against the order and the device, and keeps the first that holds.
+// Tries each pattern's groups against the order and the device, and keeps the one that saves most.
 #include <algorithm>
 
+#include "fusion/cost.hpp"
 #include "fusion/fusion.hpp"
 #include "support/error.hpp"
 #include "tenon/sdk/forms.hpp"
@@ -10,8 +11,8 @@ namespace {
 
 class Grouper {
  public:
-  Grouper(Graph& graph, const Objection& objection)
-      : graph_(graph),
+  Grouper(Graph& graph, const Objection& objection, bool fuses)
+ : graph_(graph), fuses_(fuses),
         objection_(objection),
         order_(graph),
         taken_(graph.nodes.size()),
@@ -19,9 +20,14 @@ class Grouper {
 
   void apply(decltype(matmul_pattern)* pattern) {
     for (NodeId anchor = 0; anchor < std::ssize(graph_.nodes); ++anchor) {
-      for (const Members& members :
-           taken_[anchor] ? std::vector<Members>() : pattern({graph_, order_, taken_}, anchor)) {
-        if (members.size() > 1 && form(members)) {
+      const std::vector<Members> found =
+          taken_[anchor] ? std::vector<Members>() : pattern({graph_, order_, taken_}, anchor);
+      std::multimap<double, const Members*, std::greater<>> by_saving;
+      for (const Members& members : found) {
+        by_saving.emplace(saving_of(graph_, order_, members), &members);
+      }
+      for (const auto& [saving, members] : by_saving) {
+        if (members->size() > 1 && form(*members)) {
           break;
         }
       }
@@ -31,10 +37,10 @@ class Grouper {
   std::vector<Group> finish() {
     for (NodeId id = 0; id < std::ssize(graph_.nodes); ++id) {
       if (const Node& node = graph_.nodes[id]; !taken_[id]) {
-        groups_.emplace_back(id,
-                             Group{{node},
-                                   node.op == kTransfer ? GraphRequest{} : request_of(graph_, node),
-                                   reason(id)});
+        Group alone = Group::of(graph_, node);
+        alone.reason = reason(id);
+        alone.apart = why_apart(node);
+        groups_.emplace_back(id, std::move(alone));
       }
     }
     std::ranges::stable_sort(groups_, {},
@@ -49,6 +55,18 @@ class Grouper {
  private:
   std::string reason(NodeId id) const {
     return graph_.nodes[id].reason.empty() ? reasons_[id] : graph_.nodes[id].reason;
+  }
+
+  std::string why_apart(const Node& node) const {
+    for (const View& input : node.inputs) {
+      const NodeId id = input && node.apart.empty() ? order_.only_writer(input.storage) : kNone;
+      if (id != kNone && node.op != kTransfer && graph_.nodes[id].op != kTransfer) {
+        return !fuses_ ? "fusion is switched off"
+                       : text("no fused form has this ", sdk::op_name(node.op), " after the launch of its ",
+                              sdk::op_name(graph_.nodes[id].op));
+      }
+    }
+    return node.apart;
   }
 
   /// A MAP's narrowing is what the graph asked for, so such a value keeps its memory.
@@ -87,11 +105,13 @@ class Grouper {
       taken_[id] = true;
     }
     group.request = std::move(*request);
+    group.apart = why_apart(group.nodes[0]);
     groups_.emplace_back(ids[0], std::move(group));
     return true;
   }
 
   Graph& graph_;
+  bool fuses_;
   const Objection& objection_;
   Order order_;
   std::vector<bool> taken_;
@@ -99,18 +119,72 @@ class Grouper {
   std::vector<std::pair<NodeId, Group>> groups_;
 };
 
+/// Leaves a node in the graph for each group, which reads and writes all that the group does.
+void stand_in(Graph& graph, std::span<const Group> groups) {
+  graph.nodes.assign(groups.size(), {});
+  for (size_t i = 0; i < groups.size(); ++i) {
+    for (const Node& node : groups[i].nodes) {
+      std::ranges::copy(node.inputs, std::back_inserter(graph.nodes[i].inputs));
+      std::ranges::copy(node.outputs, std::back_inserter(graph.nodes[i].outputs));
+    }
+  }
+}
+
 }  // namespace
 
-std::vector<Group> form_groups(Graph& graph, const Objection& objection, bool fuse) {
-  if (fuse) {
+Group Group::of(const Graph& graph, Node node) {
+  GraphRequest request = node.op == kTransfer ? GraphRequest{} : request_of(graph, node);
+  std::string reason = node.reason;
+  return {{std::move(node)}, std::move(request), std::move(reason)};
+}
+
+std::string Group::ops() const {
+  std::string joined;
+  for (const Node& node : nodes) {
+    joined += text(joined.empty() ? "" : " ", node.label);
+  }
+  return joined;
+}
+
+std::vector<Group> form_groups(Graph& graph, const Objection& objection, const FusionSettings& settings,
+                               Transforms& transforms) {
+  const bool fuses = settings.runs(Pass::Structural);
+  const size_t node_count = graph.nodes.size();
+  if (fuses) {
+    merge_through_views(graph, objection);
     merge_maps(graph, objection);
   }
-  Grouper grouper(graph, objection);
-  if (fuse) {
+  Grouper grouper(graph, objection, fuses);
+  if (fuses) {
     grouper.apply(matmul_pattern);
     grouper.apply(row_pattern);
   }
-  return grouper.finish();
+  std::vector<Group> groups = grouper.finish();
+  transforms[static_cast<size_t>(Pass::Structural)] += node_count - groups.size();
+  if (fuses && settings.runs(Pass::Sort)) {
+    stand_in(graph, groups);
+    std::vector<Group> sorted;
+    for (const NodeId id : topological_order(graph)) {
+      transforms[static_cast<size_t>(Pass::Sort)] += id != std::ssize(sorted) ? 1 : 0;
+      sorted.push_back(std::move(groups[id]));
+    }
+    groups = std::move(sorted);
+  }
+  graph.nodes.clear();
+  return groups;
+}
+
+std::vector<std::vector<NodeId>> dependencies_of(Graph& graph, std::span<const Group> groups) {
+  stand_in(graph, groups);
+  const Order order(graph);
+  std::vector<std::vector<NodeId>> all;
+  for (NodeId id = 0; id < std::ssize(groups); ++id) {
+    std::vector<NodeId>& before = all.emplace_back(order.before(id));
+    std::ranges::sort(before);
+    before.erase(std::ranges::unique(before).begin(), before.end());
+  }
+  graph.nodes.clear();
+  return all;
 }
 
 }  // namespace tenon::core

@@ -7,9 +7,8 @@
 namespace tenon::core {
 namespace {
 
-// They bound a kernel's arguments and registers, and keep the pass linear in the graph's size.
+/// It bounds a kernel's registers, and keeps the pass linear in the graph's size.
 constexpr size_t kMostMaps = 32;
-constexpr size_t kMostOperands = 12;
 
 /// MAPs of one shape that run as one.
 struct Chain {
@@ -17,17 +16,11 @@ struct Chain {
   Node merged;
 };
 
-std::vector<NodeId> ids_of(const Members& members) {
-  std::vector<NodeId> ids;
-  std::ranges::transform(members, std::back_inserter(ids), &Members::value_type::first);
-  return ids;
-}
-
 /// One MAP that computes them all, and stores only what others need. Nothing if a member reads an
 /// earlier one's result at other elements.
 std::optional<Node> splice(const Graph& graph, const Order& order, const Members& members) {
   const std::vector<NodeId> ids = ids_of(members);
-  Node merged{.op = TENON_OP_MAP, .device = members.begin()->second.device};
+  Node merged{.op = TENON_OP_MAP, .device = members.begin()->second.device, .block = members.begin()->second.block};
   sdk::ExpressionBuilder builder;
   std::vector<std::pair<View, sdk::Term>> computed;
   std::vector<sdk::Term> results;
@@ -63,6 +56,7 @@ std::optional<Node> splice(const Graph& graph, const Order& order, const Members
     }
     merged.label += (merged.label.empty() || node.label.empty() ? "" : " ") + node.label;
     merged.reason = merged.reason.empty() ? node.reason : merged.reason;
+    merged.apart = merged.apart.empty() ? node.apart : merged.apart;
   }
   merged.expression = builder.finish(results);
   return merged;
@@ -83,11 +77,15 @@ class Merger {
       const NodeId producer = order_.only_writer(input.storage);
       if (producer != kNone && graph_.nodes[producer].op == TENON_OP_MAP &&
           chain_of_[producer] != chain_of_[id]) {
+        std::string cause;
         for (const NodeId shaped_like : {producer, id}) {
-          if (join(chain_of_[producer], chain_of_[id],
-                   chains_[chain_of_[shaped_like]].merged.outputs[0].shape)) {
+          const Dims shape = chains_[chain_of_[shaped_like]].merged.outputs[0].shape;
+          if (cause = join(chain_of_[producer], chain_of_[id], shape); cause.empty()) {
             break;
           }
+        }
+        if (std::string& apart = chains_[chain_of_[id]].members.at(id).apart; apart.empty() && !cause.empty()) {
+          apart = chains_[chain_of_[id]].merged.apart = cause;
         }
       }
     }
@@ -107,29 +105,41 @@ class Merger {
   }
 
  private:
-  bool join(NodeId first, NodeId second, const Dims& shape) {
+  /// Returns why the chains stay apart, or "" once they are one.
+  std::string join(NodeId first, NodeId second, const Dims& shape) {
+    constexpr const char* kOtherView = "it reads its input through a view that a chain cannot follow";
+    constexpr const char* kFull = "the chain before it has as many ops or operands as one kernel takes";
+    if (chains_[first].merged.block != chains_[second].merged.block) {
+      return "it reads a block that was closed";
+    }
     if (chains_[first].members.size() + chains_[second].members.size() > kMostMaps) {
-      return false;
+      return kFull;
     }
     Members members;
     for (const NodeId chain : {first, second}) {
       for (const auto& [id, node] : chains_[chain].members) {
         std::optional<Node> fitted = reshaped_map(graph_, node, shape);
         if (!fitted) {
-          return false;
+          return kOtherView;
         }
         members[id] = std::move(*fitted);
       }
     }
     const std::vector<NodeId> ids = ids_of(members);
     const std::optional<double> position = order_.place(ids);
-    std::optional<Node> merged = position ? splice(graph_, order_, members) : std::nullopt;
-    if (!position || !merged || merged->inputs.size() + merged->outputs.size() > kMostOperands) {
-      return false;
+    if (!position) {
+      return "another op must run between it and the chain that it reads";
+    }
+    std::optional<Node> merged = splice(graph_, order_, members);
+    if (!merged || merged->inputs.size() + merged->outputs.size() > kMostOperands) {
+      return merged ? kFull : kOtherView;
     }
     const auto request = request_of(graph_, {&*merged, 1}, [](StorageId) { return false; });
-    if (!request || objection_(merged->device, request->request)) {
-      return false;
+    if (!request) {
+      return "one kernel would write what it reads elsewhere";
+    }
+    if (const std::optional<std::string> cause = objection_(merged->device, request->request)) {
+      return "a longer chain was declined: " + *cause;
     }
     order_.move(ids, *position);
     for (const NodeId id : ids) {
@@ -137,7 +147,7 @@ class Merger {
     }
     chains_[second] = {};
     chains_[first] = {std::move(members), std::move(*merged)};
-    return true;
+    return "";
   }
 
   Graph& graph_;
@@ -170,7 +180,8 @@ std::optional<Node> reshaped_map(Graph& graph, Node map, const Dims& shape) {
   return map;
 }
 
-void merge_maps(Graph& graph, const Objection& objection) {
+uint64_t merge_maps(Graph& graph, const Objection& objection) {
+  const size_t before = graph.nodes.size();
   Merger merger(graph, objection);
   for (NodeId id = 0; id < std::ssize(graph.nodes); ++id) {
     if (graph.nodes[id].op == TENON_OP_MAP) {
@@ -178,6 +189,7 @@ void merge_maps(Graph& graph, const Objection& objection) {
     }
   }
   graph.nodes = merger.finish();
+  return before - graph.nodes.size();
 }
 
 }  // namespace tenon::core

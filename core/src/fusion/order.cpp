@@ -4,6 +4,24 @@
 
 namespace tenon::core {
 
+std::vector<NodeId> ids_of(const Members& members) {
+  std::vector<NodeId> ids;
+  std::ranges::transform(members, std::back_inserter(ids), &Members::value_type::first);
+  return ids;
+}
+
+bool Liveness::needs(const Node& node) const {
+  bool needed = false;
+  graph_.each_storage(node.outputs, [&](StorageId id) {
+    needed = needed || read_[id] || graph_.storages[id].kind != Storage::Kind::Temporary;
+  });
+  return needed;
+}
+
+void Liveness::keep(const Node& node) {
+  graph_.each_storage(node.inputs, [&](StorageId id) { read_[id] = true; });
+}
+
 Order::Order(const Graph& graph)
     : graph_(graph),
       readers_(graph.storages.size()),
@@ -26,18 +44,13 @@ Order::Order(const Graph& graph)
         list.push_back(id);
       }
     };
-    for (const View& input : graph.nodes[id].inputs) {
-      if (input) {
-        touch(input.storage, readers_[input.storage]);
+    graph.each_storage(graph.nodes[id].inputs, [&](StorageId input) { touch(input, readers_[input]); });
+    graph.each_storage(graph.nodes[id].outputs, [&](StorageId output) {
+      touch(output, writers_[output]);
+      for (size_t& seen = readers_at_last_write[output]; seen < readers_[output].size(); ++seen) {
+        wait_for(readers_[output][seen]);
       }
-    }
-    for (const View& output : graph.nodes[id].outputs) {
-      touch(output.storage, writers_[output.storage]);
-      size_t& seen = readers_at_last_write[output.storage];
-      for (; seen < readers_[output.storage].size(); ++seen) {
-        wait_for(readers_[output.storage][seen]);
-      }
-    }
+    });
     positions_.push_back(id);
   }
 }
@@ -49,7 +62,7 @@ NodeId Order::only_writer(StorageId storage) const {
 
 bool Order::escapes(StorageId storage, std::span<const NodeId> members) const {
   return graph_.storages[storage].kind != Storage::Kind::Temporary ||
-         only_writer(storage) == kNone || std::ranges::any_of(readers_[storage], [&](NodeId id) {
+         only_writer(storage) == kNone || readers_[storage].empty() || std::ranges::any_of(readers_[storage], [&](NodeId id) {
            return std::ranges::count(members, id) == 0;
          });
 }

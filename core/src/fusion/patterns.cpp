@@ -7,12 +7,21 @@ namespace tenon::core {
 namespace {
 
 constexpr size_t kMostProducts = 4;
+/// So many readers of a value are looked at, which keeps the pass linear however many there are.
+constexpr size_t kMostReaders = 32;
+
+std::span<const NodeId> readers_from(const Scope& scope, StorageId storage, NodeId first) {
+  const std::vector<NodeId>& all = scope.order.readers(storage);
+  const std::span later(std::ranges::lower_bound(all, first), all.end());
+  return later.first(std::min(later.size(), kMostReaders));
+}
 
 /// Adds the node if it is free and of this op. A MAP is first given the shape of `view`, and must
 /// then touch exactly that view in `side`.
 const Node* add(const Scope& scope, Members& members, NodeId id, TenonOp op, const View& view,
                 std::vector<View> Node::* side) {
-  if (id == kNone || scope.taken[id] || scope.graph.nodes[id].op != op) {
+  if (id == kNone || scope.taken[id] || scope.graph.nodes[id].op != op ||
+ scope.graph.nodes[id].block != members.begin()->second.block) {
     return nullptr;
   }
   std::optional<Node> node = scope.graph.nodes[id];
@@ -31,7 +40,7 @@ const Node* add_producer(const Scope& scope, Members& members, TenonOp op, const
 }
 
 const Node* add_consumer(const Scope& scope, Members& members, TenonOp op, const View& view) {
-  for (const NodeId reader : scope.order.readers(view.storage)) {
+  for (const NodeId reader : readers_from(scope, view.storage, 0)) {
     if (const Node* node = add(scope, members, reader, op, view, &Node::inputs)) {
       return node;
     }
@@ -66,9 +75,9 @@ std::vector<Members> matmul_pattern(const Scope& scope, NodeId anchor) {
   }
   const View& left = first.inputs[0];
   std::vector<NodeId> products{anchor};
-  for (const NodeId reader : scope.order.readers(left.storage)) {
+  for (const NodeId reader : readers_from(scope, left.storage, anchor + 1)) {
     const Node& node = scope.graph.nodes[reader];
-    if (reader > anchor && !scope.taken[reader] && node.op == TENON_OP_MATMUL &&
+    if (node.block == first.block && !scope.taken[reader] && node.op == TENON_OP_MATMUL &&
         node.inputs[0] == left && products.size() < kMostProducts) {
       products.push_back(reader);
     }
@@ -80,12 +89,13 @@ std::vector<Members> matmul_pattern(const Scope& scope, NodeId anchor) {
       for (const NodeId product : std::span(products).first(count)) {
         add_projection(scope, members, product, to_memory);
       }
-      Members with_norm = members;
-      if (add_producer(scope, with_norm, TENON_OP_RMS_NORM, left) != nullptr ||
-          add_producer(scope, with_norm, TENON_OP_LAYER_NORM, left) != nullptr) {
-        found.push_back(std::move(with_norm));
+      found.push_back(members);
+      const Node* norm = add_producer(scope, members, TENON_OP_RMS_NORM, left);
+      norm = norm != nullptr ? norm : add_producer(scope, members, TENON_OP_LAYER_NORM, left);
+      found.insert(found.end(), norm != nullptr ? 1 : 0, members);
+      if (add_producer(scope, members, TENON_OP_MAP, norm != nullptr ? norm->inputs[0] : left) != nullptr) {
+        found.push_back(std::move(members));
       }
-      found.push_back(std::move(members));
     }
   }
   return found;
@@ -93,8 +103,7 @@ std::vector<Members> matmul_pattern(const Scope& scope, NodeId anchor) {
 
 std::vector<Members> row_pattern(const Scope& scope, NodeId anchor) {
   const Node& node = scope.graph.nodes[anchor];
-  if (node.op != TENON_OP_REDUCE && node.op != TENON_OP_RMS_NORM &&
-      node.op != TENON_OP_LAYER_NORM && node.op != TENON_OP_SOFTMAX) {
+  if (!is_row_op(node.op)) {
     return {};
   }
   std::vector<Members> found(3, {{anchor, node}});

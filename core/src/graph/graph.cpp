@@ -7,9 +7,45 @@
 
 namespace tenon::core {
 
-uint64_t Extent::start(size_t part) const {
-  return part == 0 ? 0
-                   : sdk::round_up(static_cast<int64_t>(start(part - 1) + bytes[part - 1]), 256);
+std::array<std::optional<Storage>, 3> parts_of(const Storage& quantized) {
+  const sdk::Scheme& scheme = *quantized.scheme;
+  const auto part = [&](TenonType type, int64_t each_block) -> std::optional<Storage> {
+    if (type == TENON_TYPE_NONE) {
+      return std::nullopt;
+    }
+    Storage storage{.kind = quantized.kind,
+                    .type = type == TENON_TYPE_E8M0 ? TenonType{TENON_TYPE_U8} : type,
+                    .name = quantized.name,
+                    .device = quantized.device};
+    if (each_block > 0) {
+      storage.shape = quantized.shape;
+      storage.shape.back() =
+          checked_product(sdk::divide_up(quantized.shape.back().factor, scheme.block), each_block);
+    }
+    return storage;
+  };
+  return {part(TENON_TYPE_U8, scheme.block_bytes), part(scheme.scale_type, 1),
+          part(scheme.tensor_scale_type, 0)};
+}
+
+int64_t Scalar::encode(double value) const {
+  return bits == Bits::Real
+             ? std::bit_cast<uint32_t>(static_cast<float>(value))
+             : static_cast<uint32_t>(static_cast<int64_t>(value) >> (bits == Bits::High ? 32 : 0));
+}
+
+View Graph::add_quantized(Storage storage) {
+  dense_strides(symbols, storage.shape);  // rejects what is too large
+  const std::array<std::optional<Storage>, 3> due = parts_of(storage);
+  bool constant = true;
+  for (size_t i = 0; i < due.size(); ++i) {
+    if (const std::optional<Storage>& part = due[i]) {
+      storage.parts[i] = storage.parts[i] != kNone ? storage.parts[i] : add(*part).storage;
+      constant = constant && storages[storage.parts[i]].kind == Storage::Kind::Constant;
+    }
+  }
+  storage.kind = constant ? Storage::Kind::Constant : Storage::Kind::Temporary;
+  return add(std::move(storage));
 }
 
 View Graph::add(Storage storage) {
@@ -43,23 +79,32 @@ bool Graph::is_whole(const View& view) {
          reshaped(symbols, whole(view.storage), view.shape) == view;
 }
 
-Extent Graph::extent(StorageId storage, sdk::SymbolValues values) const {
+uint64_t Graph::bytes(StorageId storage, sdk::SymbolValues values) const {
   const Storage& stored = storages[storage];
+  int64_t total = stored.scheme ? 0 : sdk::type_bytes(stored.type);
+  for (const Dim dim : stored.shape) {
+    total *= values.empty() ? symbols.largest(dim) : dim.at(values);
+  }
+  return total;
+}
+
+double Graph::traffic(const View& view) const {
+  const Storage& stored = storages[view.storage];
   const sdk::Scheme* scheme = stored.scheme.get();
-  int64_t units = 1;
-  for (const Dim& dim : stored.shape) {
-    const int64_t size = values.empty() ? symbols.largest(dim) : dim.at(values);
-    units *= scheme != nullptr && &dim == &stored.shape.back() ? sdk::divide_up(size, scheme->block)
-                                                               : size;
+  double total = scheme == nullptr
+                     ? static_cast<double>(sdk::type_bytes(stored.type))
+                     : static_cast<double>(scheme->block_bytes + sdk::type_bytes(scheme->scale_type)) /
+                           static_cast<double>(scheme->block);
+  for (int axis = 0; axis < view.rank(); ++axis) {
+    total *= view.strides[axis] == 0 ? 1 : static_cast<double>(symbols.largest(view.shape[axis]));
   }
-  const auto bytes = [](int64_t count, int64_t each) {
-    return static_cast<uint64_t>(count * each);
-  };
-  if (scheme == nullptr) {
-    return {{bytes(units, sdk::type_bytes(stored.type))}};
-  }
-  return {{bytes(units, scheme->block_bytes), bytes(units, sdk::type_bytes(scheme->scale_type)),
-           bytes(1, sdk::type_bytes(scheme->tensor_scale_type))}};
+  return total;
+}
+
+sdk::QuantizedParts<const std::byte> Graph::host_parts(StorageId storage) const {
+  const auto of = [&](StorageId id) { return id == kNone ? nullptr : storages[id].host.data; };
+  const auto [values, scales, tensor_scale] = storages[storage].parts;
+  return {of(values != kNone ? values : storage), of(scales), of(tensor_scale)};
 }
 
 std::string Graph::describe(const View& view) const {
@@ -73,29 +118,6 @@ std::string Graph::describe(const View& view) const {
   return text(storage.name, storage.name.empty() ? "" : " ",
               storage.scheme ? storage.scheme->name() : sdk::type_name(storage.type),
               symbols.describe(view.shape));
-}
-
-void remove_dead_nodes(Graph& graph) {
-  std::vector<bool> needed;
-  needed.reserve(graph.storages.size());
-  for (const Storage& storage : graph.storages) {
-    needed.push_back(storage.kind != Storage::Kind::Temporary);
-  }
-  std::vector<Node> kept;
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (std::ranges::none_of(node->outputs,
-                             [&](const View& view) { return needed[view.storage]; })) {
-      continue;
-    }
-    for (const View& input : node->inputs) {
-      if (input) {
-        needed[input.storage] = true;
-      }
-    }
-    kept.push_back(std::move(*node));
-  }
-  std::ranges::reverse(kept);
-  graph.nodes = std::move(kept);
 }
 
 }  // namespace tenon::core

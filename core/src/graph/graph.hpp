@@ -7,11 +7,12 @@ namespace tenon::core {
 
 /// A constant's memory, which `owner` keeps alive.
 struct HostData {
-  sdk::QuantizedParts<const std::byte> parts;
+  const std::byte* data = nullptr;
   std::shared_ptr<const void> owner;
 };
 
-/// The memory of one dense tensor.
+/// The memory of one dense tensor. A quantized one has none of its own until it is packed: its
+/// values, scales and tensor scale are other storages.
 struct Storage {
   enum class Kind {
     Temporary,
@@ -27,18 +28,30 @@ struct Storage {
   Dims shape{};
   std::string name{};
   std::shared_ptr<const sdk::Scheme> scheme{};
+  std::array<StorageId, 3> parts{kNone, kNone, kNone};
   HostData host{};
   double number = 0;
+  int32_t slot = kNone;  // of a number that each run gives anew
   size_t device = 0;    // among the context's devices
   uint64_t layout = 0;  // of a packed constant
+  uint64_t packed_bytes = 0;
 };
 
-/// The sizes of a storage's data, scales and tensor scale, which stand one after another.
-struct Extent {
-  std::array<uint64_t, 3> bytes{};
+/// The type and shape of each part that a quantized storage has.
+std::array<std::optional<Storage>, 3> parts_of(const Storage& quantized);
 
-  uint64_t start(size_t part) const;
-  uint64_t total() const { return bytes[1] + bytes[2] == 0 ? bytes[0] : start(2) + bytes[2]; }
+/// 32 bits of a number that each run gives anew. They reach kernels as the value of a symbol.
+struct Scalar {
+  enum class Bits { Real, Low, High };
+
+  int64_t symbol;
+  int32_t slot;
+  Bits bits;
+  TenonType type;
+  double number;        // as the graph was built
+  bool pinned = false;  // a pass has relied on that
+
+  int64_t encode(double value) const;
 };
 
 /// Not an op of the ABI: it copies a whole storage to one on another device.
@@ -53,7 +66,10 @@ struct Node {
   sdk::Expression expression{};
   std::string label{};   // the ops of the public API that it computes
   std::string reason{};  // why it stepped down the ladder
+  std::string apart{};   // why it was not fused with a node that it reads
   size_t device = 0;
+  int32_t block = 0;  // nodes of different blocks are never fused
+  std::shared_ptr<const sdk::NativeSource> source{};
 
   View input(size_t number) const { return number < inputs.size() ? inputs[number] : View{}; }
   sdk::Attribute attribute(TenonAttributeKey key) const {
@@ -67,10 +83,13 @@ struct Graph {
   std::vector<Node> nodes;
   std::vector<StorageId> inputs;
   std::vector<StorageId> outputs;
+  std::vector<Scalar> scalars;
   TenonPrecision precision = TENON_PRECISION_MIXED;
 
   /// Returns the view of the whole new storage.
   View add(Storage storage);
+  /// Gives it the parts that it lacks, of its own kind. It is a constant if they all are.
+  View add_quantized(Storage storage);
   View temporary(TenonType type, Dims shape) {
     return add({.type = type, .shape = std::move(shape)});
   }
@@ -82,13 +101,27 @@ struct Graph {
   /// Whether a view reaches each element of its storage in order.
   bool is_whole(const View& view);
   /// At the given values of the symbols, or else at their largest.
-  Extent extent(StorageId storage, sdk::SymbolValues values = {}) const;
+  uint64_t bytes(StorageId storage, sdk::SymbolValues values = {}) const;
+  /// The bytes that a view touches at most: what a broadcast repeats counts once.
+  double traffic(const View& view) const;
+  sdk::QuantizedParts<const std::byte> host_parts(StorageId storage) const;
+  /// Visits the storage of each view that is present, and its parts.
+  template <class Visit>
+  void each_storage(std::span<const View> views, Visit&& visit) const {
+    for (const View& view : views) {
+      if (view) {
+        visit(view.storage);
+        for (const StorageId part : storages[view.storage].parts) {
+          if (part != kNone) {
+            visit(part);
+          }
+        }
+      }
+    }
+  }
 
   /// "weights f16[4096, 4096]"
   std::string describe(const View& view) const;
 };
-
-/// Removes the nodes that no output and no state depends on.
-void remove_dead_nodes(Graph& graph);
 
 }  // namespace tenon::core

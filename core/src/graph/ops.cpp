@@ -12,7 +12,7 @@ const std::vector<Op>& all_ops() {
   static const auto* ops = [] {
     auto* list = new std::vector<Op>;
     for (const auto add : {add_elementwise_ops, add_layout_ops, add_reduction_ops, add_indexing_ops,
-                           add_matmul_ops, add_norm_ops, add_attention_ops}) {
+                           add_matmul_ops, add_quantization_ops, add_norm_ops, add_attention_ops}) {
       add(*list);
     }
     return list;
@@ -113,6 +113,33 @@ View apply_op(std::string_view name, const Call& call) {
   }
 }
 
+Dims dims_of(const Graph& graph, std::span<const TenonDim> list) {
+  Dims dims;
+  for (const TenonDim dim : list) {
+    require(dim.symbol >= kNone && dim.symbol < static_cast<int64_t>(graph.symbols.count()),
+            "the graph has no symbol ", dim.symbol);
+    dims.emplace_back(dim.factor, dim.factor == 0 ? kNone : dim.symbol);
+  }
+  return dims;
+}
+
+decltype(Call::arguments) arguments_of(const Graph& graph, std::span<const TenonArgument> arguments) {
+  decltype(Call::arguments) named;
+  for (const TenonArgument& each : arguments) {
+    require(each.name != nullptr && (each.list != nullptr || each.count == 0), "an argument's name or list is NULL");
+    named[each.name] = {dims_of(graph, {each.list, each.count}), each.real};
+  }
+  return named;
+}
+
+TenonValueInfo value_info(const Graph& graph, const View& view) {
+  TenonValueInfo info{};
+  info.type = graph[view].type;
+  info.rank = view.rank();
+  std::ranges::transform(view.shape, info.shape, [](Dim dim) { return TenonDim{dim.factor, dim.symbol}; });
+  return info;
+}
+
 bool decompose(Graph& graph, const Node& node) {
   switch (node.op) {
     case TENON_OP_REDUCE:
@@ -123,6 +150,8 @@ bool decompose(Graph& graph, const Node& node) {
       return decompose_gather(graph, node);
     case TENON_OP_DEQUANTIZE:
       return decompose_dequantize(graph, node);
+    case TENON_OP_QUANTIZE:
+      return decompose_quantize(graph, node);
     case TENON_OP_RMS_NORM:
     case TENON_OP_LAYER_NORM:
       return decompose_norm(graph, node);

@@ -6,6 +6,7 @@
 
 #include "graph/graph.hpp"
 #include "support/error.hpp"
+#include "tenon/tenon.h"
 
 namespace tenon::core {
 
@@ -43,6 +44,11 @@ struct Op {
 /// and its inputs.
 View apply_op(std::string_view name, const Call& call);
 
+/// To and from the structs of the public API.
+Dims dims_of(const Graph& graph, std::span<const TenonDim> list);
+decltype(Call::arguments) arguments_of(const Graph& graph, std::span<const TenonArgument> arguments);
+TenonValueInfo value_info(const Graph& graph, const View& view);
+
 /// Adds simpler nodes that write the same outputs. Returns false if there are none.
 bool decompose(Graph& graph, const Node& node);
 
@@ -51,6 +57,7 @@ void add_layout_ops(std::vector<Op>& ops);
 void add_reduction_ops(std::vector<Op>& ops);
 void add_indexing_ops(std::vector<Op>& ops);
 void add_matmul_ops(std::vector<Op>& ops);
+void add_quantization_ops(std::vector<Op>& ops);
 void add_norm_ops(std::vector<Op>& ops);
 void add_attention_ops(std::vector<Op>& ops);
 
@@ -58,6 +65,7 @@ bool decompose_reduce(Graph& graph, const Node& node);
 bool decompose_gather(Graph& graph, const Node& node);
 bool decompose_matmul(Graph& graph, const Node& node);
 bool decompose_dequantize(Graph& graph, const Node& node);
+bool decompose_quantize(Graph& graph, const Node& node);
 bool decompose_norm(Graph& graph, const Node& node);
 bool decompose_softmax(Graph& graph, const Node& node);
 bool decompose_rope(Graph& graph, const Node& node);
@@ -81,6 +89,12 @@ View reshape(Graph& graph, const View& view, const Dims& shape);
 View broadcast(const Graph& graph, const View& view, const Dims& shape);
 /// Whether a plugin can read this view of a quantized storage: see abi/scheme.h.
 bool keeps_blocks(const Graph& graph, const View& view);
+/// A scheme as the public API states it, for rows of this length.
+std::shared_ptr<const sdk::Scheme> make_scheme(const TenonScheme& scheme, int64_t row_length);
+/// The values, the scales or the tensor scale of a quantized storage.
+View part_view(Graph& graph, StorageId quantized, size_t number);
+/// Whether a compute type can take a number.
+bool number_fits(double number, TenonType type);
 /// The value of a size, as I64.
 sdk::Term size_term(sdk::ExpressionBuilder& builder, Dim size);
 /// Along the last axis, which stays with one element.

@@ -3,9 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "graph/ops.hpp"
-#include "graph/program.hpp"
-#include "tenon/sdk/program_builder.hpp"
+#include "graph/portable_program.hpp"
 
 namespace tenon::core {
 namespace {
@@ -18,63 +16,8 @@ constexpr int64_t kLongRow = 8192;
 constexpr int64_t kPartLength = 2048;
 constexpr int64_t kPartUnits = 64;
 
-/// One PROGRAM node in the making, with a buffer for each of its operands.
-class Program {
- public:
-  Program(Graph& graph, std::vector<View> inputs, std::vector<View> outputs)
-      : graph_(graph), node_{TENON_OP_PROGRAM, std::move(inputs), std::move(outputs)} {
-    for (const std::vector<View>* views : {&node_.inputs, &node_.outputs}) {
-      for (const View& view : *views) {
-        buffers.push_back(k.buffer(std::ssize(buffers), graph[view].type));
-      }
-    }
-  }
-
-  Term size(Dim dim) { return size_term(k, dim); }
-
-  /// The coordinates of element `index` of a shape, counted row by row.
-  Terms coordinates(Term index, std::span<const Dim> shape) {
-    Terms all(shape.size());
-    for (size_t axis = shape.size(); axis-- > 0; index = index / size(shape[axis])) {
-      all[axis] = index % size(shape[axis]);
-    }
-    return all;
-  }
-
-  Term offset(size_t operand, const Terms& at) {
-    const View& view = operand < node_.inputs.size() ? node_.inputs[operand]
-                                                     : node_.outputs[operand - node_.inputs.size()];
-    Term sum = size(0);
-    for (size_t axis = 0; axis < at.size(); ++axis) {
-      sum = sum + at[axis] * size(view.strides[axis]);
-    }
-    return sum;
-  }
-  Term load(size_t operand, const Terms& at) { return buffers[operand][offset(operand, at)]; }
-  void store(size_t operand, const Terms& at, Term value) {
-    buffers[operand].store(offset(operand, at), value);
-  }
-
-  /// Runs `body` at each element of a shape, and adds the node.
-  void over(const Dims& shape, const std::function<void(Terms)>& body) {
-    k.each([&](Term index) { body(coordinates(index, shape)); });
-    add(graph_.symbols.product(shape));
-  }
-  void add(Dim count, ProgramSettings settings = {}) {
-    settings.count = count;
-    add_program(graph_, std::move(node_), k.program(), settings);
-  }
-
-  sdk::ProgramBuilder k;
-  std::vector<Memory> buffers;
-
- private:
-  Graph& graph_;
-  Node node_;
-};
-
 void map(Graph& graph, const Node& node) {
-  Program p(graph, node.inputs, node.outputs);
+  PortableProgram p(graph, node.inputs, node.outputs);
   p.over(node.outputs[0].shape, [&](const Terms& at) {
     // Coordinates become further inputs of the expression.
     sdk::Expression expression = node.expression;
@@ -110,7 +53,7 @@ Term identity_of(sdk::ProgramBuilder& k, int64_t kind, TenonType type) {
 
 /// A unit takes a whole row, in order.
 void reduce_rows(Graph& graph, int64_t kind, const View& x, const View& y) {
-  Program p(graph, {x}, {y});
+  PortableProgram p(graph, {x}, {y});
   const TenonType type = sdk::compute_type(graph[x].type);
   const Memory best = p.k.local(type);
   const Memory place = p.k.local(TENON_TYPE_I64);
@@ -154,7 +97,7 @@ void sum_long_rows(Graph& graph, const View& x, const View& y, bool in_one_launc
     outputs.push_back(
         graph.add({Storage::Kind::State, TENON_TYPE_I32, {graph.symbols.largest(rows)}}));
   }
-  Program p(graph, {x}, outputs);
+  PortableProgram p(graph, {x}, outputs);
   sdk::ProgramBuilder& k = p.k;
   const Memory sums = k.shared(TENON_TYPE_F32, kPartUnits);
   const Memory sum = k.local(TENON_TYPE_F32);
@@ -205,7 +148,7 @@ void sum_long_rows(Graph& graph, const View& x, const View& y, bool in_one_launc
 }
 
 void matmul(Graph& graph, const Node& node) {
-  Program p(graph, node.inputs, node.outputs);
+  PortableProgram p(graph, node.inputs, node.outputs);
   const TenonType type = sdk::compute_type(graph[node.outputs[0]].type);
   const Memory sum = p.k.local(type);
   p.over(node.outputs[0].shape, [&](const Terms& at) {
@@ -228,7 +171,7 @@ void matmul(Graph& graph, const Node& node) {
 void move_rows(Graph& graph, const Node& node) {
   const bool gathers = node.op == TENON_OP_GATHER;
   const View& table = gathers ? node.inputs[0] : node.outputs[0];
-  Program p(graph, node.inputs, node.outputs);
+  PortableProgram p(graph, node.inputs, node.outputs);
   p.over((gathers ? node.outputs[0] : node.inputs[0]).shape, [&](const Terms& at) {
     Terms in_table = at;
     in_table[0] = cast(p.load(1, {at[0]}), TENON_TYPE_I64);
@@ -246,10 +189,6 @@ void move_rows(Graph& graph, const Node& node) {
 
 bool add_portable_program(Graph& graph, const Node& node, uint64_t features) {
   constexpr uint64_t kOneLaunch = TENON_FEATURE_DEVICE_MEMORY_SCOPE | TENON_FEATURE_ATOMICS;
-  if (std::ranges::any_of(node.inputs,
-                          [&](const View& view) { return view && graph[view].scheme; })) {
-    return false;
-  }
   switch (node.op) {
     case TENON_OP_MAP:
       map(graph, node);
@@ -265,6 +204,10 @@ bool add_portable_program(Graph& graph, const Node& node, uint64_t features) {
       }
       return true;
     }
+    case TENON_OP_DEQUANTIZE:
+      map(graph, {.inputs = node.inputs, .outputs = node.outputs,
+                  .expression = sdk::Expression::identity(TENON_TYPE_F32)});
+      return true;
     case TENON_OP_MATMUL:
       matmul(graph, node);
       return true;

@@ -6,7 +6,7 @@
 namespace tenon::core {
 
 /// Adds PROGRAM nodes that write the node's outputs, for a device with these TENON_FEATURE_ bits.
-/// Returns false if the op has none: programs read no quantized operand.
+/// Returns false if the op has none. A matmul's factors are plain.
 bool add_portable_program(Graph& graph, const Node& node, uint64_t features);
 
 }  // namespace tenon::core

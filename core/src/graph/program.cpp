@@ -11,6 +11,7 @@ void add_program(Graph& graph, Node node, sdk::Expression code, const ProgramSet
             "the graph has no symbol ", each.immediate);
   }
   node.expression = std::move(code);
+  node.source = settings.source;
   node.attributes = {{TENON_ATTRIBUTE_COUNT, {settings.count.factor}},
                      {TENON_ATTRIBUTE_COUNT_SYMBOL, {settings.count.symbol + 1}},
                      {TENON_ATTRIBUTE_CUBE_SIZE, {settings.schedule.cube_size}},

@@ -12,6 +12,7 @@ struct ProgramSettings {
   Dim count = 0;
   sdk::CubeSchedule schedule{0, 0, 0};  // what is 0 is the plugin's to choose
   bool needs_device_scope = false;
+  std::shared_ptr<const sdk::NativeSource> source{};
 };
 
 /// Adds a node that has its operands. The code names symbols by their numbers in the graph.

@@ -23,7 +23,11 @@ class Builder {
   explicit Builder(const Graph& graph) : graph_(graph) {}
 
   bool add(const Node& node, const std::function<bool(StorageId)>& is_internal) {
-    sdk::Node added{node.op, {}, {}, node.attributes, node.expression};
+    sdk::Node added{node.op, {}, {}, node.attributes, node.expression, node.source};
+    // Source text knows the symbols by the order of their declaration.
+    for (const int64_t declared : node.source ? graph_.symbols.declared() : std::vector<int64_t>()) {
+      symbol(declared);
+    }
     for (const View& view : node.inputs) {
       added.inputs.push_back(view ? read(node, view) : kNone);
     }
@@ -67,6 +71,14 @@ class Builder {
   }
 
  private:
+  bool share_memory(const View& a, const View& b) const {
+    bool shared = false;
+    graph_.each_storage({&a, 1}, [&](StorageId one) {
+      graph_.each_storage({&b, 1}, [&](StorageId other) { shared = shared || one == other; });
+    });
+    return shared;
+  }
+
   int32_t read(const Node& node, const View& view) {
     for (auto i = static_cast<int32_t>(entries_.size()); i-- > 0;) {
       Entry& entry = entries_[i];
@@ -74,7 +86,7 @@ class Builder {
         entry.readers.push_back(&node);
         return i;
       }
-      sound_ = sound_ && (entry.writer == nullptr || entry.view.storage != view.storage);
+      sound_ = sound_ && (entry.writer == nullptr || !share_memory(entry.view, view));
     }
     entries_.push_back({.view = view, .readers = {&node}});
     return static_cast<int32_t>(entries_.size() - 1);
@@ -86,7 +98,7 @@ class Builder {
     Entry written{.view = view, .internal = internal, .writer = &node};
     for (int32_t i = 0; i < std::ssize(entries_); ++i) {
       const Entry& entry = entries_[i];
-      if (entry.view.storage != view.storage || entry.writer == &node) {
+      if (!share_memory(entry.view, view) || entry.writer == &node) {
         continue;
       }
       sound_ = sound_ && entry.view == view && entry.writer == nullptr && node.op == TENON_OP_MAP &&

@@ -24,6 +24,12 @@ Dim Symbols::declare(std::string name, int64_t minimum, int64_t maximum) {
   return {1, number};
 }
 
+int64_t Symbols::add_scalar() {
+  const int64_t number = std::ssize(entries_);
+  entries_.push_back({"", {0, UINT32_MAX}, {number}});
+  return number;
+}
+
 std::vector<int64_t> Symbols::factors_of(Dim dim) const {
   return dim.constant() ? std::vector<int64_t>() : entries_[dim.symbol].factors;
 }

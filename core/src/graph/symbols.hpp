@@ -16,6 +16,9 @@ class Symbols {
  public:
   Dim declare(std::string name, int64_t minimum, int64_t maximum);
 
+  /// A symbol of 32 bits that is the size of nothing.
+  int64_t add_scalar();
+
   Dim multiply(Dim a, Dim b);
   Dim product(std::span<const Dim> dims);
   /// Nothing unless the division is exact for all values.

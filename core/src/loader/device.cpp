@@ -1,12 +1,32 @@
 #include "loader/device.hpp"
 
 #include <algorithm>
+#include <chrono>
+#include <utility>
 
 #include "support/error.hpp"
 #include "tenon/sdk/program.hpp"
 #include "tenon/sdk/sized.hpp"
 
 namespace tenon::core {
+
+namespace {
+
+std::vector<int64_t> maxima_of(const sdk::Request& request) {
+  std::vector<int64_t> maxima;
+  std::ranges::transform(request.symbols, std::back_inserter(maxima), &sdk::Symbol::maximum);
+  return maxima;
+}
+
+}  // namespace
+
+std::string Choice::name() const {
+  std::string joined = candidate.id;
+  for (size_t i = 0; i < schedule.size(); ++i) {
+    joined += text(" ", candidate.axes[i].name, "=", schedule[i]);
+  }
+  return joined;
+}
 
 template <class Handle>
 std::shared_ptr<Handle> Device::own(Handle* handle, void (*release)(Handle*)) const {
@@ -42,8 +62,34 @@ Buffer Device::allocate(uint64_t bytes) const {
 
 Buffer Device::allocate_zeros(uint64_t bytes) const {
   Buffer buffer = allocate(bytes);
-  check(api_.fill(queue_.get(), {buffer.get(), 0}, 0, bytes), id());
+  fill({buffer}, 0, bytes);
   return buffer;
+}
+
+void Device::fill(const Region& target, uint8_t value, uint64_t bytes) const {
+  check(api_.fill(queue_.get(), target.abi(), value, bytes), id());
+}
+
+void Device::copy(const Region& target, const Region& source, uint64_t bytes) const {
+  check(api_.copy(queue_.get(), target.abi(), source.abi(), bytes), id());
+}
+
+Buffer Device::build_scene(const Region& triangles, uint64_t count) const {
+  sdk::require_features(TENON_FEATURE_RAY_QUERY, features());
+  const auto* scenes = extension<TenonSceneExtension>(TENON_SCENE_EXTENSION, TENON_SCENE_VERSION);
+  if (scenes == nullptr) {
+    sdk::decline(id(), " builds no scenes");
+  }
+  TenonScene* made = nullptr;
+  int64_t address = 0;
+  check(scenes->create(queue_.get(), triangles.abi(), count, &made, &address), id());
+  const std::shared_ptr<TenonScene> scene = own(made, scenes->release);
+  const Buffer buffer = allocate(sizeof address);
+  write({buffer}, &address, sizeof address);
+  // Submitted work does not keep a scene alive, so its last holder waits.
+  return {buffer.get(), [buffer, scene, queue = queue_, wait = api_.queue_finish](TenonBuffer*) {
+            wait(queue.get());
+          }};
 }
 
 void Device::write(const Region& target, const void* source, uint64_t bytes) const {
@@ -57,8 +103,7 @@ void Device::read(void* target, const Region& source, uint64_t bytes) const {
 void Device::finish() const { check(api_.queue_finish(queue_.get()), id()); }
 
 std::string Device::exceeded_limit(const sdk::Request& request) const {
-  std::vector<int64_t> largest;
-  std::ranges::transform(request.symbols, std::back_inserter(largest), &sdk::Symbol::maximum);
+  const std::vector<int64_t> largest = maxima_of(request);
   for (const sdk::Value& value : std::span(request.values).first(request.operand_count())) {
     const sdk::Geometry geometry = value.at(largest);
     const int64_t elements =
@@ -91,38 +136,63 @@ Proposal Device::propose(const sdk::Request& request) const {
   }
   check(status, id());
   proposal.reason = "it gave no candidate";
-  std::erase_if(proposal.candidates, [&](const sdk::Candidate& each) {
-    return sdk::guard([&] { sdk::require_features(each.features, features()); },
-                      [&](const char* cause) { proposal.reason = cause; }) != TENON_OK;
-  });
+  for (sdk::Candidate& each : std::exchange(proposal.candidates, {})) {
+    const bool runs = sdk::guard([&] { sdk::require_features(each.features, features()); },
+                                 [&](const char* cause) { proposal.reason = cause; }) == TENON_OK;
+    (runs ? proposal.candidates : proposal.lacking).push_back(std::move(each));
+  }
   return proposal;
+}
+
+Kernel Device::prepare(const sdk::Request& request, const Choice& choice) const {
+  Kernel kernel{nullptr, sdk::sized<TenonKernelInfo>(), choice.name()};
+  TenonKernel* handle = nullptr;
+  check(api_.prepare(device_.get(), sdk::AbiRequest(request).get(), choice.candidate.id.c_str(),
+                     choice.schedule.data(), static_cast<uint32_t>(choice.schedule.size()), &handle,
+                     &kernel.info),
+        choice.candidate.id);
+  kernel.handle = own(handle, api_.kernel_release);
+  return kernel;
 }
 
 Kernel Device::prepare(const sdk::Request& request) const {
   const Proposal proposal = propose(request);
-  const sdk::AbiRequest abi(request);
   std::string failure = proposal.reason;
   for (const sdk::Candidate& candidate : proposal.candidates) {
-    const sdk::Schedule schedule = candidate.default_schedule();
-    Kernel kernel{nullptr, sdk::sized<TenonKernelInfo>(), candidate.id};
-    TenonKernel* handle = nullptr;
-    const TenonStatus status =
-        api_.prepare(device_.get(), abi.get(), candidate.id.c_str(), schedule.data(),
-                     static_cast<uint32_t>(schedule.size()), &handle, &kernel.info);
-    if (status == TENON_COMPILE_FAILED || status == TENON_DECLINED) {
-      failure = text(candidate.id, ": ", last_error());
+    try {
+      return prepare(request, Choice::default_of(candidate));
+    } catch (const sdk::Error& error) {
+      if (error.status() != TENON_COMPILE_FAILED && error.status() != TENON_DECLINED) {
+        fail(error.status(), id(), ": ", error.what());
+      }
+      failure = error.what();
       runtime_->log().write(TENON_LOG_WARNING, text(id(), " could not prepare ", failure));
-      continue;
     }
-    check(status, id());
-    kernel.handle = own(handle, api_.kernel_release);
-    for (const sdk::Axis& axis : candidate.axes) {
-      kernel.name += text(" ", axis.name, "=", axis.default_value);
-    }
-    return kernel;
   }
   fail(TENON_COMPILE_FAILED, id(), " has no kernel for ", sdk::op_name(request.nodes[0].op), ": ",
        failure);
+}
+
+std::optional<TenonEstimate> Device::estimate(const sdk::Request& request, const Choice& choice) const {
+  const auto* table = extension<TenonEstimateExtension>(TENON_ESTIMATE_EXTENSION, TENON_ESTIMATE_VERSION);
+  if (table == nullptr) {
+    return std::nullopt;
+  }
+  const std::vector<int64_t> symbols = maxima_of(request);
+  auto result = sdk::sized<TenonEstimate>();
+  check(table->estimate(device_.get(), sdk::AbiRequest(request).get(), choice.candidate.id.c_str(),
+                        choice.schedule.data(), static_cast<uint32_t>(choice.schedule.size()),
+                        symbols.data(), static_cast<uint32_t>(symbols.size()), &result),
+        "");
+  return result;
+}
+
+std::optional<double> Device::temperature() const {
+  const auto* table =
+      extension<TenonTemperatureExtension>(TENON_TEMPERATURE_EXTENSION, TENON_TEMPERATURE_VERSION);
+  double celsius = 0;
+  return table != nullptr && table->read(device_.get(), &celsius) == TENON_OK ? std::optional(celsius)
+                                                                              : std::nullopt;
 }
 
 Binding Device::bind(const Kernel& kernel, std::span<const TenonTensorHandle> tensors,
@@ -181,6 +251,18 @@ Event Device::timestamp() const {
   TenonEvent* event = nullptr;
   check(timestamps_->record(queue_.get(), &event), id());
   return own(event, api_.event_release);
+}
+
+double Device::time(const std::function<void()>& submit) const {
+  if (const Event start = timestamp()) {
+    submit();
+    return seconds_between(start, timestamp());
+  }
+  finish();
+  const auto start = std::chrono::steady_clock::now();
+  submit();
+  finish();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
 double Device::seconds_between(const Event& start, const Event& end) const {

@@ -1,6 +1,8 @@
 // An opened device with one queue: the plugin ABI with ownership and exceptions.
 #pragma once
 
+#include <functional>
+
 #include "loader/runtime.hpp"
 #include "tenon/sdk/request.hpp"
 
@@ -21,6 +23,16 @@ struct Region {
   bool operator==(const Region&) const = default;
 };
 
+/// A candidate at one schedule.
+struct Choice {
+  sdk::Candidate candidate;
+  sdk::Schedule schedule;
+
+  static Choice default_of(const sdk::Candidate& candidate) { return {candidate, candidate.default_schedule()}; }
+  /// "tiled rows=64 stages=3"
+  std::string name() const;
+};
+
 struct Kernel {
   std::shared_ptr<TenonKernel> handle;
   TenonKernelInfo info{};
@@ -29,8 +41,9 @@ struct Kernel {
 
 /// The candidates for a request, or the reason why there are none.
 struct Proposal {
-  std::vector<sdk::Candidate> candidates;
-  std::string reason;
+  std::vector<sdk::Candidate> candidates{};
+  std::string reason{};
+  std::vector<sdk::Candidate> lacking{};  // those that need a feature which the device lacks
 
   bool accepted() const { return !candidates.empty(); }
 };
@@ -39,6 +52,7 @@ class Device {
  public:
   Device(std::shared_ptr<const Runtime> runtime, const Offer& offer);
 
+  const Runtime& runtime() const { return *runtime_; }
   const Offer& offer() const { return *offer_; }
   const std::string& id() const { return offer_->id; }
   const TenonDeviceInfo& info() const { return *offer_->entry.info; }
@@ -48,14 +62,23 @@ class Device {
 
   Buffer allocate(uint64_t bytes) const;
   Buffer allocate_zeros(uint64_t bytes) const;
+  void fill(const Region& target, uint8_t value, uint64_t bytes) const;
+  void copy(const Region& target, const Region& source, uint64_t bytes) const;
   void write(const Region& target, const void* source, uint64_t bytes) const;
   void read(void* target, const Region& source, uint64_t bytes) const;
   void finish() const;
 
-  /// Both may be called from several threads at once. `prepare` takes the first candidate that
-  /// compiles, at its default schedule.
+  /// A buffer that holds the scene's address, and keeps the scene.
+  Buffer build_scene(const Region& triangles, uint64_t count) const;
+
+  /// These may be called from several threads at once. Without a choice, `prepare` takes the first
+  /// candidate that compiles, at its default schedule.
   Proposal propose(const sdk::Request& request) const;
   Kernel prepare(const sdk::Request& request) const;
+  Kernel prepare(const sdk::Request& request, const Choice& choice) const;
+  /// At the symbols' maxima. Nothing if the plugin gives none; it throws a decline.
+  std::optional<TenonEstimate> estimate(const sdk::Request& request, const Choice& choice) const;
+  std::optional<double> temperature() const;
   Binding bind(const Kernel& kernel, std::span<const TenonTensorHandle> tensors,
                const Region& scratch, const Region& persistent) const;
   void launch(const TenonLaunch& launch) const;
@@ -75,6 +98,8 @@ class Device {
   /// Null if the plugin has no clock.
   Event timestamp() const;
   double seconds_between(const Event& start, const Event& end) const;
+  /// The seconds that the device spends on what `submit` submits. It waits.
+  double time(const std::function<void()>& submit) const;
 
  private:
   template <class Handle>

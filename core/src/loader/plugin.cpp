@@ -68,6 +68,14 @@ Plugin::Plugin(std::filesystem::path path, const Settings& settings, const Log& 
   }
 }
 
+std::string Plugin::fingerprint() const {
+  std::string all = text(api_.version, " ", checksum(read_file(path_)));
+  for (const auto& [key, value] : settings_) {
+    all += text(" ", key, "=", value);
+  }
+  return all;
+}
+
 Plugin::~Plugin() {
   if (instance_ != nullptr) {
     api_.instance_release(instance_);

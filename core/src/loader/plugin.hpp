@@ -24,6 +24,8 @@ class Plugin {
   const std::string& path() const { return path_; }
   std::string_view name() const { return api_.name; }
   const TenonPlugin& api() const { return api_; }
+  /// Its version, a checksum of its file, and its settings.
+  std::string fingerprint() const;
   TenonInstance* instance() const { return instance_; }
   const std::deque<TenonDeviceInfo>& devices() const { return devices_; }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "loader/plugin.hpp"
+#include "support/fusion_log.hpp"
 #include "tenon/tenon.h"
 
 namespace tenon::core {
@@ -30,6 +31,7 @@ class Runtime {
 
   const Settings& settings() const { return settings_; }
   const Log& log() const { return log_; }
+  const FusionLog& fusion_log() const { return fusion_log_; }
   /// In the order of automatic choice.
   const std::vector<Offer>& offers() const { return offers_; }
   const std::vector<Rejection>& rejections() const { return rejections_; }
@@ -42,6 +44,7 @@ class Runtime {
 
   Settings settings_;
   Log log_;
+  FusionLog fusion_log_;
   std::filesystem::path own_plugins_;
   std::vector<std::filesystem::path> seen_;
   std::vector<std::unique_ptr<Plugin>> plugins_;

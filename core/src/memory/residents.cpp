@@ -44,8 +44,10 @@ std::vector<std::byte> transpose(const std::byte* source, int64_t rows, int64_t 
   return target;
 }
 
+using Packed = std::pair<Buffer, uint64_t>;
+
 /// Returns the packed constant and its size, or a null buffer if it stays as it is.
-std::pair<Buffer, uint64_t> pack(Graph& graph, const Device& device, const std::vector<Use>& uses) {
+Packed pack(Graph& graph, const Device& device, const std::vector<Use>& uses) {
   const std::optional<View> view = common_view(graph, uses);
   if (!view) {
     return {};
@@ -69,7 +71,7 @@ std::pair<Buffer, uint64_t> pack(Graph& graph, const Device& device, const std::
     return {};
   }
 
-  sdk::QuantizedParts<const std::byte> source = storage.host.parts;
+  sdk::QuantizedParts<const std::byte> source = graph.host_parts(view->storage);
   std::vector<std::byte> turned;
   if (dense != *view) {
     turned = transpose(source.data, view->shape[0].factor, view->shape[1].factor,
@@ -79,25 +81,14 @@ std::pair<Buffer, uint64_t> pack(Graph& graph, const Device& device, const std::
   TenonValue value = stated[0].request->values[stated[0].operand];
   value.layout = storage.layout = layout.id;
   storage.shape = dense.shape;
+  storage.parts.fill(kNone);
+  storage.packed_bytes = layout.bytes;
   for (const Use& use : uses) {
     *use.view = dense;
   }
   const Buffer buffer = device.allocate(layout.bytes);
   device.pack(value, source, {buffer});
   return {buffer, layout.bytes};
-}
-
-std::pair<Buffer, uint64_t> upload(const Graph& graph, const Device& device, StorageId id) {
-  const Extent extent = graph.extent(id);
-  const Buffer buffer = device.allocate(extent.total());
-  const auto& [data, scales, tensor_scale] = graph.storages[id].host.parts;
-  const std::array parts{data, scales, tensor_scale};
-  for (size_t part = 0; part < parts.size(); ++part) {
-    if (extent.bytes[part] > 0) {
-      device.write({buffer, extent.start(part)}, parts[part], extent.bytes[part]);
-    }
-  }
-  return {buffer, extent.total()};
 }
 
 }  // namespace
@@ -111,19 +102,36 @@ Residents::Residents(Graph& graph, Context& context) {
       }
     }
   }
+  const auto upload = [&](StorageId id) {
+    const Storage& storage = graph.storages[id];
+    if (storage.kind == Storage::Kind::Constant && !storage.scheme && !regions.contains(id)) {
+      const Device& device = context.device(storage.device);
+      regions[id] = {device.allocate(graph.bytes(id))};
+      device.write(regions[id], storage.host.data, graph.bytes(id));
+      constant_bytes += graph.bytes(id);
+    }
+  };
+  // What is part of a quantized storage stays as it is.
+  std::set<StorageId> parts;
+  for (const Storage& storage : graph.storages) {
+    parts.insert(storage.parts.begin(), storage.parts.end());
+  }
   for (const auto& [id, its_uses] : uses) {
     const Device& device = context.device(graph.storages[id].device);
-    std::pair<Buffer, uint64_t> placed = pack(graph, device, its_uses);
-    placed = placed.first ? placed : upload(graph, device, id);
-    regions[id] = {placed.first};
-    constant_bytes += placed.second;
+    if (const auto [buffer, bytes] = parts.contains(id) ? Packed{} : pack(graph, device, its_uses); buffer) {
+      regions[id] = {buffer};
+      constant_bytes += bytes;
+    }
+  }
+  for (const Node& node : graph.nodes) {
+    graph.each_storage(node.inputs, upload);
   }
   for (StorageId id = 0; id < std::ssize(graph.storages); ++id) {
     graph.storages[id].host = {};
     if (graph.storages[id].kind == Storage::Kind::State) {
-      regions[id] = {context.device().allocate_zeros(graph.extent(id).total())};
+      regions[id] = {context.device().allocate_zeros(graph.bytes(id))};
       states.insert(regions[id].buffer);
-      state_bytes += graph.extent(id).total();
+      state_bytes += graph.bytes(id);
     }
   }
 }

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <fstream>
 #include <sstream>
@@ -13,15 +14,6 @@ namespace tenon::core {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// FNV-1a. It names a file and finds damage; the key itself is stored and compared.
-uint64_t checksum(std::string_view bytes) {
-  uint64_t hash = 0xcbf29ce484222325;
-  for (const char byte : bytes) {
-    hash = (hash ^ static_cast<uint8_t>(byte)) * 0x100000001b3;
-  }
-  return hash;
-}
 
 /// An entry is this line, the key and the bytes.
 std::string header(std::string_view key, std::string_view bytes) {
@@ -37,14 +29,65 @@ void create_private_folders(const fs::path& folder) {
   }
 }
 
+std::vector<fs::path> files_of(const fs::path& folder) {
+  std::vector<fs::path> files;
+  std::error_code absent;
+  for (const fs::directory_entry& each : fs::directory_iterator(folder, absent)) {
+    const std::string name = each.path().filename();
+    if (each.is_regular_file(absent) &&
+        (name.starts_with("partial-") || name.find_first_not_of("0123456789") == std::string::npos)) {
+      files.push_back(each.path());
+    }
+  }
+  std::ranges::sort(files);
+  return files;
+}
+
 }  // namespace
+
+uint64_t checksum(std::string_view bytes) {
+  uint64_t hash = 0xcbf29ce484222325;
+  for (const char byte : bytes) {
+    hash = (hash ^ static_cast<uint8_t>(byte)) * 0x100000001b3;
+  }
+  return hash;
+}
+
+std::string read_file(const fs::path& path) {
+  const std::ifstream file(path, std::ios::binary);
+  return (std::ostringstream() << file.rdbuf()).str();
+}
+
+std::vector<BinaryCache::Entry> BinaryCache::entries() const {
+  std::vector<Entry> all;
+  for (const fs::path& path : files_of(folder_)) {
+    const std::string stored = read_file(path);
+    Entry& entry = all.emplace_back(Entry{path, stored.size()});
+    std::string word;
+    size_t key_bytes = 0;
+    std::istringstream(stored.substr(0, stored.find('\n'))) >> word >> word >> key_bytes;
+    const std::string key = stored.substr(stored.find('\n') + 1, key_bytes);
+    if (std::optional<std::string> content = load(key); content && path.filename() == text(checksum(key))) {
+      entry.key = key;
+      entry.content = std::move(*content);
+    }
+  }
+  return all;
+}
+
+void BinaryCache::clear() const {
+  for (const fs::path& path : files_of(folder_)) {
+    if (std::error_code error; !fs::remove(path, error) && error) {
+      fail(TENON_BAD_FILE, "cannot remove ", path.string(), ": ", error.message());
+    }
+  }
+}
 
 std::optional<std::string> BinaryCache::load(std::string_view key) const {
   if (folder_.empty()) {
     return std::nullopt;
   }
-  const std::ifstream file(folder_ / text(checksum(key)), std::ios::binary);
-  const std::string entry = (std::ostringstream() << file.rdbuf()).str();
+  const std::string entry = read_file(folder_ / text(checksum(key)));
   const size_t start = entry.find('\n') + 1;
   if (start == 0 || entry.compare(start, key.size(), key) != 0) {
     return std::nullopt;

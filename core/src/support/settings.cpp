@@ -23,20 +23,51 @@ bool parse_flag(const std::string& value) {
   return word == "true" || word == "1";
 }
 
-int64_t parse_count(const std::string& value, int64_t most) {
+int64_t parse_count(const std::string& value, int64_t least, int64_t most = INT32_MAX) {
   int64_t count = -1;
   const auto [stop, error] = std::from_chars(value.data(), value.data() + value.size(), count);
-  require(error == std::errc() && *stop == '\0' && count >= 0 && count <= most,
-          "a whole number from 0 to ", most);
+  require(error == std::errc() && *stop == '\0' && count >= least && count <= most,
+          "a whole number from ", least, " to ", most);
   return count;
 }
 
-TenonLogLevel parse_level(const std::string& value) {
-  constexpr std::array<std::string_view, 4> kLevels{"debug", "info", "warning", "error"};
-  const auto* found = std::ranges::find(kLevels, lower_case(value));
-  require(found != kLevels.end(), "debug, info, warning or error");
-  return static_cast<TenonLogLevel>(found - kLevels.begin());
+int64_t parse_limit(const std::string& value, int64_t least) {
+  try {
+    return lower_case(value) == "none" ? kNoLimit : parse_count(value, least);
+  } catch (const sdk::Error& expected) {
+    fail(TENON_INVALID_ARGUMENT, "\"none\" or ", expected.what());
+  }
 }
+
+double parse_amount(const std::string& value, std::string_view unit) {
+  double amount = -1;
+  const auto [stop, error] = std::from_chars(value.data(), value.data() + value.size(), amount);
+  require(error == std::errc() && *stop == '\0' && amount >= 0, "a number of ", unit, ", 0 or more");
+  return amount;
+}
+
+template <class Enumeration>
+Enumeration parse_word(const std::string& value, const std::vector<std::string_view>& words) {
+  const auto found = std::ranges::find(words, lower_case(value));
+  std::string all;
+  for (const std::string_view& word : words) {
+    all += text(all.empty() ? "" : &word == &words.back() ? " or " : ", ", word);
+  }
+  require(found != words.end(), all, "; the nearest is \"", nearest(value, words), "\"");
+  return static_cast<Enumeration>(found - words.begin());
+}
+
+std::vector<int64_t> parse_values(const std::string& value) {
+  std::vector<int64_t> values;
+  std::istringstream words(value);
+  for (std::string word; std::getline(words >> std::ws, word, ',');) {
+    values.push_back(parse_count(word.substr(0, word.find_last_not_of(' ') + 1), 0));
+  }
+  require(!values.empty(), "a list of whole numbers");
+  return values;
+}
+
+fs::path parse_path(const std::string& value) { return value.empty() ? "" : fs::absolute(value); }
 
 uint64_t parse_features(const std::string& value) {
   uint64_t features = 0;
@@ -69,19 +100,45 @@ struct Definition {
   void (*apply)(Settings&, const std::string&);
 };
 
-constexpr std::array<Definition, 9> kDefinitions{{
-    {"device", [](Settings& s, const std::string& v) { s.device = v; }},
-    {"strict", [](Settings& s, const std::string& v) { s.strict = parse_flag(v); }},
-    {"threads", [](Settings& s, const std::string& v) { s.threads = parse_count(v, 4096); }},
-    {"log_level", [](Settings& s, const std::string& v) { s.log_level = parse_level(v); }},
-    {"cache_dir",
-     [](Settings& s, const std::string& v) { s.cache_dir = v.empty() ? "" : fs::absolute(v); }},
+template <Pass kPass>
+void set_pass(Settings& settings, const std::string& value) {
+  settings.fusion.passes[static_cast<size_t>(kPass)] = parse_flag(value);
+}
+
+using Text = const std::string&;
+
+constexpr auto kDefinitions = std::to_array<Definition>({
+    {"device", [](Settings& s, Text v) { s.device = v; }},
+    {"strict", [](Settings& s, Text v) { s.strict = parse_flag(v); }},
+    {"threads", [](Settings& s, Text v) { s.threads = parse_count(v, 0, 4096); }},
+    {"log_level", [](Settings& s, Text v) { s.log_level = parse_word<TenonLogLevel>(v, {"debug", "info", "warning", "error"}); }},
+    {"cache_dir", [](Settings& s, Text v) { s.cache_dir = parse_path(v); }},
     {"plugin_path", add_plugin_path},
-    {"native_kernels", [](Settings& s, const std::string& v) { s.native_kernels = parse_flag(v); }},
-    {"disabled_features",
-     [](Settings& s, const std::string& v) { s.disabled_features = parse_features(v); }},
-    {"fusion.enabled", [](Settings& s, const std::string& v) { s.fusion_enabled = parse_flag(v); }},
-}};
+    {"native_kernels", [](Settings& s, Text v) { s.native_kernels = parse_flag(v); }},
+    {"disabled_features", [](Settings& s, Text v) { s.disabled_features = parse_features(v); }},
+    {"strategy", [](Settings& s, Text v) { s.strategy = parse_word<Strategy>(v, {"autotune", "default", "naive"}); }},
+    {"fusion.enabled", [](Settings& s, Text v) { s.fusion.enabled = parse_flag(v); }},
+    {"fusion.passes.sort", set_pass<Pass::Sort>},
+    {"fusion.passes.dead_nodes", set_pass<Pass::DeadNodes>},
+    {"fusion.passes.constant_folding", set_pass<Pass::ConstantFolding>},
+    {"fusion.passes.common_subexpressions", set_pass<Pass::CommonSubexpressions>},
+    {"fusion.passes.recognition", set_pass<Pass::Recognition>},
+    {"fusion.passes.structural", set_pass<Pass::Structural>},
+    {"fusion.beam_search.max_blocks", [](Settings& s, Text v) { s.fusion.max_blocks = parse_count(v, 1); }},
+    {"fusion.beam_search.max_explorations", [](Settings& s, Text v) { s.fusion.max_explorations = parse_limit(v, 0); }},
+    {"fusion.max_graph_size", [](Settings& s, Text v) { s.fusion.max_graph_size = parse_limit(v, 1); }},
+    {"fusion.growth_patience", [](Settings& s, Text v) { s.fusion.growth_patience = parse_limit(v, 1); }},
+    {"fusion.logger.level", [](Settings& s, Text v) { s.fusion.log_level = parse_word<FusionLevel>(v, {"disabled", "basic", "medium", "full"}); }},
+    {"fusion.logger.file", [](Settings& s, Text v) { s.fusion.log_file = parse_path(v); }},
+    {"fusion.logger.stderr", [](Settings& s, Text v) { s.fusion.log_stderr = parse_flag(v); }},
+    {"tuning.budget", [](Settings& s, Text v) { s.tuning.budget = parse_amount(v, "seconds"); }},
+    {"tuning.frozen", [](Settings& s, Text v) { s.tuning.frozen = parse_flag(v); }},
+    {"tuning.search", [](Settings& s, Text v) { s.tuning.exhaustive = parse_word<int>(v, {"pruned", "exhaustive"}) == 1; }},
+    {"tuning.temperature_limit", [](Settings& s, Text v) { s.tuning.temperature_limit = parse_amount(v, "degrees Celsius"); }},
+    {"tuning.shipped_dir", [](Settings& s, Text v) { s.tuning.shipped_dir = parse_path(v); }},
+});
+
+constexpr std::string_view kAxes = "tuning.axes.";
 
 std::string underscored(std::string name) {
   std::ranges::replace(name, '.', '_');
@@ -118,6 +175,8 @@ void read_variables(Settings& settings) {
       settings.set(std::string(known->name), value, name);
     } else if (!value.empty() && key.starts_with("plugins_")) {
       settings.of_plugins[key.substr(8)] = value;
+    } else if (!value.empty() && key.starts_with(underscored(std::string(kAxes)))) {
+      settings.set(text(kAxes, key.substr(kAxes.size())), value, name);
     }
   }
 }
@@ -130,14 +189,19 @@ void Settings::set(const std::string& name, const std::string& value, const std:
     return;
   }
   const auto* known = std::ranges::find(kDefinitions, name, &Definition::name);
-  if (known == kDefinitions.end()) {
+  const bool is_axis = name.starts_with(kAxes) && name.size() > kAxes.size();
+  if (known == kDefinitions.end() && !is_axis) {
     std::vector<std::string_view> names;
     std::ranges::transform(kDefinitions, std::back_inserter(names), &Definition::name);
     fail(TENON_INVALID_ARGUMENT, origin, ": there is no setting \"", name, "\"; the nearest is \"",
          nearest(name, names), "\"");
   }
   try {
-    known->apply(*this, value);
+    if (is_axis) {
+      tuning.axes[name.substr(kAxes.size())] = parse_values(value);
+    } else {
+      known->apply(*this, value);
+    }
   } catch (const sdk::Error& expected) {
     fail(TENON_INVALID_ARGUMENT, origin, ": ", name, " is \"", value, "\", and must be ",
          expected.what());

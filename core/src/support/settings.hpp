@@ -1,6 +1,7 @@
 // Settings: from tenon.toml, then TENON_* variables, then the caller. docs/settings.md lists them.
 #pragma once
 
+#include <array>
 #include <filesystem>
 #include <map>
 #include <span>
@@ -11,6 +12,42 @@
 
 namespace tenon::core {
 
+enum class Strategy { Autotune, Default, Naive };
+
+/// What runs on a graph, in this order. The sort runs again after structural fusion.
+enum class Pass { Sort, DeadNodes, ConstantFolding, CommonSubexpressions, Recognition, Structural };
+constexpr std::array<std::string_view, 6> kPassNames{
+    "sort", "dead_nodes", "constant_folding", "common_subexpressions", "recognition", "structural"};
+
+enum class FusionLevel { Disabled, Basic, Medium, Full };
+
+constexpr int64_t kNoLimit = INT64_MAX;
+
+struct FusionSettings {
+  bool enabled = true;
+  std::array<bool, kPassNames.size()> passes{true, true, true, true, true, true};
+  int64_t max_blocks = 5;
+  int64_t max_explorations = kNoLimit;
+  int64_t max_graph_size = kNoLimit;
+  int64_t growth_patience = 32;
+  FusionLevel log_level = FusionLevel::Disabled;
+  std::filesystem::path log_file;
+  bool log_stderr = false;
+
+  bool runs(Pass pass) const {
+    return passes[static_cast<size_t>(pass)] && (enabled || pass == Pass::DeadNodes);
+  }
+};
+
+struct TuningSettings {
+  double budget = 2;  // seconds
+  bool frozen = false;
+  bool exhaustive = false;
+  double temperature_limit = 85;
+  std::filesystem::path shipped_dir;
+  std::map<std::string, std::vector<int64_t>> axes;  // the values to which each is narrowed
+};
+
 struct Settings {
   std::string device = "auto";
   bool strict = false;
@@ -18,7 +55,9 @@ struct Settings {
   TenonLogLevel log_level = TENON_LOG_WARNING;
   std::filesystem::path cache_dir;                 // empty: nothing is cached
   std::vector<std::filesystem::path> plugin_path;  // later sources come first
-  bool fusion_enabled = true;
+  Strategy strategy = Strategy::Autotune;
+  FusionSettings fusion;
+  TuningSettings tuning;
   bool native_kernels = true;
   uint64_t disabled_features = 0;
   /// Each plugin's own, as "<plugin>_<name>": a variable cannot tell a dot from an underscore.

@@ -1,6 +1,8 @@
 // tenon.toml.
 #include <toml++/toml.h>
 
+#include <charconv>
+
 #include "support/error.hpp"
 #include "support/settings.hpp"
 
@@ -17,20 +19,25 @@ struct Reader {
 
   std::string value_of(const std::string& name, const toml::node& node) const {
     if (const auto* string = node.as_string()) {
-      const bool is_path = (name == "cache_dir" || name == "plugin_path") && !string->get().empty();
+      const bool is_path = (name.ends_with("_dir") || name == "plugin_path" || name == "fusion.logger.file") && !string->get().empty();
       return is_path ? (file.parent_path() / string->get()).string() : string->get();
     }
     if (const auto* integer = node.as_integer()) {
       return text(integer->get());
     }
+    if (const auto* real = node.as_floating_point()) {
+      std::array<char, 32> digits{};
+      return {digits.data(), std::to_chars(digits.begin(), digits.end(), real->get()).ptr};
+    }
     if (const auto* flag = node.as_boolean()) {
       return flag->get() ? "true" : "false";
     }
-    require(node.is_array() && name == "plugin_path", origin(node.source()), ": ", name,
-            " must be a string, a whole number, true or false");
+    const bool of_paths = name == "plugin_path";
+    require(node.is_array() && (of_paths || name == "disabled_features" || name.starts_with("tuning.axes.")),
+            origin(node.source()), ": ", name, " must be a string, a number, true or false");
     std::string joined;
     for (const toml::node& element : *node.as_array()) {
-      joined += value_of(name, element) + ":";
+      joined += value_of(name, element) + (of_paths ? ":" : ",");
     }
     return joined;
   }

@@ -35,15 +35,23 @@ TenonType common_type(const Graph& graph, std::span<const View> inputs) {
   return common == TENON_TYPE_NONE ? TenonType{TENON_TYPE_F32} : common;
 }
 
-Term number_term(sdk::ExpressionBuilder& builder, double number, TenonType type) {
-  if (type == TENON_TYPE_F32) {
-    return builder.real(static_cast<float>(number));
-  }
-  const double limit = type == TENON_TYPE_I64 ? 0x1p63 : type == TENON_TYPE_I32 ? 0x1p31 : 2;
-  require(number == std::floor(number) && number < limit &&
-              number >= (type == TENON_TYPE_BOOL ? 0 : -limit),
+Term number_term(Graph& graph, sdk::ExpressionBuilder& builder, const View& view, TenonType type) {
+  const double number = graph[view].number;
+  require(number_fits(number, type),
           "the number ", number, " is no ", sdk::type_name(type), ": cast the other input");
-  return builder.integer(static_cast<int64_t>(number), type);
+  if (graph[view].slot == kNone) {
+    return type == TENON_TYPE_F32 ? builder.real(static_cast<float>(number))
+                                  : builder.integer(static_cast<int64_t>(number), type);
+  }
+  const auto given = [&](Scalar::Bits bits) {
+    graph.scalars.push_back({graph.symbols.add_scalar(), graph[view].slot, bits, type, number});
+    return builder.symbol(graph.scalars.back().symbol);
+  };
+  if (type == TENON_TYPE_F32) {
+    return bitcast(cast(given(Scalar::Bits::Real), TENON_TYPE_I32), type);
+  }
+  const Term low = given(Scalar::Bits::Low);
+  return type == TENON_TYPE_I64 ? low | given(Scalar::Bits::High) << 32 : cast(low, type);
 }
 
 /// Applies `function` to the inputs in their common type. The first `conditions` are left as they
@@ -73,7 +81,7 @@ View elementwise(const Call& call, bool compares, size_t conditions,
           const bool condition = operands.size() < conditions;
           const TenonType wanted = condition ? TenonType{TENON_TYPE_BOOL} : sdk::compute_type(type);
           operands.push_back(is_number(graph, input)
-                                 ? number_term(builder, graph[input].number, wanted)
+                                 ? number_term(graph, builder, input, wanted)
                                  : cast(*next++, wanted));
         }
         try {
@@ -105,6 +113,12 @@ Term gelu_tanh(const Terms& x) {
 
 }  // namespace
 
+bool number_fits(double number, TenonType type) {
+  const double limit = type == TENON_TYPE_I64 ? 0x1p63 : type == TENON_TYPE_I32 ? 0x1p31 : 2;
+  return type == TENON_TYPE_F32 ||
+         (number == std::floor(number) && number < limit && number >= (type == TENON_TYPE_BOOL ? 0 : -limit));
+}
+
 View map_into(Graph& graph, std::vector<View> outputs, std::vector<View> inputs, const Body& body) {
   sdk::ExpressionBuilder builder;
   Terms terms;
@@ -121,7 +135,7 @@ View copy_into(Graph& graph, const View& target, const View& source) {
   const TenonType type = sdk::compute_type(graph[target].type);
   if (is_number(graph, source)) {
     return map_into(graph, {target}, {}, [&](sdk::ExpressionBuilder& builder, const Terms&) {
-      return Terms{number_term(builder, graph[source].number, type)};
+      return Terms{number_term(graph, builder, source, type)};
     });
   }
   if (graph[source].scheme && source.shape == target.shape && sdk::is_float(graph[target].type) &&
@@ -188,6 +202,10 @@ void add_elementwise_ops(std::vector<Op>& ops) {
                    return call.graph[x].kind == Storage::Kind::State
                               ? copy_into(call.graph, call.graph.temporary(call.type(), x.shape), x)
                               : converted(call.graph, x, call.type());
+                 }});
+  ops.push_back({"copy", 1, 1, {}, [](const Call& call) {
+                   const View& x = call.inputs[0];
+                   return copy_into(call.graph, call.graph.temporary(call.graph[x].type, x.shape), x);
                  }});
   ops.push_back({"iota", 0, 0, {"count"}, [](const Call& call) {
                    return map_into(call.graph,

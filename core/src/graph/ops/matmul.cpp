@@ -1,4 +1,4 @@
-// Matmul, and the decoding of quantized operands for a device that cannot read them.
+// Matmul.
 #include <algorithm>
 
 #include "graph/ops.hpp"
@@ -94,28 +94,6 @@ bool decompose_matmul(Graph& graph, const Node& node) {
   } else {
     copy_into(graph, node.outputs[0], matmul(graph, a, b, TENON_TYPE_F32));
   }
-  return true;
-}
-
-bool decompose_dequantize(Graph& graph, const Node& node) {
-  View view = node.inputs[0];
-  const Storage source = graph[view];
-  if (source.kind != Storage::Kind::Constant) {
-    return false;
-  }
-  const sdk::Scheme& scheme = *source.scheme;
-  const auto count =
-      static_cast<int64_t>(graph.extent(view.storage).bytes[0]) / scheme.block_bytes * scheme.block;
-  const auto values = std::make_shared<std::vector<float>>(count);
-  std::vector<sdk::Scalar> registers(scheme.decoder.instructions.size());
-  sdk::dequantize(scheme, source.host.parts, 0, *values, registers);
-  view.storage = graph
-                     .add({.kind = Storage::Kind::Constant,
-                           .shape = {count},
-                           .name = source.name,
-                           .host = {{reinterpret_cast<const std::byte*>(values->data())}, values}})
-                     .storage;
-  copy_into(graph, node.outputs[0], view);
   return true;
 }
 

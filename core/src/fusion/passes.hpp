@@ -1,0 +1,42 @@
+// The passes that simplify a graph before it is placed. Each returns the number of its transforms,
+// and takes time in proportion to the graph.
+#pragma once
+
+#include <functional>
+
+#include "fusion/order.hpp"
+#include "support/settings.hpp"
+
+namespace tenon::core {
+
+/// The transforms that each pass has made.
+using Transforms = std::array<uint64_t, kPassNames.size()>;
+
+/// Runs a graph that has no inputs, and returns its outputs.
+using Evaluator = std::function<std::vector<HostData>(Graph)>;
+
+/// All but structural fusion, which waits for a plan's sizes. With no evaluator, nothing is folded.
+Transforms simplify_graph(Graph& graph, const FusionSettings& settings, const Evaluator& evaluate);
+
+/// Depth first from the last nodes, so that each value is made just before it is needed.
+std::vector<NodeId> topological_order(const Graph& graph);
+uint64_t sort_nodes(Graph& graph);
+/// Those that no output and no state depends on.
+uint64_t remove_dead_nodes(Graph& graph);
+uint64_t fold_constants(Graph& graph, const Evaluator& evaluate);
+uint64_t remove_common_subexpressions(Graph& graph);
+/// Finds norms, softmax and attention that were written out. It leaves their old nodes dead.
+uint64_t recognize_ops(Graph& graph);
+
+/// The ATTENTION that computes the same as a matmul, if there is one.
+std::optional<Node> as_attention(Graph& graph, const Order& order, const Node& matmul);
+
+/// Two nodes that one of the named patterns could fuse.
+struct Opportunity {
+  std::string_view pattern;
+  NodeId producer;
+  NodeId consumer;
+};
+std::vector<Opportunity> find_opportunities(const Graph& graph);
+
+}  // namespace tenon::core
