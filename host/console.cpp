@@ -36,23 +36,37 @@ Progress::Progress(std::string label, uint64_t total_bytes, bool shown)
   }
 }
 
+Progress::Progress(std::string label) : label_(std::move(label)), total_(0), draws_(isatty(STDERR_FILENO) != 0) {
+  if (draws_) {
+    draw(0, 1, "");
+  } else {
+    notice(label_);
+  }
+}
+
 Progress::~Progress() {
   if (draws_) {
     std::cerr << "\r\033[K";
   }
 }
 
-void Progress::update(uint64_t done_bytes) {
+void Progress::draw(uint64_t done, uint64_t total, const std::string& amount) const {
   constexpr uint64_t kWidth = 24;
-  if (!draws_ || since_drawn_.seconds() < 0.1) {
-    return;
+  const uint64_t filled = std::min(done * kWidth / std::max<uint64_t>(total, 1), kWidth);
+  std::cerr << "\r\033[K" << label_ << " [" << std::string(filled, '#') << std::string(kWidth - filled, '-') << "] " << amount;
+}
+
+void Progress::update(uint64_t done_bytes) {
+  if (draws_ && since_drawn_.seconds() >= 0.1) {
+    since_drawn_ = {};
+    draw(done_bytes, total_, size_text(static_cast<double>(done_bytes)) + " of " + size_text(static_cast<double>(total_)));
   }
-  since_drawn_ = {};
-  const uint64_t filled = std::min(done_bytes * kWidth / std::max<uint64_t>(total_, 1), kWidth);
-  std::cerr << "\r\033[K" << label_ << " [" << std::string(filled, '#')
-            << std::string(kWidth - filled, '-') << "] "
-            << size_text(static_cast<double>(done_bytes)) << " of "
-            << size_text(static_cast<double>(total_));
+}
+
+void Progress::step(uint64_t done, uint64_t total) {
+  if (draws_) {
+    draw(done, total, std::to_string(done) + " of " + std::to_string(total));
+  }
 }
 
 }  // namespace tenon::host

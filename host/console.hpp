@@ -26,13 +26,17 @@ class Stopwatch {
 class Progress {
  public:
   Progress(std::string label, uint64_t total_bytes, bool shown = true);
+  /// For work that is counted in steps.
+  explicit Progress(std::string label);
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
   ~Progress();
 
   void update(uint64_t done_bytes);
+  void step(uint64_t done, uint64_t total);
 
  private:
+  void draw(uint64_t done, uint64_t total, const std::string& amount) const;
   std::string label_;
   uint64_t total_;
   bool draws_;

@@ -25,6 +25,7 @@ class CommandLine {
     json(command(app_, "devices", "List the devices, and why a plugin is not used", list_devices));
     declare_run();
     declare_inspection();
+    declare_preparation();
     declare_bench();
   }
 
@@ -62,6 +63,7 @@ class CommandLine {
     app->add_flag("--strict", options_.strict, "Fail rather than run an op on another device");
     app->add_option("--threads", options_.threads, "The most CPU threads to use")
         ->check(CLI::Range(1, 4096));
+    choice(app, "--strategy", options_.strategy, {"autotune", "default", "naive"}, "How kernels are chosen");
     return app;
   }
   CLI::App* names_model(CLI::App* app) {
@@ -83,9 +85,9 @@ class CommandLine {
                     const std::string& help) {
     app->add_option(name, value, help)->check(CLI::Range(least, kLargest).description(""));
   }
-  static void choice(CLI::App* app, const std::string& name, std::string& value,
+  static CLI::Option* choice(CLI::App* app, const std::string& name, std::string& value,
                      const std::vector<std::string>& choices, const std::string& help) {
-    app->add_option(name, value, help)->transform(CLI::IsMember(choices, CLI::ignore_case));
+    return app->add_option(name, value, help)->transform(CLI::IsMember(choices, CLI::ignore_case));
   }
 
   void declare_run() {
@@ -128,9 +130,27 @@ class CommandLine {
         ->required();
     logits->add_flag("--step", options_.step, "Feed the tokens one at a time");
 
-    count(json(runs_model(
-              command(app_, "explain", "Show the launches and the memory of one run", explain))),
-          "--length", options_.length, 1, "The tokens in the run (default 1)");
+    CLI::App* plan = json(runs_model(command(app_, "explain", "Show the launches and the memory of one run", explain)));
+    count(plan, "--length", options_.length, 1, "The tokens in the run (default 1)");
+    plan->add_flag("--dot", options_.dot, "Print the plan for Graphviz")->excludes("--json");
+  }
+
+  void declare_preparation() {
+    CLI::App* writer = computes(names_model(command(app_, "quantize", "Write a model as a GGUF file of another type", quantize_model)));
+    choice(writer, "--type", options_.type, {"q8_0", "q4_0", "f16", "bf16"}, "The type of its matrices")->required();
+    writer->add_option("--output", options_.output, "The .gguf file")->required();
+
+    json(runs_model(command(app_, "tune", "Find a model's fastest kernels ahead of time", tune)))
+        ->add_flag("--verbose", options_.verbose, "Also print what was pruned or dropped, and why");
+
+    CLI::App& cache = *json(app_.add_subcommand("cache", "List, clear or export the caches")->require_subcommand(0, 1));
+    cache.preparse_callback([this](size_t) { action_ = list_cache; });
+    for (CLI::App* each : {json(command(cache, "list", "List what is cached (the default)", list_cache)),
+                           command(cache, "clear", "Remove what is cached", clear_cache)}) {
+      choice(each, "CACHE", options_.cache, {"kernels", "tuning"}, "Only this one");
+    }
+    command(cache, "export", "Copy the tuning results, to ship them", export_cache)
+        ->add_option("FOLDER", options_.output, "It is made if it is missing")->required();
   }
 
   void declare_bench() {

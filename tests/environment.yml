@@ -15,6 +15,7 @@ dependencies:
   - mypy
   - clang-tools=22
   - clang-22  # the headers that clang-tidy needs
+  - llama.cpp=9222=cpu*  # not on pip: its tests are skipped there
   - pip
   - pip:
       - gguf

@@ -12,7 +12,11 @@ struct Options {
   std::string device;
   bool strict = false;
   int threads = 0;
+  std::string strategy;
   bool json = false;
+  bool dot = false;
+  bool verbose = false;
+  std::string cache;
 
   std::string model;
   int64_t context_length = 0;
@@ -51,6 +55,11 @@ void run(const Options& options);
 void tokenize(const Options& options);
 void write_logits(const Options& options);
 void explain(const Options& options);
+void quantize_model(const Options& options);
+void tune(const Options& options);
+void list_cache(const Options& options);
+void clear_cache(const Options& options);
+void export_cache(const Options& options);
 void bench_model(const Options& options);
 void bench_matmul(const Options& options);
 void bench_block(const Options& options);

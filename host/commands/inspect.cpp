@@ -1,11 +1,11 @@
-// The commands that show one stage of a model: download, tokenize, logits and explain.
+// The commands that show one stage of a model: download, tokenize and logits.
 #include <filesystem>
 #include <fstream>
-#include <iomanip>
+
 
 #include "commands/commands.hpp"
 #include "commands/output.hpp"
-#include "console.hpp"
+
 #include "hub/hub.hpp"
 
 namespace tenon::host {
@@ -75,37 +75,6 @@ void write_logits(const Options& options) {
                       std::back_inserter(logits));
   }
   write_npy(options.output, logits, tokens.size());
-}
-
-void explain(const Options& options) {
-  const Context context(open_runtime(options));
-  const Session session = open_session(context, Model(locate_model(options.model)), options,
-                                       std::max<int64_t>(options.length, 4096));
-  const TenonPlanInfo& plan = session.plan(options.length);
-  Json launches = Json::array();
-  for (const TenonLaunchInfo* launch : std::span(plan.launches, plan.launch_count)) {
-    std::istringstream words(launch->ops);
-    launches.push_back(
-        {{"kernel", launch->kernel},
-         {"device", launch->device},
-         {"native", launch->native != 0},
-         {"ops", std::vector<std::string>(std::istream_iterator<std::string>(words), {})},
-         {"reason", launch->reason}});
-    if (!options.json) {
-      std::cout << std::right << std::setw(4) << launches.size() << "  " << launch->device << "  "
-                << launch->ops << "  [" << launch->kernel << "]  " << launch->reason << '\n';
-    }
-  }
-  const Json memory{{"constant_bytes", plan.constant_bytes},
-                    {"state_bytes", plan.state_bytes},
-                    {"temporary_bytes", plan.temporary_bytes}};
-  if (options.json) {
-    print({{"launches", launches}, {"memory", memory}});
-    return;
-  }
-  std::cout << "constants " << size_text(memory["constant_bytes"]) << ", state "
-            << size_text(memory["state_bytes"]) << ", temporaries "
-            << size_text(memory["temporary_bytes"]) << '\n';
 }
 
 }  // namespace tenon::host

@@ -14,6 +14,9 @@ Runtime open_runtime(const Options& options) {
   if (options.strict) {
     settings.emplace_back("strict=true");
   }
+  if (!options.strategy.empty()) {
+    settings.push_back("strategy=" + options.strategy);
+  }
   if (options.threads > 0) {
     settings.push_back("threads=" + std::to_string(options.threads));
   }
@@ -22,14 +25,16 @@ Runtime open_runtime(const Options& options) {
 
 Session open_session(const Context& context, const Model& model, const Options& options,
                      int64_t tokens) {
+  constexpr int64_t kChunk = 512;
   const TenonPrecision precision = options.precision == "exact"  ? TENON_PRECISION_EXACT
                                    : options.precision == "tf32" ? TENON_PRECISION_TF32
                                                                  : TENON_PRECISION_MIXED;
-  const int64_t room = std::clamp<int64_t>(tokens, 1, model.info().context_length);
+  // With room for a whole chunk, every command has the plans that `tenon tune` has tuned.
+  const int64_t room = std::min(std::max(tokens, kChunk), model.info().context_length);
   return {context,
           model,
           {.context_length = options.context_length > 0 ? options.context_length : room,
-           .chunk_length = options.length > 512 ? options.length : 0,
+           .chunk_length = options.length > kChunk ? options.length : 0,
            .cache_type = tenon_type_named(options.cache_type.c_str()),
            .precision = precision}};
 }

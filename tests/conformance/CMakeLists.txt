@@ -6,7 +6,7 @@ tenon_add_plugin(next_major future.c)
 tenon_add_plugin(faulty
   faulty/candidates.cpp faulty/device.cpp faulty/extensions.cpp faulty/launch.cpp
   faulty/operands.cpp faulty/plugin.cpp faulty/queues.cpp faulty/results.cpp
-  faulty/programs.cpp)
+  faulty/counting.cpp faulty/programs.cpp)
 target_link_libraries(tenon_faulty PRIVATE ${CMAKE_DL_LIBS})
 target_compile_options(tenon_faulty PRIVATE -O0)
 

@@ -13,6 +13,7 @@ def own_settings(tmp_path_factory):
     (home / "tenon.toml").touch()
     os.environ["TENON_CONFIG"] = str(home / "tenon.toml")
     os.environ["TENON_CACHE_DIR"] = str(home / "cache")
+    os.environ["TENON_STRATEGY"] = "default"
 
 
 @pytest.fixture(scope="session")

@@ -4,10 +4,13 @@ import ctypes
 import functools
 import json
 import os
+import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 SOURCE = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("TENON_TEST_BUILD", SOURCE / "build"))
@@ -45,6 +48,19 @@ def refusal(*words, **options):
     assert done.returncode == 1, done.stdout + done.stderr
     assert len(done.stderr.splitlines()) == 1, done.stderr
     return done.stderr
+
+
+def download(name):
+    done = run("download", f"hf:{name}")
+    if done.returncode != 0:
+        pytest.skip(done.stderr.splitlines()[-1])
+    return done.stdout.strip()
+
+
+def installed(name):
+    """A program of the tests' own environment, or of the machine."""
+    found = shutil.which(name, path=Path(sys.executable).parent) or shutil.which(name)
+    return found or pytest.skip(f"{name} is not installed")
 
 
 def logits(model, tokens, folder, *words, device=DEVICE, **options):
@@ -137,10 +153,10 @@ class Tokenizer:
 
 
 class Session:
-    def __init__(self, path, chunk=0):
+    def __init__(self, path, chunk=0, device=DEVICE):
         options = (ctypes.c_int64 * 4)(32, 0, chunk, 0)
         runtime = create("runtime_create", None)
-        context = create("context_create", runtime, DEVICE.encode())
+        context = create("context_create", runtime, device.encode())
         model = create("model_open", os.fsencode(path))
         self.handle = create("session_create", context, model, options)
         library().tenon_model_release(model)
@@ -158,6 +174,9 @@ class Session:
             ctypes.c_uint64(len(tokens)),
             None,
         )
+
+    def rewind(self, position):
+        call("session_rewind", self.handle, ctypes.c_int64(position))
 
     def logits(self, vocabulary):
         values = np.empty(vocabulary, np.float32)

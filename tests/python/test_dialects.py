@@ -2,29 +2,20 @@
 missing one. CUDA C++ is checked with NVRTC, in tests/plugins/cuda."""
 
 import re
-import shutil
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
-from programs import BUILD
+from programs import BUILD, installed
 
 PLAIN = ["arithmetic", "memory", "planes", "async_fence", "native"]
-ONE_OPERAND = "floorf ceilf rintf fabsf sqrtf rsqrtf expf logf sinf cosf tanhf erff".split()
+ONE_OPERAND = ['floorf', 'ceilf', 'rintf', 'fabsf', 'sqrtf', 'rsqrtf']
+ONE_OPERAND += ['expf', 'logf', 'sinf', 'cosf', 'tanhf', 'erff']
 # hipRTC declares these.
 HIP_MATH = "".join(
     f'extern "C" __attribute__((device)) float {signature};\n'
     for signature in [f"{name}(float)" for name in ONE_OPERAND]
     + ["powf(float, float)", "fmodf(float, float)"]
 )
-
-
-def tool(*names):
-    for name in names:
-        if found := shutil.which(name, path=Path(sys.executable).parent) or shutil.which(name):
-            return found
-    pytest.skip(f"{names[0]} is not installed")
 
 
 def emit(language, sample, plane_width):
@@ -43,19 +34,19 @@ def compiled(command, language, sample, plane_width, before=""):
 
 
 def hip(sample, device="gfx90a"):
-    command = [tool("clang-22"), "-x", "hip", f"--offload-arch={device}", "--offload-device-only"]
+    command = [installed("clang-22"), "-x", "hip", f"--offload-arch={device}", "--offload-device-only"]
     command += ["-nogpulib", "-nogpuinc", "-O1", "-S"]
     return compiled(command, "hip", sample, 64 if device.startswith("gfx9") else 32, HIP_MATH)
 
 
 def opencl(sample, plane_width=0, *options):
-    command = [tool("clang-22"), "-x", "cl", "--target=spir64", "-cl-std=CL1.2", *options]
+    command = [installed("clang-22"), "-x", "cl", "--target=spir64", "-cl-std=CL1.2", *options]
     code = compiled([*command, "-Werror", "-O1", "-S", "-emit-llvm"], "opencl", sample, plane_width)
     return code.split("\n}\n")[0]  # the kernel comes again, as a function
 
 
 def glsl(sample, plane_width=32, *options):
-    command = [tool("glslc"), "-fshader-stage=compute", "--target-env=vulkan1.2", *options]
+    command = [installed("glslc"), "-fshader-stage=compute", "--target-env=vulkan1.2", *options]
     return compiled([*command, "-O", "-S"], "glsl", sample, plane_width)
 
 

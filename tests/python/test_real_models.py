@@ -7,17 +7,10 @@ import small_tokenizers
 import tokenizers
 import torch
 import transformers
-from programs import Session, Tokenizer, distance, logits, output, run
+from programs import Session, Tokenizer, distance, download, logits, output
 
 MODELS = {"HuggingFaceTB/SmolLM2-135M-Instruct": "smollm", "openai-community/gpt2": "gpt-2"}
 PROMPT = "In a distant valley, where the river bends twice before it reaches the sea, there"
-
-
-def download(name):
-    done = run("download", f"hf:{name}")
-    if done.returncode != 0:
-        pytest.skip(done.stderr.splitlines()[-1])
-    return done.stdout.strip()
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -32,6 +32,15 @@ TENON_EXPORT void tenon_model_release(TenonModel* model);
 /* It lives as long as the model. */
 TENON_EXPORT const TenonModelInfo* tenon_model_info(const TenonModel* model);
 
+/* Returns 1 to go on, and 0 to end the work with TENON_CANCELLED. */
+typedef uint32_t (*TenonProgress)(void* user, uint64_t done, uint64_t total);
+
+/* Writes the model and its tokenizer as one GGUF file, whose matrices the context's device converts
+ * to `type`: "q8_0", "q4_0", "f16" or "bf16". If it fails, `path` is as it was. `progress` counts the
+ * source's bytes, and may be NULL. */
+TENON_EXPORT TenonStatus tenon_model_write(TenonContext* context, const TenonModel* model, const char* type,
+                                           const char* path, TenonProgress progress, void* user);
+
 /* ---- Sessions: a model on a device, with the cache of one sequence ---- */
 
 typedef struct TenonSessionOptions {
@@ -74,6 +83,9 @@ TENON_EXPORT TenonStatus tenon_session_rewind(TenonSession* session, int64_t pos
 /* The plan of a run of so many tokens. `info` lives as long as the session. */
 TENON_EXPORT TenonStatus tenon_session_plan(TenonSession* session, int64_t tokens,
                                             const TenonPlanInfo** info);
+
+/* As tenon_executable_tune, for runs of so many tokens. */
+TENON_EXPORT TenonStatus tenon_session_tune(TenonSession* session, int64_t tokens, TenonTuningSink sink, void* user);
 
 /* ---- Samplers: the same seed and logits give the same tokens on any machine ---- */
 

@@ -16,6 +16,14 @@ class Model {
       : handle_(detail::make(tenon_model_release, tenon_model_open, path.c_str())) {}
 
   const TenonModelInfo& info() const { return *tenon_model_info(get()); }
+  /// `progress` takes the bytes that are done and all of them, and returns whether to go on.
+  template <class Progress>
+  void write(const Context& context, const std::string& type, const std::string& path, Progress progress) const {
+    const auto call = [](void* user, uint64_t done, uint64_t total) {
+      return (*static_cast<Progress*>(user))(done, total) ? 1U : 0U;
+    };
+    check(tenon_model_write(context.get(), get(), type.c_str(), path.c_str(), call, &progress));
+  }
   TenonModel* get() const { return handle_.get(); }
 
  private:
@@ -93,6 +101,10 @@ class Session {
     const TenonPlanInfo* found = nullptr;
     check(tenon_session_plan(get(), tokens, &found));
     return *found;
+  }
+  template <class Report>
+  void tune(int64_t tokens, Report report) const {
+    detail::with_sink<TenonTuningReport>(report, tenon_session_tune, get(), tokens);
   }
   TenonSession* get() const { return handle_.get(); }
 

@@ -2,6 +2,7 @@
 #include "api/boundary.hpp"
 #include "generation/sampler.hpp"
 #include "generation/session.hpp"
+#include "writing/writing.hpp"
 
 using namespace tenon::models;
 
@@ -41,6 +42,17 @@ void tenon_model_release(TenonModel* model) { delete model; }
 
 const TenonModelInfo* tenon_model_info(const TenonModel* model) {
   return model != nullptr ? &model->info : nullptr;
+}
+
+TenonStatus tenon_model_write(TenonContext* context, const TenonModel* model, const char* type, const char* path,
+                              TenonProgress progress, void* user) {
+  return api_call({context, model, type, path}, [&] {
+    write_model(tenon::Context::borrow(context), model->model, type, path, [&](uint64_t done, uint64_t total) {
+      if (progress != nullptr && progress(user, done, total) == 0) {
+        throw tenon::Error(TENON_CANCELLED, text("cancelled: ", path, " is as it was"));
+      }
+    });
+  });
 }
 
 TenonStatus tenon_session_create(TenonContext* context, const TenonModel* model,
@@ -93,6 +105,10 @@ TenonStatus tenon_session_rewind(TenonSession* session, int64_t position) {
 
 TenonStatus tenon_session_plan(TenonSession* session, int64_t tokens, const TenonPlanInfo** info) {
   return api_call({session, info}, [&] { *info = &session->session.plan(tokens); });
+}
+
+TenonStatus tenon_session_tune(TenonSession* session, int64_t tokens, TenonTuningSink sink, void* user) {
+  return api_call({session}, [&] { session->session.tune(tokens, sink, user); });
 }
 
 TenonStatus tenon_sampler_create(const TenonSamplerOptions* options, TenonSampler** sampler) {

@@ -28,6 +28,7 @@ struct RopeSettings {
 };
 
 struct Rope {
+  RopeSettings settings;
   std::vector<float> frequencies;
   double score_factor = 1;
   bool interleaved = false;

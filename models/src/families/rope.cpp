@@ -50,6 +50,7 @@ Rope Rope::from(const RopeSettings& settings, const std::string& file) {
     refuse(file, "it has ", settings.divisors.size(), " RoPE factors for ", pairs, " pairs");
   }
   Rope rope;
+  rope.settings = settings;
   for (int64_t i = 0; i < pairs; ++i) {
     const auto pair = static_cast<double>(i);
     double frequency =

@@ -17,15 +17,6 @@ constexpr uint32_t kArray = 9;
 constexpr std::array<uint64_t, 13> kValueBytes{1, 1, 2, 2, 4, 4, 4, 1, 0, 0, 8, 8, 8};
 constexpr uint64_t kMostEntries = 1 << 20;
 
-struct TensorType {
-  uint32_t id;
-  std::string_view name;
-  int64_t block;
-  int64_t block_bytes;
-  TenonFormat format;
-  TenonType type = TENON_TYPE_F32;
-};
-
 constexpr std::array<TensorType, 16> kTensorTypes{{
     {0, "F32", 1, 4, 0},
     {1, "F16", 1, 2, 0, TENON_TYPE_F16},
@@ -103,6 +94,12 @@ int64_t small_count(const Gguf& gguf, std::string_view key, double otherwise) {
 
 }  // namespace
 
+const TensorType& tensor_type_of(const Weight& weight) {
+  return *std::ranges::find_if(kTensorTypes, [&](const TensorType& each) {
+    return each.type == weight.type && each.format == weight.format;
+  });
+}
+
 Gguf::Gguf(const fs::path& path) : Gguf(first_shard(path)) {}
 
 Gguf Gguf::first_shard(const fs::path& path) {
@@ -126,6 +123,7 @@ Gguf::Gguf(MappedFile file) : file_(std::move(file)) {
   }
   for (uint64_t i = 0; i < entry_count; ++i) {
     const std::string_view key = cursor.string();
+    const uint64_t first = cursor.position;
     Entry entry{cursor.read<uint32_t>(), 1, 0};
     if (entry.type == kArray) {
       entry.type = cursor.read<uint32_t>();
@@ -140,6 +138,7 @@ Gguf::Gguf(MappedFile file) : file_(std::move(file)) {
     for (uint64_t j = 0; entry.type == kString && j < entry.count; ++j) {
       cursor.string();
     }
+    entry.encoded = file_.bytes().substr(first, cursor.position - first);
     metadata_[key] = entry;
   }
   tensors_start_ = cursor.position;
@@ -235,6 +234,14 @@ std::vector<std::string_view> Gguf::strings(std::string_view key) const {
   std::vector<std::string_view> values(found->second.count);
   std::ranges::generate(values, [&] { return cursor.string(); });
   return values;
+}
+
+std::map<std::string, std::string> Gguf::encoded_keys() const {
+  std::map<std::string, std::string> all;
+  for (const auto& [key, entry] : metadata_) {
+    all.emplace(key, entry.encoded);
+  }
+  return all;
 }
 
 std::optional<double> Gguf::number(std::string_view key) const {

@@ -7,6 +7,18 @@
 
 namespace tenon::models {
 
+struct TensorType {
+  uint32_t id;
+  std::string_view name;
+  int64_t block;
+  int64_t block_bytes;
+  TenonFormat format;
+  TenonType type = TENON_TYPE_F32;
+};
+
+/// The type in which a file holds a tensor of this type and format.
+const TensorType& tensor_type_of(const Weight& weight);
+
 class Gguf {
  public:
   /// Reads the header. If the file is a later shard, it reads the first instead.
@@ -21,6 +33,8 @@ class Gguf {
   std::optional<std::string_view> string(std::string_view key) const;
   std::vector<double> numbers(std::string_view key) const;
   std::vector<std::string_view> strings(std::string_view key) const;
+  /// Each value as the file holds it, with its type.
+  std::map<std::string, std::string> encoded_keys() const;
 
  private:
   /// A single value is a list of one.
@@ -28,6 +42,7 @@ class Gguf {
     uint32_t type;
     uint64_t count;
     uint64_t start;
+    std::string_view encoded{};
   };
 
   explicit Gguf(MappedFile file);

@@ -14,6 +14,11 @@ class Session {
   int64_t vocabulary() const { return vocabulary_; }
   const TenonPlanInfo& plan(int64_t tokens) const { return executable_->plan({tokens, 1}); }
 
+  void tune(int64_t tokens, TenonTuningSink sink, void* user) const {
+    const std::array<int64_t, 2> symbols{tokens, 1};
+    check(tenon_executable_tune(executable_->get(), symbols.data(), symbols.size(), sink, user));
+  }
+
   /// `logits` is null, or has room for a row for each token.
   void feed(std::span<const int32_t> tokens, float* logits);
   void read_logits(std::span<float> logits) const;

@@ -8,8 +8,6 @@
 namespace tenon::models {
 namespace {
 
-enum TokenKind { kNormal = 1, kUnknown = 2, kControl = 3, kUserDefined = 4, kUnused = 5 };
-
 /// Llama 3 and Qwen cut text alike, but for the digits that a word may have.
 std::string words_with_digits(std::string_view digits) {
   return text(R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|)", digits,
@@ -23,34 +21,6 @@ std::string words_by_case() {
   constexpr std::string_view kLower = R"([\p{Ll}\p{Lm}\p{Lo}\p{M}])";
   return text(kLead, kUpper, "*", kLower, "+|", kLead, kUpper, "+", kLower, "*|",
               R"(\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)");
-}
-
-/// A file only names its pre-tokenizer. Returns whether its texts start with a first token.
-bool add_byte_level_stages(std::string_view name, Tokenizer& t) {
-  const auto split = [&](const std::string& pattern) {
-    t.splitters.push_back(splitting({pattern, false, t.file}));
-  };
-  const bool llama3 = name == "llama-bpe" || name == "llama3" || name == "llama-v3";
-  if (llama3 || name == "smaug-bpe") {
-    split(words_with_digits("\\p{N}{1,3}"));
-  } else if (name == "qwen2" || name == "deepseek-r1-qwen") {
-    t.normalizers.emplace_back(
-        [](std::string_view characters) { return normalize(characters, "NFC"); });
-    split(words_with_digits("\\p{N}"));
-  } else if (name == "tekken") {
-    split(words_by_case());
-  } else if (name == "smollm") {
-    split("\\p{N}");
-    split(kGpt2Words);
-  } else if (name == "gpt-2") {
-    split(kGpt2Words);
-  } else {
-    refuse(t.file, "the pre-tokenizer \"", name,
-           "\" is not supported; these are: gpt-2, llama-bpe, qwen2, smollm, tekken");
-  }
-  t.splitters.push_back(rewriting(spell_bytes));
-  t.bpe.whole_words_first = llama3 || name == "tekken";
-  return t.bpe.whole_words_first;
 }
 
 void add_listed_merges(const Gguf& gguf, Tokenizer& t) {
@@ -86,6 +56,33 @@ void add_scored_merges(const Gguf& gguf, const std::vector<std::string_view>& pi
 }
 
 }  // namespace
+
+bool add_byte_level_stages(std::string_view name, Tokenizer& t) {
+  const auto split = [&](const std::string& pattern) {
+    t.splitters.push_back(splitting({pattern, false, t.file}));
+  };
+  const bool llama3 = name == "llama-bpe" || name == "llama3" || name == "llama-v3";
+  if (llama3 || name == "smaug-bpe") {
+    split(words_with_digits("\\p{N}{1,3}"));
+  } else if (name == "qwen2" || name == "deepseek-r1-qwen") {
+    t.normalizers.emplace_back(
+        [](std::string_view characters) { return normalize(characters, "NFC"); });
+    split(words_with_digits("\\p{N}"));
+  } else if (name == "tekken") {
+    split(words_by_case());
+  } else if (name == "smollm") {
+    split("\\p{N}");
+    split(kGpt2Words);
+  } else if (name == "gpt-2") {
+    split(kGpt2Words);
+  } else {
+    refuse(t.file, "the pre-tokenizer \"", name,
+           "\" is not supported; these are: gpt-2, llama-bpe, qwen2, smollm, tekken");
+  }
+  t.splitters.push_back(rewriting(spell_bytes));
+  t.bpe.whole_words_first = llama3 || name == "tekken";
+  return t.bpe.whole_words_first;
+}
 
 Tokenizer read_gguf_tokenizer(const std::filesystem::path& path) {
   const Gguf gguf(path);

@@ -11,21 +11,6 @@ namespace {
 
 constexpr std::string_view kReplacement = "\ufffd";
 
-void encode_words(const Tokenizer& tokenizer, std::string_view characters, bool first,
-                  Tokens& tokens) {
-  Words words{std::string(characters)};
-  for (const Splitter& split : tokenizer.splitters) {
-    Words finer;
-    for (const std::string& word : words) {
-      split(word, first && &word == words.data(), finer);
-    }
-    words = std::move(finer);
-  }
-  for (const std::string& word : words) {
-    tokenizer.bpe.encode(word, tokens);
-  }
-}
-
 }  // namespace
 
 void AddedTokens::add(Token token) {
@@ -84,13 +69,27 @@ std::string Tokenizer::normalized(std::string_view characters) const {
   return result;
 }
 
+Words Tokenizer::words(std::string_view characters, bool first) const {
+  Words all{std::string(characters)};
+  for (const Splitter& split : splitters) {
+    Words finer;
+    for (const std::string& word : all) {
+      split(word, first && &word == all.data(), finer);
+    }
+    all = std::move(finer);
+  }
+  return all;
+}
+
 Tokens Tokenizer::encode(std::string_view characters, bool add_special) const {
   require_utf8(characters);
   Tokens tokens = add_special ? before : Tokens();
   bool first = true;
   const auto take = [&](std::string_view part, int32_t token) {
     if (token == kNoToken) {
-      encode_words(*this, part, first, tokens);
+      for (const std::string& word : words(part, first)) {
+ bpe.encode(word, tokens);
+}
     } else {
       tokens.push_back(token);
     }

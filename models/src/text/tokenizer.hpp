@@ -47,8 +47,18 @@ struct Tokenizer {
   static Tokenizer open(const std::filesystem::path& path);
 
   std::string normalized(std::string_view characters) const;
+  /// `first` is set if the normalized characters start the whole text.
+  Words words(std::string_view characters, bool first) const;
   Tokens encode(std::string_view characters, bool add_special) const;
 };
+
+/// GGUF's kinds of token.
+enum TokenKind { kNormal = 1, kUnknown = 2, kControl = 3, kUserDefined = 4, kUnused = 5, kByte = 6 };
+
+/// A GGUF file only names its pre-tokenizer. There is one name here for each that differs.
+constexpr std::array<std::string_view, 6> kPreTokenizers{"gpt-2", "llama-bpe", "smaug-bpe", "qwen2", "smollm", "tekken"};
+/// Returns whether its texts start with a first token.
+bool add_byte_level_stages(std::string_view name, Tokenizer& t);
 
 Tokenizer read_json_tokenizer(const std::filesystem::path& file);
 Tokenizer read_gguf_tokenizer(const std::filesystem::path& path);

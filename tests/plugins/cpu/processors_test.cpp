@@ -21,11 +21,25 @@ class CpuQuota : public testing::Test {
     fs::create_directories((root_ / path).parent_path());
     std::ofstream(root_ / path) << content;
   }
+  std::optional<double> temperature() const { return processor_temperature(root_.string()); }
   std::optional<int> quota() const { return cpu_quota(root_.string()); }
 
  private:
   fs::path root_ = fs::path(testing::TempDir()) / ("tenon-quota-" + std::to_string(getpid()));
 };
+
+using CpuTemperature = CpuQuota;
+
+TEST_F(CpuTemperature, IsThatOfTheHottestProcessorAndOfNoOtherDevice) {
+  EXPECT_EQ(temperature(), std::nullopt);
+  int number = 0;
+  for (const auto& [name, reading] : {std::pair("nvme", "99000"), {"coretemp", "61500"}, {"coretemp", "48000"}}) {
+    const std::string folder = "sys/class/hwmon/hwmon" + std::to_string(number++);
+    write(folder + "/name", name);
+    write(folder + "/temp1_input", reading);
+  }
+  EXPECT_EQ(temperature(), 61.5);
+}
 
 TEST_F(CpuQuota, IsAbsentWithoutControlGroups) { EXPECT_EQ(quota(), std::nullopt); }
 

@@ -1,0 +1,34 @@
+// tenon quantize.
+#include <csignal>
+#include <filesystem>
+
+#include "commands/commands.hpp"
+#include "console.hpp"
+#include "hub/hub.hpp"
+
+namespace tenon::host {
+namespace {
+
+volatile std::sig_atomic_t interrupted = 0;
+
+}  // namespace
+
+void quantize_model(const Options& options) {
+  const Context context(open_runtime(options));
+  const Model model(locate_model(options.model));
+  // To stop in order leaves no partial file behind.
+  for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
+    std::signal(number, [](int) { interrupted = 1; });
+  }
+  std::signal(SIGXFSZ, SIG_IGN);
+  {
+    Progress progress("quantizing " + options.model, model.info().weight_bytes);
+    model.write(context, options.type, options.output, [&](uint64_t done, uint64_t /*total*/) {
+      progress.update(done);
+      return interrupted == 0;
+    });
+  }
+  notice("wrote " + options.output + " (" + size_text(static_cast<double>(std::filesystem::file_size(options.output))) + ")");
+}
+
+}  // namespace tenon::host

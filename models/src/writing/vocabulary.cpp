@@ -1,0 +1,137 @@
+// A folder's tokenizer, as GGUF's keys.
+#include "files/json.hpp"
+#include "text/tokenizer.hpp"
+#include "writing/writing.hpp"
+
+namespace tenon::models {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// It has each kind of place at which the known pre-tokenizers differ.
+constexpr std::string_view kProbe =
+    "It'S 1234567 o'clock;  camelCaseWord, HTTPServer/path\r\n\n\t  x=3.14159!!/ cafe\u0301 "
+    "na\u00efve \u4f60\u597d \U0001F642 we'll  see ";
+
+std::optional<Tokenizer> tokenizer_of(const Model& model) {
+  const fs::path folder = model.path;
+  return fs::exists(folder / "tokenizer.json") || fs::exists(folder / "tokenizer.model") || fs::exists(folder / "vocab.json")
+             ? std::optional(Tokenizer::open(folder))
+             : std::nullopt;
+}
+
+/// A file only names its pre-tokenizer, so the one that cuts text alike is looked for.
+std::optional<std::string_view> pre_tokenizer_of(const Tokenizer& source) {
+  for (const std::string_view name : kPreTokenizers) {
+    Tokenizer known;
+    add_byte_level_stages(name, known);
+    if (known.words(known.normalized(kProbe), true) == source.words(source.normalized(kProbe), true) &&
+        known.bpe.whole_words_first == source.bpe.whole_words_first) {
+      return name;
+    }
+  }
+  return std::nullopt;
+}
+
+struct Vocabulary {
+  std::vector<std::string> pieces;
+  std::vector<int32_t> kinds;
+  std::vector<std::string> merges;
+  std::vector<float> scores;  // SentencePiece joins the piece of the best score first
+
+  Vocabulary(const Model& model, const Json& json, const Tokenizer& source) : kinds(model.vocabulary, kUnused) {
+    while (std::ssize(pieces) < model.vocabulary) {
+      pieces.push_back(text("[PAD", pieces.size(), "]"));
+    }
+    const auto set = [&](int64_t id, const std::string& piece, TokenKind kind) {
+      if (id >= model.vocabulary) {
+        refuse(source.file, "it has the token ", id, ", and the model only ", model.vocabulary, " rows");
+      }
+      pieces[id] = piece;
+      kinds[id] = id == source.bpe.unknown ? kUnknown : kind;
+    };
+    for (const auto& entry : json.at("model").at("vocab").items()) {
+      const std::string& piece = entry.key();
+      const bool is_byte = source.bpe.byte_fallback && piece.size() == 6 && piece.starts_with("<0x") && piece.ends_with(">");
+      set(entry.value(), piece, is_byte ? kByte : kNormal);
+    }
+    for (const Json& token : member(json, "added_tokens")) {
+      set(token.at("id"), token.at("content"), member_or(token, "special", false) ? kControl : kUserDefined);
+    }
+    const Json& listed = json.at("model").at("merges");
+    const auto least = -static_cast<float>(listed.size() + 1);
+    scores.assign(pieces.size(), least);
+    for (const Json& merge : listed) {
+      std::string line = merge.is_string() ? merge.get<std::string>() : text(merge.at(0).get<std::string>(), " ", merge.at(1).get<std::string>());
+      if (line.starts_with("#version")) {
+        continue;
+      }
+      merges.push_back(line);
+      if (const int32_t id = source.bpe.find(line.erase(line.find(' ', 1), 1)); id != kNoToken && scores[id] == least) {
+        scores[id] = -static_cast<float>(merges.size());
+      }
+    }
+  }
+};
+
+void add_special_tokens(const Tokenizer& source, GgufKeys& keys) {
+  const auto id_of = [&](const std::string& content) {
+    const Tokens tokens = source.encode(content, false);
+    return tokens.size() == 1 ? tokens[0] : kNoToken;
+  };
+  const auto set = [&](std::string_view role, int32_t id) {
+    if (id != kNoToken) {
+      keys.set_count(text("tokenizer.ggml.", role, "_token_id"), id);
+    }
+  };
+  std::set<int32_t> ends = source.ends;
+  ends.erase(kNoToken);
+  int32_t last = source.after.empty() ? id_of(source.last_token) : source.after[0];
+  last = last == kNoToken && !ends.empty() ? *ends.begin() : last;
+  ends.erase(last);
+  set("bos", source.before.empty() ? id_of(source.first_token) : source.before[0]);
+  set("eos", last);
+  set("unknown", source.bpe.unknown);
+  for (const std::string_view role : {"eot", "eom"}) {
+    set(role, ends.empty() ? kNoToken : ends.extract(std::prev(ends.end())).value());
+  }
+  keys.set_flag("tokenizer.ggml.add_bos_token", !source.before.empty());
+  keys.set_flag("tokenizer.ggml.add_eos_token", !source.after.empty());
+  if (!source.chat_template.empty()) {
+    keys.set("tokenizer.chat_template", source.chat_template);
+  }
+}
+
+}  // namespace
+
+void add_tokenizer(const Model& model, GgufKeys& keys) {
+  const std::optional<Tokenizer> source = tokenizer_of(model);
+  if (!source) {
+    keys.set("tokenizer.ggml.model", "none");
+    return;
+  }
+  const Vocabulary vocabulary = reading(source->file, [&] { return Vocabulary(model, read_json(source->file), *source); });
+  keys.set_list("tokenizer.ggml.tokens", vocabulary.pieces);
+  keys.set_list("tokenizer.ggml.token_type", vocabulary.kinds);
+  if (source->bpe.byte_fallback) {
+    keys.set("tokenizer.ggml.model", "llama");
+    keys.set_list("tokenizer.ggml.scores", vocabulary.scores);
+    keys.set_flag("tokenizer.ggml.add_space_prefix", source->words(source->normalized("a"), true) != Words{"a"});
+  } else if (const std::optional<std::string_view> name = pre_tokenizer_of(*source)) {
+    keys.set("tokenizer.ggml.model", "gpt2");
+    keys.set("tokenizer.ggml.pre", *name);
+    keys.set_list("tokenizer.ggml.merges", vocabulary.merges);
+  } else {
+    refuse(source->file, "it cuts text in a way that GGUF has no name for");
+  }
+  add_special_tokens(*source, keys);
+}
+
+void require_same_tokenizer(const Model& model, const fs::path& file) {
+  const std::optional<Tokenizer> source = tokenizer_of(model);
+  if (source && read_gguf_tokenizer(file).encode(kProbe, true) != source->encode(kProbe, true)) {
+    refuse(source->file, "GGUF's keys cannot describe this tokenizer: a file would give other tokens");
+  }
+}
+
+}  // namespace tenon::models
