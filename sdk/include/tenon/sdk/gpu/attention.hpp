@@ -1,0 +1,45 @@
+// What attention kernels share: the sizes of an ATTENTION, and access to its operands.
+//
+// The query heads of one group share its keys, so kernels work on a group's *rows*: row r is query
+// r / a.group_heads, in the group's head r % a.group_heads.
+#pragma once
+
+#include "tenon/sdk/gpu/access.hpp"
+
+namespace tenon::sdk::gpu {
+
+class Attention {
+ public:
+  /// Declines 2^30 rows or keys, or more.
+  Attention(const Plan& plan, const Node& attention);
+
+  const Node* node;
+  Dim batches;
+  Dim queries;
+  Dim keys;  // that a sequence may have, in all its pages
+  int64_t groups = 1;
+  int64_t group_heads = 1;
+  int64_t key_size = 0;
+  int64_t value_size = 0;
+  Word rows;  // of a group
+  int64_t most_rows = 0;
+  int64_t most_keys = 0;
+};
+
+/// Defines the macros KEY_SIZE, VALUE_SIZE and RUN, the ints a.rows, a.groups and a.group_heads,
+/// the float a.scale, and these. `batch` is a tn_index, and the other numbers are ints.
+///
+///   int length_of(batch)
+///   int first_key(length, row), end_key(length, row)    a row sees the keys from first to before
+///                                                       end. Both grow with the row, from 0 to
+///                                                       the length, and end may be below first
+///   void load_query(batch, group, row, column, float values[RUN])
+///   void load_key(batch, group, key, column, float values[RUN]), and load_value likewise
+///   float mask_of(batch, group, row, key)               0 without a mask
+///   void store_result(batch, group, row, column, float value)
+///
+/// A column to load is a multiple of RUN, and what lies past a head's end is 0. The output may
+/// share the queries' memory, so a row is stored only after its last load.
+void define_attention(Source& source, const Attention& attention, int run);
+
+}  // namespace tenon::sdk::gpu

@@ -1,0 +1,82 @@
+// A request as kernels of a GPU API: their source, their arguments and their grids. Nothing in this
+// folder needs a driver.
+#pragma once
+
+#include <functional>
+
+#include "tenon/sdk/backend.hpp"
+
+namespace tenon::sdk::gpu {
+
+/// A number that is worked out at launch.
+using Word = std::function<int64_t(SymbolValues)>;
+
+Word constant_word(int64_t value);
+Word dim_word(Dim dim);
+/// The product of the sizes.
+Word count_word(std::span<const Dim> sizes);
+Word times(Word first, Word second);
+Word divided_up(Word count, int64_t step);
+
+enum class Part : uint8_t { Data, Scales, TensorScale, Scratch, Persistent };
+
+/// Device memory that is known once a kernel is bound.
+struct Place {
+  Part part = Part::Data;
+  int32_t operand = kNone;  // unless it is workspace
+  int64_t offset = 0;       // bytes
+
+  Region find(std::span<const Tensor> operands, const Region& scratch,
+              const Region& persistent) const;
+};
+
+/// An argument of the type `tn_address`.
+struct Address {
+  std::string name;
+  Place place;
+  bool read = false;
+  bool written = false;
+};
+
+/// Any other argument.
+struct Number {
+  enum Type : uint8_t { Long, Int, Real };  // a Real's word gives the bits of an f32
+
+  std::string name;
+  Type type = Int;
+  Word value;
+
+  size_t bytes() const { return type == Long ? 8 : 4; }
+  /// As kernel code names it.
+  std::string_view type_name() const;
+};
+
+/// One kernel. Its source is the dialect's prelude and then, in this order: a definition of each
+/// constant, `head`, a declaration of the arguments as members of `a`, and `body`. The plugin
+/// writes the first and the third in its API's way. Outside GLSL, `a` has the type `Arguments`.
+struct Dispatch {
+  std::string name;  // of its kernel file
+  /// Whole numbers that no preprocessor condition reads. UNITS, the size of a cube, is the first.
+  std::vector<std::pair<std::string, int64_t>> constants;
+  std::string head;
+  std::string body;
+  std::vector<Address> addresses;
+  std::vector<Number> numbers;  // the Long ones first, so that they need no padding
+
+  Word cubes;  // it is not launched where this gives 0
+  int64_t units = 1;
+  int64_t shared_bytes = 0;
+
+  size_t number_bytes() const;
+  /// Writes the numbers one after another.
+  void write_numbers(SymbolValues symbols, std::byte* target) const;
+};
+
+/// Dispatches that run in order, each seeing what the earlier ones wrote.
+struct Work {
+  std::vector<Dispatch> dispatches;
+  int64_t scratch_bytes = 0;
+  int64_t persistent_bytes = 0;
+};
+
+}  // namespace tenon::sdk::gpu

@@ -1,0 +1,95 @@
+// From a request to its candidates, and from a candidate to its dispatches.
+//
+// A plugin derives from Target. It gives the kernel files that kernels.hpp lists, and its own
+// strategies for matmul (product.hpp) and attention (attention.hpp).
+#pragma once
+
+#include "tenon/sdk/emit.hpp"
+#include "tenon/sdk/forms.hpp"
+#include "tenon/sdk/gpu/dispatch.hpp"
+
+namespace tenon::sdk::gpu {
+
+class Attention;
+class Plan;
+class Product;
+class Source;
+struct Run;
+
+/// A candidate, with what adds its dispatches to a plan. That may decline a schedule.
+struct Strategy {
+  Candidate candidate;
+  std::function<void(Plan&, const Schedule&)> add;
+};
+
+/// The best guess comes first.
+using Strategies = std::vector<Strategy>;
+
+/// What kernels are made for.
+class Target {
+ public:
+  virtual ~Target() = default;
+
+  /// The text of one of the plugin's kernel files, named without its extension.
+  virtual std::string_view kernel_file(std::string_view name) const = 0;
+  /// Adds what each kernel starts with: at least the memory functions that source.hpp lists.
+  virtual void begin(Source& source) const = 0;
+  /// With none, a form runs as its parts.
+  virtual Strategies matmul_strategies(const Plan& plan, const Product& product) const = 0;
+  virtual Strategies attention_strategies(const Plan& plan, const Attention& attention) const = 0;
+  virtual Strategies program_strategies(const Plan& plan, const Node& program) const = 0;
+
+  /// For layouts other than that of split_layout.hpp: whether the plugin reads this value, and
+  /// statements that do so, as `load` in access.hpp gives them.
+  virtual bool reads_layout(const Value& /*value*/) const { return false; }
+  virtual std::string load_packed(Source& source, int32_t value, const Run& run,
+                                  const std::string& array) const;
+
+  /// The greatest power of two, up to `wanted`, that a cube's size may be.
+  int64_t cube_size(int64_t wanted) const;
+
+  Dialect dialect{};
+  TenonDeviceInfo device{};  // its features and limits
+};
+
+/// Work in the making.
+class Plan {
+ public:
+  Plan(const Request& planned, const Target& planned_target);
+
+  const Value& value(int32_t index) const { return request.values[index]; }
+  Place place(int32_t index, Part part = Part::Data) const;
+  Place reserve_scratch(int64_t bytes);
+  Place reserve_persistent(int64_t bytes);
+  /// A new dense value in scratch memory. Its rows are padded to a multiple of `row_multiple`.
+  int32_t add_scratch_value(TenonType type, std::vector<Dim> shape, int64_t row_multiple = 1);
+  /// Moves an internal value to scratch memory.
+  void materialize(int32_t index);
+  /// Whether a value that the request writes may share this one's memory.
+  bool overwritten(int32_t index) const;
+  /// The greatest product of these sizes; it saturates.
+  int64_t largest_count(std::span<const Dim> sizes) const;
+  /// Adds the dispatches of the first strategy, at its default schedule.
+  void add_default(const Strategies& strategies);
+
+  Request request;
+  const Target& target;
+  Work work;
+
+ private:
+  std::map<int32_t, Place> in_scratch_;
+};
+
+/// Declines what the target cannot compute.
+std::vector<Candidate> candidates_for(const Request& request, const Target& target);
+/// The work does not refer to the request.
+Work work_for(const Request& request, const Target& target, const std::string& candidate,
+              const Schedule& schedule);
+
+/// An axis of those `values` that are at most `most`, whose default is the nearest to `usual`.
+Axis axis_of(std::string name, std::vector<int64_t> values, int64_t usual,
+             int64_t most = INT64_MAX);
+/// Leaves each axis only its default, for work too small to repay the compiling of a search.
+void fix_schedule(Candidate& candidate);
+
+}  // namespace tenon::sdk::gpu
