@@ -1,10 +1,12 @@
 include(cmake/TenonPlugin.cmake)
+include(cmake/TenonGpu.cmake)
 
 add_library(tenon_abi INTERFACE)
 add_library(Tenon::abi ALIAS tenon_abi)
 target_include_directories(tenon_abi INTERFACE "${CMAKE_CURRENT_SOURCE_DIR}/include")
 
 tenon_add_sdk_library("${CMAKE_CURRENT_SOURCE_DIR}")
+tenon_add_gpu_library("${CMAKE_CURRENT_SOURCE_DIR}")
 
 # The package holds sources, not a library: a plugin may be built by any compiler.
 include(CMakePackageConfigHelpers)

@@ -1,6 +1,7 @@
 # find_package(TenonSDK) gives tenon_add_plugin(), tenon_embed(), the C headers as Tenon::abi, and
-# in a C++ project the helpers as Tenon::sdk.
+# in a C++ project the helpers as Tenon::sdk and the planning layer for GPUs as Tenon::gpu.
 include("${CMAKE_CURRENT_LIST_DIR}/TenonPlugin.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/TenonGpu.cmake")
 get_filename_component(TenonSDK_PREFIX "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)
 
 if(NOT TARGET Tenon::abi)
@@ -9,4 +10,5 @@ if(NOT TARGET Tenon::abi)
 endif()
 if(CMAKE_CXX_COMPILER_LOADED AND NOT TARGET Tenon::sdk)
   tenon_add_sdk_library("${TenonSDK_PREFIX}/share/tenon/sdk")
+  tenon_add_gpu_library("${TenonSDK_PREFIX}/share/tenon/sdk")
 endif()

@@ -1,0 +1,107 @@
+#include "tenon/sdk/gpu/attention.hpp"
+
+#include <algorithm>
+
+namespace tenon::sdk::gpu {
+namespace {
+
+/// More than any two positions are apart.
+constexpr int64_t kFar = int64_t{1} << 30;
+
+enum Input : uint8_t { kQueries, kKeys, kValues, kLengths, kMask, kPages };
+
+constexpr std::string_view kRowParameters = "tn_index batch, int group, int row, ";
+constexpr std::string_view kQueryOfRow = "tn_quotient(row, a.group_heads)";
+constexpr std::string_view kHeadOfRow = "group * a.group_heads + tn_modulo(row, a.group_heads)";
+
+void define_visibility(Source& source, const Attention& attention) {
+  const Node& node = *attention.node;
+  const std::string keys = source.integer("keys", dim_word(attention.keys));
+  source.function("int", "length_of", "tn_index batch",
+                  node.input(kLengths) == kNone
+                      ? text("return ", keys, ";")
+                      : text("int given[1];\n",
+                             load(source, node.inputs[kLengths], {{"batch"}}, "given"),
+                             "return tn_clamp_to(given[0], ", keys, ");"));
+  const int64_t window = node.integer(TENON_ATTRIBUTE_WINDOW);
+  const int64_t behind = window > 0 ? std::min(window - 1, kFar) : kFar;
+  const int64_t ahead = node.integer(TENON_ATTRIBUTE_CAUSAL) != 0 ? 1 : kFar;
+  const std::string position =
+      text("return tn_clamp_to(keys - ", source.integer("queries", dim_word(attention.queries)),
+           " + TN_AS(int, ", kQueryOfRow, ")");
+  source.function("int", "first_key", "int keys, int row",
+                  text(position, " - ", source.integer("behind", constant_word(behind)), ", keys);"));
+  source.function("int", "end_key", "int keys, int row",
+                  text(position, " + ", source.integer("ahead", constant_word(ahead)), ", keys);"));
+}
+
+void define_cache(Source& source, const Node& node, Input input, int run) {
+  const Value& cache = source.value(node.inputs[input]);
+  Run place{{"batch", "key", "group", "column"}, run};
+  std::string code;
+  if (node.input(kPages) != kNone) {
+    const std::string page_size = source.integer("page_size", dim_word(cache.size(1)));
+    code = text("int page[1];\n",
+                load(source, node.inputs[kPages],
+                     {{"batch", text("tn_quotient(key, ", page_size, ")")}}, "page"));
+    place.at[0] =
+        text("tn_clamp_to(page[0], ", source.integer("pages", dim_word(cache.size(0))), " - 1)");
+    place.at[1] = text("tn_modulo(key, ", page_size, ")");
+  }
+  source.function("void", input == kKeys ? "load_key" : "load_value",
+                  "tn_index batch, int group, int key, int column, TN_INOUT float values[RUN]",
+                  code + load_padded(source, node.inputs[input], place, "values",
+                                     input == kKeys ? "KEY_SIZE" : "VALUE_SIZE"));
+}
+
+}  // namespace
+
+Attention::Attention(const Plan& plan, const Node& attention) : node(&attention) {
+  const Value& q = plan.value(node->inputs[kQueries]);
+  const Value& v = plan.value(node->inputs[kValues]);
+  batches = q.size(0);
+  queries = q.size(1);
+  keys = v.size(1);
+  if (node->input(kPages) != kNone) {
+    const Dim pages = plan.value(node->inputs[kPages]).size(1);
+    keys = {pages.factor * keys.factor, pages.symbol};
+  }
+  groups = v.size(2).factor;
+  group_heads = q.size(2).factor / groups;
+  key_size = q.size(3).factor;
+  value_size = v.size(3).factor;
+  rows = times(dim_word(queries), constant_word(group_heads));
+  most_rows = plan.largest_count(std::array{queries, Dim(group_heads)});
+  most_keys = plan.request.largest(keys);
+  if (std::max({most_rows, most_keys, plan.request.largest(v.size(0))}) >= kFar) {
+    decline("attention takes fewer than 2^30 keys, pages and queries of a group's heads");
+  }
+}
+
+void define_attention(Source& source, const Attention& attention, int run) {
+  const Node& node = *attention.node;
+  source.define("KEY_SIZE", attention.key_size);
+  source.define("VALUE_SIZE", attention.value_size);
+  source.define("RUN", run);
+  source.integer("rows", attention.rows);
+  source.integer("groups", constant_word(attention.groups));
+  source.integer("group_heads", constant_word(attention.group_heads));
+  source.real("scale", node.real(TENON_ATTRIBUTE_SCALE));
+  define_visibility(source, attention);
+  define_cache(source, node, kKeys, run);
+  define_cache(source, node, kValues, run);
+
+  const Coordinates in_row{"batch", text(kQueryOfRow), text(kHeadOfRow), "column"};
+  source.function("void", "load_query",
+                  text(kRowParameters, "int column, TN_INOUT float values[RUN]"),
+                  load_padded(source, node.inputs[kQueries], {in_row, run}, "values", "KEY_SIZE"));
+  source.function(
+      "float", "mask_of", text(kRowParameters, "int key"),
+      node.input(kMask) == kNone
+          ? "return 0.0f;"
+          : return_element(source, node.inputs[kMask], {"batch", in_row[2], in_row[1], "key"}));
+  source.function("void", "store_result", text(kRowParameters, "int column, float value"),
+                  "float one[1];\none[0] = value;\n" + store(source, node.outputs[0], {in_row}, "one"));
+}
+
+}  // namespace tenon::sdk::gpu

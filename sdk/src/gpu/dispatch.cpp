@@ -1,0 +1,67 @@
+#include "tenon/sdk/gpu/dispatch.hpp"
+
+#include <cstring>
+
+namespace tenon::sdk::gpu {
+
+Word constant_word(int64_t value) {
+  return [value](SymbolValues) { return value; };
+}
+
+Word dim_word(Dim dim) {
+  return [dim](SymbolValues symbols) { return dim.at(symbols); };
+}
+
+Word count_word(std::span<const Dim> sizes) {
+  Word count = constant_word(1);
+  for (const Dim size : sizes) {
+    count = times(std::move(count), dim_word(size));
+  }
+  return count;
+}
+
+Word times(Word first, Word second) {
+  return [left = std::move(first), right = std::move(second)](SymbolValues symbols) {
+    return left(symbols) * right(symbols);
+  };
+}
+
+Word divided_up(Word count, int64_t step) {
+  return [all = std::move(count), step](SymbolValues symbols) {
+    return divide_up(all(symbols), step);
+  };
+}
+
+Region Place::find(std::span<const Tensor> operands, const Region& scratch,
+                   const Region& persistent) const {
+  Region region = part == Part::Data          ? operands[operand].data
+                  : part == Part::Scales      ? operands[operand].scales
+                  : part == Part::TensorScale ? operands[operand].tensor_scale
+                  : part == Part::Scratch     ? scratch
+                                              : persistent;
+  region.offset += offset;
+  return region;
+}
+
+std::string_view Number::type_name() const {
+  return type == Long ? "tn_long" : type == Int ? "int" : "float";
+}
+
+size_t Dispatch::number_bytes() const {
+  size_t bytes = 0;
+  for (const Number& number : numbers) {
+    bytes += number.bytes();
+  }
+  return bytes;
+}
+
+void Dispatch::write_numbers(SymbolValues symbols, std::byte* target) const {
+  static_assert(std::endian::native == std::endian::little);
+  for (const Number& number : numbers) {
+    const int64_t value = number.value(symbols);
+    std::memcpy(target, &value, number.bytes());
+    target += number.bytes();
+  }
+}
+
+}  // namespace tenon::sdk::gpu

@@ -1,0 +1,50 @@
+// What generated code is written with, in every dialect. gpu/source.hpp describes it.
+// clang-format off
+#ifdef TN_IN_GLSL
+#define TN_AS(type, value) type(value)
+#define TN_INOUT inout
+#define TN_UNROLL [[unroll]]
+#define TN_PARAMETERS
+#define TN_ARGUMENTS
+#define TN_ROUND roundEven
+#else
+#define TN_AS(type, value) ((type)(value))
+#define TN_INOUT
+#define TN_UNROLL _Pragma("unroll")
+#define TN_PARAMETERS const Arguments a,
+#define TN_ARGUMENTS a,
+#define TN_ROUND rint
+#endif
+
+#define tn_decode_f32 tn_from_bits
+#define tn_encode_f32 tn_to_bits
+#define tn_decode_f16 tn_widen_f16
+#define tn_encode_f16 tn_narrow_f16
+#define tn_decode_bf16 tn_widen_bf16
+#define tn_encode_bf16 tn_narrow_bf16
+#define tn_decode_f8_e4m3 tn_widen_f8_e4m3
+#define tn_encode_f8_e4m3 tn_narrow_f8_e4m3
+#define tn_decode_f8_e5m2 tn_widen_f8_e5m2
+#define tn_encode_f8_e5m2 tn_narrow_f8_e5m2
+#define tn_decode_e8m0 tn_widen_e8m0
+#define tn_encode_e8m0 tn_narrow_e8m0
+#define tn_encode_f4_e2m1 tn_narrow_f4_e2m1
+
+#define tn_decode_bool(bits) ((bits) != 0u)
+#define tn_encode_bool(value) ((value) ? 1u : 0u)
+#define tn_decode_u8(bits) TN_AS(int, bits)
+#define tn_encode_u8(value) (TN_AS(tn_uint, value) & 0xffu)
+#define tn_decode_i8(bits) (TN_AS(int, (bits) << 24u) >> 24)
+#define tn_encode_i8 tn_encode_u8
+#define tn_decode_i16(bits) (TN_AS(int, (bits) << 16u) >> 16)
+#define tn_encode_i16(value) (TN_AS(tn_uint, value) & 0xffffu)
+#define tn_decode_i32(bits) TN_AS(int, bits)
+#define tn_encode_i32(value) TN_AS(tn_uint, value)
+
+// Neither operand is negative, and unsigned division is the cheaper.
+#define tn_quotient(x, y) TN_AS(tn_index, TN_AS(tn_count, x) / TN_AS(tn_count, y))
+#define tn_modulo(x, y) TN_AS(tn_index, TN_AS(tn_count, x) % TN_AS(tn_count, y))
+
+TN_INLINE int tn_clamp_to(int value, int most) {
+  return value < 0 ? 0 : value > most ? most : value;
+}

@@ -1,0 +1,228 @@
+#include "tenon/sdk/gpu/plan.hpp"
+
+#include <algorithm>
+
+#include "tenon/abi/program.h"
+#include "tenon/sdk/gpu/attention.hpp"
+#include "tenon/sdk/gpu/product.hpp"
+#include "tenon/sdk/gpu/split_layout.hpp"
+
+namespace tenon::sdk::gpu {
+namespace {
+
+constexpr int64_t kPlaceAlignment = 256;
+constexpr int64_t kSaturated = int64_t{1} << 55;
+
+Strategies node_strategies(const Plan& plan, const Node& node) {
+  switch (node.op) {
+    case TENON_OP_MAP:
+    case TENON_OP_GATHER:
+    case TENON_OP_SCATTER:
+    case TENON_OP_DEQUANTIZE:
+      return element_strategies(plan, node);
+    case TENON_OP_REDUCE:
+    case TENON_OP_RMS_NORM:
+    case TENON_OP_LAYER_NORM:
+    case TENON_OP_SOFTMAX:
+      return row_strategies(plan, {.anchor = &node});
+    case TENON_OP_MATMUL:
+      return plan.target.matmul_strategies(
+          plan, Product(plan, {.left = node.inputs[0], .projections = {{.products = {&node}}}}));
+    case TENON_OP_ROPE:
+      return rope_strategies(plan, node);
+    case TENON_OP_QUANTIZE:
+      return quantize_strategies(plan, node);
+    case TENON_OP_ATTENTION:
+      return plan.target.attention_strategies(plan, Attention(plan, node));
+    case TENON_OP_PROGRAM:
+      return plan.target.program_strategies(plan, node);
+    default:
+      decline("there is no kernel for ", op_name(node.op));
+  }
+}
+
+/// Whether the kernels of a node have read an input wherever they write an output that shares its
+/// memory. A matmul copies such a left side.
+bool may_overwrite(const Node& node, size_t input) {
+  switch (node.op) {
+    case TENON_OP_GATHER:
+    case TENON_OP_SCATTER:
+    case TENON_OP_DEQUANTIZE:
+    case TENON_OP_QUANTIZE:
+      return false;
+    case TENON_OP_MATMUL:
+    case TENON_OP_ATTENTION:
+    case TENON_OP_ROPE:
+      return input == 0;
+    default:
+      return true;
+  }
+}
+
+/// Declines unless the nodes can run one by one.
+void check_overwrites(const Request& request) {
+  for (auto writer = request.nodes.begin(); writer != request.nodes.end(); ++writer) {
+    for (const int32_t output : writer->outputs) {
+      const int32_t lost = request.values[output].alias;
+      for (auto reader = writer; lost != kNone && reader != request.nodes.end(); ++reader) {
+        for (size_t i = 0; i < reader->inputs.size(); ++i) {
+          if (reader->inputs[i] == lost && (reader != writer || !may_overwrite(*reader, i))) {
+            decline("value ", output, " may overwrite value ", lost, " while ",
+                    op_name(reader->op), " still reads it");
+          }
+        }
+      }
+    }
+  }
+}
+
+void add_parts(Plan& plan, const Schedule& /*schedule*/) {
+  for (int32_t index = 0; index < std::ssize(plan.request.values); ++index) {
+    plan.materialize(index);
+  }
+  for (const Node& node : plan.request.nodes) {
+    plan.add_default(node_strategies(plan, node));
+  }
+}
+
+Strategies strategies_for(const Plan& plan) {
+  for (const Value& value : plan.request.values) {
+    if (value.layout != 0 && !(value.layout == kSplitLayout && splits(value)) &&
+        !plan.target.reads_layout(value)) {
+      decline("the layout ", value.layout, " is unknown for such a value");
+    }
+  }
+  const Form form = classify(plan.request);
+  if (const auto* rows = std::get_if<RowForm>(&form)) {
+    return row_strategies(plan, *rows);
+  }
+  if (const auto* matmul = std::get_if<MatmulForm>(&form); matmul && Product::fuses(plan, *matmul)) {
+    Strategies fused = plan.target.matmul_strategies(plan, Product(plan, *matmul));
+    if (!fused.empty()) {
+      return fused;
+    }
+  }
+  check_overwrites(plan.request);
+  for (const Node& node : plan.request.nodes) {
+    Strategies own = node_strategies(plan, node);
+    if (own.empty()) {
+      decline("no kernel suits this ", op_name(node.op));
+    }
+    if (plan.request.nodes.size() == 1) {
+      return own;
+    }
+  }
+  return {{{"parts"}, add_parts}};
+}
+
+Place reserve(Part part, int64_t& used, int64_t bytes) {
+  const Place place{part, kNone, used};
+  // Even an empty place lies in a buffer, so that a kernel can be given its address.
+  used += round_up(std::max<int64_t>(bytes, 1), kPlaceAlignment);
+  return place;
+}
+
+}  // namespace
+
+std::string Target::load_packed(Source& source, int32_t value, const Run& /*run*/,
+                                const std::string& /*array*/) const {
+  decline("the layout ", source.value(value).layout, " is unknown");
+}
+
+int64_t Target::cube_size(int64_t wanted) const {
+  const uint32_t most = std::min(device.max_cube_size_x, device.max_units_per_cube);
+  return std::min<int64_t>(wanted, std::bit_floor(most));
+}
+
+Plan::Plan(const Request& planned, const Target& planned_target)
+    : request(planned), target(planned_target) {}
+
+Place Plan::place(int32_t index, Part part) const {
+  return in_scratch_.contains(index) ? in_scratch_.at(index) : Place{part, index};
+}
+
+Place Plan::reserve_scratch(int64_t bytes) {
+  return reserve(Part::Scratch, work.scratch_bytes, bytes);
+}
+
+Place Plan::reserve_persistent(int64_t bytes) {
+  return reserve(Part::Persistent, work.persistent_bytes, bytes);
+}
+
+int32_t Plan::add_scratch_value(TenonType type, std::vector<Dim> shape, int64_t row_multiple) {
+  std::vector<Dim> room;
+  for (const Dim& size : shape) {
+    room.emplace_back(round_up(request.largest(size), &size == &shape.back() ? row_multiple : 1));
+  }
+  const auto index = static_cast<int32_t>(request.values.size());
+  in_scratch_[index] = reserve_scratch(largest_count(room) * type_bytes(type));
+  request.values.push_back(Value::dense(type, room));
+  request.values.back().shape = std::move(shape);
+  return index;
+}
+
+void Plan::materialize(int32_t index) {
+  if (value(index).internal()) {
+    const int32_t made = add_scratch_value(value(index).type, value(index).shape);
+    request.values[index] = request.values[made];
+    request.values.pop_back();
+    in_scratch_[index] = in_scratch_.extract(made).mapped();
+  }
+}
+
+bool Plan::overwritten(int32_t index) const {
+  return index != kNone && std::ranges::any_of(request.values, [&](const Value& each) {
+           return each.alias == index;
+         });
+}
+
+int64_t Plan::largest_count(std::span<const Dim> sizes) const {
+  double count = 1;
+  for (const Dim size : sizes) {
+    count *= static_cast<double>(request.largest(size));
+  }
+  return static_cast<int64_t>(std::min(count, static_cast<double>(kSaturated)));
+}
+
+void Plan::add_default(const Strategies& strategies) {
+  strategies.at(0).add(*this, strategies[0].candidate.default_schedule());
+}
+
+std::vector<Candidate> candidates_for(const Request& request, const Target& target) {
+  const Plan plan(request, target);
+  std::vector<Candidate> candidates;
+  for (const Strategy& strategy : strategies_for(plan)) {
+    candidates.push_back(strategy.candidate);
+  }
+  return candidates;
+}
+
+Work work_for(const Request& request, const Target& target, const std::string& candidate,
+              const Schedule& schedule) {
+  Plan plan(request, target);
+  const Strategies strategies = strategies_for(plan);
+  const auto chosen = std::ranges::find_if(
+      strategies, [&](const Strategy& strategy) { return strategy.candidate.id == candidate; });
+  require(chosen != strategies.end(), "the request has no candidate ", candidate);
+  chosen->add(plan, schedule);
+  return std::move(plan.work);
+}
+
+Axis axis_of(std::string name, std::vector<int64_t> values, int64_t usual, int64_t most) {
+  const int64_t least = std::min(values.front(), most);
+  std::erase_if(values, [&](int64_t value) { return value > most; });
+  if (values.empty()) {
+    values = {least};
+  }
+  const int64_t nearest =
+      std::ranges::min(values, {}, [&](int64_t value) { return std::abs(value - usual); });
+  return {std::move(name), std::move(values), nearest};
+}
+
+void fix_schedule(Candidate& candidate) {
+  for (Axis& axis : candidate.axes) {
+    axis.values.assign(1, axis.default_value);
+  }
+}
+
+}  // namespace tenon::sdk::gpu

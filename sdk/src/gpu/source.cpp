@@ -1,0 +1,144 @@
+#include "tenon/sdk/gpu/source.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace tenon::sdk::gpu {
+namespace {
+
+constexpr std::string_view kLanguage =
+#include "language.inl.inc"
+    ;
+
+/// Half of an int's range, which leaves room for tiles that pass a tensor's end.
+constexpr double kNarrowLimit = 1 << 30;
+
+bool needs_wide_indices(const Request& request, const Value& value) {
+  double count = 1;
+  double reach = 0;
+  for (int axis = 0; axis < value.rank(); ++axis) {
+    const auto size = static_cast<double>(std::max<int64_t>(request.largest(value.size(axis)), 1));
+    const Dim stride{std::abs(value.stride(axis).factor), value.stride(axis).symbol};
+    count *= size;
+    reach += value.internal() ? 0 : (size - 1) * static_cast<double>(request.largest(stride));
+  }
+  return std::max(count, reach) >= kNarrowLimit;
+}
+
+/// The dialect's names for 32 bits unsigned, 64 signed and 64 unsigned.
+std::array<std::string_view, 3> integer_names(Dialect dialect) {
+  switch (dialect) {
+    case Dialect::OpenCl:
+      return {"uint", "long", "ulong"};
+    case Dialect::Glsl:
+      return {"uint", "int64_t", "uint64_t"};
+    default:
+      return {"unsigned", "long long", "unsigned long long"};
+  }
+}
+
+}  // namespace
+
+Source::Source(Plan& owner, std::string name, int64_t units)
+    : plan(owner),
+      request{owner.request.precision, owner.request.symbols, owner.request.values, {}} {
+  dispatch_.name = std::move(name);
+  dispatch_.units = units;
+  wide_ = std::ranges::any_of(
+      request.values, [&](const Value& each) { return needs_wide_indices(request, each); });
+  constant("UNITS", units);
+  const auto [word, wide_signed, wide_unsigned] = integer_names(plan.target.dialect);
+  for (const auto& [own, native] :
+       {std::pair("tn_uint", word), {"tn_long", wide_signed}, {"tn_ulong", wide_unsigned}}) {
+    macros_ += text("#ifndef ", own, "\n#define ", own, " ", native, "\n#endif\n");
+  }
+  define("tn_index", wide_ ? "tn_long" : "int");
+  define("tn_count", wide_ ? "tn_ulong" : "tn_uint");
+  if (plan.target.dialect == Dialect::Glsl) {
+    define("TN_IN_GLSL", 1);
+  }
+  dispatch_.head = kLanguage;
+  plan.target.begin(*this);
+}
+
+void Source::define(const std::string& name, std::string_view replacement) {
+  if (first_use("#" + name)) {
+    macros_ += text("#define ", name, " ", replacement, "\n");
+  }
+}
+
+void Source::constant(const std::string& name, int64_t value) {
+  if (first_use("#" + name)) {
+    dispatch_.constants.emplace_back(name, value);
+  }
+}
+
+void Source::include(std::string_view file) {
+  if (first_use(text("<", file))) {
+    dispatch_.head += plan.target.kernel_file(file);
+  }
+}
+
+void Source::append_file(std::string_view file) {
+  if (first_use(text("<", file))) {
+    append(plan.target.kernel_file(file));
+  }
+}
+
+std::string Source::address(const std::string& name, Place place, Touch touch) {
+  auto found = std::ranges::find(dispatch_.addresses, name, &Address::name);
+  if (found == dispatch_.addresses.end()) {
+    found = dispatch_.addresses.insert(found, {name, place});
+  }
+  found->read = found->read || touch != Touch::Write;
+  found->written = found->written || touch != Touch::Read;
+  return "a." + name;
+}
+
+std::string Source::number(const std::string& name, Number::Type type, Word value) {
+  if (first_use("." + name)) {
+    dispatch_.numbers.push_back({name, type, std::move(value)});
+  }
+  return "a." + name;
+}
+
+std::string Source::index(const std::string& name, Word value) {
+  return number(name, wide_ ? Number::Long : Number::Int, std::move(value));
+}
+
+std::string Source::integer(const std::string& name, Word value) {
+  return number(name, Number::Int, std::move(value));
+}
+
+std::string Source::wide(const std::string& name, Word value) {
+  return number(name, Number::Long, std::move(value));
+}
+
+std::string Source::real(const std::string& name, double value) {
+  return number(name, Number::Real, constant_word(Scalar::of(static_cast<float>(value)).bits));
+}
+
+void Source::function(std::string_view result, std::string_view name, std::string_view parameters,
+                      std::string_view body) {
+  append(text("TN_INLINE ", result, " ", name, "(TN_PARAMETERS ", parameters, ") {\n", body,
+              "\n}\n"));
+}
+
+Dispatch& Source::finish(Word cubes, int64_t shared_bytes) {
+  const TenonDeviceInfo& device = plan.target.device;
+  if (dispatch_.units > std::min(device.max_cube_size_x, device.max_units_per_cube)) {
+    decline("the device has no cubes of ", dispatch_.units, " units for ", dispatch_.name);
+  }
+  if (static_cast<uint64_t>(shared_bytes) > device.shared_memory_bytes) {
+    decline(dispatch_.name, " takes ", shared_bytes, " bytes of shared memory, and the device has ",
+            device.shared_memory_bytes);
+  }
+  append_file(dispatch_.name);
+  dispatch_.head.insert(0, macros_);
+  std::ranges::stable_sort(dispatch_.numbers, std::greater(), &Number::bytes);
+  dispatch_.cubes = std::move(cubes);
+  dispatch_.shared_bytes = shared_bytes;
+  return plan.work.dispatches.emplace_back(std::move(dispatch_));
+}
+
+}  // namespace tenon::sdk::gpu
