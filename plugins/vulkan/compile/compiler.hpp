@@ -1,0 +1,45 @@
+// GLSL to SPIR-V, through shaderc. It needs no driver.
+#pragma once
+
+#include <shaderc/shaderc.h>
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "compile/library.hpp"
+
+namespace tenon::vulkan {
+
+/// What a device can be asked to do with floats of one width. GLSL has no words for it.
+struct FloatControls {
+  bool keeps_subnormals = false;
+  bool keeps_special_values = false;  // signed zeros, infinities and NaN
+  bool rounds_to_even = false;
+};
+
+using Spirv = std::vector<uint32_t>;
+
+/// Thread-safe.
+class Compiler {
+ public:
+  /// Throws TENON_UNAVAILABLE without shaderc.
+  Compiler();
+
+  /// Differs between builds of shaderc.
+  const std::string& identity() const { return identity_; }
+  /// For Vulkan 1.2. Throws TENON_COMPILE_FAILED with the compiler's log.
+  Spirv compile(const std::string& name, const std::string& source) const;
+  /// Whether it has a GLSL extension. Old builds lack those of the upper tiers.
+  bool knows(std::string_view extension) const;
+
+ private:
+  Library library_;
+  std::string identity_;
+  std::unique_ptr<shaderc_compiler, decltype(&shaderc_compiler_release)> compiler_;
+};
+
+/// Adds the execution modes for floats of so many bits.
+void ask_for(Spirv& module, uint32_t bits, FloatControls controls);
+
+}  // namespace tenon::vulkan

@@ -1,0 +1,67 @@
+// One command buffer, with the barriers and the memory for arguments that its commands need.
+#pragma once
+
+#include "driver/gpu.hpp"
+#include "plan/hazards.hpp"
+
+namespace tenon::vulkan {
+
+class Commands {
+ public:
+  enum class Use : uint8_t { Once, Replay };
+
+  Commands(Gpu& gpu, Use use);
+
+  /// Forgets what it holds, which is no longer under way, and starts again.
+  void begin();
+  VkCommandBuffer end();
+  VkCommandBuffer buffer() const { return buffer_; }
+
+  /// Comes before each command, and orders it after the earlier ones that it depends on.
+  void touch(std::span<const Touch> touches);
+  void barrier(VkPipelineStageFlags from, VkAccessFlags written, VkPipelineStageFlags to,
+               VkAccessFlags used);
+  void copy(const Memory& target, uint64_t target_offset, const Memory& source,
+            uint64_t source_offset, uint64_t bytes);
+  /// The offset and the count are multiples of 4.
+  void fill(const Memory& target, uint64_t offset, uint8_t value, uint64_t bytes);
+  void dispatch(VkPipeline pipeline, std::span<const std::byte> arguments, uint32_t first_cube,
+                uint32_t cubes);
+
+  /// The operations and the commands that it holds.
+  double work = 0;
+  int count = 0;
+
+ private:
+  struct ArgumentPage {
+    explicit ArgumentPage(Gpu& gpu);
+
+    Memory memory;
+    Owned<VkDescriptorPool, &DeviceApi::vkDestroyDescriptorPool> pool;
+    VkDescriptorSet set = VK_NULL_HANDLE;
+  };
+
+  void bind_arguments(std::span<const std::byte> arguments);
+
+  Gpu& gpu_;
+  const DeviceApi& vk_;
+  Use use_;
+  Owned<VkCommandPool, &DeviceApi::vkDestroyCommandPool> pool_;
+  VkCommandBuffer buffer_ = VK_NULL_HANDLE;
+  VkPipeline bound_ = VK_NULL_HANDLE;
+  Hazards hazards_;
+  std::deque<ArgumentPage> pages_;
+  uint64_t argument_bytes_ = 0;  // taken so far, across the pages
+};
+
+/// Where commands go: a queue, or a replay.
+class Recorder {
+ public:
+  /// A command buffer that this much work does not make too long for one submission.
+  virtual Commands& room_for(double work) = 0;
+
+ protected:
+  ~Recorder() = default;
+};
+
+}  // namespace tenon::vulkan

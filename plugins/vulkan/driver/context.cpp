@@ -1,0 +1,137 @@
+#include "driver/context.hpp"
+
+#include <chrono>
+#include <thread>
+
+namespace tenon::vulkan {
+namespace {
+
+/// A thread that sleeps in the driver wakes late by a good part of a decoding step.
+constexpr std::chrono::milliseconds kPolling{10};
+
+}  // namespace
+
+Context::Context(const Api& api, const Hardware& opened) : hardware(opened) {
+  if (const VkResult result = hardware.open(&device); result != VK_SUCCESS) {
+    fail(TENON_UNAVAILABLE, "opening ", hardware.properties.deviceName, ": ", result_name(result));
+  }
+  vk = DeviceApi(api, device);
+  vk.vkGetDeviceQueue(device, hardware.queue_family, 0, &queue_);
+  auto type = blank<VkSemaphoreTypeCreateInfo>(VK_STRUCTURE_TYPE_SEMAPHORE_TYPE_CREATE_INFO);
+  type.semaphoreType = VK_SEMAPHORE_TYPE_TIMELINE;
+  auto description = blank<VkSemaphoreCreateInfo>(VK_STRUCTURE_TYPE_SEMAPHORE_CREATE_INFO);
+  chain(description, type);
+  const VkResult result = vk.vkCreateSemaphore(device, &description, nullptr, &timeline_);
+  if (result != VK_SUCCESS) {
+    vk.vkDestroyDevice(device, nullptr);
+    check(result, "creating a semaphore");
+  }
+}
+
+Context::~Context() {
+  vk.vkDestroySemaphore(device, timeline_, nullptr);
+  vk.vkDestroyDevice(device, nullptr);
+}
+
+void Context::check(VkResult result, std::string_view doing) {
+  if (result == VK_SUCCESS) {
+    return;
+  }
+  const std::string message = text(doing, ": ", result_name(result));
+  if (result == VK_ERROR_DEVICE_LOST) {
+    lose(message);
+    require_alive();
+  }
+  const bool full = result == VK_ERROR_OUT_OF_HOST_MEMORY ||
+                    result == VK_ERROR_OUT_OF_DEVICE_MEMORY || result == VK_ERROR_TOO_MANY_OBJECTS;
+  fail(full ? TENON_OUT_OF_MEMORY : TENON_INTERNAL, message);
+}
+
+void Context::require_alive() const {
+  if (lost_) {
+    fail(TENON_DEVICE_FAILED, loss_);
+  }
+}
+
+void Context::lose(const std::string& reason) {
+  std::call_once(losing_, [&] {
+    loss_ = reason;
+    lost_ = true;
+  });
+}
+
+uint64_t Context::submit(std::span<const VkCommandBuffer> buffers, Kept kept) {
+  require_alive();
+  const std::scoped_lock lock(mutex_);
+  const uint64_t number = submitted_ + 1;
+  auto values =
+      blank<VkTimelineSemaphoreSubmitInfo>(VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO);
+  values.signalSemaphoreValueCount = 1;
+  values.pSignalSemaphoreValues = &number;
+  auto submission = blank<VkSubmitInfo>(VK_STRUCTURE_TYPE_SUBMIT_INFO);
+  chain(submission, values);
+  submission.commandBufferCount = buffers.size();
+  submission.pCommandBuffers = buffers.data();
+  submission.signalSemaphoreCount = 1;
+  submission.pSignalSemaphores = &timeline_;
+  under_way_.emplace_back(number, std::move(kept));
+  if (const VkResult result = vk.vkQueueSubmit(queue_, 1, &submission, VK_NULL_HANDLE);
+      result != VK_SUCCESS) {
+    // Whatever the cause, work that was accepted will never run.
+    lose(text("submitting work: ", result_name(result)));
+    require_alive();
+  }
+  return submitted_ = number;
+}
+
+bool Context::reached(uint64_t submission) {
+  if (reached_ < submission) {
+    uint64_t now = 0;
+    check(vk.vkGetSemaphoreCounterValue(device, timeline_, &now), "running submitted work");
+    // Some drivers release all waiters of a lost device by signalling the greatest value.
+    check(now == UINT64_MAX ? VK_ERROR_DEVICE_LOST : VK_SUCCESS, "running submitted work");
+    uint64_t known = reached_;
+    while (known < now && !reached_.compare_exchange_weak(known, now)) {
+    }
+  }
+  return reached_ >= submission;
+}
+
+void Context::wait(uint64_t submission) {
+  require_alive();
+  if (hardware.target.device.device_class == TENON_CLASS_DISCRETE) {
+    const auto until = std::chrono::steady_clock::now() + kPolling;
+    while (!reached(submission) && std::chrono::steady_clock::now() < until) {
+      std::this_thread::yield();
+    }
+  }
+  while (!reached(submission)) {
+    auto wanted = blank<VkSemaphoreWaitInfo>(VK_STRUCTURE_TYPE_SEMAPHORE_WAIT_INFO);
+    wanted.semaphoreCount = 1;
+    wanted.pSemaphores = &timeline_;
+    wanted.pValues = &submission;
+    check(vk.vkWaitSemaphores(device, &wanted, UINT64_MAX), "waiting for submitted work");
+  }
+  require_alive();
+  collect();
+}
+
+void Context::collect() {
+  while (true) {
+    Kept released;  // outside the lock: freeing memory is slow
+    const std::scoped_lock lock(mutex_);
+    if (under_way_.empty() || !reached(under_way_.front().first)) {
+      return;
+    }
+    released = std::move(under_way_.front().second);
+    under_way_.pop_front();
+  }
+}
+
+void Context::drain() noexcept {
+  const std::scoped_lock lock(mutex_);
+  vk.vkDeviceWaitIdle(device);
+  under_way_.clear();
+}
+
+}  // namespace tenon::vulkan

@@ -1,0 +1,76 @@
+// An open device: its one hardware queue, the timeline that counts its submissions, and its loss.
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <mutex>
+
+#include "driver/hardware.hpp"
+
+namespace tenon::vulkan {
+
+/// What submitted work needs until it is done.
+using Kept = std::vector<std::shared_ptr<const void>>;
+
+/// Thread-safe. All of Tenon's queues submit to the one hardware queue, and each command buffer
+/// starts with a barrier. So work sees all that was submitted before it, and a number on the
+/// timeline stands for a submission and all earlier ones.
+class Context {
+ public:
+  Context(const Api& api, const Hardware& opened);
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+  ~Context();
+
+  /// Throws unless the call succeeded. A lost device stays lost.
+  void check(VkResult result, std::string_view doing);
+  void require_alive() const;
+  /// Makes every later call fail for this reason.
+  void lose(const std::string& reason);
+
+  uint64_t submit(std::span<const VkCommandBuffer> buffers, Kept kept);
+  bool reached(uint64_t submission);
+  void wait(uint64_t submission);
+  /// Lets go of what finished work has kept.
+  void collect();
+  /// Waits for all submissions, and lets go of everything, even on a lost device.
+  void drain() noexcept;
+
+  const Hardware& hardware;
+  VkDevice device = VK_NULL_HANDLE;
+  DeviceApi vk;
+
+ private:
+  VkQueue queue_ = VK_NULL_HANDLE;
+  VkSemaphore timeline_ = VK_NULL_HANDLE;
+  std::atomic<bool> lost_ = false;
+  std::atomic<uint64_t> reached_ = 0;
+  std::once_flag losing_;
+  std::string loss_;
+  std::mutex mutex_;  // of the queue and what follows
+  uint64_t submitted_ = 0;
+  std::deque<std::pair<uint64_t, Kept>> under_way_;
+};
+
+/// A handle that `Destroy`, a member of DeviceApi, releases.
+template <class Handle, auto Destroy>
+class Owned {
+ public:
+  explicit Owned(const Context& context) : context_(context) {}
+  Owned(const Owned&) = delete;
+  Owned& operator=(const Owned&) = delete;
+  ~Owned() {
+    if (handle_ != VK_NULL_HANDLE) {
+      (context_.vk.*Destroy)(context_.device, handle_, nullptr);
+    }
+  }
+
+  const Handle& get() const { return handle_; }
+  Handle* place() { return &handle_; }
+
+ private:
+  const Context& context_;
+  Handle handle_ = VK_NULL_HANDLE;
+};
+
+}  // namespace tenon::vulkan

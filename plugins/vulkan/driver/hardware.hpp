@@ -1,0 +1,78 @@
+// A physical device: what it offers, less what the settings mask, and how to open it.
+#pragma once
+
+#include <set>
+
+#include "compile/compiler.hpp"
+#include "driver/api.hpp"
+#include "plan/target.hpp"
+
+namespace tenon::vulkan {
+
+/// The plugin's settings.
+struct Settings {
+  explicit Settings(const Host& host);
+  bool allows(const char* feature) const { return !disabled.contains(feature); }
+
+  std::set<std::string, std::less<>> disabled;
+  std::optional<int64_t> plane_width;
+  std::optional<int64_t> compute_units;
+  std::optional<int64_t> max_allocation_bytes;
+  std::optional<int64_t> submission_work;
+};
+
+class Hardware {
+ public:
+  /// Throws TENON_UNAVAILABLE, with what it lacks, for a device that cannot run the plugin. `knows`
+  /// says whether the compiler has a GLSL extension.
+  Hardware(const Api& api, VkPhysicalDevice handle, const Settings& settings,
+           const std::function<bool(std::string_view)>& knows);
+  Hardware(const Hardware&) = delete;
+  Hardware& operator=(const Hardware&) = delete;
+
+  /// With one queue of `queue_family`.
+  VkResult open(VkDevice* device) const;
+
+  Target target;
+  VkPhysicalDeviceProperties properties{};
+  VkPhysicalDeviceMemoryProperties memory{};
+  uint32_t queue_family = 0;
+  uint32_t timestamp_bits = 0;
+  /// The host can map the device's own memory, at no cost to kernels.
+  bool unified = false;
+  bool sets_plane_width = false;
+  /// The operations that one submission may take.
+  double submission_work = 0;
+  FloatControls f16_controls;
+  FloatControls f32_controls;
+
+ private:
+  bool lists(std::string_view extension) const;
+  /// Enables the extension, if the device has it.
+  bool take(const char* extension);
+  void read_features();
+  void require_features() const;
+  void choose_queue_family();
+  void describe(const Settings& settings);
+  void describe_planes(const Settings& settings);
+  void describe_matrices();
+
+  const Api& api_;
+  VkPhysicalDevice handle_;
+  std::vector<VkExtensionProperties> listed_;
+  std::vector<const char*> extensions_;
+  std::string driver_;
+  std::string pci_address_;
+
+  // One chain, which is read from the driver and then handed back to enable what it holds.
+  VkPhysicalDeviceFeatures2 features_{};
+  VkPhysicalDeviceVulkan11Features features11_{};
+  VkPhysicalDeviceVulkan12Features features12_{};
+  VkPhysicalDeviceSubgroupSizeControlFeatures size_control_{};
+  VkPhysicalDeviceShaderIntegerDotProductFeatures dot_product_{};
+  VkPhysicalDeviceCooperativeMatrixFeaturesKHR matrices_{};
+  VkPhysicalDeviceAccelerationStructureFeaturesKHR structures_{};
+  VkPhysicalDeviceRayQueryFeaturesKHR ray_query_{};
+};
+
+}  // namespace tenon::vulkan

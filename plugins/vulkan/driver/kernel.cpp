@@ -1,0 +1,131 @@
+#include "driver/kernel.hpp"
+
+#include <cmath>
+#include <cstring>
+
+#include "plan/effort.hpp"
+
+namespace tenon::vulkan {
+namespace {
+
+/// A dispatch with at most so many addresses has room for what it touches.
+constexpr size_t kMostAddresses = kMostArgumentBytes / sizeof(uint64_t);
+
+}  // namespace
+
+PipelineKernel::PipelineKernel(Gpu& gpu, const Request& request, gpu::Work work)
+    : hardware_(gpu.context.hardware) {
+  gpu.context.require_alive();
+  dispatch_count = work.dispatches.size();
+  scratch_bytes = work.scratch_bytes;
+  persistent_bytes = work.persistent_bytes;
+  std::vector<VkPipeline> pipelines;
+  for (gpu::Dispatch& dispatch : work.dispatches) {
+    pipelines.push_back(gpu.pipelines.get(Shader(dispatch, hardware_.target)));
+    std::string().swap(dispatch.head);
+    std::string().swap(dispatch.body);
+  }
+  steps_ = std::make_shared<const Steps>(Steps{request, std::move(work), std::move(pipelines)});
+}
+
+std::shared_ptr<Binding> PipelineKernel::bind(std::span<const Tensor> operands,
+                                              const Region& scratch,
+                                              const Region& persistent) const {
+  return std::make_shared<BoundKernel>(hardware_, steps_, operands, scratch, persistent);
+}
+
+BoundKernel::BoundKernel(const Hardware& hardware, std::shared_ptr<const Steps> steps,
+                         std::span<const Tensor> operands, Region scratch, Region persistent)
+    : hardware_(hardware),
+      steps_(std::move(steps)),
+      operands_(operands.begin(), operands.end()),
+      scratch_(std::move(scratch)),
+      persistent_(std::move(persistent)) {}
+
+uint64_t BoundKernel::address_at(gpu::Place place) const {
+  return address_of(place.find(operands_, scratch_, persistent_));
+}
+
+/// All of the operand or the workspace that the address lies in.
+Touch BoundKernel::touch_of(const gpu::Address& address, SymbolValues symbols) const {
+  using gpu::Part;
+  const Part part = address.place.part;
+  const uint64_t start = address_at({part, address.place.operand});
+  if (part == Part::Scratch || part == Part::Persistent) {
+    const gpu::Work& work = steps_->work;
+    return {start, start + (part == Part::Scratch ? work.scratch_bytes : work.persistent_bytes),
+            address.written};
+  }
+  const Value& value = steps_->request.values[address.place.operand];
+  if (part == Part::TensorScale) {
+    return {start, start + type_bytes(value.scheme->tensor_scale_type), address.written};
+  }
+  const Geometry geometry = value.at(symbols);
+  if (geometry.count() == 0) {
+    return {};
+  }
+  const auto [first, last] = geometry.span();
+  const int64_t block = value.scheme ? value.scheme->block : 1;
+  const int64_t bytes = part == Part::Scales ? type_bytes(value.scheme->scale_type)
+                        : value.scheme       ? value.scheme->block_bytes
+                                             : type_bytes(value.type);
+  return {start + first * bytes, start + (last / block + 1) * bytes, address.written};
+}
+
+void BoundKernel::record(Recorder& recorder, SymbolValues symbols) const {
+  for (size_t step = 0; step < steps_->pipelines.size(); ++step) {
+    const gpu::Dispatch& dispatch = steps_->work.dispatches[step];
+    const int64_t cubes = dispatch.cubes(symbols);
+    if (cubes == 0) {
+      continue;
+    }
+    require(cubes <= UINT32_MAX, dispatch.name, " would need ", cubes,
+            " cubes, and a launch has 2^32");
+    std::array<std::byte, kMostArgumentBytes> arguments;
+    std::array<Touch, kMostAddresses> touches;
+    const size_t addresses = dispatch.addresses.size();
+    for (size_t i = 0; i < addresses; ++i) {
+      const uint64_t address = address_at(dispatch.addresses[i].place);
+      std::memcpy(&arguments[i * sizeof(address)], &address, sizeof(address));
+      touches[i] = touch_of(dispatch.addresses[i], symbols);
+    }
+    dispatch.write_numbers(symbols, arguments.data() + addresses * sizeof(uint64_t));
+
+    // The parts of a grid need no order among themselves.
+    const double cube_work =
+        work_of(steps_->request, dispatch, symbols) / static_cast<double>(cubes);
+    const auto most_cubes = static_cast<int64_t>(
+        std::clamp<double>(std::floor(hardware_.submission_work / std::max(cube_work, 1.0)), 1,
+                           hardware_.target.device.max_cubes[0]));
+    for (int64_t first = 0; first < cubes; first += most_cubes) {
+      const int64_t count = std::min(cubes - first, most_cubes);
+      Commands& commands = recorder.room_for(cube_work * static_cast<double>(count));
+      if (first == 0 || commands.count == 0) {
+        commands.touch(std::span(touches).first(addresses));
+      }
+      commands.dispatch(steps_->pipelines[step],
+                        std::span(arguments).first(argument_bytes(dispatch)), first, count);
+    }
+  }
+}
+
+Recording::Recording(Gpu& gpu, std::vector<Launch> launches)
+    : gpu_(gpu), launches_(std::move(launches)) {
+  gpu.context.require_alive();
+  for (const Launch& launch : launches_) {
+    static_cast<const BoundKernel&>(*launch.binding).record(*this, launch.symbols);
+  }
+  for (Commands& part : parts_) {
+    part.end();
+  }
+}
+
+Commands& Recording::room_for(double work) {
+  if (parts_.empty() || parts_.back().work + work > gpu_.context.hardware.submission_work) {
+    parts_.emplace_back(gpu_, Commands::Use::Replay).begin();
+  }
+  parts_.back().work += work;
+  return parts_.back();
+}
+
+}  // namespace tenon::vulkan

@@ -1,0 +1,136 @@
+// The plugin's entry point: it finds the devices, describes them and opens them.
+#include <algorithm>
+
+#include "driver/kernel.hpp"
+#include "driver/queue.hpp"
+#include "plan/effort.hpp"
+#include "tenon/sdk/gpu/split_layout.hpp"
+
+namespace tenon::vulkan {
+namespace {
+
+class Opened : public Device {
+ public:
+  explicit Opened(Gpu& gpu) : gpu_(gpu), target_(gpu.context.hardware.target) {}
+
+  std::shared_ptr<Buffer> allocate(uint64_t bytes) override {
+    return gpu_.allocate(Purpose::Tensors, bytes);
+  }
+  std::shared_ptr<Queue> create_queue() override {
+    gpu_.context.require_alive();
+    return std::make_shared<BatchQueue>(gpu_);
+  }
+  std::vector<Candidate> propose(const Request& request) override {
+    return gpu::candidates_for(request, target_);
+  }
+  std::shared_ptr<Kernel> prepare(const Request& request, const Candidate& candidate,
+                                  const Schedule& schedule) override {
+    return std::make_shared<PipelineKernel>(
+        gpu_, request, gpu::work_for(request, target_, candidate.id, schedule));
+  }
+
+  Extensions extensions() const override {
+    return {.replay = true,
+            .packing = true,
+            .timestamps = gpu_.context.hardware.timestamp_bits > 0,
+            .faults = true,
+            .estimates = true,
+            .scenes = target_.has(TENON_FEATURE_RAY_QUERY)};
+  }
+  Estimate estimate(const Request& request, const Candidate& candidate, const Schedule& schedule,
+                    SymbolValues symbols) override {
+    const gpu::Work work = gpu::work_for(request, target_, candidate.id, schedule);
+    const auto longest = std::ranges::max_element(
+        work.dispatches, {},
+        [&](const gpu::Dispatch& each) { return work_of(request, each, symbols); });
+    return longest == work.dispatches.end()
+               ? Estimate{}
+               : Estimate{longest->units, longest->cubes(symbols), longest->shared_bytes};
+  }
+  std::shared_ptr<Replay> record(std::vector<Launch> launches) override {
+    return std::make_shared<Recording>(gpu_, std::move(launches));
+  }
+  Layout choose_layout(std::span<const Use> uses) override {
+    return gpu::choose_split_layout(uses[0].request.values[uses[0].operand]);
+  }
+
+ private:
+  Gpu& gpu_;
+  const Target& target_;
+};
+
+class VulkanInstance : public Instance {
+ public:
+  explicit VulkanInstance(const Host& host) : host_(host), settings_(host) {
+    const auto devices = listed<VkPhysicalDevice>([&](uint32_t* count, VkPhysicalDevice* list) {
+      if (api_.vkEnumeratePhysicalDevices(api_.instance, count, list) < VK_SUCCESS) {
+        *count = 0;
+      }
+    });
+    std::string reasons;
+    for (const VkPhysicalDevice device : devices) {
+      guard([&] { add(device); },
+            [&](const char* reason) {
+              host.log(TENON_LOG_INFO, reason);
+              reasons += text(reasons.empty() ? ": " : "; ", reason);
+            });
+    }
+    if (found_.empty()) {
+      fail(TENON_UNAVAILABLE, "the Vulkan drivers have no device that the plugin can use", reasons);
+    }
+    std::ranges::stable_sort(
+        found_, {}, [](const Found& each) { return each.hardware->target.device.device_class; });
+  }
+
+  uint32_t device_count() const override { return found_.size(); }
+  TenonDeviceInfo device_info(uint32_t index) const override {
+    return found_[index].hardware->target.device;
+  }
+  std::shared_ptr<Device> open(uint32_t index) override {
+    const std::scoped_lock lock(opening_);
+    Found& found = found_[index];
+    if (!found.gpu) {
+      found.gpu = std::make_unique<Gpu>(api_, *found.hardware, compiler_, host_);
+    }
+    return std::make_shared<Opened>(*found.gpu);
+  }
+
+ private:
+  struct Found {
+    std::unique_ptr<Hardware> hardware;
+    std::unique_ptr<Gpu> gpu;  // from its first opening on
+  };
+
+  /// The answer is kept, because the compiler's first use takes longer than all else at start-up.
+  bool compiler_knows(std::string_view extension) const {
+    const std::string key = text("whether shaderc ", compiler_.identity(), " has ", extension);
+    if (const std::optional<std::string> kept = host_.cache_load(key)) {
+      return *kept == "yes";
+    }
+    const bool known = compiler_.knows(extension);
+    host_.cache_store(key, known ? "yes" : "no");
+    return known;
+  }
+
+  void add(VkPhysicalDevice device) {
+    found_.push_back({std::make_unique<Hardware>(
+                          api_, device, settings_,
+                          [&](std::string_view extension) { return compiler_knows(extension); }),
+                      nullptr});
+  }
+
+  const Host& host_;
+  Settings settings_;
+  Api api_;
+  Compiler compiler_;
+  std::mutex opening_;
+  std::vector<Found> found_;
+};
+
+}  // namespace
+}  // namespace tenon::vulkan
+
+const TenonPlugin* tenon_plugin(uint32_t /*host_abi_major*/, uint32_t /*host_abi_minor*/) {
+  return tenon::sdk::plugin_table<tenon::vulkan::VulkanInstance>("vulkan", TENON_VERSION,
+                                                                 TENON_RANK_VULKAN);
+}

@@ -1,0 +1,235 @@
+#include "driver/queue.hpp"
+
+#include <cstring>
+#include <utility>
+
+#include "driver/event.hpp"
+#include "driver/kernel.hpp"
+#include "driver/scene.hpp"
+#include "plan/effort.hpp"
+#include "tenon/sdk/gpu/split_layout.hpp"
+
+namespace tenon::vulkan {
+namespace {
+
+constexpr uint64_t kStageBytes = uint64_t{8} << 20;
+constexpr uint64_t kSmallStageBytes = uint64_t{256} << 10;
+/// The device starts on these while the host records the next.
+constexpr int kCommandsInABatch = 64;
+
+}  // namespace
+
+BatchQueue::~BatchQueue() {
+  if (guard([&] { finish(); }, [](const char*) {}) != TENON_OK) {
+    context_.drain();
+  }
+}
+
+Commands& BatchQueue::room_for(double work) {
+  context_.require_alive();
+  if (open_ && (open_->count >= kCommandsInABatch ||
+                open_->work + work > context_.hardware.submission_work)) {
+    flush();
+  }
+  if (!open_) {
+    std::unique_ptr<Commands> next;
+    if (!submitted_.empty() && context_.reached(submitted_.front().first)) {
+      next = std::move(submitted_.front().second);
+      submitted_.pop_front();
+      context_.collect();
+    } else {
+      next = std::make_unique<Commands>(gpu_, Commands::Use::Once);
+    }
+    next->begin();
+    open_ = std::move(next);
+  }
+  open_->work += work;
+  return *open_;
+}
+
+void BatchQueue::flush(VkCommandBuffer more) {
+  context_.require_alive();
+  std::array<VkCommandBuffer, 2> buffers{};
+  size_t count = 0;
+  if (open_) {
+    buffers.at(count++) = open_->end();
+  }
+  if (more != VK_NULL_HANDLE) {
+    buffers.at(count++) = more;
+  }
+  if (count > 0) {
+    last_ = context_.submit(std::span(buffers).first(count), std::exchange(kept_, {}));
+  }
+  if (open_) {
+    submitted_.emplace_back(last_, std::move(open_));
+  }
+}
+
+bool BatchQueue::idle() {
+  context_.require_alive();
+  return !open_ && context_.reached(last_);
+}
+
+void BatchQueue::finish() {
+  flush();
+  context_.wait(last_);
+}
+
+/// A queue that moves little keeps little.
+const Memory& BatchQueue::memory_of(Stage& stage, Purpose purpose, uint64_t bytes) {
+  if (!stage.memory || stage.memory->bytes() < bytes) {
+    stage.memory =
+        gpu_.allocate(purpose, bytes > kSmallStageBytes ? kStageBytes : kSmallStageBytes);
+  }
+  return *stage.memory;
+}
+
+void BatchQueue::write_staged(const Region& target, std::span<const std::byte> source) {
+  for (uint64_t done = 0; done < source.size();) {
+    const uint64_t bytes = std::min(source.size() - done, kStageBytes);
+    if (uploaded_ > 0 && uploaded_ + bytes > uploads_.at(upload_).memory->bytes()) {
+      flush();
+      uploads_.at(upload_).submission = last_;
+      const size_t next = (upload_ + 1) % uploads_.size();
+      context_.wait(uploads_.at(next).submission);
+      upload_ = next;
+      uploaded_ = 0;
+    }
+    const Memory& stage = memory_of(uploads_.at(upload_), Purpose::Upload, bytes);
+    std::memcpy(stage.mapped() + uploaded_, &source[done], bytes);
+    room_for(kWorkOfAByte * static_cast<double>(bytes))
+        .copy(Memory::of(target), target.offset + done, stage, uploaded_, bytes);
+    keep(target.buffer);
+    uploaded_ += round_up(static_cast<int64_t>(bytes), 16);
+    done += bytes;
+  }
+}
+
+void BatchQueue::write(const Region& target, std::span<const std::byte> source) {
+  std::byte* mapped = Memory::of(target).mapped();
+  if (mapped != nullptr && source.size() > kSmallStageBytes) {
+    finish();
+  }
+  if (mapped != nullptr && idle()) {
+    std::memcpy(mapped + target.offset, source.data(), source.size());
+  } else {
+    write_staged(target, source);
+  }
+}
+
+/// The device fills one stage while the host empties the other.
+void BatchQueue::read_staged(std::span<std::byte> target, const Region& source) {
+  const uint64_t pieces = divide_up(std::ssize(target), kStageBytes);
+  const auto bytes_of = [&](uint64_t piece) {
+    return std::min(target.size() - piece * kStageBytes, kStageBytes);
+  };
+  for (uint64_t piece = 0; piece <= pieces; ++piece) {
+    if (piece < pieces) {
+      Stage& stage = downloads_.at(piece % 2);
+      const Memory& memory = memory_of(stage, Purpose::Download, bytes_of(piece));
+      room_for(0).copy(memory, 0, Memory::of(source), source.offset + piece * kStageBytes,
+                       bytes_of(piece));
+      keep(source.buffer);
+      flush();
+      stage.submission = last_;
+    }
+    if (piece > 0) {
+      const Stage& stage = downloads_.at((piece - 1) % 2);
+      context_.wait(stage.submission);
+      std::memcpy(&target[(piece - 1) * kStageBytes], stage.memory->mapped(), bytes_of(piece - 1));
+    }
+  }
+}
+
+void BatchQueue::read(std::span<std::byte> target, const Region& source) {
+  if (const Memory& memory = Memory::of(source); memory.cached()) {
+    finish();
+    std::memcpy(target.data(), memory.mapped() + source.offset, target.size());
+  } else {
+    read_staged(target, source);
+  }
+}
+
+void BatchQueue::copy(const Region& target, const Region& source, uint64_t bytes) {
+  room_for(2 * kWorkOfAByte * static_cast<double>(bytes))
+      .copy(Memory::of(target), target.offset, Memory::of(source), source.offset, bytes);
+  keep(target.buffer);
+  keep(source.buffer);
+}
+
+/// Vulkan fills whole words. The bytes at each end are written.
+void BatchQueue::fill(const Region& target, uint8_t value, uint64_t bytes) {
+  const uint64_t head = std::min(-target.offset % 4, bytes);
+  const uint64_t body = (bytes - head) / 4 * 4;
+  std::array<std::byte, 3> ends{};
+  ends.fill(std::byte{value});
+  write_staged(target, std::span(ends).first(head));
+  write_staged({target.buffer, target.offset + head + body},
+               std::span(ends).first(bytes - head - body));
+  if (body > 0) {
+    room_for(kWorkOfAByte * static_cast<double>(body))
+        .fill(Memory::of(target), target.offset + head, value, body);
+    keep(target.buffer);
+  }
+}
+
+void BatchQueue::launch(const std::shared_ptr<Binding>& binding, SymbolValues symbols) {
+  context_.require_alive();
+  // A batch that is submitted midway is covered: the last one ends after it.
+  static_cast<const BoundKernel&>(*binding).record(*this, symbols);
+  if (open_) {
+    keep(binding);
+  }
+}
+
+std::shared_ptr<Event> BatchQueue::record(bool timed) {
+  auto event = std::make_shared<TimelineEvent>(context_);
+  if (timed) {
+    event->stamp(room_for(0));
+    keep(event);
+  }
+  flush();
+  event->submission = last_;
+  return event;
+}
+
+/// The event's work has been submitted, and so it precedes all that this queue submits from now on.
+void BatchQueue::wait(const std::shared_ptr<Event>& event) {
+  context_.require_alive();
+  last_ = std::max(last_, static_cast<const TimelineEvent&>(*event).submission);
+}
+
+void BatchQueue::replay(const std::shared_ptr<Replay>& recorded) {
+  context_.require_alive();
+  for (const Commands& part : static_cast<const Recording&>(*recorded).parts()) {
+    keep(recorded);
+    flush(part.buffer());
+  }
+}
+
+void BatchQueue::pack(const Value& value, QuantizedParts<const std::byte> source,
+                      const Region& target) {
+  require(source.data != nullptr, "the constant to be packed is NULL");
+  const std::vector<std::byte> packed = gpu::split_blocks(value, source.data);
+  require(packed.size() <= Memory::of(target).bytes() - target.offset, "a packed constant of ",
+          packed.size(), " bytes leaves its buffer");
+  write(target, packed);
+}
+
+std::shared_ptr<Scene> BatchQueue::build_scene(const Region& triangles, uint64_t count) {
+  auto scene = std::make_shared<TriangleScene>(gpu_, triangles, count);
+  scene->build(room_for(0));
+  keep(scene);
+  keep(triangles.buffer);
+  finish();
+  scene->drop_build_memory();
+  return scene;
+}
+
+/// No Vulkan command is sure to fail without harm to the machine, so this stands in for the driver.
+void BatchQueue::submit_fault() {
+  flush();
+  context_.lose("a test injected a fault, and the device counts as lost");
+}
+
+}  // namespace tenon::vulkan

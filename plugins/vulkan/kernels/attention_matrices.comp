@@ -1,0 +1,214 @@
+// ATTENTION of many queries over an f16 cache, on cooperative matrices.
+//
+// A cube keeps TILE_KEYS keys and values in shared memory. Each plane has M rows, whose queries and
+// sums stay in matrices. Nothing says which unit holds which element of a matrix, so scores pass
+// through shared memory to the kLanes units that share a row, and their weights come back that way.
+#include "halves.glsl"
+#include "matrices.glsl"
+#include "teams.glsl"
+
+const int kPlanes = UNITS / PLANE;
+const int kTileRows = kPlanes * M;
+const int kLanes = PLANE / M;
+const int kKeySteps = (KEY_SIZE + K - 1) / K;
+const int kValueSteps = (VALUE_SIZE + N - 1) / N;
+const int kKeyOctets = kKeySteps * K / 8;
+const int kValueOctets = kValueSteps * N / 8;
+const int kOwnOctets = TILE_KEYS / 8 / kLanes;  // of a row's scores
+
+// Strides count 16 bytes. They are odd, so that rows start in different banks.
+const int kKeyStride = kKeyOctets | 1;
+const int kValueStride = kValueOctets | 1;
+const int kScoreStride = TILE_KEYS / 4 + 1;
+const int kWeightStride = TILE_KEYS / 8 + 1;
+const int kValueStart = TILE_KEYS * kKeyStride;
+const int kCacheOctets = kValueStart + TILE_KEYS * kValueStride;
+const int kQueryOctets = kTileRows * kKeyStride;
+
+// First the queries; from then on the keys, and after them the values.
+shared uvec4 tiles[kCacheOctets > kQueryOctets ? kCacheOctets : kQueryOctets];
+shared vec4 scores[kTileRows * kScoreStride];
+shared uvec4 weights[kTileRows * kWeightStride];
+
+tn_index batch;
+int group;
+int plane_row;  // within the tile, as is the next
+int own_row;
+int part;       // of the row
+
+LeftMatrix queries[kKeySteps];
+SumMatrix sums[kValueSteps];
+
+vec4 quad_of(float run[RUN], const int quad) {
+  return vec4(run[4 * quad], run[4 * quad + 1], run[4 * quad + 2], run[4 * quad + 3]);
+}
+
+uvec4 rounded(float run[RUN], float factor) {
+  return uvec4(to_halves(quad_of(run, 0) * factor), to_halves(quad_of(run, 1) * factor));
+}
+
+float row_maximum(float value) {
+  [[unroll]] for (int gap = M; gap < PLANE; gap *= 2) {
+    value = max(value, exchange(value, gap));
+  }
+  return value;
+}
+
+// Returns what undoes the power of two that the row is rounded under.
+float take_queries(int row) {
+  float run[RUN];
+  float peak = 0.0;
+  for (int octet = part; octet < kKeyOctets; octet += kLanes) {
+    load_query(batch, group, row, octet * 8, run);
+    peak = peak_with(peak_with(peak, quad_of(run, 0)), quad_of(run, 1));
+  }
+  int exponent = exponent_for(row_maximum(peak));
+  for (int octet = part; octet < kKeyOctets; octet += kLanes) {
+    load_query(batch, group, row, octet * 8, run);
+    tiles[own_row * kKeyStride + octet] = rounded(run, power_of_two(exponent));
+  }
+  plane_barrier();
+  [[unroll]] for (int i = 0; i < kKeySteps; ++i) {
+    coopMatLoad(queries[i], tiles, plane_row * kKeyStride + i * (K / 8), kKeyStride, BY_ROWS);
+  }
+  return power_of_two(-exponent);
+}
+
+// A key past the end is not seen, and the last one that is stands in for it.
+void keep_tiles(int start, int end) {
+  float run[RUN];
+  for (int item = unit_number(); item < TILE_KEYS * kKeyOctets; item += UNITS) {
+    int key = item / kKeyOctets;
+    load_key(batch, group, min(start + key, end - 1), item % kKeyOctets * 8, run);
+    tiles[key * kKeyStride + item % kKeyOctets] = rounded(run, 1.0);
+  }
+  for (int item = unit_number(); item < TILE_KEYS * kValueOctets; item += UNITS) {
+    int key = item / kValueOctets;
+    load_value(batch, group, min(start + key, end - 1), item % kValueOctets * 8, run);
+    tiles[kValueStart + key * kValueStride + item % kValueOctets] = rounded(run, 1.0);
+  }
+}
+
+void score_keys() {
+  for (int key = 0; key < TILE_KEYS; key += N) {
+    SumMatrix products = SumMatrix(0.0);
+    [[unroll]] for (int i = 0; i < kKeySteps; ++i) {
+      RightMatrix keys;
+      coopMatLoad(keys, tiles, key * kKeyStride + i * (K / 8), kKeyStride, BY_COLUMNS);
+      products = coopMatMulAdd(queries[i], keys, products);
+    }
+    coopMatStore(products, scores, plane_row * kScoreStride + key / 4, kScoreStride, BY_ROWS);
+  }
+  plane_barrier();
+}
+
+// Multiplies each row of the sums by its factor, through a matrix that repeats those.
+void scale_sums(float factor) {
+  plane_barrier();
+  for (int quad = part; quad < N / 4; quad += kLanes) {
+    scores[own_row * kScoreStride + quad] = vec4(factor);
+  }
+  plane_barrier();
+  SumMatrix factors;
+  coopMatLoad(factors, scores, plane_row * kScoreStride, kScoreStride, BY_ROWS);
+  [[unroll]] for (int i = 0; i < kValueSteps; ++i) {
+    sums[i] = sums[i] * factors;
+  }
+}
+
+void add_values() {
+  plane_barrier();
+  for (int key = 0; key < TILE_KEYS; key += K) {
+    LeftMatrix left;
+    coopMatLoad(left, weights, plane_row * kWeightStride + key / 8, kWeightStride, BY_ROWS);
+    [[unroll]] for (int i = 0; i < kValueSteps; ++i) {
+      RightMatrix values;
+      coopMatLoad(values, tiles, kValueStart + key * kValueStride + i * (N / 8), kValueStride, BY_ROWS);
+      sums[i] = coopMatMulAdd(left, values, sums[i]);
+    }
+  }
+}
+
+void store_sums(int tile_row) {
+  [[dont_unroll]] for (int own = 0; own < kValueSteps; ++own) {
+    plane_barrier();
+    [[unroll]] for (int i = 0; i < kValueSteps; ++i) {
+      if (i == own) {
+        coopMatStore(sums[i], scores, plane_row * kScoreStride, kScoreStride, BY_ROWS);
+      }
+    }
+    plane_barrier();
+    for (int item = int(gl_SubgroupInvocationID); item < M * N; item += PLANE) {
+      int row = plane_row + item / N;
+      int column = own * N + item % N;
+      if (tile_row + row < a.rows && column < VALUE_SIZE) {
+        store_result(batch, group, tile_row + row, column,
+                     scores[row * kScoreStride + item % N / 4][item % 4]);
+      }
+    }
+  }
+}
+
+void main() {
+  // Causal rows that come late see the most keys, so they start first.
+  tn_index cube = tn_index(cube_number());
+  int tile_row = ((a.rows - 1) / kTileRows - int(cube / a.heads)) * kTileRows;
+  group = int(cube % a.heads % a.groups);
+  batch = cube % a.heads / a.groups;
+  plane_row = int(gl_SubgroupID) * M;
+  own_row = plane_row + int(gl_SubgroupInvocationID) % M;
+  part = int(gl_SubgroupInvocationID) / M;
+
+  int row = min(tile_row + own_row, a.rows - 1);
+  int length = length_of(batch);
+  ivec2 visible = ivec2(first_key(length, row), end_key(length, row));
+  int end = end_key(length, min(tile_row + kTileRows, a.rows) - 1);
+  float scale = take_queries(row) * a.scale;
+  float top = NEGATIVE_INFINITY;
+  float total = 0.0;  // of this unit's keys
+  [[unroll]] for (int i = 0; i < kValueSteps; ++i) {
+    sums[i] = SumMatrix(0.0);
+  }
+
+  for (int start = first_key(length, tile_row); start < end; start += TILE_KEYS) {
+    barrier();
+    keep_tiles(start, end);
+    barrier();
+    score_keys();
+    vec4 own[2 * kOwnOctets];
+    float highest = top;
+    [[unroll]] for (int i = 0; i < 2 * kOwnOctets; ++i) {
+      int quad = part * 2 * kOwnOctets + i;
+      vec4 products = scores[own_row * kScoreStride + quad];
+      [[unroll]] for (int j = 0; j < 4; ++j) {
+        int key = start + quad * 4 + j;
+        own[i][j] = NEGATIVE_INFINITY;
+        if (key >= visible.x && key < visible.y) {
+          own[i][j] = products[j] * scale + mask_of(batch, group, row, key);
+        }
+        highest = max(highest, own[i][j]);
+      }
+    }
+    highest = row_maximum(highest);
+    float base = highest == NEGATIVE_INFINITY ? 0.0 : highest;
+    if (subgroupAny(highest > top)) {
+      total *= exp(top - base);
+      scale_sums(exp(top - base));
+    }
+    top = highest;
+    [[unroll]] for (int i = 0; i < kOwnOctets; ++i) {
+      vec4 low = exp(own[2 * i] - base);
+      vec4 high = exp(own[2 * i + 1] - base);
+      total += dot(low + high, vec4(1.0));
+      weights[own_row * kWeightStride + part * kOwnOctets + i] =
+          uvec4(to_halves(low), to_halves(high));
+    }
+    add_values();
+  }
+
+  [[unroll]] for (int gap = M; gap < PLANE; gap *= 2) {
+    total += exchange(total, gap);
+  }
+  scale_sums(floatBitsToUint(total) == 0u ? 0.0 : 1.0 / total);
+  store_sums(tile_row);
+}

@@ -1,0 +1,49 @@
+// Any other weights, behind the names of formats.glsl. The SDK's generated code reads them a quad at
+// a time, through their strides and their scheme's decoder.
+
+#if INTEGERS
+#define Quad ivec4
+#else
+#define Quad vec4
+#endif
+
+struct Row {
+  int format;
+  int projection;
+  int side;
+  tn_index batch;
+  tn_index job;
+  float factor;
+};
+
+Row weight_row(int projection, int side, tn_index batch, tn_index job) {
+  return Row(0, projection, side, batch, job, 1.0);
+}
+
+#define Piece Quad
+
+int piece_values(int format) { return 4; }
+int run_of(int format, int piece, int part) { return piece; }
+
+Piece fetch(int format, Row row, int piece) {
+  tn_term values[4];
+  load_weights(row.projection, row.side, row.batch, row.job, tn_index(piece) * 4, values);
+  return Quad(values[0], values[1], values[2], values[3]);
+}
+
+Quad decode_quad(int format, Piece got, int piece, int part, const int quad, float gain) {
+  return got;
+}
+
+// Nothing is fetched ahead: one copy of the decoder is enough to compile.
+#define Fetched int
+Fetched fetch_run(Row row, int run) { return 0; }
+
+Quad run_quad(Row row, Fetched got, int run, int quad, float gain) {
+  return fetch(row.format, row, run * 4 + quad) * tn_term(gain);
+}
+
+#define EACH_QUAD [[dont_unroll]]
+
+bool fits_halves(int format) { return false; }
+bool never_underflows(int format) { return false; }

@@ -1,0 +1,220 @@
+// MATMUL of one row or a few, which goes as fast as the weights can be read.
+//
+// A cube keeps a slab of ROWS left rows in shared memory. A team of LANES units owns JOBS jobs. In a
+// step each unit fetches PIECES pieces of each row of weights, before it needs any of them and before
+// a slab is made. With BYTES the slab is int8 under a scale for each run, for integer dot products.
+// With LEFT_PASS the cube computes its one row's MAP and norm for itself.
+#include "teams.glsl"
+#if LEFT_PASS
+#include "statistics.glsl"
+#endif
+#if BYTES
+#extension GL_EXT_integer_dot_product : require
+#endif
+
+const int kSlabRuns = SLAB / 16;
+
+#if BYTES
+shared uvec4 left_codes[ROWS][kSlabRuns];
+shared vec2 left_scales[ROWS][kSlabRuns];  // the scale, and the sum of the run's values
+#else
+shared vec4 left_quads[ROWS][4][kSlabRuns + 2];
+#endif
+
+// Lanes read every second run, or pairs or fours of runs. This spreads each of those over all banks.
+int slot_of(int run) { return (run & (kSlabRuns - 1)) ^ ((run >> 3 & 1) * 7); }
+
+tn_index batch;
+tn_index first_row;
+Row weights[2][JOBS];
+float sums[2][JOBS][ROWS];
+
+#if LEFT_PASS
+// An RMS norm's scale can wait for the end, which saves a pass over the row.
+#define SCALES_LATE (ROW_OP == RMS_NORM && !LEFT_STORES)
+vec2 statistics = vec2(0.0, 1.0);
+float squares = 0.0;
+bool stores_left;
+#endif
+
+vec4 left_quad(int row, int column, const bool first_time) {
+  vec4 quad = vec4(0.0);
+#if LEFT_PASS
+  [[unroll]] for (int i = 0; i < 4; i += WIDTH) {
+    if (column + i < int(a.depth)) {
+      float values[WIDTH];
+#if SCALES_LATE
+      load_run(batch, column + i, values);
+      [[unroll]] for (int j = 0; j < WIDTH; ++j) {
+        squares += first_time ? values[j] * values[j] : 0.0;
+      }
+#endif
+      finish_run(batch, column + i, statistics.x, statistics.y, stores_left, values);
+      [[unroll]] for (int j = 0; j < WIDTH; ++j) {
+        quad[i + j] = values[j];
+      }
+    }
+  }
+#else
+  if (first_row + row < a.rows) {
+    float values[4];
+    load_left(batch, first_row + row, column, values);
+    quad = vec4(values[0], values[1], values[2], values[3]);
+  }
+#endif
+  return quad;
+}
+
+#if BYTES
+void keep_run(int row, int run, const bool first_time) {
+  const float kRounder = 12582912.0;  // 1.5 * 2^23: a sum with it ends in the rounded integer
+  vec4 quads[4];
+  uvec4 peaks = floatBitsToUint(vec4(1e-35));  // as bits, so that NaN wins and spoils the scale
+  [[unroll]] for (int quad = 0; quad < 4; ++quad) {
+    quads[quad] = left_quad(row, run * 16 + quad * 4, first_time);
+    peaks = max(peaks, floatBitsToUint(quads[quad]) & 0x7fffffffu);
+  }
+  float scale = uintBitsToFloat(max(max(peaks.x, peaks.y), max(peaks.z, peaks.w))) * (1.0 / 127.0);
+  uvec4 codes;
+  int total = 0;
+  [[unroll]] for (int quad = 0; quad < 4; ++quad) {
+    uvec4 bytes = floatBitsToUint(quads[quad] * (1.0 / scale) + kRounder) & 255u;
+    codes[quad] = bytes.x | bytes.y << 8 | bytes.z << 16 | bytes.w << 24;
+    total += dotPacked4x8EXT(int(codes[quad]), int(kEachByte));
+  }
+  left_codes[row][slot_of(run)] = codes;
+  left_scales[row][slot_of(run)] = vec2(scale, scale * float(total));
+}
+#endif
+
+// The slab's columns from `start`, of which the steps read `count`.
+void make_slab(int start, int count, const bool first_time) {
+  const int kValues = BYTES != 0 ? 16 : 4;  // of an item
+  int items = count / kValues;
+  for (int i = unit_number(); i < ROWS * items; i += UNITS) {
+    int row = ROWS > 1 ? i / items : 0;
+    int item = start / kValues + i - row * items;
+#if BYTES
+    keep_run(row, item, first_time);
+#else
+    left_quads[row][item & 3][slot_of(item >> 2)] = left_quad(row, item * 4, first_time);
+#endif
+  }
+}
+
+void multiply(const int format, Piece got, int piece, inout float results[ROWS]) {
+  const int values = piece_values(format);
+  [[unroll]] for (int part = 0; part < max(values / 16, 1); ++part) {
+#if BYTES
+    int slot = slot_of(run_of(format, piece, part));
+    Run run = unpack_run(format, got, piece, part);
+    float offset = run.scale * float(zero_of(format)) + run.minimum;
+    [[unroll]] for (int row = 0; row < ROWS; ++row) {
+      ivec4 left = ivec4(left_codes[row][slot]);
+      vec2 scales = left_scales[row][slot];
+      int total = 0;
+      [[unroll]] for (int quad = 0; quad < 4; ++quad) {
+        total += dotPacked4x8EXT(int(run.codes[quad]), left[quad]);
+      }
+      results[row] += run.scale * scales.x * float(total);
+      if (!IS(Q8_0) && !IS(I8)) {
+        results[row] -= offset * scales.y;
+      }
+    }
+#else
+    int first = values >= 16 ? run_of(format, piece, part) * 4 : piece * (values / 4);
+    [[unroll]] for (int quad = 0; quad < min(values / 4, 4); ++quad) {
+      vec4 right = decode_quad(format, got, piece, part, quad, 1.0);
+      [[unroll]] for (int row = 0; row < ROWS; ++row) {
+        vec4 left = left_quads[row][(first + quad) & 3][slot_of(first >> 2)];
+        [[unroll]] for (int i = 0; i < 4; ++i) {
+          results[row] = fma(left[i], right[i], results[row]);
+        }
+      }
+    }
+#endif
+  }
+}
+
+// The whole depth, for the sides from `first_side` to `last_side`, which have one format.
+void accumulate(const int format, const int first_side, const int last_side) {
+  const int values = piece_values(format);
+  const int step = LANES * PIECES * values;
+  int depth = int(a.depth);
+  for (int start = 0; start < depth; start += step) {
+    int first_piece = start / values + unit_number() % LANES;
+    Piece got[PIECES][2][JOBS];
+    [[unroll]] for (int i = 0; i < PIECES; ++i) {
+      [[unroll]] for (int side = first_side; side <= last_side; ++side) {
+        [[unroll]] for (int job = 0; job < JOBS; ++job) {
+          got[i][side][job] = fetch(format, weights[side][job], first_piece + i * LANES);
+        }
+      }
+    }
+    if ((start & (SLAB - 1)) == 0) {
+      if (start > 0 || first_side > 0) {
+        barrier();
+      }
+      make_slab(start, min(SLAB, (depth - start + step - 1) & -step), first_side == 0);
+      barrier();
+    }
+    [[unroll]] for (int i = 0; i < PIECES; ++i) {
+      [[unroll]] for (int side = first_side; side <= last_side; ++side) {
+        [[unroll]] for (int job = 0; job < JOBS; ++job) {
+          multiply(format, got[i][side][job], first_piece + i * LANES, sums[side][job]);
+        }
+      }
+    }
+  }
+}
+
+void main() {
+  tn_index cube = tn_index(cube_number());
+  tn_index groups = ROWS > 1 ? (a.rows + ROWS - 1) / ROWS : a.rows;
+  tn_index tile = cube / groups % a.tiles;
+  first_row = cube % groups * ROWS;
+  batch = cube / groups / a.tiles;
+  int projection = projection_of(tile);
+  tn_index own_job = first_job(tile) + unit_number() / LANES * JOBS;
+  [[unroll]] for (int side = 0; side < 2; ++side) {
+    [[unroll]] for (int job = 0; job < JOBS; ++job) {
+      weights[side][job] = weight_row(projection, side, batch, own_job + job);
+      [[unroll]] for (int row = 0; row < ROWS; ++row) {
+        sums[side][job][row] = 0.0;
+      }
+    }
+  }
+#if LEFT_PASS
+  stores_left = LEFT_STORES != 0 && tile == 0;
+#if !SCALES_LATE
+  statistics = row_statistics(batch, a.length, unit_number(), UNITS);
+#endif
+#endif
+
+  ACCUMULATE_EACH_FORMAT
+
+  float scale = 1.0;
+#if LEFT_PASS
+#if SCALES_LATE
+  scale = norm_scale(team_sum(squares, UNITS));
+#endif
+#endif
+  [[unroll]] for (int i = 0; i < 2 * JOBS * ROWS; ++i) {
+    const int side = i % 2;
+    const int job = i / 2 % JOBS;
+    const int row = i / 2 / JOBS;
+    sums[side][job][row] = team_sum(sums[side][job][row], LANES) * weights[side][job].factor * scale;
+  }
+  // Each lane picks a pair of sums, so that the epilogues run side by side.
+  for (int own = unit_number() % LANES; own < JOBS * ROWS; own += LANES) {
+    vec2 pair = vec2(0.0);
+    [[unroll]] for (int i = 0; i < JOBS * ROWS; ++i) {
+      pair = i == own ? vec2(sums[0][i % JOBS][i / JOBS], sums[1][i % JOBS][i / JOBS]) : pair;
+    }
+    tn_index row = first_row + own / JOBS;
+    tn_index job = own_job + own % JOBS;
+    if (row < a.rows && job < jobs_of(projection)) {
+      finish_job(projection, batch, row, job, pair.x, pair.y);
+    }
+  }
+}

@@ -1,0 +1,54 @@
+// What a norm or softmax needs to know of a whole row. A team of units reads it, run by run.
+#include "teams.glsl"
+
+#define RMS_NORM 8
+#define LAYER_NORM 9
+#define SOFTMAX 10
+
+// The columns of the runs that fall to a lane.
+#define EACH_RUN(column, lane, lanes, length) \
+  for (tn_index column = (lane) * WIDTH; column < (length); column += (lanes) * WIDTH)
+
+#if ROW_OP == RMS_NORM || ROW_OP == LAYER_NORM
+float norm_scale(float squares) { return rsqrtf(squares / float(a.length) + a.epsilon); }
+#endif
+
+// The shift and the scale for finish_run. A team with no row passes the length 0.
+vec2 row_statistics(tn_index row, tn_index length, int lane, const int lanes) {
+  float values[WIDTH];
+  float shift = 0.0;
+#if ROW_OP == LAYER_NORM || ROW_OP == SOFTMAX
+  shift = ROW_OP == SOFTMAX ? NEGATIVE_INFINITY : 0.0;
+  EACH_RUN(column, lane, lanes, length) {
+    load_run(row, column, values);
+    [[unroll]] for (int i = 0; i < WIDTH; ++i) {
+      shift = ROW_OP == SOFTMAX ? max(shift, values[i]) : shift + values[i];
+    }
+  }
+#if ROW_OP == SOFTMAX
+  shift = team_maximum(shift, lanes);
+  shift = shift == NEGATIVE_INFINITY ? 0.0 : shift;
+#else
+  shift = team_sum(shift, lanes) / float(a.length);
+#endif
+#endif
+
+#if ROW_OP == 0
+  return vec2(0.0, 1.0);
+#else
+  float total = 0.0;
+  EACH_RUN(column, lane, lanes, length) {
+    load_run(row, column, values);
+    [[unroll]] for (int i = 0; i < WIDTH; ++i) {
+      float centred = values[i] - shift;
+      total += ROW_OP == SOFTMAX ? exp(centred) : centred * centred;
+    }
+  }
+  total = team_sum(total, lanes);
+#if ROW_OP == SOFTMAX
+  return vec2(shift, floatBitsToUint(total) == 0u ? 0.0 : 1.0 / total);
+#else
+  return vec2(shift, norm_scale(total));
+#endif
+#endif
+}

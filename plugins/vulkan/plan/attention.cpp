@@ -1,0 +1,194 @@
+// Plans the three attention kernels.
+#include <algorithm>
+
+#include "plan/target.hpp"
+
+namespace tenon::vulkan {
+
+using namespace gpu;  // NOLINT(google-build-using-namespace)
+
+namespace {
+
+constexpr int64_t kFewQueries = 16;
+constexpr int64_t kWidestHead = 1024;
+constexpr int64_t kWidestMatrixHead = 256;
+constexpr int64_t kMostSplits = 64;
+/// A smaller cache does not repay the compiling of a search.
+constexpr int64_t kLeastTunedValues = 1 << 20;
+
+int64_t widest_head(const Attention& attention) {
+  return std::max({attention.key_size, attention.value_size, int64_t{1}});
+}
+
+/// A team within a plane whose units hold `columns` each, or a larger one if they would hold too
+/// many.
+int64_t lanes_for(const Target& target, const Attention& attention, int64_t columns) {
+  constexpr int64_t kMostColumns = 32;
+  const auto lanes = [&](int64_t each) {
+    return static_cast<int64_t>(std::bit_ceil<uint64_t>(divide_up(widest_head(attention), each)));
+  };
+  return std::max(std::min<int64_t>(lanes(columns), target.plane_width), lanes(kMostColumns));
+}
+
+/// The groups of all sequences.
+Word heads_of(const Attention& attention) {
+  return times(dim_word(attention.batches), constant_word(attention.groups));
+}
+
+void add_split(Plan& plan, const Attention& attention, int64_t units, int64_t keys,
+               int64_t least_keys) {
+  constexpr int kRun = 8;
+  const Target& target = Target::of(plan);
+  const int64_t rows = std::clamp<int64_t>(attention.most_rows, 1, target.compact() ? 2 : 4);
+  const int64_t lanes = lanes_for(target, attention, kRun);
+  const int64_t most_tiles = plan.largest_count(std::array<Dim, 3>{
+      attention.batches, attention.groups, divide_up(attention.most_rows, rows)});
+  const int64_t splits = std::max<int64_t>(
+      std::min({4 * target.device.compute_units / std::max<int64_t>(most_tiles, 1), kMostSplits,
+                divide_up(attention.most_keys, least_keys)}),
+      1);
+  const int64_t shared_tiles = splits > 1 ? most_tiles : 0;
+  const Place parts =
+      plan.reserve_scratch(shared_tiles * splits * rows * (attention.value_size + 2) * 4);
+  const bool counts = target.has(TENON_FEATURE_DEVICE_MEMORY_SCOPE);
+  const Word tiles = times(heads_of(attention), divided_up(attention.rows, rows));
+  for (int merges = 0; merges < (counts || splits == 1 ? 1 : 2); ++merges) {
+    Source source(plan, "attention_split", units);
+    source.constant("LANES", lanes);
+    source.constant("ROWS", rows);
+    source.constant("KEYS", keys);
+    source.define("COUNTS", counts ? 1 : 0);
+    source.define("MERGES", merges);
+    source.address("parts", parts, Touch::Both);
+    if (counts) {
+      source.address("counters", plan.reserve_persistent(shared_tiles * 4), Touch::Both);
+    }
+    source.index("tiles", tiles);
+    source.integer("splits", constant_word(splits));
+    source.integer("least_keys", constant_word(least_keys));
+    define_attention(source, attention, kRun);
+    source.finish(times(tiles, constant_word(merges != 0 ? 1 : splits)),
+                  units / lanes * (round_up(attention.value_size, lanes * kRun) * 4 + 8) + 16 +
+                      Target::team_bytes(units));
+  }
+}
+
+Strategy split_strategy(const Target& target, const Attention& attention) {
+  const bool light = target.compact() || widest_head(attention) > 128;
+  const int64_t units = target.cube_size(light || target.plane_width < 16 ? 64 : 256);
+  return {{"attention_split",
+           {axis_of("units", {64, 128, 256, 512}, units, target.cube_size(512)),
+            axis_of("keys", {1, 2, 4}, light ? 1 : 2), axis_of("least_keys", {64, 128, 256}, 128)}},
+          [attention](Plan& plan, const Schedule& chosen) {
+            add_split(plan, attention, chosen[0], chosen[1], chosen[2]);
+          }};
+}
+
+void add_tiled(Plan& plan, const Attention& attention, int64_t units, int64_t rows) {
+  constexpr int kRun = 4;
+  const Target& target = Target::of(plan);
+  const int64_t lanes = lanes_for(target, attention, 16);
+  const int64_t key_bytes = 4 * (round_up(attention.key_size, lanes * kRun) +
+                                 round_up(attention.value_size, lanes * kRun));
+  const auto tile_keys = static_cast<int64_t>(std::bit_floor<uint64_t>(std::clamp<int64_t>(
+      std::min<int64_t>(target.shared_room(units), 16 << 10) / key_bytes, 1, 32)));
+  Source source(plan, "attention_tiled", units);
+  source.constant("LANES", lanes);
+  source.constant("ROWS", rows);
+  source.constant("KEYS", std::min<int64_t>(tile_keys, target.compact() ? 1 : 2));
+  source.constant("TILE_KEYS", tile_keys);
+  source.index("heads", heads_of(attention));
+  define_attention(source, attention, kRun);
+  source.finish(times(heads_of(attention), divided_up(attention.rows, units / lanes * rows)),
+                tile_keys * key_bytes + Target::team_bytes(units));
+}
+
+Strategy tiled_strategy(const Target& target, const Attention& attention) {
+  return {{"attention_tiled",
+           {axis_of("units", {64, 128, 256}, 128, target.cube_size(256)),
+            axis_of("rows", {1, 2, 4}, target.compact() || target.plane_width == 0 ? 1 : 2)}},
+          [attention](Plan& plan, const Schedule& chosen) {
+            add_tiled(plan, attention, chosen[0], chosen[1]);
+          }};
+}
+
+struct MatrixTile {
+  int64_t planes;
+  int64_t keys;
+
+  int64_t shared_bytes(const Target& target, const Attention& attention) const {
+    const TenonMatrixShape& shape = *target.matrix_shape();
+    const int64_t rows = planes * shape.m;
+    const int64_t key_stride = round_up(attention.key_size, shape.k) / 8 | 1;
+    const int64_t value_stride = round_up(attention.value_size, shape.n) / 8 | 1;
+    return 16 * (std::max(keys * (key_stride + value_stride), rows * key_stride) +
+                 rows * (keys / 4 + 1 + keys / 8 + 1)) +
+           Target::team_bytes(planes * target.plane_width);
+  }
+  /// Each unit that shares a row has whole octets of its scores.
+  bool fits(const Target& target, const Attention& attention) const {
+    const int64_t lanes = target.plane_width / target.matrix_shape()->m;
+    return lanes > 0 && keys % (8 * lanes) == 0 &&
+           planes * target.plane_width <= target.cube_size(1024) &&
+           shared_bytes(target, attention) <=
+               static_cast<int64_t>(target.device.shared_memory_bytes);
+  }
+};
+
+void add_matrices(Plan& plan, const Attention& attention, MatrixTile tile) {
+  const Target& target = Target::of(plan);
+  if (!tile.fits(target, attention)) {
+    decline("a tile of ", tile.keys, " keys does not suit ", tile.planes, " planes of this device");
+  }
+  Source source(plan, "attention_matrices", tile.planes * target.plane_width);
+  target.define_matrix_shape(source);
+  source.constant("TILE_KEYS", tile.keys);
+  source.index("heads", heads_of(attention));
+  define_attention(source, attention, 8);
+  source.finish(times(heads_of(attention),
+                      divided_up(attention.rows, tile.planes * target.matrix_shape()->m)),
+                tile.shared_bytes(target, attention));
+}
+
+std::optional<Strategy> matrices_strategy(const Plan& plan, const Attention& attention) {
+  const Target& target = Target::of(plan);
+  const auto holds_halves = [&](size_t input) {
+    return plan.value(attention.node->inputs[input]).type == TENON_TYPE_F16;
+  };
+  if (target.matrix_shape() == nullptr || plan.request.precision == TENON_PRECISION_EXACT ||
+      !holds_halves(1) || !holds_halves(2) || widest_head(attention) > kWidestMatrixHead) {
+    return std::nullopt;
+  }
+  for (const MatrixTile tile : {MatrixTile{4, target.compact() ? 16 : 32}, {2, 32}, {2, 16}}) {
+    if (tile.fits(target, attention)) {
+      return Strategy{{"attention_matrices",
+                       {axis_of("planes", {2, 4, 8}, tile.planes),
+                        axis_of("tile_keys", {16, 32, 64}, tile.keys)},
+                       TENON_FEATURE_COOPERATIVE_MATRIX},
+                      [attention](Plan& planned, const Schedule& chosen) {
+                        add_matrices(planned, attention, {chosen[0], chosen[1]});
+                      }};
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Strategies Target::attention_strategies(const Plan& plan, const Attention& attention) const {
+  if (widest_head(attention) > kWidestHead || attention.key_size == 0 ||
+      attention.value_size == 0) {
+    decline("attention takes heads of 1 to ", kWidestHead, " columns");
+  }
+  Strategy strategy =
+      plan.request.largest(attention.queries) <= kFewQueries
+          ? split_strategy(*this, attention)
+          : matrices_strategy(plan, attention).value_or(tiled_strategy(*this, attention));
+  if (attention.most_keys * attention.groups * (attention.key_size + attention.value_size) <
+      kLeastTunedValues) {
+    fix_schedule(strategy.candidate);
+  }
+  return {strategy};
+}
+
+}  // namespace tenon::vulkan

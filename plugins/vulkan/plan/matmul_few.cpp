@@ -1,0 +1,136 @@
+// Plans kernels/matmul_few.comp.
+#include <algorithm>
+
+#include "plan/matmul.hpp"
+
+namespace tenon::vulkan {
+
+using namespace gpu;  // NOLINT(google-build-using-namespace)
+
+namespace {
+
+constexpr int64_t kShortestSlab = 256;  // a block of any format
+constexpr int64_t kUsualSlab = 2048;
+/// More would leave room for too few cubes at a time.
+constexpr int64_t kMostSlabBytes = 36 << 10;
+/// The pieces that a unit holds at once, for each side.
+constexpr int64_t kMostPieces = 8;
+
+struct FewRows {
+  int64_t units;
+  int64_t lanes;
+  int64_t jobs;
+  int64_t pieces;
+  int64_t rows;
+  bool bytes;
+
+  int64_t slab_bytes(int64_t slab) const { return rows * (bytes ? slab * 3 / 2 : slab * 4 + 128); }
+  int64_t longest_slab(const Target& target) const {
+    int64_t slab = kShortestSlab;
+    while (slab_bytes(2 * slab) <= std::min(target.shared_room(units), kMostSlabBytes)) {
+      slab *= 2;
+    }
+    return slab;
+  }
+  int64_t step(const Weights& weights) const { return lanes * pieces * weights.piece_values(); }
+};
+
+bool stores_anything(const Plan& plan, const RowPass& pass) {
+  return std::ranges::any_of(std::array{pass.before, pass.anchor}, [&](const Node* node) {
+    return node != nullptr && std::ranges::any_of(node->outputs, [&](int32_t output) {
+             return !plan.value(output).internal();
+           });
+  });
+}
+
+/// One row that always exists, and has a cube to store what its pass writes.
+bool takes_left_pass(const Plan& plan, const Product& product) {
+  const MatmulForm& form = product.form;
+  const Dim columns = plan.value(Product::weights(form.projections[0], 0)).size(-2);
+  return (form.before != nullptr || form.norm != nullptr) && product.most_rows == 1 &&
+         product.left_is_stable && plan.request.smallest(columns) > 0;
+}
+
+void add_few_rows(Plan& plan, const Product& product, const FewRows& few) {
+  const Weights weights(plan, product);
+  const int64_t longest = few.longest_slab(Target::of(plan));
+  if (few.step(weights) > longest || few.lanes > few.units || few.jobs * few.pieces > kMostPieces) {
+    decline("a step of this schedule does not fit in shared memory and registers");
+  }
+  const auto depth = static_cast<uint64_t>(plan.request.largest(product.depth));
+  const int64_t slab = std::min(
+      std::max({static_cast<int64_t>(std::bit_ceil(depth)), kUsualSlab, few.step(weights)}),
+      longest);
+  const bool left_pass = takes_left_pass(plan, product);
+  const int32_t left = left_pass ? kNone : product.stage_left(plan);
+
+  Source source(plan, "matmul_few", few.units);
+  source.constant("LANES", few.lanes);
+  source.constant("JOBS", few.jobs);
+  source.constant("PIECES", few.pieces);
+  source.constant("ROWS", few.rows);
+  source.constant("SLAB", slab);
+  source.define("BYTES", few.bytes ? 1 : 0);
+  source.define("LEFT_PASS", left_pass ? 1 : 0);
+  source.define("ACCUMULATE_EACH_FORMAT", weights.each_format(product));
+  const Word tiles = define_jobs(source, product, few.units / few.lanes * few.jobs);
+  if (left_pass) {
+    source.define("LEFT_STORES", stores_anything(plan, product.left_pass()) ? 1 : 0);
+    define_row_pass(source, product.left_pass(), 4);
+  } else {
+    define_left(source, product, left, "load_left", 4);
+  }
+  weights.define(source, product);
+  source.finish(cubes_for(product, tiles, few.rows),
+                few.slab_bytes(slab) + Target::team_bytes(few.units));
+}
+
+/// Every cube makes the left side anew, so cubes take as many jobs as leave the device full. What
+/// is left of a unit's registers goes to pieces in flight.
+FewRows usual_schedule(const Plan& plan, const Product& product, bool bytes) {
+  const Target& target = Target::of(plan);
+  const Weights weights(plan, product);
+  const auto pieces_a_row = static_cast<int64_t>(std::bit_ceil(
+      static_cast<uint64_t>(plan.request.largest(product.depth) / weights.piece_values())));
+  const int64_t plane = target.plane_width > 0 ? target.plane_width : 16;
+  FewRows few{.units = target.cube_size(target.compact() ? 128 : 256),
+              .lanes = std::clamp<int64_t>(pieces_a_row, 4, std::max<int64_t>(plane, 4)),
+              .jobs = 1,
+              .pieces = 1,
+              .rows = product.most_rows <= 1                       ? 1
+                      : target.compact() || product.most_rows == 2 ? 2
+                                                                   : 4,
+              .bytes = bytes};
+  if (!target.compact() && !weights.decoded()) {
+    while (few.jobs < 4 &&
+           fills_device(target, product, few.rows, few.units / few.lanes * few.jobs * 2, 3)) {
+      few.jobs *= 2;
+    }
+    few.pieces = std::clamp<int64_t>(pieces_a_row / few.lanes, 1, 4 / few.jobs);
+  }
+  while (few.step(weights) > few.longest_slab(target)) {
+    (few.pieces > 1 ? few.pieces : few.lanes) /= 2;
+  }
+  return few;
+}
+
+}  // namespace
+
+Strategy few_rows_strategy(const Plan& plan, const Product& product, bool bytes) {
+  const FewRows usual = usual_schedule(plan, product, bytes);
+  const int64_t most_unrolled = Weights(plan, product).decoded() ? 2 : 4;
+  const auto most_rows = static_cast<uint64_t>(product.most_rows);
+  const Candidate candidate{
+      bytes ? "matmul_few_bytes" : "matmul_few",
+      {axis_of("units", {64, 128, 256, 512}, usual.units, plan.target.cube_size(512)),
+       axis_of("lanes", {4, 8, 16, 32, 64, 128}, usual.lanes),
+       axis_of("jobs", {1, 2, 4}, usual.jobs, most_unrolled),
+       axis_of("pieces", {1, 2, 4}, usual.pieces, most_unrolled),
+       axis_of("rows", {1, 2, 4, 8}, usual.rows, static_cast<int64_t>(std::bit_ceil(most_rows)))}};
+  return {candidate, [product, bytes](Plan& planned, const Schedule& chosen) {
+            add_few_rows(planned, product,
+                         {chosen[0], chosen[1], chosen[2], chosen[3], chosen[4], bytes});
+          }};
+}
+
+}  // namespace tenon::vulkan

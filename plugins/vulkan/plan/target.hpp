@@ -1,0 +1,47 @@
+// What kernels are made for, and the plugin's strategies. Nothing in this folder needs a driver.
+#pragma once
+
+#include "tenon/sdk/gpu/attention.hpp"
+#include "tenon/sdk/gpu/product.hpp"
+
+namespace tenon::vulkan {
+
+using namespace sdk;  // NOLINT(google-build-using-namespace): the plugin is written in these terms
+
+class Target : public gpu::Target {
+ public:
+  Target() { dialect = Dialect::Glsl; }
+
+  std::string_view kernel_file(std::string_view name) const override;
+  void begin(gpu::Source& source) const override;
+  gpu::Strategies matmul_strategies(const gpu::Plan& plan,
+                                    const gpu::Product& product) const override;
+  gpu::Strategies attention_strategies(const gpu::Plan& plan,
+                                       const gpu::Attention& attention) const override;
+  gpu::Strategies program_strategies(const gpu::Plan& plan, const Node& program) const override;
+
+  static const Target& of(const gpu::Plan& plan) { return static_cast<const Target&>(plan.target); }
+
+  bool has(uint64_t feature) const { return (device.features & feature) != 0; }
+  /// So small a device has little latency to hide. It starts from schedules that compile quickly.
+  bool compact() const { return device.compute_units <= 4; }
+  /// The shared memory that a cube has beside what teams.glsl takes.
+  int64_t shared_room(int64_t units) const {
+    return static_cast<int64_t>(device.shared_memory_bytes) - team_bytes(units);
+  }
+  static int64_t team_bytes(int64_t units) { return 4 * units; }
+  /// The listed shape that the plugin's own kernels use, or null.
+  const TenonMatrixShape* matrix_shape() const;
+  /// Defines that shape for matrices.glsl.
+  void define_matrix_shape(gpu::Source& source) const;
+
+  std::vector<TenonMatrixShape> matrix_shapes;
+  /// 0 without planes.
+  int plane_width = 0;
+  bool integer_dot_product = false;
+  /// The hardware has an instruction for it.
+  bool fast_dot_product = false;
+  uint32_t push_bytes = 128;
+};
+
+}  // namespace tenon::vulkan
