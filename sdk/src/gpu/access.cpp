@@ -16,7 +16,7 @@ std::string each_lane(std::string_view lane, int width, const std::string& body)
 }
 
 std::string element_address(TenonType type, const std::string& address, const std::string& offset) {
-  return text(address, " + TN_AS(tn_long, ", offset, ") * ", type_bytes(type));
+  return text(address, " + TN_CAST(tn_long, ", offset, ") * ", type_bytes(type));
 }
 
 /// The end of the name of the function that moves so many bytes.
@@ -50,7 +50,8 @@ struct Pieces {
       const std::string bits = element == 4 ? word_at(byte)
                                             : text("(", word_at(byte), " >> ", byte % 4 * 8,
                                                    "u) & ", (1 << (8 * element)) - 1, "u");
-      code += text(array, "[", byte / element, "] = tn_decode_", type_name(type), "(", bits, ");\n");
+      code +=
+          text(array, "[", byte / element, "] = tn_decode_", type_name(type), "(", bits, ");\n");
     }
     return code;
   }
@@ -114,10 +115,10 @@ std::string define_decoder(Source& source, int32_t index) {
       }
       return bits + ")";
     };
-    const Emitted decoder =
-        emit(source.value(index).scheme->decoder, source.plan.target.dialect,
-             {.inputs = {"j", block_scale_of(source, index, "block"), tensor_scale_of(source, index)},
-              .block_bits = block_bits});
+    const Emitted decoder = emit(
+        source.value(index).scheme->decoder, source.plan.target.dialect,
+        {.inputs = {"j", block_scale_of(source, index, "block"), tensor_scale_of(source, index)},
+         .block_bits = block_bits});
     source.function("float", name, "tn_index block, int j",
                     text(decoder.statements, "return ", decoder.results[0], ";"));
   }
@@ -131,13 +132,12 @@ std::string load_decoded(Source& source, int32_t index, const Run& run, const st
   const bool together = run.width > 1 && value.stride(-1) == Dim(1) && block % run.width == 0;
   const std::string offset =
       together ? offset_of(source, index, run.at) : lane_offset(source, index, run);
-  const std::string number = text("TN_AS(int, tn_modulo(tn_offset, ", block, "))");
-  return each_lane("tn_lane", run.width,
-                   text("const tn_index tn_offset = ", offset, ";\n", array, "[tn_lane] = ",
-                        define_decoder(source, index), "(TN_ARGUMENTS tn_quotient(tn_offset, ",
-                        block, "), ",
-                        together ? text("(", number, " & -", run.width, ") | tn_lane") : number,
-                        ");\n"));
+  const std::string number = text("TN_CAST(int, tn_modulo(tn_offset, ", block, "))");
+  return each_lane(
+      "tn_lane", run.width,
+      text("const tn_index tn_offset = ", offset, ";\n", array, "[tn_lane] = ",
+           define_decoder(source, index), "(TN_ARGUMENTS tn_quotient(tn_offset, ", block, "), ",
+           together ? text("(", number, " & -", run.width, ") | tn_lane") : number, ");\n"));
 }
 
 /// The size that walks two axes as one, if no more than one of the factors is symbolic.
@@ -204,7 +204,9 @@ Coordinates split_index(Source& source, const std::string& name, const std::stri
 }
 
 std::string address_of(Source& source, int32_t value, Touch touch, Part part) {
-  const std::string_view suffix = part == Part::Data ? "" : part == Part::Scales ? "_scales" : "_scale";
+  const std::string_view suffix = part == Part::Data     ? ""
+                                  : part == Part::Scales ? "_scales"
+                                                         : "_scale";
   return source.address(text("v", value, suffix), source.plan.place(value, part), touch);
 }
 
@@ -223,7 +225,7 @@ std::string offset_of(Source& source, int32_t value, const Coordinates& at) {
       terms += text(terms.empty() ? "(" : " + (", at[axis], ") * ", stride_of(source, value, axis));
     }
   }
-  return text("TN_AS(tn_index, ", terms.empty() ? "0" : terms, ")");
+  return text("TN_CAST(tn_index, ", terms.empty() ? "0" : terms, ")");
 }
 
 std::string read_element(TenonType type, const std::string& address, const std::string& offset) {
@@ -290,7 +292,7 @@ std::string load_padded(Source& source, int32_t value, const Run& run, const std
   const Value& loaded = source.value(value);
   const std::string& column = run.at.back();
   const std::string zeros = each_lane(
-      "tn_next", run.width, text(array, "[tn_next] = TN_AS(", held_type(loaded.type), ", 0);\n"));
+      "tn_next", run.width, text(array, "[tn_next] = TN_CAST(", held_type(loaded.type), ", 0);\n"));
   const auto whole = [&] {
     return text("if (", column, " + ", run.width, " <= ", length, ") {\n",
                 load(source, value, run, array), "}");
@@ -300,10 +302,10 @@ std::string load_padded(Source& source, int32_t value, const Run& run, const std
   }
   Run single{run.at, 1};
   single.at.back() = text("(", column, " + tn_next)");
-  const std::string one_by_one =
-      each_lane("tn_next", run.width,
-                text("if (", single.at.back(), " < ", length, ") {\n", declare(loaded.type, "tn_one", 1),
-                     load(source, value, single, "tn_one"), array, "[tn_next] = tn_one[0];\n}\n"));
+  const std::string one_by_one = each_lane(
+      "tn_next", run.width,
+      text("if (", single.at.back(), " < ", length, ") {\n", declare(loaded.type, "tn_one", 1),
+           load(source, value, single, "tn_one"), array, "[tn_next] = tn_one[0];\n}\n"));
   return Pieces(source.request, loaded, run.width).apply()
              ? text(zeros, whole(), " else {\n", one_by_one, "}\n")
              : zeros + one_by_one;
@@ -332,7 +334,7 @@ std::string evaluate_map(Source& source, const Node& map, const Run& run, Held& 
   }
   for (size_t axis = 0; axis < run.at.size(); ++axis) {
     names.coordinates.push_back(
-        text("TN_AS(tn_long, ", run.at[axis], axis + 1 == run.at.size() ? " + tn_lane)" : ")"));
+        text("TN_CAST(tn_long, ", run.at[axis], axis + 1 == run.at.size() ? " + tn_lane)" : ")"));
   }
   names.symbols.resize(source.request.symbols.size());
   for (const Instruction& instruction : map.expression.instructions) {

@@ -17,20 +17,21 @@ constexpr std::string_view kHeadOfRow = "group * a.group_heads + tn_modulo(row, 
 void define_visibility(Source& source, const Attention& attention) {
   const Node& node = *attention.node;
   const std::string keys = source.integer("keys", dim_word(attention.keys));
-  source.function("int", "length_of", "tn_index batch",
-                  node.input(kLengths) == kNone
-                      ? text("return ", keys, ";")
-                      : text("int given[1];\n",
-                             load(source, node.inputs[kLengths], {{"batch"}}, "given"),
-                             "return tn_clamp_to(given[0], ", keys, ");"));
+  source.function(
+      "int", "length_of", "tn_index batch",
+      node.input(kLengths) == kNone
+          ? text("return ", keys, ";")
+          : text("int given[1];\n", load(source, node.inputs[kLengths], {{"batch"}}, "given"),
+                 "return tn_clamp_to(given[0], ", keys, ");"));
   const int64_t window = node.integer(TENON_ATTRIBUTE_WINDOW);
   const int64_t behind = window > 0 ? std::min(window - 1, kFar) : kFar;
   const int64_t ahead = node.integer(TENON_ATTRIBUTE_CAUSAL) != 0 ? 1 : kFar;
   const std::string position =
       text("return tn_clamp_to(keys - ", source.integer("queries", dim_word(attention.queries)),
-           " + TN_AS(int, ", kQueryOfRow, ")");
-  source.function("int", "first_key", "int keys, int row",
-                  text(position, " - ", source.integer("behind", constant_word(behind)), ", keys);"));
+           " + TN_CAST(int, ", kQueryOfRow, ")");
+  source.function(
+      "int", "first_key", "int keys, int row",
+      text(position, " - ", source.integer("behind", constant_word(behind)), ", keys);"));
   source.function("int", "end_key", "int keys, int row",
                   text(position, " + ", source.integer("ahead", constant_word(ahead)), ", keys);"));
 }
@@ -100,8 +101,9 @@ void define_attention(Source& source, const Attention& attention, int run) {
       node.input(kMask) == kNone
           ? "return 0.0f;"
           : return_element(source, node.inputs[kMask], {"batch", in_row[2], in_row[1], "key"}));
-  source.function("void", "store_result", text(kRowParameters, "int column, float value"),
-                  "float one[1];\none[0] = value;\n" + store(source, node.outputs[0], {in_row}, "one"));
+  source.function(
+      "void", "store_result", text(kRowParameters, "int column, float value"),
+      "float one[1];\none[0] = value;\n" + store(source, node.outputs[0], {in_row}, "one"));
 }
 
 }  // namespace tenon::sdk::gpu

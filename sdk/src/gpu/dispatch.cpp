@@ -64,4 +64,14 @@ void Dispatch::write_numbers(SymbolValues symbols, std::byte* target) const {
   }
 }
 
+Estimate Work::estimate(SymbolValues symbols) const {
+  Estimate found;
+  for (const Dispatch& dispatch : dispatches) {
+    if (dispatch.shared_bytes >= found.shared_bytes) {
+      found = {dispatch.units, dispatch.cubes(symbols), dispatch.shared_bytes};
+    }
+  }
+  return found;
+}
+
 }  // namespace tenon::sdk::gpu

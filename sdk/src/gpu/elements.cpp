@@ -31,19 +31,19 @@ std::string table_code(Source& source, const Node& node, const Run& run) {
     from.type = to.type = type_bytes(to.type) == 1 ? TENON_TYPE_U8 : TENON_TYPE_I16;
   }
   Run in_table = run;
-  in_table.at[0] = "TN_AS(tn_index, chosen[0])";
-  std::string code = text(
-      declare(source.value(node.inputs[1]).type, "chosen", 1),
-      load(source, node.inputs[1], {{run.at[0]}}, "chosen"), declare(to.type, "values", run.width),
-      "if (chosen[0] >= 0 && chosen[0] < ",
-      source.index("table_rows", dim_word((gathers ? from : to).size(0))), ") {\n",
-      load(source, node.inputs[0], gathers ? in_table : run, "values"));
+  in_table.at[0] = "TN_CAST(tn_index, chosen[0])";
+  std::string code =
+      text(declare(source.value(node.inputs[1]).type, "chosen", 1),
+           load(source, node.inputs[1], {{run.at[0]}}, "chosen"),
+           declare(to.type, "values", run.width), "if (chosen[0] >= 0 && chosen[0] < ",
+           source.index("table_rows", dim_word((gathers ? from : to).size(0))), ") {\n",
+           load(source, node.inputs[0], gathers ? in_table : run, "values"));
   if (!gathers) {
     return text(code, store(source, node.outputs[0], in_table, "values"), "}");
   }
   code += "} else {\n";
   for (int lane = 0; lane < run.width; ++lane) {
-    code += text("values[", lane, "] = TN_AS(", held_type(to.type), ", 0);\n");
+    code += text("values[", lane, "] = TN_CAST(", held_type(to.type), ", 0);\n");
   }
   return text(code, "}\n", store(source, node.outputs[0], run, "values"));
 }
@@ -52,7 +52,8 @@ void add_elements(Plan& plan, const Node& node) {
   const int64_t units = plan.target.cube_size(kUnits);
   Source source(plan, "elements", units);
   const bool has_table = node.op == TENON_OP_GATHER || node.op == TENON_OP_SCATTER;
-  const Value& walked = source.value(node.op == TENON_OP_SCATTER ? node.inputs[0] : node.outputs[0]);
+  const Value& walked =
+      source.value(node.op == TENON_OP_SCATTER ? node.inputs[0] : node.outputs[0]);
   if (node.op == TENON_OP_MAP && !node.expression.uses(TENON_IR_COORDINATE)) {
     std::vector<int32_t> values = node.inputs;
     values.insert(values.end(), node.outputs.begin(), node.outputs.end());
@@ -101,7 +102,7 @@ void define_angle(Source& source, const Node& rope, const std::string& name) {
                   text(declare(source.value(rope.inputs[1]).type, "position", 1),
                        load(source, rope.inputs[1], {{"row"}}, "position"), "float frequency[1];\n",
                        load(source, rope.inputs[2], {{"pair"}}, "frequency"),
-                       "return TN_AS(float, position[0]) * frequency[0];"));
+                       "return TN_CAST(float, position[0]) * frequency[0];"));
 }
 
 Strategies element_strategies(const Plan& /*plan*/, const Node& node) {

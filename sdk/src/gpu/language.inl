@@ -1,14 +1,17 @@
 // What generated code is written with, in every dialect. gpu/source.hpp describes it.
 // clang-format off
+#define tn_uint unsigned
+#define tn_long TN_I64
+#define tn_ulong TN_U64
+
 #ifdef TN_IN_GLSL
-#define TN_AS(type, value) type(value)
+#extension GL_EXT_control_flow_attributes : require
 #define TN_INOUT inout
 #define TN_UNROLL [[unroll]]
 #define TN_PARAMETERS
 #define TN_ARGUMENTS
 #define TN_ROUND roundEven
 #else
-#define TN_AS(type, value) ((type)(value))
 #define TN_INOUT
 #define TN_UNROLL _Pragma("unroll")
 #define TN_PARAMETERS const Arguments a,
@@ -32,18 +35,18 @@
 
 #define tn_decode_bool(bits) ((bits) != 0u)
 #define tn_encode_bool(value) ((value) ? 1u : 0u)
-#define tn_decode_u8(bits) TN_AS(int, bits)
-#define tn_encode_u8(value) (TN_AS(tn_uint, value) & 0xffu)
-#define tn_decode_i8(bits) (TN_AS(int, (bits) << 24u) >> 24)
+#define tn_decode_u8(bits) TN_CAST(int, bits)
+#define tn_encode_u8(value) (TN_CAST(tn_uint, value) & 0xffu)
+#define tn_decode_i8(bits) (TN_CAST(int, (bits) << 24u) >> 24)
 #define tn_encode_i8 tn_encode_u8
-#define tn_decode_i16(bits) (TN_AS(int, (bits) << 16u) >> 16)
-#define tn_encode_i16(value) (TN_AS(tn_uint, value) & 0xffffu)
-#define tn_decode_i32(bits) TN_AS(int, bits)
-#define tn_encode_i32(value) TN_AS(tn_uint, value)
+#define tn_decode_i16(bits) (TN_CAST(int, (bits) << 16u) >> 16)
+#define tn_encode_i16(value) (TN_CAST(tn_uint, value) & 0xffffu)
+#define tn_decode_i32(bits) TN_CAST(int, bits)
+#define tn_encode_i32(value) TN_CAST(tn_uint, value)
 
 // Neither operand is negative, and unsigned division is the cheaper.
-#define tn_quotient(x, y) TN_AS(tn_index, TN_AS(tn_count, x) / TN_AS(tn_count, y))
-#define tn_modulo(x, y) TN_AS(tn_index, TN_AS(tn_count, x) % TN_AS(tn_count, y))
+#define tn_quotient(x, y) TN_CAST(tn_index, TN_CAST(tn_count, x) / TN_CAST(tn_count, y))
+#define tn_modulo(x, y) TN_CAST(tn_index, TN_CAST(tn_count, x) % TN_CAST(tn_count, y))
 
 TN_INLINE int tn_clamp_to(int value, int most) {
   return value < 0 ? 0 : value > most ? most : value;

@@ -80,7 +80,8 @@ std::string job_column(Source& source, const Product& product, size_t number,
   const Projection& projection = product.form.projections[number];
   const std::string name = text("job_column", number);
   if (source.first_use(name)) {
-    std::string code = text("tn_index column = ", is_pair(projection) ? "job" : "2 * job + side", ";\n");
+    std::string code =
+        text("tn_index column = ", is_pair(projection) ? "job" : "2 * job + side", ";\n");
     if (projection.rope != nullptr) {
       if (const Rotation rotation(source.request, *projection.rope); !rotation.interleaved) {
         const std::string pairs = turned_pairs(source, number, rotation);
@@ -146,12 +147,12 @@ class Epilogue {
     const Rotation rotation(source_.request, rope);
     const std::string angle = text("angle_of", number_);
     define_angle(source_, rope, angle);
-    code_ += text("float turned[2];\nturned[0] = ", columns_[0].held.arrays.at(rope.inputs[0]),
-                  "[0];\nturned[1] = ", columns_[1].held.arrays.at(rope.inputs[0]),
-                  "[0];\nconst tn_index pair = tn_modulo(job, ",
-                  head_jobs(source_, number_, rotation), ");\nif (pair < ",
-                  turned_pairs(source_, number_, rotation), ") {\nrotate_pair(", angle,
-                  "(TN_ARGUMENTS ", columns_[0].run.at[0], ", pair), turned);\n}\n");
+    code_ +=
+        text("float turned[2];\nturned[0] = ", columns_[0].held.arrays.at(rope.inputs[0]),
+             "[0];\nturned[1] = ", columns_[1].held.arrays.at(rope.inputs[0]),
+             "[0];\nconst tn_index pair = tn_modulo(job, ", head_jobs(source_, number_, rotation),
+             ");\nif (pair < ", turned_pairs(source_, number_, rotation), ") {\nrotate_pair(",
+             angle, "(TN_ARGUMENTS ", columns_[0].run.at[0], ", pair), turned);\n}\n");
     give(columns_[0], rope.outputs[0], "turned[0]");
     give(columns_[1], rope.outputs[0], "turned[1]");
   }
@@ -163,12 +164,13 @@ class Epilogue {
     }
     if (const Node* scatter = projection_.scatter) {
       const int32_t table = scatter->outputs[0];
-      code += text("if (chosen[0] >= 0 && chosen[0] < ",
-                   source_.index(text("table_rows", number_), dim_word(source_.value(table).size(0))),
-                   ") {\n",
-                   store(source_, table, {{"TN_AS(tn_index, chosen[0])", column.run.at[1]}},
-                         column.held.arrays.at(scatter->inputs[0])),
-                   "}\n");
+      code +=
+          text("if (chosen[0] >= 0 && chosen[0] < ",
+               source_.index(text("table_rows", number_), dim_word(source_.value(table).size(0))),
+               ") {\n",
+               store(source_, table, {{"TN_CAST(tn_index, chosen[0])", column.run.at[1]}},
+                     column.held.arrays.at(scatter->inputs[0])),
+               "}\n");
     }
     return code;
   }
@@ -185,7 +187,8 @@ class Epilogue {
 Product::Product(const Plan& plan, MatmulForm matmul) : form(std::move(matmul)) {
   const Value& left = plan.value(form.left);
   depth = left.size(-1);
-  integers = left.type == TENON_TYPE_I8 || plan.value(weights(form.projections[0], 0)).type == TENON_TYPE_I8;
+  integers = left.type == TENON_TYPE_I8 ||
+             plan.value(weights(form.projections[0], 0)).type == TENON_TYPE_I8;
   for (const int32_t index : all_weights()) {
     const Value& right = plan.value(index);
     for (int axis = 0; axis + 2 < right.rank(); ++axis) {
@@ -274,17 +277,20 @@ Word define_jobs(Source& source, const Product& product, int64_t tile_jobs) {
   for (size_t number = 0; number < projections.size(); ++number) {
     if (number > 0) {
       const std::string first = source.index(text("first_tile", number), tiles);
-      finding += text("if (tile >= ", first, ") {\nprojection = ", number, ";\nfirst = ", first,
-                      ";\n}\n");
+      finding +=
+          text("if (tile >= ", first, ") {\nprojection = ", number, ";\nfirst = ", first, ";\n}\n");
     }
     const Word own = divided_up(jobs_word(source.request, projections[number]), tile_jobs);
-    tiles = [earlier = tiles, own](SymbolValues symbols) { return earlier(symbols) + own(symbols); };
+    tiles = [earlier = tiles, own](SymbolValues symbols) {
+      return earlier(symbols) + own(symbols);
+    };
   }
   source.index("tiles", tiles);
   source.function("int", "projection_of", "tn_index tile", finding + "return projection;");
   source.function("tn_index", "first_job", "tn_index tile",
                   text(finding, "return (tile - first) * ", tile_jobs, ";"));
-  source.function("tn_index", "jobs_of", "int projection", by_projection(product, [&](size_t number) {
+  source.function("tn_index", "jobs_of", "int projection",
+                  by_projection(product, [&](size_t number) {
                     const std::string columns = column_count(source, product, number);
                     return is_pair(projections[number]) ? text("return ", columns, ";")
                                                         : text("return (", columns, " + 1) >> 1;");
@@ -292,7 +298,8 @@ Word define_jobs(Source& source, const Product& product, int64_t tile_jobs) {
   source.function(
       "void", "finish_job",
       "int projection, tn_index batch, tn_index row, tn_index job, tn_term first, tn_term second",
-      by_projection(product, [&](size_t number) { return Epilogue(source, product, number).code(); }));
+      by_projection(product,
+                    [&](size_t number) { return Epilogue(source, product, number).code(); }));
   return tiles;
 }
 
@@ -333,7 +340,8 @@ void define_for_weights(Source& source, const Product& product, std::string_view
                                : column + first;
   });
   source.function(result, name,
-                  text("int projection, int side, tn_index batch, tn_index job, ", parameters), body);
+                  text("int projection, int side, tn_index batch, tn_index job, ", parameters),
+                  body);
 }
 
 }  // namespace tenon::sdk::gpu

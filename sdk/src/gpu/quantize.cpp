@@ -1,4 +1,6 @@
 // QUANTIZE, by the rule of abi/scheme.h.
+#include <limits>
+
 #include "tenon/sdk/gpu/kernels.hpp"
 
 namespace tenon::sdk::gpu {
@@ -24,7 +26,8 @@ struct Coding {
         full_range(inside ? planar : compute_type(code) == TENON_TYPE_I32 && !scheme.symmetric) {}
 
   std::string ideal_scale(TenonType type) const {
-    return text("ideal_scale(peak, ", full_range && type != TENON_TYPE_E8M0 ? "true" : "false", ")");
+    return text("ideal_scale(peak, ", full_range && type != TENON_TYPE_E8M0 ? "true" : "false",
+                ")");
   }
 
   bool inside;  // the scale leads its block
@@ -37,9 +40,10 @@ struct Coding {
 /// The largest finite value of a type, as source text.
 std::string largest_of(TenonType type) {
   const int bits = type_info(type).bits;
-  const float largest = compute_type(type) == TENON_TYPE_I32 ? static_cast<float>((1 << bits) / 2 - 1)
-                        : type == TENON_TYPE_F16             ? decode_float(type, 0x7bff)
-                        : type == TENON_TYPE_BF16            ? decode_float(type, 0x7f7f)
+  const float largest = compute_type(type) == TENON_TYPE_I32
+                            ? static_cast<float>((1 << bits) / 2 - 1)
+                        : type == TENON_TYPE_F16  ? decode_float(type, 0x7bff)
+                        : type == TENON_TYPE_BF16 ? decode_float(type, 0x7f7f)
                         : type == TENON_TYPE_F32 || type == TENON_TYPE_E8M0
                             ? std::numeric_limits<float>::max()
                             : decode_float(type, encode_float(type, 1e30F));
@@ -120,7 +124,7 @@ std::string codes_code(const Coding& coding) {
                  coding.planar ? text("byte + ", i * 16) : text("byte * ", 8 / bits, " + ", i),
                  "), step_size) << ", i * bits, "u;\n");
   }
-  return text(code, "tn_store_bits8(block_address(TN_ARGUMENTS block) + TN_AS(tn_long, byte + ",
+  return text(code, "tn_store_bits8(block_address(TN_ARGUMENTS block) + TN_CAST(tn_long, byte + ",
               coding.inside ? 2 : 0, "), codes", coding.planar ? " ^ 0x88u" : "", ");");
 }
 
@@ -154,7 +158,7 @@ void add_quantize(Plan& plan, const Node& node, int64_t lanes) {
                        ", a.block_size) + tn_modulo(block, a.row_blocks);"));
   source.function("tn_address", "block_address", "tn_index block",
                   text("return ", address_of(source, output, Touch::Write),
-                       " + TN_AS(tn_long, stored_block(TN_ARGUMENTS block)) * a.block_bytes;"));
+                       " + TN_CAST(tn_long, stored_block(TN_ARGUMENTS block)) * a.block_bytes;"));
   at.emplace_back("column");
   source.function("float", "block_value", "tn_index block, tn_index j",
                   "const tn_index column = tn_modulo(block, a.row_blocks) * a.block_size + j;\n"

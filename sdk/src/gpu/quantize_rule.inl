@@ -21,7 +21,7 @@ TN_INLINE float divide_exactly(float x, float y) {
   }
   const tn_uint above_field = above < 0x800000u ? 0u : (above >> 23u) - 1u;
   const tn_uint below_field = below < 0x800000u ? 0u : (below >> 23u) - 1u;
-  int exponent = TN_AS(int, above_field) - TN_AS(int, below_field) + 127;
+  int exponent = TN_CAST(int, above_field) - TN_CAST(int, below_field) + 127;
   above -= above_field << 23u;
   below -= below_field << 23u;
   for (; below < 0x800000u; below <<= 1u) {
@@ -34,14 +34,14 @@ TN_INLINE float divide_exactly(float x, float y) {
   if (exponent > 254 || dropped > 27) {
     return tn_from_bits(negative | (exponent > 254 ? INFINITE_BITS : 0u));
   }
-  const tn_ulong dividend = TN_AS(tn_ulong, above) << 25u;
-  const tn_uint quotient = TN_AS(tn_uint, dividend / TN_AS(tn_ulong, below));
-  const bool inexact = TN_AS(tn_ulong, quotient) * TN_AS(tn_ulong, below) != dividend;
+  const tn_ulong dividend = TN_CAST(tn_ulong, above) << 25u;
+  const tn_uint quotient = TN_CAST(tn_uint, dividend / TN_CAST(tn_ulong, below));
+  const bool inexact = TN_CAST(tn_ulong, quotient) * TN_CAST(tn_ulong, below) != dividend;
   const tn_uint kept = quotient >> dropped;
   const tn_uint rest = quotient - (kept << dropped);
   const tn_uint tie = 1u << (dropped - 1);
   const bool up = rest > tie || (rest == tie && (inexact || (kept & 1u) != 0u));
-  const tn_uint field = exponent < 1 ? 0u : TN_AS(tn_uint, exponent - 1);
+  const tn_uint field = exponent < 1 ? 0u : TN_CAST(tn_uint, exponent - 1);
   return tn_from_bits(negative | ((field << 23u) + kept + (up ? 1u : 0u)));
 }
 #endif
@@ -69,6 +69,6 @@ TN_INLINE tn_uint code_of(float value, float step_size) {
 #ifdef ENCODE_CODE
   return ENCODE_CODE(code);
 #else
-  return TN_AS(tn_uint, TN_AS(int, TN_ROUND(code))) & ((1u << CODE_BITS) - 1u);
+  return TN_CAST(tn_uint, TN_CAST(int, TN_ROUND(code))) & ((1u << CODE_BITS) - 1u);
 #endif
 }

@@ -91,11 +91,12 @@ void define_pass(Source& source, const RowPass& pass, const Run& run) {
                   code + give(pass.value));
   code += op != 0 ? normalize_code(source, pass, run, held) : "";
   code += pass.after != nullptr ? evaluate_map(source, *pass.after, run, held) : "";
-  source.function("void", "finish_run",
-                  "tn_index row, tn_index column, float shift, float scale, bool stores, "
-                  "TN_INOUT float values[WIDTH]",
-                  text(code, give(op != 0 ? pass.anchor->outputs[0] : pass.value), "if (stores) {\n",
-                       store_all(source, {pass.before, pass.anchor, pass.after}, run, held), "}"));
+  source.function(
+      "void", "finish_run",
+      "tn_index row, tn_index column, float shift, float scale, bool stores, "
+      "TN_INOUT float values[WIDTH]",
+      text(code, give(op != 0 ? pass.anchor->outputs[0] : pass.value), "if (stores) {\n",
+           store_all(source, {pass.before, pass.anchor, pass.after}, run, held), "}"));
 }
 
 void define_reduction(Source& source, const RowPass& pass, const Coordinates& row, int width) {
@@ -104,9 +105,10 @@ void define_reduction(Source& source, const RowPass& pass, const Coordinates& ro
   source.define("REDUCTION", kind);
   source.define("tn_term", held_type(term));
   source.define("IS_REAL", term == TENON_TYPE_F32 ? 1 : 0);
-  source.define("HIGHEST", term == TENON_TYPE_F32   ? "tn_from_bits(0x7f800000u)"
-                           : term == TENON_TYPE_I32 ? "2147483647"
-                                                    : "TN_AS(tn_long, ~TN_AS(tn_ulong, 0) >> 1u)");
+  source.define("HIGHEST", term == TENON_TYPE_F32 ? "tn_from_bits(0x7f800000u)"
+                           : term == TENON_TYPE_I32
+                               ? "2147483647"
+                               : "TN_CAST(tn_long, ~TN_CAST(tn_ulong, 0) >> 1u)");
   source.define("LOWEST", term == TENON_TYPE_F32 ? "(-HIGHEST)" : "(~HIGHEST)");
 
   Held terms;
@@ -121,7 +123,7 @@ void define_reduction(Source& source, const RowPass& pass, const Coordinates& ro
   const Run last = run_at(row, "0", 1);
   const int32_t output = pass.anchor->outputs[0];
   code = results.add(source, output, last, false);
-  code += text(results.arrays.at(output), "[0] = TN_AS(", held_type(source.value(output).type),
+  code += text(results.arrays.at(output), "[0] = TN_CAST(", held_type(source.value(output).type),
                ", result);\n");
   code += pass.after != nullptr ? evaluate_map(source, *pass.after, last, results) : "";
   source.function(
@@ -180,8 +182,9 @@ Strategies row_strategies(const Plan& plan, const RowForm& form) {
   if (elements < kLeastTunedElements) {
     fix_schedule(candidate);
   }
-  return {{candidate,
-           [pass](Plan& planned, const Schedule& schedule) { add_rows(planned, pass, schedule[0]); }}};
+  return {{candidate, [pass](Plan& planned, const Schedule& schedule) {
+             add_rows(planned, pass, schedule[0]);
+           }}};
 }
 
 }  // namespace tenon::sdk::gpu

@@ -25,18 +25,6 @@ bool needs_wide_indices(const Request& request, const Value& value) {
   return std::max(count, reach) >= kNarrowLimit;
 }
 
-/// The dialect's names for 32 bits unsigned, 64 signed and 64 unsigned.
-std::array<std::string_view, 3> integer_names(Dialect dialect) {
-  switch (dialect) {
-    case Dialect::OpenCl:
-      return {"uint", "long", "ulong"};
-    case Dialect::Glsl:
-      return {"uint", "int64_t", "uint64_t"};
-    default:
-      return {"unsigned", "long long", "unsigned long long"};
-  }
-}
-
 }  // namespace
 
 Source::Source(Plan& owner, std::string name, int64_t units)
@@ -44,14 +32,9 @@ Source::Source(Plan& owner, std::string name, int64_t units)
       request{owner.request.precision, owner.request.symbols, owner.request.values, {}} {
   dispatch_.name = std::move(name);
   dispatch_.units = units;
-  wide_ = std::ranges::any_of(
-      request.values, [&](const Value& each) { return needs_wide_indices(request, each); });
+  wide_ = std::ranges::any_of(request.values,
+                              [&](const Value& each) { return needs_wide_indices(request, each); });
   constant("UNITS", units);
-  const auto [word, wide_signed, wide_unsigned] = integer_names(plan.target.dialect);
-  for (const auto& [own, native] :
-       {std::pair("tn_uint", word), {"tn_long", wide_signed}, {"tn_ulong", wide_unsigned}}) {
-    macros_ += text("#ifndef ", own, "\n#define ", own, " ", native, "\n#endif\n");
-  }
   define("tn_index", wide_ ? "tn_long" : "int");
   define("tn_count", wide_ ? "tn_ulong" : "tn_uint");
   if (plan.target.dialect == Dialect::Glsl) {
@@ -120,8 +103,8 @@ std::string Source::real(const std::string& name, double value) {
 
 void Source::function(std::string_view result, std::string_view name, std::string_view parameters,
                       std::string_view body) {
-  append(text("TN_INLINE ", result, " ", name, "(TN_PARAMETERS ", parameters, ") {\n", body,
-              "\n}\n"));
+  append(
+      text("TN_INLINE ", result, " ", name, "(TN_PARAMETERS ", parameters, ") {\n", body, "\n}\n"));
 }
 
 Dispatch& Source::finish(Word cubes, int64_t shared_bytes) {

@@ -41,7 +41,7 @@ int64_t block_count(const Value& value) {
 }
 
 std::string advanced(const std::string& address, const std::string& block, int64_t bytes) {
-  return text("(", address, " + TN_AS(tn_long, ", block, ") * ", bytes, ")");
+  return text("(", address, " + TN_CAST(tn_long, ", block, ") * ", bytes, ")");
 }
 
 }  // namespace
@@ -93,7 +93,7 @@ BlockParts block_parts(Source& source, int32_t value, const std::string& block) 
 std::string block_byte(Source& source, int32_t value, const std::string& block,
                        const std::string& byte) {
   const Value& blocks = source.value(value);
-  const std::string number = text("TN_AS(tn_long, ", byte, ")");
+  const std::string number = text("TN_CAST(tn_long, ", byte, ")");
   if (blocks.layout != kSplitLayout) {
     return text(advanced(address_of(source, value), block, blocks.scheme->block_bytes), " + ",
                 number);

@@ -77,6 +77,9 @@ struct Work {
   std::vector<Dispatch> dispatches;
   int64_t scratch_bytes = 0;
   int64_t persistent_bytes = 0;
+
+  /// Of the last dispatch among those with the most shared memory, which does the most work.
+  Estimate estimate(SymbolValues symbols) const;
 };
 
 }  // namespace tenon::sdk::gpu

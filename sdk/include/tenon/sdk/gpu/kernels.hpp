@@ -67,4 +67,9 @@ int define_row_pass(Source& source, const RowPass& pass, int widest);
 /// Division is done in integers, unless the macro TN_EXACT_DIVISION says that `/` is IEEE's.
 Strategies quantize_strategies(const Plan& plan, const Node& node);
 
+/// PROGRAM, for a Target's `program_strategies`. The emitted statements take the place of the word
+/// TN_PROGRAM in the file "program". That has `cube_number()` and, outside GLSL, an array
+/// `tn_shared` of at least SHARED_BYTES, a macro. `plane_width` is as in ProgramTarget.
+Strategies emitted_strategies(const Plan& plan, const Node& program, int64_t plane_width);
+
 }  // namespace tenon::sdk::gpu

@@ -4,11 +4,10 @@
 // which hide types, strides, schemes and fused expressions. Sizes and strides are arguments, so
 // requests that differ only in those share a compiled kernel.
 //
-// Generated code is valid in every dialect. It is written with these, which Source defines:
+// Generated code is valid in every dialect. It uses the prelude, these, which Source defines:
 //
 //   tn_uint, tn_long       32 bits unsigned, and 64 bits signed
 //   tn_index               int if that holds every count and offset of the request, or else tn_long
-//   TN_AS(type, value)     a conversion
 //   TN_INOUT               marks an array parameter that a function writes
 //   TN_UNROLL              stands before a loop
 //   TN_PARAMETERS          opens a generated function's parameters, and TN_ARGUMENTS a call of one:
@@ -16,7 +15,7 @@
 //   tn_decode_T(bits)      the value of an element of type T (f32, f16, i8, bool...), and
 //   tn_encode_T(value)     its bits
 //
-// and with these, which Target::begin adds:
+// and these, which Target::begin adds:
 //
 //   tn_address             of a byte of device memory. Adding a tn_long to it gives another
 //   tn_words2, tn_words4   vectors of tn_uint, with the members x, y, z and w
