@@ -3,7 +3,6 @@
 
 #include "driver/kernel.hpp"
 #include "driver/queue.hpp"
-#include "plan/effort.hpp"
 #include "tenon/sdk/gpu/split_layout.hpp"
 
 namespace tenon::vulkan {
@@ -39,13 +38,7 @@ class Opened : public Device {
   }
   Estimate estimate(const Request& request, const Candidate& candidate, const Schedule& schedule,
                     SymbolValues symbols) override {
-    const gpu::Work work = gpu::work_for(request, target_, candidate.id, schedule);
-    const auto longest = std::ranges::max_element(
-        work.dispatches, {},
-        [&](const gpu::Dispatch& each) { return work_of(request, each, symbols); });
-    return longest == work.dispatches.end()
-               ? Estimate{}
-               : Estimate{longest->units, longest->cubes(symbols), longest->shared_bytes};
+    return gpu::work_for(request, target_, candidate.id, schedule).estimate(symbols);
   }
   std::shared_ptr<Replay> record(std::vector<Launch> launches) override {
     return std::make_shared<Recording>(gpu_, std::move(launches));

@@ -1,4 +1,4 @@
-// A unit's place in the grid, and how a team of neighbouring units combines its values.
+// A unit's place in its cube, and how a team of neighbouring units combines its values.
 //
 // PLANE is the width of a plane, or 0 where there are none. A team is a power of two. What it
 // cannot pass within a plane goes through shared memory, so every unit of a cube makes each call.
@@ -9,9 +9,6 @@
 
 const uint kInfinityBits = 0x7f800000u;
 #define NEGATIVE_INFINITY uintBitsToFloat(0xff800000u)
-
-// A dispatch may be one part of a grid.
-#define cube_number() (first_cube + gl_WorkGroupID.x)
 
 int unit_number() {
 #if PLANE > 0

@@ -3,6 +3,10 @@
 namespace tenon::vulkan {
 namespace {
 
+std::string cube_number(std::string_view first) {
+  return text("uint cube_number() { return ", first, " + gl_WorkGroupID.x; }\n");
+}
+
 std::string declare_arguments(const gpu::Dispatch& dispatch, const Target& target) {
   std::string members;
   std::string renaming;
@@ -22,10 +26,11 @@ std::string declare_arguments(const gpu::Dispatch& dispatch, const Target& targe
   }
   if (kArgumentOffset + bytes <= target.push_bytes) {
     return text(renaming, "layout(push_constant) uniform Arguments {\nuint tn_first_cube;\n",
-                "uint tn_unused;\n", members, "} a;\n#define first_cube a.tn_first_cube\n");
+                "uint tn_unused;\n", members, "} a;\n", cube_number("a.tn_first_cube"));
   }
-  return text(renaming, "layout(push_constant) uniform Part { uint first_cube; };\n",
-              "layout(binding = 0) uniform Arguments {\n", members, "} a;\n");
+  return text(renaming, "layout(push_constant) uniform Part { uint tn_first_cube; };\n",
+              "layout(binding = 0) uniform Arguments {\n", members, "} a;\n",
+              cube_number("tn_first_cube"));
 }
 
 }  // namespace
