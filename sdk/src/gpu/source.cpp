@@ -36,7 +36,7 @@ Source::Source(Plan& owner, std::string name, int64_t units)
                               [&](const Value& each) { return needs_wide_indices(request, each); });
   constant("UNITS", units);
   define("tn_index", wide_ ? "tn_long" : "int");
-  define("tn_count", wide_ ? "tn_ulong" : "tn_uint");
+  define("tn_unsigned_index", wide_ ? "tn_ulong" : "tn_uint");
   if (plan.target.dialect == Dialect::Glsl) {
     define("TN_IN_GLSL", 1);
   }
