@@ -56,7 +56,8 @@ std::optional<int64_t> positive_setting(const Host& host, const char* name) {
   ask<VkPhysicalDevice##Name>(api_, handle_, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_##TYPE)
 
 Settings::Settings(const Host& host)
-    : plane_width(positive_setting(host, "plane_width")),
+    : emulated_tiers(host.integer_setting("emulated_tiers").value_or(0) != 0),
+      plane_width(positive_setting(host, "plane_width")),
       compute_units(positive_setting(host, "compute_units")),
       max_allocation_bytes(positive_setting(host, "max_allocation_bytes")),
       submission_work(positive_setting(host, "submission_work")) {
@@ -94,13 +95,13 @@ Hardware::Hardware(const Api& api, VkPhysicalDevice handle, const Settings& sett
   describe(settings);
   describe_planes(settings);
 
-  target.integer_dot_product = dot_product_.shaderIntegerDotProduct != 0 &&
-                               settings.allows("integer_dot_product") &&
-                               knows("GL_EXT_integer_dot_product");
-  target.fast_dot_product =
-      target.integer_dot_product &&
-      TENON_ASK(ShaderIntegerDotProductProperties, SHADER_INTEGER_DOT_PRODUCT_PROPERTIES)
-              .integerDotProduct4x8BitPackedSignedAccelerated != 0;
+  target.dot_products =
+      dot_product_.shaderIntegerDotProduct != 0 && settings.allows("integer_dot_product") &&
+      (settings.emulated_tiers ||
+       TENON_ASK(ShaderIntegerDotProductProperties, SHADER_INTEGER_DOT_PRODUCT_PROPERTIES)
+               .integerDotProduct4x8BitPackedSignedAccelerated != 0) &&
+      knows("GL_EXT_integer_dot_product");
+  target.matrices = settings.emulated_tiers || target.device.device_class != TENON_CLASS_SOFTWARE;
   if (matrices_.cooperativeMatrix != 0 && features12_.shaderFloat16 != 0 &&
       features12_.vulkanMemoryModel != 0 && target.plane_width > 0 &&
       settings.allows("cooperative_matrix") && knows("GL_KHR_cooperative_matrix")) {
@@ -219,6 +220,7 @@ void Hardware::describe(const Settings& settings) {
   if (settings.plane_width) {
     driver_ += text(", planes of ", *settings.plane_width);
   }
+  driver_ += settings.emulated_tiers ? ", emulated tiers" : "";
   device.driver = driver_.c_str();
   std::memcpy(device.uuid, core11.deviceUUID, sizeof(device.uuid));
   if (lists(VK_EXT_PCI_BUS_INFO_EXTENSION_NAME) && device.device_class != TENON_CLASS_SOFTWARE) {

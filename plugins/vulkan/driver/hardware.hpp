@@ -15,6 +15,7 @@ struct Settings {
   bool allows(const char* feature) const { return !disabled.contains(feature); }
 
   std::set<std::string, std::less<>> disabled;
+  bool emulated_tiers;
   std::optional<int64_t> plane_width;
   std::optional<int64_t> compute_units;
   std::optional<int64_t> max_allocation_bytes;

@@ -103,21 +103,23 @@ void score_keys() {
 }
 
 // Multiplies each row of the sums by its factor, through a matrix that repeats those.
+// Its barriers also let the plane see the weights that were written before.
 void scale_sums(float factor) {
   plane_barrier();
   for (int quad = part; quad < N / 4; quad += kLanes) {
     scores[own_row * kScoreStride + quad] = vec4(factor);
   }
   plane_barrier();
-  SumMatrix factors;
-  coopMatLoad(factors, scores, plane_row * kScoreStride, kScoreStride, BY_ROWS);
-  [[unroll]] for (int i = 0; i < kValueSteps; ++i) {
-    sums[i] = sums[i] * factors;
+  if (subgroupAny(factor != 1.0)) {
+    SumMatrix factors;
+    coopMatLoad(factors, scores, plane_row * kScoreStride, kScoreStride, BY_ROWS);
+    [[unroll]] for (int i = 0; i < kValueSteps; ++i) {
+      sums[i] = sums[i] * factors;
+    }
   }
 }
 
 void add_values() {
-  plane_barrier();
   for (int key = 0; key < TILE_KEYS; key += K) {
     LeftMatrix left;
     coopMatLoad(left, weights, plane_row * kWeightStride + key / 8, kWeightStride, BY_ROWS);
@@ -191,10 +193,8 @@ void main() {
     }
     highest = row_maximum(highest);
     float base = highest == NEGATIVE_INFINITY ? 0.0 : highest;
-    if (subgroupAny(highest > top)) {
-      total *= exp(top - base);
-      scale_sums(exp(top - base));
-    }
+    float fade = highest > top ? exp(top - base) : 1.0;
+    total *= fade;
     top = highest;
     [[unroll]] for (int i = 0; i < kOwnOctets; ++i) {
       vec4 low = exp(own[2 * i] - base);
@@ -203,6 +203,7 @@ void main() {
       weights[own_row * kWeightStride + part * kOwnOctets + i] =
           uvec4(to_halves(low), to_halves(high));
     }
+    scale_sums(fade);
     add_values();
   }
 

@@ -27,11 +27,10 @@ Strategies Target::matmul_strategies(const Plan& plan, const Product& product) c
   const bool few = product.most_rows <= kFewRows && !product.integers;
   Strategies all;
   if (few) {
-    all.push_back(few_rows_strategy(plan, product, false));
-    if (rounds && integer_dot_product && Weights(plan, product).bytes()) {
-      all.insert(fast_dot_product ? all.begin() : all.end(),
-                 few_rows_strategy(plan, product, true));
+    if (rounds && dot_products && Weights(plan, product).bytes()) {
+      all.push_back(few_rows_strategy(plan, product, true));
     }
+    all.push_back(few_rows_strategy(plan, product, false));
   }
   if (rounds && narrow && matrix_shape() != nullptr && product.most_rows > 4) {
     all.push_back(matrices_strategy(plan, product));

@@ -98,7 +98,7 @@ Tile usual_tile(const Target& target, const Product& product) {
   const int64_t n = target.matrix_shape()->n;
   const Tile smallest{2 * m, 4 * n, 16, 2};
   if (target.compact()) {
-    return {4 * m, 4 * n, 16, 4};
+    return {2 * m, 2 * n, 16, 2};
   }
   for (const Tile& tile : std::initializer_list<Tile>{{8 * m, 8 * n, 64, 8},
                                                       {8 * m, 8 * n, 32, 8},

@@ -17,7 +17,7 @@ const TenonMatrixShape* Target::matrix_shape() const {
   const auto suits = [](uint32_t size) { return size == 8 || size == 16; };
   const TenonMatrixShape* best = nullptr;
   for (const TenonMatrixShape& shape : matrix_shapes) {
-    if (suits(shape.m) && suits(shape.n) && suits(shape.k) &&
+    if (matrices && suits(shape.m) && suits(shape.n) && suits(shape.k) &&
         (best == nullptr || shape.m * shape.n * shape.k > best->m * best->n * best->k)) {
       best = &shape;
     }

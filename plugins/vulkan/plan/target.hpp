@@ -38,9 +38,10 @@ class Target : public gpu::Target {
   std::vector<TenonMatrixShape> matrix_shapes;
   /// 0 without planes.
   int plane_width = 0;
-  bool integer_dot_product = false;
-  /// The hardware has an instruction for it.
-  bool fast_dot_product = false;
+  /// The tiers that the plugin's own kernels use. A driver that only emulates one is better off
+  /// without it, though programs may still have its matrices.
+  bool dot_products = false;
+  bool matrices = false;
   uint32_t push_bytes = 128;
 };
 
