@@ -9,6 +9,27 @@ set(tests "${BUILD}/tests/bin/core_tests" "${BUILD}/tests/bin/load_and_exit"
   "${BUILD}/examples/custom_kernel")
 file(GLOB libraries "${BUILD}/lib/*.so")
 file(GLOB plugins "${BUILD}/lib/tenon/plugins/*.so")
+
+# find_runtime(RESULT NAME) appends the library to a list, if the set-up has it.
+function(find_runtime result name)
+  file(GLOB system /usr/lib/*-linux-gnu)
+  find_file(found ${name} NO_CACHE NO_DEFAULT_PATH
+    PATHS "${SOURCE}/.env/build/lib" "${SOURCE}/.env/drivers/lib" ${system})
+  if(found)
+    set(${result} ${${result}} "${found}" PARENT_SCOPE)
+  endif()
+endfunction()
+
+# The Vulkan plugin opens these late, and looks for them beside libtenon.
+if(plugins MATCHES libtenon_vulkan)
+  find_runtime(libraries libshaderc.so.1)
+  find_runtime(libraries libvulkan.so.1)
+endif()
+# `check` puts these in reach only on a machine whose drivers do not show without them.
+foreach(name libOpenCL.so.1 libEGL.so.1 libGLdispatch.so.0)
+  find_runtime(loaders ${name})
+endforeach()
+
 file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${programs} ${tests}
   LIBRARIES ${libraries} MODULES ${plugins}
   RESOLVED_DEPENDENCIES_VAR needed UNRESOLVED_DEPENDENCIES_VAR unresolved
@@ -34,6 +55,7 @@ endfunction()
 add(bin "$ORIGIN/../lib" ${programs})
 add(tests/bin "$ORIGIN/../../lib" ${tests})
 add(lib "$ORIGIN" ${libraries} ${needed})
+add(loaders "$ORIGIN" ${loaders})
 add(lib/tenon/plugins "$ORIGIN/../.." ${plugins})
 
 file(GLOB test_plugins "${BUILD}/tests/plugins/*.so")

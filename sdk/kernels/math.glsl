@@ -80,10 +80,11 @@ float tanhf(float x) {
 // Near 0 its Taylor series; elsewhere formula 7.1.26 of Abramowitz and Stegun.
 float erff(float x) {
   float t = x * x;
-  float near = x * 1.12837917 * (1.0 + t * (-1.0 / 3.0 + t * (0.1 + t * (-1.0 / 42.0 + t / 216.0))));
+  float near =
+      x * 1.12837917 * (1.0 + t * (-1.0 / 3.0 + t * (0.1 + t * (-1.0 / 42.0 + t / 216.0))));
   float u = 1.0 / (1.0 + 0.3275911 * min(abs(x), 6.0));
-  float tail =
-      u * (0.254829592 + u * (-0.284496736 + u * (1.421413741 + u * (-1.453152027 + u * 1.061405429))));
+  float tail = u * (0.254829592 +
+                    u * (-0.284496736 + u * (1.421413741 + u * (-1.453152027 + u * 1.061405429))));
   return tn_is_nan(x) ? x : t < 0.15 ? near : tn_with_sign(1.0 - tail * exp(-min(t, 36.0)), x);
 }
 

@@ -1,5 +1,5 @@
-// What an emitted program calls in GLSL. A cube is a workgroup, and a plane is a subgroup, or all of
-// a cube that is smaller than one. What a program does not call needs no feature of the device.
+// What an emitted program calls in GLSL. A cube is a workgroup, and a plane is a subgroup, or all
+// of a cube that is smaller than one. What a program does not call needs no feature of the device.
 //
 // The plugin defines TN_DEVICE_SCOPE where Vulkan's memory model has the device scope.
 #extension GL_KHR_memory_scope_semantics : require
@@ -9,21 +9,21 @@
 #ifdef TN_DEVICE_SCOPE
 #pragma use_vulkan_memory_model
 #define TN_SEEN_BY_OTHERS nonprivate
-#define TN_BARRIER(scope)                                                   \
+#define TN_BARRIER(scope)                                                             \
   controlBarrier(scope, scope, gl_StorageSemanticsBuffer | gl_StorageSemanticsShared, \
                  gl_SemanticsAcquireRelease | gl_SemanticsMakeAvailable | gl_SemanticsMakeVisible)
 #else
 #define TN_SEEN_BY_OTHERS coherent
-#define TN_BARRIER(scope)                                                  \
+#define TN_BARRIER(scope)                                                             \
   controlBarrier(scope, scope, gl_StorageSemanticsBuffer | gl_StorageSemanticsShared, \
                  gl_SemanticsAcquireRelease)
 #endif
 
 // tn_place_float(address).values[0] is the float at that address. The qualifier stands on the
 // member, because glslang drops it from a block.
-#define TN_PLACE(name, Element, bytes)                                                    \
-  layout(buffer_reference, std430, buffer_reference_align = bytes) buffer name {                   \
-    TN_SEEN_BY_OTHERS Element values[];                                                   \
+#define TN_PLACE(name, Element, bytes)                                           \
+  layout(buffer_reference, std430, buffer_reference_align = bytes) buffer name { \
+    TN_SEEN_BY_OTHERS Element values[];                                          \
   };
 TN_PLACE(tn_place_float, float, 4)
 TN_PLACE(tn_place_int8_t, int8_t, 1)

@@ -22,6 +22,9 @@ Api::Api() {
   }
 #define TENON_FIND(name) name = reinterpret_cast<PFN_##name>(find(instance, #name));
   TENON_VULKAN_INSTANCE_FUNCTIONS(TENON_FIND)
+#ifdef VK_KHR_cooperative_matrix
+  TENON_FIND(vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR)
+#endif
 #undef TENON_FIND
 }
 

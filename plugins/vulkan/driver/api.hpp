@@ -8,40 +8,33 @@
 
 #include "tenon/sdk/backend.hpp"
 
-#define TENON_VULKAN_INSTANCE_FUNCTIONS(each)                                                      \
-  each(vkDestroyInstance) each(vkEnumeratePhysicalDevices) each(vkGetPhysicalDeviceProperties)     \
-      each(vkGetPhysicalDeviceProperties2) each(vkGetPhysicalDeviceFeatures2)                      \
-          each(vkGetPhysicalDeviceMemoryProperties) each(vkGetPhysicalDeviceQueueFamilyProperties) \
-              each(vkEnumerateDeviceExtensionProperties) each(vkCreateDevice)                      \
-                  each(vkGetDeviceProcAddr)                                                        \
-                      each(vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR)
+// clang-format off
+#define TENON_VULKAN_INSTANCE_FUNCTIONS(each)                                                     \
+  each(vkDestroyInstance) each(vkEnumeratePhysicalDevices) each(vkGetPhysicalDeviceProperties)    \
+  each(vkGetPhysicalDeviceProperties2) each(vkGetPhysicalDeviceFeatures2)                         \
+  each(vkGetPhysicalDeviceMemoryProperties) each(vkGetPhysicalDeviceQueueFamilyProperties)        \
+  each(vkEnumerateDeviceExtensionProperties) each(vkCreateDevice) each(vkGetDeviceProcAddr)
 
-#define TENON_VULKAN_DEVICE_FUNCTIONS(each)                                                        \
-  each(vkDestroyDevice) each(vkGetDeviceQueue) each(vkDeviceWaitIdle) each(vkQueueSubmit)          \
-      each(vkCreateSemaphore) each(vkDestroySemaphore) each(vkWaitSemaphores) each(                \
-          vkGetSemaphoreCounterValue) each(vkAllocateMemory) each(vkFreeMemory) each(vkMapMemory)  \
-          each(vkCreateBuffer) each(vkDestroyBuffer) each(vkGetBufferMemoryRequirements) each(     \
-              vkBindBufferMemory) each(vkGetBufferDeviceAddress) each(vkCreateCommandPool)         \
-              each(vkDestroyCommandPool) each(vkResetCommandPool) each(                            \
-                  vkAllocateCommandBuffers) each(vkBeginCommandBuffer) each(vkEndCommandBuffer)    \
-                  each(vkCmdPipelineBarrier) each(vkCmdCopyBuffer) each(vkCmdFillBuffer) each(     \
-                      vkCmdBindPipeline) each(vkCmdPushConstants) each(vkCmdBindDescriptorSets)    \
-                      each(vkCmdDispatch) each(vkCmdResetQueryPool) each(                          \
-                          vkCmdWriteTimestamp) each(vkCreateQueryPool) each(vkDestroyQueryPool)    \
-                          each(vkGetQueryPoolResults) each(vkCreateDescriptorSetLayout) each(      \
-                              vkDestroyDescriptorSetLayout) each(vkCreateDescriptorPool)           \
-                              each(vkDestroyDescriptorPool) each(vkAllocateDescriptorSets) each(   \
-                                  vkUpdateDescriptorSets) each(vkCreatePipelineLayout)             \
-                                  each(vkDestroyPipelineLayout) each(vkCreateShaderModule) each(   \
-                                      vkDestroyShaderModule) each(vkCreatePipelineCache)           \
-                                      each(vkDestroyPipelineCache) each(                           \
-                                          vkGetPipelineCacheData) each(vkCreateComputePipelines)   \
-                                          each(vkDestroyPipeline) each(                            \
-                                              vkCreateAccelerationStructureKHR)                    \
-                                              each(vkDestroyAccelerationStructureKHR) each(        \
-                                                  vkGetAccelerationStructureBuildSizesKHR)         \
-                                                  each(vkGetAccelerationStructureDeviceAddressKHR) \
-                                                      each(vkCmdBuildAccelerationStructuresKHR)
+#define TENON_VULKAN_DEVICE_FUNCTIONS(each)                                                       \
+  each(vkDestroyDevice) each(vkGetDeviceQueue) each(vkDeviceWaitIdle) each(vkQueueSubmit)         \
+  each(vkCreateSemaphore) each(vkDestroySemaphore) each(vkWaitSemaphores)                         \
+  each(vkGetSemaphoreCounterValue) each(vkAllocateMemory) each(vkFreeMemory) each(vkMapMemory)    \
+  each(vkCreateBuffer) each(vkDestroyBuffer) each(vkGetBufferMemoryRequirements)                  \
+  each(vkBindBufferMemory) each(vkGetBufferDeviceAddress) each(vkCreateCommandPool)               \
+  each(vkDestroyCommandPool) each(vkResetCommandPool) each(vkAllocateCommandBuffers)              \
+  each(vkBeginCommandBuffer) each(vkEndCommandBuffer) each(vkCmdPipelineBarrier)                  \
+  each(vkCmdCopyBuffer) each(vkCmdFillBuffer) each(vkCmdBindPipeline) each(vkCmdPushConstants)    \
+  each(vkCmdBindDescriptorSets) each(vkCmdDispatch) each(vkCmdResetQueryPool)                     \
+  each(vkCmdWriteTimestamp) each(vkCreateQueryPool) each(vkDestroyQueryPool)                      \
+  each(vkGetQueryPoolResults) each(vkCreateDescriptorSetLayout)                                   \
+  each(vkDestroyDescriptorSetLayout) each(vkCreateDescriptorPool) each(vkDestroyDescriptorPool)   \
+  each(vkAllocateDescriptorSets) each(vkUpdateDescriptorSets) each(vkCreatePipelineLayout)        \
+  each(vkDestroyPipelineLayout) each(vkCreateShaderModule) each(vkDestroyShaderModule)            \
+  each(vkCreatePipelineCache) each(vkDestroyPipelineCache) each(vkGetPipelineCacheData)           \
+  each(vkCreateComputePipelines) each(vkDestroyPipeline) each(vkCreateAccelerationStructureKHR)   \
+  each(vkDestroyAccelerationStructureKHR) each(vkGetAccelerationStructureBuildSizesKHR)           \
+  each(vkGetAccelerationStructureDeviceAddressKHR) each(vkCmdBuildAccelerationStructuresKHR)
+// clang-format on
 
 #define TENON_VULKAN_POINTER(name) PFN_##name name = nullptr;
 
@@ -60,6 +53,9 @@ class Api {
 
   VkInstance instance = VK_NULL_HANDLE;
   TENON_VULKAN_INSTANCE_FUNCTIONS(TENON_VULKAN_POINTER)
+#ifdef VK_KHR_cooperative_matrix  // headers before 1.3.255 lack it
+  TENON_VULKAN_POINTER(vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR)
+#endif
 };
 
 /// Taken from the driver itself, so calls skip the loader.

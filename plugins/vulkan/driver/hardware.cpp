@@ -9,9 +9,6 @@
 namespace tenon::vulkan {
 namespace {
 
-constexpr std::array kMaskable{"planes",    "integer_dot_product", "cooperative_matrix",
-                               "ray_query", "device_memory_scope", "unified_memory"};
-
 /// The widest plane that the kernel IR allows.
 constexpr uint32_t kWidestPlane = 64;
 
@@ -44,38 +41,10 @@ void keep_only(Structure& features, Members... members) {
   features = kept;
 }
 
-std::optional<int64_t> positive_setting(const Host& host, const char* name) {
-  const std::optional<int64_t> value = host.integer_setting(name);
-  require(value.value_or(1) > 0, "the setting ", name, " must be positive");
-  return value;
-}
-
 }  // namespace
 
 #define TENON_ASK(Name, TYPE) \
   ask<VkPhysicalDevice##Name>(api_, handle_, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_##TYPE)
-
-Settings::Settings(const Host& host)
-    : emulated_tiers(host.integer_setting("emulated_tiers").value_or(0) != 0),
-      plane_width(positive_setting(host, "plane_width")),
-      compute_units(positive_setting(host, "compute_units")),
-      max_allocation_bytes(positive_setting(host, "max_allocation_bytes")),
-      submission_work(positive_setting(host, "submission_work")) {
-  const std::string list = host.setting("disable").value_or("");
-  for (size_t start = 0; start < list.size();) {
-    const size_t end = std::min(list.find(',', start), list.size());
-    const std::string name = list.substr(start, end - start);
-    if (std::ranges::count(kMaskable, name) == 0) {
-      std::string known;
-      for (const char* each : kMaskable) {
-        known += text(known.empty() ? "" : ", ", each);
-      }
-      fail(TENON_INVALID_ARGUMENT, "the setting disable names \"", name, "\": use any of ", known);
-    }
-    disabled.insert(name);
-    start = end + 1;
-  }
-}
 
 Hardware::Hardware(const Api& api, VkPhysicalDevice handle, const Settings& settings,
                    const std::function<bool(std::string_view)>& knows)
@@ -96,15 +65,16 @@ Hardware::Hardware(const Api& api, VkPhysicalDevice handle, const Settings& sett
   describe_planes(settings);
 
   target.dot_products =
-      dot_product_.shaderIntegerDotProduct != 0 && settings.allows("integer_dot_product") &&
-      (settings.emulated_tiers ||
+      dot_product_.shaderIntegerDotProduct != 0 && settings.allows("dot") &&
+      (settings.emulated.contains("dot") ||
        TENON_ASK(ShaderIntegerDotProductProperties, SHADER_INTEGER_DOT_PRODUCT_PROPERTIES)
                .integerDotProduct4x8BitPackedSignedAccelerated != 0) &&
       knows("GL_EXT_integer_dot_product");
-  target.matrices = settings.emulated_tiers || target.device.device_class != TENON_CLASS_SOFTWARE;
+  target.matrices =
+      settings.emulated.contains("matrices") || target.device.device_class != TENON_CLASS_SOFTWARE;
   if (matrices_.cooperativeMatrix != 0 && features12_.shaderFloat16 != 0 &&
-      features12_.vulkanMemoryModel != 0 && target.plane_width > 0 &&
-      settings.allows("cooperative_matrix") && knows("GL_KHR_cooperative_matrix")) {
+      features12_.vulkanMemoryModel != 0 && target.plane_width > 0 && settings.allows("matrices") &&
+      knows("GL_KHR_cooperative_matrix")) {
     describe_matrices();
   }
   if (ray_query_.rayQuery != 0 && structures_.accelerationStructure != 0 &&
@@ -144,10 +114,12 @@ void Hardware::read_features() {
   if (core13 || take(VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME)) {
     add(dot_product_, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_FEATURES);
   }
+#ifdef VK_KHR_cooperative_matrix
   if (api_.vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR != nullptr &&
       take(VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME)) {
     add(matrices_, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR);
   }
+#endif
   if (lists(VK_KHR_RAY_QUERY_EXTENSION_NAME) &&
       take(VK_KHR_DEFERRED_HOST_OPERATIONS_EXTENSION_NAME) &&
       take(VK_KHR_ACCELERATION_STRUCTURE_EXTENSION_NAME) && take(VK_KHR_RAY_QUERY_EXTENSION_NAME)) {
@@ -214,13 +186,7 @@ void Hardware::describe(const Settings& settings) {
   device.name = properties.deviceName;
   driver_ = text("Vulkan 1.", VK_API_VERSION_MINOR(properties.apiVersion), ", ", core12.driverName,
                  " ", core12.driverInfo);
-  for (const std::string& name : settings.disabled) {
-    driver_ += text(", no ", name);
-  }
-  if (settings.plane_width) {
-    driver_ += text(", planes of ", *settings.plane_width);
-  }
-  driver_ += settings.emulated_tiers ? ", emulated tiers" : "";
+  driver_ += settings.summary();
   device.driver = driver_.c_str();
   std::memcpy(device.uuid, core11.deviceUUID, sizeof(device.uuid));
   if (lists(VK_EXT_PCI_BUS_INFO_EXTENSION_NAME) && device.device_class != TENON_CLASS_SOFTWARE) {
@@ -251,7 +217,7 @@ void Hardware::describe(const Settings& settings) {
   // Kernels reach memory by address, so the limit on a descriptor's range does not apply.
   device.max_allocation_bytes = device.max_binding_bytes =
       std::min<uint64_t>((largest / Allocator::kAlignment - 1) * Allocator::kAlignment,
-                         settings.max_allocation_bytes.value_or(INT64_MAX));
+                         settings.max_allocation.value_or(INT64_MAX));
   unified = !discrete && settings.allows("unified_memory");
 
   device.shared_memory_bytes = limits.maxComputeSharedMemorySize;
@@ -331,6 +297,7 @@ void Hardware::describe_planes(const Settings& settings) {
 }
 
 void Hardware::describe_matrices() {
+#ifdef VK_KHR_cooperative_matrix
   using Listed = VkCooperativeMatrixPropertiesKHR;
   const auto all = listed<Listed>(
       [&](uint32_t* count, Listed* list) {
@@ -350,6 +317,7 @@ void Hardware::describe_matrices() {
   target.device.matrix_shapes = target.matrix_shapes.data();
   target.device.matrix_shape_count = target.matrix_shapes.size();
   target.device.matrix_shape_stride = sizeof(TenonMatrixShape);
+#endif
 }
 
 VkResult Hardware::open(VkDevice* device) const {

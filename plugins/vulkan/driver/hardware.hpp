@@ -1,26 +1,12 @@
 // A physical device: what it offers, less what the settings mask, and how to open it.
 #pragma once
 
-#include <set>
-
 #include "compile/compiler.hpp"
 #include "driver/api.hpp"
+#include "driver/settings.hpp"
 #include "plan/target.hpp"
 
 namespace tenon::vulkan {
-
-/// The plugin's settings.
-struct Settings {
-  explicit Settings(const Host& host);
-  bool allows(const char* feature) const { return !disabled.contains(feature); }
-
-  std::set<std::string, std::less<>> disabled;
-  bool emulated_tiers;
-  std::optional<int64_t> plane_width;
-  std::optional<int64_t> compute_units;
-  std::optional<int64_t> max_allocation_bytes;
-  std::optional<int64_t> submission_work;
-};
 
 class Hardware {
  public:
@@ -71,7 +57,11 @@ class Hardware {
   VkPhysicalDeviceVulkan12Features features12_{};
   VkPhysicalDeviceSubgroupSizeControlFeatures size_control_{};
   VkPhysicalDeviceShaderIntegerDotProductFeatures dot_product_{};
+#ifdef VK_KHR_cooperative_matrix
   VkPhysicalDeviceCooperativeMatrixFeaturesKHR matrices_{};
+#else
+  VkPhysicalDeviceCooperativeMatrixFeaturesNV matrices_{};  // the same members, which stay false
+#endif
   VkPhysicalDeviceAccelerationStructureFeaturesKHR structures_{};
   VkPhysicalDeviceRayQueryFeaturesKHR ray_query_{};
 };

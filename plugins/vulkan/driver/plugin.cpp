@@ -114,8 +114,9 @@ class VulkanInstance : public Instance {
 
   const Host& host_;
   Settings settings_;
-  Api api_;
+  // First, so that a driver does not bring an older C++ runtime than shaderc needs.
   Compiler compiler_;
+  Api api_;
   std::mutex opening_;
   std::vector<Found> found_;
 };

@@ -34,7 +34,7 @@ tn_index batch;
 int group;
 int plane_row;  // within the tile, as is the next
 int own_row;
-int part;       // of the row
+int part;  // of the row
 
 LeftMatrix queries[kKeySteps];
 SumMatrix sums[kValueSteps];
@@ -48,9 +48,7 @@ uvec4 rounded(float run[RUN], float factor) {
 }
 
 float row_maximum(float value) {
-  [[unroll]] for (int gap = M; gap < PLANE; gap *= 2) {
-    value = max(value, exchange(value, gap));
-  }
+  [[unroll]] for (int gap = M; gap < PLANE; gap *= 2) { value = max(value, exchange(value, gap)); }
   return value;
 }
 
@@ -113,9 +111,7 @@ void scale_sums(float factor) {
   if (subgroupAny(factor != 1.0)) {
     SumMatrix factors;
     coopMatLoad(factors, scores, plane_row * kScoreStride, kScoreStride, BY_ROWS);
-    [[unroll]] for (int i = 0; i < kValueSteps; ++i) {
-      sums[i] = sums[i] * factors;
-    }
+    [[unroll]] for (int i = 0; i < kValueSteps; ++i) { sums[i] = sums[i] * factors; }
   }
 }
 
@@ -125,7 +121,8 @@ void add_values() {
     coopMatLoad(left, weights, plane_row * kWeightStride + key / 8, kWeightStride, BY_ROWS);
     [[unroll]] for (int i = 0; i < kValueSteps; ++i) {
       RightMatrix values;
-      coopMatLoad(values, tiles, kValueStart + key * kValueStride + i * (N / 8), kValueStride, BY_ROWS);
+      coopMatLoad(values, tiles, kValueStart + key * kValueStride + i * (N / 8), kValueStride,
+                  BY_ROWS);
       sums[i] = coopMatMulAdd(left, values, sums[i]);
     }
   }
@@ -168,9 +165,7 @@ void main() {
   float scale = take_queries(row) * a.scale;
   float top = NEGATIVE_INFINITY;
   float total = 0.0;  // of this unit's keys
-  [[unroll]] for (int i = 0; i < kValueSteps; ++i) {
-    sums[i] = SumMatrix(0.0);
-  }
+  [[unroll]] for (int i = 0; i < kValueSteps; ++i) { sums[i] = SumMatrix(0.0); }
 
   for (int start = first_key(length, tile_row); start < end; start += TILE_KEYS) {
     barrier();
@@ -207,9 +202,7 @@ void main() {
     add_values();
   }
 
-  [[unroll]] for (int gap = M; gap < PLANE; gap *= 2) {
-    total += exchange(total, gap);
-  }
+  [[unroll]] for (int gap = M; gap < PLANE; gap *= 2) { total += exchange(total, gap); }
   scale_sums(floatBitsToUint(total) == 0u ? 0.0 : 1.0 / total);
   store_sums(tile_row);
 }

@@ -40,15 +40,11 @@ void read_keys(int first, int end) {
     float run[RUN];
     [[unroll]] for (int quad = 0; quad < kKeyQuads; quad += kRunQuads) {
       load_key(batch, group, key, column_of(quad), run);
-      [[unroll]] for (int i = 0; i < kRunQuads; ++i) {
-        keys[j][quad + i] = quad_of(run, i);
-      }
+      [[unroll]] for (int i = 0; i < kRunQuads; ++i) { keys[j][quad + i] = quad_of(run, i); }
     }
     [[unroll]] for (int quad = 0; quad < kValueQuads; quad += kRunQuads) {
       load_value(batch, group, key, column_of(quad), run);
-      [[unroll]] for (int i = 0; i < kRunQuads; ++i) {
-        values[j][quad + i] = quad_of(run, i);
-      }
+      [[unroll]] for (int i = 0; i < kRunQuads; ++i) { values[j][quad + i] = quad_of(run, i); }
     }
   }
 }

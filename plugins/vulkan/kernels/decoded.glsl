@@ -1,5 +1,5 @@
-// Any other weights, behind the names of formats.glsl. The SDK's generated code reads them a quad at
-// a time, through their strides and their scheme's decoder.
+// Any other weights, behind the names of formats.glsl. The SDK's generated code reads them a quad
+// at a time, through their strides and their scheme's decoder.
 
 #if INTEGERS
 #define Quad ivec4

@@ -1,8 +1,9 @@
 // Weights that are read 16 aligned bytes at a time.
 //
 // Such a *piece* of a row holds 4, 8, 16 or 32 values. A *quad* is 4 neighbouring values, and a
-// *run* 16. A piece of 32 values is two runs, its *parts*, which need not be neighbours. Pieces past
-// the depth are zeros. FORMATS has a bit for each format of this kernel, so the others fold away.
+// *run* 16. A piece of 32 values is two runs, its *parts*, which need not be neighbours. Pieces
+// past the depth are zeros. FORMATS has a bit for each format of this kernel, so the others fold
+// away.
 
 #define IS(name) ((FORMATS >> FORMAT_##name & 1) != 0 && format == FORMAT_##name)
 
@@ -27,9 +28,9 @@ struct Run {
   float minimum;
 };
 
-#define CONSTANT_ARRAY(Name, Element, bytes)                                                \
-  layout(buffer_reference, std430, buffer_reference_align = bytes) readonly buffer Name {   \
-    Element at[];                                                                           \
+#define CONSTANT_ARRAY(Name, Element, bytes)                                              \
+  layout(buffer_reference, std430, buffer_reference_align = bytes) readonly buffer Name { \
+    Element at[];                                                                         \
   };
 CONSTANT_ARRAY(Pieces, uvec4, 16)
 CONSTANT_ARRAY(WordPairs, uvec2, 8)
@@ -39,25 +40,28 @@ CONSTANT_ARRAY(Bytes, uint8_t, 1)
 const uint kEachByte = 0x01010101u;
 
 int piece_values(int format) {
-  return IS(F32) ? 4 : IS(F16) || IS(BF16) ? 8 : IS(Q8_0) || IS(I8) || IS(E4M3) || IS(E5M2) ? 16 : 32;
+  return IS(F32)                                      ? 4
+         : IS(F16) || IS(BF16)                        ? 8
+         : IS(Q8_0) || IS(I8) || IS(E4M3) || IS(E5M2) ? 16
+                                                      : 32;
 }
 
 int zero_of(int format) { return IS(Q4_0) ? 8 : IS(Q6_K) ? 32 : IS(NVFP4) ? 12 : 0; }
 
 // The run that a part of a piece is, for pieces of 16 values or more.
 int run_of(int format, int piece, int part) {
-  return IS(Q4_K)                       ? (piece & ~1) * 2 + (piece & 1) + 2 * part
-         : IS(Q6_K)                     ? (piece & ~3) * 2 + (piece & 3) + 4 * part
+  return IS(Q4_K)                     ? (piece & ~1) * 2 + (piece & 1) + 2 * part
+         : IS(Q6_K)                   ? (piece & ~3) * 2 + (piece & 3) + 4 * part
          : piece_values(format) == 32 ? piece * 2 + part
-                                        : piece;
+                                      : piece;
 }
 
 // The inverse: a run's first piece, and its part.
 ivec2 place_of(int format, int run) {
-  return IS(Q4_K)                       ? ivec2((run >> 1 & ~1) + (run & 1), run >> 1 & 1)
-         : IS(Q6_K)                     ? ivec2((run >> 1 & ~3) + (run & 3), run >> 2 & 1)
+  return IS(Q4_K)                     ? ivec2((run >> 1 & ~1) + (run & 1), run >> 1 & 1)
+         : IS(Q6_K)                   ? ivec2((run >> 1 & ~3) + (run & 3), run >> 2 & 1)
          : piece_values(format) == 32 ? ivec2(run >> 1, run & 1)
-                                        : ivec2(run * (16 / piece_values(format)), 0);
+                                      : ivec2(run * (16 / piece_values(format)), 0);
 }
 
 Piece fetch(int format, Row row, int piece) {
@@ -94,7 +98,8 @@ uint widen_e2m1(uint nibbles) {
   uint spread = (nibbles | nibbles << 8) & 0x00ff00ffu;
   spread = (spread | spread << 4) & 0x0f0f0f0fu;
   uint large = spread >> 2 & kEachByte;
-  uint twice = (spread & 7u * kEachByte) + (spread & large * 3u) + 2u * (large & spread & spread >> 1);
+  uint twice =
+      (spread & 7u * kEachByte) + (spread & large * 3u) + 2u * (large & spread & spread >> 1);
   uint flip = (spread >> 3 & kEachByte) * 15u;
   return (twice ^ flip) + 12u * kEachByte - flip;
 }
@@ -106,16 +111,16 @@ Run unpack_run(int format, Piece got, int piece, int part) {
   }
   if (IS(Q4_K)) {
     // Each byte of these is a 6-bit field. The last four groups' are pieced together.
-    uvec2 fields = (piece & 4) == 0
-                       ? got.more.yz & 63u * kEachByte
-                       : (uvec2(got.more.w, got.more.w >> 4) & 15u * kEachByte) |
-                             (got.more.yz >> 2 & 48u * kEachByte);
+    uvec2 fields = (piece & 4) == 0 ? got.more.yz & 63u * kEachByte
+                                    : (uvec2(got.more.w, got.more.w >> 4) & 15u * kEachByte) |
+                                          (got.more.yz >> 2 & 48u * kEachByte);
     vec2 both = unpackHalf2x16(got.more.x) * vec2(fields >> (8 * ((piece & 2) + part)) & 255u);
     run.scale = both.x;
     run.minimum = both.y;
   } else if (IS(Q6_K)) {
     run.codes |= (got.more >> ((piece & 2) + 4 * part) & 3u * kEachByte) << 4;
-    run.scale *= float(bitfieldExtract(int(part == 0 ? got.scales.x : got.scales.y), 8 * (piece & 3), 8));
+    run.scale *=
+        float(bitfieldExtract(int(part == 0 ? got.scales.x : got.scales.y), 8 * (piece & 3), 8));
   } else if (IS(NVFP4)) {
     uvec2 words = part == 0 ? got.codes.xy : got.codes.zw;
     run.codes = uvec4(widen_e2m1(words.x & 0xffffu), widen_e2m1(words.x >> 16),
@@ -178,7 +183,9 @@ Fetched fetch_run(Row row, int run) {
 vec4 run_quad(Row row, Fetched got, int run, const int quad, float gain) {
   int format = row.format;
   ivec2 place = place_of(format, run);
-  Piece piece = IS(F32) ? got.pieces[quad] : IS(F16) || IS(BF16) ? got.pieces[quad / 2] : got.pieces[0];
+  Piece piece = IS(F32)               ? got.pieces[quad]
+                : IS(F16) || IS(BF16) ? got.pieces[quad / 2]
+                                      : got.pieces[0];
   return decode_quad(format, piece, place.x, place.y, quad, gain);
 }
 

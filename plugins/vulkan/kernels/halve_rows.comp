@@ -1,5 +1,5 @@
-// The left side of matmul_matrices: a cube computes a row's MAP and norm, and writes it as f16 under
-// a power of two. Rows are padded with zeros to a.stride values, a multiple of 8.
+// The left side of matmul_matrices: a cube computes a row's MAP and norm, and writes it as f16
+// under a power of two. Rows are padded with zeros to a.stride values, a multiple of 8.
 #include "halves.glsl"
 #include "statistics.glsl"
 
@@ -22,9 +22,7 @@ void main() {
     vec4 quad = vec4(0.0);
     if (column < a.length) {
       finish_run(row, column, found.x, found.y, true, values);
-      [[unroll]] for (int i = 0; i < WIDTH; ++i) {
-        quad[i] = values[i];
-      }
+      [[unroll]] for (int i = 0; i < WIDTH; ++i) { quad[i] = values[i]; }
     }
     uvec2 rounded = to_halves(quad * power_of_two(exponent));
     tn_address place = a.halves + (int64_t(row) * a.stride + column) * 2;

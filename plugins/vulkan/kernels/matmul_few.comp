@@ -1,9 +1,9 @@
 // MATMUL of one row or a few, which goes as fast as the weights can be read.
 //
-// A cube keeps a slab of ROWS left rows in shared memory. A team of LANES units owns JOBS jobs. In a
-// step each unit fetches PIECES pieces of each row of weights, before it needs any of them and before
-// a slab is made. With BYTES the slab is int8 under a scale for each run, for integer dot products.
-// With LEFT_PASS the cube computes its one row's MAP and norm for itself.
+// A cube keeps a slab of ROWS left rows in shared memory. A team of LANES units owns JOBS jobs. In
+// a step each unit fetches PIECES pieces of each row of weights, before it needs any of them and
+// before a slab is made. With BYTES the slab is int8 under a scale for each run, for integer dot
+// products. With LEFT_PASS the cube computes its one row's MAP and norm for itself.
 #include "teams.glsl"
 #if LEFT_PASS
 #include "statistics.glsl"
@@ -21,7 +21,8 @@ shared vec2 left_scales[ROWS][kSlabRuns];  // the scale, and the sum of the run'
 shared vec4 left_quads[ROWS][4][kSlabRuns + 2];
 #endif
 
-// Lanes read every second run, or pairs or fours of runs. This spreads each of those over all banks.
+// Lanes read every second run, or pairs or fours of runs. This spreads each of those over all
+// banks.
 int slot_of(int run) { return (run & (kSlabRuns - 1)) ^ ((run >> 3 & 1) * 7); }
 
 tn_index batch;
@@ -50,9 +51,7 @@ vec4 left_quad(int row, int column, const bool first_time) {
       }
 #endif
       finish_run(batch, column + i, statistics.x, statistics.y, stores_left, values);
-      [[unroll]] for (int j = 0; j < WIDTH; ++j) {
-        quad[i + j] = values[j];
-      }
+      [[unroll]] for (int j = 0; j < WIDTH; ++j) { quad[i + j] = values[j]; }
     }
   }
 #else
@@ -179,9 +178,7 @@ void main() {
   [[unroll]] for (int side = 0; side < 2; ++side) {
     [[unroll]] for (int job = 0; job < JOBS; ++job) {
       weights[side][job] = weight_row(projection, side, batch, own_job + job);
-      [[unroll]] for (int row = 0; row < ROWS; ++row) {
-        sums[side][job][row] = 0.0;
-      }
+      [[unroll]] for (int row = 0; row < ROWS; ++row) { sums[side][job][row] = 0.0; }
     }
   }
 #if LEFT_PASS
@@ -203,7 +200,8 @@ void main() {
     const int side = i % 2;
     const int job = i / 2 % JOBS;
     const int row = i / 2 / JOBS;
-    sums[side][job][row] = team_sum(sums[side][job][row], LANES) * weights[side][job].factor * scale;
+    sums[side][job][row] =
+        team_sum(sums[side][job][row], LANES) * weights[side][job].factor * scale;
   }
   // Each lane picks a pair of sums, so that the epilogues run side by side.
   for (int own = unit_number() % LANES; own < JOBS * ROWS; own += LANES) {

@@ -1,8 +1,8 @@
 // MATMUL of many rows on cooperative matrices.
 //
 // A cube computes TILE_ROWS by TILE_COLUMNS, TILE_DEPTH terms at a time, and fetches the next terms
-// while it multiplies those in shared memory. Its planes stand ACROSS wide, and each keeps a block of
-// matrices. Columns 2j and 2j + 1 are the sides of job j. halve_rows has made the left side.
+// while it multiplies those in shared memory. Its planes stand ACROSS wide, and each keeps a block
+// of matrices. Columns 2j and 2j + 1 are the sides of job j. halve_rows has made the left side.
 //
 // Weights become f16 under a power of two that suits those of any trained model. A cube watches the
 // peak of each column as it goes, and if one does not fit, it starts again with fitting powers.
@@ -137,7 +137,8 @@ bool refit() {
   [[unroll]] for (int i = 0; i < kRightLoads; ++i) {
     float peak = uintBitsToFloat(column_peaks[column_of(i) % TILE_COLUMNS]);
     if (peak > 65504.0 || (peak < 1.0 && peak > 0.0 && !never_underflows(weights[i].format))) {
-      exponents[i] = min(exponents[i] + exponent_for(peak), 126) - (peak > 3e38 ? kUsualExponent : 0);
+      exponents[i] =
+          min(exponents[i] + exponent_for(peak), 126) - (peak > 3e38 ? kUsualExponent : 0);
       atomicOr(starts_again, 1u);
     }
   }
@@ -157,7 +158,8 @@ void main() {
     left_rows[i] = a.halves + int64_t(batch * a.rows + row) * a.stride * 2;
   }
   [[unroll]] for (int i = 0; i < kRightLoads; ++i) {
-    weights[i] = weight_row(projection, column_of(i) % 2, batch, first_job(tile) + column_of(i) / 2);
+    weights[i] =
+        weight_row(projection, column_of(i) % 2, batch, first_job(tile) + column_of(i) / 2);
     exponents[i] = fits_halves(weights[i].format) ? 0 : kUsualExponent;
     peaks[i] = 0.0;
   }
@@ -188,7 +190,8 @@ void main() {
   [[dont_unroll]] for (int own = 0; own < kMatrixRows * kMatrixColumns; ++own) {
     [[unroll]] for (int i = 0; i < kMatrixRows * kMatrixColumns; ++i) {
       if (i == own) {
-        coopMatStore(sums[i / kMatrixColumns][i % kMatrixColumns], results, plane * M * N, N, BY_ROWS);
+        coopMatStore(sums[i / kMatrixColumns][i % kMatrixColumns], results, plane * M * N, N,
+                     BY_ROWS);
       }
     }
     plane_barrier();

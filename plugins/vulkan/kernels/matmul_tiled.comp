@@ -1,8 +1,8 @@
 // MATMUL of many rows in f32 or i32, with nothing rounded. It needs no feature.
 //
-// A cube computes kTileRows rows by kTileJobs jobs, TILE_DEPTH terms at a time, and fetches the next
-// terms while it multiplies those in shared memory. Its units stand ACROSS wide. Each has UNIT_ROWS
-// rows and UNIT_JOBS jobs, which lie a whole line of units apart.
+// A cube computes kTileRows rows by kTileJobs jobs, TILE_DEPTH terms at a time, and fetches the
+// next terms while it multiplies those in shared memory. Its units stand ACROSS wide. Each has
+// UNIT_ROWS rows and UNIT_JOBS jobs, which lie a whole line of units apart.
 #include "teams.glsl"
 
 #ifndef Quad

@@ -5,11 +5,11 @@
 #define tn_words2 uvec2
 #define tn_words4 uvec4
 
-#define ACCESS(name, Held, Stored, bytes)                                              \
-  layout(buffer_reference, std430, buffer_reference_align = bytes) buffer At_##name {  \
-    Stored value;                                                                      \
-  };                                                                                   \
-  Held tn_load_##name(tn_address address) { return Held(At_##name(address).value); }   \
+#define ACCESS(name, Held, Stored, bytes)                                             \
+  layout(buffer_reference, std430, buffer_reference_align = bytes) buffer At_##name { \
+    Stored value;                                                                     \
+  };                                                                                  \
+  Held tn_load_##name(tn_address address) { return Held(At_##name(address).value); }  \
   void tn_store_##name(tn_address address, Held value) { At_##name(address).value = Stored(value); }
 
 ACCESS(bits8, uint, uint8_t, 1)

@@ -51,9 +51,7 @@ void main() {
   for (tn_index column = lane * WIDTH; column < length; column += LANES * WIDTH) {
     tn_term values[WIDTH];
     take_run(row, column, values);
-    [[unroll]] for (int i = 0; i < WIDTH; ++i) {
-      fold(result, place, values[i], column + i);
-    }
+    [[unroll]] for (int i = 0; i < WIDTH; ++i) { fold(result, place, values[i], column + i); }
   }
   [[unroll]] for (int gap = 1; gap < LANES; gap *= 2) {
     fold(result, place, exchange(result, gap),

@@ -34,16 +34,12 @@ void start_rows(tn_index batch, int group, int first_row, int length) {
     [[unroll]] for (int quad = 0; quad < kKeyQuads; quad += kRunQuads) {
       float run[RUN];
       load_query(batch, group, row, column_of(quad), run);
-      [[unroll]] for (int j = 0; j < kRunQuads; ++j) {
-        queries[i][quad + j] = quad_of(run, j);
-      }
+      [[unroll]] for (int j = 0; j < kRunQuads; ++j) { queries[i][quad + j] = quad_of(run, j); }
     }
     visible[i] = ivec2(first_key(length, row), end_key(length, row));
     tops[i] = NEGATIVE_INFINITY;
     totals[i] = 0.0;
-    [[unroll]] for (int quad = 0; quad < kValueQuads; ++quad) {
-      sums[i][quad] = vec4(0.0);
-    }
+    [[unroll]] for (int quad = 0; quad < kValueQuads; ++quad) { sums[i][quad] = vec4(0.0); }
   }
 }
 
@@ -68,9 +64,7 @@ void attend(tn_index batch, int group, int first_row, int first, const int apart
     float fade = exp(tops[i] - base_of(top));
     tops[i] = top;
     totals[i] *= fade;
-    [[unroll]] for (int quad = 0; quad < kValueQuads; ++quad) {
-      sums[i][quad] *= fade;
-    }
+    [[unroll]] for (int quad = 0; quad < kValueQuads; ++quad) { sums[i][quad] *= fade; }
     [[unroll]] for (int j = 0; j < KEYS; ++j) {
       float weight = exp(scores[j] - base_of(top));
       totals[i] += weight;
@@ -81,4 +75,6 @@ void attend(tn_index batch, int group, int first_row, int first, const int apart
   }
 }
 
-float normalized(float sum, float total) { return floatBitsToUint(total) == 0u ? 0.0 : sum / total; }
+float normalized(float sum, float total) {
+  return floatBitsToUint(total) == 0u ? 0.0 : sum / total;
+}

@@ -50,16 +50,12 @@ float team_sum(float value, const int lanes) {
     gap = PLANE;
   }
 #endif
-  [[unroll]] for (; gap < lanes; gap *= 2) {
-    value += exchange(value, gap);
-  }
+  [[unroll]] for (; gap < lanes; gap *= 2) { value += exchange(value, gap); }
   return value;
 }
 
 // It may pass over a NaN.
 float team_maximum(float value, const int lanes) {
-  [[unroll]] for (int gap = 1; gap < lanes; gap *= 2) {
-    value = max(value, exchange(value, gap));
-  }
+  [[unroll]] for (int gap = 1; gap < lanes; gap *= 2) { value = max(value, exchange(value, gap)); }
   return value;
 }
