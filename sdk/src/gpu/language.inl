@@ -45,8 +45,8 @@
 #define tn_encode_i32(value) TN_CAST(tn_uint, value)
 
 // Neither operand is negative, and unsigned division is the cheaper.
-#define tn_quotient(x, y) TN_CAST(tn_index, TN_CAST(tn_count, x) / TN_CAST(tn_count, y))
-#define tn_modulo(x, y) TN_CAST(tn_index, TN_CAST(tn_count, x) % TN_CAST(tn_count, y))
+#define tn_quotient(x, y) TN_CAST(tn_index, TN_CAST(tn_unsigned_index, x) / TN_CAST(tn_unsigned_index, y))
+#define tn_modulo(x, y) TN_CAST(tn_index, TN_CAST(tn_unsigned_index, x) % TN_CAST(tn_unsigned_index, y))
 
 TN_INLINE int tn_clamp_to(int value, int most) {
   return value < 0 ? 0 : value > most ? most : value;

@@ -36,7 +36,7 @@ Source::Source(Plan& owner, std::string name, int64_t units)
                               [&](const Value& each) { return needs_wide_indices(request, each); });
   constant("UNITS", units);
   define("tn_index", wide_ ? "tn_long" : "int");
-  define("tn_count", wide_ ? "tn_ulong" : "tn_uint");
+  define("tn_unsigned_index", wide_ ? "tn_ulong" : "tn_uint");
   if (plan.target.dialect == Dialect::Glsl) {
     define("TN_IN_GLSL", 1);
   }
@@ -56,16 +56,19 @@ void Source::constant(const std::string& name, int64_t value) {
   }
 }
 
-void Source::include(std::string_view file) {
-  if (first_use(text("<", file))) {
-    dispatch_.head += plan.target.kernel_file(file);
+std::string Source::expand(std::string_view file) {
+  if (!first_use(text("<", file))) {
+    return "";
   }
-}
-
-void Source::append_file(std::string_view file) {
-  if (first_use(text("<", file))) {
-    append(plan.target.kernel_file(file));
+  constexpr std::string_view kDirective = "\n#include \"";
+  std::string code(plan.target.kernel_file(file));
+  for (size_t at = code.find(kDirective); at != std::string::npos; at = code.find(kDirective, at)) {
+    const size_t name = at + kDirective.size();
+    const size_t end = code.find('"', name);
+    const std::string other = code.substr(name, std::min(code.find('.', name), end) - name);
+    code.replace(at + 1, end - at, expand(other));
   }
+  return code;
 }
 
 std::string Source::address(const std::string& name, Place place, Touch touch) {

@@ -44,9 +44,10 @@ class Source {
   void define(const std::string& name, int64_t value) { define(name, text(value)); }
   /// One of Dispatch::constants.
   void constant(const std::string& name, int64_t value);
-  /// Adds a kernel file before the arguments are declared, or after all code so far.
-  void include(std::string_view file);
-  void append_file(std::string_view file);
+  /// Adds a kernel file before the arguments are declared, or after all code so far. Its
+  /// `#include "name.extension"` lines bring in other kernel files. No file is added twice.
+  void include(std::string_view file) { dispatch_.head += expand(file); }
+  void append_file(std::string_view file) { append(expand(file)); }
 
   // Each of these adds an argument, and returns how kernel code reads it.
   std::string address(const std::string& name, Place place, Touch touch);
@@ -72,6 +73,7 @@ class Source {
   Request request;
 
  private:
+  std::string expand(std::string_view file);
   std::string number(const std::string& name, Number::Type type, Word value);
 
   Dispatch dispatch_;

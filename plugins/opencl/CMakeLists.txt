@@ -1,0 +1,23 @@
+find_path(TENON_OPENCL_INCLUDE CL/cl_ext.h)
+if(TENON_OPENCL_INCLUDE)
+  file(STRINGS "${TENON_OPENCL_INCLUDE}/CL/cl_ext.h" recent REGEX "define cl_khr_command_buffer ")
+endif()
+if(NOT recent)
+  message(NOTICE "The OpenCL plugin is left out: it needs the OpenCL headers of 2022 or later")
+  return()
+endif()
+
+# All that works with no driver, so that tests can make kernels for any device.
+file(GLOB sources CONFIGURE_DEPENDS plan/*.cpp)
+file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cl)
+add_library(tenon_opencl_kernels STATIC ${sources})
+tenon_embed_kernels(tenon_opencl_kernels ${kernels})
+target_include_directories(tenon_opencl_kernels PUBLIC .)
+target_link_libraries(tenon_opencl_kernels PUBLIC Tenon::gpu)
+set_target_properties(tenon_opencl_kernels PROPERTIES
+  CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+
+file(GLOB sources CONFIGURE_DEPENDS driver/*.cpp)
+tenon_add_plugin(opencl ${sources})
+target_include_directories(tenon_opencl SYSTEM PRIVATE "${TENON_OPENCL_INCLUDE}")
+target_link_libraries(tenon_opencl PRIVATE tenon_opencl_kernels Threads::Threads ${CMAKE_DL_LIBS})

@@ -1,0 +1,62 @@
+#include "driver/api.hpp"
+
+#include <dlfcn.h>
+
+#include "tenon/sdk/error.hpp"
+
+namespace tenon::opencl {
+
+Api Api::load() {
+  void* const library = dlopen("libOpenCL.so.1", RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+  if (library == nullptr) {
+    sdk::fail(TENON_UNAVAILABLE, "no OpenCL loader was found (", dlerror(),
+              "): install ocl-icd and your GPU's OpenCL driver");
+  }
+  Api api;
+  const char* missing = nullptr;
+#define TENON_LOOK_UP(name)                                               \
+  api.name = reinterpret_cast<decltype(api.name)>(dlsym(library, #name)); \
+  missing = api.name == nullptr ? #name : missing;
+  TENON_OPENCL_FUNCTIONS(TENON_LOOK_UP)
+#undef TENON_LOOK_UP
+  dlclose(library);
+  if (missing != nullptr) {
+    sdk::fail(TENON_UNAVAILABLE, "the OpenCL loader lacks ", missing, ": it must have OpenCL 1.2");
+  }
+  return api;
+}
+
+std::string error_name(cl_int code) {
+#define TENON_NAMED(name) \
+  case name:              \
+    return #name
+  switch (code) {
+    TENON_NAMED(CL_DEVICE_NOT_AVAILABLE);
+    TENON_NAMED(CL_COMPILER_NOT_AVAILABLE);
+    TENON_NAMED(CL_MEM_OBJECT_ALLOCATION_FAILURE);
+    TENON_NAMED(CL_OUT_OF_RESOURCES);
+    TENON_NAMED(CL_OUT_OF_HOST_MEMORY);
+    TENON_NAMED(CL_PROFILING_INFO_NOT_AVAILABLE);
+    TENON_NAMED(CL_BUILD_PROGRAM_FAILURE);
+    TENON_NAMED(CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST);
+    TENON_NAMED(CL_INVALID_VALUE);
+    TENON_NAMED(CL_INVALID_COMMAND_QUEUE);
+    TENON_NAMED(CL_INVALID_BUILD_OPTIONS);
+    TENON_NAMED(CL_INVALID_KERNEL_NAME);
+    TENON_NAMED(CL_INVALID_ARG_SIZE);
+    TENON_NAMED(CL_INVALID_WORK_GROUP_SIZE);
+    TENON_NAMED(CL_INVALID_OPERATION);
+    TENON_NAMED(CL_INVALID_BUFFER_SIZE);
+    TENON_NAMED(CL_INVALID_GLOBAL_WORK_SIZE);
+    default:
+      return sdk::text("OpenCL error ", code);
+  }
+#undef TENON_NAMED
+}
+
+bool is_out_of_memory(cl_int code) {
+  return code == CL_MEM_OBJECT_ALLOCATION_FAILURE || code == CL_OUT_OF_HOST_MEMORY ||
+         code == CL_OUT_OF_RESOURCES || code == CL_INVALID_BUFFER_SIZE;
+}
+
+}  // namespace tenon::opencl

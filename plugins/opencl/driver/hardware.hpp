@@ -1,0 +1,32 @@
+// What the drivers report of their devices. Finding it creates no context and compiles nothing.
+#pragma once
+
+#include "driver/api.hpp"
+#include "driver/settings.hpp"
+#include "plan/target.hpp"
+
+namespace tenon::opencl {
+
+struct Hardware {
+  /// Its strings point into this object.
+  TenonDeviceInfo info() const;
+
+  cl_platform_id platform = nullptr;
+  cl_device_id device = nullptr;
+  std::string name;
+  std::string driver;
+  std::string pci_address;
+  TenonDeviceInfo limits{};
+  size_t parameter_bytes = 0;
+  std::string later_language;  // as -cl-std names it, if there is one after 1.2
+  bool command_buffers = false;
+
+  /// What the device's extensions and vendor promise. Opening it tries the instructions.
+  Tier tier;
+  std::vector<Dot> dots;  // to try in this order
+};
+
+/// The usable devices of every platform. Throws TENON_UNAVAILABLE, with the reasons, for none.
+std::vector<Hardware> find_hardware(const Api& api, const Host& host, const Settings& settings);
+
+}  // namespace tenon::opencl

@@ -1,0 +1,92 @@
+#include "driver/kernel.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "plan/entry.hpp"
+
+namespace tenon::opencl {
+
+Call::Call(const Context& context, const Dispatch& dispatch, cl_program program,
+           std::span<const Region> regions)
+    : cube_size(dispatch.units),
+      api_(context.api),
+      dispatch_(dispatch),
+      passed_(struct_bytes(dispatch)) {
+  cl_int code = CL_SUCCESS;
+  kernel_ = {api_.clCreateKernel(program, entry_name(dispatch).c_str(), &code),
+             api_.clReleaseKernel};
+  Context::check(code, "creating a kernel");
+  for (cl_uint i = 0; i < regions.size(); ++i) {
+    cl_mem memory = DeviceBuffer::of(regions[i]);
+    Context::check(api_.clSetKernelArg(kernel(), i, sizeof(cl_mem), &memory), "binding a buffer");
+    std::memcpy(&passed_[i * sizeof(uint64_t)], &regions[i].offset, sizeof(uint64_t));
+  }
+}
+
+void Call::set(SymbolValues symbols) {
+  const auto buffers = static_cast<cl_uint>(dispatch_.addresses.size());
+  dispatch_.write_numbers(symbols, passed_.data() + buffers * sizeof(uint64_t));
+  Context::check(api_.clSetKernelArg(kernel(), buffers, passed_.size(), passed_.data()),
+                 "setting a kernel's sizes");
+  const int64_t cubes = dispatch_.cubes(symbols);
+  require(cubes <= INT32_MAX, dispatch_.name, " would need ", cubes, " work-groups");
+  grid_size = static_cast<size_t>(cubes) * cube_size;
+}
+
+cl_int Call::enqueue(cl_command_queue queue) const {
+  return grid_size == 0 ? CL_SUCCESS
+                        : api_.clEnqueueNDRangeKernel(queue, kernel(), 1, nullptr, &grid_size,
+                                                      &cube_size, 0, nullptr, nullptr);
+}
+
+DeviceKernel::DeviceKernel(Context& owner, Work planned, const Tier& tier)
+    : context(owner), work(std::move(planned)) {
+  dispatch_count = static_cast<uint32_t>(work.dispatches.size());
+  scratch_bytes = work.scratch_bytes;
+  persistent_bytes = work.persistent_bytes;
+  for (const Dispatch& dispatch : work.dispatches) {
+    programs.push_back(owner.program(dispatch.name, whole_source(dispatch), tier));
+  }
+}
+
+std::shared_ptr<Binding> DeviceKernel::bind(std::span<const Tensor> operands, const Region& scratch,
+                                            const Region& persistent) const {
+  std::vector<std::vector<Region>> regions;
+  for (const Dispatch& dispatch : work.dispatches) {
+    regions.emplace_back();
+    for (const Address& address : dispatch.addresses) {
+      regions.back().push_back(address.place.find(operands, scratch, persistent));
+    }
+  }
+  return std::make_shared<DeviceBinding>(shared_from_this(), std::move(regions));
+}
+
+DeviceBinding::DeviceBinding(std::shared_ptr<const DeviceKernel> kernel,
+                             std::vector<std::vector<Region>> regions)
+    : kernel_(std::move(kernel)), regions_(std::move(regions)), calls_(make_calls()) {
+  symbols_.reserve(TENON_MAX_RANK);
+}
+
+std::vector<Call> DeviceBinding::make_calls() const {
+  std::vector<Call> calls;
+  for (size_t i = 0; i < regions_.size(); ++i) {
+    calls.emplace_back(kernel_->context, kernel_->work.dispatches[i], kernel_->programs[i],
+                       regions_[i]);
+  }
+  return calls;
+}
+
+std::span<const Call> DeviceBinding::calls_for(SymbolValues symbols) {
+  if (!set_ || !std::ranges::equal(symbols, symbols_)) {
+    set_ = false;
+    for (Call& call : calls_) {
+      call.set(symbols);
+    }
+    symbols_.assign(symbols.begin(), symbols.end());
+    set_ = true;
+  }
+  return calls_;
+}
+
+}  // namespace tenon::opencl

@@ -1,0 +1,120 @@
+// The OpenCL plugin's instance, its devices and its entry point.
+#include "driver/probe.hpp"
+#include "driver/queue.hpp"
+#include "driver/replay.hpp"
+#include "plan/entry.hpp"
+#include "tenon/sdk/gpu/split_layout.hpp"
+
+namespace tenon::opencl {
+namespace {
+
+/// The parameters for up to so many operands fit in the 1,024 bytes that
+/// every device takes.
+constexpr size_t kFewOperands = 8;
+
+class OpenClDevice final : public Device {
+ public:
+  OpenClDevice(const Api& api, const Host& host, const Hardware& hardware, bool packs)
+      : context_(api, host, hardware),
+        target_(hardware.info(), working_tier(context_)),
+        packs_(packs) {}
+
+  std::shared_ptr<Buffer> allocate(uint64_t bytes) override {
+    return std::make_shared<DeviceBuffer>(context_, bytes);
+  }
+  std::shared_ptr<Queue> create_queue() override { return make_queue(context_); }
+
+  std::vector<Candidate> propose(const Request& request) override {
+    std::vector<Candidate> candidates = candidates_for(request, target_);
+    if (request.operand_count() > kFewOperands) {
+      plan(request, candidates[0], candidates[0].default_schedule());
+    }
+    return candidates;
+  }
+
+  std::shared_ptr<Kernel> prepare(const Request& request, const Candidate& candidate,
+                                  const Schedule& schedule) override {
+    return std::make_shared<DeviceKernel>(context_, plan(request, candidate, schedule),
+                                          target_.tier);
+  }
+
+  Extensions extensions() const override {
+    return {.replay = true, .packing = packs_, .timestamps = true, .estimates = true};
+  }
+
+  Estimate estimate(const Request& request, const Candidate& candidate, const Schedule& schedule,
+                    SymbolValues symbols) override {
+    return plan(request, candidate, schedule).estimate(symbols);
+  }
+
+  std::shared_ptr<Replay> record(std::vector<Launch> launches) override {
+    return std::make_shared<DeviceReplay>(context_, std::move(launches));
+  }
+
+  Layout choose_layout(std::span<const Use> uses) override {
+    return choose_split_layout(uses[0].request.values[uses[0].operand]);
+  }
+
+ private:
+  Work plan(const Request& request, const Candidate& candidate, const Schedule& schedule) const {
+    Work work = work_for(request, target_, candidate.id, schedule);
+    for (const Dispatch& dispatch : work.dispatches) {
+      if (parameter_bytes(dispatch) > context_.hardware.parameter_bytes) {
+        decline("so many operands take ", parameter_bytes(dispatch),
+                " bytes of parameters, and a kernel has ", context_.hardware.parameter_bytes);
+      }
+    }
+    return work;
+  }
+
+  Context context_;
+  OpenClTarget target_;
+  bool packs_;
+};
+
+class OpenClInstance final : public Instance {
+ public:
+  explicit OpenClInstance(const Host& host)
+      : host_(host),
+        settings_(host),
+        api_(Api::load()),
+        hardware_(find(api_, host, settings_)),
+        opened_(hardware_.size()) {}
+
+  uint32_t device_count() const override { return static_cast<uint32_t>(hardware_.size()); }
+  TenonDeviceInfo device_info(uint32_t index) const override { return hardware_[index].info(); }
+
+  /// Openings that overlap share one context, and so its programs.
+  std::shared_ptr<Device> open(uint32_t index) override {
+    const std::lock_guard lock(mutex_);
+    std::shared_ptr<Device> device = opened_[index].lock();
+    if (!device) {
+      opened_[index] = device = std::make_shared<OpenClDevice>(api_, host_, hardware_[index],
+                                                               settings_.allows("packing"));
+    }
+    return device;
+  }
+
+ private:
+  /// Some drivers set themselves up on the first query, and not safely for threads.
+  static std::vector<Hardware> find(const Api& api, const Host& host, const Settings& settings) {
+    static std::mutex mutex;
+    const std::lock_guard lock(mutex);
+    return find_hardware(api, host, settings);
+  }
+
+  const Host& host_;
+  Settings settings_;
+  Api api_;
+  std::vector<Hardware> hardware_;
+  std::mutex mutex_;
+  std::vector<std::weak_ptr<Device>> opened_;
+};
+
+}  // namespace
+}  // namespace tenon::opencl
+
+const TenonPlugin* tenon_plugin(uint32_t /*host_abi_major*/, uint32_t /*host_abi_minor*/) {
+  return tenon::sdk::plugin_table<tenon::opencl::OpenClInstance>("opencl", TENON_VERSION,
+                                                                 TENON_RANK_OPENCL);
+}

@@ -1,0 +1,195 @@
+#include "driver/queue.hpp"
+
+#include <deque>
+
+#include "driver/replay.hpp"
+#include "tenon/sdk/gpu/split_layout.hpp"
+
+namespace tenon::opencl {
+namespace {
+
+/// A write up to this size is copied, so that the host need not wait for the queue.
+constexpr size_t kMostCopiedBytes = 64 << 10;
+constexpr size_t kMostPending = 1024;
+
+class DeviceEvent final : public Event {
+ public:
+  DeviceEvent(Context& context, cl_event event, bool timed)
+      : context_(context), event_(event, context.api.clReleaseEvent), timed_(timed) {}
+
+  void wait() override {
+    cl_event event = handle();
+    context_.check_work(context_.api.clWaitForEvents(1, &event), "waiting for an event");
+  }
+
+  double seconds_since(Event& start) override {
+    const cl_ulong begun = static_cast<DeviceEvent&>(start).nanoseconds();
+    return static_cast<double>(static_cast<int64_t>(nanoseconds() - begun)) * 1e-9;
+  }
+
+  cl_event handle() const { return event_.get(); }
+
+ private:
+  cl_ulong nanoseconds() {
+    require(timed_, "the event is no timestamp");
+    wait();
+    cl_ulong time = 0;
+    Context::check(context_.api.clGetEventProfilingInfo(handle(), CL_PROFILING_COMMAND_END,
+                                                        sizeof(time), &time, nullptr),
+                   "reading a timestamp");
+    return time;
+  }
+
+  Context& context_;
+  Owned<cl_event> event_;
+  bool timed_;
+};
+
+class DeviceQueue final : public Queue {
+ public:
+  explicit DeviceQueue(Context& context)
+      : context_(context), api_(context.api), queue_(context.create_queue()) {}
+  ~DeviceQueue() override { api_.clFinish(handle()); }
+
+  void write(const Region& target, std::span<const std::byte> source) override {
+    forget_finished();
+    const bool waits = source.size() > kMostCopiedBytes || pending_.size() >= kMostPending;
+    std::shared_ptr<std::vector<std::byte>> copied;
+    if (!waits) {
+      copied = std::make_shared<std::vector<std::byte>>(source.begin(), source.end());
+      source = *copied;
+    }
+    cl_event event = nullptr;
+    const cl_int code = api_.clEnqueueWriteBuffer(
+        handle(), DeviceBuffer::of(target), waits ? CL_TRUE : CL_FALSE, target.offset,
+        source.size(), source.data(), 0, nullptr, waits ? nullptr : &event);
+    keep({event, api_.clReleaseEvent}, std::move(copied));
+    context_.check_work(code, "writing");
+  }
+
+  void read(std::span<std::byte> target, const Region& source) override {
+    context_.check_work(
+        api_.clEnqueueReadBuffer(handle(), DeviceBuffer::of(source), CL_TRUE, source.offset,
+                                 target.size(), target.data(), 0, nullptr, nullptr),
+        "reading");
+    forget_finished();
+  }
+
+  void copy(const Region& target, const Region& source, uint64_t bytes) override {
+    context_.check_work(
+        api_.clEnqueueCopyBuffer(handle(), DeviceBuffer::of(source), DeviceBuffer::of(target),
+                                 source.offset, target.offset, bytes, 0, nullptr, nullptr),
+        "copying");
+  }
+
+  void fill(const Region& target, uint8_t value, uint64_t bytes) override {
+    enqueue_fill(target, value, bytes, nullptr);
+  }
+
+  void launch(const std::shared_ptr<Binding>& binding, SymbolValues symbols) override {
+    for (const Call& call : static_cast<DeviceBinding&>(*binding).calls_for(symbols)) {
+      context_.check_work(call.enqueue(handle()), "launching a kernel");
+    }
+  }
+
+  void replay(const std::shared_ptr<Replay>& replay) override {
+    forget_finished();
+    keep(static_cast<const DeviceReplay&>(*replay).enqueue(handle()), replay);
+  }
+
+  std::shared_ptr<Event> record(bool timed) override {
+    cl_event event = nullptr;
+    if (timed) {
+      // Not every driver times a marker on the device, so a timestamp is a command that does work.
+      if (!stamped_.buffer) {
+        stamped_.buffer = std::make_shared<DeviceBuffer>(context_, sizeof(cl_uint));
+      }
+      enqueue_fill(stamped_, 0, sizeof(cl_uint), &event);
+    } else {
+      context_.check_work(api_.clEnqueueMarkerWithWaitList(handle(), 0, nullptr, &event),
+                          "recording an event");
+    }
+    auto recorded = std::make_shared<DeviceEvent>(context_, event, timed);
+    // Another queue may wait only for what has been submitted.
+    context_.check_work(api_.clFlush(handle()), "submitting work");
+    return recorded;
+  }
+
+  void wait(const std::shared_ptr<Event>& event) override {
+    cl_event awaited = static_cast<const DeviceEvent&>(*event).handle();
+    context_.check_work(api_.clEnqueueBarrierWithWaitList(handle(), 1, &awaited, nullptr),
+                        "waiting for an event");
+  }
+
+  void finish() override {
+    // Unlike clFinish, waiting for an event reports work that failed.
+    record(false)->wait();
+    forget_finished();
+  }
+
+  void pack(const Value& value, QuantizedParts<const std::byte> source,
+            const Region& target) override {
+    const std::vector<std::byte> packed = split_blocks(value, source.data);
+    const auto room =
+        query<size_t>(api_.clGetMemObjectInfo, DeviceBuffer::of(target), cl_mem_info{CL_MEM_SIZE});
+    require(packed.size() <= room - target.offset, "a packed constant of ", packed.size(),
+            " bytes leaves its buffer");
+    if (!packed.empty()) {
+      write(target, packed);
+    }
+  }
+
+ private:
+  /// What a command needs until its event is reached.
+  struct Pending {
+    Owned<cl_event> event;
+    std::shared_ptr<void> kept;
+  };
+
+  cl_command_queue handle() const { return queue_.get(); }
+
+  void enqueue_fill(const Region& target, uint8_t value, uint64_t bytes, cl_event* event) {
+    // Drivers write one pattern at a time, so the widest that fits is the fastest.
+    std::array<uint8_t, 16> pattern{};
+    pattern.fill(value);
+    const size_t width = size_t{1} << std::countr_zero(target.offset | bytes | pattern.size());
+    context_.check_work(api_.clEnqueueFillBuffer(handle(), DeviceBuffer::of(target), pattern.data(),
+                                                 width, target.offset, bytes, 0, nullptr, event),
+                        "filling");
+  }
+
+  void keep(Owned<cl_event> event, std::shared_ptr<void> kept) {
+    if (event) {
+      pending_.push_back({std::move(event), std::move(kept)});
+    }
+  }
+
+  void forget_finished() {
+    while (!pending_.empty()) {
+      cl_int status = CL_QUEUED;
+      context_.check_work(
+          api_.clGetEventInfo(pending_.front().event.get(), CL_EVENT_COMMAND_EXECUTION_STATUS,
+                              sizeof(status), &status, nullptr),
+          "asking after a command");
+      if (status > CL_COMPLETE) {
+        return;
+      }
+      pending_.pop_front();
+      context_.check_work(status, "a command");
+    }
+  }
+
+  Context& context_;
+  const Api& api_;
+  Owned<cl_command_queue> queue_;
+  std::deque<Pending> pending_;
+  Region stamped_;
+};
+
+}  // namespace
+
+std::shared_ptr<Queue> make_queue(Context& context) {
+  return std::make_shared<DeviceQueue>(context);
+}
+
+}  // namespace tenon::opencl

@@ -1,0 +1,158 @@
+// Attention for many queries. A cube has ROWS rows of a group, and takes their keys 64 at a time,
+// under a running maximum for each row.
+//
+// Both products pass through local memory: the scores by 32 terms at a time, and the values by 64
+// columns. A unit has four rows, by four keys and then by four columns of each 64.
+#define KEYS 64
+#define TERMS 32
+#define COLUMNS 64
+#define ACROSS 16
+#define ROWS (UNITS / ACROSS * 4)
+#define SPANS ((VALUE_SIZE + COLUMNS - 1) / COLUMNS)
+#define WEIGHT_PITCH (ROWS / 4 + 1)
+
+// Puts a run of a row into a tile that has `count` rows for each term.
+TN_INLINE void keep_by_term(local float4* tile, int count, int row, int term, const float values[RUN]) {
+  FOR_EACH(i, RUN) {
+    ((local float*)tile)[(term + i) * count + row] = values[i];
+  }
+}
+
+TN_INLINE void add_outer_product(float4 sums[4], float4 rows, float4 columns) {
+  sums[0] += rows.x * columns;
+  sums[1] += rows.y * columns;
+  sums[2] += rows.z * columns;
+  sums[3] += rows.w * columns;
+}
+
+KERNEL tenon_attention_tiled(ARGUMENT_LIST) {
+  const Arguments a = ARGUMENT_VALUES;
+  local float4 stage[KEYS * COLUMNS / 4];
+  local float4 weights[KEYS * WEIGHT_PITCH];
+  local float4 row_parts[ROWS / 4][ACROSS];
+  local float4* const key_terms = stage;
+  local float4* const query_terms = stage + TERMS * KEYS / 4;
+
+  const int unit = unit_number();
+  const int across = unit % ACROSS;
+  const int down = unit / ACROSS;
+  // Under a causal mask the last rows have the most keys, so their cubes start first.
+  const int row_tiles = (a.rows + ROWS - 1) / ROWS;
+  const int first_row = (row_tiles - 1 - (int)tn_modulo(cube_number(), row_tiles)) * ROWS;
+  const int group = (int)tn_modulo(tn_quotient(cube_number(), row_tiles), a.groups);
+  const tn_index batch = tn_quotient(tn_quotient(cube_number(), row_tiles), a.groups);
+  const int last_row = min(first_row + ROWS, a.rows) - 1;
+  const int keys = length_of(a, batch);
+  const int end = end_key(a, keys, last_row);
+
+  // These have a member for each of the unit's rows.
+  float4 highest = -INFINITY;
+  float4 total = 0.0f;
+  float4 sums[SPANS][4];
+  FOR_EACH(i, SPANS * 4) {
+    sums[i / 4][i % 4] = 0.0f;
+  }
+
+  int start = first_key(a, keys, first_row);
+  do {
+    float4 scores[4] = {0.0f, 0.0f, 0.0f, 0.0f};  // for each key
+    int term = 0;
+#pragma unroll 1
+    do {
+      meet();
+      UNROLL_ON_GPU for (int item = unit; item < ROWS * TERMS / RUN; item += UNITS) {
+        float values[RUN];
+        load_query(a, batch, group, min(first_row + item % ROWS, last_row), term + item / ROWS * RUN,
+                   values);
+        keep_by_term(query_terms, ROWS, item % ROWS, item / ROWS * RUN, values);
+      }
+      UNROLL_ON_GPU for (int item = unit; item < KEYS * TERMS / RUN; item += UNITS) {
+        float values[RUN] = {0.0f};
+        if (start + item % KEYS < end) {
+          load_key(a, batch, group, start + item % KEYS, term + item / KEYS * RUN, values);
+        }
+        keep_by_term(key_terms, KEYS, item % KEYS, item / KEYS * RUN, values);
+      }
+      meet();
+      UNROLL_8_ON_GPU for (int i = 0; i < TERMS; ++i) {
+        add_outer_product(scores, key_terms[i * (KEYS / 4) + across],
+                          query_terms[i * (ROWS / 4) + down]);
+      }
+      term += TERMS;
+    } while (term < KEY_SIZE);
+
+    float4 found = highest;
+    FOR_EACH(i, 4) {
+      const int key = start + 4 * across + i;
+      float own[4];
+      vstore4(scores[i], 0, own);
+      FOR_EACH(j, 4) {
+        const int row = min(first_row + 4 * down + j, last_row);
+        own[j] = key >= first_key(a, keys, row) && key < end_key(a, keys, row)
+                     ? own[j] * a.scale + mask_of(a, batch, group, row, key)
+                     : -INFINITY;
+      }
+      scores[i] = vload4(0, own);
+      found = fmax(found, scores[i]);
+    }
+    row_parts[down][across] = found;
+    meet();
+    UNROLL_ON_GPU for (int i = 0; i < ACROSS; ++i) {
+      found = fmax(found, row_parts[down][i]);
+    }
+    const float4 base = select(found, 0.0f, found == -INFINITY);
+    const float4 fading = exp(highest - base);
+    highest = found;
+    total *= fading;
+    FOR_EACH(i, 4) {
+      const float4 weight = exp(scores[i] - base);
+      total += weight;
+      weights[(4 * across + i) * WEIGHT_PITCH + down] = weight;
+    }
+
+    FOR_EACH(span, SPANS) {
+      sums[span][0] *= fading.x;
+      sums[span][1] *= fading.y;
+      sums[span][2] *= fading.z;
+      sums[span][3] *= fading.w;
+      meet();
+      UNROLL_ON_GPU for (int item = unit; item < KEYS * COLUMNS / RUN; item += UNITS) {
+        const int key = start + item / (COLUMNS / RUN);
+        float values[RUN] = {0.0f};
+        if (key < end) {
+          load_value(a, batch, group, key, span * COLUMNS + item % (COLUMNS / RUN) * RUN, values);
+        }
+        FOR_EACH(i, RUN / 4) {
+          stage[item * (RUN / 4) + i] = vload4(i, values);
+        }
+      }
+      meet();
+      UNROLL_8_ON_GPU for (int key = 0; key < KEYS; ++key) {
+        add_outer_product(sums[span], weights[key * WEIGHT_PITCH + down],
+                          stage[key * (COLUMNS / 4) + across]);
+      }
+    }
+    start += KEYS;
+  } while (start < end);
+
+  row_parts[down][across] = total;
+  meet();
+  total = 0.0f;
+  UNROLL_ON_GPU for (int i = 0; i < ACROSS; ++i) {
+    total += row_parts[down][i];
+  }
+  float totals[4];
+  float results[SPANS * 16];
+  vstore4(total, 0, totals);
+  FOR_EACH(i, SPANS * 4) {
+    vstore4(totals[i % 4] == 0.0f ? 0.0f : sums[i / 4][i % 4] / totals[i % 4], i, results);
+  }
+#pragma unroll 1
+  for (int i = 0; i < SPANS * 16; ++i) {
+    const int row = first_row + 4 * down + i / 4 % 4;
+    const int column = i / 16 * COLUMNS + 4 * across + i % 4;
+    if (row <= last_row && column < VALUE_SIZE) {
+      store_result(a, batch, group, row, column, results[i]);
+    }
+  }
+}

@@ -1,0 +1,54 @@
+// What every kernel starts with: its place in the grid, and access to device memory.
+#ifdef TN_REQUIRES_PLANE
+#define PLANE_ATTRIBUTE __attribute__((intel_reqd_sub_group_size(PLANE)))
+#else
+#define PLANE_ATTRIBUTE
+#endif
+#define KERNEL kernel __attribute__((reqd_work_group_size(UNITS, 1, 1))) PLANE_ATTRIBUTE void
+
+#if defined(TN_KHR_PLANES) && defined(cl_khr_subgroups)
+#pragma OPENCL EXTENSION cl_khr_subgroups : enable
+#endif
+
+#ifdef TN_HALF
+#pragma OPENCL EXTENSION cl_khr_fp16 : enable
+#undef tn_decode_f16
+#define tn_decode_f16(bits) convert_float(as_half((ushort)(bits)))
+#endif
+
+// A processor gains little from a long unrolled loop, and takes seconds to compile one.
+#ifdef TN_PROCESSOR
+#define UNROLL_ON_GPU _Pragma("unroll 1")
+#define UNROLL_4_ON_GPU _Pragma("unroll 1")
+#define UNROLL_8_ON_GPU _Pragma("unroll 1")
+#else
+#define UNROLL_ON_GPU _Pragma("unroll")
+#define UNROLL_4_ON_GPU _Pragma("unroll 4")
+#define UNROLL_8_ON_GPU _Pragma("unroll 8")
+#endif
+
+#define JOINED(first, second) first##second
+#define FOR_EACH(i, count) TN_UNROLL for (int i = 0; i < (count); ++i)
+
+typedef global uchar* tn_address;
+typedef uint2 tn_words2;
+typedef uint4 tn_words4;
+
+#define tn_load_bits8(address) ((uint)*(address))
+#define tn_load_bits16(address) ((uint)*(global ushort*)(address))
+#define tn_load_bits32(address) (*(global uint*)(address))
+#define tn_load_long(address) (*(global long*)(address))
+#define tn_load_words2(address) (*(global uint2*)(address))
+#define tn_load_words4(address) (*(global uint4*)(address))
+#define tn_store_bits8(address, value) (*(address) = (uchar)(value))
+#define tn_store_bits16(address, value) (*(global ushort*)(address) = (ushort)(value))
+#define tn_store_bits32(address, value) (*(global uint*)(address) = (value))
+#define tn_store_long(address, value) (*(global long*)(address) = (value))
+#define tn_store_words2(address, value) (*(global uint2*)(address) = (value))
+#define tn_store_words4(address, value) (*(global uint4*)(address) = (value))
+
+#define cube_number() get_group_id(0)
+#define unit_number() ((int)get_local_id(0))
+#define meet() barrier(CLK_LOCAL_MEM_FENCE)
+
+TN_INLINE tn_index at_most(tn_index value, tn_index most) { return value < most ? value : most; }

@@ -1,0 +1,15 @@
+// The norms and softmax. A team of LANES units shares a row, which it reads again for each pass.
+#define TEAM LANES
+#include "row_statistics.cl"
+
+KERNEL tenon_normalize(ARGUMENT_LIST) {
+  const Arguments a = ARGUMENT_VALUES;
+  local float slots[TEAM_SLOTS];
+  const tn_index row = (tn_index)cube_number() * (UNITS / LANES) + unit_number() / LANES;
+  const tn_index end = row < a.rows ? a.length : 0;
+  const float2 found = shift_and_scale(a, slots, row, end);
+  FOR_OWN_RUNS(column, end) {
+    float values[WIDTH];
+    finish_run(a, row, column, found.x, found.y, true, values);
+  }
+}

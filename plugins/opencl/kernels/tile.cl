@@ -1,0 +1,34 @@
+// Where a cube of a tiled matmul works: TILE_ROWS rows by TILE_JOBS jobs. Its weights are SLOTS
+// rows: first side 0 of each job, and then side 1.
+#define SLOTS (2 * TILE_JOBS)
+
+// Neighbouring cubes fill a band of so many tiles of rows, column by column, so that the cubes which
+// run together share both their sides in the cache.
+#define BAND 8
+
+typedef struct {
+  int projection;
+  tn_index batch;
+  tn_index first_row;
+  tn_index first_job;
+} Tile;
+
+TN_INLINE Tile own_tile(const Arguments a) {
+  const tn_index row_tiles = (a.rows + TILE_ROWS - 1) / TILE_ROWS;
+  const tn_index number = tn_modulo(cube_number(), row_tiles * a.tiles);
+  const tn_index band_start = tn_quotient(number / BAND, a.tiles) * BAND;
+  const tn_index height = at_most(row_tiles - band_start, BAND);
+  const tn_index in_band = number - band_start * a.tiles;
+  const tn_index column = tn_quotient(in_band, height);
+  const Tile tile = {projection_of(a, column), tn_quotient(cube_number(), row_tiles * a.tiles),
+                     (band_start + tn_modulo(in_band, height)) * TILE_ROWS, first_job(a, column)};
+  return tile;
+}
+
+TN_INLINE void finish_in_tile(const Arguments a, Tile tile, int row, int job, tn_term first,
+                              tn_term second) {
+  if (tile.first_row + row < a.rows && tile.first_job + job < jobs_of(a, tile.projection)) {
+    finish_job(a, tile.projection, tile.batch, tile.first_row + row, tile.first_job + job, first,
+               second);
+  }
+}

@@ -1,0 +1,42 @@
+#include "plan/instructions.hpp"
+
+namespace tenon::opencl {
+
+void select_dot(Source& source, Dot dot) {
+  for (const auto& [kind, macro] : {std::pair(Dot::Khr, "TN_DOT_KHR"),
+                                    {Dot::Ptx, "TN_DOT_PTX"},
+                                    {Dot::Gcn, "TN_DOT_GCN"},
+                                    {Dot::Rdna3, "TN_DOT_RDNA3"}}) {
+    if (dot == kind) {
+      source.define(macro, 1);
+    }
+  }
+}
+
+void select_matrices(Source& source, Matrices matrices, TenonType factor) {
+  source.define("BRAIN_FLOATS", factor == TENON_TYPE_BF16 ? 1 : 0);
+  if (matrices == Matrices::Ptx) {
+    source.define("TN_PTX_MATRICES", 1);
+  }
+}
+
+Work probe_work(const OpenClTarget& target, Probe probe) {
+  constexpr int64_t kUnits = 128;
+  Plan plan({}, target);
+  Source source(plan, "probe", kUnits);
+  if (probe == Probe::Planes) {
+    source.define("PROBES_PLANES", 1);
+  } else if (probe == Probe::Dot) {
+    source.define("PROBES_DOT", 1);
+    select_dot(source, target.tier.dot);
+  } else {
+    select_matrices(source, target.tier.matrices,
+                    probe == Probe::F16Matrices ? TENON_TYPE_F16 : TENON_TYPE_BF16);
+  }
+  source.address("verdicts", plan.reserve_scratch(kUnits), Touch::Write);
+  source.integer("seed", constant_word(0));
+  source.finish(constant_word(1));
+  return std::move(plan.work);
+}
+
+}  // namespace tenon::opencl

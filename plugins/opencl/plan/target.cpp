@@ -1,0 +1,61 @@
+#include "plan/target.hpp"
+
+#include "tenon/sdk/gpu/kernels.hpp"
+
+namespace tenon::opencl {
+namespace {
+
+struct KernelFile {
+  std::string_view name;
+  std::string_view text;
+};
+
+constexpr KernelFile kKernelFiles[]{
+#include "kernel_files.inc"
+};
+
+}  // namespace
+
+OpenClTarget::OpenClTarget(const TenonDeviceInfo& limits, Tier instructions) : tier(instructions) {
+  dialect = Dialect::OpenCl;
+  device = limits;
+  device.language = language_of(dialect);
+  device.types = kAllElementTypes;
+  device.features = TENON_FEATURE_ATOMICS | (tier.plane_votes ? TENON_FEATURE_PLANES : 0) |
+                    (tier.device_scope ? TENON_FEATURE_DEVICE_MEMORY_SCOPE : 0);
+  device.min_plane_width = device.max_plane_width = tier.plane_votes ? tier.plane_width : 0;
+}
+
+std::string_view OpenClTarget::kernel_file(std::string_view name) const {
+  for (const KernelFile& file : kKernelFiles) {
+    if (file.name == name) {
+      return file.text;
+    }
+  }
+  fail(TENON_INTERNAL, "there is no kernel file ", name);
+}
+
+void OpenClTarget::begin(Source& source) const {
+  source.define("PLANE", tier.plane_width);
+  for (const auto& [macro, holds] :
+       {std::pair("TN_PROCESSOR", device.device_class == TENON_CLASS_SOFTWARE),
+        {"TN_KHR_PLANES", tier.planes == Planes::Khr},
+        {"TN_INTEL_PLANES", tier.planes == Planes::Intel},
+        {"TN_PTX_PLANES", tier.planes == Planes::Ptx},
+        {"TN_REQUIRES_PLANE", tier.requires_width},
+        {"TN_PLANES", tier.plane_votes},
+        {"TN_HALF", tier.half},
+        {"TN_EXACT_DIVISION", tier.exact_division},
+        {"TN_DEVICE_SCOPE", tier.device_scope}}) {
+    if (holds) {
+      source.define(macro, 1);
+    }
+  }
+  source.include("base");
+}
+
+Strategies OpenClTarget::program_strategies(const Plan& plan, const Node& program) const {
+  return emitted_strategies(plan, program, device.max_plane_width);
+}
+
+}  // namespace tenon::opencl

@@ -1,0 +1,51 @@
+// What the OpenCL kernels are made for. Nothing in this folder needs a driver.
+#pragma once
+
+#include "tenon/sdk/gpu/source.hpp"
+
+namespace tenon::opencl {
+
+// NOLINTBEGIN(google-build-using-namespace): the plugin is written in these terms
+using namespace sdk;
+using namespace sdk::gpu;
+// NOLINTEND(google-build-using-namespace)
+
+enum class Planes : uint8_t { None, Khr, Intel, Ptx };
+enum class Dot : uint8_t { None, Khr, Ptx, Gcn, Rdna3, Emulated };
+enum class Matrices : uint8_t { None, Ptx, Emulated };
+
+/// The instructions that kernels may use beyond OpenCL C 1.2.
+struct Tier {
+  Planes planes = Planes::None;
+  int plane_width = 1;
+  bool requires_width = false;  // kernels have to ask for it
+  bool plane_votes = false;     // which programs need
+  Dot dot = Dot::None;
+  Matrices matrices = Matrices::None;
+  bool half = false;
+  bool exact_division = false;
+  bool device_scope = false;
+
+  bool needs_later_language() const {
+    return planes == Planes::Khr || dot == Dot::Khr || device_scope;
+  }
+};
+
+class OpenClTarget final : public Target {
+ public:
+  /// The features of `limits` are set from the tier.
+  OpenClTarget(const TenonDeviceInfo& limits, Tier instructions);
+
+  std::string_view kernel_file(std::string_view name) const override;
+  void begin(Source& source) const override;
+  Strategies matmul_strategies(const Plan& plan, const Product& product) const override;
+  Strategies attention_strategies(const Plan& plan, const Attention& attention) const override;
+  Strategies program_strategies(const Plan& plan, const Node& program) const override;
+
+  /// The cubes that keep the device busy.
+  int64_t enough_cubes() const { return std::max<int64_t>(2 * int64_t{device.compute_units}, 16); }
+
+  Tier tier;
+};
+
+}  // namespace tenon::opencl
