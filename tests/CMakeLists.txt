@@ -15,7 +15,7 @@ endfunction()
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/plugins")
 add_subdirectory("${PROJECT_SOURCE_DIR}/sdk/examples/example" example)
 
-foreach(part sdk plugins/cpu plugins/cuda core models conformance)
+foreach(part sdk plugins/cpu plugins/cuda plugins/opencl core models conformance)
   add_subdirectory(${part})
 endforeach()
 

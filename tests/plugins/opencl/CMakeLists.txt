@@ -1,0 +1,11 @@
+if(NOT TARGET tenon_opencl_kernels)
+  return()
+endif()
+
+add_library(opencl_layer STATIC layer.cpp)
+target_link_libraries(opencl_layer PUBLIC tenon_opencl_kernels)
+target_compile_options(opencl_layer PUBLIC -O0)
+tenon_add_test(opencl_tests SOURCES plan_test.cpp LIBRARIES opencl_layer)
+
+add_executable(opencl_write_sources write_sources.cpp)
+target_link_libraries(opencl_write_sources PRIVATE opencl_layer)
