@@ -7,6 +7,8 @@ file(REMOVE_RECURSE "${bundle}")
 set(programs "${BUILD}/bin/tenon" "${BUILD}/bin/tenon-conformance")
 set(tests "${BUILD}/tests/bin/core_tests" "${BUILD}/tests/bin/load_and_exit"
   "${BUILD}/examples/custom_kernel")
+file(GLOB optional_tests "${BUILD}/tests/bin/vulkan_device_tests")
+list(APPEND tests ${optional_tests})
 file(GLOB libraries "${BUILD}/lib/*.so")
 file(GLOB plugins "${BUILD}/lib/tenon/plugins/*.so")
 

@@ -1,10 +1,11 @@
 #!/usr/bin/env python3
 """Runs all that needs a GPU, from a bundle, and writes a JSON report.
 
-Each part takes under 8 minutes. The `models` part needs pytest, PyTorch and transformers.
+Each part takes under 8 minutes for one plugin. The `models` part needs pytest, PyTorch and transformers.
 """
 
 import argparse
+import atexit
 import json
 import os
 import shutil
@@ -20,6 +21,14 @@ from typing import Any
 BUNDLE = Path(__file__).resolve().parent
 PLUGINS = Path("lib/tenon/plugins")
 LIMIT_SECONDS = 470
+GPU_CLASSES = ("discrete", "integrated")
+
+# The settings that take a plugin down to each of its lower tiers, and the cases that they change.
+LOWER_TIERS = {
+    "vulkan": ["disable=dot,matrices", "disable=planes,device_memory_scope"],
+    "opencl": ["disable=dot,matrices", "disable=planes,ptx,device_memory_scope"],
+}
+TIER_CASES = ["known/", "program/", "attention/f16/", "/q4_k/", "matmul/f32_f16/"]
 
 Result = dict[str, Any]
 
@@ -38,8 +47,42 @@ def run(command: list[Any], **variables: str) -> Result:
     return {"passed": done.returncode == 0, "output": done.stdout[-4000:]}
 
 
-def devices(root: Path) -> Result:
-    listing: Result = json.loads(subprocess.check_output([root / "bin/tenon", "devices", "--json"]))
+def devices(root: Path, **variables: str) -> Result:
+    command = [str(root / "bin/tenon"), "devices", "--json"]
+    listing: Result = json.loads(subprocess.check_output(command, env=os.environ | variables))
+    return listing
+
+
+def gpu_plugins(listing: Result) -> set[str]:
+    return {d["plugin"] for d in listing["devices"] if d["class"] in GPU_CLASSES}
+
+
+def reach_drivers() -> Result:
+    """Keeps each change to the environment that shows more GPUs, and returns the last listing.
+
+    A container often has NVIDIA's driver without the loaders, or without the files that name it.
+    """
+    path = os.pathsep.join(filter(None, [os.getenv("LD_LIBRARY_PATH"), str(BUNDLE / "loaders")]))
+    shares = ["/etc", "/usr/share", "/usr/local/nvidia/share"]
+    loaders = {"LD_LIBRARY_PATH": path}
+    vulkan = {
+        "VK_ADD_DRIVER_FILES": os.pathsep.join(f"{s}/vulkan/icd.d" for s in shares),
+        "__EGL_VENDOR_LIBRARY_DIRS": os.pathsep.join(f"{s}/glvnd/egl_vendor.d" for s in shares),
+    }
+    vendors = tempfile.mkdtemp(prefix="tenon-vendors-")
+    atexit.register(shutil.rmtree, vendors)
+    Path(vendors, "nvidia.icd").write_text("libnvidia-opencl.so.1\n")
+    opencl = {"OCL_ICD_VENDORS": vendors}
+    listing = devices(BUNDLE)
+    for change in (loaders, vulkan, loaders | vulkan, opencl, loaders | opencl):
+        try:
+            changed = devices(BUNDLE, **change)
+        except subprocess.CalledProcessError:
+            continue
+        if gpu_plugins(changed) > gpu_plugins(listing):
+            os.environ.update(change)
+            listing = changed
+            print("using", *(f"{name}={value}" for name, value in change.items()))
     return listing
 
 
@@ -56,11 +99,56 @@ def certify(plugin: str, scratch: Path, *options: str) -> Result:
     return result
 
 
+def all_of(runs: dict[str, Result]) -> Result:
+    failures = [f"{name}\n{each['output']}" for name, each in runs.items() if not each["passed"]]
+    return {"passed": not failures, "output": "\n".join(failures) or f"{len(runs)} runs"}
+
+
+def tiers(plugin: str, scratch: Path) -> Result:
+    if plugin not in LOWER_TIERS:
+        return {"passed": True, "skipped": True, "output": "it is for Vulkan and OpenCL"}
+    return all_of(
+        {
+            f"{setting} {cases}": certify(plugin, scratch, "--setting", setting, "--filter", cases)
+            for setting in LOWER_TIERS[plugin]
+            for cases in TIER_CASES
+        }
+    )
+
+
+def validation(plugin: str, _scratch: Path) -> Result:
+    """Vulkan's validation layers, with their checks of synchronization."""
+    layers = {
+        "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
+        "VK_KHRONOS_VALIDATION_VALIDATE_SYNC": "true",
+        "VK_KHRONOS_VALIDATION_DEBUG_ACTION": "VK_DBG_LAYER_ACTION_LOG_MSG,VK_DBG_LAYER_ACTION_BREAK",
+    }
+    loaded = subprocess.run(
+        [BUNDLE / "bin/tenon", "devices"],
+        env=os.environ | layers | {"VK_LOADER_DEBUG": "layer"},
+        capture_output=True,
+        check=False,
+    )
+    if plugin != "vulkan" or b'Insert instance layer "VK_LAYER_KHRONOS' not in loaded.stderr:
+        return {"passed": True, "skipped": True, "output": "it needs Vulkan's validation layers"}
+    suite = [BUNDLE / "bin/tenon-conformance", "--plugin", BUNDLE / PLUGINS / "libtenon_vulkan.so"]
+    return run([*suite, "--default-schedules"], **layers)
+
+
+def limits(plugin: str, _scratch: Path) -> Result:
+    if plugin != "vulkan":
+        return {"passed": True, "skipped": True, "output": "it is for Vulkan"}
+    return run([BUNDLE / "tests/bin/vulkan_device_tests", "--gtest_brief=1"])
+
+
 def drop_in(plugin: str, scratch: Path) -> Result:
     """One `tenon` uses the CPU without the plugin, and the GPU with it."""
     root = scratch / "bundle"
     shutil.copytree(BUNDLE, root)
     library = root / PLUGINS / f"libtenon_{plugin}.so"
+    for other in (root / PLUGINS).iterdir():
+        if other.name not in (library.name, "libtenon_cpu.so"):
+            other.unlink()
     seen = []
     for source, target in ((library, root / "away"), (root / "away", library)):
         source.rename(target)
@@ -114,6 +202,9 @@ PARTS: dict[str, Callable[[str, Path], Result]] = {
     "large": lambda plugin, scratch: certify(
         plugin, scratch, "--profile", "large", "--filter", "large/"
     ),
+    "tiers": tiers,
+    "validation": validation,
+    "limits": limits,
     "core": core,
     "example": example,
     "sanitizer": sanitizer,
@@ -124,20 +215,24 @@ PARTS: dict[str, Callable[[str, Path], Result]] = {
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}")
+    parser.add_argument("--plugin", action="append", default=[], help="only this one; may repeat")
     parser.add_argument("--report", type=Path, default=Path("check.json"))
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"there is no part {min(unknown)}")
 
-    listing = devices(BUNDLE)
-    plugins = {d["plugin"] for d in listing["devices"] if d["class"] in ("discrete", "integrated")}
+    listing = reach_drivers()
+    plugins = gpu_plugins(listing)
+    if missing := set(options.plugin) - plugins:
+        print(f"{min(missing)} found no GPU", *(r["reason"] for r in listing["rejected"]), sep="\n")
+        return 1
     if not plugins:
         print(
             "skipped: no plugin found a GPU", *(r["reason"] for r in listing["rejected"]), sep="\n"
         )
         return 1
     results: dict[str, Result] = {}
-    for plugin in sorted(plugins):
+    for plugin in options.plugin or sorted(plugins):
         for name in options.parts or PARTS:
             start = time.monotonic()
             with tempfile.TemporaryDirectory() as scratch:

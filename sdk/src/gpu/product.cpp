@@ -286,9 +286,10 @@ Word define_jobs(Source& source, const Product& product, int64_t tile_jobs) {
     };
   }
   source.index("tiles", tiles);
+  source.constant("TN_TILE_JOBS", tile_jobs);
   source.function("int", "projection_of", "tn_index tile", finding + "return projection;");
   source.function("tn_index", "first_job", "tn_index tile",
-                  text(finding, "return (tile - first) * ", tile_jobs, ";"));
+                  finding + "return (tile - first) * TN_TILE_JOBS;");
   source.function("tn_index", "jobs_of", "int projection",
                   by_projection(product, [&](size_t number) {
                     const std::string columns = column_count(source, product, number);
