@@ -1,8 +1,8 @@
 // What an emitted program calls in OpenCL C. A cube is a work-group, and a plane a sub-group.
 //
 // The plugin defines TN_PLANES where sub-groups shuffle and vote, with TN_PTX_PLANES if they are
-// NVIDIA's warps, which only inline PTX reaches. It defines TN_DEVICE_SCOPE where fences reach across
-// the device.
+// NVIDIA's warps, which only inline PTX reaches. It defines TN_DEVICE_SCOPE where fences reach
+// across the device.
 
 #define TN_BOTH_SPACES (CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 
@@ -19,9 +19,9 @@ TN_INLINE int tn_unit(void) { return (int)get_local_id(0); }
 
 #ifdef TN_DEVICE_SCOPE
 // Any unit may have read the atomic before the barrier, and any may write one after it.
-#define tn_sync_device(width)                                                             \
+#define tn_sync_device(width)                                                              \
   atomic_work_item_fence(CLK_GLOBAL_MEM_FENCE, memory_order_acq_rel, memory_scope_device); \
-  barrier(TN_BOTH_SPACES);                                                                \
+  barrier(TN_BOTH_SPACES);                                                                 \
   atomic_work_item_fence(CLK_GLOBAL_MEM_FENCE, memory_order_acq_rel, memory_scope_device)
 #else
 #define tn_sync_device(width) barrier(TN_BOTH_SPACES)
@@ -44,9 +44,10 @@ TN_INLINE int tn_plane_shuffle_i32(int value, int lane, int width) {
 
 TN_INLINE long tn_plane_ballot(bool vote, int width) {
   uint votes;
-  __asm__ volatile("{ .reg .pred voted; setp.ne.s32 voted, %1, 0; vote.sync.ballot.b32 %0, voted, %2; }"
-                   : "=r"(votes)
-                   : "r"((int)vote), "r"(tn_lanes(width)));
+  __asm__ volatile(
+      "{ .reg .pred voted; setp.ne.s32 voted, %1, 0; vote.sync.ballot.b32 %0, voted, %2; }"
+      : "=r"(votes)
+      : "r"((int)vote), "r"(tn_lanes(width)));
   return votes;
 }
 #elif defined(TN_PLANES)
@@ -56,7 +57,5 @@ TN_INLINE int tn_plane_shuffle_i32(int value, int lane, int width) {
   return sub_group_shuffle(value, (uint)(lane & (width - 1)));
 }
 
-TN_INLINE long tn_plane_ballot(bool vote, int width) {
-  return as_long(sub_group_ballot(vote).xy);
-}
+TN_INLINE long tn_plane_ballot(bool vote, int width) { return as_long(sub_group_ballot(vote).xy); }
 #endif

@@ -1,9 +1,10 @@
-// Attention for few queries. A cube has ROWS rows of a group, and one of a.splits shares of the keys
-// that they see.
+// Attention for few queries. A cube has ROWS rows of a group, and one of a.splits shares of the
+// keys that they see.
 //
-// It takes UNITS keys at a time, and each unit scores one. Then a strand of COLUMN_LANES units, each
-// with RUN columns, adds the values of every STRANDS-th key under a running maximum of its own. In
-// the end the strands' sums meet in local memory. With several shares, attention_merge follows.
+// It takes UNITS keys at a time, and each unit scores one. Then a strand of COLUMN_LANES units,
+// each with RUN columns, adds the values of every STRANDS-th key under a running maximum of its
+// own. In the end the strands' sums meet in local memory. With several shares, attention_merge
+// follows.
 #include "softened.cl"
 
 #define KEY_RUNS ((KEY_SIZE + RUN - 1) / RUN)
@@ -36,9 +37,7 @@ KERNEL tenon_attention_split(ARGUMENT_LIST) {
     const int run = item % KEY_RUNS;
     float values[RUN];
     load_query(a, batch, group, min(first_row + item / KEY_RUNS, last_row), run * RUN, values);
-    FOR_EACH(i, RUN / 4) {
-      queries[item / KEY_RUNS][run * (RUN / 4) + i] = vload4(i, values);
-    }
+    FOR_EACH(i, RUN / 4) { queries[item / KEY_RUNS][run * (RUN / 4) + i] = vload4(i, values); }
   }
 
   const int strand = unit / COLUMN_LANES;
@@ -49,9 +48,7 @@ KERNEL tenon_attention_split(ARGUMENT_LIST) {
   FOR_EACH(row, ROWS) {
     highest[row] = -INFINITY;
     total[row] = 0.0f;
-    FOR_EACH(i, RUN) {
-      sums[row][i] = 0.0f;
-    }
+    FOR_EACH(i, RUN) { sums[row][i] = 0.0f; }
   }
 
   int start = first_seen + share * share_size;
@@ -60,9 +57,7 @@ KERNEL tenon_attention_split(ARGUMENT_LIST) {
     const int key = start + unit;
     if (key < end) {
       float4 products[ROWS];
-      FOR_EACH(row, ROWS) {
-        products[row] = 0.0f;
-      }
+      FOR_EACH(row, ROWS) { products[row] = 0.0f; }
       UNROLL_8_ON_GPU for (int run = 0; run < KEY_RUNS; ++run) {
         float values[RUN];
         load_key(a, batch, group, key, run * RUN, values);
@@ -93,9 +88,7 @@ KERNEL tenon_attention_split(ARGUMENT_LIST) {
       const float fading = exp(highest[row] - base[row]);
       highest[row] = found;
       total[row] *= fading;
-      FOR_EACH(i, RUN) {
-        sums[row][i] *= fading;
-      }
+      FOR_EACH(i, RUN) { sums[row][i] *= fading; }
     }
     UNROLL_4_ON_GPU for (int i = strand; i < count; i += STRANDS) {
       float values[RUN];
@@ -103,18 +96,14 @@ KERNEL tenon_attention_split(ARGUMENT_LIST) {
       FOR_EACH(row, ROWS) {
         const float weight = exp(scores[row][i] - base[row]);
         total[row] += weight;
-        FOR_EACH(j, RUN) {
-          sums[row][j] += weight * values[j];
-        }
+        FOR_EACH(j, RUN) { sums[row][j] += weight * values[j]; }
       }
     }
     start += UNITS;
   } while (start < end);
 
   FOR_EACH(row, ROWS) {
-    FOR_EACH(i, RUN) {
-      strand_sums[strand][row][column + i] = sums[row][i];
-    }
+    FOR_EACH(i, RUN) { strand_sums[strand][row][column + i] = sums[row][i]; }
     if (column == 0) {
       strand_totals[strand][row] = (float2)(highest[row], total[row]);
     }
@@ -128,8 +117,8 @@ KERNEL tenon_attention_split(ARGUMENT_LIST) {
       all = add_softened(all, strand_totals[i][row], strand_sums[i][row][own_column]);
     }
 #if SPLITS_KEYS
-    global float* const kept =
-        share_at(a.shares, ((long)batch * a.groups + group) * a.rows + first_row + row, a.splits, share);
+    global float* const kept = share_at(
+        a.shares, ((long)batch * a.groups + group) * a.rows + first_row + row, a.splits, share);
     kept[2 + own_column] = all.sum;
     if (own_column == 0) {
       vstore2((float2)(all.highest, all.total), 0, kept);

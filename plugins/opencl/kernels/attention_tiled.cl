@@ -12,10 +12,9 @@
 #define WEIGHT_PITCH (ROWS / 4 + 1)
 
 // Puts a run of a row into a tile that has `count` rows for each term.
-TN_INLINE void keep_by_term(local float4* tile, int count, int row, int term, const float values[RUN]) {
-  FOR_EACH(i, RUN) {
-    ((local float*)tile)[(term + i) * count + row] = values[i];
-  }
+TN_INLINE void keep_by_term(local float4* tile, int count, int row, int term,
+                            const float values[RUN]) {
+  FOR_EACH(i, RUN) { ((local float*)tile)[(term + i) * count + row] = values[i]; }
 }
 
 TN_INLINE void add_outer_product(float4 sums[4], float4 rows, float4 columns) {
@@ -49,9 +48,7 @@ KERNEL tenon_attention_tiled(ARGUMENT_LIST) {
   float4 highest = -INFINITY;
   float4 total = 0.0f;
   float4 sums[SPANS][4];
-  FOR_EACH(i, SPANS * 4) {
-    sums[i / 4][i % 4] = 0.0f;
-  }
+  FOR_EACH(i, SPANS * 4) { sums[i / 4][i % 4] = 0.0f; }
 
   int start = first_key(a, keys, first_row);
   do {
@@ -62,8 +59,8 @@ KERNEL tenon_attention_tiled(ARGUMENT_LIST) {
       meet();
       UNROLL_ON_GPU for (int item = unit; item < ROWS * TERMS / RUN; item += UNITS) {
         float values[RUN];
-        load_query(a, batch, group, min(first_row + item % ROWS, last_row), term + item / ROWS * RUN,
-                   values);
+        load_query(a, batch, group, min(first_row + item % ROWS, last_row),
+                   term + item / ROWS * RUN, values);
         keep_by_term(query_terms, ROWS, item % ROWS, item / ROWS * RUN, values);
       }
       UNROLL_ON_GPU for (int item = unit; item < KEYS * TERMS / RUN; item += UNITS) {
@@ -97,9 +94,7 @@ KERNEL tenon_attention_tiled(ARGUMENT_LIST) {
     }
     row_parts[down][across] = found;
     meet();
-    UNROLL_ON_GPU for (int i = 0; i < ACROSS; ++i) {
-      found = fmax(found, row_parts[down][i]);
-    }
+    UNROLL_ON_GPU for (int i = 0; i < ACROSS; ++i) { found = fmax(found, row_parts[down][i]); }
     const float4 base = select(found, 0.0f, found == -INFINITY);
     const float4 fading = exp(highest - base);
     highest = found;
@@ -122,9 +117,7 @@ KERNEL tenon_attention_tiled(ARGUMENT_LIST) {
         if (key < end) {
           load_value(a, batch, group, key, span * COLUMNS + item % (COLUMNS / RUN) * RUN, values);
         }
-        FOR_EACH(i, RUN / 4) {
-          stage[item * (RUN / 4) + i] = vload4(i, values);
-        }
+        FOR_EACH(i, RUN / 4) { stage[item * (RUN / 4) + i] = vload4(i, values); }
       }
       meet();
       UNROLL_8_ON_GPU for (int key = 0; key < KEYS; ++key) {
@@ -138,9 +131,7 @@ KERNEL tenon_attention_tiled(ARGUMENT_LIST) {
   row_parts[down][across] = total;
   meet();
   total = 0.0f;
-  UNROLL_ON_GPU for (int i = 0; i < ACROSS; ++i) {
-    total += row_parts[down][i];
-  }
+  UNROLL_ON_GPU for (int i = 0; i < ACROSS; ++i) { total += row_parts[down][i]; }
   float totals[4];
   float results[SPANS * 16];
   vstore4(total, 0, totals);

@@ -34,8 +34,8 @@ typedef global uchar* tn_address;
 typedef uint2 tn_words2;
 typedef uint4 tn_words4;
 
-#define tn_load_bits8(address) ((uint)*(address))
-#define tn_load_bits16(address) ((uint)*(global ushort*)(address))
+#define tn_load_bits8(address) ((uint) * (address))
+#define tn_load_bits16(address) ((uint) * (global ushort*)(address))
 #define tn_load_bits32(address) (*(global uint*)(address))
 #define tn_load_long(address) (*(global long*)(address))
 #define tn_load_words2(address) (*(global uint2*)(address))

@@ -37,9 +37,11 @@ TN_INLINE Codes unpack_q8_0(tn_address wide, tn_address rest, bool aligned, int 
 
 // Q4_K and Q5_K start with two f16 factors, and then 6 bits of scale and of minimum for each group.
 TN_INLINE Codes with_group_scales(uint4 codes, uint4 head, int group) {
+  const uint low = EACH_BYTE(0x0fu);
   const uint top = EACH_BYTE(0x30u);
-  const uint scales = group < 4 ? head.y : (head.w & EACH_BYTE(15u)) | ((head.y >> 2) & top);
-  const uint minima = group < 4 ? head.z : ((head.w >> 4) & EACH_BYTE(15u)) | ((head.z >> 2) & top);
+  const uint late = (uint) - (group >> 2);  // a mask, as neighbouring units would branch apart
+  const uint scales = (head.y & ~late) | (late & ((head.w & low) | ((head.y >> 2) & top)));
+  const uint minima = (head.z & ~late) | (late & (((head.w >> 4) & low) | ((head.z >> 2) & top)));
   const int shift = 8 * (group & 3);
   return codes_of(codes, 0, tn_decode_f16(head.x & 0xffffu) * (float)((scales >> shift) & 63u),
                   -tn_decode_f16(head.x >> 16) * (float)((minima >> shift) & 63u));
@@ -61,7 +63,8 @@ TN_INLINE Codes unpack_q5_k(tn_address wide, tn_address rest, bool aligned, int 
                            load_16_bytes(wide, aligned), group);
 }
 
-// Each 128 values have 64 bytes of low bits and 32 of high bits. A signed scale for each 16 follows.
+// Each 128 values have 64 bytes of low bits and 32 of high bits. A signed scale for each 16
+// follows.
 TN_INLINE Codes unpack_q6_k(tn_address wide, tn_address rest, bool aligned, int group, int part) {
   const uint4 low = load_16_bytes(wide + 64 * (group >> 2) + 32 * (group & 1) + 16 * part, aligned);
   const uint4 high = load_16_bytes(wide + 128 + 32 * (group >> 2) + 16 * part, aligned);
@@ -110,14 +113,14 @@ TN_INLINE void expand_codes(Codes from, float values[16]) {
   }
 }
 
-#define EXPAND_FLOAT_BYTES(type)                                                              \
-  TN_INLINE void expand_##type(tn_address start, bool aligned, int part, float scale,         \
-                               float values[16]) {                                            \
-    const uint4 bytes = load_16_bytes(start + 16 * part, aligned);                            \
-    const uint words[4] = {bytes.x, bytes.y, bytes.z, bytes.w};                               \
-    FOR_EACH(i, 16) {                                                                         \
-      values[i] = scale * tn_decode_##type((words[i / 4] >> (8 * (i % 4))) & 0xffu);          \
-    }                                                                                         \
+#define EXPAND_FLOAT_BYTES(type)                                                      \
+  TN_INLINE void expand_##type(tn_address start, bool aligned, int part, float scale, \
+                               float values[16]) {                                    \
+    const uint4 bytes = load_16_bytes(start + 16 * part, aligned);                    \
+    const uint words[4] = {bytes.x, bytes.y, bytes.z, bytes.w};                       \
+    FOR_EACH(i, 16) {                                                                 \
+      values[i] = scale * tn_decode_##type((words[i / 4] >> (8 * (i % 4))) & 0xffu);  \
+    }                                                                                 \
   }
 EXPAND_FLOAT_BYTES(f8_e4m3)
 EXPAND_FLOAT_BYTES(f8_e5m2)

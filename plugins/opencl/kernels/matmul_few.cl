@@ -30,9 +30,7 @@ typedef struct {
 // WIDTH terms of a row of the tile; zeros past the depth.
 TN_INLINE void read_left(const Arguments a, Tile tile, int row, tn_index k, tn_term values[WIDTH]) {
 #ifdef ROW_OP
-  FOR_EACH(i, WIDTH) {
-    values[i] = 0.0f;
-  }
+  FOR_EACH(i, WIDTH) { values[i] = 0.0f; }
   if (k < a.depth) {
     finish_run(a, 0, k, tile.shift_and_scale.x, tile.shift_and_scale.y, cube_number() == 0, values);
   }
@@ -45,7 +43,7 @@ TN_INLINE void read_left(const Arguments a, Tile tile, int row, tn_index k, tn_t
 
 // Each 16 terms become integers of 15 bits under a power of two, and each of those a high and a low
 // byte. For a group of 32 terms a row has five vectors: the two parts' high bytes, their low bytes,
-// and their steps and sums.
+// and their steps and sums. WIDTH is 16.
 #define STEP 32
 #define GROUPS (SLAB / 32)
 #define SLAB_VECTORS (ROWS * 5 * GROUPS)
@@ -61,12 +59,8 @@ TN_INLINE void stage_slab(const Arguments a, Tile tile, tn_index start, local Te
     }
     float values[16];
     uint peak = 0x00800000u;
-    FOR_EACH(run, 16 / WIDTH) {
-      read_left(a, tile, row, start + 32 * group + 16 * part + WIDTH * run, values + WIDTH * run);
-    }
-    FOR_EACH(i, 16) {
-      peak = max(peak, as_uint(values[i]) & 0x7fffffffu);
-    }
+    read_left(a, tile, row, start + 32 * group + 16 * part, values);
+    FOR_EACH(i, 16) { peak = max(peak, as_uint(values[i]) & 0x7fffffffu); }
     // Two factors, because their product may be no float.
     const int shift = 140 - (int)(peak >> 23);
     const float first = as_float((127 + shift / 2) << 23);
@@ -94,8 +88,9 @@ TN_INLINE void add_step(const Arguments a, Tile tile, int projection, tn_index s
   FOR_EACH(part, 2) {
     Codes weights[JOBS * 2];
     FOR_EACH(i, JOBS * 2) {
-      weights[i] = load_codes(a, projection, i % 2, tile.batch,
-                              tile.first_job + unit_number() / LANES * JOBS + i / 2, start + k, part);
+      weights[i] =
+          load_codes(a, projection, i % 2, tile.batch,
+                     tile.first_job + unit_number() / LANES * JOBS + i / 2, start + k, part);
     }
     FOR_EACH(row, ROWS) {
       const uint4 high = as_uint4(GROUP_VECTOR(row, part, k / 32));
@@ -125,7 +120,7 @@ TN_INLINE void add_step(const Arguments a, Tile tile, int projection, tn_index s
 #define VECTOR_AT(row, k) slab[(row) * ROW_VECTORS + (k) / 4 + (k) / 32]
 
 TN_INLINE void stage_slab(const Arguments a, Tile tile, tn_index start, local Terms* slab) {
-  for (int item = unit_number(); item < ROWS * SLAB / 4; item += UNITS) {
+  UNROLL_4_ON_GPU for (int item = unit_number(); item < ROWS * SLAB / 4; item += UNITS) {
     const int row = item / (SLAB / 4);
     const int k = item % (SLAB / 4) * 4;
     if (start + k < a.depth + RUN) {
@@ -182,9 +177,7 @@ KERNEL tenon_matmul_few(ARGUMENT_LIST) {
 #endif
 
   tn_term sums[ROWS][JOBS * 2];
-  FOR_EACH(i, ROWS * JOBS * 2) {
-    sums[i % ROWS][i / ROWS] = 0;
-  }
+  FOR_EACH(i, ROWS * JOBS * 2) { sums[i % ROWS][i / ROWS] = 0; }
   tn_index start = 0;
   do {
     stage_slab(a, tile, start, slab);
@@ -206,9 +199,7 @@ KERNEL tenon_matmul_few(ARGUMENT_LIST) {
   FOR_EACH(row, ROWS) {
     FOR_EACH(i, JOBS * 2) {
       tn_term sum = sums[row][i];
-      TN_UNROLL for (int gap = 1; gap < SHUFFLED; gap *= 2) {
-        sum += SWAP(tn_term)(sum, gap);
-      }
+      TN_UNROLL for (int gap = 1; gap < SHUFFLED; gap *= 2) { sum += SWAP(tn_term)(sum, gap); }
       if (lane % SHUFFLED == 0) {
         parts[lane / SHUFFLED * PART_PITCH + (row * TEAMS + unit_number() / LANES) * JOBS * 2 + i] =
             sum;

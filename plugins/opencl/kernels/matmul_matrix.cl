@@ -21,9 +21,7 @@ KERNEL tenon_matmul_matrix(ARGUMENT_LIST) {
 
   // For each 16 rows: two eights of jobs on side 0, and the same on side 1.
   float sums[BLOCKS][4][4];
-  FOR_EACH(i, BLOCKS * 16) {
-    sums[i / 16][i / 4 % 4][i % 4] = 0.0f;
-  }
+  FOR_EACH(i, BLOCKS * 16) { sums[i / 16][i / 4 % 4][i % 4] = 0.0f; }
   tn_index start = 0;
   do {
     uint4 next_left[LEFT_FETCHES];
@@ -52,9 +50,7 @@ KERNEL tenon_matmul_matrix(ARGUMENT_LIST) {
       FOR_EACH(block, BLOCKS) {
         const Fragment upper = load_fragment(&left[1 - buffer][4 * (plane_row + 16 * block)]);
         const Fragment lower = load_fragment(&left[1 - buffer][4 * (plane_row + 16 * block + 8)]);
-        FOR_EACH(i, 4) {
-          multiply_fragments(sums[block][i], upper, lower, right[i]);
-        }
+        FOR_EACH(i, 4) { multiply_fragments(sums[block][i], upper, lower, right[i]); }
       }
     }
 
@@ -70,7 +66,8 @@ KERNEL tenon_matmul_matrix(ARGUMENT_LIST) {
     start += 32;
   } while (start <= a.pitch);
 
-  // The sums stay in registers only if no loop indexes them, and the epilogue is too long to unroll.
+  // The sums stay in registers only if no loop indexes them, and the epilogue is too long to
+  // unroll.
   float results[2][BLOCKS * 8];
   FOR_EACH(i, BLOCKS * 8) {
     results[0][i] = sums[i / 8][i / 4 % 2][i % 4];
@@ -80,8 +77,9 @@ KERNEL tenon_matmul_matrix(ARGUMENT_LIST) {
 #pragma unroll 1
   for (int i = 0; i < BLOCKS * 8; ++i) {
     const int row = plane_row + i / 8 * 16 + i / 2 % 2 * 8 + lane / 4;
-    const float factor = ((global float*)a.row_factors)[tile.batch * a.rows +
-                                                        at_most(tile.first_row + row, a.rows - 1)];
+    const float factor =
+        ((global float*)
+             a.row_factors)[tile.batch * a.rows + at_most(tile.first_row + row, a.rows - 1)];
     finish_in_tile(a, tile, row, plane_job + i / 4 % 2 * 8 + lane % 4 * 2 + i % 2,
                    results[0][i] * factor, results[1][i] * factor);
   }

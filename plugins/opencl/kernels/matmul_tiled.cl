@@ -32,9 +32,7 @@ KERNEL tenon_matmul_tiled(ARGUMENT_LIST) {
   const int down = unit_number() / ACROSS;
 
   Terms sums[UNIT_ROWS][2];
-  FOR_EACH(row, UNIT_ROWS) {
-    sums[row][0] = sums[row][1] = 0;
-  }
+  FOR_EACH(row, UNIT_ROWS) { sums[row][0] = sums[row][1] = 0; }
   tn_index start = 0;
   do {
     tn_term next_left[LEFT_FETCHES][RUN];
@@ -47,9 +45,7 @@ KERNEL tenon_matmul_tiled(ARGUMENT_LIST) {
     FOR_EACH(fetch, WEIGHT_FETCHES) {
       const int item = (unit_number() + fetch * UNITS) % (2 * SLOTS);
       const tn_index k = start + item / SLOTS * RUN;
-      FOR_EACH(i, RUN) {
-        next_weights[fetch][i] = 0;
-      }
+      FOR_EACH(i, RUN) { next_weights[fetch][i] = 0; }
       if (k < a.depth) {
         load_weights(a, tile.projection, item / TILE_JOBS % 2, tile.batch,
                      tile.first_job + item % TILE_JOBS, k, next_weights[fetch]);
@@ -80,7 +76,8 @@ KERNEL tenon_matmul_tiled(ARGUMENT_LIST) {
     start += STEP;
   } while (start < a.depth + STEP);
 
-  // The sums stay in registers only if no loop indexes them, and the epilogue is too long to unroll.
+  // The sums stay in registers only if no loop indexes them, and the epilogue is too long to
+  // unroll.
   tn_term results[2][UNIT_ROWS * 4];
   FOR_EACH(row, UNIT_ROWS) {
     vstore4(sums[row][0], row, results[0]);

@@ -17,9 +17,7 @@ KERNEL tenon_narrow_rows(ARGUMENT_LIST) {
   float peak = FLT_MIN;
   FOR_OWN_RUNS(column, a.length) {
     finish_run(a, row, column, found.x, found.y, false, values);
-    FOR_EACH(i, WIDTH) {
-      peak = isfinite(values[i]) ? fmax(peak, fabs(values[i])) : peak;
-    }
+    FOR_EACH(i, WIDTH) { peak = isfinite(values[i]) ? fmax(peak, fabs(values[i])) : peak; }
   }
   shift = 141 - (as_int(team_maximum(slots, peak)) >> 23);
 #endif
@@ -29,14 +27,13 @@ KERNEL tenon_narrow_rows(ARGUMENT_LIST) {
 
   global ushort* const target = (global ushort*)a.narrowed + (long)row * a.pitch;
   FOR_OWN_RUNS(column, a.pitch) {
-    FOR_EACH(i, WIDTH) {
-      values[i] = 0.0f;
-    }
+    FOR_EACH(i, WIDTH) { values[i] = 0.0f; }
     if (column < a.length) {
       finish_run(a, row, column, found.x, found.y, true, values);
     }
     FOR_EACH(i, WIDTH) {
-      target[column + i] = (ushort)narrow_factor(BRAIN_FLOATS ? values[i] : ldexp(values[i], shift));
+      target[column + i] =
+          (ushort)narrow_factor(BRAIN_FLOATS ? values[i] : ldexp(values[i], shift));
     }
   }
 }

@@ -17,7 +17,9 @@ TN_INLINE uint swap_bits(uint value, int gap) {
 #endif
 }
 
-TN_INLINE float swap_float(float value, int gap) { return as_float(swap_bits(as_uint(value), gap)); }
+TN_INLINE float swap_float(float value, int gap) {
+  return as_float(swap_bits(as_uint(value), gap));
+}
 TN_INLINE int swap_int(int value, int gap) { return as_int(swap_bits(as_uint(value), gap)); }
 
 TN_INLINE long swap_long(long value, int gap) {

@@ -24,14 +24,14 @@ TN_INLINE bool works(local uint4* rows, int seed) {
 #else
 
 // Small integers, whose products and sums are exact. Rows 16 to 23 are the right side.
-TN_INLINE float term_of(int row, int k, int seed) { return (float)((row * 7 + k * k + seed) % 13 - 6); }
+TN_INLINE float term_of(int row, int k, int seed) {
+  return (float)((row * 7 + k * k + seed) % 13 - 6);
+}
 
 TN_INLINE bool works(local uint4* rows, int seed) {
   if (unit_number() < 24 * 4) {
     float values[8];
-    FOR_EACH(i, 8) {
-      values[i] = term_of(unit_number() / 4, unit_number() % 4 * 8 + i, seed);
-    }
+    FOR_EACH(i, 8) { values[i] = term_of(unit_number() / 4, unit_number() % 4 * 8 + i, seed); }
     rows[unit_number()] = eight_factors(values);
   }
   meet();
@@ -42,7 +42,8 @@ TN_INLINE bool works(local uint4* rows, int seed) {
   FOR_EACH(i, 4) {
     float expected = 0.0f;
     for (int k = 0; k < 32; ++k) {
-      expected += term_of(i / 2 * 8 + lane / 4, k, seed) * term_of(16 + lane % 4 * 2 + i % 2, k, seed);
+      expected +=
+          term_of(i / 2 * 8 + lane / 4, k, seed) * term_of(16 + lane % 4 * 2 + i % 2, k, seed);
     }
     right &= sums[i] == expected;
   }

@@ -77,9 +77,7 @@ KERNEL tenon_reduce(ARGUMENT_LIST) {
   UNROLL_4_ON_GPU for (tn_index column = lane * WIDTH; column < end; column += LANES * WIDTH) {
     tn_term values[WIDTH];
     take_run(a, row, column, values);
-    FOR_EACH(i, WIDTH) {
-      partial = merged(partial, partial_of(values[i], column + i));
-    }
+    FOR_EACH(i, WIDTH) { partial = merged(partial, partial_of(values[i], column + i)); }
   }
   partial = team_merge(slots, partial);
   if (lane == 0 && row < a.rows) {

@@ -14,14 +14,14 @@ TEAM_REDUCTION(team_maximum, float, fmax, swap_float)
                        column += TEAM * WIDTH)
 
 // Runs `statement` for each `value` of those runs.
-#define FOR_OWN_VALUES(statement)       \
-  FOR_OWN_RUNS(column, end) {           \
-    float values[WIDTH];                \
-    load_run(a, row, column, values);   \
-    FOR_EACH(i, WIDTH) {                \
-      const float value = values[i];    \
-      statement;                        \
-    }                                   \
+#define FOR_OWN_VALUES(statement)     \
+  FOR_OWN_RUNS(column, end) {         \
+    float values[WIDTH];              \
+    load_run(a, row, column, values); \
+    FOR_EACH(i, WIDTH) {              \
+      const float value = values[i];  \
+      statement;                      \
+    }                                 \
   }
 
 // A team that has no row passes 0 as `end`.

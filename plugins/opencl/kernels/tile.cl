@@ -2,8 +2,8 @@
 // rows: first side 0 of each job, and then side 1.
 #define SLOTS (2 * TILE_JOBS)
 
-// Neighbouring cubes fill a band of so many tiles of rows, column by column, so that the cubes which
-// run together share both their sides in the cache.
+// Neighbouring cubes fill a band of so many tiles of rows, column by column, so that the cubes
+// which run together share both their sides in the cache.
 #define BAND 8
 
 typedef struct {

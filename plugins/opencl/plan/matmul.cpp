@@ -60,11 +60,12 @@ void add_few(const OpenClTarget& target, Plan& plan, const Product& product, Few
   source.define("UNROLL_STEPS",
                 shape.rows * shape.jobs > 2 ? "_Pragma(\"unroll 1\")" : "UNROLL_4_ON_GPU");
   const Word tiles = define_jobs(source, product, tile_jobs);
+  const int width = bytes ? 16 : 4;
   if (fused) {
-    define_row_pass(source, product.left_pass(), 4);
+    define_row_pass(source, product.left_pass(), width);
   } else {
-    source.define("WIDTH", 4);
-    define_left(source, product, left, "load_left", 4);
+    source.define("WIDTH", width);
+    define_left(source, product, left, "load_left", width);
   }
   if (bytes) {
     select_dot(source, target.tier.dot);
@@ -117,7 +118,7 @@ Strategy tiled_strategy(const OpenClTarget& target, const Product& product) {
   const int64_t units = target.cube_size(256);
   const bool large =
       product.most_rows > 64 && units == 256 &&
-      2 * most_cubes(product, 128, 64) >= std::max<int64_t>(target.enough_cubes(), 64);
+      3 * most_cubes(product, 128, 64) >= std::max<int64_t>(target.enough_cubes(), 96);
   const int64_t tile_rows = large ? 128 : product.most_rows > 32 && units >= 128 ? 64 : 32;
   Candidate candidate{"matmul_tiled",
                       {axis_of("tile_rows", {32, 64, 128}, tile_rows),
