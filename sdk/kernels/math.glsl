@@ -93,10 +93,11 @@ float powf(float x, float y) {
     return 1.0;
   }
   bool whole = floor(y) == y;
-  if (tn_is_nan(x) || tn_is_nan(y) || (x < 0.0 && tn_is_finite(x) && !whole)) {
+  if (tn_is_nan(x) || tn_is_nan(y) || (tn_to_bits(x) > 0x80000000u && tn_is_finite(x) && !whole)) {
     return tn_from_bits(kTnNan);
   }
-  float magnitude = exp(y * logf(abs(x)));
+  precise float exponent = y * logf(tn_with_sign(x, 1.0));  // y times exp's own factor may overflow
+  float magnitude = exp(exponent);
   return whole && floor(y * 0.5) != y * 0.5 ? tn_with_sign(magnitude, x) : magnitude;
 }
 

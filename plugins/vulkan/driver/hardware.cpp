@@ -251,6 +251,7 @@ void Hardware::describe(const Settings& settings) {
     f32_controls.keeps_subnormals = f16_controls.keeps_subnormals =
         f32_controls.keeps_subnormals && f16_controls.keeps_subnormals;
   }
+  target.flushes_subnormals = !f32_controls.keeps_subnormals;
   if (core12.roundingModeIndependence == VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE) {
     f32_controls.rounds_to_even = f16_controls.rounds_to_even =
         f32_controls.rounds_to_even && f16_controls.rounds_to_even;

@@ -40,7 +40,8 @@ Quad decode_quad(int format, Piece got, int piece, int part, const int quad, flo
 Fetched fetch_run(Row row, int run) { return 0; }
 
 Quad run_quad(Row row, Fetched got, int run, int quad, float gain) {
-  return fetch(row.format, row, run * 4 + quad) * tn_term(gain);
+  Quad values = fetch(row.format, row, run * 4 + quad);
+  return gain == 1.0 ? values : values * tn_term(gain);
 }
 
 #define EACH_QUAD [[dont_unroll]]

@@ -144,7 +144,7 @@ vec2 widen_fp8(int format, uint word) {
 // Quad number `quad` of a part of a piece, times `gain` but not the row's factor.
 vec4 decode_quad(int format, Piece got, int piece, int part, const int quad, float gain) {
   if (IS(F32)) {
-    return uintBitsToFloat(got.codes) * gain;
+    return uintBitsToFloat(got.codes);  // it is never rounded, and has no factor
   }
   if (IS(F16) || IS(BF16)) {
     uvec2 words = (quad & 1) == 0 ? got.codes.xy : got.codes.zw;
@@ -193,4 +193,4 @@ vec4 run_quad(Row row, Fetched got, int run, const int quad, float gain) {
 
 // Whether f16 holds each value exactly; and whether it does so for all that are small.
 bool fits_halves(int format) { return IS(F16) || IS(I8) || IS(E4M3) || IS(E5M2) || IS(NVFP4); }
-bool never_underflows(int format) { return !IS(BF16) && !IS(F32); }
+bool never_underflows(int format) { return !IS(BF16); }

@@ -4,7 +4,7 @@
 // a step each unit fetches PIECES pieces of each row of weights, before it needs any of them and
 // before a slab is made. With BYTES the slab is int8 under a scale for each run, for integer dot
 // products. With LEFT_PASS the cube computes its one row's MAP and norm for itself.
-#include "teams.glsl"
+#include "faint.glsl"
 #if LEFT_PASS
 #include "statistics.glsl"
 #endif
@@ -61,6 +61,7 @@ vec4 left_quad(int row, int column, const bool first_time) {
     quad = vec4(values[0], values[1], values[2], values[3]);
   }
 #endif
+  watch(quad);
   return quad;
 }
 
@@ -124,6 +125,7 @@ void multiply(const int format, Piece got, int piece, inout float results[ROWS])
     int first = values >= 16 ? run_of(format, piece, part) * 4 : piece * (values / 4);
     [[unroll]] for (int quad = 0; quad < min(values / 4, 4); ++quad) {
       vec4 right = decode_quad(format, got, piece, part, quad, 1.0);
+      watch(right);
       [[unroll]] for (int row = 0; row < ROWS; ++row) {
         vec4 left = left_quads[row][(first + quad) & 3][slot_of(first >> 2)];
         [[unroll]] for (int i = 0; i < 4; ++i) {
@@ -203,6 +205,7 @@ void main() {
     sums[side][job][row] =
         team_sum(sums[side][job][row], LANES) * weights[side][job].factor * scale;
   }
+  bool mends = met_faint_factors();
   // Each lane picks a pair of sums, so that the epilogues run side by side.
   for (int own = unit_number() % LANES; own < JOBS * ROWS; own += LANES) {
     vec2 pair = vec2(0.0);
@@ -212,6 +215,9 @@ void main() {
     tn_index row = first_row + own / JOBS;
     tn_index job = own_job + own % JOBS;
     if (row < a.rows && job < jobs_of(projection)) {
+      if (mends) {
+        pair = mended(pair, projection, batch, own / JOBS, job, scale);
+      }
       finish_job(projection, batch, row, job, pair.x, pair.y);
     }
   }

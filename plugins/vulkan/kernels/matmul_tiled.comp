@@ -3,7 +3,7 @@
 // A cube computes kTileRows rows by kTileJobs jobs, TILE_DEPTH terms at a time, and fetches the
 // next terms while it multiplies those in shared memory. Its units stand ACROSS wide. Each has
 // UNIT_ROWS rows and UNIT_JOBS jobs, which lie a whole line of units apart.
-#include "teams.glsl"
+#include "faint.glsl"
 
 #ifndef Quad
 #define Quad vec4
@@ -26,12 +26,16 @@ Row weights[kRightLoads];
 Quad next_left[kLeftLoads];
 Fetched next_right[kRightLoads];
 
+Quad left_quad(int row, int column, const bool first_time) {
+  tn_term values[4];
+  load_left(batch, min(first_row + row, a.rows - 1), column, values);
+  return Quad(values[0], values[1], values[2], values[3]);
+}
+
 void fetch_tiles(int start) {
   [[unroll]] for (int i = 0; i < kLeftLoads; ++i) {
     int item = unit_number() + i * UNITS;
-    tn_term values[4];
-    load_left(batch, min(first_row + item / kQuads, a.rows - 1), start + item % kQuads * 4, values);
-    next_left[i] = Quad(values[0], values[1], values[2], values[3]);
+    next_left[i] = left_quad(item / kQuads, start + item % kQuads * 4, true);
   }
   [[unroll]] for (int i = 0; i < kRightLoads; ++i) {
     next_right[i] = fetch_run(weights[i], start / 16 + unit_number() % kRuns);
@@ -43,6 +47,7 @@ void keep_tiles(int start) {
     int item = unit_number() + i * UNITS;
     if (item < kTileRows * kQuads) {
       left_tile[item % kQuads][item / kQuads] = next_left[i];
+      watch(next_left[i]);
     }
   }
   int run = unit_number() % kRuns;
@@ -50,8 +55,10 @@ void keep_tiles(int start) {
     int column = (unit_number() + i * UNITS) / kRuns;
     if (column < 2 * kTileJobs) {
       EACH_QUAD for (int quad = 0; quad < 4; ++quad) {
-        right_tile[run * 4 + quad][column] =
+        Quad values =
             run_quad(weights[i], next_right[i], start / 16 + run, quad, weights[i].factor);
+        right_tile[run * 4 + quad][column] = values;
+        watch(values);
       }
     }
   }
@@ -102,6 +109,7 @@ void main() {
     barrier();
   }
 
+  bool mends = met_faint_factors();
   // The epilogue is compiled once, and so the sums are picked rather than indexed.
   [[dont_unroll]] for (int own = 0; own < UNIT_ROWS * UNIT_JOBS; ++own) {
     tn_term first = tn_term(0);
@@ -113,6 +121,13 @@ void main() {
     tn_index row = first_row + y + own / UNIT_JOBS * kDown;
     tn_index job = first_job(tile) + x + own % UNIT_JOBS * ACROSS;
     if (row < a.rows && job < jobs_of(projection)) {
+#if MENDS
+      if (mends) {
+        vec2 pair = mended(vec2(first, second), projection, batch, int(row - first_row), job, 1.0);
+        first = pair.x;
+        second = pair.y;
+      }
+#endif
       finish_job(projection, batch, row, job, first, second);
     }
   }

@@ -10,6 +10,16 @@
 #define ARG_MINIMUM 6
 #define SEEKS_HIGHEST (REDUCTION == MAXIMUM || REDUCTION == ARG_MAXIMUM)
 
+#if IS_REAL && FLUSHES
+#define add tn_gradual_add
+#define multiply tn_gradual_multiply
+#define less tn_gradual_less
+#else
+#define add(x, y) ((x) + (y))
+#define multiply(x, y) ((x) * (y))
+#define less(x, y) ((x) < (y))
+#endif
+
 bool is_nan(tn_term value) {
 #if IS_REAL
   return tn_is_nan(value);
@@ -19,15 +29,16 @@ bool is_nan(tn_term value) {
 }
 
 bool beats(tn_term value, tn_term other) {
-  return !is_nan(other) && (is_nan(value) || (SEEKS_HIGHEST ? value > other : value < other));
+  return !is_nan(other) &&
+         (is_nan(value) || (SEEKS_HIGHEST ? less(other, value) : less(value, other)));
 }
 
 // `place` is the column of a winner, or -1 while there is none.
 void fold(inout tn_term result, inout tn_index place, tn_term value, tn_index column) {
 #if REDUCTION == SUM
-  result += value;
+  result = add(result, value);
 #elif REDUCTION == PRODUCT
-  result *= value;
+  result = multiply(result, value);
 #elif REDUCTION == MAXIMUM || REDUCTION == MINIMUM
   result = beats(value, result) ? value : result;
 #else

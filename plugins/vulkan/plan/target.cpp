@@ -10,6 +10,10 @@ void Target::begin(Source& source) const {
     source.define("TN_DEVICE_SCOPE", 1);
   }
   source.include("memory");
+  source.define("FLUSHES", flushes_subnormals ? 1 : 0);
+  if (flushes_subnormals) {
+    source.include("gradual");
+  }
 }
 
 /// Kernels move a row of a matrix 16 bytes at a time. The largest shape repays those moves best.

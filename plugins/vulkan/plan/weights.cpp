@@ -152,6 +152,12 @@ void Weights::define(Source& source, const Product& product) const {
   }
   source.define("FORMATS", present);
   source.define("INTEGERS", product.integers ? 1 : 0);
+  const auto is_f32 = [&](int32_t index) {
+    return source.value(index).type == TENON_TYPE_F32 && !source.value(index).scheme;
+  };
+  const bool true_f32 =
+      is_f32(product.form.left) && std::ranges::all_of(product.all_weights(), is_f32);
+  source.define("MENDS", true_f32 && source.plan.target.flushes_subnormals ? 1 : 0);
   if (decoded()) {
     define_weights(source, product, "load_weights", 4);
     source.append_file("decoded");

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "gradual.hpp"
 #include "tenon/sdk/gpu/split_layout.hpp"
 
 namespace tenon::sdk::gpu {
@@ -342,7 +343,8 @@ std::string evaluate_map(Source& source, const Node& map, const Run& run, Held& 
       names.symbols[symbol] = source.wide(text("symbol", symbol), dim_word({1, symbol}));
     }
   }
-  const Emitted emitted = emit(map.expression, source.plan.target.dialect, names);
+  const Emitted emitted = (source.plan.target.flushes_subnormals ? emit_gradual : emit)(
+      map.expression, source.plan.target.dialect, names);
   std::string body = emitted.statements;
   for (size_t i = 0; i < map.outputs.size(); ++i) {
     code += held.add(source, map.outputs[i], run, false);

@@ -35,6 +35,7 @@ Target target_of(const Kind& kind) {
   target.device.shared_memory_bytes = kind.shared_bytes;
   target.device.max_cube_size_x = target.device.max_units_per_cube = kind.most_units;
   target.device.compute_units = 64;
+  target.flushes_subnormals = kind.plane_width == 32;
   if (const auto [m, n, k] = kind.matrix; m > 0) {
     target.device.features = TENON_FEATURE_COOPERATIVE_MATRIX | TENON_FEATURE_DEVICE_MEMORY_SCOPE;
     target.matrix_shapes = {{sizeof(TenonMatrixShape), m, n, k, kF16, kF32}};

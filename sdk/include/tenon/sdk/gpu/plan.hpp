@@ -50,6 +50,9 @@ class Target {
 
   Dialect dialect{};
   TenonDeviceInfo device{};  // its features and limits
+  /// Its f32 arithmetic takes subnormals as zero. Then `begin` defines tn_gradual_NAME, which MAPs
+  /// call for floor, ceil, sqrt, rsqrt, pow, the numeric opcodes but remainder, and comparisons.
+  bool flushes_subnormals = false;
 };
 
 /// Work in the making.
