@@ -20,7 +20,7 @@ TEST_PLUGINS = BUILD / "tests/plugins"
 DEVICE = os.environ.get("TENON_TEST_DEVICE", "cpu")
 
 
-def run(*words, program=TENON, stdin="", cwd=None, **variables):
+def run(*words, program=TENON, stdin="", cwd=None, timeout=600, **variables):
     return subprocess.run(
         [str(word) for word in (program, *words)],
         input=stdin,
@@ -28,7 +28,7 @@ def run(*words, program=TENON, stdin="", cwd=None, **variables):
         env=os.environ | {name: str(value) for name, value in variables.items()},
         capture_output=True,
         encoding="utf-8",
-        timeout=600,
+        timeout=timeout,
     )
 
 

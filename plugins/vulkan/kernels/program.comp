@@ -1,0 +1,3 @@
+// PROGRAM: the SDK's emitter writes all that a unit does.
+
+void main() { TN_PROGRAM }
