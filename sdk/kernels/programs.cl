@@ -57,5 +57,8 @@ TN_INLINE int tn_plane_shuffle_i32(int value, int lane, int width) {
   return sub_group_shuffle(value, (uint)(lane & (width - 1)));
 }
 
-TN_INLINE long tn_plane_ballot(bool vote, int width) { return as_long(sub_group_ballot(vote).xy); }
+// Not every driver clears the bits past the end of a small cube.
+TN_INLINE long tn_plane_ballot(bool vote, int width) {
+  return as_long(as_ulong(sub_group_ballot(vote).xy) & (~0ul >> (64 - width)));
+}
 #endif
