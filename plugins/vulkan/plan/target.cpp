@@ -1,0 +1,38 @@
+#include "plan/target.hpp"
+
+namespace tenon::vulkan {
+
+using namespace gpu;  // NOLINT(google-build-using-namespace)
+
+void Target::begin(Source& source) const {
+  source.define("PLANE", plane_width);
+  if (has(TENON_FEATURE_DEVICE_MEMORY_SCOPE)) {
+    source.define("TN_DEVICE_SCOPE", 1);
+  }
+  source.include("memory");
+}
+
+/// Kernels move a row of a matrix 16 bytes at a time. The largest shape repays those moves best.
+const TenonMatrixShape* Target::matrix_shape() const {
+  const auto suits = [](uint32_t size) { return size == 8 || size == 16; };
+  const TenonMatrixShape* best = nullptr;
+  for (const TenonMatrixShape& shape : matrix_shapes) {
+    if (matrices && suits(shape.m) && suits(shape.n) && suits(shape.k) &&
+        (best == nullptr || shape.m * shape.n * shape.k > best->m * best->n * best->k)) {
+      best = &shape;
+    }
+  }
+  return best;
+}
+
+void Target::define_matrix_shape(Source& source) const {
+  source.define("M", matrix_shape()->m);
+  source.define("N", matrix_shape()->n);
+  source.define("K", matrix_shape()->k);
+}
+
+Strategies Target::program_strategies(const Plan& plan, const Node& program) const {
+  return emitted_strategies(plan, program, plane_width);
+}
+
+}  // namespace tenon::vulkan
