@@ -22,6 +22,7 @@ namespace tenon::opencl {
   X(clCreateKernel)                           \
   X(clCreateProgramWithBinary)                \
   X(clCreateProgramWithSource)                \
+  X(clCreateUserEvent) \
   X(clEnqueueBarrierWithWaitList)             \
   X(clEnqueueCopyBuffer)                      \
   X(clEnqueueFillBuffer)                      \
@@ -36,6 +37,7 @@ namespace tenon::opencl {
   X(clGetEventInfo)                           \
   X(clGetEventProfilingInfo)                  \
   X(clGetExtensionFunctionAddressForPlatform) \
+  X(clGetKernelWorkGroupInfo) \
   X(clGetMemObjectInfo)                       \
   X(clGetPlatformIDs)                         \
   X(clGetPlatformInfo)                        \
@@ -48,6 +50,7 @@ namespace tenon::opencl {
   X(clReleaseMemObject)                       \
   X(clReleaseProgram)                         \
   X(clSetKernelArg)                           \
+  X(clSetUserEventStatus) \
   X(clWaitForEvents)
 
 struct Api {

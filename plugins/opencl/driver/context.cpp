@@ -17,7 +17,8 @@ Context::Context(const Api& functions, const Host& services, const Hardware& des
 }
 
 void Context::check_work(cl_int code, std::string_view action) {
-  if (code == CL_MEM_OBJECT_ALLOCATION_FAILURE || code == CL_OUT_OF_HOST_MEMORY) {
+  if (code == CL_MEM_OBJECT_ALLOCATION_FAILURE || code == CL_OUT_OF_HOST_MEMORY ||
+      code == CL_INVALID_WORK_GROUP_SIZE || code == CL_INVALID_GLOBAL_WORK_SIZE) {
     check(code, action);
   }
   cl_int earlier = CL_SUCCESS;

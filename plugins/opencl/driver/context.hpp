@@ -13,7 +13,7 @@ class Context {
   Context(const Api& functions, const Host& services, const Hardware& described);
 
   /// Throws if a call that submits or awaits work failed, or an earlier one did. Only a lack of
-  /// memory leaves the device working.
+  /// memory, or a grid that was refused, leaves the device working.
   void check_work(cl_int code, std::string_view action);
   /// For the other calls, whose failure is their own.
   static void check(cl_int code, std::string_view action);

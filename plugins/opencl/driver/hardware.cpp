@@ -235,6 +235,7 @@ Hardware describe(const Api& api, const Report& report, const Settings& settings
   hardware.later_language = later_language_of(report);
   hardware.command_buffers =
       settings.allows("command_buffers") && report.has("cl_khr_command_buffer");
+  hardware.understates_cube_size = report.has("cl_nv_device_attribute_query");
   find_tier(report, settings, hardware);
   return hardware;
 }

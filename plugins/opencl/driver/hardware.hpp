@@ -20,6 +20,8 @@ struct Hardware {
   size_t parameter_bytes = 0;
   std::string later_language;  // as -cl-std names it, if there is one after 1.2
   bool command_buffers = false;
+  /// NVIDIA's driver reports 256 units for kernels that it runs with more.
+  bool understates_cube_size = false;
 
   /// What the device's extensions and vendor promise. Opening it tries the instructions.
   Tier tier;

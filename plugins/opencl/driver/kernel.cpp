@@ -6,6 +6,24 @@
 #include "plan/entry.hpp"
 
 namespace tenon::opencl {
+namespace {
+
+/// A kernel may build and yet need more registers or local memory than its cube can have.
+void check_resources(const Context& context, const Dispatch& dispatch, cl_program program) {
+  const Hardware& hardware = context.hardware;
+  const Call call(context, dispatch, program, {});
+  const auto ask = context.api.clGetKernelWorkGroupInfo;
+  const auto units = query<size_t>(ask, call.kernel(), hardware.device, CL_KERNEL_WORK_GROUP_SIZE);
+  const auto bytes = query<cl_ulong>(ask, call.kernel(), hardware.device, CL_KERNEL_LOCAL_MEM_SIZE);
+  if ((units < call.cube_size && !hardware.understates_cube_size) ||
+      bytes > hardware.limits.shared_memory_bytes) {
+    fail(TENON_COMPILE_FAILED, dispatch.name, " was built for at most ", units, " units and with ",
+         bytes, " bytes of local memory. It needs ", call.cube_size, " units, and ", hardware.name,
+         " has ", hardware.limits.shared_memory_bytes, " bytes");
+  }
+}
+
+}  // namespace
 
 Call::Call(const Context& context, const Dispatch& dispatch, cl_program program,
            std::span<const Region> regions)
@@ -47,6 +65,7 @@ DeviceKernel::DeviceKernel(Context& owner, Work planned, const Tier& tier)
   persistent_bytes = work.persistent_bytes;
   for (const Dispatch& dispatch : work.dispatches) {
     programs.push_back(owner.program(dispatch.name, whole_source(dispatch), tier));
+    check_resources(owner, dispatch, programs.back());
   }
 }
 

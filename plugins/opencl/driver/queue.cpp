@@ -127,6 +127,19 @@ class DeviceQueue final : public Queue {
     forget_finished();
   }
 
+  /// A command that waits for an event which ends in an error.
+  void submit_fault() override {
+    cl_int code = CL_SUCCESS;
+    const Owned<cl_event> doomed(api_.clCreateUserEvent(context_.handle(), &code), api_.clReleaseEvent);
+    Context::check(code, "creating an event");
+    cl_event awaited = doomed.get();
+    cl_event event = nullptr;
+    code = api_.clEnqueueMarkerWithWaitList(handle(), 1, &awaited, &event);
+    Context::check(api_.clSetUserEventStatus(awaited, CL_OUT_OF_RESOURCES), "failing an event");
+    context_.check_work(code, "recording an event");
+    DeviceEvent(context_, event, false).wait();
+  }
+
   void pack(const Value& value, QuantizedParts<const std::byte> source,
             const Region& target) override {
     const std::vector<std::byte> packed = split_blocks(value, source.data);

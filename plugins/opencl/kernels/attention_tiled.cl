@@ -95,7 +95,7 @@ KERNEL tenon_attention_tiled(ARGUMENT_LIST) {
     row_parts[down][across] = found;
     meet();
     UNROLL_ON_GPU for (int i = 0; i < ACROSS; ++i) { found = fmax(found, row_parts[down][i]); }
-    const float4 base = select(found, 0.0f, found == -INFINITY);
+    const float4 base = select(found, (float4)(0.0f), found == -INFINITY);
     const float4 fading = exp(highest - base);
     highest = found;
     total *= fading;

@@ -47,7 +47,11 @@ void add_few(const OpenClTarget& target, Plan& plan, const Product& product, Few
   const int32_t left = fused ? kNone : product.stage_left(plan);
   const bool bytes = multiplies_bytes(target, plan, product);
   const int64_t step = bytes ? 32 : weight_run(plan, product);
-  const int64_t slab = std::max(kSlabTerms / shape.rows, shape.lanes * step);
+  // As bytes a long row fits in fewer slabs, and between two slabs no weights are being read.
+  const bool roomy = plan.target.device.shared_memory_bytes >= 48 << 10;
+  const bool long_row = bytes && plan.request.largest(product.depth) > kSlabTerms;
+  const int64_t terms = kSlabTerms * (!long_row ? 1 : roomy ? 4 : 2);
+  const int64_t slab = std::max(terms / shape.rows, shape.lanes * step);
   const int64_t tile_jobs = shape.units / shape.lanes * shape.jobs;
 
   Source source(plan, "matmul_few", shape.units);
