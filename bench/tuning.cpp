@@ -9,7 +9,7 @@
 namespace tenon::bench {
 namespace {
 
-constexpr int kRepeats = 41;
+constexpr int kRetimings = 41;
 /// The most by which two timings of one kernel differ here.
 constexpr double kNoise = 1.05;
 
@@ -82,7 +82,7 @@ void tuning_bars(Bench& bench) {
     for (Workload& each : workloads) {
       measures.emplace_back([&each] { return each.seconds(); });
     }
-    const std::vector<double> seconds = medians(measures, kRepeats);
+    const std::vector<double> seconds = medians(measures, kRetimings);
     const auto kernel = [&](size_t which) {
       const TenonPlanInfo& plan = workloads[which].executable.plan();
       return std::string(plan.launches[plan.launch_count - 1]->kernel) + (plan.launch_count > 1 ? " (last of several)" : "");

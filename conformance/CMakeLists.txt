@@ -12,8 +12,10 @@ target_compile_options(tenon_reference PRIVATE -ffp-contract=off)
 # The harness uses the SDK only to put requests together.
 file(GLOB harness_sources CONFIGURE_DEPENDS harness/*.cpp)
 file(GLOB case_sources CONFIGURE_DEPENDS cases/*.cpp runner/*.cpp)
-add_executable(tenon-conformance ${harness_sources} ${case_sources})
-set_source_files_properties(${case_sources} PROPERTIES COMPILE_OPTIONS -O0)
+add_library(tenon_harness OBJECT ${harness_sources})
+target_link_libraries(tenon_harness PUBLIC
+  tenon_reference Tenon::sdk GTest::gtest Threads::Threads ${CMAKE_DL_LIBS})
+add_executable(tenon-conformance ${case_sources})
+target_compile_options(tenon-conformance PRIVATE -O0)
 target_link_libraries(tenon-conformance PRIVATE
-  tenon_reference Tenon::sdk GTest::gtest CLI11::CLI11 nlohmann_json::nlohmann_json
-  Threads::Threads ${CMAKE_DL_LIBS})
+  tenon_harness CLI11::CLI11 nlohmann_json::nlohmann_json)

@@ -4,7 +4,7 @@ find_package(CURL REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_executable(tenon-program ${sources})
-set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O1)
+target_compile_options(tenon-program PRIVATE -O1)
 set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 target_include_directories(tenon-program PRIVATE .)
 target_include_directories(tenon-program SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})

@@ -4,7 +4,7 @@
 namespace tenon::conformance {
 namespace {
 
-struct Rows {
+struct IndexedRows {
   TenonType table_type = kF32;
   TenonType row_type = kF32;
   Shape table{41, 67};
@@ -15,7 +15,7 @@ struct Rows {
   View row_view = View::Dense;
 };
 
-void move_rows(Problem& p, TenonOp op, const Rows& rows) {
+void move_rows(Problem& p, TenonOp op, const IndexedRows& rows) {
   const auto content = [](TenonType type) {
     return type == kBool ? integers(0, 1) : uniform(-99, 99);
   };
@@ -38,7 +38,7 @@ void move_rows(Problem& p, TenonOp op, const Rows& rows) {
 
 void add_indexing_cases(Catalog& catalog) {
   for (const TenonOp op : {TENON_OP_GATHER, TENON_OP_SCATTER}) {
-    const auto add = [&](const std::string& name, const Rows& rows,
+    const auto add = [&](const std::string& name, const IndexedRows& rows,
                          Profile profile = Profile::Base) {
       catalog.problem(profile, text(sdk::op_name(op), "/", name),
                       [=](Problem& p) { move_rows(p, op, rows); });

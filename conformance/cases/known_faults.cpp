@@ -36,7 +36,7 @@ void grouped_keys(Problem& p, int64_t rows) {
   known.resize(8 * rows * 33, 128);
 }
 
-void attend(Problem& p, TenonType type, int64_t queries, int64_t keys, const Fill& values,
+void attend_known(Problem& p, TenonType type, int64_t queries, int64_t keys, const Fill& values,
             const Fill& mask, std::vector<double> known) {
   std::vector<int32_t> inputs{p.input(type, {1, queries, 1, 64}, constant(0)),
                               p.input(type, {1, keys, 1, 64}),
@@ -116,7 +116,7 @@ void add_known_fault_cases(Catalog& catalog) {
                        p.input(kF32, {1, 4096}, constant(64)))] = {16777216};
     });
     add(Profile::Fused, text("attention_sum_past_f16/", rows),
-        [=](Problem& p) { attend(p, kF16, rows, 4096, constant(100), {}, {100}); });
+        [=](Problem& p) { attend_known(p, kF16, rows, 4096, constant(100), {}, {100}); });
     add(Profile::Quantized, text("activations_past_f16/f16/", rows), [=](Problem& p) {
       const int32_t w =
           p.with_role(p.input(kF16, {64, 256}, constant(0x1p-10)), TENON_ROLE_CONSTANT);
@@ -139,7 +139,7 @@ void add_known_fault_cases(Catalog& catalog) {
     add(Profile::Fused, text("fully_masked_row/", type_name(type)), [=](Problem& p) {
       std::vector<double> known(64, 0);
       known.resize(128, 2);
-      attend(p, type, 2, 3, listed({1, 2, 3}, 64), listed({-kInfinity, 0}, 3), known);
+      attend_known(p, type, 2, 3, listed({1, 2, 3}, 64), listed({-kInfinity, 0}, 3), known);
     });
   }
   add(Profile::Quantized, "plane_width/matmul", [](Problem& p) {

@@ -38,7 +38,7 @@ Owned<TenonBuffer> table_of(const Session& session, TenonType type) {
   return table;
 }
 
-void run(const Session& session, const Problem& problem, const std::vector<TenonBuffer*>& buffers) {
+void run_large(const Session& session, const Problem& problem, const std::vector<TenonBuffer*>& buffers) {
   std::vector<TenonRegion> regions;
   regions.reserve(buffers.size());
   for (TenonBuffer* buffer : buffers) {
@@ -59,7 +59,7 @@ void gather_last_row(const Session& session) {
   const int32_t index = p.input(kI32, {1});
   p.node(TENON_OP_GATHER, {x, index}, {p.output(TENON_TYPE_I8, {1, kColumns})});
   const auto y = filled(session, kColumns, kPoison);
-  run(session, p,
+  run_large(session, p,
       {table_of(session, TENON_TYPE_I8).get(), session.upload(repeated(kI32, kRows - 1, 1)).get(),
        y.get()});
   expect_row(session, y.get(), 0, Bytes(kColumns, 7));
@@ -71,7 +71,7 @@ void scatter_last_row(const Session& session) {
   const int32_t index = p.input(kI32, {1});
   p.node(TENON_OP_SCATTER, {x, index}, {p.output(TENON_TYPE_I8, {kRows, kColumns})});
   const auto table = table_of(session, TENON_TYPE_I8);
-  run(session, p,
+  run_large(session, p,
       {filled(session, kColumns, 3).get(), session.upload(repeated(kI32, kRows - 1, 1)).get(),
        table.get()});
   expect_row(session, table.get(), 0, Bytes(kColumns, 0));
@@ -85,7 +85,7 @@ void map_in_place(const Session& session) {
     return Terms{in[0] + 1};
   })].alias = x;
   const auto table = table_of(session, TENON_TYPE_I8);
-  run(session, p, {table.get(), table.get()});
+  run_large(session, p, {table.get(), table.get()});
   expect_row(session, table.get(), 0, Bytes(kColumns, 1));
   expect_row(session, table.get(), kRows - 1, Bytes(kColumns, 8));
 }
@@ -96,7 +96,7 @@ void softmax_last_row(const Session& session) {
   const int32_t x = p.input(kF16, {kCount, 1024});
   p.node(TENON_OP_SOFTMAX, {x}, {p.output(kF16, {kCount, 1024})});
   const auto y = filled(session, kCount * 2048, kPoison);
-  run(session, p, {filled(session, kCount * 2048, 0).get(), y.get()});
+  run_large(session, p, {filled(session, kCount * 2048, 0).get(), y.get()});
   expect_row(session, y.get(), 0, repeated(kF16, 1.0 / 1024, 1024));
   expect_row(session, y.get(), kCount - 1, repeated(kF16, 1.0 / 1024, 1024));
 }
@@ -108,11 +108,11 @@ void row_sums(const Session& session, bool by_matmul) {
   const auto y = filled(session, kRows * 4, kPoison);
   if (by_matmul) {
     multiply(p, p.input(kF16, {1, kColumns}), x);
-    run(session, p, {table.get(), session.upload(repeated(kF16, 1, kColumns)).get(), y.get()});
+    run_large(session, p, {table.get(), session.upload(repeated(kF16, 1, kColumns)).get(), y.get()});
   } else {
     p.node(TENON_OP_REDUCE, {x}, {p.output(kF32, {kRows, 1})},
            {{TENON_ATTRIBUTE_REDUCTION, {TENON_REDUCE_SUM}}});
-    run(session, p, {table.get(), y.get()});
+    run_large(session, p, {table.get(), y.get()});
   }
   expect_row(session, y.get(), 0, repeated(kF32, 0, kRows - 1));
   expect_row(session, y.get(), kRows - 1, repeated(kF32, 7 * kColumns, 1));

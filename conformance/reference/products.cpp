@@ -39,7 +39,7 @@ Rounding rounding_of(TenonPrecision precision, const TenonValue& a, const TenonV
   return {tf32 ? 2 * kTf32Truncation : 0};
 }
 
-double peak(Row row) {
+double largest_magnitude(Row row) {
   double most = 0;
   for (const Number& each : row) {
     most = std::isfinite(each.value) ? std::max(most, std::fabs(each.value)) : most;
@@ -102,7 +102,7 @@ std::vector<Key> visible_keys(const Step& step, int64_t query_row) {
   }
 
   const Row q = row_of(step.in(0), query_row);
-  const double q_peak = peak(q);
+  const double q_peak = largest_magnitude(q);
   std::vector<Key> keys;
   for (int64_t j = 0; j < length; ++j) {
     if ((causal && j > position) || (window > 0 && j <= position - window)) {
@@ -110,7 +110,7 @@ std::vector<Key> visible_keys(const Step& step, int64_t query_row) {
     }
     const int64_t row = key_row(step, sequence, j, head / (heads / step.in(1).shape[2]));
     const Row k = row_of(step.in(1), row);
-    Number score = dot(q, q_peak, k, peak(k), rounding, step.correlated) * scale;
+    Number score = dot(q, q_peak, k, largest_magnitude(k), rounding, step.correlated) * scale;
     if (step.has(4)) {
       score = score + row_of(step.in(4), (sequence * heads + head) * queries + query)[j];
     }
@@ -137,7 +137,7 @@ void matmul(const Step& step) {
   const auto peaks = [](const Array& array, int64_t count) {
     std::vector<double> each(count);
     for (int64_t row = 0; row < count; ++row) {
-      each[row] = peak(row_of(array, row));
+      each[row] = largest_magnitude(row_of(array, row));
     }
     return each;
   };

@@ -13,7 +13,7 @@ constexpr std::array kProfiles{Profile::Base, Profile::Quantized, Profile::Fused
 constexpr std::array kOutcomes{Outcome::Passed, Outcome::Failed, Outcome::Unsupported,
                                Outcome::Crashed, Outcome::TimedOut};
 
-std::string name_of(Outcome outcome) {
+std::string word_for(Outcome outcome) {
   constexpr std::array kNames{"passed", "failed", "unsupported", "crashed", "timed_out"};
   return kNames[static_cast<size_t>(outcome)];
 }
@@ -75,7 +75,7 @@ bool is_fault(Outcome outcome) {
 }
 
 std::string describe_fault(const Target& target, const Case& each, const Result& result) {
-  std::string lines = text(name_of(result.outcome), ": ", each.name, "\n    ");
+  std::string lines = text(word_for(result.outcome), ": ", each.name, "\n    ");
   for (const char letter : result.message) {
     lines += letter == '\n' ? "\n    " : std::string(1, letter);
   }
@@ -119,7 +119,7 @@ std::string Report::summary() const {
     lines += "\n";
   }
   for (const Outcome outcome : kOutcomes) {
-    lines += text(outcome == Outcome::Passed ? "" : ", ", count(outcome), " ", name_of(outcome));
+    lines += text(outcome == Outcome::Passed ? "" : ", ", count(outcome), " ", word_for(outcome));
   }
   return text(lines, "\n", certified() ? "certified" : "not certified", "\n");
 }
@@ -133,7 +133,7 @@ std::string Report::json() const {
     }
   }
   for (const Outcome outcome : kOutcomes) {
-    whole["counts"][name_of(outcome)] = count(outcome);
+    whole["counts"][word_for(outcome)] = count(outcome);
   }
   for (const auto& [name, value] : facts(*this)) {
     whole[name] = value;
@@ -143,7 +143,7 @@ std::string Report::json() const {
     const Result& result = results.cases[i];
     Json entry{{"name", cases[i].name},
                {"profile", std::string(name_of(cases[i].profile))},
-               {"outcome", name_of(result.outcome)},
+               {"outcome", word_for(result.outcome)},
                {"seconds", result.seconds}};
     if (result.outcome != Outcome::Passed) {
       entry["message"] = result.message;

@@ -42,9 +42,7 @@ void print_table(const Json& requests, bool with_notes) {
 }
 
 TenonCaches caches_of(const Options& options) {
-  return options.cache == "kernels" ? TENON_CACHE_KERNELS
-         : options.cache == "tuning" ? TENON_CACHE_TUNING
-                                     : static_cast<TenonCaches>(TENON_CACHE_KERNELS | TENON_CACHE_TUNING);
+  return (options.cache != "tuning" ? TenonCaches{TENON_CACHE_KERNELS} : 0) | (options.cache != "kernels" ? TenonCaches{TENON_CACHE_TUNING} : 0);
 }
 
 }  // namespace

@@ -26,6 +26,7 @@ function(tenon_cpu_tier tier sources)
   target_compile_definitions(tenon_cpu_${tier} PRIVATE TENON_TIER=${tier} ${ARGN}
     HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES HWY_IS_DEBUG_BUILD=0)
   target_compile_options(tenon_cpu_${tier} PRIVATE -O2 -fno-strict-aliasing)
+  set_target_properties(tenon_cpu_${tier} PROPERTIES UNITY_BUILD OFF)  # the inliner has a budget a file
   target_include_directories(tenon_cpu_${tier} PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
   target_include_directories(tenon_cpu_${tier} SYSTEM PRIVATE
     $<TARGET_PROPERTY:hwy::hwy,INTERFACE_INCLUDE_DIRECTORIES>)

@@ -12,14 +12,14 @@ constexpr int64_t kMostSharedElements = 1 << 24;
 
 /// Each letter of `operands` says what one must be: a `v`alue, an `i`ndex, `m`emory, a `t`ile or a
 /// matri`x`.
-struct Form {
+struct InstructionForm {
   TenonOpcode opcode;
   std::string_view name;
   std::string_view operands;
   bool converges = false;  // all units of a cube must reach it together
 };
 
-constexpr std::array<Form, 32> kForms{{
+constexpr std::array<InstructionForm, 32> kForms{{
     {TENON_IR_UNIT, "unit", ""},
     {TENON_IR_CUBE, "cube", ""},
     {TENON_IR_CUBE_SIZE, "cube_size", ""},
@@ -55,8 +55,8 @@ constexpr std::array<Form, 32> kForms{{
 }};
 
 /// An instruction of ir.h takes values.
-Form form_of(TenonOpcode opcode) {
-  if (const auto* found = std::ranges::find(kForms, opcode, &Form::opcode); found != kForms.end()) {
+InstructionForm form_of(TenonOpcode opcode) {
+  if (const auto* found = std::ranges::find(kForms, opcode, &InstructionForm::opcode); found != kForms.end()) {
     return *found;
   }
   const OpcodeInfo& info = opcode_info(opcode);
@@ -97,7 +97,7 @@ class Verifier {
 
   void run() {
     for (at_ = 0; at_ < all_.size(); ++at_) {
-      const Form form = form_of(now().opcode);
+      const InstructionForm form = form_of(now().opcode);
       check_operands(form);
       that(!form.converges || converged(),
            "it stands under control flow that differs within the cube");
@@ -130,7 +130,7 @@ class Verifier {
     }
   }
 
-  void check_operands(const Form& form) const {
+  void check_operands(const InstructionForm& form) const {
     for (size_t i = 0; i < 4; ++i) {
       const auto number = static_cast<size_t>(now().operands[i]);
       if (i >= form.operands.size()) {

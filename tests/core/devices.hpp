@@ -13,6 +13,7 @@
 namespace tenon::test {
 
 using Floats = std::vector<float>;
+using Ops = std::vector<std::string>;
 using Ints = std::vector<int32_t>;
 constexpr TenonType kF32 = TENON_TYPE_F32;
 constexpr TenonType kI32 = TENON_TYPE_I32;

@@ -8,7 +8,6 @@
 namespace tenon::test {
 namespace {
 
-using Ops = std::vector<std::string>;
 
 TEST(Fusion, AValueThatOthersNeedIsKept) {
   const Context context = device();

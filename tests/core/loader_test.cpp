@@ -37,7 +37,7 @@ class InFolder : public testing::Test {
 };
 
 using Loader = InFolder;
-using Settings = InFolder;
+using SettingsFile = InFolder;
 
 Floats transposed_product(const Context& context) {
   const Graph graph;
@@ -82,7 +82,7 @@ TEST_F(Loader, TheFirstPluginOfANameWins) {
   EXPECT_EQ(runtime.rejections()[0].path, test_plugin("example"));
 }
 
-TEST_F(Settings, VariablesWinOverTheFileAndTheCallerOverBoth) {
+TEST_F(SettingsFile, VariablesWinOverTheFileAndTheCallerOverBoth) {
   fs::create_directory(folder / "mine");
   fs::copy(test_plugin("example"), folder / "mine");
   configure(
@@ -95,14 +95,14 @@ TEST_F(Settings, VariablesWinOverTheFileAndTheCallerOverBoth) {
   EXPECT_EQ(Runtime({"threads=1"}).find_device().info->compute_units, 1U);
 }
 
-TEST_F(Settings, ReachAPlugin) {
+TEST_F(SettingsFile, ReachAPlugin) {
   configure("[plugins.cpu]\ntarget = \"no such target\"\n");
   EXPECT_TRUE(fails_with("no such target", [] { return Context(Runtime(), "cpu"); }));
   set("TENON_PLUGINS_CPU_TARGET", "another");
   EXPECT_TRUE(fails_with("another", [] { return Context(Runtime(), "cpu"); }));
 }
 
-TEST_F(Settings, MistakesAreNamedWithTheirPlace) {
+TEST_F(SettingsFile, MistakesAreNamedWithTheirPlace) {
   const auto open = [] { return Runtime(); };
   configure("\n[fusion]\nenable = true\n");
   EXPECT_TRUE(fails_with(
@@ -119,7 +119,7 @@ TEST_F(Settings, MistakesAreNamedWithTheirPlace) {
   EXPECT_TRUE(fails_with("absent.toml, which is no file", open));
 }
 
-TEST_F(Settings, TheLogReachesTheCallerAtItsLevel) {
+TEST_F(SettingsFile, TheLogReachesTheCallerAtItsLevel) {
   std::ofstream(folder / "libtenon_empty.so").close();
   set("TENON_PLUGIN_PATH", folder);
   std::string log;

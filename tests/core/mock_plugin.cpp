@@ -154,7 +154,9 @@ struct Mock : Device {
     }
     if (machine.scenario == "aligned") {
       const bool aligned = request.divisor(left.size(1)) % 8 == 0 && left.alignment >= 16;
-      return aligned ? std::vector<Candidate>{{"plain"}, {"aligned"}} : std::vector<Candidate>{{"plain"}};
+      std::vector<Candidate> both{{"plain"}, {"aligned"}};
+ both.resize(aligned ? 2 : 1);
+ return both;
     }
     return {{"tiled", {{"tile", {16, 32, 48, 64, 128, 256, 512}, 32}, {"split", {1, 2, 3, 4, 8, 16}, 2}}},
             {"rays", {}, TENON_FEATURE_RAY_QUERY}};

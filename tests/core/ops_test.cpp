@@ -6,7 +6,7 @@
 namespace tenon::test {
 namespace {
 
-class Ops : public testing::Test {
+class Operations : public testing::Test {
  protected:
   /// 0, 1, 2 and so on.
   Value counting(const Shape& shape) const {
@@ -23,7 +23,7 @@ class Ops : public testing::Test {
   Graph graph;
 };
 
-TEST_F(Ops, ElementwiseOpsBroadcastAndTakeNumbers) {
+TEST_F(Operations, ElementwiseOpsBroadcastAndTakeNumbers) {
   const Value x = counting({2, 3});
   EXPECT_EQ(of(2 * x - counting({3})), (Floats{0, 1, 2, 6, 7, 8}));
   EXPECT_EQ(of(select(x > 2, x, x.number(-1))), (Floats{-1, -1, -1, 3, 4, 5}));
@@ -35,7 +35,7 @@ TEST_F(Ops, ElementwiseOpsBroadcastAndTakeNumbers) {
   EXPECT_TRUE(near(of(gelu_tanh(y)), {-0.158808, 0, 0.841192}));
 }
 
-TEST_F(Ops, TypesFollowTheirInputsAndCastsRound) {
+TEST_F(Operations, TypesFollowTheirInputsAndCastsRound) {
   const Value half = cast(counting({2}) + 2048, TENON_TYPE_F16);
   EXPECT_EQ((half * 0.5).type(), TENON_TYPE_F16);
   EXPECT_EQ((half + counting({2})).type(), kF32);
@@ -44,7 +44,7 @@ TEST_F(Ops, TypesFollowTheirInputsAndCastsRound) {
   EXPECT_EQ(of(cast(ints({2}, {127, 128}), TENON_TYPE_I8)), (Floats{127, -128}));
 }
 
-TEST_F(Ops, ViewsCompose) {
+TEST_F(Operations, ViewsCompose) {
   const Value x = counting({2, 3, 2});
   EXPECT_EQ(of(reshape(permute(x, {2, 0, 1}), {-1})),
             (Floats{0, 2, 4, 6, 8, 10, 1, 3, 5, 7, 9, 11}));
@@ -54,7 +54,7 @@ TEST_F(Ops, ViewsCompose) {
   EXPECT_EQ(of(slice(x, 1, 3, 0)), Floats{});
 }
 
-TEST_F(Ops, ReductionsTakeAnyAxis) {
+TEST_F(Operations, ReductionsTakeAnyAxis) {
   const Value x = counting({2, 3});
   EXPECT_EQ(of(sum(x, 0)), (Floats{3, 5, 7}));
   EXPECT_EQ(of(x - mean(x, -1, true)), (Floats{-1, 0, 1, -1, 0, 1}));
@@ -64,13 +64,13 @@ TEST_F(Ops, ReductionsTakeAnyAxis) {
   EXPECT_EQ(of(sum(x > 1)), (Floats{1, 3}));
 }
 
-TEST_F(Ops, GatherTakesAnyAxisAndGivesZerosOutOfRange) {
+TEST_F(Operations, GatherTakesAnyAxisAndGivesZerosOutOfRange) {
   const Value x = counting({2, 3}) + 1;
   EXPECT_EQ(of(gather(x, ints({3}, {1, 2, -1}))), (Floats{4, 5, 6, 0, 0, 0, 0, 0, 0}));
   EXPECT_EQ(of(gather(x, ints({2, 1}, {2, 0}), 1)), (Floats{3, 1, 6, 4}));
 }
 
-TEST_F(Ops, MatmulFollowsNumpy) {
+TEST_F(Operations, MatmulFollowsNumpy) {
   EXPECT_EQ(of(matmul(counting({3}), counting({3}))), Floats{5});
   EXPECT_EQ(of(matmul(counting({2}), counting({2, 3}))), (Floats{3, 4, 5}));
   EXPECT_EQ(of(matmul(counting({2, 1, 1, 2}), counting({2, 2, 1}))), (Floats{1, 3, 3, 13}));
@@ -78,7 +78,7 @@ TEST_F(Ops, MatmulFollowsNumpy) {
   EXPECT_EQ(of(matmul(counting({2, 0}), counting({0, 2}))), Floats(4, 0));
 }
 
-TEST_F(Ops, AQuantizedConstantIsReadThroughAnyView) {
+TEST_F(Operations, AQuantizedConstantIsReadThroughAnyView) {
   const std::vector<int8_t> codes{1, 2, 3, 4, 5, 6, 7, 8};
   const Floats scales{1, 10, 100, 1000};
   const TenonScheme scheme{
@@ -96,7 +96,7 @@ TEST_F(Ops, AQuantizedConstantIsReadThroughAnyView) {
   }
 }
 
-TEST_F(Ops, AMistakeNamesTheOpAndItsInputsAndLeavesTheGraphWhole) {
+TEST_F(Operations, AMistakeNamesTheOpAndItsInputsAndLeavesTheGraphWhole) {
   const Value x = graph.input("x", kF32, {graph.symbol("n", 1, 8), 3});
   EXPECT_TRUE(fails_with("matmul(x f32[n, 3], counting f32[2, 3]): the sizes to sum over differ",
                          [&] { matmul(x, counting({2, 3})); }));

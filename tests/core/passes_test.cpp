@@ -4,7 +4,6 @@
 namespace tenon::test {
 namespace {
 
-using Ops = std::vector<std::string>;
 
 Context folding(std::vector<std::string> settings = {}) {
   settings.insert(settings.begin(), "fusion.passes.constant_folding=true");

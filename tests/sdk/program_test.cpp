@@ -1,7 +1,11 @@
 #include <gtest/gtest.h>
 
+#include <algorithm>
+#include <numeric>
+
 #include "tenon/sdk/emit_program.hpp"
 #include "tenon/sdk/error.hpp"
+#include "tenon/sdk/interpreter.hpp"
 #include "tenon/sdk/program_builder.hpp"
 
 namespace tenon::sdk {
@@ -92,7 +96,7 @@ TEST(Program, TheAnalysisGivesTheLeastAndTheGreatestScope) {
 
 TEST(Program, ASchedulesRulesAreNamedAndItCoversTheTail) {
   const Request request = request_of([](ProgramBuilder&, Memory, Memory) {});
-  EXPECT_EQ(complaint([&] { emit_program(request, request.nodes[0], {100}, Dialect::Cuda, {}); }),
+  EXPECT_EQ(complaint([&] { emit_program(request, request.nodes[0], {100}, {}, {}); }),
             "the cube size is 100, and must be a power of two from 1 to 1024");
   EXPECT_NE(complaint([] { CubeSchedule{64, 3}.validate(); }), "");
   EXPECT_NE(complaint([] { CubeSchedule{64, 1, 8}.validate(); }), "");
@@ -124,6 +128,64 @@ TEST(Program, IsRefusedOnlyWithoutItsFeatures) {
   const Candidate candidate = program_candidate(product.nodes[0], device);
   EXPECT_EQ(candidate.default_schedule(), (Schedule{64, 1, 1}));
   EXPECT_EQ(candidate.axes[0].values, (std::vector<int64_t>{32, 64, 128, 256}));
+}
+
+TEST(Program, ARayQueryValidatesWithNoDeviceAndNeedsItsFeature) {
+  const auto query = [](int64_t length) -> Write {
+    return [length](ProgramBuilder& k, Memory, Memory y) {
+      const Term hit = k.ray_query(k.integer(0, TENON_TYPE_I64), k.local(TENON_TYPE_F32, length));
+      y.store(0, cast(hit, TENON_TYPE_F32));
+    };
+  };
+  EXPECT_EQ(verdict(query(kRayLength)), "");
+  EXPECT_NE(verdict(query(kRayLength - 1)).find("ray_query"), std::string::npos);
+  const Request request = request_of(query(kRayLength));
+  TenonDeviceInfo device{};
+  device.max_cube_size_x = device.max_units_per_cube = 256;
+  const auto refusal = [&] {
+    return complaint([&] { program_candidate(request.nodes[0], device); });
+  };
+  EXPECT_EQ(refusal(), "it needs ray_query, which the device lacks");
+  device.features = TENON_FEATURE_RAY_QUERY;
+  EXPECT_EQ(refusal(), "");
+}
+
+TEST(Program, LoweredPlanesGiveTheSameResultsWithNoPlaneOperation) {
+  const Request request = request_of([](ProgramBuilder& k, Memory x, Memory y) {
+    const Term own = x[k.unit()];
+    const Term votes = cast(k.plane_ballot(own > 40) >> 8 & 255, TENON_TYPE_F32);
+    y.store(k.unit(),
+            k.plane_sum(own) + k.plane_maximum(own) * 3 + k.plane_shuffle(own, k.unit() + 5) + votes);
+  });
+  Request lowered = request;
+  Expression& code = lowered.nodes[0].expression;
+  code = lower_planes(code, 64);
+  validate(lowered);
+  EXPECT_TRUE(std::ranges::none_of(code.instructions, is_plane_opcode, &Instruction::opcode));
+  const auto results = [](const Request& program) {
+    std::array<std::array<float, 64>, 2> data{};
+    std::iota(data[0].begin(), data[0].end(), 1.0F);
+    const std::array<Interpreter::Buffer, 2> buffers{
+        {{reinterpret_cast<std::byte*>(&data[0]), 0, 64}, {reinterpret_cast<std::byte*>(&data[1]), 0, 64}}};
+    const Interpreter interpreter(program.nodes[0], {});
+    std::vector<Scalar> workspace(interpreter.workspace_words());
+    interpreter.run({buffers, {}}, 0, workspace.data());
+    return data[1];
+  };
+  EXPECT_EQ(results(lowered), results(request));
+  EXPECT_EQ(results(lowered)[0], 528 + 3 * 32 + 6);
+}
+
+TEST(Program, AGridPastOneAxisIsFoldedWithLittleToSpare) {
+  const std::array<uint32_t, 3> limits{65535, 65535, 2};
+  EXPECT_EQ(fold_grid(65535, limits), (std::array<int64_t, 3>{65535, 1, 1}));
+  for (const int64_t cubes : {int64_t{65536}, int64_t{1'000'003}, int64_t{5'000'000'000}}) {
+    const std::array<int64_t, 3> grid = fold_grid(cubes, limits);
+    EXPECT_TRUE(std::ranges::equal(grid, limits, std::less_equal<int64_t>()));
+    EXPECT_GE(grid[0] * grid[1] * grid[2], cubes);
+    EXPECT_LE(grid[0] * grid[1] * grid[2], cubes + cubes / 1000);
+  }
+  EXPECT_NE(complaint([&] { fold_grid(int64_t{1} << 34, limits); }), "");
 }
 
 }  // namespace

@@ -40,9 +40,9 @@ struct Sorting {
   }
 };
 
-class Search {
+class BeamSearch {
  public:
-  Search(const Segment& segment, const FusionLog& log) : segment_(segment), log_(log), reads_(segment.locals.size()) {
+  BeamSearch(const Segment& segment, const FusionLog& log) : segment_(segment), log_(log), reads_(segment.locals.size()) {
     for (const int32_t local : segment.inputs) {
       if (local != kNone) {
         reads_[local] += weight_of(segment.locals[local]);
@@ -121,7 +121,7 @@ class Search {
 }  // namespace
 
 std::vector<int32_t> find_blocks(const Segment& segment, int64_t most_open, const FusionLog& log) {
-  const Search search(segment, log);
+  const BeamSearch search(segment, log);
   std::vector<Sorting> beam{{{}, std::vector<int32_t>(segment.locals.size(), kNone)}};
   for (int32_t op = 0; op < std::ssize(segment.ops); ++op) {
     for (Sorting& sorting : beam) {

@@ -5,7 +5,7 @@
 namespace tenon::models {
 namespace {
 
-Value norm(Decoder& d, const Value& x, std::string_view name) {
+Value biased_norm(Decoder& d, const Value& x, std::string_view name) {
   const Value weight = d.weight(text(name, ".weight"), {d.model.width});
   return layer_norm(x, weight, d.weight(text(name, ".bias"), {d.model.width}), d.model.epsilon);
 }
@@ -17,26 +17,26 @@ Value self_attention(Decoder& d, const Value& x) {
   return d.linear(d.attend(third(0), third(1), third(2)), "blk.#.attn_output", width);
 }
 
-Value feed_forward(Decoder& d, const Value& x) {
+Value plain_feed_forward(Decoder& d, const Value& x) {
   return d.linear(d.activation(d.linear(x, "blk.#.ffn_up", d.model.hidden)), "blk.#.ffn_down",
                   d.model.width);
 }
 
-Value logits(Decoder& d) {
+Value gpt2_logits(Decoder& d) {
   Value x = d.look_up("token_embd.weight", d.model.vocabulary, d.tokens);
   x = x + d.look_up("position_embd.weight", d.model.context_length, d.positions);
   for (d.layer = 0; d.layer < std::ssize(d.model.layers); ++d.layer) {
-    x = x + self_attention(d, norm(d, x, "blk.#.attn_norm"));
-    x = x + feed_forward(d, norm(d, x, "blk.#.ffn_norm"));
+    x = x + self_attention(d, biased_norm(d, x, "blk.#.attn_norm"));
+    x = x + plain_feed_forward(d, biased_norm(d, x, "blk.#.ffn_norm"));
   }
-  return d.to_vocabulary(norm(d, gather(x, d.rows), "output_norm"));
+  return d.to_vocabulary(biased_norm(d, gather(x, d.rows), "output_norm"));
 }
 
 }  // namespace
 
 Family gpt2_family() {
   return {{"gpt2"},
-          logits,
+          gpt2_logits,
           {{"token_embd", "transformer.wte"},
            {"position_embd", "transformer.wpe"},
            {"blk.#.attn_norm", "transformer.h.#.ln_1"},

@@ -11,8 +11,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr uint32_t kString = 8;
-constexpr uint32_t kArray = 9;
 /// The bytes of each kind of value; 0 for strings and arrays.
 constexpr std::array<uint64_t, 13> kValueBytes{1, 1, 2, 2, 4, 4, 4, 1, 0, 0, 8, 8, 8};
 constexpr uint64_t kMostEntries = 1 << 20;

@@ -7,6 +7,9 @@
 
 namespace tenon::models {
 
+/// The types of a key that have names here.
+enum GgufValueType : uint32_t { kU32 = 4, kI32 = 5, kF32 = 6, kBool = 7, kString = 8, kArray = 9 };
+
 struct TensorType {
   uint32_t id;
   std::string_view name;

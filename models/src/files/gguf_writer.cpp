@@ -12,7 +12,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-enum ValueType : uint32_t { kU32 = 4, kI32 = 5, kF32 = 6, kBool = 7, kString = 8, kArray = 9 };
 constexpr uint32_t kVersion = 3;
 constexpr uint64_t kAlignment = 32;
 
@@ -30,7 +29,7 @@ std::string packed_text(std::string_view characters) {
 }
 
 template <class Number>
-std::string packed_list(ValueType type, const std::vector<Number>& values) {
+std::string packed_list(GgufValueType type, const std::vector<Number>& values) {
   return packed(kArray, type, uint64_t{values.size()})
       .append(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(Number));
 }

@@ -8,7 +8,6 @@
 namespace tenon::cuda {
 namespace {
 
-constexpr int kTeam = 128;
 constexpr int64_t kLineBytes = 128;
 constexpr int64_t kBarrierBytes = 512;
 constexpr int64_t kMostStages = 8;

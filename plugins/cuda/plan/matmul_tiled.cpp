@@ -6,7 +6,6 @@
 namespace tenon::cuda {
 namespace {
 
-constexpr int kTeam = 128;
 constexpr int kEpilogueWidth = 4;
 
 /// Returns the number of cubes.

@@ -25,7 +25,7 @@ constexpr PackedFormat kRowE4M3{257, "RowBytes<E4M3>", kScaled, 1, 512, 2};
 constexpr PackedFormat kRowE5M2{258, "RowBytes<E5M2>", kScaled, 1, 512, 2};
 constexpr PackedFormat kNvfp4{259, "NVFP4", kScaled, 1, 288, 4};
 
-constexpr int64_t kMostSize = int64_t{1} << 28;
+constexpr int64_t kMostPackedSize = int64_t{1} << 28;
 
 const PackedFormat* scaled_format(const Scheme& scheme, int64_t depth) {
   if (scheme.value_type == TENON_TYPE_F4_E2M1) {
@@ -58,7 +58,7 @@ const PackedFormat* scheme_format(const Scheme& scheme, int64_t depth) {
 /// The format that suits a value's scheme and shape, if any.
 const PackedFormat* find_format(const Value& value) {
   const auto in_range = [](Dim size) {
-    return size.constant() && size.factor > 0 && size.factor < kMostSize;
+    return size.constant() && size.factor > 0 && size.factor < kMostPackedSize;
   };
   if (!value.scheme || value.rank() != 2 || !std::ranges::all_of(value.shape, in_range)) {
     return nullptr;

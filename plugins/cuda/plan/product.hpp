@@ -5,6 +5,9 @@
 
 namespace tenon::cuda {
 
+/// The threads of four planes, which share a tile.
+constexpr int kTeam = 128;
+
 /// How a kernel gets a projection's weights: the three structs of kernels/weights.cu.
 enum class Reading : uint8_t { Plain, Packed, Decoded };
 

@@ -10,9 +10,9 @@ constexpr std::string_view kRule =
 #include "quantize_rule.inl.inc"
     ;
 
-constexpr int64_t kUnits = 256;
+constexpr int64_t kQuantizeUnits = 256;
 constexpr int64_t kPeakCubes = 256;
-constexpr int64_t kLeastTunedElements = 1 << 18;
+constexpr int64_t kLeastTunedValues = 1 << 18;
 
 /// A writable scheme, apart from where its bytes lie.
 struct Coding {
@@ -70,7 +70,7 @@ std::string rounded_scale(TenonType type, const std::string& ideal) {
 /// Adds a dispatch that finds the peaks of a value's parts. `storing` gives the body of store_peak.
 void add_peak(Plan& plan, const Coding& coding, int32_t value, int64_t cubes,
               const std::function<std::string(Source&)>& storing) {
-  Source source(plan, "peak", plan.target.cube_size(kUnits));
+  Source source(plan, "peak", plan.target.cube_size(kQuantizeUnits));
   define_rule(source, coding);
   merge_axes(source, {value}, source.value(value).rank());
   const std::vector<Dim>& shape = source.value(value).shape;
@@ -136,7 +136,7 @@ void add_quantize(Plan& plan, const Node& node, int64_t lanes) {
   if (scheme.tensor_scale_type != TENON_TYPE_NONE) {
     add_tensor_scale(plan, node, coding);
   }
-  const int64_t units = plan.target.cube_size(kUnits);
+  const int64_t units = plan.target.cube_size(kQuantizeUnits);
   Source source(plan, "quantize", units);
   source.define("LANES", lanes);
   define_rule(source, coding);
@@ -178,8 +178,8 @@ Strategies quantize_strategies(const Plan& plan, const Node& node) {
   const int64_t block = output.scheme->block;
   Candidate candidate{"quantize",
                       {axis_of("lanes", {1, 2, 4, 8, 16, 32, 64, 128, 256}, block <= 128 ? 8 : 64,
-                               std::min(block, plan.target.cube_size(kUnits)))}};
-  if (plan.largest_count(output.shape) < kLeastTunedElements) {
+                               std::min(block, plan.target.cube_size(kQuantizeUnits)))}};
+  if (plan.largest_count(output.shape) < kLeastTunedValues) {
     fix_schedule(candidate);
   }
   return {{candidate, [&node](Plan& planned, const Schedule& schedule) {

@@ -10,7 +10,6 @@
 namespace tenon::cuda {
 namespace {
 
-constexpr TenonType kF32 = TENON_TYPE_F32;
 constexpr Symbol kFewRows{2, 16, 1};
 constexpr Symbol kManyRows{17, 512, 1};
 

@@ -7,7 +7,6 @@
 namespace tenon::cuda {
 namespace {
 
-constexpr TenonType kF32 = TENON_TYPE_F32;
 
 Program default_program(const Request& request,
                         const Target& target = Target::of_tier(kHopper, 132)) {
@@ -53,6 +52,16 @@ TEST(Plan, DefaultSchedulesFitEveryTier) {
       }
     }
   }
+}
+
+TEST(Plan, AnEstimateIsOfTheProductAndGrowsWithItsRows) {
+  const auto estimate = [](int64_t rows) {
+    const Request request = matmul_request(kF32, {}, kF32, rows, 4096, 4096);
+    return estimate_of(default_program(request), request, {});
+  };
+  EXPECT_GT(estimate(1024).shared_bytes, 0);
+  EXPECT_EQ(estimate(1024).cube_size % 32, 0);
+  EXPECT_EQ(estimate(2048).cube_count, 2 * estimate(1024).cube_count);
 }
 
 TEST(Plan, RequestsThatDifferInSizeShareTheirSource) {

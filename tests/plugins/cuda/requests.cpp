@@ -8,7 +8,6 @@
 namespace tenon::cuda {
 namespace {
 
-constexpr TenonType kF32 = TENON_TYPE_F32;
 
 class Builder {
  public:

@@ -5,6 +5,8 @@
 
 namespace tenon::cuda {
 
+constexpr TenonType kF32 = TENON_TYPE_F32;
+
 /// A plain type, or a scheme.
 struct Weights {
   TenonType type = TENON_TYPE_F32;
