@@ -21,6 +21,9 @@ dependencies:
   - pcre2
   - libutf8proc
   - libcurl
+  - protobuf-c
+  - onnx  # for its schema
+  - python=3.12
   - cuda-version=13.0
   - cuda-nvrtc-dev
   - cuda-cudart-dev

@@ -102,9 +102,9 @@ def cpu_bandwidth() -> list[float]:
         return [float(word) for word in subprocess.check_output([probe, threads]).split()]
 
 
-def bench(options: argparse.Namespace, *words: object) -> Any:
+def bench(options: argparse.Namespace, *words: object, repeats: int = REPEATS) -> Any:
     command = [options.tenon, "bench", *words, "--device", options.device, "--strict", "--json"]
-    return json.loads(subprocess.check_output([*map(str, command), f"--repeats={REPEATS}"]))
+    return json.loads(subprocess.check_output([*map(str, command), f"--repeats={repeats}"]))
 
 
 def logit_error(options: argparse.Namespace, model: Path) -> float:
@@ -206,15 +206,28 @@ def matmul_row(options: argparse.Namespace, size: int) -> Row:
     return row
 
 
-def main() -> int:
+def common_options(description: str) -> argparse.ArgumentParser:
     programs = [HERE.parent / "bin/tenon", HERE.parent / "build/bin/tenon"]
     parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--device", choices=DECODE_BARS, required=True)
-    parser.add_argument("--models", type=Path, required=True)
     parser.add_argument("--tenon", type=Path, default=next(filter(Path.exists, programs), "tenon"))
     parser.add_argument("--json", type=Path, help="write every sample to this file")
+    return parser
+
+
+def report(options: argparse.Namespace, rows: list[Row]) -> int:
+    """Prints the table, and returns the exit status."""
+    print("| Work | Tenon | Peer | Ratio | Bar | Error |", "|---" * 6 + "|", *rows, sep="\n")
+    if options.json:
+        options.json.write_text(json.dumps([asdict(row) for row in rows]))
+    return 0 if all(row.is_fast() and row.agrees() for row in rows) else 1
+
+
+def main() -> int:
+    parser = common_options(__doc__)
+    parser.add_argument("--models", type=Path, required=True)
     options = parser.parse_args()
     models = sorted(options.models.glob("*.gguf"))
     if missing := set(DECODE_BARS[options.device]) - {model.stem for model in models}:
@@ -223,10 +236,7 @@ def main() -> int:
     rows = [decode_row(options, model) for model in models]
     if options.device == "cuda":
         rows.append(matmul_row(options, 4096))
-    print("| Work | Tenon | Peer | Ratio | Bar | Error |", "|---" * 6 + "|", *rows, sep="\n")
-    if options.json:
-        options.json.write_text(json.dumps([asdict(row) for row in rows]))
-    return 0 if all(row.is_fast() and row.agrees() for row in rows) else 1
+    return report(options, rows)
 
 
 if __name__ == "__main__":

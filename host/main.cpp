@@ -77,9 +77,25 @@ class CommandLine {
     count(app, "--context", options_.context_length, 1, "The most tokens in the sequence");
     choice(app, "--cache-type", options_.cache_type, {"f32", "f16", "bf16"},
            "The type of the KV cache");
-    choice(app, "--precision", options_.precision, {"mixed", "exact", "tf32"},
-           "What a matmul may round");
+    return rounds(app);
+  }
+
+  CLI::App* rounds(CLI::App* app) {
+    choice(app, "--precision", options_.precision, {"mixed", "exact", "tf32"}, "What a matmul may round");
     return app;
+  }
+
+  CLI::App* takes_inputs(CLI::App* app) {
+    app->add_option("--input", options_.inputs, "An ONNX model's input, and the file that holds it")
+        ->type_name("NAME=F.npy")
+        ->allow_extra_args(false)
+        ->check([](const std::string& given) { return given.find('=') == std::string::npos ? "it must be NAME=F.npy" : ""; });
+    return app;
+  }
+
+  CLI::App* runs_onnx(CLI::App* app) {
+    app->add_option("MODEL", options_.model, "An .onnx file")->required();
+    return takes_inputs(rounds(computes(app)));
   }
   static void count(CLI::App* app, const std::string& name, int64_t& value, int64_t least,
                     const std::string& help) {
@@ -130,7 +146,10 @@ class CommandLine {
         ->required();
     logits->add_flag("--step", options_.step, "Feed the tokens one at a time");
 
-    CLI::App* plan = json(runs_model(command(app_, "explain", "Show the launches and the memory of one run", explain)));
+    runs_onnx(command(app_, "exec", "Run an ONNX model on .npy files", execute_onnx))
+        ->add_option("--output-dir", options_.output, "The folder for NAME.npy of each output")->required();
+
+    CLI::App* plan = takes_inputs(json(runs_model(command(app_, "explain", "Show the launches and the memory of one run", explain))));
     count(plan, "--length", options_.length, 1, "The tokens in the run (default 1)");
     plan->add_flag("--dot", options_.dot, "Print the plan for Graphviz")->excludes("--json");
   }
@@ -140,8 +159,7 @@ class CommandLine {
     choice(writer, "--type", options_.type, {"q8_0", "q4_0", "f16", "bf16"}, "The type of its matrices")->required();
     writer->add_option("--output", options_.output, "The .gguf file")->required();
 
-    json(runs_model(command(app_, "tune", "Find a model's fastest kernels ahead of time", tune)))
-        ->add_flag("--verbose", options_.verbose, "Also print what was pruned or dropped, and why");
+    takes_inputs(json(runs_model(command(app_, "tune", "Find a model's fastest kernels ahead of time", tune))))->add_flag("--verbose", options_.verbose, "Also print what was pruned or dropped, and why");
 
     CLI::App& cache = *json(app_.add_subcommand("cache", "List, clear or export the caches")->require_subcommand(0, 1));
     cache.preparse_callback([this](size_t) { action_ = list_cache; });
@@ -174,7 +192,8 @@ class CommandLine {
 
     CLI::App* block = computes(command(
         bench, "block", "Run a built-in quantized transformer block on each device", bench_block));
-    for (CLI::App* each : {model, matmul, block}) {
+    CLI::App* onnx = json(runs_onnx(command(bench, "onnx", "Time the runs of an ONNX model", bench_onnx)));
+    for (CLI::App* each : {model, matmul, block, onnx}) {
       each->add_option("--repeats", options_.repeats, "Samples to take the median of (default 5)")
           ->check(CLI::Range(1, 10000).description(""));
     }

@@ -2,10 +2,36 @@ find_package(nlohmann_json REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(text_libraries REQUIRED IMPORTED_TARGET libpcre2-8 libutf8proc)
 
+# protobuf's C runtime needs only libc, and registers no schema that an application's own copy of
+# ONNX could clash with.
+pkg_check_modules(protobuf REQUIRED IMPORTED_TARGET libprotobuf-c)
+find_program(TENON_PROTOC protoc REQUIRED)
+find_program(TENON_PROTOC_C protoc-gen-c REQUIRED)
+get_filename_component(programs "${TENON_PROTOC}" DIRECTORY)
+file(GLOB packages "${programs}/../lib/python3*/site-packages")
+find_path(TENON_ONNX_SCHEMA onnx.proto PATHS ${packages} PATH_SUFFIXES onnx REQUIRED)
+add_custom_command(OUTPUT onnx.pb-c.c onnx.pb-c.h
+  COMMAND ${TENON_PROTOC} "--plugin=${TENON_PROTOC_C}" --c_out=. "-I${TENON_ONNX_SCHEMA}" onnx.proto
+  DEPENDS "${TENON_ONNX_SCHEMA}/onnx.proto" VERBATIM)
+add_library(tenon_onnx_schema OBJECT onnx.pb-c.c)
+target_include_directories(tenon_onnx_schema SYSTEM PUBLIC "${CMAKE_CURRENT_BINARY_DIR}")
+target_link_libraries(tenon_onnx_schema PUBLIC PkgConfig::protobuf)
+set_target_properties(tenon_onnx_schema PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+
+# It runs once for each model, where more optimizing gains nothing and is slow to compile.
+file(GLOB_RECURSE importer CONFIGURE_DEPENDS src/onnx/*.cpp)
+add_library(tenon_onnx OBJECT ${importer})
+target_include_directories(tenon_onnx PRIVATE src)
+target_link_libraries(tenon_onnx PRIVATE Tenon::tenon tenon_onnx_schema)
+target_compile_options(tenon_onnx PRIVATE $<$<CONFIG:Release>:-Og>)
+set_target_properties(tenon_onnx PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+list(REMOVE_ITEM sources ${importer})
 add_library(tenon-models SHARED ${sources})
 add_library(Tenon::models ALIAS tenon-models)
 target_include_directories(tenon-models PUBLIC include PRIVATE src)
 target_link_libraries(tenon-models
-  PUBLIC Tenon::tenon PRIVATE nlohmann_json::nlohmann_json PkgConfig::text_libraries)
+  PUBLIC Tenon::tenon
+  PRIVATE tenon_onnx tenon_onnx_schema nlohmann_json::nlohmann_json PkgConfig::text_libraries)
 tenon_seal_library(tenon-models "${PROJECT_SOURCE_DIR}/cmake/exports.map")

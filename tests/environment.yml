@@ -19,3 +19,5 @@ dependencies:
   - pip
   - pip:
       - gguf
+      - onnx==1.24.*  # its node tests grow with each version
+      - onnxruntime

@@ -5,7 +5,7 @@
 #include <numeric>
 #include <random>
 
-#include "commands/commands.hpp"
+#include "commands/exec.hpp"
 #include "commands/output.hpp"
 #include "commands/random_data.hpp"
 #include "console.hpp"
@@ -178,6 +178,22 @@ void bench_matmul(const Options& options) {
   }
   std::cout << context.device().id << ", " << kernel << ": " << seconds.text(1e-6, 1) << " us, "
             << fixed(rate / 1e9, 1) << " GFLOP/s\n";
+}
+
+void bench_onnx(const Options& options) {
+  OnnxJob job(options, true);
+  std::vector<Tensor> outputs = job.session(job.inputs);
+  const Samples seconds(options.repeats, [&] {
+    const Stopwatch watch;
+    job.session.run(job.inputs, outputs);
+    job.context.finish();
+    return watch.seconds();
+  });
+  if (options.json) {
+    print({{"device", job.context.device().id}, {"seconds", seconds.median()}, {"samples", seconds.values}});
+    return;
+  }
+  std::cout << job.context.device().id << ": " << seconds.text(1e-3, 3) << " ms\n";
 }
 
 void bench_block(const Options& options) {

@@ -29,7 +29,8 @@ struct Options {
   bool raw = false;
   SamplerOptions sampling{.temperature = 0, .top_k = 40, .top_p = 0.95};
 
-  std::vector<int64_t> tokens;
+  std::vector<std::string> inputs;  // each NAME=FILE
+ std::vector<int64_t> tokens;
   std::string output;
   bool step = false;
   int64_t length = 1;
@@ -45,6 +46,7 @@ struct Options {
 
 /// With the command line's settings, and a log that goes to standard error.
 Runtime open_runtime(const Options& options);
+TenonPrecision precision_of(const Options& options);
 /// With room for `tokens` tokens, if the model allows so many and the command line sets no length.
 Session open_session(const Context& context, const Model& model, const Options& options,
                      int64_t tokens);
@@ -54,6 +56,7 @@ void download(const Options& options);
 void run(const Options& options);
 void tokenize(const Options& options);
 void write_logits(const Options& options);
+void execute_onnx(const Options& options);
 void explain(const Options& options);
 void quantize_model(const Options& options);
 void tune(const Options& options);
@@ -62,6 +65,7 @@ void clear_cache(const Options& options);
 void export_cache(const Options& options);
 void bench_model(const Options& options);
 void bench_matmul(const Options& options);
+void bench_onnx(const Options& options);
 void bench_block(const Options& options);
 
 }  // namespace tenon::host

@@ -2,7 +2,7 @@
 #include <iomanip>
 #include <map>
 
-#include "commands/commands.hpp"
+#include "commands/exec.hpp"
 #include "commands/output.hpp"
 #include "console.hpp"
 #include "hub/hub.hpp"
@@ -102,9 +102,15 @@ void print_dot(const TenonPlanInfo& plan) {
 }  // namespace
 
 void explain(const Options& options) {
+  const auto show = options.json ? print_json : options.dot ? print_dot : print_table;
+  if (names_onnx(options)) {
+    OnnxJob job(options, true);
+    show(job.session.plan(job.inputs));
+    return;
+  }
   const Context context(open_runtime(options));
   const Session session = open_session(context, Model(locate_model(options.model)), options, std::max<int64_t>(options.length, 4096));
-  (options.json ? print_json : options.dot ? print_dot : print_table)(session.plan(options.length));
+  show(session.plan(options.length));
 }
 
 }  // namespace tenon::host

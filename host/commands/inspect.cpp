@@ -1,44 +1,13 @@
 // The commands that show one stage of a model: download, tokenize and logits.
-#include <filesystem>
-#include <fstream>
 
 
 #include "commands/commands.hpp"
 #include "commands/output.hpp"
 
 #include "hub/hub.hpp"
+#include "npy.hpp"
 
 namespace tenon::host {
-namespace {
-
-/// NumPy's format, version 1. A file that is there stays whole if writing fails.
-void write_npy(const std::filesystem::path& path, const std::vector<float>& values, size_t rows) {
-  constexpr size_t kPreamble = 10;
-  std::string header = "{'descr': '<f4', 'fortran_order': False, 'shape': (" +
-                       std::to_string(rows) + ", " + std::to_string(values.size() / rows) + "), }";
-  header.append(63 - (kPreamble + header.size()) % 64, ' ').push_back('\n');
-  const bool direct = std::filesystem::exists(path) &&
-                      !std::filesystem::is_regular_file(std::filesystem::symlink_status(path));
-  const std::filesystem::path partial =
-      direct ? path : std::filesystem::path(path).concat(".partial");
-  std::ofstream file(partial, std::ios::binary);
-  file << "\x93NUMPY\x01" << '\0' << static_cast<char>(header.size()) << '\0' << header;
-  file.write(reinterpret_cast<const char*>(values.data()),
-             static_cast<std::streamsize>(values.size() * sizeof(float)));
-  file.close();
-  if (!file) {
-    const std::string cause = std::generic_category().message(errno);
-    if (std::error_code ignored; !direct) {
-      std::filesystem::remove(partial, ignored);
-    }
-    throw std::runtime_error("cannot write " + path.string() + ": " + cause);
-  }
-  if (!direct) {
-    std::filesystem::rename(partial, path);
-  }
-}
-
-}  // namespace
 
 void download(const Options& options) { std::cout << locate_model(options.model) << '\n'; }
 
@@ -74,7 +43,7 @@ void write_logits(const Options& options) {
     std::ranges::copy(session.score(std::span(tokens).subspan(start, piece)),
                       std::back_inserter(logits));
   }
-  write_npy(options.output, logits, tokens.size());
+  write_npy(options.output, TENON_TYPE_F32, {std::ssize(tokens), model.info().vocabulary}, std::as_bytes(std::span(logits)));
 }
 
 }  // namespace tenon::host

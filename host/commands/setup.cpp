@@ -23,12 +23,14 @@ Runtime open_runtime(const Options& options) {
   return Runtime(settings, [](void*, TenonLogLevel, const char* message) { notice(message); });
 }
 
+TenonPrecision precision_of(const Options& options) {
+  return options.precision == "exact"  ? TENON_PRECISION_EXACT : options.precision == "tf32" ? TENON_PRECISION_TF32 : TENON_PRECISION_MIXED;
+}
+
 Session open_session(const Context& context, const Model& model, const Options& options,
                      int64_t tokens) {
   constexpr int64_t kChunk = 512;
-  const TenonPrecision precision = options.precision == "exact"  ? TENON_PRECISION_EXACT
-                                   : options.precision == "tf32" ? TENON_PRECISION_TF32
-                                                                 : TENON_PRECISION_MIXED;
+  
   // With room for a whole chunk, every command has the plans that `tenon tune` has tuned.
   const int64_t room = std::min(std::max(tokens, kChunk), model.info().context_length);
   return {context,
@@ -36,7 +38,7 @@ Session open_session(const Context& context, const Model& model, const Options& 
           {.context_length = options.context_length > 0 ? options.context_length : room,
            .chunk_length = options.length > kChunk ? options.length : 0,
            .cache_type = tenon_type_named(options.cache_type.c_str()),
-           .precision = precision}};
+           .precision = precision_of(options)}};
 }
 
 }  // namespace tenon::host

@@ -4,7 +4,7 @@
 #include <map>
 #include <utility>
 
-#include "commands/commands.hpp"
+#include "commands/exec.hpp"
 #include "commands/output.hpp"
 #include "console.hpp"
 #include "hub/hub.hpp"
@@ -45,26 +45,39 @@ TenonCaches caches_of(const Options& options) {
   return (options.cache != "tuning" ? TenonCaches{TENON_CACHE_KERNELS} : 0) | (options.cache != "kernels" ? TenonCaches{TENON_CACHE_TUNING} : 0);
 }
 
-}  // namespace
+/// A sink that shows progress, and adds each report to `requests`.
+auto collecting(Json& requests, Progress& progress, int64_t length) {
+  return [&requests, &progress, length](const TenonTuningReport& report) {
+    progress.step(report.number + 1, report.count);
+    requests.push_back(to_json(length, report));
+  };
+}
 
-void tune(const Options& options) {
+void tune_language_model(const Options& options, Json& requests) {
   const Context context(open_runtime(options));
   const Session session = open_session(context, Model(locate_model(options.model)), options, 4096);
-  Json requests = Json::array();
-  int64_t cached = 0;
   int64_t previous = 0;
   for (const int64_t top : kLengths) {
     const int64_t length = std::min(top, session.info().context_length);
-    if (std::exchange(previous, length) == length) {
-      continue;
+    if (std::exchange(previous, length) != length) {
+      Progress progress("tuning runs of " + std::to_string(length) + (length == 1 ? " token" : " tokens"));
+      session.tune(length, collecting(requests, progress, length));
     }
-    Progress progress("tuning runs of " + std::to_string(length) + (length == 1 ? " token" : " tokens"));
-    session.tune(length, [&](const TenonTuningReport& report) {
-      progress.step(report.number + 1, report.count);
-      requests.push_back(to_json(length, report));
-      cached += report.cached;
-    });
   }
+}
+
+}  // namespace
+
+void tune(const Options& options) {
+  Json requests = Json::array();
+  if (names_onnx(options)) {
+    OnnxJob job(options, true);
+    Progress progress("tuning " + options.model);
+    job.session.tune(job.inputs, collecting(requests, progress, options.length));
+  } else {
+    tune_language_model(options, requests);
+  }
+  const int64_t cached = std::count_if(requests.begin(), requests.end(), [](const Json& each) { return each["cached"] == true; });
   const int64_t tuned = std::ssize(requests) - cached;
   if (options.json) {
     print({{"tuned", tuned}, {"cached", cached}, {"requests", requests}});

@@ -124,7 +124,8 @@ TEST(Fusion, ChainsRunThroughTransposesSlicesAndBroadcasts) {
   const Graph graph;
   const Value turned = transpose(exp(data(graph, {5, 12})));
   const Value stepped = slice(sin(data(graph, {24, 5}, 2)), 0, 23, 12, -2);
-  expect_fused(turned * stepped + cos(data(graph, {5}, 3)), {"cos sin exp multiply add"});
+  const Value product = turned * stepped;
+ expect_fused(product + cos(data(graph, {5}, 3)), {"cos sin exp multiply add"});
 }
 
 TEST(Fusion, ABroadcastIsStoredWhereToComputeItAgainCostsMore) {

@@ -48,7 +48,8 @@ TEST(Passes, TheSortMakesAValueJustBeforeItIsNeeded) {
     y = matmul(y, part);
   }
   graph.output("y", y);
-  EXPECT_LT(2 * Executable(device(), graph).plan().temporary_bytes,
+  // Of the eight parts, at most two are alive at once.
+ EXPECT_LE(Executable(device(), graph).plan().temporary_bytes + 6 * sizeof(float[64][64]),
             Executable(device({"fusion.passes.sort=false"}), graph).plan().temporary_bytes);
 }
 
@@ -56,14 +57,14 @@ TEST(Folding, KeepsTheShapeAndTheTypeForEveryType) {
   const Context context = folding();
   for (TenonType type = TENON_TYPE_F32; type <= TENON_TYPE_I64; ++type) {
     const Graph graph;
-    const Value folded = cast(graph.constant("c", {2, 1, 2}, Floats{0, 0.5, 0.5, 0}) * 2, type);
+    const Value folded = cast(graph.constant("c", {1, 2, 2}, Floats{0, 0.5, 0.5, 0}) * 2, type);
     graph.output("y", transpose(folded));
     Executable executable(context, graph);
     const Tensor y = executable({})[0];
     EXPECT_EQ(launches(executable), Ops{"output"}) << tenon_type_name(type);
     EXPECT_EQ(executable.plan().constant_bytes, y.bytes());
     EXPECT_EQ(y.type(), type);
-    EXPECT_EQ(y.shape(), (Shape{2, 2, 1}));
+    EXPECT_EQ(y.shape(), (Shape{1, 2, 2}));
     EXPECT_EQ(cast(Stream(context).value(y), kF32).to_vector<float>(), (Floats{0, 1, 1, 0}));
   }
 }

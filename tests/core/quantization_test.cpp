@@ -79,7 +79,8 @@ TEST(Quantization, WhatIsNotFiniteSparesItsNeighbours) {
 TEST(Quantization, PartsGivenAsInputsAreMultipliedWithoutACopy) {
   const Context context = device();
   const Graph graph;
-  const Value weights = quantized(Scheme::scaled(TENON_TYPE_I8, 0, kF32), 3, graph.input("codes", TENON_TYPE_U8, {2, 3}),
+  const Value codes = graph.input("codes", TENON_TYPE_U8, {2, 3});
+ const Value weights = quantized(Scheme::scaled(TENON_TYPE_I8, 0, kF32), 3, codes,
                                   graph.input("scales", kF32, {2, 1}));
   graph.output("y", linear(graph.constant("x", {1, 3}, Floats{1, 1, 1}), weights));
   Executable executable(context, graph);
@@ -126,7 +127,8 @@ TEST(Quantization, BadInputIsNamed) {
 TEST(Matmul, AnOutputThatOverlapsAFactorIsNamed) {
   const Context context = device();
   const Graph graph;
-  graph.output("c", matmul(graph.input("a", kF32, {8, 8}), graph.input("b", kF32, {8, 8})));
+  const Value a = graph.input("a", kF32, {8, 8});
+ graph.output("c", matmul(a, graph.input("b", kF32, {8, 8})));
   const std::vector<Tensor> factors{Tensor(context, kF32, {8, 8}), Tensor(context, kF32, {8, 8})};
   std::vector<Tensor> outputs{factors[1]};
   EXPECT_TRUE(fails_with("the output c f32[8, 8] overlaps the input b f32[8, 8]", [&] { Executable(context, graph).run(factors, outputs); }));

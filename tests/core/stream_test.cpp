@@ -166,7 +166,10 @@ TEST(StreamSettings, EachLevelOfTheLoggerAddsToTheOneBelow) {
                                                   {"registered:", 3}, {"rejected:", 3}, {"score:", 3}};
   for (size_t level = 0; level < levels.size(); ++level) {
     const std::string file = folder.path / levels[level];
-    after_interleaving({"fusion.beam_search.max_blocks=2", "fusion.logger.level=" + levels[level], "fusion.logger.file=" + file}, 2);
+    // Two open blocks force a split, and three allow a merge.
+    for (const std::string blocks : {"2", "3"}) {
+    after_interleaving({"fusion.beam_search.max_blocks=" + blocks, "fusion.logger.level=" + levels[level], "fusion.logger.file=" + file}, 2);
+    }
     const std::string log = (std::ostringstream() << std::ifstream(file).rdbuf()).str();
     for (const auto& [word, first] : first_level) {
       EXPECT_EQ(log.find(word) != std::string::npos, level >= first) << levels[level] << " " << word;

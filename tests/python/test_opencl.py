@@ -206,6 +206,8 @@ def test_inline_ptx_assembles(tmp_path):
     ptxas = tool("/usr/local/cuda/bin/ptxas", "ptxas")
     target = ("-cl-std=CL1.2", "--target=nvptx64-nvidia-nvcl", "-march=sm_80", "-nogpulib")
     files = compile_tier("ptx", tmp_path, "" if LONG else r"probe|program|_q4_0\.matmul", *target)
+    for file in files:  # the driver brings the built-in functions
+        file.write_text(re.sub(r"(?m)^(?=\.func .*\b_Z\d)", ".extern ", file.read_text()))
     in_parallel(lambda f: output("-c", "-arch=sm_90", f, "-o", f"{f}.o", program=ptxas), files)
     for name, instruction in {
         "one_q4_0.matmul_few": "dp4a",

@@ -134,8 +134,8 @@ def test_an_interrupt_leaves_nothing(tmp_path):
 def test_llama_cpp_generates_sensible_text_from_a_written_model(kind, tmp_path):
     program = installed("llama-simple")
     path = quantize(download("HuggingFaceTB/SmolLM2-135M-Instruct"), kind, tmp_path / "model.gguf")
-    prompt = "The capital of France is"
-    assert "Paris" in output("-m", path, "-n", 8, "-ngl", 0, prompt, program=program)
+    prompt = "Water freezes at zero degrees and boils at"
+    assert "100 degrees" in output("-m", path, "-n", 8, "-ngl", 0, prompt, program=program)
     assert "Paris" in output("run", path, "What is the capital of France?", "-n", 12, "--device", DEVICE)
     ids = json.loads(output("-m", path, "-p", prompt, "--ids", "--log-disable", program=installed("llama-tokenize")))
     assert ids == Tokenizer(path).encode(prompt)

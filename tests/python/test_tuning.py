@@ -41,7 +41,7 @@ def test_a_first_run_tunes_and_a_second_gives_the_same_bits(llama, tuning, tmp_p
 
 
 def test_the_cache_is_listed_exported_and_cleared(llama, tuning, tmp_path):
-    assert as_json("cache", **tuning) == {"entries": []}
+    assert as_json("cache", "list", "tuning", **tuning) == {"entries": []}
     as_json("explain", llama.gguf, **tuning)
     entries = as_json("cache", "list", "tuning", **tuning)["entries"]
     assert any("matmul" in each["description"] for each in entries)

@@ -116,6 +116,7 @@ TEST(Program, IsRefusedOnlyWithoutItsFeatures) {
   TenonDeviceInfo device{};
   device.max_cube_size_x = device.max_units_per_cube = 256;
   device.max_plane_width = 32;
+ device.shared_memory_bytes = 1024;
   const auto refusal = [&] {
     return complaint([&] { program_candidate(product.nodes[0], device); });
   };

@@ -16,20 +16,7 @@ class Executable {
 
   /// Submits a run into the caller's tensors. Empty ones are replaced by new ones.
   void run(std::span<const Tensor> inputs, std::span<Tensor> outputs) {
-    handles_.clear();
-    for (const auto tensors : {inputs, std::span<const Tensor>(outputs)}) {
-      for (const Tensor& tensor : tensors) {
-        handles_.push_back(tensor.get());
-      }
-    }
-    TenonTensor** results = handles_.data() + inputs.size();
-    check(tenon_executable_run(get(), handles_.data(), detail::count(inputs), results,
-                               detail::count(outputs)));
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      if (outputs[i].get() == nullptr) {
-        outputs[i] = Tensor(results[i]);
-      }
-    }
+    detail::run(tenon_executable_run, get(), inputs, outputs, handles_);
   }
 
   /// Submits a run into new tensors.

@@ -18,6 +18,8 @@ class Graph {
     const std::vector<TenonDim> sizes(shape.begin(), shape.end());
     return add(tenon_graph_input, name.c_str(), type, sizes.data(), detail::count(sizes));
   }
+  /// It takes the type of the other inputs of an element-wise op.
+  Value number(double literal) const { return add(tenon_graph_number, literal); }
   Value state(const std::string& name, TenonType type, const Shape& shape) const {
     return add(tenon_graph_state, name.c_str(), type, shape.data(), detail::count(shape));
   }

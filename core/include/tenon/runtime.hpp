@@ -42,6 +42,16 @@ uint32_t count(const Container& container) {
   return static_cast<uint32_t>(container.size());
 }
 
+/// All that `at` gives, up to its first NULL.
+template <class Entry, class Object>
+std::vector<Entry> list(const Entry* (*at)(const Object*, uint32_t), Object* object) {
+  std::vector<Entry> entries;
+  while (const Entry* entry = at(object, count(entries))) {
+    entries.push_back(*entry);
+  }
+  return entries;
+}
+
 /// Calls `call(arguments..., sink, user)`, and has the sink pass each item to `visit`.
 template <class Item, class Visit, class Call, class... Arguments>
 void with_sink(Visit visit, Call call, Arguments... arguments) {
@@ -67,8 +77,8 @@ class Runtime {
     handle_ = detail::make(tenon_runtime_release, tenon_runtime_create, &options);
   }
 
-  std::vector<TenonDeviceEntry> devices() const { return list(tenon_runtime_device); }
-  std::vector<TenonRejection> rejections() const { return list(tenon_runtime_rejection); }
+  std::vector<TenonDeviceEntry> devices() const { return detail::list(tenon_runtime_device, get()); }
+  std::vector<TenonRejection> rejections() const { return detail::list(tenon_runtime_rejection, get()); }
   /// An empty name stands for the `device` setting.
   const TenonDeviceEntry& find_device(const std::string& name = "") const {
     const TenonDeviceEntry* device = nullptr;
@@ -90,14 +100,7 @@ class Runtime {
   TenonRuntime* get() const { return handle_.get(); }
 
  private:
-  template <class Entry>
-  std::vector<Entry> list(const Entry* (*at)(const TenonRuntime*, uint32_t)) const {
-    std::vector<Entry> entries;
-    while (const Entry* entry = at(get(), detail::count(entries))) {
-      entries.push_back(*entry);
-    }
-    return entries;
-  }
+  
 
   std::shared_ptr<TenonRuntime> handle_;
 };
@@ -107,8 +110,10 @@ class Context {
   explicit Context(const Runtime& runtime = Runtime(), const std::string& device = "")
       : handle_(detail::make(tenon_context_release, tenon_context_create, runtime.get(),
                              runtime.find_device(device).id)) {}
-  /// Refers to a context that the caller keeps alive.
-  static Context borrow(TenonContext* context) { return Context(context); }
+  /// Another handle of a context of the C API, which the caller still releases.
+  static Context share(TenonContext* context) {
+    return Context(detail::make(tenon_context_release, tenon_context_share, context));
+  }
 
   const TenonDeviceEntry& device() const { return *tenon_context_device(get()); }
   void finish() const { check(tenon_context_finish(get())); }
@@ -124,7 +129,7 @@ class Context {
   TenonContext* get() const { return handle_.get(); }
 
  private:
-  explicit Context(TenonContext* context) : handle_(context, [](TenonContext*) {}) {}
+  explicit Context(std::shared_ptr<TenonContext> handle) : handle_(std::move(handle)) {}
 
   std::shared_ptr<TenonContext> handle_;
 };

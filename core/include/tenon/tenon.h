@@ -82,6 +82,8 @@ TENON_EXPORT TenonStatus tenon_runtime_find_device(const TenonRuntime* runtime, 
 /* `device` is a name as above. */
 TENON_EXPORT TenonStatus tenon_context_create(TenonRuntime* runtime, const char* device,
                                               TenonContext** context);
+/* Another handle of the same context. */
+TENON_EXPORT TenonStatus tenon_context_share(TenonContext* context, TenonContext** other);
 TENON_EXPORT void tenon_context_release(TenonContext* context);
 TENON_EXPORT const TenonDeviceEntry* tenon_context_device(const TenonContext* context);
 /* Waits for all submitted work. */

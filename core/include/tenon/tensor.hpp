@@ -95,4 +95,30 @@ class Tensor {
   std::shared_ptr<TenonTensor> handle_;
 };
 
+namespace detail {
+
+/// `handles` is the caller's, so that a run need not allocate.
+inline TenonTensor** gather_handles(std::span<const Tensor> inputs, std::span<const Tensor> outputs, std::vector<TenonTensor*>& handles) {
+  handles.clear();
+  for (const auto tensors : {inputs, outputs}) {
+    for (const Tensor& tensor : tensors) {
+      handles.push_back(tensor.get());
+    }
+  }
+  return handles.data();
+}
+
+/// Calls a function like tenon_executable_run, and takes over the outputs that it makes.
+template <class Run, class Object>
+void run(Run call, Object* object, std::span<const Tensor> inputs, std::span<Tensor> outputs, std::vector<TenonTensor*>& handles) {
+  TenonTensor** results = gather_handles(inputs, outputs, handles) + inputs.size();
+  check(call(object, handles.data(), count(inputs), results, count(outputs)));
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (outputs[i].get() == nullptr) {
+      outputs[i] = Tensor(results[i]);
+    }
+  }
+}
+
+}  // namespace detail
 }  // namespace tenon

@@ -67,6 +67,13 @@ TenonStatus tenon_context_create(TenonRuntime* runtime, const char* device,
   });
 }
 
+TenonStatus tenon_context_share(TenonContext* context, TenonContext** other) {
+  return api_call([&] {
+    TenonContext*& result = given(other, "other");
+    result = new TenonContext(given(context, "context"));
+  });
+}
+
 void tenon_context_release(TenonContext* context) { delete context; }
 
 const TenonDeviceEntry* tenon_context_device(const TenonContext* context) {

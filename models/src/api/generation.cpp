@@ -47,7 +47,7 @@ const TenonModelInfo* tenon_model_info(const TenonModel* model) {
 TenonStatus tenon_model_write(TenonContext* context, const TenonModel* model, const char* type, const char* path,
                               TenonProgress progress, void* user) {
   return api_call({context, model, type, path}, [&] {
-    write_model(tenon::Context::borrow(context), model->model, type, path, [&](uint64_t done, uint64_t total) {
+    write_model(tenon::Context::share(context), model->model, type, path, [&](uint64_t done, uint64_t total) {
       if (progress != nullptr && progress(user, done, total) == 0) {
         throw tenon::Error(TENON_CANCELLED, text("cancelled: ", path, " is as it was"));
       }
@@ -59,7 +59,7 @@ TenonStatus tenon_session_create(TenonContext* context, const TenonModel* model,
                                  const TenonSessionOptions* options, TenonSession** session) {
   return api_call({context, model, session}, [&] {
     *session =
-        new TenonSession{{tenon::Context::borrow(context), model->model, completed(options)}};
+        new TenonSession{{tenon::Context::share(context), model->model, completed(options)}};
   });
 }
 

@@ -21,7 +21,7 @@ bool met_faint_factors() {
 // The sums of a job for a row of the tile.
 vec2 mended(vec2 sums, int projection, tn_index batch, int row, tn_index job, float scale) {
   [[dont_unroll]] for (int side = 0; side < 2; ++side) {
-    if (magnitude_bits(sums[side]) < kFaintBits) {
+    if (unsigned_bits(sums[side]) < kFaintBits) {
       Row right = weight_row(projection, side, batch, job);
       float sum = 0.0;
       [[dont_unroll]] for (int k = 0; k < int(a.depth); ++k) {

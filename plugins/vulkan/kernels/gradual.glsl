@@ -8,11 +8,11 @@ const float kTiny =
 const float kLift = 18446744073709551616.0;        // 2^64
 const float kLiftedUnit = 2.5849394142282115e-26;  // 2^-85, the least subnormal once it is lifted
 
-uint magnitude_bits(float x) { return floatBitsToUint(x) & 0x7fffffffu; }
-bool is_tiny(float x) { return magnitude_bits(x) < floatBitsToUint(kTiny); }
+uint unsigned_bits(float x) { return floatBitsToUint(x) & 0x7fffffffu; }
+bool is_tiny(float x) { return unsigned_bits(x) < floatBitsToUint(kTiny); }
 
 float lifted(float x) {
-  uint bits = magnitude_bits(x);
+  uint bits = unsigned_bits(x);
   precise float result =
       bits < 0x00800000u ? tn_with_sign(float(bits) * kLiftedUnit, x) : x * kLift;
   return result;
@@ -33,7 +33,7 @@ vec2 comparable(float x, float y) {
 }
 
 float tn_gradual_negate(float x) { return uintBitsToFloat(floatBitsToUint(x) ^ 0x80000000u); }
-float tn_gradual_abs(float x) { return uintBitsToFloat(magnitude_bits(x)); }
+float tn_gradual_abs(float x) { return uintBitsToFloat(unsigned_bits(x)); }
 float tn_gradual_floor(float x) { return floor(is_tiny(x) ? lifted(x) : x); }
 float tn_gradual_ceil(float x) { return ceil(is_tiny(x) ? lifted(x) : x); }
 float tn_gradual_pow(float x, float y) { return powf(x, is_tiny(y) ? lifted(y) : y); }
@@ -58,7 +58,7 @@ float tn_gradual_subtract(float x, float y) { return tn_gradual_add(x, tn_gradua
 float tn_gradual_multiply(float x, float y) {
   float product = x * y;
   [[dont_flatten]] if (!(abs(product) > 0.0)) {
-    precise float larger = magnitude_bits(x) < magnitude_bits(y) ? lifted(x) * y : x * lifted(y);
+    precise float larger = unsigned_bits(x) < unsigned_bits(y) ? lifted(x) * y : x * lifted(y);
     product = lowered(larger);
   }
   return product;

@@ -1,0 +1,91 @@
+// What the lowering of one op sees. Each file of ops/ declares a family.
+#pragma once
+
+#include "onnx/file.hpp"
+#include "onnx/term.hpp"
+
+namespace tenon::models::onnx {
+
+/// An op needs the values of this input of its own, which only the device has.
+struct NotKnown {
+  size_t input;
+};
+
+struct Call {
+  Builder& builder;
+  const Subgraph& graph;
+  const Node& node;
+  int64_t opset;
+  Terms inputs;
+  /// Lowers a branch in the node's scope, and returns its outputs.
+  std::function<Terms(const Subgraph&)> inline_branch;
+
+  /// Rejects one that is left out.
+  const Term& operator[](size_t number) const;
+  Term optional(size_t number) const { return number < inputs.size() ? inputs[number] : Term{}; }
+  bool wants(size_t output) const { return output < node.outputs.size() && !node.outputs[output].empty(); }
+
+  // The values of inputs.
+  const Numbers& numbers(size_t number) const;
+  Number number(size_t number) const;
+  Shape integers(size_t number) const;
+  Dims sizes(size_t number) const;
+
+  // Attributes. Without a default, one is required.
+  bool has(std::string_view name) const { return node.attributes.contains(name); }
+  const Attribute& attribute(std::string_view name) const;
+  int64_t integer(std::string_view name, std::optional<int64_t> otherwise = {}) const;
+  bool flag(std::string_view name, bool otherwise = false) const { return integer(name, otherwise ? 1 : 0) != 0; }
+  float real(std::string_view name, float otherwise) const;
+  Shape list(std::string_view name, const Shape& otherwise) const;
+  /// One of `choices`, of which the first is the default.
+  std::string_view choice(std::string_view name, std::initializer_list<std::string_view> choices) const;
+  /// The attribute "axis" of input 0.
+  int axis(std::optional<int64_t> otherwise = {}) const;
+  /// A list that moved from an attribute to an input in some opset; empty if there is neither.
+  Shape list_or_input(std::string_view name, size_t number) const;
+  TenonType type(std::string_view name, std::optional<TenonType> otherwise = {}) const;
+};
+
+struct Results : Terms {
+  using Terms::Terms;
+  Results(Term only) : Terms{std::move(only)} {}  // NOLINT(google-explicit-constructor)
+  Results(Terms all) : Terms(std::move(all)) {}   // NOLINT(google-explicit-constructor)
+};
+
+using Lower = std::function<Results(const Call&)>;
+
+struct Op {
+  /// Those that it knows, between spaces. A node that has another is refused.
+  std::string_view attributes;
+  Lower lower;
+  size_t most_outputs = 1;
+  int64_t first_opset = 11;
+};
+using OpTable = std::map<std::string, Op, std::less<>>;
+
+/// Computes in f32 where input 0 has 16-bit floats, so that only the results are rounded.
+Lower in_f32(Lower lower);
+/// Each once, counted from the front, in the given order.
+Axes axes_within(const Shape& axes, int rank);
+
+/// Over several axes, which stay with one element.
+Term reduce(const char* op, const Term& x, Axes axes);
+/// The elements that `indices` picks along one axis, at its own coordinates along the others.
+Term gather_elements(const Term& data, const Term& indices, int axis);
+/// With `value` before and after an axis.
+Term padded(const Term& x, int axis, int64_t before, int64_t after, const Term& value);
+
+void add_constant_ops(OpTable& ops);
+void add_elementwise_ops(OpTable& ops);
+void add_function_ops(OpTable& ops);
+void add_layout_ops(OpTable& ops);
+void add_indexing_ops(OpTable& ops);
+void add_reduction_ops(OpTable& ops);
+void add_product_ops(OpTable& ops);
+void add_norm_ops(OpTable& ops);
+void add_attention_ops(OpTable& ops);
+void add_window_ops(OpTable& ops);
+void add_quantization_ops(OpTable& ops);
+
+}  // namespace tenon::models::onnx

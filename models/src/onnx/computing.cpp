@@ -1,0 +1,119 @@
+// The ops on terms that compute.
+#include <algorithm>
+#include <cmath>
+
+#include "onnx/term.hpp"
+
+namespace tenon::models::onnx {
+namespace {
+
+std::optional<Term> map_on_host(std::string_view op, const Terms& operands, const Dims& shape, TenonType type) {
+  Builder& builder = *operands[0].builder;
+  if (!std::ranges::all_of(operands, [](const Term& each) { return each.known != nullptr; }) ||
+      builder.sizes.product(shape).factor > kMostKnown) {
+    return std::nullopt;
+  }
+  Terms spread;
+  std::ranges::transform(operands, std::back_inserter(spread), [&](const Term& each) { return broadcast(each, shape); });
+  Numbers results;
+  Numbers at(operands.size());
+  while (results.size() < spread[0].known->size()) {
+    std::ranges::transform(spread, at.begin(), [&](const Term& each) { return (*each.known)[results.size()]; });
+    const std::optional<Number> result = builder.sizes.apply(op, at, type);
+    if (!result) {
+      return std::nullopt;
+    }
+    results.push_back(*result);
+  }
+  const bool compares = op == "equal" || op == "not_equal" || op.starts_with("less");
+  return builder.known(compares ? TenonType{TENON_TYPE_BOOL} : type, shape, std::move(results));
+}
+
+/// Computes in the order in which the first whole operand lies in memory. The result then lies that way
+/// too, as a convolution wants it, and the op can join the kernel before it.
+Term in_memory_order(Terms operands, const Dims& shape, const std::function<Value(const Terms&)>& compute) {
+  const auto rank = static_cast<int>(shape.size());
+  const auto leader = std::ranges::find_if(operands, [&](const Term& each) { return same_shape(each.shape, shape); });
+  const Axes order = leader != operands.end() ? leader->order : Axes();
+  if (order.empty()) {
+    return raised(operands[0].builder->term(compute(operands)), rank);
+  }
+  Axes back(rank);
+  for (int axis = 0; axis < rank; ++axis) {
+    back[order[axis]] = axis;
+  }
+  for (Term& each : operands) {
+    each = permute(raised(each, rank), order);
+  }
+  return permute(operands[0].builder->term(compute(operands)), back);
+}
+
+}  // namespace
+
+Term map(const char* op, const Terms& operands) {
+  const size_t first = op == std::string_view("select") ? 1 : 0;
+  const TenonType type = operands.back().type;
+  Dims shape;
+  for (size_t i = 0; i < operands.size(); ++i) {
+    const TenonType due = i < first ? TenonType{TENON_TYPE_BOOL} : type;
+    require(operands[i].type == due, ElementType::of(operands[i].type).name, " stands where ", ElementType::of(due).name, " must");
+    shape = broadcast_shape(shape, operands[i].shape);
+  }
+  if (std::optional<Term> result = map_on_host(op, operands, shape, type)) {
+    return *result;
+  }
+  const Graph& graph = operands[0].builder->graph;
+  return in_memory_order(operands, shape, [&](const Terms& laid) {
+    // A number has no type, so one operand must be a tensor.
+    const auto literal = [](const Term& each) {
+      const std::optional<long double> number = each.number();
+      return number && (is_float(each.type) || std::abs(*number) < 0x1p53) ? number : std::nullopt;
+    };
+    bool typed = !std::ranges::all_of(std::span(laid).subspan(first), [&](const Term& each) { return literal(each).has_value(); });
+    std::vector<Value> values;
+    for (const Term& each : laid) {
+      const std::optional<long double> number = literal(each);
+      const bool is_data = values.size() >= first;
+      values.push_back(is_data && number && std::exchange(typed, true) ? graph.number(static_cast<double>(*number)) : each.value());
+    }
+    return graph.apply(op, values);
+  });
+}
+
+Term cast(const Term& x, TenonType type) {
+  if (x.type == type) {
+    return x;
+  }
+  if (std::optional<Term> result = map_on_host("cast", {x}, x.shape, type)) {
+    return *result;
+  }
+  return in_memory_order({x}, x.shape, [&](const Terms& laid) { return cast(laid[0].value(), type); });
+}
+
+Term reduce(const char* op, const Term& x, int axis) {
+  const std::string_view name = op;
+  const char* step = name == "sum" ? "add" : name == "product" ? "multiply" : name == "max" ? "maximum" : name == "min" ? "minimum" : nullptr;
+  if (x.known && step != nullptr && x.type >= TENON_TYPE_I32 && x.size(axis).factor > 0 && x.size(axis).factor <= TENON_MAX_RANK) {
+    Term total = slice(x, axis, 0, 1);
+    for (int64_t i = 1; i < x.size(axis).factor; ++i) {
+      total = map(step, {total, slice(x, axis, i, 1)});
+    }
+    return total;
+  }
+  return x.builder->term(x.builder->graph.apply(op, {x.value()}, {{"axis", {axis}}, {"keep_axis", {1}}}));
+}
+
+Term matmul(const Term& a, const Term& b) {
+  if (is_float(a.type)) {
+    return a.builder->term(matmul(a.value(), b.value(), a.type));
+  }
+  // Only bytes have an integer matmul, so this is a sum of products.
+  const Term left = a.rank() == 1 ? raised(a, 2) : a;
+  const Term right = b.rank() == 1 ? raised(b, 2) : moved(b, -1, -2);
+  require(left.size(-1) == right.size(-1), "the sizes to sum over differ");
+  Term product = squeezed(reduce("sum", unsqueezed(left, -2) * unsqueezed(right, -3), -1), -1);
+  product = a.rank() == 1 ? squeezed(product, -2) : product;
+  return cast(b.rank() == 1 ? squeezed(product, -1) : product, a.type);
+}
+
+}  // namespace tenon::models::onnx

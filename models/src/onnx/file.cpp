@@ -1,0 +1,221 @@
+#include "onnx/file.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <cstdlib>
+#include <cstring>
+#include <set>
+
+#include "error.hpp"
+#include "files/mapped_file.hpp"
+#include "onnx.pb-c.h"
+
+namespace tenon::models::onnx {
+namespace {
+
+/// The parser recurses into each message with no limit of its own, but allocates at each level. So to
+/// refuse an allocation bounds its stack, as well as the memory that a small file can ask for.
+class Budget {
+ public:
+  explicit Budget(size_t file_bytes) : left_(kLeastBytes + kBytesForEach * file_bytes) {}
+  Budget(const Budget&) = delete;
+  Budget& operator=(const Budget&) = delete;
+
+  static void release(void* /*budget*/, void* memory) { std::free(memory); }
+
+  ProtobufCAllocator allocator{allocate, release, this};
+  std::string_view cause = "it is no ONNX file, or it is damaged or cut short";
+
+ private:
+  static constexpr size_t kLeastBytes = 64 << 20;
+  static constexpr size_t kBytesForEach = 12;
+  static constexpr intptr_t kMostStackBytes = 64 << 10;
+
+  static void* allocate(void* user, size_t bytes) {
+    Budget& budget = *static_cast<Budget*>(user);
+    const bool deep = std::abs(budget.stack_ - reinterpret_cast<intptr_t>(__builtin_frame_address(0))) > kMostStackBytes;
+    if (deep || bytes > budget.left_) {
+      budget.cause = deep ? "its graphs or types are nested too deeply" : "it has far more parts than a file of its size should";
+      return nullptr;
+    }
+    budget.left_ -= bytes;
+    return std::malloc(bytes);
+  }
+
+  size_t left_;
+  intptr_t stack_ = reinterpret_cast<intptr_t>(__builtin_frame_address(0));
+};
+
+std::shared_ptr<const Onnx__ModelProto> parse(const MappedFile& file) {
+  Budget budget(file.bytes().size());
+  Onnx__ModelProto* model = onnx__model_proto__unpack(&budget.allocator, file.bytes().size(),
+                                                      reinterpret_cast<const uint8_t*>(file.bytes().data()));
+  if (model == nullptr) {
+    refuse(file.name(), budget.cause);
+  }
+  return {model, [](Onnx__ModelProto* parsed) {
+            ProtobufCAllocator allocator{nullptr, Budget::release, nullptr};
+            onnx__model_proto__free_unpacked(parsed, &allocator);
+          }};
+}
+
+std::string or_empty(const char* field) { return field != nullptr ? field : ""; }
+
+bool is_own_domain(const char* domain) { return or_empty(domain).empty() || or_empty(domain) == "ai.onnx"; }
+
+Port port_of(const Onnx__ValueInfoProto& info) {
+  const bool is_tensor = info.type != nullptr && info.type->value_case == ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE;
+  Port port{or_empty(info.name), ElementType::numbered(is_tensor ? info.type->tensor_type->elem_type : 0)};
+  if (const Onnx__TensorShapeProto* shape = is_tensor ? info.type->tensor_type->shape : nullptr) {
+    port.has_shape = true;
+    for (const Onnx__TensorShapeProto__Dimension* size : std::span(shape->dim, shape->n_dim)) {
+      const bool fixed = size->value_case == ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_VALUE;
+      const bool named = size->value_case == ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_PARAM;
+      port.shape.push_back(fixed ? std::max<int64_t>(size->dim_value, -1) : -1);
+      port.size_names.push_back(named ? or_empty(size->dim_param) : "");
+    }
+  }
+  return port;
+}
+
+class ProtoReader {
+ public:
+  explicit ProtoReader(const std::filesystem::path& path) : path_(path), model(parse(MappedFile(path))) {}
+
+  Subgraph graph_of(const Onnx__GraphProto& proto) {
+    require(proto.n_sparse_initializer == 0, "sparse tensors are not supported");
+    Subgraph graph;
+    std::set<std::string> given;
+    for (const Onnx__TensorProto* tensor : std::span(proto.initializer, proto.n_initializer)) {
+      given.insert(graph.initializers.emplace_back(stored_of(*tensor))->name);
+    }
+    for (const Onnx__ValueInfoProto* input : std::span(proto.input, proto.n_input)) {
+      if (!given.contains(or_empty(input->name))) {
+        graph.inputs.push_back(port_of(*input));
+      }
+    }
+    for (const Onnx__ValueInfoProto* output : std::span(proto.output, proto.n_output)) {
+      graph.outputs.push_back(port_of(*output));
+    }
+    for (const Onnx__NodeProto* node : std::span(proto.node, proto.n_node)) {
+      graph.nodes.push_back(node_of(*node));
+    }
+    return graph;
+  }
+
+ private:
+  Node node_of(const Onnx__NodeProto& proto) {
+    Node node{(is_own_domain(proto.domain) ? "" : text(proto.domain, ".")) + or_empty(proto.op_type), or_empty(proto.name),
+              {proto.input, proto.input + proto.n_input}, {proto.output, proto.output + proto.n_output}, {}};
+    for (const Onnx__AttributeProto* each : std::span(proto.attribute, proto.n_attribute)) {
+      Attribute& attribute = node.attributes[or_empty(each->name)];
+      attribute.integers.assign(each->ints, each->ints + each->n_ints);
+      attribute.reals.assign(each->floats, each->floats + each->n_floats);
+      if (each->has_i != 0 || each->type == ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__INT) {
+        attribute.integers = {each->i};
+      }
+      if (each->has_f != 0 || each->type == ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__FLOAT) {
+        attribute.reals = {each->f};
+      }
+      attribute.words.assign(each->s.data, each->s.data + each->s.len);
+      attribute.tensor = each->t != nullptr ? stored_of(*each->t) : nullptr;
+      attribute.graph = each->g != nullptr ? std::make_shared<Subgraph>(graph_of(*each->g)) : nullptr;
+    }
+    return node;
+  }
+
+  std::shared_ptr<const Stored> stored_of(const Onnx__TensorProto& proto) {
+    auto stored = std::make_shared<Stored>(Stored{or_empty(proto.name), ElementType::numbered(proto.data_type),
+                                                  {proto.dims, proto.dims + proto.n_dims}, {}, model});
+    const auto bytes = static_cast<size_t>((count_of(stored->shape) * stored->element.bits + 7) / 8);
+    if (stored->element.type == TENON_TYPE_NONE) {
+      return stored;
+    }
+    if (proto.data_location == ONNX__TENSOR_PROTO__DATA_LOCATION__EXTERNAL) {
+      read_external(proto, bytes, *stored);
+    } else if (proto.has_raw_data != 0) {
+      stored->bytes = std::as_bytes(std::span(proto.raw_data.data, proto.raw_data.len));
+    } else if (stored->element.type == TENON_TYPE_F32) {
+      stored->bytes = std::as_bytes(std::span(proto.float_data, proto.n_float_data));
+    } else if (stored->element.type == TENON_TYPE_I64) {
+      stored->bytes = std::as_bytes(std::span(proto.int64_data, proto.n_int64_data));
+    } else {
+      // Every narrower type has its bits at the low end of an int32.
+      const size_t size = (stored->element.bits + 7) / 8;
+      const auto narrowed = std::make_shared<std::vector<std::byte>>(proto.n_int32_data * size);
+      for (size_t i = 0; i < proto.n_int32_data; ++i) {
+        std::memcpy(&(*narrowed)[i * size], &proto.int32_data[i], size);
+      }
+      stored->bytes = *narrowed;
+      stored->owner = narrowed;
+    }
+    require(stored->bytes.size() == bytes, "the tensor ", stored->name, " has ", stored->bytes.size(),
+            " bytes, and its shape needs ", bytes);
+    return stored;
+  }
+
+  void read_external(const Onnx__TensorProto& proto, size_t bytes, Stored& stored) {
+    std::map<std::string, std::string> keys{{"offset", "0"}, {"length", text(bytes)}};
+    for (const Onnx__StringStringEntryProto* entry : std::span(proto.external_data, proto.n_external_data)) {
+      keys[or_empty(entry->key)] = or_empty(entry->value);
+    }
+    const auto number = [&](const char* key) {
+      const std::string& digits = keys[key];
+      uint64_t value = 0;
+      const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
+      require(error == std::errc() && end == digits.data() + digits.size(), "the ", key, " of the tensor ", stored.name, " is no number");
+      return value;
+    };
+    const MappedFile& file = external_.try_emplace(keys["location"], beside_model(keys["location"])).first->second;
+    stored.bytes = std::as_bytes(std::span(file.range(number("offset"), number("length"), "the tensor " + stored.name)));
+    stored.owner = file.owner();
+  }
+
+  /// A link may lead into the folder where the model's own link leads, as in Hugging Face's cache.
+  std::filesystem::path beside_model(const std::filesystem::path& location) const {
+    const std::filesystem::path folder = std::filesystem::absolute(path_).parent_path();
+    const auto within = [&](const std::filesystem::path& root) {
+      return std::ranges::mismatch(root, std::filesystem::weakly_canonical(folder / location)).in1 == root.end();
+    };
+    require(!location.empty() && location.is_relative() && std::ranges::count(location, std::filesystem::path("..")) == 0 &&
+                (within(std::filesystem::canonical(folder)) || within(std::filesystem::canonical(path_).parent_path())),
+            "its external data \"", location.string(), "\" lies outside the model's folder");
+    return folder / location;
+  }
+
+  std::filesystem::path path_;
+  std::map<std::string, MappedFile> external_;
+
+ public:
+  const std::shared_ptr<const Onnx__ModelProto> model;
+};
+
+}  // namespace
+
+std::string Port::describe() const {
+  std::string sizes;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    sizes += text(axis > 0 ? ", " : "", shape[axis] >= 0 ? text(shape[axis]) : size_names[axis].empty() ? "any" : size_names[axis]);
+  }
+  return has_shape ? text(element.name, "[", sizes, "]") : text(element.name);
+}
+
+File::File(const std::filesystem::path& path) : name(path.string()) {
+  ProtoReader reader(path);
+  if (reader.model->graph == nullptr) {
+    refuse(name, "it is no ONNX file: it has no graph");
+  }
+  for (const Onnx__OperatorSetIdProto* set : std::span(reader.model->opset_import, reader.model->n_opset_import)) {
+    opset = is_own_domain(set->domain) ? set->version : opset;
+  }
+  try {
+    graph = reader.graph_of(*reader.model->graph);
+  } catch (const Error& error) {
+    if (error.status() != TENON_INVALID_ARGUMENT) {
+      throw;
+    }
+    refuse(name, error.what());
+  }
+}
+
+}  // namespace tenon::models::onnx

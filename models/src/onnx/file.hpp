@@ -1,0 +1,57 @@
+// An ONNX file as plain structs. Only file.cpp sees protobuf.
+#pragma once
+
+#include <filesystem>
+#include <map>
+
+#include "onnx/stored.hpp"
+
+namespace tenon::models::onnx {
+
+struct Subgraph;
+
+/// A single number is a list of one.
+struct Attribute {
+  std::vector<int64_t> integers;
+  std::vector<float> reals;
+  std::string words;
+  std::shared_ptr<const Stored> tensor;
+  std::shared_ptr<const Subgraph> graph;
+};
+
+struct Node {
+  std::string op;  // with its domain and a dot in front, unless that is ONNX's own
+  std::string name;
+  std::vector<std::string> inputs;  // "" where one is left out
+  std::vector<std::string> outputs;
+  std::map<std::string, Attribute, std::less<>> attributes;
+};
+
+struct Port {
+  std::string name;
+  ElementType element;
+  bool has_shape = false;
+  Shape shape{};  // -1 for a size that each run chooses
+  std::vector<std::string> size_names{};
+
+  TenonType type() const { return element.type; }
+  /// "i64[batch, 128]"
+  std::string describe() const;
+};
+
+struct Subgraph {
+  std::vector<Node> nodes;
+  std::vector<std::shared_ptr<const Stored>> initializers;
+  std::vector<Port> inputs;  // but for those that have an initializer
+  std::vector<Port> outputs;
+};
+
+struct File {
+  explicit File(const std::filesystem::path& path);
+
+  std::string name;
+  int64_t opset = 0;
+  Subgraph graph;
+};
+
+}  // namespace tenon::models::onnx

@@ -1,0 +1,169 @@
+#include "onnx/lowering.hpp"
+
+#include <algorithm>
+#include <unordered_map>
+
+namespace tenon::models::onnx {
+namespace {
+
+constexpr int64_t kLastOpset = 29;
+
+bool lists(std::string_view words, std::string_view word) {
+  return text(" ", words, " ").find(text(" ", word, " ")) != std::string::npos;
+}
+
+void find_unsupported(const Subgraph& graph, int64_t opset, std::set<std::string>& found) {
+  const auto check_type = [&](const ElementType& element, int least_bits) {
+    if (element.bits < least_bits) {
+      found.insert(element.name == "no tensor" ? "values that are no tensors" : text("the type ", element.name));
+    }
+  };
+  for (const std::shared_ptr<const Stored>& tensor : graph.initializers) {
+    check_type(tensor->element, 4);
+  }
+  for (const Node& node : graph.nodes) {
+    const auto op = all_ops().find(node.op);
+    if (op == all_ops().end()) {
+      found.insert(node.op);
+    } else if (opset < op->second.first_opset || opset > kLastOpset) {
+      found.insert(text("opset ", opset, " (those from 11 to ", kLastOpset, " are supported)"));
+    } else if (const size_t most = op->second.most_outputs;
+               node.outputs.size() > most && std::ranges::any_of(std::span(node.outputs).subspan(most), &std::string::size)) {
+      found.insert(text(node.op, " with more outputs than ", most));
+    }
+    for (const auto& [name, attribute] : node.attributes) {
+      if (op != all_ops().end() && !lists(op->second.attributes, name)) {
+        found.insert(text(node.op, " with the attribute ", name));
+      }
+      if (attribute.graph) {
+        find_unsupported(*attribute.graph, opset, found);
+      } else if (attribute.tensor) {
+        check_type(attribute.tensor->element, 4);
+      } else if (lists("to dtype output_dtype", name) && attribute.integers.size() == 1 && attribute.integers[0] != 0) {
+        check_type(ElementType::numbered(attribute.integers[0]), 8);
+      }
+    }
+  }
+}
+
+class Walk {
+ public:
+  Walk(const File& file, Builder& builder, const Terms& inputs) : file_(file), builder_(builder) {
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      named_[file.graph.inputs[i].name] = {inputs[i], {i}};
+    }
+  }
+
+  Terms lower(const Subgraph& graph) {
+    for (const std::shared_ptr<const Stored>& tensor : graph.initializers) {
+      named_[tensor->name] = {builder_.stored(tensor), {}};
+    }
+    for (const Node& node : graph.nodes) {
+      try {
+        lower(graph, node);
+      } catch (const Error& error) {
+        throw Error(error.status(), text(describe(node), ": ", error.what()));
+      }
+    }
+    Terms outputs;
+    for (const Port& port : graph.outputs) {
+      outputs.push_back(find(port.name).term);
+      branch_sources_.insert(find(port.name).sources.begin(), find(port.name).sources.end());
+    }
+    return outputs;
+  }
+
+ private:
+  struct Named {
+    Term term;
+    std::set<size_t> sources;  // the model's inputs on whose values it depends
+  };
+
+  static std::string describe(const Node& node) {
+    return text(node.op, " ", !node.name.empty() || node.outputs.empty() ? node.name : node.outputs[0]);
+  }
+
+  const Named& find(const std::string& name) const {
+    const auto found = named_.find(name);
+    require(found != named_.end(), "nothing before it gives the value ", name);
+    return found->second;
+  }
+
+  void lower(const Subgraph& graph, const Node& node) {
+    Call call{builder_, graph, node, file_.opset, {}, [this](const Subgraph& branch) { return lower(branch); }};
+    std::set<size_t> sources;
+    for (const std::string& name : node.inputs) {
+      const Named input = name.empty() ? Named{} : find(name);
+      call.inputs.push_back(input.term);
+      sources.insert(input.sources.begin(), input.sources.end());
+    }
+    Terms results;
+    try {
+      results = all_ops().at(node.op).lower(call);
+    } catch (const NotKnown& unknown) {
+      throw NeedsInputs{find(node.inputs[unknown.input]).sources,
+                        text(describe(node), ": the values of ", node.inputs[unknown.input],
+                             " must follow from shapes, constants and small inputs by simple arithmetic")};
+    }
+    sources.merge(branch_sources_);
+    branch_sources_.clear();
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      if (call.wants(i)) {
+        require(i < results.size(), "it has no output ", i);
+        named_[node.outputs[i]] = {results[i], results[i].known ? std::set<size_t>() : sources};
+      }
+    }
+  }
+
+  const File& file_;
+  Builder& builder_;
+  std::unordered_map<std::string, Named> named_;
+  std::set<size_t> branch_sources_;
+};
+
+}  // namespace
+
+const OpTable& all_ops() {
+  // Never destroyed: another thread may still be importing when the process exits.
+  static const auto* ops = [] {
+    auto* table = new OpTable;
+    for (const auto add : {add_constant_ops, add_elementwise_ops, add_function_ops, add_layout_ops, add_indexing_ops,
+                           add_reduction_ops, add_product_ops, add_norm_ops, add_attention_ops, add_window_ops,
+                           add_quantization_ops}) {
+      add(*table);
+    }
+    return table;
+  }();
+  return *ops;
+}
+
+void require_supported(const File& file) {
+  std::set<std::string> found;
+  find_unsupported(file.graph, file.opset, found);
+  for (const std::vector<Port>* ports : {&file.graph.inputs, &file.graph.outputs}) {
+    for (const Port& port : *ports) {
+      if (port.element.bits < 8) {
+        found.insert(text("an input or output that is ", port.element.name));
+      }
+    }
+  }
+  std::string list;
+  for (const std::string& each : found) {
+    list += text(list.empty() ? "" : ", ", each);
+  }
+  if (!found.empty()) {
+    refuse(file.name, "not supported: ", list);
+  }
+}
+
+void lower(const File& file, Builder& builder, const Terms& inputs) {
+  const Terms outputs = Walk(file, builder, inputs).lower(file.graph);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const Port& port = file.graph.outputs[i];
+    require(outputs[i].type == port.type(), "the output ", port.name, " is ", ElementType::of(outputs[i].type).name,
+            ", and is declared as ", port.element.name);
+    builder.graph.output(port.name, outputs[i].value());
+  }
+}
+
+}  // namespace tenon::models::onnx

@@ -1,0 +1,51 @@
+// An ONNX model on a device. It is lowered for the shapes that it meets: with symbols where its shape
+// arithmetic allows, and else for each set of sizes.
+#pragma once
+
+#include <list>
+
+#include "onnx/file.hpp"
+#include "tenon/executable.hpp"
+
+namespace tenon::models::onnx {
+
+using Inputs = std::span<const TenonTensor* const>;
+
+class Session {
+ public:
+  Session(Context context, std::shared_ptr<const File> file, TenonPrecision precision)
+      : context_(std::move(context)), file_(std::move(file)), precision_(precision), read_(file_->graph.inputs.size()) {}
+
+  /// It is valid until the next call.
+  const Executable& executable_for(Inputs inputs);
+  /// The values of its symbols, for those inputs.
+  const std::vector<int64_t>& symbols() const { return symbols_; }
+
+ private:
+  /// What an executable takes for granted about its inputs.
+  struct Form {
+    std::vector<Dims> shapes;
+    std::vector<int64_t> maxima;  // of the symbols, which count from 0
+    std::vector<std::string> names;
+    std::vector<std::vector<std::byte>> contents;
+  };
+  enum class Bounds { Roomy, Tight, None };
+
+  void check(Inputs inputs) const;
+  void read_contents(Inputs inputs);
+  bool fits(const Form& form, Inputs inputs);
+  Form form_of(Inputs inputs, Bounds bounds);
+  Executable compile(const Form& form) const;
+  void add_executable(Inputs inputs);
+
+  Context context_;
+  std::shared_ptr<const File> file_;
+  TenonPrecision precision_;
+  std::vector<bool> read_;  // the inputs whose values decide a shape
+  std::vector<std::vector<std::byte>> contents_;
+  std::map<std::string, int64_t> largest_;              // that each named size has been
+  std::list<std::pair<Form, Executable>> executables_;  // the latest first
+  std::vector<int64_t> symbols_;
+};
+
+}  // namespace tenon::models::onnx

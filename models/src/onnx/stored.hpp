@@ -1,0 +1,33 @@
+// ONNX's element types, and a tensor as a file holds it.
+#pragma once
+
+#include "tenon/tensor.hpp"
+
+namespace tenon::models::onnx {
+
+struct ElementType {
+  std::string_view name;
+  /// NONE if Tenon has no such type. Four-bit integers are widened to bytes.
+  TenonType type = TENON_TYPE_NONE;
+  int bits = 0;
+
+  /// From its number in TensorProto.DataType.
+  static ElementType numbered(int64_t number);
+  static ElementType of(TenonType type);
+};
+
+/// Rejects a negative size, and a count that no memory could hold.
+int64_t count_of(std::span<const int64_t> shape);
+
+struct Stored {
+  std::string name;
+  ElementType element;
+  Shape shape;
+  std::span<const std::byte> bytes;
+  std::shared_ptr<const void> owner;
+
+  /// Element number `index` in row-major order. It is exact for every type but FP8, which it does not take.
+  long double at(int64_t index) const;
+};
+
+}  // namespace tenon::models::onnx
