@@ -98,7 +98,9 @@ def main() -> int:
         cuda_row(options, f"MiniLM, {b} × {n}", encoders.seeded_minilm(), encoders.sentences(b, n))
         for b, n in SENTENCES
     ]
-    rows += [cuda_row(options, f"ViT, {b}", encoders.vit(False), encoders.images(b)) for b in (1, 8)]
+    rows += [
+        cuda_row(options, f"ViT, {b}", encoders.vit(False), encoders.images(b)) for b in (1, 8)
+    ]
     return report(options, rows)
 
 

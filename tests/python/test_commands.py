@@ -60,7 +60,9 @@ def test_an_old_processor_gets_the_baseline_kernels(llama, tmp_path):
     if not emulator:
         pytest.skip("qemu-x86_64 is not installed")
     old = ("-cpu", "qemu64", BUILD / "bin/tenon")
-    (cpu,) = (d for d in as_json(*old, "devices", program=emulator)["devices"] if d["id"] == "cpu:0")
+    (cpu,) = (
+        d for d in as_json(*old, "devices", program=emulator)["devices"] if d["id"] == "cpu:0"
+    )
     assert "avx" not in cpu["driver"]
     assert "sse4" not in cpu["driver"]
     report = output(

@@ -8,8 +8,8 @@ import pytest
 from programs import BUILD, installed
 
 PLAIN = ["arithmetic", "memory", "planes", "async_fence", "native"]
-ONE_OPERAND = ['floorf', 'ceilf', 'rintf', 'fabsf', 'sqrtf', 'rsqrtf']
-ONE_OPERAND += ['expf', 'logf', 'sinf', 'cosf', 'tanhf', 'erff']
+ONE_OPERAND = ["floorf", "ceilf", "rintf", "fabsf", "sqrtf", "rsqrtf"]
+ONE_OPERAND += ["expf", "logf", "sinf", "cosf", "tanhf", "erff"]
 # hipRTC declares these.
 HIP_MATH = "".join(
     f'extern "C" __attribute__((device)) float {signature};\n'
@@ -34,7 +34,13 @@ def compiled(command, language, sample, plane_width, before=""):
 
 
 def hip(sample, device="gfx90a"):
-    command = [installed("clang-22"), "-x", "hip", f"--offload-arch={device}", "--offload-device-only"]
+    command = [
+        installed("clang-22"),
+        "-x",
+        "hip",
+        f"--offload-arch={device}",
+        "--offload-device-only",
+    ]
     command += ["-nogpulib", "-nogpuinc", "-O1", "-S"]
     return compiled(command, "hip", sample, 64 if device.startswith("gfx9") else 32, HIP_MATH)
 

@@ -30,7 +30,11 @@ def decode(stored, name, length, *settings):
     texts = (ctypes.c_char_p * len(settings))(*settings)
 
     class Options(ctypes.Structure):
-        _fields_ = [("size", ctypes.c_uint32), ("count", ctypes.c_uint32), ("texts", type(ctypes.pointer(texts)))]
+        _fields_ = [
+            ("size", ctypes.c_uint32),
+            ("count", ctypes.c_uint32),
+            ("texts", type(ctypes.pointer(texts))),
+        ]
 
     options = Options(ctypes.sizeof(Options), len(settings), ctypes.pointer(texts))
     runtime = create("runtime_create", ctypes.byref(options))
@@ -48,8 +52,19 @@ def decode(stored, name, length, *settings):
     inputs = (ctypes.c_int32 * 1)(value)
     call("stream_apply", stream, b"quantized", inputs, 1, arguments, 2, size, ctypes.byref(value))
     decoded = np.empty((len(stored), length), np.float32)
-    call("stream_read", stream, value, ctypes.c_void_p(decoded.ctypes.data), ctypes.c_uint64(decoded.nbytes))
-    for kind, handle in {"stream": stream, "tensor": tensor, "context": context, "runtime": runtime}.items():
+    call(
+        "stream_read",
+        stream,
+        value,
+        ctypes.c_void_p(decoded.ctypes.data),
+        ctypes.c_uint64(decoded.nbytes),
+    )
+    for kind, handle in {
+        "stream": stream,
+        "tensor": tensor,
+        "context": context,
+        "runtime": runtime,
+    }.items():
         getattr(library(), f"tenon_{kind}_release")(handle)
     return decoded
 
@@ -59,7 +74,9 @@ def decode(stored, name, length, *settings):
 def test_random_blocks_decode_to_the_bits_that_gguf_gives(name, native):
     kind = gguf.GGMLQuantizationType[name]
     block, block_bytes = gguf.GGML_QUANT_SIZES[kind]
-    stored = np.random.default_rng(1).integers(256, size=(48, 1024 // block * block_bytes), dtype=np.uint8)
+    stored = np.random.default_rng(1).integers(
+        256, size=(48, 1024 // block * block_bytes), dtype=np.uint8
+    )
     if name == "MXFP4":
         # The package reads 255 as a power of two, and the format's specification as NaN.
         stored[:, ::block_bytes] = np.minimum(stored[:, ::block_bytes], 254)
@@ -74,7 +91,9 @@ def test_random_blocks_decode_to_the_bits_that_gguf_gives(name, native):
 @pytest.fixture(scope="module")
 def wide(tmp_path_factory):
     """A Llama whose rows are whole blocks of every format."""
-    model = small_models.make("llama2", hidden_size=512, intermediate_size=1024, num_key_value_heads=2)
+    model = small_models.make(
+        "llama2", hidden_size=512, intermediate_size=1024, num_key_value_heads=2
+    )
     for parameter in model.parameters():
         # As large as a trained model's, beside its width.
         parameter.data *= 0.3 if parameter.ndim == 2 else 1
@@ -95,12 +114,16 @@ def load_decoded(model, path):
         tensor = stored[names.get_name(name, try_suffixes=(".weight",))]
         values = np.array(gguf.quants.dequantize(tensor.data, tensor.tensor_type), np.float64)
         if "q_proj" in name or "k_proj" in name:
-            values = values.reshape(-1, model.config.head_dim // 2, 2, values.shape[1]).swapaxes(1, 2)
+            values = values.reshape(-1, model.config.head_dim // 2, 2, values.shape[1]).swapaxes(
+                1, 2
+            )
         parameter.data = torch.from_numpy(values.reshape(parameter.shape))
     return {tensor.tensor_type.name for tensor in stored.values()}
 
 
-@pytest.mark.parametrize("mix", ["Q4_K_M", "Q5_K_M", "Q6_K", "Q2_K", "Q3_K_M", "IQ4_XS", "IQ4_NL", "Q5_1", "Q4_0"])
+@pytest.mark.parametrize(
+    "mix", ["Q4_K_M", "Q5_K_M", "Q6_K", "Q2_K", "Q3_K_M", "IQ4_XS", "IQ4_NL", "Q5_1", "Q4_0"]
+)
 def test_a_file_from_llama_quantize_runs_as_it_is(mix, wide, tmp_path):
     model, source = wide
     path = tmp_path / "model.gguf"

@@ -39,8 +39,8 @@ SHAPE_ARITHMETIC = """(float[b, n, 4] x) => (float[?, ?] flat, float[?, ?, ?] y)
   length = Gather(shape, one)
   rows = Mul(batch, length)
   listed = Unsqueeze(rows, axes)
-  target = Concat<axis=0>(listed, open)
-  flat = Reshape(x, target)
+  target = Concat<axis=0>(listed, width)
+  flat = Reshape<allowzero=1>(x, target)
   places = Range(zero, length, one)
   picked = Gather(table, places)
   real = Cast<to=1>(rows)
@@ -50,7 +50,7 @@ SHAPE_ARITHMETIC = """(float[b, n, 4] x) => (float[?, ?] flat, float[?, ?, ?] y)
 
 
 def test_sizes_change_from_run_to_run(file):
-    constants = {"zero": 0, "one": 1, "axes": [0], "open": [-1], "table": noise(77, 4)}
+    constants = {"zero": 0, "one": 1, "axes": [0], "width": [4], "table": noise(77, 4)}
     write_model(file, SHAPE_ARITHMETIC, **constants)
     sizes = [(2, 3), (1, 1), (3, 3), (17, 70), (2, 77), (0, 5), (2, 3)]
     check_against_peer(file, *([noise(b, n, 4)] for b, n in sizes))
@@ -75,7 +75,7 @@ def test_an_input_that_decides_a_shape_is_read_at_each_run(file):
     [
         ("Conv", "pads=[1, 2, 0, 1], strides=[2, 1], dilations=[1, 2]", (5, 6, 3, 2)),
         ("Conv", "group=3, pads=[1, 1, 1, 1]", (9, 2, 3, 3)),
-        ("Conv", "group=6, auto_pad=\"SAME_LOWER\", strides=[3, 2]", (6, 1, 4, 3)),
+        ("Conv", 'group=6, auto_pad="SAME_LOWER", strides=[3, 2]', (6, 1, 4, 3)),
         ("Conv", "strides=[4, 5]", (7, 6, 4, 5)),
         ("Conv", "strides=[2, 2]", (7, 6, 1, 1)),
         ("ConvTranspose", "group=2, strides=[2, 3], pads=[1, 0, 0, 1]", (6, 4, 3, 3)),

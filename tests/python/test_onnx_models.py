@@ -42,10 +42,13 @@ def test_minilm():
 
 
 def test_minilms_attention_norms_and_gelu_are_fused():
-    plan = as_json("explain", fetched(encoders.published_minilm), "--length", 64, "--device", DEVICE)
+    plan = as_json(
+        "explain", fetched(encoders.published_minilm), "--length", 64, "--device", DEVICE
+    )
     launches = [each["ops"] for each in plan["launches"]]
     ops = collections.Counter(op for launch in launches for op in launch)
     assert (ops["attention"], ops["layer_norm"], ops["softmax"], ops["mean"]) == (6, 13, 0, 0)
+    assert len(launches) <= 6 * 5 + 9
     assert ["matmul" in launch for launch in launches if "erf" in launch] == [True] * 6
 
 

@@ -25,7 +25,10 @@ from programs import (
 
 
 def quantize(source, kind, path):
-    assert output("quantize", source, "--type", kind, "--output", path, "--device", DEVICE, "--strict") == ""
+    assert (
+        output("quantize", source, "--type", kind, "--output", path, "--device", DEVICE, "--strict")
+        == ""
+    )
     return path
 
 
@@ -38,7 +41,10 @@ def test_a_folder_becomes_the_tensors_that_gguf_would_write(variant, tmp_path):
     model = small_models.make(variant)
     model.save_pretrained(tmp_path / "folder")
     path = quantize(tmp_path / "folder", "f16", tmp_path / "ours.gguf")
-    ours, theirs = tensors(path), tensors(small_models.write_gguf(model, tmp_path / "theirs.gguf", "F16"))
+    ours, theirs = (
+        tensors(path),
+        tensors(small_models.write_gguf(model, tmp_path / "theirs.gguf", "F16")),
+    )
     assert ours.keys() == theirs.keys()
     for name in ours.keys() - {"rope_freqs.weight", "position_embd.weight"}:
         assert np.array_equal(ours[name].data, theirs[name].data), name
@@ -56,7 +62,9 @@ def test_each_type_is_as_near_as_ggufs_own_and_keeps_the_tokenizer(kind, llama, 
             exact = source[name].data
             assert tensor.tensor_type.name == (kind.upper() if exact.ndim == 2 else "F32")
             ours = gguf.quants.dequantize(tensor.data, tensor.tensor_type)
-            theirs = gguf.quants.dequantize(gguf.quants.quantize(exact, tensor.tensor_type), tensor.tensor_type)
+            theirs = gguf.quants.dequantize(
+                gguf.quants.quantize(exact, tensor.tensor_type), tensor.tensor_type
+            )
             assert distance(ours, exact) <= 1.01 * distance(theirs, exact) + 1e-6, name
         for line in small_tokenizers.lines(20):
             assert Tokenizer(path).encode(line) == Tokenizer(llama.folder).encode(line)
@@ -64,7 +72,10 @@ def test_each_type_is_as_near_as_ggufs_own_and_keeps_the_tokenizer(kind, llama, 
 
 def test_a_quantized_file_can_be_read_back_and_written_over_itself(llama, tmp_path):
     path = quantize(llama.gguf, "q8_0", tmp_path / "模型.gguf")
-    decoded = {name: gguf.quants.dequantize(each.data, each.tensor_type) for name, each in tensors(path).items()}
+    decoded = {
+        name: gguf.quants.dequantize(each.data, each.tensor_type)
+        for name, each in tensors(path).items()
+    }
     for name, tensor in tensors(quantize(path, "f16", path)).items():
         assert np.array_equal(tensor.data, decoded[name].astype(tensor.data.dtype)), name
 
@@ -83,7 +94,9 @@ def test_each_kind_of_tokenizer_gives_the_same_tokens_from_the_file(style, tmp_p
         if style in ("first", "legacy")
         else small_tokenizers.byte_level(style)
     )
-    small_models.make("llama2", vocab_size=tokenizer.get_vocab_size() + 3).save_pretrained(tmp_path / "folder")
+    small_models.make("llama2", vocab_size=tokenizer.get_vocab_size() + 3).save_pretrained(
+        tmp_path / "folder"
+    )
     tokenizer.save(str(tmp_path / "folder/tokenizer.json"))
     ours = Tokenizer(quantize(tmp_path / "folder", "q8_0", tmp_path / "model.gguf"))
     # After a special token or a space, GGUF has only the older of SentencePiece's two rules.
@@ -116,14 +129,18 @@ def test_a_failure_leaves_the_old_file_and_nothing_else(llama, tmp_path):
     assert done.returncode == 1 and "model.gguf: cannot be written" in done.stderr
     assert "cannot be written" in refusal_after_progress(llama.gguf, tmp_path / "no/model.gguf")
     assert "no regular file" in refusal_after_progress(llama.gguf, tmp_path)
-    assert "no such file" in refusal("quantize", tmp_path / "none", "--type", "f16", "--output", path)
+    assert "no such file" in refusal(
+        "quantize", tmp_path / "none", "--type", "f16", "--output", path
+    )
     assert run("quantize", llama.gguf, "--type", "q4_k", "--output", path).returncode == 2
     assert list(tmp_path.iterdir()) == [path] and path.read_text() == "old"
 
 
 def test_an_interrupt_leaves_nothing(tmp_path):
     command = [TENON, "quantize", download("HuggingFaceTB/SmolLM2-135M-Instruct"), "--type", "q4_0"]
-    with subprocess.Popen([*command, "--output", tmp_path / "model.gguf"], stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        [*command, "--output", tmp_path / "model.gguf"], stderr=subprocess.PIPE, text=True
+    ) as process:
         assert "quantizing" in process.stderr.readline()
         process.send_signal(signal.SIGINT)
         assert "cancelled" in process.stderr.read()
@@ -136,6 +153,12 @@ def test_llama_cpp_generates_sensible_text_from_a_written_model(kind, tmp_path):
     path = quantize(download("HuggingFaceTB/SmolLM2-135M-Instruct"), kind, tmp_path / "model.gguf")
     prompt = "Water freezes at zero degrees and boils at"
     assert "100 degrees" in output("-m", path, "-n", 8, "-ngl", 0, prompt, program=program)
-    assert "Paris" in output("run", path, "What is the capital of France?", "-n", 12, "--device", DEVICE)
-    ids = json.loads(output("-m", path, "-p", prompt, "--ids", "--log-disable", program=installed("llama-tokenize")))
+    assert "Paris" in output(
+        "run", path, "What is the capital of France?", "-n", 12, "--device", DEVICE
+    )
+    ids = json.loads(
+        output(
+            "-m", path, "-p", prompt, "--ids", "--log-disable", program=installed("llama-tokenize")
+        )
+    )
     assert ids == Tokenizer(path).encode(prompt)

@@ -10,7 +10,11 @@ from programs import DEVICE, PLUGINS, TEST_PLUGINS, Session, as_json, distance, 
 
 @pytest.fixture
 def tuning(tmp_path):
-    return {"TENON_STRATEGY": "autotune", "TENON_CACHE_DIR": tmp_path / "cache", "TENON_DEVICE": DEVICE}
+    return {
+        "TENON_STRATEGY": "autotune",
+        "TENON_CACHE_DIR": tmp_path / "cache",
+        "TENON_DEVICE": DEVICE,
+    }
 
 
 def files(folder):
@@ -22,7 +26,9 @@ def test_after_tune_no_command_tunes_or_compiles(llama, tuning, tmp_path):
     assert first["tuned"] > 0
     assert all(0 < each["winner_seconds"] <= each["default_seconds"] for each in first["requests"])
     assert as_json("tune", llama.gguf, **tuning)["tuned"] == 0
-    assert re.search(r"\d+%  .*matmul.*\n0 tuned, \d+ cached", output("tune", llama.gguf, **tuning), re.DOTALL)
+    assert re.search(
+        r"\d+%  .*matmul.*\n0 tuned, \d+ cached", output("tune", llama.gguf, **tuning), re.DOTALL
+    )
     before = files(tmp_path / "cache/tuning")
     text = output("run", llama.gguf, "Hello there", "-n", 8, **tuning)
     assert files(tmp_path / "cache/tuning") == before
@@ -62,7 +68,9 @@ def test_explain_gives_one_plan_as_a_table_as_json_and_for_graphviz(llama):
     table = output("explain", llama.gguf, "--device", DEVICE)
     dot = output("explain", llama.gguf, "--device", DEVICE, "--dot")
     for number, launch in enumerate(plan["launches"]):
-        assert re.search(rf"^ +{number} .* {' '.join(launch['ops'])} +{launch['kernel']}$", table, re.MULTILINE)
+        assert re.search(
+            rf"^ +{number} .* {' '.join(launch['ops'])} +{launch['kernel']}$", table, re.MULTILINE
+        )
         assert launch["apart"] in table
         assert all(f"n{earlier} -> n{number};" in dot for earlier in launch["after"])
     assert any(launch["schedule"] for launch in plan["launches"])
@@ -97,7 +105,9 @@ def test_every_length_of_prompt_and_context_needs_at_most_40_kernels(tmp_path, m
     path = small_models.write_gguf(model, tmp_path / "model.gguf", "Q4_0")
     monkeypatch.setenv("TENON_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setenv("TENON_PLUGIN_PATH", str(TEST_PLUGINS / "faulty/libtenon_faulty.so"))
-    monkeypatch.setenv("TENON_PLUGINS_FAULTY_WRAPS", str(PLUGINS / f"libtenon_{DEVICE.split(':')[0]}.so"))
+    monkeypatch.setenv(
+        "TENON_PLUGINS_FAULTY_WRAPS", str(PLUGINS / f"libtenon_{DEVICE.split(':')[0]}.so")
+    )
     monkeypatch.setenv("TENON_PLUGINS_FAULTY_FAULT", "counts")
     session = Session(path, device="faulty")
     for length in range(1, 513):

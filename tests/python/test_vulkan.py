@@ -20,9 +20,10 @@ NO_PLANES = "disable=planes,device_memory_scope,unified_memory"
 
 @functools.cache
 def layers_load():
-    return 'Insert instance layer "VK_LAYER_KHRONOS_validation"' in run(
-        "devices", VK_LOADER_DEBUG="layer", **LAYERS
-    ).stderr
+    return (
+        'Insert instance layer "VK_LAYER_KHRONOS_validation"'
+        in run("devices", VK_LOADER_DEBUG="layer", **LAYERS).stderr
+    )
 
 
 @pytest.fixture(scope="module")

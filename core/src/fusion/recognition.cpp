@@ -18,10 +18,13 @@ std::vector<Recognized> row_formulas() {
   const Formula weight = tensor(1);
   const Formula bias = tensor(2);
   const Formula epsilon{Formula::Kind::Number};
-  const auto over = [](const Formula& a, const Formula& b) { return either({a / b, a * (exactly(1) / b)}); };
+  const auto over = [](const Formula& a, const Formula& b) {
+    return either({a / b, a * (exactly(1) / b)});
+  };
   const auto mean = [](const Formula& y) {
     const Formula sum = over_row(TENON_REDUCE_SUM, y);
-    return either({sum / Formula{Formula::Kind::Length, 0, 1}, sum * Formula{Formula::Kind::Length, 0, -1}});
+    return either(
+        {sum / Formula{Formula::Kind::Length, 0, 1}, sum * Formula{Formula::Kind::Length, 0, -1}});
   };
   const auto scaled = [&](const Formula& y) {
     const Formula spread = mean(either({y * y, of(TENON_IR_POW, {y, exactly(2)})})) + epsilon;
@@ -47,7 +50,8 @@ std::optional<View> as_row(const View& view) {
   return View{view.storage, {view.shape.back()}, {view.strides.back()}, view.offset};
 }
 
-std::optional<Node> as_row_op(Graph& graph, const Order& order, const Node& map, const Recognized& known) {
+std::optional<Node> as_row_op(Graph& graph, const Order& order, const Node& map,
+                              const Recognized& known) {
   const std::optional<Match> found = match(graph, order, map, known.formula);
   if (!found || found->tensors[0].shape != map.outputs[0].shape) {
     return std::nullopt;
@@ -55,7 +59,8 @@ std::optional<Node> as_row_op(Graph& graph, const Order& order, const Node& map,
   Node node{known.op, {found->tensors[0]}, map.outputs};
   for (const View& view : std::span(found->tensors).subspan(1)) {
     if (view) {
-      const std::optional<View> row = view.rank() > 0 && view.size(-1) == node.inputs[0].size(-1) ? as_row(view) : std::nullopt;
+      const std::optional<View> row =
+          view.rank() > 0 && view.size(-1) == node.inputs[0].size(-1) ? as_row(view) : std::nullopt;
       if (!row) {
         return std::nullopt;
       }
@@ -78,7 +83,8 @@ std::optional<Node> as_row_op(Graph& graph, const Order& order, const Node& map,
 }
 
 /// From the last node, so that a formula takes as much as it can.
-uint64_t replace_all(Graph& graph, const std::function<std::optional<Node>(const Order&, const Node&)>& recognize) {
+uint64_t replace_all(
+    Graph& graph, const std::function<std::optional<Node>(const Order&, const Node&)>& recognize) {
   const Order order(graph);
   Liveness liveness(graph);
   uint64_t count = 0;
@@ -97,6 +103,31 @@ uint64_t replace_all(Graph& graph, const std::function<std::optional<Node>(const
   return count;
 }
 
+/// Written out, attention leaves its heads before its tokens, and a copy then exchanges them. The
+/// op can write that copy itself.
+uint64_t absorb_copies(Graph& graph) {
+  const Order order(graph);
+  std::vector<bool> absorbed(graph.nodes.size());
+  for (Node& node : graph.nodes) {
+    View& result = node.outputs[0];
+    const std::vector<NodeId>& readers = order.readers(result.storage);
+    if (node.op != TENON_OP_ATTENTION || readers.size() != 1 ||
+        graph[result].kind != Storage::Kind::Temporary || order.writer_count(result.storage) != 1) {
+      continue;
+    }
+    const Node& copy = graph.nodes[readers[0]];
+    if (copy.op == TENON_OP_MAP && copy.inputs == std::vector{result} && copy.block == node.block &&
+        copy.expression == sdk::Expression::identity(TENON_TYPE_F32) &&
+        graph[copy.outputs[0]].type == graph[result].type &&
+        order.only_writer(copy.outputs[0].storage) != kNone) {
+      result = copy.outputs[0];
+      absorbed[readers[0]] = true;
+    }
+  }
+  return std::erase_if(graph.nodes,
+                       [&](const Node& node) { return absorbed[&node - graph.nodes.data()]; });
+}
+
 }  // namespace
 
 uint64_t recognize_ops(Graph& graph) {
@@ -112,9 +143,10 @@ uint64_t recognize_ops(Graph& graph) {
       return whole;
     });
   }
-  return count + replace_all(graph, [&](const Order& order, const Node& node) {
-           return node.op == TENON_OP_MATMUL ? as_attention(graph, order, node) : std::nullopt;
-         });
+  const uint64_t attentions = replace_all(graph, [&](const Order& order, const Node& node) {
+    return node.op == TENON_OP_MATMUL ? as_attention(graph, order, node) : std::nullopt;
+  });
+  return count + attentions + (attentions > 0 ? absorb_copies(graph) : 0);
 }
 
 }  // namespace tenon::core

@@ -23,7 +23,9 @@ struct Call {
   /// Rejects one that is left out.
   const Term& operator[](size_t number) const;
   Term optional(size_t number) const { return number < inputs.size() ? inputs[number] : Term{}; }
-  bool wants(size_t output) const { return output < node.outputs.size() && !node.outputs[output].empty(); }
+  bool wants(size_t output) const {
+    return output < node.outputs.size() && !node.outputs[output].empty();
+  }
 
   // The values of inputs.
   const Numbers& numbers(size_t number) const;
@@ -35,11 +37,14 @@ struct Call {
   bool has(std::string_view name) const { return node.attributes.contains(name); }
   const Attribute& attribute(std::string_view name) const;
   int64_t integer(std::string_view name, std::optional<int64_t> otherwise = {}) const;
-  bool flag(std::string_view name, bool otherwise = false) const { return integer(name, otherwise ? 1 : 0) != 0; }
+  bool flag(std::string_view name, bool otherwise = false) const {
+    return integer(name, otherwise ? 1 : 0) != 0;
+  }
   float real(std::string_view name, float otherwise) const;
   Shape list(std::string_view name, const Shape& otherwise) const;
   /// One of `choices`, of which the first is the default.
-  std::string_view choice(std::string_view name, std::initializer_list<std::string_view> choices) const;
+  std::string_view choice(std::string_view name,
+                          std::initializer_list<std::string_view> choices) const;
   /// The attribute "axis" of input 0.
   int axis(std::optional<int64_t> otherwise = {}) const;
   /// A list that moved from an attribute to an input in some opset; empty if there is neither.
@@ -73,6 +78,8 @@ Axes axes_within(const Shape& axes, int rank);
 Term reduce(const char* op, const Term& x, Axes axes);
 /// The elements that `indices` picks along one axis, at its own coordinates along the others.
 Term gather_elements(const Term& data, const Term& indices, int axis);
+/// log(1 + x), by Taylor's series where that would cancel.
+Term log1p_of(const Term& x);
 /// With `value` before and after an axis.
 Term padded(const Term& x, int axis, int64_t before, int64_t after, const Term& value);
 

@@ -15,16 +15,15 @@ Term polynomial(const Term& x, std::initializer_list<double> coefficients) {
   return sum;
 }
 
-// Near 0, both take Taylor's series, where the plain forms would cancel.
-Term log1p_of(const Term& x) {
-  return select(abs(x) < 0.0625, x * polynomial(x, {-1 / 6., 1 / 5., -1 / 4., 1 / 3., -1 / 2., 1}), log(x + 1));
-}
-
+/// Near 0 it takes Taylor's series, as log1p_of does.
 Term expm1_of(const Term& x) {
-  return select(abs(x) < 0.125, x * polynomial(x, {1 / 120., 1 / 24., 1 / 6., 1 / 2., 1}), exp(x) - 1);
+  return select(abs(x) < 0.125, x * polynomial(x, {1 / 120., 1 / 24., 1 / 6., 1 / 2., 1}),
+                exp(x) - 1);
 }
 
-Term with_sign_of(const Term& x, const Term& magnitude) { return select(x < 0, -magnitude, magnitude); }
+Term with_sign_of(const Term& x, const Term& magnitude) {
+  return select(x < 0, -magnitude, magnitude);
+}
 
 /// The angle is brought below pi / 16, by its complement and by halving it twice.
 Term atan_of(const Term& x) {
@@ -42,7 +41,8 @@ constexpr double kHuge = 1e8;
 
 Term asinh_of(const Term& x) {
   const Term a = abs(x);
-  return with_sign_of(x, select(kHuge < a, log(a) + std::numbers::ln2, log1p_of(a + a * a / (sqrt(a * a + 1) + 1))));
+  return with_sign_of(x, select(kHuge < a, log(a) + std::numbers::ln2,
+                                log1p_of(a + a * a / (sqrt(a * a + 1) + 1))));
 }
 
 Term acosh_of(const Term& x) {
@@ -51,9 +51,13 @@ Term acosh_of(const Term& x) {
 
 Term softplus_of(const Term& x) { return maximum(x, 0) + log1p_of(exp(-abs(x))); }
 
-Term hard_sigmoid(const Term& x, double alpha, double beta) { return minimum(maximum(x * alpha + beta, 0), 1); }
+Term hard_sigmoid(const Term& x, double alpha, double beta) {
+  return minimum(maximum(x * alpha + beta, 0), 1);
+}
 
-Term gelu_op(const Call& c) { return map(c.choice("approximate", {"none", "tanh"}) == "tanh" ? "gelu_tanh" : "gelu", {c[0]}); }
+Term gelu_op(const Call& c) {
+  return map(c.choice("approximate", {"none", "tanh"}) == "tanh" ? "gelu_tanh" : "gelu", {c[0]});
+}
 
 Term swish_op(const Call& c) {
   const float alpha = c.real("alpha", 1);
@@ -68,6 +72,11 @@ Term shrink_op(const Call& c) {
 }
 
 }  // namespace
+
+Term log1p_of(const Term& x) {
+  return select(abs(x) < 0.0625, x * polynomial(x, {-1 / 6., 1 / 5., -1 / 4., 1 / 3., -1 / 2., 1}),
+                log(x + 1));
+}
 
 void add_function_ops(OpTable& ops) {
   const auto function = [&](const char* name, Term (*body)(const Term&)) {
@@ -93,17 +102,24 @@ void add_function_ops(OpTable& ops) {
     ops[name] = {attributes, in_f32(std::move(lower))};
   };
   ops["Relu"] = {"", [](const Call& c) { return maximum(c[0], 0); }};
-  activation("LeakyRelu", "alpha", [](const Call& c) { return select(c[0] < 0, c[0] * c.real("alpha", 0.01F), c[0]); });
+  activation("LeakyRelu", "alpha",
+             [](const Call& c) { return select(c[0] < 0, c[0] * c.real("alpha", 0.01F), c[0]); });
   activation("PRelu", "", [](const Call& c) { return select(c[0] < 0, c[0] * c[1], c[0]); });
-  activation("ThresholdedRelu", "alpha", [](const Call& c) { return select(c.real("alpha", 1) < c[0], c[0], 0); });
-  activation("Elu", "alpha", [](const Call& c) { return select(c[0] < 0, expm1_of(c[0]) * c.real("alpha", 1), c[0]); });
+  activation("ThresholdedRelu", "alpha",
+             [](const Call& c) { return select(c.real("alpha", 1) < c[0], c[0], 0); });
+  activation("Elu", "alpha", [](const Call& c) {
+    return select(c[0] < 0, expm1_of(c[0]) * c.real("alpha", 1), c[0]);
+  });
   activation("Selu", "alpha gamma", [](const Call& c) {
-    return select(c[0] < 0, expm1_of(c[0]) * c.real("alpha", 1.67326319F), c[0]) * c.real("gamma", 1.05070102F);
+    return select(c[0] < 0, expm1_of(c[0]) * c.real("alpha", 1.67326319F), c[0]) *
+           c.real("gamma", 1.05070102F);
   });
   activation("Celu", "alpha", [](const Call& c) {
     return maximum(c[0], 0) + minimum(expm1_of(c[0] / c.real("alpha", 1)) * c.real("alpha", 1), 0);
   });
-  activation("HardSigmoid", "alpha beta", [](const Call& c) { return hard_sigmoid(c[0], c.real("alpha", 0.2F), c.real("beta", 0.5)); });
+  activation("HardSigmoid", "alpha beta", [](const Call& c) {
+    return hard_sigmoid(c[0], c.real("alpha", 0.2F), c.real("beta", 0.5));
+  });
   activation("Gelu", "approximate", gelu_op);
   activation("GeGLU", "approximate", [](const Call& c) { return gelu_op(c) * c[1]; });
   activation("Swish", "alpha", swish_op);

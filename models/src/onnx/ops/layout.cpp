@@ -11,9 +11,11 @@ namespace {
 Term reshape_op(const Call& c) {
   Dims shape = c.sizes(1);
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    shape[axis] = shape[axis] == 0 && !c.flag("allowzero") ? c[0].size(static_cast<int64_t>(axis)) : shape[axis];
+    shape[axis] = shape[axis] == 0 && !c.flag("allowzero") ? c[0].size(static_cast<int64_t>(axis))
+                                                           : shape[axis];
   }
-  if (const auto open = std::ranges::find_if(shape, [](Dim size) { return size == -1; }); open != shape.end()) {
+  if (const auto open = std::ranges::find_if(shape, [](Dim size) { return size == -1; });
+      open != shape.end()) {
     *open = 1;
     *open = c.builder.sizes.divide(c[0].count(), c.builder.sizes.product(shape));
   }
@@ -29,7 +31,8 @@ Term squeeze_op(const Call& c) {
   const bool named = c.has("axes") || c.optional(1);
   Term x = c[0];
   for (int axis = x.rank(); axis-- > 0;) {
-    x = (named ? std::ranges::count(axes, axis) > 0 : fixed(x.shape[axis]) == 1) ? squeezed(x, axis) : x;
+    x = (named ? std::ranges::count(axes, axis) > 0 : fixed(x.shape[axis]) == 1) ? squeezed(x, axis)
+                                                                                 : x;
   }
   return x;
 }
@@ -60,7 +63,8 @@ Term slice_op(const Call& c) {
   Sizes& sizes = c.builder.sizes;
   const Axes axes = axes_or_first(c, 3, c.numbers(1).size());
   const Shape steps = c.optional(4) ? c.integers(4) : Shape(axes.size(), 1);
-  require(c.numbers(2).size() == axes.size() && steps.size() == axes.size(), "its lists differ in length");
+  require(c.numbers(2).size() == axes.size() && steps.size() == axes.size(),
+          "its lists differ in length");
   Term x = c[0];
   for (size_t i = 0; i < axes.size(); ++i) {
     require(steps[i] != 0, "a step is 0");
@@ -71,8 +75,11 @@ Term slice_op(const Call& c) {
       return sizes.decide("minimum", sizes.decide("maximum", given, {least}), top);
     };
     const Number start = place(c.numbers(1)[i], 0);
-    const Number span = sizes.decide("subtract", place(c.numbers(2)[i], steps[i] > 0 ? 0 : -1), start);
-    const Dim count = span.constant() ? Number{std::max(std::ceil(span.value / steps[i]), 0.0L)}.size() : sizes.divide(span.size(), steps[i]);
+    const Number span =
+        sizes.decide("subtract", place(c.numbers(2)[i], steps[i] > 0 ? 0 : -1), start);
+    const Dim count = span.constant()
+                          ? Number{std::max(std::ceil(span.value / steps[i]), 0.0L)}.size()
+                          : sizes.divide(span.size(), steps[i]);
     x = slice(x, axes[i], fixed(start.size()), count, steps[i]);
   }
   return x;
@@ -90,7 +97,8 @@ Terms split_op(const Call& c) {
   const int64_t total = fixed(c[0].shape[axis]);
   const int64_t count = std::ssize(c.node.outputs);
   Shape lengths = c.list_or_input("split", 1);
-  for (int64_t left = lengths.empty() ? total : -1; left >= 0 && std::ssize(lengths) < count; left -= lengths.back()) {
+  for (int64_t left = lengths.empty() ? total : -1; left >= 0 && std::ssize(lengths) < count;
+       left -= lengths.back()) {
     lengths.push_back(std::min((total + count - 1) / count, left));
   }
   Terms parts;
@@ -118,7 +126,8 @@ Term tile_op(const Call& c) {
 }
 
 /// For each place along a padded axis, the one that it repeats.
-Term repeated_places(Builder& builder, std::string_view mode, int64_t size, int64_t before, int64_t after) {
+Term repeated_places(Builder& builder, std::string_view mode, int64_t size, int64_t before,
+                     int64_t after) {
   require(size > 0, "an empty axis has nothing to repeat");
   const Term places = builder.iota(before + size + after) - before;
   if (mode == "edge" || size == 1) {
@@ -132,23 +141,28 @@ Term repeated_places(Builder& builder, std::string_view mode, int64_t size, int6
 Term pad_op(const Call& c) {
   const Shape pads = c.integers(1);
   const std::string_view mode = c.choice("mode", {"constant", "reflect", "edge", "wrap"});
-  require(pads.size() % 2 == 0 && std::ranges::all_of(pads, [](int64_t pad) { return pad > INT32_MIN && pad < INT32_MAX; }),
-          "it needs two pads of under 2^31 for each axis");
+  require(
+      pads.size() % 2 == 0 &&
+          std::ranges::all_of(pads, [](int64_t pad) { return pad > INT32_MIN && pad < INT32_MAX; }),
+      "it needs two pads of under 2^31 for each axis");
   const Axes axes = axes_or_first(c, 3, pads.size() / 2);
-  const Term value = c.optional(2) && c[2].count() != 0 ? reshape(c[2], {}) : c.builder.scalar(c[0].type, 0);
+  const Term value =
+      c.optional(2) && c[2].count() != 0 ? reshape(c[2], {}) : c.builder.scalar(c[0].type, 0);
   Term x = c[0];
   for (size_t i = 0; i < axes.size(); ++i) {
-    int64_t before = pads[i];
-    int64_t after = pads[axes.size() + i];
-    if (before < 0 || after < 0) {
-      const int64_t cut = std::max<int64_t>(-before, 0);
-      x = slice(x, axes[i], cut, fixed(x.shape[axes[i]]) - cut + std::min<int64_t>(after, 0));
-      before += cut;
-      after = std::max<int64_t>(after, 0);
-    }
+    const int axis = axes[i];
+    const int64_t before = std::max<int64_t>(pads[i], 0);
+    const int64_t after = std::max<int64_t>(pads[axes.size() + i], 0);
+    const int64_t cut = before + after - pads[i] - pads[axes.size() + i];
+    const auto cropped = [&](const Term& whole) {
+      return cut == 0 ? whole
+                      : slice(whole, axis, before - pads[i], fixed(whole.shape[axis]) - cut);
+    };
     x = mode == "constant" || before + after == 0
-            ? padded(x, axes[i], before, after, value)
-            : gather(x, repeated_places(c.builder, mode, fixed(x.shape[axes[i]]), before, after), axes[i]);
+            ? cropped(padded(x, axis, before, after, value))
+            : gather(cropped(x),
+                     repeated_places(c.builder, mode, fixed(x.shape[axis]) - cut, before, after),
+                     axis);
   }
   return x;
 }
@@ -168,10 +182,12 @@ Term block_op(const Call& c, bool to_space) {
     return reshape(permute(blocks, depth_first ? Axes{0, 3, 5, 1, 2, 4} : Axes{0, 1, 3, 5, 2, 4}),
                    {batch, sizes.product(Dims{channels, area}), rows, columns});
   }
-  const Term blocks = depth_first ? moved(reshape(c[0], {batch, side, side, channels, rows, columns}), 3, 1)
-                                  : reshape(c[0], {batch, channels, side, side, rows, columns});
-  return reshape(permute(blocks, {0, 1, 4, 2, 5, 3}),
-                 {batch, channels, sizes.product(Dims{rows, side}), sizes.product(Dims{columns, side})});
+  const Term blocks = depth_first
+                          ? moved(reshape(c[0], {batch, side, side, channels, rows, columns}), 3, 1)
+                          : reshape(c[0], {batch, channels, side, side, rows, columns});
+  return reshape(
+      permute(blocks, {0, 1, 4, 2, 5, 3}),
+      {batch, channels, sizes.product(Dims{rows, side}), sizes.product(Dims{columns, side})});
 }
 
 }  // namespace
@@ -191,7 +207,8 @@ void add_layout_ops(OpTable& ops) {
   ops["Squeeze"] = {"axes", squeeze_op};
   ops["Unsqueeze"] = {"axes", unsqueeze_op};
   ops["Transpose"] = {"perm", transpose_op};
-  ops["Expand"] = {"", [](const Call& c) { return broadcast(c[0], broadcast_shape(c[0].shape, c.sizes(1))); }};
+  ops["Expand"] = {
+      "", [](const Call& c) { return broadcast(c[0], broadcast_shape(c[0].shape, c.sizes(1))); }};
   ops["Slice"] = {"", slice_op};
   ops["Concat"] = {"axis", concat_op};
   ops["Split"] = {"axis split num_outputs", split_op, SIZE_MAX};

@@ -8,15 +8,20 @@ namespace {
 
 float epsilon_of(const Call& c) { return c.real("epsilon", 1e-5F); }
 
-/// Over all axes from `axis` on. A weight or a bias that differs along those before is applied afterwards.
+/// Over all axes from `axis` on. A weight or a bias that differs along those before is applied
+/// afterwards.
 Term normalized(const Call& c, const char* op, const Term& x, int axis, const Terms& affine = {}) {
   const Term rows = flattened(x, axis);
-  const bool inside = std::ranges::all_of(affine, [&](const Term& each) { return each.rank() <= x.rank() - axis; });
+  const bool inside =
+      std::ranges::all_of(affine, [&](const Term& each) { return each.rank() <= x.rank() - axis; });
   std::vector<Value> inputs{rows.value()};
   for (const Term& each : inside ? affine : Terms()) {
-    inputs.push_back(each ? reshape(broadcast(each, x.sizes(axis, x.rank())), {rows.shape[1]}).value() : Value());
+    inputs.push_back(
+        each ? reshape(broadcast(each, x.sizes(axis, x.rank())), {rows.shape[1]}).value()
+             : Value());
   }
-  const Term y = reshape(c.builder.term(c.builder.graph.apply(op, inputs, {{"epsilon", {}, epsilon_of(c)}})), x.shape);
+  const Term y = reshape(
+      c.builder.term(c.builder.graph.apply(op, inputs, {{"epsilon", {}, epsilon_of(c)}})), x.shape);
   return inside ? y : affine.size() > 1 && affine[1] ? y * affine[0] + affine[1] : y * affine[0];
 }
 
@@ -28,7 +33,9 @@ Results layer_norm_op(const Call& c) {
     const Term mean = reduce("mean", rows, 1);
     const Term variance = reduce("mean", (rows - mean) * (rows - mean), 1);
     for (const Term& statistic : {mean, map("rsqrt", {variance + epsilon_of(c)})}) {
-      results.push_back(cast(reshape(statistic, joined(c[0].sizes(0, axis), Dims(c[0].rank() - axis, 1))), c.type("stash_type", TENON_TYPE_F32)));
+      results.push_back(
+          cast(reshape(statistic, joined(c[0].sizes(0, axis), Dims(c[0].rank() - axis, 1))),
+               c.type("stash_type", TENON_TYPE_F32)));
     }
   }
   return results;
@@ -51,10 +58,12 @@ Term batch_norm_op(const Call& c) {
 
 Term group_norm(const Call& c, Dim groups) {
   const Dims channels{c[0].size(0), groups, c.builder.sizes.divide(c[0].size(1), groups)};
-  const Term y = normalized(c, "layer_norm", reshape(c[0], joined(channels, c[0].sizes(2, c[0].rank()))), 2);
+  const Term y =
+      normalized(c, "layer_norm", reshape(c[0], joined(channels, c[0].sizes(2, c[0].rank()))), 2);
   // Before opset 21, the scale and the bias have a value for each group.
   const auto spread = [&](size_t number) {
-    return reshape(c[number], joined({groups, c.builder.sizes.divide(c[number].count(), groups)}, Dims(c[0].rank() - 2, 1)));
+    return reshape(c[number], joined({groups, c.builder.sizes.divide(c[number].count(), groups)},
+                                     Dims(c[0].rank() - 2, 1)));
   };
   return reshape(y * spread(1) + spread(2), c[0].shape);
 }
@@ -62,7 +71,8 @@ Term group_norm(const Call& c, Dim groups) {
 Term lp_norm_op(const Call& c) {
   const int64_t p = c.integer("p", 2);
   require(p == 1 || p == 2, "its p must be 1 or 2");
-  const Term norm = p == 1 ? reduce("sum", abs(c[0]), c.axis(-1)) : sqrt(reduce("sum", c[0] * c[0], c.axis(-1)));
+  const Term norm =
+      p == 1 ? reduce("sum", abs(c[0]), c.axis(-1)) : sqrt(reduce("sum", c[0] * c[0], c.axis(-1)));
   return select(not_equal(norm, 0), c[0] / norm, 0);
 }
 
@@ -70,19 +80,25 @@ Term lp_norm_op(const Call& c) {
 Op along_rows(Term (*body)(const Term&)) {
   return {"axis", [body](const Call& c) {
             const int axis = c.axis(c.opset < 13 ? 1 : -1);
-            return c.opset < 13 && axis + 1 < c[0].rank() ? reshape(body(flattened(c[0], axis)), c[0].shape)
-                                                          : moved(body(moved(c[0], axis, -1)), -1, axis);
+            return c.opset < 13 && axis + 1 < c[0].rank()
+                       ? reshape(body(flattened(c[0], axis)), c[0].shape)
+                       : moved(body(moved(c[0], axis, -1)), -1, axis);
           }};
 }
 
+/// The sum leaves out the 1 of each largest element, beside which the others might be lost.
 Term log_softmax(const Term& given) {
   const Term x = cast(given, TENON_TYPE_F32);
   const Term shifted = x - reduce("max", x, -1);
-  return cast(shifted - log(reduce("sum", exp(shifted), -1)), given.type);
+  const Term below = not_equal(shifted, 0);
+  const Term ties = reduce("sum", cast(~below, TENON_TYPE_F32), -1) - 1;
+  return cast(shifted - log1p_of(reduce("sum", select(below, exp(shifted), 0), -1) + ties),
+              given.type);
 }
 
 Term hardmax(const Term& x) {
-  return cast(equal(cast(reduce("argmax", x, -1), TENON_TYPE_I64), x.builder->iota(x.size(-1))), x.type);
+  return cast(equal(cast(reduce("argmax", x, -1), TENON_TYPE_I64), x.builder->iota(x.size(-1))),
+              x.type);
 }
 
 }  // namespace
@@ -91,8 +107,11 @@ void add_norm_ops(OpTable& ops) {
   ops["LayerNormalization"] = {"axis epsilon stash_type", layer_norm_op, 3};
   ops["RMSNormalization"] = {"axis epsilon stash_type", rms_norm_op};
   ops["BatchNormalization"] = {"epsilon momentum training_mode", in_f32(batch_norm_op)};
-  ops["InstanceNormalization"] = {"epsilon", in_f32([](const Call& c) { return group_norm(c, c[0].size(1)); })};
-  ops["GroupNormalization"] = {"epsilon num_groups stash_type", in_f32([](const Call& c) { return group_norm(c, c.integer("num_groups")); })};
+  ops["InstanceNormalization"] = {
+      "epsilon", in_f32([](const Call& c) { return group_norm(c, c[0].size(1)); })};
+  ops["GroupNormalization"] = {"epsilon num_groups stash_type", in_f32([](const Call& c) {
+                                 return group_norm(c, c.integer("num_groups"));
+                               })};
   ops["LpNormalization"] = {"axis p", in_f32(lp_norm_op)};
   ops["Softmax"] = along_rows([](const Term& x) { return x.builder->term(softmax(x.value())); });
   ops["LogSoftmax"] = along_rows(log_softmax);

@@ -1,8 +1,10 @@
-// Quantizing and decoding. Constant weights become Tenon's quantized constants, which a matmul decodes.
+// Quantizing and decoding. Constant weights become Tenon's quantized constants, which a matmul
+// decodes.
+#include "tenon/quantization.hpp"
+
 #include <algorithm>
 
 #include "onnx/call.hpp"
-#include "tenon/quantization.hpp"
 
 namespace tenon::models::onnx {
 namespace {
@@ -18,14 +20,16 @@ Term spread_parameter(const Call& c, size_t number) {
   if (block == 0) {
     return reshape(given, joined({given.count()}, Dims(c[0].rank() - 1 - axis, 1)));
   }
-  require(block > 0 && given.rank() == c[0].rank() && given.shape[axis] == (fixed(c[0].shape[axis]) - 1) / block + 1,
+  require(block > 0 && given.rank() == c[0].rank() &&
+              given.shape[axis] == (fixed(c[0].shape[axis]) - 1) / block + 1,
           "its scales do not suit its blocks");
   return gather(given, c.builder.iota(c[0].shape[axis]) / block, axis);
 }
 
 Term quantize_op(const Call& c) {
   const TenonType type = c.optional(2) ? c[2].type : c.type("output_dtype", TENON_TYPE_U8);
-  const TenonType precision = c.type("precision", is_float(c[1].type) ? c[1].type : TenonType{TENON_TYPE_F32});
+  const TenonType precision =
+      c.type("precision", is_float(c[1].type) ? c[1].type : TenonType{TENON_TYPE_F32});
   Term y = cast(cast(c[0], precision) / cast(spread_parameter(c, 1), precision), TENON_TYPE_F32);
   y = is_float(type) ? y : map("round", {y});
   y = c.optional(2) ? y + spread_parameter(c, 2) : y;
@@ -40,24 +44,36 @@ Results dynamic_quantize_op(const Call& c) {
   const Term flat = reshape(c[0], {c[0].count()});
   const Term least = minimum(squeezed(reduce("min", flat, 0), 0), 0);
   const Term span = maximum(squeezed(reduce("max", flat, 0), 0), 0) - least;
-  const Term scale = select(not_equal(span, 0), span, 1) / 255;
+  const Term scale = select(not_equal(span, 0), span / 255, 1);
   const auto code = [](const Term& x) { return minimum(maximum(x, 0), 255); };
   const Term zero = map("round", {code(-least / scale)});
-  return {cast(code(map("round", {c[0] / scale}) + zero), TENON_TYPE_U8), scale, cast(zero, TENON_TYPE_U8)};
+  return {cast(code(map("round", {c[0] / scale}) + zero), TENON_TYPE_U8), scale,
+          cast(zero, TENON_TYPE_U8)};
 }
 
 /// Rows of two's-complement codes, each padded to whole blocks, and an f32 scale for each block.
 struct Codes {
   Codes(int64_t row_count, int64_t row_length, int64_t block_length, int code_bits)
-      : rows(row_count), length(row_length), block(block_length), bits(code_bits), blocks((length + block - 1) / block),
-        bytes(count_of(std::array{rows, blocks, block}) * bits / 8), scales(rows * blocks) {}
+      : rows(row_count),
+        length(row_length),
+        block(block_length),
+        bits(code_bits),
+        blocks((length + block - 1) / block),
+        bytes(count_of(std::array{rows, blocks, block}) * bits / 8),
+        scales(rows * blocks) {}
 
   Term as_weights(Builder& builder, const std::string& name) && {
-    const Scheme scheme = Scheme::scaled(bits == 8 ? TENON_TYPE_I8 : bits == 4 ? TENON_TYPE_I4 : TENON_TYPE_I2, block,
-                                         TENON_TYPE_F32, TENON_TYPE_NONE, false);
+    const Scheme scheme = Scheme::scaled(bits == 8   ? TENON_TYPE_I8
+                                         : bits == 4 ? TENON_TYPE_I4
+                                                     : TENON_TYPE_I2,
+                                         block, TENON_TYPE_F32, TENON_TYPE_NONE, false);
     const auto kept = std::make_shared<Codes>(std::move(*this));
-    return builder.term(builder.graph.constant(name, {TENON_TYPE_F32, {kept->rows, kept->length}, std::as_bytes(std::span(kept->bytes)),
-                                                      kept, &scheme, std::as_bytes(std::span(kept->scales))}));
+    return builder.term(builder.graph.constant(name, {TENON_TYPE_F32,
+                                                      {kept->rows, kept->length},
+                                                      std::as_bytes(std::span(kept->bytes)),
+                                                      kept,
+                                                      &scheme,
+                                                      std::as_bytes(std::span(kept->scales))}));
   }
 
   int64_t rows;
@@ -70,13 +86,16 @@ struct Codes {
 };
 
 /// The code that stands for 0 in Tenon's signed schemes.
-int middle_code(const Stored& codes) { return codes.element.type == TENON_TYPE_U8 ? 1 << (codes.element.bits - 1) : 0; }
+int middle_code(const Stored& codes) {
+  return codes.element.type == TENON_TYPE_U8 ? 1 << (codes.element.bits - 1) : 0;
+}
 
 bool is_symmetric_matrix(const Call& c) {
   const Stored* codes = c[0].stored.get();
   const Stored* zeros = c.optional(2).stored.get();
-  if (codes == nullptr || codes->element.bits > 8 || is_float(c[0].type) || c[0].rank() != 2 || c[0].count() == 0 || !c[1].stored ||
-      c[1].type != TENON_TYPE_F32 || (c.optional(2) && zeros == nullptr)) {
+  if (codes == nullptr || codes->element.bits > 8 || is_float(c[0].type) || c[0].rank() != 2 ||
+      c[0].count() == 0 || !c[1].stored || c[1].type != TENON_TYPE_F32 ||
+      (c.optional(2) && zeros == nullptr)) {
     return false;
   }
   for (int64_t i = 0; zeros != nullptr && i < count_of(zeros->shape); ++i) {
@@ -94,22 +113,30 @@ Term quantized_matrix(const Call& c) {
   const bool one_scale = c[1].count() == 1;
   const int64_t block = one_scale ? 0 : c.integer("block_size", 0);
   const auto is_right_side = [&](const Node& node) {
-    return node.op == "MatMul" && node.inputs.size() == 2 && c.wants(0) && node.inputs[1] == c.node.outputs[0];
+    return node.op == "MatMul" && node.inputs.size() == 2 && c.wants(0) &&
+           node.inputs[1] == c.node.outputs[0];
   };
-  const int along = one_scale ? (std::ranges::any_of(c.graph.nodes, is_right_side) ? 0 : 1) : block > 0 ? c.axis(1) : 1 - c.axis(1);
+  const int along = one_scale   ? (std::ranges::any_of(c.graph.nodes, is_right_side) ? 0 : 1)
+                    : block > 0 ? c.axis(1)
+                                : 1 - c.axis(1);
   const int64_t length = given.shape[along];
   if (block < 0 || block > length || (block > 0 ? block : length) * given.element.bits % 16 != 0) {
     return {};
   }
   Codes codes(given.shape[1 - along], length, block > 0 ? block : length, given.element.bits);
-  require(one_scale || count_of(scales.shape) == std::ssize(codes.scales), "its scales do not suit its input");
+  require(one_scale || count_of(scales.shape) == std::ssize(codes.scales),
+          "its scales do not suit its input");
   for (int64_t row = 0; row < codes.rows; ++row) {
-    const auto source = [&](int64_t column, int64_t columns) { return along == 1 ? row * columns + column : column * codes.rows + row; };
+    const auto source = [&](int64_t column, int64_t columns) {
+      return along == 1 ? row * columns + column : column * codes.rows + row;
+    };
     for (int64_t i = 0; i < codes.blocks; ++i) {
-      codes.scales[row * codes.blocks + i] = static_cast<float>(scales.at(one_scale ? 0 : source(i, codes.blocks)));
+      codes.scales[row * codes.blocks + i] =
+          static_cast<float>(scales.at(one_scale ? 0 : source(i, codes.blocks)));
     }
     for (int64_t i = 0; i < length; ++i) {
-      const int code = (static_cast<int>(given.at(source(i, length))) - middle_code(given)) & ((1 << codes.bits) - 1);
+      const int code = (static_cast<int>(given.at(source(i, length))) - middle_code(given)) &
+                       ((1 << codes.bits) - 1);
       const int64_t bit = (row * codes.blocks * codes.block + i) * codes.bits;
       codes.bytes[bit / 8] |= code << (bit % 8);
     }
@@ -119,30 +146,43 @@ Term quantized_matrix(const Call& c) {
 
 Term dequantize_op(const Call& c) {
   const TenonType type = c.type("output_dtype", c[1].type);
-  if (const Term weights = type == TENON_TYPE_F32 && is_symmetric_matrix(c) ? quantized_matrix(c) : Term{}) {
+  if (const Term weights =
+          type == TENON_TYPE_F32 && is_symmetric_matrix(c) ? quantized_matrix(c) : Term{}) {
     return weights;
   }
   const Term codes = cast(c[0], TENON_TYPE_F32);
-  return cast((c.optional(2) ? codes - spread_parameter(c, 2) : codes) * spread_parameter(c, 1), type);
+  return cast((c.optional(2) ? codes - spread_parameter(c, 2) : codes) * spread_parameter(c, 1),
+              type);
 }
 
-/// A zero point that is not the middle code adds a constant to each block, which meets that block's sum of inputs.
+/// A zero point that is not the middle code adds a constant to each block, which meets that block's
+/// sum of inputs.
 Term zero_point_terms(const Call& c, const Codes& codes) {
   require(c[3].stored != nullptr, "its zero points must be a constant");
   const Stored& zeros = *c[3].stored;
   const int64_t each_byte = 8 / codes.bits;
   const int64_t row_bytes = (codes.blocks + each_byte - 1) / each_byte;
-  require(count_of(zeros.shape) == codes.rows * (is_float(c[3].type) ? codes.blocks : row_bytes), "its zero points do not suit its blocks");
+  require(count_of(zeros.shape) == codes.rows * (is_float(c[3].type) ? codes.blocks : row_bytes),
+          "its zero points do not suit its blocks");
   std::vector<float> offsets = codes.scales;
   for (int64_t i = 0; i < std::ssize(offsets); ++i) {
     const int64_t block = i % codes.blocks;
-    const long double zero = is_float(c[3].type) ? zeros.at(i)
-        : static_cast<int>(zeros.at(i / codes.blocks * row_bytes + block / each_byte)) >> (block % each_byte * codes.bits) & ((1 << codes.bits) - 1);
+    const long double zero =
+        is_float(c[3].type)
+            ? zeros.at(i)
+            : static_cast<int>(zeros.at(i / codes.blocks * row_bytes + block / each_byte)) >>
+                      (block % each_byte * codes.bits) &
+                  ((1 << codes.bits) - 1);
     offsets[i] *= static_cast<float>((1 << (codes.bits - 1)) - zero);
   }
-  const Term x = padded(cast(c[0], TENON_TYPE_F32), -1, 0, codes.blocks * codes.block - codes.length, c.builder.scalar(TENON_TYPE_F32, 0));
-  const Term sums = squeezed(reduce("sum", reshape(x, joined(x.sizes(0, x.rank() - 1), {codes.blocks, codes.block})), -1), -1);
-  const Term table = c.builder.term(c.builder.graph.constant(zeros.name, {codes.rows, codes.blocks}, std::move(offsets)));
+  const Term x =
+      padded(cast(c[0], TENON_TYPE_F32), -1, 0, codes.blocks * codes.block - codes.length,
+             c.builder.scalar(TENON_TYPE_F32, 0));
+  const Term sums = squeezed(
+      reduce("sum", reshape(x, joined(x.sizes(0, x.rank() - 1), {codes.blocks, codes.block})), -1),
+      -1);
+  const Term table = c.builder.term(
+      c.builder.graph.constant(zeros.name, {codes.rows, codes.blocks}, std::move(offsets)));
   return cast(matmul(sums, moved(table, 1, 0)), c[0].type);
 }
 
@@ -150,17 +190,22 @@ Term matmul_n_bits_op(const Call& c) {
   const int64_t bits = c.integer("bits", 4);
   const int64_t block = c.integer("block_size");
   const int64_t length = c.integer("K");
-  require((bits == 2 || bits == 4 || bits == 8) && block >= 16 && block % 16 == 0 && block <= 1 << 16,
-          "it takes 2, 4 or 8 bits, in blocks of a multiple of 16");
-  require(c[1].stored && c[2].stored && !c.optional(4), "its weights and scales must be constants, with no group index");
+  require(
+      (bits == 2 || bits == 4 || bits == 8) && block >= 16 && block % 16 == 0 && block <= 1 << 16,
+      "it takes 2, 4 or 8 bits, in blocks of a multiple of 16");
+  require(c[1].stored && c[2].stored && !c.optional(4),
+          "its weights and scales must be constants, with no group index");
   const Stored& packed = *c[1].stored;
   require(c[0].size(-1) == length && length > 0 &&
-              count_of(std::array{c.integer("N"), (length + block - 1) / block, block * bits / 8}) == std::ssize(packed.bytes),
+              count_of(std::array{c.integer("N"), (length + block - 1) / block,
+                                  block * bits / 8}) == std::ssize(packed.bytes),
           "its weights do not suit K and N");
   Codes codes(c.integer("N"), length, block, static_cast<int>(bits));
-  require(count_of(c[2].stored->shape) == std::ssize(codes.scales), "its scales do not suit its blocks");
+  require(count_of(c[2].stored->shape) == std::ssize(codes.scales),
+          "its scales do not suit its blocks");
   const int top_bits = bits == 8 ? 0x80 : bits == 4 ? 0x88 : 0xaa;
-  std::ranges::transform(packed.bytes, codes.bytes.begin(), [&](std::byte each) { return std::to_integer<int>(each) ^ top_bits; });
+  std::ranges::transform(packed.bytes, codes.bytes.begin(),
+                         [&](std::byte each) { return std::to_integer<int>(each) ^ top_bits; });
   for (int64_t i = 0; i < std::ssize(codes.scales); ++i) {
     codes.scales[i] = static_cast<float>(c[2].stored->at(i));
   }
@@ -170,13 +215,17 @@ Term matmul_n_bits_op(const Call& c) {
   return c.optional(5) ? y + c[5] : y;
 }
 
-/// Tenon multiplies signed bytes, so each side is moved into their range, and the offsets are put back by sums.
+/// Tenon multiplies signed bytes, so each side is moved into their range, and the offsets are put
+/// back by sums.
 Term matmul_integer_op(const Call& c) {
   require(c[0].rank() > 1 && c[1].rank() > 1, "it takes matrices");
   const auto shift = [&](size_t side) { return c[side].type == TENON_TYPE_U8 ? 128 : 0; };
-  const auto bytes = [&](size_t side) { return cast(cast(c[side], TENON_TYPE_I32) - shift(side), TENON_TYPE_I8); };
+  const auto bytes = [&](size_t side) {
+    return cast(cast(c[side], TENON_TYPE_I32) - shift(side), TENON_TYPE_I8);
+  };
   const auto offset = [&](size_t side) {
-    const Term zero = c.optional(2 + side) ? cast(c[2 + side], TENON_TYPE_I32) : c.builder.scalar(TENON_TYPE_I32, 0);
+    const Term zero = c.optional(2 + side) ? cast(c[2 + side], TENON_TYPE_I32)
+                                           : c.builder.scalar(TENON_TYPE_I32, 0);
     return shift(side) - (side == 0 && zero.rank() == 1 ? unsqueezed(zero, 1) : zero);
   };
   const Term a = bytes(0);
