@@ -3,7 +3,8 @@ include(cmake/TenonGpu.cmake)
 
 add_library(tenon_abi INTERFACE)
 add_library(Tenon::abi ALIAS tenon_abi)
-target_include_directories(tenon_abi INTERFACE "${CMAKE_CURRENT_SOURCE_DIR}/include")
+target_include_directories(tenon_abi INTERFACE "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>")
+set_target_properties(tenon_abi PROPERTIES EXPORT_NAME headers)
 
 tenon_add_sdk_library("${CMAKE_CURRENT_SOURCE_DIR}")
 tenon_add_gpu_library("${CMAKE_CURRENT_SOURCE_DIR}")

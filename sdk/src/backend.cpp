@@ -55,6 +55,14 @@ void Host::cache_store(std::string_view key, std::string_view bytes) const {
   }
 }
 
+void* Buffer::native() const { decline("the device gives no addresses"); }
+
+void* Queue::native() const { decline("the device has no streams"); }
+
+std::shared_ptr<Buffer> Device::wrap_memory(void* /*address*/, uint64_t /*bytes*/) { decline("the device takes no memory of the caller's"); }
+
+std::shared_ptr<Queue> Device::wrap_stream(void* /*stream*/) { decline("the device has no streams"); }
+
 double Event::seconds_since(Event& /*start*/) { decline("the device has no timestamps"); }
 
 std::shared_ptr<Scene> Queue::build_scene(const Region& /*triangles*/, uint64_t /*count*/) {

@@ -35,15 +35,14 @@ class Graph {
     const void* tensor_scale = nullptr;
   };
   Value constant(const std::string& name, const Constant& c) const {
-    using Owner = std::shared_ptr<const void>;
+    
     const TenonConstant constant{
         sizeof constant,        c.type,
         detail::count(c.shape), 0,
         c.shape.data(),         c.scheme,
         c.data.data(),          c.data.size(),
         c.scales.data(),        c.scales.size(),
-        c.tensor_scale,         [](void* owner) { delete static_cast<Owner*>(owner); },
-        new Owner(c.owner)};
+        c.tensor_scale,         detail::release_owner, new std::shared_ptr<const void>(c.owner)};
     return add(tenon_graph_constant, name.c_str(), &constant);
   }
   template <class Element>

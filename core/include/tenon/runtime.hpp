@@ -42,6 +42,8 @@ uint32_t count(const Container& container) {
   return static_cast<uint32_t>(container.size());
 }
 
+inline void release_owner(void* owner) { delete static_cast<std::shared_ptr<const void>*>(owner); }
+
 /// All that `at` gives, up to its first NULL.
 template <class Entry, class Object>
 std::vector<Entry> list(const Entry* (*at)(const Object*, uint32_t), Object* object) {
@@ -117,6 +119,26 @@ class Context {
 
   const TenonDeviceEntry& device() const { return *tenon_context_device(get()); }
   void finish() const { check(tenon_context_finish(get())); }
+  struct Memory {
+    uint64_t used;
+    uint64_t budget;
+  };
+  Memory memory() const {
+    Memory now{};
+    check(tenon_context_memory(get(), &now.used, &now.budget));
+    return now;
+  }
+  /// `watcher` takes a stage and its two counts, and returns whether to go on. It must not throw, and lives
+  /// until `stop_watching` or the context's last use.
+  template <class Watcher>
+  void watch(Watcher& watcher) const {
+    const auto call = [](void* user, const char* stage, uint64_t done, uint64_t total) {
+      return (*static_cast<Watcher*>(user))(std::string_view(stage), done, total) ? 1U : 0U;
+    };
+    check(tenon_context_watch(get(), call, &watcher));
+  }
+  void stop_watching() const { check(tenon_context_watch(get(), nullptr, nullptr)); }
+  void report(const char* stage, uint64_t done, uint64_t total) const { check(tenon_context_report(get(), stage, done, total)); }
   /// The seconds that the device spends on what `submit` submits.
   template <class Submit>
   double time(Submit&& submit) const {

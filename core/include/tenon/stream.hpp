@@ -24,7 +24,9 @@ class Stream {
     return owner_.apply(op, inputs, arguments);
   }
 
-  void flush() const { check(tenon_stream_flush(get())); }
+  /// Rejects a value of a graph, or of another stream.
+ TenonValueId id_of(const Value& value) const { return owner_.id_of(value); }
+ void flush() const { check(tenon_stream_flush(get())); }
   TenonStreamStatistics statistics() const {
     TenonStreamStatistics now{};
     now.size = sizeof now;

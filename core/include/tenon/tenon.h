@@ -47,8 +47,9 @@ typedef struct TenonRuntimeOptions {
 
 typedef struct TenonDeviceEntry {
   uint32_t size;
-  uint32_t reserved;
-  const char* id; /* "cuda:0" */
+  /* From 0. Devices of one number are one piece of hardware under several plugins, with one memory. */
+ uint32_t hardware;
+ const char* id; /* "cuda:0" */
   const char* plugin;
   const char* plugin_path;
   const TenonDeviceInfo* info;
@@ -91,6 +92,20 @@ TENON_EXPORT TenonStatus tenon_context_finish(TenonContext* context);
 /* Times the work submitted between the two, by the device's clock if it has one. Stopping waits. */
 TENON_EXPORT TenonStatus tenon_context_start_timer(TenonContext* context);
 TENON_EXPORT TenonStatus tenon_context_stop_timer(TenonContext* context, double* seconds);
+
+/* The bytes that the runtime's contexts hold on this context's hardware, and the most that they may. */
+TENON_EXPORT TenonStatus tenon_context_memory(const TenonContext* context, uint64_t* used, uint64_t* budget);
+
+/* Returns 1 to go on, and 0 to end the call that is at work with TENON_CANCELLED. It is called on that
+ * call's thread, and does not call into the context. `stage` is "uploading", "tuning", "compiling" or
+ * "running", or one of a library's own. */
+typedef uint32_t (*TenonWatcher)(void* user, const char* stage, uint64_t done, uint64_t total);
+
+/* NULL ends the watching. A GPU is given each run whole, and a processor is asked before each launch: a
+ * run that is cancelled there may have written some of its outputs and state. */
+TENON_EXPORT TenonStatus tenon_context_watch(TenonContext* context, TenonWatcher watcher, void* user);
+/* Asks the watcher, for libraries that are built on this API. */
+TENON_EXPORT TenonStatus tenon_context_report(TenonContext* context, const char* stage, uint64_t done, uint64_t total);
 
 /* ---- Tensors: dense, row-major, in a context's device memory ---- */
 

@@ -3,7 +3,7 @@
 
 #include "exec/executable.hpp"
 #include "support/error.hpp"
-#include "tenon/tenon.h"
+#include "tenon/external.h"
 
 struct TenonRuntime {
   std::shared_ptr<const tenon::core::Runtime> runtime;

@@ -67,6 +67,43 @@ TenonStatus tenon_context_create(TenonRuntime* runtime, const char* device,
   });
 }
 
+TenonStatus tenon_context_create_on_stream(TenonRuntime* runtime, const char* device, void* stream, TenonContext** context) {
+  return api_call([&] {
+    TenonContext*& result = given(context, "context");
+    const Offer& offer = choose(runtime, device);
+    result = new TenonContext{std::make_shared<Context>(runtime->runtime, offer, stream)};
+  });
+}
+
+TenonStatus tenon_context_stream(const TenonContext* context, void** stream) {
+  return api_call([&] { given(stream, "stream") = given(context, "context").context->device().stream(); });
+}
+
+TenonStatus tenon_context_signal(TenonContext* context, void* stream) {
+  return api_call([&] {
+    given(context, "context").context->flush_streams();
+    context->context->device().signal(stream);
+  });
+}
+
+TenonStatus tenon_context_memory(const TenonContext* context, uint64_t* used, uint64_t* budget) {
+  return api_call([&] {
+    const Ledger& ledger = *given(context, "context").context->chosen().ledger;
+    std::tie(given(used, "used"), given(budget, "budget")) = std::pair(ledger.used(), ledger.budget());
+  });
+}
+
+TenonStatus tenon_context_watch(TenonContext* context, TenonWatcher watcher, void* user) {
+  return api_call([&] {
+    given(context, "context").context->watcher = watcher;
+    context->context->watcher_user = user;
+  });
+}
+
+TenonStatus tenon_context_report(TenonContext* context, const char* stage, uint64_t done, uint64_t total) {
+  return api_call([&] { given(context, "context").context->report(&given(stage, "stage"), done, total); });
+}
+
 TenonStatus tenon_context_share(TenonContext* context, TenonContext** other) {
   return api_call([&] {
     TenonContext*& result = given(other, "other");

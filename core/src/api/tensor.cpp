@@ -56,6 +56,25 @@ TenonStatus tenon_tensor_view(const TenonTensor* tensor, uint64_t byte_offset, T
   });
 }
 
+TenonStatus tenon_tensor_wrap(TenonContext* context, void* address, TenonType type, const int64_t* shape, uint32_t rank,
+                              void (*release)(void* user), void* user, TenonTensor** tensor) {
+  return api_call([&] {
+    std::shared_ptr<void> owner(user, release != nullptr ? release : +[](void*) {});
+    TenonTensor*& result = given(tensor, "tensor");
+    Tensor made = described(given(context, "context").context, type, shape, rank);
+    require(reinterpret_cast<uintptr_t>(address) % sdk::type_bytes(type) == 0, "the address is not aligned for ", made.describe());
+    made.region = {made.context->device().wrap(address, made.bytes(), std::move(owner))};
+    result = new TenonTensor(std::move(made));
+  });
+}
+
+TenonStatus tenon_tensor_address(const TenonTensor* tensor, void** address) {
+  return api_call([&] {
+    const Tensor& source = given(tensor, "tensor").tensor;
+    given(address, "address") = source.context->device().address_of(source.region);
+  });
+}
+
 void tenon_tensor_release(TenonTensor* tensor) { delete tensor; }
 
 const TenonTensorInfo* tenon_tensor_info(const TenonTensor* tensor) {

@@ -19,7 +19,7 @@ class Backlog {
 
 class Context {
  public:
-  Context(std::shared_ptr<const Runtime> runtime, const Offer& chosen);
+  Context(std::shared_ptr<const Runtime> runtime, const Offer& chosen, std::optional<void*> stream = {});
 
   const Runtime& runtime() const { return *runtime_; }
   /// Device 0 is the chosen one. The others follow in the order of automatic choice, but the CPU
@@ -38,6 +38,11 @@ class Context {
   std::map<std::string, Kernel> kernels;
   std::vector<Backlog*> streams;
   void flush_streams();
+
+  TenonWatcher watcher = nullptr;
+  void* watcher_user = nullptr;
+  /// Throws TENON_CANCELLED if the watcher says so.
+  void report(const char* stage, uint64_t done, uint64_t total) const;
 
   void start_timer();
   double stop_timer();

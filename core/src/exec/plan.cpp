@@ -2,6 +2,7 @@
 #include "exec/plan.hpp"
 
 #include <algorithm>
+#include <thread>
 
 
 #include "memory/arena.hpp"
@@ -53,7 +54,8 @@ std::vector<Decision> decide(Context& context, const Graph& graph, std::span<con
       by_device[group.nodes[0].device].push_back(&group);
     }
   }
-  std::vector<Decision> decisions(groups.size());
+  effort.before_search = [&context](uint64_t done, uint64_t total) { context.report("tuning", done, total); };
+ std::vector<Decision> decisions(groups.size());
   for (const auto& [device, its_groups] : by_device) {
     const std::vector<Decision> made = context.tuner(device).decide(graph, regions, its_groups, effort);
     for (size_t i = 0; i < made.size(); ++i) {
@@ -94,7 +96,10 @@ Plan::Plan(Graph graph, Context& context, const Residents& residents, const Plan
     return proposal.accepted() ? std::nullopt : std::optional(proposal.reason);
   };
   Transforms transforms = options.transforms;
-  add_steps(form_groups(graph_, objection, options.fusion, transforms), options.effort);
+  const Trace& trace = context.runtime().trace();
+  std::vector<Group> groups;
+  trace.span("fuse", "", [&] { groups = form_groups(graph_, objection, options.fusion, transforms); });
+  trace.span("tune", "", [&] { add_steps(std::move(groups), options.effort); });
   for (size_t i = 0; i < steps_.size(); ++i) {
     const bool continues = i > 0 && steps_[i - 1].device == steps_[i].device &&
                            steps_[i - 1].group.nodes[0].op != kTransfer && steps_[i].group.nodes[0].op != kTransfer;
@@ -158,9 +163,17 @@ void Plan::compile() {
       }
     }
   }
+  const std::thread::id caller = std::this_thread::get_id();
+  
   in_parallel(missing.size(), [&](size_t i) {
-    const auto [step, kernel] = missing[i];
-    *kernel = prepare(*step->device, step->group.request.request, step->choice);
+    if (std::this_thread::get_id() == caller ) {
+      context_.report("compiling", i, missing.size());
+      
+    }
+    Step& step = *missing[i].first;
+    context_.runtime().trace().span("compile", step.group.ops(), [&] {
+      *missing[i].second = prepare(*step.device, step.group.request.request, step.choice);
+    });
   });
   for (const auto& [step, kernel] : wanted) {
     step->kernel = *kernel;

@@ -59,6 +59,8 @@ class Plan {
   void update(std::span<const int64_t> declared, std::span<const double> numbers);
   void bind(Step& step);
   void transfer(const Node& node);
+ void run_step(size_t number);
+ void run_traced(const Segment& segment);
 
   Graph graph_;
   Context& context_;

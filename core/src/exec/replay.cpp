@@ -76,17 +76,53 @@ void Plan::transfer(const Node& node) {
   context_.device(graph_.storages[to].device).write(regions_[to], staging_.data(), bytes);
 }
 
+void Plan::run_step(size_t number) {
+  const Step& step = steps_[number];
+  if (step.kernel.handle) {
+    step.device->launch(launches_[number]);
+  } else {
+    transfer(step.group.nodes[0]);
+  }
+}
+
+/// By the device's clock where it has one, counted from when the device was last idle.
+void Plan::run_traced(const Segment& segment) {
+  const Trace& trace = context_.runtime().trace();
+  const Device& device = *steps_[segment.first].device;
+  device.finish();
+  const double start = trace.now();
+  std::vector<std::pair<Event, double>> marks{{device.timestamp(), 0}};
+  for (size_t i = 0; i < segment.count; ++i) {
+    run_step(segment.first + i);
+    if (!marks[0].first) {
+      device.finish();
+    }
+    marks.emplace_back(device.timestamp(), trace.now() - start);
+  }
+  for (size_t i = 0; i < segment.count; ++i) {
+    auto& [event, end] = marks[i + 1];
+    end = event ? device.seconds_between(marks[0].first, event) : end;
+    const TenonLaunchInfo& launch = steps_[segment.first + i].info;
+    trace.add(device.id(), launch.ops, launch.kernel, start + marks[i].second, end - marks[i].second);
+  }
+}
+
 void Plan::run(std::span<const int64_t> declared, std::span<const double> numbers) {
+  context_.report("running", 0, steps_.size());
   update(declared, numbers);
   for (const Segment& segment : segments_) {
-    const Step& first = steps_[segment.first];
-    if (!first.kernel.handle) {
-      transfer(first.group.nodes[0]);
-    } else if (segment.replay) {
-      first.device->launch(segment.replay);
+    const Device& device = *steps_[segment.first].device;
+    const bool asks = context_.watcher != nullptr && device.info().device_class == TENON_CLASS_CPU;
+    if (context_.runtime().trace()) {
+      run_traced(segment);
+    } else if (segment.replay && !asks) {
+      device.launch(segment.replay);
     } else {
-      for (const TenonLaunch& launch : std::span(launches_).subspan(segment.first, segment.count)) {
-        first.device->launch(launch);
+      for (size_t i = segment.first; i < segment.first + segment.count; ++i) {
+        if (asks && i > 0) {
+          context_.report("running", i, steps_.size());
+        }
+        run_step(i);
       }
     }
   }

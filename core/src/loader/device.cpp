@@ -40,13 +40,12 @@ const Table* Device::extension(const char* name, uint32_t version) const {
   return table != nullptr && table->size >= sizeof(Table) ? table : nullptr;
 }
 
-Device::Device(std::shared_ptr<const Runtime> runtime, const Offer& offer)
-    : runtime_(std::move(runtime)), offer_(&offer), api_(offer.plugin->api()) {
+Device::Device(std::shared_ptr<const Runtime> runtime, const Offer& offer, std::optional<void*> stream) : runtime_(std::move(runtime)), offer_(&offer), api_(offer.plugin->api()) {
   TenonDevice* device = nullptr;
   check(api_.device_create(offer.plugin->instance(), offer.index, &device), id());
   device_ = own(device, api_.device_release);
   TenonQueue* queue = nullptr;
-  check(api_.queue_create(device, &queue), id());
+  check(stream ? external().wrap_stream(device, *stream, &queue) : api_.queue_create(device, &queue), id());
   queue_ = own(queue, api_.queue_release);
   replay_ = extension<TenonReplayExtension>(TENON_REPLAY_EXTENSION, TENON_REPLAY_VERSION);
   packing_ = extension<TenonPackingExtension>(TENON_PACKING_EXTENSION, TENON_PACKING_VERSION);
@@ -55,9 +54,55 @@ Device::Device(std::shared_ptr<const Runtime> runtime, const Offer& offer)
 }
 
 Buffer Device::allocate(uint64_t bytes) const {
+  Ledger& ledger = *offer_->ledger;
+  ledger.take(bytes, id());
   TenonBuffer* buffer = nullptr;
-  check(api_.buffer_create(device_.get(), bytes, &buffer), id());
-  return own(buffer, api_.buffer_release);
+  const TenonStatus status = api_.buffer_create(device_.get(), bytes, &buffer);
+  ledger.give_back(status == TENON_OK ? 0 : bytes);
+  check(status, id());
+  return {buffer, [release = api_.buffer_release, runtime = runtime_, &ledger, bytes](TenonBuffer* owned) {
+    release(owned);
+    ledger.give_back(bytes);
+  }};
+}
+
+Buffer Device::keeping(const Buffer& buffer, std::shared_ptr<void> kept) const {
+  return {buffer.get(), [buffer, kept = std::move(kept), queue = queue_, wait = api_.queue_finish](TenonBuffer*) { wait(queue.get()); }};
+}
+
+const TenonExternalExtension& Device::external() const {
+  const auto* table = extension<TenonExternalExtension>(TENON_EXTERNAL_EXTENSION, TENON_EXTERNAL_VERSION);
+  if (table == nullptr) {
+    sdk::decline(id(), " shares no memory and no streams with its application");
+  }
+  return *table;
+}
+
+Buffer Device::wrap(void* address, uint64_t bytes, std::shared_ptr<void> owner) const {
+  TenonBuffer* buffer = nullptr;
+  check(external().wrap_memory(device_.get(), address, bytes, &buffer), id());
+  return keeping(own(buffer, api_.buffer_release), std::move(owner));
+}
+
+void* Device::address_of(const Region& region) const {
+  void* address = nullptr;
+  check(external().address(region.buffer.get(), &address), id());
+  return static_cast<std::byte*>(address) + region.offset;
+}
+
+void* Device::stream() const {
+  void* stream = nullptr;
+  check(external().stream(queue_.get(), &stream), id());
+  return stream;
+}
+
+void Device::signal(void* stream) const {
+  TenonQueue* queue = nullptr;
+  check(external().wrap_stream(device_.get(), stream, &queue), id());
+  const auto foreign = own(queue, api_.queue_release);
+  TenonEvent* event = nullptr;
+  check(api_.event_record(queue_.get(), &event), id());
+  check(api_.queue_wait(queue, own(event, api_.event_release).get()), id());
 }
 
 Buffer Device::allocate_zeros(uint64_t bytes) const {
@@ -86,10 +131,7 @@ Buffer Device::build_scene(const Region& triangles, uint64_t count) const {
   const std::shared_ptr<TenonScene> scene = own(made, scenes->release);
   const Buffer buffer = allocate(sizeof address);
   write({buffer}, &address, sizeof address);
-  // Submitted work does not keep a scene alive, so its last holder waits.
-  return {buffer.get(), [buffer, scene, queue = queue_, wait = api_.queue_finish](TenonBuffer*) {
-            wait(queue.get());
-          }};
+  return keeping(buffer, scene);
 }
 
 void Device::write(const Region& target, const void* source, uint64_t bytes) const {

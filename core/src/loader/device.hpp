@@ -50,7 +50,8 @@ struct Proposal {
 
 class Device {
  public:
-  Device(std::shared_ptr<const Runtime> runtime, const Offer& offer);
+  /// With `stream`, its queue is that stream of the caller's.
+ Device(std::shared_ptr<const Runtime> runtime, const Offer& offer, std::optional<void*> stream = {});
 
   const Runtime& runtime() const { return *runtime_; }
   const Offer& offer() const { return *offer_; }
@@ -70,6 +71,12 @@ class Device {
 
   /// A buffer that holds the scene's address, and keeps the scene.
   Buffer build_scene(const Region& triangles, uint64_t count) const;
+
+  /// These four decline without the external extension. `owner` is let go once no work needs the memory.
+  Buffer wrap(void* address, uint64_t bytes, std::shared_ptr<void> owner) const;
+  void* address_of(const Region& region) const;
+  void* stream() const;
+  void signal(void* stream) const;
 
   /// These may be called from several threads at once. Without a choice, `prepare` takes the first
   /// candidate that compiles, at its default schedule.
@@ -106,7 +113,10 @@ class Device {
   std::shared_ptr<Handle> own(Handle* handle, void (*release)(Handle*)) const;
   template <class Table>
   const Table* extension(const char* name, uint32_t version) const;
-  std::string exceeded_limit(const sdk::Request& request) const;
+  const TenonExternalExtension& external() const;
+ /// Work does not keep `kept` alive, so the buffer's last holder waits.
+ Buffer keeping(const Buffer& buffer, std::shared_ptr<void> kept) const;
+ std::string exceeded_limit(const sdk::Request& request) const;
 
   std::shared_ptr<const Runtime> runtime_;
   const Offer* offer_;

@@ -2,7 +2,9 @@
 #pragma once
 
 #include "loader/plugin.hpp"
+#include "memory/ledger.hpp"
 #include "support/fusion_log.hpp"
+#include "support/trace.hpp"
 #include "tenon/tenon.h"
 
 namespace tenon::core {
@@ -13,6 +15,7 @@ struct Offer {
   uint32_t index = 0;
   std::string id;
   TenonDeviceEntry entry{};
+ Ledger* ledger = nullptr;
 };
 
 struct Rejection {
@@ -32,7 +35,8 @@ class Runtime {
   const Settings& settings() const { return settings_; }
   const Log& log() const { return log_; }
   const FusionLog& fusion_log() const { return fusion_log_; }
-  /// In the order of automatic choice.
+  const Trace& trace() const { return trace_; }
+ /// In the order of automatic choice.
   const std::vector<Offer>& offers() const { return offers_; }
   const std::vector<Rejection>& rejections() const { return rejections_; }
   /// Takes "auto", a plugin's name or a device's id, in either case.
@@ -41,14 +45,17 @@ class Runtime {
  private:
   void search(const std::filesystem::path& place, bool named);
   void load(const std::filesystem::path& file);
+ void find_hardware();
 
   Settings settings_;
   Log log_;
   FusionLog fusion_log_;
+ Trace trace_;
   std::filesystem::path own_plugins_;
   std::vector<std::filesystem::path> seen_;
   std::vector<std::unique_ptr<Plugin>> plugins_;
   std::vector<Offer> offers_;
+ std::deque<Ledger> ledgers_;  // one for each piece of hardware
   std::vector<Rejection> rejections_;
 };
 

@@ -29,7 +29,7 @@ Stream::Stream(std::shared_ptr<Context> context)
     : context_(std::move(context)),
       log_(context_->runtime().fusion_log()),
       options_(CompileOptions::of(context_->runtime().settings())),
-      memory_share_(context_->device().info().memory_bytes / kMemoryShare),
+      memory_share_(context_->chosen().ledger->budget() / kMemoryShare),
       routines_(memory_share_) {
   context_->streams.push_back(this);
 }
@@ -224,7 +224,7 @@ Tensor Stream::evaluate(TenonValueId value, bool shared) {
     drop(copy);
   }
   Cell& cell = cells_[values_[value].cell];
-  if (!cell.parts[0].buffer || (shared && cell.local != kNone)) {
+  if (cell.local != kNone && (shared || segment_.locals[cell.local].producer != kNone)) {
     flush();
   }
   cell.own_bytes[0] = shared ? 0 : cell.own_bytes[0];

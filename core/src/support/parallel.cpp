@@ -11,7 +11,9 @@ void in_parallel(size_t count, const std::function<void(size_t)>& body) {
   std::atomic<size_t> next = 0;
   const auto work = [&] {
     for (size_t i = next++; i < count; i = next++) {
-      body(i);
+      try { body(i); } catch (...) {
+ next = count;
+ throw; }
     }
   };
   std::vector<std::future<void>> helpers;

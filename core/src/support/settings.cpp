@@ -46,8 +46,19 @@ double parse_amount(const std::string& value, std::string_view unit) {
   return amount;
 }
 
-template <class Enumeration>
-Enumeration parse_word(const std::string& value, const std::vector<std::string_view>& words) {
+uint64_t parse_bytes(const std::string& value) {
+  const std::map<std::string, double> units{{"", 1}, {"mb", 1e6}, {"gb", 1e9}, {"mib", 0x1p20}, {"gib", 0x1p30}};
+  double amount = -1;
+  std::string unit = lower_case(std::from_chars(value.data(), value.data() + value.size(), amount).ptr);
+  std::erase(unit, ' ');
+  if (amount < 0 && unit == "none") {
+    return UINT64_MAX;
+  }
+  require(amount >= 1 && units.contains(unit), "\"none\" or a size, in bytes or with MB, GB, MiB or GiB");
+  return static_cast<uint64_t>(std::min(amount * units.at(unit), 0x1p63));
+}
+
+template <class Enumeration> Enumeration parse_word(const std::string& value, const std::vector<std::string_view>& words) {
   const auto found = std::ranges::find(words, lower_case(value));
   std::string all;
   for (const std::string_view& word : words) {
@@ -111,7 +122,9 @@ constexpr auto kDefinitions = std::to_array<Definition>({
     {"device", [](Settings& s, Text v) { s.device = v; }},
     {"strict", [](Settings& s, Text v) { s.strict = parse_flag(v); }},
     {"threads", [](Settings& s, Text v) { s.threads = parse_count(v, 0, 4096); }},
-    {"log_level", [](Settings& s, Text v) { s.log_level = parse_word<TenonLogLevel>(v, {"debug", "info", "warning", "error"}); }},
+    {"memory_limit", [](Settings& s, Text v) { s.memory_limit = parse_bytes(v); }},
+{"trace_file", [](Settings& s, Text v) { s.trace_file = parse_path(v); }},
+{"log_level", [](Settings& s, Text v) { s.log_level = parse_word<TenonLogLevel>(v, {"debug", "info", "warning", "error"}); }},
     {"cache_dir", [](Settings& s, Text v) { s.cache_dir = parse_path(v); }},
     {"plugin_path", add_plugin_path},
     {"native_kernels", [](Settings& s, Text v) { s.native_kernels = parse_flag(v); }},

@@ -19,7 +19,7 @@ struct Reader {
 
   std::string value_of(const std::string& name, const toml::node& node) const {
     if (const auto* string = node.as_string()) {
-      const bool is_path = (name.ends_with("_dir") || name == "plugin_path" || name == "fusion.logger.file") && !string->get().empty();
+      const bool is_path = (name.ends_with("_dir") || name == "plugin_path" || name.ends_with("file")) && !string->get().empty();
       return is_path ? (file.parent_path() / string->get()).string() : string->get();
     }
     if (const auto* integer = node.as_integer()) {

@@ -98,7 +98,8 @@ std::vector<Decision> Tuner::decide(const Graph& graph, std::span<const Region> 
     const bool cached = known && (known->whole || !effort.whole);
     Findings findings{known.value_or(Verdict{})};
     if (!cached && searches) {
-      const Clock::time_point start = Clock::now();
+ effort.before_search(number, queue.size());
+ const Clock::time_point start = Clock::now();
       const std::chrono::duration<double> allowed(std::min(effort.seconds, kLongestBudget));
       findings = tune(task, effort.whole ? Clock::time_point::max() : start + std::chrono::duration_cast<Clock::duration>(allowed));
       effort.seconds -= std::chrono::duration<double>(Clock::now() - start).count();

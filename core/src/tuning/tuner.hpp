@@ -17,6 +17,8 @@ struct Effort {
   /// Searches to the end, whatever it costs, and again where a budget once cut a search short.
   bool whole = false;
   std::function<void(const TenonTuningReport&)> report{};
+ /// Called before each search, with the requests that are done and all of them. It may throw.
+ std::function<void(uint64_t, uint64_t)> before_search{};
 };
 
 class Tuner {

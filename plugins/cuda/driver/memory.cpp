@@ -33,6 +33,14 @@ DeviceBuffer::DeviceBuffer(Context& context, uint64_t bytes)
   const Current current(context);
   context.check(context.driver.allocate(memory_.place(), std::max<uint64_t>(bytes, 1)),
                 text("allocating ", bytes, " bytes on the GPU"));
+  address_ = memory_.get();
+}
+
+DeviceBuffer::DeviceBuffer(Context& context, void* address, uint64_t bytes)
+    : context_(context), memory_(context), address_(reinterpret_cast<CUdeviceptr>(address)), bytes_(bytes) {
+  if (address_ % 256 != 0) {
+    decline("the address is no multiple of 256");
+  }
 }
 
 DeviceBuffer::~DeviceBuffer() {

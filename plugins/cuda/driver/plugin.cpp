@@ -30,8 +30,9 @@ class Gpu : public Device {
         context_, program_for(request, context_.target, candidate.id, schedule));
   }
   Extensions extensions() const override {
-    return {.replay = true, .packing = true, .timestamps = true, .faults = true, .estimates = true, .temperature = true};
-  }
+    return {.replay = true, .packing = true, .timestamps = true, .faults = true, .estimates = true, .temperature = true, .external = true}; }
+  std::shared_ptr<Buffer> wrap_memory(void* address, uint64_t bytes) override { return std::make_shared<DeviceBuffer>(context_, address, bytes); }
+  std::shared_ptr<Queue> wrap_stream(void* stream) override { return make_queue(context_, static_cast<CUstream>(stream)); }
   Estimate estimate(const Request& request, const Candidate& candidate, const Schedule& schedule, SymbolValues symbols) override {
     return estimate_of(program_for(request, context_.target, candidate.id, schedule), request, symbols);
   }

@@ -44,22 +44,30 @@ class StreamEvent : public Event {
   bool timed_;
 };
 
-class Stream : public Owned<CUstream, &Driver::destroy_stream> {
+/// The caller's, or else a new one.
+class Stream {
  public:
-  explicit Stream(Context& context) : Owned(context) {
-    const Current current(context);
-    context.check(context.driver.create_stream(place(), CU_STREAM_NON_BLOCKING),
-                  "creating a stream");
+  Stream(Context& context, std::optional<CUstream> given) : own_(context), given_(given) {
+    if (!given) {
+      const Current current(context);
+      context.check(context.driver.create_stream(own_.place(), CU_STREAM_NON_BLOCKING), "creating a stream");
+    }
   }
+  CUstream get() const { return given_.value_or(own_.get()); }
+
+ private:
+  Owned<CUstream, &Driver::destroy_stream> own_;
+  std::optional<CUstream> given_;
 };
 
 class StreamQueue : public Queue {
  public:
-  explicit StreamQueue(Context& context)
+  StreamQueue(Context& context, std::optional<CUstream> given)
       : context_(context),
         driver_(context.driver),
-        stream_(context),
-        transfers_(context, stream_.get()) {}
+        stream_(context, given), transfers_(context, stream_.get()) {}
+
+ void* native() const override { return stream_.get(); }
 
   void write(const Region& target, std::span<const std::byte> source) override {
     const Current current(context_);
@@ -174,8 +182,7 @@ class StreamQueue : public Queue {
 
 }  // namespace
 
-std::shared_ptr<Queue> make_queue(Context& context) {
-  return std::make_shared<StreamQueue>(context);
+std::shared_ptr<Queue> make_queue(Context& context, std::optional<CUstream> given) { return std::make_shared<StreamQueue>(context, given);
 }
 
 }  // namespace tenon::cuda

@@ -5,6 +5,6 @@
 
 namespace tenon::cuda {
 
-std::shared_ptr<Queue> make_queue(Context& context);
+std::shared_ptr<Queue> make_queue(Context& context, std::optional<CUstream> given = {});
 
 }  // namespace tenon::cuda

@@ -41,7 +41,7 @@ struct Coding {
 std::string largest_of(TenonType type) {
   const int bits = type_info(type).bits;
   const float largest = compute_type(type) == TENON_TYPE_I32
-                            ? static_cast<float>((1 << bits) / 2 - 1)
+                            ? static_cast<float>((1 << (bits - 1)) - 1)
                         : type == TENON_TYPE_F16  ? decode_float(type, 0x7bff)
                         : type == TENON_TYPE_BF16 ? decode_float(type, 0x7f7f)
                         : type == TENON_TYPE_F32 || type == TENON_TYPE_E8M0

@@ -36,7 +36,11 @@ class Object {
   virtual ~Object() = default;
 };
 
-class Buffer : public Object {};
+class Buffer : public Object {
+ public:
+  /// For the external extension.
+  virtual void* native() const;
+};
 
 struct Region {
   std::shared_ptr<Buffer> buffer;
@@ -94,7 +98,8 @@ class Queue : public Object {
   virtual void wait(const std::shared_ptr<Event>& event) = 0;
   virtual void finish() = 0;
 
-  /// For the scene, fault, replay and packing extensions.
+  /// For the external, scene, fault, replay and packing extensions.
+  virtual void* native() const;
   virtual std::shared_ptr<Scene> build_scene(const Region& triangles, uint64_t count);
   virtual void submit_fault();
   virtual void replay(const std::shared_ptr<Replay>& replay);
@@ -120,6 +125,7 @@ struct Extensions {
   bool estimates = false;
   bool temperature = false;
   bool scenes = false;
+  bool external = false;
 };
 
 /// TenonEstimate, as a value.
@@ -141,7 +147,9 @@ class Device : public Object {
                                           const Schedule& schedule) = 0;
 
   virtual Extensions extensions() const { return {}; }
-  /// For the estimate, temperature, replay and packing extensions.
+  /// For the external, estimate, temperature, replay and packing extensions.
+  virtual std::shared_ptr<Buffer> wrap_memory(void* address, uint64_t bytes);
+  virtual std::shared_ptr<Queue> wrap_stream(void* stream);
   virtual Estimate estimate(const Request& request, const Candidate& candidate,
                             const Schedule& schedule, SymbolValues symbols);
   virtual double temperature();
