@@ -10,6 +10,7 @@ target_include_directories(tenon-program PRIVATE .)
 target_include_directories(tenon-program SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})
 target_link_libraries(tenon-program PRIVATE
   Tenon::models CLI11::CLI11 nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+target_link_options(tenon-program PRIVATE -static-libstdc++ -static-libgcc)
 # libcurl is opened late, from where the build found it.
 get_filename_component(curl_folder "${CURL_LIBRARIES}" DIRECTORY)
 set_target_properties(tenon-program PROPERTIES OUTPUT_NAME tenon BUILD_RPATH "${curl_folder}")

@@ -21,7 +21,9 @@ class CommandLine {
                                            std::to_string(TENON_ABI_MINOR));
     app_.footer(
         "Examples:\n  tenon run hf:HuggingFaceTB/SmolLM2-135M-Instruct \"Why is the sky blue?\"\n"
-        "  tenon bench model model.gguf --device cuda");
+        "  tenon quantize model-folder --type q8_0 --output model.gguf\n"
+"  tenon exec model.onnx --input x=x.npy --output-dir out\n"
+"  tenon bench model model.gguf --device all");
     json(command(app_, "devices", "List the devices, and why a plugin is not used", list_devices));
     declare_run();
     declare_inspection();
@@ -63,7 +65,8 @@ class CommandLine {
     app->add_flag("--strict", options_.strict, "Fail rather than run an op on another device");
     app->add_option("--threads", options_.threads, "The most CPU threads to use")
         ->check(CLI::Range(1, 4096));
-    choice(app, "--strategy", options_.strategy, {"autotune", "default", "naive"}, "How kernels are chosen");
+    app->add_option("--trace", options_.trace, "Write a timeline that Perfetto opens")->type_name("F.json");
+ choice(app, "--strategy", options_.strategy, {"autotune", "default", "naive"}, "How kernels are chosen");
     return app;
   }
   CLI::App* names_model(CLI::App* app) {
@@ -179,7 +182,10 @@ class CommandLine {
     count(model, "--decode", options_.decode, 0, "Tokens to decode (default 128)");
     count(model, "--depth", options_.depth, 0, "Tokens in the cache beforehand (default 0)");
 
-    CLI::App* matmul = json(computes(
+    count(model, "--sequences", options_.sequences, 1, "Sequences that decode in one batch (default 1)");
+ model->footer("With --device all, it compares every device in one table.");
+
+ CLI::App* matmul = json(computes(
         command(bench, "matmul", "Time [M, K] times the transpose of [N, K]", bench_matmul)));
     matmul->add_option("M_N_K", options_.sizes, "The three sizes")
         ->expected(3)

@@ -30,7 +30,9 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 list(REMOVE_ITEM sources ${importer})
 add_library(tenon-models SHARED ${sources})
 add_library(Tenon::models ALIAS tenon-models)
-target_include_directories(tenon-models PUBLIC include PRIVATE src)
+target_include_directories(tenon-models
+  PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>" PRIVATE src)
+set_target_properties(tenon-models PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR} EXPORT_NAME models)
 target_link_libraries(tenon-models
   PUBLIC Tenon::tenon
   PRIVATE tenon_onnx tenon_onnx_schema nlohmann_json::nlohmann_json PkgConfig::text_libraries)

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <iomanip>
 #include <numeric>
 #include <random>
 
@@ -79,11 +80,15 @@ Graph transformer_block(const Context& context, int64_t tokens, int64_t width) {
   return graph;
 }
 
-}  // namespace
+struct ModelSpeed {
+  TenonDeviceEntry device;
+  Samples prefill;
+  Samples decode;
+  uint64_t bytes_a_token;
+  double bandwidth;
+};
 
-void bench_model(const Options& options) {
-  const Context context(open_runtime(options));
-  const Model model(locate_model(options.model));
+ModelSpeed time_model(const Context& context, const Model& model, const Options& options) {
   const double bandwidth = read_bytes_per_second(context);
   Options with_f16_cache = options;
   with_f16_cache.cache_type = options.cache_type.empty() ? "f16" : options.cache_type;
@@ -93,12 +98,20 @@ void bench_model(const Options& options) {
   Tokens tokens(options.depth + longest);
   std::ranges::generate(tokens,
                         [&] { return static_cast<int32_t>(random() % model.info().vocabulary); });
-  session.feed(std::span(tokens).first(options.depth));
+  std::vector<uint32_t> sequences(options.sequences);
+  std::iota(sequences.begin(), sequences.end(), 0);
+  const auto for_each_sequence = [&](const std::function<void()>& work) {
+    for (const uint32_t sequence : sequences) {
+      session.select(sequence);
+      work();
+    }
+  };
+  for_each_sequence([&] { session.feed(std::span(tokens).first(options.depth)); });
   context.finish();
 
   const auto rate = [&](int64_t count, const std::function<void(std::span<const int32_t>)>& work) {
     return Samples(options.repeats, [&] {
-      session.rewind(options.depth);
+      for_each_sequence([&] { session.rewind(options.depth); });
       const Stopwatch watch;
       if (count > 0) {
         work(std::span(tokens).subspan(options.depth, count));
@@ -110,34 +123,63 @@ void bench_model(const Options& options) {
     session.feed(prompt);
     session.logits();
   });
-  const Samples decode = rate(options.decode, [&](std::span<const int32_t> each) {
+  Samples decode = rate(options.decode, [&](std::span<const int32_t> each) {
     for (const int32_t token : each) {
-      session.feed(token);
-      session.likeliest();
+      session.step(sequences, Tokens(sequences.size(), token));
     }
   });
+  std::ranges::for_each(decode.values, [&](double& each) { each *= static_cast<double>(options.sequences); });
   session.rewind(options.depth + options.decode / 2);
-  const uint64_t bytes = session.info().step_weight_bytes + session.info().step_cache_bytes;
+  const uint64_t bytes = session.info().step_weight_bytes / options.sequences + session.info().step_cache_bytes;
 
-  if (options.json) {
-    print({{"device", context.device().id},
-           {"device_name", context.device().info->name},
-           {"prefill_tokens_per_s", prefill.median()},
-           {"decode_tokens_per_s", decode.median()},
-           {"decode_bytes_per_token", bytes},
-           {"read_bytes_per_s", bandwidth},
-           {"prefill_samples", prefill.values},
-           {"decode_samples", decode.values}});
+  return {context.device(), prefill, decode, bytes, bandwidth};
+}
+
+Json speed_as_json(const ModelSpeed& speed) {
+  return {{"device", speed.device.id}, {"device_name", speed.device.info->name},
+          {"prefill_tokens_per_s", speed.prefill.median()}, {"decode_tokens_per_s", speed.decode.median()},
+          {"decode_bytes_per_token", speed.bytes_a_token}, {"read_bytes_per_s", speed.bandwidth},
+          {"prefill_samples", speed.prefill.values}, {"decode_samples", speed.decode.values}};
+}
+
+void print_speeds(const std::vector<ModelSpeed>& speeds, const Options& options) {
+  const auto row = [](const std::string& device, const std::string& prefill, const std::string& decode, const std::string& share,
+                      const std::string& name) {
+    std::cout << std::left << std::setw(11) << device << std::setw(33) << prefill << std::setw(28) << decode << std::setw(22) << share << name << '\n';
+  };
+  std::cout << "tokens per second, at depth " << options.depth << '\n';
+  row("device", "prefill of " + std::to_string(options.prefill), "decode of " + std::to_string(options.decode), "of read bandwidth", "");
+  for (const ModelSpeed& each : speeds) {
+    const double share = each.decode.median() * static_cast<double>(each.bytes_a_token) / each.bandwidth;
+    row(each.device.id, each.prefill.text(1, 1), each.decode.text(1, 1), fixed(100 * share, 0) + "% of " + size_text(each.bandwidth) + "/s",
+        each.device.info->name);
+  }
+}
+
+}  // namespace
+
+void bench_model(const Options& options) {
+  const Runtime runtime = open_runtime(options);
+  const Model model(locate_model(options.model));
+  const bool all = options.device == "all";
+  std::vector<ModelSpeed> speeds;
+  for (const TenonDeviceEntry& device : all ? runtime.devices() : std::vector{runtime.find_device()}) {
+    try {
+      speeds.push_back(time_model(Context(runtime, device.id), model, options));
+    } catch (const Error& error) {
+      if (!all) {
+        throw;
+      }
+      notice(std::string(device.id) + " is left out: " + error.what());
+    }
+  }
+  if (!options.json) {
+    print_speeds(speeds, options);
     return;
   }
-  std::cout << context.device().id << ", " << context.device().info->name << ", at depth "
-            << options.depth << "\n"
-            << "prefill of " << options.prefill << ": " << prefill.text(1, 1)
-            << " tokens per second\n"
-            << "decode of " << options.decode << ": " << decode.text(1, 1)
-            << " tokens per second, reading "
-            << size_text(decode.median() * static_cast<double>(bytes)) << "/s of "
-            << size_text(bandwidth) << "/s\n";
+  Json devices = Json::array();
+  std::ranges::transform(speeds, std::back_inserter(devices), speed_as_json);
+  print(all ? Json{{"devices", devices}} : devices[0]);
 }
 
 void bench_matmul(const Options& options) {

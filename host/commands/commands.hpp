@@ -13,6 +13,7 @@ struct Options {
   bool strict = false;
   int threads = 0;
   std::string strategy;
+ std::string trace;
   bool json = false;
   bool dot = false;
   bool verbose = false;
@@ -38,6 +39,7 @@ struct Options {
   int64_t prefill = 512;
   int64_t decode = 128;
   int64_t depth = 0;
+ int64_t sequences = 1;
   int repeats = 5;
   std::vector<int64_t> sizes;
   std::string type = "f32";

@@ -38,6 +38,7 @@ Json as_json(const Runtime& runtime, const std::string& chosen) {
                                  {"features", feature_names(info)},
                                  {"driver", info.driver},
                                  {"memory_bytes", info.memory_bytes},
+{"hardware", device.hardware},
                                  {"path", device.plugin_path}});
   }
   for (const TenonRejection& rejection : runtime.rejections()) {
@@ -60,14 +61,18 @@ void list_devices(const Options& options) {
     print(as_json(runtime, chosen));
     return;
   }
-  for (const TenonDeviceEntry& device : runtime.devices()) {
+  std::vector<TenonDeviceEntry> devices = runtime.devices();
+  std::ranges::stable_sort(devices, {}, &TenonDeviceEntry::hardware);
+  for (const TenonDeviceEntry& device : devices) {
     const TenonDeviceInfo& info = *device.info;
-    std::cout << std::left << std::setw(11) << device.id << std::setw(11) << class_name(info)
-              << info.name << ", " << size_text(static_cast<double>(info.memory_bytes)) << ", "
-              << info.driver << (device.id == chosen ? "  (default)" : "") << '\n';
+    if (&device == devices.data() || (&device - 1)->hardware != device.hardware) {
+      std::cout << info.name << ", " << size_text(static_cast<double>(info.memory_bytes)) << '\n';
+    }
+    std::cout << "  " << std::left << std::setw(11) << device.id << std::setw(11) << class_name(info) << info.driver
+              << (device.id == chosen ? "  (default)" : "") << '\n';
   }
   for (const TenonRejection& rejection : runtime.rejections()) {
-    std::cout << "not used   " << rejection.path << "\n           " << rejection.reason << '\n';
+    std::cout << "not used: " << rejection.path << "\n  " << rejection.reason << '\n';
   }
 }
 

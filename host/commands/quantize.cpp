@@ -23,10 +23,15 @@ void quantize_model(const Options& options) {
   std::signal(SIGXFSZ, SIG_IGN);
   {
     Progress progress("quantizing " + options.model, model.info().weight_bytes);
-    model.write(context, options.type, options.output, [&](uint64_t done, uint64_t /*total*/) {
-      progress.update(done);
+    auto watcher = [&](std::string_view stage, uint64_t done, uint64_t /*total*/) {
+      if (stage == "writing") {
+        progress.update(done);
+      }
       return interrupted == 0;
-    });
+    };
+    context.watch(watcher);
+    model.write(context, options.type, options.output);
+    context.stop_watching();
   }
   notice("wrote " + options.output + " (" + size_text(static_cast<double>(std::filesystem::file_size(options.output))) + ")");
 }

@@ -17,7 +17,10 @@ Runtime open_runtime(const Options& options) {
   if (!options.strategy.empty()) {
     settings.push_back("strategy=" + options.strategy);
   }
-  if (options.threads > 0) {
+  if (!options.trace.empty()) {
+ settings.push_back("trace_file=" + options.trace);
+ }
+ if (options.threads > 0) {
     settings.push_back("threads=" + std::to_string(options.threads));
   }
   return Runtime(settings, [](void*, TenonLogLevel, const char* message) { notice(message); });
@@ -38,7 +41,7 @@ Session open_session(const Context& context, const Model& model, const Options& 
           {.context_length = options.context_length > 0 ? options.context_length : room,
            .chunk_length = options.length > kChunk ? options.length : 0,
            .cache_type = tenon_type_named(options.cache_type.c_str()),
-           .precision = precision_of(options)}};
+           .precision = precision_of(options), .sequence_count = static_cast<uint32_t>(options.sequences)}};
 }
 
 }  // namespace tenon::host

@@ -32,16 +32,15 @@ TENON_EXPORT void tenon_model_release(TenonModel* model);
 /* It lives as long as the model. */
 TENON_EXPORT const TenonModelInfo* tenon_model_info(const TenonModel* model);
 
-/* Returns 1 to go on, and 0 to end the work with TENON_CANCELLED. */
-typedef uint32_t (*TenonProgress)(void* user, uint64_t done, uint64_t total);
+
 
 /* Writes the model and its tokenizer as one GGUF file, whose matrices the context's device converts
- * to `type`: "q8_0", "q4_0", "f16" or "bf16". If it fails, `path` is as it was. `progress` counts the
- * source's bytes, and may be NULL. */
+ * to `type`: "q8_0", "q4_0", "f16" or "bf16". If it fails, `path` is as it was. The context's watcher
+ * gets the stage "writing", in the source's bytes. */
 TENON_EXPORT TenonStatus tenon_model_write(TenonContext* context, const TenonModel* model, const char* type,
-                                           const char* path, TenonProgress progress, void* user);
+                                           const char* path);
 
-/* ---- Sessions: a model on a device, with the cache of one sequence ---- */
+/* ---- Sessions: a model on a device, with a cache for each of its sequences ---- */
 
 typedef struct TenonSessionOptions {
   uint32_t size;
@@ -51,7 +50,7 @@ typedef struct TenonSessionOptions {
   int64_t context_length; /* 0: the model's, but at most 4,096 */
   int64_t chunk_length;   /* the most tokens in one run; 0: 512 */
   TenonPrecision precision;
-  uint32_t reserved;
+ uint32_t sequence_count; /* each with room for the context length; 0: 1 */
 } TenonSessionOptions;
 
 typedef struct TenonSessionInfo {
@@ -69,7 +68,15 @@ TENON_EXPORT TenonStatus tenon_session_create(TenonContext* context, const Tenon
                                               TenonSession** session);
 TENON_EXPORT void tenon_session_release(TenonSession* session);
 TENON_EXPORT TenonStatus tenon_session_info(const TenonSession* session, TenonSessionInfo* info);
-/* Appends tokens to the sequence. If `logits` is not NULL, it waits and fills [count, vocabulary].
+/* Chooses the sequence that the info, feeding, sampling and rewinding are of; at first it is 0. Feed at
+ * least one token before the next sample. */
+TENON_EXPORT TenonStatus tenon_session_select(TenonSession* session, uint32_t sequence);
+/* Appends one token to each of `count` distinct sequences, of any lengths, in one run. It waits, and fills
+ * those that are not NULL: `likeliest` with each one's next token, and `logits` with [count, vocabulary]. */
+TENON_EXPORT TenonStatus tenon_session_step(TenonSession* session, const uint32_t* sequences, const int32_t* tokens,
+                                            uint32_t count, int32_t* likeliest, float* logits);
+/* Appends tokens to the sequence, in chunks that the context's watcher gets as the stage "feeding"; those
+ * before a cancel stay. If `logits` is not NULL, it waits and fills [count, vocabulary].
  * Tokens that are out of range or do not fit are refused before any is taken. */
 TENON_EXPORT TenonStatus tenon_session_feed(TenonSession* session, const int32_t* tokens,
                                             uint64_t count, float* logits);

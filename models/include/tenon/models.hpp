@@ -16,13 +16,8 @@ class Model {
       : handle_(detail::make(tenon_model_release, tenon_model_open, path.c_str())) {}
 
   const TenonModelInfo& info() const { return *tenon_model_info(get()); }
-  /// `progress` takes the bytes that are done and all of them, and returns whether to go on.
-  template <class Progress>
-  void write(const Context& context, const std::string& type, const std::string& path, Progress progress) const {
-    const auto call = [](void* user, uint64_t done, uint64_t total) {
-      return (*static_cast<Progress*>(user))(done, total) ? 1U : 0U;
-    };
-    check(tenon_model_write(context.get(), get(), type.c_str(), path.c_str(), call, &progress));
+  void write(const Context& context, const std::string& type, const std::string& path) const {
+    check(tenon_model_write(context.get(), get(), type.c_str(), path.c_str()));
   }
   TenonModel* get() const { return handle_.get(); }
 
@@ -61,6 +56,7 @@ struct SessionOptions {
   int64_t chunk_length = 0;
   TenonType cache_type = TENON_TYPE_NONE;
   TenonPrecision precision = TENON_PRECISION_MIXED;
+ uint32_t sequence_count = 1;
 };
 
 class Session {
@@ -68,7 +64,7 @@ class Session {
   Session(const Context& context, const Model& model, const SessionOptions& chosen = {})
       : vocabulary_(model.info().vocabulary) {
     const TenonSessionOptions options{sizeof options,      chosen.cache_type, chosen.context_length,
-                                      chosen.chunk_length, chosen.precision,  0};
+                                      chosen.chunk_length, chosen.precision, chosen.sequence_count};
     handle_ = detail::make(tenon_session_release, tenon_session_create, context.get(), model.get(),
                            &options);
   }
@@ -96,6 +92,19 @@ class Session {
   }
   int32_t sample(const Sampler& sampler) const { return next(sampler.get()); }
   int32_t likeliest() const { return next(nullptr); }
+  void select(uint32_t sequence) const { check(tenon_session_select(get(), sequence)); }
+  /// Feeds a token to each sequence, and returns each one's likeliest next. It may also fill `logits`.
+  Tokens step(std::span<const uint32_t> sequences, std::span<const int32_t> tokens, std::vector<float>* logits = nullptr) const {
+    if (sequences.size() != tokens.size()) {
+      throw Error(TENON_INVALID_ARGUMENT, "a step takes one token for each sequence");
+    }
+    Tokens chosen(tokens.size());
+    if (logits != nullptr) {
+      logits->resize(tokens.size() * vocabulary_);
+    }
+    check(tenon_session_step(get(), sequences.data(), tokens.data(), detail::count(tokens), chosen.data(), logits != nullptr ? logits->data() : nullptr));
+    return chosen;
+  }
   void rewind(int64_t position) const { check(tenon_session_rewind(get(), position)); }
   const TenonPlanInfo& plan(int64_t tokens) const {
     const TenonPlanInfo* found = nullptr;

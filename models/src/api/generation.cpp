@@ -44,15 +44,8 @@ const TenonModelInfo* tenon_model_info(const TenonModel* model) {
   return model != nullptr ? &model->info : nullptr;
 }
 
-TenonStatus tenon_model_write(TenonContext* context, const TenonModel* model, const char* type, const char* path,
-                              TenonProgress progress, void* user) {
-  return api_call({context, model, type, path}, [&] {
-    write_model(tenon::Context::share(context), model->model, type, path, [&](uint64_t done, uint64_t total) {
-      if (progress != nullptr && progress(user, done, total) == 0) {
-        throw tenon::Error(TENON_CANCELLED, text("cancelled: ", path, " is as it was"));
-      }
-    });
-  });
+TenonStatus tenon_model_write(TenonContext* context, const TenonModel* model, const char* type, const char* path) {
+  return api_call({context, model, type, path}, [&] { write_model(tenon::Context::share(context), model->model, type, path); });
 }
 
 TenonStatus tenon_session_create(TenonContext* context, const TenonModel* model,
@@ -79,6 +72,15 @@ TenonStatus tenon_session_feed(TenonSession* session, const int32_t* tokens, uin
     require(tokens != nullptr || count == 0, "the tokens are NULL");
     session->session.feed({tokens, count}, logits);
   });
+}
+
+TenonStatus tenon_session_select(TenonSession* session, uint32_t sequence) {
+  return api_call({session}, [&] { session->session.select(sequence); });
+}
+
+TenonStatus tenon_session_step(TenonSession* session, const uint32_t* sequences, const int32_t* tokens, uint32_t count,
+                               int32_t* likeliest, float* logits) {
+  return api_call({session, sequences, tokens}, [&] { session->session.step({sequences, count}, {tokens, count}, likeliest, logits); });
 }
 
 TenonStatus tenon_session_logits(TenonSession* session, float* logits) {

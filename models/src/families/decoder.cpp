@@ -20,10 +20,17 @@ std::string describe(const Shape& shape) {
 Decoder::Decoder(const Model& described, CacheSettings cache, int64_t most_tokens)
     : model(described), cache_(cache) {
   const Dim count = graph.symbol("tokens", 1, most_tokens);
-  tokens = graph.input("tokens", TENON_TYPE_I32, {count});
-  positions = graph.input("positions", TENON_TYPE_I32, {count});
-  length = graph.input("length", TENON_TYPE_I32, {1});
-  rows = graph.input("rows", TENON_TYPE_I32, {graph.symbol("rows", 1, most_tokens)});
+  const Dim wanted = graph.symbol("rows", 1, most_tokens);
+  sequences_ = cache.sequences > 1 ? graph.symbol("sequences", 1, cache.sequences) : 1;
+  const auto input = [&](const char* name, Dim each) {
+    return reshape(graph.input(name, TENON_TYPE_I32, {sequences_, each}), {-1});
+  };
+  tokens = input("tokens", count);
+  positions = input("positions", count);
+  length = input("length", 1);
+  rows = input("rows", wanted);
+  places_ = cache.sequences > 1 ? input("places", count) : positions;
+  pages_ = cache.sequences > 1 ? graph.input("sequences", TENON_TYPE_I32, {sequences_, 1}) : Value();
 }
 
 bool Decoder::has(std::string_view name) const {
@@ -88,21 +95,19 @@ Value Decoder::heads(const Value& x) const {
 }
 
 Value Decoder::attend(const Value& queries, const Value& keys, const Value& values) {
-  const auto batch_of_one = [&](const Value& x, int64_t count) {
-    return reshape(x, {1, -1, count, model.head_size});
-  };
+  // Each sequence's cache is one page.
   const auto cached = [&](std::string_view kind, const Value& fresh) {
     const Value cache = graph.state(text(kind, ".", layer), cache_.type,
-                                    {cache_.length, model.key_heads, model.head_size});
-    return batch_of_one(scatter(cache, positions, fresh), model.key_heads);
+                                    {cache_.sequences * cache_.length, model.key_heads, model.head_size});
+ return reshape(scatter(cache, places_, fresh), {cache_.sequences, cache_.length, model.key_heads, model.head_size});
   };
   const Value all_keys = cached("keys", keys);
   const Value all_values = cached("values", values);
-  const Value mixed = attention(batch_of_one(queries, model.heads), all_keys, all_values,
+  const Value mixed = attention(reshape(queries, {sequences_, -1, model.heads, model.head_size}), all_keys, all_values,
                                 {.causal = true,
                                  .window = model.layers[layer].window,
                                  .scale = model.rope.score_factor / std::sqrt(model.head_size),
-                                 .lengths = length});
+                                 .lengths = length, .pages = pages_});
   return reshape(mixed, {-1, model.heads * model.head_size});
 }
 

@@ -11,7 +11,8 @@ namespace {
 
 constexpr int64_t kDefaultContext = 4096;
 constexpr int64_t kDefaultChunk = 512;
-constexpr size_t kInputCount = 4;
+constexpr size_t kInputCount = 6;
+constexpr int64_t kMostSequences = 4096;
 
 /// Views start at multiples of 256 bytes.
 size_t input_stride(int64_t tokens) { return (tokens + 63) / 64 * 64; }
@@ -32,7 +33,7 @@ TenonType default_cache_type(const Context& context, const Model& model) {
 }  // namespace
 
 Session::Session(const Context& context, const Model& model, const TenonSessionOptions& options)
-    : layers_(model.layers), vocabulary_(model.vocabulary) {
+    : context_(context), layers_(model.layers), vocabulary_(model.vocabulary) {
   cache_.type = options.cache_type != TENON_TYPE_NONE ? options.cache_type
                                                       : default_cache_type(context, model);
   cache_.length = options.context_length != 0 ? options.context_length
@@ -45,73 +46,118 @@ Session::Session(const Context& context, const Model& model, const TenonSessionO
           model.context_length);
   require(chunk_ > 0, "a chunk cannot have ", chunk_, " tokens");
 
+  cache_.sequences = std::max<int64_t>(options.sequence_count, 1);
+  require(cache_.sequences <= kMostSequences && cache_.sequences * cache_.length <= INT32_MAX, "a session cannot have ",
+          cache_.sequences, " sequences of ", cache_.length, " tokens");
+  positions_.resize(cache_.sequences);
+
   Decoder decoder(model, cache_, chunk_);
   const Value logits = model.family.logits(decoder);
   decoder.graph.output("logits", logits);
   decoder.graph.output("likeliest", argmax(logits));
   executable_.emplace(context, decoder.graph, options.precision);
   inputs_ =
-      Tensor(context, TENON_TYPE_I32, {static_cast<int64_t>(kInputCount * input_stride(chunk_))});
+      Tensor(context, TENON_TYPE_I32, {static_cast<int64_t>(kInputCount * input_stride(std::max(chunk_, cache_.sequences)))});
   step_weight_bytes_ = decoder.step_bytes();
   cache_row_bytes_ =
       2 * model.key_heads * model.head_size * (cache_.type == TENON_TYPE_F32 ? 4 : 2);
 }
 
 TenonSessionInfo Session::info() const {
-  uint64_t rows = 0;
+  const int64_t position = positions_[selected_];
+ uint64_t rows = 0;
   for (const LayerSettings& layer : layers_) {
-    rows += layer.window > 0 ? std::min(layer.window, position_) : position_;
+    rows += layer.window > 0 ? std::min(layer.window, position) : position;
   }
-  return {sizeof(TenonSessionInfo), cache_.type, cache_.length, position_, step_weight_bytes_,
+  return {sizeof(TenonSessionInfo), cache_.type, cache_.length, position, step_weight_bytes_,
           rows * cache_row_bytes_};
 }
 
-void Session::submit(std::span<const int32_t> tokens, int64_t rows) {
-  const int64_t count = std::ssize(tokens);
-  Run& run = count == 1 ? single_ : chunked_;
-  last_ = nullptr;
-  if (run.tokens != count || run.rows != rows) {
-    Run sized{count,
-              rows,
-              input_stride(count),
-              {},
-              {},
-              {},
-              run.rows == rows ? run.outputs : std::vector<Tensor>(2)};
-    sized.staged.resize(kInputCount * sized.stride);
-    sized.all_inputs = inputs_.view(0, TENON_TYPE_I32, {std::ssize(sized.staged)});
-    for (const int64_t size : {count, count, int64_t{1}, rows}) {
-      sized.inputs.push_back(inputs_.view(sized.inputs.size() * sized.stride * sizeof(int32_t),
-                                          TENON_TYPE_I32, {size}));
-    }
-    run = std::move(sized);
-  }
-  const auto input = [&](size_t number) { return &run.staged[number * run.stride]; };
-  std::ranges::copy(tokens, input(0));
-  std::iota(input(1), input(1) + count, position_);
-  *input(2) = static_cast<int32_t>(position_ + count);
-  std::iota(input(3), input(3) + rows, count - rows);
-  run.all_inputs.write(std::span(run.staged));
-  executable_->run(run.inputs, run.outputs);
-  position_ += count;
-  last_ = &run;
+std::vector<int64_t> Session::symbols_for(int64_t tokens) const {
+  return cache_.sequences > 1 ? std::vector<int64_t>{tokens, 1, 1} : std::vector<int64_t>{tokens, 1};
 }
 
-void Session::feed(std::span<const int32_t> tokens, float* logits) {
+Session::Run Session::sized_run(int64_t sequences, int64_t tokens, int64_t rows) const {
+  Run run{sequences, tokens, rows, input_stride(sequences * tokens), {}, {}, {}, std::vector<Tensor>(2)};
+  const std::array<int64_t, kInputCount> sizes{tokens, tokens, 1, rows, tokens, 1};
+  for (const int64_t size : std::span(sizes).first(cache_.sequences > 1 ? kInputCount : kInputCount - 2)) {
+    run.inputs.push_back(inputs_.view(run.inputs.size() * run.stride * sizeof(int32_t), TENON_TYPE_I32, {sequences, size}));
+  }
+  run.staged.resize(kInputCount * run.stride);
+  run.all_inputs = inputs_.view(0, TENON_TYPE_I32, {std::ssize(run.staged)});
+  return run;
+}
+
+const Session::Run& Session::submit(std::span<const uint32_t> sequences, std::span<const int32_t> tokens, int64_t rows) {
+  const int64_t count = std::ssize(tokens) / std::ssize(sequences);
+  Run& run = count == 1 ? single_ : chunked_;
+  last_ = nullptr;
+  if (const bool same_outputs = run.sequences == std::ssize(sequences) && run.rows == rows; !same_outputs || run.tokens != count) {
+    Run sized = sized_run(std::ssize(sequences), count, rows);
+    sized.outputs = same_outputs ? run.outputs : sized.outputs;
+    run = std::move(sized);
+  }
+  std::ranges::copy(tokens, run.staged.begin());
+  for (int64_t i = 0; i < run.sequences; ++i) {
+    const auto count_up = [&](size_t input, int64_t size, int64_t first) {
+      int32_t* own = &run.staged[input * run.stride + i * size];
+      std::iota(own, own + size, static_cast<int32_t>(first));
+    };
+    const int64_t position = positions_[sequences[i]];
+    count_up(1, count, position);
+    count_up(2, 1, position + count);
+    count_up(3, rows, (i + 1) * count - rows);
+    count_up(4, count, sequences[i] * cache_.length + position);
+    count_up(5, 1, sequences[i]);
+  }
+  run.all_inputs.write(std::span(run.staged));
+  executable_->run(run.inputs, run.outputs);
+  for (const uint32_t sequence : sequences) {
+    positions_[sequence] += count;
+  }
+  return run;
+}
+
+void Session::require_room(uint32_t sequence, std::span<const int32_t> tokens) const {
+  require(sequence < positions_.size(), "there is no sequence ", sequence, ": the session has ", positions_.size());
   for (const int32_t token : tokens) {
     require(token >= 0 && token < vocabulary_, "the token id ", token,
             " is out of range: the vocabulary has ids from 0 to ", vocabulary_ - 1);
   }
-  require(std::ssize(tokens) <= cache_.length - position_, position_ + std::ssize(tokens),
+  require(std::ssize(tokens) <= cache_.length - positions_[sequence], positions_[sequence] + std::ssize(tokens),
           " tokens do not fit in the context of ", cache_.length);
-  while (!tokens.empty()) {
-    const int64_t count = std::min(std::ssize(tokens), chunk_);
-    submit(tokens.first(count), logits != nullptr ? count : 1);
-    tokens = tokens.subspan(count);
+}
+
+void Session::select(uint32_t sequence) {
+  require_room(sequence, {});
+  last_ = sequence == selected_ ? last_ : nullptr;
+  selected_ = sequence;
+}
+
+void Session::feed(std::span<const int32_t> tokens, float* logits) {
+  require_room(selected_, tokens);
+  for (int64_t done = 0; done < std::ssize(tokens); done += chunk_) {
+    context_.report("feeding", done, tokens.size());
+    const int64_t count = std::min(std::ssize(tokens) - done, chunk_);
+    last_ = &submit({&selected_, 1}, tokens.subspan(done, count), logits != nullptr ? count : 1);
     if (logits != nullptr) {
-      last().outputs[0].read(std::span(logits, count * vocabulary_));
-      logits += count * vocabulary_;
+      last_->outputs[0].read(std::span(logits + done * vocabulary_, count * vocabulary_));
     }
+  }
+}
+
+void Session::step(std::span<const uint32_t> sequences, std::span<const int32_t> tokens, int32_t* likeliest, float* logits) {
+  require(!sequences.empty(), "a step needs a sequence");
+  for (size_t i = 0; i < sequences.size(); ++i) {
+    require_room(sequences[i], tokens.subspan(i, 1));
+    require(std::ranges::count(sequences.first(i), sequences[i]) == 0, "the sequence ", sequences[i], " is named twice");
+  }
+  const Run& run = submit(sequences, tokens, 1);
+  if (logits != nullptr) {
+    run.outputs[0].read(std::span(logits, tokens.size() * vocabulary_));
+  }
+  if (likeliest != nullptr) {
+    read_likeliest(run, {likeliest, tokens.size()});
   }
 }
 
@@ -134,25 +180,25 @@ void Session::read_logits(std::span<float> logits) const {
 
 int32_t Session::likeliest() const {
   int32_t token = 0;
-  if (last().rows > 1) {
-    token = last().outputs[1].to_vector<int32_t>().back();
-  } else {
-    last().outputs[1].read(std::span(&token, 1));
-  }
+  std::vector<int32_t> all(last().rows > 1 ? last().rows : 0);
+  read_likeliest(last(), all.empty() ? std::span(&token, 1) : all);
+  return all.empty() ? token : all.back();
+}
+
+void Session::read_likeliest(const Run& run, std::span<int32_t> tokens) {
+  run.outputs[1].read(tokens);
   // A NaN in any layer reaches every logit, and the first NaN wins: only token 0 can hide one.
-  if (token == 0) {
-    std::vector<float> logits(vocabulary_);
-    read_logits(logits);
-    require_numbers(logits);
+  if (std::ranges::count(tokens, 0) > 0) {
+    require_numbers(run.outputs[0].to_vector<float>());
   }
-  return token;
 }
 
 void Session::rewind(int64_t position) {
-  require(position >= 0 && position <= position_, "the session cannot go back to position ",
-          position, " from ", position_);
-  last_ = position == position_ ? last_ : nullptr;
-  position_ = position;
+  int64_t& held = positions_[selected_];
+  require(position >= 0 && position <= held, "the session cannot go back to position ",
+          position, " from ", held);
+  last_ = position == held ? last_ : nullptr;
+  held = position;
 }
 
 }  // namespace tenon::models

@@ -1,4 +1,4 @@
-// A model on a device, with the cache of one sequence.
+// A model on a device, with a cache for each of its sequences.
 #pragma once
 
 #include "families/decoder.hpp"
@@ -12,24 +12,28 @@ class Session {
 
   TenonSessionInfo info() const;
   int64_t vocabulary() const { return vocabulary_; }
-  const TenonPlanInfo& plan(int64_t tokens) const { return executable_->plan({tokens, 1}); }
+  const TenonPlanInfo& plan(int64_t tokens) const { return executable_->plan(symbols_for(tokens)); }
 
   void tune(int64_t tokens, TenonTuningSink sink, void* user) const {
-    const std::array<int64_t, 2> symbols{tokens, 1};
+    const std::vector<int64_t> symbols = symbols_for(tokens);
     check(tenon_executable_tune(executable_->get(), symbols.data(), symbols.size(), sink, user));
   }
 
   /// `logits` is null, or has room for a row for each token.
   void feed(std::span<const int32_t> tokens, float* logits);
-  void read_logits(std::span<float> logits) const;
+  void select(uint32_t sequence);
+ /// Either output may be null.
+ void step(std::span<const uint32_t> sequences, std::span<const int32_t> tokens, int32_t* likeliest, float* logits);
+ void read_logits(std::span<float> logits) const;
   int32_t likeliest() const;
   void rewind(int64_t position);
 
  private:
   /// The tensors of runs of one size. The inputs are views of one tensor, so one write fills them.
   struct Run {
-    int64_t tokens = 0;
-    int64_t rows = 0;
+    int64_t sequences = 0;
+ int64_t tokens = 0;  // of each
+ int64_t rows = 0;
     size_t stride = 0;  // elements from one input to the next
     std::vector<int32_t> staged;
     Tensor all_inputs;
@@ -37,16 +41,22 @@ class Session {
     std::vector<Tensor> outputs;  // the logits, and the likeliest token of each row
   };
 
-  void submit(std::span<const int32_t> tokens, int64_t rows);
+  std::vector<int64_t> symbols_for(int64_t tokens) const;
+  void require_room(uint32_t sequence, std::span<const int32_t> tokens) const;
+  Run sized_run(int64_t sequences, int64_t tokens, int64_t rows) const;
+  const Run& submit(std::span<const uint32_t> sequences, std::span<const int32_t> tokens, int64_t rows);
   const Run& last() const;
+ static void read_likeliest(const Run& run, std::span<int32_t> tokens);
 
+  Context context_;
   Tensor inputs_;  // room for the largest run
   std::optional<Executable> executable_;
   std::vector<LayerSettings> layers_;
   CacheSettings cache_{};
   int64_t vocabulary_;
   int64_t chunk_ = 0;
-  int64_t position_ = 0;
+  std::vector<int64_t> positions_;  // of each sequence
+ uint32_t selected_ = 0;
   uint64_t step_weight_bytes_ = 0;
   uint64_t cache_row_bytes_ = 0;
   Run single_;

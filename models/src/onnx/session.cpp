@@ -136,7 +136,7 @@ void Session::add_executable(Inputs inputs) {
         continue;
       }
     } catch (const Error& error) {
-      if (last || error.status() == TENON_DEVICE_FAILED) {
+      if (last || error.status() == TENON_DEVICE_FAILED || error.status() == TENON_CANCELLED) {
         throw;
       }
     }

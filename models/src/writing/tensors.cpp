@@ -142,8 +142,7 @@ GgufKeys keys_of(const Model& model, const Target& target) {
 
 }  // namespace
 
-void write_model(const Context& context, const Model& model, std::string_view type, const std::filesystem::path& path,
-                 const WriteProgress& progress) {
+void write_model(const Context& context, const Model& model, std::string_view type, const std::filesystem::path& path) {
   const Target& target = target_named(type);
   const std::vector<Conversion> conversions = conversions_of(model);
   std::vector<std::pair<std::string, Weight>> tensors;
@@ -165,7 +164,7 @@ void write_model(const Context& context, const Model& model, std::string_view ty
     const int64_t row_bytes = std::ssize(each.source.bytes) / std::max<int64_t>(rows, 1);
     const int64_t piece = each.transposed || shape.size() < 2 ? rows : std::max<int64_t>(kPieceValues / std::max<int64_t>(shape.back(), 1), 1);
     for (int64_t first = 0; first < rows && row_bytes > 0; first += piece) {
-      progress(done, total);
+      context.report("writing", done, total);
       const int64_t count = std::min(piece, rows - first);
       const std::vector<std::byte> bytes = convert(context, stream, each, each.source.bytes.substr(first * row_bytes, count * row_bytes), count, tensors[number].second);
       const size_t size = bytes.size() / count;
@@ -180,7 +179,7 @@ void write_model(const Context& context, const Model& model, std::string_view ty
       require_same_tokenizer(model, writer.partial_path());
     }
   }
-  progress(total, total);
+  context.report("writing", total, total);
   writer.finish();
 }
 

@@ -8,12 +8,10 @@
 
 namespace tenon::models {
 
-/// Takes the bytes of the source that are done, and all of them. It may throw.
-using WriteProgress = std::function<void(uint64_t done, uint64_t total)>;
+
 
 /// `type` is "q8_0", "q4_0", "f16" or "bf16", in either case.
-void write_model(const Context& context, const Model& model, std::string_view type, const std::filesystem::path& path,
-                 const WriteProgress& progress);
+void write_model(const Context& context, const Model& model, std::string_view type, const std::filesystem::path& path);
 
 /// The keys of a model that was read from a folder.
 void add_settings(const Model& model, GgufKeys& keys);
