@@ -24,6 +24,7 @@ dependencies:
   - protobuf-c
   - onnx  # for its schema
   - python=3.12
+  - nanobind
   - cuda-version=13.0
   - cuda-nvrtc-dev
   - cuda-cudart-dev

@@ -1,4 +1,4 @@
-// A graph with a symbolic size, compiled once and run on each device.
+// Lists the backends and switches among them: one graph, with a symbolic size, runs on each device.
 #include <iostream>
 
 #include "tenon/tenon.hpp"

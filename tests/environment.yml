@@ -13,6 +13,7 @@ dependencies:
   - pytest
   - ruff
   - mypy
+  - typing_extensions
   - clang-tools=22
   - clang-22  # the headers that clang-tidy needs
   - llama.cpp=9222=cpu*  # not on pip: its tests are skipped there

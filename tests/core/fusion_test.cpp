@@ -125,7 +125,7 @@ TEST(Fusion, ChainsRunThroughTransposesSlicesAndBroadcasts) {
   const Value turned = transpose(exp(data(graph, {5, 12})));
   const Value stepped = slice(sin(data(graph, {24, 5}, 2)), 0, 23, 12, -2);
   const Value product = turned * stepped;
- expect_fused(product + cos(data(graph, {5}, 3)), {"cos sin exp multiply add"});
+ expect_fused(product + cos(data(graph, {5}, 3)), {"sin exp multiply cos add"});
 }
 
 TEST(Fusion, ABroadcastIsStoredWhereToComputeItAgainCostsMore) {

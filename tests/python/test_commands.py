@@ -163,7 +163,7 @@ def test_benchmarks_report_their_figures(llama):
 
 
 def test_the_examples_run(llama):
-    assert "cpu:0: 0 0 1 1 2 5\n" in output(program=BUILD / "examples/graph")
+    assert "cpu:0: 0 0 1 1 2 5\n" in output(program=BUILD / "examples/backends")
     assert "cpu:0: 6 2016 6112\n" in output(program=BUILD / "examples/custom_kernel")
     text = output(llama.gguf, "The quick", program=BUILD / "examples/generate")
     assert text == output("run", llama.gguf, "The quick", "-n", 16)

@@ -1,0 +1,77 @@
+# An install has the build's layout, and finds all its parts relative to itself, so it can be moved.
+# Libraries that do not come with the system go along, in lib/tenon/.
+include(CMakePackageConfigHelpers)
+
+# tenon_install(TARGET COMPONENT FOLDER [options of install(TARGETS)...])
+function(tenon_install target component folder)
+  file(RELATIVE_PATH libraries "/${folder}" /lib)
+  set_target_properties(${target} PROPERTIES
+    INSTALL_RPATH "$ORIGIN/${libraries};$ORIGIN/${libraries}/tenon")
+  install(TARGETS ${target} ${ARGN} RUNTIME_DEPENDENCY_SET ${component}_needs
+    RUNTIME DESTINATION ${folder} COMPONENT ${component}
+    LIBRARY DESTINATION ${folder} COMPONENT ${component})
+endfunction()
+
+function(tenon_install_needs component)
+  install(RUNTIME_DEPENDENCY_SET ${component}_needs DESTINATION lib/tenon COMPONENT ${component}
+    PRE_EXCLUDE_REGEXES "^(ld-linux|lib(c|m|dl|rt|pthread|tenon|tenon-models))[.-]"
+    POST_EXCLUDE_REGEXES "^(/usr)?/lib")
+endfunction()
+
+tenon_install(tenon core lib EXPORT Tenon INCLUDES DESTINATION include)
+tenon_install(tenon-models core lib EXPORT Tenon INCLUDES DESTINATION include)
+tenon_install(tenon-program core bin)
+tenon_install_needs(core)
+install(TARGETS tenon_abi EXPORT Tenon INCLUDES DESTINATION include)
+install(EXPORT Tenon NAMESPACE Tenon:: FILE TenonTargets.cmake DESTINATION lib/cmake/Tenon COMPONENT core)
+install(DIRECTORY core/include/ models/include/ DESTINATION include COMPONENT core)
+install(DIRECTORY sdk/include/tenon/abi DESTINATION include/tenon COMPONENT core)
+install(FILES LICENSE DESTINATION share/doc/tenon COMPONENT core)
+
+write_basic_package_version_file(TenonConfigVersion.cmake COMPATIBILITY SameMajorVersion)
+install(FILES cmake/TenonConfig.cmake "${PROJECT_BINARY_DIR}/TenonConfigVersion.cmake"
+  DESTINATION lib/cmake/Tenon COMPONENT core)
+foreach(name tenon tenon-models)
+  string(REGEX MATCH "^tenon-" requires ${name})
+  string(REPLACE "-" "" requires "${requires}")
+  configure_file(cmake/tenon.pc.in ${name}.pc @ONLY)
+  install(FILES "${PROJECT_BINARY_DIR}/${name}.pc" DESTINATION lib/pkgconfig COMPONENT core)
+endforeach()
+
+if(TARGET tenon-conformance)
+  tenon_install(tenon-conformance sdk bin)
+  tenon_install_needs(sdk)
+endif()
+
+foreach(plugin IN LISTS TENON_PLUGINS)
+  if(TARGET tenon_${plugin})
+    tenon_install(tenon_${plugin} ${plugin} lib/tenon/plugins)
+  endif()
+endforeach()
+# The Vulkan plugin opens its compiler late, and a machine with a driver seldom has one.
+if(TARGET tenon_vulkan)
+  find_file(TENON_SHADERC libshaderc.so.1 PATHS "${TENON_SHADERC_INCLUDE}/../lib" NO_DEFAULT_PATH)
+  if(TENON_SHADERC)
+    get_filename_component(file "${TENON_SHADERC}" REALPATH)
+    install(FILES "${file}" RENAME libshaderc.so.1 DESTINATION lib/tenon COMPONENT vulkan)
+    install(CODE "
+      file(GET_RUNTIME_DEPENDENCIES LIBRARIES \"${file}\" RESOLVED_DEPENDENCIES_VAR needed
+        PRE_EXCLUDE_REGEXES \"^(ld-linux|lib(c|m|dl|rt|pthread))[.-]\" POST_EXCLUDE_REGEXES \"^(/usr)?/lib\")
+      file(INSTALL \${needed} DESTINATION \"\${CMAKE_INSTALL_PREFIX}/lib/tenon\" FOLLOW_SYMLINK_CHAIN)"
+      COMPONENT vulkan)
+  endif()
+endif()
+
+if(SKBUILD)
+  tenon_install(tenon_python python .)
+  set_target_properties(tenon_python PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
+endif()
+
+if(PROJECT_IS_TOP_LEVEL AND NOT SKBUILD)
+  set(CPACK_PACKAGE_NAME tenon)
+  set(CPACK_GENERATOR TGZ)
+  set(CPACK_SYSTEM_NAME linux-${CMAKE_SYSTEM_PROCESSOR})
+  set(CPACK_STRIP_FILES ON)
+  set(CPACK_COMPONENT_INCLUDE_TOPLEVEL_DIRECTORY ON)
+  include(CPack)
+endif()

@@ -1,0 +1,107 @@
+// How objects are shared with Python: each belongs to a context or a graph, which one thread uses at a
+// time. None waits for that, or computes, while it holds the GIL.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include <mutex>
+#include <optional>
+
+#include "tenon/tenon.hpp"
+
+namespace tenon::python {
+
+namespace nb = nanobind;
+
+using Home = std::shared_ptr<std::recursive_mutex>;
+
+/// Calls `work` without the GIL. Where Ctrl-C or a callback's exception has cancelled it, that is raised.
+template <class Work>
+auto locked(const Home& home, Work&& work) {
+  try {
+    const nb::gil_scoped_release released;
+    const std::scoped_lock lock(*home);
+    return work();
+  } catch (const Error& error) {
+    if (error.status() == TENON_CANCELLED && PyErr_Occurred() != nullptr) {
+      throw nb::python_error();
+    }
+    throw;
+  }
+}
+
+template <class Object>
+class Held {
+ public:
+  Held(Home home, Object object) : home_(std::move(home)), object_(std::make_unique<Object>(std::move(object))) {}
+  Held(Held&&) noexcept = default;
+  ~Held() {
+    if (object_) {
+      const nb::gil_scoped_release released;
+      const std::scoped_lock lock(*home_);
+      object_.reset();
+    }
+  }
+
+  const Home& home() const { return home_; }
+  Object& operator*() const { return *object_; }
+  Object* operator->() const { return object_.get(); }
+
+  /// What `make` gives, in the same home.
+  template <class Make>
+  auto beside(Make&& make) const {
+    return Held<decltype(make())>(home_, locked(home_, make));
+  }
+
+ private:
+  Home home_;
+  std::unique_ptr<Object> object_;
+};
+
+/// A context, and the stream of its lazy tensors.
+struct Place {
+  Context context;
+  Stream stream;
+  std::shared_ptr<void> watcher;
+};
+
+using HeldPlace = Held<Place>;
+using HeldValue = Held<Value>;
+
+/// Runs `executable`, which is an Executable or an OnnxSession, on values of a place's stream.
+template <class Runnable>
+std::vector<HeldValue> run_on(const HeldPlace& place, Runnable& executable, const std::vector<HeldValue*>& inputs) {
+  std::vector<Value> values = locked(place.home(), [&] {
+    std::vector<Tensor> tensors;
+    for (const HeldValue* input : inputs) {
+      if (input != nullptr) {
+        place->stream.id_of(**input);
+      }
+      tensors.push_back(input != nullptr ? (**input).tensor() : Tensor());
+    }
+    std::vector<Value> results;
+    for (const Tensor& output : executable(tensors)) {
+      results.push_back(place->stream.value(output));
+    }
+    return results;
+  });
+  std::vector<HeldValue> outputs;
+  for (Value& value : values) {
+    outputs.emplace_back(place.home(), std::move(value));
+  }
+  return outputs;
+}
+
+nb::list describe(const TenonPlanInfo& plan);
+
+void bind_contexts(nb::module_& module);
+void bind_values(nb::module_& module);
+void bind_models(nb::module_& module);
+
+}  // namespace tenon::python

@@ -1,0 +1,36 @@
+"""A tensor runtime whose backends are plugins."""
+
+from ._native import Error
+from ._native import version as __version__
+from .context import Context, Device, devices
+from .graph import Executable, Graph, Launch
+from .language import LanguageModel
+from .onnx import OnnxSession
+from .ops import (
+    attention,
+    concat,
+    cos,
+    erf,
+    exp,
+    gelu,
+    layer_norm,
+    linear,
+    log,
+    maximum,
+    minimum,
+    rms_norm,
+    rope,
+    rsqrt,
+    sigmoid,
+    silu,
+    sin,
+    softmax,
+    sqrt,
+    tanh,
+    where,
+)
+from .quantization import Scheme, quantize
+from .tensor import Tensor, array, from_dlpack
+from .value import Symbol, Value
+
+__all__ = ["Context", "Device", "Error", "Executable", "Graph", "LanguageModel", "Launch", "OnnxSession", "Scheme", "Symbol", "Tensor", "Value", "__version__", "array", "attention", "concat", "cos", "devices", "erf", "exp", "from_dlpack", "gelu", "layer_norm", "linear", "log", "maximum", "minimum", "quantize", "rms_norm", "rope", "rsqrt", "sigmoid", "silu", "sin", "softmax", "sqrt", "tanh", "where"]

@@ -1,0 +1,76 @@
+"""Devices, and contexts on them."""
+
+import functools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from . import _native
+
+
+@dataclass(frozen=True)
+class Device:
+    id: str
+    name: str
+    kind: str  # discrete, integrated, cpu or software
+    driver: str
+    memory_bytes: int
+    hardware: int  # equal for one piece of hardware under several plugins
+
+
+def _device(id: str, name: bytes, kind: str, driver: bytes, memory: int, hardware: int) -> Device:
+    name_text, driver_text = (each.decode(errors="replace") for each in (name, driver))
+    return Device(id, name_text, kind, driver_text, memory, hardware)
+
+
+def devices() -> list[Device]:
+    """In the order of automatic choice."""
+    return [_device(*each) for each in _native.devices()]
+
+
+class Context:
+    """A device and its queue. Threads may share one, and take turns.
+
+    `settings` are those of tenon.toml. `stream` is a CUDA stream of the application's, which then
+    gets the work. `progress` is told each stage with its two counts, and cancels by returning False
+    or raising; it must not use the context.
+    """
+
+    def __init__(
+        self,
+        device: str | None = None,
+        settings: Mapping[str, object] | None = None,
+        *,
+        stream: int | None = None,
+        progress: Callable[[str, int, int], bool | None] | None = None,
+    ) -> None:
+        chosen = {**(settings or {}), **({"device": device} if device else {})}
+        words = [f"{name}={value}" for name, value in chosen.items()]
+        self._place = _native.Place.open(words, stream, progress)
+        self.device = _device(*self._place.device())
+
+    def __repr__(self) -> str:
+        return f"Context({self.device.id!r})"
+
+    def finish(self) -> None:
+        """Runs all that is queued, and waits for it."""
+        self._place.finish()
+
+    @property
+    def memory(self) -> tuple[int, int]:
+        """The bytes in use, and the most that may be."""
+        return self._place.memory()
+
+
+_shared_context = functools.cache(Context)
+
+
+def context_for(device: Context | str | None) -> Context:
+    """A name, or None for the default device, stands for a context that the process shares."""
+    if isinstance(device, Context):
+        return device
+    return _shared_context(_device_id(device))
+
+
+@functools.cache
+def _device_id(name: str | None) -> str:
+    return Context(name).device.id

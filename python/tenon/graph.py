@@ -1,0 +1,80 @@
+"""Graphs, which are built once and compiled for a device."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from . import _native
+from .context import Context, context_for
+from .names import host_array, precision_number, type_number
+from .tensor import Tensor, as_input
+from .value import Size, Symbol, Value, pairs_of
+
+
+class Launch(NamedTuple):
+    ops: str
+    kernel: str
+    device: str
+
+
+class Runnable:
+    """`inputs` has the type of each input by its name, and `outputs` the names of the results."""
+
+    def __init__(
+        self,
+        handle: _native.Executable | _native.OnnxSession,
+        context: Context,
+        inputs: dict[str, str],
+        outputs: list[str],
+    ) -> None:
+        self._runner, self.context, self.inputs, self.outputs = handle, context, inputs, outputs
+
+    def __call__(self, /, **inputs: object) -> dict[str, Tensor]:
+        if unknown := inputs.keys() - self.inputs.keys():
+            raise TypeError(f"there is no input {min(unknown)}; there are {', '.join(self.inputs)}")
+        given = [
+            as_input(inputs[name], dtype, self.context) if name in inputs else None
+            for name, dtype in self.inputs.items()
+        ]
+        results = self._runner.run(self.context._place, given)
+        return {n: Tensor(r, self.context) for n, r in zip(self.outputs, results, strict=True)}
+
+
+class Executable(Runnable):
+    def __init__(self, graph: "Graph", context: Context, precision: str) -> None:
+        number = precision_number(precision)
+        self._handle = _native.Executable.compile(context._place, graph._handle, number)
+        super().__init__(self._handle, context, dict(graph._inputs), list(graph._outputs))
+
+    def plan(self, *symbols: int) -> list[Launch]:
+        """The launches of a run, for a value of each of the graph's symbols."""
+        return [Launch(*each) for each in self._handle.plan(symbols)]
+
+
+class Graph:
+    def __init__(self) -> None:
+        self._handle = _native.Graph.create()
+        self._inputs: dict[str, str] = {}
+        self._outputs: list[str] = []
+
+    def symbol(self, name: str, minimum: int, maximum: int) -> Symbol:
+        return Symbol(self._handle.symbol(name, minimum, maximum))
+
+    def input(self, name: str, shape: Sequence[Size], dtype: str = "f32") -> Value:
+        value = Value(self._handle.input(name, type_number(dtype), pairs_of(shape)))
+        self._inputs[name] = dtype
+        return value
+
+    def constant(self, data: object, name: str = "") -> Value:
+        """A copy of anything that NumPy can read."""
+        return Value(_native.constant(self._handle, name, *host_array(data)))
+
+    def state(self, name: str, shape: Sequence[int], dtype: str = "f32") -> Value:
+        """Zeros at first, which the ops "assign" and "scatter" change from run to run."""
+        return Value(self._handle.state(name, type_number(dtype), shape))
+
+    def output(self, name: str, value: Value) -> None:
+        self._handle.output(name, value._handle)
+        self._outputs.append(name)
+
+    def compile(self, device: Context | str | None = None, precision: str = "mixed") -> Executable:
+        return Executable(self, context_for(device), precision)

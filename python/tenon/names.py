@@ -1,0 +1,42 @@
+"""Element types and precisions: by their names, their numbers in the C API, and NumPy's."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+TYPES = ("f32", "f16", "bf16", "f8_e4m3", "f8_e5m2", "bool", "i8", "u8", "i16", "i32", "i64")
+CODE_TYPES = ("i4", "i2", "f4_e2m1", "e8m0")
+NUMPY_TYPES = (
+    *("float32", "float16", "bfloat16", "float8_e4m3fn", "float8_e5m2"),
+    *("bool", "int8", "uint8", "int16", "int32", "int64"),
+)
+
+
+def number_of(name: str, names: Sequence[str], kind: str) -> int:
+    if name.lower() not in names:
+        raise ValueError(f"there is no {kind} {name!r}; there are {', '.join(names)}")
+    return names.index(name.lower())
+
+
+def type_number(name: str) -> int:
+    return 1 + number_of(name, TYPES + CODE_TYPES, "type")
+
+
+def precision_number(name: str) -> int:
+    return number_of(name, ("mixed", "exact", "tf32"), "precision")
+
+
+def host_array(data: object) -> tuple[int, tuple[int, ...], NDArray[np.uint8]]:
+    """The type, the shape and the bytes. 64-bit floats become f32, and Python's integers i32."""
+    array: NDArray[Any] = np.asarray(data)
+    if array.dtype.name == "float64":
+        array = array.astype(np.float32)
+    elif array.dtype.name == "int64" and not hasattr(data, "dtype"):
+        narrow = array.astype(np.int32)
+        array = narrow if np.array_equal(narrow, array) else array
+    if array.dtype.name not in NUMPY_TYPES:
+        raise TypeError(f"Tenon has no type for {array.dtype.name}")
+    flat = np.ascontiguousarray(array, array.dtype.newbyteorder("=")).reshape(-1)
+    return 1 + NUMPY_TYPES.index(array.dtype.name), array.shape, flat.view(np.uint8)
