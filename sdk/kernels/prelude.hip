@@ -14,5 +14,9 @@ TN_INLINE float tn_widen_f16(unsigned bits) {
 }
 
 TN_INLINE unsigned tn_narrow_f16(float value) {
+#ifdef __AMDGCN__
+  // Otherwise a product and its narrowing become one instruction, which rounds only once.
+  asm("" : "+v"(value));
+#endif
   return __builtin_bit_cast(unsigned short, (_Float16)value);
 }

@@ -61,8 +61,8 @@ TN_INLINE int tn_first_factor() { return 0; }
 #endif
 
 #ifdef TN_MATRIX_PRODUCT
-typedef float tn_matrix __attribute__((ext_vector_type(kTnSums)));
-typedef _Float16 tn_factors __attribute__((ext_vector_type(kTnFactors)));
+typedef float tn_matrix __attribute__((vector_size(4 * kTnSums)));
+typedef _Float16 tn_factors __attribute__((vector_size(2 * kTnFactors)));
 
 TN_INLINE tn_factors tn_load_factors(const unsigned short* tile, long long stride) {
   tn_factors factors;
