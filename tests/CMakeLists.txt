@@ -19,7 +19,8 @@ add_subdirectory("${PROJECT_SOURCE_DIR}/sdk/examples/example" example)
 add_custom_target(tenon-device-tests)
 add_dependencies(tenon-device-tests core_tests)
 
-foreach(part sdk plugins/cpu plugins/cuda plugins/vulkan plugins/opencl core models conformance)
+foreach(part sdk plugins/cpu plugins/cuda plugins/hip plugins/vulkan plugins/opencl core models
+    conformance)
   add_subdirectory(${part})
 endforeach()
 

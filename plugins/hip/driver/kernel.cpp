@@ -1,0 +1,77 @@
+#include "driver/kernel.hpp"
+
+#include "plan/entry.hpp"
+
+namespace tenon::hip {
+
+DeviceKernel::DeviceKernel(Modules& modules, Work planned) : work_(std::move(planned)) {
+  dispatch_count = static_cast<uint32_t>(work_.dispatches.size());
+  scratch_bytes = work_.scratch_bytes;
+  persistent_bytes = work_.persistent_bytes;
+  for (const Dispatch& dispatch : work_.dispatches) {
+    functions_.push_back(modules.function(dispatch));
+  }
+}
+
+std::shared_ptr<Binding> DeviceKernel::bind(std::span<const Tensor> operands, const Region& scratch,
+                                            const Region& persistent) const {
+  auto binding = std::make_shared<DeviceBinding>();
+  for (size_t i = 0; i < functions_.size(); ++i) {
+    binding->calls.push_back({work_.dispatches[i], functions_[i], {}});
+    for (const Address& address : work_.dispatches[i].addresses) {
+      binding->calls[i].addresses.push_back(
+          DeviceBuffer::address(address.place.find(operands, scratch, persistent)));
+    }
+  }
+  return binding;
+}
+
+int DeviceBinding::launch(Context& context, hipStream_t stream, SymbolValues symbols) const {
+  int launched = 0;
+  for (const Call& call : calls) {
+    Arguments arguments(call.dispatch, call.addresses, symbols);
+    if (arguments.cubes > 0) {
+      void* parameter = &arguments;
+      context.call("launching a kernel", context.api.hipModuleLaunchKernel, call.function,
+                   std::min(arguments.cubes, kGridWidth), divide_up(arguments.cubes, kGridWidth), 1,
+                   call.dispatch.units, 1, 1, 0, stream, &parameter, nullptr);
+      ++launched;
+    }
+  }
+  return launched;
+}
+
+Graph::Graph(Context& context, std::span<const Launch> launches) {
+  const Api& api = context.api;
+  const Owned<hipStream_t> stream = context.create_stream();
+  const std::scoped_lock lock(Context::capturing());
+  context.call("starting a capture", api.hipStreamBeginCapture, stream.get(),
+               hipStreamCaptureModeRelaxed);
+  int launched = 0;
+  hipGraph_t graph = nullptr;
+  try {
+    for (const Launch& each : launches) {
+      launched += static_cast<const DeviceBinding&>(*each.binding)
+                      .launch(context, stream.get(), each.symbols);
+    }
+  } catch (...) {
+    if (api.hipStreamEndCapture(stream.get(), &graph) == hipSuccess) {
+      graph_ = context.own(graph, api.hipGraphDestroy);
+    }
+    throw;
+  }
+  context.call("ending a capture", api.hipStreamEndCapture, stream.get(), &graph);
+  graph_ = context.own(graph, api.hipGraphDestroy);
+  if (launched > 0) {
+    instance_ = context.create("instantiating a graph", api.hipGraphExecDestroy,
+                               api.hipGraphInstantiateWithFlags, graph, 0);
+  }
+}
+
+void Graph::launch(Context& context, hipStream_t stream) const {
+  if (instance_) {
+    context.call("launching a graph", context.api.hipGraphLaunch, instance_.get(), stream);
+  }
+}
+
+}  // namespace tenon::hip

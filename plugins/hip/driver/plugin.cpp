@@ -1,0 +1,118 @@
+// The HIP plugin's instance, its devices and its entry point.
+#include "driver/kernel.hpp"
+#include "driver/queue.hpp"
+#include "plan/entry.hpp"
+#include "tenon/sdk/gpu/split_layout.hpp"
+
+namespace tenon::hip {
+namespace {
+
+/// So few operands cannot have too many arguments, which spares `propose` the planning.
+constexpr size_t kSurelyLaunchableOperands = 24;
+
+class HipDevice final : public Device {
+ public:
+  HipDevice(const Api& api, const Host& host, const Hardware& hardware)
+      : target_(hardware.target), context_(api, hardware), modules_(context_, host) {}
+
+  std::shared_ptr<Buffer> allocate(uint64_t bytes) override {
+    return std::make_shared<DeviceBuffer>(context_, bytes);
+  }
+  std::shared_ptr<Queue> create_queue() override { return make_queue(context_); }
+
+  std::vector<Candidate> propose(const Request& request) override {
+    std::vector<Candidate> candidates = candidates_for(request, target_);
+    if (request.operand_count() > kSurelyLaunchableOperands) {
+      launchable_work(request, target_, candidates[0], candidates[0].default_schedule());
+    }
+    return candidates;
+  }
+
+  std::shared_ptr<Kernel> prepare(const Request& request, const Candidate& candidate,
+                                  const Schedule& schedule) override {
+    return std::make_shared<DeviceKernel>(modules_,
+                                          launchable_work(request, target_, candidate, schedule));
+  }
+
+  // It injects no faults, because ROCm ends the process when a kernel fails.
+  Extensions extensions() const override {
+    return {.replay = true, .packing = true, .timestamps = true, .estimates = true};
+  }
+
+  Estimate estimate(const Request& request, const Candidate& candidate, const Schedule& schedule,
+                    SymbolValues symbols) override {
+    return launchable_work(request, target_, candidate, schedule).estimate(symbols);
+  }
+
+  std::shared_ptr<Replay> record(std::vector<Launch> launches) override {
+    return std::make_shared<Graph>(context_, launches);
+  }
+
+  Layout choose_layout(std::span<const Use> uses) override {
+    return choose_split_layout(uses[0].request.values[uses[0].operand]);
+  }
+
+ private:
+  const HipTarget& target_;
+  Context context_;
+  Modules modules_;
+};
+
+class HipInstance final : public Instance {
+ public:
+  explicit HipInstance(const Host& host) : host_(host), api_(host) {
+    int count = 0;
+    // The count's error is the telling one where there is no GPU.
+    const hipError_t started = api_.hipInit(0);
+    const hipError_t counted = api_.hipGetDeviceCount(&count);
+    if (started != hipSuccess || counted != hipSuccess || count == 0) {
+      fail(TENON_UNAVAILABLE, api_.version, " found no GPU (",
+           api_.hipGetErrorName(counted != hipSuccess ? counted : started), "): ", api_.advice);
+    }
+    const std::string highest_tier = host.setting("tier").value_or("matrix");
+    for (int ordinal = 0; ordinal < count; ++ordinal) {
+      try {
+        gpus_.push_back({std::make_unique<Hardware>(api_, ordinal, highest_tier), {}});
+      } catch (const Error& error) {
+        if (error.status() != TENON_UNAVAILABLE || (gpus_.empty() && ordinal + 1 == count)) {
+          throw;
+        }
+        host.log(TENON_LOG_WARNING, error.what());
+      }
+    }
+  }
+
+  uint32_t device_count() const override { return static_cast<uint32_t>(gpus_.size()); }
+  TenonDeviceInfo device_info(uint32_t index) const override {
+    return gpus_[index].hardware->target.device;
+  }
+
+  /// A GPU that is open already is shared, with its modules and any failure.
+  std::shared_ptr<Device> open(uint32_t index) override {
+    const std::scoped_lock lock(mutex_);
+    Gpu& gpu = gpus_[index];
+    std::shared_ptr<Device> device = gpu.opened.lock();
+    if (!device) {
+      gpu.opened = device = std::make_shared<HipDevice>(api_, host_, *gpu.hardware);
+    }
+    return device;
+  }
+
+ private:
+  struct Gpu {
+    std::unique_ptr<Hardware> hardware;
+    std::weak_ptr<Device> opened;
+  };
+
+  const Host& host_;
+  Api api_;
+  std::mutex mutex_;
+  std::vector<Gpu> gpus_;
+};
+
+}  // namespace
+}  // namespace tenon::hip
+
+const TenonPlugin* tenon_plugin(uint32_t /*host_abi_major*/, uint32_t /*host_abi_minor*/) {
+  return tenon::sdk::plugin_table<tenon::hip::HipInstance>("hip", TENON_VERSION, TENON_RANK_VENDOR);
+}

@@ -1,0 +1,65 @@
+// What every kernel starts with: its place in the grid, and access to device memory. A cube is a
+// workgroup, and a plane is a wavefront of PLANE lanes.
+#define FOR(i, count) TN_UNROLL for (int i = 0; i < (count); ++i)
+#define NO_UNROLL _Pragma("unroll 1")
+#define MINUS_INFINITY tn_from_bits(0xff800000u)
+
+#ifdef TN_NVIDIA
+#define CUBE_BOUNDS __launch_bounds__(UNITS)
+#define INLINED
+#else
+// A lambda that is called keeps all that it refers to in scratch memory.
+#define INLINED __attribute__((always_inline))
+// With two planes to a SIMD, one computes while the other waits for memory.
+#define CUBE_BOUNDS __attribute__((amdgpu_flat_work_group_size(1, UNITS), amdgpu_waves_per_eu(2)))
+#endif
+
+TN_INLINE int unit_number() { return threadIdx.x; }
+TN_INLINE int lane_number() { return threadIdx.x % PLANE; }
+TN_INLINE int plane_number() { return threadIdx.x / PLANE; }
+TN_INLINE tn_long cube_number() { return blockIdx.x + (tn_long)blockIdx.y * GRID_WIDTH; }
+TN_INLINE tn_index unit_in_grid() { return (tn_index)cube_number() * UNITS + unit_number(); }
+
+template <class Number>
+TN_INLINE constexpr Number lesser(Number first, Number second) {
+  return second < first ? second : first;
+}
+template <class Number>
+TN_INLINE constexpr Number greater(Number first, Number second) {
+  return second > first ? second : first;
+}
+template <class Number>
+TN_INLINE constexpr Number divide_up(Number count, int step) {
+  return (count + step - 1) / step;
+}
+
+template <class To, class From>
+TN_INLINE To same_bits(const From& from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  __builtin_memcpy(&to, &from, sizeof(To));
+  return to;
+}
+
+// The widest access to memory.
+struct alignas(16) Vector {
+  tn_uint words[4];
+};
+
+typedef char* tn_address;
+struct alignas(8) tn_words2 {
+  tn_uint x, y;
+};
+struct alignas(16) tn_words4 {
+  tn_uint x, y, z, w;
+};
+
+#define MEMORY_FUNCTIONS(name, Held, Stored)                                       \
+  TN_INLINE Held tn_load_##name(tn_address address) { return *(Stored*)address; }  \
+  TN_INLINE void tn_store_##name(tn_address address, Held value) { *(Stored*)address = value; }
+MEMORY_FUNCTIONS(bits8, tn_uint, unsigned char)
+MEMORY_FUNCTIONS(bits16, tn_uint, unsigned short)
+MEMORY_FUNCTIONS(bits32, tn_uint, tn_uint)
+MEMORY_FUNCTIONS(long, tn_long, tn_long)
+MEMORY_FUNCTIONS(words2, tn_words2, tn_words2)
+MEMORY_FUNCTIONS(words4, tn_words4, tn_words4)

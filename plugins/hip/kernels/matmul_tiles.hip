@@ -1,0 +1,183 @@
+// A matmul of many rows, over the fragments of the file that comes before this one.
+//
+// A cube has TILE_ROWS rows by TILE_COLUMNS columns, which are the two sides of each job in turn. It
+// holds LINE_VECTORS of each in LDS, and its units fetch the next ones, a piece each, while they
+// multiply those. The planes stand in two rows, and each has kDown by kAcross fragments.
+constexpr int kPitch = LINE_VECTORS + 1;  // odd, so that neighbouring lines are on different banks
+constexpr int kLinePieces = LINE_VECTORS / kPieceVectors;
+constexpr int kPlanesAcross = UNITS / PLANE / 2;
+constexpr int kDown = TILE_ROWS / 2 / 16;
+constexpr int kAcross = TILE_COLUMNS / kPlanesAcross / 16;
+
+// The sums leave through LDS in bands of rows. So the epilogue, which is too long to unroll, does
+// not index registers, and neighbouring units store neighbouring columns.
+constexpr int kBandRows = 32;
+constexpr int kBandPitch = TILE_COLUMNS + 2;
+
+struct Tile {
+  int projection;
+  tn_index batch;
+  tn_index first_row;
+  tn_index first_job;
+};
+
+TN_INLINE tn_index left_row(const Arguments a, const Tile& tile, int line) {
+  return lesser(tile.first_row + line, a.rows - 1);
+}
+
+TN_INLINE Piece fetch_left(const Arguments a, const Tile& tile, int line, tn_index piece) {
+#if LEFT_IS_PACKED
+  const tn_long row = tile.batch * a.rows + left_row(a, tile, line);
+  return ((const Piece*)a.packed)[row * divide_up(a.depth, 16) + piece];
+#else
+  Sum values[16];
+  load_left(a, tile.batch, left_row(a, tile, line), 16 * piece, values);
+  return piece_of(values);
+#endif
+}
+
+#define WEIGHTS_AT(line) a, tile.projection, (line) % 2, tile.batch, tile.first_job + (line) / 2
+
+// Weights wait in registers as they were loaded, and are decoded only after the products.
+#if WEIGHTS_ARE_CODES
+typedef Codes Fetched;
+
+TN_INLINE Codes fetch_weights(const Arguments a, const Tile& tile, int line, tn_index piece) {
+  return load_codes(WEIGHTS_AT(line), piece >> 1, piece & 1);
+}
+
+TN_INLINE Piece as_piece(const Codes& codes) {
+#if FACTOR == FACTOR_CODES
+  return piece_of(codes.bytes, codes.scale, codes.minimum);
+#else
+  float values[16];
+  decode_piece(codes, values);
+  return piece_of(values);
+#endif
+}
+#else
+typedef Piece Fetched;
+
+TN_INLINE Piece fetch_weights(const Arguments a, const Tile& tile, int line, tn_index piece) {
+#if WEIGHTS_ARE_FACTORS
+  return ((const Piece*)weight_row(WEIGHTS_AT(line), 0))[piece];
+#else
+  Sum values[16];
+  load_weights(WEIGHTS_AT(line), piece >> 1, piece & 1, values);
+  return piece_of(values);
+#endif
+}
+#endif
+
+TN_INLINE Piece as_piece(const Piece& piece) { return piece; }
+
+// A unit's share of kLines lines, on its way from device memory to LDS.
+template <int kLines, class Held>
+struct Transit {
+  static constexpr int kItems = kLines * kLinePieces;
+  static constexpr int kShare = (kItems + UNITS - 1) / UNITS;
+  Held held[kShare];
+
+  // Past the depth there are zeros.
+  template <class Fetch>
+  __device__ __forceinline__ void fetch(tn_index start, tn_index pieces, Fetch fetch_piece) {
+    FOR(i, kShare) {
+      const int item = unit_number() + i * UNITS;
+      held[i] = {};
+      if (item < kItems && start + item % kLinePieces < pieces) {
+        held[i] = fetch_piece(item / kLinePieces, start + item % kLinePieces);
+      }
+    }
+  }
+
+  __device__ __forceinline__ void keep(Vector* lines) const {
+    FOR(i, kShare) {
+      const int item = unit_number() + i * UNITS;
+      if (item < kItems) {
+        *(Piece*)(lines + item / kLinePieces * kPitch + item % kLinePieces * kPieceVectors) =
+            as_piece(held[i]);
+      }
+    }
+  }
+};
+
+TN_INLINE void finish_band(const Arguments a, const Tile& tile, int first_line, const Sum* band) {
+  constexpr int kJobs = TILE_COLUMNS / 2;
+  NO_UNROLL for (int item = unit_number(); item < kBandRows * kJobs; item += UNITS) {
+    const tn_index row = tile.first_row + first_line + item / kJobs;
+    const tn_index job = tile.first_job + item % kJobs;
+    if (row < a.rows && job < jobs_of(a, tile.projection)) {
+      Sum sides[2];
+      FOR(side, 2) {
+        sides[side] = band[item / kJobs * kBandPitch + item % kJobs * 2 + side];
+#if FACTOR == FACTOR_F16
+        sides[side] = ldexpf(sides[side], ((const int*)a.exponents)[tile.batch * a.rows + row]);
+#endif
+      }
+      finish_job(a, tile.projection, tile.batch, row, job, sides[0], sides[1]);
+    }
+  }
+}
+
+TN_INLINE void run_cube(const Arguments a) {
+  __shared__ union {
+    Vector lines[(TILE_ROWS + TILE_COLUMNS) * kPitch];
+    Sum band[kBandRows * kBandPitch];
+  } lds;
+  Vector* const left = lds.lines;
+  Vector* const right = lds.lines + TILE_ROWS * kPitch;
+  const int own_row = plane_number() / kPlanesAcross * kDown * 16;
+  const int own_column = plane_number() % kPlanesAcross * kAcross * 16;
+
+  // Neighbouring cubes read the same weights.
+  const tn_index row_tiles = divide_up(a.rows, TILE_ROWS);
+  const tn_index number = tn_modulo(tn_quotient(cube_number(), row_tiles), a.tiles);
+  const Tile tile{projection_of(a, number), tn_quotient(cube_number(), row_tiles * a.tiles),
+                  tn_modulo(cube_number(), row_tiles) * TILE_ROWS, first_job(a, number)};
+  const tn_index pieces = divide_up(a.depth, 16);
+
+  Sums sums[kDown][kAcross] = {};
+  NO_UNROLL for (tn_index start = 0; start < pieces + kLinePieces; start += kLinePieces) {
+    Transit<TILE_ROWS, Piece> next_left;
+    Transit<TILE_COLUMNS, Fetched> next_right;
+    next_left.fetch(start, pieces, [&](int line, tn_index piece) INLINED {
+      return fetch_left(a, tile, line, piece);
+    });
+    next_right.fetch(start, pieces, [&](int line, tn_index piece) INLINED {
+      return fetch_weights(a, tile, line, piece);
+    });
+    if (start > 0) {
+      STEPS_UNROLL for (int step = 0; step < LINE_VECTORS; step += kFragmentVectors) {
+        RightFragment columns[kAcross];
+        FOR(j, kAcross) {
+          columns[j] = right_fragment(right + (own_column + 16 * j) * kPitch + step, kPitch);
+        }
+        FOR(i, kDown) {
+          const LeftFragment rows = left_fragment(left + (own_row + 16 * i) * kPitch + step, kPitch);
+          FOR(j, kAcross) { multiply(sums[i][j], rows, columns[j]); }
+        }
+      }
+    }
+    __syncthreads();
+    next_left.keep(left);
+    next_right.keep(right);
+    __syncthreads();
+  }
+
+  NO_UNROLL for (int first = 0; first < TILE_ROWS; first += kBandRows) {
+    FOR(i, kDown) {
+      const int row = own_row + 16 * i - first;
+      if (row >= 0 && row < kBandRows) {
+        FOR(j, kAcross) {
+          FOR(each, kLaneSums) {
+            lds.band[(row + sum_row(each)) * kBandPitch + own_column + 16 * j + sum_column(each)] =
+                sums[i][j][each];
+          }
+        }
+      }
+    }
+    __syncthreads();
+    finish_band(a, tile, first, lds.band);
+    __syncthreads();
+  }
+}

@@ -1,0 +1,154 @@
+// The attention candidates: kernels/attention_tiles.hip, and attention_few.hip with its merge.
+#include "tenon/sdk/gpu/attention.hpp"
+
+#include <algorithm>
+
+#include "plan/target.hpp"
+
+namespace tenon::hip {
+namespace {
+
+constexpr int64_t kMostHeadSize = 1024;
+/// More value columns would not leave their sums in registers.
+constexpr int64_t kMostTiledValueSize = 256;
+constexpr int64_t kMostStreamedQueries = 16;
+constexpr int64_t kLeastShareKeys = 128;
+constexpr int64_t kLeastTunedCache = 1 << 21;
+constexpr int kStreamedRun = 8;
+
+Word all_groups(const Attention& attention) {
+  return times(constant_word(attention.groups), dim_word(attention.batches));
+}
+
+/// What attention_few is, whatever its schedule.
+struct KeyTeams {
+  KeyTeams(const HipTarget& target, const Attention& attention) {
+    const int64_t runs =
+        divide_up(std::max(attention.key_size, attention.value_size), kStreamedRun);
+    lanes = std::clamp<int64_t>(std::bit_ceil(static_cast<uint64_t>(runs)), 4, target.plane());
+    rows = runs > lanes ? 1 : std::clamp<int64_t>(attention.most_rows, 1, 4);
+    turn = runs > lanes ? 1 : 2;
+  }
+
+  int64_t lanes;
+  int64_t rows;
+  int64_t turn;
+};
+
+void add_key_teams(Plan& plan, const Attention& attention, const KeyTeams& teams, int64_t splits) {
+  constexpr int64_t kPartialBytes = 12;
+  const int64_t results = plan.largest_count(std::array<Dim, 4>{
+      attention.batches, attention.groups, attention.most_rows, attention.value_size});
+  const Place shares = splits > 1 ? plan.reserve_scratch(results * splits * kPartialBytes) : Place{};
+  const auto started = [&](const char* file, Touch touch) {
+    Source source(plan, file, kCubeUnits);
+    define_attention(source, attention, kStreamedRun);
+    source.integer("splits", constant_word(splits));
+    if (splits > 1) {
+      source.define("HAS_SHARES", 1);
+      source.address("shares", shares, touch);
+    }
+    return source;
+  };
+
+  Source source = started("attention_few", Touch::Write);
+  source.constant("ROWS", teams.rows);
+  source.constant("LANES", teams.lanes);
+  source.constant("TURN", teams.turn);
+  const Word tiles = times(all_groups(attention), divided_up(attention.rows, teams.rows));
+  source.finish(times(tiles, constant_word(splits)),
+                kCubeUnits / teams.lanes * 4 *
+                    (2 + round_up(attention.value_size, teams.lanes * kStreamedRun)));
+  if (splits > 1) {
+    Source merge = started("attention_merge", Touch::Read);
+    const Word count =
+        times(all_groups(attention), times(attention.rows, constant_word(attention.value_size)));
+    merge.index("count", count);
+    merge.finish(divided_up(count, kCubeUnits));
+  }
+}
+
+Strategy key_teams_strategy(const HipTarget& target, const Plan& plan, const Attention& attention) {
+  const KeyTeams teams(target, attention);
+  const int64_t tiles = plan.largest_count(std::array<Dim, 3>{
+      attention.batches, attention.groups, divide_up(attention.most_rows, teams.rows)});
+  const int64_t filling = divide_up(2 * target.device.compute_units, std::max<int64_t>(tiles, 1));
+  return {{"attention_few",
+           {axis_of("splits", {1, 2, 4, 8, 16, 32, 64}, filling,
+                    std::max<int64_t>(attention.most_keys / kLeastShareKeys, 1))}},
+          [=](Plan& planned, const Schedule& schedule) {
+            add_key_teams(planned, attention, teams, schedule[0]);
+          }};
+}
+
+/// Keys and values are never rounded, so the factor is their own type or f32.
+Factor cache_factor(const Tier& tier, const Plan& plan, const Attention& attention) {
+  const TenonType type = plan.value(attention.node->inputs[1]).type;
+  if (plan.request.precision == TENON_PRECISION_EXACT ||
+      type != plan.value(attention.node->inputs[2]).type) {
+    return Factor::F32;
+  }
+  return type == TENON_TYPE_F16 && tier.multiplies_f16                ? Factor::F16
+         : type == TENON_TYPE_BF16 && tier.matrices != Matrices::None ? Factor::BF16
+                                                                      : Factor::F32;
+}
+
+int vector_terms(Factor factor) { return factor == Factor::F32 ? 4 : 8; }
+
+/// The size of attention_tiles' struct Lds.
+int64_t tile_bytes(const Attention& attention, Factor factor, int64_t rows, int64_t keys) {
+  const int64_t head_pitch = divide_up(attention.key_size, 4 * vector_terms(factor)) * 4 + 1;
+  const int64_t step_pitch = keys / vector_terms(factor) + 1;
+  const int64_t cache = std::max(keys * head_pitch, round_up(attention.value_size, 16) * step_pitch);
+  return 16 * (rows * (head_pitch + step_pitch) + cache) + 4 * rows * (keys + 2);
+}
+
+std::optional<Strategy> row_tiles_strategy(const HipTarget& target, const Plan& plan,
+                                           const Attention& attention) {
+  const Factor factor = cache_factor(target.tier, plan, attention);
+  int64_t most_rows = 64;
+  while (most_rows >= 16 && static_cast<uint64_t>(tile_bytes(attention, factor, most_rows, 32)) >
+                                target.device.shared_memory_bytes) {
+    most_rows /= 2;
+  }
+  if (most_rows < 16 || attention.value_size > kMostTiledValueSize) {
+    return std::nullopt;
+  }
+  const auto add = [&target, attention, factor](Plan& planned, const Schedule& schedule) {
+    Source source(planned, "attention_tiles", kCubeUnits);
+    source.constant("ROWS", schedule[0]);
+    source.constant("KEYS", schedule[1]);
+    define_attention(source, attention, vector_terms(factor));
+    target.append_fragments(source, factor);
+    source.finish(times(all_groups(attention), divided_up(attention.rows, schedule[0])),
+                  tile_bytes(attention, factor, schedule[0], schedule[1]));
+  };
+  return Strategy{{target.candidate_id("attention", factor),
+                   {axis_of("rows", {16, 32, 64}, attention.most_rows, most_rows),
+                    axis_of("keys", {32, 64}, 32)}},
+                  add};
+}
+
+}  // namespace
+
+Strategies HipTarget::attention_strategies(const Plan& plan, const Attention& attention) const {
+  for (const int64_t size : {attention.key_size, attention.value_size}) {
+    if (size < 1 || size > kMostHeadSize) {
+      decline("a head has ", size, " columns, and the kernels take 1 to ", kMostHeadSize);
+    }
+  }
+  std::optional<Strategy> strategy;
+  if (plan.request.largest(attention.queries) > kMostStreamedQueries) {
+    strategy = row_tiles_strategy(*this, plan, attention);
+  }
+  if (!strategy) {
+    strategy = key_teams_strategy(*this, plan, attention);
+  }
+  if (attention.most_keys * attention.groups * (attention.key_size + attention.value_size) <
+      kLeastTunedCache) {
+    fix_schedule(strategy->candidate);
+  }
+  return {*strategy};
+}
+
+}  // namespace tenon::hip

@@ -1,0 +1,201 @@
+// The matmul candidates: kernels/matmul_few.hip, and matmul_tiles.hip with pack_left.hip.
+#include <algorithm>
+
+#include "plan/weights.hpp"
+
+namespace tenon::hip {
+namespace {
+
+constexpr int64_t kMostStreamedRows = 16;
+/// The pieces that matmul_few holds in LDS, of all its rows together.
+constexpr int64_t kSlabPieces = 256;
+/// A product with fewer weights and terms does not repay the compiling of a search.
+constexpr double kLeastTunedWeights = 1 << 17;
+constexpr double kLeastTunedTerms = 1 << 24;
+
+bool may_round(const Plan& plan) { return plan.request.precision != TENON_PRECISION_EXACT; }
+
+Word cubes_of(const Product& product, const Word& job_tiles, int64_t tile_rows) {
+  return times(product.batches, times(job_tiles, divided_up(product.rows, tile_rows)));
+}
+
+/// How many cubes each compute unit gets, at the most rows.
+int64_t cubes_a_unit(const Target& target, const Product& product, int64_t rows, int64_t jobs) {
+  return product.most_batches * divide_up(product.most_rows, rows) *
+         divide_up(product.most_jobs, jobs) / std::max(target.device.compute_units, 1U);
+}
+
+/// What matmul_few is, whatever its schedule.
+struct Streaming {
+  Streaming(const HipTarget& target, const Plan& plan, const Product& product)
+      : rows(product.most_rows <= 1   ? 1
+             : product.most_rows <= 4 ? 4
+                                      : 8),
+        turn(are_codes(plan, product) ? 2 : 1),
+        by_bytes(turn == 2 && target.tier.dot != Dot::None && may_round(plan)),
+        slab(kSlabPieces * (by_bytes ? 2 : 1) / rows) {}
+
+  int64_t rows;
+  int64_t turn;  // the two pieces of a pair of codes share their loads
+  bool by_bytes;
+  int64_t slab;
+};
+
+void add_streamed(Plan& plan, const Product& product, const Streaming& streaming, int64_t lanes,
+                  int64_t jobs) {
+  const MatmulForm& form = product.form;
+  // With no columns there would be no cube to store what the left side's MAP and norm give.
+  const bool makes_left = (form.before != nullptr || form.norm != nullptr) &&
+                          product.most_rows == 1 && product.most_batches == 1 &&
+                          product.left_is_stable && !product.integers &&
+                          plan.request.smallest(plan.value(product.all_weights()[0]).size(-2)) > 0;
+  const int32_t left = makes_left ? kNone : product.stage_left(plan);
+  Source source(plan, "matmul_few", kCubeUnits);
+  source.constant("ROWS", streaming.rows);
+  source.constant("TURN", streaming.turn);
+  source.constant("SLAB", streaming.slab);
+  source.constant("LANES", lanes);
+  source.constant("JOBS", jobs);
+  source.define("BY_BYTES", streaming.by_bytes ? 1 : 0);
+  source.define("TURNS_UNROLL", streaming.rows * jobs == 1 ? "_Pragma(\"unroll 2\")" : "NO_UNROLL");
+  const Word tiles = define_jobs(source, product, kCubeUnits / lanes * jobs);
+  if (makes_left) {
+    define_row_pass(source, product.left_pass(), 4);
+  } else {
+    define_left(source, product, left, "load_left", 16);
+  }
+  (streaming.by_bytes ? define_load_codes : define_load_weights)(source, product);
+  source.finish(cubes_of(product, tiles, streaming.rows),
+                streaming.rows * streaming.slab * (streaming.by_bytes ? 48 : 80));
+}
+
+Strategy streamed_strategy(const HipTarget& target, const Plan& plan, const Product& product) {
+  const Streaming streaming(target, plan, product);
+  const int64_t turns =
+      std::min(streaming.slab, divide_up(plan.request.largest(product.depth), 16)) / streaming.turn;
+  const Axis lanes = axis_of("lanes", {4, 8, 16, 32, 64}, turns / 2, target.plane());
+  const bool crowded =
+      cubes_a_unit(target, product, streaming.rows, kCubeUnits / lanes.default_value) >= 16;
+  const Axis jobs = axis_of("jobs", {1, 2, 4}, crowded && streaming.rows == 1 ? 2 : 1,
+                            streaming.rows == 1 ? 4 : 2);
+  return {{"matmul_few", {lanes, jobs}}, [=](Plan& planned, const Schedule& schedule) {
+            add_streamed(planned, product, streaming, schedule[0], schedule[1]);
+          }};
+}
+
+/// Adds pack_left, and returns what declares its results to a later kernel.
+std::function<void(Source&, Touch)> add_packing(Plan& plan, const Product& product, Factor factor) {
+  const int64_t rows = product.most_batches * product.most_rows;
+  const Place packed =
+      plan.reserve_scratch(rows * round_up(plan.request.largest(product.depth), 16) * 2);
+  const Place exponents = plan.reserve_scratch(rows * 4);
+  const auto declare_packed = [=](Source& source, Touch touch) {
+    source.address("packed", packed, touch);
+    source.address("exponents", exponents, touch);
+  };
+  Source source(plan, "pack_left", kCubeUnits);
+  define_factor(source, factor);
+  declare_packed(source, Touch::Write);
+  define_row_pass(source, product.left_pass(), 4);
+  source.finish(times(product.batches, product.rows));
+  return declare_packed;
+}
+
+void add_tiles(const HipTarget& target, Plan& plan, const Product& product, Factor factor,
+               const Schedule& schedule) {
+  const auto [rows, columns, vectors] = std::array{schedule[0], schedule[1], schedule[2]};
+  const bool packs = factor != Factor::F32 && factor != Factor::I8;
+  const auto declare_packed = packs ? add_packing(plan, product, factor) : nullptr;
+  const int32_t left = packs ? kNone : product.stage_left(plan);
+
+  Source source(plan, "matmul_tiles", kCubeUnits);
+  source.constant("TILE_ROWS", rows);
+  source.constant("TILE_COLUMNS", columns);
+  source.constant("LINE_VECTORS", vectors);
+  source.define("LEFT_IS_PACKED", packs ? 1 : 0);
+  const Word tiles = define_jobs(source, product, columns / 2);
+  if (packs) {
+    declare_packed(source, Touch::Read);
+  } else {
+    define_left(source, product, left, "load_left", 16);
+  }
+  if (are_codes(plan, product)) {
+    source.define("WEIGHTS_ARE_CODES", 1);
+    define_load_codes(source, product);
+  } else if (are_factors(plan, product, factor)) {
+    source.define("WEIGHTS_ARE_FACTORS", 1);
+    define_weight_row(source, product);
+  } else {
+    define_load_weights(source, product);
+  }
+  target.append_fragments(source, factor);
+  source.finish(cubes_of(product, tiles, rows),
+                std::max((rows + columns) * (vectors + 1) * 16, 32 * (columns + 2) * 4));
+}
+
+Strategy tiles_strategy(const HipTarget& target, const Product& product, Factor factor) {
+  const bool wide = cubes_a_unit(target, product, 128, 64) >= 1;
+  const int64_t rows = product.most_rows <= 32 ? 32 : product.most_rows > 64 && wide ? 128 : 64;
+  // A piece of f32 is four vectors, and a step that has only one leaves half the units no fetch.
+  const int64_t vectors = factor == Factor::I8 ? 4 : 8;
+  return {{target.candidate_id("matmul", factor),
+           {axis_of("tile_rows", {32, 64, 128}, rows),
+            axis_of("tile_columns", {64, 128}, wide ? 128 : 64),
+            axis_of("line_vectors", {4, 8}, vectors)}},
+          [&target, product, factor](Plan& planned, const Schedule& schedule) {
+            add_tiles(target, planned, product, factor, schedule);
+          }};
+}
+
+/// The factor narrower than f32 that the request allows and the tier multiplies, if any. Only bf16
+/// has the range of every scheme. FP8 is always widened, as CDNA 3's own is another encoding.
+std::optional<Factor> narrow_factor(const Tier& tier, const Plan& plan, const Product& product) {
+  const auto all_fit = [&](TenonType type, bool or_quantized) {
+    return std::ranges::all_of(product.all_weights(), [&](int32_t index) {
+      const Value& weights = plan.value(index);
+      return weights.type == type || is_fp8(weights.type) || (or_quantized && weights.scheme);
+    });
+  };
+  if (!may_round(plan)) {
+    return std::nullopt;
+  }
+  if (tier.multiplies_f16 && all_fit(TENON_TYPE_F16, false)) {
+    return Factor::F16;
+  }
+  if (tier.matrices != Matrices::None && all_fit(TENON_TYPE_BF16, true)) {
+    return Factor::BF16;
+  }
+  return tier.dot != Dot::None && are_codes(plan, product) ? std::optional(Factor::Codes)
+                                                           : std::nullopt;
+}
+
+bool is_worth_tuning(const Plan& plan, const Product& product) {
+  const double weights = 2.0 * static_cast<double>(product.most_jobs) *
+                         static_cast<double>(plan.request.largest(product.depth));
+  const int64_t rows = plan.request.smallest(plan.value(product.form.left).size(-2));
+  return weights >= kLeastTunedWeights || weights * static_cast<double>(rows) >= kLeastTunedTerms;
+}
+
+}  // namespace
+
+Strategies HipTarget::matmul_strategies(const Plan& plan, const Product& product) const {
+  const bool tuned = is_worth_tuning(plan, product);
+  Strategies strategies;
+  if (product.most_rows <= kMostStreamedRows) {
+    strategies.push_back(streamed_strategy(*this, plan, product));
+  }
+  if (strategies.empty() || (tuned && product.most_rows > 4)) {
+    const Factor factor = product.integers
+                              ? Factor::I8
+                              : narrow_factor(tier, plan, product).value_or(Factor::F32);
+    strategies.push_back(tiles_strategy(*this, product, factor));
+  }
+  for (Strategy& strategy : strategies) {
+    if (!tuned) {
+      fix_schedule(strategy.candidate);
+    }
+  }
+  return strategies;
+}
+
+}  // namespace tenon::hip

@@ -1,0 +1,93 @@
+#include "plan/target.hpp"
+
+#include "tenon/sdk/gpu/kernels.hpp"
+
+namespace tenon::hip {
+namespace {
+
+constexpr std::pair<std::string_view, std::string_view> kKernelFiles[]{
+#include "kernel_files.inc"
+};
+
+/// What the SDK's programs.hip multiplies.
+constexpr TenonMatrixShape kProgramShape{sizeof(TenonMatrixShape), 16, 16, 16, TENON_TYPE_F16,
+                                         TENON_TYPE_F32};
+
+std::string_view name_of(Factor factor) {
+  constexpr std::array<std::string_view, 5> kNames{"f32", "f16", "bf16", "i8", "codes"};
+  return kNames.at(static_cast<size_t>(factor));
+}
+
+}  // namespace
+
+HipTarget::HipTarget(const TenonDeviceInfo& hardware, Tier instructions) : tier(instructions) {
+  // The SDK's HIP prelude is written in AMD's builtins.
+  dialect = tier.nvidia ? Dialect::Cuda : Dialect::Hip;
+  device = hardware;
+  device.language = language_of(Dialect::Hip);
+  device.types = kAllElementTypes;
+  device.max_cubes[0] = kGridWidth;
+  device.max_cubes[1] = kGridHeight;
+  device.max_cubes[2] = 1;
+  device.features =
+      TENON_FEATURE_PLANES | TENON_FEATURE_ATOMICS | TENON_FEATURE_DEVICE_MEMORY_SCOPE;
+  if (tier.matrices != Matrices::None) {
+    device.features |= TENON_FEATURE_COOPERATIVE_MATRIX;
+    device.matrix_shapes = &kProgramShape;
+    device.matrix_shape_count = 1;
+    device.matrix_shape_stride = sizeof(kProgramShape);
+  }
+}
+
+std::string_view HipTarget::kernel_file(std::string_view name) const {
+  for (const auto& [file, content] : kKernelFiles) {
+    if (file == name) {
+      return content;
+    }
+  }
+  fail(TENON_INTERNAL, "the HIP plugin has no kernel file ", name);
+}
+
+void HipTarget::begin(Source& source) const {
+  source.define("PLANE", plane());
+  source.define("GRID_WIDTH", kGridWidth);
+  source.define("OP_LAYER_NORM", TENON_OP_LAYER_NORM);
+  source.define("OP_SOFTMAX", TENON_OP_SOFTMAX);
+  source.define("TN_EXACT_DIVISION", 1);
+  if (tier.nvidia) {
+    source.define("TN_NVIDIA", 1);
+  }
+  if (tier.dot != Dot::None) {
+    source.define(tier.dot == Dot::Signed ? "DOT_SIGNED" : "DOT_MIXED_SIGNS", 1);
+  }
+  source.include("base");
+}
+
+Strategies HipTarget::program_strategies(const Plan& plan, const Node& program) const {
+  return emitted_strategies(plan, program, plane());
+}
+
+std::string_view HipTarget::fragment_file(Factor factor) const {
+  if (tier.matrices == Matrices::Mfma && factor != Factor::Codes) {
+    return "mfma";
+  }
+  const bool narrow = factor != Factor::F32 && factor != Factor::Codes;
+  return tier.matrices == Matrices::Wmma && narrow ? "wmma" : "dots";
+}
+
+std::string HipTarget::candidate_id(std::string_view op, Factor factor) const {
+  return text(op, "_", fragment_file(factor), "_", name_of(factor));
+}
+
+void HipTarget::append_fragments(Source& source, Factor factor) const {
+  define_factor(source, factor);
+  // One step of a lane's own products has enough work to hide its loads, and fills the registers.
+  source.define("STEPS_UNROLL", fragment_file(factor) == "dots" ? "NO_UNROLL" : "TN_UNROLL");
+  source.append_file(fragment_file(factor));
+}
+
+void define_factor(Source& source, Factor factor) {
+  source.define("FACTOR", static_cast<int64_t>(factor));
+}
+
+}  // namespace tenon::hip

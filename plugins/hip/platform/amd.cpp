@@ -1,0 +1,82 @@
+// HIP on its own platform: ROCm's libraries, opened late.
+#include <algorithm>
+
+#include "platform/api.hpp"
+#include "platform/library.hpp"
+
+namespace tenon::hip {
+namespace {
+
+constexpr int kOldestRocm = 6;
+constexpr int kNewestRocm = 7;
+
+/// The runtime has a function for each layout of hipDeviceProp_t. This one fills the headers' own.
+constexpr const char* kGetProperties =
+    HIP_VERSION_MAJOR < 6 ? "hipGetDevicePropertiesR0000" : "hipGetDevicePropertiesR0600";
+static_assert(HIP_VERSION_MAJOR <= kNewestRocm, "later headers may have another hipDeviceProp_t");
+
+Library open_rocm(const sdk::Host& host, const char* setting, std::string_view sought,
+                  const std::vector<std::string>& names) {
+  if (const std::optional<std::string> path = host.setting(setting)) {
+    sdk::require(path->starts_with('/'), "the setting ", setting, " is \"", *path,
+                 "\": give a library's absolute path");
+    return {{*path}, sought, sdk::text("correct the setting ", setting)};
+  }
+  return {library_paths(names, "ROCM_PATH", "/opt/rocm"), sought,
+          "install ROCm 6 or 7, and set ROCM_PATH if it is not in /opt/rocm"};
+}
+
+}  // namespace
+
+// The cast checks each signature against HIP's headers.
+#define TENON_HIP_FIND(name, ...)                                \
+  static_assert(sizeof(static_cast<decltype(name)>(&::name)) > 0); \
+  name = library.function<__VA_ARGS__>(#name);
+
+Api::Api(const sdk::Host& host)
+    : advice(
+          "check that rocminfo shows a GPU, that this user may open /dev/kfd, and that "
+          "HIP_VISIBLE_DEVICES does not hide it") {
+  // Any other version is opened only to be named in the reason.
+  Library library = open_rocm(host, "runtime", "ROCm's HIP runtime",
+                              {"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so",
+                               "libamdhip64.so.5"});
+  int number = 0;
+  library.function<hipError_t(int*)>("hipRuntimeGetVersion")(&number);
+  const int major = number / 10'000'000;
+  version = sdk::text("HIP ", major, ".", number / 100'000 % 100, ".", number % 100'000);
+  if (major < kOldestRocm || major > kNewestRocm) {
+    sdk::fail(TENON_UNAVAILABLE, library.path, " is ", version,
+              ", which the plugin does not know: install ROCm 6 or 7");
+  }
+  TENON_HIP_FUNCTIONS(TENON_HIP_FIND)
+  get_properties_ = library.function<hipError_t(hipDeviceProp_t*, int)>(kGetProperties);
+
+  const std::string name = sdk::text("libhiprtc.so.", major);
+  const std::string beside = library.path.substr(0, library.path.rfind('/') + 1) + name;
+  library = open_rocm(host, "compiler", "ROCm's hipRTC", {beside, name});
+  TENON_HIPRTC_FUNCTIONS(TENON_HIP_FIND)
+  std::array<int, 2> compiler{};
+  hiprtcVersion(&compiler[0], &compiler[1]);
+  version += sdk::text(", hipRTC ", compiler[0], ".", compiler[1]);
+}
+
+#undef TENON_HIP_FIND
+
+/// No attribute gives it.
+std::string Api::architecture(int device) const {
+  hipDeviceProp_t properties{};
+  const hipError_t result = get_properties_(&properties, device);
+  const std::string name(properties.gcnArchName, std::ranges::find(properties.gcnArchName, '\0'));
+  if (result != hipSuccess || name.empty()) {
+    sdk::fail(TENON_UNAVAILABLE, version, " names no architecture for GPU ", device, " (",
+              hipGetErrorName(result), ")");
+  }
+  return name;
+}
+
+std::vector<std::string> Api::compiler_options(const std::string& architecture) {
+  return {"--offload-arch=" + architecture, "-std=c++17", "-O3", "-fno-strict-aliasing", "-w"};
+}
+
+}  // namespace tenon::hip

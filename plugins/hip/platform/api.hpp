@@ -1,0 +1,90 @@
+// The functions of HIP and hipRTC that the plugin calls. amd.cpp or nvidia.cpp finds them.
+#pragma once
+
+#ifdef __HIP_PLATFORM_NVIDIA__
+#include "platform/nvidia.hpp"
+#endif
+
+#include <hip/hip_runtime_api.h>
+#include <hip/hiprtc.h>
+
+#include "tenon/sdk/backend.hpp"
+
+namespace tenon::hip {
+
+// These are the same in ROCm 5.2, 6 and 7, and take no struct.
+#define TENON_HIP_FUNCTIONS(X)                                                                   \
+  X(hipInit, hipError_t(unsigned))                                                               \
+  X(hipRuntimeGetVersion, hipError_t(int*))                                                      \
+  X(hipGetErrorName, const char*(hipError_t))                                                    \
+  X(hipGetDeviceCount, hipError_t(int*))                                                         \
+  X(hipGetDevice, hipError_t(int*))                                                              \
+  X(hipSetDevice, hipError_t(int))                                                               \
+  X(hipDeviceGetAttribute, hipError_t(int*, hipDeviceAttribute_t, int))                          \
+  X(hipDeviceGetName, hipError_t(char*, int, hipDevice_t))                                       \
+  X(hipDeviceGetPCIBusId, hipError_t(char*, int, int))                                           \
+  X(hipDeviceTotalMem, hipError_t(size_t*, hipDevice_t))                                         \
+  X(hipDeviceSynchronize, hipError_t())                                                          \
+  X(hipMalloc, hipError_t(void**, size_t))                                                       \
+  X(hipFree, hipError_t(void*))                                                                  \
+  X(hipHostMalloc, hipError_t(void**, size_t, unsigned))                                         \
+  X(hipHostFree, hipError_t(void*))                                                              \
+  X(hipMemcpyAsync, hipError_t(void*, const void*, size_t, hipMemcpyKind, hipStream_t))          \
+  X(hipMemsetAsync, hipError_t(void*, int, size_t, hipStream_t))                                 \
+  X(hipStreamCreateWithFlags, hipError_t(hipStream_t*, unsigned))                                \
+  X(hipStreamDestroy, hipError_t(hipStream_t))                                                   \
+  X(hipStreamSynchronize, hipError_t(hipStream_t))                                               \
+  X(hipStreamWaitEvent, hipError_t(hipStream_t, hipEvent_t, unsigned))                           \
+  X(hipStreamBeginCapture, hipError_t(hipStream_t, hipStreamCaptureMode))                        \
+  X(hipStreamEndCapture, hipError_t(hipStream_t, hipGraph_t*))                                   \
+  X(hipEventCreateWithFlags, hipError_t(hipEvent_t*, unsigned))                                  \
+  X(hipEventDestroy, hipError_t(hipEvent_t))                                                     \
+  X(hipEventRecord, hipError_t(hipEvent_t, hipStream_t))                                         \
+  X(hipEventSynchronize, hipError_t(hipEvent_t))                                                 \
+  X(hipEventElapsedTime, hipError_t(float*, hipEvent_t, hipEvent_t))                             \
+  X(hipModuleLoadData, hipError_t(hipModule_t*, const void*))                                    \
+  X(hipModuleUnload, hipError_t(hipModule_t))                                                    \
+  X(hipModuleGetFunction, hipError_t(hipFunction_t*, hipModule_t, const char*))                  \
+  X(hipModuleLaunchKernel, hipError_t(hipFunction_t, unsigned, unsigned, unsigned, unsigned,     \
+                                      unsigned, unsigned, unsigned, hipStream_t, void**, void**)) \
+  X(hipGraphInstantiateWithFlags, hipError_t(hipGraphExec_t*, hipGraph_t, unsigned long long))   \
+  X(hipGraphLaunch, hipError_t(hipGraphExec_t, hipStream_t))                                     \
+  X(hipGraphExecDestroy, hipError_t(hipGraphExec_t))                                             \
+  X(hipGraphDestroy, hipError_t(hipGraph_t))
+
+#define TENON_HIPRTC_FUNCTIONS(X)                                                              \
+  X(hiprtcVersion, hiprtcResult(int*, int*))                                                   \
+  X(hiprtcGetErrorString, const char*(hiprtcResult))                                           \
+  X(hiprtcCreateProgram,                                                                       \
+    hiprtcResult(hiprtcProgram*, const char*, const char*, int, const char**, const char**))   \
+  X(hiprtcDestroyProgram, hiprtcResult(hiprtcProgram*))                                        \
+  X(hiprtcCompileProgram, hiprtcResult(hiprtcProgram, int, const char**))                      \
+  X(hiprtcGetProgramLogSize, hiprtcResult(hiprtcProgram, size_t*))                             \
+  X(hiprtcGetProgramLog, hiprtcResult(hiprtcProgram, char*))                                   \
+  X(hiprtcGetCodeSize, hiprtcResult(hiprtcProgram, size_t*))                                   \
+  X(hiprtcGetCode, hiprtcResult(hiprtcProgram, char*))
+
+class Api {
+ public:
+  /// Throws TENON_UNAVAILABLE if a library is missing, or of a version that is not known.
+  explicit Api(const sdk::Host& host);
+
+  /// What kernels for a device are compiled for, such as "gfx942:sramecc+:xnack-".
+  std::string architecture(int device) const;
+  static std::vector<std::string> compiler_options(const std::string& architecture);
+
+#define TENON_HIP_MEMBER(name, ...) std::add_pointer_t<__VA_ARGS__> name = nullptr;
+  TENON_HIP_FUNCTIONS(TENON_HIP_MEMBER)
+  TENON_HIPRTC_FUNCTIONS(TENON_HIP_MEMBER)
+#undef TENON_HIP_MEMBER
+
+  /// Of the runtime and the compiler.
+  std::string version;
+  /// What a user can do if the runtime finds no GPU.
+  std::string_view advice;
+
+ private:
+  hipError_t (*get_properties_)(hipDeviceProp_t*, int) = nullptr;
+};
+
+}  // namespace tenon::hip

@@ -1,0 +1,317 @@
+// HIP's runtime, for one emulated GPU. A stream's work runs only when something waits for it, and
+// reads the host's memory only then, so a missing wait gives a wrong result.
+#include <dlfcn.h>
+#include <elf.h>
+#include <hip/hip_runtime_api.h>
+
+#include <chrono>
+#include <cstdio>
+#include <cstring>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <vector>
+
+#include "gpu.hpp"
+
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using Command = std::function<void()>;
+
+struct Pending {
+  std::deque<Command> commands;
+  uint64_t done = 0;
+};
+
+/// A place in a stream.
+struct Mark {
+  std::shared_ptr<Pending> stream;
+  uint64_t position = 0;
+};
+
+std::mutex gpu_mutex;
+std::set<std::shared_ptr<Pending>> all_streams;
+hipError_t gpu_failure = hipSuccess;
+
+Mark end_of(const std::shared_ptr<Pending>& stream) {
+  return {stream, stream->done + stream->commands.size()};
+}
+
+hipError_t reach(const Mark& mark) {
+  for (Pending& stream = *mark.stream; stream.done < mark.position; ++stream.done) {
+    if (gpu_failure == hipSuccess) {
+      stream.commands.front()();
+    }
+    stream.commands.pop_front();
+  }
+  return gpu_failure;
+}
+
+/// A code object tells its own size, and source text ends in a zero.
+std::string_view image_at(const void* image) {
+  const auto* bytes = static_cast<const char*>(image);
+  const auto* header = static_cast<const Elf64_Ehdr*>(image);
+  return {bytes, std::memcmp(bytes, ELFMAG, SELFMAG) == 0
+                     ? header->e_shoff + size_t{header->e_shnum} * header->e_shentsize
+                     : std::strlen(bytes)};
+}
+
+template <class Handle>
+hipError_t destroy(Handle* handle) {
+  const std::scoped_lock lock(gpu_mutex);
+  delete handle;
+  return hipSuccess;
+}
+
+}  // namespace
+
+struct ihipGraph {
+  std::vector<Command> commands;
+};
+
+struct hipGraphExec : ihipGraph {};
+
+struct ihipStream_t {
+  hipError_t submit(Command command) {
+    const std::scoped_lock lock(gpu_mutex);
+    if (captured != nullptr) {
+      captured->commands.push_back(std::move(command));
+    } else {
+      pending->commands.push_back(std::move(command));
+    }
+    return hipSuccess;
+  }
+
+  std::shared_ptr<Pending> pending = std::make_shared<Pending>();
+  hipGraph_t captured = nullptr;
+};
+
+struct ihipEvent_t {
+  bool timed;
+  Mark mark{};
+  std::shared_ptr<Clock::time_point> time = std::make_shared<Clock::time_point>();
+};
+
+struct ihipModule_t {
+  void* library;  // none if it is only kept
+};
+
+hipError_t hipInit(unsigned) { return hipSuccess; }
+
+hipError_t hipRuntimeGetVersion(int* version) {
+  *version = std::stoi(tenon::emulator::variable("VERSION", "60300000"));
+  return hipSuccess;
+}
+
+const char* hipGetErrorName(hipError_t error) {
+  return error == hipErrorLaunchFailure  ? "hipErrorLaunchFailure"
+         : error == hipErrorOutOfMemory  ? "hipErrorOutOfMemory"
+         : error == hipErrorInvalidImage ? "hipErrorInvalidImage"
+                                         : "hipErrorInvalidValue";
+}
+
+hipError_t hipGetDeviceCount(int* count) {
+  *count = 1;
+  return hipSuccess;
+}
+
+hipError_t hipGetDevice(int* device) {
+  *device = 0;
+  return hipSuccess;
+}
+
+hipError_t hipSetDevice(int device) { return device == 0 ? hipSuccess : hipErrorInvalidValue; }
+
+#if HIP_VERSION_MAJOR < 6
+#define hipGetDeviceProperties hipGetDevicePropertiesR0000
+#endif
+extern "C" hipError_t hipGetDeviceProperties(hipDeviceProp_t* properties, int) {
+  std::snprintf(properties->gcnArchName, sizeof(properties->gcnArchName), "%s",
+                tenon::emulator::architecture().c_str());
+  return hipSuccess;
+}
+
+hipError_t hipDeviceGetAttribute(int* value, hipDeviceAttribute_t attribute, int) {
+  const bool amd = tenon::emulator::architecture().starts_with("gfx");
+  for (const auto& [known, answer] :
+       {std::pair(hipDeviceAttributeIntegrated, 0),
+        {hipDeviceAttributeMaxSharedMemoryPerBlock, (amd ? 64 : 48) << 10},
+        {hipDeviceAttributeMaxBlockDimX, 1024},
+        {hipDeviceAttributeMaxThreadsPerBlock, 1024},
+        {hipDeviceAttributeWarpSize, static_cast<int>(tenon::emulator::plane_width())},
+        {hipDeviceAttributeMultiprocessorCount, 4}}) {
+    if (attribute == known) {
+      *value = answer;
+      return hipSuccess;
+    }
+  }
+  return hipErrorInvalidValue;
+}
+
+hipError_t hipDeviceGetName(char* name, int size, hipDevice_t) {
+  std::snprintf(name, size, "Emulated %s", tenon::emulator::architecture().c_str());
+  return hipSuccess;
+}
+
+hipError_t hipDeviceGetPCIBusId(char* address, int size, int) {
+  std::snprintf(address, size, "FFFF:00:00.0");
+  return hipSuccess;
+}
+
+hipError_t hipDeviceTotalMem(size_t* bytes, hipDevice_t) {
+  *bytes = size_t{2} << 30;
+  return hipSuccess;
+}
+
+hipError_t hipDeviceSynchronize() {
+  const std::scoped_lock lock(gpu_mutex);
+  for (const std::shared_ptr<Pending>& stream : all_streams) {
+    static_cast<void>(reach(end_of(stream)));
+  }
+  return gpu_failure;
+}
+
+hipError_t hipMalloc(void** memory, size_t bytes) {
+  return posix_memalign(memory, 256, bytes) == 0 ? hipSuccess : hipErrorOutOfMemory;
+}
+
+hipError_t hipFree(void* memory) {
+  std::free(memory);
+  return hipSuccess;
+}
+
+hipError_t hipHostMalloc(void** memory, size_t bytes, unsigned) { return hipMalloc(memory, bytes); }
+hipError_t hipHostFree(void* memory) { return hipFree(memory); }
+
+hipError_t hipMemcpyAsync(void* target, const void* source, size_t bytes, hipMemcpyKind,
+                          hipStream_t stream) {
+  return stream->submit([=] { std::memcpy(target, source, bytes); });
+}
+
+hipError_t hipMemsetAsync(void* target, int value, size_t bytes, hipStream_t stream) {
+  return stream->submit([=] { std::memset(target, value, bytes); });
+}
+
+hipError_t hipStreamCreateWithFlags(hipStream_t* stream, unsigned) {
+  const std::scoped_lock lock(gpu_mutex);
+  *stream = new ihipStream_t;
+  all_streams.insert((*stream)->pending);
+  return hipSuccess;
+}
+
+hipError_t hipStreamDestroy(hipStream_t stream) { return destroy(stream); }
+
+hipError_t hipStreamSynchronize(hipStream_t stream) {
+  const std::scoped_lock lock(gpu_mutex);
+  return reach(end_of(stream->pending));
+}
+
+hipError_t hipStreamWaitEvent(hipStream_t stream, hipEvent_t event, unsigned) {
+  return stream->submit([mark = event->mark] { static_cast<void>(reach(mark)); });
+}
+
+hipError_t hipStreamBeginCapture(hipStream_t stream, hipStreamCaptureMode) {
+  stream->captured = new ihipGraph;
+  return hipSuccess;
+}
+
+hipError_t hipStreamEndCapture(hipStream_t stream, hipGraph_t* graph) {
+  *graph = stream->captured;
+  stream->captured = nullptr;
+  return hipSuccess;
+}
+
+hipError_t hipEventCreateWithFlags(hipEvent_t* event, unsigned flags) {
+  *event = new ihipEvent_t{(flags & hipEventDisableTiming) == 0};
+  return hipSuccess;
+}
+
+hipError_t hipEventDestroy(hipEvent_t event) { return destroy(event); }
+
+hipError_t hipEventRecord(hipEvent_t event, hipStream_t stream) {
+  const std::scoped_lock lock(gpu_mutex);
+  stream->pending->commands.emplace_back([time = event->time] { *time = Clock::now(); });
+  event->mark = end_of(stream->pending);
+  return hipSuccess;
+}
+
+hipError_t hipEventSynchronize(hipEvent_t event) {
+  const std::scoped_lock lock(gpu_mutex);
+  return reach(event->mark);
+}
+
+hipError_t hipEventElapsedTime(float* milliseconds, hipEvent_t start, hipEvent_t end) {
+  *milliseconds = std::chrono::duration<float, std::milli>(*end->time - *start->time).count();
+  return start->timed && end->timed ? hipSuccess : hipErrorInvalidValue;
+}
+
+hipError_t hipModuleLoadData(hipModule_t* module, const void* image) {
+  const std::string kept = tenon::emulator::variable("KEEP");
+  const std::string path = tenon::emulator::write_new_file(
+      kept.empty() ? tenon::emulator::temporary_prefix() : kept + "/", image_at(image));
+  void* library = nullptr;
+  if (kept.empty()) {
+    library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+    std::remove(path.c_str());
+    if (library == nullptr) {
+      return hipErrorInvalidImage;
+    }
+  }
+  *module = new ihipModule_t{library};
+  return hipSuccess;
+}
+
+hipError_t hipModuleUnload(hipModule_t module) {
+  if (module->library != nullptr) {
+    dlclose(module->library);
+  }
+  return destroy(module);
+}
+
+hipError_t hipModuleGetFunction(hipFunction_t* function, hipModule_t module, const char* name) {
+  *function = reinterpret_cast<hipFunction_t>(module);
+  return module->library == nullptr || dlsym(module->library, name) != nullptr
+             ? hipSuccess
+             : hipErrorInvalidValue;
+}
+
+hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned cubes_x, unsigned cubes_y,
+                                 unsigned cubes_z, unsigned units_x, unsigned units_y,
+                                 unsigned units_z, unsigned, hipStream_t stream, void** parameters,
+                                 void**) {
+  void* library = reinterpret_cast<hipModule_t>(function)->library;
+  if (library == nullptr) {
+    return hipSuccess;
+  }
+  auto* machine = static_cast<tenon::emulator::Machine*>(dlsym(library, "tenon_emulated"));
+  if (cubes_x == 0 || cubes_y == 0 || uint64_t{cubes_x} * units_x > UINT32_MAX ||
+      units_x != machine->units || cubes_z * units_y * units_z != 1) {
+    return hipErrorInvalidValue;
+  }
+  const auto* first = static_cast<const char*>(parameters[0]);
+  return stream->submit([=, arguments = std::vector(first, first + machine->argument_bytes)] {
+    if (!run_grid(*machine, {cubes_x, cubes_y}, arguments.data())) {
+      gpu_failure = hipErrorLaunchFailure;
+    }
+  });
+}
+
+hipError_t hipGraphInstantiateWithFlags(hipGraphExec_t* instance, hipGraph_t graph,
+                                        unsigned long long) {
+  *instance = new hipGraphExec{*graph};
+  return hipSuccess;
+}
+
+hipError_t hipGraphLaunch(hipGraphExec_t instance, hipStream_t stream) {
+  return stream->submit([instance] {
+    for (size_t i = 0; i < instance->commands.size() && gpu_failure == hipSuccess; ++i) {
+      instance->commands[i]();
+    }
+  });
+}
+
+hipError_t hipGraphExecDestroy(hipGraphExec_t instance) { return destroy(instance); }
+hipError_t hipGraphDestroy(hipGraph_t graph) { return destroy(graph); }
