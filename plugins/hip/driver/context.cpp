@@ -40,7 +40,7 @@ bool Context::note(hipError_t result) {
     case hipErrorPriorLaunchFailure:
     case hipErrorECCNotCorrectable:
     case hipErrorUnknown:
-      failure_ = result;
+      failure_.store(result);
       return true;
     default:
       return false;

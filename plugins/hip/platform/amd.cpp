@@ -42,7 +42,7 @@ Api::Api(const sdk::Host& host)
                               {"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so",
                                "libamdhip64.so.5"});
   int number = 0;
-  library.function<hipError_t(int*)>("hipRuntimeGetVersion")(&number);
+  static_cast<void>(library.function<hipError_t(int*)>("hipRuntimeGetVersion")(&number));
   const int major = number / 10'000'000;
   version = sdk::text("HIP ", major, ".", number / 100'000 % 100, ".", number % 100'000);
   if (major < kOldestRocm || major > kNewestRocm) {

@@ -3,10 +3,10 @@
 
 #ifdef __HIP_PLATFORM_NVIDIA__
 #include "platform/nvidia.hpp"
-#endif
-
+#else
 #include <hip/hip_runtime_api.h>
 #include <hip/hiprtc.h>
+#endif
 
 #include "tenon/sdk/backend.hpp"
 

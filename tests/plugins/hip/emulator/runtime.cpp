@@ -16,7 +16,7 @@
 
 #include "gpu.hpp"
 
-namespace {
+namespace tenon::emulator {
 
 using Clock = std::chrono::steady_clock;
 using Command = std::function<void()>;
@@ -66,7 +66,9 @@ hipError_t destroy(Handle* handle) {
   return hipSuccess;
 }
 
-}  // namespace
+}  // namespace tenon::emulator
+
+using namespace tenon::emulator;  // NOLINT(google-build-using-namespace): HIP's names are global
 
 struct ihipGraph {
   std::vector<Command> commands;
@@ -102,7 +104,7 @@ struct ihipModule_t {
 hipError_t hipInit(unsigned) { return hipSuccess; }
 
 hipError_t hipRuntimeGetVersion(int* version) {
-  *version = std::stoi(tenon::emulator::variable("VERSION", "60300000"));
+  *version = std::stoi(variable("VERSION", "60300000"));
   return hipSuccess;
 }
 
@@ -130,18 +132,18 @@ hipError_t hipSetDevice(int device) { return device == 0 ? hipSuccess : hipError
 #endif
 extern "C" hipError_t hipGetDeviceProperties(hipDeviceProp_t* properties, int) {
   std::snprintf(properties->gcnArchName, sizeof(properties->gcnArchName), "%s",
-                tenon::emulator::architecture().c_str());
+                architecture().c_str());
   return hipSuccess;
 }
 
 hipError_t hipDeviceGetAttribute(int* value, hipDeviceAttribute_t attribute, int) {
-  const bool amd = tenon::emulator::architecture().starts_with("gfx");
+  const bool amd = architecture().starts_with("gfx");
   for (const auto& [known, answer] :
        {std::pair(hipDeviceAttributeIntegrated, 0),
         {hipDeviceAttributeMaxSharedMemoryPerBlock, (amd ? 64 : 48) << 10},
         {hipDeviceAttributeMaxBlockDimX, 1024},
         {hipDeviceAttributeMaxThreadsPerBlock, 1024},
-        {hipDeviceAttributeWarpSize, static_cast<int>(tenon::emulator::plane_width())},
+        {hipDeviceAttributeWarpSize, static_cast<int>(plane_width())},
         {hipDeviceAttributeMultiprocessorCount, 4}}) {
     if (attribute == known) {
       *value = answer;
@@ -152,7 +154,7 @@ hipError_t hipDeviceGetAttribute(int* value, hipDeviceAttribute_t attribute, int
 }
 
 hipError_t hipDeviceGetName(char* name, int size, hipDevice_t) {
-  std::snprintf(name, size, "Emulated %s", tenon::emulator::architecture().c_str());
+  std::snprintf(name, size, "Emulated %s", architecture().c_str());
   return hipSuccess;
 }
 
@@ -249,9 +251,9 @@ hipError_t hipEventElapsedTime(float* milliseconds, hipEvent_t start, hipEvent_t
 }
 
 hipError_t hipModuleLoadData(hipModule_t* module, const void* image) {
-  const std::string kept = tenon::emulator::variable("KEEP");
-  const std::string path = tenon::emulator::write_new_file(
-      kept.empty() ? tenon::emulator::temporary_prefix() : kept + "/", image_at(image));
+  const std::string kept = variable("KEEP");
+  const std::string path = write_new_file(
+      kept.empty() ? temporary_prefix() : kept + "/", image_at(image));
   void* library = nullptr;
   if (kept.empty()) {
     library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
@@ -286,7 +288,7 @@ hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned cubes_x, unsig
   if (library == nullptr) {
     return hipSuccess;
   }
-  auto* machine = static_cast<tenon::emulator::Machine*>(dlsym(library, "tenon_emulated"));
+  auto* machine = static_cast<Machine*>(dlsym(library, "tenon_emulated"));
   if (cubes_x == 0 || cubes_y == 0 || uint64_t{cubes_x} * units_x > UINT32_MAX ||
       units_x != machine->units || cubes_z * units_y * units_z != 1) {
     return hipErrorInvalidValue;
