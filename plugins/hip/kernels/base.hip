@@ -21,15 +21,15 @@ TN_INLINE tn_long cube_number() { return blockIdx.x + (tn_long)blockIdx.y * GRID
 TN_INLINE tn_index unit_in_grid() { return (tn_index)cube_number() * UNITS + unit_number(); }
 
 template <class Number>
-TN_INLINE constexpr Number lesser(Number first, Number second) {
+constexpr Number lesser(Number first, Number second) {
   return second < first ? second : first;
 }
 template <class Number>
-TN_INLINE constexpr Number greater(Number first, Number second) {
+constexpr Number greater(Number first, Number second) {
   return second > first ? second : first;
 }
 template <class Number>
-TN_INLINE constexpr Number divide_up(Number count, int step) {
+constexpr Number divide_up(Number count, int step) {
   return (count + step - 1) / step;
 }
 

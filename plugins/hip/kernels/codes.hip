@@ -16,7 +16,14 @@ constexpr tn_uint kByteSigns = 0x80808080u;
 template <bool kAligned>
 TN_INLINE Vector vector_at(tn_address address) {
   if (kAligned) {
+#ifdef TN_NVIDIA
     return *(const Vector*)address;
+#else
+    // The load of a struct is taken apart, and its words do not always find each other again.
+    typedef tn_uint Whole __attribute__((vector_size(16)));
+    const Whole whole = *(const Whole*)address;
+    return {{whole[0], whole[1], whole[2], whole[3]}};
+#endif
   }
   Vector vector;
   FOR(i, 4) {

@@ -38,7 +38,7 @@ TN_INLINE Piece fetch_left(const Arguments a, const Tile& tile, int line, tn_ind
 
 #define WEIGHTS_AT(line) a, tile.projection, (line) % 2, tile.batch, tile.first_job + (line) / 2
 
-// Weights wait in registers as they were loaded, and are decoded only after the products.
+// Codes take fewer registers than factors, so they are widened only on their way into LDS.
 #if WEIGHTS_ARE_CODES
 typedef Codes Fetched;
 

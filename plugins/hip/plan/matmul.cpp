@@ -136,8 +136,8 @@ void add_tiles(const HipTarget& target, Plan& plan, const Product& product, Fact
 Strategy tiles_strategy(const HipTarget& target, const Product& product, Factor factor) {
   const bool wide = cubes_a_unit(target, product, 128, 64) >= 1;
   const int64_t rows = product.most_rows <= 32 ? 32 : product.most_rows > 64 && wide ? 128 : 64;
-  // A piece of f32 is four vectors, and a step that has only one leaves half the units no fetch.
-  const int64_t vectors = factor == Factor::I8 ? 4 : 8;
+  // Two cubes fit in a compute unit's LDS, so that one multiplies while the other waits.
+  const int64_t vectors = rows == 128 ? 4 : 8;
   return {{target.candidate_id("matmul", factor),
            {axis_of("tile_rows", {32, 64, 128}, rows),
             axis_of("tile_columns", {64, 128}, wide ? 128 : 64),
