@@ -7,8 +7,9 @@
 #include "team.hip"
 
 constexpr int kTeams = UNITS / LANES;
-constexpr int kKeyRuns = divide_up(KEY_SIZE, LANES * RUN);
-constexpr int kValueRuns = divide_up(VALUE_SIZE, LANES * RUN);
+constexpr int kTeamColumns = LANES * RUN;
+constexpr int kKeyRuns = divide_up(KEY_SIZE, kTeamColumns);
+constexpr int kValueRuns = divide_up(VALUE_SIZE, kTeamColumns);
 
 TN_INLINE int own_column(int run) { return (run * LANES + unit_number() % LANES) * RUN; }
 
@@ -38,7 +39,7 @@ TN_INLINE void finish_row(const Arguments a, const Rows& rows, int row, int shar
   __shared__ struct {
     float highest;
     float total;
-    float sums[kValueRuns * LANES * RUN];
+    float sums[kValueRuns * kTeamColumns];
   } teams[kTeams];
   auto& own = teams[unit_number() / LANES];
   __syncthreads();

@@ -7,6 +7,7 @@
 #ifdef TN_NVIDIA
 #define CUBE_BOUNDS __launch_bounds__(UNITS)
 #define INLINED
+#define __builtin_memcpy memcpy
 #else
 // A lambda that is called keeps all that it refers to in scratch memory.
 #define INLINED __attribute__((always_inline))
@@ -54,8 +55,8 @@ struct alignas(16) tn_words4 {
   tn_uint x, y, z, w;
 };
 
-#define MEMORY_FUNCTIONS(name, Held, Stored)                                       \
-  TN_INLINE Held tn_load_##name(tn_address address) { return *(Stored*)address; }  \
+#define MEMORY_FUNCTIONS(name, Held, Stored)                                      \
+  TN_INLINE Held tn_load_##name(tn_address address) { return *(Stored*)address; } \
   TN_INLINE void tn_store_##name(tn_address address, Held value) { *(Stored*)address = value; }
 MEMORY_FUNCTIONS(bits8, tn_uint, unsigned char)
 MEMORY_FUNCTIONS(bits16, tn_uint, unsigned short)

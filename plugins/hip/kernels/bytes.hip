@@ -40,8 +40,8 @@ TN_INLINE Rounded rounded_to(const float values[16]) {
   const float near_one = ldexpf(tn_from_bits(peak), -exponent);
   const float factor = kTop / near_one;
   Rounded rounded;
-  rounded.step = peak >= kInfinite ? tn_from_bits(0x7fc00000u)
-                                   : ldexpf(near_one * (1.0f / kTop), exponent);
+  rounded.step =
+      peak >= kInfinite ? tn_from_bits(0x7fc00000u) : ldexpf(near_one * (1.0f / kTop), exponent);
   rounded.sum = 0.0f;
   FOR(i, 16) {
     const float whole = peak >= kInfinite ? 0.0f : rintf(ldexpf(values[i], -exponent) * factor);

@@ -16,14 +16,7 @@ constexpr tn_uint kByteSigns = 0x80808080u;
 template <bool kAligned>
 TN_INLINE Vector vector_at(tn_address address) {
   if (kAligned) {
-#ifdef TN_NVIDIA
     return *(const Vector*)address;
-#else
-    // The load of a struct is taken apart, and its words do not always find each other again.
-    typedef tn_uint Whole __attribute__((vector_size(16)));
-    const Whole whole = *(const Whole*)address;
-    return {{whole[0], whole[1], whole[2], whole[3]}};
-#endif
   }
   Vector vector;
   FOR(i, 4) {
@@ -36,7 +29,9 @@ TN_INLINE float half_at(tn_address address) { return tn_widen_f16(tn_load_bits16
 
 // Of each byte, `count` bits from `first`, moved up to start at `place`.
 TN_INLINE Vector byte_fields(Vector bytes, int first, int count, int place = 0) {
-  FOR(i, 4) { bytes.words[i] = (bytes.words[i] >> first & kByteOnes * ((1 << count) - 1)) << place; }
+  FOR(i, 4) {
+    bytes.words[i] = (bytes.words[i] >> first & kByteOnes * ((1 << count) - 1)) << place;
+  }
   return bytes;
 }
 
@@ -86,16 +81,17 @@ FORMAT(q5_1) {
 
 FORMAT(q8_0) { return {vector_at<kAligned>(wide + 16 * piece), half_at(rest), 0.0f}; }
 
-// The header of Q4_K and Q5_K has two f16 factors, and for each pair of pieces a scale and a minimum
-// of 6 bits. Those of the last four pairs have their top bits above those of the first four.
+// The header of Q4_K and Q5_K has two f16 factors, and for each pair of pieces a scale and a
+// minimum of 6 bits. Those of the last four pairs have their top bits above those of the first
+// four.
 TN_INLINE Codes under_header(Vector header, int piece, Vector codes) {
   const int shift = piece / 2 % 4 * 8;
   float factors[2];
   FOR(i, 2) {
     const tn_uint early = header.words[1 + i] >> shift;
     const tn_uint late = (header.words[3] >> (shift + 4 * i) & 15u) | (early >> 2 & 48u);
-    factors[i] = tn_widen_f16(header.words[0] >> 16 * i & 0xffffu) *
-                 (float)(piece < 8 ? early & 63u : late);
+    factors[i] =
+        tn_widen_f16(header.words[0] >> 16 * i & 0xffffu) * (float)(piece < 8 ? early & 63u : late);
   }
   return {codes, factors[0], -factors[1]};
 }

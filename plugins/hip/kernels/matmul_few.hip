@@ -108,8 +108,8 @@ TN_INLINE void run_cube(const Arguments a) {
           const tn_uint piece = turn * TURN + part;
           WeightPiece weights[kSides];
           FOR(i, kSides) {
-            weights[i] =
-                load_piece(a, known, i % 2, batch, own_job + i / 2, start / 2 + piece / 2, piece % 2);
+            weights[i] = load_piece(a, known, i % 2, batch, own_job + i / 2, start / 2 + piece / 2,
+                                    piece % 2);
           }
           FOR(row, ROWS) {
             FOR(i, kSides) {

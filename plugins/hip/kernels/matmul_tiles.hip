@@ -1,7 +1,7 @@
 // A matmul of many rows, over the fragments of the file that comes before this one.
 //
-// A cube has TILE_ROWS rows by TILE_COLUMNS columns, which are the two sides of each job in turn. It
-// holds LINE_VECTORS of each in LDS, and its units fetch the next ones, a piece each, while they
+// A cube has TILE_ROWS rows by TILE_COLUMNS columns, which are the two sides of each job in turn.
+// It holds LINE_VECTORS of each in LDS, and its units fetch the next ones, a piece each, while they
 // multiply those. The planes stand in two rows, and each has kDown by kAcross fragments.
 constexpr int kPitch = LINE_VECTORS + 1;  // odd, so that neighbouring lines are on different banks
 constexpr int kLinePieces = LINE_VECTORS / kPieceVectors;
@@ -153,7 +153,8 @@ TN_INLINE void run_cube(const Arguments a) {
           columns[j] = right_fragment(right + (own_column + 16 * j) * kPitch + step, kPitch);
         }
         FOR(i, kDown) {
-          const LeftFragment rows = left_fragment(left + (own_row + 16 * i) * kPitch + step, kPitch);
+          const LeftFragment rows =
+              left_fragment(left + (own_row + 16 * i) * kPitch + step, kPitch);
           FOR(j, kAcross) { multiply(sums[i][j], rows, columns[j]); }
         }
       }

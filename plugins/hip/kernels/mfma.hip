@@ -1,8 +1,8 @@
 // Fragments on CDNA's matrix cores, in planes of 64.
 //
-// Lane l gives the instruction terms of line l % 16 of each side, and gets column l % 16 of the four
-// rows from l / 16 * 4. A sum does not care which terms meet in which instruction, so the lane loads
-// vector l / 16 of its line whole, and feeds it to several.
+// Lane l gives the instruction terms of line l % 16 of each side, and gets column l % 16 of the
+// four rows from l / 16 * 4. A sum does not care which terms meet in which instruction, so the lane
+// loads vector l / 16 of its line whole, and feeds it to several.
 #include "factors.hip"
 
 constexpr int kFragmentVectors = 4;

@@ -1,5 +1,5 @@
-// The left side of matmul_tiles, as factors narrower than f32. A cube has a row: it computes the MAP
-// and the norm that make it, and its units take turns to write its pieces.
+// The left side of matmul_tiles, as factors narrower than f32. A cube has a row: it computes the
+// MAP and the norm that make it, and its units take turns to write its pieces.
 #include "bytes.hip"
 #include "factors.hip"
 #include "row.hip"

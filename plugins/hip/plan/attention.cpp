@@ -39,7 +39,8 @@ void add_key_teams(Plan& plan, const Attention& attention, const KeyTeams& teams
   constexpr int64_t kPartialBytes = 12;
   const int64_t results = plan.largest_count(std::array<Dim, 4>{
       attention.batches, attention.groups, attention.most_rows, attention.value_size});
-  const Place shares = splits > 1 ? plan.reserve_scratch(results * splits * kPartialBytes) : Place{};
+  const Place shares =
+      splits > 1 ? plan.reserve_scratch(results * splits * kPartialBytes) : Place{};
   const auto started = [&](const char* file, Touch touch) {
     Source source(plan, file, kCubeUnits);
     define_attention(source, attention, kStreamedRun);
@@ -99,7 +100,8 @@ int vector_terms(Factor factor) { return factor == Factor::F32 ? 4 : 8; }
 int64_t tile_bytes(const Attention& attention, Factor factor, int64_t rows, int64_t keys) {
   const int64_t head_pitch = divide_up(attention.key_size, 4 * vector_terms(factor)) * 4 + 1;
   const int64_t step_pitch = keys / vector_terms(factor) + 1;
-  const int64_t cache = std::max(keys * head_pitch, round_up(attention.value_size, 16) * step_pitch);
+  const int64_t cache =
+      std::max(keys * head_pitch, round_up(attention.value_size, 16) * step_pitch);
   return 16 * (rows * (head_pitch + step_pitch) + cache) + 4 * rows * (keys + 2);
 }
 

@@ -25,7 +25,8 @@ Work launchable_work(const Request& request, const Target& target, const Candida
                      const Schedule& schedule) {
   Work work = work_for(request, target, candidate.id, schedule);
   for (const Dispatch& dispatch : work.dispatches) {
-    const size_t bytes = (1 + dispatch.addresses.size()) * sizeof(int64_t) + dispatch.number_bytes();
+    const size_t bytes =
+        (1 + dispatch.addresses.size()) * sizeof(int64_t) + dispatch.number_bytes();
     if (bytes > kMostArgumentBytes) {
       decline("the operands of ", dispatch.name, " take ", bytes,
               " bytes of arguments, and a kernel has ", kMostArgumentBytes);

@@ -185,9 +185,8 @@ Strategies HipTarget::matmul_strategies(const Plan& plan, const Product& product
     strategies.push_back(streamed_strategy(*this, plan, product));
   }
   if (strategies.empty() || (tuned && product.most_rows > 4)) {
-    const Factor factor = product.integers
-                              ? Factor::I8
-                              : narrow_factor(tier, plan, product).value_or(Factor::F32);
+    const Factor factor =
+        product.integers ? Factor::I8 : narrow_factor(tier, plan, product).value_or(Factor::F32);
     strategies.push_back(tiles_strategy(*this, product, factor));
   }
   for (Strategy& strategy : strategies) {

@@ -10,8 +10,8 @@ constexpr std::pair<std::string_view, std::string_view> kKernelFiles[]{
 };
 
 /// What the SDK's programs.hip multiplies.
-constexpr TenonMatrixShape kProgramShape{sizeof(TenonMatrixShape), 16, 16, 16, TENON_TYPE_F16,
-                                         TENON_TYPE_F32};
+constexpr TenonMatrixShape kProgramShape{
+    sizeof(TenonMatrixShape), 16, 16, 16, TENON_TYPE_F16, TENON_TYPE_F32};
 
 std::string_view name_of(Factor factor) {
   constexpr std::array<std::string_view, 5> kNames{"f32", "f16", "bf16", "i8", "codes"};

@@ -41,16 +41,17 @@ std::string codes_of(Source& source, int32_t weights, const Coordinates& row) {
   const std::string start = offset_of(source, weights, row);
   if (scheme.format == TENON_FORMAT_SCALED) {
     const std::string offset = text("(", start, " + 32 * pair + 16 * half)");
-    return text("Codes{vector_at<true>(", address_of(source, weights), " + ", offset, "), ",
-                block_scale_of(source, weights, text("tn_quotient(", offset, ", ", scheme.block, ")")),
-                " * ", tensor_scale_of(source, weights), ", 0.0f}");
+    return text(
+        "Codes{vector_at<true>(", address_of(source, weights), " + ", offset, "), ",
+        block_scale_of(source, weights, text("tn_quotient(", offset, ", ", scheme.block, ")")),
+        " * ", tensor_scale_of(source, weights), ", 0.0f}");
   }
   const int64_t pairs = scheme.block / (2 * kPieceTerms);
   const BlockParts parts = block_parts(
       source, weights,
       text("(tn_quotient(", start, ", ", scheme.block, ") + tn_quotient(pair, ", pairs, "))"));
-  return text("codes_", scheme.name(), "<", parts.aligned ? "true" : "false", ">(", parts.wide, ", ",
-              parts.rest, ", 2 * (int)tn_modulo(pair, ", pairs, ") + half)");
+  return text("codes_", scheme.name(), "<", parts.aligned ? "true" : "false", ">(", parts.wide,
+              ", ", parts.rest, ", 2 * (int)tn_modulo(pair, ", pairs, ") + half)");
 }
 
 }  // namespace

@@ -11,8 +11,8 @@ bool are_codes(const Plan& plan, const Product& product);
 /// Whether all the weights are such factors already, in rows of whole, aligned pieces.
 bool are_factors(const Plan& plan, const Product& product, Factor factor);
 
-// The parameters of each function start with (int projection, int side, batch, job). A piece is half
-// 0 or 1 of a pair, and starts before the depth.
+// The parameters of each function start with (int projection, int side, batch, job). A piece is
+// half 0 or 1 of a pair, and starts before the depth.
 
 /// HAS_MINIMA, and `Codes load_codes(..., pair, int half)`.
 void define_load_codes(Source& source, const Product& product);

@@ -29,7 +29,7 @@ Library open_rocm(const sdk::Host& host, const char* setting, std::string_view s
 }  // namespace
 
 // The cast checks each signature against HIP's headers.
-#define TENON_HIP_FIND(name, ...)                                \
+#define TENON_HIP_FIND(name, ...)                                  \
   static_assert(sizeof(static_cast<decltype(name)>(&::name)) > 0); \
   name = library.function<__VA_ARGS__>(#name);
 
@@ -37,10 +37,8 @@ Api::Api(const sdk::Host& host)
     : advice(
           "check that rocminfo shows a GPU, that this user may open /dev/kfd, and that "
           "HIP_VISIBLE_DEVICES does not hide it") {
-  // Any other version is opened only to be named in the reason.
-  Library library = open_rocm(host, "runtime", "ROCm's HIP runtime",
-                              {"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so",
-                               "libamdhip64.so.5"});
+  Library library = open_rocm(host, "runtime", "the HIP runtime of ROCm 6 or 7",
+                              {"libamdhip64.so.7", "libamdhip64.so.6"});
   int number = 0;
   static_cast<void>(library.function<hipError_t(int*)>("hipRuntimeGetVersion")(&number));
   const int major = number / 10'000'000;

@@ -13,55 +13,55 @@
 namespace tenon::hip {
 
 // These are the same in ROCm 5.2, 6 and 7, and take no struct.
-#define TENON_HIP_FUNCTIONS(X)                                                                   \
-  X(hipInit, hipError_t(unsigned))                                                               \
-  X(hipRuntimeGetVersion, hipError_t(int*))                                                      \
-  X(hipGetErrorName, const char*(hipError_t))                                                    \
-  X(hipGetDeviceCount, hipError_t(int*))                                                         \
-  X(hipGetDevice, hipError_t(int*))                                                              \
-  X(hipSetDevice, hipError_t(int))                                                               \
-  X(hipDeviceGetAttribute, hipError_t(int*, hipDeviceAttribute_t, int))                          \
-  X(hipDeviceGetName, hipError_t(char*, int, hipDevice_t))                                       \
-  X(hipDeviceGetPCIBusId, hipError_t(char*, int, int))                                           \
-  X(hipDeviceTotalMem, hipError_t(size_t*, hipDevice_t))                                         \
-  X(hipDeviceSynchronize, hipError_t())                                                          \
-  X(hipMalloc, hipError_t(void**, size_t))                                                       \
-  X(hipFree, hipError_t(void*))                                                                  \
-  X(hipHostMalloc, hipError_t(void**, size_t, unsigned))                                         \
-  X(hipHostFree, hipError_t(void*))                                                              \
-  X(hipMemcpyAsync, hipError_t(void*, const void*, size_t, hipMemcpyKind, hipStream_t))          \
-  X(hipMemsetAsync, hipError_t(void*, int, size_t, hipStream_t))                                 \
-  X(hipStreamCreateWithFlags, hipError_t(hipStream_t*, unsigned))                                \
-  X(hipStreamDestroy, hipError_t(hipStream_t))                                                   \
-  X(hipStreamSynchronize, hipError_t(hipStream_t))                                               \
-  X(hipStreamWaitEvent, hipError_t(hipStream_t, hipEvent_t, unsigned))                           \
-  X(hipStreamBeginCapture, hipError_t(hipStream_t, hipStreamCaptureMode))                        \
-  X(hipStreamEndCapture, hipError_t(hipStream_t, hipGraph_t*))                                   \
-  X(hipEventCreateWithFlags, hipError_t(hipEvent_t*, unsigned))                                  \
-  X(hipEventDestroy, hipError_t(hipEvent_t))                                                     \
-  X(hipEventRecord, hipError_t(hipEvent_t, hipStream_t))                                         \
-  X(hipEventSynchronize, hipError_t(hipEvent_t))                                                 \
-  X(hipEventElapsedTime, hipError_t(float*, hipEvent_t, hipEvent_t))                             \
-  X(hipModuleLoadData, hipError_t(hipModule_t*, const void*))                                    \
-  X(hipModuleUnload, hipError_t(hipModule_t))                                                    \
-  X(hipModuleGetFunction, hipError_t(hipFunction_t*, hipModule_t, const char*))                  \
-  X(hipModuleLaunchKernel, hipError_t(hipFunction_t, unsigned, unsigned, unsigned, unsigned,     \
+#define TENON_HIP_FUNCTIONS(X)                                                                    \
+  X(hipInit, hipError_t(unsigned))                                                                \
+  X(hipRuntimeGetVersion, hipError_t(int*))                                                       \
+  X(hipGetErrorName, const char*(hipError_t))                                                     \
+  X(hipGetDeviceCount, hipError_t(int*))                                                          \
+  X(hipGetDevice, hipError_t(int*))                                                               \
+  X(hipSetDevice, hipError_t(int))                                                                \
+  X(hipDeviceGetAttribute, hipError_t(int*, hipDeviceAttribute_t, int))                           \
+  X(hipDeviceGetName, hipError_t(char*, int, hipDevice_t))                                        \
+  X(hipDeviceGetPCIBusId, hipError_t(char*, int, int))                                            \
+  X(hipDeviceTotalMem, hipError_t(size_t*, hipDevice_t))                                          \
+  X(hipDeviceSynchronize, hipError_t())                                                           \
+  X(hipMalloc, hipError_t(void**, size_t))                                                        \
+  X(hipFree, hipError_t(void*))                                                                   \
+  X(hipHostMalloc, hipError_t(void**, size_t, unsigned))                                          \
+  X(hipHostFree, hipError_t(void*))                                                               \
+  X(hipMemcpyAsync, hipError_t(void*, const void*, size_t, hipMemcpyKind, hipStream_t))           \
+  X(hipMemsetAsync, hipError_t(void*, int, size_t, hipStream_t))                                  \
+  X(hipStreamCreateWithFlags, hipError_t(hipStream_t*, unsigned))                                 \
+  X(hipStreamDestroy, hipError_t(hipStream_t))                                                    \
+  X(hipStreamSynchronize, hipError_t(hipStream_t))                                                \
+  X(hipStreamWaitEvent, hipError_t(hipStream_t, hipEvent_t, unsigned))                            \
+  X(hipStreamBeginCapture, hipError_t(hipStream_t, hipStreamCaptureMode))                         \
+  X(hipStreamEndCapture, hipError_t(hipStream_t, hipGraph_t*))                                    \
+  X(hipEventCreateWithFlags, hipError_t(hipEvent_t*, unsigned))                                   \
+  X(hipEventDestroy, hipError_t(hipEvent_t))                                                      \
+  X(hipEventRecord, hipError_t(hipEvent_t, hipStream_t))                                          \
+  X(hipEventSynchronize, hipError_t(hipEvent_t))                                                  \
+  X(hipEventElapsedTime, hipError_t(float*, hipEvent_t, hipEvent_t))                              \
+  X(hipModuleLoadData, hipError_t(hipModule_t*, const void*))                                     \
+  X(hipModuleUnload, hipError_t(hipModule_t))                                                     \
+  X(hipModuleGetFunction, hipError_t(hipFunction_t*, hipModule_t, const char*))                   \
+  X(hipModuleLaunchKernel, hipError_t(hipFunction_t, unsigned, unsigned, unsigned, unsigned,      \
                                       unsigned, unsigned, unsigned, hipStream_t, void**, void**)) \
-  X(hipGraphInstantiateWithFlags, hipError_t(hipGraphExec_t*, hipGraph_t, unsigned long long))   \
-  X(hipGraphLaunch, hipError_t(hipGraphExec_t, hipStream_t))                                     \
-  X(hipGraphExecDestroy, hipError_t(hipGraphExec_t))                                             \
+  X(hipGraphInstantiateWithFlags, hipError_t(hipGraphExec_t*, hipGraph_t, unsigned long long))    \
+  X(hipGraphLaunch, hipError_t(hipGraphExec_t, hipStream_t))                                      \
+  X(hipGraphExecDestroy, hipError_t(hipGraphExec_t))                                              \
   X(hipGraphDestroy, hipError_t(hipGraph_t))
 
-#define TENON_HIPRTC_FUNCTIONS(X)                                                              \
-  X(hiprtcVersion, hiprtcResult(int*, int*))                                                   \
-  X(hiprtcGetErrorString, const char*(hiprtcResult))                                           \
-  X(hiprtcCreateProgram,                                                                       \
-    hiprtcResult(hiprtcProgram*, const char*, const char*, int, const char**, const char**))   \
-  X(hiprtcDestroyProgram, hiprtcResult(hiprtcProgram*))                                        \
-  X(hiprtcCompileProgram, hiprtcResult(hiprtcProgram, int, const char**))                      \
-  X(hiprtcGetProgramLogSize, hiprtcResult(hiprtcProgram, size_t*))                             \
-  X(hiprtcGetProgramLog, hiprtcResult(hiprtcProgram, char*))                                   \
-  X(hiprtcGetCodeSize, hiprtcResult(hiprtcProgram, size_t*))                                   \
+#define TENON_HIPRTC_FUNCTIONS(X)                                                            \
+  X(hiprtcVersion, hiprtcResult(int*, int*))                                                 \
+  X(hiprtcGetErrorString, const char*(hiprtcResult))                                         \
+  X(hiprtcCreateProgram,                                                                     \
+    hiprtcResult(hiprtcProgram*, const char*, const char*, int, const char**, const char**)) \
+  X(hiprtcDestroyProgram, hiprtcResult(hiprtcProgram*))                                      \
+  X(hiprtcCompileProgram, hiprtcResult(hiprtcProgram, int, const char**))                    \
+  X(hiprtcGetProgramLogSize, hiprtcResult(hiprtcProgram, size_t*))                           \
+  X(hiprtcGetProgramLog, hiprtcResult(hiprtcProgram, char*))                                 \
+  X(hiprtcGetCodeSize, hiprtcResult(hiprtcProgram, size_t*))                                 \
   X(hiprtcGetCode, hiprtcResult(hiprtcProgram, char*))
 
 class Api {

@@ -7,8 +7,9 @@ namespace tenon::hip {
 namespace {
 
 Library open_nvrtc() {
-  Library library(library_paths({"libnvrtc.so.13", "libnvrtc.so.12"}, "CUDA_HOME", "/usr/local/cuda"),
-                  "NVRTC", "install the CUDA toolkit, and set CUDA_HOME");
+  Library library(
+      library_paths({"libnvrtc.so.13", "libnvrtc.so.12"}, "CUDA_HOME", "/usr/local/cuda"), "NVRTC",
+      "install the CUDA toolkit, and set CUDA_HOME");
   // NVRTC asks the loader for its builtins by name alone, so they are loaded from beside it first.
   std::array<int, 2> version{};
   library.function<nvrtcResult(int*, int*)>("nvrtcVersion")(&version[0], &version[1]);

@@ -1,4 +1,5 @@
-// HIP 5.2's headers for its NVIDIA platform, fitted to CUDA 13 and to libraries that are opened late.
+// HIP 5.2's headers for its NVIDIA platform, fitted to CUDA 13 and to libraries that are opened
+// late.
 #pragma once
 
 #include <cuda.h>
@@ -57,10 +58,10 @@ struct FormerDeviceProperties : cudaDeviceProp {
 #include <hip/hiprtc.h>
 
 // The headers have these only for nvcc.
-#define TENON_AS_IN_CUDA(name)                                     \
-  template <class... Parameters>                                   \
-  hipError_t hip##name(Parameters... arguments) {                  \
-    return hipCUDAErrorTohipError(cuda##name(arguments...));       \
+#define TENON_AS_IN_CUDA(name)                               \
+  template <class... Parameters>                             \
+  hipError_t hip##name(Parameters... arguments) {            \
+    return hipCUDAErrorTohipError(cuda##name(arguments...)); \
   }
 TENON_AS_IN_CUDA(StreamBeginCapture)
 TENON_AS_IN_CUDA(StreamEndCapture)

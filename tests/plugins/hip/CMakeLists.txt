@@ -11,6 +11,7 @@ target_link_options(hip_emulator PRIVATE -static-libstdc++ -static-libgcc LINKER
 target_compile_options(hip_emulator PRIVATE -O1 -U_FORTIFY_SOURCE -fcf-protection=none)
 string(JOIN " " compile "'${CMAKE_CXX_COMPILER}' -I'${CMAKE_CURRENT_SOURCE_DIR}/emulator'"
   "-std=c++17 -w -march=native -fno-strict-aliasing -fwrapv -fno-exceptions -pipe"
+  "-fsanitize=alignment,bounds -fsanitize-undefined-trap-on-error"
   "-fPIC -shared -Wl,-Bsymbolic -x c++")
 target_compile_definitions(hip_emulator PRIVATE __HIP_PLATFORM_AMD__ "TENON_HOST_COMPILE=\"${compile}\"")
 set_target_properties(hip_emulator PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")

@@ -41,10 +41,9 @@ void plant_fault(std::string& source) {
 bool compile_for_host(_hiprtcProgram& program, const std::string& model) {
   plant_fault(program.source);
   const std::string source = write_new_file(
-      temporary_prefix(), "#define __" + model + "__\n" +
-                              (model.starts_with("gfx11") ? "#define __GFX11__\n" : "") +
-                              "#include \"before_kernel.hip\"\n" + program.source +
-                              "#include \"after_kernel.hip\"\n");
+      temporary_prefix(),
+      "#define __" + model + "__\n" + (model.starts_with("gfx11") ? "#define __GFX11__\n" : "") +
+          "#include \"before_kernel.hip\"\n" + program.source + "#include \"after_kernel.hip\"\n");
   const std::string command = TENON_HOST_COMPILE " " + variable("OPTIONS") + " '" + source +
                               "' -o '" + source + ".so' 2>'" + source + ".log'";
   const int status = std::system(command.c_str());

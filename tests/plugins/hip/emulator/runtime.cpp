@@ -252,8 +252,8 @@ hipError_t hipEventElapsedTime(float* milliseconds, hipEvent_t start, hipEvent_t
 
 hipError_t hipModuleLoadData(hipModule_t* module, const void* image) {
   const std::string kept = variable("KEEP");
-  const std::string path = write_new_file(
-      kept.empty() ? temporary_prefix() : kept + "/", image_at(image));
+  const std::string path =
+      write_new_file(kept.empty() ? temporary_prefix() : kept + "/", image_at(image));
   void* library = nullptr;
   if (kept.empty()) {
     library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
