@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Runs all that needs a GPU, from a bundle, and writes a JSON report.
 
-Each part takes under 8 minutes for one plugin. The `models` part needs pytest, PyTorch and transformers.
+Each part takes under 8 minutes for one plugin. `models` and `tuning` need pytest, PyTorch and
+transformers. The `hip-` parts run the HIP plugin's build for NVIDIA GPUs, beside the CUDA plugin.
 """
 
 import argparse
@@ -20,11 +21,14 @@ from typing import Any
 
 BUNDLE = Path(__file__).resolve().parent
 PLUGINS = Path("lib/tenon/plugins")
+HIP_FOR_NVIDIA = BUNDLE / "tests/plugins/hip/nvidia/libtenon_hip.so"
 LIMIT_SECONDS = 470
+LOGIT_TOLERANCE = 3e-2
 GPU_CLASSES = ("discrete", "integrated")
 
 # The settings that take a plugin down to each of its lower tiers, and the cases that they change.
 LOWER_TIERS = {
+    "hip": ["tier=dot", "tier=plain"],
     "vulkan": ["disable=dot,matrices", "disable=planes,device_memory_scope"],
     "opencl": ["disable=dot,matrices", "disable=planes,ptx,device_memory_scope"],
 }
@@ -86,9 +90,9 @@ def reach_drivers() -> Result:
     return listing
 
 
-def certify(plugin: str, scratch: Path, *options: str) -> Result:
+def certify(plugin: str, scratch: Path, *options: str, root: Path = BUNDLE) -> Result:
     report = scratch / "report.json"
-    library = BUNDLE / PLUGINS / f"libtenon_{plugin}.so"
+    library = root / PLUGINS / f"libtenon_{plugin}.so"
     result = run(
         [BUNDLE / "bin/tenon-conformance", "--plugin", library, "--json", report, *options]
     )
@@ -106,7 +110,7 @@ def all_of(runs: dict[str, Result]) -> Result:
 
 def tiers(plugin: str, scratch: Path) -> Result:
     if plugin not in LOWER_TIERS:
-        return {"passed": True, "skipped": True, "output": "it is for Vulkan and OpenCL"}
+        return {"passed": True, "skipped": True, "output": "it is for HIP, Vulkan and OpenCL"}
     return all_of(
         {
             f"{setting} {cases}": certify(plugin, scratch, "--setting", setting, "--filter", cases)
@@ -121,7 +125,9 @@ def validation(plugin: str, _scratch: Path) -> Result:
     layers = {
         "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
         "VK_KHRONOS_VALIDATION_VALIDATE_SYNC": "true",
-        "VK_KHRONOS_VALIDATION_DEBUG_ACTION": "VK_DBG_LAYER_ACTION_LOG_MSG,VK_DBG_LAYER_ACTION_BREAK",
+        "VK_KHRONOS_VALIDATION_DEBUG_ACTION": (
+            "VK_DBG_LAYER_ACTION_LOG_MSG,VK_DBG_LAYER_ACTION_BREAK"
+        ),
     }
     loaded = subprocess.run(
         [BUNDLE / "bin/tenon", "devices"],
@@ -161,14 +167,28 @@ def core(plugin: str, _scratch: Path) -> Result:
     return run([BUNDLE / "tests/bin/core_tests", "--gtest_brief=1"], TENON_TEST_DEVICE=plugin)
 
 
-def models(plugin: str, scratch: Path) -> Result:
+def python_tests(plugin: str, scratch: Path, *names: str) -> Result:
     command = [sys.executable, "-m", "pytest", "-q", "-rs", "-p", "no:cacheprovider"]
-    files = [BUNDLE / "tests/python/test_architectures.py", BUNDLE / "tests/python/test_exit.py"]
+    files = [BUNDLE / f"tests/python/test_{name}.py" for name in names]
     return run(
         [*command, f"--basetemp={scratch / 'models'}", *files],
         TENON_TEST_DEVICE=plugin,
         TENON_TEST_BUILD=str(BUNDLE),
     )
+
+
+def models(plugin: str, scratch: Path) -> Result:
+    return python_tests(plugin, scratch, "architectures", "exit")
+
+
+def tuning(plugin: str, scratch: Path) -> Result:
+    return python_tests(plugin, scratch, "formats", "quantize", "tuning")
+
+
+def bars(plugin: str, _scratch: Path) -> Result:
+    if plugin != "cuda":
+        return {"passed": True, "skipped": True, "output": "it is for CUDA"}
+    return run([BUNDLE / "bin/tenon-bars", "--device", "cuda"])
 
 
 def example(plugin: str, _scratch: Path) -> Result:
@@ -196,6 +216,68 @@ def sanitizer(plugin: str, _scratch: Path) -> Result:
     return {"passed": not failures, "output": "\n".join([*failures, "; ".join(summaries)])}
 
 
+def with_hip_for_nvidia(part: Callable[[Path, Path], Result]) -> Callable[[str, Path], Result]:
+    """A part that gets a copy of the bundle whose HIP plugin is the NVIDIA build."""
+
+    def in_copy(plugin: str, scratch: Path) -> Result:
+        if plugin != "cuda" or not HIP_FOR_NVIDIA.exists():
+            return {
+                "passed": True,
+                "skipped": True,
+                "output": "it needs CUDA and HIP's NVIDIA build",
+            }
+        root = scratch / "bundle"
+        shutil.copytree(BUNDLE, root)
+        shutil.copy(HIP_FOR_NVIDIA, root / PLUGINS)
+        return part(root, scratch)
+
+    return in_copy
+
+
+def hip_conformance(root: Path, scratch: Path) -> Result:
+    return certify("hip", scratch, "--profile", "base,quantized,fused,programs", root=root)
+
+
+def hip_part(name: str) -> Callable[[Path, Path], Result]:
+    return lambda root, scratch: run(
+        [sys.executable, root / "check", name, "--plugin", "hip", "--report", scratch / "hip.json"]
+    )
+
+
+def hip_8b(root: Path, scratch: Path) -> Result:
+    """Logits beside CUDA's, of a prompt and step by step. Then a second tuning finds no work."""
+    model = Path(os.environ.get("TENON_TEST_MODELS", BUNDLE), "8b-q4_0.gguf")
+    if not model.exists():
+        return {"passed": True, "skipped": True, "output": "it needs 8b-q4_0.gguf under --models"}
+    import numpy as np
+
+    def tenon(command: str, device: str, strategy: str, *words: Any) -> bytes:
+        variables = {"TENON_CACHE_DIR": str(scratch / "cache"), "TENON_STRATEGY": strategy}
+        return subprocess.check_output(
+            [root / "bin/tenon", command, model, "--device", device, "--strict", *words],
+            env=os.environ | variables,
+            timeout=LIMIT_SECONDS,
+        )
+
+    def logits(device: str, *words: str) -> Any:
+        file = scratch / "logits.npy"
+        tokens = ",".join(str(1000 + 37 * i) for i in range(40))
+        tenon("logits", device, "default", "--tokens", tokens, "--output", file, *words)
+        return np.load(file).astype(np.float64)
+
+    errors = []
+    for words in ([], ["--step"]):
+        expected = logits("cuda", *words)
+        difference = logits("hip", *words) - expected
+        errors.append(float(np.linalg.norm(difference) / np.linalg.norm(expected)))
+    tuned = [json.loads(tenon("tune", "hip", "autotune", "--json"))["tuned"] for _ in range(2)]
+    agrees = all(error <= LOGIT_TOLERANCE for error in errors)
+    return {
+        "passed": agrees and tuned[0] > 0 and tuned[1] == 0,
+        "output": f"errors {errors[0]:.2%} and {errors[1]:.2%}; tuned {tuned[0]}, then {tuned[1]}",
+    }
+
+
 PARTS: dict[str, Callable[[str, Path], Result]] = {
     "drop-in": drop_in,
     "conformance": certify,
@@ -209,6 +291,12 @@ PARTS: dict[str, Callable[[str, Path], Result]] = {
     "example": example,
     "sanitizer": sanitizer,
     "models": models,
+    "tuning": tuning,
+    "bars": bars,
+    "hip-conformance": with_hip_for_nvidia(hip_conformance),
+    "hip-models": with_hip_for_nvidia(hip_part("models")),
+    "hip-tuning": with_hip_for_nvidia(hip_part("tuning")),
+    "hip-8b": with_hip_for_nvidia(hip_8b),
 }
 
 
@@ -217,7 +305,10 @@ def main() -> int:
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}")
     parser.add_argument("--plugin", action="append", default=[], help="only this one; may repeat")
     parser.add_argument("--report", type=Path, default=Path("check.json"))
+    parser.add_argument("--models", type=Path, help="the folder of 8b-q4_0.gguf, for hip-8b")
     options = parser.parse_args()
+    if options.models:
+        os.environ["TENON_TEST_MODELS"] = str(options.models)
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"there is no part {min(unknown)}")
 
