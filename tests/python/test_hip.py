@@ -182,6 +182,17 @@ def test_a_model_runs_on_an_emulated_gpu(llama, target, tmp_path):
         assert distance(got, llama.logits) < 1e-3
 
 
+@long
+def test_a_model_is_tuned_once(llama, tmp_path):
+    variables = emulated(RDNA3, OPTIONS="-O1") | {
+        "TENON_CACHE_DIR": tmp_path,
+        "TENON_STRATEGY": "autotune",
+    }
+    first, second = (as_json("tune", llama.gguf, "--device", "hip", **variables) for _ in range(2))
+    assert first["tuned"] > 0
+    assert second["tuned"] == 0
+
+
 # Compiled by hipRTC. The emulator keeps each code object that the plugin loads, and runs nothing.
 
 
