@@ -39,7 +39,7 @@ def compare(
         for name, array in inputs.items():
             np.save(f"{folder}/{name}.npy", array)
             given.append(f"--input={name}={folder}/{name}.npy")
-        words = [model, *given, f"--device={options.device}", "--strict"]
+        words = [str(model), *given, f"--device={options.device}", "--strict"]
         subprocess.run([options.tenon, "tune", *words], check=True, capture_output=True)
         subprocess.run([options.tenon, "exec", *words, f"--output-dir={folder}/out"], check=True)
         got = np.load(next(Path(folder, "out").iterdir()))

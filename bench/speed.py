@@ -125,7 +125,7 @@ def logit_error(options: argparse.Namespace, model: Path) -> float:
 
 def product_error(options: argparse.Namespace, a: Any, b: Any) -> float:
     """Of Tenon's a times the transpose of b, through its C API, against PyTorch's."""
-    library = ctypes.CDLL(str(options.tenon.resolve().parents[1] / "lib/libtenon.so"))
+    library = ctypes.CDLL(str(options.tenon.resolve().parents[1] / "lib/libtenon.so.0"))
     library.tenon_last_error.restype = ctypes.c_char_p
 
     def call(name: str, *arguments: object) -> None:

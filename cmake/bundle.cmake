@@ -7,9 +7,9 @@ file(REMOVE_RECURSE "${bundle}")
 set(programs "${BUILD}/bin/tenon" "${BUILD}/bin/tenon-conformance" "${BUILD}/bin/tenon-bars")
 set(tests "${BUILD}/tests/bin/core_tests" "${BUILD}/tests/bin/load_and_exit"
   "${BUILD}/examples/custom_kernel")
-file(GLOB optional_tests "${BUILD}/tests/bin/vulkan_device_tests")
+file(GLOB optional_tests "${BUILD}/tests/bin/*_device_tests")
 list(APPEND tests ${optional_tests})
-file(GLOB libraries "${BUILD}/lib/*.so")
+file(GLOB libraries "${BUILD}/lib/*.so.*")
 file(GLOB plugins "${BUILD}/lib/tenon/plugins/*.so")
 
 # find_runtime(RESULT NAME) appends the library to a list, if the set-up has it.
@@ -65,6 +65,12 @@ foreach(folder tests/plugins tests/plugins/mock tests/plugins/faulty tests/plugi
   add(${folder} "$ORIGIN" ${test_plugins})
 endforeach()
 file(COPY "${SOURCE}/tests/python" DESTINATION "${bundle}/tests" PATTERN __pycache__ EXCLUDE)
+file(GLOB module "${BUILD}/python/tenon/*.so")
+if(module)
+  add(python/tenon "$ORIGIN/../../lib" ${module})
+  file(COPY "${SOURCE}/python/tenon" DESTINATION "${bundle}/python" PATTERN __pycache__ EXCLUDE)
+  file(CREATE_LINK ../../bin "${bundle}/python/tenon/bin" SYMBOLIC)
+endif()
 file(COPY "${SOURCE}/bench" DESTINATION "${bundle}" PATTERN __pycache__ EXCLUDE)
 file(COPY_FILE "${SOURCE}/tests/bundle/check.py" "${bundle}/check")
 

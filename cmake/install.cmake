@@ -2,14 +2,23 @@
 # Libraries that do not come with the system go along, in lib/tenon/.
 include(CMakePackageConfigHelpers)
 
+# A compiler such as conda's adds its own folder to each run path, unknown to CMake. So the build's
+# run paths name it, for the search below, and an installed file's is replaced whole.
+set(toolchain_folders ${CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES})
+list(FILTER toolchain_folders EXCLUDE REGEX "^(/usr)?/lib|/sysroot/|/lib/gcc|-linux-gnu/lib")
+
 # tenon_install(TARGET COMPONENT FOLDER [options of install(TARGETS)...])
 function(tenon_install target component folder)
   file(RELATIVE_PATH libraries "/${folder}" /lib)
-  set_target_properties(${target} PROPERTIES
-    INSTALL_RPATH "$ORIGIN/${libraries};$ORIGIN/${libraries}/tenon")
+  set(run_path "$ORIGIN/${libraries}:$ORIGIN/${libraries}/tenon")
+  set_property(TARGET ${target} APPEND PROPERTY BUILD_RPATH ${toolchain_folders})
+  set_property(TARGET ${target} PROPERTY INSTALL_RPATH "${run_path}")
   install(TARGETS ${target} ${ARGN} RUNTIME_DEPENDENCY_SET ${component}_needs
     RUNTIME DESTINATION ${folder} COMPONENT ${component}
     LIBRARY DESTINATION ${folder} COMPONENT ${component})
+  install(CODE "file(RPATH_SET NEW_RPATH [[${run_path}]] FILE
+    \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/${folder}/$<TARGET_FILE_NAME:${target}>\")"
+    COMPONENT ${component})
 endfunction()
 
 function(tenon_install_needs component)
@@ -18,8 +27,8 @@ function(tenon_install_needs component)
     POST_EXCLUDE_REGEXES "^(/usr)?/lib")
 endfunction()
 
-tenon_install(tenon core lib EXPORT Tenon INCLUDES DESTINATION include)
-tenon_install(tenon-models core lib EXPORT Tenon INCLUDES DESTINATION include)
+tenon_install(tenon core lib EXPORT Tenon)
+tenon_install(tenon-models core lib EXPORT Tenon)
 tenon_install(tenon-program core bin)
 tenon_install_needs(core)
 install(TARGETS tenon_abi EXPORT Tenon INCLUDES DESTINATION include)
@@ -64,7 +73,6 @@ endif()
 
 if(SKBUILD)
   tenon_install(tenon_python python .)
-  set_target_properties(tenon_python PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
 endif()
 
 if(PROJECT_IS_TOP_LEVEL AND NOT SKBUILD)

@@ -1,7 +1,7 @@
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/tenon/plugins")
 
 add_custom_target(tenon-plugins)
-foreach(plugin cpu cuda hip vulkan opencl)
+foreach(plugin IN LISTS TENON_PLUGINS)
   add_subdirectory(${plugin})
   # A plugin whose SDK is missing leaves itself out.
   if(TARGET tenon_${plugin})

@@ -15,10 +15,6 @@ endfunction()
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/plugins")
 add_subdirectory("${PROJECT_SOURCE_DIR}/sdk/examples/example" example)
 
-# The test programs that a bundle carries.
-add_custom_target(tenon-device-tests)
-add_dependencies(tenon-device-tests core_tests)
-
 foreach(part sdk plugins/cpu plugins/cuda plugins/hip plugins/vulkan plugins/opencl core models
     conformance)
   add_subdirectory(${part})

@@ -51,8 +51,8 @@ Samples time_runs(const Context& context, Executable& executable, const std::vec
 
 /// From a sum over more memory than any cache holds.
 double read_bytes_per_second(const Context& context) {
-  const auto rows = static_cast<int64_t>(
-      std::min<uint64_t>(context.device().info->memory_bytes / 16, 1 << 30) >> 16U);
+  const auto rows =
+      static_cast<int64_t>(std::min<uint64_t>(context.memory().budget / 16, 1 << 30) >> 16U);
   const Tensor data = random_tensor(context, TENON_TYPE_F32, {rows, 16384});
   const Graph graph;
   graph.output("sums", sum(graph.input("data", TENON_TYPE_F32, {rows, 16384})));
@@ -128,31 +128,41 @@ ModelSpeed time_model(const Context& context, const Model& model, const Options&
       session.step(sequences, Tokens(sequences.size(), token));
     }
   });
-  std::ranges::for_each(decode.values, [&](double& each) { each *= static_cast<double>(options.sequences); });
+  std::ranges::for_each(decode.values,
+                        [&](double& each) { each *= static_cast<double>(options.sequences); });
   session.rewind(options.depth + options.decode / 2);
-  const uint64_t bytes = session.info().step_weight_bytes / options.sequences + session.info().step_cache_bytes;
+  const uint64_t bytes =
+      session.info().step_weight_bytes / options.sequences + session.info().step_cache_bytes;
 
   return {context.device(), prefill, decode, bytes, bandwidth};
 }
 
 Json speed_as_json(const ModelSpeed& speed) {
-  return {{"device", speed.device.id}, {"device_name", speed.device.info->name},
-          {"prefill_tokens_per_s", speed.prefill.median()}, {"decode_tokens_per_s", speed.decode.median()},
-          {"decode_bytes_per_token", speed.bytes_a_token}, {"read_bytes_per_s", speed.bandwidth},
-          {"prefill_samples", speed.prefill.values}, {"decode_samples", speed.decode.values}};
+  return {{"device", speed.device.id},
+          {"device_name", speed.device.info->name},
+          {"prefill_tokens_per_s", speed.prefill.median()},
+          {"decode_tokens_per_s", speed.decode.median()},
+          {"decode_bytes_per_token", speed.bytes_a_token},
+          {"read_bytes_per_s", speed.bandwidth},
+          {"prefill_samples", speed.prefill.values},
+          {"decode_samples", speed.decode.values}};
 }
 
 void print_speeds(const std::vector<ModelSpeed>& speeds, const Options& options) {
-  const auto row = [](const std::string& device, const std::string& prefill, const std::string& decode, const std::string& share,
+  const auto row = [](const std::string& device, const std::string& prefill,
+                      const std::string& decode, const std::string& share,
                       const std::string& name) {
-    std::cout << std::left << std::setw(11) << device << std::setw(33) << prefill << std::setw(28) << decode << std::setw(22) << share << name << '\n';
+    std::cout << std::left << std::setw(11) << device << std::setw(33) << prefill << std::setw(28)
+              << decode << std::setw(22) << share << name << '\n';
   };
   std::cout << "tokens per second, at depth " << options.depth << '\n';
-  row("device", "prefill of " + std::to_string(options.prefill), "decode of " + std::to_string(options.decode), "of read bandwidth", "");
+  row("device", "prefill of " + std::to_string(options.prefill),
+      "decode of " + std::to_string(options.decode), "of read bandwidth", "");
   for (const ModelSpeed& each : speeds) {
-    const double share = each.decode.median() * static_cast<double>(each.bytes_a_token) / each.bandwidth;
-    row(each.device.id, each.prefill.text(1, 1), each.decode.text(1, 1), fixed(100 * share, 0) + "% of " + size_text(each.bandwidth) + "/s",
-        each.device.info->name);
+    const double share =
+        each.decode.median() * static_cast<double>(each.bytes_a_token) / each.bandwidth;
+    row(each.device.id, each.prefill.text(1, 1), each.decode.text(1, 1),
+        fixed(100 * share, 0) + "% of " + size_text(each.bandwidth) + "/s", each.device.info->name);
   }
 }
 
@@ -163,7 +173,8 @@ void bench_model(const Options& options) {
   const Model model(locate_model(options.model));
   const bool all = options.device == "all";
   std::vector<ModelSpeed> speeds;
-  for (const TenonDeviceEntry& device : all ? runtime.devices() : std::vector{runtime.find_device()}) {
+  for (const TenonDeviceEntry& device :
+       all ? runtime.devices() : std::vector{runtime.find_device()}) {
     try {
       speeds.push_back(time_model(Context(runtime, device.id), model, options));
     } catch (const Error& error) {
@@ -232,7 +243,9 @@ void bench_onnx(const Options& options) {
     return watch.seconds();
   });
   if (options.json) {
-    print({{"device", job.context.device().id}, {"seconds", seconds.median()}, {"samples", seconds.values}});
+    print({{"device", job.context.device().id},
+           {"seconds", seconds.median()},
+           {"samples", seconds.values}});
     return;
   }
   std::cout << job.context.device().id << ": " << seconds.text(1e-3, 3) << " ms\n";

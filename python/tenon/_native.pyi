@@ -57,7 +57,9 @@ class Executable:
 
 class OnnxSession:
     @staticmethod
-    def open(place: Place, path: bytes, precision: int, /) -> tuple[OnnxSession, _Ports, _Ports]: ...
+    def open(
+        place: Place, path: bytes, precision: int, /
+    ) -> tuple[OnnxSession, _Ports, _Ports]: ...
     def run(self, place: Place, inputs: Sequence[Value | None], /) -> list[Value]: ...
 
 class Tokenizer:

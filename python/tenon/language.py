@@ -22,7 +22,7 @@ def _located(model: str | os.PathLike[str]) -> bytes:
 
 
 class LanguageModel:
-    """`model` is a GGUF file, a Hugging Face folder or "hf:owner/name". One thread uses it at a time."""
+    """`model` is a GGUF file, a Hugging Face folder or "hf:owner/name". It is for one thread."""
 
     def __init__(
         self,
@@ -56,8 +56,8 @@ class LanguageModel:
     ) -> Iterator[str]:
         """Pieces of the answer to a text, or to turns that each have a "role" and a "content".
 
-        With `raw`, or without a chat template, a text is continued as it is. It ends where the model
-        does, or the context. What the cache holds of the prompt is not computed again.
+        With `raw`, or without a chat template, a text is continued as it is. It ends where the
+        model does, or the context. What the cache holds of the prompt is not computed again.
         """
         if not isinstance(prompt, str):
             tokens = self._tokenizer.encode_chat([(t["role"], t["content"]) for t in prompt])

@@ -33,7 +33,9 @@ Index: TypeAlias = "int | slice | EllipsisType | Value | None"
 
 
 def pairs_of(sizes: Sequence[Size]) -> list[tuple[int, int]]:
-    return [(s.factor, s.number) if isinstance(s, Symbol) else (operator.index(s), -1) for s in sizes]
+    return [
+        (s.factor, s.number) if isinstance(s, Symbol) else (operator.index(s), -1) for s in sizes
+    ]
 
 
 def listed(sizes: tuple[Any, ...]) -> Sequence[Any]:
@@ -126,7 +128,7 @@ class Value:
         return self._reduce("argmin", axis, keepdims)
 
     def __getitem__(self, indices: "Index | tuple[Index, ...]") -> "Self":
-        """Integers, slices, None and `...` give views. A value of integers gathers along its axis."""
+        """Integers, slices, None and `...` give views. A value of integers gathers."""
         given = list(indices) if isinstance(indices, tuple) else [indices]
         spare = self.ndim - sum(each is not None and each is not ... for each in given)
         if spare < 0:

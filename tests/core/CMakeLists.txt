@@ -1,8 +1,8 @@
-# Plugins that the loader must turn down, or must accept though they are old.
-foreach(kind NEWER UNRESOLVED INCOMPLETE FOREIGN OLDER)
+# Plugins that the loader must turn down, must accept though they are old, or must tell apart.
+foreach(kind NEWER UNRESOLVED INCOMPLETE FOREIGN OLDER FIRST SECOND)
   string(TOLOWER ${kind} name)
   add_library(tenon_${name} MODULE odd_plugin.c)
-  target_compile_definitions(tenon_${name} PRIVATE ${kind})
+  target_compile_definitions(tenon_${name} PRIVATE ${kind} NAME="${name}")
   target_link_libraries(tenon_${name} PRIVATE Tenon::abi ${CMAKE_DL_LIBS})
   list(APPEND odd_plugins tenon_${name})
 endforeach()

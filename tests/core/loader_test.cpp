@@ -82,6 +82,24 @@ TEST_F(Loader, TheFirstPluginOfANameWins) {
   EXPECT_EQ(runtime.rejections()[0].path, test_plugin("example"));
 }
 
+TEST_F(Loader, OneGpuUnderTwoPluginsHasOneBudget) {
+  set("TENON_TEST_DONOR", test_plugin("example"));
+  for (const uint64_t gpus : {1, 2}) {
+    const Runtime runtime(
+        {"plugin_path=" + test_plugin("first").string() + ":" + test_plugin("second").string()});
+    const std::array contexts{Context(runtime, "first"), Context(runtime, "second")};
+    std::map<uint32_t, uint64_t> budgets;
+    for (const Context& context : contexts) {
+      budgets[context.device().hardware] = context.memory().budget;
+    }
+    EXPECT_EQ(budgets.size(), gpus);
+    EXPECT_EQ(budgets.rbegin()->second, uint64_t{8} << 30);
+    const Tensor held(contexts[0], TENON_TYPE_U8, {1000});
+    EXPECT_EQ(contexts[1].memory().used, gpus == 1 ? 1000 : 0);
+    set("TENON_TEST_TWO_GPUS", "1");
+  }
+}
+
 TEST_F(SettingsFile, VariablesWinOverTheFileAndTheCallerOverBoth) {
   fs::create_directory(folder / "mine");
   fs::copy(test_plugin("example"), folder / "mine");

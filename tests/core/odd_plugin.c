@@ -13,6 +13,22 @@ int not_a_plugin(void) { return 0; }
 void function_of_an_old_library(void);
 #endif
 
+#if defined(FIRST) || defined(SECOND)
+static TenonStatus (*donor_info)(TenonInstance*, uint32_t, TenonDeviceInfo*);
+
+/* A GPU of 8 GiB. With TENON_TEST_TWO_GPUS, the second plugin's is another of the same name. */
+static TenonStatus as_gpu(TenonInstance* instance, uint32_t index, TenonDeviceInfo* info) {
+  const TenonStatus status = donor_info(instance, index, info);
+  info->device_class = TENON_CLASS_DISCRETE;
+  info->memory_bytes = (uint64_t)8 << 30;
+  info->uuid[0] = 1;
+#ifdef SECOND
+  info->uuid[1] = getenv("TENON_TEST_TWO_GPUS") != NULL;
+#endif
+  return status;
+}
+#endif
+
 const TenonPlugin* tenon_plugin(uint32_t host_abi_major, uint32_t host_abi_minor) {
   static TenonPlugin table;
   const TenonPlugin* (*donor)(uint32_t, uint32_t) = NULL;
@@ -24,6 +40,10 @@ const TenonPlugin* tenon_plugin(uint32_t host_abi_major, uint32_t host_abi_minor
   function_of_an_old_library();
 #elif defined(INCOMPLETE)
   table.launch = NULL;
+#elif defined(FIRST) || defined(SECOND)
+  table.name = NAME;
+  donor_info = table.device_info;
+  table.device_info = as_gpu;
 #elif defined(OLDER)
   /* A host that reads past the table's size calls abort. */
   table.name = "older";

@@ -90,7 +90,7 @@ def distance(got, expected):
 
 @functools.cache
 def library():
-    loaded = ctypes.CDLL(str(BUILD / "lib/libtenon-models.so"))
+    loaded = ctypes.CDLL(str(BUILD / "lib/libtenon-models.so.0"))
     loaded.tenon_last_error.restype = ctypes.c_char_p
     return loaded
 
@@ -153,8 +153,8 @@ class Tokenizer:
 
 
 class Session:
-    def __init__(self, path, chunk=0, device=DEVICE):
-        options = (ctypes.c_int64 * 4)(32, 0, chunk, 0)
+    def __init__(self, path, chunk=0, device=DEVICE, sequences=1):
+        options = (ctypes.c_int64 * 4)(32, 0, chunk, sequences << 32)
         runtime = create("runtime_create", None)
         context = create("context_create", runtime, device.encode())
         model = create("model_open", os.fsencode(path))
@@ -174,6 +174,16 @@ class Session:
             ctypes.c_uint64(len(tokens)),
             None,
         )
+
+    def select(self, sequence):
+        call("session_select", self.handle, sequence)
+
+    def step(self, sequences, tokens, vocabulary):
+        arrays = [np.array(each, np.int32) for each in (sequences, tokens, tokens)]
+        arrays.append(np.empty((len(tokens), vocabulary), np.float32))
+        given = [ctypes.c_void_p(each.ctypes.data) for each in arrays]
+        call("session_step", self.handle, *given[:2], len(tokens), *given[2:])
+        return arrays[2].tolist(), arrays[3]
 
     def rewind(self, position):
         call("session_rewind", self.handle, ctypes.c_int64(position))

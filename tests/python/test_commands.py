@@ -1,9 +1,23 @@
 """The `tenon` program: its outputs, its exit statuses and its settings."""
 
+import itertools
+import json
+import re
 import shutil
 
 import pytest
-from programs import BUILD, PLUGINS, TEST_PLUGINS, as_json, distance, logits, output, refusal, run
+from programs import (
+    BUILD,
+    DEVICE,
+    PLUGINS,
+    TEST_PLUGINS,
+    as_json,
+    distance,
+    logits,
+    output,
+    refusal,
+    run,
+)
 
 
 def test_devices_lists_the_cpu_and_a_default():
@@ -19,8 +33,7 @@ def test_a_missing_driver_is_a_reason(llama, tmp_path):
     if not (PLUGINS / "libtenon_cuda.so").exists():
         pytest.skip("the CUDA plugin is not built")
     hidden = {"CUDA_VISIBLE_DEVICES": "-1"}
-    (rejected,) = as_json("devices", **hidden)["rejected"]
-    assert rejected["path"].endswith("libtenon_cuda.so")
+    (rejected,) = (r for r in as_json("devices", **hidden)["rejected"] if "_cuda.so" in r["path"])
     assert rejected["reason"] in refusal("run", llama.gguf, "Hi", "--device", "cuda", **hidden)
     assert (
         distance(logits(llama.gguf, llama.tokens, tmp_path, device="auto", **hidden), llama.logits)
@@ -162,7 +175,37 @@ def test_benchmarks_report_their_figures(llama):
     assert "cpu:0: 5 launches" in output("bench", "block", "--repeats", 1)
 
 
+def test_the_benchmark_compares_every_device(llama):
+    words = ("bench", "model", llama.gguf, "--prefill", 0, "--decode", 1, "--repeats", 1)
+    only = {
+        "TENON_PLUGIN_PATH": TEST_PLUGINS / "libtenon_example.so",
+        "TENON_MEMORY_LIMIT": "64 MB",
+    }
+    nothing = {"OCL_ICD_VENDORS": llama.folder, "VK_DRIVER_FILES": llama.folder}
+    table = output(*words, "--device", "all", **only, **nothing)
+    assert re.search(r"(?m)^cpu:0 .*% of .*\n(.*\n)*example:0 .*% of ", table)
+
+
+def test_a_trace_holds_each_launch_in_order(llama, tmp_path):
+    traced = logits(llama.gguf, llama.tokens, tmp_path, "--trace", tmp_path / "trace.json")
+    assert distance(traced, llama.logits) < 1e-3
+    events = json.loads((tmp_path / "trace.json").read_text())
+    (track,) = (e["tid"] for e in events if e["args"].get("name", "").startswith(DEVICE))
+    spans = [each for each in events if each["ph"] == "X"]
+    launches = [each for each in spans if each["tid"] == track]
+    plan = as_json("explain", llama.gguf, "--length", len(llama.tokens), "--device", DEVICE)
+    assert [e["name"].split() for e in launches] == [each["ops"] for each in plan["launches"]]
+    assert all(a["ts"] + a["dur"] <= b["ts"] + 0.01 for a, b in itertools.pairwise(launches))
+    assert {"fuse", "compile", "start a plugin"} <= {each["name"] for each in spans}
+    assert "cannot write" in refusal("explain", llama.gguf, "--trace", tmp_path / "no/trace.json")
+
+
 def test_the_examples_run(llama):
+    block = output(program=BUILD / "examples/quantized_block").splitlines()
+    assert len(block) == 3
+    assert (
+        block[-1] + "\n" == output(program=BUILD / "examples/quantized_block_in_c") == "y[0] = 35\n"
+    )
     assert "cpu:0: 0 0 1 1 2 5\n" in output(program=BUILD / "examples/backends")
     assert "cpu:0: 6 2016 6112\n" in output(program=BUILD / "examples/custom_kernel")
     text = output(llama.gguf, "The quick", program=BUILD / "examples/generate")

@@ -1,4 +1,4 @@
-"""ONNX's own node tests: each passes or is refused cleanly. Run this file to rewrite docs' table."""
+"""ONNX's own node tests: each passes or is refused. Run this file to rewrite the docs' table."""
 
 import itertools
 import os

@@ -126,14 +126,16 @@ def test_a_failure_leaves_the_old_file_and_nothing_else(llama, tmp_path):
         capture_output=True,
         text=True,
     )
-    assert done.returncode == 1 and "model.gguf: cannot be written" in done.stderr
+    assert done.returncode == 1
+    assert "model.gguf: cannot be written" in done.stderr
     assert "cannot be written" in refusal_after_progress(llama.gguf, tmp_path / "no/model.gguf")
     assert "no regular file" in refusal_after_progress(llama.gguf, tmp_path)
     assert "no such file" in refusal(
         "quantize", tmp_path / "none", "--type", "f16", "--output", path
     )
     assert run("quantize", llama.gguf, "--type", "q4_k", "--output", path).returncode == 2
-    assert list(tmp_path.iterdir()) == [path] and path.read_text() == "old"
+    assert list(tmp_path.iterdir()) == [path]
+    assert path.read_text() == "old"
 
 
 def test_an_interrupt_leaves_nothing(tmp_path):
@@ -144,7 +146,8 @@ def test_an_interrupt_leaves_nothing(tmp_path):
         assert "quantizing" in process.stderr.readline()
         process.send_signal(signal.SIGINT)
         assert "cancelled" in process.stderr.read()
-    assert process.returncode == 1 and not list(tmp_path.iterdir())
+    assert process.returncode == 1
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("kind", ["q8_0", "q4_0"])

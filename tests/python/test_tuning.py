@@ -74,7 +74,8 @@ def test_explain_gives_one_plan_as_a_table_as_json_and_for_graphviz(llama):
         assert launch["apart"] in table
         assert all(f"n{earlier} -> n{number};" in dot for earlier in launch["after"])
     assert any(launch["schedule"] for launch in plan["launches"])
-    assert plan["launches"][2]["apart"] and plan["launches"][2]["after"] == [1]
+    assert plan["launches"][2]["apart"]
+    assert plan["launches"][2]["after"] == [1]
     assert plan["passes"]["structural"] > 0
     assert max(each["live_bytes"] for each in plan["launches"]) <= plan["memory"]["temporary_bytes"]
 

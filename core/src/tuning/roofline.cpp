@@ -19,9 +19,11 @@ double read_rate(const Device& device) {
   constexpr int64_t kRow = 16384;
   const TenonDeviceInfo& info = device.info();
   const uint64_t wanted = info.device_class == TENON_CLASS_DISCRETE ? 512 << 20 : 128 << 20;
-  const uint64_t bytes = std::min({wanted, info.memory_bytes / 16, info.max_binding_bytes, info.max_allocation_bytes});
+  const uint64_t bytes = std::min({wanted, device.offer().ledger->budget() / 16,
+                                   info.max_binding_bytes, info.max_allocation_bytes});
   Graph graph;
-  const View x = input(graph, TENON_TYPE_F32, {std::max<int64_t>(static_cast<int64_t>(bytes) / 4 / kRow, 1), kRow});
+  const View x = input(graph, TENON_TYPE_F32,
+                       {std::max<int64_t>(static_cast<int64_t>(bytes) / 4 / kRow, 1), kRow});
   reduce(graph, TENON_REDUCE_SUM, x, TENON_TYPE_F32);
   return per(graph.traffic(x), time_alone(device, graph, 1));
 }
@@ -62,10 +64,12 @@ Work Work::of(const Graph& graph, const Group& group) {
       tables.insert(tables.end(), {node.inputs[1], node.inputs[2]});
     }
     if (node.op == TENON_OP_MATMUL || node.op == TENON_OP_ATTENTION) {
-      const Dim depth = node.op == TENON_OP_MATMUL ? node.inputs[0].size(-1) : node.inputs[0].shape[1];
+      const Dim depth =
+          node.op == TENON_OP_MATMUL ? node.inputs[0].size(-1) : node.inputs[0].shape[1];
       work.operations += 2 * count(node.outputs[0]) * largest(depth);
       for (const View& factor : std::span(node.inputs).first(2)) {
-        work.quantized = work.quantized || graph[factor].scheme || sdk::type_bytes(graph[factor].type) == 1;
+        work.quantized =
+            work.quantized || graph[factor].scheme || sdk::type_bytes(graph[factor].type) == 1;
         work.narrow = work.narrow || work.quantized || graph[factor].type != TENON_TYPE_F32;
       }
     }
@@ -82,17 +86,20 @@ Roofline Roofline::measure(const Device& device) {
   constexpr int64_t kLaunches = 32;
   Graph graph;
   copy_into(graph, graph.temporary(TENON_TYPE_F32, {1}), input(graph, TENON_TYPE_F32, {1}));
-  Roofline measured{read_rate(device), product_rate(device, TENON_TYPE_F32), product_rate(device, TENON_TYPE_F16),
-                    time_alone(device, graph, kLaunches)};
+  Roofline measured{read_rate(device), product_rate(device, TENON_TYPE_F32),
+                    product_rate(device, TENON_TYPE_F16), time_alone(device, graph, kLaunches)};
   measured.narrow_per_second = std::max(measured.narrow_per_second, measured.f32_per_second);
   return measured;
 }
 
-double Roofline::memory_seconds(const Work& work) const { return per(work.bytes, bytes_per_second); }
+double Roofline::memory_seconds(const Work& work) const {
+  return per(work.bytes, bytes_per_second);
+}
 
 double Roofline::compute_seconds(const Work& work) const {
   // Integer dot products are about twice as fast as products of 16-bit floats.
-  return per(work.operations, work.narrow ? narrow_per_second * (work.quantized ? 2 : 1) : f32_per_second);
+  return per(work.operations,
+             work.narrow ? narrow_per_second * (work.quantized ? 2 : 1) : f32_per_second);
 }
 
 double Roofline::seconds(const Work& work, double fill) const {

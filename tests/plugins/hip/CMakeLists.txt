@@ -39,4 +39,3 @@ target_link_libraries(tenon_hip_nvidia PRIVATE
 target_link_options(tenon_hip_nvidia PRIVATE LINKER:-z,nodelete)
 set_target_properties(tenon_hip_nvidia PROPERTIES OUTPUT_NAME tenon_hip
   LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/nvidia")
-add_dependencies(tenon-device-tests tenon_hip_nvidia)

@@ -12,5 +12,4 @@ target_link_libraries(opencl_write_sources PRIVATE opencl_layer)
 
 tenon_add_test(opencl_device_tests SOURCES device_test.cpp LIBRARIES Tenon::tenon)
 add_dependencies(opencl_device_tests tenon_opencl tenon_cpu)
-add_dependencies(tenon-device-tests opencl_device_tests)
 set_tests_properties(opencl_device_tests PROPERTIES SKIP_REGULAR_EXPRESSION "\\[  SKIPPED \\]")

@@ -1,0 +1,160 @@
+"""Each way to get Tenon, in an empty folder and with none of the build's environment."""
+
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from programs import BUILD, SOURCE, installed, output
+
+LONG = "TENON_TEST_LONG" in os.environ
+long = pytest.mark.skipif(not LONG, reason="./dev test --long runs it")
+PROJECT = """cmake_minimum_required(VERSION 3.25)
+project(App CXX)
+{}
+add_executable(generate generate.cpp)
+target_link_libraries(generate PRIVATE Tenon::models)
+"""
+
+
+def bare(program, *words, **variables):
+    settings = (f"{name}={value}" for name, value in variables.items())
+    return output("-i", "TENON_STRATEGY=default", *settings, program, *words, program="env")
+
+
+def cached(name):
+    return re.search(
+        rf"(?m)^{name}:\w+=(.*)", (BUILD / "CMakeCache.txt").read_text() + f"{name}:X="
+    )[1]
+
+
+@pytest.fixture(scope="module")
+def expected(llama):
+    return output("run", llama.gguf, "The quick", "-n", 16)
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("archive")
+    output("--config", BUILD / "CPackConfig.cmake", "-B", folder, program="cpack")
+    (archive,) = folder.glob("tenon-*.tar.gz")
+    shutil.unpack_archive(archive, folder / "first", filter="data")
+    return next((folder / "first").iterdir()).rename(folder / "moved here")
+
+
+def test_the_archive_runs_anywhere_on_its_own_libraries(prefix, llama, expected):
+    assert bare(prefix / "bin/tenon", "run", llama.gguf, "The quick", "-n", 16) == expected
+    plugins = list(prefix.glob("lib/tenon/plugins/*.so"))
+    assert len(plugins) == len(list(BUILD.glob("lib/tenon/plugins/*.so")))
+    for file in [*prefix.glob("bin/*"), *prefix.glob("lib/**/*.so*")]:
+        needs = bare(shutil.which("ldd"), file)
+        assert "not found" not in needs, file
+        assert str(SOURCE) not in needs, file
+    own = [prefix / "bin/tenon", *prefix.glob("lib/libtenon*.so.*"), *plugins]
+    print(f"{sum(file.stat().st_size for file in own) / 1e6:.1f} MB")
+    assert sum(file.stat().st_size for file in own) < 30e6
+
+
+def test_the_archives_vulkan_plugin_finds_its_compiler(prefix):
+    drivers = {"VK_ADD_DRIVER_FILES": os.environ.get("VK_ADD_DRIVER_FILES", "")}
+    if "vulkan:0" not in output("devices") or not (prefix / "lib/tenon/libshaderc.so.1").exists():
+        pytest.skip("there is no Vulkan device, or shaderc is the system's")
+    log = prefix.parent / "loader"
+    words = ("bench", "matmul", 4, 4, 4, "--device", "vulkan", "--strict", "--repeats", 1)
+    bare(prefix / "bin/tenon", *words, LD_DEBUG="files", LD_DEBUG_OUTPUT=log, **drivers)
+    said = "".join(file.read_text() for file in prefix.parent.glob("loader.*"))
+    assert re.search(r"calling init: .*moved here/.*libshaderc", said)
+
+
+def test_each_component_installs_by_itself(tmp_path):
+    def files(component):
+        folder = tmp_path / component
+        output("--install", BUILD, "--prefix", folder, "--component", component, program="cmake")
+        return {str(file.relative_to(folder)) for file in folder.rglob("*") if file.is_file()}
+
+    assert files("cpu") == {"lib/tenon/plugins/libtenon_cpu.so"}
+    core = files("core")
+    assert {"bin/tenon", "lib/libtenon.so.0", "include/tenon/abi/types.h"} <= core
+    assert not any("plugins" in name or "sdk" in name for name in core)
+
+
+def build_project(folder, finding, *options):
+    (folder / "CMakeLists.txt").write_text(PROJECT.format(finding))
+    shutil.copy(SOURCE / "examples/generate.cpp", folder)
+    output("-S", folder, "-B", folder / "build", "-G", "Ninja", *options, program="cmake")
+    output("--build", folder / "build", program="cmake", timeout=3600)
+    return folder / "build/generate"
+
+
+def test_find_package_and_pkg_config(prefix, llama, expected, tmp_path):
+    options = [f"-DCMAKE_PREFIX_PATH={prefix}"]
+    options += ["-DCMAKE_CXX_COMPILER=/usr/bin/c++"] * os.path.exists("/usr/bin/c++")
+    program = build_project(tmp_path, "find_package(Tenon 0.1 REQUIRED)", *options)
+    assert bare(program, llama.gguf, "The quick") == expected
+
+    (tmp_path / "prefix").symlink_to(prefix)
+    search = {"PKG_CONFIG_PATH": tmp_path / "prefix/lib/pkgconfig"}
+    flags = output("--cflags", "--libs", "tenon-models", program="pkg-config", **search).split()
+    source = SOURCE / "examples/quantized_block_in_c.c"
+    output(source, *flags, f"-Wl,-rpath,{prefix}/lib", "-o", tmp_path / "block", program="cc")
+    assert bare(tmp_path / "block") == "y[0] = 35\n"
+
+
+def test_the_manuals_cpp_compiles(prefix, tmp_path):
+    pages = "".join(page.read_text() for page in [SOURCE / "README.md", *SOURCE.glob("docs/*.md")])
+    pieces = re.findall(r"(?s)```cpp\n(.*?)```", pages)
+    headers = ["tenon", "onnx", "models", "external", "sdk/program_builder"]
+    text = "".join(f'#include "tenon/{name}.hpp"\n' for name in headers)
+    text += "using namespace tenon;\nusing sdk::ProgramBuilder, sdk::Memory, sdk::Term;\n"
+    text += "extern Context context; extern Graph graph; extern Value x, weights;\n"
+    text += "extern Tensor ids, mask; extern Model model; extern void *stream, *address;\n"
+    for number, piece in enumerate(pieces):
+        text += f"void piece{number}() {{\n{piece}}}\n"
+    (tmp_path / "manual.cpp").write_text(text)
+    assert len(pieces) > 3
+    output(
+        "-std=c++20",
+        "-fsyntax-only",
+        "-I",
+        prefix / "include",
+        tmp_path / "manual.cpp",
+        program="c++",
+    )
+
+
+def dependencies():
+    """Building from source needs them, wherever the build under test found its own."""
+    return {
+        "CMAKE_PREFIX_PATH": cached("CMAKE_PREFIX_PATH").replace(";", os.pathsep),
+        "CMAKE_CXX_COMPILER_LAUNCHER": cached("CMAKE_CXX_COMPILER_LAUNCHER"),
+    }
+
+
+@long
+def test_fetch_content_from_a_git_url(llama, expected, tmp_path, monkeypatch):
+    for name, value in dependencies().items():
+        monkeypatch.setenv(name, value)
+    commit = output("-C", SOURCE, "rev-parse", "HEAD", program="git").strip()
+    finding = f"""include(FetchContent)
+FetchContent_Declare(Tenon GIT_REPOSITORY "{SOURCE.as_uri()}" GIT_TAG {commit})
+FetchContent_MakeAvailable(Tenon)"""
+    program = build_project(tmp_path, finding, "-DTENON_PLUGINS=cpu")
+    assert bare(program, llama.gguf, "The quick") == expected
+
+
+@long
+def test_pip_builds_a_wheel_from_a_git_url_and_it_installs(llama, expected, tmp_path):
+    installed("git")
+    output("-m", "venv", tmp_path / "venv", program=sys.executable)
+    scripts = tmp_path / "venv/bin"
+    pip = {"program": scripts / "pip", "cwd": tmp_path, "timeout": 3600}
+    output("wheel", "--no-deps", f"git+{SOURCE.as_uri()}", **pip, **dependencies())
+    output("install", *Path(tmp_path).glob("tenon-*.whl"), **pip)
+    script = "import sys, tenon\n"
+    script += "print(*tenon.LanguageModel(sys.argv[1]).generate('The quick', 16), sep='')"
+    assert bare(scripts / "python", "-c", script, llama.gguf, PYTHONUTF8=1) == expected
+    assert bare(scripts / "tenon", "run", llama.gguf, "The quick", "-n", 16) == expected
+    for file in (tmp_path / "venv").glob("lib/*/site-packages/tenon/**/*.so*"):
+        assert str(SOURCE) not in bare(shutil.which("ldd"), file), file

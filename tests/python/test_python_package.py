@@ -1,0 +1,248 @@
+"""The `tenon` package, as the build has it."""
+
+import gc
+import os
+import re
+import signal
+import subprocess
+import sys
+import threading
+import time
+import weakref
+
+import numpy as np
+import pytest
+from programs import BUILD, DEVICE, SOURCE, distance, download, output
+
+PATH = str(BUILD / "python")
+sys.path.append(PATH)
+pytest.importorskip("tenon._native")
+import tenon  # noqa: E402
+
+RANDOM = np.random.default_rng(1)
+on_cuda = pytest.mark.skipif(not DEVICE.startswith("cuda"), reason="it needs a CUDA device")
+
+
+def noise(*shape):
+    return RANDOM.standard_normal(shape).astype(np.float32)
+
+
+def lazy(data, dtype=None):
+    return tenon.array(data, dtype, DEVICE)
+
+
+def test_devices_and_errors():
+    assert "cpu:0" in [each.id for each in tenon.devices()]
+    with pytest.raises(tenon.Error, match="there is no device"):
+        tenon.Context("abacus")
+    with pytest.raises(tenon.Error, match=r"add\(f32\[2\], f32\[3\]\)"):
+        lazy(noise(2)) + lazy(noise(3))
+    with pytest.raises(tenon.Error, match="another graph or stream"):
+        lazy([1.0]) + tenon.array([1.0], device=tenon.Context("cpu"))
+    with pytest.raises(ValueError, match="there is no type 'f64'"):
+        lazy([1], "f64")
+    with pytest.raises(IndexError):
+        lazy(noise(2))[2]
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lambda a, b: (a + b) * 2 - 1 / (abs(b) + 1) ** 2,
+        lambda a, b: (a < b) & ~(a == a[0]) | (b >= 0.5),
+        lambda a, b: a @ a.transpose(0, 2, 1) + (a @ b)[..., None],
+        lambda a, b: a[1, ::-1, 1:4:2] - a[None, -1, :, :2] + a[:, 5:].sum(),
+        lambda a, b: a.max(1, keepdims=True) + a.mean() + a.T.min(0).reshape(2, 3, 1),
+        lambda a, b: a.argmax(2) + a.argmin(),
+        lambda a, b: a[:, b.argmax() - b.argmax() - 1],
+    ],
+)
+def test_operators_agree_with_numpy(formula):
+    a, b = noise(2, 3, 4), noise(4)
+    got, expected = formula(lazy(a), lazy(b)).numpy(), formula(a, b)
+    assert got.shape == expected.shape
+    np.testing.assert_allclose(got, expected, rtol=1e-5, atol=1e-5)
+
+
+def test_numpys_arrays_and_pythons_numbers_mix_in():
+    a = noise(3)
+    assert np.array_equal(a + lazy(a) * np.float32(2), a + a * 2)
+    assert (lazy([1, 2]) / 4).tolist() == [0.25, 0.5]
+    assert (lazy([1]).dtype, lazy([2**40]).dtype, lazy(1.5, "bf16").tolist()) == ("i32", "i64", 1.5)
+    assert repr(lazy([1, 2])).startswith("Tensor([1, 2], i32")
+    assert [int(each) for each in lazy([4, 5])] == [4, 5]
+
+
+@pytest.mark.parametrize("scheme", ["q8_0", "Q4_0", "nvfp4", tenon.Scheme("i4", 32, "f16")])
+def test_a_graph_with_quantized_weights_is_fused(scheme):
+    weights = noise(48, 64)
+    graph = tenon.Graph()
+    x = graph.input("x", [graph.symbol("rows", 1, 100), 64])
+    quantized = tenon.quantize(graph.constant(weights), scheme)
+    graph.output("y", tenon.maximum(tenon.linear(tenon.rms_norm(x), quantized), 0))
+    layer = graph.compile(DEVICE, precision="exact")
+    assert [launch.ops for launch in layer.plan(1)] == ["rms_norm matmul maximum"]
+    decoded = tenon.quantize(lazy(weights), scheme).astype("f32").numpy()
+    assert 1e-4 < distance(decoded, weights) < 0.15
+    for given in (noise(1, 64), noise(30, 64)):
+        normed = given / np.sqrt((given**2).mean(1, keepdims=True) + 1e-5)
+        assert distance(layer(x=given)["y"].numpy(), np.maximum(normed @ decoded.T, 0)) < 1e-5
+    with pytest.raises(tenon.Error, match="the input x is missing"):
+        layer()
+    with pytest.raises(TypeError, match="there is no input z"):
+        layer(z=1)
+
+
+def test_dlpack_copies_nothing_either_way_and_keeps_its_source_alive():
+    source = noise(7, 5)[1:]
+    alive = weakref.ref(source)
+    context = tenon.Context("cpu")
+    shared = tenon.from_dlpack(source, context)
+    assert np.shares_memory(np.from_dlpack(shared), source)
+    turned = tenon.from_dlpack(source.T, context)
+    source[0, 1] = 42
+    assert float(turned[1, 0]) == 42
+    doubled, expected = shared * 2, source * 2
+    assert np.shares_memory(np.from_dlpack(doubled), np.from_dlpack(doubled))
+    result = np.from_dlpack(doubled)
+    with pytest.raises(BufferError, match="gaps"):
+        tenon.from_dlpack(source[:, ::2])
+    del source, doubled, turned
+    assert alive() is not None
+    del shared, context
+    assert np.array_equal(result, expected)
+    del result
+    gc.collect()
+    assert alive() is None
+
+
+@on_cuda
+def test_a_torch_tensor_goes_through_a_graph_with_no_copy_and_in_order():
+    import torch
+
+    graph = tenon.Graph()
+    graph.output("y", graph.input("x", [4096, 4096]) * 2)
+    double = graph.compile(DEVICE)
+    double(x=torch.zeros(4096, 4096, device="cuda"))
+    with torch.cuda.stream(torch.cuda.Stream()):
+        x = torch.ones(4096, 4096, device="cuda")
+        for _ in range(20):
+            x = x @ x / 4096  # still at work when Tenon takes it
+        assert torch.from_dlpack(tenon.from_dlpack(x)).data_ptr() == x.data_ptr()
+        y = double(x=x)["y"]
+        assert torch.from_dlpack(y).data_ptr() == torch.from_dlpack(y).data_ptr()
+        assert bool((torch.from_dlpack(y) == 2).all())
+        assert tenon.from_dlpack(x.view(-1)[3:6]).tolist() == [1, 1, 1]
+
+
+@on_cuda
+def test_work_goes_to_the_applications_stream():
+    import torch
+
+    with torch.cuda.stream(stream := torch.cuda.Stream()):
+        context = tenon.Context(DEVICE, stream=stream.cuda_stream)
+        x = torch.arange(1 << 24, device="cuda", dtype=torch.int32)
+        y = torch.from_dlpack((tenon.from_dlpack(x, context) + 1).__dlpack__(stream=-1))
+        assert bool((y == x + 1).all())
+
+
+def slow_product(x):
+    for _ in range(30):
+        x = x @ x
+    return x
+
+
+def test_other_threads_run_while_it_computes():
+    stop, ticks = threading.Event(), []
+
+    def tick():
+        while not stop.wait(0.001):
+            ticks.append(time.monotonic())
+
+    x = slow_product(tenon.array(np.eye(512), device="cpu"))
+    (thread := threading.Thread(target=tick)).start()
+    start = time.monotonic()
+    x.numpy()
+    end = time.monotonic()
+    stop.set()
+    thread.join()
+    assert sum(start < each < end for each in ticks) > 5
+
+
+def test_threads_take_turns_on_one_context():
+    x = lazy(np.ones(8))
+    results = {}
+
+    def work(number):
+        results[number] = {float((x * number + i).sum()) - 8 * i for i in range(200)}
+
+    threads = [threading.Thread(target=work, args=(number,)) for number in range(4)]
+    for step in (threading.Thread.start, threading.Thread.join):
+        list(map(step, threads))
+    assert results == {number: {8 * number} for number in range(4)}
+
+
+def test_ctrl_c_stops_one_long_call_and_the_context_goes_on():
+    script = """
+import numpy as np, tenon
+graph = tenon.Graph()
+x = graph.input("x", [2048, 2048])
+for _ in range(5000):
+    x = x @ x
+graph.output("y", x)
+endless = graph.compile("cpu")
+endless.plan()
+try:
+    print("running", flush=True)
+    endless(x=np.eye(2048))
+except KeyboardInterrupt:
+    print((tenon.array([1], device="cpu") + 1).tolist())
+"""
+    environment = os.environ | {"PYTHONPATH": PATH}
+    command = [sys.executable, "-c", script]
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            assert process.stdout.readline() == "running\n"
+            time.sleep(0.5)
+            process.send_signal(signal.SIGINT)
+            assert process.communicate(timeout=60)[0] == "[2]\n"
+        finally:
+            process.kill()
+
+
+def test_generation_is_an_iterator_that_a_callback_can_follow_and_cancel(llama):
+    stages, cancel = set(), []
+
+    def follow(stage, done, total):
+        stages.add(stage)
+        return not cancel
+
+    model = tenon.LanguageModel(llama.gguf, tenon.Context(DEVICE, progress=follow))
+    expected = output("run", llama.gguf, "The quick", "-n", 16, "--device", DEVICE)
+    first, other = model.generate("The quick", 16), model.generate("Another text", 16)
+    assert "".join(piece for piece in first if next(other, "") is not None) + "\n" == expected
+    assert stages >= {"uploading", "feeding", "running"}
+    cancel.append(True)
+    with pytest.raises(tenon.Error, match="cancelled"):
+        next(model.generate("The quick"))
+    cancel.clear()
+    assert "".join(model.generate("The quick", 16)) + "\n" == expected
+
+
+def run_python(*words):
+    return output(*words, program=sys.executable, PYTHONPATH=PATH)
+
+
+def test_the_command_is_the_program():
+    assert run_python("-m", "tenon", "--version") == output("--version")
+
+
+@pytest.mark.skipif(not (SOURCE / "docs").exists(), reason="there are no docs here")
+def test_the_manuals_code_and_the_embeddings_example_run():
+    download("HuggingFaceTB/SmolLM2-135M-Instruct")
+    pages = (SOURCE / "README.md").read_text() + (SOURCE / "docs/python.md").read_text()
+    assert "Paris" in run_python("-c", "".join(re.findall(r"(?s)```python\n(.*?)```", pages)))
+    lines = run_python(SOURCE / "examples/embeddings.py").splitlines()
+    same, alike, other = (float(line.split()[0]) for line in lines)
+    assert same == 1
+    assert alike > other + 0.4
