@@ -16,7 +16,7 @@ string(JOIN " " compile "'${CMAKE_CXX_COMPILER}' -I'${CMAKE_CURRENT_SOURCE_DIR}/
 target_compile_definitions(hip_emulator PRIVATE __HIP_PLATFORM_AMD__ "TENON_HOST_COMPILE=\"${compile}\"")
 set_target_properties(hip_emulator PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
 
-# The plugin for HIP's NVIDIA platform. Its headers need two of CUDA's that tests/rocm.yml brings.
+# The plugin for HIP's NVIDIA platform. It needs CUDA's crt/ headers, which tests/rocm.yml brings.
 file(GLOB crt CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/.env/rocm/targets/*/include")
 file(STRINGS "${TENON_HIP_INCLUDE}/hip/hip_version.h" fits REGEX "MAJOR 5$|MINOR 2$")
 find_library(TENON_CUDA_RUNTIME cudart_static)
@@ -27,6 +27,7 @@ if(NOT crt OR NOT fits EQUAL 2 OR NOT TENON_CUDA_RUNTIME OR NOT TARGET tenon_cud
 endif()
 file(GLOB sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/plugins/hip/driver/*.cpp")
 tenon_add_plugin(hip_nvidia ${sources} "${PROJECT_SOURCE_DIR}/plugins/hip/platform/nvidia.cpp")
+# HIP includes this header of another package, for two functions that the plugin never calls.
 file(CONFIGURE OUTPUT include/cuda_profiler_api.h CONTENT
   "extern \"C\" cudaError_t cudaProfilerStart(), cudaProfilerStop();\n")
 target_include_directories(tenon_hip_nvidia SYSTEM PRIVATE
