@@ -15,17 +15,26 @@ Context Bench::context(std::vector<std::string> settings) const {
   return Context(Runtime(settings), device_);
 }
 
-void Bench::report(const std::string& what, double value, const char* relation, double bar, bool holds) {
-  std::cout << (holds ? "holds   " : "MISSED  ") << what << ": " << std::setprecision(3) << value << " (" << relation
-            << " " << bar << ")\n" << std::flush;
+void Bench::report(const std::string& what, double value, const char* relation, double bar,
+                   bool holds) {
+  std::cout << (holds ? "holds   " : "MISSED  ") << what << ": " << std::setprecision(3) << value
+            << " (" << relation << " " << bar << ")\n"
+            << std::flush;
   all_held_ = all_held_ && holds;
 }
 
-void Bench::at_most(const std::string& what, double value, double bar) { report(what, value, "at most", bar, value <= bar); }
-void Bench::at_least(const std::string& what, double value, double bar) { report(what, value, "at least", bar, value >= bar); }
+void Bench::at_most(const std::string& what, double value, double bar) {
+  report(what, value, "at most", bar, value <= bar);
+}
+void Bench::at_least(const std::string& what, double value, double bar) {
+  report(what, value, "at least", bar, value >= bar);
+}
 
 Workload::Workload(const Context& context, const Graph& graph, std::vector<Tensor> inputs)
-    : executable(context, graph), context_(context), inputs_(std::move(inputs)), outputs_(executable(inputs_)) {}
+    : executable(context, graph),
+      context_(context),
+      inputs_(std::move(inputs)),
+      outputs_(executable(inputs_)) {}
 
 double Workload::seconds() {
   const auto time = [&](int runs) {
@@ -62,7 +71,8 @@ std::vector<float> noise(int64_t count) {
   constexpr int64_t kPeriod = 65521;
   std::mt19937 random(1);
   std::vector<float> values(count);
-  std::generate_n(values.begin(), std::min(count, kPeriod), [&] { return std::uniform_real_distribution<float>(-1, 1)(random); });
+  std::generate_n(values.begin(), std::min(count, kPeriod),
+                  [&] { return std::uniform_real_distribution<float>(-1, 1)(random); });
   for (int64_t done = kPeriod; done < count; done += kPeriod) {
     std::copy_n(values.begin(), std::min(kPeriod, count - done), values.begin() + done);
   }
@@ -74,7 +84,8 @@ Tensor random_tensor(const Context& context, TenonType type, const Shape& shape)
   return cast(Stream(context).value(shape, noise(count)), type).tensor();
 }
 
-Value random_weights(const Graph& graph, int64_t rows, int64_t columns, const std::function<Value(Value)>& convert) {
+Value random_weights(const Graph& graph, int64_t rows, int64_t columns,
+                     const std::function<Value(Value)>& convert) {
   return convert(graph.constant("weights", {rows, columns}, noise(rows * columns)));
 }
 
@@ -82,7 +93,8 @@ Value random_weights(const Graph& graph, int64_t rows, int64_t columns, const st
 
 int main(int count, char** arguments) {
   using namespace tenon::bench;
-  const std::map<std::string, void (*)(Bench&)> all{{"quantized", quantized_bars}, {"fusion", fusion_bars}, {"tuning", tuning_bars}};
+  const std::map<std::string, void (*)(Bench&)> all{
+      {"quantized", quantized_bars}, {"fusion", fusion_bars}, {"tuning", tuning_bars}};
   try {
     std::string device = "auto";
     std::vector<void (*)(Bench&)> parts;
@@ -99,7 +111,8 @@ int main(int count, char** arguments) {
     Bench bench(device);
     const tenon::Context context = bench.context();
     std::cout << context.device().id << ", " << context.device().info->name << '\n';
-    for (const auto part : parts.empty() ? std::vector{quantized_bars, fusion_bars, tuning_bars} : parts) {
+    for (const auto part :
+         parts.empty() ? std::vector{quantized_bars, fusion_bars, tuning_bars} : parts) {
       part(bench);
     }
     return bench.all_held() ? 0 : 1;

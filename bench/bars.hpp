@@ -46,7 +46,8 @@ std::vector<double> medians(const std::vector<std::function<double()>>& measures
 std::vector<float> noise(int64_t count);
 Tensor random_tensor(const Context& context, TenonType type, const Shape& shape);
 /// Random weights [rows, columns], which compiling converts once. No two constants are merged.
-Value random_weights(const Graph& graph, int64_t rows, int64_t columns, const std::function<Value(Value)>& convert);
+Value random_weights(const Graph& graph, int64_t rows, int64_t columns,
+                     const std::function<Value(Value)>& convert);
 
 void quantized_bars(Bench& bench);
 void fusion_bars(Bench& bench);

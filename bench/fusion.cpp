@@ -44,9 +44,10 @@ double stream_seconds_an_op(const Context& context) {
   };
   loop();
   return medians({[&] {
-    context.finish();
-    return host_seconds(loop) / (10 * kSegments);
-  }}, 9)[0];
+                   context.finish();
+                   return host_seconds(loop) / (10 * kSegments);
+                 }},
+                 9)[0];
 }
 
 Workload chain(const Context& context) {
@@ -61,16 +62,23 @@ Workload chain(const Context& context) {
 void fusion_bars(Bench& bench) {
   const Context context = bench.context();
   const auto optimizing = [&](int64_t nodes) {
-    return [&context, graph = graph_of(nodes)] { return host_seconds([&] { Executable(context, graph).plan(); }); };
+    return [&context, graph = graph_of(nodes)] {
+      return host_seconds([&] { Executable(context, graph).plan(); });
+    };
   };
   const std::vector<double> seconds = medians({optimizing(100'000), optimizing(10'000)}, 3);
-  bench.at_most("time to optimize 100,000 nodes (" + std::to_string(seconds[0]) + " s) over that for 10,000", seconds[0] / seconds[1], 15);
-  bench.at_most("microseconds an op on the host, in a cached segment of ten", stream_seconds_an_op(context) * 1e6, 1);
+  bench.at_most(
+      "time to optimize 100,000 nodes (" + std::to_string(seconds[0]) + " s) over that for 10,000",
+      seconds[0] / seconds[1], 15);
+  bench.at_most("microseconds an op on the host, in a cached segment of ten",
+                stream_seconds_an_op(context) * 1e6, 1);
 
   Workload fused = chain(context);
   Workload unfused = chain(bench.context({"fusion.enabled=false"}));
-  const std::vector<double> times = medians({[&] { return unfused.seconds(); }, [&] { return fused.seconds(); }}, 7);
-  bench.at_least("speed of a fused chain of ten ops over 256 MB, over that unfused", times[0] / times[1], 4);
+  const std::vector<double> times =
+      medians({[&] { return unfused.seconds(); }, [&] { return fused.seconds(); }}, 7);
+  bench.at_least("speed of a fused chain of ten ops over 256 MB, over that unfused",
+                 times[0] / times[1], 4);
 }
 
 }  // namespace tenon::bench

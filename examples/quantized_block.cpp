@@ -1,4 +1,5 @@
-// A feed-forward block with Q4_0 weights, written as plain ops. The core fuses it into two launches.
+// A feed-forward block with Q4_0 weights, written as plain ops. The core fuses it into two
+// launches.
 #include <iostream>
 
 #include "tenon/tenon.hpp"
@@ -19,7 +20,8 @@ int main() try {
 
   const Context context;
   Executable block(context, graph);
-  for (const TenonLaunchInfo* launch : std::span(block.plan().launches, block.plan().launch_count)) {
+  for (const TenonLaunchInfo* launch :
+       std::span(block.plan().launches, block.plan().launch_count)) {
     std::cout << launch->device << ": " << launch->ops << '\n';
   }
   const Tensor input(context, {1, kWidth}, std::vector<float>(kWidth, 3));

@@ -27,8 +27,14 @@ static TenonValueId linear(TenonValueId x, const char* name, float value) {
   for (int i = 0; data != NULL && i < kWidth * kWidth; ++i) {
     data[i] = value;
   }
-  const TenonConstant plain = {.size = sizeof plain, .type = TENON_TYPE_F32, .rank = 2, .shape = shape, .data = data,
-                               .data_bytes = sizeof(float[kWidth][kWidth]), .release = free, .release_user = data};
+  const TenonConstant plain = {.size = sizeof plain,
+                               .type = TENON_TYPE_F32,
+                               .rank = 2,
+                               .shape = shape,
+                               .data = data,
+                               .data_bytes = sizeof(float[kWidth][kWidth]),
+                               .release = free,
+                               .release_user = data};
   const TenonDim q4_0 = {TENON_FORMAT_Q4_0, -1};
   const TenonArgument format = {sizeof format, 1, "format", &q4_0, 0};
   TenonValueId weights = -1;

@@ -36,7 +36,8 @@ Progress::Progress(std::string label, uint64_t total_bytes, bool shown)
   }
 }
 
-Progress::Progress(std::string label) : label_(std::move(label)), total_(0), draws_(isatty(STDERR_FILENO) != 0) {
+Progress::Progress(std::string label)
+    : label_(std::move(label)), total_(0), draws_(isatty(STDERR_FILENO) != 0) {
   if (draws_) {
     draw(0, 1, "");
   } else {
@@ -53,13 +54,16 @@ Progress::~Progress() {
 void Progress::draw(uint64_t done, uint64_t total, const std::string& amount) const {
   constexpr uint64_t kWidth = 24;
   const uint64_t filled = std::min(done * kWidth / std::max<uint64_t>(total, 1), kWidth);
-  std::cerr << "\r\033[K" << label_ << " [" << std::string(filled, '#') << std::string(kWidth - filled, '-') << "] " << amount;
+  std::cerr << "\r\033[K" << label_ << " [" << std::string(filled, '#')
+            << std::string(kWidth - filled, '-') << "] " << amount;
 }
 
 void Progress::update(uint64_t done_bytes) {
   if (draws_ && since_drawn_.seconds() >= 0.1) {
     since_drawn_ = {};
-    draw(done_bytes, total_, size_text(static_cast<double>(done_bytes)) + " of " + size_text(static_cast<double>(total_)));
+    draw(done_bytes, total_,
+         size_text(static_cast<double>(done_bytes)) + " of " +
+             size_text(static_cast<double>(total_)));
   }
 }
 

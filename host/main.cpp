@@ -22,8 +22,8 @@ class CommandLine {
     app_.footer(
         "Examples:\n  tenon run hf:HuggingFaceTB/SmolLM2-135M-Instruct \"Why is the sky blue?\"\n"
         "  tenon quantize model-folder --type q8_0 --output model.gguf\n"
-"  tenon exec model.onnx --input x=x.npy --output-dir out\n"
-"  tenon bench model model.gguf --device all");
+        "  tenon exec model.onnx --input x=x.npy --output-dir out\n"
+        "  tenon bench model model.gguf --device all");
     json(command(app_, "devices", "List the devices, and why a plugin is not used", list_devices));
     declare_run();
     declare_inspection();
@@ -65,8 +65,10 @@ class CommandLine {
     app->add_flag("--strict", options_.strict, "Fail rather than run an op on another device");
     app->add_option("--threads", options_.threads, "The most CPU threads to use")
         ->check(CLI::Range(1, 4096));
-    app->add_option("--trace", options_.trace, "Write a timeline that Perfetto opens")->type_name("F.json");
- choice(app, "--strategy", options_.strategy, {"autotune", "default", "naive"}, "How kernels are chosen");
+    app->add_option("--trace", options_.trace, "Write a timeline that Perfetto opens")
+        ->type_name("F.json");
+    choice(app, "--strategy", options_.strategy, {"autotune", "default", "naive"},
+           "How kernels are chosen");
     return app;
   }
   CLI::App* names_model(CLI::App* app) {
@@ -84,7 +86,8 @@ class CommandLine {
   }
 
   CLI::App* rounds(CLI::App* app) {
-    choice(app, "--precision", options_.precision, {"mixed", "exact", "tf32"}, "What a matmul may round");
+    choice(app, "--precision", options_.precision, {"mixed", "exact", "tf32"},
+           "What a matmul may round");
     return app;
   }
 
@@ -92,7 +95,9 @@ class CommandLine {
     app->add_option("--input", options_.inputs, "An ONNX model's input, and the file that holds it")
         ->type_name("NAME=F.npy")
         ->allow_extra_args(false)
-        ->check([](const std::string& given) { return given.find('=') == std::string::npos ? "it must be NAME=F.npy" : ""; });
+        ->check([](const std::string& given) {
+          return given.find('=') == std::string::npos ? "it must be NAME=F.npy" : "";
+        });
     return app;
   }
 
@@ -105,7 +110,7 @@ class CommandLine {
     app->add_option(name, value, help)->check(CLI::Range(least, kLargest).description(""));
   }
   static CLI::Option* choice(CLI::App* app, const std::string& name, std::string& value,
-                     const std::vector<std::string>& choices, const std::string& help) {
+                             const std::vector<std::string>& choices, const std::string& help) {
     return app->add_option(name, value, help)->transform(CLI::IsMember(choices, CLI::ignore_case));
   }
 
@@ -150,28 +155,38 @@ class CommandLine {
     logits->add_flag("--step", options_.step, "Feed the tokens one at a time");
 
     runs_onnx(command(app_, "exec", "Run an ONNX model on .npy files", execute_onnx))
-        ->add_option("--output-dir", options_.output, "The folder for NAME.npy of each output")->required();
+        ->add_option("--output-dir", options_.output, "The folder for NAME.npy of each output")
+        ->required();
 
-    CLI::App* plan = takes_inputs(json(runs_model(command(app_, "explain", "Show the launches and the memory of one run", explain))));
+    CLI::App* plan = takes_inputs(json(runs_model(
+        command(app_, "explain", "Show the launches and the memory of one run", explain))));
     count(plan, "--length", options_.length, 1, "The tokens in the run (default 1)");
     plan->add_flag("--dot", options_.dot, "Print the plan for Graphviz")->excludes("--json");
   }
 
   void declare_preparation() {
-    CLI::App* writer = computes(names_model(command(app_, "quantize", "Write a model as a GGUF file of another type", quantize_model)));
-    choice(writer, "--type", options_.type, {"q8_0", "q4_0", "f16", "bf16"}, "The type of its matrices")->required();
+    CLI::App* writer = computes(names_model(
+        command(app_, "quantize", "Write a model as a GGUF file of another type", quantize_model)));
+    choice(writer, "--type", options_.type, {"q8_0", "q4_0", "f16", "bf16"},
+           "The type of its matrices")
+        ->required();
     writer->add_option("--output", options_.output, "The .gguf file")->required();
 
-    takes_inputs(json(runs_model(command(app_, "tune", "Find a model's fastest kernels ahead of time", tune))))->add_flag("--verbose", options_.verbose, "Also print what was pruned or dropped, and why");
+    takes_inputs(json(runs_model(
+                     command(app_, "tune", "Find a model's fastest kernels ahead of time", tune))))
+        ->add_flag("--verbose", options_.verbose, "Also print what was pruned or dropped, and why");
 
-    CLI::App& cache = *json(app_.add_subcommand("cache", "List, clear or export the caches")->require_subcommand(0, 1));
+    CLI::App& cache = *json(
+        app_.add_subcommand("cache", "List, clear or export the caches")->require_subcommand(0, 1));
     cache.preparse_callback([this](size_t) { action_ = list_cache; });
-    for (CLI::App* each : {json(command(cache, "list", "List what is cached (the default)", list_cache)),
-                           command(cache, "clear", "Remove what is cached", clear_cache)}) {
+    for (CLI::App* each :
+         {json(command(cache, "list", "List what is cached (the default)", list_cache)),
+          command(cache, "clear", "Remove what is cached", clear_cache)}) {
       choice(each, "CACHE", options_.cache, {"kernels", "tuning"}, "Only this one");
     }
     command(cache, "export", "Copy the tuning results, to ship them", export_cache)
-        ->add_option("FOLDER", options_.output, "It is made if it is missing")->required();
+        ->add_option("FOLDER", options_.output, "It is made if it is missing")
+        ->required();
   }
 
   void declare_bench() {
@@ -182,10 +197,11 @@ class CommandLine {
     count(model, "--decode", options_.decode, 0, "Tokens to decode (default 128)");
     count(model, "--depth", options_.depth, 0, "Tokens in the cache beforehand (default 0)");
 
-    count(model, "--sequences", options_.sequences, 1, "Sequences that decode in one batch (default 1)");
- model->footer("With --device all, it compares every device in one table.");
+    count(model, "--sequences", options_.sequences, 1,
+          "Sequences that decode in one batch (default 1)");
+    model->footer("With --device all, it compares every device in one table.");
 
- CLI::App* matmul = json(computes(
+    CLI::App* matmul = json(computes(
         command(bench, "matmul", "Time [M, K] times the transpose of [N, K]", bench_matmul)));
     matmul->add_option("M_N_K", options_.sizes, "The three sizes")
         ->expected(3)
@@ -198,7 +214,8 @@ class CommandLine {
 
     CLI::App* block = computes(command(
         bench, "block", "Run a built-in quantized transformer block on each device", bench_block));
-    CLI::App* onnx = json(runs_onnx(command(bench, "onnx", "Time the runs of an ONNX model", bench_onnx)));
+    CLI::App* onnx =
+        json(runs_onnx(command(bench, "onnx", "Time the runs of an ONNX model", bench_onnx)));
     for (CLI::App* each : {model, matmul, block, onnx}) {
       each->add_option("--repeats", options_.repeats, "Samples to take the median of (default 5)")
           ->check(CLI::Range(1, 10000).description(""));

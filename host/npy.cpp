@@ -12,10 +12,18 @@ constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr size_t kLongestHeader = 1 << 16;
 
 /// NumPy's letter for a kind, and the size of an element.
-constexpr std::array<std::pair<TenonType, std::string_view>, 11> kCodes{{
-    {TENON_TYPE_F32, "f4"}, {TENON_TYPE_F16, "f2"}, {TENON_TYPE_BOOL, "b1"}, {TENON_TYPE_I8, "i1"}, {TENON_TYPE_U8, "u1"},
-    {TENON_TYPE_I16, "i2"}, {TENON_TYPE_I32, "i4"}, {TENON_TYPE_I64, "i8"}, {TENON_TYPE_BF16, "V2"},
-    {TENON_TYPE_F8_E4M3, "V1"}, {TENON_TYPE_F8_E5M2, "V1"}}};
+constexpr std::array<std::pair<TenonType, std::string_view>, 11> kCodes{
+    {{TENON_TYPE_F32, "f4"},
+     {TENON_TYPE_F16, "f2"},
+     {TENON_TYPE_BOOL, "b1"},
+     {TENON_TYPE_I8, "i1"},
+     {TENON_TYPE_U8, "u1"},
+     {TENON_TYPE_I16, "i2"},
+     {TENON_TYPE_I32, "i4"},
+     {TENON_TYPE_I64, "i8"},
+     {TENON_TYPE_BF16, "V2"},
+     {TENON_TYPE_F8_E4M3, "V1"},
+     {TENON_TYPE_F8_E5M2, "V1"}}};
 
 std::string_view code_of(TenonType type) {
   return std::ranges::find(kCodes, type, &decltype(kCodes)::value_type::first)->second;
@@ -48,7 +56,8 @@ std::string read_header(std::istream& file) {
 Shape read_shape(std::string_view tuple) {
   Shape shape;
   for (size_t at = 0; (at = tuple.find_first_not_of("(, L", at)) < tuple.find(')');) {
-    const auto [end, error] = std::from_chars(tuple.data() + at, tuple.data() + tuple.size(), shape.emplace_back());
+    const auto [end, error] =
+        std::from_chars(tuple.data() + at, tuple.data() + tuple.size(), shape.emplace_back());
     if (error != std::errc() || shape.back() < 0 || shape.size() > TENON_MAX_RANK) {
       throw std::runtime_error("its shape is damaged, or has more than 8 axes");
     }
@@ -77,9 +86,11 @@ Array read_array(std::istream& file, TenonType expected) {
   const std::string_view code = type.substr(std::min<size_t>(type.size(), 1));
   const auto* known = std::ranges::find(kCodes, code, &decltype(kCodes)::value_type::second);
   if (known == kCodes.end()) {
-    throw std::runtime_error("it holds NumPy's " + std::string(type) + ", and must hold " + tenon_type_name(expected));
+    throw std::runtime_error("it holds NumPy's " + std::string(type) + ", and must hold " +
+                             tenon_type_name(expected));
   }
-  Array array{code == code_of(expected) ? expected : known->first, read_shape(field(header, "shape")), {}};
+  Array array{
+      code == code_of(expected) ? expected : known->first, read_shape(field(header, "shape")), {}};
   const auto size = static_cast<size_t>(code[1] - '0');
   size_t due = size;
   for (const int64_t length : array.shape) {
@@ -91,8 +102,10 @@ Array read_array(std::istream& file, TenonType expected) {
   while (array.bytes.size() < due) {
     const size_t done = array.bytes.size();
     array.bytes.resize(std::min(due, 2 * done + kLongestHeader));
-    if (!file.read(reinterpret_cast<char*>(&array.bytes[done]), static_cast<std::streamsize>(array.bytes.size() - done))) {
-      throw std::runtime_error("it is cut short: its shape needs " + std::to_string(due) + " bytes");
+    if (!file.read(reinterpret_cast<char*>(&array.bytes[done]),
+                   static_cast<std::streamsize>(array.bytes.size() - done))) {
+      throw std::runtime_error("it is cut short: its shape needs " + std::to_string(due) +
+                               " bytes");
     }
   }
   for (size_t at = 0; type[0] == '>' && at < due; at += size) {
@@ -118,19 +131,24 @@ Array read_npy(const std::filesystem::path& path, TenonType expected) {
   }
 }
 
-void write_npy(const std::filesystem::path& path, TenonType type, const Shape& shape, std::span<const std::byte> bytes) {
+void write_npy(const std::filesystem::path& path, TenonType type, const Shape& shape,
+               std::span<const std::byte> bytes) {
   constexpr size_t kPreamble = 10;
-  std::string header = "{'descr': '<" + std::string(code_of(type)) + "', 'fortran_order': False, 'shape': (";
+  std::string header =
+      "{'descr': '<" + std::string(code_of(type)) + "', 'fortran_order': False, 'shape': (";
   for (const int64_t length : shape) {
     header += std::to_string(length) + ", ";
   }
   header += "), }";
   header.append(63 - (kPreamble + header.size()) % 64, ' ').push_back('\n');
 
-  const bool direct = std::filesystem::exists(path) && !std::filesystem::is_regular_file(std::filesystem::symlink_status(path));
-  const std::filesystem::path partial = direct ? path : std::filesystem::path(path).concat(".partial");
+  const bool direct = std::filesystem::exists(path) &&
+                      !std::filesystem::is_regular_file(std::filesystem::symlink_status(path));
+  const std::filesystem::path partial =
+      direct ? path : std::filesystem::path(path).concat(".partial");
   std::ofstream file(partial, std::ios::binary);
-  file << kMagic << '\1' << '\0' << static_cast<char>(header.size() & 255) << static_cast<char>(header.size() >> 8) << header;
+  file << kMagic << '\1' << '\0' << static_cast<char>(header.size() & 255)
+       << static_cast<char>(header.size() >> 8) << header;
   file.write(reinterpret_cast<const char*>(bytes.data()), std::ssize(bytes));
   file.close();
   if (!file) {

@@ -17,6 +17,7 @@ struct Array {
 /// NumPy has no bf16 or FP8, and saves them as raw elements: those are taken as `expected`.
 Array read_npy(const std::filesystem::path& path, TenonType expected);
 /// A file that is there stays whole if writing fails.
-void write_npy(const std::filesystem::path& path, TenonType type, const Shape& shape, std::span<const std::byte> bytes);
+void write_npy(const std::filesystem::path& path, TenonType type, const Shape& shape,
+               std::span<const std::byte> bytes);
 
 }  // namespace tenon::host

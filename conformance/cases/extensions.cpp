@@ -134,29 +134,36 @@ void temperature_is_plausible(const Session& session) {
 
 /// Only the device's own API could make memory or a stream, so the plugin is handed back its own.
 void own_memory_and_stream_come_back(const Session& session) {
-  const auto& external = session.extension<TenonExternalExtension>(TENON_EXTERNAL_EXTENSION, TENON_EXTERNAL_VERSION);
+  const auto& external =
+      session.extension<TenonExternalExtension>(TENON_EXTERNAL_EXTENSION, TENON_EXTERNAL_VERSION);
   const auto whole = session.upload(Bytes(1024));
   void* address = nullptr;
   check(external.address(whole.get(), &address), "address");
   TenonBuffer* wrapped = nullptr;
-  check(external.wrap_memory(session.device.get(), static_cast<char*>(address) + 512, 256, &wrapped), "wrap_memory");
+  check(
+      external.wrap_memory(session.device.get(), static_cast<char*>(address) + 512, 256, &wrapped),
+      "wrap_memory");
   Owned<TenonBuffer> part(wrapped, session.api.buffer_release);
 
   void* stream = nullptr;
   TenonQueue* same = nullptr;
-  if (const TenonStatus status = external.stream(session.queue.get(), &stream); status != TENON_DECLINED) {
+  if (const TenonStatus status = external.stream(session.queue.get(), &stream);
+      status != TENON_DECLINED) {
     check(status, "stream");
     check(external.wrap_stream(session.device.get(), stream, &same), "wrap_stream");
   }
   take_error();
   Owned<TenonQueue> other(same, session.api.queue_release);
-  check(session.api.fill(other ? other.get() : session.queue.get(), {part.get(), 0}, 7, 256), "fill");
+  check(session.api.fill(other ? other.get() : session.queue.get(), {part.get(), 0}, 7, 256),
+        "fill");
   Bytes expected(1024);
   std::memset(&expected[512], 7, 256);
-  EXPECT_TRUE(session.download(whole.get(), 1024) == expected) << "work on the wrapped memory did not arrive in order";
+  EXPECT_TRUE(session.download(whole.get(), 1024) == expected)
+      << "work on the wrapped memory did not arrive in order";
   other.reset();
   part.reset();
-  EXPECT_TRUE(session.download(whole.get(), 1024) == expected) << "releasing took what was the caller's";
+  EXPECT_TRUE(session.download(whole.get(), 1024) == expected)
+      << "releasing took what was the caller's";
 }
 
 void failure_reaches_every_waiter(const Session& session) {
@@ -190,7 +197,7 @@ void add_extension_cases(Catalog& catalog) {
   catalog.add(optional, "extensions/estimates", estimates_agree_with_prepare);
   catalog.add(optional, "extensions/temperature", temperature_is_plausible);
   catalog.add(optional, "extensions/external", own_memory_and_stream_come_back);
- catalog.add(optional, "extensions/faults/sticky", failure_reaches_every_waiter);
+  catalog.add(optional, "extensions/faults/sticky", failure_reaches_every_waiter);
 }
 
 }  // namespace tenon::conformance

@@ -37,7 +37,7 @@ void grouped_keys(Problem& p, int64_t rows) {
 }
 
 void attend_known(Problem& p, TenonType type, int64_t queries, int64_t keys, const Fill& values,
-            const Fill& mask, std::vector<double> known) {
+                  const Fill& mask, std::vector<double> known) {
   std::vector<int32_t> inputs{p.input(type, {1, queries, 1, 64}, constant(0)),
                               p.input(type, {1, keys, 1, 64}),
                               p.input(type, {1, keys, 1, 64}, values)};

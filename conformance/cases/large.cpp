@@ -38,7 +38,8 @@ Owned<TenonBuffer> table_of(const Session& session, TenonType type) {
   return table;
 }
 
-void run_large(const Session& session, const Problem& problem, const std::vector<TenonBuffer*>& buffers) {
+void run_large(const Session& session, const Problem& problem,
+               const std::vector<TenonBuffer*>& buffers) {
   std::vector<TenonRegion> regions;
   regions.reserve(buffers.size());
   for (TenonBuffer* buffer : buffers) {
@@ -60,8 +61,8 @@ void gather_last_row(const Session& session) {
   p.node(TENON_OP_GATHER, {x, index}, {p.output(TENON_TYPE_I8, {1, kColumns})});
   const auto y = filled(session, kColumns, kPoison);
   run_large(session, p,
-      {table_of(session, TENON_TYPE_I8).get(), session.upload(repeated(kI32, kRows - 1, 1)).get(),
-       y.get()});
+            {table_of(session, TENON_TYPE_I8).get(),
+             session.upload(repeated(kI32, kRows - 1, 1)).get(), y.get()});
   expect_row(session, y.get(), 0, Bytes(kColumns, 7));
 }
 
@@ -72,8 +73,8 @@ void scatter_last_row(const Session& session) {
   p.node(TENON_OP_SCATTER, {x, index}, {p.output(TENON_TYPE_I8, {kRows, kColumns})});
   const auto table = table_of(session, TENON_TYPE_I8);
   run_large(session, p,
-      {filled(session, kColumns, 3).get(), session.upload(repeated(kI32, kRows - 1, 1)).get(),
-       table.get()});
+            {filled(session, kColumns, 3).get(), session.upload(repeated(kI32, kRows - 1, 1)).get(),
+             table.get()});
   expect_row(session, table.get(), 0, Bytes(kColumns, 0));
   expect_row(session, table.get(), kRows - 1, Bytes(kColumns, 3));
 }
@@ -108,7 +109,8 @@ void row_sums(const Session& session, bool by_matmul) {
   const auto y = filled(session, kRows * 4, kPoison);
   if (by_matmul) {
     multiply(p, p.input(kF16, {1, kColumns}), x);
-    run_large(session, p, {table.get(), session.upload(repeated(kF16, 1, kColumns)).get(), y.get()});
+    run_large(session, p,
+              {table.get(), session.upload(repeated(kF16, 1, kColumns)).get(), y.get()});
   } else {
     p.node(TENON_OP_REDUCE, {x}, {p.output(kF32, {kRows, 1})},
            {{TENON_ATTRIBUTE_REDUCTION, {TENON_REDUCE_SUM}}});

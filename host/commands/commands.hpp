@@ -13,7 +13,7 @@ struct Options {
   bool strict = false;
   int threads = 0;
   std::string strategy;
- std::string trace;
+  std::string trace;
   bool json = false;
   bool dot = false;
   bool verbose = false;
@@ -31,7 +31,7 @@ struct Options {
   SamplerOptions sampling{.temperature = 0, .top_k = 40, .top_p = 0.95};
 
   std::vector<std::string> inputs;  // each NAME=FILE
- std::vector<int64_t> tokens;
+  std::vector<int64_t> tokens;
   std::string output;
   bool step = false;
   int64_t length = 1;
@@ -39,7 +39,7 @@ struct Options {
   int64_t prefill = 512;
   int64_t decode = 128;
   int64_t depth = 0;
- int64_t sequences = 1;
+  int64_t sequences = 1;
   int repeats = 5;
   std::vector<int64_t> sizes;
   std::string type = "f32";

@@ -38,7 +38,7 @@ Json as_json(const Runtime& runtime, const std::string& chosen) {
                                  {"features", feature_names(info)},
                                  {"driver", info.driver},
                                  {"memory_bytes", info.memory_bytes},
-{"hardware", device.hardware},
+                                 {"hardware", device.hardware},
                                  {"path", device.plugin_path}});
   }
   for (const TenonRejection& rejection : runtime.rejections()) {
@@ -68,8 +68,9 @@ void list_devices(const Options& options) {
     if (&device == devices.data() || (&device - 1)->hardware != device.hardware) {
       std::cout << info.name << ", " << size_text(static_cast<double>(info.memory_bytes)) << '\n';
     }
-    std::cout << "  " << std::left << std::setw(11) << device.id << std::setw(11) << class_name(info) << info.driver
-              << (device.id == chosen ? "  (default)" : "") << '\n';
+    std::cout << "  " << std::left << std::setw(11) << device.id << std::setw(11)
+              << class_name(info) << info.driver << (device.id == chosen ? "  (default)" : "")
+              << '\n';
   }
   for (const TenonRejection& rejection : runtime.rejections()) {
     std::cout << "not used: " << rejection.path << "\n  " << rejection.reason << '\n';

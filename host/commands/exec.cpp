@@ -11,7 +11,8 @@ namespace {
 
 Tensor zeros_for(const Context& context, const TenonOnnxPort& port, int64_t length) {
   if (port.rank < 0) {
-    throw std::runtime_error(std::string("the file states no shape for the input ") + port.name + ": give it with --input");
+    throw std::runtime_error(std::string("the file states no shape for the input ") + port.name +
+                             ": give it with --input");
   }
   Shape shape(port.shape, port.shape + port.rank);
   for (size_t axis = 0; axis < shape.size(); ++axis) {
@@ -29,19 +30,28 @@ std::string file_name_of(std::string name) {
 }  // namespace
 
 bool names_onnx(const Options& options) {
-  return std::ranges::equal(std::filesystem::path(options.model).extension().string(), std::string_view(".onnx"), {},
+  return std::ranges::equal(std::filesystem::path(options.model).extension().string(),
+                            std::string_view(".onnx"), {},
                             [](unsigned char each) { return std::tolower(each); });
 }
 
 OnnxJob::OnnxJob(const Options& options, bool made_up)
-    : model(options.model), context(open_runtime(options)), session(context, model, precision_of(options)), inputs(model.inputs().size()) {
+    : model(options.model),
+      context(open_runtime(options)),
+      session(context, model, precision_of(options)),
+      inputs(model.inputs().size()) {
   const std::vector<TenonOnnxPort> ports = model.inputs();
   for (const std::string& given : options.inputs) {
-    const auto port = std::ranges::find_if(ports, [&](const TenonOnnxPort& each) { return given.starts_with(each.name + std::string("=")); });
+    const auto port = std::ranges::find_if(ports, [&](const TenonOnnxPort& each) {
+      return given.starts_with(each.name + std::string("="));
+    });
     if (port == ports.end()) {
       std::string names;
-      std::ranges::for_each(ports, [&](const TenonOnnxPort& each) { names.append(names.empty() ? "" : ", ").append(each.name); });
-      throw std::runtime_error("the model has no input " + given.substr(0, given.find('=')) + "; it has: " + names);
+      std::ranges::for_each(ports, [&](const TenonOnnxPort& each) {
+        names.append(names.empty() ? "" : ", ").append(each.name);
+      });
+      throw std::runtime_error("the model has no input " + given.substr(0, given.find('=')) +
+                               "; it has: " + names);
     }
     Array array;
     try {
@@ -49,10 +59,12 @@ OnnxJob::OnnxJob(const Options& options, bool made_up)
     } catch (const std::runtime_error& error) {
       throw std::runtime_error(std::string("the input ") + port->name + ": " + error.what());
     }
-    (inputs[port - ports.begin()] = Tensor(context, array.type, array.shape)).write(std::span(array.bytes));
+    (inputs[port - ports.begin()] = Tensor(context, array.type, array.shape))
+        .write(std::span(array.bytes));
   }
   for (size_t i = 0; made_up && i < ports.size(); ++i) {
-    inputs[i] = inputs[i].get() != nullptr ? inputs[i] : zeros_for(context, ports[i], options.length);
+    inputs[i] =
+        inputs[i].get() != nullptr ? inputs[i] : zeros_for(context, ports[i], options.length);
   }
 }
 

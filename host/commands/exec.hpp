@@ -9,8 +9,8 @@ namespace tenon::host {
 bool names_onnx(const Options& options);
 
 struct OnnxJob {
-  /// With `made_up`, an input that is not given is zeros. Its first size is then 1 if that is free, and
-  /// its other free ones are `options.length`.
+  /// With `made_up`, an input that is not given is zeros. Its first size is then 1 if that is free,
+  /// and its other free ones are `options.length`.
   OnnxJob(const Options& options, bool made_up);
 
   OnnxModel model;

@@ -1,9 +1,7 @@
 // The commands that show one stage of a model: download, tokenize and logits.
 
-
 #include "commands/commands.hpp"
 #include "commands/output.hpp"
-
 #include "hub/hub.hpp"
 #include "npy.hpp"
 
@@ -43,7 +41,8 @@ void write_logits(const Options& options) {
     std::ranges::copy(session.score(std::span(tokens).subspan(start, piece)),
                       std::back_inserter(logits));
   }
-  write_npy(options.output, TENON_TYPE_F32, {std::ssize(tokens), model.info().vocabulary}, std::as_bytes(std::span(logits)));
+  write_npy(options.output, TENON_TYPE_F32, {std::ssize(tokens), model.info().vocabulary},
+            std::as_bytes(std::span(logits)));
 }
 
 }  // namespace tenon::host

@@ -33,7 +33,8 @@ void quantize_model(const Options& options) {
     model.write(context, options.type, options.output);
     context.stop_watching();
   }
-  notice("wrote " + options.output + " (" + size_text(static_cast<double>(std::filesystem::file_size(options.output))) + ")");
+  notice("wrote " + options.output + " (" +
+         size_text(static_cast<double>(std::filesystem::file_size(options.output))) + ")");
 }
 
 }  // namespace tenon::host

@@ -18,22 +18,24 @@ Runtime open_runtime(const Options& options) {
     settings.push_back("strategy=" + options.strategy);
   }
   if (!options.trace.empty()) {
- settings.push_back("trace_file=" + options.trace);
- }
- if (options.threads > 0) {
+    settings.push_back("trace_file=" + options.trace);
+  }
+  if (options.threads > 0) {
     settings.push_back("threads=" + std::to_string(options.threads));
   }
   return Runtime(settings, [](void*, TenonLogLevel, const char* message) { notice(message); });
 }
 
 TenonPrecision precision_of(const Options& options) {
-  return options.precision == "exact"  ? TENON_PRECISION_EXACT : options.precision == "tf32" ? TENON_PRECISION_TF32 : TENON_PRECISION_MIXED;
+  return options.precision == "exact"  ? TENON_PRECISION_EXACT
+         : options.precision == "tf32" ? TENON_PRECISION_TF32
+                                       : TENON_PRECISION_MIXED;
 }
 
 Session open_session(const Context& context, const Model& model, const Options& options,
                      int64_t tokens) {
   constexpr int64_t kChunk = 512;
-  
+
   // With room for a whole chunk, every command has the plans that `tenon tune` has tuned.
   const int64_t room = std::min(std::max(tokens, kChunk), model.info().context_length);
   return {context,
@@ -41,7 +43,8 @@ Session open_session(const Context& context, const Model& model, const Options& 
           {.context_length = options.context_length > 0 ? options.context_length : room,
            .chunk_length = options.length > kChunk ? options.length : 0,
            .cache_type = tenon_type_named(options.cache_type.c_str()),
-           .precision = precision_of(options), .sequence_count = static_cast<uint32_t>(options.sequences)}};
+           .precision = precision_of(options),
+           .sequence_count = static_cast<uint32_t>(options.sequences)}};
 }
 
 }  // namespace tenon::host

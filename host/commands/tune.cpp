@@ -21,20 +21,31 @@ Json to_json(int64_t length, const TenonTuningReport& report) {
   for (std::string line; std::getline(lines, line);) {
     notes.push_back(line);
   }
-  return {{"length", length}, {"request", report.request}, {"winner", report.winner}, {"cached", report.cached != 0},
-          {"uses", report.uses}, {"schedules", report.schedules}, {"tried", report.tried}, {"samples", report.samples},
-          {"default_seconds", report.default_seconds}, {"winner_seconds", report.winner_seconds},
-          {"roofline_seconds", report.roofline_seconds}, {"notes", notes}};
+  return {{"length", length},
+          {"request", report.request},
+          {"winner", report.winner},
+          {"cached", report.cached != 0},
+          {"uses", report.uses},
+          {"schedules", report.schedules},
+          {"tried", report.tried},
+          {"samples", report.samples},
+          {"default_seconds", report.default_seconds},
+          {"winner_seconds", report.winner_seconds},
+          {"roofline_seconds", report.roofline_seconds},
+          {"notes", notes}};
 }
 
 void print_table(const Json& requests, bool with_notes) {
   std::cout << "tokens  default us   winner us  roofline  request: winner\n";
   for (const Json& each : requests) {
     const double seconds = each["winner_seconds"];
-    std::cout << std::setw(6) << each["length"].get<int64_t>() << std::setw(12) << fixed(each["default_seconds"].get<double>() * 1e6, 1)
-              << std::setw(12) << fixed(seconds * 1e6, 1) << std::setw(9)
-              << (seconds > 0 ? fixed(100 * each["roofline_seconds"].get<double>() / seconds, 0) : "-") << "%  "
-              << each["request"].get<std::string>() << ": " << each["winner"].get<std::string>() << '\n';
+    std::cout << std::setw(6) << each["length"].get<int64_t>() << std::setw(12)
+              << fixed(each["default_seconds"].get<double>() * 1e6, 1) << std::setw(12)
+              << fixed(seconds * 1e6, 1) << std::setw(9)
+              << (seconds > 0 ? fixed(100 * each["roofline_seconds"].get<double>() / seconds, 0)
+                              : "-")
+              << "%  " << each["request"].get<std::string>() << ": "
+              << each["winner"].get<std::string>() << '\n';
     for (const Json& note : with_notes ? each["notes"] : Json::array()) {
       std::cout << std::string(44, ' ') << note.get<std::string>() << '\n';
     }
@@ -42,7 +53,8 @@ void print_table(const Json& requests, bool with_notes) {
 }
 
 TenonCaches caches_of(const Options& options) {
-  return (options.cache != "tuning" ? TenonCaches{TENON_CACHE_KERNELS} : 0) | (options.cache != "kernels" ? TenonCaches{TENON_CACHE_TUNING} : 0);
+  return (options.cache != "tuning" ? TenonCaches{TENON_CACHE_KERNELS} : 0) |
+         (options.cache != "kernels" ? TenonCaches{TENON_CACHE_TUNING} : 0);
 }
 
 /// A sink that shows progress, and adds each report to `requests`.
@@ -60,7 +72,8 @@ void tune_language_model(const Options& options, Json& requests) {
   for (const int64_t top : kLengths) {
     const int64_t length = std::min(top, session.info().context_length);
     if (std::exchange(previous, length) != length) {
-      Progress progress("tuning runs of " + std::to_string(length) + (length == 1 ? " token" : " tokens"));
+      Progress progress("tuning runs of " + std::to_string(length) +
+                        (length == 1 ? " token" : " tokens"));
       session.tune(length, collecting(requests, progress, length));
     }
   }
@@ -77,7 +90,8 @@ void tune(const Options& options) {
   } else {
     tune_language_model(options, requests);
   }
-  const int64_t cached = std::count_if(requests.begin(), requests.end(), [](const Json& each) { return each["cached"] == true; });
+  const int64_t cached = std::count_if(requests.begin(), requests.end(),
+                                       [](const Json& each) { return each["cached"] == true; });
   const int64_t tuned = std::ssize(requests) - cached;
   if (options.json) {
     print({{"tuned", tuned}, {"cached", cached}, {"requests", requests}});
@@ -92,22 +106,29 @@ void list_cache(const Options& options) {
   std::map<std::string, std::pair<int64_t, uint64_t>> kernels;
   open_runtime(options).list_cache(caches_of(options), [&](const TenonCacheEntry& entry) {
     const bool tuning = entry.cache == TENON_CACHE_TUNING;
-    entries.push_back({{"cache", tuning ? "tuning" : "kernels"}, {"description", entry.description}, {"bytes", entry.bytes}, {"path", entry.path}});
+    entries.push_back({{"cache", tuning ? "tuning" : "kernels"},
+                       {"description", entry.description},
+                       {"bytes", entry.bytes},
+                       {"path", entry.path}});
     if (!tuning) {
       kernels[entry.description].first += 1;
       kernels[entry.description].second += entry.bytes;
     }
   });
-  std::ranges::sort(entries.get_ref<Json::array_t&>(), {}, [](const Json& each) { return each["description"].get<std::string>(); });
+  std::ranges::sort(entries.get_ref<Json::array_t&>(), {},
+                    [](const Json& each) { return each["description"].get<std::string>(); });
   if (options.json) {
     print({{"entries", entries}});
     return;
   }
   for (const Json& each : entries) {
-    std::cout << (each["cache"] == "tuning" ? "tuning   " + each["description"].get<std::string>() + "\n" : "");
+    std::cout << (each["cache"] == "tuning"
+                      ? "tuning   " + each["description"].get<std::string>() + "\n"
+                      : "");
   }
   for (const auto& [plugin, total] : kernels) {
-    std::cout << "kernels  " << plugin << ": " << total.first << ", " << size_text(static_cast<double>(total.second)) << '\n';
+    std::cout << "kernels  " << plugin << ": " << total.first << ", "
+              << size_text(static_cast<double>(total.second)) << '\n';
   }
   if (entries.empty()) {
     notice("the cache is empty");

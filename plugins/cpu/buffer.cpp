@@ -47,7 +47,8 @@ Buffer::Buffer(uint64_t bytes) : bytes_(bytes) {
 Buffer::~Buffer() {
   if (mapping_ != nullptr) {
     munmap(mapping_, mapping_bytes_);
-  } else if (owned_) { std::free(data_);
+  } else if (owned_) {
+    std::free(data_);
   }
 }
 

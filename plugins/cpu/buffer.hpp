@@ -9,10 +9,11 @@ class Buffer : public sdk::Buffer {
  public:
   explicit Buffer(uint64_t bytes);
   /// Over the caller's memory. No kernel relies on more alignment than its elements' own.
- Buffer(void* address, uint64_t bytes) : bytes_(bytes), data_(static_cast<std::byte*>(address)), owned_(false) {}
- ~Buffer() override;
+  Buffer(void* address, uint64_t bytes)
+      : bytes_(bytes), data_(static_cast<std::byte*>(address)), owned_(false) {}
+  ~Buffer() override;
 
- void* native() const override { return data_; }
+  void* native() const override { return data_; }
 
   std::byte* data() const { return data_; }
   uint64_t bytes() const { return bytes_; }
@@ -20,7 +21,7 @@ class Buffer : public sdk::Buffer {
  private:
   uint64_t bytes_;
   std::byte* data_ = nullptr;
- bool owned_ = true;
+  bool owned_ = true;
   void* mapping_ = nullptr;  // null for a small buffer, which comes from the heap
   size_t mapping_bytes_ = 0;
 };

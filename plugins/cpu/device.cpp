@@ -92,9 +92,17 @@ std::shared_ptr<sdk::Kernel> Device::prepare(const sdk::Request& request,
 }
 
 sdk::Extensions Device::extensions() const {
-  return {.replay = true, .packing = true, .timestamps = true, .faults = true, .temperature = true, .external = true}; }
+  return {.replay = true,
+          .packing = true,
+          .timestamps = true,
+          .faults = true,
+          .temperature = true,
+          .external = true};
+}
 
-std::shared_ptr<sdk::Buffer> Device::wrap_memory(void* address, uint64_t bytes) { return std::make_shared<Buffer>(address, bytes); }
+std::shared_ptr<sdk::Buffer> Device::wrap_memory(void* address, uint64_t bytes) {
+  return std::make_shared<Buffer>(address, bytes);
+}
 
 double Device::temperature() {
   const std::optional<double> celsius = processor_temperature();

@@ -18,7 +18,7 @@ class Device : public sdk::Device {
 
   sdk::Extensions extensions() const override;
   std::shared_ptr<sdk::Buffer> wrap_memory(void* address, uint64_t bytes) override;
- double temperature() override;
+  double temperature() override;
   std::shared_ptr<sdk::Replay> record(std::vector<sdk::Launch> launches) override;
   sdk::Layout choose_layout(std::span<const sdk::Use> uses) override;
 

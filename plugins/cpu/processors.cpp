@@ -112,7 +112,8 @@ int usable_cores() {
 std::optional<double> processor_temperature(const std::string& root) {
   std::optional<double> hottest;
   std::error_code absent;
-  for (const auto& sensor : std::filesystem::directory_iterator(root + "/sys/class/hwmon", absent)) {
+  for (const auto& sensor :
+       std::filesystem::directory_iterator(root + "/sys/class/hwmon", absent)) {
     std::string name;
     double thousandths = 0;
     std::ifstream(sensor.path() / "name") >> name;

@@ -12,8 +12,17 @@ namespace tenon::python {
 namespace {
 
 /// DLPack's code and bits for each TenonType, from F32 on.
-constexpr std::array<std::pair<uint8_t, uint8_t>, 11> kDlpackTypes{
-    {{2, 32}, {2, 16}, {4, 16}, {10, 8}, {12, 8}, {6, 8}, {0, 8}, {1, 8}, {0, 16}, {0, 32}, {0, 64}}};
+constexpr std::array<std::pair<uint8_t, uint8_t>, 11> kDlpackTypes{{{2, 32},
+                                                                    {2, 16},
+                                                                    {4, 16},
+                                                                    {10, 8},
+                                                                    {12, 8},
+                                                                    {6, 8},
+                                                                    {0, 8},
+                                                                    {1, 8},
+                                                                    {0, 16},
+                                                                    {0, 32},
+                                                                    {0, 64}}};
 
 /// Lets Python's signal handlers run, and tells the application's callback.
 struct Watcher {
@@ -26,7 +35,9 @@ struct Watcher {
     next = Clock::now() + std::chrono::milliseconds(50);
     const nb::gil_scoped_acquire held;
     try {
-      return PyErr_CheckSignals() == 0 && (!progress.is_valid() || !progress(std::string(stage), done, total).is(nb::bool_(false)));
+      return PyErr_CheckSignals() == 0 &&
+             (!progress.is_valid() ||
+              !progress(std::string(stage), done, total).is(nb::bool_(false)));
     } catch (nb::python_error& error) {
       error.restore();
       return false;
@@ -48,12 +59,15 @@ std::shared_ptr<Object> under_gil(Object object) {
           }};
 }
 
-HeldPlace open_place(const std::vector<std::string>& settings, std::optional<uintptr_t> stream, const nb::object& progress) {
+HeldPlace open_place(const std::vector<std::string>& settings, std::optional<uintptr_t> stream,
+                     const nb::object& progress) {
   const auto watcher = under_gil(Watcher{progress.is_none() ? nb::object() : progress});
   const Home home = std::make_shared<std::recursive_mutex>();
   return {home, locked(home, [&] {
             const Runtime runtime(settings);
-            const Context context = stream ? context_on_stream(runtime, "", reinterpret_cast<void*>(*stream)) : Context(runtime);
+            const Context context =
+                stream ? context_on_stream(runtime, "", reinterpret_cast<void*>(*stream))
+                       : Context(runtime);
             context.watch(*watcher);
             return Place{context, Stream(context), watcher};
           })};
@@ -62,12 +76,14 @@ HeldPlace open_place(const std::vector<std::string>& settings, std::optional<uin
 auto describe_device(const TenonDeviceEntry& device) {
   constexpr std::array kClasses{"discrete", "integrated", "cpu", "software"};
   const TenonDeviceInfo& info = *device.info;
-  return std::tuple(std::string(device.id), nb::bytes(info.name), kClasses.at(info.device_class - TENON_CLASS_DISCRETE),
-                    nb::bytes(info.driver), info.memory_bytes, device.hardware);
+  return std::tuple(std::string(device.id), nb::bytes(info.name),
+                    kClasses.at(info.device_class - TENON_CLASS_DISCRETE), nb::bytes(info.driver),
+                    info.memory_bytes, device.hardware);
 }
 
 TenonType type_of_array(const nb::ndarray<nb::ro>& array) {
-  const auto* found = std::ranges::find(kDlpackTypes, std::pair(array.dtype().code, array.dtype().bits));
+  const auto* found =
+      std::ranges::find(kDlpackTypes, std::pair(array.dtype().code, array.dtype().bits));
   if (found == kDlpackTypes.end() || array.dtype().lanes != 1) {
     throw nb::type_error("Tenon has no such element type");
   }
@@ -102,12 +118,14 @@ HeldValue share_array(const HeldPlace& place, const nb::ndarray<nb::ro>& array) 
         throw;
       }
     }
-    const Value all = place->stream.value(wrap(place->context, address - skipped, type, {start + count}, owner));
+    const Value all =
+        place->stream.value(wrap(place->context, address - skipped, type, {start + count}, owner));
     return permute(reshape(slice(all, 0, start, count), {shape.begin(), shape.end()}), back);
   });
 }
 
-nb::ndarray<> lend_array(const HeldPlace& place, const HeldValue& value, std::pair<int, int> device, std::optional<uintptr_t> stream) {
+nb::ndarray<> lend_array(const HeldPlace& place, const HeldValue& value, std::pair<int, int> device,
+                         std::optional<uintptr_t> stream) {
   auto tensor = std::make_unique<Held<Tensor>>(value.beside([&] { return value->tensor(); }));
   void* address = locked(place.home(), [&] {
     if (stream) {
@@ -118,8 +136,10 @@ nb::ndarray<> lend_array(const HeldPlace& place, const HeldValue& value, std::pa
   const Shape shape = (*tensor)->shape();
   const std::vector<size_t> sizes(shape.begin(), shape.end());
   const auto [code, bits] = kDlpackTypes.at((*tensor)->type() - TENON_TYPE_F32);
-  const nb::capsule owner(tensor.release(), [](void* held) noexcept { delete static_cast<Held<Tensor>*>(held); });
-  return {address, sizes.size(), sizes.data(), owner, nullptr, {code, bits, 1}, device.first, device.second};
+  const nb::capsule owner(tensor.release(),
+                          [](void* held) noexcept { delete static_cast<Held<Tensor>*>(held); });
+  return {address, sizes.size(),    sizes.data(), owner,
+          nullptr, {code, bits, 1}, device.first, device.second};
 }
 
 using Bytes = nb::ndarray<uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
@@ -140,25 +160,42 @@ void bind_contexts(nb::module_& module) {
   });
   nb::class_<HeldPlace>(module, "Place")
       .def_static("open", open_place, "settings"_a, "stream"_a.none(), "progress"_a.none())
-      .def("device", [](const HeldPlace& place) { return describe_device(place->context.device()); })
-      .def("finish", [](const HeldPlace& place) { locked(place.home(), [&] { place->context.finish(); }); })
-      .def("memory", [](const HeldPlace& place) { return std::pair(place->context.memory().used, place->context.memory().budget); })
-      .def("stream", [](const HeldPlace& place) { return reinterpret_cast<uintptr_t>(stream_of(place->context)); })
-      .def("upload", [](const HeldPlace& place, TenonType type, const Shape& shape, const GivenBytes& bytes) {
-        return place.beside([&] {
-          const Tensor tensor(place->context, type, shape);
-          tensor.write(std::span(bytes.data(), bytes.size()));
-          return place->stream.value(tensor);
-        });
-      })
-      .def("download", [](const HeldPlace& place, const HeldValue& value, const Bytes& bytes) {
-        locked(place.home(), [&] { check(tenon_stream_read(place->stream.get(), place->stream.id_of(*value), bytes.data(), bytes.size())); });
-      })
+      .def("device",
+           [](const HeldPlace& place) { return describe_device(place->context.device()); })
+      .def("finish",
+           [](const HeldPlace& place) { locked(place.home(), [&] { place->context.finish(); }); })
+      .def("memory",
+           [](const HeldPlace& place) {
+             return std::pair(place->context.memory().used, place->context.memory().budget);
+           })
+      .def("stream",
+           [](const HeldPlace& place) {
+             return reinterpret_cast<uintptr_t>(stream_of(place->context));
+           })
+      .def("upload",
+           [](const HeldPlace& place, TenonType type, const Shape& shape, const GivenBytes& bytes) {
+             return place.beside([&] {
+               const Tensor tensor(place->context, type, shape);
+               tensor.write(std::span(bytes.data(), bytes.size()));
+               return place->stream.value(tensor);
+             });
+           })
+      .def("download",
+           [](const HeldPlace& place, const HeldValue& value, const Bytes& bytes) {
+             locked(place.home(), [&] {
+               check(tenon_stream_read(place->stream.get(), place->stream.id_of(*value),
+                                       bytes.data(), bytes.size()));
+             });
+           })
       .def("share", share_array)
       .def("lend", lend_array, "value"_a, "device"_a, "stream"_a.none());
-  module.def("constant", [](const Held<Graph>& graph, const std::string& name, TenonType type, const Shape& shape, const GivenBytes& bytes) {
-    const auto copy = std::make_shared<std::vector<uint8_t>>(bytes.data(), bytes.data() + bytes.size());
-    return graph.beside([&] { return graph->constant(name, {type, shape, std::as_bytes(std::span(*copy)), copy}); });
+  module.def("constant", [](const Held<Graph>& graph, const std::string& name, TenonType type,
+                            const Shape& shape, const GivenBytes& bytes) {
+    const auto copy =
+        std::make_shared<std::vector<uint8_t>>(bytes.data(), bytes.data() + bytes.size());
+    return graph.beside([&] {
+      return graph->constant(name, {type, shape, std::as_bytes(std::span(*copy)), copy});
+    });
   });
 }
 

@@ -1,5 +1,5 @@
-// How objects are shared with Python: each belongs to a context or a graph, which one thread uses at a
-// time. None waits for that, or computes, while it holds the GIL.
+// How objects are shared with Python: each belongs to a context or a graph, which one thread uses
+// at a time. None waits for that, or computes, while it holds the GIL.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -21,7 +21,8 @@ namespace nb = nanobind;
 
 using Home = std::shared_ptr<std::recursive_mutex>;
 
-/// Calls `work` without the GIL. Where Ctrl-C or a callback's exception has cancelled it, that is raised.
+/// Calls `work` without the GIL. Where Ctrl-C or a callback's exception has cancelled it, that is
+/// raised.
 template <class Work>
 auto locked(const Home& home, Work&& work) {
   try {
@@ -39,7 +40,8 @@ auto locked(const Home& home, Work&& work) {
 template <class Object>
 class Held {
  public:
-  Held(Home home, Object object) : home_(std::move(home)), object_(std::make_unique<Object>(std::move(object))) {}
+  Held(Home home, Object object)
+      : home_(std::move(home)), object_(std::make_unique<Object>(std::move(object))) {}
   Held(Held&&) noexcept = default;
   ~Held() {
     if (object_) {
@@ -76,7 +78,8 @@ using HeldValue = Held<Value>;
 
 /// Runs `executable`, which is an Executable or an OnnxSession, on values of a place's stream.
 template <class Runnable>
-std::vector<HeldValue> run_on(const HeldPlace& place, Runnable& executable, const std::vector<HeldValue*>& inputs) {
+std::vector<HeldValue> run_on(const HeldPlace& place, Runnable& executable,
+                              const std::vector<HeldValue*>& inputs) {
   std::vector<Value> values = locked(place.home(), [&] {
     std::vector<Tensor> tensors;
     for (const HeldValue* input : inputs) {

@@ -18,10 +18,13 @@ Dims dims_of(const Sizes& sizes) {
   return dims;
 }
 
-HeldValue apply_op(const HeldValue& owner, const std::string& op, const std::vector<HeldValue*>& inputs, const Named& named) {
+HeldValue apply_op(const HeldValue& owner, const std::string& op,
+                   const std::vector<HeldValue*>& inputs, const Named& named) {
   return owner.beside([&] {
     std::vector<Value> values;
-    std::ranges::transform(inputs, std::back_inserter(values), [](const HeldValue* each) { return each != nullptr ? **each : Value(); });
+    std::ranges::transform(inputs, std::back_inserter(values), [](const HeldValue* each) {
+      return each != nullptr ? **each : Value();
+    });
     std::vector<Argument> arguments;
     for (const auto& [name, list, real] : named) {
       arguments.push_back({name.c_str(), dims_of(list), real});
@@ -33,7 +36,8 @@ HeldValue apply_op(const HeldValue& owner, const std::string& op, const std::vec
 std::pair<TenonType, Sizes> describe_value(const HeldValue& value) {
   return locked(value.home(), [&] {
     Sizes sizes;
-    std::ranges::transform(value->shape(), std::back_inserter(sizes), [](Dim size) { return std::pair(size.factor, size.symbol); });
+    std::ranges::transform(value->shape(), std::back_inserter(sizes),
+                           [](Dim size) { return std::pair(size.factor, size.symbol); });
     return std::pair(value->type(), sizes);
   });
 }
@@ -53,32 +57,41 @@ void bind_values(nb::module_& module) {
   using HeldExecutable = Held<Executable>;
   nb::class_<HeldValue>(module, "Value")
       .def("describe", describe_value)
-      .def("number", [](const HeldValue& value, double number) { return value.beside([&] { return value->number(number); }); })
+      .def("number",
+           [](const HeldValue& value, double number) {
+             return value.beside([&] { return value->number(number); });
+           })
       .def("apply", apply_op);
   nb::class_<HeldGraph>(module, "Graph")
-      .def_static("create", [] { return HeldGraph(std::make_shared<std::recursive_mutex>(), Graph()); })
-      .def("symbol", [](const HeldGraph& graph, const std::string& name, int64_t minimum, int64_t maximum) {
-        return locked(graph.home(), [&] { return graph->symbol(name, minimum, maximum).symbol; });
-      })
-      .def("input", [](const HeldGraph& graph, const std::string& name, TenonType type, const Sizes& shape) {
-        return graph.beside([&] { return graph->input(name, type, dims_of(shape)); });
-      })
-      .def("state", [](const HeldGraph& graph, const std::string& name, TenonType type, const Shape& shape) {
-        return graph.beside([&] { return graph->state(name, type, shape); });
-      })
+      .def_static("create",
+                  [] { return HeldGraph(std::make_shared<std::recursive_mutex>(), Graph()); })
+      .def("symbol",
+           [](const HeldGraph& graph, const std::string& name, int64_t minimum, int64_t maximum) {
+             return locked(graph.home(),
+                           [&] { return graph->symbol(name, minimum, maximum).symbol; });
+           })
+      .def("input",
+           [](const HeldGraph& graph, const std::string& name, TenonType type, const Sizes& shape) {
+             return graph.beside([&] { return graph->input(name, type, dims_of(shape)); });
+           })
+      .def("state",
+           [](const HeldGraph& graph, const std::string& name, TenonType type, const Shape& shape) {
+             return graph.beside([&] { return graph->state(name, type, shape); });
+           })
       .def("output", [](const HeldGraph& graph, const std::string& name, const HeldValue& value) {
         locked(graph.home(), [&] { graph->output(name, *value); });
       });
   nb::class_<HeldExecutable>(module, "Executable")
-      .def_static("compile", [](const HeldPlace& place, const HeldGraph& graph, TenonPrecision precision) {
-        return place.beside([&] {
-          const std::scoped_lock lock(*graph.home());
-          return Executable(place->context, *graph, precision);
-        });
-      })
-      .def("run", [](const HeldExecutable& executable, const HeldPlace& place, const std::vector<HeldValue*>& inputs) {
-        return run_on(place, *executable, inputs);
-      })
+      .def_static("compile",
+                  [](const HeldPlace& place, const HeldGraph& graph, TenonPrecision precision) {
+                    return place.beside([&] {
+                      const std::scoped_lock lock(*graph.home());
+                      return Executable(place->context, *graph, precision);
+                    });
+                  })
+      .def("run",
+           [](const HeldExecutable& executable, const HeldPlace& place,
+              const std::vector<HeldValue*>& inputs) { return run_on(place, *executable, inputs); })
       .def("plan", [](const HeldExecutable& executable, const Shape& symbols) {
         return describe(*locked(executable.home(), [&] { return &executable->plan(symbols); }));
       });

@@ -59,9 +59,13 @@ void* Buffer::native() const { decline("the device gives no addresses"); }
 
 void* Queue::native() const { decline("the device has no streams"); }
 
-std::shared_ptr<Buffer> Device::wrap_memory(void* /*address*/, uint64_t /*bytes*/) { decline("the device takes no memory of the caller's"); }
+std::shared_ptr<Buffer> Device::wrap_memory(void* /*address*/, uint64_t /*bytes*/) {
+  decline("the device takes no memory of the caller's");
+}
 
-std::shared_ptr<Queue> Device::wrap_stream(void* /*stream*/) { decline("the device has no streams"); }
+std::shared_ptr<Queue> Device::wrap_stream(void* /*stream*/) {
+  decline("the device has no streams");
+}
 
 double Event::seconds_since(Event& /*start*/) { decline("the device has no timestamps"); }
 

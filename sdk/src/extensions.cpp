@@ -107,18 +107,26 @@ constexpr TenonTimestampExtension kTimestamps{sizeof(TenonTimestampExtension), 0
                                               elapsed};
 
 constexpr TenonExternalExtension kExternal{
-    sizeof(TenonExternalExtension), 0,
+    sizeof(TenonExternalExtension),
+    0,
     [](TenonDevice* device, void* address, uint64_t bytes, TenonBuffer** buffer) {
       return call(device, [&] {
         require(address != nullptr || bytes == 0, "the address is NULL");
-        *buffer = new TenonBuffer{{device->opening, device->inner->wrap_memory(address, bytes)}, bytes};
+        *buffer =
+            new TenonBuffer{{device->opening, device->inner->wrap_memory(address, bytes)}, bytes};
       });
     },
-    [](TenonBuffer* buffer, void** address) { return call(buffer, [&] { *address = buffer->inner->native(); }); },
-    [](TenonDevice* device, void* stream, TenonQueue** queue) {
-      return call(device, [&] { *queue = new TenonQueue{{device->opening, device->inner->wrap_stream(stream)}}; });
+    [](TenonBuffer* buffer, void** address) {
+      return call(buffer, [&] { *address = buffer->inner->native(); });
     },
-    [](TenonQueue* queue, void** stream) { return call(queue, [&] { *stream = queue->inner->native(); }); }};
+    [](TenonDevice* device, void* stream, TenonQueue** queue) {
+      return call(device, [&] {
+        *queue = new TenonQueue{{device->opening, device->inner->wrap_stream(stream)}};
+      });
+    },
+    [](TenonQueue* queue, void** stream) {
+      return call(queue, [&] { *stream = queue->inner->native(); });
+    }};
 
 }  // namespace
 
@@ -139,7 +147,7 @@ const void* find_extension(TenonDevice* device, const char* name, uint32_t versi
            {offered.temperature, TENON_TEMPERATURE_EXTENSION, TENON_TEMPERATURE_VERSION,
             &kTemperature},
            {offered.scenes, TENON_SCENE_EXTENSION, TENON_SCENE_VERSION, &kScenes},
-{offered.external, TENON_EXTERNAL_EXTENSION, TENON_EXTERNAL_VERSION, &kExternal},
+           {offered.external, TENON_EXTERNAL_EXTENSION, TENON_EXTERNAL_VERSION, &kExternal},
        }) {
     if (entry.offered && name != nullptr && entry.name == name && entry.version == version) {
       return entry.table;

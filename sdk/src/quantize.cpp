@@ -17,7 +17,8 @@ float ideal_scale(const QuantizeRule& rule, float peak, TenonType scale_type) {
 
 /// Returns the scale as stored.
 float store_scale(TenonType type, float scale, std::byte* target) {
-  store_element(type, target, Scalar::of(std::clamp(scale, -largest_value(type), largest_value(type))));
+  store_element(type, target,
+                Scalar::of(std::clamp(scale, -largest_value(type), largest_value(type))));
   const float stored = load_element(type, target).real();
   if (stored == 0) {
     store_element(type, target, Scalar{});

@@ -56,7 +56,8 @@ constexpr std::array<InstructionForm, 32> kForms{{
 
 /// An instruction of ir.h takes values.
 InstructionForm form_of(TenonOpcode opcode) {
-  if (const auto* found = std::ranges::find(kForms, opcode, &InstructionForm::opcode); found != kForms.end()) {
+  if (const auto* found = std::ranges::find(kForms, opcode, &InstructionForm::opcode);
+      found != kForms.end()) {
     return *found;
   }
   const OpcodeInfo& info = opcode_info(opcode);

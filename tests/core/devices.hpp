@@ -42,7 +42,8 @@ inline Context device(std::vector<std::string> settings = {}) {
 
 /// The example plugin, which has only the `base` ops.
 inline Context base_device(bool strict = true, Runtime::Log log = nullptr, void* user = nullptr) {
-  return Context(Runtime(after_plain_settings({"plugin_path=" + test_plugin("example").string(), strict ? "strict=true" : "strict=false"}),
+  return Context(Runtime(after_plain_settings({"plugin_path=" + test_plugin("example").string(),
+                                               strict ? "strict=true" : "strict=false"}),
                          log, user),
                  "example");
 }
@@ -55,7 +56,8 @@ inline Context unfused_processor() {
 /// The ops of each launch.
 inline std::vector<std::string> launches(const Executable& executable) {
   std::vector<std::string> ops;
-  for (const TenonLaunchInfo* launch : std::span(executable.plan().launches, executable.plan().launch_count)) {
+  for (const TenonLaunchInfo* launch :
+       std::span(executable.plan().launches, executable.plan().launch_count)) {
     ops.emplace_back(launch->ops);
   }
   return ops;
@@ -72,7 +74,8 @@ struct Journal {
     static_cast<Journal*>(user)->lines.emplace_back(message);
   }
   int64_t count(std::string_view part) const {
-    return std::ranges::count_if(lines, [&](const std::string& line) { return line.find(part) != std::string::npos; });
+    return std::ranges::count_if(
+        lines, [&](const std::string& line) { return line.find(part) != std::string::npos; });
   }
 };
 

@@ -168,8 +168,8 @@ TEST_F(Running, WrongTensorsAreNamed) {
   EXPECT_TRUE(
       fails_with("another context", [&] { executable({two, Tensor(device(), kF32, {2})}); }));
   std::vector<Tensor> same{two};
-  EXPECT_TRUE(
-      fails_with("the output y f32[2] overlaps", [&] { executable.run(std::vector{two, two}, same); }));
+  EXPECT_TRUE(fails_with("the output y f32[2] overlaps",
+                         [&] { executable.run(std::vector{two, two}, same); }));
   EXPECT_TRUE(fails_with("has 8 bytes, and 12 were given",
                          [&] { two.write(std::span<const float>(Floats(3))); }));
   EXPECT_TRUE(fails_with("does not fit in f32[2]", [&] { two.view(0, kF32, {3}); }));

@@ -8,7 +8,6 @@
 namespace tenon::test {
 namespace {
 
-
 TEST(Fusion, AValueThatOthersNeedIsKept) {
   const Context context = device();
   const Graph graph;
@@ -42,12 +41,15 @@ void expect_fused(const Graph& graph, const Ops& expected) {
   const std::vector<Tensor> plain = Executable(unfused_processor(), graph)({});
   const std::vector<Tensor> got = fused({});
   for (size_t i = 0; i < got.size(); ++i) {
-    EXPECT_TRUE(near(got[i].to_vector<float>(), plain[i].to_vector<float>(), 1e-4)) << "output " << i;
+    EXPECT_TRUE(near(got[i].to_vector<float>(), plain[i].to_vector<float>(), 1e-4))
+        << "output " << i;
   }
 }
 
 Value data(const Graph& graph, const Shape& shape, unsigned seed = 1) {
-  return graph.constant("data", shape, noise(std::accumulate(shape.begin(), shape.end(), size_t{1}, std::multiplies()), seed));
+  return graph.constant(
+      "data", shape,
+      noise(std::accumulate(shape.begin(), shape.end(), size_t{1}, std::multiplies()), seed));
 }
 
 void expect_fused(const Value& value, const Ops& expected) {
@@ -56,10 +58,13 @@ void expect_fused(const Value& value, const Ops& expected) {
 }
 
 TEST(Fusion, EachNamedPatternIsListedAndIsOneLaunch) {
-  const std::vector<std::tuple<std::string, std::string, std::function<Value(Value, Value)>>> patterns{
-      {"NormMatmul", "rms_norm matmul", [](const Value& x, const Value& w) { return linear(rms_norm(x, {}, 1e-5), w); }},
-      {"SkipNorm", "add rms_norm", [](const Value& x, const Value& y) { return rms_norm(x + y, {}, 1e-5); }},
-      {"SwiGLU", "silu multiply", [](const Value& x, const Value& y) { return y * silu(x); }}};
+  const std::vector<std::tuple<std::string, std::string, std::function<Value(Value, Value)>>>
+      patterns{
+          {"NormMatmul", "rms_norm matmul",
+           [](const Value& x, const Value& w) { return linear(rms_norm(x, {}, 1e-5), w); }},
+          {"SkipNorm", "add rms_norm",
+           [](const Value& x, const Value& y) { return rms_norm(x + y, {}, 1e-5); }},
+          {"SwiGLU", "silu multiply", [](const Value& x, const Value& y) { return y * silu(x); }}};
   for (const auto& [name, ops, build] : patterns) {
     const Graph graph;
     const Value y = build(data(graph, {8, 8}), data(graph, {8, 8}, 2));
@@ -108,7 +113,8 @@ TEST(Fusion, AnAddAndANormMayOverwriteTheirInputs) {
     normed[i] = 1.1314;
   }
   const Floats second(kCount, 2);
-  for (int run = 0; run < (context.device().info->device_class == TENON_CLASS_SOFTWARE ? 20 : 1000); ++run) {
+  for (int run = 0; run < (context.device().info->device_class == TENON_CLASS_SOFTWARE ? 20 : 1000);
+       ++run) {
     executable.state("a").write(std::span(first));
     executable.state("b").write(std::span(second));
     executable({});
@@ -116,7 +122,9 @@ TEST(Fusion, AnAddAndANormMayOverwriteTheirInputs) {
     ASSERT_TRUE(run > 0 || near(got, normed, 1e-4));
     normed = run == 0 ? got : normed;
     ASSERT_EQ(std::memcmp(got.data(), normed.data(), kCount * sizeof(float)), 0) << "run " << run;
-    ASSERT_EQ(std::memcmp(executable.state("a").to_vector<float>().data(), sums.data(), kCount * sizeof(float)), 0);
+    ASSERT_EQ(std::memcmp(executable.state("a").to_vector<float>().data(), sums.data(),
+                          kCount * sizeof(float)),
+              0);
   }
 }
 
@@ -125,7 +133,7 @@ TEST(Fusion, ChainsRunThroughTransposesSlicesAndBroadcasts) {
   const Value turned = transpose(exp(data(graph, {5, 12})));
   const Value stepped = slice(sin(data(graph, {24, 5}, 2)), 0, 23, 12, -2);
   const Value product = turned * stepped;
- expect_fused(product + cos(data(graph, {5}, 3)), {"sin exp multiply cos add"});
+  expect_fused(product + cos(data(graph, {5}, 3)), {"sin exp multiply cos add"});
 }
 
 TEST(Fusion, ABroadcastIsStoredWhereToComputeItAgainCostsMore) {
@@ -137,17 +145,24 @@ TEST(Fusion, ABroadcastIsStoredWhereToComputeItAgainCostsMore) {
   graph.output("y", graph.input("x", kF32, {4096, 4096}) + row);
   const Executable executable(device(), graph);
   ASSERT_EQ(launches(executable), (Ops{"tanh tanh tanh tanh", "add"}));
-  EXPECT_NE(std::string_view(executable.plan().launches[1]->apart).find("would cost more"), std::string::npos);
+  EXPECT_NE(std::string_view(executable.plan().launches[1]->apart).find("would cost more"),
+            std::string::npos);
   EXPECT_EQ(executable.plan().launches[1]->after[0], 0U);
 }
 
 TEST(Recognition, FindsNormsHoweverTheyAreWritten) {
   const auto row_mean = [](const Value& x) { return mean(x, -1, true); };
   const std::vector<std::pair<std::string, std::function<Value(Value, Value)>>> ways{
-      {"rms_norm", [&](const Value& x, const Value& w) { return w * (x * rsqrt(row_mean(x * x) + 1e-3)); }},
-      {"rms_norm", [&](const Value& x, const Value&) { return x / sqrt(0.5 + row_mean(pow(x, 2))); }},
-      {"rms_norm", [&](const Value& x, const Value& w) { return x * (1 / sqrt(sum(x * x, -1, true) * 0.0625 + 1e-3)) * w; }},
-      {"layer_norm", [&](const Value& x, const Value& w) {
+      {"rms_norm",
+       [&](const Value& x, const Value& w) { return w * (x * rsqrt(row_mean(x * x) + 1e-3)); }},
+      {"rms_norm",
+       [&](const Value& x, const Value&) { return x / sqrt(0.5 + row_mean(pow(x, 2))); }},
+      {"rms_norm",
+       [&](const Value& x, const Value& w) {
+         return x * (1 / sqrt(sum(x * x, -1, true) * 0.0625 + 1e-3)) * w;
+       }},
+      {"layer_norm",
+       [&](const Value& x, const Value& w) {
          const Value centred = x - row_mean(x);
          return centred / sqrt(row_mean(centred * centred) + 1e-3) * w + w;
        }},
@@ -174,7 +189,8 @@ TEST(Recognition, LeavesWhatOnlyLooksLikeANorm) {
   }
   const Graph graph;
   const Value x = data(graph, {8, 8});
-  expect_fused(x * rsqrt(mean(x * x, -1, true) + 1) * data(graph, {8, 8}, 2), {"rms_norm multiply"});
+  expect_fused(x * rsqrt(mean(x * x, -1, true) + 1) * data(graph, {8, 8}, 2),
+               {"rms_norm multiply"});
 }
 
 TEST(Recognition, FindsAttentionWithSharedKeysAndAMask) {
@@ -184,7 +200,9 @@ TEST(Recognition, FindsAttentionWithSharedKeysAndAMask) {
       const Value q = data(graph, {2, 2, sharing, 5, 16});
       const Value k = data(graph, {2, 2, 1, 7, 16}, 2);
       const Value scores = matmul(q, transpose(k)) / 4;
-      expect_fused(matmul(softmax(masked ? data(graph, {5, 7}, 3) + scores : scores), data(graph, {2, 2, 1, 7, 8}, 4)), {"attention"});
+      expect_fused(matmul(softmax(masked ? data(graph, {5, 7}, 3) + scores : scores),
+                          data(graph, {2, 2, 1, 7, 8}, 4)),
+                   {"attention"});
     }
   }
   const Graph graph;

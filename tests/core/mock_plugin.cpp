@@ -1,5 +1,5 @@
-// A device for the tuner's tests. It computes f32 maps, sums and products, and its clock is made up:
-// each kernel takes the time that the setting "scenario" gives it. It logs each kernel that it
+// A device for the tuner's tests. It computes f32 maps, sums and products, and its clock is made
+// up: each kernel takes the time that the setting "scenario" gives it. It logs each kernel that it
 // prepares.
 #include <algorithm>
 #include <chrono>
@@ -21,7 +21,9 @@ struct Memory : Buffer {
   std::vector<std::byte> bytes;
 };
 
-std::byte* at(const Region& region) { return static_cast<Memory&>(*region.buffer).bytes.data() + region.offset; }
+std::byte* at(const Region& region) {
+  return static_cast<Memory&>(*region.buffer).bytes.data() + region.offset;
+}
 
 struct Machine {
   const Host& host;
@@ -39,7 +41,9 @@ struct Behaviour {
 
 struct Bound : Binding {
   Bound(const Request& its_request, Behaviour its_behaviour, std::span<const Tensor> its_operands)
-      : request(its_request), behaviour(its_behaviour), operands(its_operands.begin(), its_operands.end()) {}
+      : request(its_request),
+        behaviour(its_behaviour),
+        operands(its_operands.begin(), its_operands.end()) {}
 
   void run(SymbolValues symbols) const {
     std::vector<std::vector<float>> internal(request.values.size());
@@ -47,9 +51,11 @@ struct Bound : Binding {
     std::vector<float*> first;
     for (const Value& value : request.values) {
       const size_t number = geometry.size();
-      geometry.push_back((value.internal() ? Value::dense(value.type, value.shape) : value).at(symbols));
+      geometry.push_back(
+          (value.internal() ? Value::dense(value.type, value.shape) : value).at(symbols));
       internal[number].resize(value.internal() ? geometry.back().count() : 0);
-      first.push_back(value.internal() ? internal[number].data() : reinterpret_cast<float*>(at(operands[number].data)));
+      first.push_back(value.internal() ? internal[number].data()
+                                       : reinterpret_cast<float*>(at(operands[number].data)));
     }
     const auto element = [&](int32_t value, int64_t index) -> float& {
       return first[value][geometry[value].offset(index, geometry[value].rank)];
@@ -60,7 +66,8 @@ struct Bound : Binding {
       std::vector<Scalar> inputs(node.inputs.size());
       for (int64_t i = 0; i < out.count(); ++i) {
         if (node.op == TENON_OP_MAP) {
-          std::ranges::transform(node.inputs, inputs.begin(), [&](int32_t each) { return Scalar::of(element(each, i)); });
+          std::ranges::transform(node.inputs, inputs.begin(),
+                                 [&](int32_t each) { return Scalar::of(element(each, i)); });
           evaluate(node.expression, {.inputs = inputs, .symbols = symbols}, registers);
           for (size_t j = 0; j < node.outputs.size(); ++j) {
             element(node.outputs[j], i) = registers[node.expression.results[j]].real();
@@ -73,7 +80,9 @@ struct Bound : Binding {
         float sum = 0;
         for (int64_t k = 0; k < a.shape[1] / behaviour.depth_step * behaviour.depth_step; ++k) {
           sum += first[node.inputs[0]][i / columns * a.strides[0] + k * a.strides[1]] *
-                 (node.op == TENON_OP_MATMUL ? first[node.inputs[1]][i % columns * b.strides[0] + k * b.strides[1]] : 1);
+                 (node.op == TENON_OP_MATMUL
+                      ? first[node.inputs[1]][i % columns * b.strides[0] + k * b.strides[1]]
+                      : 1);
         }
         if (!behaviour.skips_last_column || i % columns + 1 < columns) {
           element(node.outputs[0], i) = sum;
@@ -88,8 +97,10 @@ struct Bound : Binding {
 };
 
 struct Made : Kernel {
-  Made(const Request& its_request, Behaviour its_behaviour) : request(its_request), behaviour(its_behaviour) {}
-  std::shared_ptr<Binding> bind(std::span<const Tensor> operands, const Region&, const Region&) const override {
+  Made(const Request& its_request, Behaviour its_behaviour)
+      : request(its_request), behaviour(its_behaviour) {}
+  std::shared_ptr<Binding> bind(std::span<const Tensor> operands, const Region&,
+                                const Region&) const override {
     return std::make_shared<Bound>(request, behaviour, operands);
   }
 
@@ -100,22 +111,33 @@ struct Made : Kernel {
 struct Moment : Event {
   explicit Moment(double now) : seconds(now) {}
   void wait() override {}
-  double seconds_since(Event& start) override { return seconds - static_cast<Moment&>(start).seconds; }
+  double seconds_since(Event& start) override {
+    return seconds - static_cast<Moment&>(start).seconds;
+  }
 
   double seconds;
 };
 
 struct Line : Queue {
   explicit Line(Machine& its_machine) : machine(its_machine) {}
-  void write(const Region& target, std::span<const std::byte> source) override { std::ranges::copy(source, at(target)); }
-  void read(std::span<std::byte> target, const Region& source) override { std::copy_n(at(source), target.size(), target.data()); }
-  void copy(const Region& target, const Region& source, uint64_t bytes) override { std::copy_n(at(source), bytes, at(target)); }
-  void fill(const Region& target, uint8_t value, uint64_t bytes) override { std::fill_n(at(target), bytes, std::byte{value}); }
+  void write(const Region& target, std::span<const std::byte> source) override {
+    std::ranges::copy(source, at(target));
+  }
+  void read(std::span<std::byte> target, const Region& source) override {
+    std::copy_n(at(source), target.size(), target.data());
+  }
+  void copy(const Region& target, const Region& source, uint64_t bytes) override {
+    std::copy_n(at(source), bytes, at(target));
+  }
+  void fill(const Region& target, uint8_t value, uint64_t bytes) override {
+    std::fill_n(at(target), bytes, std::byte{value});
+  }
   void launch(const std::shared_ptr<Binding>& binding, SymbolValues symbols) override {
     const auto& bound = static_cast<const Bound&>(*binding);
     bound.run(symbols);
     // After the calibration and the first race, it runs slowly for a while.
-    const bool throttled = machine.scenario == "throttled" && machine.timestamps > 40 && machine.timestamps < 90;
+    const bool throttled =
+        machine.scenario == "throttled" && machine.timestamps > 40 && machine.timestamps < 90;
     machine.clock += bound.behaviour.seconds * (throttled ? 3 : 1);
   }
   std::shared_ptr<Event> record(bool timed) override {
@@ -128,21 +150,29 @@ struct Line : Queue {
   Machine& machine;
 };
 
-bool multiplies(const Request& request) { return std::ranges::count(request.nodes, TenonOp{TENON_OP_MATMUL}, &Node::op) > 0; }
+bool multiplies(const Request& request) {
+  return std::ranges::count(request.nodes, TenonOp{TENON_OP_MATMUL}, &Node::op) > 0;
+}
 
 struct Mock : Device {
   explicit Mock(const Host& host) : machine{host} {}
-  std::shared_ptr<Buffer> allocate(uint64_t bytes) override { return std::make_shared<Memory>(bytes); }
+  std::shared_ptr<Buffer> allocate(uint64_t bytes) override {
+    return std::make_shared<Memory>(bytes);
+  }
   std::shared_ptr<Queue> create_queue() override { return std::make_shared<Line>(machine); }
 
   std::vector<Candidate> propose(const Request& request) override {
     for (const Node& node : request.nodes) {
-      const bool sums = node.op == TENON_OP_MATMUL || node.integer(TENON_ATTRIBUTE_REDUCTION) == TENON_REDUCE_SUM;
-      if (sums ? request.values[node.inputs[0]].rank() != 2 : node.op != TENON_OP_MAP || node.expression.uses(TENON_IR_COORDINATE)) {
+      const bool sums =
+          node.op == TENON_OP_MATMUL || node.integer(TENON_ATTRIBUTE_REDUCTION) == TENON_REDUCE_SUM;
+      if (sums ? request.values[node.inputs[0]].rank() != 2
+               : node.op != TENON_OP_MAP || node.expression.uses(TENON_IR_COORDINATE)) {
         decline("the mock has no such kernel");
       }
     }
-    if (std::ranges::any_of(request.values, [](const Value& value) { return value.type != TENON_TYPE_F32 || value.scheme; })) {
+    if (std::ranges::any_of(request.values, [](const Value& value) {
+          return value.type != TENON_TYPE_F32 || value.scheme;
+        })) {
       decline("the mock has only f32");
     }
     const Value& left = request.values[0];
@@ -155,16 +185,18 @@ struct Mock : Device {
     if (machine.scenario == "aligned") {
       const bool aligned = request.divisor(left.size(1)) % 8 == 0 && left.alignment >= 16;
       std::vector<Candidate> both{{"plain"}, {"aligned"}};
- both.resize(aligned ? 2 : 1);
- return both;
+      both.resize(aligned ? 2 : 1);
+      return both;
     }
-    return {{"tiled", {{"tile", {16, 32, 48, 64, 128, 256, 512}, 32}, {"split", {1, 2, 3, 4, 8, 16}, 2}}},
+    return {{"tiled",
+             {{"tile", {16, 32, 48, 64, 128, 256, 512}, 32}, {"split", {1, 2, 3, 4, 8, 16}, 2}}},
             {"rays", {}, TENON_FEATURE_RAY_QUERY}};
   }
 
   /// A tile of 48 is no whole planes, and one of 512 is too large. A split of 1 leaves the device
   /// half empty, one of 3 is invalid, and one of 16 needs too much shared memory.
-  Estimate estimate(const Request&, const Candidate& candidate, const Schedule& schedule, SymbolValues) override {
+  Estimate estimate(const Request&, const Candidate& candidate, const Schedule& schedule,
+                    SymbolValues) override {
     if (candidate.id != "tiled") {
       return {32, 64, 0};
     }
@@ -174,18 +206,23 @@ struct Mock : Device {
     return {std::max<int64_t>(schedule[0], 32), schedule[1] * 4, schedule[1] * 1024};
   }
 
-  std::shared_ptr<Kernel> prepare(const Request& request, const Candidate& candidate, const Schedule& schedule) override {
+  std::shared_ptr<Kernel> prepare(const Request& request, const Candidate& candidate,
+                                  const Schedule& schedule) override {
     machine.host.log(TENON_LOG_INFO, "prepares " + candidate.id);
     if (candidate.id == "fails") {
       fail(TENON_COMPILE_FAILED, "it does not compile");
     }
-    Behaviour behaviour{candidate.id == "plain" && multiplies(request) ? kSlowSeconds : kLaunchSeconds,
-                        candidate.id == "skips", candidate.id == "aligned" ? 8 : 1};
+    Behaviour behaviour{
+        candidate.id == "plain" && multiplies(request) ? kSlowSeconds : kLaunchSeconds,
+        candidate.id == "skips", candidate.id == "aligned" ? 8 : 1};
     if (candidate.id == "tiled") {
       // The best is a tile of 128 with a split of 4.
-      const auto steps = [](int64_t value, int64_t best) { return std::abs(std::countr_zero<uint64_t>(value) - std::countr_zero<uint64_t>(best)); };
+      const auto steps = [](int64_t value, int64_t best) {
+        return std::abs(std::countr_zero<uint64_t>(value) - std::countr_zero<uint64_t>(best));
+      };
       behaviour.seconds = kSlowSeconds * (2 + steps(schedule[0], 128) + steps(schedule[1], 4));
-      std::this_thread::sleep_for(std::chrono::milliseconds(machine.scenario == "slow_compiler" ? 100 : 0));
+      std::this_thread::sleep_for(
+          std::chrono::milliseconds(machine.scenario == "slow_compiler" ? 100 : 0));
     }
     // In the calibration, which has no constant, products stay slow.
     if (machine.scenario == "ideal" && request.values[1].role == TENON_ROLE_CONSTANT) {

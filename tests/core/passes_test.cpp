@@ -4,7 +4,6 @@
 namespace tenon::test {
 namespace {
 
-
 Context folding(std::vector<std::string> settings = {}) {
   settings.insert(settings.begin(), "fusion.passes.constant_folding=true");
   return device(settings);
@@ -24,15 +23,19 @@ TEST(Passes, EachReportsItsTransformsAndCanBeSwitchedOff) {
   const Value normed = x * rsqrt(mean(x * x, -1, true) + 0.5);
   graph.output("y", linear(normed, x * scale) + linear(normed, x * scale) + linear(early, x));
   const Context plain = unfused_processor();
-  const Floats expected = Executable(plain, graph)({Tensor(plain, {4, 8}, noise(32))})[0].to_vector<float>();
+  const Floats expected =
+      Executable(plain, graph)({Tensor(plain, {4, 8}, noise(32))})[0].to_vector<float>();
   const Executable all(folding(), graph);
-  for (const std::string pass : {"sort", "dead_nodes", "constant_folding", "common_subexpressions", "recognition", "structural"}) {
+  for (const std::string pass : {"sort", "dead_nodes", "constant_folding", "common_subexpressions",
+                                 "recognition", "structural"}) {
     const Context context = folding({"fusion.passes." + pass + "=false"});
     Executable without(context, graph);
     EXPECT_GT(transforms(all, pass), 0U) << pass;
     EXPECT_EQ(transforms(without, pass), 0U) << pass;
     EXPECT_NE(launches(without), launches(all)) << pass;
-    EXPECT_TRUE(near(without({Tensor(context, {4, 8}, noise(32))})[0].to_vector<float>(), expected, 1e-4)) << pass;
+    EXPECT_TRUE(
+        near(without({Tensor(context, {4, 8}, noise(32))})[0].to_vector<float>(), expected, 1e-4))
+        << pass;
   }
 }
 
@@ -49,7 +52,7 @@ TEST(Passes, TheSortMakesAValueJustBeforeItIsNeeded) {
   }
   graph.output("y", y);
   // Of the eight parts, at most two are alive at once.
- EXPECT_LE(Executable(device(), graph).plan().temporary_bytes + 6 * sizeof(float[64][64]),
+  EXPECT_LE(Executable(device(), graph).plan().temporary_bytes + 6 * sizeof(float[64][64]),
             Executable(device({"fusion.passes.sort=false"}), graph).plan().temporary_bytes);
 }
 
@@ -73,7 +76,9 @@ TEST(Folding, LeavesStateViewsAndWhatWouldGrow) {
   const Graph graph;
   const Value x = graph.input("x", kF32, {512, 512});
   const Value row = graph.constant("row", {512}, noise(512));
-  const Value weights = quantized(Scheme::gguf(TENON_FORMAT_Q4_0), 512, graph.constant("w", {512, 288}, std::vector<uint8_t>(size_t{512} * 288)));
+  const Value weights =
+      quantized(Scheme::gguf(TENON_FORMAT_Q4_0), 512,
+                graph.constant("w", {512, 288}, std::vector<uint8_t>(size_t{512} * 288)));
   const Value counter = graph.state("counter", kF32, {1});
   assign(counter, counter + 1);
   graph.output("y", matmul(matmul(x, dequantize(weights)), reshape(row, {512, 1}) * row));
@@ -90,7 +95,8 @@ TEST(Folding, LeavesStateViewsAndWhatWouldGrow) {
 TEST(Folding, QuantizesAndJoinsConstantsOnce) {
   const Graph graph;
   const Value half = graph.constant("w", {32, 64}, noise(2048));
-  graph.output("y", linear(graph.input("x", kF32, {1, 64}), quantize(concat({half, -half}, 0), Scheme::gguf(TENON_FORMAT_Q8_0))));
+  graph.output("y", linear(graph.input("x", kF32, {1, 64}),
+                           quantize(concat({half, -half}, 0), Scheme::gguf(TENON_FORMAT_Q8_0))));
   const Executable executable(folding(), graph);
   EXPECT_EQ(launches(executable), Ops{"matmul"});
   EXPECT_LT(executable.plan().constant_bytes, 64U * 68 * 11 / 10);

@@ -57,20 +57,30 @@ TEST(Programs, AreRefusedWithoutTheirFeatureOrMoveToAnotherDevice) {
 
 TEST(Programs, AKernelInTheDevicesOwnLanguageIsANodeOrIsRefusedByName) {
   const Context context = device();
-  const std::string language = context.device().info->language != nullptr ? context.device().info->language : "";
+  const std::string language =
+      context.device().info->language != nullptr ? context.device().info->language : "";
   const auto build = [](const std::string& written_in, uint64_t features) {
     const Graph graph;
     const Dim n = graph.symbol("n", 1, 100);
     const std::string y = written_in == "glsl" ? "tn_place_float(operand1).values" : "operand1";
     const std::string x = written_in == "glsl" ? "tn_place_float(operand0).values" : "operand0";
-    const SourceKernel kernel{written_in, y + "[TN_CAST(int, cube)] = " + x + "[TN_CAST(int, cube)] + TN_CAST(float, symbol0);", "", features};
-    graph.output("y", 2 * launch(graph, kernel, {"mine", {graph.input("x", kF32, {n})}, {{kF32, {n}}}, n, {1, 1, 1}})[0]);
+    const SourceKernel kernel{
+        written_in,
+        y + "[TN_CAST(int, cube)] = " + x + "[TN_CAST(int, cube)] + TN_CAST(float, symbol0);", "",
+        features};
+    graph.output(
+        "y", 2 * launch(graph, kernel,
+                        {"mine", {graph.input("x", kF32, {n})}, {{kF32, {n}}}, n, {1, 1, 1}})[0]);
     return graph;
   };
   EXPECT_TRUE(fails_with("written in metal", [&] { Executable(context, build("metal", 0)); }));
-  EXPECT_TRUE(fails_with("needs planes", [&] { Executable(device({"disabled_features=planes"}), build(language, TENON_FEATURE_PLANES)); }));
+  EXPECT_TRUE(fails_with("needs planes", [&] {
+    Executable(device({"disabled_features=planes"}), build(language, TENON_FEATURE_PLANES));
+  }));
   if (!language.empty()) {
-    EXPECT_EQ(Executable(context, build(language, 0))({Tensor(context, {3}, Floats{1, 2, 3})})[0].to_vector<float>(), (Floats{8, 10, 12}));
+    EXPECT_EQ(Executable(context, build(language, 0))({Tensor(context, {3}, Floats{1, 2, 3})})[0]
+                  .to_vector<float>(),
+              (Floats{8, 10, 12}));
   }
 }
 
@@ -86,12 +96,16 @@ TEST(Programs, ARayQueryRunsWhereTheDeviceHasThemAndIsRefusedElsewhere) {
     ray.store(7, k.real(10));
     hits.store(i, k.ray_query(scene[0], ray));
   });
-  graph.output("hits", launch(graph, k, {"rays", {graph.input("scene", TENON_TYPE_I64, {1})}, {{kI32, {2}}}, 2})[0]);
+  graph.output(
+      "hits",
+      launch(graph, k, {"rays", {graph.input("scene", TENON_TYPE_I64, {1})}, {{kI32, {2}}}, 2})[0]);
   const Floats triangle{-1, -1, 2, 1, -1, 2, 0, 1, 2};
   const Context masked = device({"disabled_features=ray_query"});
   EXPECT_TRUE(fails_with("needs ray_query", [&] { Executable(masked, graph); }));
-  EXPECT_TRUE(fails_with("needs ray_query", [&] { build_scene(Tensor(masked, {1, 3, 3}, triangle)); }));
-  if (const Context context = device(); (context.device().info->features & TENON_FEATURE_RAY_QUERY) != 0) {
+  EXPECT_TRUE(
+      fails_with("needs ray_query", [&] { build_scene(Tensor(masked, {1, 3, 3}, triangle)); }));
+  if (const Context context = device();
+      (context.device().info->features & TENON_FEATURE_RAY_QUERY) != 0) {
     const Tensor built = build_scene(Tensor(context, {1, 3, 3}, triangle));
     EXPECT_EQ(Executable(context, graph)({built})[0].to_vector<int32_t>(), (Ints{0, -1}));
   }

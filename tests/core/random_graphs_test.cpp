@@ -8,13 +8,14 @@ namespace {
 
 /// Adds values of [6, 6] that share inputs and views at random, and passes some to `keep`. With a
 /// state, they also write it.
-void random_ops(unsigned seed, const std::function<Value(const Shape&, const Floats&)>& leaf, const Value& state,
-                const std::function<void(const Value&)>& keep) {
+void random_ops(unsigned seed, const std::function<Value(const Shape&, const Floats&)>& leaf,
+                const Value& state, const std::function<void(const Value&)>& keep) {
   std::mt19937 random(seed);
   std::vector<Value> values{leaf({6, 6}, noise(36, seed)), leaf({6, 6}, noise(36, seed + 1))};
   values.push_back(state ? state : values[0]);
   const auto any = [&] {
-    return values[values.size() - 1 - random() % std::min<size_t>(values.size(), random() % 2 == 0 ? 3 : 99)];
+    return values[values.size() - 1 -
+                  random() % std::min<size_t>(values.size(), random() % 2 == 0 ? 3 : 99)];
   };
   const Value rows = cast(leaf({6}, {3, 1, 9, 0, 5, 2}), kI32);
   const auto next = [&](const Value& a, const Value& b) {
@@ -70,9 +71,13 @@ void random_ops(unsigned seed, const std::function<Value(const Shape&, const Flo
 Graph random_graph(unsigned seed, bool with_state) {
   Graph graph;
   int outputs = 0;
-  random_ops(seed, [&](const Shape& shape, const Floats& elements) { return graph.constant("leaf", shape, elements); },
-             with_state ? graph.state("state", kF32, {6, 6}) : Value(),
-             [&](const Value& value) { graph.output(std::to_string(++outputs), value); });
+  random_ops(
+      seed,
+      [&](const Shape& shape, const Floats& elements) {
+        return graph.constant("leaf", shape, elements);
+      },
+      with_state ? graph.state("state", kF32, {6, 6}) : Value(),
+      [&](const Value& value) { graph.output(std::to_string(++outputs), value); });
   return graph;
 }
 
@@ -93,7 +98,8 @@ TEST(Fusion, RandomGraphsGiveTheSameAnswersFusedAndUnfused) {
       const std::vector<Tensor> fused = executables[0]({});
       const std::vector<Tensor> unfused = executables[1]({});
       for (size_t i = 0; i < fused.size(); ++i) {
-        ASSERT_TRUE(near(fused[i].to_vector<float>(), unfused[i].to_vector<float>(), 1e-3)) << "seed " << seed << ", output " << i;
+        ASSERT_TRUE(near(fused[i].to_vector<float>(), unfused[i].to_vector<float>(), 1e-3))
+            << "seed " << seed << ", output " << i;
       }
     }
     for (size_t i = 0; i < 2; ++i) {
@@ -104,16 +110,21 @@ TEST(Fusion, RandomGraphsGiveTheSameAnswersFusedAndUnfused) {
 }
 
 TEST(Fusion, RandomStreamsGiveTheSameAnswersAsUnfusedGraphs) {
-  const std::array streams{Stream(device()), Stream(device({"fusion.max_graph_size=7", "fusion.beam_search.max_blocks=1"}))};
+  const std::array streams{
+      Stream(device()),
+      Stream(device({"fusion.max_graph_size=7", "fusion.beam_search.max_blocks=1"}))};
   const Context plain = unfused_processor();
   for (unsigned seed = 0; seed < graph_count(device()); ++seed) {
     const Stream& stream = streams[seed % 4 / 3];
     std::vector<Value> kept;
-    random_ops(seed, [&](const Shape& shape, const Floats& elements) { return stream.value(shape, elements); }, {},
-               [&](const Value& value) { kept.push_back(value); });
+    random_ops(
+        seed,
+        [&](const Shape& shape, const Floats& elements) { return stream.value(shape, elements); },
+        {}, [&](const Value& value) { kept.push_back(value); });
     const std::vector<Tensor> unfused = Executable(plain, random_graph(seed, false))({});
     for (size_t i = 0; i < kept.size(); ++i) {
-      ASSERT_TRUE(near(kept[i].to_vector<float>(), unfused[i].to_vector<float>(), 1e-3)) << "seed " << seed << ", value " << i;
+      ASSERT_TRUE(near(kept[i].to_vector<float>(), unfused[i].to_vector<float>(), 1e-3))
+          << "seed " << seed << ", value " << i;
     }
   }
   EXPECT_LT(streams[0].statistics().launches, streams[0].statistics().ops * 3 / 4);

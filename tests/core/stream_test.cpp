@@ -63,10 +63,12 @@ TEST(Streams, ANumberThatBecameAnEpsilonIsPartOfThePlan) {
 
 TEST(Streams, ViewsAndQuantizedValuesLastAcrossSegments) {
   const Stream stream(device());
-  const Value weights = transpose(quantize(stream.value({2, 32}, Floats(64, 0.5)), Scheme::scaled(TENON_TYPE_I4, 16, kF32, kF32)));
+  const Value weights = transpose(quantize(stream.value({2, 32}, Floats(64, 0.5)),
+                                           Scheme::scaled(TENON_TYPE_I4, 16, kF32, kF32)));
   const Value column = slice(stream.value({2, 2}, Floats{1, 2, 3, 4}) + 1, 1, 1, 1);
   stream.flush();
-  EXPECT_TRUE(near(matmul(stream.value({32}, Floats(32, 1)), weights).to_vector<float>(), {16, 16}, 1e-2));
+  EXPECT_TRUE(
+      near(matmul(stream.value({32}, Floats(32, 1)), weights).to_vector<float>(), {16, 16}, 1e-2));
   EXPECT_EQ(column.to_vector<float>(), (Floats{3, 5}));
   EXPECT_EQ(iota(stream, 3).to_vector<int32_t>(), (Ints{0, 1, 2}));
 }
@@ -148,7 +150,8 @@ TEST(StreamSettings, MaxGraphSizeClosesASegment) {
 }
 
 TEST(StreamSettings, GrowthPatienceClosesASegmentThatGainsNothing) {
-  for (const auto& [settings, patience] : {std::pair(std::vector<std::string>(), 32U), {{"fusion.growth_patience=5"}, 5U}}) {
+  for (const auto& [settings, patience] :
+       {std::pair(std::vector<std::string>(), 32U), {{"fusion.growth_patience=5"}, 5U}}) {
     const Stream stream(device(settings));
     const Value x = stream.value({2}, Floats{1, 2});
     std::vector<Value> apart;
@@ -162,28 +165,38 @@ TEST(StreamSettings, GrowthPatienceClosesASegmentThatGainsNothing) {
 TEST(StreamSettings, EachLevelOfTheLoggerAddsToTheOneBelow) {
   const Folder folder;
   const std::vector<std::string> levels{"disabled", "basic", "medium", "full"};
-  const std::map<std::string, size_t> first_level{{"strategy: composed", 1}, {"merge:", 2}, {"split:", 2}, {"hit:", 2}, {"miss:", 2},
-                                                  {"registered:", 3}, {"rejected:", 3}, {"score:", 3}};
+  const std::map<std::string, size_t> first_level{
+      {"strategy: composed", 1}, {"merge:", 2},    {"split:", 2}, {"hit:", 2}, {"miss:", 2},
+      {"registered:", 3},        {"rejected:", 3}, {"score:", 3}};
   for (size_t level = 0; level < levels.size(); ++level) {
     const std::string file = folder.path / levels[level];
     // Two open blocks force a split, and three allow a merge.
     for (const std::string blocks : {"2", "3"}) {
-    after_interleaving({"fusion.beam_search.max_blocks=" + blocks, "fusion.logger.level=" + levels[level], "fusion.logger.file=" + file}, 2);
+      after_interleaving({"fusion.beam_search.max_blocks=" + blocks,
+                          "fusion.logger.level=" + levels[level], "fusion.logger.file=" + file},
+                         2);
     }
     const std::string log = (std::ostringstream() << std::ifstream(file).rdbuf()).str();
     for (const auto& [word, first] : first_level) {
-      EXPECT_EQ(log.find(word) != std::string::npos, level >= first) << levels[level] << " " << word;
+      EXPECT_EQ(log.find(word) != std::string::npos, level >= first)
+          << levels[level] << " " << word;
     }
   }
-  EXPECT_TRUE(fails_with("cannot write", [&] { device({"fusion.logger.level=basic", "fusion.logger.file=" + (folder.path / "no/log").string()}); }));
+  EXPECT_TRUE(fails_with("cannot write", [&] {
+    device(
+        {"fusion.logger.level=basic", "fusion.logger.file=" + (folder.path / "no/log").string()});
+  }));
 }
 
 TEST(StreamSettings, TheLoggerPrintsOnlyIfAsked) {
   for (const bool asked : {false, true}) {
     testing::internal::CaptureStderr();
-    const Stream stream(device({"fusion.logger.level=basic", asked ? "fusion.logger.stderr=true" : "fusion.logger.stderr=false"}));
+    const Stream stream(
+        device({"fusion.logger.level=basic",
+                asked ? "fusion.logger.stderr=true" : "fusion.logger.stderr=false"}));
     exp(stream.value({1}, Floats{0})).tensor();
-    EXPECT_EQ(testing::internal::GetCapturedStderr(), asked ? "strategy: single, 1 ops in 1 launches: [exp]\n" : "");
+    EXPECT_EQ(testing::internal::GetCapturedStderr(),
+              asked ? "strategy: single, 1 ops in 1 launches: [exp]\n" : "");
   }
 }
 
@@ -192,8 +205,12 @@ TEST(StreamSettings, AnUnknownKeyOrABadValueNamesItsLine) {
   const std::string file = folder.path / "tenon.toml";
   setenv("TENON_CONFIG", file.c_str(), 1);
   for (const auto& [lines, error] : std::map<std::string, std::string>{
-           {"[fusion.beam_search]\nmax_block = 2", "tenon.toml:2: there is no setting \"fusion.beam_search.max_block\"; the nearest is \"fusion.beam_search.max_blocks\""},
-           {"[fusion]\n\nlogger.level = \"ful\"", "tenon.toml:3: fusion.logger.level is \"ful\", and must be disabled, basic, medium or full; the nearest is \"full\""},
+           {"[fusion.beam_search]\nmax_block = 2",
+            "tenon.toml:2: there is no setting \"fusion.beam_search.max_block\"; the nearest is "
+            "\"fusion.beam_search.max_blocks\""},
+           {"[fusion]\n\nlogger.level = \"ful\"",
+            "tenon.toml:3: fusion.logger.level is \"ful\", and must be disabled, basic, medium or "
+            "full; the nearest is \"full\""},
            {"[fusion]\ngrowth_patience = 0", "tenon.toml:2: fusion.growth_patience is \"0\""},
            {"[tuning]\nbudget = -0.5", "tenon.toml:2: tuning.budget is \"-0.5\""}}) {
     std::ofstream(file) << lines;

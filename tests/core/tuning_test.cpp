@@ -16,12 +16,15 @@ sdk::Candidate program_with(TenonOpcode opcode, bool needs_device_scope = false)
   able.features = UINT64_MAX;
   able.max_cube_size_x = able.max_units_per_cube = 1024;
   able.max_plane_width = 32;
-  return sdk::program_candidate({.op = TENON_OP_PROGRAM,
-                                 .attributes = {{TENON_ATTRIBUTE_NEEDS_DEVICE_SCOPE, {needs_device_scope ? 1 : 0}}},
-                                 .expression = {{{opcode}}, {}}}, able);
+  return sdk::program_candidate(
+      {.op = TENON_OP_PROGRAM,
+       .attributes = {{TENON_ATTRIBUTE_NEEDS_DEVICE_SCOPE, {needs_device_scope ? 1 : 0}}},
+       .expression = {{{opcode}}, {}}},
+      able);
 }
 
-std::vector<core::Point> space(const sdk::Candidate& candidate, const core::Constraints& constraints = {},
+std::vector<core::Point> space(const sdk::Candidate& candidate,
+                               const core::Constraints& constraints = {},
                                const core::Narrowing& narrowing = {}) {
   return core::space_of({&candidate, 1}, narrowing, constraints, {});
 }
@@ -36,7 +39,8 @@ TEST(Space, ThePortableConstraintsLeave48SortedSchedules) {
   const std::vector<core::Point> points = space(program_with(TENON_IR_UNIT));
   EXPECT_EQ(points.size(), 48U);
   EXPECT_EQ(pruned_for(points, ""), 48);
-  EXPECT_EQ(std::ranges::adjacent_find(points, std::greater_equal(), &core::Point::schedule), points.end());
+  EXPECT_EQ(std::ranges::adjacent_find(points, std::greater_equal(), &core::Point::schedule),
+            points.end());
   EXPECT_EQ(points.front().schedule, (sdk::Schedule{32, 1, 1}));
   EXPECT_EQ(points.back().schedule, (sdk::Schedule{256, 8, 4}));
 }
@@ -50,7 +54,8 @@ TEST(Space, EachRulePrunesWithItsReason) {
   odd.axes[0].values = {64, 64, 100};
   EXPECT_EQ(space(odd).size(), 24U);
   EXPECT_EQ(pruned_for(space(odd), "power of two"), 12);
-  const std::vector<sdk::Candidate> all{plain, program_with(TENON_IR_MATRIX), program_with(TENON_IR_RAY_QUERY),
+  const std::vector<sdk::Candidate> all{plain, program_with(TENON_IR_MATRIX),
+                                        program_with(TENON_IR_RAY_QUERY),
                                         program_with(TENON_IR_UNIT, true)};
   for (const char* feature : {"cooperative_matrix", "ray_query", "device_memory_scope"}) {
     EXPECT_EQ(pruned_for(core::space_of(all, {}, {}, {}), feature), 48) << feature;
@@ -58,7 +63,8 @@ TEST(Space, EachRulePrunesWithItsReason) {
 }
 
 TEST(Space, AUserMayNarrowItAndTheDefaultRemains) {
-  const std::vector<core::Point> points = space(program_with(TENON_IR_UNIT), {}, {{"cube_size", {128}}, {"items", {2, 4}}});
+  const std::vector<core::Point> points =
+      space(program_with(TENON_IR_UNIT), {}, {{"cube_size", {128}}, {"items", {2, 4}}});
   EXPECT_EQ(points.size(), 2U * 3U + 1U);
   EXPECT_EQ(points[0].schedule, (sdk::Schedule{64, 1, 1}));
 }
@@ -68,9 +74,10 @@ class Tuning : public testing::Test {
   /// A new runtime, as a new process would have.
   Runtime runtime(const std::string& scenario, std::vector<std::string> settings = {}) {
     journal.lines.clear();
-    settings.insert(settings.begin(), {"plugin_path=" + (test_plugin("mock").parent_path() / "mock").string(),
-                                       "plugins.mock.scenario=" + scenario, "cache_dir=" + cache.path.string(),
-                                       "log_level=debug", "strategy=autotune", "tuning.budget=600"});
+    settings.insert(settings.begin(),
+                    {"plugin_path=" + (test_plugin("mock").parent_path() / "mock").string(),
+                     "plugins.mock.scenario=" + scenario, "cache_dir=" + cache.path.string(),
+                     "log_level=debug", "strategy=autotune", "tuning.budget=600"});
     return Runtime(settings, Journal::write, &journal);
   }
   Context mock(const std::string& scenario, const std::vector<std::string>& settings = {}) {
@@ -78,17 +85,22 @@ class Tuning : public testing::Test {
   }
 
   /// Ones [m, k] from the left side's element `skipped` on, times ones [k, n].
-  static Graph product(int64_t m, int64_t k, int64_t n, int64_t skipped = 0, TenonType type = kF32) {
+  static Graph product(int64_t m, int64_t k, int64_t n, int64_t skipped = 0,
+                       TenonType type = kF32) {
     Graph graph;
     const Value left = slice(graph.input("left", kF32, {m, k + 8}), 1, skipped, k);
-    graph.output("y", cast(matmul(cast(left, type), cast(graph.constant("right", {k, n}, Floats(k * n, 1)), type)), kF32));
+    graph.output("y", cast(matmul(cast(left, type),
+                                  cast(graph.constant("right", {k, n}, Floats(k * n, 1)), type)),
+                           kF32));
     return graph;
   }
   /// The kernel that ran, once the result has been checked.
-  static std::string run(const Context& context, int64_t m, int64_t k, int64_t n, int64_t skipped = 0, TenonType type = kF32) {
+  static std::string run(const Context& context, int64_t m, int64_t k, int64_t n,
+                         int64_t skipped = 0, TenonType type = kF32) {
     Executable executable(context, product(m, k, n, skipped, type));
-    EXPECT_EQ(executable({Tensor(context, {m, k + 8}, Floats(m * (k + 8), 1))})[0].to_vector<float>(),
-              Floats(m * n, static_cast<float>(k)));
+    EXPECT_EQ(
+        executable({Tensor(context, {m, k + 8}, Floats(m * (k + 8), 1))})[0].to_vector<float>(),
+        Floats(m * n, static_cast<float>(k)));
     return executable.plan().launches[0]->kernel;
   }
   std::vector<fs::path> entries() const {
@@ -106,15 +118,17 @@ TEST_F(Tuning, FindsTheBestWithFewTrialsAndSaysWhatItPruned) {
   std::map<std::string, uint32_t> samples;
   for (const char* search : {"pruned", "exhaustive"}) {
     fs::remove_all(cache.path);
-    Executable(mock("", {std::string("tuning.search=") + search}), product(4, 8, 4)).tune({}, [&](const TenonTuningReport& report) {
-      EXPECT_STREQ(report.winner, kBest);
-      EXPECT_EQ(report.schedules, 43U);
-      EXPECT_DOUBLE_EQ(std::round(report.default_seconds / report.winner_seconds * 10), 25);
-      samples[search] = report.tried;
-    });
+    Executable(mock("", {std::string("tuning.search=") + search}), product(4, 8, 4))
+        .tune({}, [&](const TenonTuningReport& report) {
+          EXPECT_STREQ(report.winner, kBest);
+          EXPECT_EQ(report.schedules, 43U);
+          EXPECT_DOUBLE_EQ(std::round(report.default_seconds / report.winner_seconds * 10), 25);
+          samples[search] = report.tried;
+        });
   }
   EXPECT_LT(samples["pruned"], samples["exhaustive"]);
-  for (const char* reason : {"power of two", "512 units is above", "shared memory", "plane width", "ray_query", "cannot fill"}) {
+  for (const char* reason : {"power of two", "512 units is above", "shared memory", "plane width",
+                             "ray_query", "cannot fill"}) {
     EXPECT_EQ(journal.count(reason), 1) << reason;
   }
 }
@@ -150,10 +164,12 @@ TEST_F(Tuning, AWinnerIsNotUsedWhereItIsInvalidInItsBucket) {
 
 TEST_F(Tuning, TrialsLeaveStateAlone) {
   const std::string cache_dir = "cache_dir=" + cache.path.string();
-  for (const Context& context : {mock(""), device({"strategy=autotune", cache_dir}), device({"strategy=autotune", cache_dir})}) {
+  for (const Context& context : {mock(""), device({"strategy=autotune", cache_dir}),
+                                 device({"strategy=autotune", cache_dir})}) {
     const Graph graph;
     const Value c = graph.state("c", kF32, {4, 4});
-    assign(c, c + matmul(graph.input("a", kF32, {4, 4}), graph.constant("b", {4, 4}, Floats(16, 1))));
+    assign(c,
+           c + matmul(graph.input("a", kF32, {4, 4}), graph.constant("b", {4, 4}, Floats(16, 1))));
     Executable executable(context, graph);
     const Floats ones(16, 1);
     executable.state("c").write(std::span(ones));
@@ -173,20 +189,23 @@ TEST_F(Tuning, ACandidateThatFailsOrIsWrongIsDroppedAndNeverStored) {
 
 TEST_F(Tuning, FusedAndUnfusedCompete) {
   const Graph graph;
-  graph.output("y", tanh(linear(graph.input("x", kF32, {4, 8}), graph.constant("w", {4, 8}, noise(32)))));
+  graph.output(
+      "y", tanh(linear(graph.input("x", kF32, {4, 8}), graph.constant("w", {4, 8}, noise(32)))));
   EXPECT_EQ(launches(mock("unfused", {"strategy=default"}), graph).size(), 1U);
   const Context context = mock("unfused");
   Executable tuned(context, graph);
   EXPECT_EQ(launches(tuned), (std::vector<std::string>{"matmul", "tanh"}));
   const Context plain = unfused_processor();
-  EXPECT_TRUE(near(tuned({Tensor(context, {4, 8}, noise(32, 2))})[0].to_vector<float>(),
-                   Executable(plain, graph)({Tensor(plain, {4, 8}, noise(32, 2))})[0].to_vector<float>()));
+  EXPECT_TRUE(
+      near(tuned({Tensor(context, {4, 8}, noise(32, 2))})[0].to_vector<float>(),
+           Executable(plain, graph)({Tensor(plain, {4, 8}, noise(32, 2))})[0].to_vector<float>()));
 }
 
 TEST_F(Tuning, AStaleOrDamagedCacheIsRebuilt) {
   const auto rebuilds = [&] {
     const bool right = run(mock(""), 3, 2, 2) == kBest;
-    return right && journal.count("prepares") > 1 && run(mock(""), 3, 2, 2) == kBest && journal.count("prepares") == 1;
+    return right && journal.count("prepares") > 1 && run(mock(""), 3, 2, 2) == kBest &&
+           journal.count("prepares") == 1;
   };
   EXPECT_TRUE(rebuilds());
   setenv("MOCK_DRIVER", "2", 1);
@@ -214,13 +233,17 @@ TEST_F(Tuning, ACacheThatCannotBeWrittenCostsOnlyTime) {
 TEST_F(Tuning, SeveralWritersLeaveWholeEntries) {
   std::vector<std::future<std::string>> writers;
   for (int i = 0; i < 3; ++i) {
-    writers.push_back(std::async(std::launch::async, [context = mock("", {"log_level=error"})] { return run(context, 3, 2, 2); }));
+    writers.push_back(std::async(std::launch::async, [context = mock("", {"log_level=error"})] {
+      return run(context, 3, 2, 2);
+    }));
   }
   for (std::future<std::string>& writer : writers) {
     EXPECT_EQ(writer.get(), kBest);
   }
   EXPECT_EQ(entries().size(), 2U);
-  runtime("").list_cache(TENON_CACHE_TUNING, [](const TenonCacheEntry& entry) { EXPECT_STRNE(entry.description, "damaged"); });
+  runtime("").list_cache(TENON_CACHE_TUNING, [](const TenonCacheEntry& entry) {
+    EXPECT_STRNE(entry.description, "damaged");
+  });
 }
 
 TEST_F(Tuning, AnExportedCacheServesAFrozenApplication) {
@@ -229,7 +252,9 @@ TEST_F(Tuning, AnExportedCacheServesAFrozenApplication) {
   EXPECT_EQ(runtime("").export_tuning(shipped.path), 2U);
   runtime("").clear_cache(TENON_CACHE_TUNING);
   EXPECT_EQ(run(mock("", {"tuning.frozen=true"}), 4, 8, 4), kUsual);
-  EXPECT_EQ(run(mock("", {"tuning.frozen=true", "tuning.shipped_dir=" + shipped.path.string()}), 4, 8, 4), kBest);
+  EXPECT_EQ(
+      run(mock("", {"tuning.frozen=true", "tuning.shipped_dir=" + shipped.path.string()}), 4, 8, 4),
+      kBest);
   EXPECT_EQ(journal.count("prepares"), 1);
   EXPECT_TRUE(entries().empty());
 }
@@ -248,7 +273,9 @@ TEST_F(Tuning, TheBudgetGoesToTheCostliestAndTuneDoesTheRest) {
   const Graph graph;
   const Value x = graph.input("x", kF32, {4, 8});
   for (const int64_t columns : {4, 64, 16}) {
-    graph.output(std::to_string(columns), linear(tanh(x + static_cast<double>(columns)), graph.constant("w", {columns, 8}, noise(columns * 8))));
+    graph.output(std::to_string(columns),
+                 linear(tanh(x + static_cast<double>(columns)),
+                        graph.constant("w", {columns, 8}, noise(columns * 8))));
   }
   // The calibration alone compiles for longer than this budget.
   const std::vector<std::string> settings{"tuning.budget=0.05", "fusion.passes.structural=false"};
@@ -262,7 +289,9 @@ TEST_F(Tuning, TheBudgetGoesToTheCostliestAndTuneDoesTheRest) {
     order.emplace_back(report.request);
     EXPECT_STREQ(report.winner, kBest);
   });
-  EXPECT_EQ(order, (std::vector<std::string>{"matmul f32[4, 8] f32[64, 8]", "matmul f32[4, 8] f32[16, 8]", "matmul f32[4, 8] f32[4, 8]"}));
+  EXPECT_EQ(order,
+            (std::vector<std::string>{"matmul f32[4, 8] f32[64, 8]", "matmul f32[4, 8] f32[16, 8]",
+                                      "matmul f32[4, 8] f32[4, 8]"}));
 }
 
 TEST_F(Tuning, TuneFinishesWhatABudgetCutShort) {
@@ -280,9 +309,12 @@ TEST_F(Tuning, RealKernelsPassTheirCheckAndGiveTheSameAnswers) {
   const Value x = graph.input("x", kF32, {70, 256});
   const Value normed = rms_norm(x, {}, 1e-5);
   for (const Scheme& scheme : {Scheme::gguf(TENON_FORMAT_Q4_0), Scheme::nvfp4()}) {
-    graph.output(std::to_string(scheme.format), x + linear(normed, quantize(graph.constant("w", {256, 256}, noise(65536)), scheme)));
+    graph.output(
+        std::to_string(scheme.format),
+        x + linear(normed, quantize(graph.constant("w", {256, 256}, noise(65536)), scheme)));
   }
-  const std::vector<std::string> settings{"cache_dir=" + cache.path.string(), "fusion.passes.constant_folding=true"};
+  const std::vector<std::string> settings{"cache_dir=" + cache.path.string(),
+                                          "fusion.passes.constant_folding=true"};
   const Context context = device(settings);
   const Tensor input(context, {70, 256}, noise(size_t{70} * 256));
   Executable executable(context, graph);

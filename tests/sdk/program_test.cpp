@@ -116,7 +116,7 @@ TEST(Program, IsRefusedOnlyWithoutItsFeatures) {
   TenonDeviceInfo device{};
   device.max_cube_size_x = device.max_units_per_cube = 256;
   device.max_plane_width = 32;
- device.shared_memory_bytes = 1024;
+  device.shared_memory_bytes = 1024;
   const auto refusal = [&] {
     return complaint([&] { program_candidate(product.nodes[0], device); });
   };
@@ -155,8 +155,8 @@ TEST(Program, LoweredPlanesGiveTheSameResultsWithNoPlaneOperation) {
   const Request request = request_of([](ProgramBuilder& k, Memory x, Memory y) {
     const Term own = x[k.unit()];
     const Term votes = cast(k.plane_ballot(own > 40) >> 8 & 255, TENON_TYPE_F32);
-    y.store(k.unit(),
-            k.plane_sum(own) + k.plane_maximum(own) * 3 + k.plane_shuffle(own, k.unit() + 5) + votes);
+    y.store(k.unit(), k.plane_sum(own) + k.plane_maximum(own) * 3 +
+                          k.plane_shuffle(own, k.unit() + 5) + votes);
   });
   Request lowered = request;
   Expression& code = lowered.nodes[0].expression;
@@ -167,7 +167,8 @@ TEST(Program, LoweredPlanesGiveTheSameResultsWithNoPlaneOperation) {
     std::array<std::array<float, 64>, 2> data{};
     std::iota(data[0].begin(), data[0].end(), 1.0F);
     const std::array<Interpreter::Buffer, 2> buffers{
-        {{reinterpret_cast<std::byte*>(&data[0]), 0, 64}, {reinterpret_cast<std::byte*>(&data[1]), 0, 64}}};
+        {{reinterpret_cast<std::byte*>(&data[0]), 0, 64},
+         {reinterpret_cast<std::byte*>(&data[1]), 0, 64}}};
     const Interpreter interpreter(program.nodes[0], {});
     std::vector<Scalar> workspace(interpreter.workspace_words());
     interpreter.run({buffers, {}}, 0, workspace.data());

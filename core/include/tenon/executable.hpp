@@ -35,7 +35,8 @@ class Executable {
   /// `report` takes a `const TenonTuningReport&`.
   template <class Report>
   void tune(const std::vector<int64_t>& symbols, Report report) const {
-    detail::with_sink<TenonTuningReport>(report, tenon_executable_tune, get(), symbols.data(), detail::count(symbols));
+    detail::with_sink<TenonTuningReport>(report, tenon_executable_tune, get(), symbols.data(),
+                                         detail::count(symbols));
   }
 
   Tensor state(const std::string& name) const {

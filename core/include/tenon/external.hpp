@@ -7,8 +7,9 @@
 namespace tenon {
 
 inline Context context_on_stream(const Runtime& runtime, const std::string& device, void* stream) {
-  return Context::share(detail::make(tenon_context_release, tenon_context_create_on_stream, runtime.get(),
-                                     runtime.find_device(device).id, stream).get());
+  return Context::share(detail::make(tenon_context_release, tenon_context_create_on_stream,
+                                     runtime.get(), runtime.find_device(device).id, stream)
+                            .get());
 }
 
 inline void* stream_of(const Context& context) {
@@ -17,14 +18,17 @@ inline void* stream_of(const Context& context) {
   return stream;
 }
 
-inline void signal(const Context& context, void* stream) { check(tenon_context_signal(context.get(), stream)); }
+inline void signal(const Context& context, void* stream) {
+  check(tenon_context_signal(context.get(), stream));
+}
 
 /// `owner` keeps the memory alive.
 inline Tensor wrap(const Context& context, void* address, TenonType type, const Shape& shape,
                    std::shared_ptr<const void> owner = {}) {
   TenonTensor* tensor = nullptr;
-  check(tenon_tensor_wrap(context.get(), address, type, shape.data(), detail::count(shape), detail::release_owner,
-                          new std::shared_ptr<const void>(std::move(owner)), &tensor));
+  check(tenon_tensor_wrap(context.get(), address, type, shape.data(), detail::count(shape),
+                          detail::release_owner, new std::shared_ptr<const void>(std::move(owner)),
+                          &tensor));
   return Tensor(tensor);
 }
 

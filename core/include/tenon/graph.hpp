@@ -35,14 +35,19 @@ class Graph {
     const void* tensor_scale = nullptr;
   };
   Value constant(const std::string& name, const Constant& c) const {
-    
-    const TenonConstant constant{
-        sizeof constant,        c.type,
-        detail::count(c.shape), 0,
-        c.shape.data(),         c.scheme,
-        c.data.data(),          c.data.size(),
-        c.scales.data(),        c.scales.size(),
-        c.tensor_scale,         detail::release_owner, new std::shared_ptr<const void>(c.owner)};
+    const TenonConstant constant{sizeof constant,
+                                 c.type,
+                                 detail::count(c.shape),
+                                 0,
+                                 c.shape.data(),
+                                 c.scheme,
+                                 c.data.data(),
+                                 c.data.size(),
+                                 c.scales.data(),
+                                 c.scales.size(),
+                                 c.tensor_scale,
+                                 detail::release_owner,
+                                 new std::shared_ptr<const void>(c.owner)};
     return add(tenon_graph_constant, name.c_str(), &constant);
   }
   template <class Element>
@@ -67,7 +72,9 @@ class Graph {
   std::vector<Opportunity> opportunities() const {
     std::vector<Opportunity> found;
     detail::with_sink<TenonOpportunity>(
-        [&](const TenonOpportunity& each) { found.push_back({each.pattern, value(each.producer), value(each.consumer)}); },
+        [&](const TenonOpportunity& each) {
+          found.push_back({each.pattern, value(each.producer), value(each.consumer)});
+        },
         tenon_graph_opportunities, get());
     return found;
   }

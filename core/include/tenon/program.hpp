@@ -32,8 +32,9 @@ struct SourceKernel {
 
 namespace detail {
 
-inline std::vector<Value> launch(const Graph& graph, const ProgramCall& call, const TenonExpression* code,
-                                 const TenonSource* source, uint64_t source_features) {
+inline std::vector<Value> launch(const Graph& graph, const ProgramCall& call,
+                                 const TenonExpression* code, const TenonSource* source,
+                                 uint64_t source_features) {
   std::vector<TenonValueId> inputs;
   for (const Value& input : call.inputs) {
     inputs.push_back(graph.id_of(input));
@@ -57,7 +58,10 @@ inline std::vector<Value> launch(const Graph& graph, const ProgramCall& call, co
                              detail::count(inputs),
                              inputs.data(),
                              outputs.data(),
-                             detail::count(outputs), sizeof(TenonProgramOutput), source, source_features};
+                             detail::count(outputs),
+                             sizeof(TenonProgramOutput),
+                             source,
+                             source_features};
   std::vector<TenonValueId> ids(outputs.size());
   check(tenon_graph_program(graph.get(), &program, ids.data()));
   std::vector<Value> results;
@@ -77,8 +81,10 @@ inline std::vector<Value> launch(const Graph& graph, const sdk::ProgramBuilder& 
   return detail::launch(graph, call, holder.get()->nodes[0].expression, nullptr, 0);
 }
 
-inline std::vector<Value> launch(const Graph& graph, const SourceKernel& kernel, const ProgramCall& call) {
-  const TenonSource source{sizeof source, 0, kernel.language.c_str(), kernel.header.c_str(), kernel.body.c_str()};
+inline std::vector<Value> launch(const Graph& graph, const SourceKernel& kernel,
+                                 const ProgramCall& call) {
+  const TenonSource source{sizeof source, 0, kernel.language.c_str(), kernel.header.c_str(),
+                           kernel.body.c_str()};
   return detail::launch(graph, call, nullptr, &source, kernel.features);
 }
 

@@ -19,15 +19,17 @@ struct Scheme : TenonScheme {
     return {{sizeof(TenonScheme), TENON_FORMAT_SCALED, value_type, symmetric ? 1U : 0U, scale_type,
              tensor_scale_type, block, 0, nullptr}};
   }
-  static Scheme nvfp4() { return scaled(TENON_TYPE_F4_E2M1, 16, TENON_TYPE_F8_E4M3, TENON_TYPE_F32); }
+  static Scheme nvfp4() {
+    return scaled(TENON_TYPE_F4_E2M1, 16, TENON_TYPE_F8_E4M3, TENON_TYPE_F32);
+  }
 };
 
 namespace detail {
 
 inline std::vector<Argument> arguments_of(const Scheme& scheme) {
-  return {{"format", {scheme.format}}, {"value_type", {scheme.value_type}}, {"symmetric", {scheme.symmetric}},
-          {"block", {scheme.block}}, {"scale_type", {scheme.scale_type}},
-          {"tensor_scale_type", {scheme.tensor_scale_type}}};
+  return {{"format", {scheme.format}},         {"value_type", {scheme.value_type}},
+          {"symmetric", {scheme.symmetric}},   {"block", {scheme.block}},
+          {"scale_type", {scheme.scale_type}}, {"tensor_scale_type", {scheme.tensor_scale_type}}};
 }
 
 }  // namespace detail
@@ -44,8 +46,8 @@ inline Value scales_of(const Value& x) { return detail::op("scales_of", {x}); }
 inline Value tensor_scale_of(const Value& x) { return detail::op("tensor_scale_of", {x}); }
 
 /// The quantized value that has these parts, and rows of `length` values.
-inline Value quantized(const Scheme& scheme, int64_t length, const Value& values, const Value& scales = {},
-                       const Value& tensor_scale = {}) {
+inline Value quantized(const Scheme& scheme, int64_t length, const Value& values,
+                       const Value& scales = {}, const Value& tensor_scale = {}) {
   std::vector<Argument> arguments = detail::arguments_of(scheme);
   arguments.push_back({"length", {length}});
   return values.owner().apply("quantized", std::array{values, scales, tensor_scale}, arguments);

@@ -57,7 +57,9 @@ std::vector<Entry> list(const Entry* (*at)(const Object*, uint32_t), Object* obj
 /// Calls `call(arguments..., sink, user)`, and has the sink pass each item to `visit`.
 template <class Item, class Visit, class Call, class... Arguments>
 void with_sink(Visit visit, Call call, Arguments... arguments) {
-  check(call(arguments..., [](void* user, const Item* item) { (*static_cast<Visit*>(user))(*item); }, &visit));
+  check(call(
+      arguments..., [](void* user, const Item* item) { (*static_cast<Visit*>(user))(*item); },
+      &visit));
 }
 
 }  // namespace detail
@@ -79,8 +81,12 @@ class Runtime {
     handle_ = detail::make(tenon_runtime_release, tenon_runtime_create, &options);
   }
 
-  std::vector<TenonDeviceEntry> devices() const { return detail::list(tenon_runtime_device, get()); }
-  std::vector<TenonRejection> rejections() const { return detail::list(tenon_runtime_rejection, get()); }
+  std::vector<TenonDeviceEntry> devices() const {
+    return detail::list(tenon_runtime_device, get());
+  }
+  std::vector<TenonRejection> rejections() const {
+    return detail::list(tenon_runtime_rejection, get());
+  }
   /// An empty name stands for the `device` setting.
   const TenonDeviceEntry& find_device(const std::string& name = "") const {
     const TenonDeviceEntry* device = nullptr;
@@ -102,8 +108,6 @@ class Runtime {
   TenonRuntime* get() const { return handle_.get(); }
 
  private:
-  
-
   std::shared_ptr<TenonRuntime> handle_;
 };
 
@@ -128,8 +132,8 @@ class Context {
     check(tenon_context_memory(get(), &now.used, &now.budget));
     return now;
   }
-  /// `watcher` takes a stage and its two counts, and returns whether to go on. It must not throw, and lives
-  /// until `stop_watching` or the context's last use.
+  /// `watcher` takes a stage and its two counts, and returns whether to go on. It must not throw,
+  /// and lives until `stop_watching` or the context's last use.
   template <class Watcher>
   void watch(Watcher& watcher) const {
     const auto call = [](void* user, const char* stage, uint64_t done, uint64_t total) {
@@ -138,7 +142,9 @@ class Context {
     check(tenon_context_watch(get(), call, &watcher));
   }
   void stop_watching() const { check(tenon_context_watch(get(), nullptr, nullptr)); }
-  void report(const char* stage, uint64_t done, uint64_t total) const { check(tenon_context_report(get(), stage, done, total)); }
+  void report(const char* stage, uint64_t done, uint64_t total) const {
+    check(tenon_context_report(get(), stage, done, total));
+  }
   /// The seconds that the device spends on what `submit` submits.
   template <class Submit>
   double time(Submit&& submit) const {

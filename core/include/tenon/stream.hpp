@@ -1,4 +1,5 @@
-// The C++ layer over stream.h. The functions of ops.hpp take a stream's values as they take a graph's.
+// The C++ layer over stream.h. The functions of ops.hpp take a stream's values as they take a
+// graph's.
 #pragma once
 
 #include "tenon/value.hpp"
@@ -8,7 +9,8 @@ namespace tenon {
 class Stream {
  public:
   explicit Stream(const Context& context)
-      : context_(context), owner_{{}, detail::make(tenon_stream_release, tenon_stream_create, context.get())} {}
+      : context_(context),
+        owner_{{}, detail::make(tenon_stream_release, tenon_stream_create, context.get())} {}
 
   /// It shares the tensor's memory.
   Value value(const Tensor& tensor) const {
@@ -20,13 +22,14 @@ class Stream {
   Value value(const Shape& shape, const std::vector<Element>& elements) const {
     return value(Tensor(context_, shape, elements));
   }
-  Value apply(const char* op, const std::vector<Value>& inputs, const std::vector<Argument>& arguments = {}) const {
+  Value apply(const char* op, const std::vector<Value>& inputs,
+              const std::vector<Argument>& arguments = {}) const {
     return owner_.apply(op, inputs, arguments);
   }
 
   /// Rejects a value of a graph, or of another stream.
- TenonValueId id_of(const Value& value) const { return owner_.id_of(value); }
- void flush() const { check(tenon_stream_flush(get())); }
+  TenonValueId id_of(const Value& value) const { return owner_.id_of(value); }
+  void flush() const { check(tenon_stream_flush(get())); }
   TenonStreamStatistics statistics() const {
     TenonStreamStatistics now{};
     now.size = sizeof now;

@@ -47,9 +47,10 @@ typedef struct TenonRuntimeOptions {
 
 typedef struct TenonDeviceEntry {
   uint32_t size;
-  /* From 0. Devices of one number are one piece of hardware under several plugins, with one memory. */
- uint32_t hardware;
- const char* id; /* "cuda:0" */
+  /* From 0. Devices of one number are one piece of hardware under several plugins, with one memory.
+   */
+  uint32_t hardware;
+  const char* id; /* "cuda:0" */
   const char* plugin;
   const char* plugin_path;
   const TenonDeviceInfo* info;
@@ -93,19 +94,23 @@ TENON_EXPORT TenonStatus tenon_context_finish(TenonContext* context);
 TENON_EXPORT TenonStatus tenon_context_start_timer(TenonContext* context);
 TENON_EXPORT TenonStatus tenon_context_stop_timer(TenonContext* context, double* seconds);
 
-/* The bytes that the runtime's contexts hold on this context's hardware, and the most that they may. */
-TENON_EXPORT TenonStatus tenon_context_memory(const TenonContext* context, uint64_t* used, uint64_t* budget);
+/* The bytes that the runtime's contexts hold on this context's hardware, and the most that they
+ * may. */
+TENON_EXPORT TenonStatus tenon_context_memory(const TenonContext* context, uint64_t* used,
+                                              uint64_t* budget);
 
-/* Returns 1 to go on, and 0 to end the call that is at work with TENON_CANCELLED. It is called on that
- * call's thread, and does not call into the context. `stage` is "uploading", "tuning", "compiling" or
- * "running", or one of a library's own. */
+/* Returns 1 to go on, and 0 to end the call that is at work with TENON_CANCELLED. It is called on
+ * that call's thread, and does not call into the context. `stage` is "uploading", "tuning",
+ * "compiling" or "running", or one of a library's own. */
 typedef uint32_t (*TenonWatcher)(void* user, const char* stage, uint64_t done, uint64_t total);
 
-/* NULL ends the watching. A GPU is given each run whole, and a processor is asked before each launch: a
- * run that is cancelled there may have written some of its outputs and state. */
-TENON_EXPORT TenonStatus tenon_context_watch(TenonContext* context, TenonWatcher watcher, void* user);
+/* NULL ends the watching. A GPU is given each run whole, and a processor is asked before each
+ * launch: a run that is cancelled there may have written some of its outputs and state. */
+TENON_EXPORT TenonStatus tenon_context_watch(TenonContext* context, TenonWatcher watcher,
+                                             void* user);
 /* Asks the watcher, for libraries that are built on this API. */
-TENON_EXPORT TenonStatus tenon_context_report(TenonContext* context, const char* stage, uint64_t done, uint64_t total);
+TENON_EXPORT TenonStatus tenon_context_report(TenonContext* context, const char* stage,
+                                              uint64_t done, uint64_t total);
 
 /* ---- Tensors: dense, row-major, in a context's device memory ---- */
 
@@ -208,7 +213,7 @@ TENON_EXPORT TenonStatus tenon_graph_value_info(const TenonGraph* graph, TenonVa
 typedef struct TenonOpportunity {
   uint32_t size;
   uint32_t reserved;
-  const char* pattern; /* "NormMatmul", "SkipNorm" or "SwiGLU" */
+  const char* pattern;   /* "NormMatmul", "SkipNorm" or "SwiGLU" */
   TenonValueId producer; /* the results of the two */
   TenonValueId consumer;
 } TenonOpportunity;
@@ -218,7 +223,8 @@ typedef struct TenonOpportunity {
 typedef void (*TenonOpportunitySink)(void* user, const TenonOpportunity* opportunity);
 
 /* Changes nothing. */
-TENON_EXPORT TenonStatus tenon_graph_opportunities(const TenonGraph* graph, TenonOpportunitySink sink, void* user);
+TENON_EXPORT TenonStatus tenon_graph_opportunities(const TenonGraph* graph,
+                                                   TenonOpportunitySink sink, void* user);
 
 /* ---- Executables: a graph on a device, with its constants and its state ---- */
 
@@ -232,9 +238,9 @@ typedef struct TenonLaunchInfo {
   uint32_t native;    /* 1 for a kernel of the plugin's own, 0 for a program */
   const char* kernel; /* the candidate's id and schedule, or "transfer" between two devices */
   const char* device;
-  const char* ops;    /* the graph's ops that it computes, between spaces */
-  const char* reason; /* why it stepped down the placement ladder, or "" */
-  const char* apart;  /* why it is not fused with what it reads, or "" */
+  const char* ops;         /* the graph's ops that it computes, between spaces */
+  const char* reason;      /* why it stepped down the placement ladder, or "" */
+  const char* apart;       /* why it is not fused with what it reads, or "" */
   uint32_t dispatch_count; /* the most device kernels that it runs */
   uint32_t after_count;
   const uint32_t* after; /* the launches that it must follow */
@@ -260,11 +266,13 @@ typedef struct TenonPlanInfo {
   const TenonPassInfo* const* passes;
 } TenonPlanInfo;
 
-/* What tuning found for one request. Times are those of one launch, and 0 if they were not taken. */
+/* What tuning found for one request. Times are those of one launch, and 0 if they were not taken.
+ */
 typedef struct TenonTuningReport {
   uint32_t size;
   uint32_t cached; /* 1 if it came from the cache, with nothing tried */
-  uint32_t number; /* among `count` requests; parts of those that win unfused follow in a new count */
+  uint32_t
+      number; /* among `count` requests; parts of those that win unfused follow in a new count */
   uint32_t count;
   const char* request;
   const char* winner;
@@ -303,7 +311,8 @@ TENON_EXPORT TenonStatus tenon_executable_plan(TenonExecutable* executable, cons
 /* Tunes that plan with no budget, whatever the settings, and uses the result from then on. Trials
  * touch neither state nor outputs. `sink` may be NULL. */
 TENON_EXPORT TenonStatus tenon_executable_tune(TenonExecutable* executable, const int64_t* symbols,
-                                               uint32_t symbol_count, TenonTuningSink sink, void* user);
+                                               uint32_t symbol_count, TenonTuningSink sink,
+                                               void* user);
 /* A tensor over a state's memory, to read or to reset it. */
 TENON_EXPORT TenonStatus tenon_executable_state(TenonExecutable* executable, const char* name,
                                                 TenonTensor** tensor);
@@ -323,9 +332,11 @@ typedef struct TenonCacheEntry {
 
 typedef void (*TenonCacheSink)(void* user, const TenonCacheEntry* entry);
 
-TENON_EXPORT TenonStatus tenon_cache_list(const TenonRuntime* runtime, TenonCaches caches, TenonCacheSink sink, void* user);
+TENON_EXPORT TenonStatus tenon_cache_list(const TenonRuntime* runtime, TenonCaches caches,
+                                          TenonCacheSink sink, void* user);
 TENON_EXPORT TenonStatus tenon_cache_clear(const TenonRuntime* runtime, TenonCaches caches);
 /* Copies the tuning results into a folder that the setting tuning.shipped_dir can name. */
-TENON_EXPORT TenonStatus tenon_cache_export(const TenonRuntime* runtime, const char* folder, uint64_t* count);
+TENON_EXPORT TenonStatus tenon_cache_export(const TenonRuntime* runtime, const char* folder,
+                                            uint64_t* count);
 
 #endif

@@ -5,6 +5,6 @@
 #include "tenon/graph.hpp"
 #include "tenon/ops.hpp"
 #include "tenon/quantization.hpp"
-#include "tenon/stream.hpp"
 #include "tenon/runtime.hpp"
+#include "tenon/stream.hpp"
 #include "tenon/tensor.hpp"

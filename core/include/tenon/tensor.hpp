@@ -33,8 +33,8 @@ namespace detail {
 template <class Element>
 void require_type(TenonType type) {
   if (type != type_of<Element>()) {
-    throw Error(TENON_INVALID_ARGUMENT, std::string("the tensor holds ") + tenon_type_name(type) + ", not " +
-                                            tenon_type_name(type_of<Element>()));
+    throw Error(TENON_INVALID_ARGUMENT, std::string("the tensor holds ") + tenon_type_name(type) +
+                                            ", not " + tenon_type_name(type_of<Element>()));
   }
 }
 
@@ -98,7 +98,8 @@ class Tensor {
 namespace detail {
 
 /// `handles` is the caller's, so that a run need not allocate.
-inline TenonTensor** gather_handles(std::span<const Tensor> inputs, std::span<const Tensor> outputs, std::vector<TenonTensor*>& handles) {
+inline TenonTensor** gather_handles(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
+                                    std::vector<TenonTensor*>& handles) {
   handles.clear();
   for (const auto tensors : {inputs, outputs}) {
     for (const Tensor& tensor : tensors) {
@@ -110,7 +111,8 @@ inline TenonTensor** gather_handles(std::span<const Tensor> inputs, std::span<co
 
 /// Calls a function like tenon_executable_run, and takes over the outputs that it makes.
 template <class Run, class Object>
-void run(Run call, Object* object, std::span<const Tensor> inputs, std::span<Tensor> outputs, std::vector<TenonTensor*>& handles) {
+void run(Run call, Object* object, std::span<const Tensor> inputs, std::span<Tensor> outputs,
+         std::vector<TenonTensor*>& handles) {
   TenonTensor** results = gather_handles(inputs, outputs, handles) + inputs.size();
   check(call(object, handles.data(), count(inputs), results, count(outputs)));
   for (size_t i = 0; i < outputs.size(); ++i) {

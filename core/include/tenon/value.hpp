@@ -33,7 +33,8 @@ struct Owner {
 
   TenonValueId id_of(const Value& value) const;
   Value adopt(TenonValueId id) const;
-  Value apply(const char* op, std::span<const Value> inputs, std::span<const Argument> arguments) const;
+  Value apply(const char* op, std::span<const Value> inputs,
+              std::span<const Argument> arguments) const;
 };
 
 }  // namespace detail
@@ -61,7 +62,8 @@ class Value {
   Value number(double number) const {
     const auto& [graph, stream] = owner();
     TenonValueId made = -1;
-    check(stream ? tenon_stream_number(stream.get(), number, &made) : tenon_graph_number(graph.get(), number, &made));
+    check(stream ? tenon_stream_number(stream.get(), number, &made)
+                 : tenon_graph_number(graph.get(), number, &made));
     return owner().adopt(made);
   }
 
@@ -102,7 +104,8 @@ class Value {
 
   TenonStream* lazy() const {
     if (!owner().stream) {
-      throw Error(TENON_INVALID_ARGUMENT, "a graph's value has no data: make it an output, and run the graph");
+      throw Error(TENON_INVALID_ARGUMENT,
+                  "a graph's value has no data: make it an output, and run the graph");
     }
     return owner().stream.get();
   }
@@ -110,7 +113,8 @@ class Value {
     const auto& [graph, stream] = owner();
     TenonValueInfo value{};
     value.size = sizeof value;
-    check(stream ? tenon_stream_value_info(stream.get(), id(), &value) : tenon_graph_value_info(graph.get(), id(), &value));
+    check(stream ? tenon_stream_value_info(stream.get(), id(), &value)
+                 : tenon_graph_value_info(graph.get(), id(), &value));
     return value;
   }
 
@@ -132,7 +136,8 @@ inline Value Owner::adopt(TenonValueId id) const {
   return value;
 }
 
-inline Value Owner::apply(const char* op, std::span<const Value> inputs, std::span<const Argument> arguments) const {
+inline Value Owner::apply(const char* op, std::span<const Value> inputs,
+                          std::span<const Argument> arguments) const {
   static_assert(sizeof(Dim) == sizeof(TenonDim));
   std::array<TenonValueId, 8> few{};
   std::vector<TenonValueId> many(inputs.size() > few.size() ? inputs.size() : 0);
@@ -143,11 +148,14 @@ inline Value Owner::apply(const char* op, std::span<const Value> inputs, std::sp
   std::vector<TenonArgument> named;
   named.reserve(arguments.size());
   for (const Argument& each : arguments) {
-    named.push_back({sizeof(TenonArgument), count(each.list), each.name, each.list.data(), each.real});
+    named.push_back(
+        {sizeof(TenonArgument), count(each.list), each.name, each.list.data(), each.real});
   }
   TenonValueId made = -1;
-  check(stream ? tenon_stream_apply(stream.get(), op, ids, count(inputs), named.data(), count(named), sizeof(TenonArgument), &made)
-               : tenon_graph_apply(graph.get(), op, ids, count(inputs), named.data(), count(named), sizeof(TenonArgument), &made));
+  check(stream ? tenon_stream_apply(stream.get(), op, ids, count(inputs), named.data(),
+                                    count(named), sizeof(TenonArgument), &made)
+               : tenon_graph_apply(graph.get(), op, ids, count(inputs), named.data(), count(named),
+                                   sizeof(TenonArgument), &made));
   return adopt(made);
 }
 

@@ -13,7 +13,8 @@ TenonStatus tenon_compile(TenonContext* context, const TenonGraph* graph,
     copy.precision = options != nullptr ? sdk::read_sized(options).precision : copy.precision;
     require(copy.precision <= TENON_PRECISION_TF32, copy.precision, " is no precision");
     const std::shared_ptr<Context>& target = given(context, "context").context;
-    result = new TenonExecutable{{target, std::move(copy), CompileOptions::of(target->runtime().settings())}};
+    result = new TenonExecutable{
+        {target, std::move(copy), CompileOptions::of(target->runtime().settings())}};
   });
 }
 
@@ -61,14 +62,16 @@ TenonStatus tenon_executable_plan(TenonExecutable* executable, const int64_t* sy
   });
 }
 
-TenonStatus tenon_executable_tune(TenonExecutable* executable, const int64_t* symbols, uint32_t symbol_count,
-                                  TenonTuningSink sink, void* user) {
+TenonStatus tenon_executable_tune(TenonExecutable* executable, const int64_t* symbols,
+                                  uint32_t symbol_count, TenonTuningSink sink, void* user) {
   return api_call([&] {
-    given(executable, "executable").executable.tune(given(symbols, symbol_count, "symbols"), [&](const TenonTuningReport& report) {
-      if (sink != nullptr) {
-        sink(user, &report);
-      }
-    });
+    given(executable, "executable")
+        .executable.tune(given(symbols, symbol_count, "symbols"),
+                         [&](const TenonTuningReport& report) {
+                           if (sink != nullptr) {
+                             sink(user, &report);
+                           }
+                         });
   });
 }
 

@@ -54,7 +54,8 @@ View add_constant(Graph& graph, const std::string& name, const TenonConstant& co
   require(constant.scheme == nullptr || (constant.type == TENON_TYPE_F32 && constant.rank > 0),
           name, ": a quantized constant has the type f32, and at least one axis");
   const size_t storage_count = graph.storages.size();
-  Storage storage{Storage::Kind::Constant, constant.type, sizes_of(constant.shape, constant.rank), name};
+  Storage storage{Storage::Kind::Constant, constant.type, sizes_of(constant.shape, constant.rank),
+                  name};
   if (constant.scheme != nullptr) {
     storage.scheme = make_scheme(sdk::read_sized(constant.scheme), storage.shape.back().factor);
   }
@@ -87,10 +88,11 @@ sdk::Expression code_of(const TenonProgram& program, ProgramSettings& settings) 
     return sdk::Expression::from_abi(program.code);
   }
   const TenonSource source = sdk::read_sized(program.source);
-  settings.source = std::make_shared<sdk::NativeSource>(
-      sdk::NativeSource{given_text(source.language, "language"),
-                        source.header != nullptr ? source.header : "", given_text(source.body, "body")});
-  return {{{.opcode = TENON_IR_NATIVE, .immediate = static_cast<int64_t>(program.source_features)}}, {}};
+  settings.source = std::make_shared<sdk::NativeSource>(sdk::NativeSource{
+      given_text(source.language, "language"), source.header != nullptr ? source.header : "",
+      given_text(source.body, "body")});
+  return {{{.opcode = TENON_IR_NATIVE, .immediate = static_cast<int64_t>(program.source_features)}},
+          {}};
 }
 
 }  // namespace
@@ -163,8 +165,9 @@ TenonStatus tenon_graph_apply(TenonGraph* graph, const char* op, const TenonValu
     for (const TenonValueId input : given(inputs, input_count, "inputs")) {
       call.inputs.push_back(input == kNone ? View{} : view_of(*graph, input));
     }
-    call.arguments = arguments_of(built, sdk::read_sized(given(arguments, argument_count, "arguments").data(),
-                                                         argument_count, argument_stride));
+    call.arguments =
+        arguments_of(built, sdk::read_sized(given(arguments, argument_count, "arguments").data(),
+                                            argument_count, argument_stride));
     return apply_op(given_text(op, "op"), call);
   });
 }
@@ -193,11 +196,11 @@ TenonStatus tenon_graph_program(TenonGraph* graph, const TenonProgram* program,
       return outputs;
     };
     ProgramSettings settings{dims_of(built, {&call.count, 1})[0],
-                                   {call.cube_size, call.items, call.vector_width},
-                                   call.needs_device_scope != 0};
+                             {call.cube_size, call.items, call.vector_width},
+                             call.needs_device_scope != 0};
     const sdk::Expression code = code_of(call, settings);
-    const std::vector<View> outputs = apply_program(built, given_text(call.name, "name"), inputs, make_outputs,
-                      code, settings);
+    const std::vector<View> outputs =
+        apply_program(built, given_text(call.name, "name"), inputs, make_outputs, code, settings);
     for (size_t i = 0; i < outputs.size(); ++i) {
       ids[i] = static_cast<TenonValueId>(graph->values.size());
       graph->values.push_back(outputs[i]);
@@ -220,7 +223,8 @@ TenonStatus tenon_graph_value_info(const TenonGraph* graph, TenonValueId value,
   });
 }
 
-TenonStatus tenon_graph_opportunities(const TenonGraph* graph, TenonOpportunitySink sink, void* user) {
+TenonStatus tenon_graph_opportunities(const TenonGraph* graph, TenonOpportunitySink sink,
+                                      void* user) {
   return api_call([&] {
     const Graph& built = given(graph, "graph").graph;
     require(sink != nullptr, "the argument sink is NULL");
@@ -228,9 +232,12 @@ TenonStatus tenon_graph_opportunities(const TenonGraph* graph, TenonOpportunityS
     for (auto id = static_cast<TenonValueId>(graph->values.size()); id-- > 0;) {
       first_value[graph->values[id].storage] = id;
     }
-    const auto value_of = [&](NodeId id) { return first_value[built.nodes[id].outputs[0].storage]; };
+    const auto value_of = [&](NodeId id) {
+      return first_value[built.nodes[id].outputs[0].storage];
+    };
     for (const auto& [pattern, producer, consumer] : find_opportunities(built)) {
-      const TenonOpportunity found{sizeof found, 0, pattern.data(), value_of(producer), value_of(consumer)};
+      const TenonOpportunity found{sizeof found, 0, pattern.data(), value_of(producer),
+                                   value_of(consumer)};
       sink(user, &found);
     }
   });

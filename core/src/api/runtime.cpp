@@ -67,7 +67,8 @@ TenonStatus tenon_context_create(TenonRuntime* runtime, const char* device,
   });
 }
 
-TenonStatus tenon_context_create_on_stream(TenonRuntime* runtime, const char* device, void* stream, TenonContext** context) {
+TenonStatus tenon_context_create_on_stream(TenonRuntime* runtime, const char* device, void* stream,
+                                           TenonContext** context) {
   return api_call([&] {
     TenonContext*& result = given(context, "context");
     const Offer& offer = choose(runtime, device);
@@ -76,7 +77,8 @@ TenonStatus tenon_context_create_on_stream(TenonRuntime* runtime, const char* de
 }
 
 TenonStatus tenon_context_stream(const TenonContext* context, void** stream) {
-  return api_call([&] { given(stream, "stream") = given(context, "context").context->device().stream(); });
+  return api_call(
+      [&] { given(stream, "stream") = given(context, "context").context->device().stream(); });
 }
 
 TenonStatus tenon_context_signal(TenonContext* context, void* stream) {
@@ -89,7 +91,8 @@ TenonStatus tenon_context_signal(TenonContext* context, void* stream) {
 TenonStatus tenon_context_memory(const TenonContext* context, uint64_t* used, uint64_t* budget) {
   return api_call([&] {
     const Ledger& ledger = *given(context, "context").context->chosen().ledger;
-    std::tie(given(used, "used"), given(budget, "budget")) = std::pair(ledger.used(), ledger.budget());
+    std::tie(given(used, "used"), given(budget, "budget")) =
+        std::pair(ledger.used(), ledger.budget());
   });
 }
 
@@ -100,8 +103,10 @@ TenonStatus tenon_context_watch(TenonContext* context, TenonWatcher watcher, voi
   });
 }
 
-TenonStatus tenon_context_report(TenonContext* context, const char* stage, uint64_t done, uint64_t total) {
-  return api_call([&] { given(context, "context").context->report(&given(stage, "stage"), done, total); });
+TenonStatus tenon_context_report(TenonContext* context, const char* stage, uint64_t done,
+                                 uint64_t total) {
+  return api_call(
+      [&] { given(context, "context").context->report(&given(stage, "stage"), done, total); });
 }
 
 TenonStatus tenon_context_share(TenonContext* context, TenonContext** other) {

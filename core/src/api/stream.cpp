@@ -21,7 +21,8 @@ TenonStatus tenon_stream_create(TenonContext* context, TenonStream** stream) {
 
 void tenon_stream_release(TenonStream* stream) { delete stream; }
 
-TenonStatus tenon_stream_tensor(TenonStream* stream, const TenonTensor* tensor, TenonValueId* value) {
+TenonStatus tenon_stream_tensor(TenonStream* stream, const TenonTensor* tensor,
+                                TenonValueId* value) {
   return api_call([&] {
     TenonValueId& result = given(value, "value");
     result = given(stream, "stream").stream.add_tensor(given(tensor, "tensor").tensor);
@@ -35,16 +36,19 @@ TenonStatus tenon_stream_number(TenonStream* stream, double number, TenonValueId
   });
 }
 
-TenonStatus tenon_stream_apply(TenonStream* stream, const char* op, const TenonValueId* inputs, uint32_t input_count,
-                               const TenonArgument* arguments, uint32_t argument_count, uint32_t argument_stride,
+TenonStatus tenon_stream_apply(TenonStream* stream, const char* op, const TenonValueId* inputs,
+                               uint32_t input_count, const TenonArgument* arguments,
+                               uint32_t argument_count, uint32_t argument_stride,
                                TenonValueId* value) {
   return api_call([&] {
     TenonValueId& result = given(value, "value");
     std::vector<TenonArgument>& whole = given(stream, "stream").arguments;
     whole.clear();
-    const auto* bytes = reinterpret_cast<const std::byte*>(given(arguments, argument_count, "arguments").data());
+    const auto* bytes =
+        reinterpret_cast<const std::byte*>(given(arguments, argument_count, "arguments").data());
     for (size_t i = 0; i < argument_count; ++i) {
-      whole.push_back(sdk::read_sized(reinterpret_cast<const TenonArgument*>(bytes + i * argument_stride)));
+      whole.push_back(
+          sdk::read_sized(reinterpret_cast<const TenonArgument*>(bytes + i * argument_stride)));
     }
     result = stream->stream.apply(&given(op, "op"), given(inputs, input_count, "inputs"), whole);
   });
@@ -54,15 +58,18 @@ TenonStatus tenon_stream_drop(TenonStream* stream, TenonValueId value) {
   return api_call([&] { given(stream, "stream").stream.drop(value); });
 }
 
-TenonStatus tenon_stream_value_info(const TenonStream* stream, TenonValueId value, TenonValueInfo* info) {
-  return api_call([&] { sdk::write_sized(&given(info, "info"), given(stream, "stream").stream.info(value)); });
+TenonStatus tenon_stream_value_info(const TenonStream* stream, TenonValueId value,
+                                    TenonValueInfo* info) {
+  return api_call(
+      [&] { sdk::write_sized(&given(info, "info"), given(stream, "stream").stream.info(value)); });
 }
 
 TenonStatus tenon_stream_flush(TenonStream* stream) {
   return api_call([&] { given(stream, "stream").stream.flush(); });
 }
 
-TenonStatus tenon_stream_read(TenonStream* stream, TenonValueId value, void* target, uint64_t bytes) {
+TenonStatus tenon_stream_read(TenonStream* stream, TenonValueId value, void* target,
+                              uint64_t bytes) {
   return api_call([&] {
     const TenonTensor tensor(given(stream, "stream").stream.evaluate(value, false));
     check(tenon_tensor_read(&tensor, target, bytes), "");

@@ -56,13 +56,15 @@ TenonStatus tenon_tensor_view(const TenonTensor* tensor, uint64_t byte_offset, T
   });
 }
 
-TenonStatus tenon_tensor_wrap(TenonContext* context, void* address, TenonType type, const int64_t* shape, uint32_t rank,
-                              void (*release)(void* user), void* user, TenonTensor** tensor) {
+TenonStatus tenon_tensor_wrap(TenonContext* context, void* address, TenonType type,
+                              const int64_t* shape, uint32_t rank, void (*release)(void* user),
+                              void* user, TenonTensor** tensor) {
   return api_call([&] {
     std::shared_ptr<void> owner(user, release != nullptr ? release : +[](void*) {});
     TenonTensor*& result = given(tensor, "tensor");
     Tensor made = described(given(context, "context").context, type, shape, rank);
-    require(reinterpret_cast<uintptr_t>(address) % sdk::type_bytes(type) == 0, "the address is not aligned for ", made.describe());
+    require(reinterpret_cast<uintptr_t>(address) % sdk::type_bytes(type) == 0,
+            "the address is not aligned for ", made.describe());
     made.region = {made.context->device().wrap(address, made.bytes(), std::move(owner))};
     result = new TenonTensor(std::move(made));
   });
@@ -102,7 +104,8 @@ TenonStatus tenon_scene_create(const TenonTensor* triangles, TenonTensor** scene
     const Tensor& source = given(triangles, "triangles").tensor;
     require(source.type == TENON_TYPE_F32 && source.shape.size() == 3 && source.shape[0] > 0 &&
                 source.shape[1] == 3 && source.shape[2] == 3,
-            "the triangles are ", source.describe(), ", and must be f32[count, 3, 3] of at least one");
+            "the triangles are ", source.describe(),
+            ", and must be f32[count, 3, 3] of at least one");
     source.context->flush_streams();
     const Buffer address = source.context->device().build_scene(source.region, source.shape[0]);
     result = new TenonTensor({source.context, {address}, TENON_TYPE_I64, {1}});

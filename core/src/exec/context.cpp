@@ -7,12 +7,16 @@
 
 namespace tenon::core {
 
-Context::Context(std::shared_ptr<const Runtime> runtime, const Offer& chosen, std::optional<void*> stream) : runtime_(std::move(runtime)), offers_{&chosen} {
+Context::Context(std::shared_ptr<const Runtime> runtime, const Offer& chosen,
+                 std::optional<void*> stream)
+    : runtime_(std::move(runtime)), offers_{&chosen} {
   for (const Offer& offer : runtime_->offers()) {
     if (&offer != &chosen && offer.entry.info->device_class != TENON_CLASS_SOFTWARE) {
       offers_.push_back(&offer);
     }
-  } devices_.try_emplace(0, runtime_, chosen, stream); }
+  }
+  devices_.try_emplace(0, runtime_, chosen, stream);
+}
 
 void Context::report(const char* stage, uint64_t done, uint64_t total) const {
   if (watcher != nullptr && watcher(watcher_user, stage, done, total) == 0) {

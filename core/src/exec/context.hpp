@@ -19,7 +19,8 @@ class Backlog {
 
 class Context {
  public:
-  Context(std::shared_ptr<const Runtime> runtime, const Offer& chosen, std::optional<void*> stream = {});
+  Context(std::shared_ptr<const Runtime> runtime, const Offer& chosen,
+          std::optional<void*> stream = {});
 
   const Runtime& runtime() const { return *runtime_; }
   /// Device 0 is the chosen one. The others follow in the order of automatic choice, but the CPU

@@ -54,7 +54,9 @@ Graph Executable::placed(Graph graph) {
   Evaluator evaluate;
   if (const std::optional<size_t> cpu = context_->processor()) {
     evaluate = [&, number = *cpu](Graph part) {
-      return evaluate_on(std::make_shared<Context>(context_->shared_runtime(), context_->offer(number)), std::move(part));
+      return evaluate_on(
+          std::make_shared<Context>(context_->shared_runtime(), context_->offer(number)),
+          std::move(part));
     };
   }
   transforms_ = simplify_graph(graph, options_.fusion, evaluate);
@@ -135,8 +137,9 @@ void Executable::run(std::span<const Tensor* const> inputs,
     require_fit("output", graph_.outputs[i], outputs[i]);
     const auto refuse_overlap = [&](std::string_view kind, StorageId id, const Tensor* other) {
       if (outputs[i]->overlaps(*other)) {
-        fail(TENON_INVALID_ARGUMENT, "the output ", graph_.storages[graph_.outputs[i]].name, " ", outputs[i]->describe(),
-             " overlaps the ", kind, " ", graph_.storages[id].name, " ", other->describe());
+        fail(TENON_INVALID_ARGUMENT, "the output ", graph_.storages[graph_.outputs[i]].name, " ",
+             outputs[i]->describe(), " overlaps the ", kind, " ", graph_.storages[id].name, " ",
+             other->describe());
       }
     };
     for (size_t j = 0; j < inputs.size(); ++j) {
@@ -145,7 +148,8 @@ void Executable::run(std::span<const Tensor* const> inputs,
     for (size_t j = 0; j < i; ++j) {
       refuse_overlap("output", graph_.outputs[j], outputs[j]);
     }
-    require(!in_state(outputs[i]), "the output ", graph_.storages[graph_.outputs[i]].name, " overlaps a state");
+    require(!in_state(outputs[i]), "the output ", graph_.storages[graph_.outputs[i]].name,
+            " overlaps a state");
   }
   require(std::ranges::none_of(inputs, in_state), "an input overlaps a state of the executable");
   Plan& chosen = plan(declared_);
@@ -184,7 +188,8 @@ std::unique_ptr<Plan> Executable::make_plan(std::span<const int64_t> declared, E
     if (!options.fusion.runs(Pass::Structural) || error.status() != TENON_COMPILE_FAILED) {
       throw;
     }
-    context_->runtime().log().write(TENON_LOG_WARNING, text("the plan runs unfused: ", error.what()));
+    context_->runtime().log().write(TENON_LOG_WARNING,
+                                    text("the plan runs unfused: ", error.what()));
   }
   options.fusion.enabled = false;
   return std::make_unique<Plan>(narrowed, *context_, residents_, options);
@@ -199,14 +204,16 @@ Plan& Executable::plan(std::span<const int64_t> declared) {
     return *(plans_[bounds_] = make_plan(declared, nullptr));
   }
   // A graph with symbols has more plans to come, such as decoding after a prompt.
-  const double share = declared.empty() || !plans_.empty() ? *options_.budget : *options_.budget / 2;
+  const double share =
+      declared.empty() || !plans_.empty() ? *options_.budget : *options_.budget / 2;
   Effort effort{share};
   std::unique_ptr<Plan> made = make_plan(declared, &effort);
   *options_.budget -= share - effort.seconds;
   return *(plans_[bounds_] = std::move(made));
 }
 
-void Executable::tune(std::span<const int64_t> declared, const std::function<void(const TenonTuningReport&)>& report) {
+void Executable::tune(std::span<const int64_t> declared,
+                      const std::function<void(const TenonTuningReport&)>& report) {
   find_bounds(declared);
   Effort effort{0, true, report};
   retired_.push_back(make_plan(declared, &effort));

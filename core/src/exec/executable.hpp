@@ -13,7 +13,8 @@ struct CompileOptions {
   size_t spare_bindings = 0;  // as in PlanOptions
 
   static CompileOptions of(const Settings& settings) {
-    return {settings.fusion, settings.strategy == Strategy::Autotune, std::make_shared<double>(settings.tuning.budget)};
+    return {settings.fusion, settings.strategy == Strategy::Autotune,
+            std::make_shared<double>(settings.tuning.budget)};
   }
 };
 
@@ -34,7 +35,8 @@ class Executable {
   /// For a value of each declared symbol.
   Plan& plan(std::span<const int64_t> declared);
   /// Tunes that plan to the end, and makes it anew.
-  void tune(std::span<const int64_t> declared, const std::function<void(const TenonTuningReport&)>& report);
+  void tune(std::span<const int64_t> declared,
+            const std::function<void(const TenonTuningReport&)>& report);
   Tensor state(std::string_view name) const;
 
  private:

@@ -35,7 +35,8 @@ class Placer {
       return;
     }
     for (Node& part : std::exchange(graph_.nodes, {})) {
-      part.label = node.op == TENON_OP_MATMUL && part.op == TENON_OP_DEQUANTIZE ? "dequantize" : node.label;
+      part.label =
+          node.op == TENON_OP_MATMUL && part.op == TENON_OP_DEQUANTIZE ? "dequantize" : node.label;
       part.block = node.block;
       part.reason = node.reason.empty() ? reason : node.reason;
       place(std::move(part));
@@ -131,7 +132,8 @@ class Placer {
         std::vector<StorageId> touched;
         graph_.each_storage({&view, 1}, [&](StorageId id) { touched.insert(touched.begin(), id); });
         for (const StorageId id : touched) {
-          const bool moves = !graph_.storages[id].scheme && graph_.storages[id].kind != Storage::Kind::Constant;
+          const bool moves =
+              !graph_.storages[id].scheme && graph_.storages[id].kind != Storage::Kind::Constant;
           if (!twins.contains(id)) {
             const StorageId twin = mirror(id, node.device, twins);
             twins[id] = twin;

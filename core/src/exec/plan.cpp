@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <thread>
 
-
 #include "memory/arena.hpp"
 #include "support/error.hpp"
 #include "support/parallel.hpp"
@@ -54,10 +53,13 @@ std::vector<Decision> decide(Context& context, const Graph& graph, std::span<con
       by_device[group.nodes[0].device].push_back(&group);
     }
   }
-  effort.before_search = [&context](uint64_t done, uint64_t total) { context.report("tuning", done, total); };
- std::vector<Decision> decisions(groups.size());
+  effort.before_search = [&context](uint64_t done, uint64_t total) {
+    context.report("tuning", done, total);
+  };
+  std::vector<Decision> decisions(groups.size());
   for (const auto& [device, its_groups] : by_device) {
-    const std::vector<Decision> made = context.tuner(device).decide(graph, regions, its_groups, effort);
+    const std::vector<Decision> made =
+        context.tuner(device).decide(graph, regions, its_groups, effort);
     for (size_t i = 0; i < made.size(); ++i) {
       decisions[its_groups[i] - groups.data()] = made[i];
     }
@@ -66,7 +68,8 @@ std::vector<Decision> decide(Context& context, const Graph& graph, std::span<con
 }
 
 /// A cached choice may not suit the very sizes and alignment of a request.
-Kernel prepare(const Device& device, const sdk::Request& request, const std::optional<Choice>& choice) {
+Kernel prepare(const Device& device, const sdk::Request& request,
+               const std::optional<Choice>& choice) {
   try {
     if (choice) {
       return device.prepare(request, *choice);
@@ -98,11 +101,13 @@ Plan::Plan(Graph graph, Context& context, const Residents& residents, const Plan
   Transforms transforms = options.transforms;
   const Trace& trace = context.runtime().trace();
   std::vector<Group> groups;
-  trace.span("fuse", "", [&] { groups = form_groups(graph_, objection, options.fusion, transforms); });
+  trace.span("fuse", "",
+             [&] { groups = form_groups(graph_, objection, options.fusion, transforms); });
   trace.span("tune", "", [&] { add_steps(std::move(groups), options.effort); });
   for (size_t i = 0; i < steps_.size(); ++i) {
     const bool continues = i > 0 && steps_[i - 1].device == steps_[i].device &&
-                           steps_[i - 1].group.nodes[0].op != kTransfer && steps_[i].group.nodes[0].op != kTransfer;
+                           steps_[i - 1].group.nodes[0].op != kTransfer &&
+                           steps_[i].group.nodes[0].op != kTransfer;
     if (!continues) {
       segments_.push_back({i, 0});
     }
@@ -117,7 +122,8 @@ Plan::Plan(Graph graph, Context& context, const Residents& residents, const Plan
 
 void Plan::add_steps(std::vector<Group> groups, Effort* effort) {
   const auto decide_all = [&](std::span<const Group> some) {
-    return effort != nullptr ? decide(context_, graph_, regions_, some, *effort) : std::vector<Decision>(some.size());
+    return effort != nullptr ? decide(context_, graph_, regions_, some, *effort)
+                             : std::vector<Decision>(some.size());
   };
   const std::vector<Decision> decisions = decide_all(groups);
   std::vector<Group> parts;
@@ -134,7 +140,8 @@ void Plan::add_steps(std::vector<Group> groups, Effort* effort) {
     const size_t count = decisions[i].unfused ? groups[i].nodes.size() : 1;
     for (size_t part = 0; part < count; ++part) {
       all.push_back(std::move(decisions[i].unfused ? parts[next_part] : groups[i]));
-      steps_.push_back({{}, &context_.device(all.back().nodes[0].device),
+      steps_.push_back({{},
+                        &context_.device(all.back().nodes[0].device),
                         decisions[i].unfused ? of_parts[next_part++].choice : decisions[i].choice});
     }
   }
@@ -155,8 +162,9 @@ void Plan::compile() {
   std::set<const Kernel*> queued;
   for (Step& step : steps_) {
     if (const Node& node = step.group.nodes[0]; node.op != kTransfer) {
-      Kernel& kernel = context_.kernels[text(node.device, " ", step.choice ? step.choice->name() : "", "\n",
-                                             sdk::to_string(step.group.request.request))];
+      Kernel& kernel =
+          context_.kernels[text(node.device, " ", step.choice ? step.choice->name() : "", "\n",
+                                sdk::to_string(step.group.request.request))];
       wanted.emplace_back(&step, &kernel);
       if (!kernel.handle && queued.insert(&kernel).second) {
         missing.emplace_back(&step, &kernel);
@@ -164,11 +172,10 @@ void Plan::compile() {
     }
   }
   const std::thread::id caller = std::this_thread::get_id();
-  
+
   in_parallel(missing.size(), [&](size_t i) {
-    if (std::this_thread::get_id() == caller ) {
+    if (std::this_thread::get_id() == caller) {
       context_.report("compiling", i, missing.size());
-      
     }
     Step& step = *missing[i].first;
     context_.runtime().trace().span("compile", step.group.ops(), [&] {
@@ -203,7 +210,8 @@ void Plan::assign_memory() {
   };
   for (Step& step : steps_) {
     if (step.kernel.info.persistent_bytes > 0) {
-      take(step.group.nodes[0].device, step.workspace.persistent, step.kernel.info.persistent_bytes);
+      take(step.group.nodes[0].device, step.workspace.persistent,
+           step.kernel.info.persistent_bytes);
     }
   }
   std::set<StorageId> live;
@@ -227,8 +235,7 @@ void Plan::assign_memory() {
     for (const StorageId id : storages) {
       if (last_use.contains(id) && last_use[id] == i) {
         live_bytes -= graph_.bytes(id);
-        arenas[graph_.storages[id].device].give_back(regions_[id].offset,
-                                                     graph_.bytes(id));
+        arenas[graph_.storages[id].device].give_back(regions_[id].offset, graph_.bytes(id));
       }
     }
   }
@@ -261,7 +268,8 @@ void Plan::describe(const Residents& residents, const Transforms& transforms) {
     launch_infos_.push_back(&step.info);
   }
   for (size_t i = 0; i < passes_.size(); ++i) {
-    pass_infos_[i] = &(passes_[i] = {sizeof(TenonPassInfo), 0, kPassNames[i].data(), transforms[i]});
+    pass_infos_[i] =
+        &(passes_[i] = {sizeof(TenonPassInfo), 0, kPassNames[i].data(), transforms[i]});
   }
   info_.pass_count = static_cast<uint32_t>(passes_.size());
   info_.passes = pass_infos_.data();

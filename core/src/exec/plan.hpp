@@ -9,7 +9,7 @@ namespace tenon::core {
 
 struct PlanOptions {
   FusionSettings fusion;
-  Transforms transforms{};  // those made before the plan
+  Transforms transforms{};   // those made before the plan
   Effort* effort = nullptr;  // null: no group is tuned, or looked up
   /// The earlier bindings that each step keeps, with their buffers, in case its operands move back.
   size_t spare_bindings = 0;
@@ -24,7 +24,8 @@ class Plan {
 
   /// Ties an input or an output to memory.
   void attach(StorageId storage, const Region& region);
-  /// Submits the steps. `declared` has a value for each declared symbol, and `numbers` for each slot.
+  /// Submits the steps. `declared` has a value for each declared symbol, and `numbers` for each
+  /// slot.
   void run(std::span<const int64_t> declared, std::span<const double> numbers);
 
   const TenonPlanInfo& info() const { return info_; }
@@ -36,7 +37,7 @@ class Plan {
     std::optional<Choice> choice{};
     Kernel kernel{};  // with no handle for a transfer
     Workspace workspace{};
-    Binding binding{};  // null until bound, and when an operand has moved
+    Binding binding{};                 // null until bound, and when an operand has moved
     std::vector<StorageId> movable{};  // the inputs and outputs that it touches
     std::vector<std::pair<std::vector<Region>, Binding>> spare{};
     std::vector<int64_t> symbols{};
@@ -59,8 +60,8 @@ class Plan {
   void update(std::span<const int64_t> declared, std::span<const double> numbers);
   void bind(Step& step);
   void transfer(const Node& node);
- void run_step(size_t number);
- void run_traced(const Segment& segment);
+  void run_step(size_t number);
+  void run_traced(const Segment& segment);
 
   Graph graph_;
   Context& context_;

@@ -24,10 +24,12 @@ void Plan::bind(Step& step) {
       return;
     }
   }
-  step.binding = bind_operands(*step.device, step.kernel, graph_, step.group.request, regions_, step.workspace);
+  step.binding = bind_operands(*step.device, step.kernel, graph_, step.group.request, regions_,
+                               step.workspace);
   if (spare_bindings_ > 0) {
     step.spare.resize(std::min(step.spare.size(), spare_bindings_ - 1));
-    auto& places = step.spare.emplace(step.spare.begin(), std::vector<Region>(), step.binding)->first;
+    auto& places =
+        step.spare.emplace(step.spare.begin(), std::vector<Region>(), step.binding)->first;
     std::ranges::transform(step.movable, std::back_inserter(places), place_of);
   }
 }
@@ -103,7 +105,8 @@ void Plan::run_traced(const Segment& segment) {
     auto& [event, end] = marks[i + 1];
     end = event ? device.seconds_between(marks[0].first, event) : end;
     const TenonLaunchInfo& launch = steps_[segment.first + i].info;
-    trace.add(device.id(), launch.ops, launch.kernel, start + marks[i].second, end - marks[i].second);
+    trace.add(device.id(), launch.ops, launch.kernel, start + marks[i].second,
+              end - marks[i].second);
   }
 }
 

@@ -11,7 +11,8 @@ namespace {
 constexpr double kSmallBytes = 1024;
 
 bool is_fixed(const View& view) {
-  return std::ranges::all_of(view.shape, &Dim::constant) && std::ranges::all_of(view.strides, &Dim::constant);
+  return std::ranges::all_of(view.shape, &Dim::constant) &&
+         std::ranges::all_of(view.strides, &Dim::constant);
 }
 
 /// Whether a node whose inputs are known gives the same on each run, and does not grow them.
@@ -22,7 +23,8 @@ bool may_fold(const Graph& graph, const Node& node) {
     read += view ? graph.traffic(view) : 0;
   }
   for (const View& view : node.outputs) {
-    if (graph[view].kind != Storage::Kind::Temporary || !std::ranges::all_of(graph[view].shape, &Dim::constant)) {
+    if (graph[view].kind != Storage::Kind::Temporary ||
+        !std::ranges::all_of(graph[view].shape, &Dim::constant)) {
       return false;
     }
     written += graph.traffic(view);
@@ -81,7 +83,8 @@ uint64_t fold_constants(Graph& graph, const Evaluator& evaluate) {
   }
   for (const Node& node : rest) {
     graph.each_storage(node.inputs, [&](StorageId id) {
-      if (known[id] && !graph.storages[id].scheme && graph.storages[id].kind == Storage::Kind::Temporary &&
+      if (known[id] && !graph.storages[id].scheme &&
+          graph.storages[id].kind == Storage::Kind::Temporary &&
           part.storages[id].kind == Storage::Kind::Temporary) {
         part.storages[id].kind = Storage::Kind::Output;
         part.outputs.push_back(id);

@@ -11,9 +11,11 @@ double cost_of(const Graph& graph, const Node& node) {
       cost += view ? graph.traffic(view) : 0;
     }
   }
-  const auto elements = static_cast<double>(
-      graph.traffic(node.outputs[0]) / static_cast<double>(sdk::type_bytes(graph[node.outputs[0]].type)));
-  return cost + elements * static_cast<double>(node.expression.instructions.size()) * kInstructionCost;
+  const auto elements =
+      static_cast<double>(graph.traffic(node.outputs[0]) /
+                          static_cast<double>(sdk::type_bytes(graph[node.outputs[0]].type)));
+  return cost +
+         elements * static_cast<double>(node.expression.instructions.size()) * kInstructionCost;
 }
 
 double saving_of(const Graph& graph, const Order& order, const Members& members) {

@@ -12,12 +12,15 @@ struct Site {
 
   const sdk::Instruction& now() const { return node->expression.instructions[index]; }
   Site operand(size_t number) const { return {node, now().operands[number]}; }
-  View view() const { return now().opcode == TENON_IR_INPUT ? node->inputs[now().immediate] : View{}; }
+  View view() const {
+    return now().opcode == TENON_IR_INPUT ? node->inputs[now().immediate] : View{};
+  }
 };
 
 class Matcher {
  public:
-  Matcher(Graph& graph, const Order& order, Dim length) : graph_(graph), order_(order), length_(length) {}
+  Matcher(Graph& graph, const Order& order, Dim length)
+      : graph_(graph), order_(order), length_(length) {}
 
   bool matches(const Formula& formula, Site site) {
     switch (formula.kind) {
@@ -101,15 +104,18 @@ class Matcher {
                (formula.parts.size() == 1 || matches(formula.parts[1], site.operand(1 - first)));
       });
     };
-    return in_order(0) || ((formula.number == TENON_IR_ADD || formula.number == TENON_IR_MULTIPLY) && in_order(1));
+    return in_order(0) ||
+           ((formula.number == TENON_IR_ADD || formula.number == TENON_IR_MULTIPLY) && in_order(1));
   }
 
   bool matches_reduction(const Formula& formula, const View& view) {
     const Node* reduce = source_of(view, TENON_OP_REDUCE);
-    if (reduce == nullptr || reduce->attribute(TENON_ATTRIBUTE_REDUCTION).integer != formula.number) {
+    if (reduce == nullptr ||
+        reduce->attribute(TENON_ATTRIBUTE_REDUCTION).integer != formula.number) {
       return false;
     }
-    const Node row{.inputs = reduce->inputs, .expression = sdk::Expression::identity(TENON_TYPE_F32)};
+    const Node row{.inputs = reduce->inputs,
+                   .expression = sdk::Expression::identity(TENON_TYPE_F32)};
     return matches(formula.parts[0], {&row, 0});
   }
 
@@ -119,22 +125,27 @@ class Matcher {
     if (const View view = site.view()) {
       const Storage& storage = graph_[view];
       const int64_t bytes = sdk::type_bytes(storage.type);
-      return storage.kind == Storage::Kind::Constant && sdk::is_float(storage.type) && !storage.scheme &&
-                     graph_.traffic(view) == static_cast<double>(bytes)
-                 ? std::optional<double>(sdk::load_element(storage.type, storage.host.data + view.offset * bytes).real())
+      return storage.kind == Storage::Kind::Constant && sdk::is_float(storage.type) &&
+                     !storage.scheme && graph_.traffic(view) == static_cast<double>(bytes)
+                 ? std::optional<double>(
+                       sdk::load_element(storage.type, storage.host.data + view.offset * bytes)
+                           .real())
                  : std::nullopt;
     }
     if (now.opcode == TENON_IR_CONSTANT) {
-      return now.type == TENON_TYPE_F32 ? sdk::Scalar{now.immediate}.real() : static_cast<double>(now.immediate);
+      return now.type == TENON_TYPE_F32 ? sdk::Scalar{now.immediate}.real()
+                                        : static_cast<double>(now.immediate);
     }
-    if (now.opcode == TENON_IR_CAST && site.operand(0).now().opcode == TENON_IR_CONSTANT && now.type == TENON_TYPE_F32) {
+    if (now.opcode == TENON_IR_CAST && site.operand(0).now().opcode == TENON_IR_CONSTANT &&
+        now.type == TENON_TYPE_F32) {
       return number(site.operand(0));
     }
     // Only a number that each run gives anew is made from bits.
     if (now.opcode != TENON_IR_BITCAST) {
       return std::nullopt;
     }
-    const auto scalar = std::ranges::lower_bound(graph_.scalars, site.operand(0).operand(0).now().immediate, {}, &Scalar::symbol);
+    const auto scalar = std::ranges::lower_bound(
+        graph_.scalars, site.operand(0).operand(0).now().immediate, {}, &Scalar::symbol);
     found.scalars.push_back(scalar - graph_.scalars.begin());
     return static_cast<float>(scalar->number);
   }
@@ -144,7 +155,8 @@ class Matcher {
       const auto length = static_cast<double>(length_.factor);
       return number(site) == static_cast<float>(inverse ? 1 / length : length);
     }
-    if (inverse || site.now().opcode != TENON_IR_CAST || site.operand(0).now().opcode != TENON_IR_MULTIPLY) {
+    if (inverse || site.now().opcode != TENON_IR_CAST ||
+        site.operand(0).now().opcode != TENON_IR_MULTIPLY) {
       return false;
     }
     const sdk::Instruction& symbol = site.operand(0).operand(1).now();
@@ -165,14 +177,16 @@ void Match::pin(Graph& graph) const {
   }
 }
 
-std::optional<Match> match(Graph& graph, const Order& order, const Node& map, const Formula& formula) {
+std::optional<Match> match(Graph& graph, const Order& order, const Node& map,
+                           const Formula& formula) {
   if (map.op != TENON_OP_MAP || map.outputs.size() != 1 || map.outputs[0].rank() == 0 ||
       !sdk::is_float(graph[map.outputs[0]].type)) {
     return std::nullopt;
   }
   Matcher matcher(graph, order, map.outputs[0].size(-1));
-  return matcher.matches(formula, {&map, map.expression.results[0]}) ? std::optional(std::move(matcher.found))
-                                                                     : std::nullopt;
+  return matcher.matches(formula, {&map, map.expression.results[0]})
+             ? std::optional(std::move(matcher.found))
+             : std::nullopt;
 }
 
 }  // namespace tenon::core

@@ -26,7 +26,9 @@ struct Formula {
 
 inline Formula tensor(uint32_t slot) { return {Formula::Kind::Tensor, slot}; }
 inline Formula exactly(double value) { return {Formula::Kind::Exactly, 0, value}; }
-inline Formula either(std::vector<Formula> parts) { return {Formula::Kind::Either, 0, 0, std::move(parts)}; }
+inline Formula either(std::vector<Formula> parts) {
+  return {Formula::Kind::Either, 0, 0, std::move(parts)};
+}
 inline Formula of(TenonOpcode opcode, std::vector<Formula> parts) {
   return {Formula::Kind::Operation, opcode, 0, std::move(parts)};
 }
@@ -34,8 +36,12 @@ inline Formula over_row(TenonReduction kind, const Formula& part) {
   return {Formula::Kind::Reduction, kind, 0, {part}};
 }
 inline Formula operator+(const Formula& a, const Formula& b) { return of(TENON_IR_ADD, {a, b}); }
-inline Formula operator-(const Formula& a, const Formula& b) { return of(TENON_IR_SUBTRACT, {a, b}); }
-inline Formula operator*(const Formula& a, const Formula& b) { return of(TENON_IR_MULTIPLY, {a, b}); }
+inline Formula operator-(const Formula& a, const Formula& b) {
+  return of(TENON_IR_SUBTRACT, {a, b});
+}
+inline Formula operator*(const Formula& a, const Formula& b) {
+  return of(TENON_IR_MULTIPLY, {a, b});
+}
 inline Formula operator/(const Formula& a, const Formula& b) { return of(TENON_IR_DIVIDE, {a, b}); }
 
 /// What a formula's slots stood for.
@@ -49,6 +55,7 @@ struct Match {
 };
 
 /// Matches the only output of a MAP.
-std::optional<Match> match(Graph& graph, const Order& order, const Node& map, const Formula& formula);
+std::optional<Match> match(Graph& graph, const Order& order, const Node& map,
+                           const Formula& formula);
 
 }  // namespace tenon::core

@@ -22,7 +22,8 @@ struct Group {
 constexpr size_t kMostOperands = 12;
 
 constexpr bool is_row_op(TenonOp op) {
-  return op == TENON_OP_REDUCE || op == TENON_OP_RMS_NORM || op == TENON_OP_LAYER_NORM || op == TENON_OP_SOFTMAX;
+  return op == TENON_OP_REDUCE || op == TENON_OP_RMS_NORM || op == TENON_OP_LAYER_NORM ||
+         op == TENON_OP_SOFTMAX;
 }
 
 /// Returns why a device declines a request, or nothing if it accepts it.
@@ -31,10 +32,10 @@ using Objection = std::function<std::optional<std::string>(size_t device, const 
 /// Each joins chains of MAPs into one MAP, and returns the number of nodes that went.
 uint64_t merge_through_views(Graph& graph, const Objection& objection);
 uint64_t merge_maps(Graph& graph, const Objection& objection);
-/// Structural fusion, and the sort after it. It takes the graph's nodes, and returns their groups in
-/// an order in which they can run.
-std::vector<Group> form_groups(Graph& graph, const Objection& objection, const FusionSettings& settings,
-                               Transforms& transforms);
+/// Structural fusion, and the sort after it. It takes the graph's nodes, and returns their groups
+/// in an order in which they can run.
+std::vector<Group> form_groups(Graph& graph, const Objection& objection,
+                               const FusionSettings& settings, Transforms& transforms);
 /// For each group, the earlier ones that it must wait for.
 std::vector<std::vector<NodeId>> dependencies_of(Graph& graph, std::span<const Group> groups);
 

@@ -12,7 +12,8 @@ namespace {
 class Grouper {
  public:
   Grouper(Graph& graph, const Objection& objection, bool fuses)
- : graph_(graph), fuses_(fuses),
+      : graph_(graph),
+        fuses_(fuses),
         objection_(objection),
         order_(graph),
         taken_(graph.nodes.size()),
@@ -62,8 +63,8 @@ class Grouper {
       const NodeId id = input && node.apart.empty() ? order_.only_writer(input.storage) : kNone;
       if (id != kNone && node.op != kTransfer && graph_.nodes[id].op != kTransfer) {
         return !fuses_ ? "fusion is switched off"
-                       : text("no fused form has this ", sdk::op_name(node.op), " after the launch of its ",
-                              sdk::op_name(graph_.nodes[id].op));
+                       : text("no fused form has this ", sdk::op_name(node.op),
+                              " after the launch of its ", sdk::op_name(graph_.nodes[id].op));
       }
     }
     return node.apart;
@@ -146,8 +147,8 @@ std::string Group::ops() const {
   return joined;
 }
 
-std::vector<Group> form_groups(Graph& graph, const Objection& objection, const FusionSettings& settings,
-                               Transforms& transforms) {
+std::vector<Group> form_groups(Graph& graph, const Objection& objection,
+                               const FusionSettings& settings, Transforms& transforms) {
   const bool fuses = settings.runs(Pass::Structural);
   const size_t node_count = graph.nodes.size();
   if (fuses) {

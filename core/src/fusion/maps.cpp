@@ -20,7 +20,9 @@ struct Chain {
 /// earlier one's result at other elements.
 std::optional<Node> splice(const Graph& graph, const Order& order, const Members& members) {
   const std::vector<NodeId> ids = ids_of(members);
-  Node merged{.op = TENON_OP_MAP, .device = members.begin()->second.device, .block = members.begin()->second.block};
+  Node merged{.op = TENON_OP_MAP,
+              .device = members.begin()->second.device,
+              .block = members.begin()->second.block};
   sdk::ExpressionBuilder builder;
   std::vector<std::pair<View, sdk::Term>> computed;
   std::vector<sdk::Term> results;
@@ -84,7 +86,8 @@ class Merger {
             break;
           }
         }
-        if (std::string& apart = chains_[chain_of_[id]].members.at(id).apart; apart.empty() && !cause.empty()) {
+        if (std::string& apart = chains_[chain_of_[id]].members.at(id).apart;
+            apart.empty() && !cause.empty()) {
           apart = chains_[chain_of_[id]].merged.apart = cause;
         }
       }
@@ -107,8 +110,10 @@ class Merger {
  private:
   /// Returns why the chains stay apart, or "" once they are one.
   std::string join(NodeId first, NodeId second, const Dims& shape) {
-    constexpr const char* kOtherView = "it reads its input through a view that a chain cannot follow";
-    constexpr const char* kFull = "the chain before it has as many ops or operands as one kernel takes";
+    constexpr const char* kOtherView =
+        "it reads its input through a view that a chain cannot follow";
+    constexpr const char* kFull =
+        "the chain before it has as many ops or operands as one kernel takes";
     if (chains_[first].merged.block != chains_[second].merged.block) {
       return "it reads a block that was closed";
     }

@@ -25,7 +25,9 @@ std::vector<Opportunity> find_opportunities(const Graph& graph) {
   for (NodeId id = 0; id < std::ssize(graph.nodes); ++id) {
     const Node& node = graph.nodes[id];
     for (const NamedPattern& pattern : kNamedPatterns) {
-      for (size_t i = 0; node.label == pattern.consumer && i < std::min(pattern.operands, node.inputs.size()); ++i) {
+      for (size_t i = 0;
+           node.label == pattern.consumer && i < std::min(pattern.operands, node.inputs.size());
+           ++i) {
         const NodeId producer = order.only_writer(node.inputs[i].storage);
         if (producer != kNone && graph.nodes[producer].label == pattern.producer) {
           found.push_back({pattern.name, producer, id});

@@ -44,7 +44,8 @@ Order::Order(const Graph& graph)
         list.push_back(id);
       }
     };
-    graph.each_storage(graph.nodes[id].inputs, [&](StorageId input) { touch(input, readers_[input]); });
+    graph.each_storage(graph.nodes[id].inputs,
+                       [&](StorageId input) { touch(input, readers_[input]); });
     graph.each_storage(graph.nodes[id].outputs, [&](StorageId output) {
       touch(output, writers_[output]);
       for (size_t& seen = readers_at_last_write[output]; seen < readers_[output].size(); ++seen) {
@@ -62,9 +63,9 @@ NodeId Order::only_writer(StorageId storage) const {
 
 bool Order::escapes(StorageId storage, std::span<const NodeId> members) const {
   return graph_.storages[storage].kind != Storage::Kind::Temporary ||
-         only_writer(storage) == kNone || readers_[storage].empty() || std::ranges::any_of(readers_[storage], [&](NodeId id) {
-           return std::ranges::count(members, id) == 0;
-         });
+         only_writer(storage) == kNone || readers_[storage].empty() ||
+         std::ranges::any_of(readers_[storage],
+                             [&](NodeId id) { return std::ranges::count(members, id) == 0; });
 }
 
 std::optional<double> Order::place(std::span<const NodeId> members) const {

@@ -37,7 +37,9 @@ class Order {
   /// The nodes that must run before one, in the order of its operands.
   const std::vector<NodeId>& before(NodeId node) const { return before_[node]; }
   bool is_last(NodeId node) const { return after_[node].empty(); }
-  NodeId last_writer(StorageId storage) const { return writers_[storage].empty() ? kNone : writers_[storage].back(); }
+  NodeId last_writer(StorageId storage) const {
+    return writers_[storage].empty() ? kNone : writers_[storage].back();
+  }
   size_t writer_count(StorageId storage) const { return writers_[storage].size(); }
   /// The one node that writes a temporary or an output, or kNone.
   NodeId only_writer(StorageId storage) const;

@@ -21,7 +21,7 @@ std::span<const NodeId> readers_from(const Scope& scope, StorageId storage, Node
 const Node* add(const Scope& scope, Members& members, NodeId id, TenonOp op, const View& view,
                 std::vector<View> Node::* side) {
   if (id == kNone || scope.taken[id] || scope.graph.nodes[id].op != op ||
- scope.graph.nodes[id].block != members.begin()->second.block) {
+      scope.graph.nodes[id].block != members.begin()->second.block) {
     return nullptr;
   }
   std::optional<Node> node = scope.graph.nodes[id];
@@ -93,7 +93,8 @@ std::vector<Members> matmul_pattern(const Scope& scope, NodeId anchor) {
       const Node* norm = add_producer(scope, members, TENON_OP_RMS_NORM, left);
       norm = norm != nullptr ? norm : add_producer(scope, members, TENON_OP_LAYER_NORM, left);
       found.insert(found.end(), norm != nullptr ? 1 : 0, members);
-      if (add_producer(scope, members, TENON_OP_MAP, norm != nullptr ? norm->inputs[0] : left) != nullptr) {
+      if (add_producer(scope, members, TENON_OP_MAP, norm != nullptr ? norm->inputs[0] : left) !=
+          nullptr) {
         found.push_back(std::move(members));
       }
     }

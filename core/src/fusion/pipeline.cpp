@@ -14,7 +14,8 @@ Transforms simplify_graph(Graph& graph, const FusionSettings& settings, const Ev
   };
   run(Pass::Sort, sort_nodes);
   run(Pass::DeadNodes, remove_dead_nodes);
-  run(Pass::ConstantFolding, [&](Graph&) { return evaluate ? fold_constants(graph, evaluate) : 0; });
+  run(Pass::ConstantFolding,
+      [&](Graph&) { return evaluate ? fold_constants(graph, evaluate) : 0; });
   run(Pass::CommonSubexpressions, remove_common_subexpressions);
   if (run(Pass::Recognition, recognize_ops) > 0) {
     run(Pass::DeadNodes, remove_dead_nodes);

@@ -51,7 +51,8 @@ uint64_t remove_common_subexpressions(Graph& graph) {
     const View& output = node.outputs[0];
     if (node.op != TENON_OP_PROGRAM && node.outputs.size() == 1 && !graph[output].scheme &&
         order.only_writer(output.storage) != kNone && graph.is_whole(output)) {
-      const auto [earlier, fresh] = computed.try_emplace(key_of(graph, node, writes), output.storage);
+      const auto [earlier, fresh] =
+          computed.try_emplace(key_of(graph, node, writes), output.storage);
       if (!fresh && graph[output].kind == Storage::Kind::Temporary) {
         stands_for[output.storage] = earlier->second;
         continue;

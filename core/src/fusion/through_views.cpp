@@ -12,8 +12,9 @@ constexpr size_t kMostInstructions = 256;
 
 /// How a view walks the coordinates of a dense tensor.
 struct Walk {
-  std::vector<int64_t> first;                     // for each axis of the tensor
-  std::vector<std::pair<int, int64_t>> steps;  // for each axis of the view: along which, and how far
+  std::vector<int64_t> first;  // for each axis of the tensor
+  std::vector<std::pair<int, int64_t>>
+      steps;  // for each axis of the view: along which, and how far
 
   static std::optional<Walk> of(const View& dense, const View& view) {
     Walk walk{std::vector<int64_t>(dense.rank()), {}};
@@ -26,14 +27,16 @@ struct Walk {
     std::vector<bool> taken(dense.rank());
     for (int axis = 0; axis < view.rank(); ++axis) {
       std::pair<int, int64_t> step{kNone, 0};
-      for (int along = 0; view.shape[axis] != 1 && view.strides[axis] != 0 && step.first == kNone; ++along) {
+      for (int along = 0; view.shape[axis] != 1 && view.strides[axis] != 0 && step.first == kNone;
+           ++along) {
         if (along == dense.rank()) {
           return std::nullopt;
         }
         const Dim unit = dense.strides[along];
         const Dim stride = view.strides[axis];
         if (!taken[along] && unit.symbol == stride.symbol && stride.factor % unit.factor == 0 &&
-            stays_inside(dense.shape[along], walk.first[along], view.shape[axis], stride.factor / unit.factor)) {
+            stays_inside(dense.shape[along], walk.first[along], view.shape[axis],
+                         stride.factor / unit.factor)) {
           taken[along] = true;
           step = {along, stride.factor / unit.factor};
         }
@@ -61,7 +64,9 @@ struct Walk {
       view.offset += first[axis] * other.strides[axis].factor;
     }
     for (const auto& [along, step] : steps) {
-      view.strides.push_back(along == kNone ? Dim(0) : Dim(other.strides[along].factor * step, other.strides[along].symbol));
+      view.strides.push_back(
+          along == kNone ? Dim(0)
+                         : Dim(other.strides[along].factor * step, other.strides[along].symbol));
     }
     return view;
   }
@@ -134,14 +139,15 @@ class Inliner {
 
   bool absorb(Node& reader, const View& view) {
     const NodeId id = order_.only_writer(view.storage);
-    if (id == kNone || graph_[view].kind != Storage::Kind::Temporary || order_.readers(view.storage).size() > 1 ||
-        graph_.is_whole(view)) {
+    if (id == kNone || graph_[view].kind != Storage::Kind::Temporary ||
+        order_.readers(view.storage).size() > 1 || graph_.is_whole(view)) {
       return false;
     }
     const Node& producer = graph_.nodes[id];
-    if (producer.op != TENON_OP_MAP || producer.outputs.size() > 1 || producer.block != reader.block ||
-        producer.device != reader.device || producer.expression.uses(TENON_IR_COORDINATE) ||
-        !graph_.is_whole(producer.outputs[0]) || graph_.bytes(view.storage) == 0 || follows_anchor(producer)) {
+    if (producer.op != TENON_OP_MAP || producer.outputs.size() > 1 ||
+        producer.block != reader.block || producer.device != reader.device ||
+        producer.expression.uses(TENON_IR_COORDINATE) || !graph_.is_whole(producer.outputs[0]) ||
+        graph_.bytes(view.storage) == 0 || follows_anchor(producer)) {
       return false;
     }
     std::optional<Node> joined = inlined(graph_, producer, reader);
@@ -150,7 +156,8 @@ class Inliner {
       return false;
     }
     if (cost_of(graph_, *joined) >= cost_of(graph_, producer) + cost_of(graph_, reader)) {
-      reader.apart = "to compute a broadcast input again for each element would cost more than to store it";
+      reader.apart =
+          "to compute a broadcast input again for each element would cost more than to store it";
       return false;
     }
     const auto request = request_of(graph_, {&*joined, 1}, [](StorageId) { return false; });

@@ -28,7 +28,8 @@ class Axes {
     }
     // From the end: axes whose heads share their keys, one of groups, and those of the batch.
     size_t own = batch_.size();
-    while (own > 0 && (batch_[own - 1] == 1 || (k->strides[own - 1] == 0 && v->strides[own - 1] == 0))) {
+    while (own > 0 &&
+           (batch_[own - 1] == 1 || (k->strides[own - 1] == 0 && v->strides[own - 1] == 0))) {
       --own;
     }
     const size_t outer = own > 0 && batch_[own - 1].constant() ? own - 1 : own;
@@ -49,7 +50,8 @@ class Axes {
 
  private:
   View by_token(const View& view, Dim heads, Dim tokens) const {
-    const std::optional<View> split = reshaped(symbols_, view, {sequences_, heads, tokens, view.size(-1)});
+    const std::optional<View> split =
+        reshaped(symbols_, view, {sequences_, heads, tokens, view.size(-1)});
     return split ? permuted(*split, {0, 2, 1, 3}) : View{};
   }
 
@@ -58,7 +60,8 @@ class Axes {
     Dims whole = batch_;
     whole.insert(whole.end(), {right.size(-2), right.size(-1)});
     Dims folded = whole;
-    for (size_t kept = batch_.size(); symbols_.product(folded) != symbols_.product(right.shape); folded[--kept] = 1) {
+    for (size_t kept = batch_.size(); symbols_.product(folded) != symbols_.product(right.shape);
+         folded[--kept] = 1) {
       if (kept == 0) {
         return std::nullopt;
       }
@@ -82,37 +85,43 @@ std::optional<Node> as_attention(Graph& graph, const Order& order, const Node& m
   // What others need too would be computed twice.
   const auto source = [&](const View& view) {
     const NodeId id = order.only_writer(view.storage);
-    return id != kNone && graph[view].kind == Storage::Kind::Temporary && order.readers(view.storage).size() == 1 &&
-                   graph.is_whole(view) && graph.is_whole(graph.nodes[id].outputs[0])
+    return id != kNone && graph[view].kind == Storage::Kind::Temporary &&
+                   order.readers(view.storage).size() == 1 && graph.is_whole(view) &&
+                   graph.is_whole(graph.nodes[id].outputs[0])
                ? &graph.nodes[id]
                : nullptr;
   };
   const Node* softmax = source(matmul.inputs[0]);
-  const Node* last = softmax != nullptr && softmax->op == TENON_OP_SOFTMAX ? source(softmax->inputs[0]) : nullptr;
+  const Node* last =
+      softmax != nullptr && softmax->op == TENON_OP_SOFTMAX ? source(softmax->inputs[0]) : nullptr;
   if (last == nullptr) {
     return std::nullopt;
   }
   const Dims& scores = last->outputs[0].shape;
-  const std::optional<Match> found = last->op == TENON_OP_MATMUL ? Match{{last->outputs[0]}, {}, {}}
-                                                                 : match(graph, order, *last, scores_formula());
-  const Node* first = found && found->tensors[0].shape == scores ? source(found->tensors[0]) : nullptr;
+  const std::optional<Match> found = last->op == TENON_OP_MATMUL
+                                         ? Match{{last->outputs[0]}, {}, {}}
+                                         : match(graph, order, *last, scores_formula());
+  const Node* first =
+      found && found->tensors[0].shape == scores ? source(found->tensors[0]) : nullptr;
   if (first == nullptr || scores.size() < 2) {
     return std::nullopt;
   }
   const View& q = first->inputs[0];
   const View& k = first->inputs[1];
-  const View v = with_axis_moved(matmul.inputs[1], matmul.inputs[1].rank() - 1, matmul.inputs[1].rank() - 2);
+  const View v =
+      with_axis_moved(matmul.inputs[1], matmul.inputs[1].rank() - 1, matmul.inputs[1].rank() - 2);
   const auto suits = [&](const View& view) {
-    return sdk::is_float(graph[view].type) && !graph[view].scheme && view.size(-1).constant() && view.size(-1) != 0;
+    return sdk::is_float(graph[view].type) && !graph[view].scheme && view.size(-1).constant() &&
+           view.size(-1) != 0;
   };
   // A state must not be written between the first product and the second.
   const auto stays = [&](const View& view) {
     return graph[view].kind != Storage::Kind::State ||
            order.last_writer(view.storage) < first - graph.nodes.data();
   };
-  if (!suits(q) || !suits(k) || !suits(v) || !stays(q) || !stays(k) || k.size(-2) != scores.back() ||
-      v.size(-2) != scores.back() || softmax->inputs[0].size(-1) != scores.back() ||
-      graph.symbols.product(scores) == 0) {
+  if (!suits(q) || !suits(k) || !suits(v) || !stays(q) || !stays(k) ||
+      k.size(-2) != scores.back() || v.size(-2) != scores.back() ||
+      softmax->inputs[0].size(-1) != scores.back() || graph.symbols.product(scores) == 0) {
     return std::nullopt;
   }
   const Axes axes(graph.symbols, scores, k, v);

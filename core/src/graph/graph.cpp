@@ -91,10 +91,11 @@ uint64_t Graph::bytes(StorageId storage, sdk::SymbolValues values) const {
 double Graph::traffic(const View& view) const {
   const Storage& stored = storages[view.storage];
   const sdk::Scheme* scheme = stored.scheme.get();
-  double total = scheme == nullptr
-                     ? static_cast<double>(sdk::type_bytes(stored.type))
-                     : static_cast<double>(scheme->block_bytes + sdk::type_bytes(scheme->scale_type)) /
-                           static_cast<double>(scheme->block);
+  double total =
+      scheme == nullptr
+          ? static_cast<double>(sdk::type_bytes(stored.type))
+          : static_cast<double>(scheme->block_bytes + sdk::type_bytes(scheme->scale_type)) /
+                static_cast<double>(scheme->block);
   for (int axis = 0; axis < view.rank(); ++axis) {
     total *= view.strides[axis] == 0 ? 1 : static_cast<double>(symbols.largest(view.shape[axis]));
   }

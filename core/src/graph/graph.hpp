@@ -32,8 +32,8 @@ struct Storage {
   HostData host{};
   double number = 0;
   int32_t slot = kNone;  // of a number that each run gives anew
-  size_t device = 0;    // among the context's devices
-  uint64_t layout = 0;  // of a packed constant
+  size_t device = 0;     // among the context's devices
+  uint64_t layout = 0;   // of a packed constant
   uint64_t packed_bytes = 0;
 };
 

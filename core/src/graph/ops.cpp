@@ -123,10 +123,12 @@ Dims dims_of(const Graph& graph, std::span<const TenonDim> list) {
   return dims;
 }
 
-decltype(Call::arguments) arguments_of(const Graph& graph, std::span<const TenonArgument> arguments) {
+decltype(Call::arguments) arguments_of(const Graph& graph,
+                                       std::span<const TenonArgument> arguments) {
   decltype(Call::arguments) named;
   for (const TenonArgument& each : arguments) {
-    require(each.name != nullptr && (each.list != nullptr || each.count == 0), "an argument's name or list is NULL");
+    require(each.name != nullptr && (each.list != nullptr || each.count == 0),
+            "an argument's name or list is NULL");
     named[each.name] = {dims_of(graph, {each.list, each.count}), each.real};
   }
   return named;
@@ -136,7 +138,8 @@ TenonValueInfo value_info(const Graph& graph, const View& view) {
   TenonValueInfo info{};
   info.type = graph[view].type;
   info.rank = view.rank();
-  std::ranges::transform(view.shape, info.shape, [](Dim dim) { return TenonDim{dim.factor, dim.symbol}; });
+  std::ranges::transform(view.shape, info.shape,
+                         [](Dim dim) { return TenonDim{dim.factor, dim.symbol}; });
   return info;
 }
 

@@ -46,7 +46,8 @@ View apply_op(std::string_view name, const Call& call);
 
 /// To and from the structs of the public API.
 Dims dims_of(const Graph& graph, std::span<const TenonDim> list);
-decltype(Call::arguments) arguments_of(const Graph& graph, std::span<const TenonArgument> arguments);
+decltype(Call::arguments) arguments_of(const Graph& graph,
+                                       std::span<const TenonArgument> arguments);
 TenonValueInfo value_info(const Graph& graph, const View& view);
 
 /// Adds simpler nodes that write the same outputs. Returns false if there are none.

@@ -205,7 +205,8 @@ bool add_portable_program(Graph& graph, const Node& node, uint64_t features) {
       return true;
     }
     case TENON_OP_DEQUANTIZE:
-      map(graph, {.inputs = node.inputs, .outputs = node.outputs,
+      map(graph, {.inputs = node.inputs,
+                  .outputs = node.outputs,
                   .expression = sdk::Expression::identity(TENON_TYPE_F32)});
       return true;
     case TENON_OP_MATMUL:

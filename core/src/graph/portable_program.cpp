@@ -60,12 +60,14 @@ Term PortableProgram::decode(size_t operand, Term element) {
     return type == TENON_TYPE_E8M0 ? value_of_bits(stored, type) : stored;
   };
   const Terms inputs{cast(element % size(scheme.block), TENON_TYPE_I32),
-                     scale(0, scheme.scale_type, block), scale(1, scheme.tensor_scale_type, size(0))};
+                     scale(0, scheme.scale_type, block),
+                     scale(1, scheme.tensor_scale_type, size(0))};
   const auto from_block = [&](TenonType type, Term byte) {
     const Term place = block * size(scheme.block_bytes) + cast(byte, TENON_TYPE_I64);
     Term bits = buffers[operand][place];
     bits = sdk::type_bytes(type) == 2 ? bits | buffers[operand][place + 1] << 8 : bits;
-    return sdk::compute_type(type) == TENON_TYPE_F32 ? value_of_bits(bits, type) : narrow(bits, type);
+    return sdk::compute_type(type) == TENON_TYPE_F32 ? value_of_bits(bits, type)
+                                                     : narrow(bits, type);
   };
   Terms terms;
   for (sdk::Instruction each : scheme.decoder.instructions) {

@@ -25,7 +25,8 @@ class Builder {
   bool add(const Node& node, const std::function<bool(StorageId)>& is_internal) {
     sdk::Node added{node.op, {}, {}, node.attributes, node.expression, node.source};
     // Source text knows the symbols by the order of their declaration.
-    for (const int64_t declared : node.source ? graph_.symbols.declared() : std::vector<int64_t>()) {
+    for (const int64_t declared :
+         node.source ? graph_.symbols.declared() : std::vector<int64_t>()) {
       symbol(declared);
     }
     for (const View& view : node.inputs) {

@@ -49,7 +49,8 @@ Term value_of_bits(Term bits, TenonType type) {
   const Term finite = select(magnitude < (1 << layout.mantissa),
                              as_bits(cast(magnitude, TENON_TYPE_F32) * layout.step()),
                              moved + ((kF32Bias - layout.bias()) << kF32Mantissa));
-  return as_real(select(special, moved | kInfinityBits, finite) | (bits >> layout.sign_bit()) << 31);
+  return as_real(select(special, moved | kInfinityBits, finite) | (bits >> layout.sign_bit())
+                                                                      << 31);
 }
 
 Term bits_of_value(Term value, TenonType type) {

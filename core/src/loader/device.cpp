@@ -40,12 +40,16 @@ const Table* Device::extension(const char* name, uint32_t version) const {
   return table != nullptr && table->size >= sizeof(Table) ? table : nullptr;
 }
 
-Device::Device(std::shared_ptr<const Runtime> runtime, const Offer& offer, std::optional<void*> stream) : runtime_(std::move(runtime)), offer_(&offer), api_(offer.plugin->api()) {
+Device::Device(std::shared_ptr<const Runtime> runtime, const Offer& offer,
+               std::optional<void*> stream)
+    : runtime_(std::move(runtime)), offer_(&offer), api_(offer.plugin->api()) {
   TenonDevice* device = nullptr;
   check(api_.device_create(offer.plugin->instance(), offer.index, &device), id());
   device_ = own(device, api_.device_release);
   TenonQueue* queue = nullptr;
-  check(stream ? external().wrap_stream(device, *stream, &queue) : api_.queue_create(device, &queue), id());
+  check(
+      stream ? external().wrap_stream(device, *stream, &queue) : api_.queue_create(device, &queue),
+      id());
   queue_ = own(queue, api_.queue_release);
   replay_ = extension<TenonReplayExtension>(TENON_REPLAY_EXTENSION, TENON_REPLAY_VERSION);
   packing_ = extension<TenonPackingExtension>(TENON_PACKING_EXTENSION, TENON_PACKING_VERSION);
@@ -60,18 +64,21 @@ Buffer Device::allocate(uint64_t bytes) const {
   const TenonStatus status = api_.buffer_create(device_.get(), bytes, &buffer);
   ledger.give_back(status == TENON_OK ? 0 : bytes);
   check(status, id());
-  return {buffer, [release = api_.buffer_release, runtime = runtime_, &ledger, bytes](TenonBuffer* owned) {
-    release(owned);
-    ledger.give_back(bytes);
-  }};
+  return {buffer,
+          [release = api_.buffer_release, runtime = runtime_, &ledger, bytes](TenonBuffer* owned) {
+            release(owned);
+            ledger.give_back(bytes);
+          }};
 }
 
 Buffer Device::keeping(const Buffer& buffer, std::shared_ptr<void> kept) const {
-  return {buffer.get(), [buffer, kept = std::move(kept), queue = queue_, wait = api_.queue_finish](TenonBuffer*) { wait(queue.get()); }};
+  return {buffer.get(), [buffer, kept = std::move(kept), queue = queue_,
+                         wait = api_.queue_finish](TenonBuffer*) { wait(queue.get()); }};
 }
 
 const TenonExternalExtension& Device::external() const {
-  const auto* table = extension<TenonExternalExtension>(TENON_EXTERNAL_EXTENSION, TENON_EXTERNAL_VERSION);
+  const auto* table =
+      extension<TenonExternalExtension>(TENON_EXTERNAL_EXTENSION, TENON_EXTERNAL_VERSION);
   if (table == nullptr) {
     sdk::decline(id(), " shares no memory and no streams with its application");
   }
@@ -215,8 +222,10 @@ Kernel Device::prepare(const sdk::Request& request) const {
        failure);
 }
 
-std::optional<TenonEstimate> Device::estimate(const sdk::Request& request, const Choice& choice) const {
-  const auto* table = extension<TenonEstimateExtension>(TENON_ESTIMATE_EXTENSION, TENON_ESTIMATE_VERSION);
+std::optional<TenonEstimate> Device::estimate(const sdk::Request& request,
+                                              const Choice& choice) const {
+  const auto* table =
+      extension<TenonEstimateExtension>(TENON_ESTIMATE_EXTENSION, TENON_ESTIMATE_VERSION);
   if (table == nullptr) {
     return std::nullopt;
   }
@@ -233,8 +242,9 @@ std::optional<double> Device::temperature() const {
   const auto* table =
       extension<TenonTemperatureExtension>(TENON_TEMPERATURE_EXTENSION, TENON_TEMPERATURE_VERSION);
   double celsius = 0;
-  return table != nullptr && table->read(device_.get(), &celsius) == TENON_OK ? std::optional(celsius)
-                                                                              : std::nullopt;
+  return table != nullptr && table->read(device_.get(), &celsius) == TENON_OK
+             ? std::optional(celsius)
+             : std::nullopt;
 }
 
 Binding Device::bind(const Kernel& kernel, std::span<const TenonTensorHandle> tensors,

@@ -28,7 +28,9 @@ struct Choice {
   sdk::Candidate candidate;
   sdk::Schedule schedule;
 
-  static Choice default_of(const sdk::Candidate& candidate) { return {candidate, candidate.default_schedule()}; }
+  static Choice default_of(const sdk::Candidate& candidate) {
+    return {candidate, candidate.default_schedule()};
+  }
   /// "tiled rows=64 stages=3"
   std::string name() const;
 };
@@ -51,7 +53,8 @@ struct Proposal {
 class Device {
  public:
   /// With `stream`, its queue is that stream of the caller's.
- Device(std::shared_ptr<const Runtime> runtime, const Offer& offer, std::optional<void*> stream = {});
+  Device(std::shared_ptr<const Runtime> runtime, const Offer& offer,
+         std::optional<void*> stream = {});
 
   const Runtime& runtime() const { return *runtime_; }
   const Offer& offer() const { return *offer_; }
@@ -72,7 +75,8 @@ class Device {
   /// A buffer that holds the scene's address, and keeps the scene.
   Buffer build_scene(const Region& triangles, uint64_t count) const;
 
-  /// These four decline without the external extension. `owner` is let go once no work needs the memory.
+  /// These four decline without the external extension. `owner` is let go once no work needs the
+  /// memory.
   Buffer wrap(void* address, uint64_t bytes, std::shared_ptr<void> owner) const;
   void* address_of(const Region& region) const;
   void* stream() const;
@@ -114,9 +118,9 @@ class Device {
   template <class Table>
   const Table* extension(const char* name, uint32_t version) const;
   const TenonExternalExtension& external() const;
- /// Work does not keep `kept` alive, so the buffer's last holder waits.
- Buffer keeping(const Buffer& buffer, std::shared_ptr<void> kept) const;
- std::string exceeded_limit(const sdk::Request& request) const;
+  /// Work does not keep `kept` alive, so the buffer's last holder waits.
+  Buffer keeping(const Buffer& buffer, std::shared_ptr<void> kept) const;
+  std::string exceeded_limit(const sdk::Request& request) const;
 
   std::shared_ptr<const Runtime> runtime_;
   const Offer* offer_;

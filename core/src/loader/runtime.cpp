@@ -12,7 +12,8 @@ namespace fs = std::filesystem;
 Runtime::Runtime(const TenonRuntimeOptions& options)
     : settings_(Settings::load({options.settings, options.setting_count})),
       log_(options.log, options.log_user, settings_.log_level),
-      fusion_log_(settings_.fusion, log_), trace_(settings_.trace_file),
+      fusion_log_(settings_.fusion, log_),
+      trace_(settings_.trace_file),
       own_plugins_(own_folder() / "tenon" / "plugins") {
   for (const fs::path& place : settings_.plugin_path) {
     search(place, true);
@@ -31,23 +32,31 @@ Runtime::Runtime(const TenonRuntimeOptions& options)
                    &offer.plugin->devices()[offer.index]};
   }
   find_hardware();
- for (Rejection& rejection : rejections_) { rejection.entry = {sizeof rejection.entry, 0, rejection.path.c_str(), rejection.reason.c_str()};
+  for (Rejection& rejection : rejections_) {
+    rejection.entry = {sizeof rejection.entry, 0, rejection.path.c_str(), rejection.reason.c_str()};
     log_.write(TENON_LOG_INFO, text(rejection.path, " is not used: ", rejection.reason));
   }
 }
 
 void Runtime::find_hardware() {
   for (Offer& offer : offers_) {
-    const auto same = [&](const Offer& other) { return same_hardware(*offer.entry.info, *other.entry.info); };
+    const auto same = [&](const Offer& other) {
+      return same_hardware(*offer.entry.info, *other.entry.info);
+    };
     // A plugin lists no GPU twice, whatever its driver says of their identities.
     const auto taken = [&](const Offer& other) {
       return std::any_of(offers_.data(), &offer, [&](const Offer& earlier) {
-        return earlier.plugin == offer.plugin && earlier.ledger == other.ledger && offer.entry.info->device_class < TENON_CLASS_CPU;
+        return earlier.plugin == offer.plugin && earlier.ledger == other.ledger &&
+               offer.entry.info->device_class < TENON_CLASS_CPU;
       });
     };
-    const Offer* first = std::find_if(offers_.data(), &offer, [&](const Offer& other) { return same(other) && !taken(other); });
-    offer.entry.hardware = first != &offer ? first->entry.hardware : static_cast<uint32_t>(ledgers_.size());
-    offer.ledger = first != &offer ? first->ledger : &ledgers_.emplace_back(offer.entry.info->memory_bytes, settings_.memory_limit);
+    const Offer* first = std::find_if(
+        offers_.data(), &offer, [&](const Offer& other) { return same(other) && !taken(other); });
+    offer.entry.hardware =
+        first != &offer ? first->entry.hardware : static_cast<uint32_t>(ledgers_.size());
+    offer.ledger = first != &offer ? first->ledger
+                                   : &ledgers_.emplace_back(offer.entry.info->memory_bytes,
+                                                            settings_.memory_limit);
   }
 }
 

@@ -15,7 +15,7 @@ struct Offer {
   uint32_t index = 0;
   std::string id;
   TenonDeviceEntry entry{};
- Ledger* ledger = nullptr;
+  Ledger* ledger = nullptr;
 };
 
 struct Rejection {
@@ -36,7 +36,7 @@ class Runtime {
   const Log& log() const { return log_; }
   const FusionLog& fusion_log() const { return fusion_log_; }
   const Trace& trace() const { return trace_; }
- /// In the order of automatic choice.
+  /// In the order of automatic choice.
   const std::vector<Offer>& offers() const { return offers_; }
   const std::vector<Rejection>& rejections() const { return rejections_; }
   /// Takes "auto", a plugin's name or a device's id, in either case.
@@ -45,17 +45,17 @@ class Runtime {
  private:
   void search(const std::filesystem::path& place, bool named);
   void load(const std::filesystem::path& file);
- void find_hardware();
+  void find_hardware();
 
   Settings settings_;
   Log log_;
   FusionLog fusion_log_;
- Trace trace_;
+  Trace trace_;
   std::filesystem::path own_plugins_;
   std::vector<std::filesystem::path> seen_;
   std::vector<std::unique_ptr<Plugin>> plugins_;
   std::vector<Offer> offers_;
- std::deque<Ledger> ledgers_;  // one for each piece of hardware
+  std::deque<Ledger> ledgers_;  // one for each piece of hardware
   std::vector<Rejection> rejections_;
 };
 

@@ -12,7 +12,8 @@ struct Workspace {
 };
 
 /// `regions` has the place of each of the graph's storages.
-Binding bind_operands(const Device& device, const Kernel& kernel, const Graph& graph, const GraphRequest& request,
-             std::span<const Region> regions, const Workspace& workspace);
+Binding bind_operands(const Device& device, const Kernel& kernel, const Graph& graph,
+                      const GraphRequest& request, std::span<const Region> regions,
+                      const Workspace& workspace);
 
 }  // namespace tenon::core

@@ -16,7 +16,8 @@ bool same_hardware(const TenonDeviceInfo& a, const TenonDeviceInfo& b);
 class Ledger {
  public:
   /// The budget is the less of the two.
-  Ledger(uint64_t memory_bytes, uint64_t limit) : budget_(std::min(memory_bytes, limit)), capped_(limit < memory_bytes) {}
+  Ledger(uint64_t memory_bytes, uint64_t limit)
+      : budget_(std::min(memory_bytes, limit)), capped_(limit < memory_bytes) {}
 
   uint64_t budget() const { return budget_; }
   uint64_t used() const { return used_; }

@@ -117,14 +117,20 @@ Residents::Residents(Graph& graph, Context& context) {
     parts.insert(storage.parts.begin(), storage.parts.end());
   }
   uint64_t done = 0;
- for (const auto& [id, its_uses] : uses) {
- context.report("uploading", done++, uses.size());
+  for (const auto& [id, its_uses] : uses) {
+    context.report("uploading", done++, uses.size());
     const Device& device = context.device(graph.storages[id].device);
-    if (const auto [buffer, bytes] = parts.contains(id) ? Packed{} : pack(graph, device, its_uses); buffer) {
+    if (const auto [buffer, bytes] = parts.contains(id) ? Packed{} : pack(graph, device, its_uses);
+        buffer) {
       regions[id] = {buffer};
-      constant_bytes += bytes; } else {
- graph.each_storage({its_uses[0].view, 1}, upload);
- } } for (const Node& node : graph.nodes) { graph.each_storage(node.inputs, upload); }
+      constant_bytes += bytes;
+    } else {
+      graph.each_storage({its_uses[0].view, 1}, upload);
+    }
+  }
+  for (const Node& node : graph.nodes) {
+    graph.each_storage(node.inputs, upload);
+  }
   for (StorageId id = 0; id < std::ssize(graph.storages); ++id) {
     graph.storages[id].host = {};
     if (graph.storages[id].kind == Storage::Kind::State) {

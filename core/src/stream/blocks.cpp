@@ -42,7 +42,8 @@ struct Sorting {
 
 class BeamSearch {
  public:
-  BeamSearch(const Segment& segment, const FusionLog& log) : segment_(segment), log_(log), reads_(segment.locals.size()) {
+  BeamSearch(const Segment& segment, const FusionLog& log)
+      : segment_(segment), log_(log), reads_(segment.locals.size()) {
     for (const int32_t local : segment.inputs) {
       if (local != kNone) {
         reads_[local] += weight_of(segment.locals[local]);
@@ -58,10 +59,13 @@ class BeamSearch {
       if (local == kNone || segment_.locals[local].kind->is_number()) {
         continue;
       }
-      const int32_t earlier = sorting.toucher[local] == kNone ? kNone : sorting.block_of(sorting.toucher[local]);
-      if (const auto open = std::ranges::find(sorting.open, earlier, &Sorting::Open::block); open != sorting.open.end()) {
+      const int32_t earlier =
+          sorting.toucher[local] == kNone ? kNone : sorting.block_of(sorting.toucher[local]);
+      if (const auto open = std::ranges::find(sorting.open, earlier, &Sorting::Open::block);
+          open != sorting.open.end()) {
         if (joined.block != op) {
-          record(sorting, FusionLevel::Medium, "merge: op ", op, " joins the blocks of ops ", earlier, " and ", joined.block);
+          record(sorting, FusionLevel::Medium, "merge: op ", op, " joins the blocks of ops ",
+                 earlier, " and ", joined.block);
         }
         sorting.merged_into[std::max(earlier, joined.block)] = std::min(earlier, joined.block);
         joined = {std::min(earlier, joined.block), joined.at_stake + open->at_stake};
@@ -70,9 +74,11 @@ class BeamSearch {
       if (earlier != kNone && sorting.block_of(earlier) == joined.block) {
         joined.at_stake -= weight_of(segment_.locals[local]);
       } else if (segment_.locals[local].producer != kNone) {
-        record(sorting, FusionLevel::Medium, "split: op ", op, " reads the closed block of op ", earlier);
+        record(sorting, FusionLevel::Medium, "split: op ", op, " reads the closed block of op ",
+               earlier);
       }
-      sorting.toucher[local] = segment_.locals[local].producer == kNone ? op : sorting.toucher[local];
+      sorting.toucher[local] =
+          segment_.locals[local].producer == kNone ? op : sorting.toucher[local];
     }
     sorting.toucher[segment_.ops[op].result] = op;
     sorting.open.push_back(joined);
@@ -80,21 +86,25 @@ class BeamSearch {
 
   /// Each of the best ways to close one block, other than the newest.
   std::vector<Sorting> close_one(const std::vector<Sorting>& beam, int64_t most_open) const {
-    std::vector<std::tuple<double, size_t, size_t>> ways;  // what is lost, which block, in which sorting
+    std::vector<std::tuple<double, size_t, size_t>>
+        ways;  // what is lost, which block, in which sorting
     for (size_t i = 0; i < beam.size(); ++i) {
       const bool fits = std::ssize(beam[i].open) <= most_open;
       for (size_t block = 0; block < (fits ? 1 : beam[i].open.size() - 1); ++block) {
-        ways.emplace_back(beam[i].lost + (fits ? 0 : beam[i].open[block].at_stake), fits ? SIZE_MAX : block, i);
+        ways.emplace_back(beam[i].lost + (fits ? 0 : beam[i].open[block].at_stake),
+                          fits ? SIZE_MAX : block, i);
       }
     }
     std::ranges::sort(ways);
     std::vector<Sorting> next;
-    for (const auto& [lost, block, from] : std::span(ways).first(std::min(ways.size(), kBeamWidth))) {
+    for (const auto& [lost, block, from] :
+         std::span(ways).first(std::min(ways.size(), kBeamWidth))) {
       Sorting& sorting = next.emplace_back(beam[from]);
       sorting.lost = lost;
       if (block != SIZE_MAX) {
-        record(sorting, FusionLevel::Full, "score: closing the block of op ", sorting.open[block].block,
-               ", one of ", ways.size(), " ways, leaves ", std::llround(lost), " bytes lost in all");
+        record(sorting, FusionLevel::Full, "score: closing the block of op ",
+               sorting.open[block].block, ", one of ", ways.size(), " ways, leaves ",
+               std::llround(lost), " bytes lost in all");
         sorting.open.erase(sorting.open.begin() + static_cast<ptrdiff_t>(block));
       }
       // A closing that costs the leader nothing needs no alternative.
@@ -127,7 +137,8 @@ std::vector<int32_t> find_blocks(const Segment& segment, int64_t most_open, cons
     for (Sorting& sorting : beam) {
       search.add(sorting, op);
     }
-    if (std::ranges::any_of(beam, [&](const Sorting& each) { return std::ssize(each.open) > most_open; })) {
+    if (std::ranges::any_of(
+            beam, [&](const Sorting& each) { return std::ssize(each.open) > most_open; })) {
       beam = search.close_one(beam, most_open);
     }
   }

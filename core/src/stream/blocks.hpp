@@ -7,9 +7,9 @@
 namespace tenon::core {
 
 /// Returns each op's block, numbered from 0. An op joins the open blocks whose tensors it touches,
-/// and so merges them. One that touches none opens a block, and if `most_open` are open, one of them
-/// must close: what reads it later is split from it. A beam search picks the closings that lose
-/// least.
+/// and so merges them. One that touches none opens a block, and if `most_open` are open, one of
+/// them must close: what reads it later is split from it. A beam search picks the closings that
+/// lose least.
 std::vector<int32_t> find_blocks(const Segment& segment, int64_t most_open, const FusionLog& log);
 
 }  // namespace tenon::core

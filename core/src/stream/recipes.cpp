@@ -20,7 +20,8 @@ StorageId add_operand(Graph& graph, const Kind& kind, int32_t slot, double numbe
   storage.number = number;
   const View view = storage.scheme ? graph.add_quantized(storage) : graph.add(storage);
   graph.each_storage({&view, 1}, [&](StorageId id) {
-    graph.inputs.insert(graph.inputs.end(), graph.storages[id].kind == Storage::Kind::Input ? 1 : 0, id);
+    graph.inputs.insert(graph.inputs.end(), graph.storages[id].kind == Storage::Kind::Input ? 1 : 0,
+                        id);
   });
   return view.storage;
 }
@@ -33,8 +34,13 @@ const Kind* Recipes::kind_of(Graph& graph, const View& view) {
            graph.symbols.describe(view.strides), view.offset));
   Kind& kind = entry->second;
   if (fresh) {
-    kind = {{.kind = is_number ? stored.kind : Storage::Kind::Input, .type = stored.type, .shape = stored.shape, .scheme = stored.scheme},
-            view, value_info(graph, view), !is_number && !stored.scheme && graph.is_whole(view)};
+    kind = {{.kind = is_number ? stored.kind : Storage::Kind::Input,
+             .type = stored.type,
+             .shape = stored.shape,
+             .scheme = stored.scheme},
+            view,
+            value_info(graph, view),
+            !is_number && !stored.scheme && graph.is_whole(view)};
   }
   return &kind;
 }
@@ -57,14 +63,18 @@ Recipe Recipes::build(std::string_view op, std::span<const TenonArgument> argume
   Graph graph;
   Call call{graph, {}, arguments_of(graph, arguments)};
   for (int32_t i = 0; i < std::ssize(inputs); ++i) {
-    call.inputs.push_back(inputs[i] != nullptr ? inputs[i]->seen_in(add_operand(graph, *inputs[i], i, numbers[i])) : View{});
+    call.inputs.push_back(inputs[i] != nullptr
+                              ? inputs[i]->seen_in(add_operand(graph, *inputs[i], i, numbers[i]))
+                              : View{});
   }
   const View result = apply_op(op, call);
   Recipe recipe{std::string(op), call.arguments, {inputs.begin(), inputs.end()}};
   recipe.result = kind_of(graph, result);
   const auto viewed = std::ranges::find(call.inputs, result.storage, &View::storage);
-  recipe.viewed = viewed != call.inputs.end() ? static_cast<int32_t>(viewed - call.inputs.begin()) : kNone;
-  recipe.light = std::ranges::all_of(graph.nodes, [](const Node& node) { return node.op == TENON_OP_MAP || is_row_op(node.op); });
+  recipe.viewed =
+      viewed != call.inputs.end() ? static_cast<int32_t>(viewed - call.inputs.begin()) : kNone;
+  recipe.light = std::ranges::all_of(
+      graph.nodes, [](const Node& node) { return node.op == TENON_OP_MAP || is_row_op(node.op); });
   for (const Scalar& scalar : graph.scalars) {
     if (scalar.type != TENON_TYPE_F32) {
       recipe.whole_numbers.emplace_back(scalar.slot, scalar.type);
@@ -80,7 +90,8 @@ const Recipe& Recipes::find(std::string_view op, std::span<const TenonArgument> 
   append<size_t>(key_, counts);
   append(key_, inputs);
   for (const TenonArgument& each : arguments) {
-    require(each.name != nullptr && (each.list != nullptr || each.count == 0), "an argument's name or list is NULL");
+    require(each.name != nullptr && (each.list != nullptr || each.count == 0),
+            "an argument's name or list is NULL");
     key_.append(each.name).push_back('\0');
     const std::array values{each.real, static_cast<double>(each.count)};
     append<double>(key_, values);
@@ -100,7 +111,9 @@ const Recipe& Recipes::find(std::string_view op, std::span<const TenonArgument> 
 
 void Recipes::keep_only(const std::unordered_set<const Kind*>& kinds) {
   recipes_.clear();
-  std::erase_if(kinds_, [&](const auto& each) { return !kinds.contains(&each.second) && &each.second != number_; });
+  std::erase_if(kinds_, [&](const auto& each) {
+    return !kinds.contains(&each.second) && &each.second != number_;
+  });
 }
 
 }  // namespace tenon::core

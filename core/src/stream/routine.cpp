@@ -10,17 +10,20 @@ namespace {
 /// A loop's tensors take turns among a few buffers, and a binding for each turn is kept.
 constexpr size_t kSpareBindings = 4;
 
-void log_strategy(const FusionLog& log, const TenonPlanInfo& plan, std::span<const int32_t> blocks) {
+void log_strategy(const FusionLog& log, const TenonPlanInfo& plan,
+                  std::span<const int32_t> blocks) {
   const int32_t count = *std::ranges::max_element(blocks) + 1;
   std::string launches;
   for (const TenonLaunchInfo* launch : std::span(plan.launches, plan.launch_count)) {
     launches += text(" [", launch->ops, "]");
     if (*launch->apart != '\0' || *launch->reason != '\0') {
-      log.write(FusionLevel::Full, text("rejected: [", launch->ops, "] stays apart: ", *launch->reason != '\0' ? launch->reason : launch->apart));
+      log.write(FusionLevel::Full, text("rejected: [", launch->ops, "] stays apart: ",
+                                        *launch->reason != '\0' ? launch->reason : launch->apart));
     }
   }
-  log.write(FusionLevel::Basic, text("strategy: ", count == 1 ? "single" : text("composed of ", count, " blocks"), ", ",
-                                     blocks.size(), " ops in ", plan.launch_count, " launches:", launches));
+  log.write(FusionLevel::Basic,
+            text("strategy: ", count == 1 ? "single" : text("composed of ", count, " blocks"), ", ",
+                 blocks.size(), " ops in ", plan.launch_count, " launches:", launches));
 }
 
 }  // namespace
@@ -30,7 +33,8 @@ Graph Routine::graph_of(const Segment& segment, std::span<const int32_t> blocks)
   std::vector<StorageId> storages(segment.locals.size(), kNone);
   const auto each_part = [&](int32_t local, const std::function<void(size_t, StorageId)>& visit) {
     const Storage storage = graph.storages[storages[local]];
-    const std::array<StorageId, 3> parts = storage.scheme ? storage.parts : std::array{storages[local], kNone, kNone};
+    const std::array<StorageId, 3> parts =
+        storage.scheme ? storage.parts : std::array{storages[local], kNone, kNone};
     for (size_t part = 0; part < parts.size(); ++part) {
       if (parts[part] != kNone && storage.kind != Storage::Kind::Number) {
         visit(part, parts[part]);
@@ -39,15 +43,20 @@ Graph Routine::graph_of(const Segment& segment, std::span<const int32_t> blocks)
   };
   for (int32_t local = 0; local < std::ssize(storages); ++local) {
     if (segment.locals[local].producer == kNone) {
-      storages[local] = add_operand(graph, *segment.locals[local].kind, local, segment.numbers[local]);
-      each_part(local, [&](size_t part, StorageId id) { inputs.push_back({local, part, id, graph.bytes(id)}); });
+      storages[local] =
+          add_operand(graph, *segment.locals[local].kind, local, segment.numbers[local]);
+      each_part(local, [&](size_t part, StorageId id) {
+        inputs.push_back({local, part, id, graph.bytes(id)});
+      });
     }
   }
   for (size_t number = 0; number < segment.ops.size(); ++number) {
     const Segment::Op& op = segment.ops[number];
     Call call{graph, {}, op.recipe->arguments};
     for (const int32_t local : segment.inputs_of(op)) {
-      call.inputs.push_back(local == kNone ? View{} : op.recipe->inputs[call.inputs.size()]->seen_in(storages[local]));
+      call.inputs.push_back(local == kNone
+                                ? View{}
+                                : op.recipe->inputs[call.inputs.size()]->seen_in(storages[local]));
     }
     const size_t node_count = graph.nodes.size();
     storages[op.result] = apply_op(op.recipe->op, call).storage;
@@ -66,10 +75,11 @@ Graph Routine::graph_of(const Segment& segment, std::span<const int32_t> blocks)
   return graph;
 }
 
-Routine::Routine(const std::shared_ptr<Context>& context, const Segment& segment, CompileOptions options, bool search) {
+Routine::Routine(const std::shared_ptr<Context>& context, const Segment& segment,
+                 CompileOptions options, bool search) {
   const FusionLog& log = context->runtime().fusion_log();
-  const std::vector<int32_t> blocks =
-      search ? find_blocks(segment, options.fusion.max_blocks, log) : std::vector<int32_t>(segment.ops.size());
+  const std::vector<int32_t> blocks = search ? find_blocks(segment, options.fusion.max_blocks, log)
+                                             : std::vector<int32_t>(segment.ops.size());
   options.fusion.enabled = options.fusion.enabled && search;
   options.fusion.passes[static_cast<size_t>(Pass::ConstantFolding)] = false;
   options.tunes = options.tunes && search;

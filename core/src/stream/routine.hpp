@@ -17,7 +17,8 @@ class Routine {
   };
 
   /// Without `search`, each op runs alone.
-  Routine(const std::shared_ptr<Context>& context, const Segment& segment, CompileOptions options, bool search);
+  Routine(const std::shared_ptr<Context>& context, const Segment& segment, CompileOptions options,
+          bool search);
 
   /// Whether the numbers that fusion relied on, such as a norm's epsilon, are the same.
   bool suits(const Segment& segment) const;

@@ -13,7 +13,8 @@ Routine* RoutineCache::find(const Segment& segment) {
   // A recipe says how many inputs follow it, and the order of touching gives each result's number.
   form_.clear();
   for (const Segment::Op& op : segment.ops) {
-    const uintptr_t word = reinterpret_cast<uintptr_t>(op.recipe) | (segment.locals[op.result].held ? 1 : 0);
+    const uintptr_t word =
+        reinterpret_cast<uintptr_t>(op.recipe) | (segment.locals[op.result].held ? 1 : 0);
     const std::span<const int32_t> inputs = segment.inputs_of(op);
     form_.append(reinterpret_cast<const char*>(&word), sizeof word);
     form_.append(reinterpret_cast<const char*>(inputs.data()), inputs.size_bytes());
@@ -28,10 +29,12 @@ Routine* RoutineCache::find(const Segment& segment) {
 }
 
 Routine& RoutineCache::add(std::unique_ptr<Routine> routine) {
-  while (!entries_.empty() && (entries_.size() >= kMostRoutines || bytes_ + routine->bytes() > most_bytes_)) {
+  while (!entries_.empty() &&
+         (entries_.size() >= kMostRoutines || bytes_ + routine->bytes() > most_bytes_)) {
     const auto oldest = std::prev(entries_.end());
     const auto [first, end] = by_form_.equal_range(oldest->form);
-    by_form_.erase(std::find_if(first, end, [&](const auto& each) { return each.second == oldest; }));
+    by_form_.erase(
+        std::find_if(first, end, [&](const auto& each) { return each.second == oldest; }));
     bytes_ -= oldest->routine->bytes();
     entries_.pop_back();
   }

@@ -37,7 +37,8 @@ Stream::Stream(std::shared_ptr<Context> context)
 Stream::~Stream() { std::erase(context_->streams, this); }
 
 const Stream::Value& Stream::at(TenonValueId value) const {
-  require(value >= 0 && value < std::ssize(values_) && values_[value].cell != kNone, "the stream has no value ", value);
+  require(value >= 0 && value < std::ssize(values_) && values_[value].cell != kNone,
+          "the stream has no value ", value);
   return values_[value];
 }
 
@@ -109,10 +110,12 @@ int32_t Stream::local_of(int32_t number) {
 }
 
 bool Stream::should_close() const {
-  return std::ssize(segment_.ops) >= options_.fusion.max_graph_size || ops_since_best_ >= options_.fusion.growth_patience;
+  return std::ssize(segment_.ops) >= options_.fusion.max_graph_size ||
+         ops_since_best_ >= options_.fusion.growth_patience;
 }
 
-TenonValueId Stream::apply(std::string_view op, std::span<const TenonValueId> inputs, std::span<const TenonArgument> arguments) {
+TenonValueId Stream::apply(std::string_view op, std::span<const TenonValueId> inputs,
+                           std::span<const TenonArgument> arguments) {
   // A segment closes only now, when the caller has dropped the operands of its last op.
   if (should_close()) {
     flush();
@@ -136,7 +139,8 @@ void Stream::enqueue(const Recipe& recipe, std::span<const TenonValueId> inputs,
   const size_t first_input = segment_.inputs.size();
   bool joins = false;
   for (const TenonValueId input : inputs) {
-    const int32_t local = segment_.inputs.emplace_back(input == kNone ? kNone : local_of(values_[input].cell));
+    const int32_t local =
+        segment_.inputs.emplace_back(input == kNone ? kNone : local_of(values_[input].cell));
     const int32_t producer = local == kNone ? kNone : segment_.locals[local].producer;
     joins = joins || (producer != kNone && (recipe.light || segment_.ops[producer].recipe->light));
   }
@@ -151,7 +155,8 @@ void Stream::enqueue(const Recipe& recipe, std::span<const TenonValueId> inputs,
   ops_since_best_ = score > best_score_ ? 0 : ops_since_best_ + 1;
   best_score_ = std::max(best_score_, score);
   if (log_.wants(FusionLevel::Full)) {
-    log_.write(FusionLevel::Full, text("registered: op ", segment_.ops.size() - 1, ", ", recipe.op, "; the score is ", score));
+    log_.write(FusionLevel::Full, text("registered: op ", segment_.ops.size() - 1, ", ", recipe.op,
+                                       "; the score is ", score));
   }
 }
 
@@ -178,10 +183,14 @@ void Stream::flush() {
   }
   if (needed) {
     Routine* routine = routines_.find(segment_);
-    const bool searches = static_cast<int64_t>(counts_.explorations) < options_.fusion.max_explorations;
+    const bool searches =
+        static_cast<int64_t>(counts_.explorations) < options_.fusion.max_explorations;
     if (log_.wants(FusionLevel::Medium)) {
-      log_.write(FusionLevel::Medium, text(routine != nullptr ? "hit: " : "miss: ", segment_.ops.size(), " ops",
-                                           routine != nullptr || searches ? "" : ", which run unfused: no exploration is left"));
+      log_.write(
+          FusionLevel::Medium,
+          text(
+              routine != nullptr ? "hit: " : "miss: ", segment_.ops.size(), " ops",
+              routine != nullptr || searches ? "" : ", which run unfused: no exploration is left"));
     }
     if (routine != nullptr) {
       run(*routine);
@@ -229,7 +238,8 @@ Tensor Stream::evaluate(TenonValueId value, bool shared) {
   }
   cell.own_bytes[0] = shared ? 0 : cell.own_bytes[0];
   Tensor tensor{context_, cell.parts[0], info(value).type, {}};
-  std::ranges::transform(values_[value].kind->view.shape, std::back_inserter(tensor.shape), &Dim::factor);
+  std::ranges::transform(values_[value].kind->view.shape, std::back_inserter(tensor.shape),
+                         &Dim::factor);
   return tensor;
 }
 

@@ -15,7 +15,8 @@ class Stream : public Backlog {
 
   TenonValueId add_tensor(const Tensor& tensor);
   TenonValueId add_number(double number);
-  TenonValueId apply(std::string_view op, std::span<const TenonValueId> inputs, std::span<const TenonArgument> arguments);
+  TenonValueId apply(std::string_view op, std::span<const TenonValueId> inputs,
+                     std::span<const TenonArgument> arguments);
   void drop(TenonValueId value);
   const TenonValueInfo& info(TenonValueId value) const { return at(value).kind->info; }
 

@@ -35,7 +35,8 @@ std::vector<fs::path> files_of(const fs::path& folder) {
   for (const fs::directory_entry& each : fs::directory_iterator(folder, absent)) {
     const std::string name = each.path().filename();
     if (each.is_regular_file(absent) &&
-        (name.starts_with("partial-") || name.find_first_not_of("0123456789") == std::string::npos)) {
+        (name.starts_with("partial-") ||
+         name.find_first_not_of("0123456789") == std::string::npos)) {
       files.push_back(each.path());
     }
   }
@@ -67,7 +68,8 @@ std::vector<BinaryCache::Entry> BinaryCache::entries() const {
     size_t key_bytes = 0;
     std::istringstream(stored.substr(0, stored.find('\n'))) >> word >> word >> key_bytes;
     const std::string key = stored.substr(stored.find('\n') + 1, key_bytes);
-    if (std::optional<std::string> content = load(key); content && path.filename() == text(checksum(key))) {
+    if (std::optional<std::string> content = load(key);
+        content && path.filename() == text(checksum(key))) {
       entry.key = key;
       entry.content = std::move(*content);
     }

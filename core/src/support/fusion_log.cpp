@@ -6,11 +6,13 @@
 
 namespace tenon::core {
 
-FusionLog::FusionLog(const FusionSettings& settings, const Log& log) : settings_(settings), log_(log) {
+FusionLog::FusionLog(const FusionSettings& settings, const Log& log)
+    : settings_(settings), log_(log) {
   if (!wants(FusionLevel::Basic) || settings.log_file.empty()) {
     return;
   }
-  file_ = {std::fopen(settings.log_file.c_str(), "ae"), [](std::FILE* file) { return std::fclose(file); }};
+  file_ = {std::fopen(settings.log_file.c_str(), "ae"),
+           [](std::FILE* file) { return std::fclose(file); }};
   if (!file_) {
     fail(TENON_BAD_FILE, "fusion.logger.file: cannot write ", settings.log_file.string(), ": ",
          std::generic_category().message(errno));

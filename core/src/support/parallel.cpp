@@ -11,9 +11,12 @@ void in_parallel(size_t count, const std::function<void(size_t)>& body) {
   std::atomic<size_t> next = 0;
   const auto work = [&] {
     for (size_t i = next++; i < count; i = next++) {
-      try { body(i); } catch (...) {
- next = count;
- throw; }
+      try {
+        body(i);
+      } catch (...) {
+        next = count;
+        throw;
+      }
     }
   };
   std::vector<std::future<void>> helpers;

@@ -42,23 +42,28 @@ int64_t parse_limit(const std::string& value, int64_t least) {
 double parse_amount(const std::string& value, std::string_view unit) {
   double amount = -1;
   const auto [stop, error] = std::from_chars(value.data(), value.data() + value.size(), amount);
-  require(error == std::errc() && *stop == '\0' && amount >= 0, "a number of ", unit, ", 0 or more");
+  require(error == std::errc() && *stop == '\0' && amount >= 0, "a number of ", unit,
+          ", 0 or more");
   return amount;
 }
 
 uint64_t parse_bytes(const std::string& value) {
-  const std::map<std::string, double> units{{"", 1}, {"mb", 1e6}, {"gb", 1e9}, {"mib", 0x1p20}, {"gib", 0x1p30}};
+  const std::map<std::string, double> units{
+      {"", 1}, {"mb", 1e6}, {"gb", 1e9}, {"mib", 0x1p20}, {"gib", 0x1p30}};
   double amount = -1;
-  std::string unit = lower_case(std::from_chars(value.data(), value.data() + value.size(), amount).ptr);
+  std::string unit =
+      lower_case(std::from_chars(value.data(), value.data() + value.size(), amount).ptr);
   std::erase(unit, ' ');
   if (amount < 0 && unit == "none") {
     return UINT64_MAX;
   }
-  require(amount >= 1 && units.contains(unit), "\"none\" or a size, in bytes or with MB, GB, MiB or GiB");
+  require(amount >= 1 && units.contains(unit),
+          "\"none\" or a size, in bytes or with MB, GB, MiB or GiB");
   return static_cast<uint64_t>(std::min(amount * units.at(unit), 0x1p63));
 }
 
-template <class Enumeration> Enumeration parse_word(const std::string& value, const std::vector<std::string_view>& words) {
+template <class Enumeration>
+Enumeration parse_word(const std::string& value, const std::vector<std::string_view>& words) {
   const auto found = std::ranges::find(words, lower_case(value));
   std::string all;
   for (const std::string_view& word : words) {
@@ -123,13 +128,19 @@ constexpr auto kDefinitions = std::to_array<Definition>({
     {"strict", [](Settings& s, Text v) { s.strict = parse_flag(v); }},
     {"threads", [](Settings& s, Text v) { s.threads = parse_count(v, 0, 4096); }},
     {"memory_limit", [](Settings& s, Text v) { s.memory_limit = parse_bytes(v); }},
-{"trace_file", [](Settings& s, Text v) { s.trace_file = parse_path(v); }},
-{"log_level", [](Settings& s, Text v) { s.log_level = parse_word<TenonLogLevel>(v, {"debug", "info", "warning", "error"}); }},
+    {"trace_file", [](Settings& s, Text v) { s.trace_file = parse_path(v); }},
+    {"log_level",
+     [](Settings& s, Text v) {
+       s.log_level = parse_word<TenonLogLevel>(v, {"debug", "info", "warning", "error"});
+     }},
     {"cache_dir", [](Settings& s, Text v) { s.cache_dir = parse_path(v); }},
     {"plugin_path", add_plugin_path},
     {"native_kernels", [](Settings& s, Text v) { s.native_kernels = parse_flag(v); }},
     {"disabled_features", [](Settings& s, Text v) { s.disabled_features = parse_features(v); }},
-    {"strategy", [](Settings& s, Text v) { s.strategy = parse_word<Strategy>(v, {"autotune", "default", "naive"}); }},
+    {"strategy",
+     [](Settings& s, Text v) {
+       s.strategy = parse_word<Strategy>(v, {"autotune", "default", "naive"});
+     }},
     {"fusion.enabled", [](Settings& s, Text v) { s.fusion.enabled = parse_flag(v); }},
     {"fusion.passes.sort", set_pass<Pass::Sort>},
     {"fusion.passes.dead_nodes", set_pass<Pass::DeadNodes>},
@@ -137,17 +148,27 @@ constexpr auto kDefinitions = std::to_array<Definition>({
     {"fusion.passes.common_subexpressions", set_pass<Pass::CommonSubexpressions>},
     {"fusion.passes.recognition", set_pass<Pass::Recognition>},
     {"fusion.passes.structural", set_pass<Pass::Structural>},
-    {"fusion.beam_search.max_blocks", [](Settings& s, Text v) { s.fusion.max_blocks = parse_count(v, 1); }},
-    {"fusion.beam_search.max_explorations", [](Settings& s, Text v) { s.fusion.max_explorations = parse_limit(v, 0); }},
-    {"fusion.max_graph_size", [](Settings& s, Text v) { s.fusion.max_graph_size = parse_limit(v, 1); }},
-    {"fusion.growth_patience", [](Settings& s, Text v) { s.fusion.growth_patience = parse_limit(v, 1); }},
-    {"fusion.logger.level", [](Settings& s, Text v) { s.fusion.log_level = parse_word<FusionLevel>(v, {"disabled", "basic", "medium", "full"}); }},
+    {"fusion.beam_search.max_blocks",
+     [](Settings& s, Text v) { s.fusion.max_blocks = parse_count(v, 1); }},
+    {"fusion.beam_search.max_explorations",
+     [](Settings& s, Text v) { s.fusion.max_explorations = parse_limit(v, 0); }},
+    {"fusion.max_graph_size",
+     [](Settings& s, Text v) { s.fusion.max_graph_size = parse_limit(v, 1); }},
+    {"fusion.growth_patience",
+     [](Settings& s, Text v) { s.fusion.growth_patience = parse_limit(v, 1); }},
+    {"fusion.logger.level",
+     [](Settings& s, Text v) {
+       s.fusion.log_level = parse_word<FusionLevel>(v, {"disabled", "basic", "medium", "full"});
+     }},
     {"fusion.logger.file", [](Settings& s, Text v) { s.fusion.log_file = parse_path(v); }},
     {"fusion.logger.stderr", [](Settings& s, Text v) { s.fusion.log_stderr = parse_flag(v); }},
     {"tuning.budget", [](Settings& s, Text v) { s.tuning.budget = parse_amount(v, "seconds"); }},
     {"tuning.frozen", [](Settings& s, Text v) { s.tuning.frozen = parse_flag(v); }},
-    {"tuning.search", [](Settings& s, Text v) { s.tuning.exhaustive = parse_word<int>(v, {"pruned", "exhaustive"}) == 1; }},
-    {"tuning.temperature_limit", [](Settings& s, Text v) { s.tuning.temperature_limit = parse_amount(v, "degrees Celsius"); }},
+    {"tuning.search",
+     [](Settings& s,
+        Text v) { s.tuning.exhaustive = parse_word<int>(v, {"pruned", "exhaustive"}) == 1; }},
+    {"tuning.temperature_limit",
+     [](Settings& s, Text v) { s.tuning.temperature_limit = parse_amount(v, "degrees Celsius"); }},
     {"tuning.shipped_dir", [](Settings& s, Text v) { s.tuning.shipped_dir = parse_path(v); }},
 });
 

@@ -53,8 +53,8 @@ struct Settings {
   bool strict = false;
   int64_t threads = 0;  // 0: as many as the process may use
   uint64_t memory_limit = UINT64_MAX;
- std::filesystem::path trace_file;
- TenonLogLevel log_level = TENON_LOG_WARNING;
+  std::filesystem::path trace_file;
+  TenonLogLevel log_level = TENON_LOG_WARNING;
   std::filesystem::path cache_dir;                 // empty: nothing is cached
   std::vector<std::filesystem::path> plugin_path;  // later sources come first
   Strategy strategy = Strategy::Autotune;

@@ -19,7 +19,9 @@ struct Reader {
 
   std::string value_of(const std::string& name, const toml::node& node) const {
     if (const auto* string = node.as_string()) {
-      const bool is_path = (name.ends_with("_dir") || name == "plugin_path" || name.ends_with("file")) && !string->get().empty();
+      const bool is_path =
+          (name.ends_with("_dir") || name == "plugin_path" || name.ends_with("file")) &&
+          !string->get().empty();
       return is_path ? (file.parent_path() / string->get()).string() : string->get();
     }
     if (const auto* integer = node.as_integer()) {
@@ -33,7 +35,8 @@ struct Reader {
       return flag->get() ? "true" : "false";
     }
     const bool of_paths = name == "plugin_path";
-    require(node.is_array() && (of_paths || name == "disabled_features" || name.starts_with("tuning.axes.")),
+    require(node.is_array() &&
+                (of_paths || name == "disabled_features" || name.starts_with("tuning.axes.")),
             origin(node.source()), ": ", name, " must be a string, a number, true or false");
     std::string joined;
     for (const toml::node& element : *node.as_array()) {

@@ -18,8 +18,11 @@ class Trace {
 
   explicit operator bool() const { return file_.is_open(); }
   /// In seconds since the trace began.
-  double now() const { return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count(); }
-  void add(const std::string& track, std::string_view name, std::string_view detail, double start, double seconds) const;
+  double now() const {
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
+  }
+  void add(const std::string& track, std::string_view name, std::string_view detail, double start,
+           double seconds) const;
 
   /// Calls `work`, as a span on this thread's track.
   template <class Work>

@@ -43,25 +43,29 @@ std::string failure_of(const std::function<void()>& body) {
 
 }  // namespace
 
-Track::Track(const Device& device, const Task& task, double least_seconds, Clock::time_point deadline, Findings& findings)
+Track::Track(const Device& device, const Task& task, double least_seconds,
+             Clock::time_point deadline, Findings& findings)
     : device_(device),
       task_(task),
       deadline_(deadline),
       findings_(findings),
       bench_(device, task.graph, task.regions),
-      runs_in_batch_(static_cast<int64_t>(std::clamp(kSampleSeconds / least_seconds, 1.0, kMostRunsInBatch))),
+      runs_in_batch_(
+          static_cast<int64_t>(std::clamp(kSampleSeconds / least_seconds, 1.0, kMostRunsInBatch))),
       batch_seconds_(least_seconds * static_cast<double>(runs_in_batch_)) {}
 
 void Track::note(const std::string& line) {
   findings_.notes += line + "\n";
-  device_.runtime().log().write(TENON_LOG_DEBUG, text("tuning ", task_.groups[0]->ops(), ": ", line));
+  device_.runtime().log().write(TENON_LOG_DEBUG,
+                                text("tuning ", task_.groups[0]->ops(), ": ", line));
 }
 
 void Track::drop(Runner& runner, const std::string& cause) {
   runner = {.name = runner.name, .prepare = {}, .dropped = true};
   const std::string line = text("dropped ", runner.name, ": ", cause);
   findings_.notes += line + "\n";
-  device_.runtime().log().write(TENON_LOG_INFO, text("tuning ", task_.groups[0]->ops(), ": ", line));
+  device_.runtime().log().write(TENON_LOG_INFO,
+                                text("tuning ", task_.groups[0]->ops(), ": ", line));
 }
 
 void Track::require_time(double seconds) const {
@@ -72,21 +76,26 @@ void Track::require_time(double seconds) const {
 
 void Track::prepare(std::span<Runner* const> runners) {
   std::vector<Runner*> fresh;
-  std::ranges::copy_if(runners, std::back_inserter(fresh), [](const Runner* each) { return !each->trial && !each->dropped; });
+  std::ranges::copy_if(runners, std::back_inserter(fresh),
+                       [](const Runner* each) { return !each->trial && !each->dropped; });
   const size_t threads = std::max(std::thread::hardware_concurrency(), 1U);
   for (size_t first = 0; first < fresh.size(); first += threads) {
     const std::span wave = std::span(fresh).subspan(first, std::min(threads, fresh.size() - first));
     require_time(compile_seconds_ + batch_seconds_);
     const Clock::time_point start = Clock::now();
     std::vector<std::string> failures(wave.size());
-    in_parallel(wave.size(), [&](size_t i) { failures[i] = failure_of([&] { wave[i]->parts = wave[i]->prepare(); }); });
+    in_parallel(wave.size(), [&](size_t i) {
+      failures[i] = failure_of([&] { wave[i]->parts = wave[i]->prepare(); });
+    });
     compile_seconds_ = std::max(compile_seconds_, seconds_since(start));
     for (size_t i = 0; i < wave.size(); ++i) {
       require_time(batch_seconds_);
-      const std::span twins = std::span(task_.groups).first(std::min(task_.groups.size(), kMostTwins));
+      const std::span twins =
+          std::span(task_.groups).first(std::min(task_.groups.size(), kMostTwins));
       const std::string failure = !failures[i].empty() ? failures[i] : failure_of([&] {
         // The first run warms up, and is not counted.
-        bench_.time(wave[i]->trial.emplace(bench_.make_trial(wave[i]->parts, *task_.groups[0], twins, runs_in_batch_)));
+        bench_.time(wave[i]->trial.emplace(
+            bench_.make_trial(wave[i]->parts, *task_.groups[0], twins, runs_in_batch_)));
       });
       ++findings_.tried;
       if (!failure.empty()) {
@@ -114,7 +123,8 @@ bool Track::is_throttled(const Runner& pace) {
   return pace.seconds > kThrottled * best_pace_ && !device_.temperature();
 }
 
-void Track::sample(std::span<Runner* const> runners, int count, std::map<Runner*, std::vector<double>>& samples) {
+void Track::sample(std::span<Runner* const> runners, int count,
+                   std::map<Runner*, std::vector<double>>& samples) {
   for (int turn = 0; turn < count; ++turn) {
     for (Runner* runner : runners) {
       require_time(batch_seconds_);
@@ -138,11 +148,14 @@ Runner& Track::race(std::vector<Runner*> runners, int samples_in_round, bool hal
   for (int restarts = 0;; ++restarts) {
     std::map<Runner*, std::vector<double>> samples;
     std::vector<Runner*> field = runners;
-    do {
-      sample(field, samples_in_round, samples);
+    for (int count = samples_in_round;; count *= 2) {
+      sample(field, count, samples);
       std::ranges::stable_sort(field.begin() + 1, field.end(), {}, time_of);
-      field.resize(halving ? 1 + field.size() / 2 : field.size());
-    } while (halving && field.size() > 2);
+      if (!halving || field.size() <= 2 || pace->seconds <= field[1]->seconds) {
+        break;
+      }
+      field.resize(1 + field.size() / 2);
+    }
     if (restarts == kMostRestarts || !is_throttled(*pace)) {
       return *std::ranges::min(field, {}, time_of);
     }

@@ -23,11 +23,12 @@ struct OutOfTime {};
 
 class Track {
  public:
-  Track(const Device& device, const Task& task, double least_seconds, Clock::time_point deadline, Findings& findings);
+  Track(const Device& device, const Task& task, double least_seconds, Clock::time_point deadline,
+        Findings& findings);
 
-  /// Times the runners in turn, again and again, and returns the fastest. With `halving`, the slower
-  /// half leaves after each round. The first is the pace: it stays in, and it shows if the device
-  /// slows down.
+  /// Times the runners in turn, again and again, and returns the fastest. The first is the pace: it
+  /// stays in, and it shows if the device slows down. With `halving`, the slower half leaves after
+  /// each round and the next round is twice as long, until one is left or the pace leads.
   Runner& race(std::vector<Runner*> runners, int samples_in_round, bool halving);
   /// A runner that fails, or is wrong, is logged and runs no more.
   void drop(Runner& runner, const std::string& cause);
@@ -37,7 +38,8 @@ class Track {
 
  private:
   void prepare(std::span<Runner* const> runners);
-  void sample(std::span<Runner* const> runners, int count, std::map<Runner*, std::vector<double>>& samples);
+  void sample(std::span<Runner* const> runners, int count,
+              std::map<Runner*, std::vector<double>>& samples);
   void cool_down();
   bool is_throttled(const Runner& pace);
 

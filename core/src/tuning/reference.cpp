@@ -54,7 +54,8 @@ void keep_sampled_rows(const Graph& graph, std::vector<Node>& nodes) {
     return;
   }
   const int64_t rows = graph.symbols.largest(all[0]->shape[0]);
-  const auto row_bytes = static_cast<int64_t>(graph.traffic(*all.back())) / std::max<int64_t>(rows, 1);
+  const auto row_bytes =
+      static_cast<int64_t>(graph.traffic(*all.back())) / std::max<int64_t>(rows, 1);
   const int64_t count = std::max(kLeastRows, kLeastElements / std::max<int64_t>(row_bytes, 1));
   if (rows < 2 * count) {
     return;
@@ -89,14 +90,16 @@ std::optional<Group> group_for(const Device& judge, const Graph& plain, const Gr
   std::optional<GraphRequest> request = request_of(plain, nodes, [&](StorageId id) {
     return std::ranges::count(group.request.operands, id, &View::storage) == 0;
   });
-  const bool slow = nodes[0].op == TENON_OP_PROGRAM && plain.traffic(nodes[0].outputs[0]) > kMostInterpretedBytes;
+  const bool slow =
+      nodes[0].op == TENON_OP_PROGRAM && plain.traffic(nodes[0].outputs[0]) > kMostInterpretedBytes;
   if (!request || slow || !judge.propose(request->request).accepted()) {
     return std::nullopt;
   }
   return Group{std::move(nodes), std::move(*request), ""};
 }
 
-std::map<StorageId, Bytes> results_of(const Device& device, const Graph& graph, const Group& group, const Kernel& kernel) {
+std::map<StorageId, Bytes> results_of(const Device& device, const Graph& graph, const Group& group,
+                                      const Kernel& kernel) {
   Workbench bench(device, graph, {});
   const Part part{&group, kernel};
   bench.time(bench.make_trial({&part, 1}, group, {}, 1));
@@ -118,17 +121,20 @@ std::string difference(TenonType type, const Bytes& expected, const Bytes& got, 
   std::vector<int64_t> written;
   double squares = 0;
   for (int64_t at = 0; at < std::ssize(expected); at += size) {
-    if (std::any_of(&expected[at], &expected[at] + size, [](std::byte each) { return each != std::byte{UINT8_MAX}; })) {
+    if (std::any_of(&expected[at], &expected[at] + size,
+                    [](std::byte each) { return each != std::byte{UINT8_MAX}; })) {
       written.push_back(at);
       const double value = real ? sdk::load_element(type, &expected[at]).real() : 0;
       squares += std::isfinite(value) ? value * value : 0;
     }
   }
-  const double typical = std::sqrt(squares / static_cast<double>(std::max<size_t>(written.size(), 1)));
+  const double typical =
+      std::sqrt(squares / static_cast<double>(std::max<size_t>(written.size(), 1)));
   for (const int64_t at : written) {
     const sdk::Scalar due = sdk::load_element(type, &expected[at]);
     const sdk::Scalar seen = sdk::load_element(type, &got[at]);
-    const bool near = real && (std::abs(seen.real() - due.real()) <= tolerance * (typical + std::abs(due.real())) ||
+    const bool near = real && (std::abs(seen.real() - due.real()) <=
+                                   tolerance * (typical + std::abs(due.real())) ||
                                (std::isnan(due.real()) && std::isnan(seen.real())));
     if (!near && seen.bits != due.bits) {
       return real ? text("element ", at / size, " is ", seen.real(), ", and must be ", due.real())
@@ -140,22 +146,27 @@ std::string difference(TenonType type, const Bytes& expected, const Bytes& got, 
 
 }  // namespace
 
-Reference::Reference(const Device& device, const Device* judge, const Graph& graph, const Group& group)
+Reference::Reference(const Device& device, const Device* judge, const Graph& graph,
+                     const Group& group)
     : device_(device), graph_(graph), group_(group) {
   const Graph plain = unpacked(graph, group);
-  const std::optional<Group> sampled = judge != nullptr ? group_for(*judge, plain, group) : std::nullopt;
-  expected_ = sampled ? results_of(*judge, plain, *sampled, judge->prepare(sampled->request.request))
-                      : results_of(device, graph, group, device.prepare(group.request.request));
+  const std::optional<Group> sampled =
+      judge != nullptr ? group_for(*judge, plain, group) : std::nullopt;
+  expected_ = sampled
+                  ? results_of(*judge, plain, *sampled, judge->prepare(sampled->request.request))
+                  : results_of(device, graph, group, device.prepare(group.request.request));
 }
 
 std::string Reference::fault_of(const Kernel& kernel) const {
   const bool narrow = graph_.precision == TENON_PRECISION_TF32 ||
                       std::ranges::any_of(group_.request.operands, [&](const View& view) {
                         const TenonType type = graph_[view].type;
-                        return graph_[view].scheme || (type != TENON_TYPE_F32 && sdk::compute_type(type) == TENON_TYPE_F32);
+                        return graph_[view].scheme || (type != TENON_TYPE_F32 &&
+                                                       sdk::compute_type(type) == TENON_TYPE_F32);
                       });
   for (const auto& [id, got] : results_of(device_, graph_, group_, kernel)) {
-    std::string fault = difference(graph_.storages[id].type, expected_.at(id), got, narrow ? kNarrowTolerance : kF32Tolerance);
+    std::string fault = difference(graph_.storages[id].type, expected_.at(id), got,
+                                   narrow ? kNarrowTolerance : kF32Tolerance);
     if (!fault.empty()) {
       return fault;
     }

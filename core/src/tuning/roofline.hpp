@@ -10,8 +10,8 @@ namespace tenon::core {
 struct Work {
   double bytes = 0;
   double constant_bytes = 0;
-  double operations = 0;  // multiplications and additions of products
-  bool narrow = false;    // a factor has 16 bits or fewer
+  double operations = 0;   // multiplications and additions of products
+  bool narrow = false;     // a factor has 16 bits or fewer
   bool quantized = false;  // or has 8 bits
 
   static Work of(const Graph& graph, const Group& group);

@@ -34,7 +34,8 @@ Bytes quantized_sample(const sdk::Scheme& scheme, size_t part, std::minstd_rand&
   const int64_t length = std::min<int64_t>(scheme.block_bytes, 256) * kBlocks;
   return elements(TENON_TYPE_U8, length, [&](int64_t i) {
     const bool exponent = scheme.format == TENON_FORMAT_MXFP4 && i % scheme.block_bytes == 0;
-    return sdk::Scalar{exponent ? kSmallPowerOfTwo : static_cast<uint32_t>(random() >> 8) & kTameBits};
+    return sdk::Scalar{exponent ? kSmallPowerOfTwo
+                                : static_cast<uint32_t>(random() >> 8) & kTameBits};
   });
 }
 
@@ -60,7 +61,8 @@ Bytes sample_of(const Graph& graph, std::span<const Node> nodes, StorageId stora
     if (node.op != TENON_OP_MAP && sdk::is_index(stored.type) &&
         std::ranges::count(node.inputs, storage, &View::storage) > 0) {
       const auto count = static_cast<int64_t>(graph.bytes(storage)) / sdk::type_bytes(stored.type);
-      return elements(stored.type, std::max<int64_t>(count, 1), [](int64_t i) { return sdk::Scalar{i}; });
+      return elements(stored.type, std::max<int64_t>(count, 1),
+                      [](int64_t i) { return sdk::Scalar{i}; });
     }
   }
   return elements(stored.type, kElements, [&](int64_t) {

@@ -8,6 +8,7 @@ namespace tenon::core {
 using Bytes = std::vector<std::byte>;
 
 /// What to repeat over a storage that these nodes read; for a quantized one, over one of its parts.
-Bytes sample_of(const Graph& graph, std::span<const Node> nodes, StorageId storage, size_t part = 0);
+Bytes sample_of(const Graph& graph, std::span<const Node> nodes, StorageId storage,
+                size_t part = 0);
 
 }  // namespace tenon::core

@@ -20,7 +20,7 @@ constexpr double kAbovePeak = 1.5;
 constexpr double kColdBytes = 64 << 20;
 /// A second candidate is walked from too if its default is within this of the best.
 constexpr double kWorthAWalk = 1.25;
-constexpr int kSamplesInRound = 3;
+constexpr int kSamplesInRound = 1;
 constexpr int kSamplesInFinal = 9;
 /// A check makes, packs and reads its operands at about this rate.
 constexpr double kCheckedBytesPerSecond = 3e8;
@@ -29,7 +29,8 @@ bool has_parts(const Task& task) { return task.groups[0]->nodes.size() > 1; }
 
 class Search {
  public:
-  Search(const Device& device, const Device* judge, const Roofline& roofline, const Task& task, Clock::time_point deadline)
+  Search(const Device& device, const Device* judge, const Roofline& roofline, const Task& task,
+         Clock::time_point deadline)
       : device_(device),
         judge_(judge),
         roofline_(roofline),
@@ -54,15 +55,18 @@ class Search {
   }
 
  private:
-  Choice choice_of(const Point& point) const { return {candidates_[point.candidate], point.schedule}; }
+  Choice choice_of(const Point& point) const {
+    return {candidates_[point.candidate], point.schedule};
+  }
 
   void lay_out() {
     candidates_ = task_.proposal.candidates;
     std::ranges::copy(task_.proposal.lacking, std::back_inserter(candidates_));
     const sdk::Request& request = group_.request.request;
-    points_ = space_of(candidates_, device_.runtime().settings().tuning.axes,
-                       Constraints::of(device_.info(), device_.features()),
-                       [&](const Point& point) { return device_.estimate(request, choice_of(point)); });
+    points_ =
+        space_of(candidates_, device_.runtime().settings().tuning.axes,
+                 Constraints::of(device_.info(), device_.features()),
+                 [&](const Point& point) { return device_.estimate(request, choice_of(point)); });
     findings_.points = static_cast<uint32_t>(points_.size());
     std::map<std::string, int> reasons;
     for (const Point& point : points_) {
@@ -94,7 +98,8 @@ class Search {
     int64_t steps = 0;
     for (size_t i = 0; i < to.size(); ++i) {
       const std::vector<int64_t>& values = candidates_[point.candidate].axes[i].values;
-      steps += std::abs(std::ranges::find(values, point.schedule[i]) - std::ranges::find(values, to[i]));
+      steps +=
+          std::abs(std::ranges::find(values, point.schedule[i]) - std::ranges::find(values, to[i]));
     }
     return steps;
   }
@@ -116,24 +121,32 @@ class Search {
     std::map<std::pair<size_t, bool>, size_t> nearest;
     for (size_t i = 0; i < points_.size(); ++i) {
       const sdk::Schedule& schedule = points_[i].schedule;
-      if (points_[i].candidate != centre.candidate || !points_[i].pruned.empty() || runners_[i].dropped) {
+      if (points_[i].candidate != centre.candidate || !points_[i].pruned.empty() ||
+          runners_[i].dropped) {
         continue;
       }
       const auto [own, other] = std::ranges::mismatch(schedule, centre.schedule);
       if (own != schedule.end() && std::equal(own + 1, schedule.end(), other + 1)) {
-        size_t& best = nearest.try_emplace({own - schedule.begin(), *own > *other}, i).first->second;
-        best = distance(points_[i], centre.schedule) < distance(points_[best], centre.schedule) ? i : best;
+        size_t& best =
+            nearest.try_emplace({own - schedule.begin(), *own > *other}, i).first->second;
+        best = distance(points_[i], centre.schedule) < distance(points_[best], centre.schedule)
+                   ? i
+                   : best;
       }
     }
     std::vector<size_t> found;
-    std::ranges::transform(nearest, std::back_inserter(found), [](const auto& each) { return each.second; });
+    std::ranges::transform(nearest, std::back_inserter(found),
+                           [](const auto& each) { return each.second; });
     return found;
   }
 
   /// Only memory and the launch give a limit that no kernel passes.
   bool near_limit(const Runner& runner) const {
-    const double cold = work_.bytes + work_.constant_bytes * static_cast<double>(task_.groups.size() - 1);
-    return runner.seconds <= kNearLimit * (roofline_.launch_seconds + (cold >= kColdBytes ? roofline_.memory_seconds(work_) : 0));
+    const double cold =
+        work_.bytes + work_.constant_bytes * static_cast<double>(task_.groups.size() - 1);
+    return runner.seconds <=
+           kNearLimit * (roofline_.launch_seconds +
+                         (cold >= kColdBytes ? roofline_.memory_seconds(work_) : 0));
   }
 
   /// Races the untried ones among these points against the leader, the most promising first.
@@ -146,8 +159,10 @@ class Search {
       if (runners_[i].trial || runners_[i].dropped) {
         continue;
       }
-      if (roofline_.compute_seconds(work_) / points_[i].fill > kAbovePeak * leader->seconds && points_[i].fill < 1) {
-        track_.note(text("pruned ", runners_[i].name, ": the roofline of its grid is slower than the leader"));
+      if (roofline_.compute_seconds(work_) / points_[i].fill > kAbovePeak * leader->seconds &&
+          points_[i].fill < 1) {
+        track_.note(text("pruned ", runners_[i].name,
+                         ": the roofline of its grid is slower than the leader"));
       } else {
         field.push_back(&runners_[i]);
       }
@@ -156,7 +171,9 @@ class Search {
       return leader;
     }
     // The final and the check must still fit.
-    track_.require_time(check_seconds_ + (2 * kSamplesInFinal + kSamplesInRound * static_cast<double>(field.size())) * usual_->seconds);
+    track_.require_time(check_seconds_ + (2 * kSamplesInFinal +
+                                          kSamplesInRound * static_cast<double>(field.size())) *
+                                             usual_->seconds);
     Runner& winner = track_.race(field, kSamplesInRound, true);
     return winner.seconds < leader->seconds * (1 - kNoise) ? &winner : leader;
   }
@@ -173,12 +190,13 @@ class Search {
     if (device_.runtime().settings().tuning.exhaustive) {
       std::vector<Runner*> field{usual_};
       for (size_t i = 0; i < points_.size(); ++i) {
-        field.insert(field.end(), points_[i].pruned.empty() && &runners_[i] != usual_ ? 1 : 0, &runners_[i]);
+        field.insert(field.end(), points_[i].pruned.empty() && &runners_[i] != usual_ ? 1 : 0,
+                     &runners_[i]);
       }
       track_.race(field, kSamplesInFinal, false);
       return;
     }
-    if (near_limit(track_.race({usual_}, kSamplesInRound, false))) {
+    if (near_limit(track_.race({usual_}, 2 * kSamplesInRound, false))) {
       track_.note("stopped: the default is near the roofline");
       near_ = true;
       return;
@@ -194,7 +212,8 @@ class Search {
       std::ranges::stable_sort(starts, {}, [&](size_t i) { return runners_[i].seconds; });
       const double best_start = runners_[starts[0]].seconds;
       for (const size_t start : std::span(starts).first(std::min<size_t>(starts.size(), 2))) {
-        if (!runners_[start].dropped && runners_[start].seconds <= kWorthAWalk * best_start && near_limit(*walk_from(&runners_[start]))) {
+        if (!runners_[start].dropped && runners_[start].seconds <= kWorthAWalk * best_start &&
+            near_limit(*walk_from(&runners_[start]))) {
           track_.note("stopped: the leader is near the roofline");
           break;
         }
@@ -204,20 +223,26 @@ class Search {
     }
   }
 
-  /// The best few meet the default again. A winner must beat it beyond noise, and then be right.
+  /// The best meets the default again. A winner must beat it beyond noise, and then be right.
   void conclude() {
     Verdict& verdict = findings_.verdict;
     for (std::optional<Reference> reference;;) {
       std::vector<Runner*> field;
       for (Runner& runner : runners_) {
-        field.insert(field.end(), runner.trial && &runner != usual_ && runner.seconds < usual_->seconds * kNearLimit ? 1 : 0, &runner);
+        field.insert(
+            field.end(),
+            runner.trial && &runner != usual_ && runner.seconds < usual_->seconds * (1 - kNoise)
+                ? 1
+                : 0,
+            &runner);
       }
       std::ranges::stable_sort(field, {}, &Runner::seconds);
-      field.resize(std::min<size_t>(field.size(), 2));
+      field.resize(std::min<size_t>(field.size(), 1));
       field.insert(field.begin(), usual_);
       field.insert(field.end(), has_parts(task_) && !near_ && !unfused_.dropped ? 1 : 0, &unfused_);
       Runner& winner = field.size() > 1 ? track_.race(field, kSamplesInFinal, false) : *usual_;
-      verdict.default_seconds = verdict.seconds = std::isfinite(usual_->seconds) ? usual_->seconds : 0;
+      verdict.default_seconds = verdict.seconds =
+          std::isfinite(usual_->seconds) ? usual_->seconds : 0;
       if (!(winner.seconds < usual_->seconds * (1 - kNoise))) {
         return;
       }
@@ -227,7 +252,8 @@ class Search {
         return;
       }
       track_.require_time(check_seconds_);
-      const Reference& expected = reference ? *reference : reference.emplace(device_, judge_, task_.graph, group_);
+      const Reference& expected =
+          reference ? *reference : reference.emplace(device_, judge_, task_.graph, group_);
       if (const std::string fault = expected.fault_of(winner.parts[0].kernel); !fault.empty()) {
         track_.drop(winner, "it is wrong: " + fault);
         continue;
@@ -272,13 +298,14 @@ bool has_alternatives(const Task& task) {
     return false;
   }
   const std::vector<sdk::Candidate>& candidates = task.proposal.candidates;
-  return !candidates.empty() &&
-         (candidates.size() > 1 || has_parts(task) ||
-          std::ranges::any_of(candidates[0].axes, [](const sdk::Axis& axis) { return axis.values.size() > 1; }));
+  return !candidates.empty() && (candidates.size() > 1 || has_parts(task) ||
+                                 std::ranges::any_of(candidates[0].axes, [](const sdk::Axis& axis) {
+                                   return axis.values.size() > 1;
+                                 }));
 }
 
-Findings search(const Device& device, const Device* judge, const Roofline& roofline, const Task& task,
-                Clock::time_point deadline) {
+Findings search(const Device& device, const Device* judge, const Roofline& roofline,
+                const Task& task, Clock::time_point deadline) {
   return Search(device, judge, roofline, task, deadline).run();
 }
 

@@ -22,7 +22,8 @@ std::set<sdk::Schedule> schedules_of(const sdk::Candidate& candidate, const Narr
   for (const sdk::Axis& axis : candidate.axes) {
     std::vector<int64_t> values = axis.values;
     if (const auto left = narrowing.find(axis.name); left != narrowing.end()) {
-      std::erase_if(values, [&](int64_t value) { return std::ranges::count(left->second, value) == 0; });
+      std::erase_if(values,
+                    [&](int64_t value) { return std::ranges::count(left->second, value) == 0; });
     }
     if (values.empty() || schedules.size() * values.size() > kMostSchedules) {
       values = {axis.default_value};
@@ -57,7 +58,8 @@ void check_limits(const TenonEstimate& estimate, const Constraints& limits) {
     decline("a cube of ", units, " units is above the device's limit of ", most);
   }
   if (static_cast<int64_t>(estimate.shared_bytes) > limits.shared_bytes) {
-    decline(estimate.shared_bytes, " bytes of shared memory are above the device's limit of ", limits.shared_bytes);
+    decline(estimate.shared_bytes, " bytes of shared memory are above the device's limit of ",
+            limits.shared_bytes);
   }
   if (estimate.cube_count > 0) {
     sdk::fold_grid(static_cast<int64_t>(estimate.cube_count), limits.cubes);
@@ -70,10 +72,15 @@ void check_limits(const TenonEstimate& estimate, const Constraints& limits) {
 }  // namespace
 
 Constraints Constraints::of(const TenonDeviceInfo& device, uint64_t features) {
-  Constraints limits{device.max_cube_size_x, device.max_units_per_cube, {},
-                     static_cast<int64_t>(device.shared_memory_bytes), device.min_plane_width,
-                     device.compute_units, features};
-  std::ranges::transform(device.max_cubes, limits.cubes.begin(), [](uint32_t most) { return std::max(most, 1U); });
+  Constraints limits{device.max_cube_size_x,
+                     device.max_units_per_cube,
+                     {},
+                     static_cast<int64_t>(device.shared_memory_bytes),
+                     device.min_plane_width,
+                     device.compute_units,
+                     features};
+  std::ranges::transform(device.max_cubes, limits.cubes.begin(),
+                         [](uint32_t most) { return std::max(most, 1U); });
   return limits;
 }
 
@@ -99,7 +106,9 @@ std::vector<Point> space_of(std::span<const sdk::Candidate> candidates, const Na
           const TenonEstimate grid = estimate ? estimate(point).value_or(known) : known;
           check_limits(grid, constraints);
           if (grid.cube_count > 0 && constraints.compute_units > 0) {
-            point.fill = std::min(static_cast<double>(grid.cube_count) / static_cast<double>(constraints.compute_units), 1.0);
+            point.fill = std::min(static_cast<double>(grid.cube_count) /
+                                      static_cast<double>(constraints.compute_units),
+                                  1.0);
           }
           any_fills = any_fills || point.fill >= kFilled;
         },
@@ -109,7 +118,8 @@ std::vector<Point> space_of(std::span<const sdk::Candidate> candidates, const Na
     if (point.candidate == 0 && point.schedule == usual) {
       point.pruned.clear();
     } else if (any_fills && point.fill < kFilled) {
-      point.pruned = sdk::text("its grid cannot fill the ", constraints.compute_units, " compute units, and another can");
+      point.pruned = sdk::text("its grid cannot fill the ", constraints.compute_units,
+                               " compute units, and another can");
     }
   }
   return points;

@@ -20,8 +20,9 @@ int64_t bucket_top(int64_t size) {
 std::string identity_of(const Device& device) {
   const Plugin& plugin = *device.offer().plugin;
   const Settings& settings = device.runtime().settings();
-  std::string identity = text(kFormat, plugin.name(), ", ", device.info().name, "\n", device.info().driver, "\n",
-                              plugin.fingerprint(), "\n", device.features(), " ", device.info().compute_units, "\n");
+  std::string identity =
+      text(kFormat, plugin.name(), ", ", device.info().name, "\n", device.info().driver, "\n",
+           plugin.fingerprint(), "\n", device.features(), " ", device.info().compute_units, "\n");
   for (const auto& [name, values] : settings.tuning.axes) {
     for (const int64_t value : values) {
       identity += text(name, "=", value, " ");
@@ -35,9 +36,10 @@ std::string identity_of(const Device& device) {
 std::string encode(const Verdict& verdict) {
   std::ostringstream content;
   content.imbue(std::locale::classic());
-  content << verdict.summary << '\n' << static_cast<int>(verdict.kind) << ' ' << verdict.whole << ' '
-          << verdict.default_seconds << ' ' << verdict.seconds << ' ' << verdict.roofline_seconds << ' '
-          << std::quoted(verdict.candidate);
+  content << verdict.summary << '\n'
+          << static_cast<int>(verdict.kind) << ' ' << verdict.whole << ' '
+          << verdict.default_seconds << ' ' << verdict.seconds << ' ' << verdict.roofline_seconds
+          << ' ' << std::quoted(verdict.candidate);
   for (const int64_t value : verdict.schedule) {
     content << ' ' << value;
   }
@@ -50,8 +52,8 @@ std::optional<Verdict> decode(const std::string& entry) {
   Verdict verdict;
   int kind = -1;
   std::getline(content, verdict.summary);
-  content >> kind >> verdict.whole >> verdict.default_seconds >> verdict.seconds >> verdict.roofline_seconds >>
-      std::quoted(verdict.candidate);
+  content >> kind >> verdict.whole >> verdict.default_seconds >> verdict.seconds >>
+      verdict.roofline_seconds >> std::quoted(verdict.candidate);
   if (!content || kind < 0 || kind > static_cast<int>(Verdict::Kind::Unfused)) {
     return std::nullopt;
   }
@@ -110,7 +112,8 @@ std::optional<std::string> Store::load(const std::string& name) const {
 
 void Store::save(const std::string& name, const std::string& content) const {
   if (!caches_[0].store(identity_ + name, content)) {
-    device_.runtime().log().write(TENON_LOG_INFO, "a tuning result was not cached: check cache_dir");
+    device_.runtime().log().write(TENON_LOG_INFO,
+                                  "a tuning result was not cached: check cache_dir");
   }
 }
 
@@ -143,13 +146,14 @@ const Roofline& Store::roofline() {
   std::stringstream content(load("calibration").value_or(""));
   content.imbue(std::locale::classic());
   content.ignore(INT32_MAX, '\n');
-  if (!(content >> rates.bytes_per_second >> rates.f32_per_second >> rates.narrow_per_second >> rates.launch_seconds)) {
+  if (!(content >> rates.bytes_per_second >> rates.f32_per_second >> rates.narrow_per_second >>
+        rates.launch_seconds)) {
     rates = Roofline::measure(device_);
     content.clear();
     content.str("");
     content << "calibration, " << std::setprecision(4) << rates.bytes_per_second / 1e9 << " GB/s\n"
-            << rates.bytes_per_second << ' ' << rates.f32_per_second << ' ' << rates.narrow_per_second << ' '
-            << rates.launch_seconds;
+            << rates.bytes_per_second << ' ' << rates.f32_per_second << ' '
+            << rates.narrow_per_second << ' ' << rates.launch_seconds;
     save("calibration", content.str());
   }
   return roofline_.emplace(rates);

@@ -19,14 +19,18 @@ std::optional<Decision> decision_of(const Verdict& verdict, const Task& task) {
   }
   const std::vector<sdk::Candidate>& candidates = task.proposal.candidates;
   const auto candidate = std::ranges::find(candidates, verdict.candidate, &sdk::Candidate::id);
-  const auto has = [](const sdk::Axis& axis, int64_t value) { return std::ranges::count(axis.values, value) > 0; };
+  const auto has = [](const sdk::Axis& axis, int64_t value) {
+    return std::ranges::count(axis.values, value) > 0;
+  };
   return candidate != candidates.end() && std::ranges::equal(candidate->axes, verdict.schedule, has)
              ? std::optional(Decision{Choice{*candidate, verdict.schedule}})
              : std::nullopt;
 }
 
 std::string winner_of(const Decision& decision, const Task& task) {
-  return decision.unfused ? "unfused" : decision.choice.value_or(Choice::default_of(task.proposal.candidates[0])).name();
+  return decision.unfused
+             ? "unfused"
+             : decision.choice.value_or(Choice::default_of(task.proposal.candidates[0])).name();
 }
 
 /// "matmul add: f32[1, 64], w q4_0[64, 64]"
@@ -36,12 +40,15 @@ std::string subject_of(const Task& task) {
     return node.op == TENON_OP_MATMUL ? 2 : node.op != TENON_OP_MAP ? 1 : 0;
   });
   std::string subject = group.ops();
-  for (const View& input : std::span(anchor.inputs).first(std::min<size_t>(anchor.inputs.size(), 2))) {
+  for (const View& input :
+       std::span(anchor.inputs).first(std::min<size_t>(anchor.inputs.size(), 2))) {
     Dims sizes;
-    std::ranges::transform(input.shape, std::back_inserter(sizes), [&](Dim size) { return task.graph.symbols.largest(size); });
+    std::ranges::transform(input.shape, std::back_inserter(sizes),
+                           [&](Dim size) { return task.graph.symbols.largest(size); });
     if (input) {
       const Storage& storage = task.graph[input];
-      subject += text(" ", storage.scheme ? storage.scheme->name() : sdk::type_name(storage.type), task.graph.symbols.describe(sizes));
+      subject += text(" ", storage.scheme ? storage.scheme->name() : sdk::type_name(storage.type),
+                      task.graph.symbols.describe(sizes));
     }
   }
   return subject;
@@ -59,7 +66,8 @@ Findings Tuner::tune(const Task& task, Clock::time_point deadline) {
     if (error.status() == TENON_DEVICE_FAILED) {
       throw;
     }
-    device_.runtime().log().write(TENON_LOG_INFO, text("tuning ", task.groups[0]->ops(), " failed: ", error.what()));
+    device_.runtime().log().write(
+        TENON_LOG_INFO, text("tuning ", task.groups[0]->ops(), " failed: ", error.what()));
     return {.verdict = {}, .notes = text("failed: ", error.what(), "\n")};
   }
 }
@@ -74,7 +82,8 @@ std::vector<Decision> Tuner::decide(const Graph& graph, std::span<const Region> 
   std::map<std::string, Job> jobs;
   for (size_t i = 0; i < groups.size(); ++i) {
     const sdk::Request& request = groups[i]->request.request;
-    const auto [entry, fresh] = jobs.try_emplace(sdk::to_string(request), Job{{graph, regions, {}, {}}});
+    const auto [entry, fresh] =
+        jobs.try_emplace(sdk::to_string(request), Job{{graph, regions, {}, {}}});
     Job& job = entry->second;
     job.task.proposal = fresh ? device_.propose(request) : job.task.proposal;
     job.task.groups.push_back(groups[i]);
@@ -89,7 +98,8 @@ std::vector<Decision> Tuner::decide(const Graph& graph, std::span<const Region> 
   std::ranges::stable_sort(queue, std::greater(), &Job::cost);
 
   std::vector<Decision> decisions(groups.size());
-  const bool searches = effort.whole || (!device_.runtime().settings().tuning.frozen && device_.runtime().settings().tuning.budget > 0);
+  const bool searches = effort.whole || (!device_.runtime().settings().tuning.frozen &&
+                                         device_.runtime().settings().tuning.budget > 0);
   for (uint32_t number = 0; number < queue.size(); ++number) {
     const Task& task = queue[number]->task;
     Store& store = store_ ? *store_ : store_.emplace(device_);
@@ -98,10 +108,12 @@ std::vector<Decision> Tuner::decide(const Graph& graph, std::span<const Region> 
     const bool cached = known && (known->whole || !effort.whole);
     Findings findings{known.value_or(Verdict{})};
     if (!cached && searches) {
- effort.before_search(number, queue.size());
- const Clock::time_point start = Clock::now();
+      effort.before_search(number, queue.size());
+      const Clock::time_point start = Clock::now();
       const std::chrono::duration<double> allowed(std::min(effort.seconds, kLongestBudget));
-      findings = tune(task, effort.whole ? Clock::time_point::max() : start + std::chrono::duration_cast<Clock::duration>(allowed));
+      findings =
+          tune(task, effort.whole ? Clock::time_point::max()
+                                  : start + std::chrono::duration_cast<Clock::duration>(allowed));
       effort.seconds -= std::chrono::duration<double>(Clock::now() - start).count();
     }
     const Decision decision = decision_of(findings.verdict, task).value_or(Decision{});
@@ -109,7 +121,8 @@ std::vector<Decision> Tuner::decide(const Graph& graph, std::span<const Region> 
     const std::string winner = winner_of(decision, task);
     // What the budget did not reach is stored too, so that a second run tunes nothing.
     if (!cached && searches) {
-      findings.verdict.summary = text(subject, ": ", winner, findings.verdict.whole ? "" : " (search cut short)");
+      findings.verdict.summary =
+          text(subject, ": ", winner, findings.verdict.whole ? "" : " (search cut short)");
       store.keep(bucket, findings.verdict);
     }
     for (const size_t place : queue[number]->places) {
@@ -117,10 +130,11 @@ std::vector<Decision> Tuner::decide(const Graph& graph, std::span<const Region> 
     }
     if (effort.report) {
       const Verdict& verdict = findings.verdict;
-      effort.report({sizeof(TenonTuningReport), cached ? 1U : 0U, number, static_cast<uint32_t>(queue.size()),
-                     subject.c_str(), winner.c_str(), findings.notes.c_str(), static_cast<uint32_t>(task.groups.size()),
-                     findings.points, findings.tried, findings.samples, verdict.default_seconds, verdict.seconds,
-                     verdict.roofline_seconds});
+      effort.report({sizeof(TenonTuningReport), cached ? 1U : 0U, number,
+                     static_cast<uint32_t>(queue.size()), subject.c_str(), winner.c_str(),
+                     findings.notes.c_str(), static_cast<uint32_t>(task.groups.size()),
+                     findings.points, findings.tried, findings.samples, verdict.default_seconds,
+                     verdict.seconds, verdict.roofline_seconds});
     }
   }
   return decisions;

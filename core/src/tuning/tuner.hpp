@@ -1,4 +1,5 @@
-// Decides how each group of a plan runs: from the cache, by a search within a budget, or by default.
+// Decides how each group of a plan runs: from the cache, by a search within a budget, or by
+// default.
 #pragma once
 
 #include "tenon/tenon.h"
@@ -17,14 +18,15 @@ struct Effort {
   /// Searches to the end, whatever it costs, and again where a budget once cut a search short.
   bool whole = false;
   std::function<void(const TenonTuningReport&)> report{};
- /// Called before each search, with the requests that are done and all of them. It may throw.
- std::function<void(uint64_t, uint64_t)> before_search{};
+  /// Called before each search, with the requests that are done and all of them. It may throw.
+  std::function<void(uint64_t, uint64_t)> before_search{};
 };
 
 class Tuner {
  public:
   /// `judge` gives the CPU, or null. It is called only if there is something to tune.
-  Tuner(const Device& device, std::function<const Device*()> judge) : device_(device), judge_(std::move(judge)) {}
+  Tuner(const Device& device, std::function<const Device*()> judge)
+      : device_(device), judge_(std::move(judge)) {}
 
   /// One for each group. Those that cost most are tuned first.
   std::vector<Decision> decide(const Graph& graph, std::span<const Region> regions,

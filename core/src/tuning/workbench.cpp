@@ -38,11 +38,13 @@ void Workbench::pack(const Group& group, size_t operand) {
   const StorageId id = group.request.operands[operand].storage;
   const Storage& storage = graph_.storages[id];
   std::array<Bytes, 3> parts;
-  const auto due = storage.scheme ? parts_of(storage) : std::array<std::optional<Storage>, 3>{storage};
+  const auto due =
+      storage.scheme ? parts_of(storage) : std::array<std::optional<Storage>, 3>{storage};
   for (size_t i = 0; i < parts.size(); ++i) {
     if (const std::optional<Storage>& part = due[i]) {
       Graph alone;
-      parts[i] = repeated(sample_of(graph_, group.nodes, id, i), alone.bytes(alone.add(*part).storage));
+      parts[i] =
+          repeated(sample_of(graph_, group.nodes, id, i), alone.bytes(alone.add(*part).storage));
     }
   }
   regions_[id] = {device_.allocate(storage.packed_bytes)};
@@ -55,7 +57,8 @@ void Workbench::provide(const Group& group) {
   for (size_t i = 0; i < operands.size(); ++i) {
     const StorageId id = operands[i].storage;
     const Storage& storage = graph_.storages[id];
-    const std::array<StorageId, 3> parts = storage.parts[0] != kNone ? storage.parts : std::array{id, kNone, kNone};
+    const std::array<StorageId, 3> parts =
+        storage.parts[0] != kNone ? storage.parts : std::array{id, kNone, kNone};
     for (size_t part = 0; part < parts.size(); ++part) {
       if (parts[part] == kNone || regions_[parts[part]].buffer) {
         continue;
@@ -79,8 +82,8 @@ Trial Workbench::make_trial(std::span<const Part> parts, const Group& original,
   const size_t turns = std::max<size_t>(twins.size(), 1);
   for (const auto& [group, kernel] : parts) {
     provide(*group);
-    std::ranges::transform(group->request.request.symbols, std::back_inserter(trial.symbols.emplace_back()),
-                           &sdk::Symbol::maximum);
+    std::ranges::transform(group->request.request.symbols,
+                           std::back_inserter(trial.symbols.emplace_back()), &sdk::Symbol::maximum);
     const Region scratch{device_.allocate(kernel.info.scratch_bytes)};
     for (size_t turn = 0; turn < turns; ++turn) {
       GraphRequest request = group->request;
@@ -91,8 +94,9 @@ Trial Workbench::make_trial(std::span<const Part> parts, const Group& original,
           view = twins[turn]->request.operands[same - own.begin()];
         }
       }
-      trial.bindings.push_back(bind_operands(device_, kernel, graph_, request, regions_,
-                                    {scratch, {device_.allocate_zeros(kernel.info.persistent_bytes)}}));
+      trial.bindings.push_back(
+          bind_operands(device_, kernel, graph_, request, regions_,
+                        {scratch, {device_.allocate_zeros(kernel.info.persistent_bytes)}}));
     }
   }
   for (size_t run = 0; run < turns;) {
@@ -100,7 +104,8 @@ Trial Workbench::make_trial(std::span<const Part> parts, const Group& original,
     for (int64_t i = 0; i < runs_in_batch; ++i, ++run) {
       for (size_t part = 0; part < parts.size(); ++part) {
         const std::vector<int64_t>& symbols = trial.symbols[part];
-        batch.launches.push_back({sizeof(TenonLaunch), static_cast<uint32_t>(symbols.size()), symbols.data(),
+        batch.launches.push_back({sizeof(TenonLaunch), static_cast<uint32_t>(symbols.size()),
+                                  symbols.data(),
                                   trial.bindings[part * turns + run % turns].get()});
       }
     }

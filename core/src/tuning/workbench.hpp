@@ -38,8 +38,8 @@ class Workbench {
   /// Each run takes the parts in order, at their symbols' maxima. `twins` are groups with the same
   /// request as `original`: the runs take turns among their constants, so that caches are as cold
   /// as in real use.
-  Trial make_trial(std::span<const Part> parts, const Group& original, std::span<const Group* const> twins,
-                   int64_t runs_in_batch);
+  Trial make_trial(std::span<const Part> parts, const Group& original,
+                   std::span<const Group* const> twins, int64_t runs_in_batch);
   /// The seconds of one run, from the next batch.
   double time(const Trial& trial);
   Bytes read(StorageId storage) const;

@@ -32,13 +32,11 @@ TENON_EXPORT void tenon_model_release(TenonModel* model);
 /* It lives as long as the model. */
 TENON_EXPORT const TenonModelInfo* tenon_model_info(const TenonModel* model);
 
-
-
 /* Writes the model and its tokenizer as one GGUF file, whose matrices the context's device converts
- * to `type`: "q8_0", "q4_0", "f16" or "bf16". If it fails, `path` is as it was. The context's watcher
- * gets the stage "writing", in the source's bytes. */
-TENON_EXPORT TenonStatus tenon_model_write(TenonContext* context, const TenonModel* model, const char* type,
-                                           const char* path);
+ * to `type`: "q8_0", "q4_0", "f16" or "bf16". If it fails, `path` is as it was. The context's
+ * watcher gets the stage "writing", in the source's bytes. */
+TENON_EXPORT TenonStatus tenon_model_write(TenonContext* context, const TenonModel* model,
+                                           const char* type, const char* path);
 
 /* ---- Sessions: a model on a device, with a cache for each of its sequences ---- */
 
@@ -50,7 +48,7 @@ typedef struct TenonSessionOptions {
   int64_t context_length; /* 0: the model's, but at most 4,096 */
   int64_t chunk_length;   /* the most tokens in one run; 0: 512 */
   TenonPrecision precision;
- uint32_t sequence_count; /* each with room for the context length; 0: 1 */
+  uint32_t sequence_count; /* each with room for the context length; 0: 1 */
 } TenonSessionOptions;
 
 typedef struct TenonSessionInfo {
@@ -68,15 +66,17 @@ TENON_EXPORT TenonStatus tenon_session_create(TenonContext* context, const Tenon
                                               TenonSession** session);
 TENON_EXPORT void tenon_session_release(TenonSession* session);
 TENON_EXPORT TenonStatus tenon_session_info(const TenonSession* session, TenonSessionInfo* info);
-/* Chooses the sequence that the info, feeding, sampling and rewinding are of; at first it is 0. Feed at
- * least one token before the next sample. */
+/* Chooses the sequence that the info, feeding, sampling and rewinding are of; at first it is 0.
+ * Feed at least one token before the next sample. */
 TENON_EXPORT TenonStatus tenon_session_select(TenonSession* session, uint32_t sequence);
-/* Appends one token to each of `count` distinct sequences, of any lengths, in one run. It waits, and fills
- * those that are not NULL: `likeliest` with each one's next token, and `logits` with [count, vocabulary]. */
-TENON_EXPORT TenonStatus tenon_session_step(TenonSession* session, const uint32_t* sequences, const int32_t* tokens,
-                                            uint32_t count, int32_t* likeliest, float* logits);
-/* Appends tokens to the sequence, in chunks that the context's watcher gets as the stage "feeding"; those
- * before a cancel stay. If `logits` is not NULL, it waits and fills [count, vocabulary].
+/* Appends one token to each of `count` distinct sequences, of any lengths, in one run. It waits,
+ * and fills those that are not NULL: `likeliest` with each one's next token, and `logits` with
+ * [count, vocabulary]. */
+TENON_EXPORT TenonStatus tenon_session_step(TenonSession* session, const uint32_t* sequences,
+                                            const int32_t* tokens, uint32_t count,
+                                            int32_t* likeliest, float* logits);
+/* Appends tokens to the sequence, in chunks that the context's watcher gets as the stage "feeding";
+ * those before a cancel stay. If `logits` is not NULL, it waits and fills [count, vocabulary].
  * Tokens that are out of range or do not fit are refused before any is taken. */
 TENON_EXPORT TenonStatus tenon_session_feed(TenonSession* session, const int32_t* tokens,
                                             uint64_t count, float* logits);
@@ -92,7 +92,8 @@ TENON_EXPORT TenonStatus tenon_session_plan(TenonSession* session, int64_t token
                                             const TenonPlanInfo** info);
 
 /* As tenon_executable_tune, for runs of so many tokens. */
-TENON_EXPORT TenonStatus tenon_session_tune(TenonSession* session, int64_t tokens, TenonTuningSink sink, void* user);
+TENON_EXPORT TenonStatus tenon_session_tune(TenonSession* session, int64_t tokens,
+                                            TenonTuningSink sink, void* user);
 
 /* ---- Samplers: the same seed and logits give the same tokens on any machine ---- */
 

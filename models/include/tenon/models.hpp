@@ -56,15 +56,16 @@ struct SessionOptions {
   int64_t chunk_length = 0;
   TenonType cache_type = TENON_TYPE_NONE;
   TenonPrecision precision = TENON_PRECISION_MIXED;
- uint32_t sequence_count = 1;
+  uint32_t sequence_count = 1;
 };
 
 class Session {
  public:
   Session(const Context& context, const Model& model, const SessionOptions& chosen = {})
       : vocabulary_(model.info().vocabulary) {
-    const TenonSessionOptions options{sizeof options,      chosen.cache_type, chosen.context_length,
-                                      chosen.chunk_length, chosen.precision, chosen.sequence_count};
+    const TenonSessionOptions options{sizeof options,        chosen.cache_type,
+                                      chosen.context_length, chosen.chunk_length,
+                                      chosen.precision,      chosen.sequence_count};
     handle_ = detail::make(tenon_session_release, tenon_session_create, context.get(), model.get(),
                            &options);
   }
@@ -93,8 +94,10 @@ class Session {
   int32_t sample(const Sampler& sampler) const { return next(sampler.get()); }
   int32_t likeliest() const { return next(nullptr); }
   void select(uint32_t sequence) const { check(tenon_session_select(get(), sequence)); }
-  /// Feeds a token to each sequence, and returns each one's likeliest next. It may also fill `logits`.
-  Tokens step(std::span<const uint32_t> sequences, std::span<const int32_t> tokens, std::vector<float>* logits = nullptr) const {
+  /// Feeds a token to each sequence, and returns each one's likeliest next. It may also fill
+  /// `logits`.
+  Tokens step(std::span<const uint32_t> sequences, std::span<const int32_t> tokens,
+              std::vector<float>* logits = nullptr) const {
     if (sequences.size() != tokens.size()) {
       throw Error(TENON_INVALID_ARGUMENT, "a step takes one token for each sequence");
     }
@@ -102,7 +105,8 @@ class Session {
     if (logits != nullptr) {
       logits->resize(tokens.size() * vocabulary_);
     }
-    check(tenon_session_step(get(), sequences.data(), tokens.data(), detail::count(tokens), chosen.data(), logits != nullptr ? logits->data() : nullptr));
+    check(tenon_session_step(get(), sequences.data(), tokens.data(), detail::count(tokens),
+                             chosen.data(), logits != nullptr ? logits->data() : nullptr));
     return chosen;
   }
   void rewind(int64_t position) const { check(tenon_session_rewind(get(), position)); }

@@ -12,7 +12,9 @@ class OnnxModel {
       : handle_(detail::make(tenon_onnx_model_release, tenon_onnx_model_open, path.c_str())) {}
 
   std::vector<TenonOnnxPort> inputs() const { return detail::list(tenon_onnx_model_input, get()); }
-  std::vector<TenonOnnxPort> outputs() const { return detail::list(tenon_onnx_model_output, get()); }
+  std::vector<TenonOnnxPort> outputs() const {
+    return detail::list(tenon_onnx_model_output, get());
+  }
   TenonOnnxModel* get() const { return handle_.get(); }
 
  private:
@@ -21,10 +23,12 @@ class OnnxModel {
 
 class OnnxSession {
  public:
-  OnnxSession(const Context& context, const OnnxModel& model, TenonPrecision precision = TENON_PRECISION_MIXED)
+  OnnxSession(const Context& context, const OnnxModel& model,
+              TenonPrecision precision = TENON_PRECISION_MIXED)
       : output_count_(model.outputs().size()) {
     const TenonCompileOptions options{sizeof options, precision};
-    handle_ = detail::make(tenon_onnx_session_release, tenon_onnx_session_create, context.get(), model.get(), &options);
+    handle_ = detail::make(tenon_onnx_session_release, tenon_onnx_session_create, context.get(),
+                           model.get(), &options);
   }
 
   /// Submits a run into the caller's tensors. Empty ones are replaced by new ones.
@@ -40,14 +44,16 @@ class OnnxSession {
 
   const TenonPlanInfo& plan(const std::vector<Tensor>& inputs) {
     const TenonPlanInfo* info = nullptr;
-    check(tenon_onnx_session_plan(get(), detail::gather_handles(inputs, {}, handles_), detail::count(inputs), &info));
+    check(tenon_onnx_session_plan(get(), detail::gather_handles(inputs, {}, handles_),
+                                  detail::count(inputs), &info));
     return *info;
   }
   /// `report` takes a `const TenonTuningReport&`.
   template <class Report>
   void tune(const std::vector<Tensor>& inputs, Report report) {
     detail::with_sink<TenonTuningReport>(report, tenon_onnx_session_tune, get(),
-                                         detail::gather_handles(inputs, {}, handles_), detail::count(inputs));
+                                         detail::gather_handles(inputs, {}, handles_),
+                                         detail::count(inputs));
   }
   TenonOnnxSession* get() const { return handle_.get(); }
 

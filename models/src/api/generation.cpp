@@ -44,15 +44,16 @@ const TenonModelInfo* tenon_model_info(const TenonModel* model) {
   return model != nullptr ? &model->info : nullptr;
 }
 
-TenonStatus tenon_model_write(TenonContext* context, const TenonModel* model, const char* type, const char* path) {
-  return api_call({context, model, type, path}, [&] { write_model(tenon::Context::share(context), model->model, type, path); });
+TenonStatus tenon_model_write(TenonContext* context, const TenonModel* model, const char* type,
+                              const char* path) {
+  return api_call({context, model, type, path},
+                  [&] { write_model(tenon::Context::share(context), model->model, type, path); });
 }
 
 TenonStatus tenon_session_create(TenonContext* context, const TenonModel* model,
                                  const TenonSessionOptions* options, TenonSession** session) {
   return api_call({context, model, session}, [&] {
-    *session =
-        new TenonSession{{tenon::Context::share(context), model->model, completed(options)}};
+    *session = new TenonSession{{tenon::Context::share(context), model->model, completed(options)}};
   });
 }
 
@@ -78,9 +79,12 @@ TenonStatus tenon_session_select(TenonSession* session, uint32_t sequence) {
   return api_call({session}, [&] { session->session.select(sequence); });
 }
 
-TenonStatus tenon_session_step(TenonSession* session, const uint32_t* sequences, const int32_t* tokens, uint32_t count,
-                               int32_t* likeliest, float* logits) {
-  return api_call({session, sequences, tokens}, [&] { session->session.step({sequences, count}, {tokens, count}, likeliest, logits); });
+TenonStatus tenon_session_step(TenonSession* session, const uint32_t* sequences,
+                               const int32_t* tokens, uint32_t count, int32_t* likeliest,
+                               float* logits) {
+  return api_call({session, sequences, tokens}, [&] {
+    session->session.step({sequences, count}, {tokens, count}, likeliest, logits);
+  });
 }
 
 TenonStatus tenon_session_logits(TenonSession* session, float* logits) {
@@ -109,7 +113,8 @@ TenonStatus tenon_session_plan(TenonSession* session, int64_t tokens, const Teno
   return api_call({session, info}, [&] { *info = &session->session.plan(tokens); });
 }
 
-TenonStatus tenon_session_tune(TenonSession* session, int64_t tokens, TenonTuningSink sink, void* user) {
+TenonStatus tenon_session_tune(TenonSession* session, int64_t tokens, TenonTuningSink sink,
+                               void* user) {
   return api_call({session}, [&] { session->session.tune(tokens, sink, user); });
 }
 

@@ -19,8 +19,10 @@ struct TenonOnnxModel {
     std::vector<TenonOnnxPort> described;
     for (const onnx::Port& port : ports) {
       std::vector<const char*>& names = size_names.emplace_back();
-      std::ranges::transform(port.size_names, std::back_inserter(names), [](const std::string& name) { return name.c_str(); });
-      described.push_back({sizeof(TenonOnnxPort), port.type(), port.has_shape ? static_cast<int32_t>(port.shape.size()) : -1, 0,
+      std::ranges::transform(port.size_names, std::back_inserter(names),
+                             [](const std::string& name) { return name.c_str(); });
+      described.push_back({sizeof(TenonOnnxPort), port.type(),
+                           port.has_shape ? static_cast<int32_t>(port.shape.size()) : -1, 0,
                            port.name.c_str(), port.shape.data(), names.data()});
     }
     return described;
@@ -34,14 +36,16 @@ struct TenonOnnxSession {
 const char* tenon_onnx_op(uint32_t index) {
   const char* name = nullptr;
   api_call({}, [&] {
-    name = index < onnx::all_ops().size() ? std::next(onnx::all_ops().begin(), index)->first.c_str() : nullptr;
+    name = index < onnx::all_ops().size() ? std::next(onnx::all_ops().begin(), index)->first.c_str()
+                                          : nullptr;
   });
   return name;
 }
 
 TenonStatus tenon_onnx_model_open(const char* path, TenonOnnxModel** model) {
   return api_call({path, model}, [&] {
-    auto opened = std::make_unique<TenonOnnxModel>(TenonOnnxModel{std::make_shared<onnx::File>(path)});
+    auto opened =
+        std::make_unique<TenonOnnxModel>(TenonOnnxModel{std::make_shared<onnx::File>(path)});
     onnx::require_supported(*opened->file);
     opened->inputs = opened->describe(opened->file->graph.inputs);
     opened->outputs = opened->describe(opened->file->graph.outputs);
@@ -60,35 +64,40 @@ const TenonOnnxPort* tenon_onnx_model_output(const TenonOnnxModel* model, uint32
 }
 
 TenonStatus tenon_onnx_session_create(TenonContext* context, const TenonOnnxModel* model,
-                                      const TenonCompileOptions* options, TenonOnnxSession** session) {
+                                      const TenonCompileOptions* options,
+                                      TenonOnnxSession** session) {
   return api_call({context, model, session}, [&] {
-    *session = new TenonOnnxSession{{tenon::Context::share(context), model->file, completed(options).precision}};
+    *session = new TenonOnnxSession{
+        {tenon::Context::share(context), model->file, completed(options).precision}};
   });
 }
 
 void tenon_onnx_session_release(TenonOnnxSession* session) { delete session; }
 
-TenonStatus tenon_onnx_session_run(TenonOnnxSession* session, const TenonTensor* const* inputs, uint32_t input_count,
-                                   TenonTensor** outputs, uint32_t output_count) {
+TenonStatus tenon_onnx_session_run(TenonOnnxSession* session, const TenonTensor* const* inputs,
+                                   uint32_t input_count, TenonTensor** outputs,
+                                   uint32_t output_count) {
   return api_call({session}, [&] {
     const tenon::Executable& executable = session->session.executable_for({inputs, input_count});
-    tenon::check(tenon_executable_run(executable.get(), inputs, input_count, outputs, output_count));
+    tenon::check(
+        tenon_executable_run(executable.get(), inputs, input_count, outputs, output_count));
   });
 }
 
-TenonStatus tenon_onnx_session_plan(TenonOnnxSession* session, const TenonTensor* const* inputs, uint32_t input_count,
-                                    const TenonPlanInfo** info) {
+TenonStatus tenon_onnx_session_plan(TenonOnnxSession* session, const TenonTensor* const* inputs,
+                                    uint32_t input_count, const TenonPlanInfo** info) {
   return api_call({session, info}, [&] {
     const tenon::Executable& executable = session->session.executable_for({inputs, input_count});
     *info = &executable.plan(session->session.symbols());
   });
 }
 
-TenonStatus tenon_onnx_session_tune(TenonOnnxSession* session, const TenonTensor* const* inputs, uint32_t input_count,
-                                    TenonTuningSink sink, void* user) {
+TenonStatus tenon_onnx_session_tune(TenonOnnxSession* session, const TenonTensor* const* inputs,
+                                    uint32_t input_count, TenonTuningSink sink, void* user) {
   return api_call({session}, [&] {
     const tenon::Executable& executable = session->session.executable_for({inputs, input_count});
     const std::vector<int64_t>& symbols = session->session.symbols();
-    tenon::check(tenon_executable_tune(executable.get(), symbols.data(), tenon::detail::count(symbols), sink, user));
+    tenon::check(tenon_executable_tune(executable.get(), symbols.data(),
+                                       tenon::detail::count(symbols), sink, user));
   });
 }

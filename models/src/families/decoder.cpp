@@ -30,7 +30,8 @@ Decoder::Decoder(const Model& described, CacheSettings cache, int64_t most_token
   length = input("length", 1);
   rows = input("rows", wanted);
   places_ = cache.sequences > 1 ? input("places", count) : positions;
-  pages_ = cache.sequences > 1 ? graph.input("sequences", TENON_TYPE_I32, {sequences_, 1}) : Value();
+  pages_ =
+      cache.sequences > 1 ? graph.input("sequences", TENON_TYPE_I32, {sequences_, 1}) : Value();
 }
 
 bool Decoder::has(std::string_view name) const {
@@ -97,17 +98,21 @@ Value Decoder::heads(const Value& x) const {
 Value Decoder::attend(const Value& queries, const Value& keys, const Value& values) {
   // Each sequence's cache is one page.
   const auto cached = [&](std::string_view kind, const Value& fresh) {
-    const Value cache = graph.state(text(kind, ".", layer), cache_.type,
-                                    {cache_.sequences * cache_.length, model.key_heads, model.head_size});
- return reshape(scatter(cache, places_, fresh), {cache_.sequences, cache_.length, model.key_heads, model.head_size});
+    const Value cache =
+        graph.state(text(kind, ".", layer), cache_.type,
+                    {cache_.sequences * cache_.length, model.key_heads, model.head_size});
+    return reshape(scatter(cache, places_, fresh),
+                   {cache_.sequences, cache_.length, model.key_heads, model.head_size});
   };
   const Value all_keys = cached("keys", keys);
   const Value all_values = cached("values", values);
-  const Value mixed = attention(reshape(queries, {sequences_, -1, model.heads, model.head_size}), all_keys, all_values,
+  const Value mixed = attention(reshape(queries, {sequences_, -1, model.heads, model.head_size}),
+                                all_keys, all_values,
                                 {.causal = true,
                                  .window = model.layers[layer].window,
                                  .scale = model.rope.score_factor / std::sqrt(model.head_size),
-                                 .lengths = length, .pages = pages_});
+                                 .lengths = length,
+                                 .pages = pages_});
   return reshape(mixed, {-1, model.heads * model.head_size});
 }
 

@@ -9,13 +9,14 @@ namespace tenon::models {
 struct CacheSettings {
   TenonType type;
   int64_t length;
- int64_t sequences = 1;
+  int64_t sequences = 1;
 };
 
-/// A run has as many tokens for each of its sequences. The graph's inputs are, in order: the tokens, their
-/// positions, the length of each sequence with them, and the rows whose logits are wanted; and if the cache
-/// has several sequences, the tokens' rows in it and the sequences' numbers. Activations are f32 [tokens,
-/// width]. Tensors go by their GGUF names, with "#" for the current layer.
+/// A run has as many tokens for each of its sequences. The graph's inputs are, in order: the
+/// tokens, their positions, the length of each sequence with them, and the rows whose logits are
+/// wanted; and if the cache has several sequences, the tokens' rows in it and the sequences'
+/// numbers. Activations are f32 [tokens, width]. Tensors go by their GGUF names, with "#" for the
+/// current layer.
 class Decoder {
  public:
   Decoder(const Model& described, CacheSettings cache, int64_t most_tokens);
@@ -58,9 +59,9 @@ class Decoder {
   Loaded& load(std::string_view name, const Shape& shape, int64_t share);
 
   CacheSettings cache_;
- Dim sequences_ = 1;
- Value places_;
- Value pages_;
+  Dim sequences_ = 1;
+  Value places_;
+  Value pages_;
   std::map<std::string, Loaded> loaded_;
 };
 

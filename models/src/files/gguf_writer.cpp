@@ -36,12 +36,22 @@ std::string packed_list(GgufValueType type, const std::vector<Number>& values) {
 
 }  // namespace
 
-void GgufKeys::set(const std::string& key, std::string_view value) { encoded[key] = packed(kString) + packed_text(value); }
-void GgufKeys::set_count(const std::string& key, int64_t value) { encoded[key] = packed(kU32, static_cast<uint32_t>(value)); }
-void GgufKeys::set_real(const std::string& key, double value) { encoded[key] = packed(kF32, static_cast<float>(value)); }
+void GgufKeys::set(const std::string& key, std::string_view value) {
+  encoded[key] = packed(kString) + packed_text(value);
+}
+void GgufKeys::set_count(const std::string& key, int64_t value) {
+  encoded[key] = packed(kU32, static_cast<uint32_t>(value));
+}
+void GgufKeys::set_real(const std::string& key, double value) {
+  encoded[key] = packed(kF32, static_cast<float>(value));
+}
 void GgufKeys::set_flag(const std::string& key, bool value) { encoded[key] = packed(kBool, value); }
-void GgufKeys::set_list(const std::string& key, const std::vector<float>& values) { encoded[key] = packed_list(kF32, values); }
-void GgufKeys::set_list(const std::string& key, const std::vector<int32_t>& values) { encoded[key] = packed_list(kI32, values); }
+void GgufKeys::set_list(const std::string& key, const std::vector<float>& values) {
+  encoded[key] = packed_list(kF32, values);
+}
+void GgufKeys::set_list(const std::string& key, const std::vector<int32_t>& values) {
+  encoded[key] = packed_list(kI32, values);
+}
 
 void GgufKeys::set_list(const std::string& key, const std::vector<std::string>& values) {
   std::string& bytes = encoded[key] = packed(kArray, kString, uint64_t{values.size()});
@@ -50,9 +60,11 @@ void GgufKeys::set_list(const std::string& key, const std::vector<std::string>& 
   }
 }
 
-GgufWriter::GgufWriter(fs::path path, const GgufKeys& keys, const std::vector<std::pair<std::string, Weight>>& tensors)
+GgufWriter::GgufWriter(fs::path path, const GgufKeys& keys,
+                       const std::vector<std::pair<std::string, Weight>>& tensors)
     : path_(std::move(path)) {
-  std::string header = "GGUF" + packed(kVersion, uint64_t{tensors.size()}, uint64_t{keys.encoded.size()});
+  std::string header =
+      "GGUF" + packed(kVersion, uint64_t{tensors.size()}, uint64_t{keys.encoded.size()});
   for (const auto& [key, value] : keys.encoded) {
     header += packed_text(key) + value;
   }
@@ -103,7 +115,8 @@ void GgufWriter::give_up() {
 
 void GgufWriter::write_at(uint64_t position, std::span<const std::byte> bytes) {
   while (!bytes.empty()) {
-    const ssize_t done = pwrite(descriptor_, bytes.data(), bytes.size(), static_cast<off_t>(position));
+    const ssize_t done =
+        pwrite(descriptor_, bytes.data(), bytes.size(), static_cast<off_t>(position));
     if (done < 0 && errno != EINTR) {
       give_up();
     }

@@ -25,7 +25,8 @@ class GgufKeys {
 class GgufWriter {
  public:
   /// Only the type, the format and the shape of each tensor count.
-  GgufWriter(std::filesystem::path path, const GgufKeys& keys, const std::vector<std::pair<std::string, Weight>>& tensors);
+  GgufWriter(std::filesystem::path path, const GgufKeys& keys,
+             const std::vector<std::pair<std::string, Weight>>& tensors);
   GgufWriter(const GgufWriter&) = delete;
   GgufWriter& operator=(const GgufWriter&) = delete;
   /// Removes a file that was not finished.

@@ -47,8 +47,8 @@ Session::Session(const Context& context, const Model& model, const TenonSessionO
   require(chunk_ > 0, "a chunk cannot have ", chunk_, " tokens");
 
   cache_.sequences = std::max<int64_t>(options.sequence_count, 1);
-  require(cache_.sequences <= kMostSequences && cache_.sequences * cache_.length <= INT32_MAX, "a session cannot have ",
-          cache_.sequences, " sequences of ", cache_.length, " tokens");
+  require(cache_.sequences <= kMostSequences && cache_.sequences * cache_.length <= INT32_MAX,
+          "a session cannot have ", cache_.sequences, " sequences of ", cache_.length, " tokens");
   positions_.resize(cache_.sequences);
 
   Decoder decoder(model, cache_, chunk_);
@@ -56,8 +56,9 @@ Session::Session(const Context& context, const Model& model, const TenonSessionO
   decoder.graph.output("logits", logits);
   decoder.graph.output("likeliest", argmax(logits));
   executable_.emplace(context, decoder.graph, options.precision);
-  inputs_ =
-      Tensor(context, TENON_TYPE_I32, {static_cast<int64_t>(kInputCount * input_stride(std::max(chunk_, cache_.sequences)))});
+  inputs_ = Tensor(
+      context, TENON_TYPE_I32,
+      {static_cast<int64_t>(kInputCount * input_stride(std::max(chunk_, cache_.sequences)))});
   step_weight_bytes_ = decoder.step_bytes();
   cache_row_bytes_ =
       2 * model.key_heads * model.head_size * (cache_.type == TENON_TYPE_F32 ? 4 : 2);
@@ -65,7 +66,7 @@ Session::Session(const Context& context, const Model& model, const TenonSessionO
 
 TenonSessionInfo Session::info() const {
   const int64_t position = positions_[selected_];
- uint64_t rows = 0;
+  uint64_t rows = 0;
   for (const LayerSettings& layer : layers_) {
     rows += layer.window > 0 ? std::min(layer.window, position) : position;
   }
@@ -74,25 +75,31 @@ TenonSessionInfo Session::info() const {
 }
 
 std::vector<int64_t> Session::symbols_for(int64_t tokens) const {
-  return cache_.sequences > 1 ? std::vector<int64_t>{tokens, 1, 1} : std::vector<int64_t>{tokens, 1};
+  return cache_.sequences > 1 ? std::vector<int64_t>{tokens, 1, 1}
+                              : std::vector<int64_t>{tokens, 1};
 }
 
 Session::Run Session::sized_run(int64_t sequences, int64_t tokens, int64_t rows) const {
-  Run run{sequences, tokens, rows, input_stride(sequences * tokens), {}, {}, {}, std::vector<Tensor>(2)};
+  Run run{sequences, tokens, rows, input_stride(sequences * tokens),
+          {},        {},     {},   std::vector<Tensor>(2)};
   const std::array<int64_t, kInputCount> sizes{tokens, tokens, 1, rows, tokens, 1};
-  for (const int64_t size : std::span(sizes).first(cache_.sequences > 1 ? kInputCount : kInputCount - 2)) {
-    run.inputs.push_back(inputs_.view(run.inputs.size() * run.stride * sizeof(int32_t), TENON_TYPE_I32, {sequences, size}));
+  for (const int64_t size :
+       std::span(sizes).first(cache_.sequences > 1 ? kInputCount : kInputCount - 2)) {
+    run.inputs.push_back(inputs_.view(run.inputs.size() * run.stride * sizeof(int32_t),
+                                      TENON_TYPE_I32, {sequences, size}));
   }
   run.staged.resize(kInputCount * run.stride);
   run.all_inputs = inputs_.view(0, TENON_TYPE_I32, {std::ssize(run.staged)});
   return run;
 }
 
-const Session::Run& Session::submit(std::span<const uint32_t> sequences, std::span<const int32_t> tokens, int64_t rows) {
+const Session::Run& Session::submit(std::span<const uint32_t> sequences,
+                                    std::span<const int32_t> tokens, int64_t rows) {
   const int64_t count = std::ssize(tokens) / std::ssize(sequences);
   Run& run = count == 1 ? single_ : chunked_;
   last_ = nullptr;
-  if (const bool same_outputs = run.sequences == std::ssize(sequences) && run.rows == rows; !same_outputs || run.tokens != count) {
+  if (const bool same_outputs = run.sequences == std::ssize(sequences) && run.rows == rows;
+      !same_outputs || run.tokens != count) {
     Run sized = sized_run(std::ssize(sequences), count, rows);
     sized.outputs = same_outputs ? run.outputs : sized.outputs;
     run = std::move(sized);
@@ -119,13 +126,15 @@ const Session::Run& Session::submit(std::span<const uint32_t> sequences, std::sp
 }
 
 void Session::require_room(uint32_t sequence, std::span<const int32_t> tokens) const {
-  require(sequence < positions_.size(), "there is no sequence ", sequence, ": the session has ", positions_.size());
+  require(sequence < positions_.size(), "there is no sequence ", sequence, ": the session has ",
+          positions_.size());
   for (const int32_t token : tokens) {
     require(token >= 0 && token < vocabulary_, "the token id ", token,
             " is out of range: the vocabulary has ids from 0 to ", vocabulary_ - 1);
   }
-  require(std::ssize(tokens) <= cache_.length - positions_[sequence], positions_[sequence] + std::ssize(tokens),
-          " tokens do not fit in the context of ", cache_.length);
+  require(std::ssize(tokens) <= cache_.length - positions_[sequence],
+          positions_[sequence] + std::ssize(tokens), " tokens do not fit in the context of ",
+          cache_.length);
 }
 
 void Session::select(uint32_t sequence) {
@@ -146,11 +155,13 @@ void Session::feed(std::span<const int32_t> tokens, float* logits) {
   }
 }
 
-void Session::step(std::span<const uint32_t> sequences, std::span<const int32_t> tokens, int32_t* likeliest, float* logits) {
+void Session::step(std::span<const uint32_t> sequences, std::span<const int32_t> tokens,
+                   int32_t* likeliest, float* logits) {
   require(!sequences.empty(), "a step needs a sequence");
   for (size_t i = 0; i < sequences.size(); ++i) {
     require_room(sequences[i], tokens.subspan(i, 1));
-    require(std::ranges::count(sequences.first(i), sequences[i]) == 0, "the sequence ", sequences[i], " is named twice");
+    require(std::ranges::count(sequences.first(i), sequences[i]) == 0, "the sequence ",
+            sequences[i], " is named twice");
   }
   const Run& run = submit(sequences, tokens, 1);
   if (logits != nullptr) {
@@ -195,8 +206,8 @@ void Session::read_likeliest(const Run& run, std::span<int32_t> tokens) {
 
 void Session::rewind(int64_t position) {
   int64_t& held = positions_[selected_];
-  require(position >= 0 && position <= held, "the session cannot go back to position ",
-          position, " from ", held);
+  require(position >= 0 && position <= held, "the session cannot go back to position ", position,
+          " from ", held);
   last_ = position == held ? last_ : nullptr;
   held = position;
 }

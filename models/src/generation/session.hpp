@@ -22,9 +22,10 @@ class Session {
   /// `logits` is null, or has room for a row for each token.
   void feed(std::span<const int32_t> tokens, float* logits);
   void select(uint32_t sequence);
- /// Either output may be null.
- void step(std::span<const uint32_t> sequences, std::span<const int32_t> tokens, int32_t* likeliest, float* logits);
- void read_logits(std::span<float> logits) const;
+  /// Either output may be null.
+  void step(std::span<const uint32_t> sequences, std::span<const int32_t> tokens,
+            int32_t* likeliest, float* logits);
+  void read_logits(std::span<float> logits) const;
   int32_t likeliest() const;
   void rewind(int64_t position);
 
@@ -32,8 +33,8 @@ class Session {
   /// The tensors of runs of one size. The inputs are views of one tensor, so one write fills them.
   struct Run {
     int64_t sequences = 0;
- int64_t tokens = 0;  // of each
- int64_t rows = 0;
+    int64_t tokens = 0;  // of each
+    int64_t rows = 0;
     size_t stride = 0;  // elements from one input to the next
     std::vector<int32_t> staged;
     Tensor all_inputs;
@@ -44,9 +45,10 @@ class Session {
   std::vector<int64_t> symbols_for(int64_t tokens) const;
   void require_room(uint32_t sequence, std::span<const int32_t> tokens) const;
   Run sized_run(int64_t sequences, int64_t tokens, int64_t rows) const;
-  const Run& submit(std::span<const uint32_t> sequences, std::span<const int32_t> tokens, int64_t rows);
+  const Run& submit(std::span<const uint32_t> sequences, std::span<const int32_t> tokens,
+                    int64_t rows);
   const Run& last() const;
- static void read_likeliest(const Run& run, std::span<int32_t> tokens);
+  static void read_likeliest(const Run& run, std::span<int32_t> tokens);
 
   Context context_;
   Tensor inputs_;  // room for the largest run
@@ -56,7 +58,7 @@ class Session {
   int64_t vocabulary_;
   int64_t chunk_ = 0;
   std::vector<int64_t> positions_;  // of each sequence
- uint32_t selected_ = 0;
+  uint32_t selected_ = 0;
   uint64_t step_weight_bytes_ = 0;
   uint64_t cache_row_bytes_ = 0;
   Run single_;

@@ -47,7 +47,8 @@ int64_t Call::integer(std::string_view name, std::optional<int64_t> otherwise) c
 }
 
 float Call::real(std::string_view name, float otherwise) const {
-  require(!has(name) || attribute(name).reals.size() == 1, "the attribute ", name, " must be a float");
+  require(!has(name) || attribute(name).reals.size() == 1, "the attribute ", name,
+          " must be a float");
   return has(name) ? attribute(name).reals[0] : otherwise;
 }
 
@@ -55,13 +56,17 @@ Shape Call::list(std::string_view name, const Shape& otherwise) const {
   return has(name) ? attribute(name).integers : otherwise;
 }
 
-std::string_view Call::choice(std::string_view name, std::initializer_list<std::string_view> choices) const {
+std::string_view Call::choice(std::string_view name,
+                              std::initializer_list<std::string_view> choices) const {
   const std::string_view chosen = has(name) ? attribute(name).words : *choices.begin();
-  require(std::ranges::count(choices, chosen) > 0, "its ", name, " \"", chosen, "\" is not supported");
+  require(std::ranges::count(choices, chosen) > 0, "its ", name, " \"", chosen,
+          "\" is not supported");
   return chosen;
 }
 
-int Call::axis(std::optional<int64_t> otherwise) const { return axis_within(integer("axis", otherwise), (*this)[0].rank()); }
+int Call::axis(std::optional<int64_t> otherwise) const {
+  return axis_within(integer("axis", otherwise), (*this)[0].rank());
+}
 
 Shape Call::list_or_input(std::string_view name, size_t number) const {
   return optional(number) ? integers(number) : list(name, {});
@@ -94,7 +99,8 @@ Lower in_f32(Lower lower) {
 Axes axes_within(const Shape& axes, int rank) {
   Axes all;
   for (const int64_t axis : axes) {
-    require(std::ranges::count(all, axis_within(axis, rank)) == 0, "axis ", axis, " is named twice");
+    require(std::ranges::count(all, axis_within(axis, rank)) == 0, "axis ", axis,
+            " is named twice");
     all.push_back(axis_within(axis, rank));
   }
   return all;

@@ -7,18 +7,21 @@
 namespace tenon::models::onnx {
 namespace {
 
-std::optional<Term> map_on_host(std::string_view op, const Terms& operands, const Dims& shape, TenonType type) {
+std::optional<Term> map_on_host(std::string_view op, const Terms& operands, const Dims& shape,
+                                TenonType type) {
   Builder& builder = *operands[0].builder;
   if (!std::ranges::all_of(operands, [](const Term& each) { return each.known != nullptr; }) ||
       builder.sizes.product(shape).factor > kMostKnown) {
     return std::nullopt;
   }
   Terms spread;
-  std::ranges::transform(operands, std::back_inserter(spread), [&](const Term& each) { return broadcast(each, shape); });
+  std::ranges::transform(operands, std::back_inserter(spread),
+                         [&](const Term& each) { return broadcast(each, shape); });
   Numbers results;
   Numbers at(operands.size());
   while (results.size() < spread[0].known->size()) {
-    std::ranges::transform(spread, at.begin(), [&](const Term& each) { return (*each.known)[results.size()]; });
+    std::ranges::transform(spread, at.begin(),
+                           [&](const Term& each) { return (*each.known)[results.size()]; });
     const std::optional<Number> result = builder.sizes.apply(op, at, type);
     if (!result) {
       return std::nullopt;
@@ -29,11 +32,13 @@ std::optional<Term> map_on_host(std::string_view op, const Terms& operands, cons
   return builder.known(compares ? TenonType{TENON_TYPE_BOOL} : type, shape, std::move(results));
 }
 
-/// Computes in the order in which the first whole operand lies in memory. The result then lies that way
-/// too, as a convolution wants it, and the op can join the kernel before it.
-Term in_memory_order(Terms operands, const Dims& shape, const std::function<Value(const Terms&)>& compute) {
+/// Computes in the order in which the first whole operand lies in memory. The result then lies that
+/// way too, as a convolution wants it, and the op can join the kernel before it.
+Term in_memory_order(Terms operands, const Dims& shape,
+                     const std::function<Value(const Terms&)>& compute) {
   const auto rank = static_cast<int>(shape.size());
-  const auto leader = std::ranges::find_if(operands, [&](const Term& each) { return same_shape(each.shape, shape); });
+  const auto leader = std::ranges::find_if(
+      operands, [&](const Term& each) { return same_shape(each.shape, shape); });
   const Axes order = leader != operands.end() ? leader->order : Axes();
   if (order.empty()) {
     return raised(operands[0].builder->term(compute(operands)), rank);
@@ -56,7 +61,8 @@ Term map(const char* op, const Terms& operands) {
   Dims shape;
   for (size_t i = 0; i < operands.size(); ++i) {
     const TenonType due = i < first ? TenonType{TENON_TYPE_BOOL} : type;
-    require(operands[i].type == due, ElementType::of(operands[i].type).name, " stands where ", ElementType::of(due).name, " must");
+    require(operands[i].type == due, ElementType::of(operands[i].type).name, " stands where ",
+            ElementType::of(due).name, " must");
     shape = broadcast_shape(shape, operands[i].shape);
   }
   if (std::optional<Term> result = map_on_host(op, operands, shape, type)) {
@@ -69,12 +75,15 @@ Term map(const char* op, const Terms& operands) {
       const std::optional<long double> number = each.number();
       return number && (is_float(each.type) || std::abs(*number) < 0x1p53) ? number : std::nullopt;
     };
-    bool typed = !std::ranges::all_of(std::span(laid).subspan(first), [&](const Term& each) { return literal(each).has_value(); });
+    bool typed = !std::ranges::all_of(std::span(laid).subspan(first),
+                                      [&](const Term& each) { return literal(each).has_value(); });
     std::vector<Value> values;
     for (const Term& each : laid) {
       const std::optional<long double> number = literal(each);
       const bool is_data = values.size() >= first;
-      values.push_back(is_data && number && std::exchange(typed, true) ? graph.number(static_cast<double>(*number)) : each.value());
+      values.push_back(is_data && number && std::exchange(typed, true)
+                           ? graph.number(static_cast<double>(*number))
+                           : each.value());
     }
     return graph.apply(op, values);
   });
@@ -87,20 +96,27 @@ Term cast(const Term& x, TenonType type) {
   if (std::optional<Term> result = map_on_host("cast", {x}, x.shape, type)) {
     return *result;
   }
-  return in_memory_order({x}, x.shape, [&](const Terms& laid) { return cast(laid[0].value(), type); });
+  return in_memory_order({x}, x.shape,
+                         [&](const Terms& laid) { return cast(laid[0].value(), type); });
 }
 
 Term reduce(const char* op, const Term& x, int axis) {
   const std::string_view name = op;
-  const char* step = name == "sum" ? "add" : name == "product" ? "multiply" : name == "max" ? "maximum" : name == "min" ? "minimum" : nullptr;
-  if (x.known && step != nullptr && x.type >= TENON_TYPE_I32 && x.size(axis).factor > 0 && x.size(axis).factor <= TENON_MAX_RANK) {
+  const char* step = name == "sum"       ? "add"
+                     : name == "product" ? "multiply"
+                     : name == "max"     ? "maximum"
+                     : name == "min"     ? "minimum"
+                                         : nullptr;
+  if (x.known && step != nullptr && x.type >= TENON_TYPE_I32 && x.size(axis).factor > 0 &&
+      x.size(axis).factor <= TENON_MAX_RANK) {
     Term total = slice(x, axis, 0, 1);
     for (int64_t i = 1; i < x.size(axis).factor; ++i) {
       total = map(step, {total, slice(x, axis, i, 1)});
     }
     return total;
   }
-  return x.builder->term(x.builder->graph.apply(op, {x.value()}, {{"axis", {axis}}, {"keep_axis", {1}}}));
+  return x.builder->term(
+      x.builder->graph.apply(op, {x.value()}, {{"axis", {axis}}, {"keep_axis", {1}}}));
 }
 
 Term matmul(const Term& a, const Term& b) {

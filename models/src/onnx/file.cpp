@@ -13,8 +13,8 @@
 namespace tenon::models::onnx {
 namespace {
 
-/// The parser recurses into each message with no limit of its own, but allocates at each level. So to
-/// refuse an allocation bounds its stack, as well as the memory that a small file can ask for.
+/// The parser recurses into each message with no limit of its own, but allocates at each level. So
+/// to refuse an allocation bounds its stack, as well as the memory that a small file can ask for.
 class Budget {
  public:
   explicit Budget(size_t file_bytes) : left_(kLeastBytes + kBytesForEach * file_bytes) {}
@@ -33,9 +33,12 @@ class Budget {
 
   static void* allocate(void* user, size_t bytes) {
     Budget& budget = *static_cast<Budget*>(user);
-    const bool deep = std::abs(budget.stack_ - reinterpret_cast<intptr_t>(__builtin_frame_address(0))) > kMostStackBytes;
+    const bool deep =
+        std::abs(budget.stack_ - reinterpret_cast<intptr_t>(__builtin_frame_address(0))) >
+        kMostStackBytes;
     if (deep || bytes > budget.left_) {
-      budget.cause = deep ? "its graphs or types are nested too deeply" : "it has far more parts than a file of its size should";
+      budget.cause = deep ? "its graphs or types are nested too deeply"
+                          : "it has far more parts than a file of its size should";
       return nullptr;
     }
     budget.left_ -= bytes;
@@ -48,8 +51,9 @@ class Budget {
 
 std::shared_ptr<const Onnx__ModelProto> parse(const MappedFile& file) {
   Budget budget(file.bytes().size());
-  Onnx__ModelProto* model = onnx__model_proto__unpack(&budget.allocator, file.bytes().size(),
-                                                      reinterpret_cast<const uint8_t*>(file.bytes().data()));
+  Onnx__ModelProto* model =
+      onnx__model_proto__unpack(&budget.allocator, file.bytes().size(),
+                                reinterpret_cast<const uint8_t*>(file.bytes().data()));
   if (model == nullptr) {
     refuse(file.name(), budget.cause);
   }
@@ -61,11 +65,15 @@ std::shared_ptr<const Onnx__ModelProto> parse(const MappedFile& file) {
 
 std::string or_empty(const char* field) { return field != nullptr ? field : ""; }
 
-bool is_own_domain(const char* domain) { return or_empty(domain).empty() || or_empty(domain) == "ai.onnx"; }
+bool is_own_domain(const char* domain) {
+  return or_empty(domain).empty() || or_empty(domain) == "ai.onnx";
+}
 
 Port port_of(const Onnx__ValueInfoProto& info) {
-  const bool is_tensor = info.type != nullptr && info.type->value_case == ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE;
-  Port port{or_empty(info.name), ElementType::numbered(is_tensor ? info.type->tensor_type->elem_type : 0)};
+  const bool is_tensor =
+      info.type != nullptr && info.type->value_case == ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE;
+  Port port{or_empty(info.name),
+            ElementType::numbered(is_tensor ? info.type->tensor_type->elem_type : 0)};
   if (const Onnx__TensorShapeProto* shape = is_tensor ? info.type->tensor_type->shape : nullptr) {
     port.has_shape = true;
     for (const Onnx__TensorShapeProto__Dimension* size : std::span(shape->dim, shape->n_dim)) {
@@ -80,7 +88,8 @@ Port port_of(const Onnx__ValueInfoProto& info) {
 
 class ProtoReader {
  public:
-  explicit ProtoReader(const std::filesystem::path& path) : path_(path), model(parse(MappedFile(path))) {}
+  explicit ProtoReader(const std::filesystem::path& path)
+      : path_(path), model(parse(MappedFile(path))) {}
 
   Subgraph graph_of(const Onnx__GraphProto& proto) {
     require(proto.n_sparse_initializer == 0, "sparse tensors are not supported");
@@ -105,8 +114,12 @@ class ProtoReader {
 
  private:
   Node node_of(const Onnx__NodeProto& proto) {
-    Node node{(is_own_domain(proto.domain) ? "" : text(proto.domain, ".")) + or_empty(proto.op_type), or_empty(proto.name),
-              {proto.input, proto.input + proto.n_input}, {proto.output, proto.output + proto.n_output}, {}};
+    Node node{
+        (is_own_domain(proto.domain) ? "" : text(proto.domain, ".")) + or_empty(proto.op_type),
+        or_empty(proto.name),
+        {proto.input, proto.input + proto.n_input},
+        {proto.output, proto.output + proto.n_output},
+        {}};
     for (const Onnx__AttributeProto* each : std::span(proto.attribute, proto.n_attribute)) {
       Attribute& attribute = node.attributes[or_empty(each->name)];
       attribute.integers.assign(each->ints, each->ints + each->n_ints);
@@ -119,15 +132,20 @@ class ProtoReader {
       }
       attribute.words.assign(each->s.data, each->s.data + each->s.len);
       attribute.tensor = each->t != nullptr ? stored_of(*each->t) : nullptr;
-      attribute.graph = each->g != nullptr ? std::make_shared<Subgraph>(graph_of(*each->g)) : nullptr;
+      attribute.graph =
+          each->g != nullptr ? std::make_shared<Subgraph>(graph_of(*each->g)) : nullptr;
     }
     return node;
   }
 
   std::shared_ptr<const Stored> stored_of(const Onnx__TensorProto& proto) {
-    auto stored = std::make_shared<Stored>(Stored{or_empty(proto.name), ElementType::numbered(proto.data_type),
-                                                  {proto.dims, proto.dims + proto.n_dims}, {}, model});
-    const auto bytes = static_cast<size_t>((count_of(stored->shape) * stored->element.bits + 7) / 8);
+    auto stored = std::make_shared<Stored>(Stored{or_empty(proto.name),
+                                                  ElementType::numbered(proto.data_type),
+                                                  {proto.dims, proto.dims + proto.n_dims},
+                                                  {},
+                                                  model});
+    const auto bytes =
+        static_cast<size_t>((count_of(stored->shape) * stored->element.bits + 7) / 8);
     if (stored->element.type == TENON_TYPE_NONE) {
       return stored;
     }
@@ -149,25 +167,30 @@ class ProtoReader {
       stored->bytes = *narrowed;
       stored->owner = narrowed;
     }
-    require(stored->bytes.size() == bytes, "the tensor ", stored->name, " has ", stored->bytes.size(),
-            " bytes, and its shape needs ", bytes);
+    require(stored->bytes.size() == bytes, "the tensor ", stored->name, " has ",
+            stored->bytes.size(), " bytes, and its shape needs ", bytes);
     return stored;
   }
 
   void read_external(const Onnx__TensorProto& proto, size_t bytes, Stored& stored) {
     std::map<std::string, std::string> keys{{"offset", "0"}, {"length", text(bytes)}};
-    for (const Onnx__StringStringEntryProto* entry : std::span(proto.external_data, proto.n_external_data)) {
+    for (const Onnx__StringStringEntryProto* entry :
+         std::span(proto.external_data, proto.n_external_data)) {
       keys[or_empty(entry->key)] = or_empty(entry->value);
     }
     const auto number = [&](const char* key) {
       const std::string& digits = keys[key];
       uint64_t value = 0;
-      const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
-      require(error == std::errc() && end == digits.data() + digits.size(), "the ", key, " of the tensor ", stored.name, " is no number");
+      const auto [end, error] =
+          std::from_chars(digits.data(), digits.data() + digits.size(), value);
+      require(error == std::errc() && end == digits.data() + digits.size(), "the ", key,
+              " of the tensor ", stored.name, " is no number");
       return value;
     };
-    const MappedFile& file = external_.try_emplace(keys["location"], beside_model(keys["location"])).first->second;
-    stored.bytes = std::as_bytes(std::span(file.range(number("offset"), number("length"), "the tensor " + stored.name)));
+    const MappedFile& file =
+        external_.try_emplace(keys["location"], beside_model(keys["location"])).first->second;
+    stored.bytes = std::as_bytes(
+        std::span(file.range(number("offset"), number("length"), "the tensor " + stored.name)));
     stored.owner = file.owner();
   }
 
@@ -175,10 +198,13 @@ class ProtoReader {
   std::filesystem::path beside_model(const std::filesystem::path& location) const {
     const std::filesystem::path folder = std::filesystem::absolute(path_).parent_path();
     const auto within = [&](const std::filesystem::path& root) {
-      return std::ranges::mismatch(root, std::filesystem::weakly_canonical(folder / location)).in1 == root.end();
+      return std::ranges::mismatch(root, std::filesystem::weakly_canonical(folder / location))
+                 .in1 == root.end();
     };
-    require(!location.empty() && location.is_relative() && std::ranges::count(location, std::filesystem::path("..")) == 0 &&
-                (within(std::filesystem::canonical(folder)) || within(std::filesystem::canonical(path_).parent_path())),
+    require(!location.empty() && location.is_relative() &&
+                std::ranges::count(location, std::filesystem::path("..")) == 0 &&
+                (within(std::filesystem::canonical(folder)) ||
+                 within(std::filesystem::canonical(path_).parent_path())),
             "its external data \"", location.string(), "\" lies outside the model's folder");
     return folder / location;
   }
@@ -195,7 +221,9 @@ class ProtoReader {
 std::string Port::describe() const {
   std::string sizes;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    sizes += text(axis > 0 ? ", " : "", shape[axis] >= 0 ? text(shape[axis]) : size_names[axis].empty() ? "any" : size_names[axis]);
+    sizes += text(axis > 0 ? ", " : "", shape[axis] >= 0           ? text(shape[axis])
+                                        : size_names[axis].empty() ? "any"
+                                                                   : size_names[axis]);
   }
   return has_shape ? text(element.name, "[", sizes, "]") : text(element.name);
 }
@@ -205,7 +233,8 @@ File::File(const std::filesystem::path& path) : name(path.string()) {
   if (reader.model->graph == nullptr) {
     refuse(name, "it is no ONNX file: it has no graph");
   }
-  for (const Onnx__OperatorSetIdProto* set : std::span(reader.model->opset_import, reader.model->n_opset_import)) {
+  for (const Onnx__OperatorSetIdProto* set :
+       std::span(reader.model->opset_import, reader.model->n_opset_import)) {
     opset = is_own_domain(set->domain) ? set->version : opset;
   }
   try {

@@ -15,7 +15,8 @@ bool lists(std::string_view words, std::string_view word) {
 void find_unsupported(const Subgraph& graph, int64_t opset, std::set<std::string>& found) {
   const auto check_type = [&](const ElementType& element, int least_bits) {
     if (element.bits < least_bits) {
-      found.insert(element.name == "no tensor" ? "values that are no tensors" : text("the type ", element.name));
+      found.insert(element.name == "no tensor" ? "values that are no tensors"
+                                               : text("the type ", element.name));
     }
   };
   for (const std::shared_ptr<const Stored>& tensor : graph.initializers) {
@@ -28,7 +29,8 @@ void find_unsupported(const Subgraph& graph, int64_t opset, std::set<std::string
     } else if (opset < op->second.first_opset || opset > kLastOpset) {
       found.insert(text("opset ", opset, " (those from 11 to ", kLastOpset, " are supported)"));
     } else if (const size_t most = op->second.most_outputs;
-               node.outputs.size() > most && std::ranges::any_of(std::span(node.outputs).subspan(most), &std::string::size)) {
+               node.outputs.size() > most &&
+               std::ranges::any_of(std::span(node.outputs).subspan(most), &std::string::size)) {
       found.insert(text(node.op, " with more outputs than ", most));
     }
     for (const auto& [name, attribute] : node.attributes) {
@@ -39,7 +41,8 @@ void find_unsupported(const Subgraph& graph, int64_t opset, std::set<std::string
         find_unsupported(*attribute.graph, opset, found);
       } else if (attribute.tensor) {
         check_type(attribute.tensor->element, 4);
-      } else if (lists("to dtype output_dtype", name) && attribute.integers.size() == 1 && attribute.integers[0] != 0) {
+      } else if (lists("to dtype output_dtype", name) && attribute.integers.size() == 1 &&
+                 attribute.integers[0] != 0) {
         check_type(ElementType::numbered(attribute.integers[0]), 8);
       }
     }
@@ -80,7 +83,8 @@ class Walk {
   };
 
   static std::string describe(const Node& node) {
-    return text(node.op, " ", !node.name.empty() || node.outputs.empty() ? node.name : node.outputs[0]);
+    return text(node.op, " ",
+                !node.name.empty() || node.outputs.empty() ? node.name : node.outputs[0]);
   }
 
   const Named& find(const std::string& name) const {
@@ -90,7 +94,8 @@ class Walk {
   }
 
   void lower(const Subgraph& graph, const Node& node) {
-    Call call{builder_, graph, node, file_.opset, {}, [this](const Subgraph& branch) { return lower(branch); }};
+    Call call{builder_,    graph, node,
+              file_.opset, {},    [this](const Subgraph& branch) { return lower(branch); }};
     std::set<size_t> sources;
     for (const std::string& name : node.inputs) {
       const Named input = name.empty() ? Named{} : find(name);
@@ -101,9 +106,10 @@ class Walk {
     try {
       results = all_ops().at(node.op).lower(call);
     } catch (const NotKnown& unknown) {
-      throw NeedsInputs{find(node.inputs[unknown.input]).sources,
-                        text(describe(node), ": the values of ", node.inputs[unknown.input],
-                             " must follow from shapes, constants and small inputs by simple arithmetic")};
+      throw NeedsInputs{
+          find(node.inputs[unknown.input]).sources,
+          text(describe(node), ": the values of ", node.inputs[unknown.input],
+               " must follow from shapes, constants and small inputs by simple arithmetic")};
     }
     sources.merge(branch_sources_);
     branch_sources_.clear();
@@ -127,9 +133,9 @@ const OpTable& all_ops() {
   // Never destroyed: another thread may still be importing when the process exits.
   static const auto* ops = [] {
     auto* table = new OpTable;
-    for (const auto add : {add_constant_ops, add_elementwise_ops, add_function_ops, add_layout_ops, add_indexing_ops,
-                           add_reduction_ops, add_product_ops, add_norm_ops, add_attention_ops, add_window_ops,
-                           add_quantization_ops}) {
+    for (const auto add : {add_constant_ops, add_elementwise_ops, add_function_ops, add_layout_ops,
+                           add_indexing_ops, add_reduction_ops, add_product_ops, add_norm_ops,
+                           add_attention_ops, add_window_ops, add_quantization_ops}) {
       add(*table);
     }
     return table;
@@ -160,8 +166,8 @@ void lower(const File& file, Builder& builder, const Terms& inputs) {
   const Terms outputs = Walk(file, builder, inputs).lower(file.graph);
   for (size_t i = 0; i < outputs.size(); ++i) {
     const Port& port = file.graph.outputs[i];
-    require(outputs[i].type == port.type(), "the output ", port.name, " is ", ElementType::of(outputs[i].type).name,
-            ", and is declared as ", port.element.name);
+    require(outputs[i].type == port.type(), "the output ", port.name, " is ",
+            ElementType::of(outputs[i].type).name, ", and is declared as ", port.element.name);
     builder.graph.output(port.name, outputs[i].value());
   }
 }

@@ -59,12 +59,14 @@ Term broadcast(const Term& x, const Dims& shape) {
   }
   const Term source = raised(x, static_cast<int>(shape.size()));
   Shape strides = strides_of(source);
-  std::ranges::transform(strides, source.shape, strides.begin(), [](int64_t stride, Dim size) { return size == 1 ? 0 : stride; });
+  std::ranges::transform(strides, source.shape, strides.begin(),
+                         [](int64_t stride, Dim size) { return size == 1 ? 0 : stride; });
   return walked(source, shape, strides);
 }
 
 Term permute(const Term& x, const Axes& axes) {
-  require(std::ranges::is_permutation(axes, in_order(x.rank())), "its axes must name each axis once");
+  require(std::ranges::is_permutation(axes, in_order(x.rank())),
+          "its axes must name each axis once");
   if (std::ranges::is_sorted(axes)) {
     return x;
   }
@@ -93,7 +95,9 @@ Term moved(const Term& x, int from, int to) {
   return permute(x, axes);
 }
 
-Term raised(const Term& x, int rank) { return reshape(x, joined(Dims(std::max(rank - x.rank(), 0), 1), x.shape)); }
+Term raised(const Term& x, int rank) {
+  return reshape(x, joined(Dims(std::max(rank - x.rank(), 0), 1), x.shape));
+}
 
 Term unsqueezed(const Term& x, int axis) {
   Dims shape = x.shape;
@@ -126,7 +130,8 @@ Term slice(const Term& x, int axis, int64_t start, Dim count, int64_t step) {
     return x.builder->term(slice(x.value(), axis, start, count, step));
   }
   const auto inside = [&](long double place) { return place >= 0 && place < x.shape[axis].factor; };
-  require(count == 0 || (inside(start) && inside(start + (count.factor - 1.0L) * step)), "the slice leaves axis ", axis);
+  require(count == 0 || (inside(start) && inside(start + (count.factor - 1.0L) * step)),
+          "the slice leaves axis ", axis);
   Shape strides = strides_of(x);
   const int64_t offset = start * strides[axis];
   strides[axis] *= step;
@@ -136,7 +141,9 @@ Term slice(const Term& x, int axis, int64_t start, Dim count, int64_t step) {
 Term concat(Terms parts, int axis) {
   const Term first = parts.at(0);
   axis = axis_within(axis, first.rank());
-  std::erase_if(parts, [&](const Term& part) { return part.rank() == first.rank() && part.shape[axis] == 0; });
+  std::erase_if(parts, [&](const Term& part) {
+    return part.rank() == first.rank() && part.shape[axis] == 0;
+  });
   if (parts.size() < 2) {
     return parts.empty() ? first : parts[0];
   }
@@ -144,14 +151,16 @@ Term concat(Terms parts, int axis) {
   Dims shape = moved(parts[0], axis, 0).shape;
   int64_t total = 0;
   for (const Term& part : parts) {
-    if (!part.known || part.rank() != first.rank() || std::ssize(numbers) + part.count().factor > kMostKnown) {
+    if (!part.known || part.rank() != first.rank() ||
+        std::ssize(numbers) + part.count().factor > kMostKnown) {
       std::vector<Value> values;
       std::ranges::transform(parts, std::back_inserter(values), &Term::value);
       return first.builder->term(concat(values, axis));
     }
     const Term rows = moved(part, axis, 0);
     shape[0] = rows.shape[0];
-    require(part.type == first.type && same_shape(rows.shape, shape), "its inputs may differ only in their sizes along axis ", axis);
+    require(part.type == first.type && same_shape(rows.shape, shape),
+            "its inputs may differ only in their sizes along axis ", axis);
     numbers.insert(numbers.end(), rows.known->begin(), rows.known->end());
     total += shape[0].factor;
   }
@@ -161,11 +170,14 @@ Term concat(Terms parts, int axis) {
 
 Term gather(const Term& table, const Term& indices, int axis) {
   Builder& builder = *table.builder;
-  const Dims shape = joined(joined(table.sizes(0, axis), indices.shape), table.sizes(axis + 1, table.rank()));
-  if (const std::optional<long double> index = indices.number(); index && *index >= 0 && *index < table.shape[axis].factor) {
+  const Dims shape =
+      joined(joined(table.sizes(0, axis), indices.shape), table.sizes(axis + 1, table.rank()));
+  if (const std::optional<long double> index = indices.number();
+      index && *index >= 0 && *index < table.shape[axis].factor) {
     return reshape(slice(table, axis, static_cast<int64_t>(*index), 1), shape);
   }
-  if (!stays_on_host(table, shape) || !indices.known || !std::ranges::all_of(*indices.known, &Number::constant)) {
+  if (!stays_on_host(table, shape) || !indices.known ||
+      !std::ranges::all_of(*indices.known, &Number::constant)) {
     return builder.term(gather(table.value(), indices.value(), axis));
   }
   const int64_t length = table.shape[axis].factor;
@@ -174,7 +186,9 @@ Term gather(const Term& table, const Term& indices, int axis) {
   for (int64_t i = 0; i < std::ssize(numbers); ++i) {
     const int64_t index = (*indices.known)[i / row % std::ssize(*indices.known)].whole();
     const int64_t outer = i / row / std::ssize(*indices.known);
-    numbers[i] = index >= 0 && index < length ? (*table.known)[(outer * length + index) * row + i % row] : Number{};
+    numbers[i] = index >= 0 && index < length
+                     ? (*table.known)[(outer * length + index) * row + i % row]
+                     : Number{};
   }
   return builder.known(table.type, shape, std::move(numbers));
 }

@@ -21,18 +21,23 @@ std::span<const int64_t> shape_of(const TenonTensor* tensor) {
 
 void Session::check(Inputs inputs) const {
   const std::vector<Port>& ports = file_->graph.inputs;
-  require(inputs.size() <= ports.size(), "the model has ", ports.size(), " inputs, and ", inputs.size(), " were given");
+  require(inputs.size() <= ports.size(), "the model has ", ports.size(), " inputs, and ",
+          inputs.size(), " were given");
   for (size_t i = 0; i < ports.size(); ++i) {
     const Port& port = ports[i];
     if (inputs.data() == nullptr || i >= inputs.size() || inputs[i] == nullptr) {
-      throw Error(TENON_INVALID_ARGUMENT, text("the input ", port.name, " is missing: it must be ", port.describe()));
+      throw Error(TENON_INVALID_ARGUMENT,
+                  text("the input ", port.name, " is missing: it must be ", port.describe()));
     }
     const TenonType type = tenon_tensor_info(inputs[i])->type;
     const std::span<const int64_t> shape = shape_of(inputs[i]);
-    const auto allows = [](int64_t declared, int64_t size) { return declared < 0 || declared == size; };
+    const auto allows = [](int64_t declared, int64_t size) {
+      return declared < 0 || declared == size;
+    };
     if (type != port.type() || (port.has_shape && !std::ranges::equal(port.shape, shape, allows))) {
       const Port given{"", ElementType::of(type), true, {shape.begin(), shape.end()}};
-      throw Error(TENON_INVALID_ARGUMENT, text("the input ", port.name, " is ", given.describe(), ", and must be ", port.describe()));
+      throw Error(TENON_INVALID_ARGUMENT, text("the input ", port.name, " is ", given.describe(),
+                                               ", and must be ", port.describe()));
     }
   }
 }
@@ -56,30 +61,38 @@ bool Session::fits(const Form& form, Inputs inputs) {
     const int64_t earlier = std::exchange(symbols_[due.symbol], size);
     return size >= 1 && size <= form.maxima[due.symbol] && (earlier == 0 || earlier == size);
   };
-  return form.contents == contents_ && std::ranges::equal(form.shapes, inputs, [&](const Dims& due, const TenonTensor* input) {
+  return form.contents == contents_ &&
+         std::ranges::equal(form.shapes, inputs, [&](const Dims& due, const TenonTensor* input) {
            return std::ranges::equal(due, shape_of(input), takes);
          });
 }
 
 Session::Form Session::form_of(Inputs inputs, Bounds bounds) {
   Form form{{}, {}, {}, contents_};
-  // Files do not always mean it when they give two sizes one name, so those are one symbol only if equal.
+  // Files do not always mean it when they give two sizes one name, so those are one symbol only if
+  // equal.
   std::map<std::pair<std::string, int64_t>, int64_t> numbers;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Port& port = file_->graph.inputs[i];
     Dims& shape = form.shapes.emplace_back();
     for (const int64_t size : shape_of(inputs[i])) {
       const size_t axis = shape.size();
-      if (bounds == Bounds::None || read_[i] || size == 0 || !port.has_shape || port.shape[axis] >= 0) {
+      if (bounds == Bounds::None || read_[i] || size == 0 || !port.has_shape ||
+          port.shape[axis] >= 0) {
         shape.emplace_back(size);
         continue;
       }
-      const std::string name = port.size_names[axis].empty() ? text("axis ", axis) : port.size_names[axis];
+      const std::string name =
+          port.size_names[axis].empty() ? text("axis ", axis) : port.size_names[axis];
       const auto [entry, fresh] = numbers.try_emplace({name, size}, std::ssize(numbers));
       if (fresh) {
         const int64_t most = std::max(largest_[name], size);
-        form.maxima.push_back(bounds == Bounds::Tight ? most : static_cast<int64_t>(std::max(std::bit_ceil<uint64_t>(most), kLeastMaximum)));
-        form.names.push_back(std::ranges::count(form.names, name) > 0 ? text(name, " ", entry->second) : name);
+        form.maxima.push_back(
+            bounds == Bounds::Tight
+                ? most
+                : static_cast<int64_t>(std::max(std::bit_ceil<uint64_t>(most), kLeastMaximum)));
+        form.names.push_back(
+            std::ranges::count(form.names, name) > 0 ? text(name, " ", entry->second) : name);
       }
       shape.emplace_back(TenonDim{1, entry->second});
     }
@@ -100,7 +113,8 @@ Executable Session::compile(const Form& form) const {
       Shape shape;
       std::ranges::transform(form.shapes[i], std::back_inserter(shape), fixed);
       const auto bytes = std::make_shared<std::vector<std::byte>>(form.contents[i]);
-      inputs[i] = builder.stored(std::make_shared<Stored>(Stored{port.name, port.element, shape, *bytes, bytes}));
+      inputs[i] = builder.stored(
+          std::make_shared<Stored>(Stored{port.name, port.element, shape, *bytes, bytes}));
     }
   }
   lower(*file_, builder, inputs);
@@ -119,16 +133,20 @@ void Session::add_executable(Inputs inputs) {
         largest_[form.names[i]] = std::max(largest_[form.names[i]], symbols_[i]);
       }
       std::erase_if(executables_, [&](const auto& each) {
-        return each.first.contents == form.contents && std::ranges::equal(each.first.shapes, form.shapes, same_shape);
+        return each.first.contents == form.contents &&
+               std::ranges::equal(each.first.shapes, form.shapes, same_shape);
       });
       executables_.emplace_front(std::move(form), std::move(executable));
       return;
     } catch (const NeedsInputs& need) {
-      const auto helps = [&](size_t i) { return !read_[i] && count_of(shape_of(inputs[i])) <= kMostKnown; };
+      const auto helps = [&](size_t i) {
+        return !read_[i] && count_of(shape_of(inputs[i])) <= kMostKnown;
+      };
       if (last && std::ranges::none_of(need.inputs, helps)) {
         throw Error(TENON_INVALID_ARGUMENT, need.cause);
       }
-      // With symbols, a value may be unknown only because they are: so inputs are read as a last resort.
+      // With symbols, a value may be unknown only because they are: so inputs are read as a last
+      // resort.
       if (last) {
         std::ranges::for_each(need.inputs, [&](size_t i) { read_[i] = read_[i] || helps(i); });
         read_contents(inputs);
@@ -147,7 +165,8 @@ void Session::add_executable(Inputs inputs) {
 const Executable& Session::executable_for(Inputs inputs) {
   check(inputs);
   read_contents(inputs);
-  const auto found = std::ranges::find_if(executables_, [&](const auto& each) { return fits(each.first, inputs); });
+  const auto found = std::ranges::find_if(
+      executables_, [&](const auto& each) { return fits(each.first, inputs); });
   if (found != executables_.end()) {
     executables_.splice(executables_.begin(), executables_, found);
     return executables_.front().second;

@@ -1,5 +1,5 @@
-// An ONNX model on a device. It is lowered for the shapes that it meets: with symbols where its shape
-// arithmetic allows, and else for each set of sizes.
+// An ONNX model on a device. It is lowered for the shapes that it meets: with symbols where its
+// shape arithmetic allows, and else for each set of sizes.
 #pragma once
 
 #include <list>
@@ -14,7 +14,10 @@ using Inputs = std::span<const TenonTensor* const>;
 class Session {
  public:
   Session(Context context, std::shared_ptr<const File> file, TenonPrecision precision)
-      : context_(std::move(context)), file_(std::move(file)), precision_(precision), read_(file_->graph.inputs.size()) {}
+      : context_(std::move(context)),
+        file_(std::move(file)),
+        precision_(precision),
+        read_(file_->graph.inputs.size()) {}
 
   /// It is valid until the next call.
   const Executable& executable_for(Inputs inputs);

@@ -12,7 +12,9 @@ namespace {
 using Real = long double;
 
 Real bitwise(std::string_view op, Number a, Number b) {
-  return op == "and" ? a.whole() & b.whole() : op == "or" ? a.whole() | b.whole() : a.whole() ^ b.whole();
+  return op == "and"  ? a.whole() & b.whole()
+         : op == "or" ? a.whole() | b.whole()
+                      : a.whole() ^ b.whole();
 }
 
 std::optional<Real> computed(std::string_view op, Real a, Real b, TenonType type) {
@@ -21,17 +23,30 @@ std::optional<Real> computed(std::string_view op, Real a, Real b, TenonType type
     return 0;
   }
   const std::pair<std::string_view, Real> results[]{
-      {"negate", -a}, {"abs", std::abs(a)}, {"floor", std::floor(a)}, {"ceil", std::ceil(a)},
-      {"sqrt", real ? std::sqrt(a) : 0}, {"not", type == TENON_TYPE_BOOL ? 1 - a : -1 - a},
-      {"add", a + b}, {"subtract", a - b}, {"multiply", a * b}, {"divide", real ? a / b : std::trunc(a / b)},
-      {"remainder", std::fmod(a, b)}, {"minimum", std::isnan(a) || a < b ? a : b}, {"maximum", std::isnan(a) || a > b ? a : b},
-      {"equal", a == b}, {"not_equal", a != b}, {"less", a < b}, {"less_equal", a <= b}};
+      {"negate", -a},
+      {"abs", std::abs(a)},
+      {"floor", std::floor(a)},
+      {"ceil", std::ceil(a)},
+      {"sqrt", real ? std::sqrt(a) : 0},
+      {"not", type == TENON_TYPE_BOOL ? 1 - a : -1 - a},
+      {"add", a + b},
+      {"subtract", a - b},
+      {"multiply", a * b},
+      {"divide", real ? a / b : std::trunc(a / b)},
+      {"remainder", std::fmod(a, b)},
+      {"minimum", std::isnan(a) || a < b ? a : b},
+      {"maximum", std::isnan(a) || a > b ? a : b},
+      {"equal", a == b},
+      {"not_equal", a != b},
+      {"less", a < b},
+      {"less_equal", a <= b}};
   for (const auto& [name, result] : results) {
     if (name == op) {
       return result;
     }
   }
-  return op == "and" || op == "or" || op == "xor" ? std::optional(bitwise(op, {a}, {b})) : std::nullopt;
+  return op == "and" || op == "or" || op == "xor" ? std::optional(bitwise(op, {a}, {b}))
+                                                  : std::nullopt;
 }
 
 /// Nothing for an integer that would wrap.
@@ -48,7 +63,8 @@ std::optional<Number> stored_as(TenonType type, Real value) {
 }  // namespace
 
 int64_t Number::whole() const {
-  return std::isnan(value) ? 0 : static_cast<int64_t>(std::clamp<Real>(value, INT64_MIN, INT64_MAX));
+  return std::isnan(value) ? 0
+                           : static_cast<int64_t>(std::clamp<Real>(value, INT64_MIN, INT64_MAX));
 }
 
 bool same_shape(const Dims& a, const Dims& b) {
@@ -73,7 +89,9 @@ Dim Sizes::noted(Dim size, int64_t most) {
   return size;
 }
 
-Dim Sizes::declare(const std::string& name, int64_t maximum) { return noted(graph_.symbol(name, 1, maximum), maximum); }
+Dim Sizes::declare(const std::string& name, int64_t maximum) {
+  return noted(graph_.symbol(name, 1, maximum), maximum);
+}
 
 int64_t Sizes::largest(Dim size) const {
   return count_of(std::array{size.factor, size.symbol < 0 ? 1 : maxima_.at(size.symbol)});
@@ -95,7 +113,8 @@ Dim Sizes::divide(Dim a, Dim b) {
   require(b.factor > 0 && a.factor % b.factor == 0, "a size is no multiple of ", b.factor);
   return a.symbol < 0 && b.symbol < 0
              ? Dim(a.factor / b.factor)
-             : noted(reshape(broadcast(graph_.number(0), {a}), {b, -1}).shape()[1], largest(a) / largest(b));
+             : noted(reshape(broadcast(graph_.number(0), {a}), {b, -1}).shape()[1],
+                     largest(a) / largest(b));
 }
 
 std::optional<bool> Sizes::at_most(Number a, Number b) const {
@@ -113,13 +132,16 @@ std::optional<bool> Sizes::at_most(Number a, Number b) const {
 std::optional<Number> Sizes::apply_to_symbols(std::string_view op, Number a, Number b) {
   const std::optional<bool> below = at_most(a, b);
   const std::optional<bool> above = at_most(b, a);
-  const auto times = [](Real factor, int64_t symbol) { return Number{factor, factor == 0 ? -1 : symbol}; };
+  const auto times = [](Real factor, int64_t symbol) {
+    return Number{factor, factor == 0 ? -1 : symbol};
+  };
   const auto truth = [](bool holds) { return Number{holds ? 1.0F : 0.0F}; };
   if ((op == "add" || op == "subtract") && (a.symbol == b.symbol || a.value == 0 || b.value == 0)) {
     return times(op == "add" ? a.value + b.value : a.value - b.value, std::max(a.symbol, b.symbol));
   }
   if (op == "multiply") {
-    return times(a.value * b.value, product(Dims{TenonDim{1, a.symbol}, TenonDim{1, b.symbol}}).symbol);
+    return times(a.value * b.value,
+                 product(Dims{TenonDim{1, a.symbol}, TenonDim{1, b.symbol}}).symbol);
   }
   if ((op == "divide" || op == "remainder") && b.value != 0 && std::fmod(a.value, b.value) == 0) {
     const Dim rest = divide(TenonDim{1, a.symbol}, TenonDim{1, b.symbol});
@@ -128,7 +150,8 @@ std::optional<Number> Sizes::apply_to_symbols(std::string_view op, Number a, Num
   if ((op == "minimum" || op == "maximum") && (below == true || above == true)) {
     return (below == true) == (op == "minimum") ? a : b;
   }
-  if ((op == "equal" || op == "not_equal") && (a.symbol == b.symbol || below == false || above == false)) {
+  if ((op == "equal" || op == "not_equal") &&
+      (a.symbol == b.symbol || below == false || above == false)) {
     return truth((below == true && above == true) == (op == "equal"));
   }
   if (op == "less_equal" && below) {
@@ -137,7 +160,8 @@ std::optional<Number> Sizes::apply_to_symbols(std::string_view op, Number a, Num
   return op == "less" && above ? std::optional(truth(!*above)) : std::nullopt;
 }
 
-std::optional<Number> Sizes::apply(std::string_view op, std::span<const Number> operands, TenonType type) {
+std::optional<Number> Sizes::apply(std::string_view op, std::span<const Number> operands,
+                                   TenonType type) {
   const Number a = operands[0];
   const Number b = operands.back();
   if (op == "select") {
@@ -147,7 +171,9 @@ std::optional<Number> Sizes::apply(std::string_view op, std::span<const Number> 
     return std::nullopt;
   }
   if (op == "cast") {
-    return a.constant() ? stored_as(type, a.value) : type >= TENON_TYPE_I32 ? std::optional(a) : std::nullopt;
+    return a.constant()             ? stored_as(type, a.value)
+           : type >= TENON_TYPE_I32 ? std::optional(a)
+                                    : std::nullopt;
   }
   if (!a.constant() || !b.constant()) {
     return apply_to_symbols(op, a, b);

@@ -20,7 +20,9 @@ struct Number {
   Dim size() const { return TenonDim{whole(), symbol}; }
 };
 
-inline bool operator==(const Dim& a, const Dim& b) { return a.factor == b.factor && a.symbol == b.symbol; }
+inline bool operator==(const Dim& a, const Dim& b) {
+  return a.factor == b.factor && a.symbol == b.symbol;
+}
 bool same_shape(const Dims& a, const Dims& b);
 bool is_constant(const Dims& shape);
 /// Rejects a symbolic size.
@@ -38,9 +40,10 @@ class Sizes {
   /// Rejects a division that is not exact.
   Dim divide(Dim a, Dim b);
 
-  /// An element-wise op of Tenon's, on operands of this type. Nothing if the host does not have the op,
-  /// or if the result is no Number for all values of the symbols.
-  std::optional<Number> apply(std::string_view op, std::span<const Number> operands, TenonType type);
+  /// An element-wise op of Tenon's, on operands of this type. Nothing if the host does not have the
+  /// op, or if the result is no Number for all values of the symbols.
+  std::optional<Number> apply(std::string_view op, std::span<const Number> operands,
+                              TenonType type);
   /// The same on two i64, which rejects what it cannot tell.
   Number decide(std::string_view op, Number a, Number b);
 

@@ -12,11 +12,33 @@ namespace tenon::models::onnx {
 namespace {
 
 constexpr std::array<ElementType, 27> kElementTypes{{
-    {"no tensor"}, {"f32", TENON_TYPE_F32, 32}, {"u8", TENON_TYPE_U8, 8}, {"i8", TENON_TYPE_I8, 8}, {"u16"},
-    {"i16", TENON_TYPE_I16, 16}, {"i32", TENON_TYPE_I32, 32}, {"i64", TENON_TYPE_I64, 64}, {"string"},
-    {"bool", TENON_TYPE_BOOL, 8}, {"f16", TENON_TYPE_F16, 16}, {"f64"}, {"u32"}, {"u64"}, {"complex64"}, {"complex128"},
-    {"bf16", TENON_TYPE_BF16, 16}, {"f8_e4m3", TENON_TYPE_F8_E4M3, 8}, {"f8_e4m3fnuz"}, {"f8_e5m2", TENON_TYPE_F8_E5M2, 8},
-    {"f8_e5m2fnuz"}, {"u4", TENON_TYPE_U8, 4}, {"i4", TENON_TYPE_I8, 4}, {"f4_e2m1"}, {"e8m0"}, {"u2"}, {"i2"},
+    {"no tensor"},
+    {"f32", TENON_TYPE_F32, 32},
+    {"u8", TENON_TYPE_U8, 8},
+    {"i8", TENON_TYPE_I8, 8},
+    {"u16"},
+    {"i16", TENON_TYPE_I16, 16},
+    {"i32", TENON_TYPE_I32, 32},
+    {"i64", TENON_TYPE_I64, 64},
+    {"string"},
+    {"bool", TENON_TYPE_BOOL, 8},
+    {"f16", TENON_TYPE_F16, 16},
+    {"f64"},
+    {"u32"},
+    {"u64"},
+    {"complex64"},
+    {"complex128"},
+    {"bf16", TENON_TYPE_BF16, 16},
+    {"f8_e4m3", TENON_TYPE_F8_E4M3, 8},
+    {"f8_e4m3fnuz"},
+    {"f8_e5m2", TENON_TYPE_F8_E5M2, 8},
+    {"f8_e5m2fnuz"},
+    {"u4", TENON_TYPE_U8, 4},
+    {"i4", TENON_TYPE_I8, 4},
+    {"f4_e2m1"},
+    {"e8m0"},
+    {"u2"},
+    {"i2"},
 }};
 
 template <class Element>
@@ -39,16 +61,20 @@ float widened_half(uint16_t bits) {
 }  // namespace
 
 ElementType ElementType::numbered(int64_t number) {
-  return number >= 0 && number < std::ssize(kElementTypes) ? kElementTypes[number] : ElementType{"an unknown type"};
+  return number >= 0 && number < std::ssize(kElementTypes) ? kElementTypes[number]
+                                                           : ElementType{"an unknown type"};
 }
 
-ElementType ElementType::of(TenonType type) { return *std::ranges::find(kElementTypes, type, &ElementType::type); }
+ElementType ElementType::of(TenonType type) {
+  return *std::ranges::find(kElementTypes, type, &ElementType::type);
+}
 
 int64_t count_of(std::span<const int64_t> shape) {
   int64_t count = 1;
   for (const int64_t size : shape) {
     require(size >= 0, "a size is negative");
-    require(!__builtin_mul_overflow(count, size, &count) && count < int64_t{1} << 48, "a tensor is too large");
+    require(!__builtin_mul_overflow(count, size, &count) && count < int64_t{1} << 48,
+            "a tensor is too large");
   }
   return count;
 }

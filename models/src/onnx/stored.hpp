@@ -26,7 +26,8 @@ struct Stored {
   std::span<const std::byte> bytes;
   std::shared_ptr<const void> owner;
 
-  /// Element number `index` in row-major order. It is exact for every type but FP8, which it does not take.
+  /// Element number `index` in row-major order. It is exact for every type but FP8, which it does
+  /// not take.
   long double at(int64_t index) const;
 };
 

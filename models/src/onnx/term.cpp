@@ -15,7 +15,8 @@ Shape fixed_shape(const Dims& shape) {
 
 Value constant_of(const Graph& graph, const Stored& stored) {
   if (stored.element.bits != 4) {
-    return graph.constant(stored.name, {stored.element.type, stored.shape, stored.bytes, stored.owner});
+    return graph.constant(stored.name,
+                          {stored.element.type, stored.shape, stored.bytes, stored.owner});
   }
   std::vector<int8_t> codes(count_of(stored.shape));
   for (int64_t i = 0; i < std::ssize(codes); ++i) {
@@ -33,9 +34,12 @@ Value constant_of(const Graph& graph, const Term& term, Element (*convert)(const
 
 Value value_of_known(const Graph& graph, const Term& term) {
   if (is_float(term.type)) {
-    return cast(constant_of<float>(graph, term, [](const Number& each) { return static_cast<float>(each.value); }), term.type);
+    return cast(constant_of<float>(
+                    graph, term, [](const Number& each) { return static_cast<float>(each.value); }),
+                term.type);
   }
-  const Value factors = constant_of<int64_t>(graph, term, [](const Number& each) { return each.whole(); });
+  const Value factors =
+      constant_of<int64_t>(graph, term, [](const Number& each) { return each.whole(); });
   if (std::ranges::all_of(*term.known, &Number::constant)) {
     return cast(factors, term.type);
   }
@@ -43,7 +47,8 @@ Value value_of_known(const Graph& graph, const Term& term) {
   const Value one = graph.constant<int64_t>("", {1}, {1});
   std::vector<Value> symbols;
   for (const Number& each : *term.known) {
-    symbols.push_back(each.constant() ? one : sum(broadcast(one, {TenonDim{1, each.symbol}}), 0, true));
+    symbols.push_back(each.constant() ? one
+                                      : sum(broadcast(one, {TenonDim{1, each.symbol}}), 0, true));
   }
   return cast(factors * reshape(concat(symbols, 0), term.shape), term.type);
 }
@@ -51,7 +56,10 @@ Value value_of_known(const Graph& graph, const Term& term) {
 }  // namespace
 
 Term Builder::term(const Value& value) {
-  return {.builder = this, .type = value.type(), .shape = value.shape(), .made = std::make_shared<Value>(value)};
+  return {.builder = this,
+          .type = value.type(),
+          .shape = value.shape(),
+          .made = std::make_shared<Value>(value)};
 }
 
 Term Builder::stored(std::shared_ptr<const Stored> tensor) {
@@ -93,7 +101,9 @@ Term Builder::iota(Dim count, int behind) {
 Dim Term::size(int64_t axis) const { return shape[axis_within(axis, rank())]; }
 
 std::optional<long double> Term::number() const {
-  return known && known->size() == 1 && known->front().constant() ? std::optional(known->front().value) : std::nullopt;
+  return known && known->size() == 1 && known->front().constant()
+             ? std::optional(known->front().value)
+             : std::nullopt;
 }
 
 const Value& Term::value() const {
@@ -131,7 +141,8 @@ std::pair<long double, long double> range_of(TenonType type) {
   if (is_float(type)) {
     return {-INFINITY, INFINITY};
   }
-  const long double span = type == TENON_TYPE_BOOL ? 2 : std::ldexp(1.0L, ElementType::of(type).bits);
+  const long double span =
+      type == TENON_TYPE_BOOL ? 2 : std::ldexp(1.0L, ElementType::of(type).bits);
   const long double least = type == TENON_TYPE_BOOL || type == TENON_TYPE_U8 ? 0 : -span / 2;
   return {least, least + span - 1};
 }

@@ -90,10 +90,14 @@ Term reduce(const char* op, const Term& x, int axis);
 /// As NumPy's, for floats and integers.
 Term matmul(const Term& a, const Term& b);
 
-#define TENON_TERM_BINARY(function, op)                                                                 \
-  inline Term function(const Term& a, const Term& b) { return map(op, {a, b}); }                        \
-  inline Term function(const Term& a, long double b) { return function(a, a.builder->scalar(a.type, b)); } \
-  inline Term function(long double a, const Term& b) { return function(b.builder->scalar(b.type, a), b); }
+#define TENON_TERM_BINARY(function, op)                                          \
+  inline Term function(const Term& a, const Term& b) { return map(op, {a, b}); } \
+  inline Term function(const Term& a, long double b) {                           \
+    return function(a, a.builder->scalar(a.type, b));                            \
+  }                                                                              \
+  inline Term function(long double a, const Term& b) {                           \
+    return function(b.builder->scalar(b.type, a), b);                            \
+  }
 TENON_TERM_BINARY(operator+, "add")
 TENON_TERM_BINARY(operator-, "subtract")
 TENON_TERM_BINARY(operator*, "multiply")
@@ -115,7 +119,9 @@ inline Term abs(const Term& x) { return map("abs", {x}); }
 inline Term exp(const Term& x) { return map("exp", {x}); }
 inline Term log(const Term& x) { return map("log", {x}); }
 inline Term sqrt(const Term& x) { return map("sqrt", {x}); }
-inline Term select(const Term& condition, const Term& a, const Term& b) { return map("select", {condition, a, b}); }
+inline Term select(const Term& condition, const Term& a, const Term& b) {
+  return map("select", {condition, a, b});
+}
 inline Term select(const Term& condition, const Term& a, long double b) {
   return select(condition, a, a.builder->scalar(a.type, b));
 }

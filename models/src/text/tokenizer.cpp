@@ -88,8 +88,8 @@ Tokens Tokenizer::encode(std::string_view characters, bool add_special) const {
   const auto take = [&](std::string_view part, int32_t token) {
     if (token == kNoToken) {
       for (const std::string& word : words(part, first)) {
- bpe.encode(word, tokens);
-}
+        bpe.encode(word, tokens);
+      }
     } else {
       tokens.push_back(token);
     }

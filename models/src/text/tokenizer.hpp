@@ -53,10 +53,18 @@ struct Tokenizer {
 };
 
 /// GGUF's kinds of token.
-enum TokenKind { kNormal = 1, kUnknown = 2, kControl = 3, kUserDefined = 4, kUnused = 5, kByte = 6 };
+enum TokenKind {
+  kNormal = 1,
+  kUnknown = 2,
+  kControl = 3,
+  kUserDefined = 4,
+  kUnused = 5,
+  kByte = 6
+};
 
 /// A GGUF file only names its pre-tokenizer. There is one name here for each that differs.
-constexpr std::array<std::string_view, 6> kPreTokenizers{"gpt-2", "llama-bpe", "smaug-bpe", "qwen2", "smollm", "tekken"};
+constexpr std::array<std::string_view, 6> kPreTokenizers{"gpt-2", "llama-bpe", "smaug-bpe",
+                                                         "qwen2", "smollm",    "tekken"};
 /// Returns whether its texts start with a first token.
 bool add_byte_level_stages(std::string_view name, Tokenizer& t);
 

@@ -59,14 +59,16 @@ void require_same_settings(const Model& model, const std::filesystem::path& file
   const auto same_layer = [](const LayerSettings& a, const LayerSettings& b) {
     return a.window == b.window && a.rotates == b.rotates;
   };
-  const char* lost = read.activation != model.activation                        ? "activation"
-                     : !std::ranges::equal(read.layers, model.layers, same_layer) ? "pattern of windows and RoPE among the layers"
+  const char* lost = read.activation != model.activation ? "activation"
+                     : !std::ranges::equal(read.layers, model.layers, same_layer)
+                         ? "pattern of windows and RoPE among the layers"
                      : !std::ranges::equal(read.rope.frequencies, model.rope.frequencies, close) ||
                              !close(read.rope.score_factor, model.rope.score_factor)
                          ? "RoPE scaling"
                          : nullptr;
   if (lost != nullptr) {
-    refuse(model.path, "GGUF has no keys for this model's ", lost, ", so a file would compute something else");
+    refuse(model.path, "GGUF has no keys for this model's ", lost,
+           ", so a file would compute something else");
   }
 }
 

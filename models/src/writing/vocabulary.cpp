@@ -15,7 +15,8 @@ constexpr std::string_view kProbe =
 
 std::optional<Tokenizer> tokenizer_of(const Model& model) {
   const fs::path folder = model.path;
-  return fs::exists(folder / "tokenizer.json") || fs::exists(folder / "tokenizer.model") || fs::exists(folder / "vocab.json")
+  return fs::exists(folder / "tokenizer.json") || fs::exists(folder / "tokenizer.model") ||
+                 fs::exists(folder / "vocab.json")
              ? std::optional(Tokenizer::open(folder))
              : std::nullopt;
 }
@@ -25,7 +26,8 @@ std::optional<std::string_view> pre_tokenizer_of(const Tokenizer& source) {
   for (const std::string_view name : kPreTokenizers) {
     Tokenizer known;
     add_byte_level_stages(name, known);
-    if (known.words(known.normalized(kProbe), true) == source.words(source.normalized(kProbe), true) &&
+    if (known.words(known.normalized(kProbe), true) ==
+            source.words(source.normalized(kProbe), true) &&
         known.bpe.whole_words_first == source.bpe.whole_words_first) {
       return name;
     }
@@ -39,35 +41,42 @@ struct Vocabulary {
   std::vector<std::string> merges;
   std::vector<float> scores;  // SentencePiece joins the piece of the best score first
 
-  Vocabulary(const Model& model, const Json& json, const Tokenizer& source) : kinds(model.vocabulary, kUnused) {
+  Vocabulary(const Model& model, const Json& json, const Tokenizer& source)
+      : kinds(model.vocabulary, kUnused) {
     while (std::ssize(pieces) < model.vocabulary) {
       pieces.push_back(text("[PAD", pieces.size(), "]"));
     }
     const auto set = [&](int64_t id, const std::string& piece, TokenKind kind) {
       if (id >= model.vocabulary) {
-        refuse(source.file, "it has the token ", id, ", and the model only ", model.vocabulary, " rows");
+        refuse(source.file, "it has the token ", id, ", and the model only ", model.vocabulary,
+               " rows");
       }
       pieces[id] = piece;
       kinds[id] = id == source.bpe.unknown ? kUnknown : kind;
     };
     for (const auto& entry : json.at("model").at("vocab").items()) {
       const std::string& piece = entry.key();
-      const bool is_byte = source.bpe.byte_fallback && piece.size() == 6 && piece.starts_with("<0x") && piece.ends_with(">");
+      const bool is_byte = source.bpe.byte_fallback && piece.size() == 6 &&
+                           piece.starts_with("<0x") && piece.ends_with(">");
       set(entry.value(), piece, is_byte ? kByte : kNormal);
     }
     for (const Json& token : member(json, "added_tokens")) {
-      set(token.at("id"), token.at("content"), member_or(token, "special", false) ? kControl : kUserDefined);
+      set(token.at("id"), token.at("content"),
+          member_or(token, "special", false) ? kControl : kUserDefined);
     }
     const Json& listed = json.at("model").at("merges");
     const auto least = -static_cast<float>(listed.size() + 1);
     scores.assign(pieces.size(), least);
     for (const Json& merge : listed) {
-      std::string line = merge.is_string() ? merge.get<std::string>() : text(merge.at(0).get<std::string>(), " ", merge.at(1).get<std::string>());
+      std::string line = merge.is_string() ? merge.get<std::string>()
+                                           : text(merge.at(0).get<std::string>(), " ",
+                                                  merge.at(1).get<std::string>());
       if (line.starts_with("#version")) {
         continue;
       }
       merges.push_back(line);
-      if (const int32_t id = source.bpe.find(line.erase(line.find(' ', 1), 1)); id != kNoToken && scores[id] == least) {
+      if (const int32_t id = source.bpe.find(line.erase(line.find(' ', 1), 1));
+          id != kNoToken && scores[id] == least) {
         scores[id] = -static_cast<float>(merges.size());
       }
     }
@@ -110,13 +119,15 @@ void add_tokenizer(const Model& model, GgufKeys& keys) {
     keys.set("tokenizer.ggml.model", "none");
     return;
   }
-  const Vocabulary vocabulary = reading(source->file, [&] { return Vocabulary(model, read_json(source->file), *source); });
+  const Vocabulary vocabulary =
+      reading(source->file, [&] { return Vocabulary(model, read_json(source->file), *source); });
   keys.set_list("tokenizer.ggml.tokens", vocabulary.pieces);
   keys.set_list("tokenizer.ggml.token_type", vocabulary.kinds);
   if (source->bpe.byte_fallback) {
     keys.set("tokenizer.ggml.model", "llama");
     keys.set_list("tokenizer.ggml.scores", vocabulary.scores);
-    keys.set_flag("tokenizer.ggml.add_space_prefix", source->words(source->normalized("a"), true) != Words{"a"});
+    keys.set_flag("tokenizer.ggml.add_space_prefix",
+                  source->words(source->normalized("a"), true) != Words{"a"});
   } else if (const std::optional<std::string_view> name = pre_tokenizer_of(*source)) {
     keys.set("tokenizer.ggml.model", "gpt2");
     keys.set("tokenizer.ggml.pre", *name);
@@ -130,7 +141,8 @@ void add_tokenizer(const Model& model, GgufKeys& keys) {
 void require_same_tokenizer(const Model& model, const fs::path& file) {
   const std::optional<Tokenizer> source = tokenizer_of(model);
   if (source && read_gguf_tokenizer(file).encode(kProbe, true) != source->encode(kProbe, true)) {
-    refuse(source->file, "GGUF's keys cannot describe this tokenizer: a file would give other tokens");
+    refuse(source->file,
+           "GGUF's keys cannot describe this tokenizer: a file would give other tokens");
   }
 }
 

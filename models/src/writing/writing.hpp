@@ -8,10 +8,9 @@
 
 namespace tenon::models {
 
-
-
 /// `type` is "q8_0", "q4_0", "f16" or "bf16", in either case.
-void write_model(const Context& context, const Model& model, std::string_view type, const std::filesystem::path& path);
+void write_model(const Context& context, const Model& model, std::string_view type,
+                 const std::filesystem::path& path);
 
 /// The keys of a model that was read from a folder.
 void add_settings(const Model& model, GgufKeys& keys);

@@ -15,6 +15,7 @@ enum AxisNumber { kColumnsAxis, kRowsAxis };
 /// A multiple of the rows that every tier's kernels take at once.
 constexpr int64_t kRowStep = 12;
 constexpr int64_t kMostRows = 43 * kRowStep;
+constexpr int64_t kRowsAhead = 6;
 /// Tasks for each thread, so that they end together though some are slower.
 constexpr int64_t kTasksForThread = 4;
 /// Multiply-adds that repay waking another thread.
@@ -42,7 +43,14 @@ class Projection {
     columns_ = std::min(sdk::round_up(columns, step), sdk::round_up(width, kTileColumns));
     for (const sdk::Node* node : form.products) {
       products_.emplace_back(owner, *node, columns_);
+      touched_.push_back(node->outputs[0]);
     }
+    if (form.after != nullptr) {
+      touched_.insert(touched_.end(), form.after->inputs.begin(), form.after->inputs.end());
+      touched_.insert(touched_.end(), form.after->outputs.begin(), form.after->outputs.end());
+    }
+    std::erase_if(touched_,
+                  [&](int32_t value) { return owner.value(value).role == TENON_ROLE_INTERNAL; });
     // A stride that is no power of two spreads the rows over the cache's sets.
     sum_stride_ = columns_ + kPanel;
     sum_count_ = rows * sum_stride_;
@@ -64,6 +72,12 @@ class Projection {
                            {left, matrix, columns, sums + i * sum_count_, sum_stride_});
     }
     for (int64_t row = 0; row < left.count; ++row) {
+      // A tile's rows lie too far apart for the processor to see them coming.
+      for (const int32_t value :
+           row + kRowsAhead < left.count ? std::span(touched_) : std::span<const int32_t>()) {
+        frame[value].prefetch(
+            {(first_row + row + kRowsAhead) * width(frame) + columns.first, columns.count});
+      }
       finish(frame, thread, first_row + row, columns, sums + row * sum_stride_);
     }
   }
@@ -96,6 +110,7 @@ class Projection {
 
   sdk::Projection form_;
   std::vector<Product> products_;
+  std::vector<int32_t> touched_;  // the values in memory that have the product's shape
   std::optional<MapStage> after_;
   std::optional<RopeStage> rope_;
   int64_t columns_ = 0;
@@ -223,8 +238,10 @@ class Matmul : public Operation {
 }  // namespace
 
 sdk::Candidate matmul_candidate(const sdk::Request& request, const sdk::MatmulForm& form) {
-  sdk::Candidate candidate{"matmul", {{"columns", {32, 64, 128, 256}, 64}}};
-  if (most_rows(request, form) > 4 * kRowStep) {
+  // The MAP after a product costs as much to start as to run on 64 columns.
+  const bool many = most_rows(request, form) > 4 * kRowStep;
+  sdk::Candidate candidate{"matmul", {{"columns", {32, 64, 128, 256}, many ? 128 : 64}}};
+  if (many) {
     candidate.axes.push_back(
         {"rows", {4 * kRowStep, 11 * kRowStep, 22 * kRowStep, kMostRows}, kMostRows});
   }

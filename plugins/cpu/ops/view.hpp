@@ -63,6 +63,15 @@ class View {
   void read_run(int64_t offset, int64_t stride, int64_t count, void* target) const;
   /// An element of a view of rank 1 and an index type.
   int64_t index(int64_t number) const;
+  /// Starts to bring elements into the cache, if the view is dense.
+  void prefetch(Range elements) const {
+    if (memory_.data != nullptr && plain() && merged_.rank == 1 && merged_.strides[0] == 1) {
+      for (const std::byte* line = element(elements.first); line < element(elements.end());
+           line += 64) {
+        __builtin_prefetch(line);
+      }
+    }
+  }
   /// Does nothing for an internal value.
   void write(Range elements, const void* source) const;
 

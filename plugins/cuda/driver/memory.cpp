@@ -37,7 +37,10 @@ DeviceBuffer::DeviceBuffer(Context& context, uint64_t bytes)
 }
 
 DeviceBuffer::DeviceBuffer(Context& context, void* address, uint64_t bytes)
-    : context_(context), memory_(context), address_(reinterpret_cast<CUdeviceptr>(address)), bytes_(bytes) {
+    : context_(context),
+      memory_(context),
+      address_(reinterpret_cast<CUdeviceptr>(address)),
+      bytes_(bytes) {
   if (address_ % 256 != 0) {
     decline("the address is no multiple of 256");
   }

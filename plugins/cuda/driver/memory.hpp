@@ -9,18 +9,18 @@ class DeviceBuffer : public Buffer {
  public:
   DeviceBuffer(Context& context, uint64_t bytes);
   /// Over the caller's memory.
- DeviceBuffer(Context& context, void* address, uint64_t bytes);
- /// Waits for the device, as submitted work may still use the memory.
+  DeviceBuffer(Context& context, void* address, uint64_t bytes);
+  /// Waits for the device, as submitted work may still use the memory.
   ~DeviceBuffer() override;
 
   int64_t address() const { return static_cast<int64_t>(address_); }
- void* native() const override { return reinterpret_cast<void*>(address_); }
+  void* native() const override { return reinterpret_cast<void*>(address_); }
   uint64_t bytes() const { return bytes_; }
 
  private:
   Context& context_;
   Owned<CUdeviceptr, &Driver::free> memory_;
- CUdeviceptr address_ = 0;
+  CUdeviceptr address_ = 0;
   uint64_t bytes_;
 };
 

@@ -15,7 +15,8 @@ namespace {
 
 class Gpu : public Device {
  public:
-  Gpu(Context& context, std::string pci_address) : context_(context), thermometer_(std::move(pci_address)) {}
+  Gpu(Context& context, std::string pci_address)
+      : context_(context), thermometer_(std::move(pci_address)) {}
 
   std::shared_ptr<Buffer> allocate(uint64_t bytes) override {
     return std::make_shared<DeviceBuffer>(context_, bytes);
@@ -30,11 +31,24 @@ class Gpu : public Device {
         context_, program_for(request, context_.target, candidate.id, schedule));
   }
   Extensions extensions() const override {
-    return {.replay = true, .packing = true, .timestamps = true, .faults = true, .estimates = true, .temperature = true, .external = true}; }
-  std::shared_ptr<Buffer> wrap_memory(void* address, uint64_t bytes) override { return std::make_shared<DeviceBuffer>(context_, address, bytes); }
-  std::shared_ptr<Queue> wrap_stream(void* stream) override { return make_queue(context_, static_cast<CUstream>(stream)); }
-  Estimate estimate(const Request& request, const Candidate& candidate, const Schedule& schedule, SymbolValues symbols) override {
-    return estimate_of(program_for(request, context_.target, candidate.id, schedule), request, symbols);
+    return {.replay = true,
+            .packing = true,
+            .timestamps = true,
+            .faults = true,
+            .estimates = true,
+            .temperature = true,
+            .external = true};
+  }
+  std::shared_ptr<Buffer> wrap_memory(void* address, uint64_t bytes) override {
+    return std::make_shared<DeviceBuffer>(context_, address, bytes);
+  }
+  std::shared_ptr<Queue> wrap_stream(void* stream) override {
+    return make_queue(context_, static_cast<CUstream>(stream));
+  }
+  Estimate estimate(const Request& request, const Candidate& candidate, const Schedule& schedule,
+                    SymbolValues symbols) override {
+    return estimate_of(program_for(request, context_.target, candidate.id, schedule), request,
+                       symbols);
   }
   double temperature() override { return thermometer_.celsius(); }
   std::shared_ptr<Replay> record(std::vector<Launch> launches) override {
@@ -120,7 +134,8 @@ class CudaInstance : public Instance {
     Found& gpu = found_[index];
     return std::make_shared<Gpu>(
         gpu.context ? *gpu.context
-                    : gpu.context.emplace(driver_, compiler_, host_, gpu.device, gpu.target), gpu.pci_address.data());
+                    : gpu.context.emplace(driver_, compiler_, host_, gpu.device, gpu.target),
+        gpu.pci_address.data());
   }
 
  private:

@@ -50,7 +50,8 @@ class Stream {
   Stream(Context& context, std::optional<CUstream> given) : own_(context), given_(given) {
     if (!given) {
       const Current current(context);
-      context.check(context.driver.create_stream(own_.place(), CU_STREAM_NON_BLOCKING), "creating a stream");
+      context.check(context.driver.create_stream(own_.place(), CU_STREAM_NON_BLOCKING),
+                    "creating a stream");
     }
   }
   CUstream get() const { return given_.value_or(own_.get()); }
@@ -65,9 +66,10 @@ class StreamQueue : public Queue {
   StreamQueue(Context& context, std::optional<CUstream> given)
       : context_(context),
         driver_(context.driver),
-        stream_(context, given), transfers_(context, stream_.get()) {}
+        stream_(context, given),
+        transfers_(context, stream_.get()) {}
 
- void* native() const override { return stream_.get(); }
+  void* native() const override { return stream_.get(); }
 
   void write(const Region& target, std::span<const std::byte> source) override {
     const Current current(context_);
@@ -182,7 +184,8 @@ class StreamQueue : public Queue {
 
 }  // namespace
 
-std::shared_ptr<Queue> make_queue(Context& context, std::optional<CUstream> given) { return std::make_shared<StreamQueue>(context, given);
+std::shared_ptr<Queue> make_queue(Context& context, std::optional<CUstream> given) {
+  return std::make_shared<StreamQueue>(context, given);
 }
 
 }  // namespace tenon::cuda

@@ -14,7 +14,8 @@ double Thermometer::celsius() {
     }
     auto* start = nvml.find<int()>("nvmlInit_v2");
     auto* find = nvml.find<int(const char*, void**)>("nvmlDeviceGetHandleByPciBusId_v2");
-    if (start != nullptr && find != nullptr && start() == kSuccess && find(pci_address_.c_str(), &device_) == kSuccess) {
+    if (start != nullptr && find != nullptr && start() == kSuccess &&
+        find(pci_address_.c_str(), &device_) == kSuccess) {
       read_ = nvml.find<int(void*, int, unsigned*)>("nvmlDeviceGetTemperature");
     }
   });

@@ -22,7 +22,7 @@ namespace tenon::opencl {
   X(clCreateKernel)                           \
   X(clCreateProgramWithBinary)                \
   X(clCreateProgramWithSource)                \
-  X(clCreateUserEvent) \
+  X(clCreateUserEvent)                        \
   X(clEnqueueBarrierWithWaitList)             \
   X(clEnqueueCopyBuffer)                      \
   X(clEnqueueFillBuffer)                      \
@@ -37,7 +37,7 @@ namespace tenon::opencl {
   X(clGetEventInfo)                           \
   X(clGetEventProfilingInfo)                  \
   X(clGetExtensionFunctionAddressForPlatform) \
-  X(clGetKernelWorkGroupInfo) \
+  X(clGetKernelWorkGroupInfo)                 \
   X(clGetMemObjectInfo)                       \
   X(clGetPlatformIDs)                         \
   X(clGetPlatformInfo)                        \
@@ -50,7 +50,7 @@ namespace tenon::opencl {
   X(clReleaseMemObject)                       \
   X(clReleaseProgram)                         \
   X(clSetKernelArg)                           \
-  X(clSetUserEventStatus) \
+  X(clSetUserEventStatus)                     \
   X(clWaitForEvents)
 
 struct Api {

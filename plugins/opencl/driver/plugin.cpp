@@ -39,7 +39,8 @@ class OpenClDevice final : public Device {
   }
 
   Extensions extensions() const override {
-    return {.replay = true, .packing = packs_, .timestamps = true, .faults = true, .estimates = true};
+    return {
+        .replay = true, .packing = packs_, .timestamps = true, .faults = true, .estimates = true};
   }
 
   Estimate estimate(const Request& request, const Candidate& candidate, const Schedule& schedule,

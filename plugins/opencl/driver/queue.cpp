@@ -130,7 +130,8 @@ class DeviceQueue final : public Queue {
   /// A command that waits for an event which ends in an error.
   void submit_fault() override {
     cl_int code = CL_SUCCESS;
-    const Owned<cl_event> doomed(api_.clCreateUserEvent(context_.handle(), &code), api_.clReleaseEvent);
+    const Owned<cl_event> doomed(api_.clCreateUserEvent(context_.handle(), &code),
+                                 api_.clReleaseEvent);
     Context::check(code, "creating an event");
     cl_event awaited = doomed.get();
     cl_event event = nullptr;

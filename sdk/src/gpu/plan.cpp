@@ -67,8 +67,8 @@ void check_overwrites(const Request& request) {
       for (auto reader = writer; lost != kNone && reader != request.nodes.end(); ++reader) {
         for (size_t i = 0; i < reader->inputs.size(); ++i) {
           if (reader->inputs[i] == lost && (reader != writer || !may_overwrite(*reader, i))) {
-            decline("value ", output, " may overwrite value ", lost, " while ",
-                    op_name(reader->op), " still reads it");
+            decline("value ", output, " may overwrite value ", lost, " while ", op_name(reader->op),
+                    " still reads it");
           }
         }
       }
@@ -96,7 +96,8 @@ Strategies strategies_for(const Plan& plan) {
   if (const auto* rows = std::get_if<RowForm>(&form)) {
     return row_strategies(plan, *rows);
   }
-  if (const auto* matmul = std::get_if<MatmulForm>(&form); matmul && Product::fuses(plan, *matmul)) {
+  if (const auto* matmul = std::get_if<MatmulForm>(&form);
+      matmul && Product::fuses(plan, *matmul)) {
     Strategies fused = plan.target.matmul_strategies(plan, Product(plan, *matmul));
     if (!fused.empty()) {
       return fused;

@@ -12,17 +12,21 @@ std::mutex mutex;
 std::map<const void*, uint32_t> dispatches;  // of each kernel and binding
 
 void counts(TenonPlugin& table) {
-  table.prepare = [](TenonDevice* device, const TenonRequest* request, const char* candidate, const int64_t* schedule,
-                     uint32_t axis_count, TenonKernel** kernel, TenonKernelInfo* info) {
-    const TenonStatus status = correct().prepare(device, request, candidate, schedule, axis_count, kernel, info);
+  table.prepare = [](TenonDevice* device, const TenonRequest* request, const char* candidate,
+                     const int64_t* schedule, uint32_t axis_count, TenonKernel** kernel,
+                     TenonKernelInfo* info) {
+    const TenonStatus status =
+        correct().prepare(device, request, candidate, schedule, axis_count, kernel, info);
     const std::scoped_lock lock(mutex);
     dispatches[*kernel] = info->dispatch_count;
     std::fprintf(stderr, "prepares %s\n", candidate);
     return status;
   };
-  table.bind = [](TenonKernel* kernel, const TenonTensorHandle* tensors, uint32_t count, uint32_t stride,
-                  TenonRegion scratch, TenonRegion persistent, TenonBinding** binding) {
-    const TenonStatus status = correct().bind(kernel, tensors, count, stride, scratch, persistent, binding);
+  table.bind = [](TenonKernel* kernel, const TenonTensorHandle* tensors, uint32_t count,
+                  uint32_t stride, TenonRegion scratch, TenonRegion persistent,
+                  TenonBinding** binding) {
+    const TenonStatus status =
+        correct().bind(kernel, tensors, count, stride, scratch, persistent, binding);
     const std::scoped_lock lock(mutex);
     dispatches[*binding] = dispatches[kernel];
     return status;

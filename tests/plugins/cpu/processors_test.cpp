@@ -33,7 +33,8 @@ using CpuTemperature = CpuQuota;
 TEST_F(CpuTemperature, IsThatOfTheHottestProcessorAndOfNoOtherDevice) {
   EXPECT_EQ(temperature(), std::nullopt);
   int number = 0;
-  for (const auto& [name, reading] : {std::pair("nvme", "99000"), {"coretemp", "61500"}, {"coretemp", "48000"}}) {
+  for (const auto& [name, reading] :
+       {std::pair("nvme", "99000"), {"coretemp", "61500"}, {"coretemp", "48000"}}) {
     const std::string folder = "sys/class/hwmon/hwmon" + std::to_string(number++);
     write(folder + "/name", name);
     write(folder + "/temp1_input", reading);

@@ -7,7 +7,6 @@
 namespace tenon::cuda {
 namespace {
 
-
 Program default_program(const Request& request,
                         const Target& target = Target::of_tier(kHopper, 132)) {
   const Candidate first = candidates_for(request, target).at(0);
@@ -56,7 +55,8 @@ TEST(Plan, DefaultSchedulesFitEveryTier) {
 
 TEST(Plan, AnEstimateIsOfTheProductAndGrowsWithItsRows) {
   const auto estimate = [](int64_t rows) {
-    const Request request = matmul_request(TENON_TYPE_BF16, {TENON_TYPE_BF16}, kF32, rows, 4096, 4096);
+    const Request request =
+        matmul_request(TENON_TYPE_BF16, {TENON_TYPE_BF16}, kF32, rows, 4096, 4096);
     return estimate_of(default_program(request), request, {});
   };
   EXPECT_GT(estimate(1024).shared_bytes, 0);

@@ -8,7 +8,6 @@
 namespace tenon::cuda {
 namespace {
 
-
 class Builder {
  public:
   explicit Builder(Symbol range = {}) { request_.symbols = {range}; }

@@ -7,12 +7,11 @@ namespace {
 /// A runtime that keeps what it logs.
 struct Logged {
   explicit Logged(std::vector<std::string> settings)
-      : runtime(
-            (settings.emplace_back("log_level=debug"), settings),
-            [](void* user, TenonLogLevel, const char* line) {
-              *static_cast<std::string*>(user) += std::string(line) + "\n";
-            },
-            &log) {}
+      : runtime((settings.emplace_back("log_level=debug"), settings),
+                [](void* user, TenonLogLevel, const char* line) {
+                  *static_cast<std::string*>(user) += std::string(line) + "\n";
+                },
+                &log) {}
 
   bool said(std::string_view part) const { return log.find(part) != std::string::npos; }
 
@@ -33,7 +32,8 @@ Floats column_sums(const Runtime& runtime, int64_t columns, int64_t depth) {
   const Graph graph;
   const Value flat = graph.constant("weights", {columns * depth}, Floats(columns * depth, 1));
   const Value ones = graph.constant("ones", {1, depth}, Floats(depth, 1));
-  return evaluate(Context(runtime, "opencl"), matmul(ones, transpose(reshape(flat, {columns, depth}))));
+  return evaluate(Context(runtime, "opencl"),
+                  matmul(ones, transpose(reshape(flat, {columns, depth}))));
 }
 
 TEST(OpenClSettings, ABadOneIsNamedWithWhatItTakes) {

@@ -91,9 +91,11 @@ TEST(OpenClPlan, CommonFormatsNeedNoDecoder) {
 
 TEST(OpenClPlan, RequestsThatDifferInSizeShareTheirSource) {
   const Value weights = gguf(TENON_FORMAT_Q4_0);
-  EXPECT_EQ(source_of(Layer{weights}.gate_and_up()), source_of(Layer{weights, {1, 1, 1}, 3072, 12288}.gate_and_up()));
+  EXPECT_EQ(source_of(Layer{weights}.gate_and_up()),
+            source_of(Layer{weights, {1, 1, 1}, 3072, 12288}.gate_and_up()));
   // Rows of over 4,096 take longer slabs.
-  EXPECT_EQ(source_of(Layer{weights, {1, 1, 1}, 8192, 28672}.gate_and_up()), source_of(Layer{weights, {1, 1, 1}, 5120, 13824}.gate_and_up()));
+  EXPECT_EQ(source_of(Layer{weights, {1, 1, 1}, 8192, 28672}.gate_and_up()),
+            source_of(Layer{weights, {1, 1, 1}, 5120, 13824}.gate_and_up()));
 }
 
 TEST(OpenClPlan, IndicesAreWideOnlyWhereTheyMustBe) {

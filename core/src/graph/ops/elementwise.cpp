@@ -37,8 +37,8 @@ TenonType common_type(const Graph& graph, std::span<const View> inputs) {
 
 Term number_term(Graph& graph, sdk::ExpressionBuilder& builder, const View& view, TenonType type) {
   const double number = graph[view].number;
-  require(number_fits(number, type),
-          "the number ", number, " is no ", sdk::type_name(type), ": cast the other input");
+  require(number_fits(number, type), "the number ", number, " is no ", sdk::type_name(type),
+          ": cast the other input");
   if (graph[view].slot == kNone) {
     return type == TENON_TYPE_F32 ? builder.real(static_cast<float>(number))
                                   : builder.integer(static_cast<int64_t>(number), type);
@@ -80,9 +80,8 @@ View elementwise(const Call& call, bool compares, size_t conditions,
         for (const View& input : call.inputs) {
           const bool condition = operands.size() < conditions;
           const TenonType wanted = condition ? TenonType{TENON_TYPE_BOOL} : sdk::compute_type(type);
-          operands.push_back(is_number(graph, input)
-                                 ? number_term(graph, builder, input, wanted)
-                                 : cast(*next++, wanted));
+          operands.push_back(is_number(graph, input) ? number_term(graph, builder, input, wanted)
+                                                     : cast(*next++, wanted));
         }
         try {
           return Terms{function(operands)};
@@ -115,8 +114,8 @@ Term gelu_tanh(const Terms& x) {
 
 bool number_fits(double number, TenonType type) {
   const double limit = type == TENON_TYPE_I64 ? 0x1p63 : type == TENON_TYPE_I32 ? 0x1p31 : 2;
-  return type == TENON_TYPE_F32 ||
-         (number == std::floor(number) && number < limit && number >= (type == TENON_TYPE_BOOL ? 0 : -limit));
+  return type == TENON_TYPE_F32 || (number == std::floor(number) && number < limit &&
+                                    number >= (type == TENON_TYPE_BOOL ? 0 : -limit));
 }
 
 View map_into(Graph& graph, std::vector<View> outputs, std::vector<View> inputs, const Body& body) {
@@ -205,7 +204,8 @@ void add_elementwise_ops(std::vector<Op>& ops) {
                  }});
   ops.push_back({"copy", 1, 1, {}, [](const Call& call) {
                    const View& x = call.inputs[0];
-                   return copy_into(call.graph, call.graph.temporary(call.graph[x].type, x.shape), x);
+                   return copy_into(call.graph, call.graph.temporary(call.graph[x].type, x.shape),
+                                    x);
                  }});
   ops.push_back({"iota", 0, 0, {"count"}, [](const Call& call) {
                    return map_into(call.graph,

@@ -82,7 +82,8 @@ View part_op(const Call& call, size_t number) {
 
 View part_view(Graph& graph, StorageId quantized, size_t number) {
   const Storage whole = graph.storages[quantized];
-  return reshape(graph, graph.whole(whole.parts[number]), parts_of(whole)[number].value_or(Storage{}).shape);
+  return reshape(graph, graph.whole(whole.parts[number]),
+                 parts_of(whole)[number].value_or(Storage{}).shape);
 }
 
 std::shared_ptr<const sdk::Scheme> make_scheme(const TenonScheme& scheme, int64_t row_length) {
@@ -122,7 +123,8 @@ void add_quantization_ops(std::vector<Op>& ops) {
   ops.back().arguments.emplace_back("length");
   size_t number = 0;
   for (const std::string_view name : {"values_of", "scales_of", "tensor_scale_of"}) {
-    ops.push_back({name, 1, 1, {}, [part = number++](const Call& call) { return part_op(call, part); }});
+    ops.push_back(
+        {name, 1, 1, {}, [part = number++](const Call& call) { return part_op(call, part); }});
   }
 }
 

@@ -50,7 +50,8 @@ class Quantizer {
   }
 
  private:
-  View map(TenonType type, const std::vector<View>& inputs, const std::function<Term(const Terms&)>& body) {
+  View map(TenonType type, const std::vector<View>& inputs,
+           const std::function<Term(const Terms&)>& body) {
     return map_into(graph_, {graph_.temporary(type, inputs[0].shape)}, inputs,
                     [&](auto&, const Terms& in) { return Terms{body(in)}; });
   }
@@ -72,9 +73,7 @@ class Quantizer {
     return map(TENON_TYPE_F32,
                {reduce(graph_, TENON_REDUCE_MAXIMUM, finite, TENON_TYPE_F32),
                 reduce(graph_, TENON_REDUCE_MINIMUM, finite, TENON_TYPE_F32)},
-               [](const Terms& in) {
-                 return select(in[0] >= -in[1], maximum(in[0], 0), in[1]);
-               });
+               [](const Terms& in) { return select(in[0] >= -in[1], maximum(in[0], 0), in[1]); });
   }
 
   Term ideal_scale(Term peak, TenonType type) const {
@@ -87,14 +86,17 @@ class Quantizer {
     if (type == TENON_TYPE_NONE) {
       return graph_.add({.kind = Storage::Kind::Number, .number = 1});
     }
-    const View peak = peaks(reshape(graph_, blocks_, {1, graph_.symbols.multiply(count_, scheme_.block)}));
+    const View peak =
+        peaks(reshape(graph_, blocks_, {1, graph_.symbols.multiply(count_, scheme_.block)}));
     return map_into(graph_, {graph_.temporary(TENON_TYPE_F32, {1, 1}), part(2, {1, 1})}, {peak},
                     [&](auto&, const Terms& in) {
                       const Term whole = apply(TENON_IR_ABS, in[0]) / top_;
                       const TenonType below = scheme_.scale_type;
-                      return stored_scale(below == TENON_TYPE_NONE      ? ideal_scale(in[0], type)
-                                          : below == TENON_TYPE_F8_E4M3 ? whole / sdk::largest_value(below)
-                                                                        : whole, type);
+                      return stored_scale(below == TENON_TYPE_NONE ? ideal_scale(in[0], type)
+                                          : below == TENON_TYPE_F8_E4M3
+                                              ? whole / sdk::largest_value(below)
+                                              : whole,
+                                          type);
                     });
   }
 
@@ -107,7 +109,8 @@ class Quantizer {
                               inside ? bytes(0, 1) : part(1, {count_, 1})};
     outputs.insert(outputs.end(), inside ? 1 : 0, bytes(1, 1));
     return map_into(graph_, outputs, {peaks(blocks_), above}, [&](auto&, const Terms& in) {
-      const Terms scale = stored_scale(quotient_or_zero(ideal_scale(in[0], rule_.scale_type), in[1]), rule_.scale_type);
+      const Terms scale = stored_scale(
+          quotient_or_zero(ideal_scale(in[0], rule_.scale_type), in[1]), rule_.scale_type);
       if (!inside) {
         return Terms{scale[0] * in[1], scale[1]};
       }
@@ -119,7 +122,8 @@ class Quantizer {
   Term code_of(Term quotient) const {
     const Term clamped =
         select(equal(quotient, quotient),
-               minimum(maximum(quotient, rule_.full_range ? -top_ - 1 : -top_), top_), quotient.constant(0));
+               minimum(maximum(quotient, rule_.full_range ? -top_ - 1 : -top_), top_),
+               quotient.constant(0));
     const sdk::TypeInfo& info = sdk::type_info(rule_.value_type);
     if (info.compute_type == TENON_TYPE_F32) {
       return bits_of_value(clamped, rule_.value_type);
@@ -138,18 +142,24 @@ class Quantizer {
     std::vector<View> shares;
     shares.reserve(each);
     for (int i = 0; i < each; ++i) {
-      shares.push_back({all.storage, {count_, length}, {all.strides[0], halves ? 1 : each}, halves ? i * length : i});
+      shares.push_back({all.storage,
+                        {count_, length},
+                        {all.strides[0], halves ? 1 : each},
+                        halves ? i * length : i});
     }
-    map_into(graph_, {bytes(scheme_.block_bytes - length, length)}, shares, [&](auto&, const Terms& in) {
-      Term byte = in[0];
-      for (int i = 1; i < each; ++i) {
-        byte = byte | in[i] << (i * bits);
-      }
-      return Terms{byte};
-    });
+    map_into(graph_, {bytes(scheme_.block_bytes - length, length)}, shares,
+             [&](auto&, const Terms& in) {
+               Term byte = in[0];
+               for (int i = 1; i < each; ++i) {
+                 byte = byte | in[i] << (i * bits);
+               }
+               return Terms{byte};
+             });
   }
 
-  View part(size_t number, const Dims& shape) { return reshape(graph_, part_view(graph_, target_, number), shape); }
+  View part(size_t number, const Dims& shape) {
+    return reshape(graph_, part_view(graph_, target_, number), shape);
+  }
   /// The same bytes of each block.
   View bytes(int64_t first, int64_t length) {
     return {graph_.storages[target_].parts[0], {count_, length}, {scheme_.block_bytes, 1}, first};

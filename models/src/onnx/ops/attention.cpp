@@ -13,12 +13,16 @@ Term by_head(const Call& c, const Term& x, std::string_view heads) {
   }
   require(x.rank() == 3, "it takes three or four axes");
   const Dim count = c.integer(heads);
-  return moved(reshape(x, {x.shape[0], x.shape[1], count, c.builder.sizes.divide(x.shape[2], count)}), 2, 1);
+  return moved(
+      reshape(x, {x.shape[0], x.shape[1], count, c.builder.sizes.divide(x.shape[2], count)}), 2, 1);
 }
 
 /// The reverse, to the rank of input 0.
 Term like_queries(const Call& c, const Term& y) {
-  return c[0].rank() == 4 ? y : reshape(moved(y, 1, 2), {y.shape[0], y.shape[2], c.builder.sizes.product(Dims{y.shape[1], y.shape[3]})});
+  return c[0].rank() == 4
+             ? y
+             : reshape(moved(y, 1, 2), {y.shape[0], y.shape[2],
+                                        c.builder.sizes.product(Dims{y.shape[1], y.shape[3]})});
 }
 
 /// What is added to the scores, in f32; nothing if every key is seen.
@@ -26,12 +30,16 @@ Term bias_of(const Call& c, Dim queries, Dim keys, bool causal) {
   Builder& builder = c.builder;
   Term bias = c.optional(3);
   if (bias) {
-    bias = bias.type == TENON_TYPE_BOOL ? select(bias, builder.scalar(TENON_TYPE_F32, 0), -INFINITY) : cast(bias, TENON_TYPE_F32);
+    bias = bias.type == TENON_TYPE_BOOL ? select(bias, builder.scalar(TENON_TYPE_F32, 0), -INFINITY)
+                                        : cast(bias, TENON_TYPE_F32);
     if (bias.size(-1) != keys) {
-      bias = padded(bias, -1, 0, fixed(keys) - fixed(bias.size(-1)), builder.scalar(TENON_TYPE_F32, -INFINITY));
+      bias = padded(bias, -1, 0, fixed(keys) - fixed(bias.size(-1)),
+                    builder.scalar(TENON_TYPE_F32, -INFINITY));
     }
   }
-  const auto keep = [&](const Term& seen) { bias = select(seen, bias ? bias : builder.scalar(TENON_TYPE_F32, 0), -INFINITY); };
+  const auto keep = [&](const Term& seen) {
+    bias = select(seen, bias ? bias : builder.scalar(TENON_TYPE_F32, 0), -INFINITY);
+  };
   Term first = builder.size(c.optional(4) ? c[4].size(2) : 0);
   if (c.optional(6)) {
     const Term lengths = reshape(c[6], {c[6].count(), 1, 1, 1});
@@ -49,17 +57,21 @@ Term bias_of(const Call& c, Dim queries, Dim keys, bool causal) {
 }
 
 /// The result, and the scores at the stage that the node asks for.
-std::pair<Term, Term> attend_in_steps(const Call& c, const Term& q, const Term& k, const Term& v, float scale) {
-  const Dims grouped{q.shape[0], k.shape[1], c.builder.sizes.divide(q.shape[1], k.shape[1]), q.shape[2]};
+std::pair<Term, Term> attend_in_steps(const Call& c, const Term& q, const Term& k, const Term& v,
+                                      float scale) {
+  const Dims grouped{q.shape[0], k.shape[1], c.builder.sizes.divide(q.shape[1], k.shape[1]),
+                     q.shape[2]};
   const auto times = [&](const Term& left, const Term& right) {
-    const Term product = matmul(reshape(left, joined(grouped, {left.size(-1)})), unsqueezed(cast(right, TENON_TYPE_F32), 2));
+    const Term product = matmul(reshape(left, joined(grouped, {left.size(-1)})),
+                                unsqueezed(cast(right, TENON_TYPE_F32), 2));
     return reshape(product, joined(q.sizes(0, 3), {product.size(-1)}));
   };
   Terms stages{times(cast(q, TENON_TYPE_F32), moved(k, 3, 2)) * scale};
   const float cap = c.real("softcap", 0);
   stages.push_back(cap > 0 ? map("tanh", {stages[0] / cap}) * cap : stages[0]);
   const Term bias = bias_of(c, q.shape[2], k.shape[2], c.flag("is_causal"));
-  stages.push_back(bias ? select(not_equal(bias, -INFINITY), stages[1] + bias, -INFINITY) : stages[1]);
+  stages.push_back(bias ? select(not_equal(bias, -INFINITY), stages[1] + bias, -INFINITY)
+                        : stages[1]);
   stages.push_back(c.builder.term(softmax(stages[2].value())));
   const int64_t stage = c.integer("qk_matmul_output_mode", 0);
   require(stage >= 0 && stage < 4, "its qk_matmul_output_mode must be from 0 to 3");
@@ -89,26 +101,34 @@ Results attention_op(const Call& c) {
 Term rotary_op(const Call& c) {
   const Term x = by_head(c, c[0], "num_heads");
   const int64_t size = fixed(x.shape[3]);
-  const int64_t turned = c.integer("rotary_embedding_dim", 0) != 0 ? c.integer("rotary_embedding_dim") : size;
+  const int64_t turned =
+      c.integer("rotary_embedding_dim", 0) != 0 ? c.integer("rotary_embedding_dim") : size;
   const bool interleaved = c.flag("interleaved");
   const auto table = [&](size_t number) {
     require(c[number].rank() == (c.optional(3) ? 2 : 3), "its tables have the wrong rank");
-    return unsqueezed(slice(c.optional(3) ? gather(c[number], c[3]) : c[number], -1, 0, turned / 2), 1);
+    return unsqueezed(slice(c.optional(3) ? gather(c[number], c[3]) : c[number], -1, 0, turned / 2),
+                      1);
   };
   const Term cosine = table(1);
   const Term sine = table(2);
   const Term a = slice(x, 3, 0, turned / 2, interleaved ? 2 : 1);
   const Term b = slice(x, 3, interleaved ? 1 : turned / 2, turned / 2, interleaved ? 2 : 1);
   const int pair_axis = interleaved ? 4 : 3;
-  const Term pairs = concat({unsqueezed(a * cosine - b * sine, pair_axis), unsqueezed(a * sine + b * cosine, pair_axis)}, pair_axis);
-  return like_queries(c, concat({reshape(pairs, joined(x.sizes(0, 3), {turned})), slice(x, 3, turned, size - turned)}, 3));
+  const Term pairs = concat(
+      {unsqueezed(a * cosine - b * sine, pair_axis), unsqueezed(a * sine + b * cosine, pair_axis)},
+      pair_axis);
+  return like_queries(c, concat({reshape(pairs, joined(x.sizes(0, 3), {turned})),
+                                 slice(x, 3, turned, size - turned)},
+                                3));
 }
 
 }  // namespace
 
 void add_attention_ops(OpTable& ops) {
-  ops["Attention"] = {"is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision "
-                      "left_window_size right_window_size", attention_op, 4};
+  ops["Attention"] = {
+      "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision "
+      "left_window_size right_window_size",
+      attention_op, 4};
   ops["RotaryEmbedding"] = {"interleaved num_heads rotary_embedding_dim", in_f32(rotary_op)};
 }
 

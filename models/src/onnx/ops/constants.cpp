@@ -12,7 +12,8 @@ Term listed(const Call& c, const std::vector<Element>& elements, bool single) {
   require(!single || elements.size() == 1, "its value is missing");
   const auto kept = std::make_shared<std::vector<Element>>(elements);
   return c.builder.stored(std::make_shared<Stored>(Stored{
-      "", ElementType::of(type_of<Element>()), single ? Shape() : Shape{std::ssize(elements)}, std::as_bytes(std::span(*kept)), kept}));
+      "", ElementType::of(type_of<Element>()), single ? Shape() : Shape{std::ssize(elements)},
+      std::as_bytes(std::span(*kept)), kept}));
 }
 
 Term tensor_attribute(const Call& c) {
@@ -23,17 +24,20 @@ Term tensor_attribute(const Call& c) {
 Term constant_op(const Call& c) {
   require(c.node.attributes.size() == 1, "it takes one attribute");
   const auto& [name, attribute] = *c.node.attributes.begin();
-  return name == "value"                  ? tensor_attribute(c)
+  return name == "value"                 ? tensor_attribute(c)
          : name.starts_with("value_int") ? listed(c, attribute.integers, !name.ends_with('s'))
-                                          : listed(c, attribute.reals, !name.ends_with('s'));
+                                         : listed(c, attribute.reals, !name.ends_with('s'));
 }
 
 Term shape_op(const Call& c) {
   const int rank = c[0].rank();
-  const auto place = [&](int64_t axis) { return static_cast<int>(std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank)); };
+  const auto place = [&](int64_t axis) {
+    return static_cast<int>(std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank));
+  };
   const int first = place(c.integer("start", 0));
   Numbers sizes;
-  std::ranges::transform(c[0].sizes(first, std::max(first, place(c.integer("end", rank)))), std::back_inserter(sizes), Number::of);
+  std::ranges::transform(c[0].sizes(first, std::max(first, place(c.integer("end", rank)))),
+                         std::back_inserter(sizes), Number::of);
   return c.builder.known(TENON_TYPE_I64, {std::ssize(sizes)}, sizes);
 }
 
@@ -44,14 +48,20 @@ Term range_op(const Call& c) {
   require(step.constant() && step.value != 0, "its step must be a number other than 0");
   Sizes& sizes = c.builder.sizes;
   const Dim count = start.constant() && limit.constant()
-                        ? Number{std::max(std::ceil(static_cast<double>(limit.value - start.value) / static_cast<double>(step.value)), 0.0)}.size()
+                        ? Number{std::max(std::ceil(static_cast<double>(limit.value - start.value) /
+                                                    static_cast<double>(step.value)),
+                                          0.0)}
+                              .size()
                         : sizes.divide(sizes.decide("subtract", limit, start).size(), step.size());
   const Term places = cast(c.builder.iota(count), c[0].type);
-  return start.value == 0 && step.value == 1 ? places : places * reshape(c[2], {}) + reshape(c[0], {});
+  return start.value == 0 && step.value == 1 ? places
+                                             : places * reshape(c[2], {}) + reshape(c[0], {});
 }
 
 /// Column minus row, for the last two axes.
-Term diagonal_of(const Term& x) { return x.builder->iota(x.size(-1)) - x.builder->iota(x.size(-2), 1); }
+Term diagonal_of(const Term& x) {
+  return x.builder->iota(x.size(-1)) - x.builder->iota(x.size(-2), 1);
+}
 
 Term trilu_op(const Call& c) {
   const Term k = c.optional(1) ? reshape(c[1], {}) : c.builder.size(0);
@@ -63,7 +73,8 @@ Term one_hot_op(const Call& c) {
   const int axis = axis_within(c.integer("axis", -1), c[0].rank() + 1);
   const Term indices = unsqueezed(cast(c[0], TENON_TYPE_I64), axis);
   const Term places = c.builder.iota(depth, c[0].rank() - axis);
-  return select(equal(indices, places) | equal(indices + c.builder.size(depth), places), slice(c[2], 0, 1, 1), slice(c[2], 0, 0, 1));
+  return select(equal(indices, places) | equal(indices + c.builder.size(depth), places),
+                slice(c[2], 0, 1, 1), slice(c[2], 0, 0, 1));
 }
 
 Terms if_op(const Call& c) {
@@ -77,13 +88,18 @@ Terms if_op(const Call& c) {
 void add_constant_ops(OpTable& ops) {
   ops["Constant"] = {"value value_int value_ints value_float value_floats", constant_op};
   ops["ConstantOfShape"] = {"value", [](const Call& c) {
-    return broadcast(c.has("value") ? reshape(tensor_attribute(c), {}) : c.builder.scalar(TENON_TYPE_F32, 0), c.sizes(0));
-  }};
+                              return broadcast(c.has("value") ? reshape(tensor_attribute(c), {})
+                                                              : c.builder.scalar(TENON_TYPE_F32, 0),
+                                               c.sizes(0));
+                            }};
   ops["Shape"] = {"start end", shape_op};
   ops["Size"] = {"", [](const Call& c) { return c.builder.size(c[0].count()); }};
   ops["Range"] = {"stash_type", in_f32(range_op)};
   ops["Trilu"] = {"upper", trilu_op};
-  ops["EyeLike"] = {"dtype k", [](const Call& c) { return cast(equal(diagonal_of(c[0]), c.integer("k", 0)), c.type("dtype", c[0].type)); }};
+  ops["EyeLike"] = {"dtype k", [](const Call& c) {
+                      return cast(equal(diagonal_of(c[0]), c.integer("k", 0)),
+                                  c.type("dtype", c[0].type));
+                    }};
   ops["OneHot"] = {"axis", one_hot_op};
   ops["If"] = {"then_branch else_branch", if_op, SIZE_MAX};
 }

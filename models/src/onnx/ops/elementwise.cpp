@@ -27,12 +27,16 @@ Term pow_op(const Call& c) {
   }
   const Term exponent = cast(c[1], TENON_TYPE_I64);
   const Term whole = integer_power(c[0], exponent);
-  return is_float(c[1].type) ? select(equal(cast(exponent, c[1].type), c[1]), whole, cast(real, c[0].type)) : whole;
+  return is_float(c[1].type)
+             ? select(equal(cast(exponent, c[1].type), c[1]), whole, cast(real, c[0].type))
+             : whole;
 }
 
 Term mod_op(const Call& c) {
   const Term rest = c[0] % c[1];
-  return c.flag("fmod") ? rest : select(not_equal(rest, 0) & not_equal(rest < 0, c[1] < 0), rest + c[1], rest);
+  return c.flag("fmod")
+             ? rest
+             : select(not_equal(rest, 0) & not_equal(rest < 0, c[1] < 0), rest + c[1], rest);
 }
 
 Term shift_op(const Call& c) {
@@ -41,7 +45,8 @@ Term shift_op(const Call& c) {
   if (c.choice("direction", {"LEFT", "RIGHT"}) == "LEFT") {
     return select(inside, map("shift_left", {c[0], c[1]}), 0);
   }
-  return map("shift_right", {c[0], select(inside, c[1], c[0].type == TENON_TYPE_U8 ? bits : bits - 1)});
+  return map("shift_right",
+             {c[0], select(inside, c[1], c[0].type == TENON_TYPE_U8 ? bits : bits - 1)});
 }
 
 Term clip_op(const Call& c) {
@@ -51,16 +56,19 @@ Term clip_op(const Call& c) {
 
 Term is_inf_op(const Call& c) {
   const Term x = cast(c[0], TENON_TYPE_F32);
-  return equal(x, c.flag("detect_positive", true) ? INFINITY : NAN) | equal(x, c.flag("detect_negative", true) ? -INFINITY : NAN);
+  return equal(x, c.flag("detect_positive", true) ? INFINITY : NAN) |
+         equal(x, c.flag("detect_negative", true) ? -INFINITY : NAN);
 }
 
 Term cast_to(const Call& c, TenonType type) {
-  require(c.flag("saturate", true) || (type != TENON_TYPE_F8_E4M3 && type != TENON_TYPE_F8_E5M2), "a cast to FP8 must saturate");
+  require(c.flag("saturate", true) || (type != TENON_TYPE_F8_E4M3 && type != TENON_TYPE_F8_E5M2),
+          "a cast to FP8 must saturate");
   return cast(c[0], type);
 }
 
 Results dropout_op(const Call& c) {
-  require(!c.optional(2) || c.number(2).value == 0 || (c.optional(1) && c.number(1).value == 0), "training is not supported");
+  require(!c.optional(2) || c.number(2).value == 0 || (c.optional(1) && c.number(1).value == 0),
+          "training is not supported");
   return {c[0], broadcast(c.builder.scalar(TENON_TYPE_BOOL, 1), c[0].shape)};
 }
 
@@ -76,14 +84,36 @@ Term folded(const char* op, const Call& c) {
 
 void add_elementwise_ops(OpTable& ops) {
   using Names = std::initializer_list<std::pair<const char*, const char*>>;
-  for (const auto& [name, op] : Names{{"Neg", "negate"}, {"Abs", "abs"}, {"Not", "not"}, {"BitwiseNot", "not"}, {"Floor", "floor"},
-                                      {"Ceil", "ceil"}, {"Round", "round"}, {"Sqrt", "sqrt"}, {"Exp", "exp"}, {"Log", "log"},
-                                      {"Sin", "sin"}, {"Cos", "cos"}, {"Tanh", "tanh"}, {"Erf", "erf"}, {"Sigmoid", "sigmoid"}}) {
+  for (const auto& [name, op] : Names{{"Neg", "negate"},
+                                      {"Abs", "abs"},
+                                      {"Not", "not"},
+                                      {"BitwiseNot", "not"},
+                                      {"Floor", "floor"},
+                                      {"Ceil", "ceil"},
+                                      {"Round", "round"},
+                                      {"Sqrt", "sqrt"},
+                                      {"Exp", "exp"},
+                                      {"Log", "log"},
+                                      {"Sin", "sin"},
+                                      {"Cos", "cos"},
+                                      {"Tanh", "tanh"},
+                                      {"Erf", "erf"},
+                                      {"Sigmoid", "sigmoid"}}) {
     ops[name] = {"", [unary = op](const Call& c) { return map(unary, {c[0]}); }};
   }
-  for (const auto& [name, op] : Names{{"Add", "add"}, {"Sub", "subtract"}, {"Mul", "multiply"}, {"Div", "divide"}, {"And", "and"},
-                                      {"Or", "or"}, {"Xor", "xor"}, {"BitwiseAnd", "and"}, {"BitwiseOr", "or"}, {"BitwiseXor", "xor"},
-                                      {"Equal", "equal"}, {"Less", "less"}, {"LessOrEqual", "less_equal"}}) {
+  for (const auto& [name, op] : Names{{"Add", "add"},
+                                      {"Sub", "subtract"},
+                                      {"Mul", "multiply"},
+                                      {"Div", "divide"},
+                                      {"And", "and"},
+                                      {"Or", "or"},
+                                      {"Xor", "xor"},
+                                      {"BitwiseAnd", "and"},
+                                      {"BitwiseOr", "or"},
+                                      {"BitwiseXor", "xor"},
+                                      {"Equal", "equal"},
+                                      {"Less", "less"},
+                                      {"LessOrEqual", "less_equal"}}) {
     ops[name] = {"", [binary = op](const Call& c) { return map(binary, {c[0], c[1]}); }};
   }
   // These have not changed since.
@@ -101,7 +131,8 @@ void add_elementwise_ops(OpTable& ops) {
   ops["Pow"] = {"", in_f32(pow_op)};
   ops["Mod"] = {"fmod", in_f32(mod_op)};
   ops["BitShift"] = {"direction", shift_op};
-  ops["Sign"] = {"", [](const Call& c) { return cast(0 < c[0], c[0].type) - cast(c[0] < 0, c[0].type); }};
+  ops["Sign"] = {
+      "", [](const Call& c) { return cast(0 < c[0], c[0].type) - cast(c[0] < 0, c[0].type); }};
   ops["Clip"] = {"", clip_op};
   ops["IsNaN"] = {"", [](const Call& c) { return not_equal(c[0], c[0]); }};
   ops["IsInf"] = {"detect_positive detect_negative", is_inf_op};

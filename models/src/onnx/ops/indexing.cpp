@@ -22,7 +22,8 @@ struct Places {
     Builder& builder = *data.builder;
     const auto depth = static_cast<int>(coordinates.size());
     require(depth <= data.rank(), "its indices have more coordinates than its data has axes");
-    table = reshape(data, joined({builder.sizes.product(data.sizes(0, depth))}, data.sizes(depth, data.rank())));
+    table = reshape(data, joined({builder.sizes.product(data.sizes(0, depth))},
+                                 data.sizes(depth, data.rank())));
     rows = builder.size(0);
     Term inside = builder.scalar(TENON_TYPE_BOOL, 1);
     for (int axis = 0; axis < depth; ++axis) {
@@ -38,19 +39,23 @@ Places element_places(const Term& data, const Term& indices, int axis) {
   require(indices.rank() == data.rank(), "its data and its indices differ in rank");
   Terms coordinates;
   for (int each = 0; each < data.rank(); ++each) {
-    coordinates.push_back(each == axis ? wrapped(indices, data.shape[axis]) : data.builder->iota(indices.shape[each], data.rank() - 1 - each));
+    coordinates.push_back(each == axis
+                              ? wrapped(indices, data.shape[axis])
+                              : data.builder->iota(indices.shape[each], data.rank() - 1 - each));
   }
   return {data, coordinates, indices.shape};
 }
 
 Places tuple_places(const Term& data, const Term& indices, int64_t batch_rank) {
-  require(batch_rank >= 0 && batch_rank < indices.rank(), "its batch_dims must be below the rank of its indices");
+  require(batch_rank >= 0 && batch_rank < indices.rank(),
+          "its batch_dims must be below the rank of its indices");
   Terms coordinates;
   for (int axis = 0; axis < batch_rank; ++axis) {
     coordinates.push_back(data.builder->iota(indices.shape[axis], indices.rank() - 2 - axis));
   }
   for (int64_t i = 0; i < fixed(indices.size(-1)); ++i) {
-    coordinates.push_back(wrapped(squeezed(slice(indices, -1, i, 1), -1), data.size(batch_rank + i)));
+    coordinates.push_back(
+        wrapped(squeezed(slice(indices, -1, i, 1), -1), data.size(batch_rank + i)));
   }
   return {data, coordinates, indices.sizes(0, indices.rank() - 1)};
 }
@@ -68,10 +73,12 @@ Term overwritten(const Places& places, const Term& updates) {
 Term combined(const Places& places, const Term& updates, std::string_view how) {
   Builder& builder = *updates.builder;
   const Term table = flattened(places.table, 1);
-  const Term hits = equal(builder.iota(table.shape[0], 2), reshape(places.rows, {places.rows.count(), 1}));
+  const Term hits =
+      equal(builder.iota(table.shape[0], 2), reshape(places.rows, {places.rows.count(), 1}));
   const auto [least, most] = range_of(updates.type);
   const auto with = [&](const char* reduction, const char* op, long double nothing) {
-    const Term all = reduce(reduction, select(hits, flattened(updates, places.rows.rank()), nothing), 1);
+    const Term all =
+        reduce(reduction, select(hits, flattened(updates, places.rows.rank()), nothing), 1);
     return map(op, {table, cast(squeezed(all, 1), table.type)});
   };
   return how == "add"   ? with("sum", "add", 0)
@@ -81,10 +88,13 @@ Term combined(const Places& places, const Term& updates, std::string_view how) {
 }
 
 Term scatter_op(const Call& c, const Places& places) {
-  require(c[2].type == c[0].type && same_shape(c[2].shape, joined(places.rows.shape, places.table.sizes(1, places.table.rank()))),
+  require(c[2].type == c[0].type &&
+              same_shape(c[2].shape,
+                         joined(places.rows.shape, places.table.sizes(1, places.table.rank()))),
           "its updates do not suit its data and its indices");
   const std::string_view how = c.choice("reduction", {"none", "add", "mul", "max", "min"});
-  return reshape(how == "none" ? overwritten(places, c[2]) : combined(places, c[2], how), c[0].shape);
+  return reshape(how == "none" ? overwritten(places, c[2]) : combined(places, c[2], how),
+                 c[0].shape);
 }
 
 Term gather_op(const Call& c) {
@@ -100,13 +110,15 @@ Term gather_nd_op(const Call& c) {
 Term tensor_scatter_op(const Call& c) {
   const int axis = c.axis(-2);
   const int rank = c[0].rank();
-  const Term first = c.optional(2) ? reshape(c[2], joined({c[0].shape[0]}, Dims(rank - 1, 1))) : c.builder.size(0);
+  const Term first =
+      c.optional(2) ? reshape(c[2], joined({c[0].shape[0]}, Dims(rank - 1, 1))) : c.builder.size(0);
   Term place = c.builder.iota(c[0].shape[axis], rank - 1 - axis) - first;
   if (c.choice("mode", {"linear", "circular"}) == "circular") {
     const Term length = c.builder.size(c[0].shape[axis]);
     place = (place % length + length) % length;
   }
-  return select((0 <= place) & (place < c.builder.size(c[1].size(axis))), gather_elements(c[1], broadcast(place, c[0].shape), axis), c[0]);
+  return select((0 <= place) & (place < c.builder.size(c[1].size(axis))),
+                gather_elements(c[1], broadcast(place, c[0].shape), axis), c[0]);
 }
 
 }  // namespace
@@ -118,10 +130,14 @@ Term gather_elements(const Term& data, const Term& indices, int axis) {
 
 void add_indexing_ops(OpTable& ops) {
   ops["Gather"] = {"axis", gather_op};
-  ops["GatherElements"] = {"axis", [](const Call& c) { return gather_elements(c[0], c[1], c.axis(0)); }};
+  ops["GatherElements"] = {"axis",
+                           [](const Call& c) { return gather_elements(c[0], c[1], c.axis(0)); }};
   ops["GatherND"] = {"batch_dims", gather_nd_op};
-  ops["ScatterElements"] = {"axis reduction", [](const Call& c) { return scatter_op(c, element_places(c[0], c[1], c.axis(0))); }};
-  ops["ScatterND"] = {"reduction", [](const Call& c) { return scatter_op(c, tuple_places(c[0], c[1], 0)); }};
+  ops["ScatterElements"] = {"axis reduction", [](const Call& c) {
+                              return scatter_op(c, element_places(c[0], c[1], c.axis(0)));
+                            }};
+  ops["ScatterND"] = {"reduction",
+                      [](const Call& c) { return scatter_op(c, tuple_places(c[0], c[1], 0)); }};
   ops["TensorScatter"] = {"axis mode", tensor_scatter_op};
 }
 

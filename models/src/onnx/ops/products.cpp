@@ -7,16 +7,20 @@ namespace tenon::models::onnx {
 namespace {
 
 Term scaled(const Term& x, float factor) {
-  return factor == 1 ? x : is_float(x.type) ? x * factor : cast(cast(x, TENON_TYPE_F32) * factor, x.type);
+  return factor == 1        ? x
+         : is_float(x.type) ? x * factor
+                            : cast(cast(x, TENON_TYPE_F32) * factor, x.type);
 }
 
 Term gemm_op(const Call& c) {
   const Term a = c.flag("transA") && c[0].rank() > 1 ? moved(c[0], -1, -2) : c[0];
-  const Term product = scaled(matmul(a, c.flag("transB") ? moved(c[1], -1, -2) : c[1]), c.real("alpha", 1));
+  const Term product =
+      scaled(matmul(a, c.flag("transB") ? moved(c[1], -1, -2) : c[1]), c.real("alpha", 1));
   return c.optional(2) ? product + scaled(c[2], c.real("beta", 1)) : product;
 }
 
-/// An operand of Einsum, with a character for each axis. Those of an ellipsis are digits, from its end.
+/// An operand of Einsum, with a character for each axis. Those of an ellipsis are digits, from its
+/// end.
 struct Labelled {
   Term term;
   std::string labels;
@@ -24,13 +28,15 @@ struct Labelled {
   bool has(char label) const { return labels.find(label) != std::string::npos; }
   Dims sizes(const std::string& some) const {
     Dims all;
-    std::ranges::transform(some, std::back_inserter(all), [&](char label) { return term.shape[labels.find(label)]; });
+    std::ranges::transform(some, std::back_inserter(all),
+                           [&](char label) { return term.shape[labels.find(label)]; });
     return all;
   }
   Term arranged(const std::string& order) const {
     require(std::ranges::is_permutation(order, labels), "its equation does not suit its inputs");
     Axes axes;
-    std::ranges::transform(order, std::back_inserter(axes), [&](char label) { return static_cast<int>(labels.find(label)); });
+    std::ranges::transform(order, std::back_inserter(axes),
+                           [&](char label) { return static_cast<int>(labels.find(label)); });
     return permute(term, axes);
   }
 
@@ -39,8 +45,10 @@ struct Labelled {
       if (const size_t second = labels.rfind(labels[first]); second != first) {
         const int64_t size = fixed(term.shape[first]);
         require(term.shape[second] == size, "the axes of a diagonal differ in size");
-        const Term square = moved(moved(term, static_cast<int>(second), -1), static_cast<int>(first), -1);
-        const Term flat = reshape(square, joined(square.sizes(0, square.rank() - 2), {size * size}));
+        const Term square =
+            moved(moved(term, static_cast<int>(second), -1), static_cast<int>(first), -1);
+        const Term flat =
+            reshape(square, joined(square.sizes(0, square.rank() - 2), {size * size}));
         term = moved(slice(flat, -1, 0, size, size + 1), -1, static_cast<int>(first));
         labels.erase(second, 1);
         --first;
@@ -68,15 +76,20 @@ Labelled contracted(Labelled a, Labelled b, const std::string& needed) {
   for (const char label : a.labels) {
     (!b.has(label) ? rows : needed.find(label) != std::string::npos ? batch : summed) += label;
   }
-  std::ranges::copy_if(b.labels, std::back_inserter(columns), [&](char label) { return !a.has(label); });
+  std::ranges::copy_if(b.labels, std::back_inserter(columns),
+                       [&](char label) { return !a.has(label); });
   Sizes& sizes = a.term.builder->sizes;
   const Dims terms = broadcast_shape(a.sizes(summed), b.sizes(summed));
   const auto matrices = [&](const Labelled& side, const std::string& own) {
-    const Term spread = broadcast(side.arranged(batch + own + summed), joined(side.sizes(batch + own), terms));
-    return reshape(spread, joined(side.sizes(batch), {sizes.product(side.sizes(own)), sizes.product(terms)}));
+    const Term spread =
+        broadcast(side.arranged(batch + own + summed), joined(side.sizes(batch + own), terms));
+    return reshape(
+        spread, joined(side.sizes(batch), {sizes.product(side.sizes(own)), sizes.product(terms)}));
   };
   const Term product = matmul(matrices(a, rows), moved(matrices(b, columns), -1, -2));
-  return {reshape(product, joined(joined(product.sizes(0, product.rank() - 2), a.sizes(rows)), b.sizes(columns))), batch + rows + columns};
+  return {reshape(product, joined(joined(product.sizes(0, product.rank() - 2), a.sizes(rows)),
+                                  b.sizes(columns))),
+          batch + rows + columns};
 }
 
 std::string with_ellipsis(std::string labels, int64_t axes) {
@@ -97,7 +110,8 @@ Term einsum_op(const Call& c) {
   for (std::string labels; std::getline(left, labels, ',');) {
     const Term& term = c[operands.size()];
     operands.push_back({term, with_ellipsis(labels, term.rank() + 3 - std::ssize(labels))});
-    require(std::ssize(operands.back().labels) == term.rank(), "its equation does not suit its inputs");
+    require(std::ssize(operands.back().labels) == term.rank(),
+            "its equation does not suit its inputs");
     all += operands.back().labels;
     operands.back().take_diagonals();
   }
@@ -112,7 +126,8 @@ Term einsum_op(const Call& c) {
       implied += label;
     }
   }
-  const std::string result = with_ellipsis(arrow == std::string::npos ? implied : equation.substr(arrow + 2), spread);
+  const std::string result =
+      with_ellipsis(arrow == std::string::npos ? implied : equation.substr(arrow + 2), spread);
   Labelled total = operands[0];
   for (size_t next = 1; next < operands.size(); ++next) {
     std::string needed = result;

@@ -21,7 +21,9 @@ Op reduction(Reducer body) {
             }
             const Term kept = cast(body(c[0], axes), c[0].type);
             std::ranges::sort(axes, std::greater());
-            return c.flag("keepdims", true) ? kept : std::accumulate(axes.begin(), axes.end(), kept, squeezed);
+            return c.flag("keepdims", true)
+                       ? kept
+                       : std::accumulate(axes.begin(), axes.end(), kept, squeezed);
           })};
 }
 
@@ -69,7 +71,9 @@ Term scan_op(const Call& c, const char* op, int nothing) {
     const Term places = c.builder.iota(size) + (c.flag("reverse") ? distance : -distance);
     const Term inside = (0 <= places) & (places < c.builder.size(size));
     const Term earlier = gather(x, places, axis);
-    return nothing == 0 ? earlier : select(reshape(inside, joined({size}, Dims(x.rank() - 1 - axis, 1))), earlier, nothing);
+    return nothing == 0 ? earlier
+                        : select(reshape(inside, joined({size}, Dims(x.rank() - 1 - axis, 1))),
+                                 earlier, nothing);
   };
   x = c.flag("exclusive") ? from(1) : x;
   for (int64_t distance = 1; distance < c.builder.sizes.largest(size); distance *= 2) {
@@ -82,7 +86,8 @@ Term scan_op(const Call& c, const char* op, int nothing) {
 Results top_k_op(const Call& c) {
   const int axis = c.axis(-1);
   const int64_t count = fixed(c.number(1).size());
-  require(count >= 0 && count <= std::min(c[0].shape[axis].factor, kMostRounds), "its k must be at most the axis's size, and ", kMostRounds);
+  require(count >= 0 && count <= std::min(c[0].shape[axis].factor, kMostRounds),
+          "its k must be at most the axis's size, and ", kMostRounds);
   Term keys = cast(c[0], is_float(c[0].type) ? TENON_TYPE_F32 : TENON_TYPE_I64);
   keys = is_float(keys.type) ? select(equal(keys, keys), keys, INFINITY) : keys;
   if (!c.flag("largest", true)) {
@@ -119,20 +124,33 @@ Term reduce(const char* op, const Term& x, Axes axes) {
 }
 
 void add_reduction_ops(OpTable& ops) {
-  ops["ReduceSum"] = reduction([](const Term& x, const Axes& axes) { return reduce("sum", x, axes); });
-  ops["ReduceProd"] = reduction([](const Term& x, const Axes& axes) { return reduce("product", x, axes); });
-  ops["ReduceMax"] = reduction([](const Term& x, const Axes& axes) { return extreme("max", x, axes); });
-  ops["ReduceMin"] = reduction([](const Term& x, const Axes& axes) { return extreme("min", x, axes); });
+  ops["ReduceSum"] =
+      reduction([](const Term& x, const Axes& axes) { return reduce("sum", x, axes); });
+  ops["ReduceProd"] =
+      reduction([](const Term& x, const Axes& axes) { return reduce("product", x, axes); });
+  ops["ReduceMax"] =
+      reduction([](const Term& x, const Axes& axes) { return extreme("max", x, axes); });
+  ops["ReduceMin"] =
+      reduction([](const Term& x, const Axes& axes) { return extreme("min", x, axes); });
   ops["ReduceMean"] = reduction(mean_over);
-  ops["ReduceL1"] = reduction([](const Term& x, const Axes& axes) { return reduce("sum", abs(x), axes); });
-  ops["ReduceSumSquare"] = reduction([](const Term& x, const Axes& axes) { return reduce("sum", x * x, axes); });
-  ops["ReduceL2"] = reduction([](const Term& x, const Axes& axes) { return sqrt(cast(reduce("sum", x * x, axes), TENON_TYPE_F32)); });
-  ops["ReduceLogSum"] = reduction([](const Term& x, const Axes& axes) { return log(cast(reduce("sum", x, axes), TENON_TYPE_F32)); });
+  ops["ReduceL1"] =
+      reduction([](const Term& x, const Axes& axes) { return reduce("sum", abs(x), axes); });
+  ops["ReduceSumSquare"] =
+      reduction([](const Term& x, const Axes& axes) { return reduce("sum", x * x, axes); });
+  ops["ReduceL2"] = reduction([](const Term& x, const Axes& axes) {
+    return sqrt(cast(reduce("sum", x * x, axes), TENON_TYPE_F32));
+  });
+  ops["ReduceLogSum"] = reduction([](const Term& x, const Axes& axes) {
+    return log(cast(reduce("sum", x, axes), TENON_TYPE_F32));
+  });
   ops["ReduceLogSumExp"] = reduction(log_sum_exp);
-  ops["ArgMax"] = {"axis keepdims select_last_index", [](const Call& c) { return arg_op(c, "argmax"); }};
-  ops["ArgMin"] = {"axis keepdims select_last_index", [](const Call& c) { return arg_op(c, "argmin"); }};
+  ops["ArgMax"] = {"axis keepdims select_last_index",
+                   [](const Call& c) { return arg_op(c, "argmax"); }};
+  ops["ArgMin"] = {"axis keepdims select_last_index",
+                   [](const Call& c) { return arg_op(c, "argmin"); }};
   ops["CumSum"] = {"exclusive reverse", in_f32([](const Call& c) { return scan_op(c, "add", 0); })};
-  ops["CumProd"] = {"exclusive reverse", in_f32([](const Call& c) { return scan_op(c, "multiply", 1); })};
+  ops["CumProd"] = {"exclusive reverse",
+                    in_f32([](const Call& c) { return scan_op(c, "multiply", 1); })};
   ops["TopK"] = {"axis largest sorted", top_k_op, 2};
 }
 

@@ -124,12 +124,14 @@ typedef struct TenonSceneExtension {
 typedef struct TenonExternalExtension {
   uint32_t size;
   uint32_t reserved;
-  /* A buffer over the caller's memory, which it keeps until all work on the buffer has finished. Its
-   * tensors count as aligned to 256 bytes: a plugin that relies on that declines any other address. */
-  TenonStatus (*wrap_memory)(TenonDevice* device, void* address, uint64_t bytes, TenonBuffer** buffer);
+  /* A buffer over the caller's memory, which it keeps until all work on the buffer has finished.
+   * Its tensors count as aligned to 256 bytes: a plugin that relies on that declines any other
+   * address. */
+  TenonStatus (*wrap_memory)(TenonDevice* device, void* address, uint64_t bytes,
+                             TenonBuffer** buffer);
   TenonStatus (*address)(TenonBuffer* buffer, void** address);
-  /* A queue that submits to the caller's stream, which outlives it. Both decline where the API has no
-   * streams. */
+  /* A queue that submits to the caller's stream, which outlives it. Both decline where the API has
+   * no streams. */
   TenonStatus (*wrap_stream)(TenonDevice* device, void* stream, TenonQueue** queue);
   TenonStatus (*stream)(TenonQueue* queue, void** stream);
 } TenonExternalExtension;
