@@ -48,15 +48,10 @@ struct Watcher {
   Clock::time_point next{};
 };
 
-/// Python's objects are let go only under the GIL.
 template <class Object>
 std::shared_ptr<Object> under_gil(Object object) {
-  return {new Object(std::move(object)), [](Object* owned) {
-            if (nb::is_alive()) {
-              const nb::gil_scoped_acquire held;
-              delete owned;
-            }
-          }};
+  return {new Object(std::move(object)),
+          [](Object* owned) { Releases::pending.emplace_back([owned] { delete owned; }); }};
 }
 
 HeldPlace open_place(const std::vector<std::string>& settings, std::optional<uintptr_t> stream,
@@ -78,7 +73,7 @@ auto describe_device(const TenonDeviceEntry& device) {
   const TenonDeviceInfo& info = *device.info;
   return std::tuple(std::string(device.id), nb::bytes(info.name),
                     kClasses.at(info.device_class - TENON_CLASS_DISCRETE), nb::bytes(info.driver),
-                    info.memory_bytes, device.hardware);
+                    info.memory_bytes, device.hardware, info.native_number);
 }
 
 TenonType type_of_array(const nb::ndarray<nb::ro>& array) {
@@ -145,6 +140,13 @@ nb::ndarray<> lend_array(const HeldPlace& place, const HeldValue& value, std::pa
 using Bytes = nb::ndarray<uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 using GivenBytes = nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 
+Value copied_constant(const Graph& graph, const std::string& name, TenonType type,
+                      const Shape& shape, const GivenBytes& bytes) {
+  const auto copy =
+      std::make_shared<std::vector<uint8_t>>(bytes.data(), bytes.data() + bytes.size());
+  return graph.constant(name, {type, shape, std::as_bytes(std::span(*copy)), copy});
+}
+
 }  // namespace
 
 void bind_contexts(nb::module_& module) {
@@ -191,11 +193,11 @@ void bind_contexts(nb::module_& module) {
       .def("lend", lend_array, "value"_a, "device"_a, "stream"_a.none());
   module.def("constant", [](const Held<Graph>& graph, const std::string& name, TenonType type,
                             const Shape& shape, const GivenBytes& bytes) {
-    const auto copy =
-        std::make_shared<std::vector<uint8_t>>(bytes.data(), bytes.data() + bytes.size());
-    return graph.beside([&] {
-      return graph->constant(name, {type, shape, std::as_bytes(std::span(*copy)), copy});
-    });
+    return graph.beside([&] { return copied_constant(*graph, name, type, shape, bytes); });
+  });
+  module.def("constant_beside", [](const HeldValue& value, TenonType type, const Shape& shape,
+                                   const GivenBytes& bytes) {
+    return value.beside([&] { return copied_constant(Graph::of(*value), "", type, shape, bytes); });
   });
 }
 

@@ -10,6 +10,7 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <functional>
 #include <mutex>
 #include <optional>
 
@@ -21,10 +22,26 @@ namespace nb = nanobind;
 
 using Home = std::shared_ptr<std::recursive_mutex>;
 
+/// To let go of a Python object needs the GIL, and may take another home's lock. So the library's
+/// last release only notes it here, and it is done once this thread holds the GIL and no lock.
+struct Releases {
+  Releases() = default;
+  Releases(const Releases&) = delete;
+  Releases& operator=(const Releases&) = delete;
+  ~Releases() {
+    for (const std::function<void()>& release : std::exchange(pending, {})) {
+      release();
+    }
+  }
+
+  static inline thread_local std::vector<std::function<void()>> pending;
+};
+
 /// Calls `work` without the GIL. Where Ctrl-C or a callback's exception has cancelled it, that is
 /// raised.
 template <class Work>
 auto locked(const Home& home, Work&& work) {
+  const Releases releases;
   try {
     const nb::gil_scoped_release released;
     const std::scoped_lock lock(*home);
@@ -45,9 +62,7 @@ class Held {
   Held(Held&&) noexcept = default;
   ~Held() {
     if (object_) {
-      const nb::gil_scoped_release released;
-      const std::scoped_lock lock(*home_);
-      object_.reset();
+      locked(home_, [this] { object_.reset(); });
     }
   }
 

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 _Bytes = NDArray[np.uint8]
 _Sizes = Sequence[tuple[int, int]]
-_Device = tuple[str, bytes, str, bytes, int, int]
+_Device = tuple[str, bytes, str, bytes, int, int, int]
 _Ports = list[tuple[bytes, int]]
 
 version: str
@@ -17,6 +17,7 @@ def devices() -> list[_Device]: ...
 def constant(
     graph: Graph, name: str, kind: int, shape: Sequence[int], data: _Bytes, /
 ) -> Value: ...
+def constant_beside(value: Value, kind: int, shape: Sequence[int], data: _Bytes, /) -> Value: ...
 
 class Value:
     def describe(self) -> tuple[int, _Sizes]: ...

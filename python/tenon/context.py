@@ -1,6 +1,6 @@
 """Devices, and contexts on them."""
 
-import functools
+import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
@@ -15,11 +15,12 @@ class Device:
     driver: str
     memory_bytes: int
     hardware: int  # equal for one piece of hardware under several plugins
+    native_number: int  # CUDA's own number for it
 
 
-def _device(id: str, name: bytes, kind: str, driver: bytes, memory: int, hardware: int) -> Device:
+def _device(id: str, name: bytes, kind: str, driver: bytes, *numbers: int) -> Device:
     name_text, driver_text = (each.decode(errors="replace") for each in (name, driver))
-    return Device(id, name_text, kind, driver_text, memory, hardware)
+    return Device(id, name_text, kind, driver_text, *numbers)
 
 
 def devices() -> list[Device]:
@@ -61,16 +62,16 @@ class Context:
         return self._place.memory()
 
 
-_shared_context = functools.cache(Context)
+_shared: dict[str | None, Context] = {}
+_sharing = threading.Lock()
 
 
 def context_for(device: Context | str | None) -> Context:
     """A name, or None for the default device, stands for a context that the process shares."""
     if isinstance(device, Context):
         return device
-    return _shared_context(_device_id(device))
-
-
-@functools.cache
-def _device_id(name: str | None) -> str:
-    return Context(name).device.id
+    with _sharing:
+        if device not in _shared:
+            opened = Context(device)
+            _shared[device] = _shared.setdefault(opened.device.id, opened)
+        return _shared[device]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 TYPES = ("f32", "f16", "bf16", "f8_e4m3", "f8_e5m2", "bool", "i8", "u8", "i16", "i32", "i64")
 CODE_TYPES = ("i4", "i2", "f4_e2m1", "e8m0")
@@ -20,7 +20,10 @@ def number_of(name: str, names: Sequence[str], kind: str) -> int:
     return names.index(name.lower())
 
 
-def type_number(name: str) -> int:
+def type_number(name: DTypeLike) -> int:
+    """From Tenon's name, or a type of NumPy's."""
+    if not isinstance(name, str):
+        return 1 + number_of(np.dtype(name).name, NUMPY_TYPES, "type")
     return 1 + number_of(name, TYPES + CODE_TYPES, "type")
 
 

@@ -30,7 +30,9 @@ def maximum(a: V, b: Operand) -> V:
 
 
 def where(condition: V, if_true: Operand, if_false: Operand) -> V:
-    return condition.apply("select", condition, if_true, if_false)
+    whole = isinstance(if_true, int) and isinstance(if_false, int)
+    chosen = condition._beside(if_true) if whole else if_true
+    return condition.apply("select", condition, chosen, if_false)
 
 
 def concat(parts: Sequence[V], axis: int = 0) -> V:

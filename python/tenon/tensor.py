@@ -1,12 +1,13 @@
 """Lazy tensors, and their way to and from NumPy and DLPack."""
 
+import functools
 from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
-from .context import Context, context_for
+from .context import Context, Device, context_for, devices
 from .names import NUMPY_TYPES, TYPES, host_array
 from .value import Value
 
@@ -27,12 +28,8 @@ class Tensor(Value):
     def shape(self) -> tuple[int, ...]:
         return cast(tuple[int, ...], super().shape)
 
-    def _operand(self, given: object) -> _native.Value | None:
-        if given is None or isinstance(given, Value | int | float):
-            return super()._operand(given)
-        if isinstance(given, np.generic):
-            return super()._operand(given.item())
-        return array(given, device=self.context)._handle
+    def _beside(self, data: object) -> "Tensor":
+        return array(data, device=self.context)
 
     def numpy(self) -> NDArray[Any]:
         """A copy on the host. NumPy has no bf16 or FP8, so those give float32."""
@@ -64,10 +61,9 @@ class Tensor(Value):
         return f"Tensor({values}, {self.dtype}, {self.context.device.id})"
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        plugin, index = self.context.device.id.split(":")
-        if plugin not in DLPACK_DEVICES:
-            raise BufferError(f"{plugin} shares no memory: use numpy()")
-        return DLPACK_DEVICES[plugin], int(index)
+        if (place := _place_of(self.context.device)) is None:
+            raise BufferError(f"{self.context.device.id} shares no memory: use numpy()")
+        return place
 
     def __dlpack__(
         self,
@@ -93,28 +89,38 @@ def array(data: object, dtype: str | None = None, device: Context | str | None =
     return tensor.astype(dtype) if dtype else tensor
 
 
-def context_of(source: Any) -> str | None:
-    """The device that could share an array's memory."""
-    kind, index = source.__dlpack_device__() if hasattr(source, "__dlpack_device__") else (0, 0)
-    return next((f"{name}:{index}" for name, its in DLPACK_DEVICES.items() if its == kind), None)
+def _place_of(device: Device) -> tuple[int, int] | None:
+    kind = DLPACK_DEVICES.get(device.id.split(":")[0])
+    return None if kind is None else (kind, device.native_number)
+
+
+@functools.cache
+def _device_at(place: tuple[int, int]) -> str:
+    for device in devices():
+        if _place_of(device) == place:
+            return device.id
+    raise BufferError("no device can share the array's memory: use tenon.array")
 
 
 def from_dlpack(source: Any, device: Context | str | None = None) -> Tensor:
     """A tensor over the source's own memory, which must not change while ops on it are queued."""
-    if (place := context_of(source)) is None:
-        raise BufferError("only arrays on the CPU and on CUDA can be shared: use tenon.array")
-    context = context_for(device or place)
-    if context.device.id != place:
-        raise BufferError(f"the array is on {place}, not {context.device.id}: use tenon.array")
-    if place.startswith("cuda"):
+    place = source.__dlpack_device__()
+    context = context_for(device or _device_at(place))
+    if _place_of(context.device) != place:
+        raise BufferError(f"the array is not on {context.device.id}: use tenon.array")
+    if place[0] == DLPACK_DEVICES["cuda"]:
         source = source.__dlpack__(stream=context._place.stream() or LEGACY_STREAM)
     return Tensor(context._place.share(source), context)
 
 
-def as_input(given: object, dtype: str, context: Context) -> _native.Value:
+def as_input(given: Any, dtype: str, context: Context) -> _native.Value:
     """With no copy if it is on the device already. Python's own numbers take the input's type."""
     if isinstance(given, Tensor):
         return given._handle
-    if context_of(given) == context.device.id and not isinstance(given, np.ndarray):
-        return from_dlpack(given, context)._handle
+    if hasattr(given, "__dlpack__") and not isinstance(given, np.ndarray):
+        try:
+            return from_dlpack(given, context)._handle
+        except (BufferError, TypeError):
+            if given.__dlpack_device__()[0] != DLPACK_DEVICES["cpu"]:
+                raise
     return array(given, None if hasattr(given, "dtype") else dtype, context)._handle

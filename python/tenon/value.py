@@ -7,8 +7,11 @@ from dataclasses import dataclass
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import numpy as np
+from numpy.typing import DTypeLike
+
 from . import _native
-from .names import TYPES, type_number
+from .names import TYPES, host_array, type_number
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -28,6 +31,7 @@ class Symbol:
 
 
 Size: TypeAlias = int | Symbol
+Axes: TypeAlias = int | tuple[int, ...] | None
 Operand: TypeAlias = "Value | float"
 Index: TypeAlias = "int | slice | EllipsisType | Value | None"
 
@@ -68,12 +72,21 @@ class Value:
     def __bool__(self) -> bool:
         raise TypeError("a graph's value has no truth value: use tenon.where")
 
+    def _beside(self, data: object) -> "Value":
+        """Data from the host, as a value where this one is."""
+        return Value(_native.constant_beside(self._handle, *host_array(data)))
+
+    def _as_value(self, given: object) -> "Value":
+        return given if isinstance(given, Value) else self._beside(given)
+
     def _operand(self, given: object) -> _native.Value | None:
-        if given is None or isinstance(given, Value):
-            return None if given is None else given._handle
-        if isinstance(given, int | float):
+        given = given.item() if isinstance(given, np.generic) else given
+        # A number travels as a double.
+        if isinstance(given, float) or (
+            isinstance(given, int) and (abs(given) < 2**53 or "f" in self.dtype)
+        ):
             return self._handle.number(given)
-        raise TypeError(f"a {type(given).__name__} is no operand here: make it a constant")
+        return None if given is None else self._as_value(given)._handle
 
     def apply(self, op: str, *inputs: object, **arguments: float | Size | Sequence[Size]) -> "Self":
         """Any op of the C API, beside this value. An input that is None is left out."""
@@ -87,7 +100,7 @@ class Value:
         result._handle = self._handle.apply(op, [self._operand(each) for each in inputs], named)
         return result
 
-    def astype(self, dtype: str) -> "Self":
+    def astype(self, dtype: DTypeLike) -> "Self":
         return self.apply("cast", self, type=type_number(dtype))
 
     def reshape(self, *shape: Size | Sequence[Size]) -> "Self":
@@ -104,21 +117,26 @@ class Value:
     def T(self) -> "Self":
         return self.transpose()
 
-    def _reduce(self, op: str, axis: int | None, keepdims: bool) -> "Self":
+    def _reduce(self, op: str, axis: Axes, keepdims: bool) -> "Self":
+        if isinstance(axis, tuple):
+            x = self
+            for each in sorted((range(self.ndim)[each] for each in axis), reverse=True):
+                x = x._reduce(op, each, keepdims)
+            return x
         if axis is not None:
             return self.apply(op, self, axis=axis, keep_axis=keepdims)
         return self.apply(op, self.reshape(-1)).reshape([1] * self.ndim * keepdims)
 
-    def sum(self, axis: int | None = None, keepdims: bool = False) -> "Self":
+    def sum(self, axis: Axes = None, keepdims: bool = False) -> "Self":
         return self._reduce("sum", axis, keepdims)
 
-    def mean(self, axis: int | None = None, keepdims: bool = False) -> "Self":
+    def mean(self, axis: Axes = None, keepdims: bool = False) -> "Self":
         return self._real()._reduce("mean", axis, keepdims)
 
-    def max(self, axis: int | None = None, keepdims: bool = False) -> "Self":
+    def max(self, axis: Axes = None, keepdims: bool = False) -> "Self":
         return self._reduce("max", axis, keepdims)
 
-    def min(self, axis: int | None = None, keepdims: bool = False) -> "Self":
+    def min(self, axis: Axes = None, keepdims: bool = False) -> "Self":
         return self._reduce("min", axis, keepdims)
 
     def argmax(self, axis: int | None = None, keepdims: bool = False) -> "Self":
@@ -129,7 +147,13 @@ class Value:
 
     def __getitem__(self, indices: "Index | tuple[Index, ...]") -> "Self":
         """Integers, slices, None and `...` give views. A value of integers gathers."""
-        given = list(indices) if isinstance(indices, tuple) else [indices]
+        given = [
+            self._beside(each) if isinstance(each, list | np.ndarray | bool) else each
+            for each in (indices if isinstance(indices, tuple) else [indices])
+        ]
+        picks = [each for each in given if isinstance(each, Value | int | np.integer)]
+        if len(picks) > 1 and any(isinstance(each, Value) and each.ndim > 0 for each in picks):
+            raise IndexError("an array cannot stand beside an integer or array: index in steps")
         spare = self.ndim - sum(each is not None and each is not ... for each in given)
         if spare < 0:
             raise IndexError(f"there are more indices than the {self.ndim} axes")
@@ -183,14 +207,24 @@ class Value:
 
     def __truediv__(self, other: Operand) -> "Self":
         """Integers give f32."""
-        divisor = other._real() if isinstance(other, Value) else other
+        divisor = other if isinstance(other, int | float) else self._as_value(other)._real()
         return self.apply("divide", self._real(), divisor)
+
+    def __mod__(self, other: Operand) -> "Self":
+        """With the divisor's sign."""
+        rest = self.apply("remainder", self, other)
+        wraps = (abs(rest) > 0) & self.apply("not_equal", rest < 0, other < 0)
+        return self.apply("select", wraps, rest + other, rest)
+
+    def __floordiv__(self, other: Operand) -> "Self":
+        quotient = self.apply("divide", self - self % other, other)
+        return self.apply("round", quotient) if "f" in self.dtype else quotient
 
     def __rtruediv__(self, other: Operand) -> "Self":
         return self.apply("divide", other, self._real())
 
     def __pow__(self, other: Operand) -> "Self":
-        return self.apply("pow", self, other)
+        return self.apply("pow", self._real(), other)
 
     def __rpow__(self, other: Operand) -> "Self":
         return self.apply("pow", other, self)
@@ -211,6 +245,9 @@ class Value:
         return self.apply("xor", self, other)
 
     __radd__, __rmul__, __rand__, __ror__, __rxor__ = __add__, __mul__, __and__, __or__, __xor__
+
+    def __pos__(self) -> "Self":
+        return self
 
     def __neg__(self) -> "Self":
         return self.apply("negate", self)

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Runs all that needs a GPU, from a bundle, and writes a JSON report.
 
-Each part takes under 8 minutes for one plugin. `models` and `tuning` need pytest, PyTorch and
-transformers. The `hip-` parts run the HIP plugin's build for NVIDIA GPUs, beside the CUDA plugin.
+Each part takes under 8 minutes for one plugin. The Python parts need pytest, PyTorch, transformers
+and onnx. The `hip-` parts run the HIP plugin's NVIDIA build, beside the CUDA plugin.
 """
 
 import argparse
@@ -23,7 +23,6 @@ BUNDLE = Path(__file__).resolve().parent
 PLUGINS = Path("lib/tenon/plugins")
 HIP_FOR_NVIDIA = BUNDLE / "tests/plugins/hip/nvidia/libtenon_hip.so"
 LIMIT_SECONDS = 470
-LOGIT_TOLERANCE = 3e-2
 GPU_CLASSES = ("discrete", "integrated")
 
 # The settings that take a plugin down to each of its lower tiers, and the cases that they change.
@@ -177,12 +176,8 @@ def python_tests(plugin: str, scratch: Path, *names: str) -> Result:
     )
 
 
-def models(plugin: str, scratch: Path) -> Result:
-    return python_tests(plugin, scratch, "architectures", "exit")
-
-
-def tuning(plugin: str, scratch: Path) -> Result:
-    return python_tests(plugin, scratch, "formats", "quantize", "tuning")
+def tests_of(*names: str) -> Callable[[str, Path], Result]:
+    return lambda plugin, scratch: python_tests(plugin, scratch, *names)
 
 
 def bars(plugin: str, _scratch: Path) -> Result:
@@ -244,38 +239,13 @@ def hip_part(name: str) -> Callable[[Path, Path], Result]:
     )
 
 
-def hip_8b(root: Path, scratch: Path) -> Result:
-    """Logits beside CUDA's, of a prompt and step by step. Then a second tuning finds no work."""
-    model = Path(os.environ.get("TENON_TEST_MODELS", BUNDLE), "8b-q4_0.gguf")
-    if not model.exists():
-        return {"passed": True, "skipped": True, "output": "it needs 8b-q4_0.gguf under --models"}
-    import numpy as np
-
-    def tenon(command: str, device: str, strategy: str, *words: Any) -> bytes:
-        variables = {"TENON_CACHE_DIR": str(scratch / "cache"), "TENON_STRATEGY": strategy}
-        return subprocess.check_output(
-            [root / "bin/tenon", command, model, "--device", device, "--strict", *words],
-            env=os.environ | variables,
-            timeout=LIMIT_SECONDS,
-        )
-
-    def logits(device: str, *words: str) -> Any:
-        file = scratch / "logits.npy"
-        tokens = ",".join(str(1000 + 37 * i) for i in range(40))
-        tenon("logits", device, "default", "--tokens", tokens, "--output", file, *words)
-        return np.load(file).astype(np.float64)
-
-    errors = []
-    for words in ([], ["--step"]):
-        expected = logits("cuda", *words)
-        difference = logits("hip", *words) - expected
-        errors.append(float(np.linalg.norm(difference) / np.linalg.norm(expected)))
-    tuned = [json.loads(tenon("tune", "hip", "autotune", "--json"))["tuned"] for _ in range(2)]
-    agrees = all(error <= LOGIT_TOLERANCE for error in errors)
-    return {
-        "passed": agrees and tuned[0] > 0 and tuned[1] == 0,
-        "output": f"errors {errors[0]:.2%} and {errors[1]:.2%}; tuned {tuned[0]}, then {tuned[1]}",
-    }
+def hardware(_plugin: str, _scratch: Path) -> Result:
+    """Each GPU shows once, however many plugins reach it."""
+    gpus = [each for each in devices(BUNDLE)["devices"] if each["class"] in GPU_CLASSES]
+    pieces = {each["hardware"] for each in gpus}
+    most = max(sum(each["plugin"] == one["plugin"] for each in gpus) for one in gpus)
+    seen = ", ".join(f"{each['id']} is hardware {each['hardware']}" for each in gpus)
+    return {"passed": len(pieces) == most, "output": seen}
 
 
 PARTS: dict[str, Callable[[str, Path], Result]] = {
@@ -290,13 +260,15 @@ PARTS: dict[str, Callable[[str, Path], Result]] = {
     "core": core,
     "example": example,
     "sanitizer": sanitizer,
-    "models": models,
-    "tuning": tuning,
+    "hardware": hardware,
+    "models": tests_of("architectures", "batches", "exit"),
+    "tuning": tests_of("formats", "quantize", "tuning"),
+    "onnx": tests_of("onnx", "onnx_models"),
+    "python": tests_of("python_package"),
+    "8b": tests_of("large_models"),
     "bars": bars,
     "hip-conformance": with_hip_for_nvidia(hip_conformance),
-    "hip-models": with_hip_for_nvidia(hip_part("models")),
-    "hip-tuning": with_hip_for_nvidia(hip_part("tuning")),
-    "hip-8b": with_hip_for_nvidia(hip_8b),
+    **{f"hip-{n}": with_hip_for_nvidia(hip_part(n)) for n in ("models", "tuning", "onnx", "8b")},
 }
 
 
@@ -305,7 +277,7 @@ def main() -> int:
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}")
     parser.add_argument("--plugin", action="append", default=[], help="only this one; may repeat")
     parser.add_argument("--report", type=Path, default=Path("check.json"))
-    parser.add_argument("--models", type=Path, help="the folder of 8b-q4_0.gguf, for hip-8b")
+    parser.add_argument("--models", type=Path, help="the folder of 8b-q4_0.gguf and its like")
     options = parser.parse_args()
     if options.models:
         os.environ["TENON_TEST_MODELS"] = str(options.models)

@@ -108,6 +108,19 @@ def test_einsum(file, equation, shapes):
     assert distance(OnnxSession(file)(*inputs)[0], np.einsum(equation, *inputs)) < 1e-5
 
 
+def test_edges_of_the_range(file):
+    text = """(float[1, 3] x, float[1, 3] odd) => (float[] a, float[] b, float[] c, float[] d) {
+      a = Sinh(x)
+      b = Cosh(x)
+      c = Sign(odd)
+      d = Gemm<beta=0.0>(x, w, odd)
+    }"""
+    x, odd = np.float32([[89, -89, 1e-4]]), np.float32([[np.nan, np.inf, -2]])
+    results = OnnxSession(write_model(file, text, w=np.eye(3, dtype=np.float32)))(x, odd)
+    for got, due in zip(results, (np.sinh(x), np.cosh(x), np.sign(odd), x), strict=True):
+        np.testing.assert_allclose(got, due, rtol=1e-4)
+
+
 def check_stays_quantized(file, weights, bits):
     plan = as_json("explain", file, "--device", DEVICE, "--strict")
     assert plan["memory"]["constant_bytes"] < weights * (bits + 2.5) / 8

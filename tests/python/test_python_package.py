@@ -54,6 +54,8 @@ def test_devices_and_errors():
         lambda a, b: a[1, ::-1, 1:4:2] - a[None, -1, :, :2] + a[:, 5:].sum(),
         lambda a, b: a.max(1, keepdims=True) + a.mean() + a.T.min(0).reshape(2, 3, 1),
         lambda a, b: a.argmax(2) + a.argmin(),
+        lambda a, b: (+a % b) + a // 0.3 + a.sum((0, -1), keepdims=True) + a[:, [2, 0, -1]],
+        lambda a, b: (a * 9).astype(np.int32) // -4 + (a * 9).astype(np.int32) % 4,
         lambda a, b: a[:, b.argmax() - b.argmax() - 1],
     ],
 )
@@ -62,6 +64,33 @@ def test_operators_agree_with_numpy(formula):
     got, expected = formula(lazy(a), lazy(b)).numpy(), formula(a, b)
     assert got.shape == expected.shape
     np.testing.assert_allclose(got, expected, rtol=1e-5, atol=1e-5)
+
+
+def test_large_integers_stay_exact():
+    large = 1700000000123456789
+    x = lazy(np.int64([large]))
+    assert [(x - large).tolist(), (x & 2**62 - 1).tolist()] == [[0], [large]]
+    assert tenon.where(x == large, 2**24 + 1, 0).tolist() == [2**24 + 1]
+
+
+@pytest.mark.parametrize("index", [([0, 1], [0, 1]), (0, slice(None), [1]), True])
+def test_an_index_that_numpy_reads_otherwise_is_refused(index):
+    with pytest.raises(IndexError):
+        lazy(noise(2, 2, 2))[index]
+
+
+def test_two_threads_share_tensors_between_two_contexts():
+    contexts = [tenon.Context("cpu"), tenon.Context("cpu")]
+    sums = []
+
+    def work(source, target):
+        shared = (tenon.from_dlpack(tenon.array([1], device=source), target) for _ in range(2000))
+        sums.append(sum(map(int, shared)))
+
+    threads = [threading.Thread(target=work, args=contexts[::way], daemon=True) for way in (1, -1)]
+    for step in (threading.Thread.start, lambda thread: thread.join(120)):
+        list(map(step, threads))
+    assert sums == [2000, 2000]
 
 
 def test_numpys_arrays_and_pythons_numbers_mix_in():

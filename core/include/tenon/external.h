@@ -22,9 +22,9 @@ TENON_EXPORT TenonStatus tenon_context_signal(TenonContext* context, void* strea
 /* A tensor over dense memory of the caller's. The CPU takes any address that suits the type, and
  * CUDA a multiple of 256. Tenon cannot tell when two such tensors overlap.
  *
- * `release` may be NULL. It is called once, even if this call fails, when no work needs the memory
- * any more. An executable keeps the tensors of its last run, and a stream those of its cached
- * plans. */
+ * `release` may be NULL. It is called once, even if this call fails. The memory's last holder first
+ * waits for the context's queue. An executable holds the tensors of its last run, and a stream
+ * those of its cached plans. */
 TENON_EXPORT TenonStatus tenon_tensor_wrap(TenonContext* context, void* address, TenonType type,
                                            const int64_t* shape, uint32_t rank,
                                            void (*release)(void* user), void* user,

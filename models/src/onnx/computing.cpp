@@ -107,8 +107,7 @@ Term reduce(const char* op, const Term& x, int axis) {
                      : name == "max"     ? "maximum"
                      : name == "min"     ? "minimum"
                                          : nullptr;
-  if (x.known && step != nullptr && x.type >= TENON_TYPE_I32 && x.size(axis).factor > 0 &&
-      x.size(axis).factor <= TENON_MAX_RANK) {
+  if (x.known && step != nullptr && x.type >= TENON_TYPE_I32 && x.size(axis).factor > 0) {
     Term total = slice(x, axis, 0, 1);
     for (int64_t i = 1; i < x.size(axis).factor; ++i) {
       total = map(step, {total, slice(x, axis, i, 1)});

@@ -28,6 +28,8 @@ std::optional<Real> computed(std::string_view op, Real a, Real b, TenonType type
       {"floor", std::floor(a)},
       {"ceil", std::ceil(a)},
       {"sqrt", real ? std::sqrt(a) : 0},
+      {"round", std::nearbyint(a)},
+      {"pow", real && op == "pow" ? std::pow(a, b) : 0},
       {"not", type == TENON_TYPE_BOOL ? 1 - a : -1 - a},
       {"add", a + b},
       {"subtract", a - b},

@@ -47,7 +47,9 @@ DeviceBuffer::DeviceBuffer(Context& context, void* address, uint64_t bytes)
 }
 
 DeviceBuffer::~DeviceBuffer() {
-  context_.clean_up([this] { context_.driver.synchronize(); });
+  if (memory_.get() != 0) {
+    context_.clean_up([this] { context_.driver.synchronize(); });
+  }
 }
 
 int64_t address_of(const Region& region) {

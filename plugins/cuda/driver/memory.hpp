@@ -10,7 +10,7 @@ class DeviceBuffer : public Buffer {
   DeviceBuffer(Context& context, uint64_t bytes);
   /// Over the caller's memory.
   DeviceBuffer(Context& context, void* address, uint64_t bytes);
-  /// Waits for the device, as submitted work may still use the memory.
+  /// Waits for the device, if the memory is its own, as submitted work may still use that.
   ~DeviceBuffer() override;
 
   int64_t address() const { return static_cast<int64_t>(address_); }

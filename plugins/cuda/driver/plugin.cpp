@@ -76,6 +76,7 @@ Tier highest_tier(const Host& host) {
 /// A GPU that the driver has, with the text that its TenonDeviceInfo points at.
 struct Found {
   CUdevice device = 0;
+  int ordinal = 0;
   Target target;
   std::array<char, 256> name{};
   std::array<char, 32> pci_address{};
@@ -93,6 +94,7 @@ class CudaInstance : public Instance {
       CUdevice device = 0;
       if (driver_.device_at(&device, ordinal) == CUDA_SUCCESS && architecture(device) >= kTuring) {
         describe(found_.emplace_back(), device, highest);
+        found_.back().ordinal = ordinal;
       }
     }
     if (found_.empty()) {
@@ -117,6 +119,7 @@ class CudaInstance : public Instance {
     info.device_class =
         ask(CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0 ? TENON_CLASS_INTEGRATED : TENON_CLASS_DISCRETE;
     info.name = gpu.name.data();
+    info.native_number = gpu.ordinal;
     info.driver = gpu.driver.c_str();
     std::memcpy(info.uuid, uuid.bytes, sizeof(info.uuid));
     info.pci_address = gpu.pci_address.data();

@@ -131,8 +131,10 @@ void add_elementwise_ops(OpTable& ops) {
   ops["Pow"] = {"", in_f32(pow_op)};
   ops["Mod"] = {"fmod", in_f32(mod_op)};
   ops["BitShift"] = {"direction", shift_op};
-  ops["Sign"] = {
-      "", [](const Call& c) { return cast(0 < c[0], c[0].type) - cast(c[0] < 0, c[0].type); }};
+  ops["Sign"] = {"", [](const Call& c) {
+                   return select(equal(c[0], c[0]),
+                                 cast(0 < c[0], c[0].type) - cast(c[0] < 0, c[0].type), c[0]);
+                 }};
   ops["Clip"] = {"", clip_op};
   ops["IsNaN"] = {"", [](const Call& c) { return not_equal(c[0], c[0]); }};
   ops["IsInf"] = {"detect_positive detect_negative", is_inf_op};

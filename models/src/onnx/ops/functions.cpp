@@ -21,6 +21,8 @@ Term expm1_of(const Term& x) {
                 exp(x) - 1);
 }
 
+Term half_exp(const Term& x) { return exp(x - std::numbers::ln2); }
+
 Term with_sign_of(const Term& x, const Term& magnitude) {
   return select(x < 0, -magnitude, magnitude);
 }
@@ -88,8 +90,10 @@ void add_function_ops(OpTable& ops) {
   function("Atan", atan_of);
   function("Asin", [](const Term& x) { return 2 * atan_of(x / (sqrt((1 - x) * (1 + x)) + 1)); });
   function("Acos", [](const Term& x) { return 2 * atan_of(sqrt((1 - x) / (1 + x))); });
-  function("Sinh", [](const Term& x) { return 0.5 * expm1_of(x) - 0.5 * expm1_of(-x); });
-  function("Cosh", [](const Term& x) { return 0.5 * exp(x) + 0.5 * exp(-x); });
+  function("Sinh", [](const Term& x) {
+    return select(abs(x) < 1, 0.5 * (expm1_of(x) - expm1_of(-x)), half_exp(x) - half_exp(-x));
+  });
+  function("Cosh", [](const Term& x) { return half_exp(x) + half_exp(-x); });
   function("Asinh", asinh_of);
   function("Acosh", acosh_of);
   function("Atanh", [](const Term& x) { return 0.5 * (log1p_of(x) - log1p_of(-x)); });

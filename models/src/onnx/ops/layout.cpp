@@ -101,6 +101,8 @@ Terms split_op(const Call& c) {
        left -= lengths.back()) {
     lengths.push_back(std::min((total + count - 1) / count, left));
   }
+  require(std::ssize(lengths) == count, "it has ", count, " outputs for ", lengths.size(),
+          " parts");
   Terms parts;
   int64_t start = 0;
   for (const int64_t length : lengths) {

@@ -16,7 +16,8 @@ Term gemm_op(const Call& c) {
   const Term a = c.flag("transA") && c[0].rank() > 1 ? moved(c[0], -1, -2) : c[0];
   const Term product =
       scaled(matmul(a, c.flag("transB") ? moved(c[1], -1, -2) : c[1]), c.real("alpha", 1));
-  return c.optional(2) ? product + scaled(c[2], c.real("beta", 1)) : product;
+  return c.optional(2) && c.real("beta", 1) != 0 ? product + scaled(c[2], c.real("beta", 1))
+                                                 : product;
 }
 
 /// An operand of Einsum, with a character for each axis. Those of an ellipsis are digits, from its

@@ -57,8 +57,11 @@ typedef struct TenonDeviceInfo {
   const TenonMatrixShape* matrix_shapes;
   uint32_t matrix_shape_count;
   uint32_t matrix_shape_stride;
-  const char*
-      language; /* of the TenonSource that it takes: "cuda", "hip", "opencl", "glsl"; or NULL */
+  /* Of the TenonSource that it takes: "cuda", "hip", "opencl", "glsl"; or NULL. */
+  const char* language;
+  /* With the external extension: the device's number in its own API, which may differ from its
+   * index. */
+  uint64_t native_number;
 } TenonDeviceInfo;
 
 #endif
