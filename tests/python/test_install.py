@@ -107,7 +107,8 @@ def test_the_manuals_cpp_compiles(prefix, tmp_path):
     pieces = re.findall(r"(?s)```cpp\n(.*?)```", pages)
     headers = ["tenon", "onnx", "models", "external", "sdk/program_builder"]
     text = "".join(f'#include "tenon/{name}.hpp"\n' for name in headers)
-    text += "#include <atomic>\nusing namespace tenon;\nusing sdk::ProgramBuilder, sdk::Memory, sdk::Term;\n"
+    text += "#include <atomic>\nusing namespace tenon;\n"
+    text += "using sdk::ProgramBuilder, sdk::Memory, sdk::Term;\n"
     text += "extern Context context; extern Graph graph; extern Value x, weights;\n"
     text += "extern Tensor ids, mask; extern Model model; extern void *stream, *address;\n"
     for number, piece in enumerate(pieces):
