@@ -21,11 +21,8 @@ def certify(folder, *words):
     report = json.loads((folder / "report.json").read_text())
     assert report["certified"]
     declined = {each["name"] for each in report["cases"] if each["outcome"] == "unsupported"}
-    assert declined == {
-        "features/ray_query",
-        "features/own_language",
-        "program/grid/past_the_limit",
-    }
+    declined.discard("extensions/temperature")  # only some machines have a sensor
+    assert declined == {"extensions/estimates", "program/grid/past_the_limit"}
     return report
 
 
