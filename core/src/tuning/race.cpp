@@ -17,6 +17,7 @@ constexpr auto kPause = std::chrono::milliseconds(50);
 constexpr int kMostPauses = 1200;
 /// The pace is so much slower than it was only if the device has slowed down.
 constexpr double kThrottled = 1.5;
+constexpr int kMostThrottledPauses = 40;
 constexpr int kMostRestarts = 2;
 
 double seconds_since(Clock::time_point start) {
@@ -105,6 +106,11 @@ void Track::prepare(std::span<Runner* const> runners) {
   }
 }
 
+void Track::pause() const {
+  require_time(std::chrono::duration<double>(kPause).count());
+  std::this_thread::sleep_for(kPause);
+}
+
 void Track::cool_down() {
   const double limit = device_.runtime().settings().tuning.temperature_limit;
   for (int pauses = 0; device_.temperature().value_or(limit) > limit; ++pauses) {
@@ -113,14 +119,35 @@ void Track::cool_down() {
     } else if (pauses == kMostPauses) {
       throw OutOfTime{};
     }
-    require_time(std::chrono::duration<double>(kPause).count());
-    std::this_thread::sleep_for(kPause);
+    pause();
   }
 }
 
-bool Track::is_throttled(const Runner& pace) {
+bool Track::sit_out_throttling(const Runner& pace) {
+  if (!pace.trial || device_.temperature()) {
+    return false;
+  }
+  const auto now = [&] {
+    require_time(batch_seconds_);
+    ++findings_.samples;
+    return pace.trial ? bench_.time(*pace.trial) : 0;
+  };
+  // The pace ran before its rivals, so a slowdown among them shows only in a sample after them.
   best_pace_ = std::min(best_pace_, pace.seconds);
-  return pace.seconds > kThrottled * best_pace_ && !device_.temperature();
+  double seconds = std::max(pace.seconds, now());
+  if (seconds <= kThrottled * best_pace_) {
+    return false;
+  }
+  note("paused: the default has slowed down, as on a device that is throttled");
+  for (int pauses = 0; seconds > kThrottled * best_pace_; ++pauses) {
+    if (pauses == kMostThrottledPauses) {
+      best_pace_ = seconds;  // this is the device's speed now
+      break;
+    }
+    pause();
+    seconds = now();
+  }
+  return true;
 }
 
 void Track::sample(std::span<Runner* const> runners, int count,
@@ -156,12 +183,9 @@ Runner& Track::race(std::vector<Runner*> runners, int samples_in_round, bool hal
       }
       field.resize(1 + field.size() / 2);
     }
-    if (restarts == kMostRestarts || !is_throttled(*pace)) {
+    if (restarts == kMostRestarts || !sit_out_throttling(*pace)) {
       return *std::ranges::min(field, {}, time_of);
     }
-    note("paused: the default has slowed down, as on a device that is throttled");
-    require_time(std::chrono::duration<double>(kPause).count());
-    std::this_thread::sleep_for(kPause);
   }
 }
 

@@ -40,8 +40,10 @@ class Track {
   void prepare(std::span<Runner* const> runners);
   void sample(std::span<Runner* const> runners, int count,
               std::map<Runner*, std::vector<double>>& samples);
+  void pause() const;
   void cool_down();
-  bool is_throttled(const Runner& pace);
+  /// Returns whether it had to: the round's times are then void.
+  bool sit_out_throttling(const Runner& pace);
 
   const Device& device_;
   const Task& task_;
