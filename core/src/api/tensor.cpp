@@ -107,7 +107,8 @@ TenonStatus tenon_scene_create(const TenonTensor* triangles, TenonTensor** scene
             "the triangles are ", source.describe(),
             ", and must be f32[count, 3, 3] of at least one");
     source.context->flush_streams();
-    const Buffer address = source.context->device().build_scene(source.region, source.shape[0]);
-    result = new TenonTensor({source.context, {address}, TENON_TYPE_I64, {1}});
+    Tensor made{source.context, {}, TENON_TYPE_I64, {1}};
+    made.region.buffer = source.context->device().build_scene(source.region, source.shape[0]);
+    result = new TenonTensor(std::move(made));
   });
 }
