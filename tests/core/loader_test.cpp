@@ -82,6 +82,18 @@ TEST_F(Loader, TheFirstPluginOfANameWins) {
   EXPECT_EQ(runtime.rejections()[0].path, test_plugin("example"));
 }
 
+TEST_F(Loader, ANamedDeviceStartsNoOtherPlugin) {
+  const auto starts_example = [&](const std::function<void(const Runtime&)>& use) {
+    use(Runtime({"plugin_path=" + test_plugin("example").string(),
+                 "trace_file=" + (folder / "trace.json").string()}));
+    std::string trace;
+    std::getline(std::ifstream(folder / "trace.json"), trace, '\0');
+    return trace.find("\"example\"") != std::string::npos;
+  };
+  EXPECT_FALSE(starts_example([](const Runtime& all) { transposed_product(Context(all, "cpu")); }));
+  EXPECT_TRUE(starts_example([](const Runtime& all) { all.devices(); }));
+}
+
 TEST_F(Loader, OneGpuUnderTwoPluginsHasOneBudget) {
   set("TENON_TEST_DONOR", test_plugin("example"));
   for (const uint64_t gpus : {1, 2}) {

@@ -64,7 +64,8 @@ typedef struct TenonRejection {
 } TenonRejection;
 
 /* Reads the settings and loads the plugins. `options` may be NULL. A plugin that cannot be used is
- * a rejection, not a failure. */
+ * a rejection, not a failure. A plugin's driver is started only when a call needs its devices:
+ * listing starts all, and a device that is named starts its own. */
 TENON_EXPORT TenonStatus tenon_runtime_create(const TenonRuntimeOptions* options,
                                               TenonRuntime** runtime);
 TENON_EXPORT void tenon_runtime_release(TenonRuntime* runtime);

@@ -42,15 +42,21 @@ TenonStatus tenon_runtime_create(const TenonRuntimeOptions* options, TenonRuntim
 void tenon_runtime_release(TenonRuntime* runtime) { delete runtime; }
 
 const TenonDeviceEntry* tenon_runtime_device(const TenonRuntime* runtime, uint32_t index) {
-  return runtime != nullptr && index < runtime->runtime->offers().size()
-             ? &runtime->runtime->offers()[index].entry
-             : nullptr;
+  const TenonDeviceEntry* entry = nullptr;
+  api_call([&] {
+    const std::vector<const Offer*> offers = given(runtime, "runtime").runtime->offers();
+    entry = index < offers.size() ? &offers[index]->entry : nullptr;
+  });
+  return entry;
 }
 
 const TenonRejection* tenon_runtime_rejection(const TenonRuntime* runtime, uint32_t index) {
-  return runtime != nullptr && index < runtime->runtime->rejections().size()
-             ? &runtime->runtime->rejections()[index].entry
-             : nullptr;
+  const TenonRejection* entry = nullptr;
+  api_call([&] {
+    const std::vector<const TenonRejection*> all = given(runtime, "runtime").runtime->rejections();
+    entry = index < all.size() ? all[index] : nullptr;
+  });
+  return entry;
 }
 
 TenonStatus tenon_runtime_find_device(const TenonRuntime* runtime, const char* name,

@@ -10,11 +10,6 @@ namespace tenon::core {
 Context::Context(std::shared_ptr<const Runtime> runtime, const Offer& chosen,
                  std::optional<void*> stream)
     : runtime_(std::move(runtime)), offers_{&chosen} {
-  for (const Offer& offer : runtime_->offers()) {
-    if (&offer != &chosen && offer.entry.info->device_class != TENON_CLASS_SOFTWARE) {
-      offers_.push_back(&offer);
-    }
-  }
   devices_.try_emplace(0, runtime_, chosen, stream);
 }
 
@@ -28,14 +23,25 @@ const Device& Context::device(size_t number) {
   return devices_.try_emplace(number, runtime_, *offers_[number]).first->second;
 }
 
-std::optional<size_t> Context::processor() const {
-  // Among several, the first in the order of automatic choice.
-  for (const Offer& offer : runtime_->offers()) {
-    if (offer.entry.info->device_class == TENON_CLASS_CPU) {
-      return std::ranges::find(offers_, &offer) - offers_.begin();
+size_t Context::number_of(const Offer& offer) {
+  const size_t number = std::ranges::find(offers_, &offer) - offers_.begin();
+  offers_.insert(offers_.end(), number == offers_.size() ? 1 : 0, &offer);
+  return number;
+}
+
+std::vector<size_t> Context::other_devices() {
+  std::vector<size_t> numbers;
+  for (const Offer* offer : runtime_->offers()) {
+    if (offer != &chosen() && offer->entry.info->device_class != TENON_CLASS_SOFTWARE) {
+      numbers.push_back(number_of(*offer));
     }
   }
-  return std::nullopt;
+  return numbers;
+}
+
+std::optional<size_t> Context::processor() {
+  const Offer* offer = runtime_->processor();
+  return offer != nullptr ? std::optional(number_of(*offer)) : std::nullopt;
 }
 
 Tuner& Context::tuner(size_t number) {

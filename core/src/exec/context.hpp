@@ -23,14 +23,14 @@ class Context {
           std::optional<void*> stream = {});
 
   const Runtime& runtime() const { return *runtime_; }
-  /// Device 0 is the chosen one. The others follow in the order of automatic choice, but the CPU
-  /// last and no software device; each is opened when it is first needed.
-  size_t device_count() const { return offers_.size(); }
+  /// Device 0 is the chosen one. Any other is numbered, and opened, when it is first needed.
+
   const Device& device(size_t number = 0);
   const Offer& chosen() const { return *offers_[0]; }
 
-  /// The number of a processor among the devices.
-  std::optional<size_t> processor() const;
+  /// Those that may take an op, in the order of automatic choice: no software device.
+  std::vector<size_t> other_devices();
+  std::optional<size_t> processor();
   const std::shared_ptr<const Runtime>& shared_runtime() const { return runtime_; }
   const Offer& offer(size_t number) const { return *offers_[number]; }
   Tuner& tuner(size_t number);
@@ -49,6 +49,8 @@ class Context {
   double stop_timer();
 
  private:
+  size_t number_of(const Offer& offer);
+
   std::shared_ptr<const Runtime> runtime_;
   std::vector<const Offer*> offers_;
   std::map<size_t, Device> devices_;

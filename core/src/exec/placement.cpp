@@ -77,7 +77,7 @@ class Placer {
     if (context_.runtime().settings().strict) {
       fail(TENON_DECLINED, node.label, " cannot run in strict mode: ", node.reason);
     }
-    for (size_t number = 1; number < context_.device_count(); ++number) {
+    for (const size_t number : context_.other_devices()) {
       if (context_.device(number).propose(request).accepted()) {
         return number;
       }

@@ -1,6 +1,7 @@
 #include "loader/runtime.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include "support/error.hpp"
 #include "support/names.hpp"
@@ -20,43 +21,14 @@ Runtime::Runtime(const TenonRuntimeOptions& options)
   }
   search(own_plugins_, false);
 
-  std::ranges::stable_sort(offers_, {}, [](const Offer& offer) {
-    return std::pair(offer.plugin->devices()[offer.index].device_class, offer.plugin->api().rank);
-  });
-  for (Offer& offer : offers_) {
-    offer.entry = {sizeof offer.entry,
-                   0,
-                   offer.id.c_str(),
-                   offer.plugin->api().name,
-                   offer.plugin->path().c_str(),
-                   &offer.plugin->devices()[offer.index]};
+  std::multimap<uint32_t, std::string> ranked;
+  for (const Find& find : finds_) {
+    if (find.plugin) {
+      ranked.emplace(find.plugin->api().rank, find.name);
+    }
   }
-  find_hardware();
-  for (Rejection& rejection : rejections_) {
-    rejection.entry = {sizeof rejection.entry, 0, rejection.path.c_str(), rejection.reason.c_str()};
-    log_.write(TENON_LOG_INFO, text(rejection.path, " is not used: ", rejection.reason));
-  }
-}
-
-void Runtime::find_hardware() {
-  for (Offer& offer : offers_) {
-    const auto same = [&](const Offer& other) {
-      return same_hardware(*offer.entry.info, *other.entry.info);
-    };
-    // A plugin lists no GPU twice, whatever its driver says of their identities.
-    const auto taken = [&](const Offer& other) {
-      return std::any_of(offers_.data(), &offer, [&](const Offer& earlier) {
-        return earlier.plugin == offer.plugin && earlier.ledger == other.ledger &&
-               offer.entry.info->device_class < TENON_CLASS_CPU;
-      });
-    };
-    const Offer* first = std::find_if(
-        offers_.data(), &offer, [&](const Offer& other) { return same(other) && !taken(other); });
-    offer.entry.hardware =
-        first != &offer ? first->entry.hardware : static_cast<uint32_t>(ledgers_.size());
-    offer.ledger = first != &offer ? first->ledger
-                                   : &ledgers_.emplace_back(offer.entry.info->memory_bytes,
-                                                            settings_.memory_limit);
+  for (const auto& [rank, name] : ranked) {
+    names_by_rank_.push_back(name);
   }
 }
 
@@ -74,8 +46,8 @@ void Runtime::search(const fs::path& place, bool named) {
     }
   }
   if (error && named) {
-    rejections_.push_back(
-        {place, "", text("it cannot be searched for plugins: ", error.message())});
+    reject(finds_.emplace_back(Find{place, ""}),
+           text("it cannot be searched for plugins: ", error.message()));
   }
   std::ranges::sort(files);
   for (const fs::path& file : files) {
@@ -94,36 +66,145 @@ void Runtime::load(const fs::path& file) {
     seen_.push_back(real);
     auto plugin = std::make_unique<Plugin>(file, settings_, log_);
     name = plugin->name();
-    for (const auto& earlier : plugins_) {
-      require(earlier->name() != name, "a plugin named ", name, " was found first, at ",
-              earlier->path());
-    }
-    trace_.span("start a plugin", name, [&] { plugin->start(); });
-    for (uint32_t index = 0; index < plugin->devices().size(); ++index) {
-      offers_.push_back({plugin.get(), index, text(name, ":", index)});
-    }
-    plugins_.push_back(std::move(plugin));
+    finds_.push_back({file, name, std::move(plugin)});
   } catch (const std::runtime_error& error) {
-    rejections_.push_back({file, name, error.what()});
+    reject(finds_.emplace_back(Find{file, name}), error.what());
   }
 }
 
-const Offer& Runtime::choose(std::string_view name) const {
-  const std::string wanted = lower_case(name);
-  std::string ids;
-  for (const Offer& offer : offers_) {
-    if (wanted == "auto" || wanted == offer.id || wanted == offer.plugin->name()) {
-      return offer;
+void Runtime::reject(Find& find, std::string reason) const {
+  find.plugin.reset();
+  find.reason = std::move(reason);
+  find.entry = {sizeof find.entry, 0, find.path.c_str(), find.reason.c_str()};
+  log_.write(TENON_LOG_INFO, text(find.path, " is not used: ", find.reason));
+}
+
+void Runtime::start(std::string_view name) const {
+  const Find* first = nullptr;
+  for (Find& find : finds_) {
+    if (!find.plugin || find.name != name) {
+      continue;
     }
-    ids += text(ids.empty() ? "" : ", ", offer.id);
+    try {
+      if (first != nullptr) {
+        fail(TENON_UNAVAILABLE, "a plugin named ", name, " was found first, at ", first->path);
+      }
+      if (!find.started) {
+        trace_.span("start a plugin", find.name, [&] { find.plugin->start(); });
+      }
+      first = &find;
+    } catch (const std::runtime_error& error) {
+      reject(find, error.what());
+      continue;
+    }
+    const Plugin& plugin = *find.plugin;
+    for (uint32_t index = 0; !find.started && index < plugin.devices().size(); ++index) {
+      Offer& offer = offers_.emplace_back(Offer{&plugin, index, text(name, ":", index)});
+      offer.entry = {sizeof offer.entry,    0,
+                     offer.id.c_str(),      plugin.api().name,
+                     plugin.path().c_str(), &plugin.devices()[index]};
+      find_hardware(offer);
+    }
+    find.started = true;
   }
+}
+
+void Runtime::find_hardware(Offer& offer) const {
+  // A plugin lists no GPU twice, whatever its driver says of their identities.
+  const auto taken = [&](const Offer& other) {
+    return offer.entry.info->device_class < TENON_CLASS_CPU &&
+           std::ranges::any_of(
+               offers_,
+               [&](const Offer& sibling) {
+                 return sibling.plugin == offer.plugin && sibling.ledger == other.ledger;
+               });
+  };
+  const auto same = std::ranges::find_if(offers_, [&](const Offer& other) {
+    return &other != &offer && same_hardware(*offer.entry.info, *other.entry.info) && !taken(other);
+  });
+  const bool known = same != offers_.end();
+  offer.entry.hardware = known ? same->entry.hardware : static_cast<uint32_t>(ledgers_.size());
+  offer.ledger =
+      known ? same->ledger
+            : &ledgers_.emplace_back(offer.entry.info->memory_bytes, settings_.memory_limit);
+}
+
+const Offer* Runtime::first_of_class(TenonDeviceClass wanted) const {
+  for (const std::string& name : names_by_rank_) {
+    start(name);
+    for (const Offer& offer : offers_) {
+      if (offer.plugin->name() == name && offer.entry.info->device_class == wanted) {
+        return &offer;
+      }
+    }
+  }
+  return nullptr;
+}
+
+std::vector<const Offer*> Runtime::ordered_offers() const {
+  std::ranges::for_each(names_by_rank_, [&](const std::string& name) { start(name); });
+  std::vector<const Offer*> all;
+  std::ranges::transform(offers_, std::back_inserter(all), [](const Offer& each) { return &each; });
+  std::ranges::stable_sort(all, {}, [&](const Offer* offer) {
+    return std::pair(offer->entry.info->device_class,
+                     std::ranges::find(names_by_rank_, offer->plugin->name()));
+  });
+  return all;
+}
+
+std::vector<const Offer*> Runtime::offers() const {
+  const std::scoped_lock lock(mutex_);
+  return ordered_offers();
+}
+
+std::vector<const TenonRejection*> Runtime::rejections() const {
+  const std::scoped_lock lock(mutex_);
+  ordered_offers();
+  std::vector<const TenonRejection*> all;
+  for (const Find& find : finds_) {
+    all.insert(all.end(), find.plugin ? 0 : 1, &find.entry);
+  }
+  return all;
+}
+
+const Offer* Runtime::processor() const {
+  const std::scoped_lock lock(mutex_);
+  start("cpu");
+  const auto own = std::ranges::find(offers_, "cpu:0", &Offer::id);
+  return own != offers_.end() ? &*own : first_of_class(TENON_CLASS_CPU);
+}
+
+const Offer& Runtime::choose(std::string_view name) const {
+  const std::scoped_lock lock(mutex_);
+  const std::string wanted = lower_case(name);
   const std::string plugin = wanted.substr(0, wanted.find(':'));
-  const bool loaded =
-      std::ranges::any_of(plugins_, [&](const auto& each) { return each->name() == plugin; });
-  for (const Rejection& rejection : rejections_) {
-    if (!loaded && (rejection.plugin == plugin || wanted == "auto")) {
-      fail(TENON_UNAVAILABLE, "there is no device \"", name, "\": ", rejection.path,
-           " is not used: ", rejection.reason);
+  if (const Offer* best = wanted == "auto" ? first_of_class(TENON_CLASS_DISCRETE) : nullptr) {
+    return *best;
+  }
+  start(plugin);
+  const Offer* named = nullptr;
+  bool loaded = false;
+  for (const Offer& offer : offers_) {
+    loaded = loaded || offer.plugin->name() == plugin;
+    const bool better =
+        wanted == offer.plugin->name() &&
+        (named == nullptr || offer.entry.info->device_class < named->entry.info->device_class);
+    named = wanted == offer.id || better ? &offer : named;
+  }
+  if (named != nullptr) {
+    return *named;
+  }
+  std::string ids;
+  for (const Offer* offer : ordered_offers()) {
+    if (wanted == "auto") {
+      return *offer;
+    }
+    ids += text(ids.empty() ? "" : ", ", offer->id);
+  }
+  for (const Find& find : finds_) {
+    if (!loaded && !find.plugin && (find.name == plugin || wanted == "auto")) {
+      fail(TENON_UNAVAILABLE, "there is no device \"", name, "\": ", find.path,
+           " is not used: ", find.reason);
     }
   }
   if (offers_.empty()) {

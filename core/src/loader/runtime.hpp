@@ -1,6 +1,9 @@
 // Finding plugins, and choosing among their devices.
 #pragma once
 
+#include <deque>
+#include <mutex>
+
 #include "loader/plugin.hpp"
 #include "memory/ledger.hpp"
 #include "support/fusion_log.hpp"
@@ -18,14 +21,18 @@ struct Offer {
   Ledger* ledger = nullptr;
 };
 
-struct Rejection {
+/// A file that may be a plugin, or a place that cannot be searched.
+struct Find {
   std::string path;
-  std::string plugin;  // its name, or the one that its file suggests
-  std::string reason;
+  std::string name;  // the plugin's, or the one that its file suggests
+  std::unique_ptr<Plugin> plugin{};
+  bool started = false;
+  std::string reason{};  // why it is not used
   TenonRejection entry{};
 };
 
-/// Immutable once it is made.
+/// Thread-safe. To start a plugin wakes its driver, which takes time and memory, so each is started
+/// only when an answer depends on it.
 class Runtime {
  public:
   explicit Runtime(const TenonRuntimeOptions& options);
@@ -36,16 +43,25 @@ class Runtime {
   const Log& log() const { return log_; }
   const FusionLog& fusion_log() const { return fusion_log_; }
   const Trace& trace() const { return trace_; }
-  /// In the order of automatic choice.
-  const std::vector<Offer>& offers() const { return offers_; }
-  const std::vector<Rejection>& rejections() const { return rejections_; }
+  /// In the order of automatic choice. Both start every plugin.
+  std::vector<const Offer*> offers() const;
+  std::vector<const TenonRejection*> rejections() const;
+  /// The CPU plugin's device, or else the first processor in that order, or null.
+  const Offer* processor() const;
   /// Takes "auto", a plugin's name or a device's id, in either case.
   const Offer& choose(std::string_view name) const;
 
  private:
   void search(const std::filesystem::path& place, bool named);
   void load(const std::filesystem::path& file);
-  void find_hardware();
+
+  // The caller of these holds the mutex.
+  void reject(Find& find, std::string reason) const;
+  void start(std::string_view name) const;
+  /// Starts plugins by rank until one has a device of that class.
+  const Offer* first_of_class(TenonDeviceClass wanted) const;
+  void find_hardware(Offer& offer) const;
+  std::vector<const Offer*> ordered_offers() const;
 
   Settings settings_;
   Log log_;
@@ -53,10 +69,11 @@ class Runtime {
   Trace trace_;
   std::filesystem::path own_plugins_;
   std::vector<std::filesystem::path> seen_;
-  std::vector<std::unique_ptr<Plugin>> plugins_;
-  std::vector<Offer> offers_;
-  std::deque<Ledger> ledgers_;  // one for each piece of hardware
-  std::vector<Rejection> rejections_;
+  std::vector<std::string> names_by_rank_;
+  mutable std::mutex mutex_;
+  mutable std::deque<Find> finds_;
+  mutable std::deque<Offer> offers_;
+  mutable std::deque<Ledger> ledgers_;  // one for each piece of hardware
 };
 
 }  // namespace tenon::core
