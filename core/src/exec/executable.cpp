@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <set>
 
 #include "exec/placement.hpp"
 #include "support/error.hpp"
@@ -19,6 +20,14 @@ sdk::Symbol bucket_of(int64_t value, sdk::Symbol range) {
     high = high == 0 ? 1 : high == 1 ? 16 : high == 16 ? 512 : high * 4;
   }
   return {std::max(low, range.minimum), std::min(high, range.maximum)};
+}
+
+constexpr size_t kMostComparedOutputs = 64;
+
+bool have_own_buffers(std::span<const Tensor* const> tensors) {
+  std::set<Buffer> seen;
+  return std::ranges::all_of(
+      tensors, [&](const Tensor* tensor) { return seen.insert(tensor->region.buffer).second; });
 }
 
 /// Runs the folded part of a graph on the CPU.
@@ -133,6 +142,8 @@ void Executable::run(std::span<const Tensor* const> inputs,
   const auto in_state = [&](const Tensor* tensor) {
     return residents_.states.contains(tensor->region.buffer);
   };
+  // Comparing all pairs of very many outputs would take too long.
+  const bool apart = outputs.size() > kMostComparedOutputs && have_own_buffers(outputs);
   for (size_t i = 0; i < outputs.size(); ++i) {
     require_fit("output", graph_.outputs[i], outputs[i]);
     const auto refuse_overlap = [&](std::string_view kind, StorageId id, const Tensor* other) {
@@ -145,7 +156,7 @@ void Executable::run(std::span<const Tensor* const> inputs,
     for (size_t j = 0; j < inputs.size(); ++j) {
       refuse_overlap("input", graph_.inputs[j], inputs[j]);
     }
-    for (size_t j = 0; j < i; ++j) {
+    for (size_t j = 0; !apart && j < i; ++j) {
       refuse_overlap("output", graph_.outputs[j], outputs[j]);
     }
     require(!in_state(outputs[i]), "the output ", graph_.storages[graph_.outputs[i]].name,
@@ -177,13 +188,16 @@ void Executable::find_bounds(std::span<const int64_t> declared) {
 
 std::unique_ptr<Plan> Executable::make_plan(std::span<const int64_t> declared, Effort* effort) {
   const std::vector<int64_t>& ids = graph_.symbols.declared();
-  Graph narrowed = graph_;
-  for (size_t i = 0; i < ids.size(); ++i) {
-    narrowed.symbols.restrict(ids[i], bucket_of(declared[i], graph_.symbols.range(ids[i])));
-  }
+  const auto narrowed = [&] {
+    Graph graph = graph_;
+    for (size_t i = 0; i < ids.size(); ++i) {
+      graph.symbols.restrict(ids[i], bucket_of(declared[i], graph_.symbols.range(ids[i])));
+    }
+    return graph;
+  };
   PlanOptions options{options_.fusion, transforms_, effort, options_.spare_bindings};
   try {
-    return std::make_unique<Plan>(narrowed, *context_, residents_, options);
+    return std::make_unique<Plan>(narrowed(), *context_, residents_, options);
   } catch (const sdk::Error& error) {
     if (!options.fusion.runs(Pass::Structural) || error.status() != TENON_COMPILE_FAILED) {
       throw;
@@ -192,7 +206,7 @@ std::unique_ptr<Plan> Executable::make_plan(std::span<const int64_t> declared, E
                                     text("the plan runs unfused: ", error.what()));
   }
   options.fusion.enabled = false;
-  return std::make_unique<Plan>(narrowed, *context_, residents_, options);
+  return std::make_unique<Plan>(narrowed(), *context_, residents_, options);
 }
 
 Plan& Executable::plan(std::span<const int64_t> declared) {

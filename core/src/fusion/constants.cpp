@@ -72,16 +72,20 @@ uint64_t fold_constants(Graph& graph, const Evaluator& evaluate) {
   Graph part;
   part.precision = TENON_PRECISION_EXACT;
   part.storages.resize(graph.storages.size());
-  std::vector<Node> rest;
-  for (const Node& node : graph.nodes) {
-    (folds(node) ? part.nodes : rest).push_back(node);
+  std::vector<bool> folded;
+  for (Node& node : graph.nodes) {
+    folded.push_back(folds(node));
+    if (folded.back()) {
+      part.nodes.push_back(std::move(node));
+    }
   }
+  const uint64_t count = remove_nodes(graph, folded);
   for (const Node& node : part.nodes) {
     for (const std::vector<View>* views : {&node.inputs, &node.outputs}) {
       graph.each_storage(*views, [&](StorageId id) { part.storages[id] = graph.storages[id]; });
     }
   }
-  for (const Node& node : rest) {
+  for (const Node& node : graph.nodes) {
     graph.each_storage(node.inputs, [&](StorageId id) {
       if (known[id] && !graph.storages[id].scheme &&
           graph.storages[id].kind == Storage::Kind::Temporary &&
@@ -92,7 +96,6 @@ uint64_t fold_constants(Graph& graph, const Evaluator& evaluate) {
     });
   }
   const std::vector<StorageId> results = part.outputs;
-  const uint64_t count = part.nodes.size();
   const std::vector<HostData> data = evaluate(std::move(part));
   for (size_t i = 0; i < results.size(); ++i) {
     graph.storages[results[i]].kind = Storage::Kind::Constant;
@@ -105,7 +108,6 @@ uint64_t fold_constants(Graph& graph, const Evaluator& evaluate) {
       storage.kind = Storage::Kind::Constant;
     }
   }
-  graph.nodes = std::move(rest);
   return count;
 }
 

@@ -1,5 +1,6 @@
 // Tries each pattern's groups against the order and the device, and keeps the one that saves most.
 #include <algorithm>
+#include <numeric>
 
 #include "fusion/cost.hpp"
 #include "fusion/fusion.hpp"
@@ -41,19 +42,22 @@ class Grouper {
         Group alone = Group::of(graph_, node);
         alone.reason = reason(id);
         alone.apart = why_apart(node);
-        groups_.emplace_back(id, std::move(alone));
+        add(id, std::move(alone));
       }
     }
-    std::ranges::stable_sort(groups_, {},
-                             [&](const auto& each) { return order_.position(each.first); });
-    std::vector<Group> ordered;
-    for (auto& [id, group] : groups_) {
-      ordered.push_back(std::move(group));
-    }
-    return ordered;
+    std::vector<NodeId> sorted(groups_.size());
+    std::iota(sorted.begin(), sorted.end(), 0);
+    std::ranges::stable_sort(sorted, {}, [&](NodeId i) { return order_.position(leaders_[i]); });
+    rearrange(groups_, std::move(sorted));
+    return std::move(groups_);
   }
 
  private:
+  void add(NodeId leader, Group group) {
+    leaders_.push_back(leader);
+    groups_.push_back(std::move(group));
+  }
+
   std::string reason(NodeId id) const {
     return graph_.nodes[id].reason.empty() ? reasons_[id] : graph_.nodes[id].reason;
   }
@@ -107,7 +111,7 @@ class Grouper {
     }
     group.request = std::move(*request);
     group.apart = why_apart(group.nodes[0]);
-    groups_.emplace_back(ids[0], std::move(group));
+    add(ids[0], std::move(group));
     return true;
   }
 
@@ -117,7 +121,8 @@ class Grouper {
   Order order_;
   std::vector<bool> taken_;
   std::vector<std::string> reasons_;
-  std::vector<std::pair<NodeId, Group>> groups_;
+  std::vector<Group> groups_;
+  std::vector<NodeId> leaders_;  // a node of each group
 };
 
 /// Leaves a node in the graph for each group, which reads and writes all that the group does.
@@ -136,7 +141,9 @@ void stand_in(Graph& graph, std::span<const Group> groups) {
 Group Group::of(const Graph& graph, Node node) {
   GraphRequest request = node.op == kTransfer ? GraphRequest{} : request_of(graph, node);
   std::string reason = node.reason;
-  return {{std::move(node)}, std::move(request), std::move(reason)};
+  Group group{{}, std::move(request), std::move(reason)};
+  group.nodes.push_back(std::move(node));
+  return group;
 }
 
 std::string Group::ops() const {
@@ -164,12 +171,7 @@ std::vector<Group> form_groups(Graph& graph, const Objection& objection,
   transforms[static_cast<size_t>(Pass::Structural)] += node_count - groups.size();
   if (fuses && settings.runs(Pass::Sort)) {
     stand_in(graph, groups);
-    std::vector<Group> sorted;
-    for (const NodeId id : topological_order(graph)) {
-      transforms[static_cast<size_t>(Pass::Sort)] += id != std::ssize(sorted) ? 1 : 0;
-      sorted.push_back(std::move(groups[id]));
-    }
-    groups = std::move(sorted);
+    transforms[static_cast<size_t>(Pass::Sort)] += rearrange(groups, topological_order(graph));
   }
   graph.nodes.clear();
   return groups;
@@ -180,7 +182,8 @@ std::vector<std::vector<NodeId>> dependencies_of(Graph& graph, std::span<const G
   const Order order(graph);
   std::vector<std::vector<NodeId>> all;
   for (NodeId id = 0; id < std::ssize(groups); ++id) {
-    std::vector<NodeId>& before = all.emplace_back(order.before(id));
+    std::vector<NodeId>& before =
+        all.emplace_back(order.before(id).begin(), order.before(id).end());
     std::ranges::sort(before);
     before.erase(std::ranges::unique(before).begin(), before.end());
   }

@@ -67,11 +67,12 @@ std::optional<Node> splice(const Graph& graph, const Order& order, const Members
 class Merger {
  public:
   Merger(Graph& graph, const Objection& objection)
-      : graph_(graph), objection_(objection), order_(graph), chain_of_(graph.nodes.size()) {
+      : graph_(graph),
+        objection_(objection),
+        order_(graph),
+        chain_of_(graph.nodes.size()),
+        chains_(graph.nodes.size()) {
     std::iota(chain_of_.begin(), chain_of_.end(), 0);
-    for (const NodeId id : chain_of_) {
-      chains_.push_back({{{id, graph.nodes[id]}}, graph.nodes[id]});
-    }
   }
 
   void join_producers(NodeId id) {
@@ -81,77 +82,90 @@ class Merger {
           chain_of_[producer] != chain_of_[id]) {
         std::string cause;
         for (const NodeId shaped_like : {producer, id}) {
-          const Dims shape = chains_[chain_of_[shaped_like]].merged.outputs[0].shape;
+          const Dims shape = merged(chain_of_[shaped_like]).outputs[0].shape;
           if (cause = join(chain_of_[producer], chain_of_[id], shape); cause.empty()) {
             break;
           }
         }
-        if (std::string& apart = chains_[chain_of_[id]].members.at(id).apart;
+        const std::unique_ptr<Chain>& chain = chains_[chain_of_[id]];
+        if (std::string& apart = (chain ? chain->members.at(id) : graph_.nodes[id]).apart;
             apart.empty() && !cause.empty()) {
-          apart = chains_[chain_of_[id]].merged.apart = cause;
+          apart = merged(chain_of_[id]).apart = cause;
         }
       }
     }
   }
 
-  std::vector<Node> finish() {
+  /// Leaves a node in the graph for each chain.
+  void finish() {
     std::vector<NodeId> leaders;
-    std::ranges::copy_if(chain_of_, std::back_inserter(leaders),
-                         [&](const NodeId& chain) { return &chain == &chain_of_[chain]; });
-    std::ranges::stable_sort(leaders, {}, [&](NodeId id) { return order_.position(id); });
-    std::vector<Node> nodes;
-    nodes.reserve(leaders.size());
-    for (const NodeId id : leaders) {
-      nodes.push_back(std::move(chains_[id].merged));
+    std::vector<bool> joined(chain_of_.size());
+    for (NodeId id = 0; id < std::ssize(chain_of_); ++id) {
+      joined[id] = chain_of_[id] != id;
+      leaders.insert(leaders.end(), joined[id] ? 0 : 1, id);
+      if (const std::unique_ptr<Chain> chain = std::move(chains_[id])) {
+        graph_.nodes[id] = std::move(chain->merged);
+      }
     }
-    return nodes;
+    remove_nodes(graph_, joined);
+    std::vector<NodeId> sorted(leaders.size());
+    std::iota(sorted.begin(), sorted.end(), 0);
+    std::ranges::stable_sort(sorted, {}, [&](NodeId i) { return order_.position(leaders[i]); });
+    rearrange(graph_.nodes, std::move(sorted));
   }
 
  private:
+  Node& merged(NodeId chain) {
+    return chains_[chain] ? chains_[chain]->merged : graph_.nodes[chain];
+  }
+  size_t length(NodeId chain) const { return chains_[chain] ? chains_[chain]->members.size() : 1; }
+
   /// Returns why the chains stay apart, or "" once they are one.
   std::string join(NodeId first, NodeId second, const Dims& shape) {
     constexpr const char* kOtherView =
         "it reads its input through a view that a chain cannot follow";
     constexpr const char* kFull =
         "the chain before it has as many ops or operands as one kernel takes";
-    if (chains_[first].merged.block != chains_[second].merged.block) {
+    if (merged(first).block != merged(second).block) {
       return "it reads a block that was closed";
     }
-    if (chains_[first].members.size() + chains_[second].members.size() > kMostMaps) {
+    if (length(first) + length(second) > kMostMaps) {
       return kFull;
     }
     Members members;
     for (const NodeId chain : {first, second}) {
-      for (const auto& [id, node] : chains_[chain].members) {
-        std::optional<Node> fitted = reshaped_map(graph_, node, shape);
-        if (!fitted) {
-          return kOtherView;
-        }
-        members[id] = std::move(*fitted);
+      members.merge(chains_[chain] ? Members(chains_[chain]->members)
+                                   : Members{{chain, graph_.nodes[chain]}});
+    }
+    for (auto& [id, node] : members) {
+      std::optional<Node> fitted = reshaped_map(graph_, std::move(node), shape);
+      if (!fitted) {
+        return kOtherView;
       }
+      node = std::move(*fitted);
     }
     const std::vector<NodeId> ids = ids_of(members);
     const std::optional<double> position = order_.place(ids);
     if (!position) {
       return "another op must run between it and the chain that it reads";
     }
-    std::optional<Node> merged = splice(graph_, order_, members);
-    if (!merged || merged->inputs.size() + merged->outputs.size() > kMostOperands) {
-      return merged ? kFull : kOtherView;
+    std::optional<Node> whole = splice(graph_, order_, members);
+    if (!whole || whole->inputs.size() + whole->outputs.size() > kMostOperands) {
+      return whole ? kFull : kOtherView;
     }
-    const auto request = request_of(graph_, {&*merged, 1}, [](StorageId) { return false; });
+    const auto request = request_of(graph_, {&*whole, 1}, [](StorageId) { return false; });
     if (!request) {
       return "one kernel would write what it reads elsewhere";
     }
-    if (const std::optional<std::string> cause = objection_(merged->device, request->request)) {
+    if (const std::optional<std::string> cause = objection_(whole->device, request->request)) {
       return "a longer chain was declined: " + *cause;
     }
     order_.move(ids, *position);
     for (const NodeId id : ids) {
       chain_of_[id] = first;
     }
-    chains_[second] = {};
-    chains_[first] = {std::move(members), std::move(*merged)};
+    chains_[second].reset();
+    chains_[first] = std::make_unique<Chain>(Chain{std::move(members), std::move(*whole)});
     return "";
   }
 
@@ -159,7 +173,7 @@ class Merger {
   const Objection& objection_;
   Order order_;
   std::vector<NodeId> chain_of_;
-  std::vector<Chain> chains_;
+  std::vector<std::unique_ptr<Chain>> chains_;  // null for a node that stands alone
 };
 
 }  // namespace
@@ -193,7 +207,7 @@ uint64_t merge_maps(Graph& graph, const Objection& objection) {
       merger.join_producers(id);
     }
   }
-  graph.nodes = merger.finish();
+  merger.finish();
   return before - graph.nodes.size();
 }
 

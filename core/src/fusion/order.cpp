@@ -1,6 +1,8 @@
 #include "fusion/order.hpp"
 
 #include <algorithm>
+#include <numeric>
+#include <utility>
 
 namespace tenon::core {
 
@@ -22,38 +24,65 @@ void Liveness::keep(const Node& node) {
   graph_.each_storage(node.inputs, [&](StorageId id) { read_[id] = true; });
 }
 
-Order::Order(const Graph& graph)
-    : graph_(graph),
-      readers_(graph.storages.size()),
-      writers_(graph.storages.size()),
-      before_(graph.nodes.size()),
-      after_(graph.nodes.size()) {
-  std::vector<size_t> readers_at_last_write(graph.storages.size());
+NodeLists::NodeLists(size_t count, std::span<const Entry> entries)
+    : starts_(count + 2), nodes_(entries.size()) {
+  // A list's start is first kept one place too high. Filling the list makes it the next one's.
+  for (const auto& [list, node] : entries) {
+    ++starts_[list + 2];
+  }
+  std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
+  for (const auto& [list, node] : entries) {
+    nodes_[starts_[list + 1]++] = node;
+  }
+}
+
+Order::Order(const Graph& graph) : graph_(graph), positions_(graph.nodes.size()) {
+  struct History {
+    NodeId writer = kNone;
+    NodeId reader = kNone;
+    int32_t open_read = kNone;  // the last of `reads` that no write has followed
+  };
+  std::vector<History> histories(graph.storages.size());
+  std::vector<NodeLists::Entry> reads;
+  std::vector<int32_t> earlier_open_read;  // for each of `reads`
+  std::vector<NodeLists::Entry> writes;
+  std::vector<NodeLists::Entry> waits;
   for (NodeId id = 0; id < std::ssize(graph.nodes); ++id) {
     const auto wait_for = [&](NodeId earlier) {
-      if (earlier != id) {
-        before_[id].push_back(earlier);
-        after_[earlier].push_back(id);
+      if (earlier != kNone && earlier != id) {
+        waits.emplace_back(id, earlier);
       }
     };
-    const auto touch = [&](StorageId storage, std::vector<NodeId>& list) {
-      if (!writers_[storage].empty()) {
-        wait_for(writers_[storage].back());
-      }
-      if (list.empty() || list.back() != id) {
-        list.push_back(id);
-      }
-    };
-    graph.each_storage(graph.nodes[id].inputs,
-                       [&](StorageId input) { touch(input, readers_[input]); });
-    graph.each_storage(graph.nodes[id].outputs, [&](StorageId output) {
-      touch(output, writers_[output]);
-      for (size_t& seen = readers_at_last_write[output]; seen < readers_[output].size(); ++seen) {
-        wait_for(readers_[output][seen]);
+    graph.each_storage(graph.nodes[id].inputs, [&](StorageId input) {
+      History& history = histories[input];
+      wait_for(history.writer);
+      if (std::exchange(history.reader, id) != id) {
+        earlier_open_read.push_back(history.open_read);
+        history.open_read = static_cast<int32_t>(reads.size());
+        reads.emplace_back(input, id);
       }
     });
-    positions_.push_back(id);
+    graph.each_storage(graph.nodes[id].outputs, [&](StorageId output) {
+      History& history = histories[output];
+      wait_for(history.writer);
+      if (std::exchange(history.writer, id) != id) {
+        writes.emplace_back(output, id);
+      }
+      const auto first = std::ssize(waits);
+      for (int32_t& read = history.open_read; read != kNone; read = earlier_open_read[read]) {
+        wait_for(reads[read].second);
+      }
+      std::reverse(waits.begin() + first, waits.end());
+    });
   }
+  readers_ = {graph.storages.size(), reads};
+  writers_ = {graph.storages.size(), writes};
+  before_ = {graph.nodes.size(), waits};
+  for (auto& [later, earlier] : waits) {
+    std::swap(later, earlier);
+  }
+  after_ = {graph.nodes.size(), waits};
+  std::iota(positions_.begin(), positions_.end(), 0.0);
 }
 
 NodeId Order::only_writer(StorageId storage) const {

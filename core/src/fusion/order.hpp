@@ -26,6 +26,25 @@ class Liveness {
   std::vector<bool> read_;
 };
 
+/// A list of nodes for each number from 0, all in one array.
+class NodeLists {
+ public:
+  /// A list's number, and a node for it.
+  using Entry = std::pair<int32_t, NodeId>;
+
+  NodeLists() = default;
+  /// Each list has its nodes in the order of `entries`.
+  NodeLists(size_t count, std::span<const Entry> entries);
+
+  std::span<const NodeId> operator[](int32_t list) const {
+    return std::span(nodes_).subspan(starts_[list], starts_[list + 1] - starts_[list]);
+  }
+
+ private:
+  std::vector<uint32_t> starts_;
+  std::vector<NodeId> nodes_;
+};
+
 /// Each node has a position, and positions always respect every hazard. A group can be formed only
 /// if one position lies after all that it waits for and before all that waits for it, so forming
 /// groups never makes a cycle.
@@ -33,9 +52,9 @@ class Order {
  public:
   explicit Order(const Graph& graph);
 
-  const std::vector<NodeId>& readers(StorageId storage) const { return readers_[storage]; }
+  std::span<const NodeId> readers(StorageId storage) const { return readers_[storage]; }
   /// The nodes that must run before one, in the order of its operands.
-  const std::vector<NodeId>& before(NodeId node) const { return before_[node]; }
+  std::span<const NodeId> before(NodeId node) const { return before_[node]; }
   bool is_last(NodeId node) const { return after_[node].empty(); }
   NodeId last_writer(StorageId storage) const {
     return writers_[storage].empty() ? kNone : writers_[storage].back();
@@ -53,10 +72,10 @@ class Order {
 
  private:
   const Graph& graph_;
-  std::vector<std::vector<NodeId>> readers_;
-  std::vector<std::vector<NodeId>> writers_;
-  std::vector<std::vector<NodeId>> before_;
-  std::vector<std::vector<NodeId>> after_;
+  NodeLists readers_;
+  NodeLists writers_;
+  NodeLists before_;
+  NodeLists after_;
   std::vector<double> positions_;
 };
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <utility>
 
 #include "fusion/order.hpp"
 #include "support/settings.hpp"
@@ -17,6 +18,30 @@ using Evaluator = std::function<std::vector<HostData>(Graph)>;
 
 /// All but structural fusion, which waits for a plan's sizes. With no evaluator, nothing is folded.
 Transforms simplify_graph(Graph& graph, const FusionSettings& settings, const Evaluator& evaluate);
+
+/// Removes each node whose flag is set, and keeps the order of the others.
+uint64_t remove_nodes(Graph& graph, const std::vector<bool>& removed);
+
+/// Puts items into an order that lists each of them once, and returns how many moved. It needs no
+/// second array of items, which for a large graph would be fresh pages.
+template <class Item>
+uint64_t rearrange(std::vector<Item>& items, std::vector<NodeId> order) {
+  uint64_t moved = 0;
+  for (NodeId start = 0; start < std::ssize(items); ++start) {
+    if (order[start] == start) {
+      continue;
+    }
+    Item held = std::move(items[start]);
+    NodeId place = start;
+    for (; order[place] != start; place = std::exchange(order[place], place), ++moved) {
+      items[place] = std::move(items[order[place]]);
+    }
+    items[place] = std::move(held);
+    order[place] = place;
+    ++moved;
+  }
+  return moved;
+}
 
 /// Depth first from the last nodes, so that each value is made just before it is needed.
 std::vector<NodeId> topological_order(const Graph& graph);

@@ -11,7 +11,7 @@ constexpr size_t kMostProducts = 4;
 constexpr size_t kMostReaders = 32;
 
 std::span<const NodeId> readers_from(const Scope& scope, StorageId storage, NodeId first) {
-  const std::vector<NodeId>& all = scope.order.readers(storage);
+  const std::span<const NodeId> all = scope.order.readers(storage);
   const std::span later(std::ranges::lower_bound(all, first), all.end());
   return later.first(std::min(later.size(), kMostReaders));
 }

@@ -1,4 +1,4 @@
-// The order of the passes, and the two that only move or drop nodes.
+// The order of the passes, and those that only move or drop nodes.
 #include <algorithm>
 
 #include "fusion/passes.hpp"
@@ -43,31 +43,23 @@ std::vector<NodeId> topological_order(const Graph& graph) {
   return sorted;
 }
 
-uint64_t sort_nodes(Graph& graph) {
-  uint64_t moved = 0;
-  std::vector<Node> sorted;
-  sorted.reserve(graph.nodes.size());
-  for (const NodeId id : topological_order(graph)) {
-    moved += id != std::ssize(sorted) ? 1 : 0;
-    sorted.push_back(std::move(graph.nodes[id]));
-  }
-  graph.nodes = std::move(sorted);
-  return moved;
+uint64_t remove_nodes(Graph& graph, const std::vector<bool>& removed) {
+  return std::erase_if(graph.nodes,
+                       [&](const Node& node) { return removed[&node - graph.nodes.data()]; });
 }
+
+uint64_t sort_nodes(Graph& graph) { return rearrange(graph.nodes, topological_order(graph)); }
 
 uint64_t remove_dead_nodes(Graph& graph) {
   Liveness liveness(graph);
-  std::vector<Node> kept;
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (liveness.needs(*node)) {
-      liveness.keep(*node);
-      kept.push_back(std::move(*node));
+  std::vector<bool> dead(graph.nodes.size(), true);
+  for (size_t id = dead.size(); id-- > 0;) {
+    if (liveness.needs(graph.nodes[id])) {
+      liveness.keep(graph.nodes[id]);
+      dead[id] = false;
     }
   }
-  std::ranges::reverse(kept);
-  const uint64_t removed = graph.nodes.size() - kept.size();
-  graph.nodes = std::move(kept);
-  return removed;
+  return remove_nodes(graph, dead);
 }
 
 }  // namespace tenon::core

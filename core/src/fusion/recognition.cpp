@@ -110,7 +110,7 @@ uint64_t absorb_copies(Graph& graph) {
   std::vector<bool> absorbed(graph.nodes.size());
   for (Node& node : graph.nodes) {
     View& result = node.outputs[0];
-    const std::vector<NodeId>& readers = order.readers(result.storage);
+    const std::span<const NodeId> readers = order.readers(result.storage);
     if (node.op != TENON_OP_ATTENTION || readers.size() != 1 ||
         graph[result].kind != Storage::Kind::Temporary || order.writer_count(result.storage) != 1) {
       continue;
@@ -124,8 +124,7 @@ uint64_t absorb_copies(Graph& graph) {
       absorbed[readers[0]] = true;
     }
   }
-  return std::erase_if(graph.nodes,
-                       [&](const Node& node) { return absorbed[&node - graph.nodes.data()]; });
+  return remove_nodes(graph, absorbed);
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 // Common-subexpression removal.
 #include <algorithm>
+#include <memory_resource>
 #include <numeric>
 #include <unordered_map>
 
@@ -10,7 +11,8 @@ namespace tenon::core {
 namespace {
 
 /// Equal for two nodes that compute the same. `writes` counts those to each storage so far.
-std::string key_of(const Graph& graph, const Node& node, const std::vector<int64_t>& writes) {
+std::pmr::string key_of(const Graph& graph, const Node& node, const std::vector<int64_t>& writes,
+                        std::pmr::memory_resource& memory) {
   std::vector<int64_t> words{node.op, graph[node.outputs[0]].type, std::ssize(node.inputs)};
   const auto add_view = [&](const View& view) {
     words.insert(words.end(), {view.offset, view.rank()});
@@ -32,7 +34,7 @@ std::string key_of(const Graph& graph, const Node& node, const std::vector<int64
     words.insert(words.end(), {opcode, type, operands[0], operands[1], operands[2], immediate});
   }
   words.insert(words.end(), node.expression.results.begin(), node.expression.results.end());
-  return {reinterpret_cast<const char*>(words.data()), words.size() * sizeof(int64_t)};
+  return {reinterpret_cast<const char*>(words.data()), words.size() * sizeof(int64_t), &memory};
 }
 
 }  // namespace
@@ -42,8 +44,10 @@ uint64_t remove_common_subexpressions(Graph& graph) {
   std::vector<StorageId> stands_for(graph.storages.size());
   std::iota(stands_for.begin(), stands_for.end(), 0);
   std::vector<int64_t> writes(graph.storages.size());
-  std::unordered_map<std::string, StorageId> computed;
-  std::vector<Node> kept;
+  // Keys that are freed together leave no holes in the heap.
+  std::pmr::monotonic_buffer_resource memory;
+  std::pmr::unordered_map<std::pmr::string, StorageId> computed(graph.nodes.size(), &memory);
+  std::vector<bool> repeated(graph.nodes.size());
   for (Node& node : graph.nodes) {
     for (View& input : node.inputs) {
       input.storage = input ? stands_for[input.storage] : kNone;
@@ -52,23 +56,21 @@ uint64_t remove_common_subexpressions(Graph& graph) {
     if (node.op != TENON_OP_PROGRAM && node.outputs.size() == 1 && !graph[output].scheme &&
         order.only_writer(output.storage) != kNone && graph.is_whole(output)) {
       const auto [earlier, fresh] =
-          computed.try_emplace(key_of(graph, node, writes), output.storage);
+          computed.try_emplace(key_of(graph, node, writes, memory), output.storage);
       if (!fresh && graph[output].kind == Storage::Kind::Temporary) {
         stands_for[output.storage] = earlier->second;
+        repeated[&node - graph.nodes.data()] = true;
         continue;
       }
     }
     graph.each_storage(node.outputs, [&](StorageId id) { ++writes[id]; });
-    kept.push_back(std::move(node));
   }
   for (Storage& storage : graph.storages) {
     for (StorageId& part : storage.parts) {
       part = part == kNone ? kNone : stands_for[part];
     }
   }
-  const uint64_t removed = graph.nodes.size() - kept.size();
-  graph.nodes = std::move(kept);
-  return removed;
+  return remove_nodes(graph, repeated);
 }
 
 }  // namespace tenon::core

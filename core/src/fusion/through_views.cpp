@@ -117,14 +117,7 @@ class Inliner {
         i = absorb(reader, reader.inputs[i]) ? 0 : i + 1;
       }
     }
-    std::vector<Node> kept;
-    for (size_t id = 0; id < gone_.size(); ++id) {
-      if (!gone_[id]) {
-        kept.push_back(std::move(graph_.nodes[id]));
-      }
-    }
-    graph_.nodes = std::move(kept);
-    return gone_.size() - graph_.nodes.size();
+    return remove_nodes(graph_, gone_);
   }
 
  private:

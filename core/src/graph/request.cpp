@@ -121,7 +121,8 @@ class Builder {
     return number;
   }
 
-  Dims renumbered(Dims dims) {
+  std::vector<Dim> renumbered(const Dims& in_graph) {
+    std::vector<Dim> dims(in_graph.begin(), in_graph.end());
     for (Dim& dim : dims) {
       dim.symbol = dim.constant() ? kNone : symbol(dim.symbol);
     }

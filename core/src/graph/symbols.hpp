@@ -2,12 +2,15 @@
 // tensor is a number times one symbol.
 #pragma once
 
+#include <boost/container/small_vector.hpp>
+
 #include "tenon/sdk/request.hpp"
 
 namespace tenon::core {
 
 using sdk::Dim;
-using Dims = std::vector<Dim>;
+/// Usual ranks need no allocation, which keeps a large graph together in memory.
+using Dims = boost::container::small_vector<Dim, 4>;
 
 /// Rejects a product that leaves 64 bits, or that no memory could hold.
 int64_t checked_product(int64_t a, int64_t b);
