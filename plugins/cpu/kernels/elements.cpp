@@ -41,13 +41,23 @@ void widen_integer_run(const std::byte* source, int64_t count, void* target) {
   });
 }
 
+/// For runs of a few vectors, a call to `memcpy` costs more than the copy.
+HWY_INLINE void copy_words(const void* source, int64_t count, void* target) {
+  if (kLanes < 8 || count % kLanes != 0 || count > 2 * kChunk) {
+    std::memcpy(target, source, count * 4);
+    return;
+  }
+  for (int64_t i = 0; i < count; i += kLanes) {
+    store(load(static_cast<const int32_t*>(source) + i), static_cast<int32_t*>(target) + i);
+  }
+}
+
 void widen_run(TenonType type, const std::byte* source, int64_t count, void* target) {
   switch (type) {
     case TENON_TYPE_F32:
     case TENON_TYPE_I32:
     case TENON_TYPE_I64:
-      std::memcpy(target, source, count * (type == TENON_TYPE_I64 ? 8 : 4));
-      return;
+      return copy_words(source, count * (type == TENON_TYPE_I64 ? 2 : 1), target);
     case TENON_TYPE_BOOL:
       return widen_integer_run<uint8_t, true>(source, count, target);
     case TENON_TYPE_I8:
@@ -140,7 +150,7 @@ void narrow_run(TenonType type, const void* source, int64_t count, std::byte* ta
     case TENON_TYPE_I16:
       return narrow_bits<uint16_t>(source, count, target, [](Ints bits) { return bits; });
     default:
-      std::memcpy(target, source, count * (type == TENON_TYPE_I64 ? 8 : 4));
+      copy_words(source, count * (type == TENON_TYPE_I64 ? 2 : 1), target);
   }
 }
 

@@ -25,12 +25,52 @@ struct PairArithmetic {
   }
 };
 
-template <class Arithmetic, int kRows>
-HWY_INLINE void multiply_rows(const TileProduct& product, int64_t first_row, int64_t column) {
+/// Brings a line to the second-level cache. The address may lie outside any buffer.
+HWY_INLINE void prefetch_far(uintptr_t address) {
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+}
+
+/// Walks through upcoming weights in a known number of turns.
+class Prefetcher {
+ public:
+  /// A turn takes at most a line of each panel. The processor fetches a skipped one with it.
+  HWY_INLINE Prefetcher(const Upcoming& upcoming, int64_t turns)
+      : next_(reinterpret_cast<uintptr_t>(upcoming.first)),
+        panel_stride_(upcoming.panel_stride),
+        step_(std::min((upcoming.bytes + turns - 1) / turns, 2 * kCacheLine)) {}
+
+  HWY_INLINE void take_turn() {
+    TENON_UNROLL
+    for (int64_t panel = 0; panel < kTilePanels; ++panel) {
+      prefetch_far(next_ + panel * panel_stride_);
+    }
+    next_ += step_;
+  }
+
+ private:
+  uintptr_t next_;
+  int64_t panel_stride_;
+  int64_t step_;
+};
+
+HWY_INLINE void prefetch_rows(const Destination& destination, int64_t first_row, int64_t rows) {
+  for (int64_t row = first_row; destination.first != nullptr && row < first_row + rows; ++row) {
+    for (int64_t byte = 0; byte < kTilePanels * kPanel * destination.element_bytes;
+         byte += kCacheLine) {
+      prefetch_far(reinterpret_cast<uintptr_t>(destination.first) + row * destination.row_stride +
+                   byte);
+    }
+  }
+}
+
+/// With `kChunked`, the left rows are adjacent chunks, so that their addresses need one register.
+template <class Arithmetic, bool kChunked, int kRows>
+HWY_INLINE void multiply_rows(const TileProduct& product, int64_t first_row, int64_t column,
+                              Prefetcher& weights) {
   const int64_t second = kTilePanels == 2 ? product.panel_stride : kLanes;
   const int64_t second_sum = kTilePanels == 2 ? product.sum_panel_stride : kLanes;
-  const int64_t row_stride = product.row_stride;
-  const int64_t depth_stride = product.depth_stride;
+  const int64_t row_stride = kChunked ? kChunk : product.row_stride;
+  const int64_t depth_stride = kChunked ? 1 : product.depth_stride;
   const float* left = product.left + first_row * row_stride;
   const float* right = product.panels + column;
   float* target = product.sums + first_row * product.sum_row_stride + column;
@@ -40,14 +80,9 @@ HWY_INLINE void multiply_rows(const TileProduct& product, int64_t first_row, int
     sums[row][0] = sums[row][1] = splat(0.0F);
     prefetch(target, row * product.sum_row_stride * 4);
   }
-  // The next rows follow these in memory, and arrive while these are summed.
-  const float* upcoming = left + kRows * row_stride;
-#pragma GCC unroll 2
-  for (const float* end = right + product.depth * kPanel; right != end; right += kPanel) {
+  const auto step = [&]() TENON_INLINE {
     const Floats low = load(right);
     const Floats high = load(right + second);
-    prefetch(upcoming, 0);
-    upcoming += kRows;
     TENON_UNROLL
     for (int row = 0; row < kRows; ++row) {
       const Floats factor = Arithmetic::splat_left(left + row * row_stride);
@@ -55,6 +90,24 @@ HWY_INLINE void multiply_rows(const TileProduct& product, int64_t first_row, int
       sums[row][1] = Arithmetic::add_product(sums[row][1], factor, high);
     }
     left += depth_stride;
+    right += kPanel;
+  };
+  // The next rows follow these in memory, and arrive while these are summed.
+  const float* upcoming = left + kRows * row_stride;
+  for (const float* end = right + product.depth / 2 * 2 * kPanel; right != end;) {
+    if constexpr (kChunked) {
+      TENON_UNROLL
+      for (int64_t word = 0; word < 2 * kRows; word += kPanel) {
+        prefetch(upcoming, word * 4);
+      }
+      upcoming += 2 * kRows;
+    }
+    step();
+    weights.take_turn();
+    step();
+  }
+  if (product.depth % 2 != 0) {
+    step();
   }
   const bool accumulate = product.accumulate;
   const int64_t sum_row_stride = product.sum_row_stride;
@@ -68,26 +121,47 @@ HWY_INLINE void multiply_rows(const TileProduct& product, int64_t first_row, int
   }
 }
 
-template <class Arithmetic, int kRows, int... kFewer>
-HWY_NOINLINE void multiply_from(const TileProduct& product, int64_t row) {
-  for (; row + kRows <= product.rows; row += kRows) {
+template <class Arithmetic, bool kChunked, int kRows, int... kFewer>
+HWY_NOINLINE void multiply_from(const TileProduct& product, int64_t row, Prefetcher weights) {
+  // Twelve rows and four keep the processor less busy than eight and eight.
+  for (; row + kRows <= product.rows && (kRows != 12 || product.rows - row != 16); row += kRows) {
+    prefetch_rows(product.destination, row, kRows);
     for (int64_t column = 0; column < kPanel; column += 2 * kLanes) {
-      multiply_rows<Arithmetic, kRows>(product, row, column);
+      multiply_rows<Arithmetic, kChunked, kRows>(product, row, column, weights);
     }
   }
   if constexpr (sizeof...(kFewer) > 0) {
     if (row < product.rows) {
-      multiply_from<Arithmetic, kFewer...>(product, row);
+      multiply_from<Arithmetic, kChunked, kFewer...>(product, row, weights);
     }
   }
 }
 
+template <class Arithmetic, int kRows, int... kFewer>
+void multiply_all(const TileProduct& product) {
+  constexpr int64_t kPasses = std::max<int64_t>(kPanel / (2 * kLanes), 1);
+  const int64_t turns = (product.rows + kRows - 1) / kRows * kPasses * (product.depth / 2);
+  // A prefetch of address 0 would walk the page tables each time.
+  const Upcoming none{reinterpret_cast<const std::byte*>(product.panels)};
+  const Prefetcher weights(product.upcoming.bytes > 0 ? product.upcoming : none,
+                           std::max<int64_t>(turns, 1));
+  if (product.row_stride == kChunk && product.depth_stride == 1) {
+    multiply_from<Arithmetic, true, kRows, kFewer...>(product, 0, weights);
+  } else {
+    multiply_from<Arithmetic, false, kRows, kFewer...>(product, 0, weights);
+  }
+}
+
 void multiply_tile(const TileProduct& product) {
-  multiply_from<FloatArithmetic, kTileRows, 4, 2, 1>(product, 0);
+  if constexpr (kTileRows > 8) {
+    multiply_all<FloatArithmetic, kTileRows, 8, 4, 2, 1>(product);
+  } else {
+    multiply_all<FloatArithmetic, kTileRows, 4, 2, 1>(product);
+  }
 }
 
 void multiply_pairs(const TileProduct& product) {
-  multiply_from<PairArithmetic, 2 * kTileRows / 3, 1>(product, 0);
+  multiply_all<PairArithmetic, 2 * kTileRows / 3, 1>(product);
 }
 
 /// The sum of the lanes of each of four vectors.

@@ -87,17 +87,18 @@ HWY_INLINE Floats hyperbolic_tangent(Floats x) {
   return hn::CopySign(hn::IfThenElse(size < splat(0.25F), near, far), x);
 }
 
+/// A minimax fit of erf(x) / x up to 3.92, by a ratio of polynomials in the square. Its relative
+/// error is 3e-7.
 HWY_INLINE Floats error_function(Floats x) {
   const Floats size = hn::Abs(x);
   const Floats square = x * x;
-  // Abramowitz and Stegun, formula 7.1.26.
-  const Floats t = splat(1.0F) / hn::MulAdd(size, splat(0.3275911F), splat(1.0F));
-  const Floats tail =
-      t * polynomial(t, 0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429);
-  const Floats far = hn::NegMulAdd(tail, exponential(hn::Neg(square)), splat(1.0F));
-  const Floats near = size * splat(1.12837917F) *
-                      polynomial(square, 1, -1.0 / 3, 1.0 / 10, -1.0 / 42, 1.0 / 216, -1.0 / 1320);
-  return hn::CopySign(hn::IfThenElse(size < splat(0.5F), near, far), x);
+  const Floats above = polynomial(square, 1.12837911, 0.190407291, 0.0527488366, 0.00376565405,
+                                  0.000284883805, 2.05008405e-06);
+  const Floats below =
+      polynomial(square, 1, 0.502076805, 0.114109457, 0.0149692902, 0.00116254494, 3.80917409e-05);
+  const Floats fitted = size * above / below;
+  const auto whole = hn::Or(size > splat(3.9F), fitted > splat(1.0F));
+  return hn::CopySign(hn::IfThenElse(whole, splat(1.0F), fitted), x);
 }
 
 }  // namespace tenon::cpu::TENON_TIER

@@ -62,6 +62,21 @@ struct RowKernels {
   void (*softmax_step)(const SoftmaxStep& step);
 };
 
+/// The weights that the next call needs: a run for each of its panels. A product spreads their
+/// prefetches over all its work, so that memory and arithmetic overlap. They may lie anywhere.
+struct Upcoming {
+  const std::byte* first = nullptr;
+  int64_t panel_stride = 0;  // in bytes
+  int64_t bytes = 0;         // of each run
+};
+
+/// Memory that is needed once the sums are complete, with a row for each of theirs.
+struct Destination {
+  const std::byte* first = nullptr;  // null for none
+  int64_t row_stride = 0;            // in bytes
+  int64_t element_bytes = 0;
+};
+
 /// Many rows times `tile_panels` panels of [depth][kPanel] words. Strides count words.
 struct TileProduct {
   const float* left;
@@ -75,6 +90,8 @@ struct TileProduct {
   int64_t rows;
   int64_t depth;
   bool accumulate;
+  Upcoming upcoming{};
+  Destination destination{};
 };
 
 /// A few rows times floats that are widened as they stream in from memory.

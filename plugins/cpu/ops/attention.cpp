@@ -82,9 +82,16 @@ int64_t AttentionLaunch::offset(const View& view, int64_t batch, int64_t key, in
   return page * view.stride(0) + key * view.stride(1) + group * view.stride(2);
 }
 
+void AttentionLaunch::prefetch_query(const Query& query) const {
+  queries_.prefetch({row_of(query) * shape_.key_size, shape_.key_size});
+}
+
+void AttentionLaunch::prefetch_output(const Query& query) const {
+  output_.prefetch({row_of(query) * shape_.value_size, shape_.value_size});
+}
+
 void AttentionLaunch::read_query(const Query& query, float* target) const {
-  const int64_t row = (query.batch * query_count() + query.number) * shape_.heads + query.head;
-  queries_.read({row * shape_.key_size, shape_.key_size}, target);
+  queries_.read({row_of(query) * shape_.key_size, shape_.key_size}, target);
   frame_.tier.rows.normalize(target, shape_.key_size, 0, shape_.scale, nullptr, nullptr);
 }
 
@@ -95,7 +102,15 @@ void AttentionLaunch::read_mask(const Query& query, Range tile, float* target) c
 
 void AttentionLaunch::read_tile(const View& view, int64_t offset, int64_t count, float* target,
                                 int64_t stride) const {
+  constexpr int64_t kKeysAhead = 8;
+  const int64_t ahead = view.plain() && view.stride(3) == 1 ? count - kKeysAhead : 0;
   for (int64_t key = 0; key < count; ++key) {
+    if (key < ahead) {
+      const std::byte* next = view.element(offset + (key + kKeysAhead) * view.stride(1));
+      for (int64_t byte = 0; byte < view.size(3) * view.storage().element_bytes; byte += 64) {
+        __builtin_prefetch(next + byte);
+      }
+    }
     view.read_run(offset + key * view.stride(1), view.stride(3), view.size(3),
                   target + key * stride);
   }
@@ -107,8 +122,7 @@ void AttentionLaunch::write_output(const Query& query, float* sums, float total)
   } else {
     frame_.tier.rows.normalize(sums, shape_.value_size, 0, 1 / total, nullptr, nullptr);
   }
-  const int64_t row = (query.batch * query_count() + query.number) * shape_.heads + query.head;
-  output_.write({row * shape_.value_size, shape_.value_size}, sums);
+  output_.write({row_of(query) * shape_.value_size, shape_.value_size}, sums);
 }
 
 OperationPointer make_attention(const Machine& machine, const sdk::Request& request,

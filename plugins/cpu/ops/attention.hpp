@@ -38,6 +38,13 @@ class AttentionLaunch {
   const View& keys() const { return keys_; }
   const View& values() const { return values_; }
   bool masked() const { return mask_ != nullptr; }
+  /// Whether all queries of all heads have the same mask, as they do for padding.
+  bool shares_mask() const {
+    const auto repeats = [&](int axis) {
+      return mask_->size(axis) == 1 || mask_->stride(axis) == 0;
+    };
+    return masked() && repeats(1) && repeats(2);
+  }
 
   /// Its ends never fall as `query` rises.
   Range visible_keys(int64_t batch, int64_t query) const;
@@ -46,6 +53,8 @@ class AttentionLaunch {
   /// Where a key's row of one group starts, in `keys()` or `values()`.
   int64_t offset(const View& view, int64_t batch, int64_t key, int64_t group) const;
 
+  void prefetch_query(const Query& query) const;
+  void prefetch_output(const Query& query) const;
   /// Includes the scale.
   void read_query(const Query& query, float* target) const;
   void read_mask(const Query& query, Range tile, float* target) const;
@@ -56,6 +65,11 @@ class AttentionLaunch {
   void write_output(const Query& query, float* sums, float total) const;
 
  private:
+  /// Among the rows of the queries, or of the output.
+  int64_t row_of(const Query& query) const {
+    return (query.batch * query_count() + query.number) * shape_.heads + query.head;
+  }
+
   const Frame& frame_;
   const AttentionShape& shape_;
   const View& queries_;

@@ -1,3 +1,4 @@
+#include <cstring>
 #include <limits>
 
 #include "ops/attention.hpp"
@@ -32,9 +33,16 @@ class ManyQueries::Task {
     start();
     for (Range keys = keys_of({0, columns_.count}); keys.count > 0;) {
       const Range tile = launch_.next_tile(keys);
+      const bool last = tile.count == keys.count;
       read(launch_.keys(), tile, keys_);
       read(launch_.values(), tile, values_);
+      if (launch_.shares_mask()) {
+        read_shared_mask(tile);
+      }
       for_pieces({0, columns_.count}, width_, [&](Range part) {
+        if (last) {
+          prefetch(part);
+        }
         const Range seen = keys_of(part);
         const int64_t count = std::min(tile.end(), seen.end()) - tile.first;
         if (count > 0 && seen.first < tile.end()) {
@@ -64,8 +72,31 @@ class ManyQueries::Task {
                       view.size(3));
   }
 
+  /// The outputs, and the queries of the next group, which is likely this thread's next task.
+  void prefetch(Range columns) const {
+    for (int64_t column = columns.first; column < columns.end(); ++column) {
+      Query own = query(column);
+      launch_.prefetch_output(own);
+      own.head += shape_.group_heads;
+      if (own.head < shape_.heads) {
+        launch_.prefetch_query(own);
+      }
+    }
+  }
+
+  void read_shared_mask(Range tile) {
+    alignas(64) float row[kKeyTile];
+    launch_.read_mask(query(0), tile, row);
+    for (int64_t key = 0; key < tile.count; ++key) {
+      std::fill_n(&mask_[key * kPanel], kPanel, row[key]);
+    }
+  }
+
   void start() {
     const int64_t padded = sdk::round_up(columns_.count, width_);
+    for (int64_t column = 0; column < columns_.count; ++column) {
+      launch_.prefetch_query(query(column));
+    }
     for (int64_t panel = 0; panel < padded; panel += kPanel) {
       for (int64_t lane = 0; lane < kPanel; ++lane) {
         const Query own = query(panel + lane);
@@ -89,16 +120,15 @@ class ManyQueries::Task {
       first[lane] = inside(visible_[column + lane].first);
       end[lane] = inside(visible_[column + lane].end());
     }
-    alignas(64) float mask[kScoresInPanel];
-    if (launch_.masked()) {
+    if (launch_.masked() && !launch_.shares_mask()) {
       alignas(64) float rows[kScoresInPanel];
       for (int64_t lane = 0; lane < kPanel; ++lane) {
         launch_.read_mask(query(column + lane), tile, rows + lane * kKeyTile);
       }
-      tier_.floats.interleave(rows, kKeyTile, tile.count, mask);
+      tier_.floats.interleave(rows, kKeyTile, tile.count, mask_.data());
     }
     tier_.rows.softmax_step({.scores = scores,
-                             .mask = launch_.masked() ? mask : nullptr,
+                             .mask = launch_.masked() ? mask_.data() : nullptr,
                              .keys = tile.count,
                              .first_key = first,
                              .end_key = end,
@@ -138,13 +168,31 @@ class ManyQueries::Task {
   }
 
   void finish() const {
-    for (int64_t column = 0; column < columns_.count; ++column) {
-      const float* lane = outputs_ + column / kPanel * kPanel * shape_.value_size + column % kPanel;
-      for (int64_t i = 0; i < shape_.value_size; ++i) {
-        values_[i] = lane[i * kPanel];
+    const int64_t size = shape_.value_size;
+    for_pieces({0, columns_.count}, kPanel, [&](Range panel) {
+      const float* source = outputs_ + panel.first * size;
+      // Interleaving a square transposes it, and its rows are then apart by kPanel.
+      alignas(64) float square[kPanel * kPanel];
+      for_pieces({0, size}, kPanel, [&](Range part) {
+        if (part.count == kPanel) {
+          tier_.floats.interleave(source + part.first * kPanel, kPanel, kPanel, square);
+          for (int64_t lane = 0; lane < kPanel; ++lane) {
+            std::memcpy(values_ + lane * size + part.first, square + lane * kPanel,
+                        kPanel * sizeof(float));
+          }
+          return;
+        }
+        for (int64_t lane = 0; lane < kPanel; ++lane) {
+          for (int64_t i = part.first; i < part.end(); ++i) {
+            values_[lane * size + i] = source[i * kPanel + lane];
+          }
+        }
+      });
+      for (int64_t column = panel.first; column < panel.end(); ++column) {
+        launch_.write_output(query(column), values_ + (column - panel.first) * size,
+                             totals_[column]);
       }
-      launch_.write_output(query(column), values_, totals_[column]);
-    }
+    });
   }
 
   const AttentionShape& shape_;
@@ -161,6 +209,7 @@ class ManyQueries::Task {
   std::array<Range, kColumns> visible_{};
   std::array<float, kColumns> peaks_{};
   std::array<float, kColumns> totals_{};
+  alignas(64) std::array<float, kScoresInPanel> mask_{};
 };
 
 ManyQueries::ManyQueries(Operation& owner, const AttentionShape& shape)

@@ -78,9 +78,9 @@ LeftSide::LeftSide(Operation& owner, const sdk::MatmulForm& form, Needs needs, i
       needs_(needs),
       integers_(owner.value(left_).type == TENON_TYPE_I8) {
   const int64_t depth = owner.largest(left_, -1);
-  const int64_t words = needs.words ? padded_words(depth) : 0;
-  const int64_t chunks = needs.bytes ? 2 * sdk::divide_up(depth, kChunk) : 0;
-  const int64_t row_bytes = 1 + words * 4 + chunks * int64_t{sizeof(ByteChunk)};
+  row_words_ = needs.words ? padded_words(depth) + kPanel : 0;
+  row_chunks_ = needs.bytes ? 2 * sdk::divide_up(depth, kChunk) : 0;
+  const int64_t row_bytes = 1 + row_words_ * 4 + row_chunks_ * int64_t{sizeof(ByteChunk)};
   const int64_t most = std::max(kUsualBytes / row_bytes, wanted_rows);
   int64_t rows = 1;
   for (int axis = 0; axis + 1 < owner.value(left_).rank(); ++axis) {
@@ -88,8 +88,8 @@ LeftSide::LeftSide(Operation& owner, const sdk::MatmulForm& form, Needs needs, i
   }
   capacity_ = std::max<int64_t>(std::min(rows, kMostBytes / row_bytes), 1);
   row_ = owner.reserve_for_each_thread<float>(sdk::round_up(depth, kChunk));
-  words_ = owner.reserve_shared<float>(capacity_ * words);
-  bytes_ = owner.reserve_shared<ByteChunk>(capacity_ * chunks);
+  words_ = owner.reserve_shared<float>(capacity_ * row_words_);
+  bytes_ = owner.reserve_shared<ByteChunk>(capacity_ * row_chunks_);
 }
 
 void LeftSide::encode(const Frame& frame, float* values, int64_t depth,
@@ -111,29 +111,55 @@ void LeftSide::encode(const Frame& frame, float* values, int64_t depth,
   }
 }
 
-LeftRows LeftSide::prepare(const Frame& frame, Range rows, bool few) const {
+LeftRows LeftSide::place(const Frame& frame, int64_t skipped, int64_t count, bool few) const {
+  const int64_t words = padded_words(frame[left_].size(-1));
+  // The extra line spreads long rows over the cache's sets.
+  const int64_t row_stride = few ? words + kPanel : std::min(words, kChunk);
+  return {.count = count,
+          .few = few,
+          .words = needs_.words ? frame.at(words_) + skipped * row_words_ : nullptr,
+          .chunk_stride = few ? kChunk : count * row_stride,
+          .row_stride = row_stride,
+          .bytes = needs_.bytes ? frame.at(bytes_) + skipped * row_chunks_ : nullptr,
+          .byte_chunk_stride = count};
+}
+
+void LeftSide::fill(const Frame& frame, int thread, int64_t first_row,
+                    const LeftRows& target) const {
   const int64_t depth = frame[left_].size(-1);
-  const int64_t row_stride = few ? padded_words(depth) : std::min(padded_words(depth), kChunk);
-  const LeftRows all{.count = rows.count,
-                     .few = few,
-                     .words = needs_.words ? frame.at(words_) : nullptr,
-                     .chunk_stride = few ? kChunk : rows.count * row_stride,
-                     .row_stride = row_stride,
-                     .bytes = needs_.bytes ? frame.at(bytes_) : nullptr,
-                     .byte_chunk_stride = rows.count};
-  frame.for_rows(depth == 0 ? 0 : rows.count, depth, [&](Range part, int thread) {
-    float* values = frame.at(row_, thread);
-    for (int64_t row = part.first; row < part.end(); ++row) {
-      const Range elements{(rows.first + row) * depth, depth};
-      produce(frame, before_, source_, elements, values);
-      if (norm_) {
-        norm_->normalize(frame, values, depth);
-        frame[left_].write(elements, values);
-      }
-      encode(frame, values, depth, all.slice({row, 1}));
+  const bool only_moved = !norm_ && !needs_.bytes && !integers_ && depth % kPanel == 0;
+  float* values = frame.at(row_, thread);
+  for (int64_t row = 0; depth > 0 && row < target.count; ++row) {
+    const Range elements{(first_row + row) * depth, depth};
+    const LeftRows own = target.slice({row, 1});
+    if (only_moved) {
+      for_pieces({0, depth}, kChunk, [&](Range chunk) {
+        produce(frame, before_, source_, {elements.first + chunk.first, chunk.count},
+                own.words + chunk.first / kChunk * own.chunk_stride);
+      });
+      continue;
     }
+    produce(frame, before_, source_, elements, values);
+    if (norm_) {
+      norm_->normalize(frame, values, depth);
+      frame[left_].write(elements, values);
+    }
+    encode(frame, values, depth, own);
+  }
+}
+
+LeftRows LeftSide::prepare(const Frame& frame, Range rows, bool few) const {
+  const LeftRows all = place(frame, 0, rows.count, few);
+  frame.for_rows(rows.count, frame[left_].size(-1), [&](Range part, int thread) {
+    fill(frame, thread, rows.first + part.first, all.slice(part));
   });
   return all;
+}
+
+LeftRows LeftSide::prepare_alone(const Frame& frame, int thread, Range rows) const {
+  const LeftRows own = place(frame, capacity_ / frame.pool.threads() * thread, rows.count, false);
+  fill(frame, thread, rows.first, own);
+  return own;
 }
 
 }  // namespace tenon::cpu

@@ -38,10 +38,16 @@ class LeftSide {
   LeftSide(Operation& owner, const sdk::MatmulForm& form, Needs needs, int64_t wanted_rows);
 
   int64_t capacity() const { return capacity_; }
-  /// Runs the form's MAP and norm over rows, which are numbered through all batches.
+  /// Runs the form's MAP and norm over rows, which are numbered through all batches. All threads
+  /// share the work.
   LeftRows prepare(const Frame& frame, Range rows, bool few) const;
+  /// The same within a task, in the thread's own share of the capacity.
+  LeftRows prepare_alone(const Frame& frame, int thread, Range rows) const;
 
  private:
+  /// The place of `count` rows, after that of `skipped` others.
+  LeftRows place(const Frame& frame, int64_t skipped, int64_t count, bool few) const;
+  void fill(const Frame& frame, int thread, int64_t first_row, const LeftRows& target) const;
   void encode(const Frame& frame, float* values, int64_t depth, const LeftRows& target) const;
 
   int32_t left_;
@@ -50,6 +56,8 @@ class LeftSide {
   std::optional<NormStage> norm_;
   Needs needs_;
   bool integers_;
+  int64_t row_words_ = 0;
+  int64_t row_chunks_ = 0;
   int64_t capacity_ = 0;
   Scratch<float> row_;
   Scratch<float> words_;

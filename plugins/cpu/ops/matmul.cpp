@@ -1,6 +1,7 @@
 // A MatmulForm. The left rows are prepared once; then each task computes a tile of one projection,
 // and takes it through the projection's MAP, RoPE and scatter while it is in the cache.
 #include <numeric>
+#include <ranges>
 
 #include "ops/catalog.hpp"
 #include "ops/product.hpp"
@@ -10,11 +11,13 @@ namespace tenon::cpu {
 namespace {
 
 /// The order of the candidate's axes.
-enum AxisNumber { kColumnsAxis, kRowsAxis };
+enum AxisNumber { kColumnsAxis, kRowsAxis, kBandsAxis };
 
 /// A multiple of the rows that every tier's kernels take at once.
 constexpr int64_t kRowStep = 12;
 constexpr int64_t kMostRows = 43 * kRowStep;
+/// With fewer rows for each thread, reading all the weights costs more than sharing the rows.
+constexpr int64_t kLeastBand = 4 * kRowStep;
 constexpr int64_t kRowsAhead = 6;
 /// Tasks for each thread, so that they end together though some are slower.
 constexpr int64_t kTasksForThread = 4;
@@ -40,7 +43,8 @@ class Projection {
       step = std::lcm(step, rope_.emplace(owner, *form.rope).head_size());
     }
     const int64_t width = std::max<int64_t>(owner.largest(form.products[0]->outputs[0], -1), 1);
-    columns_ = std::min(sdk::round_up(columns, step), sdk::round_up(width, kTileColumns));
+    const int64_t even = sdk::divide_up(width, sdk::divide_up(width, columns));
+    columns_ = std::min(sdk::round_up(even, step), sdk::round_up(width, kTileColumns));
     for (const sdk::Node* node : form.products) {
       products_.emplace_back(owner, *node, columns_);
       touched_.push_back(node->outputs[0]);
@@ -67,14 +71,27 @@ class Projection {
            float* sums) const {
     const Range columns = Range{0, width(frame)}.piece(number, columns_);
     const int64_t matrix = first_row / frame[products_[0].output()].size(-2);
+    std::array<Destination, 2> destinations;
+    size_t count = 0;
+    for (const int32_t value : touched_ | std::views::reverse) {
+      if (const View& view = frame[value]; view.dense() && count < destinations.size()) {
+        const int64_t bytes = view.storage().element_bytes;
+        destinations[count++] = {view.element(first_row * width(frame) + columns.first),
+                                 width(frame) * bytes, bytes};
+      }
+    }
     for (size_t i = 0; i < products_.size(); ++i) {
       products_[i].compute(frame, thread,
-                           {left, matrix, columns, sums + i * sum_count_, sum_stride_});
+                           {left, matrix, columns, sums + i * sum_count_, sum_stride_,
+                            std::span(destinations).first(i + 1 == products_.size() ? count : 0)});
     }
+    // A tile's rows lie too far apart for the processor to see them coming. A product of floats
+    // has already asked for them.
+    const std::span<const int32_t> awaited =
+        products_.back().rounds_to_bytes() ? std::span(touched_) : std::span<const int32_t>();
     for (int64_t row = 0; row < left.count; ++row) {
-      // A tile's rows lie too far apart for the processor to see them coming.
       for (const int32_t value :
-           row + kRowsAhead < left.count ? std::span(touched_) : std::span<const int32_t>()) {
+           awaited.first(row + kRowsAhead < left.count ? awaited.size() : 0)) {
         frame[value].prefetch(
             {(first_row + row + kRowsAhead) * width(frame) + columns.first, columns.count});
       }
@@ -126,8 +143,10 @@ class Matmul : public Operation {
         left_(form.left),
         tile_rows_(std::min(most_rows(request, form),
                             schedule.size() > kRowsAxis ? schedule[kRowsAxis] : kMostRows)),
+        bands_(schedule.size() > kBandsAxis && schedule[kBandsAxis] != 0),
         projections_(plan(form, schedule[kColumnsAxis])),
-        left_side_(*this, form, needs(), kMostRows) {
+        left_side_(*this, form, needs(),
+                   std::max(kMostRows, bands_ ? tile_rows_ * machine.pool.threads() : 0)) {
     int64_t floats = 0;
     for (const Projection& projection : projections_) {
       floats = std::max(floats, projection.scratch_floats());
@@ -142,6 +161,11 @@ class Matmul : public Operation {
     }
     const int64_t group = rows_sharing_weights(frame);
     const int64_t capacity = left_side_.capacity();
+    if (bands_ && group >= kLeastBand &&
+        std::min(rows, capacity) >= kLeastBand * frame.pool.threads()) {
+      run_bands(frame, rows / group, group);
+      return;
+    }
     if (group <= capacity) {
       for_pieces({0, rows}, capacity / group * group,
                  [&](Range part) { pass(frame, part, group); });
@@ -189,6 +213,31 @@ class Matmul : public Operation {
     return rows;
   }
 
+  /// Each task prepares a band of rows and takes it through all the columns, so that no row passes
+  /// from one core's cache to another's.
+  void run_bands(const Frame& frame, int64_t groups, int64_t group) const {
+    const int64_t threads = frame.pool.threads();
+    const int64_t tallest = std::min(tile_rows_, left_side_.capacity() / threads / 4 * 4);
+    const int64_t bands =
+        sdk::round_up(sdk::divide_up(group, tallest), threads / std::gcd(threads, groups));
+    frame.pool.run(groups * bands, [&](int64_t task, int thread) {
+      const auto start = [&](int64_t band) {
+        return std::min(group, sdk::round_up(band * group / bands, 4));
+      };
+      const int64_t band = task % bands;
+      const Range rows{task / bands * group + start(band), start(band + 1) - start(band)};
+      if (rows.count == 0) {
+        return;
+      }
+      const LeftRows left = left_side_.prepare_alone(frame, thread, rows);
+      for (const Projection& projection : projections_) {
+        for (int64_t number = 0; number < projection.tiles(frame); ++number) {
+          projection.run(frame, thread, left, rows.first, number, frame.at(sums_, thread));
+        }
+      }
+    });
+  }
+
   /// Computes rows that consist of whole groups, each of which shares its weights.
   void pass(const Frame& frame, Range rows, int64_t group) const {
     const LeftRows left = left_side_.prepare(frame, rows, group <= kFewRows);
@@ -230,6 +279,7 @@ class Matmul : public Operation {
 
   int32_t left_;
   int64_t tile_rows_;
+  bool bands_;
   std::vector<Projection> projections_;
   LeftSide left_side_;
   Scratch<float> sums_;
@@ -240,10 +290,19 @@ class Matmul : public Operation {
 sdk::Candidate matmul_candidate(const sdk::Request& request, const sdk::MatmulForm& form) {
   // The MAP after a product costs as much to start as to run on 64 columns.
   const bool many = most_rows(request, form) > 4 * kRowStep;
-  sdk::Candidate candidate{"matmul", {{"columns", {32, 64, 128, 256}, many ? 128 : 64}}};
+  // Quantized weights are unpacked again for each task, so theirs have as many rows as can be.
+  const bool floats = !request.values[form.projections[0].products[0]->inputs[1]].scheme;
+  sdk::Candidate candidate{"matmul",
+                           {{"columns",
+                             {32, 64, 128, 256},
+                             !many    ? 64
+                             : floats ? 256
+                                      : 128}}};
   if (many) {
-    candidate.axes.push_back(
-        {"rows", {4 * kRowStep, 11 * kRowStep, 22 * kRowStep, kMostRows}, kMostRows});
+    candidate.axes.push_back({"rows",
+                              {4 * kRowStep, 11 * kRowStep, 22 * kRowStep, kMostRows},
+                              floats ? 11 * kRowStep : kMostRows});
+    candidate.axes.push_back({"bands", {0, 1}, floats ? 1 : 0});
   }
   return candidate;
 }

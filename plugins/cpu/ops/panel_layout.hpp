@@ -48,6 +48,10 @@ class PanelLayout {
   int64_t padded_depth() const { return steps_ * format_.step; }
   /// The values of a row that share their extras.
   int64_t block() const { return block_; }
+  /// What the units of one panel take for some depth, which is a whole number of steps.
+  int64_t unit_bytes(int64_t depth) const {
+    return depth / format_.step * units_in_step_ * format_.unit_bytes * kPanel;
+  }
   int64_t bytes() const;
   int64_t plain_bytes() const;
 

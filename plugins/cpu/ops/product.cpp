@@ -17,6 +17,24 @@ struct Panels {
   int64_t count;
 
   PackedPanel operator[](int64_t number) const { return layout.panel(packed, first + number); }
+
+  /// What follows a chunk of some panels: the same chunk of the next ones, then the next chunk of
+  /// the first ones, and last the start of the next tile, which is likely this thread's next task.
+  Upcoming after(Range some, Range chunk) const {
+    int64_t panel = some.end();
+    int64_t start = chunk.first;
+    if (panel == count) {
+      const bool ends = chunk.end() >= layout.depth();
+      panel = ends ? count : 0;
+      start = ends ? 0 : chunk.end();
+    }
+    if (first + panel >= layout.panel_count()) {
+      return {};
+    }
+    return {(*this)[panel].codes + layout.unit_bytes(start),
+            layout.unit_bytes(layout.padded_depth()),
+            layout.unit_bytes(std::min(kChunk, layout.padded_depth() - start))};
+  }
 };
 
 /// Whether every row starts a block and runs along it.
@@ -35,30 +53,44 @@ void clear(const Tile& tile) {
   }
 }
 
-/// The loop of every product of many rows of words. `fill(panel, chunk, target)` gives weights.
+/// Panels of words for one call of a kernel.
+struct WordPanels {
+  const float* words;
+  int64_t stride;
+  Upcoming upcoming{};
+};
+
+/// The loop of every product of many rows of words. `fetch(panels, chunk, buffer)` gives weights:
+/// in the buffer, kPanelWords apart, or else where they lie.
 void multiply_words(const FloatKernels& kernels, const Tile& tile, int64_t depth, bool integers,
-                    FunctionRef<void(int64_t panel, Range chunk, float* target)> fill) {
+                    FunctionRef<WordPanels(Range panels, Range chunk, float* buffer)> fetch) {
   alignas(64) float buffer[kTileColumns / kPanel * kPanelWords];
-  const int64_t panels = sdk::divide_up(tile.columns.count, kPanel);
+  const auto multiply = integers ? kernels.multiply_pairs : kernels.multiply_tile;
+  const Range panels{0, sdk::divide_up(tile.columns.count, kPanel)};
   for_pieces({0, depth}, kChunk, [&](Range chunk) {
-    for (int64_t panel = 0; panel < panels; panel += kernels.tile_panels) {
-      const int64_t present = std::min(kernels.tile_panels, panels - panel);
-      for (int64_t i = 0; i < present; ++i) {
-        fill(panel + i, chunk, buffer + i * kPanelWords);
+    // Each of the last chunks prefetches one destination.
+    const auto later = static_cast<size_t>(sdk::divide_up(depth - chunk.end(), kChunk));
+    for_pieces(panels, kernels.tile_panels, [&](Range some) {
+      const WordPanels right = fetch(some, chunk, buffer);
+      Destination destination;
+      if (later < tile.destinations.size()) {
+        destination = tile.destinations[later];
+        destination.first += some.first * kPanel * destination.element_bytes;
       }
-      const auto multiply = integers ? kernels.multiply_pairs : kernels.multiply_tile;
       multiply({.left = tile.left.words + chunk.first / kChunk * tile.left.chunk_stride,
                 .row_stride = tile.left.row_stride,
                 .depth_stride = 1,
-                .panels = buffer,
-                .panel_stride = present > 1 ? kPanelWords : 0,
-                .sums = tile.sums + panel * kPanel,
+                .panels = right.words,
+                .panel_stride = some.count > 1 ? right.stride : 0,
+                .sums = tile.sums + some.first * kPanel,
                 .sum_row_stride = tile.sum_stride,
                 .sum_panel_stride = kPanel,
                 .rows = tile.left.count,
                 .depth = chunk.count,
-                .accumulate = chunk.first > 0});
-    }
+                .accumulate = chunk.first > 0,
+                .upcoming = right.upcoming,
+                .destination = destination});
+    });
   });
 }
 
@@ -150,15 +182,18 @@ void stream_panels(const Tier& tier, const Tile& tile, const Panels& panels) {
 
 void multiply_panels(const Tier& tier, const Tile& tile, const Panels& panels) {
   const PanelFormat& format = panels.layout.format();
-  // Streaming widens each weight again for every four rows, which costs too much for FP8.
-  if (format.kernels == nullptr && tile.left.few &&
-      (!sdk::is_fp8(format.element) || tile.left.count <= kFewRows / 2)) {
+  const bool in_place = format.element == TENON_TYPE_F32 && !format.scaled();
+  // Streaming loads each weight again for every four rows. That costs less than a copy of the
+  // weights, unless they are FP8 or need no copy.
+  const int64_t most_streamed = in_place                      ? 4
+                                : sdk::is_fp8(format.element) ? kFewRows / 2
+                                                              : kFewRows;
+  if (format.kernels == nullptr && tile.left.few && tile.left.count <= most_streamed) {
     stream_panels(tier, tile, panels);
     return;
   }
   const int64_t stride = kPanel * format.unit_bytes;
-  const auto fill = [&](int64_t number, Range chunk, float* target) {
-    const PackedPanel panel = panels[number];
+  const auto fill = [&](const PackedPanel& panel, Range chunk, float* target) {
     if (format.kernels != nullptr) {
       BytePanel unpacked;
       format.kernels->unpack(panel, chunk.first, sdk::round_up(chunk.count, format.step), unpacked);
@@ -166,12 +201,22 @@ void multiply_panels(const Tier& tier, const Tile& tile, const Panels& panels) {
       return;
     }
     for_scaled_runs(tier, panels.layout, panel, chunk, [&](Range run, const float* scales) {
-      tier.floats.widen_panel(format.element, panel.codes + run.first * stride, stride,
-                              kChunk * stride, run.count, scales,
-                              target + (run.first - chunk.first) * kPanel);
+      tier.floats.widen_panel(format.element, panel.codes + run.first * stride, stride, kLookahead,
+                              run.count, scales, target + (run.first - chunk.first) * kPanel);
     });
   };
-  multiply_words(tier.floats, tile, panels.layout.depth(), false, fill);
+  const auto fetch = [&](Range some, Range chunk, float* buffer) -> WordPanels {
+    const Upcoming upcoming = panels.after(some, chunk);
+    if (in_place) {
+      return {reinterpret_cast<const float*>(panels[some.first].codes) + chunk.first * kPanel,
+              panels.layout.depth() * kPanel, upcoming};
+    }
+    for (int64_t i = 0; i < some.count; ++i) {
+      fill(panels[some.first + i], chunk, buffer + i * kPanelWords);
+    }
+    return {buffer, kPanelWords, upcoming};
+  };
+  multiply_words(tier.floats, tile, panels.layout.depth(), false, fetch);
 }
 
 /// Weights of any kind, as their view reads them.
@@ -195,9 +240,14 @@ class PlainWeights {
                tile_.columns.count % kPanel == 0) {
       stream_transposed();
     } else {
-      multiply_words(
-          tier_.floats, tile_, integers_ ? sdk::divide_up(depth_, 2) : depth_, integers_,
-          [this](int64_t panel, Range chunk, float* target) { fill(panel, chunk, target); });
+      const auto fetch = [this](Range some, Range chunk, float* buffer) {
+        for (int64_t i = 0; i < some.count; ++i) {
+          fill(some.first + i, chunk, buffer + i * kPanelWords);
+        }
+        return WordPanels{buffer, kPanelWords};
+      };
+      multiply_words(tier_.floats, tile_, integers_ ? sdk::divide_up(depth_, 2) : depth_, integers_,
+                     fetch);
     }
   }
 

@@ -15,6 +15,8 @@ struct Tile {
   Range columns;
   float* sums = nullptr;  // [row][column]; I32 for integers
   int64_t sum_stride = 0;
+  /// The tile's part of values that are read or written after it, for a product to prefetch.
+  std::span<const Destination> destinations{};
 };
 
 class Product {

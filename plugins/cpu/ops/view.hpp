@@ -63,9 +63,13 @@ class View {
   void read_run(int64_t offset, int64_t stride, int64_t count, void* target) const;
   /// An element of a view of rank 1 and an index type.
   int64_t index(int64_t number) const;
+  /// Whether the elements lie in memory, in order and without gaps.
+  bool dense() const {
+    return memory_.data != nullptr && plain() && merged_.rank == 1 && merged_.strides[0] == 1;
+  }
   /// Starts to bring elements into the cache, if the view is dense.
   void prefetch(Range elements) const {
-    if (memory_.data != nullptr && plain() && merged_.rank == 1 && merged_.strides[0] == 1) {
+    if (dense()) {
       for (const std::byte* line = element(elements.first); line < element(elements.end());
            line += 64) {
         __builtin_prefetch(line);
