@@ -44,6 +44,15 @@ Quad run_quad(Row row, Fetched got, int run, int quad, float gain) {
   return gain == 1.0 ? values : values * tn_term(gain);
 }
 
+const int kSharers = 2;
+#define Share int
+Share fetch_share(Row row, int step, int sharer) { return 0; }
+int octet_of(int format, int sharer, int number) { return 4 * sharer + number; }
+
+Quad share_quad(Row row, Share got, int step, int sharer, int quad, float gain) {
+  return run_quad(row, got, 4 * step + 2 * sharer, quad, gain);
+}
+
 #define EACH_QUAD [[dont_unroll]]
 
 bool fits_halves(int format) { return false; }

@@ -165,7 +165,57 @@ vec4 decode_quad(int format, Piece got, int piece, int part, const int quad, flo
   return IS(Q4_K) ? scaled - run.minimum * gain : scaled;
 }
 
-// For tiles, which take a row run by run.
+// Tiles take a row in steps of 64 values, each of which kSharers units fetch together. A unit's
+// *share* is one piece of 16-bit weights, or else two runs, which are one piece where that can be.
+const int kSharers = (FORMATS & ~(1 << FORMAT_F16 | 1 << FORMAT_BF16)) == 0 ? 8 : 2;
+
+const int kSharePieces = kSharers == 8 ? 1 : 8;
+
+struct Share {
+  Piece pieces[kSharePieces];
+};
+
+// Of the step.
+int shared_run(int format, int sharer, int number) {
+  return IS(Q4_K) ? sharer + 2 * number : 2 * sharer + number;
+}
+
+int octet_of(int format, int sharer, int number) {
+  return kSharers == 8 ? sharer : 2 * shared_run(format, sharer, number / 2) + number % 2;
+}
+
+int pieces_of_share(int format) { return IS(Q6_K) ? 2 : 32 / piece_values(format); }
+
+int first_piece(int format, int step, int sharer) {
+  return place_of(format, 4 * step + shared_run(format, sharer, 0)).x;
+}
+
+Share fetch_share(Row row, int step, int sharer) {
+  Share got;
+  if (kSharers == 8) {
+    got.pieces[0] = fetch(row.format, row, 8 * step + sharer);
+    return got;
+  }
+  [[unroll]] for (int i = 0; i < kSharePieces; ++i) {
+    if (i < pieces_of_share(row.format)) {
+      got.pieces[i] = fetch(row.format, row, first_piece(row.format, step, sharer) + i);
+    }
+  }
+  return got;
+}
+
+vec4 share_quad(Row row, Share got, int step, int sharer, const int quad, float gain) {
+  int format = row.format;
+  const int last = kSharePieces - 1;
+  ivec2 place = place_of(format, 4 * step + shared_run(format, sharer, quad / 4));
+  Piece piece = IS(F32)                        ? got.pieces[quad & last]
+                : IS(F16) || IS(BF16)          ? got.pieces[quad / 2 & last]
+                : pieces_of_share(format) == 2 ? got.pieces[quad / 4 & last]
+                                               : got.pieces[0];
+  return decode_quad(format, piece, place.x, IS(Q6_K) ? place.y : quad / 4, quad % 4, gain);
+}
+
+// The plain tiles take a row run by run.
 struct Fetched {
   Piece pieces[4];
 };

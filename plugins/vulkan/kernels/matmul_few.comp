@@ -2,8 +2,9 @@
 //
 // A cube keeps a slab of ROWS left rows in shared memory. A team of LANES units owns JOBS jobs. In
 // a step each unit fetches PIECES pieces of each row of weights, before it needs any of them and
-// before a slab is made. With BYTES the slab is int8 under a scale for each run, for integer dot
-// products. With LEFT_PASS the cube computes its one row's MAP and norm for itself.
+// before a slab is made. With BYTES the slab is 16-bit integers under a scale for each run, whose
+// high and low bytes go through integer dot products.
+// With LEFT_PASS the cube computes its one row's MAP and norm for itself.
 #include "faint.glsl"
 #if LEFT_PASS
 #include "statistics.glsl"
@@ -15,8 +16,8 @@
 const int kSlabRuns = SLAB / 16;
 
 #if BYTES
-shared uvec4 left_codes[ROWS][kSlabRuns];
-shared vec2 left_scales[ROWS][kSlabRuns];  // the scale, and the sum of the run's values
+shared uvec4 left_codes[ROWS][2][kSlabRuns];  // a code is 256 * high + low
+shared vec2 left_scales[ROWS][kSlabRuns];     // the scale, and the sum of the run's values
 #else
 shared vec4 left_quads[ROWS][4][kSlabRuns + 2];
 #endif
@@ -66,23 +67,33 @@ vec4 left_quad(int row, int column, const bool first_time) {
 }
 
 #if BYTES
+uint low_bytes(uvec4 words) {
+  uvec4 bytes = words & 255u;
+  return bytes.x | bytes.y << 8 | bytes.z << 16 | bytes.w << 24;
+}
+
 void keep_run(int row, int run, const bool first_time) {
   const float kRounder = 12582912.0;  // 1.5 * 2^23: a sum with it ends in the rounded integer
   vec4 quads[4];
-  uvec4 peaks = floatBitsToUint(vec4(1e-35));  // as bits, so that NaN wins and spoils the scale
+  uvec4 peaks = floatBitsToUint(vec4(1e-33));  // as bits, so that NaN wins and spoils the scale
   [[unroll]] for (int quad = 0; quad < 4; ++quad) {
     quads[quad] = left_quad(row, run * 16 + quad * 4, first_time);
     peaks = max(peaks, floatBitsToUint(quads[quad]) & 0x7fffffffu);
   }
-  float scale = uintBitsToFloat(max(max(peaks.x, peaks.y), max(peaks.z, peaks.w))) * (1.0 / 127.0);
-  uvec4 codes;
-  int total = 0;
+  const float kTop = 127.0 * 256.0;
+  float scale = uintBitsToFloat(max(max(peaks.x, peaks.y), max(peaks.z, peaks.w))) * (1.0 / kTop);
+  uvec4 high;
+  uvec4 low;
+  uint sum = 0u;
   [[unroll]] for (int quad = 0; quad < 4; ++quad) {
-    uvec4 bytes = floatBitsToUint(quads[quad] * (1.0 / scale) + kRounder) & 255u;
-    codes[quad] = bytes.x | bytes.y << 8 | bytes.z << 16 | bytes.w << 24;
-    total += dotPacked4x8EXT(int(codes[quad]), int(kEachByte));
+    uvec4 bits = floatBitsToUint(quads[quad] * (1.0 / scale) + kRounder);
+    high[quad] = low_bytes((bits + 128u) >> 8);
+    low[quad] = low_bytes(bits);
+    sum += bits.x + bits.y + bits.z + bits.w;
   }
-  left_codes[row][slot_of(run)] = codes;
+  int total = int(sum - 16u * floatBitsToUint(kRounder));
+  left_codes[row][0][slot_of(run)] = high;
+  left_codes[row][1][slot_of(run)] = low;
   left_scales[row][slot_of(run)] = vec2(scale, scale * float(total));
 }
 #endif
@@ -110,13 +121,16 @@ void multiply(const int format, Piece got, int piece, inout float results[ROWS])
     Run run = unpack_run(format, got, piece, part);
     float offset = run.scale * float(zero_of(format)) + run.minimum;
     [[unroll]] for (int row = 0; row < ROWS; ++row) {
-      ivec4 left = ivec4(left_codes[row][slot]);
       vec2 scales = left_scales[row][slot];
       int total = 0;
-      [[unroll]] for (int quad = 0; quad < 4; ++quad) {
-        total += dotPacked4x8EXT(int(run.codes[quad]), left[quad]);
+      [[unroll]] for (int place = 0; place < 2; ++place) {
+        ivec4 left = ivec4(left_codes[row][place][slot]);
+        total *= 256;
+        [[unroll]] for (int quad = 0; quad < 4; ++quad) {
+          total += dotPacked4x8EXT(int(run.codes[quad]), left[quad]);
+        }
       }
-      results[row] += run.scale * scales.x * float(total);
+      results[row] += run.scale * float(total) * scales.x;
       if (!IS(Q8_0) && !IS(I8)) {
         results[row] -= offset * scales.y;
       }

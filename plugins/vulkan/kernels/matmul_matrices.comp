@@ -1,8 +1,8 @@
 // MATMUL of many rows on cooperative matrices.
 //
-// A cube computes TILE_ROWS by TILE_COLUMNS, TILE_DEPTH terms at a time, and fetches the next terms
-// while it multiplies those in shared memory. Its planes stand ACROSS wide, and each keeps a block
-// of matrices. Columns 2j and 2j + 1 are the sides of job j. halve_rows has made the left side.
+// A cube computes TILE_ROWS by TILE_COLUMNS in steps of 64 terms, and fetches the next step while
+// it multiplies the one in shared memory. Its planes stand ACROSS wide, and each keeps a block of
+// matrices. Columns 2j and 2j + 1 are the sides of job j. halve_rows has made the left side.
 //
 // Weights become f16 under a power of two that suits those of any trained model. A cube watches the
 // peak of each column as it goes, and if one does not fit, it starts again with fitting powers.
@@ -13,16 +13,17 @@
 const int kDown = UNITS / PLANE / ACROSS;
 const int kMatrixRows = TILE_ROWS / kDown / M;
 const int kMatrixColumns = TILE_COLUMNS / ACROSS / N;
-const int kOctets = TILE_DEPTH / 8;
+const int kDepth = 64;
+const int kOctets = kDepth / 8;
 const int kStride = kOctets + 1;  // odd, so that rows start in different banks
-const int kRuns = TILE_DEPTH / 16;
 const int kLeftLoads = (TILE_ROWS * kOctets + UNITS - 1) / UNITS;
-const int kRightLoads = (TILE_COLUMNS * kRuns + UNITS - 1) / UNITS;
+const int kRightLoads = (TILE_COLUMNS * kSharers + UNITS - 1) / UNITS;
 const int kUsualExponent = 10;
 
 shared uvec4 left_tile[TILE_ROWS * kStride];
 shared uvec4 right_tile[TILE_COLUMNS * kStride];
 shared float results[UNITS / PLANE * M * N];
+shared int row_exponents[TILE_ROWS];
 shared uint column_peaks[TILE_COLUMNS];
 shared int column_exponents[TILE_COLUMNS];
 shared float column_factors[TILE_COLUMNS];
@@ -32,57 +33,56 @@ layout(buffer_reference, std430, buffer_reference_align = 16) readonly buffer Oc
   uvec4 at[];
 };
 
-tn_address left_rows[kLeftLoads];
+tn_address left_start;
 Row weights[kRightLoads];
 int exponents[kRightLoads];
 float peaks[kRightLoads];
 uvec4 next_left[kLeftLoads];
-Fetched next_right[kRightLoads];
+Share next_right[kRightLoads];
 SumMatrix sums[kMatrixRows][kMatrixColumns];
 
-int column_of(int load) { return (unit_number() + load * UNITS) / kRuns; }
+int column_of(int load) { return unit_number() / kSharers + load * (UNITS / kSharers); }
+bool has_column(int load) {
+  return TILE_COLUMNS * kSharers % UNITS == 0 || column_of(load) < TILE_COLUMNS;
+}
 
-void fetch_tiles(int start) {
-  int octet = start / 8 + unit_number() % kOctets;
-  [[unroll]] for (int i = 0; i < kLeftLoads; ++i) {
-    next_left[i] = uvec4(0u);
-    if (octet * 8 < int(a.depth)) {
-      next_left[i] = Octets(left_rows[i]).at[octet];
-    }
-  }
+// Rows past the last are read too: their sums go nowhere.
+void fetch_tiles(int step) {
+  tn_address start = left_start + int64_t(step) * int64_t(a.all_rows) * (2 * kDepth);
+  [[unroll]] for (int i = 0; i < kLeftLoads; ++i) { next_left[i] = Octets(start).at[i * UNITS]; }
   [[unroll]] for (int i = 0; i < kRightLoads; ++i) {
-    next_right[i] = fetch_run(weights[i], start / 16 + unit_number() % kRuns);
+    next_right[i] = fetch_share(weights[i], step, unit_number() % kSharers);
   }
 }
 
-uvec2 rounded_quad(const int load, int run, int quad) {
+uvec2 rounded_quad(const int load, int step, int quad) {
   bool fits = fits_halves(weights[load].format);
-  vec4 values = run_quad(weights[load], next_right[load], run, quad,
-                         fits ? 1.0 : power_of_two(exponents[load]));
+  vec4 values = share_quad(weights[load], next_right[load], step, unit_number() % kSharers, quad,
+                           fits ? 1.0 : power_of_two(exponents[load]));
   peaks[load] = fits ? 0.0 : peak_with(peaks[load], values);
   return to_halves(values);
 }
 
-void keep_tiles(int start) {
+void keep_tiles(int step) {
   [[unroll]] for (int i = 0; i < kLeftLoads; ++i) {
-    int row = (unit_number() + i * UNITS) / kOctets;
-    if (row < TILE_ROWS) {
+    int row = unit_number() / kOctets + i * (UNITS / kOctets);
+    if (TILE_ROWS * kOctets % UNITS == 0 || row < TILE_ROWS) {
       left_tile[row * kStride + unit_number() % kOctets] = next_left[i];
     }
   }
-  int run = unit_number() % kRuns;
+  int sharer = unit_number() % kSharers;
   [[unroll]] for (int i = 0; i < kRightLoads; ++i) {
-    if (column_of(i) < TILE_COLUMNS) {
-      int place = column_of(i) * kStride + 2 * run;
+    if (has_column(i)) {
+      int place = column_of(i) * kStride;
 #if FORMATS == 1 << FORMAT_F16
-      right_tile[place] = next_right[i].pieces[0].codes;
-      right_tile[place + 1] = next_right[i].pieces[1].codes;
+      right_tile[place + sharer] = next_right[i].pieces[0].codes;
 #else
       uvec2 earlier = uvec2(0u);
-      EACH_QUAD for (int quad = 0; quad < 4; ++quad) {
-        uvec2 rounded = rounded_quad(i, start / 16 + run, quad);
+      EACH_QUAD for (int quad = 0; quad < 16 / kSharers; ++quad) {
+        uvec2 rounded = rounded_quad(i, step, quad);
         if ((quad & 1) != 0) {
-          right_tile[place + quad / 2] = uvec4(earlier, rounded);
+          right_tile[place + octet_of(weights[i].format, sharer, quad / 2)] =
+              uvec4(earlier, rounded);
         }
         earlier = rounded;
       }
@@ -113,15 +113,16 @@ void accumulate(ivec2 corner) {
     sums[i / kMatrixColumns][i % kMatrixColumns] = SumMatrix(0.0);
   }
   // The first turn only fetches.
-  for (int start = -TILE_DEPTH; start < int(a.depth); start += TILE_DEPTH) {
-    if (start >= 0) {
-      keep_tiles(start);
+  int steps = (int(a.depth) + kDepth - 1) / kDepth;
+  [[dont_unroll]] for (int step = -1; step < steps; ++step) {
+    if (step >= 0) {
+      keep_tiles(step);
     }
     barrier();
-    if (start + TILE_DEPTH < int(a.depth)) {
-      fetch_tiles(start + TILE_DEPTH);
+    if (step + 1 < steps) {
+      fetch_tiles(step + 1);
     }
-    if (start >= 0) {
+    if (step >= 0) {
       multiply_tiles(corner);
     }
     barrier();
@@ -153,9 +154,10 @@ void main() {
   tn_index first_row = cube % row_tiles * TILE_ROWS;
   tn_index batch = cube / row_tiles / a.tiles;
   int projection = projection_of(tile);
-  [[unroll]] for (int i = 0; i < kLeftLoads; ++i) {
-    tn_index row = min(first_row + (unit_number() + i * UNITS) / kOctets, a.rows - 1);
-    left_rows[i] = a.halves + int64_t(batch * a.rows + row) * a.stride * 2;
+  left_start = a.halves + int64_t(batch * a.rows + first_row) * (2 * kDepth) + 16 * unit_number();
+  for (int row = unit_number(); row < TILE_ROWS; row += UNITS) {
+    int64_t number = int64_t(batch * a.rows + min(first_row + row, a.rows - 1));
+    row_exponents[row] = int(tn_load_bits32(a.exponents + number * 4));
   }
   [[unroll]] for (int i = 0; i < kRightLoads; ++i) {
     weights[i] =
@@ -179,7 +181,7 @@ void main() {
     }
   }
   [[unroll]] for (int i = 0; i < kRightLoads; ++i) {
-    if (column_of(i) < TILE_COLUMNS && unit_number() % kRuns == 0) {
+    if (has_column(i) && unit_number() % kSharers == 0) {
       column_exponents[column_of(i)] = exponents[i];
       column_factors[column_of(i)] = weights[i].factor;
     }
@@ -200,7 +202,7 @@ void main() {
       tn_index row = first_row + corner.y + own / kMatrixColumns * M + item / N;
       tn_index job = first_job(tile) + column / 2;
       if (row < a.rows && job < jobs_of(projection)) {
-        int row_exponent = int(tn_load_bits32(a.exponents + int64_t(batch * a.rows + row) * 4));
+        int row_exponent = row_exponents[int(row - first_row)];
         vec2 pair;
         [[unroll]] for (int side = 0; side < 2; ++side) {
           int undone = -row_exponent - column_exponents[column + side];

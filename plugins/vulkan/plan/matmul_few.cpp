@@ -12,7 +12,7 @@ namespace {
 constexpr int64_t kShortestSlab = 256;  // a block of any format
 constexpr int64_t kUsualSlab = 2048;
 /// More would leave room for too few cubes at a time.
-constexpr int64_t kMostSlabBytes = 36 << 10;
+constexpr int64_t kMostSlabBytes = 40 << 10;
 /// The pieces that a unit holds at once, for each side.
 constexpr int64_t kMostPieces = 8;
 
@@ -24,7 +24,7 @@ struct FewRows {
   int64_t rows;
   bool bytes;
 
-  int64_t slab_bytes(int64_t slab) const { return rows * (bytes ? slab * 3 / 2 : slab * 4 + 128); }
+  int64_t slab_bytes(int64_t slab) const { return rows * (bytes ? slab * 5 / 2 : slab * 4 + 128); }
   int64_t longest_slab(const Target& target) const {
     int64_t slab = kShortestSlab;
     while (slab_bytes(2 * slab) <= std::min(target.shared_room(units), kMostSlabBytes)) {
