@@ -3,6 +3,10 @@
 // A cube steps along the depth by 32 terms, through two buffers in local memory: units fetch a
 // step, multiply the one before, and then keep what they fetched. A plane has PLANE_ROWS rows by
 // both sides of 16 jobs.
+//
+// Quantized weights become f16 under a gain that suits those of any trained model. If a row's do
+// not fit, the cube starts again with gains that do.
+
 #include "tile.cl"
 
 #define ACROSS (TILE_JOBS / 16)
@@ -11,16 +15,14 @@
 #define WEIGHT_FETCHES (2 * SLOTS / UNITS)
 #define BLOCKS (PLANE_ROWS / 16)
 
-KERNEL tenon_matmul_matrix(ARGUMENT_LIST) {
-  const Arguments a = ARGUMENT_VALUES;
-  local uint4 left[2][4 * TILE_ROWS];
-  local uint4 weights[2][4 * SLOTS];
-  const Tile tile = own_tile(a);
-  const int plane_row = unit_number() / 32 / ACROSS * PLANE_ROWS;
-  const int plane_job = unit_number() / 32 % ACROSS * 16;
+#define PLANE_ROW (unit_number() / 32 / ACROSS * PLANE_ROWS)
+#define PLANE_JOB (unit_number() / 32 % ACROSS * 16)
+#define USUAL_GAIN 256.0f
 
-  // For each 16 rows: two eights of jobs on side 0, and the same on side 1.
-  float sums[BLOCKS][4][4];
+// For each 16 rows, `sums` has two eights of jobs on side 0, and the same on side 1.
+TN_INLINE void accumulate(const Arguments a, Tile tile, local uint4 left[2][4 * TILE_ROWS],
+                          local uint4 weights[2][4 * SLOTS], Range ranges[WEIGHT_FETCHES],
+                          float sums[BLOCKS][4][4]) {
   FOR_EACH(i, BLOCKS * 16) { sums[i / 16][i / 4 % 4][i % 4] = 0.0f; }
   tn_index start = 0;
   do {
@@ -37,7 +39,7 @@ KERNEL tenon_matmul_matrix(ARGUMENT_LIST) {
       const int item = unit_number() + fetch * UNITS;
       next_weights[fetch] = fetch_weights(a, tile.projection, item / 2 / TILE_JOBS, tile.batch,
                                           tile.first_job + item / 2 % TILE_JOBS,
-                                          at_most(start, a.pitch - 32), item % 2);
+                                          at_most(start, a.pitch - 32), item % 2, &ranges[fetch]);
     }
 
     const int buffer = (int)(start / 32 % 2);
@@ -45,11 +47,11 @@ KERNEL tenon_matmul_matrix(ARGUMENT_LIST) {
       Fragment right[4];
       FOR_EACH(i, 4) {
         right[i] =
-            load_fragment(&weights[1 - buffer][4 * (i / 2 * TILE_JOBS + plane_job + i % 2 * 8)]);
+            load_fragment(&weights[1 - buffer][4 * (i / 2 * TILE_JOBS + PLANE_JOB + i % 2 * 8)]);
       }
       FOR_EACH(block, BLOCKS) {
-        const Fragment upper = load_fragment(&left[1 - buffer][4 * (plane_row + 16 * block)]);
-        const Fragment lower = load_fragment(&left[1 - buffer][4 * (plane_row + 16 * block + 8)]);
+        const Fragment upper = load_fragment(&left[1 - buffer][4 * (PLANE_ROW + 16 * block)]);
+        const Fragment lower = load_fragment(&left[1 - buffer][4 * (PLANE_ROW + 16 * block + 8)]);
         FOR_EACH(i, 4) { multiply_fragments(sums[block][i], upper, lower, right[i]); }
       }
     }
@@ -60,11 +62,58 @@ KERNEL tenon_matmul_matrix(ARGUMENT_LIST) {
       }
     }
     FOR_EACH(fetch, WEIGHT_FETCHES) {
-      keep_weights(next_weights[fetch], &weights[buffer][2 * (unit_number() + fetch * UNITS)]);
+      keep_weights(next_weights[fetch], &ranges[fetch],
+                   &weights[buffer][2 * (unit_number() + fetch * UNITS)]);
     }
     meet();
     start += 32;
   } while (start <= a.pitch);
+}
+
+// Gives each row whose peak did not fit another gain. True if there was one. Two units share a row.
+TN_INLINE bool refit(Range ranges[WEIGHT_FETCHES], local float* peaks, local int* misfits) {
+  FOR_EACH(fetch, WEIGHT_FETCHES) { peaks[unit_number() + fetch * UNITS] = ranges[fetch].peak; }
+  if (unit_number() == 0) {
+    *misfits = 0;
+  }
+  meet();
+  FOR_EACH(fetch, WEIGHT_FETCHES) {
+    const float peak = fmax(ranges[fetch].peak, peaks[(unit_number() ^ 1) + fetch * UNITS]);
+    if (peak >= 0x1p7f / USUAL_GAIN || (peak < 0x1p-7f / USUAL_GAIN && peak > 0.0f)) {
+      ranges[fetch].gain = as_float(min(260 - (as_int(peak) >> 23), 253) << 23);  // 2^6 / peak
+      atomic_or(misfits, 1);
+    }
+  }
+  meet();
+  return *misfits != 0;
+}
+
+KERNEL tenon_matmul_matrix(ARGUMENT_LIST) {
+  const Arguments a = ARGUMENT_VALUES;
+  local uint4 left[2][4 * TILE_ROWS];
+  local uint4 weights[2][4 * SLOTS];
+  local float peaks[2 * SLOTS];
+  local float inverse_gains[SLOTS];
+  local int misfits;
+  const Tile tile = own_tile(a);
+
+  Range ranges[WEIGHT_FETCHES];
+  FOR_EACH(fetch, WEIGHT_FETCHES) {
+    ranges[fetch].gain = SCALES_WEIGHTS ? USUAL_GAIN : 1.0f;
+    ranges[fetch].peak = 0.0f;
+  }
+  float sums[BLOCKS][4][4];
+  int attempts = 0;
+#pragma unroll 1
+  do {
+    accumulate(a, tile, left, weights, ranges, sums);
+  } while (SCALES_WEIGHTS && ++attempts == 1 && refit(ranges, peaks, &misfits));
+  FOR_EACH(fetch, WEIGHT_FETCHES) {
+    if (unit_number() % 2 == 0) {
+      inverse_gains[(unit_number() + fetch * UNITS) / 2] = 1.0f / ranges[fetch].gain;
+    }
+  }
+  meet();
 
   // The sums stay in registers only if no loop indexes them, and the epilogue is too long to
   // unroll.
@@ -76,11 +125,12 @@ KERNEL tenon_matmul_matrix(ARGUMENT_LIST) {
   const int lane = unit_number() % 32;
 #pragma unroll 1
   for (int i = 0; i < BLOCKS * 8; ++i) {
-    const int row = plane_row + i / 8 * 16 + i / 2 % 2 * 8 + lane / 4;
+    const int row = PLANE_ROW + i / 8 * 16 + i / 2 % 2 * 8 + lane / 4;
     const float factor =
         ((global float*)
              a.row_factors)[tile.batch * a.rows + at_most(tile.first_row + row, a.rows - 1)];
-    finish_in_tile(a, tile, row, plane_job + i / 4 % 2 * 8 + lane % 4 * 2 + i % 2,
-                   results[0][i] * factor, results[1][i] * factor);
+    const int job = PLANE_JOB + i / 4 % 2 * 8 + lane % 4 * 2 + i % 2;
+    finish_in_tile(a, tile, row, job, results[0][i] * inverse_gains[job] * factor,
+                   results[1][i] * inverse_gains[TILE_JOBS + job] * factor);
   }
 }

@@ -133,7 +133,7 @@ Strategy tiled_strategy(const OpenClTarget& target, const Product& product) {
           }};
 }
 
-/// The 16-bit type that tensor cores may multiply in, if any. Only bf16 has every scheme's range.
+/// The 16-bit type that tensor cores may multiply in, if any.
 std::optional<TenonType> factor_type(const Plan& plan, const Product& product) {
   if (plan.request.precision == TENON_PRECISION_EXACT ||
       plan.request.smallest(product.depth) == 0) {
@@ -142,8 +142,7 @@ std::optional<TenonType> factor_type(const Plan& plan, const Product& product) {
   for (const TenonType factor : {TENON_TYPE_F16, TENON_TYPE_BF16}) {
     if (std::ranges::all_of(product.all_weights(), [&](int32_t index) {
           const Value& weights = plan.value(index);
-          return weights.type == factor || is_fp8(weights.type) ||
-                 (weights.scheme && factor == TENON_TYPE_BF16);
+          return weights.type == factor || is_fp8(weights.type) || weights.scheme;
         })) {
       return factor;
     }
@@ -177,7 +176,8 @@ void add_matrix(const OpenClTarget& target, Plan& plan, const Product& product, 
   declare_left(source, Touch::Read);
   const Word tiles = define_jobs(source, product, tile_jobs);
   define_fetching(source, product, factor);
-  source.finish(grid(product, tiles, tile_rows), 2 * (tile_rows + 2 * tile_jobs) * 64);
+  source.finish(grid(product, tiles, tile_rows),
+                2 * (tile_rows + 2 * tile_jobs) * 64 + 24 * tile_jobs + 16);
 }
 
 Strategy matrix_strategy(const OpenClTarget& target, const Product& product, TenonType factor) {

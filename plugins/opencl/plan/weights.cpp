@@ -147,6 +147,10 @@ void define_weight_runs(Source& source, const Product& product) {
 void define_fetching(Source& source, const Product& product, TenonType factor) {
   const bool codes = has_codes(source.plan, product);
   source.define("FETCHES_CODES", codes ? 1 : 0);
+  const bool scales = any_weights(source.plan, product,
+                                  [](const Value& value) { return value.scheme.has_value(); }) &&
+                      factor == TENON_TYPE_F16;
+  source.define("SCALES_WEIGHTS", scales ? 1 : 0);
   source.include("fetched");
   const auto fetching = [&](int32_t weights, const Coordinates& row) {
     const Value& value = source.value(weights);
@@ -154,7 +158,7 @@ void define_fetching(Source& source, const Product& product, TenonType factor) {
       return text("return ", format_call(source, weights, row), ");");
     }
     const std::string first = "const tn_index first = k + 16 * part;\n";
-    if (value.type == factor && dense_row_alignment(source.request, value) >= 16 &&
+    if (!scales && value.type == factor && dense_row_alignment(source.request, value) >= 16 &&
         run_width(source.request, value.size(-1), kGroup) == kGroup) {
       return text(first, "const tn_address start = ", address_of(source, weights), " + 2 * (long)(",
                   offset_of(source, weights, row),
@@ -164,9 +168,10 @@ void define_fetching(Source& source, const Product& product, TenonType factor) {
                 has_format(reading_of(source.request, value))
                     ? expand_part(source, weights, row)
                     : load_run(source, weights, row, kPart, kGroup),
-                "return sixteen_factors(values);");
+                "return sixteen_factors(values, range);");
   };
-  define_for_weights(source, product, "Fetched", "fetch_weights", "tn_index k, int part", fetching);
+  define_for_weights(source, product, "Fetched", "fetch_weights",
+                     "tn_index k, int part, Range* range", fetching);
 }
 
 }  // namespace tenon::opencl
