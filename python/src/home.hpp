@@ -91,20 +91,26 @@ struct Place {
 using HeldPlace = Held<Place>;
 using HeldValue = Held<Value>;
 
+/// The caller holds the place's lock.
+inline std::vector<Tensor> tensors_of(const HeldPlace& place,
+                                      const std::vector<HeldValue*>& inputs) {
+  std::vector<Tensor> tensors;
+  for (const HeldValue* input : inputs) {
+    if (input != nullptr) {
+      place->stream.id_of(**input);
+    }
+    tensors.push_back(input != nullptr ? (**input).tensor() : Tensor());
+  }
+  return tensors;
+}
+
 /// Runs `executable`, which is an Executable or an OnnxSession, on values of a place's stream.
 template <class Runnable>
 std::vector<HeldValue> run_on(const HeldPlace& place, Runnable& executable,
                               const std::vector<HeldValue*>& inputs) {
   std::vector<Value> values = locked(place.home(), [&] {
-    std::vector<Tensor> tensors;
-    for (const HeldValue* input : inputs) {
-      if (input != nullptr) {
-        place->stream.id_of(**input);
-      }
-      tensors.push_back(input != nullptr ? (**input).tensor() : Tensor());
-    }
     std::vector<Value> results;
-    for (const Tensor& output : executable(tensors)) {
+    for (const Tensor& output : executable(tensors_of(place, inputs))) {
       results.push_back(place->stream.value(output));
     }
     return results;

@@ -92,6 +92,24 @@ void bind_values(nb::module_& module) {
       .def("run",
            [](const HeldExecutable& executable, const HeldPlace& place,
               const std::vector<HeldValue*>& inputs) { return run_on(place, *executable, inputs); })
+      .def("time",
+           [](const HeldExecutable& executable, const HeldPlace& place,
+              const std::vector<HeldValue*>& inputs, int runs) {
+             return locked(place.home(), [&] {
+               const std::vector<Tensor> tensors = tensors_of(place, inputs);
+               std::vector<Tensor> outputs = (*executable)(tensors);
+               return place->context.time([&] {
+                 for (int i = 0; i < runs; ++i) {
+                   executable->run(tensors, outputs);
+                 }
+               }) / runs;
+             });
+           })
+      .def("tune",
+           [](const HeldExecutable& executable, const Shape& symbols) {
+             locked(executable.home(),
+                    [&] { executable->tune(symbols, [](const TenonTuningReport&) {}); });
+           })
       .def("plan", [](const HeldExecutable& executable, const Shape& symbols) {
         return describe(*locked(executable.home(), [&] { return &executable->plan(symbols); }));
       });

@@ -28,14 +28,17 @@ class Runnable:
     ) -> None:
         self._runner, self.context, self.inputs, self.outputs = handle, context, inputs, outputs
 
-    def __call__(self, /, **inputs: object) -> dict[str, Tensor]:
+    def _given(self, inputs: dict[str, object]) -> list[_native.Value | None]:
         if unknown := inputs.keys() - self.inputs.keys():
             raise TypeError(f"there is no input {min(unknown)}; there are {', '.join(self.inputs)}")
-        given = [
+        return [
             as_input(inputs[name], dtype, self.context) if name in inputs else None
             for name, dtype in self.inputs.items()
         ]
-        results = self._runner.run(self.context._place, given)
+
+    def __call__(self, /, **inputs: object) -> dict[str, Tensor]:
+        results = self._runner.run(self.context._place, self._given(inputs))
+
         return {n: Tensor(r, self.context) for n, r in zip(self.outputs, results, strict=True)}
 
 
@@ -48,6 +51,16 @@ class Executable(Runnable):
     def plan(self, *symbols: int) -> list[Launch]:
         """The launches of a run, for a value of each of the graph's symbols."""
         return [Launch(*each) for each in self._handle.plan(symbols)]
+
+    def tune(self, *symbols: int) -> None:
+        """Searches for that plan's fastest kernels, with no limit of time, and stores them."""
+        self._handle.tune(symbols)
+
+    def time(self, runs: int, /, **inputs: object) -> float:
+        """The mean seconds of so many runs after a first one, by the device's clock."""
+        if runs < 1:
+            raise ValueError(f"there must be at least 1 run to time, not {runs}")
+        return self._handle.time(self.context._place, self._given(inputs), runs)
 
 
 class Graph:

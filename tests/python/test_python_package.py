@@ -116,6 +116,10 @@ def test_a_graph_with_quantized_weights_is_fused(scheme):
     for given in (noise(1, 64), noise(30, 64)):
         normed = given / np.sqrt((given**2).mean(1, keepdims=True) + 1e-5)
         assert distance(layer(x=given)["y"].numpy(), np.maximum(normed @ decoded.T, 0)) < 1e-5
+        layer.tune(1)
+    assert 0 < layer.time(3, x=noise(1, 64)) < 60
+    with pytest.raises(ValueError, match="at least 1 run"):
+        layer.time(0, x=noise(1, 64))
     with pytest.raises(tenon.Error, match="the input x is missing"):
         layer()
     with pytest.raises(TypeError, match="there is no input z"):
