@@ -134,6 +134,18 @@ void add_matmul_cases(Catalog& catalog) {
                                          {TENON_TYPE_I8, TENON_TYPE_I8}}) {
     add_for_types(catalog, left, right, false);
   }
+  for (const auto& [left, result] : Pairs{{kE4M3, kBf16}, {kE5M2, kF32}}) {
+    const Product product{.left = left,
+                          .right = kE4M3,
+                          .size = {300, 328, 624},
+                          .result = result,
+                          .precision = TENON_PRECISION_TF32};
+    catalog.problem(Profile::Quantized, text("matmul/", type_name(left), "_f8_e4m3/tf32"),
+                    [=](Problem& p) { build(p, product); });
+  }
+  catalog.problem(Profile::Quantized, "matmul/bf16_into_bf16/many_tiles", [](Problem& p) {
+    build(p, {.left = kBf16, .right = kBf16, .size = {1100, 2568, 80}, .result = kBf16});
+  });
   for (const int64_t rows : {1, 8, 130}) {
     for (const TenonType type : {kF16, kBf16}) {
       for (const TenonType operands : {kF32, type}) {

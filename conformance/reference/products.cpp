@@ -14,6 +14,8 @@ constexpr double kBf16Rounding = 0x1p-8;
 constexpr double kTf32Truncation = 0x1p-10;
 /// Under a row's scale, f16 loses what is this much smaller than the row's peak.
 constexpr double kScaledF16Floor = 0x1p-24;
+/// A partial sum of FP8 products that has 14 bits loses this much beside the peaks of both rows.
+constexpr double kNarrowSumFloor = 0x1p-11;
 constexpr double kHalfOf8BitStep = 1.0 / 254;
 
 /// How far the factors of a product may be rounded.
@@ -31,6 +33,9 @@ Rounding rounding_of(TenonPrecision precision, const TenonValue& a, const TenonV
   if (quantized) {
     return {2 * kBf16Rounding, b.scheme != nullptr ? kHalfOf8BitStep : 0,
             a.scheme != nullptr ? kHalfOf8BitStep : 0};
+  }
+  if (precision == TENON_PRECISION_TF32 && bits_of(a.type) == 8 && bits_of(b.type) == 8) {
+    return {0, kNarrowSumFloor, kNarrowSumFloor};
   }
   if (a.type != b.type) {
     return {kBf16Rounding, kScaledF16Floor, kScaledF16Floor};

@@ -81,7 +81,7 @@ TN_INLINE void clear_values(const Turn<kStages>& turn, int count) {
       *(uint4*)(shared().values[turn.stage][panel] + byte) = {};
     }
   }
-  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+  publish_to_copy_engine();
   asm volatile("bar.sync %0, %1;" ::"r"(threadIdx.x / kTeam), "n"(kTeam) : "memory");
 }
 

@@ -116,6 +116,28 @@ TN_INLINE void copy_box_4d(void* target, const TensorMap& map, int4 at, Barrier&
       : "memory");
 }
 
+/// Orders this unit's writes to shared memory before the reads of the copy engine and of `wgmma`.
+TN_INLINE void publish_to_copy_engine() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+/// What lies outside the tensor is dropped.
+TN_INLINE void store_box(const void* source, const TensorMap& map, int column, int row) {
+  asm volatile(
+      "cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {%1, %2}], [%3];"
+      " cp.async.bulk.commit_group;" ::"l"(&map),
+      "r"(column), "r"(row), "r"(shared_address(source))
+      : "memory");
+}
+
+/// Until all but this unit's last kPending stores have read their boxes.
+template <int kPending>
+TN_INLINE void await_stores_read() {
+  asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(kPending) : "memory");
+}
+
+TN_INLINE void await_stores() { asm volatile("cp.async.bulk.wait_group 0;" ::: "memory"); }
+
 /// Describes to `wgmma` a tile of 128-byte rows that are swizzled in groups of 8. Adding 2 moves it
 /// 32 bytes along the rows.
 TN_INLINE unsigned long long describe_tile(const void* tile) {

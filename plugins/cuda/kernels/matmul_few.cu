@@ -241,8 +241,19 @@ TN_INLINE void multiply(const Arguments& a, int cube, int batch, int first_row, 
   const float pending = row.pending_factor(a);
 #else
   const auto left = [&](int number, int k) {
-    const long long address = a.left + (first_row + min(number, row_count - 1)) * a.left_pitch;
-    return kWholeChunks || k < a.depth ? global<Sixteen>(address)[(unsigned)k / 16] : Sixteen{};
+    const int row = first_row + min(number, row_count - 1);
+    Sixteen values{};
+    if (kWholeChunks || k < a.depth) {
+      if constexpr (kLaneOrder) {
+        const uint4* own = global<uint4>(a.left + (row & ~7) * a.left_pitch) + (row & 7) * 4 +
+                           lane % 4 + (k & ~63);
+        const uint4 halves[2] = {own[0], own[32]};
+        memcpy(values.at, halves, sizeof(halves));
+      } else {
+        values = global<Sixteen>(a.left + row * a.left_pitch)[(unsigned)k / 16];
+      }
+    }
+    return values;
   };
   const auto scale = [](int) { return 1.0f; };
   const float pending = 1;

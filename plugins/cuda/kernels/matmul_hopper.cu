@@ -6,7 +6,7 @@
 // from shared memory. The kCluster cubes of a cluster take neighbouring jobs, and each fetches a
 // part of their common rows for all.
 //
-// Generated: product, which is one `wgmma` 32 bytes deep.
+// Generated: product, which is one `wgmma` 32 bytes deep for kProductRows rows.
 
 constexpr int kConsumerPlanes = 4 * kTeams;
 constexpr int kLineBytes = 128;
@@ -17,9 +17,13 @@ constexpr int kStageBytes = kLeftBytes + (kPacked ? 0 : 2 * kTeams * kSideBytes)
 
 struct Shared {
   unsigned char stages[kStages][kStageBytes];
-  unsigned char chunks[kChunkStages]
-                      [kChunkStageBytes];  // of packed weights, two strips for each plane
+#ifdef TN_COPIED_TYPE
+  Piece pieces[kTeams][kPieces];
+#else
   Slice slices[kTeams][2];
+#endif
+  // Of packed weights, two strips for each plane.
+  unsigned char chunks[kChunkStages][kChunkStageBytes];
   Ring<kStages> ring;
   Ring<kChunkStages> chunk_ring;
 };
@@ -107,24 +111,51 @@ struct Consumer {
   }
 
   template <class Number, int kCount>
-  TN_INLINE void start_step(const Turn<kStages>& turn, Number (&sums)[kCount], bool adds) {
+  TN_INLINE void start_step(const Turn<kStages>& turn, int first_row, Number (&sums)[kCount],
+                            bool adds) {
     const unsigned char* stage = shared().stages[turn.stage];
     const auto weights = describe_tile(stage + kLeftBytes + plane() / 4 * 2 * kSideBytes);
-    shared().ring.filled[turn.stage].await(turn.parity);
+    const auto rows = describe_tile(stage + first_row * kLineBytes);
     begin_products();
 #pragma unroll
     for (int slice = 0; slice < 4; ++slice) {
-      product(sums, weights + 2 * slice, describe_tile(stage) + 2 * slice, adds || slice > 0);
+      product(sums, weights + 2 * slice, rows + 2 * slice, adds || slice > 0);
     }
     commit_products();
   }
 
-  template <class Projection>
-  TN_INLINE void multiply_plain(const Arguments& a, Turn<kStages>& turn, Sums& sums) {
+  /// The instruction keeps only 14 bits of FP8 products' sums, so each step's are added in f32.
+  /// While one team adds, the other's products keep the tensor cores busy.
+  template <class Number, int kCount>
+  TN_INLINE void multiply_fp8(const Arguments& a, Turn<kStages>& turn, Number (&sums)[kCount]) {
+    Number part[kProductRows / 2] = {};
+#pragma unroll 1
+    for (int k = 0; k < a.depth; k += kStepDepth, turn.advance()) {
+      shared().ring.filled[turn.stage].await(turn.parity);
+#pragma unroll
+      for (int row = 0; row < kTileRows; row += kProductRows) {
+        pin(part);
+        start_step(turn, row, part, false);
+        await_products<0>();
+        pin(part);
+        if (row + kProductRows == kTileRows) {
+          release(turn.stage);
+        }
+#pragma unroll
+        for (int i = 0; i < kProductRows / 2; ++i) {
+          sums[row / 2 + i] += part[i];
+        }
+      }
+    }
+  }
+
+  template <class Number, int kCount>
+  TN_INLINE void multiply_plain(const Arguments& a, Turn<kStages>& turn, Number (&sums)[kCount]) {
     int previous = -1;
 #pragma unroll 1
     for (int k = 0; k < a.depth; k += kStepDepth, turn.advance()) {
-      start_step(turn, sums, true);
+      shared().ring.filled[turn.stage].await(turn.parity);
+      start_step(turn, 0, sums, true);
       await_products<1>();
       if (previous >= 0) {
         release(previous);
@@ -192,12 +223,19 @@ struct Consumer {
     pin(sums);
     if constexpr (kPacked) {
       multiply_packed<Projection>(a, job, turns, sums);
+    } else if constexpr (kFp8) {
+      multiply_fp8(a, turns.step, sums);
     } else {
-      multiply_plain<Projection>(a, turns.step, sums);
+      multiply_plain(a, turns.step, sums);
     }
     pin(sums);
+#ifdef TN_COPIED_TYPE
+    copy_out<TN_COPIED_TYPE>(a.result_map, shared().pieces[plane() / 4],
+                             first_column<Projection>(job, 0), tile.rows.first, sums);
+#else
     drain_fragments<Projection>(a, shared().slices[plane() / 4], job, tile.rows, sums,
                                 plane() % 4 * (kPacked ? 8 : 16), kPacked ? kSpan : 8);
+#endif
   }
 };
 
@@ -257,6 +295,9 @@ extern "C" __global__ void TN_CLUSTER __launch_bounds__(kThreads, 1)
   } else {
     raise_registers<kTeams == 2 ? 232 : 152>();
     work_on_tiles<Consumer>(a);
+#ifdef TN_COPIED_TYPE
+    await_stores();
+#endif
   }
   // A cube's barriers must outlive the other cubes' arrivals at them.
   if constexpr (kCluster > 1) {

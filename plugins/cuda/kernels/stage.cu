@@ -3,10 +3,14 @@
 //
 // Generated: store_row, for a norm whose result is also an operand.
 
-/// Where column k goes. `wgmma` reads a step of 64 in order, but lane t of packed weights decodes
-/// the values 16t to 16t + 15 of it, and holds two of each 8 depths.
-TN_INLINE long long place_of(long long k) {
-  return kFragmentOrder ? (k & ~63ll) | (k & 14) << 2 | (k & 48) >> 3 | (k & 1) : k;
+/// Where a value goes: see LeftOrder in plan/product.hpp.
+TN_INLINE long long place_of(const Arguments& a, long long row, long long k) {
+  if constexpr (kLaneOrder) {
+    return (row & ~7ll) * a.pitch + (k & ~63ll) * 8 + (k & 8) * 32 + (row & 7) * 32 + (k & 48) / 2 +
+           (k & 7);
+  }
+  return row * a.pitch +
+         (kFragmentOrder ? (k & ~63ll) | (k & 14) << 2 | (k & 48) >> 3 | (k & 1) : k);
 }
 
 TN_KERNEL(stage, kThreads) {
@@ -34,11 +38,10 @@ TN_KERNEL(stage, kThreads) {
     }
   }
 
-  const long long first = row.index * a.pitch;
   row.pass<true>([&](long long column, float (&values)[kWidth]) {
     statistics.apply(a, column, values);
     store_row(a, row.index, column, values);
-    constexpr int kRun = kFragmentOrder && kWidth > 2 ? 2 : kWidth;
+    constexpr int kRun = kFragmentOrder && kWidth > 2 ? 2 : kWidth > 8 ? 8 : kWidth;
 #pragma unroll
     for (int start = 0; start < kWidth; start += kRun) {
       float run[kRun];
@@ -46,11 +49,11 @@ TN_KERNEL(stage, kThreads) {
       for (int i = 0; i < kRun; ++i) {
         run[i] = values[start + i] * scaling.up;
       }
-      store<Factor, true>(a.staged, first + place_of(column + start), 1, run);
+      store<Factor, true>(a.staged, place_of(a, row.index, column + start), 1, run);
     }
   });
 #pragma unroll 1
   for (long long column = a.length + row.lane; column < a.pitch; column += kLanes) {
-    global<Factor::Stored>(a.staged)[first + column] = 0;
+    global<Factor::Stored>(a.staged)[place_of(a, row.index, column)] = 0;
   }
 }

@@ -112,11 +112,15 @@ void add_few(Plan& plan, const MatmulForm& form, const FewSchedule& schedule) {
   const std::vector<Path> paths = paths_for(product);
   const bool own_left = makes_own_left(plan, product, paths);
   LeftRows left;
+  LeftOrder order = LeftOrder::Rows;
   if (!own_left) {
+    const TenonType factor = paths[0].factor;
     // A lane reads 16 values at once.
-    left = plan.request.divisor(product.depth) % 16 == 0
-               ? left_rows(plan, product, paths[0].factor)
-               : stage_left(plan, product, paths[0].factor, false);
+    const std::optional<LeftRows> in_place = plan.request.divisor(product.depth) % 16 == 0
+                                                 ? left_in_place(plan, product, factor)
+                                                 : std::nullopt;
+    order = in_place || factor == TENON_TYPE_F32 ? LeftOrder::Rows : LeftOrder::Lanes;
+    left = in_place ? *in_place : stage_left(plan, product, factor, order);
   }
   int64_t rows = product.most_rows <= 8 ? 8 : kMostRows;
   if (own_left || paths[0].factor == TENON_TYPE_F32) {
@@ -159,6 +163,7 @@ void add_few(Plan& plan, const MatmulForm& form, const FewSchedule& schedule) {
 
   Source source(plan, "matmul_few", static_cast<int>(schedule.planes + 1) * 32);
   source.macro("TN_OWN_LEFT", own_left ? "1" : "0");
+  source.flag("kLaneOrder", order == LeftOrder::Lanes);
   source.constant("kPlanes", schedule.planes + 1);
   source.constant("kRows", rows);
   source.constant("kRingBytes", ring_bytes);

@@ -47,12 +47,38 @@ bool suits_copy_engine(const Plan& plan, const Projection& projection) {
   });
 }
 
+/// Whether both sides are bytes that the instruction takes as they lie in memory.
+bool multiplies_bytes(const Plan& plan, const Product& product) {
+  const Projection& projection = product.form.projections[0];
+  const bool fp8 = plan.request.precision == TENON_PRECISION_TF32 && is_fp8(product.left.type) &&
+                   is_fp8(plan.value(Product::weights(projection)).type) &&
+                   product.form.projections.size() == 1 && projection.products.size() == 1;
+  return (product.integers || fp8) && suits_copy_engine(plan, projection) &&
+         left_in_place(plan, product, fp8 ? product.left.type : TenonType{TENON_TYPE_I8});
+}
+
+/// The stride of the result's rows, if it is only rounded to 16 bits and suits the copy engine.
+std::optional<Dim> copied_stride(const Plan& plan, const Product& product) {
+  const Projection& projection = product.form.projections[0];
+  const int32_t index = projection.products[0]->outputs[0];
+  const Value& result = plan.value(index);
+  if (product.form.projections.size() > 1 || projection.products.size() > 1 ||
+      projection.after != nullptr || projection.rope != nullptr || projection.scatter != nullptr ||
+      (result.type != TENON_TYPE_F16 && result.type != TENON_TYPE_BF16) ||
+      plan.request.divisor(result.size(-1)) % 8 != 0 ||
+      !has_aligned_rows(plan.request, result, 16)) {
+    return std::nullopt;
+  }
+  return row_stride(plan, index);
+}
+
 struct TileShape {
   int64_t rows;
   int64_t teams;  // one for each job
 };
 
-void add_hopper(Plan& plan, const MatmulForm& form, TileShape tile, int64_t cluster) {
+void add_hopper(Plan& plan, const MatmulForm& form, TileShape tile, int64_t cluster,
+                int64_t pieces) {
   const int64_t tile_rows = tile.rows;
   if (tile.teams > 2 && tile_rows > 128) {
     decline("three teams have registers for at most 128 rows");
@@ -60,9 +86,11 @@ void add_hopper(Plan& plan, const MatmulForm& form, TileShape tile, int64_t clus
   const Product product(plan, form);
   const std::vector<Path> paths = product.paths(true);
   const bool packed = paths[0].reading == Reading::Packed;
-  const TenonType factor = product.integers ? TenonType{TENON_TYPE_I8} : paths[0].factor;
-  const LeftRows left =
-      packed ? stage_left(plan, product, factor, true) : left_rows(plan, product, factor);
+  const bool bytes = multiplies_bytes(plan, product);
+  const TenonType factor = bytes ? product.left.type : paths[0].factor;
+  const TenonType weights = bytes ? plan.value(Product::weights(form.projections[0])).type : factor;
+  const LeftRows left = packed ? stage_left(plan, product, factor, LeftOrder::Fragments)
+                               : left_rows(plan, product, factor);
 
   Source source(plan, "matmul_hopper", static_cast<int>(tile.teams + 1) * kTeam);
   source.include("tensor_core.cu");
@@ -85,8 +113,12 @@ void add_hopper(Plan& plan, const MatmulForm& form, TileShape tile, int64_t clus
   if (packed && tile.teams == 2 && tile_rows < 256) {
     chunk_stages = tile_rows <= 64 ? 5 : 3;
   }
+  const std::optional<Dim> copied =
+      packed || left.factors || pieces == 0 ? std::nullopt : copied_stride(plan, product);
+  const int64_t piece_rows = std::min<int64_t>(tile_rows, 64);
+  const int64_t result_bytes = copied ? pieces * piece_rows * kLineBytes : 2 * kSliceBytes;
   const int64_t other_bytes =
-      chunk_stages * chunk_bytes + 2 * tile.teams * kSliceBytes + kBarrierBytes;
+      chunk_stages * chunk_bytes + tile.teams * result_bytes + kBarrierBytes;
   const int64_t stage_bytes = (tile_rows + (packed ? 0 : 2 * tile.teams * kTileSpan)) * kLineBytes;
   const int64_t stages =
       std::min((plan.target.shared_bytes - other_bytes) / stage_bytes, kMostStages);
@@ -105,7 +137,21 @@ void add_hopper(Plan& plan, const MatmulForm& form, TileShape tile, int64_t clus
   add_left_rows(source, left);
   const Word columns = add_projections(source, product, projections, kTileSpan, 4);
   source.append(kernel_file("slices.cu"));
-  source.append(Wgmma{tile_rows, factor, factor, packed}.function("product"));
+  if (copied) {
+    const int32_t index = form.projections[0].products[0]->outputs[0];
+    const Value& result = plan.value(index);
+    source.macro("TN_COPIED_TYPE", type_tag(result.type));
+    source.constant("kPieces", pieces);
+    source.map("result_map",
+               row_map(plan.address(index), result.type, result.size(-1), product.rows,
+                       dim_word({2 * copied->factor, copied->symbol}), piece_rows));
+    source.append(kernel_file("copy_out.cu"));
+  }
+  // FP8 needs registers for a step's sums beside the totals.
+  const int64_t product_rows = is_fp8(factor) && tile_rows > 128 ? tile_rows / 2 : tile_rows;
+  source.flag("kFp8", is_fp8(factor));
+  source.constant("kProductRows", product_rows);
+  source.append(Wgmma{product_rows, weights, factor, packed}.function("product"));
   source.finish(
       [columns, cluster, rows = divided_up(product.rows, tile_rows),
        clusters = plan.target.multiprocessors / cluster](const Frame& frame) {
@@ -146,21 +192,24 @@ void propose_hopper(const Plan& plan, const Product& product, Strategies& strate
   };
   const bool floats = round_alike(paths) &&
                       (std::ranges::all_of(paths, packed) || std::ranges::all_of(paths, plain));
-  const bool integers = product.integers && left_in_place(plan, product, TENON_TYPE_I8) &&
-                        suits_copy_engine(plan, product.form.projections[0]);
-  if (plan.target.tier != kHopper || !product.folded || !(floats || integers)) {
+  if (plan.target.tier != kHopper || !product.folded ||
+      !(floats || multiplies_bytes(plan, product))) {
     return;
   }
   const int64_t cluster = product.most_rows > 64 ? 2 : 1;
   const TileShape best = best_tile(plan, product, cluster);
-  strategies.push_back({{"matmul_hopper",
-                         {{"tile_rows", {32, 64, 128, 192, 256}, best.rows},
-                          {"teams", {2, 3}, best.teams},
-                          {"cluster", {1, 2}, cluster}},
-                         TENON_FEATURE_ASYNC_PROXY},
-                        [form = product.form](Plan& added, const Schedule& schedule) {
-                          add_hopper(added, form, {schedule[0], schedule[1]}, schedule[2]);
-                        }});
+  strategies.push_back(
+      {{"matmul_hopper",
+        {{"tile_rows", {32, 64, 128, 192, 256}, best.rows},
+         {"teams", {2, 3}, best.teams},
+         {"cluster", {1, 2}, cluster},
+         {"pieces",
+          copied_stride(plan, product) ? std::vector<int64_t>{0, 2, 4} : std::vector<int64_t>{2},
+          2}},
+        TENON_FEATURE_ASYNC_PROXY},
+       [form = product.form](Plan& added, const Schedule& schedule) {
+         add_hopper(added, form, {schedule[0], schedule[1]}, schedule[2], schedule[3]);
+       }});
 }
 
 }  // namespace tenon::cuda

@@ -45,7 +45,8 @@ void add_exact(Plan& plan, const MatmulForm& form, int64_t tile_rows) {
     path.reading = Reading::Decoded;
   }
   const bool direct = product.left_is_operand();
-  const LeftRows left = direct ? LeftRows{} : stage_left(plan, product, TENON_TYPE_F32, false);
+  const LeftRows left =
+      direct ? LeftRows{} : stage_left(plan, product, TENON_TYPE_F32, LeftOrder::Rows);
   const int width = run_width(plan.request, product.depth, 4) == 4 ? 4 : 1;
   Source source(plan, "matmul_exact", 2 * kTeam);
   source.constant("kLeftWidth", width);

@@ -45,7 +45,8 @@ TenonType factor_of(const Value& right, Tier tier) {
                                                                             : TENON_TYPE_F32;
 }
 
-/// The one stride that leads from each row to the next through all batches, if there is one.
+}  // namespace
+
 std::optional<Dim> row_stride(const Plan& plan, int32_t index) {
   Plan merged(plan.request, plan.target);
   merge_axes(merged, {index}, plan.value(index).rank() - 1);
@@ -58,8 +59,6 @@ std::optional<Dim> row_stride(const Plan& plan, int32_t index) {
   }
   return value.stride(0).factor > 0 ? std::optional(value.stride(0)) : std::nullopt;
 }
-
-}  // namespace
 
 Product::Product(const Plan& plan, const MatmulForm& matmul)
     : form(matmul),
@@ -147,21 +146,22 @@ bool Product::left_is_operand() const {
   return form.before == nullptr && form.norm == nullptr && !plan_.overwrites(form.left);
 }
 
-LeftRows stage_left(Plan& plan, const Product& product, TenonType factor, bool fragment_order) {
+LeftRows stage_left(Plan& plan, const Product& product, TenonType factor, LeftOrder order) {
   const MatmulForm& form = product.form;
   const RowSource rows{form.before, form.norm != nullptr ? form.norm->inputs[0] : form.left,
                        form.norm};
   const int64_t most_rows = plan.largest_count(leading(product.left, 1));
   const int64_t pitch = round_up(plan.request.largest(product.depth), kStepDepth);
   const LeftRows staged{
-      plan.reserve_scratch(most_rows * pitch * type_bytes(factor)),
+      plan.reserve_scratch(round_up(most_rows, 8) * pitch * type_bytes(factor)),
       constant_word(pitch * type_bytes(factor)),
       factor == TENON_TYPE_F16 ? plan.reserve_scratch(most_rows * int64_t{sizeof(float)}) : Word()};
 
   const RowTiling tiling = RowTiling::choose(plan, rows.value, most_rows <= 64 ? 1 : 4);
   Source source(plan, "stage", tiling.threads());
   source.alias("Factor", type_tag(factor));
-  source.flag("kFragmentOrder", fragment_order);
+  source.flag("kFragmentOrder", order == LeftOrder::Fragments);
+  source.flag("kLaneOrder", order == LeftOrder::Lanes);
   source.word("staged", staged.address);
   source.word("pitch", constant_word(pitch));
   source.word("row_factors", staged.factors ? staged.factors : constant_word(0));
@@ -191,7 +191,7 @@ std::optional<LeftRows> left_in_place(const Plan& plan, const Product& product, 
 
 LeftRows left_rows(Plan& plan, const Product& product, TenonType factor) {
   const std::optional<LeftRows> in_place = left_in_place(plan, product, factor);
-  return in_place ? *in_place : stage_left(plan, product, factor, false);
+  return in_place ? *in_place : stage_left(plan, product, factor, LeftOrder::Rows);
 }
 
 void add_left_rows(Source& source, const LeftRows& left) {

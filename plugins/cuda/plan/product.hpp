@@ -50,6 +50,9 @@ class Product {
   const Plan& plan_;
 };
 
+/// The one stride that leads from each row to the next through all batches, if there is one.
+std::optional<Dim> row_stride(const Plan& plan, int32_t index);
+
 /// The left side as aligned rows in memory, with the factors that undo their scaling, if any.
 struct LeftRows {
   Word address;
@@ -57,8 +60,17 @@ struct LeftRows {
   Word factors;
 };
 
+enum class LeftOrder : uint8_t {
+  Rows,
+  /// `wgmma` reads a step of 64 in order, but lane t of packed weights decodes the values 16t to
+  /// 16t + 15 of it, and holds two of each 8 depths.
+  Fragments,
+  /// Each step of 8 rows is two runs of 512 bytes, which a plane of `mma.sync` reads as they lie.
+  Lanes,
+};
+
 /// Adds kernels/stage.cu, which pads rows to whole steps.
-LeftRows stage_left(Plan& plan, const Product& product, TenonType factor, bool fragment_order);
+LeftRows stage_left(Plan& plan, const Product& product, TenonType factor, LeftOrder order);
 /// The left operand as it is, if it has that type, and aligned rows of a multiple of 8 values.
 std::optional<LeftRows> left_in_place(const Plan& plan, const Product& product, TenonType factor);
 /// In place where that can be, and else staged.

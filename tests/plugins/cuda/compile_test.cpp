@@ -60,6 +60,13 @@ TEST_P(Compiles, LayerOfSeveralRows) {
   check(matmul_request(TENON_TYPE_BF16, {TENON_TYPE_BF16}, TENON_TYPE_BF16, 512, 6144, 4096));
 }
 
+TEST_P(Compiles, Fp8WithNarrowSums) {
+  Request request =
+      matmul_request(TENON_TYPE_F8_E4M3, {TENON_TYPE_F8_E4M3}, TENON_TYPE_BF16, 4096, 4096, 4096);
+  request.precision = TENON_PRECISION_TF32;
+  check(request);
+}
+
 TEST_P(Compiles, UnroundedKernels) {
   check(matmul_request(kF32, {}, kF32, 4096, 4096, 4096));
   check(matmul_request(kF32, Weights::gguf(TENON_FORMAT_Q3_K), kF32, 1, 4096, 4096));

@@ -78,7 +78,9 @@ enum {
    * Decoded values may be rounded to 16-bit floats too. Two f32 operands multiply in true f32. */
   TENON_PRECISION_MIXED = 0,
   TENON_PRECISION_EXACT = 1, /* no operand is rounded */
-  TENON_PRECISION_TF32 = 2   /* as MIXED, and f32 products may use tf32 */
+  /* As MIXED. Also, f32 products may use tf32, and a product of two FP8 operands may keep only 14
+   * bits in each partial sum of up to 128 terms. */
+  TENON_PRECISION_TF32 = 2
 };
 
 typedef uint32_t TenonLogLevel;
