@@ -5,6 +5,7 @@ On a CPU it downloads MiniLM. On CUDA the weights are seeded. docs/speed.md has 
 """
 
 import argparse
+import json
 import os
 import subprocess
 import sys
@@ -15,11 +16,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from speed import HERE, Row, bench, common_options, report
+from probes import THREADS
+from table import BUILD, HERE, Row, Table
 
 sys.path.append(str(HERE.parent / "tests/python"))
 import encoders  # noqa: E402
 
+TENON = BUILD / "bin/tenon"
 ROUNDS = 4
 REPEATS = 15
 TOLERANCE = 1e-3
@@ -40,14 +43,16 @@ def compare(
             np.save(f"{folder}/{name}.npy", array)
             given.append(f"--input={name}={folder}/{name}.npy")
         words = [str(model), *given, f"--device={options.device}", "--strict"]
-        subprocess.run([options.tenon, "tune", *words], check=True, capture_output=True)
-        subprocess.run([options.tenon, "exec", *words, f"--output-dir={folder}/out"], check=True)
+        if not options.untuned:
+            subprocess.run([TENON, "tune", *words], check=True, capture_output=True)
+        subprocess.run([TENON, "exec", *words, f"--output-dir={folder}/out"], check=True)
         got = np.load(next(Path(folder, "out").iterdir()))
         expected = np.array(peer().tolist())
         row.error = float(np.linalg.norm(got - expected) / np.linalg.norm(expected))
         for _ in range(ROUNDS):
             time.sleep(0.2)  # until the peer's threads stop spinning
-            samples = bench(options, "onnx", model, *given, repeats=REPEATS)["samples"]
+            command = [str(TENON), "bench", "onnx", *words, "--json", f"--repeats={REPEATS}"]
+            samples = json.loads(subprocess.check_output(command))["samples"]
             row.tenon += [1 / seconds for seconds in samples]
             peer()
             for _ in range(REPEATS):
@@ -62,11 +67,11 @@ def cpu_row(options: argparse.Namespace, batch: int, length: int) -> Row:
 
     model = encoders.published_minilm()
     settings = onnxruntime.SessionOptions()
-    settings.intra_op_num_threads = len(os.sched_getaffinity(0))
+    settings.intra_op_num_threads = THREADS
     session = onnxruntime.InferenceSession(model, settings)
     names = [port.name for port in session.get_inputs()]
     inputs = dict(zip(names, encoders.sentences(batch, length), strict=True))
-    row = Row(f"MiniLM, {batch} × {length}", "runs/s", [], "ONNX Runtime", [], 1, 0, TOLERANCE)
+    row = Row(f"MiniLM, {batch} × {length}", "runs/s", "ONNX Runtime", 1, 0, TOLERANCE)
     return compare(options, row, model, inputs, lambda: session.run(None, inputs)[0])
 
 
@@ -86,22 +91,28 @@ def cuda_row(options: argparse.Namespace, work: str, module: Any, arrays: list[A
         model = encoders.export(module, Path(folder, "model.onnx"), arrays, {})
         module.cuda()
         inputs = {f"input{number}": each for number, each in enumerate(arrays)}
-        row = Row(work, "runs/s", [], "eager PyTorch", [], 1, 0, TOLERANCE)
+        row = Row(work, "runs/s", "eager PyTorch", 1, 0, TOLERANCE)
         return compare(options, row, model, inputs, peer)
 
 
 def main() -> int:
-    options = common_options(__doc__).parse_args()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", choices=("cpu", "cuda"), required=True)
+    parser.add_argument("--untuned", action="store_true", help="tune nothing first")
+    Table.add_options(parser)
+    options = parser.parse_args()
+    os.environ["TENON_TUNING_BUDGET"] = "0"
+    table = Table(options)
     if options.device == "cpu":
-        return report(options, [cpu_row(options, *sizes) for sizes in SENTENCES])
-    rows = [
-        cuda_row(options, f"MiniLM, {b} × {n}", encoders.seeded_minilm(), encoders.sentences(b, n))
-        for b, n in SENTENCES
-    ]
-    rows += [
-        cuda_row(options, f"ViT, {b}", encoders.vit(False), encoders.images(b)) for b in (1, 8)
-    ]
-    return report(options, rows)
+        for sizes in SENTENCES:
+            table.add(cpu_row(options, *sizes))
+        return table.exit_status()
+    for b, n in SENTENCES:
+        arrays = encoders.sentences(b, n)
+        table.add(cuda_row(options, f"MiniLM, {b} × {n}", encoders.seeded_minilm(), arrays))
+    for b in (1, 8):
+        table.add(cuda_row(options, f"ViT, {b}", encoders.vit(False), encoders.images(b)))
+    return table.exit_status()
 
 
 if __name__ == "__main__":

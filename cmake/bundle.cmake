@@ -4,7 +4,8 @@ cmake_minimum_required(VERSION 3.25)
 set(bundle "${BUILD}/bundle")
 file(REMOVE_RECURSE "${bundle}")
 
-set(programs "${BUILD}/bin/tenon" "${BUILD}/bin/tenon-conformance" "${BUILD}/bin/tenon-bars")
+set(programs "${BUILD}/bin/tenon" "${BUILD}/bin/tenon-conformance" "${BUILD}/bin/tenon-bars"
+  "${BUILD}/bin/tenon-contender")
 set(tests "${BUILD}/tests/bin/core_tests" "${BUILD}/tests/bin/load_and_exit"
   "${BUILD}/examples/custom_kernel")
 file(GLOB optional_tests "${BUILD}/tests/bin/*_device_tests")

@@ -1,0 +1,27 @@
+/* What a runtime does to be timed by contender.c. Each function ends the process if it fails. */
+#ifndef TENON_BENCH_SIDE_H
+#define TENON_BENCH_SIDE_H
+
+#include <stdint.h>
+
+typedef struct SideSession {
+  int length;    /* of the context, in tokens */
+  int chunk;     /* the most tokens in one run */
+  int sequences; /* that a step decodes together */
+} SideSession;
+
+/* Returns the size of the vocabulary. */
+int side_open(const char* model, const char* device, int threads);
+/* Replaces the session. Its cache is f16. */
+void side_begin(SideSession shape);
+/* Tunes runs of so many tokens, if the runtime can. */
+void side_tune(int tokens);
+void side_rewind(int position);
+/* Appends tokens to every sequence, and returns the last one's logits, on the host. */
+const float* side_feed(const int32_t* tokens, int count);
+/* Appends one token to every sequence, and waits. */
+void side_step(int32_t token);
+/* The bytes that a step reads at this position, or 0 if the runtime does not tell. */
+double side_step_bytes(void);
+
+#endif
