@@ -1,4 +1,4 @@
-// tenon-bars [--device D] [PART...]: it exits with 1 if a bar does not hold.
+// tenon-bars [--device D] [--cache DIR] [PART...]: it exits with 1 if a bar does not hold.
 #include "bars.hpp"
 
 #include <algorithm>
@@ -97,18 +97,21 @@ int main(int count, char** arguments) {
       {"quantized", quantized_bars}, {"fusion", fusion_bars}, {"tuning", tuning_bars}};
   try {
     std::string device = "auto";
+    std::filesystem::path cache;
     std::vector<void (*)(Bench&)> parts;
     for (int i = 1; i < count; ++i) {
       if (all.contains(arguments[i])) {
         parts.push_back(all.at(arguments[i]));
       } else if (arguments[i] == std::string("--device") && i + 1 < count) {
         device = arguments[++i];
+      } else if (arguments[i] == std::string("--cache") && i + 1 < count) {
+        cache = std::filesystem::path(arguments[++i]) / "tenon-bars";
       } else {
-        std::cerr << "usage: tenon-bars [--device D] [quantized] [fusion] [tuning]\n";
+        std::cerr << "usage: tenon-bars [--device D] [--cache DIR] [quantized] [fusion] [tuning]\n";
         return 2;
       }
     }
-    Bench bench(device);
+    Bench bench(device, cache);
     const tenon::Context context = bench.context();
     std::cout << context.device().id << ", " << context.device().info->name << '\n';
     for (const auto part :

@@ -1,6 +1,7 @@
 // Speed bars that compare Tenon with itself.
 #pragma once
 
+#include <filesystem>
 #include <functional>
 
 #include "tenon/tenon.hpp"
@@ -9,10 +10,13 @@ namespace tenon::bench {
 
 class Bench {
  public:
-  explicit Bench(std::string device) : device_(std::move(device)) {}
+  Bench(std::string device, std::filesystem::path cache)
+      : device_(std::move(device)), cache_(std::move(cache)) {}
 
   /// Strict, and under the default strategy unless the settings say otherwise.
   Context context(std::vector<std::string> settings = {}) const;
+  /// A folder that is the benchmark's own, or empty.
+  const std::filesystem::path& cache() const { return cache_; }
   void at_most(const std::string& what, double value, double bar);
   void at_least(const std::string& what, double value, double bar);
   bool all_held() const { return all_held_; }
@@ -21,6 +25,7 @@ class Bench {
   void report(const std::string& what, double value, const char* relation, double bar, bool holds);
 
   std::string device_;
+  std::filesystem::path cache_;
   bool all_held_ = true;
 };
 

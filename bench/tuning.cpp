@@ -9,7 +9,8 @@
 namespace tenon::bench {
 namespace {
 
-constexpr int kRetimings = 41;
+constexpr int kRetimings = 15;
+constexpr int kRetimingsOnCpu = 41;
 /// The most by which two timings of one kernel differ here.
 constexpr double kNoise = 1.05;
 
@@ -70,7 +71,12 @@ struct Effort {
   double samples = 0;
 };
 
-Workload tuned(const Context& context, const Graph& graph, const Problem& problem, Effort* effort) {
+Workload tuned(const Bench& bench, const Context& context, const Graph& graph,
+               const Problem& problem, Effort* effort) {
+  // The searches share compiled kernels, and no results.
+  if (!bench.cache().empty()) {
+    std::filesystem::remove_all(bench.cache() / "tuning");
+  }
   Workload workload(context, graph, {random_tensor(context, problem.type, problem.shape)});
   if (effort != nullptr) {
     workload.executable.tune({}, [&](const TenonTuningReport& report) {
@@ -84,9 +90,11 @@ Workload tuned(const Context& context, const Graph& graph, const Problem& proble
 }  // namespace
 
 void tuning_bars(Bench& bench) {
-  const std::array contexts{bench.context({"cache_dir="}),
-                            bench.context({"cache_dir=", "tuning.search=exhaustive"}),
-                            bench.context({"cache_dir="})};
+  const std::string cache = "cache_dir=" + bench.cache().string();
+  const std::array contexts{bench.context({cache}),
+                            bench.context({cache, "tuning.search=exhaustive"}),
+                            bench.context({cache})};
+  const bool on_cpu = contexts[0].device().info->device_class >= TENON_CLASS_CPU;
   std::array<Effort, 2> efforts{};
   double logarithms = 0;
   double gains = 0;
@@ -98,14 +106,14 @@ void tuning_bars(Bench& bench) {
     graph.output(
         "y", problem.build(graph, graph.input("x", problem.type,
                                               Dims(problem.shape.begin(), problem.shape.end()))));
-    std::array workloads{tuned(contexts[0], graph, problem, efforts.data()),
-                         tuned(contexts[1], graph, problem, &efforts[1]),
-                         tuned(contexts[2], graph, problem, nullptr)};
+    std::array workloads{tuned(bench, contexts[0], graph, problem, efforts.data()),
+                         tuned(bench, contexts[1], graph, problem, &efforts[1]),
+                         tuned(bench, contexts[2], graph, problem, nullptr)};
     std::vector<std::function<double()>> measures;
     for (Workload& each : workloads) {
       measures.emplace_back([&each] { return each.seconds(); });
     }
-    const std::vector<double> seconds = medians(measures, kRetimings);
+    const std::vector<double> seconds = medians(measures, on_cpu ? kRetimingsOnCpu : kRetimings);
     const auto kernel = [&](size_t which) {
       const TenonPlanInfo& plan = workloads[which].executable.plan();
       return std::string(plan.launches[plan.launch_count - 1]->kernel) +
@@ -113,7 +121,8 @@ void tuning_bars(Bench& bench) {
     };
     std::cout << std::fixed << std::setprecision(1) << std::setw(11) << seconds[0] * 1e6
               << std::setw(15) << seconds[1] * 1e6 << std::setw(12) << seconds[2] * 1e6
-              << std::defaultfloat << "  " << problem.name << ": " << kernel(0) << '\n';
+              << std::defaultfloat << "  " << problem.name << ": " << kernel(0) << '\n'
+              << std::flush;
     logarithms += std::log(seconds[0] / seconds[1]);
     gains += std::log(seconds[2] / seconds[0]);
     worst = std::max(worst, kernel(0) == kernel(2) ? 1 : seconds[0] / seconds[2]);

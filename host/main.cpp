@@ -174,7 +174,8 @@ class CommandLine {
 
     takes_inputs(json(runs_model(
                      command(app_, "tune", "Find a model's fastest kernels ahead of time", tune))))
-        ->add_flag("--verbose", options_.verbose, "Also print what was pruned or dropped, and why");
+        ->add_flag("--verbose", options_.verbose,
+                   "Also print what was timed, pruned or dropped, and why");
 
     CLI::App& cache = *json(
         app_.add_subcommand("cache", "List, clear or export the caches")->require_subcommand(0, 1));

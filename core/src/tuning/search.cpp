@@ -1,6 +1,7 @@
 // The pruned search starts with each candidate's default, and then walks from the best of them, one
 // step along one axis at a time, for as long as that gains.
 #include <algorithm>
+#include <cmath>
 
 #include "support/error.hpp"
 #include "tenon/abi/program.h"
@@ -50,6 +51,12 @@ class Search {
       findings_.verdict.whole = !cut_short_;
     } catch (const OutOfTime&) {
       track_.note("stopped: the time is spent");
+    }
+    for (const Runner& runner : runners_) {
+      if (runner.trial && std::isfinite(runner.seconds)) {
+        const int64_t tenths = std::llround(runner.seconds * 1e7);
+        track_.note(text("timed ", runner.name, ": ", tenths / 10, ".", tenths % 10, " us"));
+      }
     }
     return std::move(findings_);
   }

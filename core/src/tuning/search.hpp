@@ -23,7 +23,7 @@ struct Findings {
   uint32_t tried = 0;
   uint32_t samples = 0;
   std::string
-      notes{};  // a line for each reason to prune, each kernel that was dropped, and each pause
+      notes{};  // a line for each reason to prune, each kernel timed or dropped, and each pause
 };
 
 /// Whether the task has more than its default to offer.
