@@ -116,7 +116,8 @@ TenonDeviceInfo limits_of(const Report& report, const Settings& settings) {
   }
   limits.max_cube_size_x = limits.max_units_per_cube = static_cast<uint32_t>(units);
   limits.max_cubes[0] = INT32_MAX;
-  limits.max_cubes[1] = limits.max_cubes[2] = 1;
+  limits.max_cubes[1] = UINT16_MAX;
+  limits.max_cubes[2] = 1;
   limits.compute_units = std::max(report.get<cl_uint>(CL_DEVICE_MAX_COMPUTE_UNITS), 1U);
   return limits;
 }

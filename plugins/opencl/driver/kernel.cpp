@@ -15,11 +15,11 @@ void check_resources(const Context& context, const Dispatch& dispatch, cl_progra
   const auto ask = context.api.clGetKernelWorkGroupInfo;
   const auto units = query<size_t>(ask, call.kernel(), hardware.device, CL_KERNEL_WORK_GROUP_SIZE);
   const auto bytes = query<cl_ulong>(ask, call.kernel(), hardware.device, CL_KERNEL_LOCAL_MEM_SIZE);
-  if ((units < call.cube_size && !hardware.understates_cube_size) ||
+  if ((units < call.cube_size[0] && !hardware.understates_cube_size) ||
       bytes > hardware.limits.shared_memory_bytes) {
     fail(TENON_COMPILE_FAILED, dispatch.name, " was built for at most ", units, " units and with ",
-         bytes, " bytes of local memory. It needs ", call.cube_size, " units, and ", hardware.name,
-         " has ", hardware.limits.shared_memory_bytes, " bytes");
+         bytes, " bytes of local memory. It needs ", call.cube_size[0], " units, and ",
+         hardware.name, " has ", hardware.limits.shared_memory_bytes, " bytes");
   }
 }
 
@@ -27,7 +27,7 @@ void check_resources(const Context& context, const Dispatch& dispatch, cl_progra
 
 Call::Call(const Context& context, const Dispatch& dispatch, cl_program program,
            std::span<const Region> regions)
-    : cube_size(dispatch.units),
+    : cube_size{static_cast<size_t>(dispatch.units), 1},
       api_(context.api),
       dispatch_(dispatch),
       passed_(struct_bytes(dispatch)) {
@@ -48,14 +48,19 @@ void Call::set(SymbolValues symbols) {
   Context::check(api_.clSetKernelArg(kernel(), buffers, passed_.size(), passed_.data()),
                  "setting a kernel's sizes");
   const int64_t cubes = dispatch_.cubes(symbols);
-  require(cubes <= INT32_MAX, dispatch_.name, " would need ", cubes, " work-groups");
-  grid_size = static_cast<size_t>(cubes) * cube_size;
+  // Only programs look at a second axis.
+  require(cubes <= INT32_MAX || dispatch_.name == "program", dispatch_.name, " would need ", cubes,
+          " work-groups");
+  const int64_t rows = divide_up(std::max<int64_t>(cubes, 1), INT32_MAX);
+  grid_size = {static_cast<size_t>(divide_up(cubes, rows)) * cube_size[0],
+               static_cast<size_t>(rows)};
 }
 
 cl_int Call::enqueue(cl_command_queue queue) const {
-  return grid_size == 0 ? CL_SUCCESS
-                        : api_.clEnqueueNDRangeKernel(queue, kernel(), 1, nullptr, &grid_size,
-                                                      &cube_size, 0, nullptr, nullptr);
+  return grid_size[0] == 0
+             ? CL_SUCCESS
+             : api_.clEnqueueNDRangeKernel(queue, kernel(), axes(), nullptr, grid_size.data(),
+                                           cube_size.data(), 0, nullptr, nullptr);
 }
 
 DeviceKernel::DeviceKernel(Context& owner, Work planned, const Tier& tier)

@@ -17,8 +17,10 @@ class Call {
 
   cl_kernel kernel() const { return kernel_.get(); }
 
-  size_t cube_size;
-  size_t grid_size = 0;  // in units; with 0 there is nothing to run
+  cl_uint axes() const { return grid_size[1] > 1 ? 2 : 1; }
+
+  std::array<size_t, 2> cube_size;
+  std::array<size_t, 2> grid_size{};  // in units; with 0 there is nothing to run
 
  private:
   const Api& api_;

@@ -13,7 +13,7 @@ DeviceReplay::DeviceReplay(Context& context, std::vector<Launch> launches)
   for (const Launch& launch : launches_) {
     for (Call& call : static_cast<const DeviceBinding&>(*launch.binding).make_calls()) {
       call.set(launch.symbols);
-      if (call.grid_size > 0) {
+      if (call.grid_size[0] > 0) {
         calls_.push_back(std::move(call));
       }
     }
@@ -43,9 +43,9 @@ void DeviceReplay::record_commands() {
   cl_sync_point_khr last = 0;
   for (size_t i = 0; i < calls_.size() && code == CL_SUCCESS; ++i) {
     const cl_sync_point_khr earlier = last;
-    code = add_kernel(commands_.get(), nullptr, nullptr, calls_[i].kernel(), 1, nullptr,
-                      &calls_[i].grid_size, &calls_[i].cube_size, i > 0 ? 1 : 0,
-                      i > 0 ? &earlier : nullptr, &last, nullptr);
+    code = add_kernel(commands_.get(), nullptr, nullptr, calls_[i].kernel(), calls_[i].axes(),
+                      nullptr, calls_[i].grid_size.data(), calls_[i].cube_size.data(),
+                      i > 0 ? 1 : 0, i > 0 ? &earlier : nullptr, &last, nullptr);
   }
   code = code == CL_SUCCESS ? finalize(commands_.get()) : code;
   if (code != CL_SUCCESS) {
