@@ -42,6 +42,16 @@ std::string failure_of(const std::function<void()>& body) {
   }
 }
 
+/// Whether each runner's samples agree so well that more of them would change nothing.
+bool is_clear(const Samples& samples) {
+  constexpr size_t kLeastSamples = 3;
+  constexpr double kSteady = 1.02;
+  return !samples.empty() && std::ranges::all_of(samples, [](const auto& each) {
+    const auto [least, most] = std::ranges::minmax(each.second);
+    return each.second.size() >= kLeastSamples && most <= kSteady * least;
+  });
+}
+
 }  // namespace
 
 Track::Track(const Device& device, const Task& task, double least_seconds,
@@ -150,35 +160,35 @@ bool Track::sit_out_throttling(const Runner& pace) {
   return true;
 }
 
-void Track::sample(std::span<Runner* const> runners, int count,
-                   std::map<Runner*, std::vector<double>>& samples) {
-  for (int turn = 0; turn < count; ++turn) {
-    for (Runner* runner : runners) {
-      require_time(batch_seconds_);
-      const Clock::time_point start = Clock::now();
-      if (const std::optional<Trial>& trial = runner->trial) {
-        samples[runner].push_back(bench_.time(*trial));
-        runner->seconds = median(samples[runner]);
-      }
-      batch_seconds_ = seconds_since(start);
-      ++findings_.samples;
+void Track::sample(std::span<Runner* const> runners, Samples& samples) {
+  for (Runner* runner : runners) {
+    require_time(batch_seconds_);
+    const Clock::time_point start = Clock::now();
+    if (const std::optional<Trial>& trial = runner->trial) {
+      samples[runner].push_back(bench_.time(*trial));
+      runner->seconds = median(samples[runner]);
     }
+    batch_seconds_ = seconds_since(start);
+    ++findings_.samples;
   }
 }
 
-Runner& Track::race(std::vector<Runner*> runners, int samples_in_round, bool halving) {
+Runner& Track::race(std::vector<Runner*> runners, int samples_in_round, Rounds rounds) {
   Runner* pace = runners[0];
   cool_down();
   prepare(runners);
   std::erase_if(runners, [&](const Runner* each) { return each->dropped && each != pace; });
   const auto time_of = [](const Runner* each) { return each->seconds; };
   for (int restarts = 0;; ++restarts) {
-    std::map<Runner*, std::vector<double>> samples;
+    Samples samples;
     std::vector<Runner*> field = runners;
     for (int count = samples_in_round;; count *= 2) {
-      sample(field, count, samples);
+      for (int turn = 0; turn < count && !(rounds == Rounds::UntilClear && is_clear(samples));
+           ++turn) {
+        sample(field, samples);
+      }
       std::ranges::stable_sort(field.begin() + 1, field.end(), {}, time_of);
-      if (!halving || field.size() <= 2 || pace->seconds <= field[1]->seconds) {
+      if (rounds != Rounds::Halving || field.size() <= 2 || pace->seconds <= field[1]->seconds) {
         break;
       }
       field.resize(1 + field.size() / 2);

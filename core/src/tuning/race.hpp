@@ -21,15 +21,25 @@ struct Runner {
 /// The deadline has come.
 struct OutOfTime {};
 
+using Samples = std::map<Runner*, std::vector<double>>;
+
+enum class Rounds : uint8_t {
+  One,
+  /// One, which ends early on a device whose timings are steady.
+  UntilClear,
+  /// The slower half leaves after each round and the next round is twice as long, until one is left
+  /// or the pace leads.
+  Halving,
+};
+
 class Track {
  public:
   Track(const Device& device, const Task& task, double least_seconds, Clock::time_point deadline,
         Findings& findings);
 
   /// Times the runners in turn, again and again, and returns the fastest. The first is the pace: it
-  /// stays in, and it shows if the device slows down. With `halving`, the slower half leaves after
-  /// each round and the next round is twice as long, until one is left or the pace leads.
-  Runner& race(std::vector<Runner*> runners, int samples_in_round, bool halving);
+  /// stays in, and it shows if the device slows down.
+  Runner& race(std::vector<Runner*> runners, int samples_in_round, Rounds rounds);
   /// A runner that fails, or is wrong, is logged and runs no more.
   void drop(Runner& runner, const std::string& cause);
   /// Throws OutOfTime unless there is room for so many seconds.
@@ -38,8 +48,7 @@ class Track {
 
  private:
   void prepare(std::span<Runner* const> runners);
-  void sample(std::span<Runner* const> runners, int count,
-              std::map<Runner*, std::vector<double>>& samples);
+  void sample(std::span<Runner* const> runners, Samples& samples);
   void pause() const;
   void cool_down();
   /// Returns whether it had to: the round's times are then void.

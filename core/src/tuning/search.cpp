@@ -181,7 +181,7 @@ class Search {
     track_.require_time(check_seconds_ + (2 * kSamplesInFinal +
                                           kSamplesInRound * static_cast<double>(field.size())) *
                                              usual_->seconds);
-    Runner& winner = track_.race(field, kSamplesInRound, true);
+    Runner& winner = track_.race(field, kSamplesInRound, Rounds::Halving);
     return winner.seconds < leader->seconds * (1 - kNoise) ? &winner : leader;
   }
 
@@ -200,10 +200,10 @@ class Search {
         field.insert(field.end(), points_[i].pruned.empty() && &runners_[i] != usual_ ? 1 : 0,
                      &runners_[i]);
       }
-      track_.race(field, kSamplesInFinal, false);
+      track_.race(field, kSamplesInFinal, Rounds::One);
       return;
     }
-    if (near_limit(track_.race({usual_}, 2 * kSamplesInRound, false))) {
+    if (near_limit(track_.race({usual_}, 2 * kSamplesInRound, Rounds::One))) {
       track_.note("stopped: the default is near the roofline");
       near_ = true;
       return;
@@ -247,7 +247,8 @@ class Search {
       field.resize(std::min<size_t>(field.size(), 1));
       field.insert(field.begin(), usual_);
       field.insert(field.end(), has_parts(task_) && !near_ && !unfused_.dropped ? 1 : 0, &unfused_);
-      Runner& winner = field.size() > 1 ? track_.race(field, kSamplesInFinal, false) : *usual_;
+      Runner& winner =
+          field.size() > 1 ? track_.race(field, kSamplesInFinal, Rounds::UntilClear) : *usual_;
       verdict.default_seconds = verdict.seconds =
           std::isfinite(usual_->seconds) ? usual_->seconds : 0;
       if (!(winner.seconds < usual_->seconds * (1 - kNoise))) {
