@@ -146,6 +146,12 @@ void add_matmul_cases(Catalog& catalog) {
   catalog.problem(Profile::Quantized, "matmul/bf16_into_bf16/many_tiles", [](Problem& p) {
     build(p, {.left = kBf16, .right = kBf16, .size = {1100, 2568, 80}, .result = kBf16});
   });
+  for (const TenonType result : {kBf16, kF32}) {
+    catalog.problem(
+        Profile::Quantized, text("matmul/bf16_into_", type_name(result), "/deep"), [=](Problem& p) {
+          build(p, {.left = kBf16, .right = kBf16, .size = {200, 200, 1352}, .result = result});
+        });
+  }
   for (const int64_t rows : {1, 8, 130}) {
     for (const TenonType type : {kF16, kBf16}) {
       for (const TenonType operands : {kF32, type}) {

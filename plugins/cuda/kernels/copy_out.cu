@@ -1,7 +1,7 @@
 // The end of a `wgmma` product that nothing follows but its rounding to 16 bits. A team rounds a
 // *piece* of rows into shared memory, and the copy engine stores it while the next tile is summed.
 
-constexpr int kPieceRows = kTileRows < 64 ? kTileRows : 64;
+constexpr int kPieces = 2;
 
 /// Rows of a job's 64 columns, swizzled as the copy engine expects them.
 using Piece = unsigned char[kPieceRows * 128];
@@ -15,7 +15,7 @@ TN_INLINE void copy_out(const TensorMap& map, Piece (&pieces)[kPieces], int colu
   const int own_byte = (lane / 16 * 8 + lane % 8) * 128 + (run ^ lane % 8) * 16;
   const bool leads = threadIdx.x % kTeam == 0;
 #pragma unroll
-  for (int number = 0; number < kTileRows / kPieceRows; ++number) {
+  for (int number = 0; number < 2 * kCount / kPieceRows; ++number) {
     Piece& piece = pieces[number % kPieces];
     if (number == 0 || number >= kPieces) {
       if (leads) {

@@ -81,6 +81,18 @@ TN_INLINE void sync_cluster() {
   asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
 }
 
+/// Stores 16 bytes at the same place in the shared memory of a cube of this cluster.
+template <class Value>
+TN_INLINE void store_in_cube(int cube, Value* place, const Value& value) {
+  uint4 words;
+  memcpy(&words, &value, sizeof(words));
+  asm volatile(
+      "{ .reg .b32 remote; mapa.shared::cluster.u32 remote, %0, %1;"
+      " st.shared::cluster.v4.b32 [remote], {%2, %3, %4, %5}; }" ::"r"(shared_address(place)),
+      "r"(cube), "r"(words.x), "r"(words.y), "r"(words.z), "r"(words.w)
+      : "memory");
+}
+
 TN_INLINE void copy_bytes(void* target, long long source, int bytes, Barrier& barrier) {
   asm volatile(
       "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::

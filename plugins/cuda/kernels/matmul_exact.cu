@@ -1,37 +1,60 @@
 // A matmul that rounds no operand, for any type, scheme and strides. A cube computes kTileRows rows
-// of two jobs, and a unit kUnitRows rows of 4 columns on each side. Both sides pass through shared
-// memory a *slab* at a time, widened to Sum, while the next slab is read into registers.
+// of one job, a plane 32 of them, and a unit 8 rows of 4 columns on each side. Where the rows are
+// too few for all four planes, these share the depth too, and add their sums at the end.
 //
-// Generated: read_left.
+// Both sides pass through shared memory a *slab* at a time, widened to Sum, while the next slab is
+// read into registers.
+//
+// Generated: read_left, and each projection's kReadsAcross.
 
-constexpr int kSlab = 16;
-constexpr int kTileColumns = 2 * 2 * kSpan;
-constexpr int kUnitRows = kTileRows / 16;
+constexpr int kRowPlanes = kTileRows / 32;
+constexpr int kDepthPlanes = 4 / kRowPlanes;
+constexpr int kSlab = kDepthPlanes == 4 ? 32 : 16;
 
 template <int kLines>
-using Slab = Sum[kSlab][kLines + 4];
+using Slab = Sum[kSlab][kLines];
 
-struct Slabs {
-  Slab<kTileRows> left;
-  Slab<kTileColumns> right;
+union Shared {
+  struct {
+    Slab<kTileRows> left;
+    Slab<2 * kSpan> right;
+  } slabs[2];
+  Sum parts[3][64][32];
+  Slice slices[2];
 };
 
-/// This unit's share of a slab of kLines rows or columns.
-template <int kLines, int kRun>
+/// Where a row or column lies at one depth of a slab, so that transposing hits no bank twice.
+TN_INLINE int swizzled(int line, int depth) { return line ^ depth / 4 * (128 / kSlab); }
+
+/// This unit's share of a slab of kLines rows or columns. Neighbouring units read along the depth,
+/// or with kAcross, neighbouring lines.
+template <int kLines, int kRun, bool kAcross>
 struct Share {
   static constexpr int kRuns = kLines * kSlab / kRun / kThreads;
   Sum values[kRuns][kRun];
 
-  TN_INLINE int line(int run) { return (run * kThreads + threadIdx.x) / (kSlab / kRun); }
-  TN_INLINE int depth() { return threadIdx.x % (kSlab / kRun) * kRun; }
+  TN_INLINE int line(int run) {
+    return kAcross ? threadIdx.x % kLines : (run * kThreads + threadIdx.x) / (kSlab / kRun);
+  }
+  TN_INLINE int depth(int run) {
+    return (kAcross ? (run * kThreads + threadIdx.x) / kLines : threadIdx.x % (kSlab / kRun)) *
+           kRun;
+  }
 
   template <class Read>
   __device__ __forceinline__ void fetch(const Arguments& a, int k, Read read) {
 #pragma unroll
     for (int run = 0; run < kRuns; ++run) {
-      memset(values[run], 0, sizeof(values[run]));
-      if (k + depth() < a.depth) {
-        read(line(run), k + depth(), values[run]);
+      read(line(run), min(k + depth(run), a.depth - kRun), values[run]);
+    }
+  }
+
+  /// What was fetched for depths past the end is of the last run.
+  __device__ __forceinline__ void clear_tail(const Arguments& a, int k) {
+#pragma unroll
+    for (int run = 0; run < kRuns; ++run) {
+      if (k + depth(run) >= a.depth) {
+        memset(values[run], 0, sizeof(values[run]));
       }
     }
   }
@@ -39,67 +62,116 @@ struct Share {
   __device__ __forceinline__ void deposit(Slab<kLines>& slab) const {
 #pragma unroll
     for (int i = 0; i < kRuns * kRun; ++i) {
-      slab[depth() + i % kRun][line(i / kRun)] = values[i / kRun][i % kRun];
+      const int first = depth(i / kRun);
+      slab[first + i % kRun][swizzled(line(i / kRun), first)] = values[i / kRun][i % kRun];
+    }
+  }
+};
+
+/// A unit's sums: rows `row` to `row + 3` and 16 further, by columns from `place` on each side.
+struct Block {
+  const int plane = threadIdx.x / 32;
+  const int row = threadIdx.x % 32 / 8 * 4;
+  const int place = threadIdx.x % 8 * 4;
+  Sum sums[8][8] = {};
+
+  __device__ __forceinline__ void add(const Slab<kTileRows>& left, const Slab<2 * kSpan>& right) {
+    constexpr int kOwnDepth = kSlab / kDepthPlanes;
+    const int first = plane / kRowPlanes * kOwnDepth;
+    const int own_row = swizzled(plane % kRowPlanes * 32 + row, first);
+    const int own_place = swizzled(place, first);
+#pragma unroll
+    for (int k = 0; k < kOwnDepth; ++k) {
+      Run<Sum, 4> x[2];
+      Run<Sum, 4> w[2];
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+        x[half] = *(const Run<Sum, 4>*)&left[first + k][swizzled(own_row ^ half * 16, k)];
+        w[half] = *(const Run<Sum, 4>*)&right[first + k][swizzled(own_place, k) + half * kSpan];
+      }
+#pragma unroll
+      for (int i = 0; i < 64; ++i) {
+        sums[i / 8][i % 8] += x[i / 32].at[i / 8 % 4] * w[i / 4 % 2].at[i % 4];
+      }
+    }
+  }
+
+  /// Leaves the whole sums with the first kRowPlanes planes.
+  __device__ __forceinline__ void gather(Sum (&parts)[3][64][32]) {
+    if (plane >= kRowPlanes) {
+#pragma unroll
+      for (int i = 0; i < 64; ++i) {
+        parts[plane - kRowPlanes][i][threadIdx.x % 32] = sums[i / 8][i % 8];
+      }
+    }
+    __syncthreads();
+#pragma unroll 1
+    for (int other = plane; plane < kRowPlanes && other < 4 - kRowPlanes; other += kRowPlanes) {
+#pragma unroll
+      for (int i = 0; i < 64; ++i) {
+        sums[i / 8][i % 8] += parts[other][i][threadIdx.x % 32];
+      }
+    }
+    __syncthreads();
+  }
+
+  __device__ __forceinline__ void deposit(Slice& slice) const {
+#pragma unroll
+    for (int i = 0; i < 16; ++i) {
+      Run<Sum, 4> run;
+      memcpy(run.at, &sums[i / 2][i % 2 * 4], sizeof(run));
+      *(Run<Sum, 4>*)&slice[row + i / 8 * 16 + i / 2 % 4][i % 2 * kSpan + place] = run;
     }
   }
 };
 
 template <class Projection>
-TN_INLINE void multiply(const Arguments& a, const Tile& tile, unsigned char* shared) {
-  Slabs& slabs = *(Slabs*)shared;
-  const int team = threadIdx.x / kTeam;
-  const int place = threadIdx.x % 8 * 4;
-  const int own_row = threadIdx.x % kTeam / 8 * kUnitRows;
-
-  Share<kTileRows, kLeftWidth> left;
-  Share<kTileColumns, Projection::kReadWidth> right;
-  Sum sums[kUnitRows][2][4] = {};
-#pragma unroll 1
-  for (int k = 0; k < a.depth + kSlab; k += kSlab) {
+TN_INLINE void multiply(const Arguments& a, const Tile& tile, Shared& shared) {
+  Share<kTileRows, kLeftWidth, false> left;
+  Share<2 * kSpan, Projection::kReadWidth, Projection::kReadsAcross> right;
+  const auto fetch = [&](int k) {
     left.fetch(a, k, [&](int line, int from, Sum(&run)[kLeftWidth]) {
       read_left(a, min(tile.rows.first + line, tile.rows.end - 1), from, run);
     });
     right.fetch(a, k, [&](int line, int from, Sum(&run)[Projection::kReadWidth]) {
-      const int side = line / kSpan % 2;
-      const int first = first_column<Projection>(tile.column_tile * 2 + line / kSpan / 2, side);
-      Projection::read(a, side, tile.batch, min(first + line % kSpan, Projection::columns(a) - 1),
-                       from, run);
+      const int column = first_column<Projection>(tile.column_tile, line / kSpan) + line % kSpan;
+      Projection::read(a, line / kSpan, tile.batch, min(column, Projection::columns(a) - 1), from,
+                       run);
     });
-#pragma unroll 4
-    for (int i = 0; i < (k > 0 ? kSlab : 0); ++i) {
-      const auto x = *(const Run<Sum, kUnitRows>*)&slabs.left[i][own_row];
-#pragma unroll
-      for (int side = 0; side < 2; ++side) {
-        const auto w = *(const Run<Sum, 4>*)&slabs.right[i][(team * 2 + side) * kSpan + place];
-#pragma unroll
-        for (int j = 0; j < kUnitRows * 4; ++j) {
-          sums[j / 4][side][j % 4] += x.at[j / 4] * w.at[j % 4];
-        }
-      }
-    }
-    __syncthreads();
-    if (k < a.depth) {
-      left.deposit(slabs.left);
-      right.deposit(slabs.right);
-      __syncthreads();
-    }
+  };
+  Block block;
+  if (a.depth > 0) {
+    fetch(0);
   }
-
-  drain<Projection, kTileRows>(
-      a, (Slice*)shared + team * 2, tile.column_tile * 2 + team, tile.rows,
-      [&](int number, Slice& slice) {
-        if (own_row / kSliceRows == number) {
-#pragma unroll
-          for (int j = 0; j < kUnitRows * 8; ++j) {
-            slice[own_row % kSliceRows + j / 8][j / 4 % 2 * kSpan + place + j % 4] =
-                sums[j / 8][j / 4 % 2][j % 4];
-          }
-        }
-      });
+#pragma unroll 1
+  for (int k = 0; k < a.depth; k += kSlab) {
+    auto& slabs = shared.slabs[k / kSlab % 2];
+    if (k + kSlab > a.depth) {
+      left.clear_tail(a, k);
+      right.clear_tail(a, k);
+    }
+    left.deposit(slabs.left);
+    right.deposit(slabs.right);
+    __syncthreads();
+    if (k + kSlab < a.depth) {
+      fetch(k + kSlab);
+    }
+    block.add(slabs.left, slabs.right);
+  }
+  __syncthreads();
+  if constexpr (kDepthPlanes > 1) {
+    block.gather(shared.parts);
+  }
+  drain<Projection, kTileRows>(a, shared.slices, tile.column_tile, tile.rows,
+                               [&](int number, Slice& slice) {
+                                 if (block.plane == number) {
+                                   block.deposit(slice);
+                                 }
+                               });
 }
 
 template <int kNumber = 0>
-TN_INLINE void multiply_share(const Arguments& a, Tile tile, unsigned char* shared) {
+TN_INLINE void multiply_share(const Arguments& a, Tile tile, Shared& shared) {
   if constexpr (kNumber + 1 < kProjections) {
     if (const int shares = Projection<kNumber>::shares(a); tile.column_tile >= shares) {
       tile.column_tile -= shares;
@@ -109,9 +181,8 @@ TN_INLINE void multiply_share(const Arguments& a, Tile tile, unsigned char* shar
   multiply<Projection<kNumber>>(a, tile, shared);
 }
 
-TN_KERNEL(matmul_exact, kThreads) {
-  static_assert(sizeof(Slabs) <= 4 * sizeof(Slice));
-  __shared__ __align__(16) unsigned char shared[4 * sizeof(Slice)];
+TN_KERNEL(matmul_exact, kThreads, kResidentCubes) {
+  __shared__ __align__(16) Shared shared;
   begin_kernel();
   multiply_share(a, Tile::number(a, blockIdx.x, kTileRows), shared);
 }

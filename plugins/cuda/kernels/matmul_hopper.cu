@@ -4,7 +4,8 @@
 //
 // Weights are the instruction's left side, so packed ones decode in registers; plain ones are read
 // from shared memory. The kCluster cubes of a cluster take neighbouring jobs, and each fetches a
-// part of their common rows for all.
+// part of their common rows for all. Or, with kSplit, two cubes take half the depth of one tile,
+// and each finishes half of its rows.
 //
 // Generated: product, which is one `wgmma` 32 bytes deep for kProductRows rows.
 
@@ -38,6 +39,18 @@ struct Turns {
 
 TN_INLINE int cube_in_cluster() { return blockIdx.x % kCluster; }
 
+struct Depths {
+  int first;
+  int end;
+};
+
+TN_INLINE Depths own_depths(const Arguments& a) {
+  const int middle = a.depth / 512 * 256;
+  return !kSplit               ? Depths{0, a.depth}
+         : blockIdx.x % 2 == 0 ? Depths{0, middle}
+                               : Depths{middle, a.depth};
+}
+
 TN_INLINE int first_job(const Tile& tile) {
   return (tile.column_tile * kCluster + cube_in_cluster()) * kTeams;
 }
@@ -49,7 +62,7 @@ struct StepProducer {
     constexpr int kOwnRows = kTileRows / kCluster;
     Turn<kStages>& turn = turns.step;
 #pragma unroll 1
-    for (int k = 0; k < a.depth; k += kStepDepth, turn.advance()) {
+    for (int k = own_depths(a).first; k < own_depths(a).end; k += kStepDepth, turn.advance()) {
       unsigned char* stage = shared().stages[turn.stage];
       Barrier& filled = shared().ring.filled[turn.stage];
       shared().ring.emptied[turn.stage].await(turn.parity ^ 1);
@@ -79,8 +92,9 @@ struct ChunkProducer {
     Weights::locate(a, chunk);
     Turn<kChunkStages>& turn = turns.chunk;
 #pragma unroll 1
-    for (int number = 0; number * Weights::kSteps * 64 < a.depth; ++number, turn.advance()) {
-      chunk.number = number;
+    for (int k = own_depths(a).first; k < own_depths(a).end;
+         k += Weights::kSteps * 64, turn.advance()) {
+      chunk.number = (unsigned)k / (Weights::kSteps * 64);
       Barrier& filled = shared().chunk_ring.filled[turn.stage];
       shared().chunk_ring.emptied[turn.stage].await(turn.parity ^ 1);
       if (lane == 0) {
@@ -130,7 +144,7 @@ struct Consumer {
   TN_INLINE void multiply_fp8(const Arguments& a, Turn<kStages>& turn, Number (&sums)[kCount]) {
     Number part[kProductRows / 2] = {};
 #pragma unroll 1
-    for (int k = 0; k < a.depth; k += kStepDepth, turn.advance()) {
+    for (int k = own_depths(a).first; k < own_depths(a).end; k += kStepDepth, turn.advance()) {
       shared().ring.filled[turn.stage].await(turn.parity);
 #pragma unroll
       for (int row = 0; row < kTileRows; row += kProductRows) {
@@ -153,7 +167,7 @@ struct Consumer {
   TN_INLINE void multiply_plain(const Arguments& a, Turn<kStages>& turn, Number (&sums)[kCount]) {
     int previous = -1;
 #pragma unroll 1
-    for (int k = 0; k < a.depth; k += kStepDepth, turn.advance()) {
+    for (int k = own_depths(a).first; k < own_depths(a).end; k += kStepDepth, turn.advance()) {
       shared().ring.filled[turn.stage].await(turn.parity);
       start_step(turn, 0, sums, true);
       await_products<1>();
@@ -178,17 +192,24 @@ struct Consumer {
       words[side] = global<unsigned>(Weights::words(a, side, column))[lane / 4];
     }
 #pragma unroll 1
-    for (int k = 0; k < a.depth; k += Weights::kSteps * 64, turns.chunk.advance()) {
+    for (int k = own_depths(a).first; k < own_depths(a).end;
+         k += Weights::kSteps * 64, turns.chunk.advance()) {
       const unsigned char* units =
           shared().chunks[turns.chunk.stage] + plane() * 2 * Weights::kChunkBytes;
       shared().chunk_ring.filled[turns.chunk.stage].await(turns.chunk.parity);
+      // Few rows keep the tensor cores busy too briefly to wait for after each step.
+      constexpr int kAtOnce =
+          kWholeChunks && kTileRows <= 64 && kStages > Weights::kSteps ? Weights::kSteps : 1;
 #pragma unroll
-      for (int step = 0; step < Weights::kSteps; ++step) {
-        if (kWholeChunks || k + step * 64 < a.depth) {
-          unsigned pairs[2][8];
-          Weights::decode(units, step, lane, words[0], pairs[0]);
-          Weights::decode(units + Weights::kChunkBytes, step, lane, words[1], pairs[1]);
-          multiply_decoded<Projection>(pairs, turns.step, sums);
+      for (int first = 0; first < Weights::kSteps; first += kAtOnce) {
+        if (kWholeChunks || k + first * 64 < a.depth) {
+          unsigned pairs[kAtOnce][2][8];
+#pragma unroll
+          for (int i = 0; i < kAtOnce; ++i) {
+            Weights::decode(units, first + i, lane, words[0], pairs[i][0]);
+            Weights::decode(units + Weights::kChunkBytes, first + i, lane, words[1], pairs[i][1]);
+          }
+          multiply_decoded(pairs, turns.step, sums);
         }
       }
       if (lane == 0) {
@@ -197,23 +218,70 @@ struct Consumer {
     }
   }
 
-  template <class Projection, class Number, int kCount>
-  TN_INLINE void multiply_decoded(unsigned (&pairs)[2][8], Turn<kStages>& turn,
+  template <int kSteps, class Number, int kCount>
+  TN_INLINE void multiply_decoded(unsigned (&pairs)[kSteps][2][8], Turn<kStages>& turn,
                                   Number (&sums)[kCount]) {
-    pin(pairs[0]);
-    pin(pairs[1]);
-    shared().ring.filled[turn.stage].await(turn.parity);
+    int stages[kSteps];
+#pragma unroll
+    for (int step = 0; step < kSteps; ++step, turn.advance()) {
+      pin(pairs[step][0]);
+      pin(pairs[step][1]);
+      stages[step] = turn.stage;
+      shared().ring.filled[turn.stage].await(turn.parity);
+    }
     begin_products();
 #pragma unroll
-    for (int slice = 0; slice < 4; ++slice) {
+    for (int slice = 0; slice < 4 * kSteps; ++slice) {
       unsigned fragment[4];
-      fragment_of(pairs, slice, fragment);
-      product(sums, fragment, describe_tile(shared().stages[turn.stage]) + 2 * slice, true);
+      fragment_of(pairs[slice / 4], slice % 4, fragment);
+      product(sums, fragment, describe_tile(shared().stages[stages[slice / 4]]) + slice % 4 * 2,
+              true);
     }
     commit_products();
     await_products<0>();
-    release(turn.stage);
-    turn.advance();
+#pragma unroll
+    for (const int stage : stages) {
+      release(stage);
+    }
+  }
+
+  /// Trades halves with the other cube of the cluster, through the stages, which are free by now.
+  template <int kCount>
+  TN_INLINE void join_halves(const Sum (&sums)[2 * kCount], Sum (&own)[kCount]) {
+    static_assert(kTeams * kTeam * sizeof(own) <= sizeof(Shared::stages));
+    const bool second = blockIdx.x % 2 == 1;
+    Run<Sum, 4>* inbox = (Run<Sum, 4>*)shared().stages + (threadIdx.x - kTeam);
+    sync_cluster();
+#pragma unroll
+    for (int i = 0; i < kCount; i += 4) {
+      Run<Sum, 4> run;
+#pragma unroll
+      for (int j = 0; j < 4; ++j) {
+        run.at[j] = second ? sums[i + j] : sums[kCount + i + j];
+        own[i + j] = second ? sums[kCount + i + j] : sums[i + j];
+      }
+      store_in_cube(!second, inbox + i / 4 * kTeams * kTeam, run);
+    }
+    sync_cluster();
+#pragma unroll
+    for (int i = 0; i < kCount; i += 4) {
+      const Run<Sum, 4> run = inbox[i / 4 * kTeams * kTeam];
+#pragma unroll
+      for (int j = 0; j < 4; ++j) {
+        own[i + j] += run.at[j];
+      }
+    }
+  }
+
+  template <class Projection, int kCount>
+  TN_INLINE void finish(const Arguments& a, int job, RowRange rows, const Sum (&sums)[kCount]) {
+#ifdef TN_COPIED_TYPE
+    copy_out<TN_COPIED_TYPE>(a.result_map, shared().pieces[plane() / 4],
+                             first_column<Projection>(job, 0), rows.first, sums);
+#else
+    drain_fragments<Projection>(a, shared().slices[plane() / 4], job, rows, sums,
+                                plane() % 4 * (kPacked ? 8 : 16), kPacked ? kSpan : 8);
+#endif
   }
 
   template <class Projection>
@@ -229,13 +297,14 @@ struct Consumer {
       multiply_plain(a, turns.step, sums);
     }
     pin(sums);
-#ifdef TN_COPIED_TYPE
-    copy_out<TN_COPIED_TYPE>(a.result_map, shared().pieces[plane() / 4],
-                             first_column<Projection>(job, 0), tile.rows.first, sums);
-#else
-    drain_fragments<Projection>(a, shared().slices[plane() / 4], job, tile.rows, sums,
-                                plane() % 4 * (kPacked ? 8 : 16), kPacked ? kSpan : 8);
-#endif
+    if constexpr (kSplit) {
+      Sum own[kTileRows / 4];
+      join_halves(sums, own);
+      const int first = tile.rows.first + blockIdx.x % 2 * kTileRows / 2;
+      finish<Projection>(a, job, {first, min(first + kTileRows / 2, tile.rows.end)}, own);
+    } else {
+      finish<Projection>(a, job, tile.rows, sums);
+    }
   }
 };
 
@@ -253,9 +322,10 @@ TN_INLINE void work_on_share(const Arguments& a, Tile tile, Turns& turns) {
 template <class Role>
 TN_INLINE void work_on_tiles(const Arguments& a) {
   Turns turns;
+  constexpr int kTogether = kSplit ? 2 : kCluster;
   const int tiles = divide_up(a.rows, kTileRows) * a.shares;
 #pragma unroll 1
-  for (int index = blockIdx.x / kCluster; index < tiles; index += gridDim.x / kCluster) {
+  for (int index = blockIdx.x / kTogether; index < tiles; index += gridDim.x / kTogether) {
     work_on_share<Role>(a, Tile::number(a, index, kTileRows), turns);
   }
 }
@@ -292,6 +362,12 @@ extern "C" __global__ void TN_CLUSTER __launch_bounds__(kThreads, 1)
       work_on_tiles<ChunkProducer>(a);
     }
 #endif
+    if constexpr (kSplit) {
+      // The two meetings of join_halves.
+      __syncwarp();
+      sync_cluster();
+      sync_cluster();
+    }
   } else {
     raise_registers<kTeams == 2 ? 232 : 152>();
     work_on_tiles<Consumer>(a);

@@ -15,7 +15,7 @@ class Row {
   __device__ __forceinline__ void read() {
 #pragma unroll
     for (int i = 0; i < kHeld; ++i) {
-      if (held_column(i) < a_.length) {
+      if (holds(i)) {
         load_row(a_, index, held_column(i), held_[i], true);
       }
     }
@@ -29,7 +29,7 @@ class Row {
     if constexpr (kHeld > 0) {
 #pragma unroll
       for (int i = 0; i < kHeld; ++i) {
-        if (held_column(i) < a_.length) {
+        if (holds(i)) {
           memcpy(values, held_[i], sizeof(values));
           visit(held_column(i), values);
         }
@@ -57,6 +57,8 @@ class Row {
 
  private:
   __device__ int held_column(int i) const { return (i * kLanes + lane) * kWidth; }
+  /// With no branch between them, all of a unit's loads are under way at once.
+  __device__ bool holds(int i) const { return kFillsUnits || held_column(i) < a_.length; }
 
   const Arguments& a_;
   float held_[kHeld > 0 ? kHeld : 1][kWidth];

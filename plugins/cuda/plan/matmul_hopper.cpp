@@ -1,5 +1,6 @@
 // Plans kernels/matmul_hopper.cu.
 #include <algorithm>
+#include <numeric>
 
 #include "plan/packing.hpp"
 #include "plan/product.hpp"
@@ -11,6 +12,7 @@ namespace {
 constexpr int64_t kLineBytes = 128;
 constexpr int64_t kBarrierBytes = 512;
 constexpr int64_t kMostStages = 8;
+constexpr int64_t kLeastSplitDepth = 1024;
 
 TensorMap row_map(Word address, TenonType type, Dim depth, Word rows, Word pitch,
                   int64_t box_rows) {
@@ -77,9 +79,14 @@ struct TileShape {
   int64_t teams;  // one for each job
 };
 
-void add_hopper(Plan& plan, const MatmulForm& form, TileShape tile, int64_t cluster,
-                int64_t pieces) {
-  const int64_t tile_rows = tile.rows;
+/// What the two cubes of a cluster share: the values of the `cluster` axis.
+enum Sharing : int64_t { kAlone = 1, kSharedRows = 2, kSharedDepth = 3 };
+
+void add_hopper(Plan& plan, const MatmulForm& form, TileShape tile, int64_t sharing) {
+  const bool split = sharing == kSharedDepth;
+  const int64_t cluster = sharing == kSharedRows ? 2 : 1;
+  // Each cube finishes at least one slice.
+  const int64_t tile_rows = split ? std::max<int64_t>(tile.rows, 64) : tile.rows;
   if (tile.teams > 2 && tile_rows > 128) {
     decline("three teams have registers for at most 128 rows");
   }
@@ -114,9 +121,9 @@ void add_hopper(Plan& plan, const MatmulForm& form, TileShape tile, int64_t clus
     chunk_stages = tile_rows <= 64 ? 5 : 3;
   }
   const std::optional<Dim> copied =
-      packed || left.factors || pieces == 0 ? std::nullopt : copied_stride(plan, product);
-  const int64_t piece_rows = std::min<int64_t>(tile_rows, 64);
-  const int64_t result_bytes = copied ? pieces * piece_rows * kLineBytes : 2 * kSliceBytes;
+      packed || left.factors ? std::nullopt : copied_stride(plan, product);
+  const int64_t piece_rows = std::gcd(split ? tile_rows / 2 : tile_rows, 64);
+  const int64_t result_bytes = copied ? 2 * piece_rows * kLineBytes : 2 * kSliceBytes;
   const int64_t other_bytes =
       chunk_stages * chunk_bytes + tile.teams * result_bytes + kBarrierBytes;
   const int64_t stage_bytes = (tile_rows + (packed ? 0 : 2 * tile.teams * kTileSpan)) * kLineBytes;
@@ -124,7 +131,8 @@ void add_hopper(Plan& plan, const MatmulForm& form, TileShape tile, int64_t clus
       std::min((plan.target.shared_bytes - other_bytes) / stage_bytes, kMostStages);
   const int64_t shared_bytes = stages * stage_bytes + other_bytes;
 
-  source.macro("TN_CLUSTER", cluster > 1 ? text("__cluster_dims__(", cluster, ")") : "");
+  source.macro("TN_CLUSTER", sharing != kAlone ? "__cluster_dims__(2)" : "");
+  source.flag("kSplit", split);
   source.constant("kCluster", cluster);
   source.constant("kTeams", tile.teams);
   source.constant("kTileRows", tile_rows);
@@ -141,7 +149,7 @@ void add_hopper(Plan& plan, const MatmulForm& form, TileShape tile, int64_t clus
     const int32_t index = form.projections[0].products[0]->outputs[0];
     const Value& result = plan.value(index);
     source.macro("TN_COPIED_TYPE", type_tag(result.type));
-    source.constant("kPieces", pieces);
+    source.constant("kPieceRows", piece_rows);
     source.map("result_map",
                row_map(plan.address(index), result.type, result.size(-1), product.rows,
                        dim_word({2 * copied->factor, copied->symbol}), piece_rows));
@@ -153,11 +161,20 @@ void add_hopper(Plan& plan, const MatmulForm& form, TileShape tile, int64_t clus
   source.constant("kProductRows", product_rows);
   source.append(Wgmma{product_rows, weights, factor, packed}.function("product"));
   source.finish(
-      [columns, cluster, rows = divided_up(product.rows, tile_rows),
+      [columns, cluster, split, rows = divided_up(product.rows, tile_rows),
        clusters = plan.target.multiprocessors / cluster](const Frame& frame) {
-        return std::min(columns(frame) * rows(frame), clusters) * cluster;
+        const int64_t tiles = columns(frame) * rows(frame);
+        return split ? 2 * tiles : std::min(tiles, clusters) * cluster;
       },
       shared_bytes);
+}
+
+int64_t tile_count(const Product& product, TileShape tile, int64_t cluster) {
+  int64_t columns = 0;
+  for (const Projection& projection : product.form.projections) {
+    columns += divide_up(product.most_jobs(projection, kTileSpan), tile.teams * cluster) * cluster;
+  }
+  return columns * divide_up(product.most_rows, tile.rows);
 }
 
 /// The shape with which the last wave of tiles ends soonest.
@@ -171,13 +188,7 @@ TileShape best_tile(const Plan& plan, const Product& product, int64_t cluster) {
   const auto shapes =
       std::span(kShapes).first(kShapes.size() - (product.form.projections.size() > 1 ? 1 : 0));
   return std::ranges::min(shapes, {}, [&](TileShape tile) {
-    int64_t columns = 0;
-    for (const Projection& projection : product.form.projections) {
-      columns +=
-          divide_up(product.most_jobs(projection, kTileSpan), tile.teams * cluster) * cluster;
-    }
-    const int64_t tiles = columns * divide_up(product.most_rows, tile.rows);
-    return divide_up(tiles, plan.target.multiprocessors) *
+    return divide_up(tile_count(product, tile, cluster), plan.target.multiprocessors) *
            (std::max(tile.rows, kLeastCost) * tile.teams / 2 + kOverhead);
   });
 }
@@ -196,19 +207,24 @@ void propose_hopper(const Plan& plan, const Product& product, Strategies& strate
       !(floats || multiplies_bytes(plan, product))) {
     return;
   }
-  const int64_t cluster = product.most_rows > 64 ? 2 : 1;
-  const TileShape best = best_tile(plan, product, cluster);
+  Axis sharing{"cluster", {kAlone, kSharedRows}, product.most_rows > 64 ? kSharedRows : kAlone};
+  TileShape best = best_tile(plan, product, sharing.default_value);
+  if (plan.request.smallest(product.depth) >= kLeastSplitDepth) {
+    sharing.values.push_back(kSharedDepth);
+  }
+  // The tallest tile uses shared memory best, so it is worth halving a long depth for.
+  const int64_t halves = 2 * tile_count(product, {256, 2}, 1);
+  if (plan.request.smallest(product.depth) >= 4 * kLeastSplitDepth && product.most_rows > 192 &&
+      halves <= plan.target.multiprocessors && 4 * halves > 3 * plan.target.multiprocessors) {
+    best = {256, 2};
+    sharing.default_value = kSharedDepth;
+  }
   strategies.push_back(
       {{"matmul_hopper",
-        {{"tile_rows", {32, 64, 128, 192, 256}, best.rows},
-         {"teams", {2, 3}, best.teams},
-         {"cluster", {1, 2}, cluster},
-         {"pieces",
-          copied_stride(plan, product) ? std::vector<int64_t>{0, 2, 4} : std::vector<int64_t>{2},
-          2}},
+        {{"tile_rows", {32, 64, 128, 192, 256}, best.rows}, {"teams", {2, 3}, best.teams}, sharing},
         TENON_FEATURE_ASYNC_PROXY},
        [form = product.form](Plan& added, const Schedule& schedule) {
-         add_hopper(added, form, {schedule[0], schedule[1]}, schedule[2], schedule[3]);
+         add_hopper(added, form, {schedule[0], schedule[1]}, schedule[2]);
        }});
 }
 

@@ -13,7 +13,9 @@ Word add_tiles(Source& source, const Product& product, const std::vector<Path>& 
                int64_t tile_rows, int teams) {
   std::vector<ProjectionCode> projections;
   for (const Path& path : paths) {
-    projections.push_back({path, divided_up(product.jobs(*path.projection, kTileSpan), teams), ""});
+    const bool across = source.plan.value(Product::weights(*path.projection)).stride(-2) == Dim(1);
+    projections.push_back({path, divided_up(product.jobs(*path.projection, kTileSpan), teams),
+                           text("static constexpr bool kReadsAcross = ", across ? 1 : 0, ";\n")});
   }
   source.constant("kTileRows", tile_rows);
   const Word columns = add_projections(source, product, projections, kTileSpan, kEpilogueWidth);
@@ -48,14 +50,16 @@ void add_exact(Plan& plan, const MatmulForm& form, int64_t tile_rows) {
   const LeftRows left =
       direct ? LeftRows{} : stage_left(plan, product, TENON_TYPE_F32, LeftOrder::Rows);
   const int width = run_width(plan.request, product.depth, 4) == 4 ? 4 : 1;
-  Source source(plan, "matmul_exact", 2 * kTeam);
+  Source source(plan, "matmul_exact", kTeam);
+  // Reading value by value takes more registers.
+  source.constant("kResidentCubes", width == 4 ? 3 : 2);
   source.constant("kLeftWidth", width);
   add_left_rows(source, left);
   source.function("void", "read_left", "int row, int k, Sum (&values)[kLeftWidth]",
                   direct ? load(source, form.left,
                                 run_in_row(source, product.left, "row", "k", width), "values")
                          : "load<F32, true>(a.left + row * a.left_pitch, k, 1, values);");
-  source.finish(add_tiles(source, product, paths, tile_rows, 2));
+  source.finish(add_tiles(source, product, paths, tile_rows, 1));
 }
 
 /// Tall tiles, once there are enough of them to fill the device.
@@ -63,6 +67,25 @@ Axis row_axis(const Plan& plan, const Product& product) {
   const int64_t tiles =
       product.most_rows / 128 * product.most_jobs(product.form.projections[0], kTileSpan) / 2;
   return {"tile_rows", {64, 128}, tiles >= plan.target.multiprocessors * 3 / 4 ? 128 : 64};
+}
+
+/// The height with which the busiest multiprocessor ends soonest.
+int64_t exact_rows(const Plan& plan, const Product& product) {
+  // In rows: what a tile costs beyond its products.
+  constexpr int64_t kOverhead = 8;
+  int64_t jobs = 0;
+  for (const Projection& projection : product.form.projections) {
+    jobs += product.most_jobs(projection, kTileSpan);
+  }
+  if (!product.folded) {
+    jobs *= plan.largest_count(std::span(product.left.shape).first(product.left.rank() - 2));
+  }
+  return std::ranges::min({128, 64, 32}, {}, [&](int64_t rows) {
+    const int64_t tiles = jobs * divide_up(product.most_rows, rows);
+    // One cube alone leaves a multiprocessor idle for a third of the time.
+    return std::max<int64_t>(2 * divide_up(tiles, plan.target.multiprocessors), 3) *
+           (rows + kOverhead);
+  });
 }
 
 }  // namespace
@@ -89,7 +112,7 @@ void propose_exact(const Plan& plan, const Product& product, Strategies& strateg
   if (product.integers && !product.left_is_operand()) {
     return;
   }
-  strategies.push_back({{"matmul_exact", {row_axis(plan, product)}},
+  strategies.push_back({{"matmul_exact", {{"tile_rows", {32, 64, 128}, exact_rows(plan, product)}}},
                         [form = product.form](Plan& added, const Schedule& schedule) {
                           add_exact(added, form, schedule[0]);
                         }});

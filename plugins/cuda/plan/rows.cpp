@@ -144,6 +144,8 @@ void add_row_operation(Source& source, const RowSource& rows, int width) {
 
 Word add_row_class(Source& source, const RowSource& rows, const RowTiling& tiling) {
   source.constant("kHeld", tiling.held);
+  source.flag("kFillsUnits", source.plan.value(rows.value).size(-1) ==
+                                 Dim(int64_t{tiling.held} * tiling.lanes * tiling.width));
   add_row_loader(source, rows, tiling.width);
   add_row_operation(source, rows, tiling.width);
   source.append(kernel_file("row.cu"));

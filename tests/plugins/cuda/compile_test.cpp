@@ -58,6 +58,9 @@ TEST_P(Compiles, LayerOfSeveralRows) {
   check(Layer{{TENON_TYPE_F16}, kManyRows}.residual(4096));
   check(Layer{{}, kManyRows}.attention());
   check(matmul_request(TENON_TYPE_BF16, {TENON_TYPE_BF16}, TENON_TYPE_BF16, 512, 6144, 4096));
+  check(matmul_request(TENON_TYPE_BF16, {TENON_TYPE_BF16}, TENON_TYPE_BF16, 512, 4096, 14336));
+  check(Layer{Weights::gguf(TENON_FORMAT_Q4_0), kManyRows}.residual(4096));
+  check(Layer{Weights::gguf(TENON_FORMAT_Q4_0), Symbol{17, 32, 1}}.gate_and_up());
 }
 
 TEST_P(Compiles, Fp8WithNarrowSums) {
@@ -69,6 +72,8 @@ TEST_P(Compiles, Fp8WithNarrowSums) {
 
 TEST_P(Compiles, UnroundedKernels) {
   check(matmul_request(kF32, {}, kF32, 4096, 4096, 4096));
+  check(matmul_request(kF32, {}, kF32, 1576, 768, 3072));
+  check(matmul_request(kF32, {}, kF32, 197, 64, 197));
   check(matmul_request(kF32, Weights::gguf(TENON_FORMAT_Q3_K), kF32, 1, 4096, 4096));
   check(matmul_request(TENON_TYPE_I8, {TENON_TYPE_I8}, TENON_TYPE_I32, 256, 256, 256));
   check(Layer{.weights = {}, .cache = kF32}.attention());
