@@ -16,6 +16,8 @@ import tenon
 CALLS = 20
 TOLERANCE = 2**-7  # both sides round to bf16
 
+repeated = functools.partial(Kernel, copies=CALLS)
+
 
 def noise(*shape: int) -> Any:
     import torch
@@ -37,7 +39,7 @@ def compare(row: Row, amount: float, kernel: Kernel, peer: Callable[[], Any]) ->
     expected = peer()
     pairs = zip(kernel.results(), expected if type(expected) is tuple else [expected], strict=True)
     row.error, row.tolerance = max(error_of(*pair) for pair in pairs), TOLERANCE
-    return race(row, amount, kernel.clock(CALLS), gpu_clock(peer, CALLS))
+    return race(row, amount, kernel.clock(1), gpu_clock(peer, CALLS))
 
 
 def bf16_matmuls(options: argparse.Namespace) -> Iterator[Row]:
@@ -45,7 +47,7 @@ def bf16_matmuls(options: argparse.Namespace) -> Iterator[Row]:
     for m, n, k in MATMUL_SHAPES:
         a, b = noise(m, k), noise(n, k)
         row = Row(f"cuda: bf16 matmul, {shape_text(m, n, k)}", "TFLOP/s", "cuBLAS", 0.8)
-        kernel = Kernel(options, tenon.linear, shared(a), shared(b))
+        kernel = repeated(options, tenon.linear, shared(a), shared(b))
         rows.append(compare(row, 2e-12 * m * n * k, kernel, functools.partial(a.matmul, b.T)))
         yield rows[-1]
     yield mean_of(rows, "cuda: bf16 matmul, geometric mean", 0.95)
@@ -57,7 +59,7 @@ def fp8_matmul(options: argparse.Namespace) -> Iterator[Row]:
     size = 4096
     a, b = (noise(size, size).to(torch.float8_e4m3fn) for _ in range(2))
     one = torch.ones((), device="cuda")
-    kernel = Kernel(
+    kernel = repeated(
         options,
         lambda x, w: x.apply("matmul", x, w.T, type=tenon.names.type_number("bf16")),
         *(shared(each.bfloat16()).astype("f8_e4m3") for each in (a, b)),
@@ -75,7 +77,7 @@ def few_rows(options: argparse.Namespace) -> Iterator[Row]:
     """Each side rotates among enough copies of its weights to overflow L2."""
     import torch
 
-    n, k, copies = 14336, 4096, 8
+    n, k, copies = 14336, 4096, 16
     weights = (noise(n, k) / 50).half()
     decoded = tenon.quantize(shared(weights), "q4_0").astype("bf16")
     graph, host = tenon.Graph(), weights.cpu().numpy()
@@ -84,7 +86,7 @@ def few_rows(options: argparse.Namespace) -> Iterator[Row]:
         packed = tenon.quantize(graph.constant(np.roll(host, copy, axis=0)), "q4_0")
         graph.output(f"y{copy}", tenon.linear(graph.input(f"x{copy}", [rows, k], "bf16"), packed))
     executable = graph.compile(context_on("cuda"))
-    rivals = [torch.from_dlpack(decoded).clone() for _ in range(copies // 2)]
+    rivals = [torch.from_dlpack(decoded).clone() for _ in range(copies // 4)]
     for m in (1, 4, 16):
         x = noise(m, k)
         inputs = dict.fromkeys(executable.inputs, shared(x))
@@ -92,9 +94,9 @@ def few_rows(options: argparse.Namespace) -> Iterator[Row]:
             executable.tune(m)
         row = Row(f"cuda: q4_0 matmul, {m} × {n} × {k}", "products/ms", "cuBLAS in bf16", 2.7)
         row.error, row.tolerance = error_of(executable(**inputs)["y0"], x @ rivals[0].T), TOLERANCE
-        peer = functools.partial(lambda left: [left @ each.T for each in 2 * rivals], x)
-        own = functools.partial(executable.time, CALLS, **inputs)
-        yield race(row, 1e-3 * copies, own, gpu_clock(peer, CALLS))
+        peer = functools.partial(lambda left: [left @ each.T for each in 4 * rivals], x)
+        own = functools.partial(executable.time, 5, **inputs)
+        yield race(row, 1e-3 * copies, own, gpu_clock(peer, 5))
 
 
 def causal_attention(options: argparse.Namespace) -> Iterator[Row]:
@@ -120,7 +122,7 @@ def causal_attention(options: argparse.Namespace) -> Iterator[Row]:
             continue
         seconds[name] = (min(clock(), clock()), peer)
     fastest = min(seconds, key=lambda name: seconds[name][0])
-    kernel = Kernel(options, functools.partial(tenon.attention, causal=True), *map(shared, parts))
+    kernel = repeated(options, functools.partial(tenon.attention, causal=True), *map(shared, parts))
     work = f"cuda: causal attention, 32/8 heads × {length:,} × {size}"
     row = Row(work, "TFLOP/s", f"PyTorch's {fastest.split('_')[0].lower()}", 0.9)
     yield compare(row, 2e-12 * 32 * length**2 * size, kernel, seconds[fastest][1])
@@ -153,4 +155,4 @@ def fused_rows(options: argparse.Namespace) -> Iterator[Row]:
     for name, operands, own, peer in cases:
         row = Row(f"cuda: {name}, {shape_text(*operands[0].shape)}", "runs/ms", "torch.compile", 1)
         compiled = functools.partial(torch.compile(peer, dynamic=False), *operands)
-        yield compare(row, 1e-3, Kernel(options, own, *map(shared, operands)), compiled)
+        yield compare(row, 1e-3, repeated(options, own, *map(shared, operands)), compiled)

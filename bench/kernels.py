@@ -42,7 +42,8 @@ def shape_text(*sizes: int) -> str:
 
 
 class Kernel:
-    """A function of tensors as a compiled graph, with its operands."""
+    """A function of tensors as a compiled graph, with its operands. The graph holds it `copies`
+    times, one after the other, as a peer's replayed graph does."""
 
     def __init__(
         self,
@@ -50,21 +51,27 @@ class Kernel:
         function: Callable[..., Any],
         *tensors: tenon.Tensor,
         precision: str = "mixed",
+        copies: int = 1,
     ) -> None:
         graph = tenon.Graph()
-        self.inputs = {f"x{number}": each for number, each in enumerate(tensors)}
-        results = function(*(graph.input(n, x.shape, x.dtype) for n, x in self.inputs.items()))
-        for number, result in enumerate(results if isinstance(results, tuple) else (results,)):
-            graph.output(f"y{number}", result)
+        self.copies = copies
+        self.inputs: dict[str, tenon.Tensor] = {}
+        for copy in range(copies):
+            own = {f"x{copy}_{number}": each for number, each in enumerate(tensors)}
+            self.inputs |= own
+            results = function(*(graph.input(n, x.shape, x.dtype) for n, x in own.items()))
+            for number, result in enumerate(results if isinstance(results, tuple) else (results,)):
+                graph.output(f"y{copy}_{number}", result)
         self.executable = graph.compile(context_on(options.device), precision)
         if not options.untuned:
             self.executable.tune()
 
     def results(self) -> list[tenon.Tensor]:
-        return list(self.executable(**self.inputs).values())
+        outputs = self.executable(**self.inputs)
+        return [each for name, each in outputs.items() if name.startswith("y0_")]
 
-    def clock(self, calls: int) -> Clock:
-        return lambda: self.executable.time(calls, **self.inputs)
+    def clock(self, runs: int) -> Clock:
+        return lambda: self.executable.time(runs, **self.inputs) / self.copies
 
 
 def race(row: Row, amount: float, own: Clock, peer: Clock) -> Row:

@@ -12,14 +12,14 @@ THREADS = len(os.sched_getaffinity(0))
 
 
 def gpu_clock(work: Callable[[], object], calls: int) -> Callable[[], float]:
-    """What gives the seconds of one call, by the device's clock over a replayed graph."""
+    """What gives the seconds of one call, by the device's clock over a replayed graph. Each call
+    has memory of its own for its result."""
     import torch
 
     work()
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
-        for _ in range(calls):
-            work()
+        results = [work() for _ in range(calls)]
 
     def sample() -> float:
         start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
@@ -27,7 +27,7 @@ def gpu_clock(work: Callable[[], object], calls: int) -> Callable[[], float]:
         graph.replay()
         end.record()
         end.synchronize()
-        return float(start.elapsed_time(end)) / 1000 / calls
+        return float(start.elapsed_time(end)) / 1000 / len(results)
 
     return sample
 

@@ -98,6 +98,7 @@ void bind_values(nb::module_& module) {
              return locked(place.home(), [&] {
                const std::vector<Tensor> tensors = tensors_of(place, inputs);
                std::vector<Tensor> outputs = (*executable)(tensors);
+               executable->run(tensors, outputs);  // which records the replay
                return place->context.time([&] {
                  for (int i = 0; i < runs; ++i) {
                    executable->run(tensors, outputs);

@@ -200,9 +200,20 @@ def sanitizer(plugin: str, _scratch: Path) -> Result:
     library = BUNDLE / PLUGINS / f"libtenon_{plugin}.so"
     suite = [BUNDLE / "bin/tenon-conformance", "--plugin", library, "--jobs", "4", "--filter"]
     commands = [
-        [tool, "--tool", check, "--target-processes", "all", "--error-exitcode", "9", *suite, cases]
+        [
+            tool,
+            "--tool",
+            check,
+            "--target-processes",
+            "all",
+            "--error-exitcode",
+            "9",
+            *suite,
+            *cases,
+        ]
         for check in ("memcheck", "racecheck")
-        for cases in ("program/", "features/")
+        # The profile leaves out a grid of 2^31 cubes, which racecheck takes minutes over.
+        for cases in (["program/", "--profile", "programs"], ["features/"])
     ]
     with ThreadPoolExecutor(len(commands)) as pool:
         runs = list(pool.map(run, commands))
