@@ -87,18 +87,23 @@ HWY_INLINE Floats hyperbolic_tangent(Floats x) {
   return hn::CopySign(hn::IfThenElse(size < splat(0.25F), near, far), x);
 }
 
-/// A minimax fit of erf(x) / x up to 3.92, by a ratio of polynomials in the square. Its relative
-/// error is 3e-7.
+/// Minimax fits: of erf(x) / x up to 0.75, and from there of the logarithm of 1 - erf(x), which
+/// keeps GELU's left tail accurate.
 HWY_INLINE Floats error_function(Floats x) {
   const Floats size = hn::Abs(x);
-  const Floats square = x * x;
-  const Floats above = polynomial(square, 1.12837911, 0.190407291, 0.0527488366, 0.00376565405,
-                                  0.000284883805, 2.05008405e-06);
-  const Floats below =
-      polynomial(square, 1, 0.502076805, 0.114109457, 0.0149692902, 0.00116254494, 3.80917409e-05);
-  const Floats fitted = size * above / below;
-  const auto whole = hn::Or(size > splat(3.9F), fitted > splat(1.0F));
-  return hn::CopySign(hn::IfThenElse(whole, splat(1.0F), fitted), x);
+  const Floats near = size * polynomial(x * x, 1.128379086, -0.3761192945, 0.1127373368,
+                                        -0.0263601918, 0.0041587698);
+  // The power of two is in [-26, 0], so it needs none of the care that `exponential` takes.
+  constexpr double kLog2E = 1.4426950408889634;
+  const Floats power = polynomial(
+      hn::Min(size, splat(4.0F)), -1.02340987e-3 * kLog2E, -1.12341518 * kLog2E,
+      -0.646014345 * kLog2E, -0.094498714 * kLog2E, 0.0167560346 * kLog2E, -1.41022265e-3 * kLog2E);
+  const Ints whole = hn::NearestInt(power);
+  const Floats rest = polynomial(power - to_floats(whole), 1, 0.69314697, 0.2402212, 0.05550713,
+                                 0.00967554, 0.00132765);
+  const Floats far =
+      hn::NegMulAdd(rest, from_bits(hn::ShiftLeft<23>(whole + splat(127))), splat(1.0F));
+  return hn::CopySign(hn::IfThenElse(size > splat(0.75F), far, near), x);
 }
 
 }  // namespace tenon::cpu::TENON_TIER
