@@ -98,19 +98,17 @@ def cuda_row(options: argparse.Namespace, work: str, module: Any, arrays: list[A
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=("cpu", "cuda"), required=True)
-    parser.add_argument("--untuned", action="store_true", help="tune nothing first")
     Table.add_options(parser)
     options = parser.parse_args()
     os.environ["TENON_TUNING_BUDGET"] = "0"
     table = Table(options)
-    if options.device == "cpu":
-        for sizes in SENTENCES:
-            table.add(cpu_row(options, *sizes))
-        return table.exit_status()
-    for b, n in SENTENCES:
-        arrays = encoders.sentences(b, n)
-        table.add(cuda_row(options, f"MiniLM, {b} × {n}", encoders.seeded_minilm(), arrays))
-    for b in (1, 8):
+    for b, n in SENTENCES if options.only.search("MiniLM") else ():
+        if options.device == "cpu":
+            table.add(cpu_row(options, b, n))
+        else:
+            arrays = encoders.sentences(b, n)
+            table.add(cuda_row(options, f"MiniLM, {b} × {n}", encoders.seeded_minilm(), arrays))
+    for b in (1, 8) if options.device == "cuda" and options.only.search("ViT") else ():
         table.add(cuda_row(options, f"ViT, {b}", encoders.vit(False), encoders.images(b)))
     return table.exit_status()
 

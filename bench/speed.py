@@ -4,11 +4,11 @@
     speed.py --device cuda --models DIR --llama PREFIX
 
 DIR holds GGUF files of Llama 3.1 8B's and Llama 3.2 1B's shapes, named as in 8b-q4_0.gguf. PREFIX
-has the include/ and lib/ of a llama.cpp for that device. docs/speed.md has the method.
+has the include/ and lib/ of a llama.cpp for that device. --only matches works, as in
+"decode, 8b q4_0", and kernels, as in fp8_matmul. docs/speed.md has the method.
 """
 
 import argparse
-import re
 import sys
 from pathlib import Path
 
@@ -68,14 +68,6 @@ def main() -> int:
     parser.add_argument("--device", choices=WORKS, required=True)
     parser.add_argument("--models", type=Path, metavar="DIR")
     parser.add_argument("--llama", type=Path, metavar="PREFIX")
-    parser.add_argument(
-        "--only",
-        type=re.compile,
-        default="",
-        metavar="PATTERN",
-        help="of works, as in 'decode, 8b q4_0', or of kernels, as in fp8_matmul",
-    )
-    parser.add_argument("--untuned", action="store_true", help="tune nothing first")
     Table.add_options(parser)
     options = parser.parse_args()
 

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 import statistics
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -89,6 +90,8 @@ class Table:
     @staticmethod
     def add_options(parser: argparse.ArgumentParser) -> None:
         parser.formatter_class = argparse.RawDescriptionHelpFormatter
+        parser.add_argument("--only", type=re.compile, default="", metavar="PATTERN")
+        parser.add_argument("--untuned", action="store_true", help="tune nothing first")
         parser.add_argument("--json", type=Path, help="write every sample to this file")
         parser.add_argument("--chart", type=Path, help="draw the ratios in this SVG file")
 
