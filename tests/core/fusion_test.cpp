@@ -78,6 +78,20 @@ TEST(Fusion, EachNamedPatternIsListedAndIsOneLaunch) {
   }
 }
 
+TEST(Fusion, ASixteenBitIntermediateTakesNoMemoryAndACastStillRounds) {
+  const Graph graph;
+  const Value x = graph.input("x", kF32, {64, 256});
+  graph.output("y", cast(softmax(cast(x, TENON_TYPE_BF16)), kF32));
+  const Context context = device();
+  Executable fused(context, graph);
+  EXPECT_EQ(fused.plan().launch_count, 1U);
+  EXPECT_LT(fused.plan().temporary_bytes, 64U * 256 * 2);
+  // Each of these rounds to 256.
+  Floats values(size_t{64} * 256, 256);
+  values[0] = 256.9F;
+  EXPECT_EQ(fused({Tensor(context, {64, 256}, values)})[0].to_vector<float>()[0], 1.0F / 256);
+}
+
 TEST(Fusion, ANormThatFeedsTheRightSideIsNoPattern) {
   const Graph graph;
   const Value y = linear(data(graph, {8, 8}), rms_norm(data(graph, {8, 8}, 2), {}, 1e-5));

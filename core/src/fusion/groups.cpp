@@ -74,11 +74,12 @@ class Grouper {
     return node.apart;
   }
 
-  /// A MAP's narrowing is what the graph asked for, so such a value keeps its memory.
+  /// A MAP's narrowing to less than 16 bits, or to an integer, is what the graph asked for, so such
+  /// a value keeps its memory. A cast to a 16-bit float rounds within its expression.
   bool is_internal(StorageId storage, std::span<const NodeId> ids) const {
     const TenonType type = graph_.storages[storage].type;
     return !order_.escapes(storage, ids) &&
-           (type == sdk::compute_type(type) ||
+           (type == sdk::compute_type(type) || type == TENON_TYPE_F16 || type == TENON_TYPE_BF16 ||
             graph_.nodes[order_.only_writer(storage)].op != TENON_OP_MAP);
   }
 

@@ -110,6 +110,24 @@ Term gelu_tanh(const Terms& x) {
   return x[0] * apply(TENON_IR_SIGMOID, cubic * (2 * std::sqrt(2 / std::numbers::pi)));
 }
 
+View explicit_cast(const Call& call) {
+  Graph& graph = call.graph;
+  const View& x = call.inputs[0];
+  const TenonType type = call.type();
+  if ((type == TENON_TYPE_F16 || type == TENON_TYPE_BF16) && graph[x].type != type &&
+      !graph[x].scheme && !is_number(graph, x)) {
+    // A fused op may read a value before it is stored, so the expression itself must round.
+    const View compact = without_broadcast(x);
+    const View rounded = map_into(
+        graph, {graph.temporary(type, compact.shape)}, {compact},
+        [&](auto&, const Terms& in) { return Terms{narrow(cast(in[0], TENON_TYPE_F32), type)}; });
+    return broadcast(graph, rounded, x.shape);
+  }
+  // A view of a state would change with it, and a cast gives a value.
+  return graph[x].kind == Storage::Kind::State ? copy_into(graph, graph.temporary(type, x.shape), x)
+                                               : converted(graph, x, type);
+}
+
 }  // namespace
 
 bool number_fits(double number, TenonType type) {
@@ -195,13 +213,7 @@ void add_elementwise_ops(std::vector<Op>& ops) {
   ops.push_back(elementwise_op("silu", 1, false, silu));
   ops.push_back(elementwise_op("gelu", 1, false, gelu));
   ops.push_back(elementwise_op("gelu_tanh", 1, false, gelu_tanh));
-  ops.push_back({"cast", 1, 1, {"type"}, [](const Call& call) {
-                   const View& x = call.inputs[0];
-                   // A view of a state would change with it, and a cast gives a value.
-                   return call.graph[x].kind == Storage::Kind::State
-                              ? copy_into(call.graph, call.graph.temporary(call.type(), x.shape), x)
-                              : converted(call.graph, x, call.type());
-                 }});
+  ops.push_back({"cast", 1, 1, {"type"}, explicit_cast});
   ops.push_back({"copy", 1, 1, {}, [](const Call& call) {
                    const View& x = call.inputs[0];
                    return copy_into(call.graph, call.graph.temporary(call.graph[x].type, x.shape),
