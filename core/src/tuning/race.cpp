@@ -19,6 +19,8 @@ constexpr int kMostPauses = 1200;
 constexpr double kThrottled = 1.5;
 constexpr int kMostThrottledPauses = 40;
 constexpr int kMostRestarts = 2;
+/// A rival that is slower than the best by this factor leaves a race at once.
+constexpr double kFarBehind = 1.25;
 
 double seconds_since(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
@@ -42,14 +44,22 @@ std::string failure_of(const std::function<void()>& body) {
   }
 }
 
-/// Whether each runner's samples agree so well that more of them would change nothing.
+/// Whether more samples would change nothing: each runner's agree, or one's are all far ahead.
 bool is_clear(const Samples& samples) {
   constexpr size_t kLeastSamples = 3;
   constexpr double kSteady = 1.02;
-  return !samples.empty() && std::ranges::all_of(samples, [](const auto& each) {
-    const auto [least, most] = std::ranges::minmax(each.second);
-    return each.second.size() >= kLeastSamples && most <= kSteady * least;
-  });
+  constexpr double kAhead = 1.04;
+  if (samples.empty() || samples.begin()->second.size() < kLeastSamples) {
+    return false;
+  }
+  std::vector<std::pair<double, double>> ranges;
+  for (const auto& [runner, seconds] : samples) {
+    ranges.emplace_back(std::ranges::min(seconds), std::ranges::max(seconds));
+  }
+  std::ranges::sort(ranges);
+  return (ranges.size() > 1 && kAhead * ranges[0].second < ranges[1].first) ||
+         std::ranges::all_of(ranges,
+                             [](auto range) { return range.second <= kSteady * range.first; });
 }
 
 }  // namespace
@@ -192,6 +202,12 @@ Runner& Track::race(std::vector<Runner*> runners, int samples_in_round, Rounds r
         break;
       }
       field.resize(1 + field.size() / 2);
+      while (field.back()->seconds > kFarBehind * field[1]->seconds) {
+        field.pop_back();
+      }
+      if (field.size() == 2) {
+        break;
+      }
     }
     if (restarts == kMostRestarts || !sit_out_throttling(*pace)) {
       return *std::ranges::min(field, {}, time_of);

@@ -27,8 +27,8 @@ enum class Rounds : uint8_t {
   One,
   /// One, which ends early on a device whose timings are steady.
   UntilClear,
-  /// The slower half leaves after each round and the next round is twice as long, until one is left
-  /// or the pace leads.
+  /// The slower half leaves after each round and the next round is twice as long, while several
+  /// rivals are left and the pace does not lead.
   Halving,
 };
 

@@ -203,7 +203,7 @@ class Search {
       track_.race(field, kSamplesInFinal, Rounds::One);
       return;
     }
-    if (near_limit(track_.race({usual_}, 2 * kSamplesInRound, Rounds::One))) {
+    if (near_limit(track_.race({usual_}, kSamplesInRound, Rounds::One))) {
       track_.note("stopped: the default is near the roofline");
       near_ = true;
       return;
