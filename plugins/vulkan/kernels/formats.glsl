@@ -215,6 +215,21 @@ vec4 share_quad(Row row, Share got, int step, int sharer, const int quad, float 
   return decode_quad(format, piece, place.x, IS(Q6_K) ? place.y : quad / 4, quad % 4, gain);
 }
 
+// Whether a format is integer codes under a scale for each run, which f16 arithmetic can apply.
+bool has_scaled_codes(int format) { return IS(Q4_0) || IS(Q8_0) || IS(Q4_K) || IS(Q6_K); }
+
+// One of the two runs of a share in such a format, with unsigned codes that lie above `zero`.
+Run share_run(Row row, Share got, int step, int sharer, const int number, out int zero) {
+  int format = row.format;
+  ivec2 place = place_of(format, 4 * step + shared_run(format, sharer, number));
+  Piece piece =
+      pieces_of_share(format) == 2 ? got.pieces[number & kSharePieces - 1] : got.pieces[0];
+  Run run = unpack_run(format, piece, place.x, IS(Q6_K) ? place.y : number);
+  run.codes ^= IS(Q8_0) ? 128u * kEachByte : 0u;
+  zero = IS(Q8_0) ? 128 : zero_of(format);
+  return run;
+}
+
 // The plain tiles take a row run by run.
 struct Fetched {
   Piece pieces[4];

@@ -55,7 +55,32 @@ void fetch_tiles(int step) {
   }
 }
 
+#if FORMATS != 1 << FORMAT_DECODED
+// Under the exponent of 1,024 a byte is its own value in f16, so a pair takes two operations.
+uvec2 scaled_codes(const int load, int step, int quad) {
+  int zero;
+  Run run =
+      share_run(weights[load], next_right[load], step, unit_number() % kSharers, quad / 4, zero);
+  vec2 line = vec2(run.scale, -run.minimum) * power_of_two(exponents[load]);
+  peaks[load] = max(peaks[load], abs(line.x) * float(max(zero, 15)) + abs(line.y));
+  f16vec2 pairs[2];
+  [[unroll]] for (int odd = 0; odd < 2; ++odd) {
+    precise f16vec2 codes =
+        unpackFloat2x16(run.codes[quad % 4] >> 8 * odd & 0x00ff00ffu | 0x64006400u) -
+        float16_t(1024 + zero);
+    pairs[odd] = fma(codes, f16vec2(line.x), f16vec2(line.y));
+  }
+  return uvec2(packFloat2x16(f16vec2(pairs[0].x, pairs[1].x)),
+               packFloat2x16(f16vec2(pairs[0].y, pairs[1].y)));
+}
+#endif
+
 uvec2 rounded_quad(const int load, int step, int quad) {
+#if FORMATS != 1 << FORMAT_DECODED
+  if (has_scaled_codes(weights[load].format)) {
+    return scaled_codes(load, step, quad);
+  }
+#endif
   bool fits = fits_halves(weights[load].format);
   vec4 values = share_quad(weights[load], next_right[load], step, unit_number() % kSharers, quad,
                            fits ? 1.0 : power_of_two(exponents[load]));

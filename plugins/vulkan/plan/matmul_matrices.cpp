@@ -18,7 +18,6 @@ constexpr int64_t kSpareRows = 256;
 struct Tile {
   int64_t rows;
   int64_t columns;
-
   int64_t planes;
 
   int64_t units(const Target& target) const { return planes * target.plane_width; }
@@ -97,7 +96,7 @@ void add_matrices(Plan& plan, const Product& product, const Tile& tile) {
 
 /// The largest tile that gives each compute unit two cubes, of which one multiplies while the other
 /// decodes. A tall tile decodes each weight for the most rows.
-Tile usual_tile(const Target& target, const Product& product) {
+Tile usual_tile(const Target& target, const Product& product, bool decodes) {
   const int64_t m = target.matrix_shape()->m;
   const int64_t n = target.matrix_shape()->n;
   const Tile smallest{2 * m, 2 * n, 2};
@@ -107,7 +106,9 @@ Tile usual_tile(const Target& target, const Product& product) {
   for (const Tile& tile : std::initializer_list<Tile>{
            {8 * m, 8 * n, 4}, {8 * m, 4 * n, 4}, {4 * m, 4 * n, 4}, {2 * m, 4 * n, 4}}) {
     const bool last_resort = tile.rows == smallest.rows;
-    if (tile.fits(target) &&
+    // Decoding needs some of the registers that the most sums would take.
+    const bool crowded = decodes && tile.rows * tile.columns == kMostSums * tile.units(target);
+    if (tile.fits(target) && !crowded &&
         (last_resort || (tile.rows < 2 * product.most_rows &&
                          fills_device(target, product, tile.rows, tile.columns / 2, 1.8)))) {
       return tile;
@@ -122,11 +123,10 @@ Strategy matrices_strategy(const Plan& plan, const Product& product) {
   const Target& target = Target::of(plan);
   const int64_t m = target.matrix_shape()->m;
   const int64_t n = target.matrix_shape()->n;
-  const Tile usual = usual_tile(target, product);
+  const Tile usual = usual_tile(target, product, Weights(plan, product).bytes());
   const Candidate candidate{"matmul_matrices",
                             {axis_of("tile_rows", {m, 2 * m, 4 * m, 8 * m, 16 * m}, usual.rows),
                              axis_of("tile_columns", {2 * n, 4 * n, 8 * n}, usual.columns),
-
                              axis_of("planes", {2, 4, 8}, usual.planes)},
                             TENON_FEATURE_COOPERATIVE_MATRIX};
   return {candidate, [product](Plan& planned, const Schedule& chosen) {
