@@ -129,6 +129,8 @@ class DeviceQueue final : public Queue {
 
   /// A command that waits for an event which ends in an error.
   void submit_fault() override {
+    // PoCL can crash if the error reaches a command while an earlier one is ending.
+    finish();
     cl_int code = CL_SUCCESS;
     const Owned<cl_event> doomed(api_.clCreateUserEvent(context_.handle(), &code),
                                  api_.clReleaseEvent);
