@@ -120,6 +120,15 @@ void add_product_cases(Catalog& catalog, const std::string& prefix, const Scheme
       multiply(p, p.input(kF32, {size[0], size[2]}), weights(p, scheme, {size[1], size[2]}));
     });
   }
+  if (scheme.format == TENON_FORMAT_Q4_0) {
+    for (const auto& [type, size] :
+         {std::pair{kBf16, Shape{13, 83, 4864}}, {kF16, Shape{4, 6500, 512}}}) {
+      add(text("matmul/", type_name(type), "_activations/", name_of(size)),
+          [=, type = type, size = size](Problem& p) {
+            multiply(p, p.input(type, {size[0], size[2]}), weights(p, scheme, {size[1], size[2]}));
+          });
+    }
+  }
   for (const int64_t rows : {1, 40}) {
     for (const TenonType type : {kF16, kBf16}) {
       add(text("matmul/", type_name(type), "_activations/", rows), [=](Problem& p) {

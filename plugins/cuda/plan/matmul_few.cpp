@@ -75,33 +75,6 @@ void add_own_left(Source& source, const Product& product, int64_t planes) {
   source.append(kernel_file("left_row.cu"));
 }
 
-/// Shares the multiprocessors among the projections, so that the busiest cube has the least to
-/// read.
-std::vector<int64_t> share_cubes(const Plan& plan, const Product& product,
-                                 const std::vector<Path>& paths, int64_t cubes, int64_t most_jobs) {
-  std::vector<int64_t> jobs;
-  std::vector<int64_t> shares;
-  for (const Path& path : paths) {
-    jobs.push_back(product.most_jobs(*path.projection, kFewSpan));
-    shares.push_back(divide_up(jobs.back(), most_jobs));
-    cubes -= shares.back();
-  }
-  const auto load = [&](size_t i) {
-    const int64_t cost = std::max(slot_bytes(plan, paths[i]) / chunk_steps(plan, paths[i]), 1);
-    return shares[i] < jobs[i] ? divide_up(jobs[i], shares[i]) * cost : 0;
-  };
-  // Further waves of cubes are filled too.
-  const int64_t wave = plan.target.multiprocessors;
-  for (cubes = cubes < 0 ? (cubes % wave + wave) % wave : cubes; cubes > 0; --cubes) {
-    size_t busiest = 0;
-    for (size_t i = 1; i < paths.size(); ++i) {
-      busiest = load(i) > load(busiest) ? i : busiest;
-    }
-    shares[busiest] += load(busiest) > 0 ? 1 : 0;
-  }
-  return shares;
-}
-
 struct FewSchedule {
   int64_t planes;
   int64_t stages;  // the most, if they fit

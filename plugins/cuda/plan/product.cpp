@@ -220,6 +220,31 @@ int slot_bytes(const Plan& plan, const Path& path) {
   return path.reading == Reading::Plain ? kStripRows * (256 + 16) : 0;
 }
 
+std::vector<int64_t> share_cubes(const Plan& plan, const Product& product,
+                                 const std::vector<Path>& paths, int64_t cubes, int64_t most_jobs) {
+  std::vector<int64_t> jobs;
+  std::vector<int64_t> shares;
+  for (const Path& path : paths) {
+    jobs.push_back(product.most_jobs(*path.projection, kFewSpan));
+    shares.push_back(divide_up(jobs.back(), most_jobs));
+    cubes -= shares.back();
+  }
+  const auto load = [&](size_t i) {
+    const int64_t cost = std::max(slot_bytes(plan, paths[i]) / chunk_steps(plan, paths[i]), 1);
+    return shares[i] < jobs[i] ? divide_up(jobs[i], shares[i]) * cost : 0;
+  };
+  // Further waves of cubes are filled too.
+  const int64_t wave = plan.target.multiprocessors;
+  for (cubes = cubes < 0 ? (cubes % wave + wave) % wave : cubes; cubes > 0; --cubes) {
+    size_t busiest = 0;
+    for (size_t i = 1; i < paths.size(); ++i) {
+      busiest = load(i) > load(busiest) ? i : busiest;
+    }
+    shares[busiest] += load(busiest) > 0 ? 1 : 0;
+  }
+  return shares;
+}
+
 bool round_alike(const std::vector<Path>& paths) {
   return std::ranges::all_of(paths, [&](const Path& path) {
     return path.factor == paths[0].factor && path.factor != TENON_TYPE_F32;
@@ -241,6 +266,7 @@ Strategies fused_strategies(const Plan& plan, const Product& product) {
   const bool has_terms = plan.request.smallest(product.depth) > 0;
   if (has_terms && all_fuse(kFewSpan)) {
     propose_few(plan, product, strategies);
+    propose_held(plan, product, strategies);
   }
   if (!all_fuse(kTileSpan)) {
     return strategies;

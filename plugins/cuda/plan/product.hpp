@@ -98,8 +98,14 @@ constexpr int kFewSpan = 8;
 constexpr int kTileSpan = 32;
 constexpr int64_t kSliceBytes = int64_t{32} * (2 * kTileSpan + 4) * 4;
 
+/// Shares cubes among the projections of a few rows, so that the busiest has the least to read.
+std::vector<int64_t> share_cubes(const Plan& plan, const Product& product,
+                                 const std::vector<Path>& paths, int64_t cubes, int64_t most_jobs);
+
 // Each adds its candidate if it can compute the product.
 void propose_few(const Plan& plan, const Product& product, Strategies& strategies);
+/// Goes first where it pays.
+void propose_held(const Plan& plan, const Product& product, Strategies& strategies);
 void propose_hopper(const Plan& plan, const Product& product, Strategies& strategies);
 void propose_many(const Plan& plan, const Product& product, Strategies& strategies);
 /// Goes first where it pays.

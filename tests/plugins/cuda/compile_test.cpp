@@ -54,6 +54,8 @@ TEST_P(Compiles, LayerOfOneRow) {
 
 TEST_P(Compiles, LayerOfSeveralRows) {
   check(Layer{Weights::gguf(TENON_FORMAT_Q4_K), kFewRows}.gate_and_up());
+  check(matmul_request(TENON_TYPE_BF16, Weights::gguf(TENON_FORMAT_Q4_0), TENON_TYPE_BF16, 16,
+                       14336, 4096));
   check(Layer{Weights::gguf(TENON_FORMAT_Q6_K), kManyRows}.gate_and_up());
   check(Layer{{TENON_TYPE_F16}, kManyRows}.residual(4096));
   check(Layer{{}, kManyRows}.attention());
