@@ -23,7 +23,7 @@ sys.path.append(str(HERE.parent / "tests/python"))
 import encoders  # noqa: E402
 
 TENON = BUILD / "bin/tenon"
-ROUNDS = 4
+ROUNDS = 8
 REPEATS = 15
 TOLERANCE = 1e-3
 SENTENCES = [(1, 16), (1, 128), (8, 128)]

@@ -123,8 +123,10 @@ HWY_INLINE void multiply_rows(const TileProduct& product, int64_t first_row, int
 
 template <class Arithmetic, bool kChunked, int kRows, int... kFewer>
 HWY_NOINLINE void multiply_from(const TileProduct& product, int64_t row, Prefetcher weights) {
-  // Twelve rows and four keep the processor less busy than eight and eight.
-  for (; row + kRows <= product.rows && (kRows != 12 || product.rows - row != 16); row += kRows) {
+  // A full tile and a third of one keep the processor less busy than two of two thirds.
+  for (;
+       row + kRows <= product.rows && (kRows != kTileRows || 3 * (product.rows - row) != 4 * kRows);
+       row += kRows) {
     prefetch_rows(product.destination, row, kRows);
     for (int64_t column = 0; column < kPanel; column += 2 * kLanes) {
       multiply_rows<Arithmetic, kChunked, kRows>(product, row, column, weights);

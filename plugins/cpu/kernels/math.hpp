@@ -35,6 +35,19 @@ HWY_INLINE Floats exponential(Floats x) {
   return hn::IfThenElse(hn::IsNaN(x), x, hn::IfThenZeroElse(x < least, result));
 }
 
+/// The same for x that is at most 0, as in a softmax, in fewer steps. NaN stays NaN.
+HWY_INLINE Floats exponential_of_negative(Floats x) {
+  // Added to this, a float is rounded to an integer, which then stands in the sum's low bits.
+  const Floats rounder = splat(0x1.8p23F + 127);
+  const Floats shifted = hn::MulAdd(x, splat(1.44269504F), rounder);
+  const Floats whole = shifted - rounder;
+  const Floats rest =
+      hn::NegMulAdd(whole, splat(kLn2Low), hn::NegMulAdd(whole, splat(kLn2High), x));
+  const Floats series = polynomial(rest, 1, 1, 0.5, 1.0 / 6, 1.0 / 24, 1.0 / 120, 1.0 / 720);
+  return hn::IfThenZeroElse(x < splat(-86.5F),
+                            series * from_bits(hn::ShiftLeft<23>(bits_of(shifted))));
+}
+
 HWY_INLINE Floats logarithm(Floats x) {
   constexpr int32_t kRootOfHalf = 0x3f3504f3;
   const auto subnormal = x < splat(0x1p-126F);

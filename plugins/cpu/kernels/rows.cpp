@@ -132,24 +132,25 @@ void rotate(float* head, const float* cosines, const float* sines, int64_t pairs
 void softmax_step(const SoftmaxStep& step) {
   for (int64_t lane = 0; lane < kPanel; lane += kLanes) {
     float* scores = step.scores + lane;
-    const Floats first = to_floats(load(step.first_key + lane));
-    const Floats end = to_floats(load(step.end_key + lane));
+    const Ints first = load(step.first_key + lane);
+    const Ints end = load(step.end_key + lane);
     const Floats old_peak = load(step.peak + lane);
     Floats peak = old_peak;
-    Floats number = splat(0.0F);
+    Ints number = splat(0);
     for (int64_t key = 0; key < step.keys; ++key) {
       Floats score = load(scores + key * kPanel);
       score = step.mask != nullptr ? score + load(step.mask + key * kPanel + lane) : score;
-      score = hn::IfThenElse(hn::And(first <= number, number < end), score, splat(-kInfinity));
+      score = from_bits(hn::IfThenElse(hn::AndNot(number < first, number < end), bits_of(score),
+                                       bits_of(splat(-kInfinity))));
       store(score, scores + key * kPanel);
       peak = hn::Max(peak, score);
-      number = number + splat(1.0F);
+      number = number + splat(1);
     }
     const Floats shift = hn::IfThenZeroElse(peak == splat(-kInfinity), peak);
     const Floats decay = exponential(old_peak - shift);
     Floats total = splat(0.0F);
     for (int64_t key = 0; key < step.keys; ++key) {
-      const Floats weight = exponential(load(scores + key * kPanel) - shift);
+      const Floats weight = exponential_of_negative(load(scores + key * kPanel) - shift);
       store(weight, scores + key * kPanel);
       total = total + weight;
     }
