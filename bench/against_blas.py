@@ -6,6 +6,7 @@ import ctypes
 import functools
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,9 @@ def after_a_pause(clock: Callable[[], float]) -> float:
 
 
 def against_openblas(options: argparse.Namespace) -> Iterator[Row]:
+    if "openblas" not in Path("/proc/self/maps").read_text():
+        print("skipped: this NumPy has no OpenBLAS, as the one from pip does")
+        return
     for size in (1024, 2048):
         a, b = operands(size, size, size)
         kernel, product = own_kernel(options, [a, b]), a @ b.T

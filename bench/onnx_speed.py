@@ -98,6 +98,7 @@ def cuda_row(options: argparse.Namespace, work: str, module: Any, arrays: list[A
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=("cpu", "cuda"), required=True)
+    parser.add_argument("--untuned", action="store_true", help="tune nothing first")
     Table.add_options(parser)
     options = parser.parse_args()
     os.environ["TENON_TUNING_BUDGET"] = "0"

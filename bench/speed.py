@@ -68,6 +68,7 @@ def main() -> int:
     parser.add_argument("--device", choices=WORKS, required=True)
     parser.add_argument("--models", type=Path, metavar="DIR")
     parser.add_argument("--llama", type=Path, metavar="PREFIX")
+    parser.add_argument("--untuned", action="store_true", help="tune nothing first")
     Table.add_options(parser)
     options = parser.parse_args()
 

@@ -91,7 +91,6 @@ class Table:
     def add_options(parser: argparse.ArgumentParser) -> None:
         parser.formatter_class = argparse.RawDescriptionHelpFormatter
         parser.add_argument("--only", type=re.compile, default="", metavar="PATTERN")
-        parser.add_argument("--untuned", action="store_true", help="tune nothing first")
         parser.add_argument("--json", type=Path, help="write every sample to this file")
         parser.add_argument("--chart", type=Path, help="draw the ratios in this SVG file")
 
