@@ -61,7 +61,8 @@ add(lib "$ORIGIN" ${libraries} ${needed})
 add(loaders "$ORIGIN" ${loaders})
 add(lib/tenon/plugins "$ORIGIN/../.." ${plugins})
 
-foreach(folder tests/plugins tests/plugins/mock tests/plugins/faulty tests/plugins/hip/nvidia)
+foreach(folder tests/plugins tests/plugins/mock tests/plugins/failing tests/plugins/faulty
+    tests/plugins/hip/nvidia)
   file(GLOB test_plugins "${BUILD}/${folder}/*.so")
   add(${folder} "$ORIGIN" ${test_plugins})
 endforeach()

@@ -12,12 +12,17 @@ set_target_properties(tenon_mock PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/mock")
 target_compile_options(tenon_mock PRIVATE -O1)
 
+add_library(tenon_failing MODULE failing_plugin.cpp)
+target_link_libraries(tenon_failing PRIVATE Tenon::abi ${CMAKE_DL_LIBS})
+set_target_properties(tenon_failing PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/failing")
+
 add_executable(load_and_exit load_and_exit.c)
 target_include_directories(load_and_exit PRIVATE $<TARGET_PROPERTY:tenon,INTERFACE_INCLUDE_DIRECTORIES>)
 target_link_libraries(load_and_exit PRIVATE ${CMAKE_DL_LIBS})
 
 file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
 tenon_add_test(core_tests SOURCES ${sources} "${PROJECT_SOURCE_DIR}/core/src/tuning/space.cpp"
-  LIBRARIES Tenon::tenon Tenon::sdk)
+  LIBRARIES Tenon::tenon Tenon::sdk ${CMAKE_DL_LIBS})
 target_include_directories(core_tests PRIVATE "${PROJECT_SOURCE_DIR}/core/src")
-add_dependencies(core_tests tenon_mock tenon_cpu tenon_example load_and_exit ${odd_plugins})
+add_dependencies(core_tests tenon_failing tenon_mock tenon_cpu tenon_example load_and_exit ${odd_plugins})

@@ -1,0 +1,98 @@
+// Each entry of a plugin fails in turn, at each of its calls.
+#include <dlfcn.h>
+
+#include "core/devices.hpp"
+#include "core/failing.hpp"
+
+namespace tenon::test {
+namespace {
+
+class Failures : public testing::TestWithParam<const char*> {
+ protected:
+  void SetUp() override {
+    setenv("TENON_TEST_DONOR", (build_folder() / "lib/tenon/plugins/libtenon_cpu.so").c_str(), 1);
+    void* library = dlopen(path_.c_str(), RTLD_NOW | RTLD_LOCAL);
+    ASSERT_NE(library, nullptr) << dlerror();
+    cue = reinterpret_cast<decltype(&tenon_failing_cue)>(dlsym(library, "tenon_failing_cue"))();
+    *cue = {};
+    expected_ = work(open(false));
+  }
+  void TearDown() override { unsetenv("TENON_TEST_DONOR"); }
+
+  Context open(bool tunes) const {
+    return Context(Runtime(after_plain_settings(
+                       {"plugin_path=" + path_.string(), "strict=true", "cache_dir=", "threads=1",
+                        tunes ? "strategy=autotune" : "strategy=default"})),
+                   "failing");
+  }
+
+  /// A graph with packed weights and state, run until it is replayed; and then a lazy stream.
+  static Floats work(const Context& context) {
+    const Graph graph;
+    const Value weights =
+        quantize(graph.constant("w", {32, 64}, noise(2048)), Scheme::gguf(TENON_FORMAT_Q8_0));
+    const Value total = graph.state("total", kF32, {4, 32});
+    const Value x = graph.input("x", kF32, {4, 64});
+    assign(total, total + linear(rms_norm(x, {}, 1e-5), weights));
+    graph.output("y", softmax(total));
+    Executable executable(context, graph);
+    const Tensor input(context, {4, 64}, noise(256, 2));
+    std::vector<Tensor> outputs = executable({input});
+    for (int run = 0; run < 3; ++run) {
+      executable.run({&input, 1}, outputs);
+    }
+    context.finish();
+    return (Stream(context).value(outputs[0]) * 2 + 1).to_vector<float>();
+  }
+
+  /// A failure is either made up for, or reported with the plugin's words.
+  void attempt(bool tunes) {
+    std::optional<Context> context;
+    try {
+      context = open(tunes);
+      EXPECT_TRUE(near(work(*context), expected_));
+    } catch (const Error& error) {
+      EXPECT_TRUE(cue->failed) << error.what();
+      EXPECT_NE(std::string_view(error.what()).find(kPlantedCause), std::string_view::npos)
+          << error.what();
+    }
+    if (context && cue->failed && cue->status == TENON_OUT_OF_MEMORY) {
+      EXPECT_TRUE(near(work(*context), expected_));
+    }
+  }
+
+  void sweep(TenonStatus status, bool tunes) {
+    // A tuner calls so often that the later calls are sampled.
+    for (int64_t call = 1;; call += 1 + call / (tunes ? 2 : 16)) {
+      SCOPED_TRACE("call " + std::to_string(call));
+      *cue = {.entry = GetParam(), .call = call, .status = status};
+      attempt(tunes);
+      EXPECT_EQ(cue->live_objects, 0);
+      if (!cue->failed) {
+        EXPECT_TRUE(call > 1 || tunes) << "the work never makes this call";
+        return;
+      }
+      *cue = {};
+      EXPECT_TRUE(near(work(open(false)), expected_));
+    }
+  }
+
+  Cue* cue = nullptr;
+
+ private:
+  const std::filesystem::path path_ = build_folder() / "tests/plugins/failing/libtenon_failing.so";
+  Floats expected_;
+};
+
+TEST_P(Failures, OutOfMemoryLeavesTheContextWorking) { sweep(TENON_OUT_OF_MEMORY, false); }
+TEST_P(Failures, ALostDeviceLeavesNothingBehind) { sweep(TENON_DEVICE_FAILED, false); }
+TEST_P(Failures, ADeviceMayBeLostWhileItIsTuned) { sweep(TENON_DEVICE_FAILED, true); }
+
+INSTANTIATE_TEST_SUITE_P(Entries, Failures,
+                         testing::Values("instance_create", "device_info", "device_create",
+                                         "buffer_create", "queue_create", "queue_finish", "write",
+                                         "read", "fill", "propose", "prepare", "bind", "launch"),
+                         [](const auto& each) { return each.param; });
+
+}  // namespace
+}  // namespace tenon::test
