@@ -6,7 +6,9 @@
 namespace tenon::core {
 namespace {
 
-constexpr size_t kMostRecipes = 1 << 16;
+constexpr size_t kMostRecipes = 1 << 14;
+/// With more sizes than this, a spare buffer is seldom asked for again.
+constexpr size_t kMostSpareSizes = 256;
 /// Routines, and spare buffers, may each keep so much of the device's memory.
 constexpr uint64_t kMemoryShare = 8;
 
@@ -75,7 +77,7 @@ void Stream::release_if_unused(int32_t number) {
   // The queue is in order, so later work may take a buffer that earlier work still reads.
   for (size_t part = 0; part < cell.parts.size(); ++part) {
     if (const uint64_t bytes = cell.own_bytes[part]; bytes > 0 && bytes <= memory_share_) {
-      if (spare_bytes_ + bytes > memory_share_) {
+      if (spare_bytes_ + bytes > memory_share_ || spare_buffers_.size() > kMostSpareSizes) {
         spare_buffers_.clear();
         spare_bytes_ = 0;
       }
