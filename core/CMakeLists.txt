@@ -17,3 +17,8 @@ if(NOT EXISTS "${TENON_SPDLOG_INCLUDE}/spdlog/fmt/bundled/format.h")
 endif()
 target_link_libraries(tenon PUBLIC Tenon::abi PRIVATE Tenon::sdk Threads::Threads ${CMAKE_DL_LIBS})
 tenon_seal_library(tenon "${PROJECT_SOURCE_DIR}/cmake/exports.map")
+
+# GCC 12 takes the move of a small_vector for a read past its inline storage.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 15)
+  target_compile_options(tenon PRIVATE -Wno-stringop-overread)
+endif()

@@ -8,6 +8,9 @@ function(tenon_seal_library target script)
   target_link_options(${target} PRIVATE
     "LINKER:--version-script=${script}" LINKER:--gc-sections LINKER:--as-needed
     $<$<LINK_LANGUAGE:CXX>:-static-libstdc++ -static-libgcc>)
+  # libstdc++ reserves 72 KiB for exceptions, which only its __freeres gives back on unloading.
+  target_link_options(${target} PRIVATE
+    $<$<LINK_LANGUAGE:CXX>:LINKER:-fini=_ZN9__gnu_cxx9__freeresEv>)
   if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
     target_link_options(${target} PRIVATE LINKER:--no-undefined)
   endif()

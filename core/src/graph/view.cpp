@@ -23,7 +23,9 @@ Dims dense_strides(Symbols& symbols, const Dims& shape, int64_t block) {
   for (size_t axis = shape.size(); axis-- > 0;) {
     strides[axis] = stride;
     Dim size = shape[axis] == 0 ? 1 : shape[axis];
-    size.factor = sdk::round_up(size.factor, axis + 1 == shape.size() ? block : 1);
+    if (axis + 1 == shape.size() && size.factor % block != 0) {
+      size.factor = checked_product(size.factor / block + 1, block);
+    }
     stride = symbols.multiply(stride, size);
   }
   return strides;
