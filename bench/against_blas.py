@@ -63,7 +63,7 @@ class Clblast:
     ROW_MAJOR, AS_STORED, TRANSPOSED = 101, 111, 112
 
     def __init__(self) -> None:
-        self.opencl, self.library = ctypes.CDLL("libOpenCL.so.1"), ctypes.CDLL("libclblast.so.1")
+        self.opencl, self.clblast = ctypes.CDLL("libOpenCL.so.1"), ctypes.CDLL("libclblast.so.1")
         platforms, device = (ctypes.c_void_p * 16)(), ctypes.c_void_p()
         self.call("clGetPlatformIDs", 16, platforms, None)
         for platform in filter(None, platforms):
@@ -75,7 +75,7 @@ class Clblast:
             raise SystemExit("CLBlast has no OpenCL GPU")
 
     def call(self, name: str, *arguments: object) -> int:
-        function = getattr(self.opencl if name.startswith("cl") else self.library, name)
+        function = getattr(self.opencl if name.startswith("cl") else self.clblast, name)
         function.restype = ctypes.c_void_p if name.startswith("clCreate") else ctypes.c_int
         return function(*(ctypes.c_void_p(x) if type(x) is int else x for x in arguments)) or 0
 
