@@ -14,10 +14,16 @@ add_library(tenon_opencl_kernels STATIC ${sources})
 tenon_embed_kernels(tenon_opencl_kernels ${kernels})
 target_include_directories(tenon_opencl_kernels PUBLIC .)
 target_link_libraries(tenon_opencl_kernels PUBLIC Tenon::gpu)
-set_target_properties(tenon_opencl_kernels PROPERTIES
+
+# All that calls a driver, but for the entry point, so that tests can put their own in its place.
+file(GLOB sources CONFIGURE_DEPENDS driver/*.cpp)
+list(FILTER sources EXCLUDE REGEX "/plugin\\.cpp$")
+add_library(tenon_opencl_driver STATIC ${sources})
+target_include_directories(tenon_opencl_driver SYSTEM PUBLIC "${TENON_OPENCL_INCLUDE}")
+target_link_libraries(tenon_opencl_driver PUBLIC
+  tenon_opencl_kernels Threads::Threads ${CMAKE_DL_LIBS})
+set_target_properties(tenon_opencl_kernels tenon_opencl_driver PROPERTIES
   CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 
-file(GLOB sources CONFIGURE_DEPENDS driver/*.cpp)
-tenon_add_plugin(opencl ${sources})
-target_include_directories(tenon_opencl SYSTEM PRIVATE "${TENON_OPENCL_INCLUDE}")
-target_link_libraries(tenon_opencl PRIVATE tenon_opencl_kernels Threads::Threads ${CMAKE_DL_LIBS})
+tenon_add_plugin(opencl driver/plugin.cpp)
+target_link_libraries(tenon_opencl PRIVATE tenon_opencl_driver)

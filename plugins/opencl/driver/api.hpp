@@ -38,7 +38,6 @@ namespace tenon::opencl {
   X(clGetEventProfilingInfo)                  \
   X(clGetExtensionFunctionAddressForPlatform) \
   X(clGetKernelWorkGroupInfo)                 \
-  X(clGetMemObjectInfo)                       \
   X(clGetPlatformIDs)                         \
   X(clGetPlatformInfo)                        \
   X(clGetProgramBuildInfo)                    \

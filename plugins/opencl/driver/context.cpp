@@ -1,6 +1,18 @@
 #include "driver/context.hpp"
 
+#include <algorithm>
+
 namespace tenon::opencl {
+namespace {
+
+/// Whether a call that returns the code has submitted nothing, and has left the device as it was.
+bool is_refusal(cl_int code) {
+  return code == CL_MEM_OBJECT_ALLOCATION_FAILURE || code == CL_OUT_OF_HOST_MEMORY ||
+         code == CL_INVALID_WORK_GROUP_SIZE || code == CL_INVALID_WORK_ITEM_SIZE ||
+         code == CL_INVALID_GLOBAL_WORK_SIZE;
+}
+
+}  // namespace
 
 Context::Context(const Api& functions, const Host& services, const Hardware& described)
     : api(functions), host(services), hardware(described) {
@@ -16,18 +28,50 @@ Context::Context(const Api& functions, const Host& services, const Hardware& des
   queue_ = create_queue();
 }
 
-void Context::check_work(cl_int code, std::string_view action) {
-  if (code == CL_MEM_OBJECT_ALLOCATION_FAILURE || code == CL_OUT_OF_HOST_MEMORY ||
-      code == CL_INVALID_WORK_GROUP_SIZE || code == CL_INVALID_GLOBAL_WORK_SIZE) {
-    check(code, action);
-  }
-  cl_int earlier = CL_SUCCESS;
-  if (!failure_.compare_exchange_strong(earlier, code)) {
+void Context::check_health() const {
+  if (const cl_int earlier = failure_; earlier != CL_SUCCESS) {
     fail(TENON_DEVICE_FAILED, hardware.name, " failed earlier with ", error_name(earlier));
   }
-  if (code != CL_SUCCESS) {
-    fail(TENON_DEVICE_FAILED, action, " on ", hardware.name, " failed with ", error_name(code));
+}
+
+void Context::lose(cl_int code, std::string_view action) {
+  cl_int none = CL_SUCCESS;
+  failure_.compare_exchange_strong(none, code);
+  fail(TENON_DEVICE_FAILED, action, " on ", hardware.name, " failed with ", error_name(code));
+}
+
+void Context::check_work(cl_int code, std::string_view action) {
+  check_health();
+  if (code != CL_SUCCESS && !is_refusal(code)) {
+    lose(code, action);
   }
+  check(code, action);
+}
+
+void Context::check_launch(cl_int code, cl_command_queue queue, bool begun) {
+  constexpr std::string_view kAction = "launching a kernel";
+  check_health();
+  if (code == CL_SUCCESS) {
+    return;
+  }
+  // CL_OUT_OF_RESOURCES refuses a kernel, but some drivers also report an earlier fault with it.
+  if (!is_refusal(code) && !(code == CL_OUT_OF_RESOURCES && completes(queue))) {
+    lose(code, kAction);
+  }
+  if (begun) {
+    fail(TENON_INTERNAL, kAction, " failed with ", error_name(code),
+         " after others were submitted, so the outputs may be partly written");
+  }
+  check(code, kAction);
+}
+
+bool Context::completes(cl_command_queue queue) const {
+  cl_event marker = nullptr;
+  if (api.clEnqueueMarkerWithWaitList(queue, 0, nullptr, &marker) != CL_SUCCESS) {
+    return false;
+  }
+  const Owned<cl_event> owned(marker, api.clReleaseEvent);
+  return api.clWaitForEvents(1, &marker) == CL_SUCCESS;
 }
 
 void Context::check(cl_int code, std::string_view action) {
@@ -38,6 +82,7 @@ void Context::check(cl_int code, std::string_view action) {
 }
 
 Owned<cl_command_queue> Context::create_queue() {
+  check_health();
   cl_int code = CL_SUCCESS;
   Owned<cl_command_queue> queue(
       api.clCreateCommandQueue(handle(), hardware.device, CL_QUEUE_PROFILING_ENABLE, &code),
@@ -46,30 +91,54 @@ Owned<cl_command_queue> Context::create_queue() {
   return queue;
 }
 
-cl_program Context::program(const std::string& name, const std::string& source, const Tier& tier) {
+Program Context::program(const std::string& name, const std::string& source, const Tier& tier) {
+  check_health();
   // Some compilers print their warnings. Only quantizing needs the slower, exact division.
   const bool divides = tier.exact_division && (name == "quantize" || name == "peak");
   const std::string options =
       text("-w -cl-std=", tier.needs_later_language() ? hardware.later_language : "CL1.2",
            divides ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
   const std::string key = text(hardware.name, "\n", hardware.driver, "\n", options, "\n", source);
-  std::unique_lock all(programs_mutex_);
-  Built& built = programs_[key];
-  all.unlock();
+  const std::shared_ptr<Built> built = find_or_add(key);
 
-  const std::lock_guard one(built.mutex);
-  if (!built.program) {
+  const std::lock_guard lock(built->mutex);
+  if (!built->program) {
     if (const std::optional<std::string> binary = host.cache_load(key)) {
-      built.program = from_binary(*binary, options);
+      built->program = from_binary(*binary, options);
     }
   }
-  if (!built.program) {
-    built.program = from_source(name, source, options);
-    if (const std::string binary = binary_of(built.program.get()); !binary.empty()) {
+  if (!built->program) {
+    built->program = from_source(name, source, options);
+    if (const std::string binary = binary_of(built->program.get()); !binary.empty()) {
       host.cache_store(key, binary);
     }
   }
-  return built.program.get();
+  return {built, built->program.get()};
+}
+
+std::shared_ptr<Context::Built> Context::find_or_add(const std::string& key) {
+  const std::lock_guard lock(programs_mutex_);
+  auto found = programs_.find(key);
+  if (found == programs_.end()) {
+    forget_idle_programs();
+    found = programs_.emplace(key, std::make_shared<Built>()).first;
+  }
+  found->second->last_use = ++program_uses_;
+  return found->second;
+}
+
+// Under the lock, an entry that only the map holds cannot gain another holder.
+void Context::forget_idle_programs() {
+  std::vector<decltype(programs_)::iterator> idle;
+  for (auto entry = programs_.begin(); entry != programs_.end(); ++entry) {
+    if (entry->second.use_count() == 1) {
+      idle.push_back(entry);
+    }
+  }
+  std::ranges::sort(idle, std::greater(), [](auto entry) { return entry->second->last_use; });
+  for (; idle.size() >= kMostIdlePrograms; idle.pop_back()) {
+    programs_.erase(idle.back());
+  }
 }
 
 Owned<cl_program> Context::from_binary(const std::string& binary, const std::string& options) {
@@ -94,6 +163,10 @@ Owned<cl_program> Context::from_source(const std::string& name, const std::strin
   check(code, "creating a program");
   host.log(TENON_LOG_DEBUG, text("compiling ", name));
   code = api.clBuildProgram(program.get(), 1, &hardware.device, options.c_str(), nullptr, nullptr);
+  // The host takes a failed build as lasting, and settles for a slower kernel.
+  if (code == CL_OUT_OF_HOST_MEMORY) {
+    check(code, text("building ", name));
+  }
   if (code != CL_SUCCESS) {
     fail(TENON_COMPILE_FAILED, "building ", name, " for ", hardware.name, " failed with ",
          error_name(code), ":\n",
@@ -114,20 +187,29 @@ std::string Context::binary_of(cl_program program) const {
   return binary;
 }
 
-DeviceBuffer::DeviceBuffer(Context& context, uint64_t bytes) : context_(context), bytes_(bytes) {
-  const Api& api = context.api;
+DeviceBuffer::Claim::Claim(Context& owner, uint64_t wanted) : context(owner), bytes(wanted) {
+  context.check_health();
   const TenonDeviceInfo& limits = context.hardware.limits;
   if (bytes > limits.max_allocation_bytes) {
     fail(TENON_OUT_OF_MEMORY, context.hardware.name, " allocates at most ",
          limits.max_allocation_bytes, " bytes at once, and ", bytes, " were asked for");
   }
+  uint64_t used = context.allocated_bytes;
+  do {
+    if (used + bytes > limits.memory_bytes) {
+      fail(TENON_OUT_OF_MEMORY, context.hardware.name, " has no room for ", bytes, " bytes, with ",
+           used, " of ", limits.memory_bytes, " in use");
+    }
+  } while (!context.allocated_bytes.compare_exchange_weak(used, used + bytes));
+}
+
+DeviceBuffer::DeviceBuffer(Context& context, uint64_t bytes) : claim_(context, bytes) {
+  const Api& api = context.api;
+  cl_int code = CL_SUCCESS;
+  memory_ = {api.clCreateBuffer(context.handle(), CL_MEM_READ_WRITE, std::max<uint64_t>(bytes, 1),
+                                nullptr, &code),
+             api.clReleaseMemObject};
   // Drivers promise more than they have, and find the memory only when a buffer is first used.
-  cl_int code = CL_MEM_OBJECT_ALLOCATION_FAILURE;
-  if (context.allocated_bytes + bytes <= limits.memory_bytes) {
-    memory_ = {api.clCreateBuffer(context.handle(), CL_MEM_READ_WRITE, std::max<uint64_t>(bytes, 1),
-                                  nullptr, &code),
-               api.clReleaseMemObject};
-  }
   if (code == CL_SUCCESS) {
     const uint8_t zero = 0;
     code = api.clEnqueueWriteBuffer(context.own_queue(), memory_.get(), CL_TRUE, 0, 1, &zero, 0,
@@ -138,10 +220,10 @@ DeviceBuffer::DeviceBuffer(Context& context, uint64_t bytes) : context_(context)
   }
   if (is_out_of_memory(code)) {
     fail(TENON_OUT_OF_MEMORY, context.hardware.name, " has no room for ", bytes, " bytes, with ",
-         context.allocated_bytes.load(), " of ", limits.memory_bytes, " in use");
+         context.allocated_bytes - bytes, " of ", context.hardware.limits.memory_bytes,
+         " in use: its driver gives ", error_name(code));
   }
   context.check_work(code, "allocating");
-  context.allocated_bytes += bytes;
 }
 
 }  // namespace tenon::opencl

@@ -8,21 +8,33 @@
 
 namespace tenon::opencl {
 
+using Program = std::shared_ptr<std::remove_pointer_t<cl_program>>;
+
 class Context {
  public:
+  /// Of the programs that no kernel holds, so many stay built: those that were asked for last.
+  static constexpr size_t kMostIdlePrograms = 256;
+
   Context(const Api& functions, const Host& services, const Hardware& described);
 
+  /// Throws TENON_DEVICE_FAILED once any work has failed.
+  void check_health() const;
+  /// Marks the device as failed, and throws.
+  [[noreturn]] void lose(cl_int code, std::string_view action);
   /// Throws if a call that submits or awaits work failed, or an earlier one did. Only a lack of
   /// memory, or a grid that was refused, leaves the device working.
   void check_work(cl_int code, std::string_view action);
+  /// The same for one step of a launch or a replay. If that has `begun`, a refusal is
+  /// TENON_INTERNAL, since TENON_OUT_OF_MEMORY would say that nothing has changed.
+  void check_launch(cl_int code, cl_command_queue queue, bool begun);
   /// For the other calls, whose failure is their own.
   static void check(cl_int code, std::string_view action);
 
   /// Its commands note their times.
   Owned<cl_command_queue> create_queue();
-  /// The program of that source, built once in a process and kept in the host's cache. A failure
-  /// is TENON_COMPILE_FAILED, with the compiler's log.
-  cl_program program(const std::string& name, const std::string& source, const Tier& tier);
+  /// The program of that source, which kernels share and the host's cache keeps. Source that does
+  /// not build is TENON_COMPILE_FAILED, with the compiler's log.
+  Program program(const std::string& name, const std::string& source, const Tier& tier);
 
   cl_context handle() const { return context_.get(); }
   /// For the plugin's own work. It has the properties of every other queue.
@@ -37,8 +49,13 @@ class Context {
   struct Built {
     std::mutex mutex;
     Owned<cl_program> program{nullptr, nullptr};
+    uint64_t last_use = 0;  // under programs_mutex_
   };
 
+  /// Waits for the queue's work, and says whether it succeeded.
+  bool completes(cl_command_queue queue) const;
+  std::shared_ptr<Built> find_or_add(const std::string& key);
+  void forget_idle_programs();
   Owned<cl_program> from_binary(const std::string& binary, const std::string& options);
   Owned<cl_program> from_source(const std::string& name, const std::string& source,
                                 const std::string& options);
@@ -48,21 +65,33 @@ class Context {
   Owned<cl_command_queue> queue_{nullptr, nullptr};
   std::atomic<cl_int> failure_ = CL_SUCCESS;
   std::mutex programs_mutex_;
-  std::map<std::string, Built> programs_;
+  std::map<std::string, std::shared_ptr<Built>> programs_;
+  uint64_t program_uses_ = 0;
 };
 
 class DeviceBuffer final : public Buffer {
  public:
   DeviceBuffer(Context& context, uint64_t bytes);
-  ~DeviceBuffer() override { context_.allocated_bytes -= bytes_; }
+
+  uint64_t bytes() const { return claim_.bytes; }
 
   static cl_mem of(const Region& region) {
     return static_cast<const DeviceBuffer&>(*region.buffer).memory_.get();
   }
 
  private:
-  Context& context_;
-  uint64_t bytes_;
+  /// A share of the device's memory. It is counted first, so no two threads take the same room.
+  struct Claim {
+    Claim(Context& owner, uint64_t wanted);
+    Claim(const Claim&) = delete;
+    Claim& operator=(const Claim&) = delete;
+    ~Claim() { context.allocated_bytes -= bytes; }
+
+    Context& context;
+    uint64_t bytes;
+  };
+
+  Claim claim_;
   Owned<cl_mem> memory_{nullptr, nullptr};
 };
 

@@ -48,6 +48,13 @@ class Report {
   std::string extensions_;
 };
 
+/// The most work-items in a group that has one axis.
+size_t widest_group_of(const Report& report) {
+  const auto units = report.get<size_t>(CL_DEVICE_MAX_WORK_GROUP_SIZE);
+  const auto sizes = report.list<size_t>(CL_DEVICE_MAX_WORK_ITEM_SIZES);
+  return sizes.empty() ? units : std::min(units, sizes[0]);
+}
+
 std::string_view flaw_of(const Report& report) {
   if (report.version(CL_DEVICE_VERSION) < 12) {
     return "is older than OpenCL 1.2";
@@ -64,8 +71,7 @@ std::string_view flaw_of(const Report& report) {
   if (report.words(CL_DEVICE_PROFILE) != "FULL_PROFILE" && !report.has("cles_khr_int64")) {
     return "has no 64-bit integers";
   }
-  if (report.get<cl_ulong>(CL_DEVICE_LOCAL_MEM_SIZE) < 32768 ||
-      report.get<size_t>(CL_DEVICE_MAX_WORK_GROUP_SIZE) < 32) {
+  if (report.get<cl_ulong>(CL_DEVICE_LOCAL_MEM_SIZE) < 32768 || widest_group_of(report) < 32) {
     return "has less than 32 KiB of local memory or 32 work-items in a group";
   }
   return "";
@@ -109,11 +115,8 @@ TenonDeviceInfo limits_of(const Report& report, const Settings& settings) {
       std::min<uint64_t>({report.get<cl_ulong>(CL_DEVICE_MAX_MEM_ALLOC_SIZE), limits.memory_bytes,
                           static_cast<uint64_t>(settings.max_allocation)});
   limits.shared_memory_bytes = report.get<cl_ulong>(CL_DEVICE_LOCAL_MEM_SIZE);
-  size_t units = std::min<size_t>(report.get<size_t>(CL_DEVICE_MAX_WORK_GROUP_SIZE),
-                                  static_cast<size_t>(settings.max_cube_size));
-  if (const auto sizes = report.list<size_t>(CL_DEVICE_MAX_WORK_ITEM_SIZES); !sizes.empty()) {
-    units = std::min(units, sizes[0]);
-  }
+  const size_t units =
+      std::min(widest_group_of(report), static_cast<size_t>(settings.max_cube_size));
   limits.max_cube_size_x = limits.max_units_per_cube = static_cast<uint32_t>(units);
   limits.max_cubes[0] = INT32_MAX;
   limits.max_cubes[1] = UINT16_MAX;
@@ -233,6 +236,11 @@ Hardware describe(const Api& api, const Report& report, const Settings& settings
   hardware.pci_address = pci_address_of(report);
   hardware.limits = limits_of(report, settings);
   hardware.parameter_bytes = report.get<size_t>(CL_DEVICE_MAX_PARAMETER_SIZE);
+  // A global size is a size_t of the device. AMD's driver takes 32 bits whatever that is.
+  if (report.get<cl_uint>(CL_DEVICE_ADDRESS_BITS) < 64 ||
+      report.has("cl_amd_device_attribute_query")) {
+    hardware.most_grid_units = UINT32_MAX;
+  }
   hardware.later_language = later_language_of(report);
   hardware.command_buffers =
       settings.allows("command_buffers") && report.has("cl_khr_command_buffer");

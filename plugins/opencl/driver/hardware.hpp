@@ -18,7 +18,8 @@ struct Hardware {
   std::string pci_address;
   TenonDeviceInfo limits{};
   size_t parameter_bytes = 0;
-  std::string later_language;  // as -cl-std names it, if there is one after 1.2
+  int64_t most_grid_units = INT64_MAX;  // along one axis
+  std::string later_language;           // as -cl-std names it, if there is one after 1.2
   bool command_buffers = false;
   /// NVIDIA's driver reports 256 units for kernels that it runs with more.
   bool understates_cube_size = false;

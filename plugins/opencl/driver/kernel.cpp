@@ -30,6 +30,7 @@ Call::Call(const Context& context, const Dispatch& dispatch, cl_program program,
     : cube_size{static_cast<size_t>(dispatch.units), 1},
       api_(context.api),
       dispatch_(dispatch),
+      most_cubes_(std::min<int64_t>(context.hardware.most_grid_units / dispatch.units, INT32_MAX)),
       passed_(struct_bytes(dispatch)) {
   cl_int code = CL_SUCCESS;
   kernel_ = {api_.clCreateKernel(program, entry_name(dispatch).c_str(), &code),
@@ -49,9 +50,9 @@ void Call::set(SymbolValues symbols) {
                  "setting a kernel's sizes");
   const int64_t cubes = dispatch_.cubes(symbols);
   // Only programs look at a second axis.
-  require(cubes <= INT32_MAX || dispatch_.name == "program", dispatch_.name, " would need ", cubes,
-          " work-groups");
-  const int64_t rows = divide_up(std::max<int64_t>(cubes, 1), INT32_MAX);
+  require(cubes <= most_cubes_ || dispatch_.name == "program", dispatch_.name, " would need ",
+          cubes, " work-groups, and the device runs ", most_cubes_);
+  const int64_t rows = divide_up(std::max<int64_t>(cubes, 1), most_cubes_);
   grid_size = {static_cast<size_t>(divide_up(cubes, rows)) * cube_size[0],
                static_cast<size_t>(rows)};
 }
@@ -70,7 +71,7 @@ DeviceKernel::DeviceKernel(Context& owner, Work planned, const Tier& tier)
   persistent_bytes = work.persistent_bytes;
   for (const Dispatch& dispatch : work.dispatches) {
     programs.push_back(owner.program(dispatch.name, whole_source(dispatch), tier));
-    check_resources(owner, dispatch, programs.back());
+    check_resources(owner, dispatch, programs.back().get());
   }
 }
 
@@ -95,7 +96,7 @@ DeviceBinding::DeviceBinding(std::shared_ptr<const DeviceKernel> kernel,
 std::vector<Call> DeviceBinding::make_calls() const {
   std::vector<Call> calls;
   for (size_t i = 0; i < regions_.size(); ++i) {
-    calls.emplace_back(kernel_->context, kernel_->work.dispatches[i], kernel_->programs[i],
+    calls.emplace_back(kernel_->context, kernel_->work.dispatches[i], kernel_->programs[i].get(),
                        regions_[i]);
   }
   return calls;

@@ -25,6 +25,7 @@ class Call {
  private:
   const Api& api_;
   const Dispatch& dispatch_;
+  int64_t most_cubes_;  // along one axis
   Owned<cl_kernel> kernel_{nullptr, nullptr};
   std::vector<std::byte> passed_;
 };
@@ -38,7 +39,7 @@ class DeviceKernel final : public Kernel, public std::enable_shared_from_this<De
 
   const Context& context;
   const Work work;
-  std::vector<cl_program> programs;
+  std::vector<Program> programs;
 };
 
 class DeviceBinding final : public Binding {

@@ -8,9 +8,10 @@
 namespace tenon::opencl {
 namespace {
 
-/// The parameters for up to so many operands fit in the 1,024 bytes that
-/// every device takes.
+/// The parameters for up to so many operands, and as many symbols, fit in what the full profile
+/// grants a kernel. The embedded profile grants less.
 constexpr size_t kFewOperands = 8;
+constexpr size_t kFullProfileParameterBytes = 1024;
 
 class OpenClDevice final : public Device {
  public:
@@ -26,7 +27,8 @@ class OpenClDevice final : public Device {
 
   std::vector<Candidate> propose(const Request& request) override {
     std::vector<Candidate> candidates = candidates_for(request, target_);
-    if (request.operand_count() > kFewOperands) {
+    if (std::max(request.operand_count(), request.symbols.size()) > kFewOperands ||
+        context_.hardware.parameter_bytes < kFullProfileParameterBytes) {
       plan(request, candidates[0], candidates[0].default_schedule());
     }
     return candidates;

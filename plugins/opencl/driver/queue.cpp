@@ -14,10 +14,11 @@ constexpr size_t kMostPending = 1024;
 
 class DeviceEvent final : public Event {
  public:
-  DeviceEvent(Context& context, cl_event event, bool timed)
-      : context_(context), event_(event, context.api.clReleaseEvent), timed_(timed) {}
+  DeviceEvent(Context& context, Owned<cl_event> event, bool timed)
+      : context_(context), event_(std::move(event)), timed_(timed) {}
 
   void wait() override {
+    context_.check_health();
     cl_event event = handle();
     context_.check_work(context_.api.clWaitForEvents(1, &event), "waiting for an event");
   }
@@ -49,21 +50,27 @@ class DeviceQueue final : public Queue {
  public:
   explicit DeviceQueue(Context& context)
       : context_(context), api_(context.api), queue_(context.create_queue()) {}
-  ~DeviceQueue() override { api_.clFinish(handle()); }
+  ~DeviceQueue() override { api_.clFinish(queue_.get()); }
 
   void write(const Region& target, std::span<const std::byte> source) override {
     forget_finished();
+    cl_command_queue queue = handle();
     const bool waits = source.size() > kMostCopiedBytes || pending_.size() >= kMostPending;
-    std::shared_ptr<std::vector<std::byte>> copied;
     if (!waits) {
-      copied = std::make_shared<std::vector<std::byte>>(source.begin(), source.end());
+      // The copy has its keeper before the driver has its address, as making that can fail.
+      const auto copied = std::make_shared<std::vector<std::byte>>(source.begin(), source.end());
+      pending_.push_back({own(nullptr), copied});
       source = *copied;
     }
     cl_event event = nullptr;
     const cl_int code = api_.clEnqueueWriteBuffer(
-        handle(), DeviceBuffer::of(target), waits ? CL_TRUE : CL_FALSE, target.offset,
-        source.size(), source.data(), 0, nullptr, waits ? nullptr : &event);
-    keep({event, api_.clReleaseEvent}, std::move(copied));
+        queue, DeviceBuffer::of(target), waits ? CL_TRUE : CL_FALSE, target.offset, source.size(),
+        source.data(), 0, nullptr, waits ? nullptr : &event);
+    if (!waits && code == CL_SUCCESS) {
+      pending_.back().event = own(event);
+    } else if (!waits) {
+      pending_.pop_back();
+    }
     context_.check_work(code, "writing");
   }
 
@@ -83,33 +90,36 @@ class DeviceQueue final : public Queue {
   }
 
   void fill(const Region& target, uint8_t value, uint64_t bytes) override {
-    enqueue_fill(target, value, bytes, nullptr);
+    context_.check_work(enqueue_fill(target, value, bytes, nullptr), "filling");
   }
 
   void launch(const std::shared_ptr<Binding>& binding, SymbolValues symbols) override {
+    cl_command_queue queue = handle();
+    bool begun = false;
     for (const Call& call : static_cast<DeviceBinding&>(*binding).calls_for(symbols)) {
-      context_.check_work(call.enqueue(handle()), "launching a kernel");
+      context_.check_launch(call.enqueue(queue), queue, begun);
+      begun = begun || call.grid_size[0] > 0;
     }
   }
 
   void replay(const std::shared_ptr<Replay>& replay) override {
     forget_finished();
-    keep(static_cast<const DeviceReplay&>(*replay).enqueue(handle()), replay);
+    if (Owned<cl_event> event = static_cast<const DeviceReplay&>(*replay).enqueue(handle())) {
+      pending_.push_back({std::move(event), replay});
+    }
   }
 
   std::shared_ptr<Event> record(bool timed) override {
-    cl_event event = nullptr;
-    if (timed) {
-      // Not every driver times a marker on the device, so a timestamp is a command that does work.
-      if (!stamped_.buffer) {
-        stamped_.buffer = std::make_shared<DeviceBuffer>(context_, sizeof(cl_uint));
-      }
-      enqueue_fill(stamped_, 0, sizeof(cl_uint), &event);
-    } else {
-      context_.check_work(api_.clEnqueueMarkerWithWaitList(handle(), 0, nullptr, &event),
-                          "recording an event");
+    // Not every driver times a marker on the device, so a timestamp is a command that does work.
+    if (timed && !stamped_.buffer) {
+      stamped_.buffer = std::make_shared<DeviceBuffer>(context_, sizeof(cl_uint));
     }
-    auto recorded = std::make_shared<DeviceEvent>(context_, event, timed);
+    cl_event event = nullptr;
+    const cl_int code = timed ? enqueue_fill(stamped_, 0, sizeof(cl_uint), &event)
+                              : api_.clEnqueueMarkerWithWaitList(handle(), 0, nullptr, &event);
+    Owned<cl_event> owned = own(event);
+    context_.check_work(code, "recording an event");
+    auto recorded = std::make_shared<DeviceEvent>(context_, std::move(owned), timed);
     // Another queue may wait only for what has been submitted.
     context_.check_work(api_.clFlush(handle()), "submitting work");
     return recorded;
@@ -132,22 +142,21 @@ class DeviceQueue final : public Queue {
     // PoCL can crash if the error reaches a command while an earlier one is ending.
     finish();
     cl_int code = CL_SUCCESS;
-    const Owned<cl_event> doomed(api_.clCreateUserEvent(context_.handle(), &code),
-                                 api_.clReleaseEvent);
+    const Owned<cl_event> doomed = own(api_.clCreateUserEvent(context_.handle(), &code));
     Context::check(code, "creating an event");
     cl_event awaited = doomed.get();
     cl_event event = nullptr;
     code = api_.clEnqueueMarkerWithWaitList(handle(), 1, &awaited, &event);
+    DeviceEvent marker(context_, own(event), false);
     Context::check(api_.clSetUserEventStatus(awaited, CL_OUT_OF_RESOURCES), "failing an event");
     context_.check_work(code, "recording an event");
-    DeviceEvent(context_, event, false).wait();
+    marker.wait();
   }
 
   void pack(const Value& value, QuantizedParts<const std::byte> source,
             const Region& target) override {
     const std::vector<std::byte> packed = split_blocks(value, source.data);
-    const auto room =
-        query<size_t>(api_.clGetMemObjectInfo, DeviceBuffer::of(target), cl_mem_info{CL_MEM_SIZE});
+    const uint64_t room = static_cast<const DeviceBuffer&>(*target.buffer).bytes();
     require(packed.size() <= room - target.offset, "a packed constant of ", packed.size(),
             " bytes leaves its buffer");
     if (!packed.empty()) {
@@ -162,22 +171,21 @@ class DeviceQueue final : public Queue {
     std::shared_ptr<void> kept;
   };
 
-  cl_command_queue handle() const { return queue_.get(); }
+  /// A failed device is given no more work: what its driver would do with that is undefined.
+  cl_command_queue handle() const {
+    context_.check_health();
+    return queue_.get();
+  }
 
-  void enqueue_fill(const Region& target, uint8_t value, uint64_t bytes, cl_event* event) {
+  Owned<cl_event> own(cl_event event) const { return {event, api_.clReleaseEvent}; }
+
+  cl_int enqueue_fill(const Region& target, uint8_t value, uint64_t bytes, cl_event* event) {
     // Drivers write one pattern at a time, so the widest that fits is the fastest.
     std::array<uint8_t, 16> pattern{};
     pattern.fill(value);
     const size_t width = size_t{1} << std::countr_zero(target.offset | bytes | pattern.size());
-    context_.check_work(api_.clEnqueueFillBuffer(handle(), DeviceBuffer::of(target), pattern.data(),
-                                                 width, target.offset, bytes, 0, nullptr, event),
-                        "filling");
-  }
-
-  void keep(Owned<cl_event> event, std::shared_ptr<void> kept) {
-    if (event) {
-      pending_.push_back({std::move(event), std::move(kept)});
-    }
+    return api_.clEnqueueFillBuffer(handle(), DeviceBuffer::of(target), pattern.data(), width,
+                                    target.offset, bytes, 0, nullptr, event);
   }
 
   void forget_finished() {
@@ -191,7 +199,10 @@ class DeviceQueue final : public Queue {
         return;
       }
       pending_.pop_front();
-      context_.check_work(status, "a command");
+      // Even for a lack of memory: the command was accepted, and later work relies on it.
+      if (status != CL_COMPLETE) {
+        context_.lose(status, "a command");
+      }
     }
   }
 

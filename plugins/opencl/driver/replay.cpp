@@ -62,14 +62,14 @@ Owned<cl_event> DeviceReplay::enqueue(cl_command_queue queue) const {
       enqueue_commands_(1, &queue, commands_.get(), 0, nullptr, &event) != CL_SUCCESS) {
     event = nullptr;
     for (size_t i = 0; i < calls_.size(); ++i) {
-      context_.check_work(calls_[i].enqueue(queue), "launching a kernel");
+      context_.check_launch(calls_[i].enqueue(queue), queue, i > 0);
       if (i >= kFirstFlush && std::has_single_bit(i)) {
-        context_.check_work(api.clFlush(queue), "submitting work");
+        context_.check_launch(api.clFlush(queue), queue, true);
       }
     }
   }
   Owned<cl_event> owned(event, api.clReleaseEvent);
-  context_.check_work(api.clFlush(queue), "submitting work");
+  context_.check_launch(api.clFlush(queue), queue, !calls_.empty());
   return owned;
 }
 

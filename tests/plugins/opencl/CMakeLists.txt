@@ -5,7 +5,8 @@ endif()
 add_library(opencl_layer STATIC layer.cpp)
 target_link_libraries(opencl_layer PUBLIC tenon_opencl_kernels)
 target_compile_options(opencl_layer PUBLIC -O0)
-tenon_add_test(opencl_tests SOURCES plan_test.cpp LIBRARIES opencl_layer)
+tenon_add_test(opencl_tests SOURCES driver_test.cpp plan_test.cpp
+  LIBRARIES opencl_layer tenon_opencl_driver)
 
 add_executable(opencl_write_sources write_sources.cpp)
 target_link_libraries(opencl_write_sources PRIVATE opencl_layer)
