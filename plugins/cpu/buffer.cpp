@@ -4,8 +4,6 @@
 
 #include <cstdlib>
 
-#include "processors.hpp"
-
 namespace tenon::cpu {
 namespace {
 
@@ -26,10 +24,6 @@ Buffer::Buffer(uint64_t bytes) : bytes_(bytes) {
       out_of_memory(bytes);
     }
     return;
-  }
-  // A system that overcommits would grant this, and end the process when it is used.
-  if (bytes > physical_memory_bytes()) {
-    out_of_memory(bytes);
   }
   mapping_bytes_ = bytes + kHugePage;
   mapping_ =

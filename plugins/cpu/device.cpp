@@ -70,10 +70,17 @@ bool reads_rows(const sdk::Use& use) {
 }  // namespace
 
 std::shared_ptr<sdk::Buffer> Device::allocate(uint64_t bytes) {
+  health_.check();
+  // A system that overcommits would grant this, and end the process when it is used.
+  if (bytes > memory_bytes_) {
+    sdk::fail(TENON_OUT_OF_MEMORY, "the host has no memory for a buffer of ", bytes,
+              " bytes: the process may use ", memory_bytes_);
+  }
   return std::make_shared<Buffer>(bytes);
 }
 
 std::shared_ptr<sdk::Queue> Device::create_queue() {
+  health_.check();
   return std::make_shared<Queue>(machine_, health_);
 }
 
@@ -88,6 +95,7 @@ std::vector<sdk::Candidate> Device::propose(const sdk::Request& request) {
 std::shared_ptr<sdk::Kernel> Device::prepare(const sdk::Request& request,
                                              const sdk::Candidate& /*candidate*/,
                                              const sdk::Schedule& schedule) {
+  health_.check();
   return make_operation(machine_, request, sdk::classify(request), schedule);
 }
 

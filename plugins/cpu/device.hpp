@@ -7,8 +7,8 @@ namespace tenon::cpu {
 
 class Device : public sdk::Device {
  public:
-  Device(const Tier& tier, std::shared_ptr<ThreadPool> pool)
-      : pool_(std::move(pool)), machine_{tier, *pool_} {}
+  Device(const Tier& tier, std::shared_ptr<ThreadPool> pool, uint64_t memory_bytes)
+      : pool_(std::move(pool)), machine_{tier, *pool_}, memory_bytes_(memory_bytes) {}
 
   std::shared_ptr<sdk::Buffer> allocate(uint64_t bytes) override;
   std::shared_ptr<sdk::Queue> create_queue() override;
@@ -25,6 +25,7 @@ class Device : public sdk::Device {
  private:
   std::shared_ptr<ThreadPool> pool_;
   Machine machine_;
+  uint64_t memory_bytes_;
   Health health_;
 };
 

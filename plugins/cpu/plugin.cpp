@@ -20,8 +20,10 @@ int thread_count(const sdk::Host& host) {
 class Instance : public sdk::Instance {
  public:
   explicit Instance(const sdk::Host& host)
-      : tier_(choose_tier(host.setting("target"))),
+      : host_(host),
+        tier_(choose_tier(host.setting("target"))),
         threads_(thread_count(host)),
+        memory_bytes_(usable_memory_bytes()),
         name_(processor_name()),
         driver_(sdk::text("tenon-cpu ", TENON_VERSION, " ", tier_.name)) {}
 
@@ -34,7 +36,7 @@ class Instance : public sdk::Instance {
     info.driver = driver_.c_str();
     info.pci_address = "";
     info.types = sdk::kAllElementTypes;
-    info.memory_bytes = physical_memory_bytes();
+    info.memory_bytes = memory_bytes_;
     info.max_allocation_bytes = info.memory_bytes;
     info.max_binding_bytes = info.memory_bytes;
     sdk::Interpreter::describe(info);
@@ -47,16 +49,24 @@ class Instance : public sdk::Instance {
   std::shared_ptr<sdk::Device> open(uint32_t /*index*/) override {
     const std::scoped_lock lock(mutex_);
     std::shared_ptr<ThreadPool> pool = pool_.lock();
-    if (!pool) {
+    if (!pool || pool->inherited()) {
       pool = std::make_shared<ThreadPool>(threads_);
       pool_ = pool;
+      if (pool->refusal()) {
+        host_.log(TENON_LOG_WARNING,
+                  sdk::text("computing on ", pool->started_threads(), " of ", threads_,
+                            " threads, as the system refused another (", pool->refusal().message(),
+                            "): raise its limit on processes, or lower the setting threads"));
+      }
     }
-    return std::make_shared<Device>(tier_, std::move(pool));
+    return std::make_shared<Device>(tier_, std::move(pool), memory_bytes_);
   }
 
  private:
+  const sdk::Host& host_;
   Tier tier_;
   int threads_;
+  uint64_t memory_bytes_;
   std::string name_;
   std::string driver_;
   std::mutex mutex_;

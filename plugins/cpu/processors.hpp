@@ -20,6 +20,7 @@ int usable_cores();
 std::optional<double> processor_temperature(const std::string& root = "");
 
 std::string processor_name();
-uint64_t physical_memory_bytes();
+/// The machine's memory, within the limits of the process's control groups.
+uint64_t usable_memory_bytes(const std::string& root = "");
 
 }  // namespace tenon::cpu

@@ -36,6 +36,7 @@ void Health::check() const {
 }
 
 void Queue::transfer(std::byte* target, const std::byte* source, uint64_t bytes) const {
+  health_.check();
   machine_.for_ranges(static_cast<int64_t>(bytes), kTransferBytes, [&](Range range, int) {
     std::memcpy(target + range.first, source + range.first, range.count);
   });
@@ -46,7 +47,6 @@ void Queue::write(const sdk::Region& target, std::span<const std::byte> source) 
 }
 
 void Queue::read(std::span<std::byte> target, const sdk::Region& source) {
-  health_.check();
   transfer(target.data(), address(source), target.size());
 }
 
@@ -55,6 +55,7 @@ void Queue::copy(const sdk::Region& target, const sdk::Region& source, uint64_t 
 }
 
 void Queue::fill(const sdk::Region& target, uint8_t value, uint64_t bytes) {
+  health_.check();
   machine_.for_ranges(static_cast<int64_t>(bytes), kTransferBytes, [&](Range range, int) {
     std::memset(address(target) + range.first, value, range.count);
   });
@@ -67,6 +68,7 @@ void Queue::launch(const std::shared_ptr<sdk::Binding>& binding, sdk::SymbolValu
 }
 
 std::shared_ptr<sdk::Event> Queue::record(bool /*timed*/) {
+  health_.check();
   return std::make_shared<Event>(health_);
 }
 
@@ -80,6 +82,7 @@ void Queue::replay(const std::shared_ptr<sdk::Replay>& replay) {
 
 void Queue::pack(const sdk::Value& value, sdk::QuantizedParts<const std::byte> source,
                  const sdk::Region& target) {
+  health_.check();
   const std::optional<PanelLayout> layout = PanelLayout::of_constant(machine_.tier, value);
   sdk::require(layout && value.layout == PanelLayout::kId, "the layout ", value.layout,
                " is not one that the plugin chooses for this constant");

@@ -30,7 +30,7 @@ class Queue : public sdk::Queue {
   void fill(const sdk::Region& target, uint8_t value, uint64_t bytes) override;
   void launch(const std::shared_ptr<sdk::Binding>& binding, sdk::SymbolValues symbols) override;
   std::shared_ptr<sdk::Event> record(bool timed) override;
-  void wait(const std::shared_ptr<sdk::Event>& /*event*/) override {}
+  void wait(const std::shared_ptr<sdk::Event>& /*event*/) override { health_.check(); }
   void finish() override { health_.check(); }
   void submit_fault() override { health_.mark_failed(); }
   void replay(const std::shared_ptr<sdk::Replay>& replay) override;

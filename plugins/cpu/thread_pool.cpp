@@ -1,8 +1,10 @@
 #include "thread_pool.hpp"
 
+#include <pthread.h>
 #include <sched.h>
 
 #include <chrono>
+#include <csignal>
 
 namespace tenon::cpu {
 namespace {
@@ -28,6 +30,26 @@ bool spin_until(Condition holds) {
   return false;
 }
 
+/// A thread that starts while this lives takes only the signals of its own faults, which cannot be
+/// blocked safely, and those of a profiler.
+class BlockedSignals {
+ public:
+  BlockedSignals() {
+    sigset_t blocked;
+    sigfillset(&blocked);
+    for (const int own : {SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP, SIGPROF}) {
+      sigdelset(&blocked, own);
+    }
+    pthread_sigmask(SIG_BLOCK, &blocked, &saved_);
+  }
+  BlockedSignals(const BlockedSignals&) = delete;
+  BlockedSignals& operator=(const BlockedSignals&) = delete;
+  ~BlockedSignals() { pthread_sigmask(SIG_SETMASK, &saved_, nullptr); }
+
+ private:
+  sigset_t saved_{};
+};
+
 }  // namespace
 
 DefaultFloatMode::DefaultFloatMode() {
@@ -38,32 +60,41 @@ DefaultFloatMode::DefaultFloatMode() {
 DefaultFloatMode::~DefaultFloatMode() { std::fesetenv(&saved_); }
 
 ThreadPool::ThreadPool(int threads) : shares_(threads) {
+  const BlockedSignals blocked;
   try {
     for (int thread = 1; thread < threads; ++thread) {
-      workers_.emplace_back([this, thread] { serve(thread); });
+      crew_->workers.emplace_back([this, thread] { serve(thread); });
     }
+  } catch (const std::system_error& error) {
+    refusal_ = error.code();
   } catch (...) {
     stop();
     throw;
   }
 }
 
-ThreadPool::~ThreadPool() { stop(); }
+ThreadPool::~ThreadPool() {
+  if (inherited()) {
+    [[maybe_unused]] const Crew* const abandoned = crew_.release();
+  } else {
+    stop();
+  }
+}
 
 void ThreadPool::stop() {
   {
-    const std::scoped_lock lock(mutex_);
+    const std::scoped_lock lock(crew_->mutex);
     stopping_ = true;
     ++job_number_;
   }
-  woken_.notify_all();
-  for (std::thread& worker : workers_) {
+  crew_->woken.notify_all();
+  for (std::thread& worker : crew_->workers) {
     worker.join();
   }
 }
 
 void ThreadPool::run(int64_t count, Task task) {
-  if (count <= 1 || workers_.empty() || busy_.exchange(true, std::memory_order_acquire)) {
+  if (count <= 1 || threads() == 1 || busy_.exchange(true, std::memory_order_acquire)) {
     for (int64_t number = 0; number < count; ++number) {
       task(number, 0);
     }
@@ -80,9 +111,9 @@ void ThreadPool::run(int64_t count, Task task) {
     shares_[thread].remaining.store(size, std::memory_order_release);
   }
   ++job_number_;
-  if (sleepers_ > 0) {
-    const std::scoped_lock lock(mutex_);
-    woken_.notify_all();
+  if (sleepers_ > 0 && !inherited()) {
+    const std::scoped_lock lock(crew_->mutex);
+    crew_->woken.notify_all();
   }
   work(0);
   // Only tasks are awaited, so a worker that is slow to wake holds nothing up.
@@ -118,9 +149,9 @@ uint64_t ThreadPool::await_job(int thread, uint64_t seen) {
   while (!spin_until(posted)) {
     if (std::chrono::steady_clock::now() > deadline) {
       shares_[thread].processor = -1;
-      std::unique_lock lock(mutex_);
+      std::unique_lock lock(crew_->mutex);
       ++sleepers_;
-      woken_.wait(lock, posted);
+      crew_->woken.wait(lock, posted);
       --sleepers_;
     }
   }

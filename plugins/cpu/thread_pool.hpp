@@ -1,11 +1,15 @@
 // The threads that kernels run on.
 #pragma once
 
+#include <unistd.h>
+
 #include <atomic>
 #include <cfenv>
 #include <condition_variable>
 #include <cstdint>
+#include <memory>
 #include <mutex>
+#include <system_error>
 #include <thread>
 #include <vector>
 
@@ -32,13 +36,19 @@ class ThreadPool {
   /// It does not throw. No two tasks of a job run at once with the same `thread`.
   using Task = FunctionRef<void(int64_t task, int thread)>;
 
-  /// `threads` includes the one that calls `run`.
+  /// `threads` includes the one that calls `run`. If the system refuses some, the rest take their
+  /// shares. The others block signals, so that the application's own threads get them.
   explicit ThreadPool(int threads);
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();
 
   int threads() const { return static_cast<int>(shares_.size()); }
+  int started_threads() const { return static_cast<int>(crew_->workers.size()) + 1; }
+  /// Why fewer threads have started, if so.
+  std::error_code refusal() const { return refusal_; }
+  /// Whether this is a copy that `fork` made. That has no workers, so `run` does all their tasks.
+  bool inherited() const { return getpid() != process_; }
 
   /// Runs tasks 0 to `count` - 1 and waits for them, without allocating. Any thread may call it:
   /// one that finds the pool busy runs its tasks alone.
@@ -53,6 +63,13 @@ class ThreadPool {
     std::atomic<int> processor = -1;  // where its thread last woke, or -1 while that sleeps
   };
 
+  /// What a forked child must not touch: threads that it lacks may hold or await these.
+  struct Crew {
+    std::vector<std::thread> workers;
+    std::mutex mutex;
+    std::condition_variable woken;
+  };
+
   void serve(int thread);
   uint64_t await_job(int thread, uint64_t seen);
   void find_free_processor(int thread);
@@ -60,9 +77,9 @@ class ThreadPool {
   void stop();
 
   std::vector<Share> shares_;
-  std::vector<std::thread> workers_;
-  std::mutex mutex_;
-  std::condition_variable woken_;
+  std::unique_ptr<Crew> crew_ = std::make_unique<Crew>();
+  pid_t process_ = getpid();
+  std::error_code refusal_;
   const Task* task_ = nullptr;
   std::atomic<bool> busy_ = false;
   std::atomic<bool> stopping_ = false;

@@ -23,12 +23,14 @@ class CpuQuota : public testing::Test {
   }
   std::optional<double> temperature() const { return processor_temperature(root_.string()); }
   std::optional<int> quota() const { return cpu_quota(root_.string()); }
+  uint64_t memory() const { return usable_memory_bytes(root_.string()); }
 
  private:
   fs::path root_ = fs::path(testing::TempDir()) / ("tenon-quota-" + std::to_string(getpid()));
 };
 
 using CpuTemperature = CpuQuota;
+using UsableMemory = CpuQuota;
 
 TEST_F(CpuTemperature, IsThatOfTheHottestProcessorAndOfNoOtherDevice) {
   EXPECT_EQ(temperature(), std::nullopt);
@@ -74,6 +76,24 @@ TEST_F(CpuQuota, ReadsVersionOneFromInsideAContainer) {
   EXPECT_EQ(quota(), 4);
   write("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n");
   EXPECT_EQ(quota(), std::nullopt);
+}
+
+TEST_F(UsableMemory, IsTheMachinesWhereNoGroupAllowsLess) {
+  const auto machine = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  EXPECT_EQ(memory(), machine);
+  write("proc/self/cgroup", "4:memory:/\n0::/\n");
+  write("sys/fs/cgroup/memory.max", "max\n");
+  write("sys/fs/cgroup/memory/memory.limit_in_bytes", "9223372036854771712\n");
+  EXPECT_EQ(memory(), machine);
+}
+
+TEST_F(UsableMemory, IsWithinTheTightestGroupOfEitherVersion) {
+  write("proc/self/cgroup", "4:memory:/job\n0::/pod/container\n");
+  write("sys/fs/cgroup/pod/memory.max", "2097152\n");
+  write("sys/fs/cgroup/pod/container/memory.max", "8388608\n");
+  EXPECT_EQ(memory(), 2097152U);
+  write("sys/fs/cgroup/memory/job/memory.limit_in_bytes", "1048576\n");
+  EXPECT_EQ(memory(), 1048576U);
 }
 
 TEST(UsableProcessors, FollowTheAffinityMask) {

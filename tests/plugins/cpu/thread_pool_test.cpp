@@ -1,10 +1,13 @@
 #include "thread_pool.hpp"
 
 #include <gtest/gtest.h>
+#include <pthread.h>
 #include <sched.h>
+#include <sys/wait.h>
 
 #include <algorithm>
 #include <chrono>
+#include <csignal>
 #include <ctime>
 
 namespace tenon::cpu {
@@ -107,6 +110,60 @@ TEST(ThreadPool, JoinsItsThreadsWhenReleased) {
     }));
   }
   EXPECT_EQ(ended, 3);
+}
+
+TEST(ThreadPool, LeavesSignalsToTheApplicationButForItsOwnFaults) {
+  const auto blocks = [](int signal) {
+    sigset_t mask;
+    pthread_sigmask(SIG_BLOCK, nullptr, &mask);
+    return sigismember(&mask, signal);
+  };
+  ThreadPool pool(3);
+  std::vector<int> terminations(3);
+  std::vector<int> faults(3);
+  ASSERT_TRUE(on_all_threads(pool, [&](int thread) {
+    terminations[thread] = blocks(SIGTERM);
+    faults[thread] = blocks(SIGSEGV);
+  }));
+  EXPECT_EQ(terminations, (std::vector<int>{0, 1, 1}));
+  EXPECT_EQ(faults, std::vector<int>(3, 0));
+}
+
+TEST(ThreadPool, WorksWithoutTheThreadsThatCannotStart) {
+  pthread_attr_t usual;
+  pthread_attr_t impossible;
+  ASSERT_EQ(pthread_getattr_default_np(&usual), 0);
+  pthread_attr_init(&impossible);
+  pthread_attr_setstacksize(&impossible, size_t{1} << 60);
+  ASSERT_EQ(pthread_setattr_default_np(&impossible), 0);
+  ThreadPool pool(4);
+  pthread_setattr_default_np(&usual);
+  pthread_attr_destroy(&impossible);
+  pthread_attr_destroy(&usual);
+
+  EXPECT_EQ(pool.started_threads(), 1);
+  EXPECT_TRUE(pool.refusal());
+  EXPECT_TRUE(runs_each_task_once(pool, 100));
+}
+
+TEST(ThreadPool, RunsAndIsReleasedInAForkedChild) {
+  for (const auto idle : {0ms, 50ms}) {  // its workers spin, or sleep
+    auto pool = std::make_unique<ThreadPool>(3);
+    ASSERT_TRUE(on_all_threads(*pool, [](int) {}));
+    std::this_thread::sleep_for(idle);
+    const pid_t child = fork();
+    ASSERT_GE(child, 0);
+    if (child == 0) {
+      alarm(20);
+      const bool ran = runs_each_task_once(*pool, 100) && runs_each_task_once(*pool, 7);
+      pool.reset();
+      _exit(ran ? 0 : 1);
+    }
+    int status = -1;
+    ASSERT_EQ(waitpid(child, &status, 0), child);
+    EXPECT_EQ(status, 0);
+    EXPECT_TRUE(on_all_threads(*pool, [](int) {}));
+  }
 }
 
 TEST(ThreadPool, IgnoresAndRestoresTheCallersRounding) {
