@@ -1,19 +1,47 @@
 #include "driver/context.hpp"
 
+#include <algorithm>
+
 namespace tenon::cuda {
 namespace {
 
-/// The driver's codes from 700 to 799 report failed work, but for those about wrong use.
-bool spoils_context(CUresult result) {
+/// Older headers lack these names.
+constexpr int kContained = 226;
+constexpr int kTensorMemoryLeak = 721;
+
+TenonStatus status_of(int result) {
   switch (result) {
+    case CUDA_ERROR_OUT_OF_MEMORY:
+      return TENON_OUT_OF_MEMORY;
+    case CUDA_ERROR_INVALID_IMAGE:
+    case CUDA_ERROR_NO_BINARY_FOR_GPU:
+    case CUDA_ERROR_INVALID_PTX:
+    case CUDA_ERROR_JIT_COMPILER_NOT_FOUND:
+    case CUDA_ERROR_UNSUPPORTED_PTX_VERSION:
+    case CUDA_ERROR_JIT_COMPILATION_DISABLED:
+      return TENON_COMPILE_FAILED;
+    // After each of these the context is of no more use.
+    case CUDA_ERROR_DEINITIALIZED:
     case CUDA_ERROR_ECC_UNCORRECTABLE:
     case CUDA_ERROR_NVLINK_UNCORRECTABLE:
+    case kContained:
+    case CUDA_ERROR_ILLEGAL_ADDRESS:
+    case CUDA_ERROR_LAUNCH_TIMEOUT:
+    case CUDA_ERROR_CONTEXT_IS_DESTROYED:
+    case CUDA_ERROR_ASSERT:
+    case CUDA_ERROR_HARDWARE_STACK_ERROR:
+    case CUDA_ERROR_ILLEGAL_INSTRUCTION:
+    case CUDA_ERROR_MISALIGNED_ADDRESS:
+    case CUDA_ERROR_INVALID_ADDRESS_SPACE:
+    case CUDA_ERROR_INVALID_PC:
+    case CUDA_ERROR_LAUNCH_FAILED:
+    case kTensorMemoryLeak:
+    case CUDA_ERROR_MPS_CLIENT_TERMINATED:
+    case CUDA_ERROR_EXTERNAL_DEVICE:
     case CUDA_ERROR_UNKNOWN:
-      return true;
-    case CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES:
-      return false;
+      return TENON_DEVICE_FAILED;
     default:
-      return result >= CUDA_ERROR_ILLEGAL_ADDRESS && result < CUDA_ERROR_NOT_PERMITTED;
+      return TENON_INTERNAL;
   }
 }
 
@@ -22,15 +50,19 @@ bool spoils_context(CUresult result) {
 Context::Context(const Driver& opened, const Compiler& compiler, const Host& host, CUdevice device,
                  const Target& device_target)
     : driver(opened), target(device_target), compiler_(compiler), host_(host), device_(device) {
-  check(driver.retain_context(&context_, device_), "opening the GPU");
+  if (const CUresult result = driver.retain_context(&context_, device_); result != CUDA_SUCCESS) {
+    fail(result == CUDA_ERROR_OUT_OF_MEMORY ? TENON_OUT_OF_MEMORY : TENON_UNAVAILABLE,
+         "opening the GPU: ", driver.describe(result),
+         ": see in nvidia-smi what else uses it, and whether its compute mode allows this process");
+  }
 }
 
 Context::~Context() {
   clean_up([this] {
     driver.synchronize();
     for (const auto& [source, loaded] : modules_) {
-      if (loaded.module != nullptr) {
-        driver.unload_module(loaded.module);
+      if (loaded->handle != nullptr) {
+        driver.unload_module(loaded->handle);
       }
     }
   });
@@ -41,23 +73,62 @@ void Context::check(CUresult result, std::string_view action) {
   if (result == CUDA_SUCCESS) [[likely]] {
     return;
   }
-  TenonStatus status = result == CUDA_ERROR_OUT_OF_MEMORY ? TENON_OUT_OF_MEMORY : TENON_INTERNAL;
-  if (spoils_context(result)) {
+  const TenonStatus status = status_of(result);
+  if (status == TENON_DEVICE_FAILED) {
     failure_ = result;
-    status = TENON_DEVICE_FAILED;
   }
   fail(status, action, ": ", driver.describe(result));
 }
 
-CUfunction Context::function(const Dispatch& dispatch) {
+std::shared_ptr<const Module> Context::module_for(const Dispatch& dispatch) {
+  auto loaded = std::make_shared<Module>();
   std::unique_lock all(modules_mutex_);
-  Module& loaded = modules_[dispatch.source];
+  const auto [entry, is_new] = modules_.try_emplace(dispatch.source, loaded);
+  loaded = entry->second;
+  loaded->last_use = ++uses_;
+  const Modules surplus = is_new ? take_surplus() : Modules{};
   all.unlock();
-  const std::scoped_lock one(loaded.loading);
-  if (loaded.function == nullptr) {
-    load(loaded, dispatch);
+  unload(surplus);
+
+  const std::scoped_lock one(loaded->loading);
+  if (loaded->function == nullptr) {
+    load(*loaded, dispatch);
   }
-  return loaded.function;
+  return loaded;
+}
+
+Context::Modules Context::take_surplus() {
+  std::vector<decltype(modules_)::iterator> idle;
+  for (auto entry = modules_.begin(); entry != modules_.end(); ++entry) {
+    if (entry->second.use_count() == 1) {
+      idle.push_back(entry);
+    }
+  }
+  if (idle.size() <= kMostIdleModules) {
+    return {};
+  }
+  std::ranges::sort(idle, {}, [](auto entry) { return entry->second->last_use; });
+  Modules surplus(idle.size() - kMostIdleModules / 2);
+  for (size_t i = 0; i < surplus.size(); ++i) {
+    surplus[i] = std::move(modules_.extract(idle[i]).mapped());
+  }
+  return surplus;
+}
+
+void Context::unload(const Modules& modules) {
+  if (modules.empty()) {
+    return;
+  }
+  const Current current(*this);
+  if (driver.synchronize() != CUDA_SUCCESS) {
+    return;  // work may still be running them, so they go with the context
+  }
+  for (const std::shared_ptr<Module>& each : modules) {
+    const std::scoped_lock lock(each->loading);
+    if (each->handle != nullptr) {
+      driver.unload_module(each->handle);
+    }
+  }
 }
 
 std::string Context::image(const Dispatch& dispatch) const {
@@ -75,16 +146,17 @@ void Context::load(Module& loaded, const Dispatch& dispatch) {
   const std::string code = image(dispatch);
   const std::string action = "loading " + dispatch.name;
   const Current current(*this);
-  if (loaded.module == nullptr) {
-    check(driver.load_module(&loaded.module, code.c_str()), action);
+  if (loaded.handle == nullptr) {
+    check(driver.load_module(&loaded.handle, code.c_str()), action);
   }
   CUfunction found = nullptr;
   int static_bytes = 0;
-  check(driver.module_function(&found, loaded.module, dispatch.name.c_str()), action);
+  check(driver.module_function(&found, loaded.handle, dispatch.name.c_str()), action);
   check(driver.function_attribute(&static_bytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, found),
         action);
+  loaded.most_shared_bytes = target.shared_bytes - static_bytes;
   check(driver.set_function_attribute(found, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                                      target.shared_bytes - static_bytes),
+                                      loaded.most_shared_bytes),
         action);
   if (dispatch.carveout_percent != Dispatch::kAnyCarveout) {
     check(driver.set_function_attribute(found, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
@@ -94,12 +166,16 @@ void Context::load(Module& loaded, const Dispatch& dispatch) {
   loaded.function = found;
 }
 
-Current::Current(Context& context) : driver_(context.driver) {
+Current::Current(Context& context, Calls calls) : driver_(context.driver) {
   context.check(context.failure_, "the GPU's earlier work failed");
   context.check(driver_.push_context(context.context_), "selecting the GPU");
+  if (calls == kAnyCall) {
+    relaxed_.emplace(driver_);
+  }
 }
 
 Current::~Current() {
+  relaxed_.reset();
   CUcontext popped = nullptr;
   driver_.pop_context(&popped);
 }

@@ -11,9 +11,41 @@
 
 namespace tenon::cuda {
 
+/// One source's kernel. It stays loaded while it is held, and for the work submitted by then.
+struct Module {
+  std::mutex loading;
+  CUmodule handle = nullptr;
+  CUfunction function = nullptr;
+  int most_shared_bytes = 0;  // that a launch may ask for, beside what the source declares
+  uint64_t last_use = 0;
+};
+
+/// While the application captures a stream, on any thread, allocating and waiting fail and spoil
+/// its capture. This exempts the calling thread for a scope.
+class RelaxedCapture {
+ public:
+  explicit RelaxedCapture(const Driver& driver)
+      : driver_(driver), exchanged_(driver.exchange_capture_mode(&mode_) == CUDA_SUCCESS) {}
+  RelaxedCapture(const RelaxedCapture&) = delete;
+  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
+  ~RelaxedCapture() {
+    if (exchanged_) {
+      driver_.exchange_capture_mode(&mode_);
+    }
+  }
+
+ private:
+  const Driver& driver_;
+  CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
+  bool exchanged_;
+};
+
 /// Thread-safe. The driver is called only under a Current.
 class Context {
  public:
+  /// A new source that finds more modules than this which nothing holds unloads the older half.
+  static constexpr size_t kMostIdleModules = 512;
+
   Context(const Driver& opened, const Compiler& compiler, const Host& host, CUdevice device,
           const Target& device_target);
   Context(const Context&) = delete;
@@ -22,13 +54,14 @@ class Context {
 
   /// Throws for an error, and remembers one that has spoiled the context.
   void check(CUresult result, std::string_view action);
-  /// Compiles and loads a kernel, once for each source.
-  CUfunction function(const Dispatch& dispatch);
+  /// Compiles and loads a kernel, unless its source is loaded.
+  std::shared_ptr<const Module> module_for(const Dispatch& dispatch);
 
   /// Runs `release` in this context, whatever state it is in.
   template <class Release>
   void clean_up(Release release) noexcept {
     if (driver.push_context(context_) == CUDA_SUCCESS) {
+      const RelaxedCapture relaxed(driver);
       release();
       CUcontext popped = nullptr;
       driver.pop_context(&popped);
@@ -41,14 +74,14 @@ class Context {
  private:
   friend class Current;
 
-  struct Module {
-    std::mutex loading;
-    CUmodule module = nullptr;
-    CUfunction function = nullptr;
-  };
+  using Modules = std::vector<std::shared_ptr<Module>>;
 
   std::string image(const Dispatch& dispatch) const;
   void load(Module& loaded, const Dispatch& dispatch);
+  /// The caller holds `modules_mutex_`.
+  Modules take_surplus();
+  /// Waits for the work that may use them.
+  void unload(const Modules& modules);
 
   const Compiler& compiler_;
   const Host& host_;
@@ -56,20 +89,25 @@ class Context {
   CUcontext context_ = nullptr;
   std::atomic<CUresult> failure_ = CUDA_SUCCESS;
   std::mutex modules_mutex_;
-  std::unordered_map<std::string, Module> modules_;
+  std::unordered_map<std::string, std::shared_ptr<Module>> modules_;  // by source
+  uint64_t uses_ = 0;
 };
 
 /// Makes a context the thread's for a scope, and leaves the application's own as it was. It throws
 /// if the device has failed.
 class Current {
  public:
-  explicit Current(Context& context);
+  /// Only with `kAnyCall` may the scope allocate, load or wait.
+  enum Calls : uint8_t { kAnyCall, kOnlyLaunches };
+
+  explicit Current(Context& context, Calls calls = kAnyCall);
   Current(const Current&) = delete;
   Current& operator=(const Current&) = delete;
   ~Current();
 
  private:
   const Driver& driver_;
+  std::optional<RelaxedCapture> relaxed_;
 };
 
 /// Owns a handle of the driver's.

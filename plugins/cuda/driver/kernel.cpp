@@ -59,7 +59,7 @@ class Parameter {
 unsigned cube_count(const Dispatch& dispatch, const Frame& frame) {
   const int64_t cubes = dispatch.cubes(frame);
   require(cubes <= INT32_MAX, dispatch.name, " would need ", cubes,
-          " cubes, and a launch has 2^31");
+          " cubes, and a launch has fewer than 2^31");
   return static_cast<unsigned>(cubes);
 }
 
@@ -93,7 +93,11 @@ CUgraphNode add_node(Context& context, CUgraph graph, CUgraphNode previous,
 }  // namespace
 
 LoadedDispatch::LoadedDispatch(Context& context, Dispatch planned)
-    : function(context.function(planned)), dispatch(std::move(planned)) {
+    : code(context.module_for(planned)), function(code->function), dispatch(std::move(planned)) {
+  if (dispatch.shared_bytes > code->most_shared_bytes) {
+    decline(dispatch.name, " would need ", dispatch.shared_bytes,
+            " bytes of shared memory, and its own arrays leave a cube ", code->most_shared_bytes);
+  }
   std::string().swap(dispatch.source);
 }
 

@@ -6,12 +6,14 @@
 namespace tenon::cuda {
 
 struct LoadedDispatch {
+  /// Declines if the cube's shared memory, with what the source itself declares, is too much.
   LoadedDispatch(Context& context, Dispatch planned);
 
   /// With `overlaps` it may start before the stream's last kernel has ended. False if it had
   /// nothing to compute.
   bool launch(Context& context, const Frame& frame, CUstream stream, bool overlaps) const;
 
+  std::shared_ptr<const Module> code;
   CUfunction function;
   Dispatch dispatch;  // without its source
 };

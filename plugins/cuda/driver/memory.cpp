@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <system_error>
 #include <thread>
 
 namespace tenon::cuda {
@@ -21,7 +22,11 @@ void copy_in_parallel(std::byte* target, const std::byte* source, size_t bytes) 
   };
   std::vector<std::jthread> others;
   for (size_t part = 1; part < parts; ++part) {
-    others.emplace_back(copy_part, part);
+    try {
+      others.emplace_back(copy_part, part);
+    } catch (const std::system_error&) {  // the process may have no more threads
+      copy_part(part);
+    }
   }
   copy_part(0);
 }

@@ -86,13 +86,14 @@ struct Found {
 
 class CudaInstance : public Instance {
  public:
-  explicit CudaInstance(const Host& host) : host_(host), compiler_(driver_.version / 1000) {
+  explicit CudaInstance(const Host& host)
+      : host_(host), driver_(Driver::open()), compiler_(driver_.version / 1000) {
     const Tier highest = highest_tier(host);
     int count = 0;
-    driver_.device_count(&count);
+    driver_.check_query(driver_.device_count(&count), "the number of GPUs");
     for (int ordinal = 0; ordinal < count; ++ordinal) {
       CUdevice device = 0;
-      if (driver_.device_at(&device, ordinal) == CUDA_SUCCESS && architecture(device) >= kTuring) {
+      if (driver_.device_at(&device, ordinal) == CUDA_SUCCESS && is_served(device)) {
         describe(found_.emplace_back(), device, highest);
         found_.back().ordinal = ordinal;
       }
@@ -112,8 +113,8 @@ class CudaInstance : public Instance {
     };
     size_t memory = 0;
     CUuuid uuid{};
-    driver_.device_memory(&memory, gpu.device);
-    driver_.device_uuid(&uuid, gpu.device);
+    driver_.check_query(driver_.device_memory(&memory, gpu.device), "a GPU's memory");
+    driver_.device_uuid(&uuid, gpu.device);  // zeros stand for an unknown one
 
     TenonDeviceInfo info{};
     info.device_class =
@@ -144,13 +145,24 @@ class CudaInstance : public Instance {
  private:
   int attribute(CUdevice device, CUdevice_attribute what) const {
     int value = 0;
-    driver_.device_attribute(&value, what, device);
+    driver_.check_query(driver_.device_attribute(&value, what, device),
+                        text("attribute ", what, " of a GPU"));
     return value;
   }
 
   int architecture(CUdevice device) const {
     return attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) * 10 +
            attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+  }
+
+  /// A GPU that does not answer leaves the others usable.
+  bool is_served(CUdevice device) const {
+    try {
+      return architecture(device) >= kTuring;
+    } catch (const Error& error) {
+      host_.log(TENON_LOG_WARNING, error.what());
+      return false;
+    }
   }
 
   void describe(Found& gpu, CUdevice device, Tier highest) const {

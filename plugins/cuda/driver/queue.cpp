@@ -94,7 +94,7 @@ class StreamQueue : public Queue {
 
   /// The first kernel waits for all earlier work, which may still be writing its constants.
   void launch(const std::shared_ptr<Binding>& binding, SymbolValues symbols) override {
-    const Current current(context_);
+    const Current current(context_, Current::kOnlyLaunches);
     const auto& bound = static_cast<const DeviceBinding&>(*binding);
     bool overlaps = false;
     for (const LoadedDispatch& loaded : *bound.dispatches) {
@@ -119,7 +119,7 @@ class StreamQueue : public Queue {
   }
 
   void replay(const std::shared_ptr<Replay>& recorded) override {
-    const Current current(context_);
+    const Current current(context_, Current::kOnlyLaunches);
     static_cast<const Graph&>(*recorded).launch(stream_.get());
   }
 
