@@ -1,6 +1,32 @@
 #include "driver/context.hpp"
 
 namespace tenon::hip {
+namespace {
+
+TenonStatus status_of(hipError_t error) {
+  switch (error) {
+    case hipErrorOutOfMemory:
+      return TENON_OUT_OF_MEMORY;
+    case hipErrorInvalidImage:
+    case hipErrorNoBinaryForGpu:
+    case hipErrorInvalidKernelFile:
+      return TENON_COMPILE_FAILED;
+    case hipErrorDeinitialized:
+    case hipErrorContextIsDestroyed:
+    case hipErrorIllegalAddress:
+    case hipErrorLaunchTimeOut:
+    case hipErrorAssert:
+    case hipErrorLaunchFailure:
+    case hipErrorPriorLaunchFailure:
+    case hipErrorECCNotCorrectable:
+    case hipErrorUnknown:
+      return TENON_DEVICE_FAILED;
+    default:
+      return TENON_INTERNAL;
+  }
+}
+
+}  // namespace
 
 // Selecting even the current GPU gives a new thread its context on the NVIDIA platform.
 Selection::Selection(const Api& api, int ordinal) : api_(api) {
@@ -16,9 +42,21 @@ Selection::~Selection() {
   }
 }
 
+RelaxedCapture::RelaxedCapture(const Api& api)
+    : api_(api), exchanged_(api.hipThreadExchangeStreamCaptureMode(&mode_) == hipSuccess) {}
+
+RelaxedCapture::~RelaxedCapture() {
+  if (exchanged_) {
+    static_cast<void>(api_.hipThreadExchangeStreamCaptureMode(&mode_));
+  }
+}
+
 Owned<hipStream_t> Context::create_stream() {
-  return create("creating a stream", api.hipStreamDestroy, api.hipStreamCreateWithFlags,
-                hipStreamNonBlocking);
+  Owned<hipStream_t> stream = create("creating a stream", api.hipStreamDestroy,
+                                     api.hipStreamCreateWithFlags, hipStreamNonBlocking);
+  const std::scoped_lock lock(capturing());
+  streams_.insert(stream.get());
+  return stream;
 }
 
 Owned<hipEvent_t> Context::create_event(bool timed) {
@@ -31,28 +69,24 @@ std::recursive_mutex& Context::capturing() {
   return mutex;
 }
 
-bool Context::note(hipError_t result) {
-  switch (result) {
-    case hipErrorIllegalAddress:
-    case hipErrorLaunchTimeOut:
-    case hipErrorAssert:
-    case hipErrorLaunchFailure:
-    case hipErrorPriorLaunchFailure:
-    case hipErrorECCNotCorrectable:
-    case hipErrorUnknown:
-      failure_.store(result);
-      return true;
-    default:
-      return false;
+void Context::note(hipError_t error) noexcept {
+  // HIP keeps an error for the thread, where the application would take it for one of its own.
+  static_cast<void>(api.hipGetLastError());
+  if (status_of(error) == TENON_DEVICE_FAILED) {
+    failure_.store(error);
   }
 }
 
-void Context::check(hipError_t result, std::string_view action) {
+void Context::finish_streams() noexcept {
+  for (hipStream_t stream : streams_) {
+    static_cast<void>(attempt(api.hipStreamSynchronize, stream));
+  }
+}
+
+void Context::check(hipError_t result, std::string_view action) const {
   if (result != hipSuccess) [[unlikely]] {
-    fail(note(result)                    ? TENON_DEVICE_FAILED
-         : result == hipErrorOutOfMemory ? TENON_OUT_OF_MEMORY
-                                         : TENON_INTERNAL,
-         action, " on ", hardware.target.device.name, " failed with ", api.hipGetErrorName(result));
+    fail(status_of(result), action, " on ", hardware.target.device.name, " failed with ",
+         api.hipGetErrorName(result));
   }
 }
 

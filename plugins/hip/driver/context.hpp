@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <mutex>
+#include <set>
 
 #include "driver/hardware.hpp"
 
@@ -26,6 +27,21 @@ class Selection {
   int earlier_ = -1;
 };
 
+/// While the application captures a stream, on any thread, allocating and waiting fail and spoil
+/// its capture. This exempts the calling thread for a while.
+class RelaxedCapture {
+ public:
+  explicit RelaxedCapture(const Api& api);
+  RelaxedCapture(const RelaxedCapture&) = delete;
+  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
+  ~RelaxedCapture();
+
+ private:
+  const Api& api_;
+  hipStreamCaptureMode mode_ = hipStreamCaptureModeRelaxed;
+  bool exchanged_;
+};
+
 class Context {
  public:
   Context(const Api& functions, const Hardware& described) : api(functions), hardware(described) {}
@@ -34,10 +50,33 @@ class Context {
   template <class... Parameters>
   void call(std::string_view action, hipError_t (*function)(Parameters...),
             std::type_identity_t<Parameters>... arguments) {
-    check(failure_, "earlier work");
-    const Selection selection(api, hardware.ordinal);
-    check(selection.result == hipSuccess ? function(arguments...) : selection.result, action);
+    const RelaxedCapture relaxed(api);
+    launch(action, function, arguments...);
   }
+
+  /// As `call`, for a function that neither allocates nor waits.
+  template <class... Parameters>
+  void launch(std::string_view action, hipError_t (*function)(Parameters...),
+              std::type_identity_t<Parameters>... arguments) {
+    check(failure_, "earlier work");
+    check(attempt(function, arguments...), action);
+  }
+
+  /// Calls a function even on a GPU that has failed, and keeps a result that says that it has.
+  template <class... Parameters>
+  hipError_t attempt(hipError_t (*function)(Parameters...),
+                     std::type_identity_t<Parameters>... arguments) noexcept {
+    const Selection selection(api, hardware.ordinal);
+    const hipError_t result =
+        selection.result == hipSuccess ? function(arguments...) : selection.result;
+    if (result != hipSuccess) [[unlikely]] {
+      note(result);
+    }
+    return result;
+  }
+
+  /// Throws for an error.
+  void check(hipError_t result, std::string_view action) const;
 
   /// Calls a function whose first parameter takes a new handle.
   template <class Handle, class... Parameters>
@@ -49,17 +88,20 @@ class Context {
     return own(handle, destroy);
   }
 
-  /// Any handle but an event's is destroyed only when the GPU has done all its work.
+  /// Any handle but an event's is destroyed only when this context's streams have done their work.
   template <class Handle>
   Owned<Handle> own(Handle handle, hipError_t (*destroy)(Handle)) {
     return {handle, [this, destroy](Handle owned) {
-              const Selection selection(api, hardware.ordinal);
+              const RelaxedCapture relaxed(api);
               std::unique_lock lock(capturing(), std::defer_lock);
               if constexpr (!std::is_same_v<Handle, hipEvent_t>) {
                 lock.lock();
-                note(api.hipDeviceSynchronize());
+                finish_streams();
               }
-              note(destroy(owned));
+              if constexpr (std::is_same_v<Handle, hipStream_t>) {
+                streams_.erase(owned);
+              }
+              static_cast<void>(attempt(destroy, owned));
             }};
   }
 
@@ -67,18 +109,19 @@ class Context {
   Owned<hipStream_t> create_stream();
   Owned<hipEvent_t> create_event(bool timed);
 
-  /// Held while a stream is being captured, which a wait for the whole GPU would spoil.
+  /// Held while a stream is being captured, which a wait for it would spoil.
   static std::recursive_mutex& capturing();
 
   const Api& api;
   const Hardware& hardware;
 
  private:
-  /// Keeps a result that reports failed work, and says whether it does.
-  bool note(hipError_t result);
-  void check(hipError_t result, std::string_view action);
+  void note(hipError_t error) noexcept;
+  /// A wait for the whole GPU is refused while the application captures any stream.
+  void finish_streams() noexcept;
 
   std::atomic<hipError_t> failure_ = hipSuccess;
+  std::set<hipStream_t> streams_;  // under `capturing`
 };
 
 class DeviceBuffer final : public Buffer {

@@ -9,15 +9,15 @@ DeviceKernel::DeviceKernel(Modules& modules, Work planned) : work_(std::move(pla
   scratch_bytes = work_.scratch_bytes;
   persistent_bytes = work_.persistent_bytes;
   for (const Dispatch& dispatch : work_.dispatches) {
-    functions_.push_back(modules.function(dispatch));
+    modules_.push_back(modules.module_for(dispatch));
   }
 }
 
 std::shared_ptr<Binding> DeviceKernel::bind(std::span<const Tensor> operands, const Region& scratch,
                                             const Region& persistent) const {
   auto binding = std::make_shared<DeviceBinding>();
-  for (size_t i = 0; i < functions_.size(); ++i) {
-    binding->calls.push_back({work_.dispatches[i], functions_[i], {}});
+  for (size_t i = 0; i < modules_.size(); ++i) {
+    binding->calls.push_back({work_.dispatches[i], modules_[i]->function, {}});
     for (const Address& address : work_.dispatches[i].addresses) {
       binding->calls[i].addresses.push_back(
           DeviceBuffer::address(address.place.find(operands, scratch, persistent)));
@@ -32,9 +32,9 @@ int DeviceBinding::launch(Context& context, hipStream_t stream, SymbolValues sym
     Arguments arguments(call.dispatch, call.addresses, symbols);
     if (arguments.cubes > 0) {
       void* parameter = &arguments;
-      context.call("launching a kernel", context.api.hipModuleLaunchKernel, call.function,
-                   std::min(arguments.cubes, kGridWidth), divide_up(arguments.cubes, kGridWidth), 1,
-                   call.dispatch.units, 1, 1, 0, stream, &parameter, nullptr);
+      context.launch("launching a kernel", context.api.hipModuleLaunchKernel, call.function,
+                     std::min(arguments.cubes, kGridWidth), divide_up(arguments.cubes, kGridWidth),
+                     1, call.dispatch.units, 1, 1, 0, stream, &parameter, nullptr);
       ++launched;
     }
   }
@@ -55,12 +55,13 @@ Graph::Graph(Context& context, std::span<const Launch> launches) {
                       .launch(context, stream.get(), each.symbols);
     }
   } catch (...) {
-    if (api.hipStreamEndCapture(stream.get(), &graph) == hipSuccess) {
+    if (context.attempt(api.hipStreamEndCapture, stream.get(), &graph) == hipSuccess) {
       graph_ = context.own(graph, api.hipGraphDestroy);
     }
     throw;
   }
-  context.call("ending a capture", api.hipStreamEndCapture, stream.get(), &graph);
+  // A capture must end, even if another thread has seen the GPU fail since it began.
+  context.check(context.attempt(api.hipStreamEndCapture, stream.get(), &graph), "ending a capture");
   graph_ = context.own(graph, api.hipGraphDestroy);
   if (launched > 0) {
     instance_ = context.create("instantiating a graph", api.hipGraphExecDestroy,
@@ -70,7 +71,7 @@ Graph::Graph(Context& context, std::span<const Launch> launches) {
 
 void Graph::launch(Context& context, hipStream_t stream) const {
   if (instance_) {
-    context.call("launching a graph", context.api.hipGraphLaunch, instance_.get(), stream);
+    context.launch("launching a graph", context.api.hipGraphLaunch, instance_.get(), stream);
   }
 }
 

@@ -14,7 +14,7 @@ class DeviceKernel final : public Kernel {
 
  private:
   Work work_;
-  std::vector<hipFunction_t> functions_;
+  std::vector<std::shared_ptr<const Module>> modules_;  // of each dispatch
 };
 
 class DeviceBinding final : public Binding {

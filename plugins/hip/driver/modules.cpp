@@ -1,5 +1,7 @@
 #include "driver/modules.hpp"
 
+#include <algorithm>
+
 #include "plan/entry.hpp"
 
 namespace tenon::hip {
@@ -9,24 +11,51 @@ Modules::Modules(Context& context, const Host& host)
       host_(host),
       options_(Api::compiler_options(context.hardware.architecture)) {}
 
-hipFunction_t Modules::function(const Dispatch& dispatch) {
+std::shared_ptr<const Module> Modules::module_for(const Dispatch& dispatch) {
   const std::string source = whole_source(dispatch, context_.hardware.target);
-  Loaded& loaded = [&]() -> Loaded& {
-    const std::scoped_lock lock(mutex_);
-    return loaded_[source];
-  }();
-  const std::scoped_lock lock(loaded.mutex);
+  std::shared_ptr<Module> loaded = entry_for(source);
+  const std::scoped_lock lock(loaded->loading);
   const Api& api = context_.api;
-  if (!loaded.module) {
-    loaded.code = code_object(dispatch.name, source);
-    loaded.module = context_.create("loading " + dispatch.name, api.hipModuleUnload,
-                                    api.hipModuleLoadData, loaded.code.data());
+  if (!loaded->handle) {
+    loaded->code = code_object(dispatch.name, source);
+    loaded->handle = context_.create("loading " + dispatch.name, api.hipModuleUnload,
+                                     api.hipModuleLoadData, loaded->code.data());
   }
-  if (loaded.function == nullptr) {
-    context_.call("finding " + dispatch.name, api.hipModuleGetFunction, &loaded.function,
-                  loaded.module.get(), entry_name(dispatch).c_str());
+  if (loaded->function == nullptr) {
+    context_.call("finding " + dispatch.name, api.hipModuleGetFunction, &loaded->function,
+                  loaded->handle.get(), entry_name(dispatch).c_str());
   }
-  return loaded.function;
+  return loaded;
+}
+
+std::shared_ptr<Module> Modules::entry_for(const std::string& source) {
+  Surplus surplus;  // it outlives the lock, since unloading waits for the GPU
+  const std::scoped_lock lock(mutex_);
+  const auto [entry, is_new] = loaded_.try_emplace(source, std::make_shared<Module>());
+  std::shared_ptr<Module> held = entry->second;
+  held->last_use = ++uses_;
+  if (is_new) {
+    surplus = take_surplus();
+  }
+  return held;
+}
+
+Modules::Surplus Modules::take_surplus() {
+  std::vector<decltype(loaded_)::iterator> idle;
+  for (auto entry = loaded_.begin(); entry != loaded_.end(); ++entry) {
+    if (entry->second.use_count() == 1) {
+      idle.push_back(entry);
+    }
+  }
+  if (idle.size() <= kMostIdle) {
+    return {};
+  }
+  std::ranges::sort(idle, {}, [](auto entry) { return entry->second->last_use; });
+  Surplus surplus(idle.size() - kMostIdle / 2);
+  for (size_t i = 0; i < surplus.size(); ++i) {
+    surplus[i] = std::move(loaded_.extract(idle[i]).mapped());
+  }
+  return surplus;
 }
 
 std::string Modules::code_object(const std::string& name, const std::string& source) const {

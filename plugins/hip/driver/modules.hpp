@@ -5,22 +5,32 @@
 
 namespace tenon::hip {
 
+/// One source's kernel. It stays loaded while it is held, and for the work submitted by then.
+struct Module {
+  std::mutex loading;
+  std::string code;  // HIP may read it until the module is unloaded
+  Owned<hipModule_t> handle;
+  hipFunction_t function = nullptr;
+  uint64_t last_use = 0;
+};
+
 class Modules {
  public:
+  /// A new source that finds more modules than this which nothing holds unloads the older half.
+  static constexpr size_t kMostIdle = 512;
+
   Modules(Context& context, const Host& host);
 
-  /// Each source is loaded once, and stays as long as this. Threads may load others meanwhile. A
-  /// failure to compile is TENON_COMPILE_FAILED, with the compiler's log.
-  hipFunction_t function(const Dispatch& dispatch);
+  /// Loads a source, unless it is loaded. Threads may load others meanwhile. A failure to compile
+  /// is TENON_COMPILE_FAILED, with the compiler's log.
+  std::shared_ptr<const Module> module_for(const Dispatch& dispatch);
 
  private:
-  struct Loaded {
-    std::mutex mutex;
-    std::string code;  // HIP may read it until the module is unloaded
-    Owned<hipModule_t> module;
-    hipFunction_t function = nullptr;
-  };
+  using Surplus = std::vector<std::shared_ptr<Module>>;
 
+  std::shared_ptr<Module> entry_for(const std::string& source);
+  /// The caller holds `mutex_`.
+  Surplus take_surplus();
   std::string code_object(const std::string& name, const std::string& source) const;
   std::string compile(const std::string& name, const std::string& source) const;
 
@@ -28,7 +38,8 @@ class Modules {
   const Host& host_;
   const std::vector<std::string> options_;
   std::mutex mutex_;
-  std::map<std::string, Loaded> loaded_;  // by source
+  std::map<std::string, std::shared_ptr<Module>> loaded_;  // by source
+  uint64_t uses_ = 0;
 };
 
 }  // namespace tenon::hip

@@ -17,6 +17,7 @@ namespace tenon::hip {
   X(hipInit, hipError_t(unsigned))                                                                \
   X(hipRuntimeGetVersion, hipError_t(int*))                                                       \
   X(hipGetErrorName, const char*(hipError_t))                                                     \
+  X(hipGetLastError, hipError_t())                                                                \
   X(hipGetDeviceCount, hipError_t(int*))                                                          \
   X(hipGetDevice, hipError_t(int*))                                                               \
   X(hipSetDevice, hipError_t(int))                                                                \
@@ -24,7 +25,7 @@ namespace tenon::hip {
   X(hipDeviceGetName, hipError_t(char*, int, hipDevice_t))                                        \
   X(hipDeviceGetPCIBusId, hipError_t(char*, int, int))                                            \
   X(hipDeviceTotalMem, hipError_t(size_t*, hipDevice_t))                                          \
-  X(hipDeviceSynchronize, hipError_t())                                                           \
+  X(hipThreadExchangeStreamCaptureMode, hipError_t(hipStreamCaptureMode*))                        \
   X(hipMalloc, hipError_t(void**, size_t))                                                        \
   X(hipFree, hipError_t(void*))                                                                   \
   X(hipHostMalloc, hipError_t(void**, size_t, unsigned))                                          \

@@ -63,6 +63,7 @@ struct FormerDeviceProperties : cudaDeviceProp {
   hipError_t hip##name(Parameters... arguments) {            \
     return hipCUDAErrorTohipError(cuda##name(arguments...)); \
   }
+TENON_AS_IN_CUDA(ThreadExchangeStreamCaptureMode)
 TENON_AS_IN_CUDA(StreamBeginCapture)
 TENON_AS_IN_CUDA(StreamEndCapture)
 TENON_AS_IN_CUDA(GraphInstantiateWithFlags)

@@ -16,6 +16,12 @@ string(JOIN " " compile "'${CMAKE_CXX_COMPILER}' -I'${CMAKE_CURRENT_SOURCE_DIR}/
 target_compile_definitions(hip_emulator PRIVATE __HIP_PLATFORM_AMD__ "TENON_HOST_COMPILE=\"${compile}\"")
 set_target_properties(hip_emulator PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
 
+tenon_add_test(hip_tests SOURCES driver_test.cpp
+  LIBRARIES Tenon::sdk tenon_hip_headers ${CMAKE_DL_LIBS})
+target_compile_definitions(hip_tests PRIVATE __HIP_PLATFORM_AMD__
+  TENON_HIP_PLUGIN="$<TARGET_FILE:tenon_hip>" TENON_HIP_EMULATOR="$<TARGET_FILE:hip_emulator>")
+add_dependencies(hip_tests tenon_hip hip_emulator)
+
 # The plugin for HIP's NVIDIA platform. It needs CUDA's crt/ headers, which tests/rocm.yml brings.
 file(GLOB crt CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/.env/rocm/targets/*/include")
 file(STRINGS "${TENON_HIP_INCLUDE}/hip/hip_version.h" fits REGEX "MAJOR 5$|MINOR 2$")

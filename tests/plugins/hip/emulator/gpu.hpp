@@ -1,6 +1,7 @@
 // An AMD GPU, emulated on the host. Variables that start with TENON_TEST_HIP_ say which:
 //
 //   ARCHITECTURE   as gcnArchName gives it. The default is gfx942
+//   COUNT          of GPUs, which are alike. The default is 1
 //   VERSION        as hipRuntimeGetVersion gives it
 //   OPTIONS        more for the host's compiler, such as -O1
 //   PLANT          "OLD=>NEW" replaces that text in each kernel's source

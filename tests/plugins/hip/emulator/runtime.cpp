@@ -1,22 +1,27 @@
-// HIP's runtime, for one emulated GPU. A stream's work runs only when something waits for it, and
+// HIP's runtime, for emulated GPUs. A stream's work runs only when something waits for it, and
 // reads the host's memory only then, so a missing wait gives a wrong result.
 #include <dlfcn.h>
 #include <elf.h>
 #include <hip/hip_runtime_api.h>
 
+#include <atomic>
 #include <chrono>
 #include <cstdio>
 #include <cstring>
 #include <deque>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <set>
+#include <utility>
 #include <vector>
 
 #include "gpu.hpp"
 
 namespace tenon::emulator {
+
+constexpr size_t kMemoryBytes = size_t{2} << 30;
 
 using Clock = std::chrono::steady_clock;
 using Command = std::function<void()>;
@@ -33,8 +38,36 @@ struct Mark {
 };
 
 std::mutex gpu_mutex;
-std::set<std::shared_ptr<Pending>> all_streams;
 hipError_t gpu_failure = hipSuccess;
+std::map<hipStream_t, hipStreamCaptureMode> captures;
+std::set<hipStream_t> spoiled_captures;
+std::atomic<int> loaded_modules = 0;
+
+thread_local int current_device = 0;
+thread_local hipError_t last_error = hipSuccess;
+thread_local hipStreamCaptureMode capture_mode = hipStreamCaptureModeGlobal;
+
+int gpu_count() { return std::stoi(variable("COUNT", "1")); }
+
+/// Spoils the captures for which `conflicts(stream, mode)` holds, and says whether there are any.
+template <class Conflicts>
+bool spoils(Conflicts conflicts) {
+  const std::scoped_lock lock(gpu_mutex);
+  bool any = false;
+  for (const auto& [stream, mode] : captures) {
+    if (conflicts(stream, mode)) {
+      spoiled_captures.insert(stream);
+      any = true;
+    }
+  }
+  return any;
+}
+
+/// Allocating and waiting are unsafe beside a global capture, unless the thread is exempt.
+bool is_prohibited() {
+  return capture_mode == hipStreamCaptureModeGlobal &&
+         spoils([](auto, auto mode) { return mode == hipStreamCaptureModeGlobal; });
+}
 
 Mark end_of(const std::shared_ptr<Pending>& stream) {
   return {stream, stream->done + stream->commands.size()};
@@ -115,17 +148,30 @@ const char* hipGetErrorName(hipError_t error) {
                                          : "hipErrorInvalidValue";
 }
 
+hipError_t hipGetLastError() { return std::exchange(last_error, hipSuccess); }
+
 hipError_t hipGetDeviceCount(int* count) {
-  *count = 1;
+  *count = gpu_count();
   return hipSuccess;
 }
 
 hipError_t hipGetDevice(int* device) {
-  *device = 0;
+  *device = current_device;
   return hipSuccess;
 }
 
-hipError_t hipSetDevice(int device) { return device == 0 ? hipSuccess : hipErrorInvalidValue; }
+hipError_t hipSetDevice(int device) {
+  if (device != 0 && device >= gpu_count()) {
+    return hipErrorInvalidValue;
+  }
+  current_device = device;
+  return hipSuccess;
+}
+
+hipError_t hipThreadExchangeStreamCaptureMode(hipStreamCaptureMode* mode) {
+  std::swap(*mode, capture_mode);
+  return hipSuccess;
+}
 
 #if HIP_VERSION_MAJOR < 6
 #define hipGetDeviceProperties hipGetDevicePropertiesR0000
@@ -164,23 +210,24 @@ hipError_t hipDeviceGetPCIBusId(char* address, int size, int) {
 }
 
 hipError_t hipDeviceTotalMem(size_t* bytes, hipDevice_t) {
-  *bytes = size_t{2} << 30;
+  *bytes = kMemoryBytes;
   return hipSuccess;
 }
 
-hipError_t hipDeviceSynchronize() {
-  const std::scoped_lock lock(gpu_mutex);
-  for (const std::shared_ptr<Pending>& stream : all_streams) {
-    static_cast<void>(reach(end_of(stream)));
-  }
-  return gpu_failure;
-}
-
 hipError_t hipMalloc(void** memory, size_t bytes) {
-  return posix_memalign(memory, 256, bytes) == 0 ? hipSuccess : hipErrorOutOfMemory;
+  if (is_prohibited()) {
+    return hipErrorStreamCaptureUnsupported;
+  }
+  if (bytes >= kMemoryBytes || posix_memalign(memory, 256, bytes) != 0) {
+    return last_error = hipErrorOutOfMemory;
+  }
+  return hipSuccess;
 }
 
 hipError_t hipFree(void* memory) {
+  if (is_prohibited()) {
+    return hipErrorStreamCaptureUnsupported;
+  }
   std::free(memory);
   return hipSuccess;
 }
@@ -198,15 +245,16 @@ hipError_t hipMemsetAsync(void* target, int value, size_t bytes, hipStream_t str
 }
 
 hipError_t hipStreamCreateWithFlags(hipStream_t* stream, unsigned) {
-  const std::scoped_lock lock(gpu_mutex);
   *stream = new ihipStream_t;
-  all_streams.insert((*stream)->pending);
   return hipSuccess;
 }
 
 hipError_t hipStreamDestroy(hipStream_t stream) { return destroy(stream); }
 
 hipError_t hipStreamSynchronize(hipStream_t stream) {
+  if (is_prohibited() || spoils([&](auto captured, auto) { return captured == stream; })) {
+    return hipErrorStreamCaptureUnsupported;
+  }
   const std::scoped_lock lock(gpu_mutex);
   return reach(end_of(stream->pending));
 }
@@ -215,14 +263,21 @@ hipError_t hipStreamWaitEvent(hipStream_t stream, hipEvent_t event, unsigned) {
   return stream->submit([mark = event->mark] { static_cast<void>(reach(mark)); });
 }
 
-hipError_t hipStreamBeginCapture(hipStream_t stream, hipStreamCaptureMode) {
+hipError_t hipStreamBeginCapture(hipStream_t stream, hipStreamCaptureMode mode) {
+  const std::scoped_lock lock(gpu_mutex);
+  captures[stream] = mode;
   stream->captured = new ihipGraph;
   return hipSuccess;
 }
 
 hipError_t hipStreamEndCapture(hipStream_t stream, hipGraph_t* graph) {
-  *graph = stream->captured;
-  stream->captured = nullptr;
+  const std::scoped_lock lock(gpu_mutex);
+  captures.erase(stream);
+  *graph = std::exchange(stream->captured, nullptr);
+  if (spoiled_captures.erase(stream) > 0) {
+    delete std::exchange(*graph, nullptr);
+    return hipErrorStreamCaptureInvalidated;
+  }
   return hipSuccess;
 }
 
@@ -241,6 +296,9 @@ hipError_t hipEventRecord(hipEvent_t event, hipStream_t stream) {
 }
 
 hipError_t hipEventSynchronize(hipEvent_t event) {
+  if (is_prohibited()) {
+    return hipErrorStreamCaptureUnsupported;
+  }
   const std::scoped_lock lock(gpu_mutex);
   return reach(event->mark);
 }
@@ -262,6 +320,7 @@ hipError_t hipModuleLoadData(hipModule_t* module, const void* image) {
       return hipErrorInvalidImage;
     }
   }
+  ++loaded_modules;
   *module = new ihipModule_t{library};
   return hipSuccess;
 }
@@ -270,7 +329,12 @@ hipError_t hipModuleUnload(hipModule_t module) {
   if (module->library != nullptr) {
     dlclose(module->library);
   }
+  --loaded_modules;
   return destroy(module);
+}
+
+extern "C" [[gnu::visibility("default")]] int tenon_emulated_module_count() {
+  return loaded_modules;
 }
 
 hipError_t hipModuleGetFunction(hipFunction_t* function, hipModule_t module, const char* name) {
