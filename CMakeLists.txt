@@ -1,11 +1,12 @@
 cmake_minimum_required(VERSION 3.25)
-project(Tenon VERSION 0.1.0 LANGUAGES C CXX)
+project(Tenon VERSION 1.0.0 LANGUAGES C CXX)
 
 option(TENON_MODELS "Build libtenon-models and the tenon program, which the tests and Python need" ON)
 option(TENON_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TENON_CONFORMANCE "Build tenon-conformance" ${PROJECT_IS_TOP_LEVEL})
 option(TENON_PYTHON "Build the Python package" ${PROJECT_IS_TOP_LEVEL})
 set(TENON_PLUGINS cpu cuda hip vulkan opencl CACHE STRING "The plugins to build, where their SDKs are found")
+option(TENON_FUZZING "Build tenon-fuzz with libFuzzer, which needs Clang" OFF)
 option(TENON_WERROR "Treat warnings as errors" ${PROJECT_IS_TOP_LEVEL})
 
 set(CMAKE_CXX_STANDARD 20)

@@ -64,7 +64,7 @@ int main(void) {
   }
   check(tenon_runtime_create(NULL, &runtime));
   check(tenon_context_create(runtime, NULL, &context));
-  check(tenon_compile(context, graph, NULL, &block));
+  check(tenon_executable_create(context, graph, NULL, &block));
   check(tenon_tensor_create(context, TENON_TYPE_F32, (int64_t[]){1, kWidth}, 2, &input));
   check(tenon_tensor_write(input, values, sizeof values));
   check(tenon_executable_run(block, (const TenonTensor*[]){input}, 1, &output, 1));

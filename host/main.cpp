@@ -79,7 +79,7 @@ class CommandLine {
   }
   CLI::App* runs_model(CLI::App* app) {
     computes(names_model(app));
-    count(app, "--context", options_.context_length, 1, "The most tokens in the sequence");
+    count(app, "--context-length", options_.context_length, 1, "The most tokens in the sequence");
     choice(app, "--cache-type", options_.cache_type, {"f32", "f16", "bf16"},
            "The type of the KV cache");
     return rounds(app);

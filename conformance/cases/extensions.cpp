@@ -132,6 +132,19 @@ void temperature_is_plausible(const Session& session) {
   EXPECT_TRUE(celsius > -60 && celsius < 150) << celsius << " degrees Celsius";
 }
 
+void free_memory_is_plausible(const Session& session) {
+  const auto& extension =
+      session.extension<TenonMemoryExtension>(TENON_MEMORY_EXTENSION, TENON_MEMORY_VERSION);
+  uint64_t bytes = UINT64_MAX;
+  const TenonStatus status = extension.free_bytes(session.device.get(), &bytes);
+  if (status == TENON_UNAVAILABLE) {
+    throw Unsupported(take_error());
+  }
+  check(status, "free_bytes");
+  EXPECT_LE(bytes, session.info.memory_bytes);
+  EXPECT_GT(bytes, 0U);
+}
+
 /// Only the device's own API could make memory or a stream, so the plugin is handed back its own.
 void own_memory_and_stream_come_back(const Session& session) {
   const auto& external =
@@ -196,6 +209,7 @@ void add_extension_cases(Catalog& catalog) {
   catalog.add(optional, "extensions/timestamps", timestamps_keep_time);
   catalog.add(optional, "extensions/estimates", estimates_agree_with_prepare);
   catalog.add(optional, "extensions/temperature", temperature_is_plausible);
+  catalog.add(optional, "extensions/memory", free_memory_is_plausible);
   catalog.add(optional, "extensions/external", own_memory_and_stream_come_back);
   catalog.add(optional, "extensions/faults/sticky", failure_reaches_every_waiter);
 }

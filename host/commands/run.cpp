@@ -93,7 +93,7 @@ void require_fit(const std::string& what, const Tokens& prompt, int64_t context_
   if (std::ssize(prompt) > context_length) {
     throw std::runtime_error("the " + what + " has " + std::to_string(prompt.size()) +
                              " tokens, and the context holds " + std::to_string(context_length) +
-                             ": see --context");
+                             ": see --context-length");
   }
 }
 

@@ -138,7 +138,7 @@ void list_cache(const Options& options) {
 void clear_cache(const Options& options) { open_runtime(options).clear_cache(caches_of(options)); }
 
 void export_cache(const Options& options) {
-  notice("exported " + std::to_string(open_runtime(options).export_tuning(options.output)) +
+  notice("exported " + std::to_string(open_runtime(options).export_cache(options.output)) +
          " entries: name the folder in the setting tuning.shipped_dir");
 }
 

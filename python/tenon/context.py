@@ -11,16 +11,16 @@ from . import _native
 class Device:
     id: str
     name: str
-    kind: str  # discrete, integrated, cpu or software
+    device_class: str  # discrete, integrated, cpu or software
     driver: str
     memory_bytes: int
     hardware: int  # equal for one piece of hardware under several plugins
     native_number: int  # CUDA's own number for it
 
 
-def _device(id: str, name: bytes, kind: str, driver: bytes, *numbers: int) -> Device:
+def _device(id: str, name: bytes, device_class: str, driver: bytes, *numbers: int) -> Device:
     name_text, driver_text = (each.decode(errors="replace") for each in (name, driver))
-    return Device(id, name_text, kind, driver_text, *numbers)
+    return Device(id, name_text, device_class, driver_text, *numbers)
 
 
 def devices() -> list[Device]:

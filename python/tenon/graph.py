@@ -89,5 +89,7 @@ class Graph:
         self._handle.output(name, value._handle)
         self._outputs.append(name)
 
-    def compile(self, device: Context | str | None = None, precision: str = "mixed") -> Executable:
+    def compile(
+        self, device: Context | str | None = None, *, precision: str = "mixed"
+    ) -> Executable:
         return Executable(self, context_for(device), precision)

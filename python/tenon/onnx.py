@@ -15,6 +15,7 @@ class OnnxSession(Runnable):
         self,
         path: str | os.PathLike[str],
         device: Context | str | None = None,
+        *,
         precision: str = "mixed",
     ) -> None:
         context = context_for(device)

@@ -91,6 +91,8 @@ Estimate Device::estimate(const Request& /*request*/, const Candidate& /*candida
 
 double Device::temperature() { fail(TENON_UNAVAILABLE, "the device has no sensor"); }
 
+uint64_t Device::free_bytes() { fail(TENON_UNAVAILABLE, "the driver does not say what is free"); }
+
 std::shared_ptr<Replay> Device::record(std::vector<Launch> /*launches*/) {
   decline("the device does not replay");
 }

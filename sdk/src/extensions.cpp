@@ -97,6 +97,10 @@ TenonStatus create_scene(TenonQueue* queue, TenonRegion triangles, uint64_t coun
 constexpr TenonEstimateExtension kEstimates{sizeof(TenonEstimateExtension), 0, estimate};
 constexpr TenonTemperatureExtension kTemperature{sizeof(TenonTemperatureExtension), 0,
                                                  read_temperature};
+constexpr TenonMemoryExtension kMemory{
+    sizeof(TenonMemoryExtension), 0, [](TenonDevice* device, uint64_t* bytes) {
+      return call(device, [&] { *bytes = device->inner->free_bytes(); });
+    }};
 constexpr TenonSceneExtension kScenes{sizeof(TenonSceneExtension), 0, create_scene,
                                       [](TenonScene* scene) { delete scene; }};
 constexpr TenonFaultExtension kFaults{sizeof(TenonFaultExtension), 0, submit_fault};
@@ -146,6 +150,7 @@ const void* find_extension(TenonDevice* device, const char* name, uint32_t versi
            {offered.estimates, TENON_ESTIMATE_EXTENSION, TENON_ESTIMATE_VERSION, &kEstimates},
            {offered.temperature, TENON_TEMPERATURE_EXTENSION, TENON_TEMPERATURE_VERSION,
             &kTemperature},
+           {offered.memory, TENON_MEMORY_EXTENSION, TENON_MEMORY_VERSION, &kMemory},
            {offered.scenes, TENON_SCENE_EXTENSION, TENON_SCENE_VERSION, &kScenes},
            {offered.external, TENON_EXTERNAL_EXTENSION, TENON_EXTERNAL_VERSION, &kExternal},
        }) {

@@ -77,8 +77,8 @@ TEST(MemoryLimit, IsKeptAndTheContextWorksAfterARefusal) {
   EXPECT_EQ(context.memory().budget, 1 << 20);
   std::optional<Tensor> most(std::in_place, context, TENON_TYPE_U8, Shape{1040000});
   EXPECT_EQ(context.memory().used, 1040000);
-  EXPECT_TRUE(
-      fails_with("has 8576 of 1048576 bytes free", [&] { Executable(context, two_products()); }));
+  EXPECT_TRUE(fails_with("has 8576 bytes free, and the graph needs 16384",
+                         [&] { Executable(context, two_products()); }));
   most.reset();
   EXPECT_EQ(context.memory().used, 0);
   EXPECT_EQ(Executable(context, two_products())({Tensor(context, {1, 64}, Floats(64, 1))})[0]

@@ -50,7 +50,7 @@ static void multiply(const char* device, int releases) {
   TenonTensor* output = NULL;
   CHECK(runtime_create, NULL, &runtime)
   CHECK(context_create, runtime, device, &context)
-  CHECK(compile, context, graph, NULL, &executable)
+  CHECK(executable_create, context, graph, NULL, &executable)
   CHECK(tensor_create, context, TENON_TYPE_F32, shape, 2, &input)
   CHECK(tensor_write, input, left, sizeof left)
   CHECK(executable_run, executable, (const TenonTensor* const*)&input, 1, &output, 1)

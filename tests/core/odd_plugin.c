@@ -16,11 +16,13 @@ void function_of_an_old_library(void);
 #if defined(FIRST) || defined(SECOND)
 static TenonStatus (*donor_info)(TenonInstance*, uint32_t, TenonDeviceInfo*);
 
-/* A GPU of 8 GiB. With TENON_TEST_TWO_GPUS, the second plugin's is another of the same name. */
+/* A GPU of 8 GiB, or of TENON_TEST_GPU_BYTES. With TENON_TEST_TWO_GPUS, the second plugin's is
+ * another of the same name. */
 static TenonStatus as_gpu(TenonInstance* instance, uint32_t index, TenonDeviceInfo* info) {
   const TenonStatus status = donor_info(instance, index, info);
   info->device_class = TENON_CLASS_DISCRETE;
-  info->memory_bytes = (uint64_t)8 << 30;
+  const char* bytes = getenv("TENON_TEST_GPU_BYTES");
+  info->memory_bytes = bytes != NULL ? strtoull(bytes, NULL, 10) : (uint64_t)8 << 30;
   info->uuid[0] = 1;
 #ifdef SECOND
   info->uuid[1] = getenv("TENON_TEST_TWO_GPUS") != NULL;

@@ -249,7 +249,7 @@ TEST_F(Tuning, SeveralWritersLeaveWholeEntries) {
 TEST_F(Tuning, AnExportedCacheServesAFrozenApplication) {
   const Folder shipped;
   run(mock(""), 4, 8, 4);
-  EXPECT_EQ(runtime("").export_tuning(shipped.path), 2U);
+  EXPECT_EQ(runtime("").export_cache(shipped.path), 2U);
   runtime("").clear_cache(TENON_CACHE_TUNING);
   EXPECT_EQ(run(mock("", {"tuning.frozen=true"}), 4, 8, 4), kUsual);
   EXPECT_EQ(

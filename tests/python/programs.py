@@ -90,7 +90,7 @@ def distance(got, expected):
 
 @functools.cache
 def library():
-    loaded = ctypes.CDLL(str(BUILD / "lib/libtenon-models.so.0"))
+    loaded = ctypes.CDLL(str(BUILD / "lib/libtenon-models.so.1"))
     loaded.tenon_last_error.restype = ctypes.c_char_p
     return loaded
 

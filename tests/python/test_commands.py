@@ -113,7 +113,7 @@ def test_results_and_progress_are_kept_apart(llama):
 
 
 def test_generation_stops_where_the_context_ends(llama):
-    done = run("run", llama.gguf, "The", "--context", 8)
+    done = run("run", llama.gguf, "The", "--context-length", 8)
     assert done.returncode == 0
     assert "the context of 8 tokens is full" in done.stderr
 
@@ -128,7 +128,9 @@ def test_bad_prompts_get_one_line(llama, tmp_path):
         "logits", llama.gguf, "--tokens", ",".join("1" * 1025), *target
     )
     assert "and the context holds 1024" in refusal("run", llama.gguf, "x1 " * 1000)
-    assert "the model takes from 1 to 1024" in refusal("run", llama.gguf, "Hi", "--context", 2000)
+    assert "the model takes from 1 to 1024" in refusal(
+        "run", llama.gguf, "Hi", "--context-length", 2000
+    )
     assert "the devices are" in refusal("run", llama.gguf, "Hi", "--device", "cpu:7")
     assert "cannot write" in refusal(
         "logits", llama.gguf, "--tokens", "1", "--output", tmp_path / "no/logits.npy"

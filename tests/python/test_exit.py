@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from programs import BUILD, DEVICE, output
 
 PROGRAM = BUILD / "tests/bin/load_and_exit"
-LIBRARY = BUILD / "lib/libtenon.so.0"
+LIBRARY = BUILD / "lib/libtenon.so.1"
 
 
 def test_200_processes_exit_with_0_whether_or_not_they_clean_up():

@@ -76,7 +76,7 @@ def test_each_component_installs_by_itself(tmp_path):
 
     assert files("cpu") == {"lib/tenon/plugins/libtenon_cpu.so"}
     core = files("core")
-    assert {"bin/tenon", "lib/libtenon.so.0", "include/tenon/abi/types.h"} <= core
+    assert {"bin/tenon", "lib/libtenon.so.1", "include/tenon/abi/types.h"} <= core
     assert not any("plugins" in name or "sdk" in name for name in core)
 
 
@@ -91,7 +91,7 @@ def build_project(folder, finding, *options):
 def test_find_package_and_pkg_config(prefix, llama, expected, tmp_path):
     options = [f"-DCMAKE_PREFIX_PATH={prefix}"]
     options += ["-DCMAKE_CXX_COMPILER=/usr/bin/c++"] * os.path.exists("/usr/bin/c++")
-    program = build_project(tmp_path, "find_package(Tenon 0.1 REQUIRED)", *options)
+    program = build_project(tmp_path, "find_package(Tenon 1.0 REQUIRED)", *options)
     assert bare(program, llama.gguf, "The quick") == expected
 
     (tmp_path / "prefix").symlink_to(prefix)

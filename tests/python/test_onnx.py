@@ -254,7 +254,10 @@ def test_a_damaged_file_is_refused(adder):
     for content, cause in [
         (whole[: len(whole) // 2], "damaged or cut short"),
         (b"\x08\x01", "it has no graph"),
-        (bytes([0x3A, size & 127 | 128, size >> 7 & 127 | 128, size >> 14]) + nested, "too deeply"),
+        (
+            bytes([0x3A, size & 127 | 128, size >> 7 & 127 | 128, size >> 14]) + nested,
+            "levels of nested",
+        ),
     ]:
         adder.write_bytes(content)
         assert cause in refusal("explain", adder)

@@ -10,8 +10,8 @@ class Executable {
   Executable(const Context& context, const Graph& graph,
              TenonPrecision precision = TENON_PRECISION_MIXED) {
     const TenonCompileOptions options{sizeof options, precision};
-    handle_ =
-        detail::make(tenon_executable_release, tenon_compile, context.get(), graph.get(), &options);
+    handle_ = detail::make(tenon_executable_release, tenon_executable_create, context.get(),
+                           graph.get(), &options);
   }
 
   /// Submits a run into the caller's tensors. Empty ones are replaced by new ones.

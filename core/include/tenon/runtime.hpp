@@ -1,6 +1,7 @@
 // Errors, runtimes and contexts. Copies of a handle share one object.
 #pragma once
 
+#include <exception>
 #include <memory>
 #include <stdexcept>
 #include <string>
@@ -54,12 +55,34 @@ std::vector<Entry> list(const Entry* (*at)(const Object*, uint32_t), Object* obj
   return entries;
 }
 
-/// Calls `call(arguments..., sink, user)`, and has the sink pass each item to `visit`.
+/// Calls `call(arguments..., sink, user)`, and has the sink pass what it gets to `take`. An
+/// exception must not cross the C API, so the first one waits until the call has returned.
+template <class Take, class Call, class... Arguments>
+void with_raw_sink(Take take, Call call, Arguments... arguments) {
+  struct Sink {
+    Take& take;
+    std::exception_ptr thrown;
+  } sink{take, nullptr};
+  const auto pass = [](void* user, auto... items) {
+    Sink& own = *static_cast<Sink*>(user);
+    try {
+      if (!own.thrown) {
+        own.take(items...);
+      }
+    } catch (...) {
+      own.thrown = std::current_exception();
+    }
+  };
+  const TenonStatus status = call(arguments..., pass, &sink);
+  if (sink.thrown) {
+    std::rethrow_exception(sink.thrown);
+  }
+  check(status);
+}
+
 template <class Item, class Visit, class Call, class... Arguments>
 void with_sink(Visit visit, Call call, Arguments... arguments) {
-  check(call(
-      arguments..., [](void* user, const Item* item) { (*static_cast<Visit*>(user))(*item); },
-      &visit));
+  with_raw_sink([&](const Item* item) { visit(*item); }, call, arguments...);
 }
 
 }  // namespace detail
@@ -99,7 +122,7 @@ class Runtime {
     detail::with_sink<TenonCacheEntry>(visit, tenon_cache_list, get(), caches);
   }
   void clear_cache(TenonCaches caches) const { check(tenon_cache_clear(get(), caches)); }
-  uint64_t export_tuning(const std::string& folder) const {
+  uint64_t export_cache(const std::string& folder) const {
     uint64_t count = 0;
     check(tenon_cache_export(get(), folder.c_str(), &count));
     return count;

@@ -290,10 +290,14 @@ typedef struct TenonTuningReport {
 typedef void (*TenonTuningSink)(void* user, const TenonTuningReport* report);
 
 /* Places the graph's ops and uploads its constants. `options` may be NULL. The executable needs
- * neither the graph nor the constants' host memory afterwards. */
-TENON_EXPORT TenonStatus tenon_compile(TenonContext* context, const TenonGraph* graph,
-                                       const TenonCompileOptions* options,
-                                       TenonExecutable** executable);
+ * neither the graph nor the constants' host memory afterwards.
+ *
+ * If the constants and the state do not fit on the device, the first ops run on the CPU and keep
+ * theirs there, with a warning in the log. In strict mode it returns TENON_OUT_OF_MEMORY instead.
+ */
+TENON_EXPORT TenonStatus tenon_executable_create(TenonContext* context, const TenonGraph* graph,
+                                                 const TenonCompileOptions* options,
+                                                 TenonExecutable** executable);
 TENON_EXPORT void tenon_executable_release(TenonExecutable* executable);
 /* Submits one run. Tensors stand in the order in which the graph declared its inputs and outputs.
  * An output that is NULL is replaced by a new tensor, which the caller releases.
@@ -305,8 +309,8 @@ TENON_EXPORT TenonStatus tenon_executable_run(TenonExecutable* executable,
                                               uint32_t input_count, TenonTensor** outputs,
                                               uint32_t output_count);
 TENON_EXPORT uint32_t tenon_executable_output_count(const TenonExecutable* executable);
-/* Compiles the plan for these values of the graph's symbols, and runs nothing. `info` lives as long
- * as the executable. */
+/* Compiles the plan for these values of the graph's symbols, and runs nothing. `info` is valid
+ * until the executable makes another plan: for a new range of sizes, or by tuning. */
 TENON_EXPORT TenonStatus tenon_executable_plan(TenonExecutable* executable, const int64_t* symbols,
                                                uint32_t symbol_count, const TenonPlanInfo** info);
 /* Tunes that plan with no budget, whatever the settings, and uses the result from then on. Trials
@@ -314,7 +318,8 @@ TENON_EXPORT TenonStatus tenon_executable_plan(TenonExecutable* executable, cons
 TENON_EXPORT TenonStatus tenon_executable_tune(TenonExecutable* executable, const int64_t* symbols,
                                                uint32_t symbol_count, TenonTuningSink sink,
                                                void* user);
-/* A tensor over a state's memory, to read or to reset it. */
+/* A tensor over a state's memory, to read or to reset it. That is all that can be done with one
+ * whose ops run on the CPU for want of memory. */
 TENON_EXPORT TenonStatus tenon_executable_state(TenonExecutable* executable, const char* name,
                                                 TenonTensor** tensor);
 

@@ -5,8 +5,9 @@
 using namespace tenon;
 using namespace tenon::core;
 
-TenonStatus tenon_compile(TenonContext* context, const TenonGraph* graph,
-                          const TenonCompileOptions* options, TenonExecutable** executable) {
+TenonStatus tenon_executable_create(TenonContext* context, const TenonGraph* graph,
+                                    const TenonCompileOptions* options,
+                                    TenonExecutable** executable) {
   return api_call([&] {
     TenonExecutable*& result = given(executable, "executable");
     Graph copy = given(graph, "graph").graph;

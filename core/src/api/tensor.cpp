@@ -51,6 +51,7 @@ TenonStatus tenon_tensor_view(const TenonTensor* tensor, uint64_t byte_offset, T
     require(byte_offset % 256 == 0, "the offset ", byte_offset, " is no multiple of 256");
     require(byte_offset <= whole.bytes() && part.bytes() <= whole.bytes() - byte_offset,
             part.describe(), " at byte ", byte_offset, " does not fit in ", whole.describe());
+    part.device = whole.device;
     part.region = whole.region + static_cast<int64_t>(byte_offset);
     result = new TenonTensor(std::move(part));
   });
@@ -73,6 +74,7 @@ TenonStatus tenon_tensor_wrap(TenonContext* context, void* address, TenonType ty
 TenonStatus tenon_tensor_address(const TenonTensor* tensor, void** address) {
   return api_call([&] {
     const Tensor& source = given(tensor, "tensor").tensor;
+    source.require_on_device();
     given(address, "address") = source.context->device().address_of(source.region);
   });
 }
@@ -87,14 +89,14 @@ TenonStatus tenon_tensor_write(TenonTensor* tensor, const void* source, uint64_t
   return api_call([&] {
     const Tensor& target = of_size(tensor, source, bytes);
     target.context->flush_streams();
-    target.context->device().write(target.region, source, bytes);
+    target.context->device(target.device).write(target.region, source, bytes);
   });
 }
 
 TenonStatus tenon_tensor_read(const TenonTensor* tensor, void* target, uint64_t bytes) {
   return api_call([&] {
     const Tensor& source = of_size(tensor, target, bytes);
-    source.context->device().read(target, source.region, bytes);
+    source.context->device(source.device).read(target, source.region, bytes);
   });
 }
 
@@ -106,6 +108,7 @@ TenonStatus tenon_scene_create(const TenonTensor* triangles, TenonTensor** scene
                 source.shape[1] == 3 && source.shape[2] == 3,
             "the triangles are ", source.describe(),
             ", and must be f32[count, 3, 3] of at least one");
+    source.require_on_device();
     source.context->flush_streams();
     Tensor made{source.context, {}, TENON_TYPE_I64, {1}};
     made.region.buffer = source.context->device().build_scene(source.region, source.shape[0]);

@@ -80,6 +80,13 @@ double Context::stop_timer() {
       .count();
 }
 
+void Tensor::require_on_device() const {
+  if (device != 0) {
+    fail(TENON_INVALID_ARGUMENT, "the state ", describe(), " is on ", context->device(device).id(),
+         " for want of memory, and can only be read and written");
+  }
+}
+
 uint64_t Tensor::bytes() const {
   int64_t total = sdk::type_bytes(type);
   for (const int64_t size : shape) {

@@ -24,7 +24,6 @@ class Context {
 
   const Runtime& runtime() const { return *runtime_; }
   /// Device 0 is the chosen one. Any other is numbered, and opened, when it is first needed.
-
   const Device& device(size_t number = 0);
   const Offer& chosen() const { return *offers_[0]; }
 
@@ -59,13 +58,15 @@ class Context {
   std::optional<std::chrono::steady_clock::time_point> started_on_host_;
 };
 
-/// Dense, on device 0 of its context.
+/// Dense. Only a state that did not fit is on another device of its context than the chosen one.
 struct Tensor {
   std::shared_ptr<Context> context;
   Region region;
   TenonType type = TENON_TYPE_NONE;
   std::vector<int64_t> shape;
+  size_t device = 0;
 
+  void require_on_device() const;
   uint64_t bytes() const;
   bool overlaps(const Tensor& other) const;
   /// "f32[2, 3]"

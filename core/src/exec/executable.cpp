@@ -4,7 +4,7 @@
 #include <deque>
 #include <set>
 
-#include "exec/placement.hpp"
+#include "exec/fitting.hpp"
 #include "support/error.hpp"
 
 namespace tenon::core {
@@ -23,6 +23,7 @@ sdk::Symbol bucket_of(int64_t value, sdk::Symbol range) {
 }
 
 constexpr size_t kMostComparedOutputs = 64;
+constexpr size_t kMostPlans = 32;
 
 bool have_own_buffers(std::span<const Tensor* const> tensors) {
   std::set<Buffer> seen;
@@ -69,8 +70,7 @@ Graph Executable::placed(Graph graph) {
     };
   }
   transforms_ = simplify_graph(graph, options_.fusion, evaluate);
-  place(graph, *context_);
-  return graph;
+  return fit_and_place(std::move(graph), *context_);
 }
 
 Executable::Executable(std::shared_ptr<Context> context, Graph graph, CompileOptions options)
@@ -86,6 +86,7 @@ void Executable::require_fit(std::string_view kind, StorageId id, const Tensor* 
   const Storage& storage = graph_.storages[id];
   require(tensor->context == context_, "the ", kind, " ", storage.name,
           " belongs to another context");
+  tensor->require_on_device();
   const auto same = [&](Dim dim, int64_t size) { return dim.at(values_) == size; };
   if (tensor->type != storage.type || !std::ranges::equal(storage.shape, tensor->shape, same)) {
     std::string symbols;
@@ -125,7 +126,7 @@ void Executable::read_inputs(std::span<const Tensor* const> inputs) {
 }
 
 Tensor Executable::tensor_for(StorageId id, const Region& region) const {
-  Tensor tensor{context_, region, graph_.storages[id].type, {}};
+  Tensor tensor{context_, region, graph_.storages[id].type, {}, graph_.storages[id].device};
   for (const Dim dim : graph_.storages[id].shape) {
     tensor.shape.push_back(dim.at(values_));
   }
@@ -209,29 +210,48 @@ std::unique_ptr<Plan> Executable::make_plan(std::span<const int64_t> declared, E
   return std::make_unique<Plan>(narrowed(), *context_, residents_, options);
 }
 
+Plan& Executable::add_plan(std::span<const int64_t> declared, Effort* effort) {
+  std::unique_ptr<Plan> made;
+  try {
+    made = make_plan(declared, effort);
+  } catch (const sdk::Error& error) {
+    if (error.status() != TENON_OUT_OF_MEMORY || plans_.empty()) {
+      throw;
+    }
+    plans_.clear();
+    context_->device().finish();  // their work holds their memory
+    made = make_plan(declared, effort);
+  }
+  if (plans_.size() >= kMostPlans && !plans_.contains(bounds_)) {
+    plans_.erase(
+        std::ranges::min_element(plans_, {}, [](const auto& each) { return each.second.used; }));
+  }
+  return *(plans_[bounds_] = {std::move(made), ++clock_}).plan;
+}
+
 Plan& Executable::plan(std::span<const int64_t> declared) {
   find_bounds(declared);
   if (const auto known = plans_.find(bounds_); known != plans_.end()) {
-    return *known->second;
+    known->second.used = ++clock_;
+    return *known->second.plan;
   }
   if (!options_.tunes) {
-    return *(plans_[bounds_] = make_plan(declared, nullptr));
+    return add_plan(declared, nullptr);
   }
   // A graph with symbols has more plans to come, such as decoding after a prompt.
   const double share =
       declared.empty() || !plans_.empty() ? *options_.budget : *options_.budget / 2;
   Effort effort{share};
-  std::unique_ptr<Plan> made = make_plan(declared, &effort);
+  Plan& made = add_plan(declared, &effort);
   *options_.budget -= share - effort.seconds;
-  return *(plans_[bounds_] = std::move(made));
+  return made;
 }
 
 void Executable::tune(std::span<const int64_t> declared,
                       const std::function<void(const TenonTuningReport&)>& report) {
   find_bounds(declared);
   Effort effort{0, true, report};
-  retired_.push_back(make_plan(declared, &effort));
-  std::swap(retired_.back(), plans_[bounds_]);
+  add_plan(declared, &effort);
 }
 
 Tensor Executable::state(std::string_view name) const {

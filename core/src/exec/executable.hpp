@@ -32,7 +32,7 @@ class Executable {
   Tensor new_output(size_t number) const;
   void run(std::span<const Tensor* const> inputs, std::span<const Tensor* const> outputs);
 
-  /// For a value of each declared symbol.
+  /// For a value of each declared symbol. It lives until another is made.
   Plan& plan(std::span<const int64_t> declared);
   /// Tunes that plan to the end, and makes it anew.
   void tune(std::span<const int64_t> declared,
@@ -40,9 +40,16 @@ class Executable {
   Tensor state(std::string_view name) const;
 
  private:
+  struct Kept {
+    std::unique_ptr<Plan> plan;
+    uint64_t used = 0;  // by the clock
+  };
+
   Graph placed(Graph graph);
   void find_bounds(std::span<const int64_t> declared);
   std::unique_ptr<Plan> make_plan(std::span<const int64_t> declared, Effort* effort);
+  /// Drops the plan that has lain idle longest if there are many, and all if memory runs out.
+  Plan& add_plan(std::span<const int64_t> declared, Effort* effort);
   void require_fit(std::string_view kind, StorageId id, const Tensor* tensor) const;
   Tensor tensor_for(StorageId id, const Region& region) const;
 
@@ -51,9 +58,9 @@ class Executable {
   Transforms transforms_{};
   Graph graph_;
   Residents residents_;
-  std::vector<std::unique_ptr<Plan>> retired_;  // the caller may still hold their descriptions
-  std::map<std::vector<int64_t>, std::unique_ptr<Plan>> plans_;  // by each symbol's upper bound
-  std::vector<int64_t> values_;                                  // of all symbols, in this run
+  std::map<std::vector<int64_t>, Kept> plans_;  // by each symbol's upper bound
+  uint64_t clock_ = 0;
+  std::vector<int64_t> values_;  // of all symbols, in this run
   std::vector<int64_t> declared_;
   std::vector<int64_t> bounds_;
 };

@@ -57,6 +57,13 @@ Device::Device(std::shared_ptr<const Runtime> runtime, const Offer& offer,
       extension<TenonTimestampExtension>(TENON_TIMESTAMP_EXTENSION, TENON_TIMESTAMP_VERSION);
 }
 
+uint64_t Device::free_bytes() const {
+  const auto* table = extension<TenonMemoryExtension>(TENON_MEMORY_EXTENSION, TENON_MEMORY_VERSION);
+  uint64_t reported = 0;
+  const bool known = table != nullptr && table->free_bytes(device_.get(), &reported) == TENON_OK;
+  return std::min(offer_->ledger->budget() - offer_->ledger->used(), known ? reported : UINT64_MAX);
+}
+
 Buffer Device::allocate(uint64_t bytes) const {
   Ledger& ledger = *offer_->ledger;
   ledger.take(bytes, id());

@@ -64,6 +64,8 @@ class Device {
   /// Those that the settings leave.
   uint64_t features() const { return info().features & ~runtime_->settings().disabled_features; }
 
+  /// What is left of the budget, or less where the driver knows of other users.
+  uint64_t free_bytes() const;
   Buffer allocate(uint64_t bytes) const;
   Buffer allocate_zeros(uint64_t bytes) const;
   void fill(const Region& target, uint8_t value, uint64_t bytes) const;

@@ -55,7 +55,8 @@ Plugin::Plugin(std::filesystem::path path, const Settings& settings, const Log& 
       library_(Library::open(path_)),
       api_(negotiate(library_)),
       log_(log),
-      cache_(settings.cache_dir.empty() ? "" : settings.cache_dir / "kernels" / api_.name),
+      cache_(settings.cache_dir.empty() ? "" : settings.cache_dir / "kernels" / api_.name,
+             settings.cache_limit),
       host_(services()) {
   const std::string prefix = text(name(), "_");
   for (const auto& [key, value] : settings.of_plugins) {

@@ -20,6 +20,7 @@ class Ledger {
       : budget_(std::min(memory_bytes, limit)), capped_(limit < memory_bytes) {}
 
   uint64_t budget() const { return budget_; }
+  bool capped() const { return capped_; }
   uint64_t used() const { return used_; }
   /// Throws TENON_OUT_OF_MEMORY, and takes nothing, if the bytes do not fit.
   void take(uint64_t bytes, std::string_view device);

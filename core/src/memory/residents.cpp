@@ -44,37 +44,46 @@ std::vector<std::byte> transpose(const std::byte* source, int64_t rows, int64_t 
   return target;
 }
 
-using Packed = std::pair<Buffer, uint64_t>;
+/// The layout that a device chooses for a constant, with the requests that it chose by.
+struct Packing {
+  View view;
+  View dense;
+  std::list<sdk::AbiRequest> requests{};
+  std::vector<TenonUse> stated{};
+  Device::Layout layout{};
+};
 
-/// Returns the packed constant and its size, or a null buffer if it stays as it is.
-Packed pack(Graph& graph, const Device& device, const std::vector<Use>& uses) {
+/// Nothing if the constant stays as it is.
+std::optional<Packing> choose_packing(Graph& graph, const Device& device,
+                                      const std::vector<Use>& uses) {
   const std::optional<View> view = common_view(graph, uses);
   if (!view) {
-    return {};
+    return std::nullopt;
   }
-  Storage& storage = graph.storages[view->storage];
-  const View dense{
-      view->storage, view->shape,
-      dense_strides(graph.symbols, view->shape, storage.scheme ? storage.scheme->block : 1)};
-  std::list<sdk::AbiRequest> requests;
-  std::vector<TenonUse> stated;
+  const int64_t block = graph[*view].scheme ? graph[*view].scheme->block : 1;
+  Packing packing{*view,
+                  {view->storage, view->shape, dense_strides(graph.symbols, view->shape, block)}};
+  const View& dense = packing.dense;
   for (const Use& use : uses) {
     Node node = *use.node;
     std::ranges::replace(node.inputs, *view, dense);
     const GraphRequest request = request_of(graph, node);
     const auto operand = std::ranges::find(request.operands, dense) - request.operands.begin();
-    stated.push_back({sizeof(TenonUse), static_cast<uint32_t>(operand),
-                      requests.emplace_back(request.request).get()});
+    packing.stated.push_back({sizeof(TenonUse), static_cast<uint32_t>(operand),
+                              packing.requests.emplace_back(request.request).get()});
   }
-  const Device::Layout layout = device.choose_layout(stated);
-  if (layout.id == 0) {
-    return {};
-  }
+  packing.layout = device.choose_layout(packing.stated);
+  return packing.layout.id != 0 ? std::optional(std::move(packing)) : std::nullopt;
+}
 
-  sdk::QuantizedParts<const std::byte> source = graph.host_parts(view->storage);
+Buffer pack(Graph& graph, const Device& device, const std::vector<Use>& uses,
+            const Packing& packing) {
+  const auto& [view, dense, requests, stated, layout] = packing;
+  Storage& storage = graph.storages[view.storage];
+  sdk::QuantizedParts<const std::byte> source = graph.host_parts(view.storage);
   std::vector<std::byte> turned;
-  if (dense != *view) {
-    turned = transpose(source.data, view->shape[0].factor, view->shape[1].factor,
+  if (dense != view) {
+    turned = transpose(source.data, view.shape[0].factor, view.shape[1].factor,
                        sdk::type_bytes(storage.type));
     source.data = turned.data();
   }
@@ -86,22 +95,68 @@ Packed pack(Graph& graph, const Device& device, const std::vector<Use>& uses) {
   for (const Use& use : uses) {
     *use.view = dense;
   }
-  const Buffer buffer = device.allocate(layout.bytes);
+  Buffer buffer = device.allocate(layout.bytes);
   device.pack(value, source, {buffer});
-  return {buffer, layout.bytes};
+  return buffer;
 }
+
+/// The constants that nodes read.
+struct Constants {
+  std::map<StorageId, std::vector<Use>> uses;
+  std::set<StorageId> parts;  // of a quantized storage: they stay as they are
+
+  explicit Constants(Graph& graph) {
+    for (Node& node : graph.nodes) {
+      for (View& view : node.inputs) {
+        if (view && graph[view].kind == Storage::Kind::Constant) {
+          uses[view.storage].push_back({&node, &view});
+        }
+      }
+    }
+    for (const Storage& storage : graph.storages) {
+      parts.insert(storage.parts.begin(), storage.parts.end());
+    }
+  }
+
+  std::optional<Packing> packing(Graph& graph, const Device& device, StorageId id) const {
+    return parts.contains(id) ? std::nullopt : choose_packing(graph, device, uses.at(id));
+  }
+};
 
 }  // namespace
 
-Residents::Residents(Graph& graph, Context& context) {
-  std::map<StorageId, std::vector<Use>> uses;
-  for (Node& node : graph.nodes) {
-    for (View& view : node.inputs) {
-      if (view && graph[view].kind == Storage::Kind::Constant) {
-        uses[view.storage].push_back({&node, &view});
-      }
+Need Residents::need(Graph& graph, Context& context, size_t device) {
+  Need need;
+  const Constants constants(graph);
+  std::set<StorageId> counted;
+  for (const auto& [id, uses] : constants.uses) {
+    if (graph.storages[id].device != device) {
+      continue;
+    }
+    if (const auto packing = constants.packing(graph, context.device(device), id)) {
+      need.constant_bytes += packing->layout.bytes;
+      graph.each_storage({uses[0].view, 1}, [&](StorageId part) { counted.insert(part); });
     }
   }
+  for (const Node& node : graph.nodes) {
+    graph.each_storage(node.inputs, [&](StorageId id) {
+      const Storage& storage = graph.storages[id];
+      if (storage.kind == Storage::Kind::Constant && storage.device == device &&
+          counted.insert(id).second) {
+        need.constant_bytes += graph.bytes(id);
+      }
+    });
+  }
+  for (StorageId id = 0; id < std::ssize(graph.storages); ++id) {
+    const Storage& storage = graph.storages[id];
+    need.state_bytes +=
+        storage.kind == Storage::Kind::State && storage.device == device ? graph.bytes(id) : 0;
+  }
+  return need;
+}
+
+Residents::Residents(Graph& graph, Context& context) {
+  const Constants constants(graph);
   const auto upload = [&](StorageId id) {
     const Storage& storage = graph.storages[id];
     if (storage.kind == Storage::Kind::Constant && !storage.scheme && !regions.contains(id)) {
@@ -111,30 +166,25 @@ Residents::Residents(Graph& graph, Context& context) {
       constant_bytes += graph.bytes(id);
     }
   };
-  // What is part of a quantized storage stays as it is.
-  std::set<StorageId> parts;
-  for (const Storage& storage : graph.storages) {
-    parts.insert(storage.parts.begin(), storage.parts.end());
-  }
   uint64_t done = 0;
-  for (const auto& [id, its_uses] : uses) {
-    context.report("uploading", done++, uses.size());
+  for (const auto& [id, uses] : constants.uses) {
+    context.report("uploading", done++, constants.uses.size());
     const Device& device = context.device(graph.storages[id].device);
-    if (const auto [buffer, bytes] = parts.contains(id) ? Packed{} : pack(graph, device, its_uses);
-        buffer) {
-      regions[id] = {buffer};
-      constant_bytes += bytes;
+    if (const std::optional<Packing> packing = constants.packing(graph, device, id)) {
+      regions[id] = {pack(graph, device, uses, *packing)};
+      constant_bytes += packing->layout.bytes;
     } else {
-      graph.each_storage({its_uses[0].view, 1}, upload);
+      graph.each_storage({uses[0].view, 1}, upload);
     }
   }
   for (const Node& node : graph.nodes) {
     graph.each_storage(node.inputs, upload);
   }
   for (StorageId id = 0; id < std::ssize(graph.storages); ++id) {
-    graph.storages[id].host = {};
-    if (graph.storages[id].kind == Storage::Kind::State) {
-      regions[id] = {context.device().allocate_zeros(graph.bytes(id))};
+    Storage& storage = graph.storages[id];
+    storage.host = {};
+    if (storage.kind == Storage::Kind::State) {
+      regions[id] = {context.device(storage.device).allocate_zeros(graph.bytes(id))};
       states.insert(regions[id].buffer);
       state_bytes += graph.bytes(id);
     }

@@ -8,6 +8,13 @@
 
 namespace tenon::core {
 
+struct Need {
+  uint64_t constant_bytes = 0;
+  uint64_t state_bytes = 0;
+
+  uint64_t total() const { return constant_bytes + state_bytes; }
+};
+
 struct Residents {
   std::map<StorageId, Region> regions;
   std::set<Buffer> states;
@@ -17,6 +24,9 @@ struct Residents {
   /// Uploads the constants that nodes read, each once and in the layout that its device chooses,
   /// and lets go of all host memory.
   Residents(Graph& graph, Context& context);
+
+  /// What they would take on one of the context's devices. It allocates nothing.
+  static Need need(Graph& graph, Context& context, size_t device);
 };
 
 }  // namespace tenon::core

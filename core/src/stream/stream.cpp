@@ -53,6 +53,7 @@ TenonValueId Stream::add_value(int32_t cell, const Kind* kind) {
 
 TenonValueId Stream::add_tensor(const Tensor& tensor) {
   require(tensor.context == context_, tensor.describe(), " belongs to another context");
+  tensor.require_on_device();
   const Kind* kind = recipes_.dense(tensor.type, tensor.shape);
   return add_value(add_cell({kind, {tensor.region}}), kind);
 }

@@ -1,11 +1,13 @@
 #include "support/binary_cache.hpp"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
 #include <fstream>
+#include <map>
 #include <sstream>
 
 #include "support/error.hpp"
@@ -55,6 +57,10 @@ uint64_t checksum(std::string_view bytes) {
 }
 
 std::string read_file(const fs::path& path) {
+  constexpr uint64_t kLargestFile = 1 << 30;
+  if (std::error_code unreadable; fs::file_size(path, unreadable) > kLargestFile) {
+    return "";
+  }
   const std::ifstream file(path, std::ios::binary);
   return (std::ostringstream() << file.rdbuf()).str();
 }
@@ -85,6 +91,21 @@ void BinaryCache::clear() const {
   }
 }
 
+void BinaryCache::trim() const {
+  std::multimap<time_t, std::pair<fs::path, uint64_t>> by_use;
+  uint64_t total = 0;
+  for (const fs::path& path : files_of(folder_)) {
+    if (struct stat status{}; stat(path.c_str(), &status) == 0) {
+      by_use.insert({std::max(status.st_atime, status.st_mtime), {path, status.st_size}});
+      total += status.st_size;
+    }
+  }
+  for (auto each = by_use.begin(); total > limit_; ++each) {
+    unlink(each->second.first.c_str());
+    total -= each->second.second;
+  }
+}
+
 std::optional<std::string> BinaryCache::load(std::string_view key) const {
   if (folder_.empty()) {
     return std::nullopt;
@@ -104,7 +125,7 @@ bool BinaryCache::store(std::string_view key, std::string_view bytes) const {
   }
   create_private_folders(folder_);
   std::string partial = (folder_ / "partial-XXXXXX").string();
-  const int descriptor = mkstemp(partial.data());
+  const int descriptor = mkostemp(partial.data(), O_CLOEXEC);
   if (descriptor < 0) {
     return false;
   }
@@ -112,6 +133,13 @@ bool BinaryCache::store(std::string_view key, std::string_view bytes) const {
   const bool whole = write(descriptor, entry.data(), entry.size()) == std::ssize(entry);
   if (close(descriptor) == 0 && whole &&
       rename(partial.c_str(), (folder_ / text(checksum(key))).c_str()) == 0) {
+    // Looking at every file is slow: it is done once in a process, and after each eighth of the
+    // limit.
+    const uint64_t before = stored_.fetch_add(entry.size());
+    const uint64_t step = limit_ / 8 + 1;
+    if (limit_ != UINT64_MAX && (before == 0 || before / step != (before + entry.size()) / step)) {
+      trim();
+    }
     return true;
   }
   unlink(partial.c_str());

@@ -1,6 +1,7 @@
 // Bytes kept on disk under a key. A damaged, missing or unwritable cache costs time and no more.
 #pragma once
 
+#include <atomic>
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -10,14 +11,16 @@ namespace tenon::core {
 
 /// FNV-1a: it names a file and finds damage, and is no defence against a forger.
 uint64_t checksum(std::string_view bytes);
-/// Empty if it cannot be read.
+/// Empty if it cannot be read, or is no regular file of at most 1 GiB.
 std::string read_file(const std::filesystem::path& path);
 
 /// One file an entry, written whole or not at all, so processes may share the folder.
 class BinaryCache {
  public:
-  /// With an empty path nothing is kept.
-  explicit BinaryCache(std::filesystem::path folder) : folder_(std::move(folder)) {}
+  /// With an empty path nothing is kept. Past `limit` bytes, the entries that have lain unread
+  /// longest are removed.
+  explicit BinaryCache(std::filesystem::path folder, uint64_t limit = UINT64_MAX)
+      : folder_(std::move(folder)), limit_(limit) {}
 
   std::optional<std::string> load(std::string_view key) const;
   /// Returns whether the entry was written.
@@ -35,7 +38,11 @@ class BinaryCache {
   void clear() const;
 
  private:
+  void trim() const;
+
   std::filesystem::path folder_;
+  uint64_t limit_;
+  mutable std::atomic<uint64_t> stored_ = 0;  // bytes, by this object
 };
 
 }  // namespace tenon::core

@@ -134,6 +134,7 @@ constexpr auto kDefinitions = std::to_array<Definition>({
        s.log_level = parse_word<TenonLogLevel>(v, {"debug", "info", "warning", "error"});
      }},
     {"cache_dir", [](Settings& s, Text v) { s.cache_dir = parse_path(v); }},
+    {"cache_limit", [](Settings& s, Text v) { s.cache_limit = parse_bytes(v); }},
     {"plugin_path", add_plugin_path},
     {"native_kernels", [](Settings& s, Text v) { s.native_kernels = parse_flag(v); }},
     {"disabled_features", [](Settings& s, Text v) { s.disabled_features = parse_features(v); }},

@@ -10,6 +10,7 @@ namespace tenon::core {
 namespace {
 
 constexpr std::string_view kFormat = "tenon-tuning 1\n";
+constexpr size_t kMostVerdicts = 4096;
 
 /// Rounds up to 1, 2, 3, 4, 6, 8, 12 and so on.
 int64_t bucket_top(int64_t size) {
@@ -128,13 +129,20 @@ std::optional<Verdict> Store::find(const std::string& bucket) {
     best = verdict && (!best || (verdict->whole && !best->whole)) ? verdict : best;
   }
   if (best) {
-    verdicts_[bucket] = *best;
+    remember(bucket, *best);
   }
   return best;
 }
 
-void Store::keep(const std::string& bucket, const Verdict& verdict) {
+void Store::remember(const std::string& bucket, const Verdict& verdict) {
+  if (verdicts_.size() >= kMostVerdicts) {
+    verdicts_.clear();
+  }
   verdicts_[bucket] = verdict;
+}
+
+void Store::keep(const std::string& bucket, const Verdict& verdict) {
+  remember(bucket, verdict);
   save(bucket, encode(verdict));
 }
 

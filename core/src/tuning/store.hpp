@@ -35,6 +35,7 @@ class Store {
   const Roofline& roofline();
 
  private:
+  void remember(const std::string& bucket, const Verdict& verdict);
   std::optional<std::string> load(const std::string& name) const;
   void save(const std::string& name, const std::string& content) const;
 

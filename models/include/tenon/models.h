@@ -87,7 +87,7 @@ TENON_EXPORT TenonStatus tenon_session_sample(TenonSession* session, TenonSample
                                               int32_t* token);
 /* Forgets the tokens from `position` on. Feed at least one before the next sample. */
 TENON_EXPORT TenonStatus tenon_session_rewind(TenonSession* session, int64_t position);
-/* The plan of a run of so many tokens. `info` lives as long as the session. */
+/* The plan of a run of so many tokens. `info` is valid until the session makes another. */
 TENON_EXPORT TenonStatus tenon_session_plan(TenonSession* session, int64_t tokens,
                                             const TenonPlanInfo** info);
 

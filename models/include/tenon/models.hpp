@@ -143,10 +143,7 @@ class Tokenizer {
       : handle_(detail::make(tenon_tokenizer_release, tenon_tokenizer_open, path.c_str())) {}
 
   Tokens encode(std::string_view text, bool add_special = true) const {
-    Tokens tokens;
-    check(tenon_tokenizer_encode(get(), text.data(), text.size(), add_special ? 1 : 0, keep,
-                                 &tokens));
-    return tokens;
+    return tokens_of(tenon_tokenizer_encode, text.data(), text.size(), add_special ? 1U : 0U);
   }
   bool has_chat() const { return tenon_tokenizer_has_chat(get()) != 0; }
   Tokens encode_chat(const std::vector<Message>& conversation) const {
@@ -155,17 +152,20 @@ class Tokenizer {
     for (const Message& each : conversation) {
       messages.push_back({sizeof(TenonMessage), 0, each.role.c_str(), each.content.c_str()});
     }
-    Tokens tokens;
-    check(tenon_tokenizer_encode_chat(get(), messages.data(), detail::count(messages),
-                                      sizeof(TenonMessage), keep, &tokens));
-    return tokens;
+    return tokens_of(tenon_tokenizer_encode_chat, messages.data(), detail::count(messages),
+                     uint32_t{sizeof(TenonMessage)});
   }
   bool is_end(int32_t token) const { return tenon_tokenizer_is_end(get(), token) != 0; }
   TenonTokenizer* get() const { return handle_.get(); }
 
  private:
-  static void keep(void* user, const int32_t* tokens, uint64_t count) {
-    static_cast<Tokens*>(user)->assign(tokens, tokens + count);
+  template <class Encode, class... Arguments>
+  Tokens tokens_of(Encode call, Arguments... arguments) const {
+    Tokens tokens;
+    detail::with_raw_sink(
+        [&](const int32_t* first, uint64_t count) { tokens.assign(first, first + count); }, call,
+        get(), arguments...);
+    return tokens;
   }
 
   std::shared_ptr<TenonTokenizer> handle_;

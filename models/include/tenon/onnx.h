@@ -46,7 +46,7 @@ TENON_EXPORT TenonStatus tenon_onnx_session_run(TenonOnnxSession* session,
                                                 const TenonTensor* const* inputs,
                                                 uint32_t input_count, TenonTensor** outputs,
                                                 uint32_t output_count);
-/* The plan of a run on these inputs. `info` is valid until the session's next call. */
+/* The plan of a run on these inputs. `info` is valid until the session makes another. */
 TENON_EXPORT TenonStatus tenon_onnx_session_plan(TenonOnnxSession* session,
                                                  const TenonTensor* const* inputs,
                                                  uint32_t input_count, const TenonPlanInfo** info);

@@ -83,11 +83,11 @@ Model read_gguf_model(const std::filesystem::path& path) {
   }
   model.epsilon = keys.number("attention.layer_norm_rms_epsilon").value_or(model.epsilon);
   model.rope = read_rope(keys, model);
+  const bool slides =
+      model.architecture == "llama" && keys.number("attention.sliding_window").value_or(0) != 0;
+  const int64_t window = slides ? keys.size("attention.sliding_window") : 0;
   for (size_t layer = 0; layer < model.layers.size(); ++layer) {
-    model.layers[layer].rotates = model.architecture != "smollm3" || layer % 4 != 3;
-    if (model.architecture == "llama" && keys.number("attention.sliding_window").value_or(0) != 0) {
-      model.layers[layer].window = keys.size("attention.sliding_window");
-    }
+    model.layers[layer] = {window, model.architecture != "smollm3" || layer % 4 != 3};
   }
   return model;
 }

@@ -3,8 +3,8 @@
 #include <cmath>
 #include <numbers>
 
-#include "error.hpp"
 #include "families/model.hpp"
+#include "files/limits.hpp"
 
 namespace tenon::models {
 namespace {
@@ -45,6 +45,7 @@ Rope Rope::from(const RopeSettings& settings, const std::string& file) {
   if (!(settings.base > 0) || (!plain && !(settings.factor > 0))) {
     refuse(file, "RoPE's base and its scaling's factor must be given, and be positive");
   }
+  limits::kHeadSize.check(settings.dimensions, file);
   const int64_t pairs = settings.dimensions / 2;
   if (!settings.divisors.empty() && std::ssize(settings.divisors) != pairs) {
     refuse(file, "it has ", settings.divisors.size(), " RoPE factors for ", pairs, " pairs");

@@ -4,7 +4,7 @@
 #include <cstring>
 #include <iomanip>
 
-#include "error.hpp"
+#include "files/limits.hpp"
 
 namespace tenon::models {
 namespace {
@@ -13,7 +13,7 @@ namespace fs = std::filesystem;
 
 /// The bytes of each kind of value; 0 for strings and arrays.
 constexpr std::array<uint64_t, 13> kValueBytes{1, 1, 2, 2, 4, 4, 4, 1, 0, 0, 8, 8, 8};
-constexpr uint64_t kMostEntries = 1 << 20;
+constexpr double kLargestCount = 1 << 20;
 
 constexpr std::array<TensorType, 16> kTensorTypes{{
     {0, "F32", 1, 4, 0},
@@ -41,6 +41,7 @@ struct Cursor {
   std::string_view take(uint64_t count) {
     const std::string_view bytes = file.range(position, count, "its header");
     position += count;
+    limits::kGgufHeader.check(position, file.name());
     return bytes;
   }
   template <class Number>
@@ -49,7 +50,11 @@ struct Cursor {
     std::memcpy(&number, take(sizeof number).data(), sizeof number);
     return number;
   }
-  std::string_view string() { return take(read<uint64_t>()); }
+  std::string_view string(const Limit& limit = limits::kString) {
+    const auto length = read<uint64_t>();
+    limit.check(length, file.name());
+    return take(length);
+  }
 
   double number(uint32_t type) {
     switch (type) {
@@ -84,7 +89,7 @@ std::string shard_suffix(int64_t number, int64_t count) {
 
 int64_t small_count(const Gguf& gguf, std::string_view key, double otherwise) {
   const double value = gguf.number(key).value_or(otherwise);
-  if (!(value >= 0 && value <= kMostEntries)) {
+  if (!(value >= 0 && value <= kLargestCount)) {
     refuse(gguf.name(), key, " cannot be ", value);
   }
   return static_cast<int64_t>(value);
@@ -115,21 +120,19 @@ Gguf::Gguf(MappedFile file) : file_(std::move(file)) {
   }
   tensor_count_ = cursor.read<uint64_t>();
   const auto entry_count = cursor.read<uint64_t>();
-  if (tensor_count_ > kMostEntries || entry_count > kMostEntries) {
-    refuse(name(), "claims ", tensor_count_, " tensors and ", entry_count, " keys; the limit is ",
-           kMostEntries);
-  }
+  limits::kTensors.check(tensor_count_, name());
+  limits::kGgufKeys.check(entry_count, name());
   for (uint64_t i = 0; i < entry_count; ++i) {
-    const std::string_view key = cursor.string();
+    const std::string_view key = cursor.string(limits::kName);
     const uint64_t first = cursor.position;
     Entry entry{cursor.read<uint32_t>(), 1, 0};
     if (entry.type == kArray) {
       entry.type = cursor.read<uint32_t>();
-      entry.count = std::min<uint64_t>(cursor.read<uint64_t>(), file_.bytes().size());
+      entry.count = cursor.read<uint64_t>();
+      limits::kGgufList.check(entry.count, name());
     }
     if (entry.type >= kValueBytes.size() || entry.type == kArray) {
-      refuse(name(), "the key ", key.substr(0, 100), " has the unsupported value type ",
-             entry.type);
+      refuse(name(), "the key ", key, " has the unsupported value type ", entry.type);
     }
     entry.start = cursor.position;
     cursor.take(entry.count * kValueBytes[entry.type]);
@@ -163,14 +166,13 @@ void Gguf::add_weights(Weights& weights) const {
     uint64_t offset;
     uint64_t bytes;
   };
+  limits::kTensors.check(weights.size() + tensor_count_, name());
   std::vector<Listed> listed;
   Cursor cursor{file_, tensors_start_};
   for (uint64_t i = 0; i < tensor_count_; ++i) {
-    const std::string tensor(cursor.string().substr(0, 1000));
+    const std::string tensor(cursor.string(limits::kName));
     const auto rank = cursor.read<uint32_t>();
-    if (rank > TENON_MAX_RANK) {
-      refuse(name(), "the tensor ", tensor, " has ", rank, " axes");
-    }
+    limits::kRank.check(rank, name());
     Shape shape(rank);
     std::generate(shape.rbegin(), shape.rend(), [&] { return cursor.read<int64_t>(); });
     const auto id = cursor.read<uint32_t>();
@@ -200,7 +202,9 @@ void Gguf::add_weights(Weights& weights) const {
 Weights Gguf::weights() const {
   Weights all;
   add_weights(all);
-  for (int64_t shard = 1; shard < small_count(*this, "split.count", 1); ++shard) {
+  const int64_t shards = small_count(*this, "split.count", 1);
+  limits::kShards.check(shards, name());
+  for (int64_t shard = 1; shard < shards; ++shard) {
     Gguf(MappedFile(shard_path(shard))).add_weights(all);
   }
   return all;

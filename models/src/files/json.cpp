@@ -5,33 +5,36 @@
 namespace tenon::models {
 namespace {
 
-/// Copying and printing a value recurse, so nesting is bounded before anything is built.
-void require_shallow(std::string_view content, const std::string& file) {
-  constexpr int kDeepest = 64;
-  int depth = 0;
-  bool in_string = false;
+/// Before anything is built: a value takes far more memory than its text, and to copy or print one
+/// recurses.
+void require_within(const JsonLimits& most, std::string_view content, const std::string& file) {
+  most.bytes.check(content.size(), file);
+  uint64_t depth = 0;
+  uint64_t values = 0;
   for (size_t i = 0; i < content.size(); ++i) {
     const char each = content[i];
-    if (in_string) {
-      i += each == '\\' ? 1 : 0;
-      in_string = each != '"';
-    } else if (each == '"') {
-      in_string = true;
+    if (each == '"') {
+      const size_t start = ++i;
+      while (i < content.size() && content[i] != '"') {
+        i += content[i] == '\\' ? 2 : 1;
+      }
+      limits::kString.check(i - start, file);
     } else if (each == ']' || each == '}') {
-      --depth;
-    } else if ((each == '[' || each == '{') && ++depth > kDeepest) {
-      refuse(file, "its JSON is nested more than ", kDeepest, " deep");
+      depth -= depth > 0 ? 1 : 0;
+    } else if (each == '[' || each == '{' || each == ',') {
+      limits::kJsonDepth.check(depth += each == ',' ? 0 : 1, file);
+      most.values.check(++values, file);
     }
   }
 }
 
 }  // namespace
 
-Json parse_json(std::string_view content, const std::string& file) {
+Json parse_json(std::string_view content, const std::string& file, const JsonLimits& most) {
   if (content.starts_with("\xff\xfe") || content.starts_with("\xfe\xff")) {
     refuse(file, "is UTF-16: save it as UTF-8");
   }
-  require_shallow(content, file);
+  require_within(most, content, file);
   Json parsed = reading(file, [&] { return Json::parse(content); });
   if (!parsed.is_object()) {
     refuse(file, "holds no JSON object");
@@ -39,8 +42,8 @@ Json parse_json(std::string_view content, const std::string& file) {
   return parsed;
 }
 
-Json read_json(const std::filesystem::path& path) {
-  return parse_json(MappedFile(path).bytes(), path);
+Json read_json(const std::filesystem::path& path, const JsonLimits& most) {
+  return parse_json(MappedFile(path).bytes(), path, most);
 }
 
 Json read_json_if_present(const std::filesystem::path& path) {

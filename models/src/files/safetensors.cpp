@@ -14,6 +14,8 @@ constexpr uint64_t kLongestHeader = 100'000'000;  // the format's own limit
 
 Weight read_weight(const MappedFile& file, uint64_t data_start, const std::string& name,
                    const Json& entry) {
+  limits::kName.check(name.size(), file.name());
+  limits::kRank.check(entry.at("shape").size(), file.name());
   Weight weight;
   weight.type_name = entry.at("dtype");
   weight.type = weight.type_name == "F32"    ? TENON_TYPE_F32
@@ -41,6 +43,7 @@ void read_file(const fs::path& path, Weights& weights) {
     refuse(path, "is no safetensors file: its header would have ", length, " bytes");
   }
   const Json header = parse_json(file.range(sizeof length, length, "its header"), path);
+  limits::kTensors.check(weights.size() + header.size() - header.count("__metadata__"), path);
   reading(path, [&] {
     for (const auto& entry : header.items()) {
       if (entry.key() != "__metadata__") {
@@ -71,8 +74,10 @@ Weights read_safetensors(const fs::path& folder) {
       shards.insert(shard.get<std::string>());
     }
   });
+  limits::kShards.check(shards.size(), index);
   for (const std::string& shard : shards) {
-    if (fs::path(shard).filename() != shard) {
+    if (fs::path(shard).filename() != shard || shard == ".." ||
+        shard.find('\0') != std::string::npos) {
       refuse(index, "names the shard ", shard, ", which is outside its folder");
     }
     if (!fs::exists(folder / shard)) {

@@ -55,7 +55,18 @@ Session::Session(const Context& context, const Model& model, const TenonSessionO
   const Value logits = model.family.logits(decoder);
   decoder.graph.output("logits", logits);
   decoder.graph.output("likeliest", argmax(logits));
-  executable_.emplace(context, decoder.graph, options.precision);
+  try {
+    executable_.emplace(context, decoder.graph, options.precision);
+  } catch (const Error& error) {
+    if (error.status() != TENON_OUT_OF_MEMORY) {
+      throw;
+    }
+    throw Error(
+        error.status(),
+        text(error.what(), ". The state is the cache, which shrinks with the context length (",
+             cache_.length, ")", cache_.sequences > 1 ? " and the number of sequences" : "",
+             "; the constants are the weights, which shrink by quantizing"));
+  }
   inputs_ = Tensor(
       context, TENON_TYPE_I32,
       {static_cast<int64_t>(kInputCount * input_stride(std::max(chunk_, cache_.sequences)))});

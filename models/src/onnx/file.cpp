@@ -2,66 +2,14 @@
 
 #include <algorithm>
 #include <charconv>
-#include <cstdlib>
 #include <cstring>
 #include <set>
 
 #include "error.hpp"
-#include "files/mapped_file.hpp"
-#include "onnx.pb-c.h"
+#include "onnx/protobuf.hpp"
 
 namespace tenon::models::onnx {
 namespace {
-
-/// The parser recurses into each message with no limit of its own, but allocates at each level. So
-/// to refuse an allocation bounds its stack, as well as the memory that a small file can ask for.
-class Budget {
- public:
-  explicit Budget(size_t file_bytes) : left_(kLeastBytes + kBytesForEach * file_bytes) {}
-  Budget(const Budget&) = delete;
-  Budget& operator=(const Budget&) = delete;
-
-  static void release(void* /*budget*/, void* memory) { std::free(memory); }
-
-  ProtobufCAllocator allocator{allocate, release, this};
-  std::string_view cause = "it is no ONNX file, or it is damaged or cut short";
-
- private:
-  static constexpr size_t kLeastBytes = 64 << 20;
-  static constexpr size_t kBytesForEach = 12;
-  static constexpr intptr_t kMostStackBytes = 64 << 10;
-
-  static void* allocate(void* user, size_t bytes) {
-    Budget& budget = *static_cast<Budget*>(user);
-    const bool deep =
-        std::abs(budget.stack_ - reinterpret_cast<intptr_t>(__builtin_frame_address(0))) >
-        kMostStackBytes;
-    if (deep || bytes > budget.left_) {
-      budget.cause = deep ? "its graphs or types are nested too deeply"
-                          : "it has far more parts than a file of its size should";
-      return nullptr;
-    }
-    budget.left_ -= bytes;
-    return std::malloc(bytes);
-  }
-
-  size_t left_;
-  intptr_t stack_ = reinterpret_cast<intptr_t>(__builtin_frame_address(0));
-};
-
-std::shared_ptr<const Onnx__ModelProto> parse(const MappedFile& file) {
-  Budget budget(file.bytes().size());
-  Onnx__ModelProto* model =
-      onnx__model_proto__unpack(&budget.allocator, file.bytes().size(),
-                                reinterpret_cast<const uint8_t*>(file.bytes().data()));
-  if (model == nullptr) {
-    refuse(file.name(), budget.cause);
-  }
-  return {model, [](Onnx__ModelProto* parsed) {
-            ProtobufCAllocator allocator{nullptr, Budget::release, nullptr};
-            onnx__model_proto__free_unpacked(parsed, &allocator);
-          }};
-}
 
 std::string or_empty(const char* field) { return field != nullptr ? field : ""; }
 

@@ -122,13 +122,18 @@ Executable Session::compile(const Form& form) const {
 }
 
 void Session::add_executable(Inputs inputs) {
+  // Old ones give way, so that the new one's weights stay on the device.
+  while (!executables_.empty() &&
+         context_.memory().budget - context_.memory().used < 2 * constant_bytes_) {
+    executables_.pop_back();
+  }
   for (Bounds bounds = Bounds::Roomy;;) {
     Form form = form_of(inputs, bounds);
     const bool last = form.maxima.empty();
     try {
       Executable executable = compile(form);
       fits(form, inputs);
-      executable.plan(symbols_);
+      constant_bytes_ = executable.plan(symbols_).constant_bytes;
       for (size_t i = 0; i < symbols_.size(); ++i) {
         largest_[form.names[i]] = std::max(largest_[form.names[i]], symbols_[i]);
       }

@@ -49,6 +49,7 @@ class Session {
   std::map<std::string, int64_t> largest_;              // that each named size has been
   std::list<std::pair<Form, Executable>> executables_;  // the latest first
   std::vector<int64_t> symbols_;
+  uint64_t constant_bytes_ = 0;  // of the latest
 };
 
 }  // namespace tenon::models::onnx

@@ -1,8 +1,9 @@
 // The tokenizer in a GGUF file's keys.
 #include <algorithm>
+#include <cmath>
 
-#include "error.hpp"
 #include "files/gguf.hpp"
+#include "files/limits.hpp"
 #include "text/tokenizer.hpp"
 
 namespace tenon::models {
@@ -37,16 +38,20 @@ void add_listed_merges(const Gguf& gguf, Tokenizer& t) {
 /// SentencePiece joins any two pieces that make a third, the one of the best score first.
 void add_scored_merges(const Gguf& gguf, const std::vector<std::string_view>& pieces,
                        const std::vector<double>& kinds, Tokenizer& t) {
-  constexpr size_t kLongestPiece = 1024;
   const std::vector<double> scores = gguf.numbers("tokenizer.ggml.scores");
   if (scores.size() != pieces.size()) {
     refuse(t.file, "it has ", scores.size(), " scores for ", pieces.size(), " tokens");
   }
+  uint64_t merges = 0;
   for (size_t id = 0; id < pieces.size(); ++id) {
-    for (size_t cut = 1;
-         kinds[id] == double{kNormal} && cut < std::min(pieces[id].size(), kLongestPiece); ++cut) {
-      t.bpe.add_merge(pieces[id].substr(0, cut), pieces[id].substr(cut), -scores[id]);
+    if (std::isnan(scores[id])) {
+      refuse(t.file, "the score of the token ", id, " is NaN");
     }
+    for (size_t cut = 1; kinds[id] == double{kNormal} && cut < pieces[id].size(); ++cut) {
+      merges +=
+          t.bpe.add_merge(pieces[id].substr(0, cut), pieces[id].substr(cut), -scores[id]) ? 1 : 0;
+    }
+    limits::kMerges.check(merges, t.file);
   }
   t.bpe.byte_fallback = true;
   if (gguf.number("tokenizer.ggml.add_space_prefix").value_or(1) != 0) {
@@ -96,6 +101,10 @@ Tokenizer read_gguf_tokenizer(const std::filesystem::path& path) {
   const bool byte_level = model == "gpt2";
   if (!byte_level && model != "llama") {
     refuse(t.file, "the tokenizer model \"", model, "\" is not supported; these are: gpt2, llama");
+  }
+  limits::kTokens.check(pieces.size(), t.file);
+  for (const std::string_view piece : pieces) {
+    limits::kToken.check(piece.size(), t.file);
   }
   std::vector<double> kinds = gguf.numbers("tokenizer.ggml.token_type");
   kinds.resize(pieces.size(), kNormal);

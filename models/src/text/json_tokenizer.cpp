@@ -8,8 +8,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int64_t kMostTokens = 1 << 24;
-
 class Reader {
  public:
   explicit Reader(Tokenizer& tokenizer) : t_(tokenizer) {}
@@ -21,6 +19,7 @@ class Reader {
     read_template(member(json, "post_processor"));
     for (const Json& token : member(json, "added_tokens")) {
       const std::string content = token.at("content");
+      limits::kToken.check(content.size(), t_.file);
       const bool special = member_or(token, "special", false);
       const bool normalized = member_or(token, "normalized", !special);
       if (member_or(token, "single_word", false)) {
@@ -44,17 +43,29 @@ class Reader {
     return {pattern.at(literal ? "String" : "Regex").get<std::string>(), literal, t_.file};
   }
 
+  std::string inserted(std::string characters) const {
+    limits::kInserted.check(characters.size(), t_.file);
+    return characters;
+  }
+
+  /// The type of the next stage.
+  std::string type_of(const Json& stage, const std::string& otherwise = "") {
+    limits::kStages.check(stages_ += stage.is_null() ? 0 : 1, t_.file);
+    return member_or(stage, "type", otherwise);
+  }
+
   int32_t set_bytes(int64_t id, std::string bytes) {
-    if (id < 0 || id >= kMostTokens) {
-      refuse(t_.file, "the token id ", id, " is not from 0 to ", kMostTokens - 1);
+    if (id < 0) {
+      refuse(t_.file, "the token id ", id, " is negative");
     }
+    limits::kTokens.check(id + 1, t_.file);
     t_.bytes_of.resize(std::max<size_t>(t_.bytes_of.size(), id + 1));
     t_.bytes_of[id] = std::move(bytes);
     return static_cast<int32_t>(id);
   }
 
   void read_normalizer(const Json& stage) {
-    const auto type = member_or<std::string>(stage, "type", "");
+    const auto type = type_of(stage);
     if (type == "Sequence") {
       for (const Json& inner : stage.at("normalizers")) {
         read_normalizer(inner);
@@ -63,9 +74,9 @@ class Reader {
       t_.normalizers.emplace_back(
           [type](std::string_view characters) { return normalize(characters, type); });
     } else if (type == "Prepend") {
-      t_.normalizers.push_back(prepending(stage.at("prepend")));
+      t_.normalizers.push_back(prepending(inserted(stage.at("prepend"))));
     } else if (type == "Replace") {
-      t_.normalizers.push_back(replacing(pattern_of(stage), stage.at("content")));
+      t_.normalizers.push_back(replacing(pattern_of(stage), inserted(stage.at("content"))));
     } else if (!stage.is_null()) {
       unsupported("normalizer", type);
     }
@@ -82,7 +93,7 @@ class Reader {
   }
 
   void read_metaspace(const Json& stage) {
-    const auto mark = member_or(stage, "replacement", std::string(kSpaceMark));
+    const std::string mark = inserted(member_or(stage, "replacement", std::string(kSpaceMark)));
     const auto scheme = member_or<std::string>(stage, "prepend_scheme", "always");
     t_.splitters.push_back(rewriting(replacing({" ", true, t_.file}, mark)));
     if (scheme != "never" && member_or(stage, "add_prefix_space", true)) {
@@ -94,7 +105,7 @@ class Reader {
   }
 
   void read_splitter(const Json& stage) {
-    const auto type = member_or<std::string>(stage, "type", "");
+    const auto type = type_of(stage);
     if (type == "Sequence") {
       for (const Json& inner : stage.at("pretokenizers")) {
         read_splitter(inner);
@@ -134,6 +145,7 @@ class Reader {
     bpe.reserve(model.at("vocab").size(), model.at("merges").size());
     for (const auto& entry : model.at("vocab").items()) {
       const std::string& piece = entry.key();
+      limits::kToken.check(piece.size(), t_.file);
       bpe.add_piece(piece, set_bytes(entry.value(), byte_level_ ? read_spelled_bytes(piece)
                                                                 : read_sentence_piece(piece)));
     }
@@ -159,7 +171,7 @@ class Reader {
   }
 
   void read_template(const Json& stage) {
-    const auto type = member_or<std::string>(stage, "type", "ByteLevel");
+    const auto type = type_of(stage, "ByteLevel");
     if (type == "Sequence") {
       for (const Json& inner : stage.at("processors")) {
         read_template(inner);
@@ -174,6 +186,7 @@ class Reader {
         const std::string name = part.at("SpecialToken").at("id");
         std::ranges::copy(stage.at("special_tokens").at(name).at("ids").get<Tokens>(),
                           std::back_inserter(*side));
+        limits::kInserted.check(side->size(), t_.file);
       }
     } else if (type != "ByteLevel") {
       unsupported("post-processor", type);
@@ -182,6 +195,7 @@ class Reader {
 
   Tokenizer& t_;
   bool byte_level_ = false;
+  uint64_t stages_ = 0;
 };
 
 void read_chat_settings(const fs::path& folder, Tokenizer& tokenizer) {
@@ -203,7 +217,9 @@ void read_chat_settings(const fs::path& folder, Tokenizer& tokenizer) {
     }
   });
   if (const fs::path jinja = folder / "chat_template.jinja"; fs::exists(jinja)) {
-    tokenizer.chat_template = MappedFile(jinja).bytes();
+    const MappedFile source(jinja);
+    limits::kString.check(source.bytes().size(), jinja);
+    tokenizer.chat_template = source.bytes();
   }
   if (const Tokens last = tokenizer.encode(tokenizer.last_token, false); last.size() == 1) {
     tokenizer.ends.insert(last[0]);
@@ -225,7 +241,7 @@ void read_chat_settings(const fs::path& folder, Tokenizer& tokenizer) {
 Tokenizer read_json_tokenizer(const fs::path& file) {
   Tokenizer tokenizer;
   tokenizer.file = file;
-  const Json json = read_json(file);
+  const Json json = read_json(file, {limits::kTokenizerBytes, limits::kTokenizerValues});
   reading(file, [&] { Reader(tokenizer).read(json); });
   read_chat_settings(file.parent_path(), tokenizer);
   return tokenizer;

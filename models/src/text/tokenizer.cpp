@@ -1,9 +1,10 @@
 #include "text/tokenizer.hpp"
 
 #include <algorithm>
+#include <numeric>
 
-#include "error.hpp"
 #include "families/model.hpp"
+#include "files/limits.hpp"
 #include "text/chat.hpp"
 
 namespace tenon::models {
@@ -11,27 +12,35 @@ namespace {
 
 constexpr std::string_view kReplacement = "\ufffd";
 
+/// Each stage may multiply what the one before it gave. The shortest texts grow by what is
+/// inserted.
+void require_modest(size_t before, size_t after, const std::string& file) {
+  limits::kGrowth.check(after / (before + limits::kInserted.most), file);
+}
+
 }  // namespace
 
 void AddedTokens::add(Token token) {
-  if (token.content.empty()) {
-    return;
+  if (!token.content.empty() && valid_bytes(token.content) == token.content.size()) {
+    lengths_[static_cast<uint8_t>(token.content[0])].insert(token.content.size());
+    tokens_.try_emplace(token.content, token);
   }
-  std::vector<Token>& rivals = by_first_byte_[static_cast<uint8_t>(token.content[0])];
-  const auto place =
-      std::ranges::upper_bound(rivals, token.content.size(), std::greater(),
-                               [](const Token& each) { return each.content.size(); });
-  rivals.insert(place, std::move(token));
+}
+
+const AddedTokens::Token* AddedTokens::longest_at(std::string_view characters) const {
+  for (const size_t length : lengths_[static_cast<uint8_t>(characters[0])]) {
+    if (const auto found = tokens_.find(characters.substr(0, length)); found != tokens_.end()) {
+      return &found->second;
+    }
+  }
+  return nullptr;
 }
 
 void AddedTokens::split(std::string_view characters,
                         const std::function<void(std::string_view, int32_t)>& each) const {
   for (size_t at = 0; at < characters.size();) {
-    const std::vector<Token>& rivals = by_first_byte_[static_cast<uint8_t>(characters[at])];
-    const auto found = std::ranges::find_if(rivals, [&](const Token& token) {
-      return characters.substr(at).starts_with(token.content);
-    });
-    if (found == rivals.end()) {
+    const Token* found = longest_at(characters.substr(at));
+    if (found == nullptr) {
       at += character_bytes(characters[at]);
       continue;
     }
@@ -65,6 +74,7 @@ std::string Tokenizer::normalized(std::string_view characters) const {
   std::string result(characters);
   for (const Normalizer& each : normalizers) {
     result = each(result);
+    require_modest(characters.size(), result.size(), file);
   }
   return result;
 }
@@ -77,12 +87,16 @@ Words Tokenizer::words(std::string_view characters, bool first) const {
       split(word, first && &word == all.data(), finer);
     }
     all = std::move(finer);
+    const auto add_size = [](size_t sum, const std::string& word) { return sum + word.size(); };
+    require_modest(characters.size(), std::accumulate(all.begin(), all.end(), size_t{0}, add_size),
+                   file);
   }
   return all;
 }
 
 Tokens Tokenizer::encode(std::string_view characters, bool add_special) const {
-  require_utf8(characters);
+  const size_t valid = valid_bytes(characters);
+  require(valid == characters.size(), "the text is not UTF-8, at byte ", valid);
   Tokens tokens = add_special ? before : Tokens();
   bool first = true;
   const auto take = [&](std::string_view part, int32_t token) {

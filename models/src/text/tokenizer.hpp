@@ -3,6 +3,7 @@
 
 #include <array>
 #include <filesystem>
+#include <map>
 #include <set>
 
 #include "text/bpe.hpp"
@@ -20,13 +21,17 @@ class AddedTokens {
     bool strips_right = false;
   };
 
+  /// One that is no UTF-8 stands in no text, and is left out.
   void add(Token token);
   /// Gives each token, and with kNoToken each text between them. The longest at a place wins.
   void split(std::string_view characters,
              const std::function<void(std::string_view, int32_t)>& each) const;
 
  private:
-  std::array<std::vector<Token>, 256> by_first_byte_;  // the longest first
+  const Token* longest_at(std::string_view characters) const;
+
+  std::map<std::string, Token, std::less<>> tokens_;
+  std::array<std::set<size_t, std::greater<>>, 256> lengths_;  // by the first byte
 };
 
 struct Tokenizer {

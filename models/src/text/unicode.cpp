@@ -60,12 +60,16 @@ Scan scan_character(std::string_view bytes) {
   return {Scan::Kind::Character, length};
 }
 
-void require_utf8(std::string_view bytes) {
-  for (size_t at = 0; at < bytes.size();) {
+size_t valid_bytes(std::string_view bytes) {
+  size_t at = 0;
+  while (at < bytes.size()) {
     const Scan scan = scan_character(bytes.substr(at));
-    require(scan.kind == Scan::Kind::Character, "the text is not UTF-8, at byte ", at);
+    if (scan.kind != Scan::Kind::Character) {
+      break;
+    }
     at += scan.bytes;
   }
+  return at;
 }
 
 std::string_view trim_start(std::string_view characters) {

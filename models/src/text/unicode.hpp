@@ -19,7 +19,8 @@ struct Scan {
   size_t bytes;
 };
 Scan scan_character(std::string_view bytes);
-void require_utf8(std::string_view bytes);
+/// The length of the longest start that is UTF-8.
+size_t valid_bytes(std::string_view bytes);
 
 /// Valid UTF-8 without the white space at its start, or at its end.
 std::string_view trim_start(std::string_view characters);

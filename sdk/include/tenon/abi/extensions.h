@@ -1,4 +1,6 @@
-/* Optional tables, found by name and version. The rules of table.h hold for them too. */
+/* Optional tables, found by name and version. The rules of table.h hold for them too. A table of
+ * one version never changes: more functions make a new version, and the old one is still asked for.
+ */
 #ifndef TENON_ABI_EXTENSIONS_H
 #define TENON_ABI_EXTENSIONS_H
 
@@ -99,6 +101,18 @@ typedef struct TenonTemperatureExtension {
   /* TENON_UNAVAILABLE if no sensor can be read. */
   TenonStatus (*read)(TenonDevice* device, double* celsius);
 } TenonTemperatureExtension;
+
+/* Memory: lets a host leave room for the other programs that use a device. */
+#define TENON_MEMORY_EXTENSION "tenon.memory"
+#define TENON_MEMORY_VERSION 1
+
+typedef struct TenonMemoryExtension {
+  uint32_t size;
+  uint32_t reserved;
+  /* An estimate of what new buffers could take now. TENON_UNAVAILABLE if the driver does not say.
+   */
+  TenonStatus (*free_bytes)(TenonDevice* device, uint64_t* bytes);
+} TenonMemoryExtension;
 
 /* Scenes: what a ray query searches. A device with TENON_FEATURE_RAY_QUERY offers it. */
 #define TENON_SCENE_EXTENSION "tenon.scenes"

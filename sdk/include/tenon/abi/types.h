@@ -15,8 +15,8 @@
 #include <stdint.h>
 
 /* A host and a plugin work together when their major versions are equal. */
-#define TENON_ABI_MAJOR 0
-#define TENON_ABI_MINOR 1
+#define TENON_ABI_MAJOR 1
+#define TENON_ABI_MINOR 0
 
 #define TENON_MAX_RANK 8
 

@@ -126,6 +126,7 @@ struct Extensions {
   bool temperature = false;
   bool scenes = false;
   bool external = false;
+  bool memory = false;
 };
 
 /// TenonEstimate, as a value.
@@ -147,12 +148,13 @@ class Device : public Object {
                                           const Schedule& schedule) = 0;
 
   virtual Extensions extensions() const { return {}; }
-  /// For the external, estimate, temperature, replay and packing extensions.
+  /// For the external, estimate, temperature, memory, replay and packing extensions.
   virtual std::shared_ptr<Buffer> wrap_memory(void* address, uint64_t bytes);
   virtual std::shared_ptr<Queue> wrap_stream(void* stream);
   virtual Estimate estimate(const Request& request, const Candidate& candidate,
                             const Schedule& schedule, SymbolValues symbols);
   virtual double temperature();
+  virtual uint64_t free_bytes();
   virtual std::shared_ptr<Replay> record(std::vector<Launch> launches);
   virtual Layout choose_layout(std::span<const Use> uses);
 };

@@ -1,0 +1,203 @@
+#include "exec/fitting.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "exec/moving.hpp"
+#include "exec/placement.hpp"
+#include "memory/residents.hpp"
+#include "support/error.hpp"
+
+namespace tenon::core {
+namespace {
+
+bool is_resident(const Storage& storage) {
+  return storage.kind == Storage::Kind::Constant || storage.kind == Storage::Kind::State;
+}
+
+/// The first and the last node that touch a storage.
+struct Lifetime {
+  size_t first = SIZE_MAX;
+  size_t last = 0;
+
+  bool exists() const { return first != SIZE_MAX; }
+};
+
+std::vector<Lifetime> lifetimes_of(const Graph& graph) {
+  std::vector<Lifetime> lifetimes(graph.storages.size());
+  for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    for (const std::vector<View>* views : {&graph.nodes[i].inputs, &graph.nodes[i].outputs}) {
+      graph.each_storage(
+          *views, [&](StorageId id) { lifetimes[id] = {std::min(lifetimes[id].first, i), i}; });
+    }
+  }
+  return lifetimes;
+}
+
+/// The most bytes beside the residents that are alive at once, unfused and at the largest sizes.
+double working_bytes(const Graph& graph, std::span<const Lifetime> lifetimes) {
+  std::vector<double> changes(graph.nodes.size() + 1);
+  for (StorageId id = 0; id < std::ssize(lifetimes); ++id) {
+    const Storage& storage = graph.storages[id];
+    if (lifetimes[id].exists() && !is_resident(storage) && !storage.scheme) {
+      double bytes = sdk::type_bytes(storage.type);
+      for (const Dim size : storage.shape) {
+        bytes *= static_cast<double>(graph.symbols.largest(size));
+      }
+      changes[lifetimes[id].first] += bytes;
+      changes[lifetimes[id].last + 1] -= bytes;
+    }
+  }
+  std::partial_sum(changes.begin(), changes.end(), changes.begin());
+  return std::ranges::max(changes);
+}
+
+/// The nodes from `first` on stay, with so many bytes of residents before packing.
+struct Cut {
+  size_t first;
+  uint64_t bytes;
+};
+
+/// The earliest cut that keeps at most so many bytes. No state is touched on both of its sides.
+Cut cut_for(const Graph& graph, std::span<const Lifetime> lifetimes, uint64_t most_bytes) {
+  const size_t count = graph.nodes.size();
+  std::vector<uint64_t> ending(count);
+  std::vector<int64_t> states(count);  // the change in those that are in use, going backwards
+  for (StorageId id = 0; id < std::ssize(lifetimes); ++id) {
+    if (lifetimes[id].exists() && is_resident(graph.storages[id])) {
+      ending[lifetimes[id].last] += graph.bytes(id);
+      const int64_t weight = graph.storages[id].kind == Storage::Kind::State ? 1 : 0;
+      states[lifetimes[id].last] += weight;
+      states[lifetimes[id].first] -= weight;
+    }
+  }
+  Cut cut{count, 0};
+  uint64_t bytes = 0;
+  int64_t in_use = 0;
+  for (size_t i = count; i-- > 0 && ending[i] <= most_bytes - bytes;) {
+    bytes += ending[i];
+    in_use += states[i];
+    cut = in_use == 0 ? Cut{i, bytes} : cut;
+  }
+  return cut;
+}
+
+Graph with_first_moved(Graph graph, std::span<const Lifetime> lifetimes, size_t count,
+                       size_t device, const std::string& reason) {
+  for (StorageId id = 0; id < std::ssize(lifetimes); ++id) {
+    if (graph.storages[id].kind == Storage::Kind::State && lifetimes[id].first < count) {
+      graph.storages[id].device = device;
+    }
+  }
+  const auto rest = graph.nodes.begin() + static_cast<int64_t>(count);
+  std::vector<Node> nodes(graph.nodes.begin(), rest);
+  std::ranges::for_each(nodes, [&](Node& node) { node.reason = reason; });
+  nodes = Mover(graph).move(std::move(nodes), device, [&](StorageId id) {
+    return lifetimes[id].last >= count || graph.storages[id].kind == Storage::Kind::Output;
+  });
+  nodes.insert(nodes.end(), rest, graph.nodes.end());
+  graph.nodes = std::move(nodes);
+  return graph;
+}
+
+class Fitter {
+ public:
+  Fitter(Graph graph, Context& context) : graph_(std::move(graph)), context_(context) {}
+
+  Graph run() {
+    uint64_t unpacked = 0;
+    for (StorageId id = 0; id < std::ssize(graph_.storages); ++id) {
+      unpacked += is_resident(graph_.storages[id]) ? graph_.bytes(id) : 0;
+    }
+    // The usual graph is spared the copies and the questions to its plugin.
+    room_ = unpacked == 0 ? 0 : context_.device().free_bytes();
+    if (unpacked <= room_ / 8) {
+      notices = place(graph_, context_);
+      return std::move(graph_);
+    }
+    Graph whole = graph_;
+    notices = place(whole, context_);
+    need_ = Residents::need(whole, context_, 0);
+    const std::optional<size_t> cpu = other_memory();
+    if (!cpu || context_.runtime().settings().strict) {
+      if (need_.total() > room_) {
+        refuse(cpu ? ", or let the CPU take the rest by switching strict off" : "");
+      }
+      return whole;
+    }
+    lifetimes_ = lifetimes_of(graph_);
+    return need_.total() <= room_ - reserve() ? whole : split(*cpu);
+  }
+
+  std::set<std::string> notices;
+
+ private:
+  std::optional<size_t> other_memory() const {
+    const std::optional<size_t> cpu = context_.processor();
+    return cpu && context_.offer(*cpu).ledger != context_.chosen().ledger ? cpu : std::nullopt;
+  }
+
+  /// For the plans of a few ranges of sizes, and for the driver's kernels and staging. The largest
+  /// sizes may never be run, so they count for only so much.
+  uint64_t reserve() const {
+    const auto room = static_cast<double>(room_);
+    return static_cast<uint64_t>(
+        std::min(2 * working_bytes(graph_, lifetimes_) + room / 32, room / 4));
+  }
+
+  std::string shortage() const {
+    return text(context_.device().id(), " has ", room_, " bytes free, and the graph needs ",
+                need_.total(), " (", need_.constant_bytes, " of constants and ", need_.state_bytes,
+                " of state) and room to work");
+  }
+
+  [[noreturn]] void refuse(std::string_view more) const {
+    fail(TENON_OUT_OF_MEMORY, shortage(), ": make them smaller",
+         context_.chosen().ledger->capped() ? ", or raise the setting memory_limit" : "", more);
+  }
+
+  Graph split(size_t cpu) {
+    const uint64_t allowed = room_ - reserve();
+    const std::string reason = text(context_.device().id(), " has too little memory");
+    for (uint64_t most = allowed;;) {
+      const Cut cut = cut_for(graph_, lifetimes_, most);
+      Graph graph = with_first_moved(graph_, lifetimes_, cut.first, cpu, reason);
+      notices = place(graph, context_);
+      // Packing, and decoding what the device cannot read, change the sizes.
+      const uint64_t kept = Residents::need(graph, context_, 0).total();
+      if (kept > allowed && cut.bytes > 0) {
+        most = static_cast<uint64_t>(static_cast<double>(cut.bytes - 1) *
+                                     static_cast<double>(allowed) / static_cast<double>(kept));
+        continue;
+      }
+      const Device& processor = context_.device(cpu);
+      const uint64_t moved = Residents::need(graph, context_, cpu).total();
+      if (kept > room_ || moved > processor.free_bytes()) {
+        refuse(text("; ", processor.id(), " could not take the rest, with ", processor.free_bytes(),
+                    " bytes free"));
+      }
+      notices.insert(text(shortage(), ": its first ", cut.first, " of ", graph_.nodes.size(),
+                          " ops run on ", processor.id(), ", with ", moved, " bytes"));
+      return graph;
+    }
+  }
+
+  Graph graph_;
+  Context& context_;
+  uint64_t room_ = 0;
+  Need need_;
+  std::vector<Lifetime> lifetimes_;
+};
+
+}  // namespace
+
+Graph fit_and_place(Graph graph, Context& context) {
+  Fitter fitter(std::move(graph), context);
+  Graph placed = fitter.run();
+  for (const std::string& notice : fitter.notices) {
+    context.runtime().log().write(TENON_LOG_WARNING, notice);
+  }
+  return placed;
+}
+
+}  // namespace tenon::core

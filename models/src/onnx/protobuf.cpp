@@ -1,0 +1,102 @@
+#include "onnx/protobuf.hpp"
+
+#include <algorithm>
+
+#include "files/limits.hpp"
+
+namespace tenon::models::onnx {
+namespace {
+
+constexpr const char* kDamaged = "it is no ONNX file, or it is damaged or cut short";
+
+/// The parser has no limits of its own: it recurses into each message, and takes far more memory
+/// for a field than the field's bytes. So this walks the wire format first, and builds nothing.
+class Census {
+ public:
+  explicit Census(const std::string& file) : file_(file) {}
+
+  void walk(std::string_view bytes, const ProtobufCMessageDescriptor* schema, uint64_t depth) {
+    limits::kOnnxDepth.check(depth, file_);
+    uint64_t axes = 0;
+    while (!bytes.empty()) {
+      limits::kOnnxFields.check(++fields_, file_);
+      const uint64_t tag = varint(bytes);
+      const std::string_view content = payload(tag % 8, bytes);
+      const ProtobufCFieldDescriptor* field =
+          protobuf_c_message_descriptor_get_field(schema, static_cast<uint32_t>(tag / 8));
+      if (field == nullptr) {
+        continue;
+      }
+      if (field->type == PROTOBUF_C_TYPE_MESSAGE) {
+        walk(content, static_cast<const ProtobufCMessageDescriptor*>(field->descriptor), depth + 1);
+      } else if (field->type == PROTOBUF_C_TYPE_STRING) {
+        limits::kString.check(content.size(), file_);
+      } else if (schema == &onnx__tensor_proto__descriptor && field->id == kDims) {
+        // A packed list has a byte without the top bit at the end of each number.
+        axes += content.empty() ? 1 : std::ranges::count_if(content, is_last);
+        limits::kRank.check(axes, file_);
+      }
+    }
+  }
+
+ private:
+  static constexpr uint32_t kDims = 1;
+
+  static bool is_last(char byte) { return static_cast<uint8_t>(byte) < 128; }
+
+  std::string_view take(std::string_view& bytes, uint64_t count) const {
+    if (count > bytes.size()) {
+      refuse(file_, kDamaged);
+    }
+    const std::string_view taken = bytes.substr(0, count);
+    bytes.remove_prefix(count);
+    return taken;
+  }
+
+  uint64_t varint(std::string_view& bytes) const {
+    uint64_t value = 0;
+    for (int shift = 0; shift < 64; shift += 7) {
+      const char byte = take(bytes, 1)[0];
+      value |= uint64_t{static_cast<uint8_t>(byte) % 128U} << shift;
+      if (is_last(byte)) {
+        return value;
+      }
+    }
+    refuse(file_, kDamaged);
+  }
+
+  /// Passes over a field's value, and returns it if it is one with a length.
+  std::string_view payload(uint64_t wire_type, std::string_view& bytes) const {
+    switch (wire_type) {
+      case PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED:
+        return take(bytes, varint(bytes));
+      case PROTOBUF_C_WIRE_TYPE_VARINT:
+        varint(bytes);
+        return {};
+      case PROTOBUF_C_WIRE_TYPE_32BIT:
+      case PROTOBUF_C_WIRE_TYPE_64BIT:
+        take(bytes, wire_type == PROTOBUF_C_WIRE_TYPE_32BIT ? 4 : 8);
+        return {};
+      default:
+        refuse(file_, kDamaged);
+    }
+  }
+
+  const std::string& file_;
+  uint64_t fields_ = 0;
+};
+
+}  // namespace
+
+std::shared_ptr<const Onnx__ModelProto> parse(const MappedFile& file) {
+  Census(file.name()).walk(file.bytes(), &onnx__model_proto__descriptor, 1);
+  Onnx__ModelProto* model = onnx__model_proto__unpack(
+      nullptr, file.bytes().size(), reinterpret_cast<const uint8_t*>(file.bytes().data()));
+  if (model == nullptr) {
+    refuse(file.name(), kDamaged);
+  }
+  return {model,
+          [](Onnx__ModelProto* parsed) { onnx__model_proto__free_unpacked(parsed, nullptr); }};
+}
+
+}  // namespace tenon::models::onnx

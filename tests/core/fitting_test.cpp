@@ -1,0 +1,160 @@
+// Graphs that are too large for their device.
+#include <utility>
+
+#include "core/devices.hpp"
+
+namespace tenon::test {
+namespace {
+
+constexpr int64_t kWidth = 256;
+constexpr int kLayers = 12;
+
+/// Each layer has 256 KiB of weights, or less if quantized, and a state that it adds to.
+Graph layers(bool quantized) {
+  const Graph graph;
+  const Value input = graph.input("x", kF32, {graph.symbol("rows", 1, 4), kWidth});
+  Value x = input;
+  for (int layer = 0; layer < kLayers; ++layer) {
+    Value weights = graph.constant("w", {kWidth, kWidth}, noise(kWidth * kWidth, layer));
+    weights = quantized ? quantize(weights, Scheme::gguf(TENON_FORMAT_Q8_0)) : weights;
+    const Value total = graph.state("total." + std::to_string(layer), kF32, {1});
+    assign(total, total + 1);
+    x = x + tanh(linear(rms_norm(x, {}, 1e-5), weights) / 16) * total;
+    if (layer == 0) {
+      graph.output("early", x);
+    }
+  }
+  graph.output("y", x + input);
+  return graph;
+}
+
+class Fitting : public testing::Test {
+ protected:
+  void TearDown() override {
+    unsetenv("TENON_TEST_DONOR");
+    unsetenv("TENON_TEST_GPU_BYTES");
+  }
+
+  /// A GPU that computes as the CPU plugin does.
+  Context gpu(int64_t bytes, const std::string& setting = "strict=false") {
+    setenv("TENON_TEST_DONOR", (build_folder() / "lib/tenon/plugins/libtenon_cpu.so").c_str(), 1);
+    setenv("TENON_TEST_GPU_BYTES", std::to_string(bytes).c_str(), 1);
+    return Context(
+        Runtime({"strategy=default", setting, "plugin_path=" + test_plugin("first").string()},
+                Journal::write, &journal),
+        "first");
+  }
+
+  static Floats outputs_of(const Context& context, Executable& executable, int64_t rows) {
+    const std::vector<Tensor> inputs{Tensor(context, {rows, kWidth}, noise(rows * kWidth))};
+    std::vector<Tensor> outputs(2);
+    for (int run = 0; run < 3; ++run) {
+      executable.run(inputs, outputs);
+    }
+    Floats all = outputs[0].to_vector<float>();
+    std::ranges::copy(outputs[1].to_vector<float>(), std::back_inserter(all));
+    return all;
+  }
+
+  /// Returns how many launches run on the GPU.
+  static int64_t expect_same_answers(const Context& context, const Graph& graph, double tolerance) {
+    const Context cpu(Runtime({"strategy=default"}), "cpu");
+    Executable whole(cpu, graph);
+    Executable split(context, graph);
+    for (const int64_t rows : {1, 3}) {
+      EXPECT_TRUE(near(outputs_of(context, split, rows), outputs_of(cpu, whole, rows), tolerance));
+    }
+    const TenonPlanInfo& plan = split.plan({1});
+    return std::ranges::count_if(std::span(plan.launches, plan.launch_count), [](const auto* each) {
+      return std::string_view(each->device) == "first:0" && each->native != 0;
+    });
+  }
+
+  Journal journal;
+};
+
+TEST_F(Fitting, WhatFitsStaysOnTheDeviceAndTheRestRunsOnTheCpu) {
+  int64_t fewer = -1;
+  for (const int64_t bytes : {100'000, 700'000, 1'500'000, 3'000'000}) {
+    journal = {};
+    const int64_t on_gpu = expect_same_answers(gpu(bytes), layers(false), 1e-3);
+    EXPECT_GT(on_gpu, std::exchange(fewer, on_gpu));
+    EXPECT_EQ(journal.count("first:0 has " + std::to_string(bytes) + " bytes free"), 1);
+    EXPECT_EQ(journal.count("ops run on cpu:0"), 1);
+  }
+  journal = {};
+  EXPECT_GT(expect_same_answers(gpu(4'000'000), layers(false), 1e-3), fewer);
+  EXPECT_TRUE(journal.lines.empty());
+}
+
+TEST_F(Fitting, MostOfTheDevicesMemoryIsUsed) {
+  const Context context = gpu(2'000'000);
+  const Executable executable(context, layers(false));
+  EXPECT_GT(context.memory().used, 1'600'000U);
+}
+
+TEST_F(Fitting, QuantizedWeightsMoveToo) {
+  EXPECT_GT(expect_same_answers(gpu(500'000), layers(true), 1e-3), 0);
+  EXPECT_EQ(journal.count("ops run on cpu:0"), 1);
+}
+
+TEST_F(Fitting, AStateOnTheCpuCanBeReadAndReset) {
+  const Context context = gpu(1'500'000);
+  Executable executable(context, layers(false));
+  outputs_of(context, executable, 1);
+  for (const char* name : {"total.0", "total.11"}) {
+    const Tensor total = executable.state(name);
+    EXPECT_EQ(total.to_vector<float>(), Floats{3});
+    total.write(std::span<const float>(Floats{10}));
+  }
+  outputs_of(context, executable, 1);
+  EXPECT_EQ(executable.state("total.0").to_vector<float>(), Floats{13});
+  EXPECT_EQ(executable.state("total.11").to_vector<float>(), Floats{13});
+  EXPECT_TRUE(fails_with("is on cpu:0 for want of memory",
+                         [&] { Stream(context).value(executable.state("total.0")); }));
+}
+
+TEST_F(Fitting, StrictModeRefusesBeforeItAllocatesAndTheContextGoesOn) {
+  const Context context = gpu(1'500'000, "strict=true");
+  bool uploaded = false;
+  auto watcher = [&](std::string_view, uint64_t, uint64_t) { return uploaded = true; };
+  context.watch(watcher);
+  EXPECT_TRUE(fails_with("first:0 has 1500000 bytes free, and the graph needs 314",
+                         [&] { Executable(context, layers(false)); }));
+  EXPECT_FALSE(uploaded);
+  EXPECT_EQ(context.memory().used, 0U);
+  EXPECT_GT(expect_same_answers(context, layers(true), 1e-3), 0);
+}
+
+TEST_F(Fitting, ACpuThatIsTooSmallAsWellIsNamed) {
+  EXPECT_TRUE(fails_with("cpu:0 could not take the rest, with 1000000 bytes free",
+                         [&] { Executable(gpu(1 << 30, "memory_limit=1MB"), layers(false)); }));
+}
+
+TEST(Plans, OldOnesGiveWayWhenMemoryRunsOutOrThereAreMany) {
+  const Graph graph;
+  const Dim rows = graph.symbol("rows", 1, 2048);
+  const Dim columns = graph.symbol("columns", 1, 2048);
+  const Dim others = graph.symbol("others", 1, 2048);
+  const Value x = graph.input("x", kF32, {rows, 1}) + graph.input("y", kF32, {1, columns});
+  graph.output("z", sum(softmax(x), 1));
+  graph.output("w", graph.input("v", kF32, {others}) + 1);
+  const auto most_used = [&](const std::string& limit) {
+    const Context context = device({"fusion.enabled=false", limit});
+    const Executable executable(context, graph);
+    uint64_t most = 0;
+    uint64_t all = 0;
+    for (int64_t i = 0; i < 64; ++i) {
+      constexpr std::array<int64_t, 4> kSizes{2048, 512, 16, 1};
+      all += executable.plan({kSizes[i / 16], kSizes[i / 4 % 4], kSizes[i % 4]}).temporary_bytes;
+      most = std::max(most, context.memory().used);
+    }
+    EXPECT_LT(context.memory().used, all / 100);
+    return most;
+  };
+  EXPECT_GT(most_used("memory_limit=none"), 100'000'000U);
+  EXPECT_GT(most_used("memory_limit=40MB"), 30'000'000U);
+}
+
+}  // namespace
+}  // namespace tenon::test
