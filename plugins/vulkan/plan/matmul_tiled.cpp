@@ -8,8 +8,14 @@ using namespace gpu;  // NOLINT(google-build-using-namespace)
 namespace {
 
 constexpr int64_t kAcross = 16;
+constexpr int64_t kUsualTileDepth = 16;
 
 int64_t units_of(const Target& target) { return target.cube_size(256); }
+
+int64_t tiled_shared_bytes(int64_t units, int64_t unit_rows, int64_t unit_jobs, int64_t depth) {
+  return (units / kAcross * unit_rows + 2 * kAcross * unit_jobs + 2) * depth * 4 +
+         Target::team_bytes(units);
+}
 
 void add_tiled(Plan& plan, const Product& product, int64_t unit_rows, int64_t unit_jobs,
                int64_t tile_depth) {
@@ -26,7 +32,7 @@ void add_tiled(Plan& plan, const Product& product, int64_t unit_rows, int64_t un
   define_left(source, product, left, "load_left", 4);
   Weights(plan, product).define(source, product);
   source.finish(cubes_for(product, tiles, tile_rows),
-                (tile_rows + 2 * tile_jobs + 2) * tile_depth * 4 + Target::team_bytes(units));
+                tiled_shared_bytes(units, unit_rows, unit_jobs, tile_depth));
 }
 
 }  // namespace
@@ -41,10 +47,15 @@ Strategy tiled_strategy(const Plan& plan, const Product& product) {
     (jobs * 2 > rows || (jobs * 2 == rows && rows * down < 2 * product.most_rows) ? jobs : rows) /=
         2;
   }
+  // The largest tile is just past the 16 KiB that every device has.
+  if (tiled_shared_bytes(units_of(target), rows, jobs, kUsualTileDepth) >
+      static_cast<int64_t>(target.device.shared_memory_bytes)) {
+    rows /= 2;
+  }
   const Candidate candidate{
       "matmul_tiled",
       {axis_of("unit_rows", {2, 4, 8}, rows), axis_of("unit_jobs", {1, 2, 4}, jobs),
-       axis_of("tile_depth", {16, 32}, 16)}};
+       axis_of("tile_depth", {16, 32}, kUsualTileDepth)}};
   return {candidate, [product](Plan& planned, const Schedule& chosen) {
             add_tiled(planned, product, chosen[0], chosen[1], chosen[2]);
           }};
