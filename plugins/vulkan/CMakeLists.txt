@@ -21,6 +21,13 @@ set_target_properties(tenon_vulkan_kernels PROPERTIES
 file(GLOB kernels CONFIGURE_DEPENDS kernels/*)
 tenon_embed_kernels(tenon_vulkan_kernels ${kernels})
 
+# Apart from the entry point, so that tests can make the driver's calls fail.
 file(GLOB sources CONFIGURE_DEPENDS driver/*.cpp)
-tenon_add_plugin(vulkan ${sources})
-target_link_libraries(tenon_vulkan PRIVATE tenon_vulkan_kernels Threads::Threads)
+list(FILTER sources EXCLUDE REGEX "/plugin\\.cpp$")
+add_library(tenon_vulkan_driver STATIC ${sources})
+target_link_libraries(tenon_vulkan_driver PUBLIC tenon_vulkan_kernels Threads::Threads)
+set_target_properties(tenon_vulkan_driver PROPERTIES
+  CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+
+tenon_add_plugin(vulkan driver/plugin.cpp)
+target_link_libraries(tenon_vulkan PRIVATE tenon_vulkan_driver)

@@ -52,6 +52,9 @@ Spirv Compiler::compile(const std::string& name, const std::string& source) cons
   // The optimizer stays off: every driver has its own, and it would take most of the time.
   const std::unique_ptr<shaderc_compile_options, decltype(&shaderc_compile_options_release)>
       options(TENON_SHADERC(compile_options_initialize)(), TENON_SHADERC(compile_options_release));
+  if (!options) {
+    sdk::fail(TENON_OUT_OF_MEMORY, "shaderc has no memory to compile ", name);
+  }
   TENON_SHADERC(compile_options_set_target_env)
   (options.get(), shaderc_target_env_vulkan, shaderc_env_version_vulkan_1_2);
   const std::unique_ptr<shaderc_compilation_result, decltype(&shaderc_result_release)> result(
@@ -77,9 +80,23 @@ bool Compiler::knows(std::string_view extension) const {
     compile("probe",
             sdk::text("#version 460\n#extension ", extension, " : require\nvoid main() {}\n"));
     return true;
-  } catch (const sdk::Error&) {
+  } catch (const sdk::Error& error) {
+    if (error.status() != TENON_COMPILE_FAILED) {
+      throw;  // it is no answer, and must not be cached as one
+    }
     return false;
   }
+}
+
+/// A module opens with its capabilities, each of two words.
+bool declares(const Spirv& module, Capability capability) {
+  for (size_t at = kHeaderWords; at + 1 < module.size() && (module[at] & 0xffff) == kOpCapability;
+       at += 2) {
+    if (module[at + 1] == static_cast<uint32_t>(capability)) {
+      return true;
+    }
+  }
+  return false;
 }
 
 void ask_for(Spirv& module, uint32_t bits, FloatControls controls) {

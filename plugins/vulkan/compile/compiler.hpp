@@ -39,6 +39,17 @@ class Compiler {
   std::unique_ptr<shaderc_compiler, decltype(&shaderc_compiler_release)> compiler_;
 };
 
+/// By their numbers in SPIR-V.
+enum class Capability : uint8_t {
+  Float16 = 9,
+  Float64 = 10,
+  Int64Atomics = 12,
+  Int16 = 22,
+  Int8 = 39,
+};
+
+bool declares(const Spirv& module, Capability capability);
+
 /// Adds the execution modes for floats of so many bits.
 void ask_for(Spirv& module, uint32_t bits, FloatControls controls);
 

@@ -43,6 +43,14 @@ std::string result_name(VkResult result) {
       return "the device is out of memory";
     case VK_ERROR_TOO_MANY_OBJECTS:
       return "the driver allows no more such objects";
+    case VK_ERROR_MEMORY_MAP_FAILED:
+      return "the process has no room to map the memory";
+    case VK_ERROR_OUT_OF_POOL_MEMORY:
+    case VK_ERROR_FRAGMENTED_POOL:
+    case VK_ERROR_FRAGMENTATION:
+      return "the driver has no room for descriptors";
+    case VK_ERROR_UNKNOWN:
+      return "the driver failed without giving a cause";
     case VK_ERROR_INITIALIZATION_FAILED:
       return "the driver could not initialize it";
     case VK_ERROR_DEVICE_LOST:
@@ -52,6 +60,13 @@ std::string result_name(VkResult result) {
     default:
       return text("VkResult ", static_cast<int>(result));
   }
+}
+
+bool is_out_of_memory(VkResult result) {
+  return result == VK_ERROR_OUT_OF_HOST_MEMORY || result == VK_ERROR_OUT_OF_DEVICE_MEMORY ||
+         result == VK_ERROR_TOO_MANY_OBJECTS || result == VK_ERROR_MEMORY_MAP_FAILED ||
+         result == VK_ERROR_OUT_OF_POOL_MEMORY || result == VK_ERROR_FRAGMENTED_POOL ||
+         result == VK_ERROR_FRAGMENTATION;
 }
 
 }  // namespace tenon::vulkan

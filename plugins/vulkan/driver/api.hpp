@@ -67,6 +67,8 @@ struct DeviceApi {
 };
 
 std::string result_name(VkResult result);
+/// Whether a call failed for want of memory, which harms nothing that exists.
+bool is_out_of_memory(VkResult result);
 
 /// Zeros, under the structure's type.
 template <class Structure>
@@ -83,13 +85,19 @@ void chain(Head& head, Added& added) {
   head.pNext = &added;
 }
 
-/// The result of a function that is called once for the count and once for the elements.
+/// The result of a function that is called once for the count and once for the elements. Throws
+/// TENON_UNAVAILABLE if it fails.
 template <class Element, class Ask>
-std::vector<Element> listed(Ask ask, const Element& empty = {}) {
+std::vector<Element> listed(std::string_view what, Ask ask, const Element& empty = {}) {
   uint32_t count = 0;
-  ask(&count, nullptr);
-  std::vector<Element> elements(count, empty);
-  ask(&count, elements.data());
+  VkResult result = ask(&count, nullptr);
+  std::vector<Element> elements(result < VK_SUCCESS ? 0 : count, empty);
+  if (!elements.empty()) {
+    result = ask(&count, elements.data());
+  }
+  if (result < VK_SUCCESS) {
+    fail(TENON_UNAVAILABLE, "Vulkan lists no ", what, ": ", result_name(result));
+  }
   elements.resize(count);
   return elements;
 }

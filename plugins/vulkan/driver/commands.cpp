@@ -25,8 +25,7 @@ Commands::ArgumentPage::ArgumentPage(Gpu& gpu)
   room.maxSets = 1;
   room.poolSizeCount = 1;
   room.pPoolSizes = &size;
-  context.check(context.vk.vkCreateDescriptorPool(context.device, &room, nullptr, pool.place()),
-                "creating a descriptor pool");
+  context.check(pool.create(context.vk.vkCreateDescriptorPool, room), "creating a descriptor pool");
   const VkDescriptorSetLayout layout = gpu.pipelines.set_layout();
   auto wanted = blank<VkDescriptorSetAllocateInfo>(VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO);
   wanted.descriptorPool = pool.get();
@@ -49,8 +48,7 @@ Commands::Commands(Gpu& gpu, Use use)
   auto pool = blank<VkCommandPoolCreateInfo>(VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO);
   pool.flags = use == Use::Once ? VK_COMMAND_POOL_CREATE_TRANSIENT_BIT : 0;
   pool.queueFamilyIndex = context.hardware.queue_family;
-  context.check(vk_.vkCreateCommandPool(context.device, &pool, nullptr, pool_.place()),
-                "creating a command pool");
+  context.check(pool_.create(vk_.vkCreateCommandPool, pool), "creating a command pool");
   auto wanted = blank<VkCommandBufferAllocateInfo>(VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO);
   wanted.commandPool = pool_.get();
   wanted.commandBufferCount = 1;
@@ -67,6 +65,7 @@ void Commands::begin() {
   context.check(vk_.vkBeginCommandBuffer(buffer_, &start), "starting a command buffer");
   barrier(kAllStages, kAllWrites, kAllStages, kAllAccess);
   hazards_.clear();
+  ended_ = false;
   bound_ = VK_NULL_HANDLE;
   argument_bytes_ = 0;
   work = 0;
@@ -74,11 +73,20 @@ void Commands::begin() {
 }
 
 VkCommandBuffer Commands::end() {
+  if (ended_) {
+    return buffer_;
+  }
   if (use_ == Use::Once || gpu_.context.hardware.unified) {
     barrier(kAllStages, kAllWrites, VK_PIPELINE_STAGE_HOST_BIT,
             VK_ACCESS_HOST_READ_BIT | VK_ACCESS_HOST_WRITE_BIT);
   }
-  gpu_.context.check(vk_.vkEndCommandBuffer(buffer_), "ending a command buffer");
+  const VkResult result = vk_.vkEndCommandBuffer(buffer_);
+  if (result != VK_SUCCESS && use_ == Use::Once) {
+    gpu_.context.lose(text("the driver could not record queued work: ", result_name(result)));
+    gpu_.context.require_alive();
+  }
+  gpu_.context.check(result, "ending a command buffer");
+  ended_ = true;
   return buffer_;
 }
 

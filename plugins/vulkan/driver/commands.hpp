@@ -14,7 +14,10 @@ class Commands {
 
   /// Forgets what it holds, which is no longer under way, and starts again.
   void begin();
+  /// It takes no more commands, and may be ended again. A queue's commands have been accepted, so
+  /// if the driver loses them the device fails.
   VkCommandBuffer end();
+  bool ended() const { return ended_; }
   VkCommandBuffer buffer() const { return buffer_; }
 
   /// Comes before each command, and orders it after the earlier ones that it depends on.
@@ -48,6 +51,7 @@ class Commands {
   Use use_;
   Owned<VkCommandPool, &DeviceApi::vkDestroyCommandPool> pool_;
   VkCommandBuffer buffer_ = VK_NULL_HANDLE;
+  bool ended_ = false;
   VkPipeline bound_ = VK_NULL_HANDLE;
   Hazards hazards_;
   std::deque<ArgumentPage> pages_;
@@ -59,6 +63,9 @@ class Recorder {
  public:
   /// A command buffer that this much work does not make too long for one submission.
   virtual Commands& room_for(double work) = 0;
+
+  /// How many it has taken in all.
+  uint64_t dispatches = 0;
 
  protected:
   ~Recorder() = default;

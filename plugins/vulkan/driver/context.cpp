@@ -8,12 +8,16 @@ namespace {
 
 /// A thread that sleeps in the driver wakes late by a good part of a decoding step.
 constexpr std::chrono::milliseconds kPolling{10};
+/// Even a wait may lack memory, and then says nothing of the work. It is tried again for a second.
+constexpr int kMostDrains = 100;
+constexpr std::chrono::milliseconds kBetweenDrains{10};
 
 }  // namespace
 
 Context::Context(const Api& api, const Hardware& opened) : hardware(opened) {
   if (const VkResult result = hardware.open(&device); result != VK_SUCCESS) {
-    fail(TENON_UNAVAILABLE, "opening ", hardware.properties.deviceName, ": ", result_name(result));
+    fail(is_out_of_memory(result) ? TENON_OUT_OF_MEMORY : TENON_UNAVAILABLE, "opening ",
+         hardware.properties.deviceName, ": ", result_name(result));
   }
   vk = DeviceApi(api, device);
   vk.vkGetDeviceQueue(device, hardware.queue_family, 0, &queue_);
@@ -33,7 +37,7 @@ Context::~Context() {
   vk.vkDestroyDevice(device, nullptr);
 }
 
-void Context::check(VkResult result, std::string_view doing) {
+void Context::check(VkResult result, std::string_view doing, TenonStatus otherwise) {
   if (result == VK_SUCCESS) {
     return;
   }
@@ -42,9 +46,7 @@ void Context::check(VkResult result, std::string_view doing) {
     lose(message);
     require_alive();
   }
-  const bool full = result == VK_ERROR_OUT_OF_HOST_MEMORY ||
-                    result == VK_ERROR_OUT_OF_DEVICE_MEMORY || result == VK_ERROR_TOO_MANY_OBJECTS;
-  fail(full ? TENON_OUT_OF_MEMORY : TENON_INTERNAL, message);
+  fail(is_out_of_memory(result) ? TenonStatus{TENON_OUT_OF_MEMORY} : otherwise, message);
 }
 
 void Context::require_alive() const {
@@ -60,9 +62,9 @@ void Context::lose(const std::string& reason) {
   });
 }
 
-uint64_t Context::submit(std::span<const VkCommandBuffer> buffers, Kept kept) {
-  require_alive();
+uint64_t Context::submit(std::span<const VkCommandBuffer> buffers, Kept& kept) {
   const std::scoped_lock lock(mutex_);
+  require_alive();
   const uint64_t number = submitted_ + 1;
   auto values =
       blank<VkTimelineSemaphoreSubmitInfo>(VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO);
@@ -74,13 +76,16 @@ uint64_t Context::submit(std::span<const VkCommandBuffer> buffers, Kept kept) {
   submission.pCommandBuffers = buffers.data();
   submission.signalSemaphoreCount = 1;
   submission.pSignalSemaphores = &timeline_;
-  under_way_.emplace_back(number, std::move(kept));
+  under_way_.emplace_back(number, Kept{});
   if (const VkResult result = vk.vkQueueSubmit(queue_, 1, &submission, VK_NULL_HANDLE);
       result != VK_SUCCESS) {
-    // Whatever the cause, work that was accepted will never run.
-    lose(text("submitting work: ", result_name(result)));
-    require_alive();
+    under_way_.pop_back();
+    if (!is_out_of_memory(result)) {
+      lose(text("submitting work: ", result_name(result)));
+    }
+    check(result, "submitting work", TENON_DEVICE_FAILED);
   }
+  under_way_.back().second.swap(kept);
   return submitted_ = number;
 }
 
@@ -110,7 +115,8 @@ void Context::wait(uint64_t submission) {
     wanted.semaphoreCount = 1;
     wanted.pSemaphores = &timeline_;
     wanted.pValues = &submission;
-    check(vk.vkWaitSemaphores(device, &wanted, UINT64_MAX), "waiting for submitted work");
+    const VkResult result = vk.vkWaitSemaphores(device, &wanted, UINT64_MAX);
+    check(result == VK_TIMEOUT ? VK_SUCCESS : result, "waiting for submitted work");
   }
   require_alive();
   collect();
@@ -130,7 +136,9 @@ void Context::collect() {
 
 void Context::drain() noexcept {
   const std::scoped_lock lock(mutex_);
-  vk.vkDeviceWaitIdle(device);
+  for (int turn = 0; turn < kMostDrains && is_out_of_memory(vk.vkDeviceWaitIdle(device)); ++turn) {
+    std::this_thread::sleep_for(kBetweenDrains);
+  }
   under_way_.clear();
 }
 

@@ -22,13 +22,15 @@ class Context {
   Context& operator=(const Context&) = delete;
   ~Context();
 
-  /// Throws unless the call succeeded. A lost device stays lost.
-  void check(VkResult result, std::string_view doing);
+  /// Throws unless the call succeeded. A lost device stays lost, and a lack of memory passes. Any
+  /// other failure has the status `otherwise`.
+  void check(VkResult result, std::string_view doing, TenonStatus otherwise = TENON_INTERNAL);
   void require_alive() const;
   /// Makes every later call fail for this reason.
   void lose(const std::string& reason);
 
-  uint64_t submit(std::span<const VkCommandBuffer> buffers, Kept kept);
+  /// Empties `kept`. After TENON_OUT_OF_MEMORY nothing has changed, and the caller may try again.
+  uint64_t submit(std::span<const VkCommandBuffer> buffers, Kept& kept);
   bool reached(uint64_t submission);
   void wait(uint64_t submission);
   /// Lets go of what finished work has kept.
@@ -66,7 +68,18 @@ class Owned {
   }
 
   const Handle& get() const { return handle_; }
-  Handle* place() { return &handle_; }
+
+  /// Calls a function of the shape of vkCreateBuffer. One that fails may leave anything in its
+  /// output, so only a success is taken over.
+  template <class Create, class Description>
+  VkResult create(Create function, const Description& description) {
+    Handle made = VK_NULL_HANDLE;
+    const VkResult result = function(context_.device, &description, nullptr, &made);
+    if (result == VK_SUCCESS) {
+      handle_ = made;
+    }
+    return result;
+  }
 
  private:
   const Context& context_;

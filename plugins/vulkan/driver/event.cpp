@@ -7,8 +7,7 @@ void TimelineEvent::stamp(Commands& commands) {
   auto pool = blank<VkQueryPoolCreateInfo>(VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO);
   pool.queryType = VK_QUERY_TYPE_TIMESTAMP;
   pool.queryCount = 1;
-  context_.check(vk.vkCreateQueryPool(context_.device, &pool, nullptr, query_.place()),
-                 "creating a timestamp");
+  context_.check(query_.create(vk.vkCreateQueryPool, pool), "creating a timestamp");
   vk.vkCmdResetQueryPool(commands.buffer(), query_.get(), 0, 1);
   vk.vkCmdWriteTimestamp(commands.buffer(), VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, query_.get(), 0);
 }

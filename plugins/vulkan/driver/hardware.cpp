@@ -55,11 +55,13 @@ Hardware::Hardware(const Api& api, VkPhysicalDevice handle, const Settings& sett
          VK_API_VERSION_MINOR(properties.apiVersion), ", and the plugin needs 1.2");
   }
   api.vkGetPhysicalDeviceMemoryProperties(handle, &memory);
-  listed_ = listed<VkExtensionProperties>([&](uint32_t* count, VkExtensionProperties* list) {
-    api.vkEnumerateDeviceExtensionProperties(handle, nullptr, count, list);
-  });
+  listed_ = listed<VkExtensionProperties>(
+      "extensions", [&](uint32_t* count, VkExtensionProperties* list) {
+        return api.vkEnumerateDeviceExtensionProperties(handle, nullptr, count, list);
+      });
   read_features();
   require_features();
+  note_lacking_types();
   choose_queue_family();
   describe(settings);
   describe_planes(settings);
@@ -126,6 +128,7 @@ void Hardware::read_features() {
     add(structures_, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_ACCELERATION_STRUCTURE_FEATURES_KHR);
     add(ray_query_, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_RAY_QUERY_FEATURES_KHR);
   }
+  take("VK_KHR_portability_subset");  // a device that has it is opened with it
   api_.vkGetPhysicalDeviceFeatures2(handle_, &features_);
 
   keep_only(features_.features, &VkPhysicalDeviceFeatures::shaderInt64,
@@ -138,6 +141,8 @@ void Hardware::read_features() {
             &Core12::shaderSubgroupExtendedTypes, &Core12::timelineSemaphore,
             &Core12::bufferDeviceAddress, &Core12::vulkanMemoryModel,
             &Core12::vulkanMemoryModelDeviceScope);
+  // The memory model without its device scope would forbid every atomic, which has that scope.
+  features12_.vulkanMemoryModel &= features12_.vulkanMemoryModelDeviceScope;
   matrices_.cooperativeMatrixRobustBufferAccess = VK_FALSE;
   structures_.accelerationStructureCaptureReplay = VK_FALSE;
 }
@@ -158,11 +163,25 @@ void Hardware::require_features() const {
   }
 }
 
+void Hardware::note_lacking_types() {
+  const auto note = [&](VkBool32 enabled, Capability capability, const char* feature) {
+    if (enabled == VK_FALSE) {
+      lacking.emplace_back(capability, feature);
+    }
+  };
+  note(features12_.shaderInt8, Capability::Int8, "shaderInt8");
+  note(features_.features.shaderInt16, Capability::Int16, "shaderInt16");
+  note(features12_.shaderFloat16, Capability::Float16, "shaderFloat16");
+  note(features_.features.shaderFloat64, Capability::Float64, "shaderFloat64");
+  note(features12_.shaderBufferInt64Atomics, Capability::Int64Atomics, "shaderBufferInt64Atomics");
+}
+
 /// A family without graphics does not hold up the desktop.
 void Hardware::choose_queue_family() {
-  const auto families =
-      listed<VkQueueFamilyProperties>([&](uint32_t* count, VkQueueFamilyProperties* list) {
+  const auto families = listed<VkQueueFamilyProperties>(
+      "queues", [&](uint32_t* count, VkQueueFamilyProperties* list) {
         api_.vkGetPhysicalDeviceQueueFamilyProperties(handle_, count, list);
+        return VK_SUCCESS;
       });
   const auto merit = [](const VkQueueFamilyProperties& family) {
     return std::array{(family.queueFlags & VK_QUEUE_COMPUTE_BIT) != 0,
@@ -301,8 +320,9 @@ void Hardware::describe_matrices() {
 #ifdef VK_KHR_cooperative_matrix
   using Listed = VkCooperativeMatrixPropertiesKHR;
   const auto all = listed<Listed>(
+      "matrix shapes",
       [&](uint32_t* count, Listed* list) {
-        api_.vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR(handle_, count, list);
+        return api_.vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR(handle_, count, list);
       },
       blank<Listed>(VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR));
   for (const Listed& each : all) {

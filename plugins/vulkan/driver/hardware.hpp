@@ -32,6 +32,9 @@ class Hardware {
   double submission_work = 0;
   FloatControls f16_controls;
   FloatControls f32_controls;
+  /// The types that a program or hand-written source may use, and the device is opened without.
+  /// Each has the name of its feature.
+  std::vector<std::pair<Capability, const char*>> lacking;
 
  private:
   bool lists(std::string_view extension) const;
@@ -39,6 +42,7 @@ class Hardware {
   bool take(const char* extension);
   void read_features();
   void require_features() const;
+  void note_lacking_types();
   void choose_queue_family();
   void describe(const Settings& settings);
   void describe_planes(const Settings& settings);

@@ -19,7 +19,7 @@ PipelineKernel::PipelineKernel(Gpu& gpu, const Request& request, gpu::Work work)
   dispatch_count = work.dispatches.size();
   scratch_bytes = work.scratch_bytes;
   persistent_bytes = work.persistent_bytes;
-  std::vector<VkPipeline> pipelines;
+  std::vector<std::shared_ptr<const Pipeline>> pipelines;
   for (gpu::Dispatch& dispatch : work.dispatches) {
     pipelines.push_back(gpu.pipelines.get(Shader(dispatch, hardware_.target)));
     std::string().swap(dispatch.head);
@@ -103,8 +103,9 @@ void BoundKernel::record(Recorder& recorder, SymbolValues symbols) const {
       if (first == 0 || commands.count == 0) {
         commands.touch(std::span(touches).first(addresses));
       }
-      commands.dispatch(steps_->pipelines[step],
+      commands.dispatch(steps_->pipelines[step]->get(),
                         std::span(arguments).first(argument_bytes(dispatch)), first, count);
+      ++recorder.dispatches;
     }
   }
 }
@@ -118,6 +119,12 @@ Recording::Recording(Gpu& gpu, std::vector<Launch> launches)
   for (Commands& part : parts_) {
     part.end();
   }
+}
+
+bool Recording::has_persistent_memory() const {
+  return std::ranges::any_of(launches_, [](const Launch& launch) {
+    return static_cast<const BoundKernel&>(*launch.binding).has_persistent_memory();
+  });
 }
 
 Commands& Recording::room_for(double work) {

@@ -9,7 +9,7 @@ namespace tenon::vulkan {
 struct Steps {
   Request request;
   gpu::Work work;
-  std::vector<VkPipeline> pipelines;
+  std::vector<std::shared_ptr<const Pipeline>> pipelines;
 };
 
 class PipelineKernel : public Kernel {
@@ -31,6 +31,7 @@ class BoundKernel : public Binding {
               std::span<const Tensor> operands, Region scratch, Region persistent);
 
   void record(Recorder& recorder, SymbolValues symbols) const;
+  bool has_persistent_memory() const { return steps_->work.persistent_bytes > 0; }
 
  private:
   uint64_t address_at(gpu::Place place) const;
@@ -49,6 +50,7 @@ class Recording final : public Replay, private Recorder {
   Recording(Gpu& gpu, std::vector<Launch> launches);
 
   const std::deque<Commands>& parts() const { return parts_; }
+  bool has_persistent_memory() const;
 
  private:
   Commands& room_for(double work) override;

@@ -30,7 +30,10 @@ Memory::Memory(Allocator& allocator, Purpose purpose, uint64_t bytes)
   std::tie(block_, offset_) = allocator.take(purpose, bytes);
 }
 
-Memory::~Memory() { allocator_.give_back(block_, offset_, bytes_); }
+/// Noting a hole takes host memory. Without any, the range stays taken until the device closes.
+Memory::~Memory() {
+  guard([&] { allocator_.give_back(block_, offset_, bytes_); }, [](const char*) {});
+}
 
 /// The best first. A discrete GPU's tensors never spill to the host, where they would crawl.
 std::vector<uint32_t> Allocator::memory_types(Purpose purpose, uint32_t allowed) const {
@@ -67,6 +70,9 @@ std::vector<uint32_t> Allocator::memory_types(Purpose purpose, uint32_t allowed)
 VkResult Allocator::fill(Block& block) {
   const DeviceApi& vk = context_.vk;
   const Hardware& hardware = context_.hardware;
+  if (blocks_.size() >= hardware.properties.limits.maxMemoryAllocationCount) {
+    return VK_ERROR_TOO_MANY_OBJECTS;
+  }
   auto description = blank<VkBufferCreateInfo>(VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO);
   description.size = block.bytes;
   description.usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT |
@@ -77,7 +83,7 @@ VkResult Allocator::fill(Block& block) {
     description.usage |= VK_BUFFER_USAGE_ACCELERATION_STRUCTURE_STORAGE_BIT_KHR |
                          VK_BUFFER_USAGE_ACCELERATION_STRUCTURE_BUILD_INPUT_READ_ONLY_BIT_KHR;
   }
-  VkResult result = vk.vkCreateBuffer(context_.device, &description, nullptr, block.buffer.place());
+  VkResult result = block.buffer.create(vk.vkCreateBuffer, description);
   if (result != VK_SUCCESS) {
     return result;
   }
@@ -92,10 +98,8 @@ VkResult Allocator::fill(Block& block) {
   for (const uint32_t type : memory_types(block.purpose, needs.memoryTypeBits)) {
     const uint32_t heap = hardware.memory.memoryTypes[type].heapIndex;
     if (result != VK_SUCCESS && needs.size <= hardware.memory.memoryHeaps[heap].size) {
-      VkDeviceMemory memory = VK_NULL_HANDLE;
       wanted.memoryTypeIndex = type;
-      result = vk.vkAllocateMemory(context_.device, &wanted, nullptr, &memory);
-      *block.memory.place() = result == VK_SUCCESS ? memory : VK_NULL_HANDLE;
+      result = block.memory.create(vk.vkAllocateMemory, wanted);
     }
   }
   if (result == VK_SUCCESS) {
@@ -130,14 +134,15 @@ Block& Allocator::add_block(Purpose purpose, uint64_t needed) {
   VkResult result = VK_SUCCESS;
   for (const uint64_t bytes :
        {needed >= kLargestSharedBlock / 4 ? needed : std::max(needed, shared), needed}) {
-    Block& block = blocks_.emplace_back(context_);
+    std::list<Block> added;
+    Block& block = added.emplace_back(context_);
     block.purpose = purpose;
     block.bytes = bytes;
     result = fill(block);
     if (result == VK_SUCCESS) {
+      blocks_.splice(blocks_.end(), added);
       return block;
     }
-    blocks_.pop_back();
     blocks_.remove_if(is_unused);
   }
   context_.check(result == VK_ERROR_DEVICE_LOST ? result : VK_SUCCESS, "allocating");

@@ -12,17 +12,21 @@ std::string_view bytes_of(const Range& range) {
 
 }  // namespace
 
-Pipelines::Pipelines(Context& context, const Compiler& compiler, const Host& host)
-    : context_(context), compiler_(compiler), host_(host), set_layout_(context), layout_(context) {
+Pipelines::Pipelines(Context& context, const Compiler& compiler, const Host& host, size_t most)
+    : context_(context),
+      compiler_(compiler),
+      host_(host),
+      set_layout_(context),
+      layout_(context),
+      most_(most) {
   const VkDescriptorSetLayoutBinding arguments{0, VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER_DYNAMIC, 1,
                                                VK_SHADER_STAGE_COMPUTE_BIT, nullptr};
   auto set =
       blank<VkDescriptorSetLayoutCreateInfo>(VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO);
   set.bindingCount = 1;
   set.pBindings = &arguments;
-  context.check(
-      context.vk.vkCreateDescriptorSetLayout(context.device, &set, nullptr, set_layout_.place()),
-      "describing the arguments of kernels");
+  context.check(set_layout_.create(context.vk.vkCreateDescriptorSetLayout, set),
+                "describing the arguments of kernels");
   const VkPushConstantRange pushed{VK_SHADER_STAGE_COMPUTE_BIT, 0,
                                    context.hardware.target.push_bytes};
   auto whole = blank<VkPipelineLayoutCreateInfo>(VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO);
@@ -30,26 +34,51 @@ Pipelines::Pipelines(Context& context, const Compiler& compiler, const Host& hos
   whole.pSetLayouts = &set_layout_.get();
   whole.pushConstantRangeCount = 1;
   whole.pPushConstantRanges = &pushed;
-  context.check(context.vk.vkCreatePipelineLayout(context.device, &whole, nullptr, layout_.place()),
+  context.check(layout_.create(context.vk.vkCreatePipelineLayout, whole),
                 "describing the arguments of kernels");
 }
 
-VkPipeline Pipelines::get(const Shader& shader) {
-  std::unique_lock lock(mutex_);
-  Variants& variants = by_source_[shader.source];
-  auto& pipeline = variants.pipelines[shader.constants];
-  lock.unlock();
+std::shared_ptr<const Pipeline> Pipelines::get(const Shader& shader) {
+  const auto [module, pipeline] = entries_for(shader);
   {
-    const std::scoped_lock making(variants.module.making);
-    if (!variants.module.made) {
-      variants.module.made = compile(shader);
+    const std::scoped_lock making(module->making);
+    if (!module->made) {
+      module->made = compile(shader);
     }
   }
-  const std::scoped_lock making(pipeline.making);
-  if (!pipeline.made) {
-    pipeline.made = build(shader, *variants.module.made);
+  const std::scoped_lock making(pipeline->making);
+  if (!pipeline->made) {
+    pipeline->made = build(shader, *module->made);
   }
-  return (*pipeline.made)->get();
+  return *pipeline->made;
+}
+
+auto Pipelines::entries_for(const Shader& shader)
+    -> std::pair<std::shared_ptr<ModuleEntry>, std::shared_ptr<PipelineEntry>> {
+  const std::scoped_lock lock(mutex_);
+  Variants& variants = by_source_[shader.source];
+  const auto [variant, added] = variants.by_constants.try_emplace(shader.constants);
+  variant->second.last_asked = ++asked_;
+  std::pair entries{variants.module, variant->second.pipeline};
+  if (added && ++remembered_ > most_) {
+    forget_oldest();
+  }
+  return entries;
+}
+
+/// The search costs little beside the building of the pipeline that takes its place.
+void Pipelines::forget_oldest() {
+  uint64_t oldest = UINT64_MAX;
+  for (const auto& [source, variants] : by_source_) {
+    for (const auto& [constants, variant] : variants.by_constants) {
+      oldest = std::min(oldest, variant.last_asked);
+    }
+  }
+  for (auto& [source, variants] : by_source_) {
+    remembered_ -= std::erase_if(
+        variants.by_constants, [&](const auto& each) { return each.second.last_asked == oldest; });
+  }
+  std::erase_if(by_source_, [](const auto& each) { return each.second.by_constants.empty(); });
 }
 
 Spirv Pipelines::compile(const Shader& shader) const {
@@ -61,6 +90,12 @@ Spirv Pipelines::compile(const Shader& shader) const {
   } else {
     module = compiler_.compile(shader.name, shader.whole_source());
     host_.cache_store(key, bytes_of(module));
+  }
+  for (const auto& [capability, feature] : context_.hardware.lacking) {
+    if (declares(module, capability)) {
+      fail(TENON_COMPILE_FAILED, shader.name, " needs the Vulkan feature ", feature,
+           ", which is not enabled on ", context_.hardware.properties.deviceName);
+    }
   }
   ask_for(module, 32, context_.hardware.f32_controls);
   ask_for(module, 16, context_.hardware.f16_controls);
@@ -80,15 +115,14 @@ std::unique_ptr<Pipeline> Pipelines::build(const Shader& shader, const Spirv& mo
   contents.initialDataSize = kept ? kept->size() : 0;
   contents.pInitialData = kept ? kept->data() : nullptr;
   Owned<VkPipelineCache, &DeviceApi::vkDestroyPipelineCache> cache(context_);
-  context_.check(vk.vkCreatePipelineCache(context_.device, &contents, nullptr, cache.place()),
-                 "creating a pipeline cache");
+  context_.check(cache.create(vk.vkCreatePipelineCache, contents), "creating a pipeline cache");
 
   auto code = blank<VkShaderModuleCreateInfo>(VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO);
   code.codeSize = module.size() * sizeof(uint32_t);
   code.pCode = module.data();
   Owned<VkShaderModule, &DeviceApi::vkDestroyShaderModule> loaded(context_);
-  context_.check(vk.vkCreateShaderModule(context_.device, &code, nullptr, loaded.place()),
-                 text("loading ", shader.name));
+  context_.check(loaded.create(vk.vkCreateShaderModule, code), text("loading ", shader.name),
+                 TENON_COMPILE_FAILED);
 
   std::vector<VkSpecializationMapEntry> entries;
   for (uint32_t number = 0; number < shader.constants.size(); ++number) {
@@ -114,12 +148,12 @@ std::unique_ptr<Pipeline> Pipelines::build(const Shader& shader, const Spirv& mo
     whole.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
   }
   auto pipeline = std::make_unique<Pipeline>(context_);
-  const VkResult result = vk.vkCreateComputePipelines(context_.device, cache.get(), 1, &whole,
-                                                      nullptr, pipeline->place());
-  if (result != VK_SUCCESS) {
-    fail(TENON_COMPILE_FAILED, "the driver does not build ", shader.name, ": ",
-         result_name(result));
-  }
+  const auto create_one = [&](VkDevice device, const VkComputePipelineCreateInfo* description,
+                              const VkAllocationCallbacks* callbacks, VkPipeline* made) {
+    return vk.vkCreateComputePipelines(device, cache.get(), 1, description, callbacks, made);
+  };
+  context_.check(pipeline->create(create_one, whole),
+                 text("the driver does not build ", shader.name), TENON_COMPILE_FAILED);
 
   size_t bytes = 0;
   if (!kept &&

@@ -55,11 +55,15 @@ class Opened : public Device {
 class VulkanInstance : public Instance {
  public:
   explicit VulkanInstance(const Host& host) : host_(host), settings_(host) {
-    const auto devices = listed<VkPhysicalDevice>([&](uint32_t* count, VkPhysicalDevice* list) {
-      if (api_.vkEnumeratePhysicalDevices(api_.instance, count, list) < VK_SUCCESS) {
-        *count = 0;
-      }
-    });
+    const auto devices =
+        listed<VkPhysicalDevice>("devices", [&](uint32_t* count, VkPhysicalDevice* list) {
+          const VkResult result = api_.vkEnumeratePhysicalDevices(api_.instance, count, list);
+          if (result != VK_ERROR_INITIALIZATION_FAILED) {
+            return result;
+          }
+          *count = 0;  // that is how the loader says that no driver has a device
+          return VK_SUCCESS;
+        });
     std::string reasons;
     for (const VkPhysicalDevice device : devices) {
       guard([&] { add(device); },

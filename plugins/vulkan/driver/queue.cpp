@@ -16,22 +16,31 @@ constexpr uint64_t kStageBytes = uint64_t{8} << 20;
 constexpr uint64_t kSmallStageBytes = uint64_t{256} << 10;
 /// The device starts on these while the host records the next.
 constexpr int kCommandsInABatch = 64;
+/// So many command buffers outlast a burst of work, for the next one to use.
+constexpr size_t kMostSpareBatches = 256;
 
 }  // namespace
 
 BatchQueue::~BatchQueue() {
-  if (guard([&] { finish(); }, [](const char*) {}) != TENON_OK) {
-    context_.drain();
+  const auto ignore = [](const char*) {};
+  if (guard([&] { finish(); }, ignore) == TENON_OK) {
+    return;
   }
+  if (open_) {
+    guard([&] { context_.lose("memory was too short to submit the work of a released queue"); },
+          ignore);
+  }
+  context_.drain();
 }
 
 Commands& BatchQueue::room_for(double work) {
   context_.require_alive();
-  if (open_ && (open_->count >= kCommandsInABatch ||
+  if (open_ && (open_->ended() || open_->count >= kCommandsInABatch ||
                 open_->work + work > context_.hardware.submission_work)) {
     flush();
   }
   if (!open_) {
+    drop_spare_batches();
     std::unique_ptr<Commands> next;
     if (!submitted_.empty() && context_.reached(submitted_.front().first)) {
       next = std::move(submitted_.front().second);
@@ -51,18 +60,32 @@ void BatchQueue::flush(VkCommandBuffer more) {
   context_.require_alive();
   std::array<VkCommandBuffer, 2> buffers{};
   size_t count = 0;
+  Batches sent;  // made first, so that nothing fails once the batch is under way
   if (open_) {
+    sent.emplace_back();
     buffers.at(count++) = open_->end();
   }
   if (more != VK_NULL_HANDLE) {
     buffers.at(count++) = more;
   }
   if (count > 0) {
-    last_ = context_.submit(std::span(buffers).first(count), std::exchange(kept_, {}));
+    last_ = context_.submit(std::span(buffers).first(count), kept_);
   }
   if (open_) {
-    submitted_.emplace_back(last_, std::move(open_));
+    sent.front() = {last_, std::move(open_)};
+    submitted_.splice(submitted_.end(), sent);
   }
+}
+
+void BatchQueue::drop_spare_batches() {
+  if (submitted_.size() > kMostSpareBatches && context_.reached(submitted_.back().first)) {
+    submitted_.resize(kMostSpareBatches);
+  }
+}
+
+void BatchQueue::fail_midway(const std::exception& cause) {
+  context_.lose(text("only a part of a kernel was queued: ", cause.what()));
+  context_.require_alive();
 }
 
 bool BatchQueue::idle() {
@@ -73,6 +96,7 @@ bool BatchQueue::idle() {
 void BatchQueue::finish() {
   flush();
   context_.wait(last_);
+  drop_spare_batches();
 }
 
 /// A queue that moves little keeps little.
@@ -130,6 +154,7 @@ void BatchQueue::read_staged(std::span<std::byte> target, const Region& source) 
       room_for(0).copy(memory, 0, Memory::of(source), source.offset + piece * kStageBytes,
                        bytes_of(piece));
       keep(source.buffer);
+      keep(stage.memory);  // a read that fails leaves the copy behind
       flush();
       stage.submission = last_;
     }
@@ -175,9 +200,21 @@ void BatchQueue::fill(const Region& target, uint8_t value, uint64_t bytes) {
 
 void BatchQueue::launch(const std::shared_ptr<Binding>& binding, SymbolValues symbols) {
   context_.require_alive();
+  const auto& bound = static_cast<const BoundKernel&>(*binding);
+  const uint64_t before = dispatches;
+  try {
+    bound.record(*this, symbols);
+  } catch (const std::exception& cause) {
+    if (dispatches != before) {
+      keep(binding);
+      if (bound.has_persistent_memory()) {
+        fail_midway(cause);
+      }
+    }
+    throw;
+  }
   // A batch that is submitted midway is covered: the last one ends after it.
-  static_cast<const BoundKernel&>(*binding).record(*this, symbols);
-  if (open_) {
+  if (dispatches != before) {
     keep(binding);
   }
 }
@@ -201,9 +238,17 @@ void BatchQueue::wait(const std::shared_ptr<Event>& event) {
 
 void BatchQueue::replay(const std::shared_ptr<Replay>& recorded) {
   context_.require_alive();
-  for (const Commands& part : static_cast<const Recording&>(*recorded).parts()) {
-    keep(recorded);
-    flush(part.buffer());
+  const auto& recording = static_cast<const Recording&>(*recorded);
+  for (const Commands& part : recording.parts()) {
+    try {
+      keep(recorded);
+      flush(part.buffer());
+    } catch (const std::exception& cause) {
+      if (&part != &recording.parts().front() && recording.has_persistent_memory()) {
+        fail_midway(cause);
+      }
+      throw;
+    }
   }
 }
 

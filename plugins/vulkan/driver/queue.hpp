@@ -1,6 +1,8 @@
 // A queue gathers commands, and submits them in batches that are short enough for a watchdog.
 #pragma once
 
+#include <list>
+
 #include "driver/commands.hpp"
 
 namespace tenon::vulkan {
@@ -35,8 +37,14 @@ class BatchQueue final : public Queue, public Recorder {
     uint64_t submission = 0;
   };
 
-  /// Submits the open batch, and `more` after it.
+  using Batches = std::list<std::pair<uint64_t, std::unique_ptr<Commands>>>;
+
+  /// Submits the open batch, and `more` after it. If memory is short, the batch waits for the next
+  /// call.
   void flush(VkCommandBuffer more = VK_NULL_HANDLE);
+  void drop_spare_batches();
+  /// For a kernel that only partly reached the queue, and so spoils its persistent memory.
+  void fail_midway(const std::exception& cause);
   bool idle();
   const Memory& memory_of(Stage& stage, Purpose purpose, uint64_t bytes);
   void write_staged(const Region& target, std::span<const std::byte> source);
@@ -46,7 +54,7 @@ class BatchQueue final : public Queue, public Recorder {
   Context& context_;
   std::unique_ptr<Commands> open_;
   Kept kept_;
-  std::deque<std::pair<uint64_t, std::unique_ptr<Commands>>> submitted_;
+  Batches submitted_;
   uint64_t last_ = 0;  // the submission that all of the queue's work precedes
   std::array<Stage, 3> uploads_;
   size_t upload_ = 0;

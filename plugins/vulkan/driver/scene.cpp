@@ -7,6 +7,8 @@ namespace {
 
 /// Every device with acceleration structures takes this many.
 constexpr uint64_t kMostTriangles = (1U << 29) - 1;
+/// The most that a device may ask of a build's scratch address. A buffer's own may have less.
+constexpr uint64_t kScratchAlignment = 256;
 
 }  // namespace
 
@@ -57,7 +59,7 @@ uint64_t TriangleScene::create(Level& level, VkAccelerationStructureTypeKHR type
       context.device, VK_ACCELERATION_STRUCTURE_BUILD_TYPE_DEVICE_KHR, &level.building, &count,
       &sizes);
   level.memory = gpu_.allocate(Purpose::Tensors, sizes.accelerationStructureSize);
-  level.scratch = gpu_.allocate(Purpose::Tensors, sizes.buildScratchSize);
+  level.scratch = gpu_.allocate(Purpose::Tensors, sizes.buildScratchSize + kScratchAlignment);
 
   auto description = blank<VkAccelerationStructureCreateInfoKHR>(
       VK_STRUCTURE_TYPE_ACCELERATION_STRUCTURE_CREATE_INFO_KHR);
@@ -65,11 +67,11 @@ uint64_t TriangleScene::create(Level& level, VkAccelerationStructureTypeKHR type
   description.offset = level.memory->offset();
   description.size = sizes.accelerationStructureSize;
   description.type = type;
-  context.check(context.vk.vkCreateAccelerationStructureKHR(context.device, &description, nullptr,
-                                                            level.structure.place()),
+  context.check(level.structure.create(context.vk.vkCreateAccelerationStructureKHR, description),
                 "creating an acceleration structure");
   level.building.dstAccelerationStructure = level.structure.get();
-  level.building.scratchData.deviceAddress = level.scratch->address();
+  level.building.scratchData.deviceAddress =
+      (level.scratch->address() + kScratchAlignment - 1) / kScratchAlignment * kScratchAlignment;
   auto which = blank<VkAccelerationStructureDeviceAddressInfoKHR>(
       VK_STRUCTURE_TYPE_ACCELERATION_STRUCTURE_DEVICE_ADDRESS_INFO_KHR);
   which.accelerationStructure = level.structure.get();

@@ -24,9 +24,10 @@ struct Kind {
 
 void PrintTo(const Kind& kind, std::ostream* stream) { *stream << kind.name; }
 
-constexpr std::array<Kind, 4> kKinds{{{"PlanesOf32", 32, 48 << 10, 1024, {16, 16, 16}},
+constexpr std::array<Kind, 5> kKinds{{{"PlanesOf32", 32, 48 << 10, 1024, {16, 16, 16}},
                                       {"PlanesOf64", 64, 32 << 10, 1024, {16, 16, 16}},
                                       {"PlanesOf16", 16, 64 << 10, 1024, {8, 16, 16}},
+                                      {"LargeCubesWithLittleMemory", 0, 16 << 10, 256, {}},
                                       {"LeastThatVulkanAllows", 0, 16 << 10, 128, {}}}};
 
 Target target_of(const Kind& kind) {
@@ -194,8 +195,13 @@ TEST_P(Planned, EveryDefaultScheduleFitsAndCompiles) {
         const gpu::Work work =
             gpu::work_for(request, target, candidate.id, candidate.default_schedule());
         for (const gpu::Dispatch& dispatch : work.dispatches) {
-          EXPECT_FALSE(
-              compiler->compile(dispatch.name, Shader(dispatch, target).whole_source()).empty());
+          const Spirv module =
+              compiler->compile(dispatch.name, Shader(dispatch, target).whole_source());
+          EXPECT_FALSE(module.empty());
+          // A device need not have arithmetic in narrow types.
+          EXPECT_FALSE(declares(module, Capability::Int8)) << dispatch.name;
+          EXPECT_FALSE(declares(module, Capability::Int16)) << dispatch.name;
+          EXPECT_TRUE(target.matrices || !declares(module, Capability::Float16)) << dispatch.name;
         }
       }
     }
