@@ -1,7 +1,5 @@
 #include "driver/context.hpp"
 
-#include <algorithm>
-
 namespace tenon::cuda {
 namespace {
 
@@ -60,11 +58,11 @@ Context::Context(const Driver& opened, const Compiler& compiler, const Host& hos
 Context::~Context() {
   clean_up([this] {
     driver.synchronize();
-    for (const auto& [source, loaded] : modules_) {
-      if (loaded->handle != nullptr) {
-        driver.unload_module(loaded->handle);
+    modules_.each([this](const Module& loaded) {
+      if (loaded.handle != nullptr) {
+        driver.unload_module(loaded.handle);
       }
-    }
+    });
   });
   driver.release_context(device_);
 }
@@ -81,38 +79,13 @@ void Context::check(CUresult result, std::string_view action) {
 }
 
 std::shared_ptr<const Module> Context::module_for(const Dispatch& dispatch) {
-  auto loaded = std::make_shared<Module>();
-  std::unique_lock all(modules_mutex_);
-  const auto [entry, is_new] = modules_.try_emplace(dispatch.source, loaded);
-  loaded = entry->second;
-  loaded->last_use = ++uses_;
-  const Modules surplus = is_new ? take_surplus() : Modules{};
-  all.unlock();
-  unload(surplus);
-
+  const auto [loaded, dropped] = modules_.find_or_add(dispatch.source);
+  unload(dropped);
   const std::scoped_lock one(loaded->loading);
   if (loaded->function == nullptr) {
     load(*loaded, dispatch);
   }
   return loaded;
-}
-
-Context::Modules Context::take_surplus() {
-  std::vector<decltype(modules_)::iterator> idle;
-  for (auto entry = modules_.begin(); entry != modules_.end(); ++entry) {
-    if (entry->second.use_count() == 1) {
-      idle.push_back(entry);
-    }
-  }
-  if (idle.size() <= kMostIdleModules) {
-    return {};
-  }
-  std::ranges::sort(idle, {}, [](auto entry) { return entry->second->last_use; });
-  Modules surplus(idle.size() - kMostIdleModules / 2);
-  for (size_t i = 0; i < surplus.size(); ++i) {
-    surplus[i] = std::move(modules_.extract(idle[i]).mapped());
-  }
-  return surplus;
 }
 
 void Context::unload(const Modules& modules) {

@@ -8,6 +8,7 @@
 #include "compile/compiler.hpp"
 #include "driver/driver.hpp"
 #include "tenon/sdk/backend.hpp"
+#include "tenon/sdk/module_cache.hpp"
 
 namespace tenon::cuda {
 
@@ -17,7 +18,6 @@ struct Module {
   CUmodule handle = nullptr;
   CUfunction function = nullptr;
   int most_shared_bytes = 0;  // that a launch may ask for, beside what the source declares
-  uint64_t last_use = 0;
 };
 
 /// While the application captures a stream, on any thread, allocating and waiting fail and spoil
@@ -43,9 +43,6 @@ class RelaxedCapture {
 /// Thread-safe. The driver is called only under a Current.
 class Context {
  public:
-  /// A new source that finds more modules than this which nothing holds unloads the older half.
-  static constexpr size_t kMostIdleModules = 512;
-
   Context(const Driver& opened, const Compiler& compiler, const Host& host, CUdevice device,
           const Target& device_target);
   Context(const Context&) = delete;
@@ -74,12 +71,10 @@ class Context {
  private:
   friend class Current;
 
-  using Modules = std::vector<std::shared_ptr<Module>>;
+  using Modules = sdk::ModuleCache<Module>::Modules;
 
   std::string image(const Dispatch& dispatch) const;
   void load(Module& loaded, const Dispatch& dispatch);
-  /// The caller holds `modules_mutex_`.
-  Modules take_surplus();
   /// Waits for the work that may use them.
   void unload(const Modules& modules);
 
@@ -88,9 +83,7 @@ class Context {
   CUdevice device_;
   CUcontext context_ = nullptr;
   std::atomic<CUresult> failure_ = CUDA_SUCCESS;
-  std::mutex modules_mutex_;
-  std::unordered_map<std::string, std::shared_ptr<Module>> modules_;  // by source
-  uint64_t uses_ = 0;
+  sdk::ModuleCache<Module> modules_;
 };
 
 /// Makes a context the thread's for a scope, and leaves the application's own as it was. It throws

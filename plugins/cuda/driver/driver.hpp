@@ -28,6 +28,7 @@ namespace tenon::cuda {
   X(pop_context, cuCtxPopCurrent, "_v2")                          \
   X(synchronize, cuCtxSynchronize, "")                            \
   X(exchange_capture_mode, cuThreadExchangeStreamCaptureMode, "") \
+  X(free_memory, cuMemGetInfo, "_v2")                             \
   X(allocate, cuMemAlloc, "_v2")                                  \
   X(free, cuMemFree, "_v2")                                       \
   X(allocate_pinned, cuMemAllocHost, "_v2")                       \

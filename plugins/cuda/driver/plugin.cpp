@@ -37,7 +37,15 @@ class Gpu : public Device {
             .faults = true,
             .estimates = true,
             .temperature = true,
-            .external = true};
+            .external = true,
+            .memory = true};
+  }
+  uint64_t free_bytes() override {
+    const Current current(context_);
+    size_t free = 0;
+    size_t total = 0;
+    context_.check(context_.driver.free_memory(&free, &total), "asking for the free memory");
+    return free;
   }
   std::shared_ptr<Buffer> wrap_memory(void* address, uint64_t bytes) override {
     return std::make_shared<DeviceBuffer>(context_, address, bytes);

@@ -1,7 +1,5 @@
 #include "driver/modules.hpp"
 
-#include <algorithm>
-
 #include "plan/entry.hpp"
 
 namespace tenon::hip {
@@ -13,7 +11,7 @@ Modules::Modules(Context& context, const Host& host)
 
 std::shared_ptr<const Module> Modules::module_for(const Dispatch& dispatch) {
   const std::string source = whole_source(dispatch, context_.hardware.target);
-  std::shared_ptr<Module> loaded = entry_for(source);
+  std::shared_ptr<Module> loaded = loaded_.find_or_add(source).module;
   const std::scoped_lock lock(loaded->loading);
   const Api& api = context_.api;
   if (!loaded->handle) {
@@ -26,36 +24,6 @@ std::shared_ptr<const Module> Modules::module_for(const Dispatch& dispatch) {
                   loaded->handle.get(), entry_name(dispatch).c_str());
   }
   return loaded;
-}
-
-std::shared_ptr<Module> Modules::entry_for(const std::string& source) {
-  Surplus surplus;  // it outlives the lock, since unloading waits for the GPU
-  const std::scoped_lock lock(mutex_);
-  const auto [entry, is_new] = loaded_.try_emplace(source, std::make_shared<Module>());
-  std::shared_ptr<Module> held = entry->second;
-  held->last_use = ++uses_;
-  if (is_new) {
-    surplus = take_surplus();
-  }
-  return held;
-}
-
-Modules::Surplus Modules::take_surplus() {
-  std::vector<decltype(loaded_)::iterator> idle;
-  for (auto entry = loaded_.begin(); entry != loaded_.end(); ++entry) {
-    if (entry->second.use_count() == 1) {
-      idle.push_back(entry);
-    }
-  }
-  if (idle.size() <= kMostIdle) {
-    return {};
-  }
-  std::ranges::sort(idle, {}, [](auto entry) { return entry->second->last_use; });
-  Surplus surplus(idle.size() - kMostIdle / 2);
-  for (size_t i = 0; i < surplus.size(); ++i) {
-    surplus[i] = std::move(loaded_.extract(idle[i]).mapped());
-  }
-  return surplus;
 }
 
 std::string Modules::code_object(const std::string& name, const std::string& source) const {

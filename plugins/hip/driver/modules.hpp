@@ -2,6 +2,7 @@
 #pragma once
 
 #include "driver/context.hpp"
+#include "tenon/sdk/module_cache.hpp"
 
 namespace tenon::hip {
 
@@ -11,14 +12,10 @@ struct Module {
   std::string code;  // HIP may read it until the module is unloaded
   Owned<hipModule_t> handle;
   hipFunction_t function = nullptr;
-  uint64_t last_use = 0;
 };
 
 class Modules {
  public:
-  /// A new source that finds more modules than this which nothing holds unloads the older half.
-  static constexpr size_t kMostIdle = 512;
-
   Modules(Context& context, const Host& host);
 
   /// Loads a source, unless it is loaded. Threads may load others meanwhile. A failure to compile
@@ -26,20 +23,13 @@ class Modules {
   std::shared_ptr<const Module> module_for(const Dispatch& dispatch);
 
  private:
-  using Surplus = std::vector<std::shared_ptr<Module>>;
-
-  std::shared_ptr<Module> entry_for(const std::string& source);
-  /// The caller holds `mutex_`.
-  Surplus take_surplus();
   std::string code_object(const std::string& name, const std::string& source) const;
   std::string compile(const std::string& name, const std::string& source) const;
 
   Context& context_;
   const Host& host_;
   const std::vector<std::string> options_;
-  std::mutex mutex_;
-  std::map<std::string, std::shared_ptr<Module>> loaded_;  // by source
-  uint64_t uses_ = 0;
+  sdk::ModuleCache<Module> loaded_;
 };
 
 }  // namespace tenon::hip

@@ -36,7 +36,14 @@ class HipDevice final : public Device {
 
   // It injects no faults, because ROCm ends the process when a kernel fails.
   Extensions extensions() const override {
-    return {.replay = true, .packing = true, .timestamps = true, .estimates = true};
+    return {.replay = true, .packing = true, .timestamps = true, .estimates = true, .memory = true};
+  }
+
+  uint64_t free_bytes() override {
+    size_t free = 0;
+    size_t total = 0;
+    context_.call("asking for the free memory", context_.api.hipMemGetInfo, &free, &total);
+    return free;
   }
 
   Estimate estimate(const Request& request, const Candidate& candidate, const Schedule& schedule,

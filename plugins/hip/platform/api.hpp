@@ -26,6 +26,7 @@ namespace tenon::hip {
   X(hipDeviceGetPCIBusId, hipError_t(char*, int, int))                                            \
   X(hipDeviceTotalMem, hipError_t(size_t*, hipDevice_t))                                          \
   X(hipThreadExchangeStreamCaptureMode, hipError_t(hipStreamCaptureMode*))                        \
+  X(hipMemGetInfo, hipError_t(size_t*, size_t*))                                                  \
   X(hipMalloc, hipError_t(void**, size_t))                                                        \
   X(hipFree, hipError_t(void*))                                                                   \
   X(hipHostMalloc, hipError_t(void**, size_t, unsigned))                                          \

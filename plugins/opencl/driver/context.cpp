@@ -99,7 +99,7 @@ Program Context::program(const std::string& name, const std::string& source, con
       text("-w -cl-std=", tier.needs_later_language() ? hardware.later_language : "CL1.2",
            divides ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
   const std::string key = text(hardware.name, "\n", hardware.driver, "\n", options, "\n", source);
-  const std::shared_ptr<Built> built = find_or_add(key);
+  const std::shared_ptr<Built> built = programs_.find_or_add(key).module;
 
   const std::lock_guard lock(built->mutex);
   if (!built->program) {
@@ -114,31 +114,6 @@ Program Context::program(const std::string& name, const std::string& source, con
     }
   }
   return {built, built->program.get()};
-}
-
-std::shared_ptr<Context::Built> Context::find_or_add(const std::string& key) {
-  const std::lock_guard lock(programs_mutex_);
-  auto found = programs_.find(key);
-  if (found == programs_.end()) {
-    forget_idle_programs();
-    found = programs_.emplace(key, std::make_shared<Built>()).first;
-  }
-  found->second->last_use = ++program_uses_;
-  return found->second;
-}
-
-// Under the lock, an entry that only the map holds cannot gain another holder.
-void Context::forget_idle_programs() {
-  std::vector<decltype(programs_)::iterator> idle;
-  for (auto entry = programs_.begin(); entry != programs_.end(); ++entry) {
-    if (entry->second.use_count() == 1) {
-      idle.push_back(entry);
-    }
-  }
-  std::ranges::sort(idle, std::greater(), [](auto entry) { return entry->second->last_use; });
-  for (; idle.size() >= kMostIdlePrograms; idle.pop_back()) {
-    programs_.erase(idle.back());
-  }
 }
 
 Owned<cl_program> Context::from_binary(const std::string& binary, const std::string& options) {

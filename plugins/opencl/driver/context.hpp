@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "driver/hardware.hpp"
+#include "tenon/sdk/module_cache.hpp"
 
 namespace tenon::opencl {
 
@@ -12,9 +13,6 @@ using Program = std::shared_ptr<std::remove_pointer_t<cl_program>>;
 
 class Context {
  public:
-  /// Of the programs that no kernel holds, so many stay built: those that were asked for last.
-  static constexpr size_t kMostIdlePrograms = 256;
-
   Context(const Api& functions, const Host& services, const Hardware& described);
 
   /// Throws TENON_DEVICE_FAILED once any work has failed.
@@ -49,13 +47,10 @@ class Context {
   struct Built {
     std::mutex mutex;
     Owned<cl_program> program{nullptr, nullptr};
-    uint64_t last_use = 0;  // under programs_mutex_
   };
 
   /// Waits for the queue's work, and says whether it succeeded.
   bool completes(cl_command_queue queue) const;
-  std::shared_ptr<Built> find_or_add(const std::string& key);
-  void forget_idle_programs();
   Owned<cl_program> from_binary(const std::string& binary, const std::string& options);
   Owned<cl_program> from_source(const std::string& name, const std::string& source,
                                 const std::string& options);
@@ -64,9 +59,7 @@ class Context {
   Owned<cl_context> context_{nullptr, nullptr};
   Owned<cl_command_queue> queue_{nullptr, nullptr};
   std::atomic<cl_int> failure_ = CL_SUCCESS;
-  std::mutex programs_mutex_;
-  std::map<std::string, std::shared_ptr<Built>> programs_;
-  uint64_t program_uses_ = 0;
+  sdk::ModuleCache<Built> programs_;
 };
 
 class DeviceBuffer final : public Buffer {

@@ -12,6 +12,7 @@
 #define TENON_VULKAN_INSTANCE_FUNCTIONS(each)                                                     \
   each(vkDestroyInstance) each(vkEnumeratePhysicalDevices) each(vkGetPhysicalDeviceProperties)    \
   each(vkGetPhysicalDeviceProperties2) each(vkGetPhysicalDeviceFeatures2)                         \
+  each(vkGetPhysicalDeviceMemoryProperties2)                                                      \
   each(vkGetPhysicalDeviceMemoryProperties) each(vkGetPhysicalDeviceQueueFamilyProperties)        \
   each(vkEnumerateDeviceExtensionProperties) each(vkCreateDevice) each(vkGetDeviceProcAddr)
 

@@ -128,6 +128,7 @@ void Hardware::read_features() {
     add(structures_, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_ACCELERATION_STRUCTURE_FEATURES_KHR);
     add(ray_query_, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_RAY_QUERY_FEATURES_KHR);
   }
+  reports_budget = take(VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
   take("VK_KHR_portability_subset");  // a device that has it is opened with it
   api_.vkGetPhysicalDeviceFeatures2(handle_, &features_);
 
@@ -194,6 +195,27 @@ void Hardware::choose_queue_family() {
   }
   queue_family = static_cast<uint32_t>(best - families.begin());
   timestamp_bits = best->timestampValidBits;
+}
+
+uint64_t Hardware::free_bytes() const {
+  auto budgets = blank<VkPhysicalDeviceMemoryBudgetPropertiesEXT>(
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT);
+  auto all = blank<VkPhysicalDeviceMemoryProperties2>(
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2);
+  all.pNext = &budgets;
+  api_.vkGetPhysicalDeviceMemoryProperties2(handle_, &all);
+  const bool discrete = target.device.device_class == TENON_CLASS_DISCRETE;
+  uint64_t free = 0;
+  for (uint32_t heap = 0; heap < memory.memoryHeapCount; ++heap) {
+    const uint64_t left =
+        budgets.heapBudget[heap] - std::min(budgets.heapUsage[heap], budgets.heapBudget[heap]);
+    if (!discrete) {
+      free += left;
+    } else if ((memory.memoryHeaps[heap].flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) != 0) {
+      free = std::max(free, left);
+    }
+  }
+  return free;
 }
 
 void Hardware::describe(const Settings& settings) {

@@ -19,6 +19,8 @@ class Hardware {
 
   /// With one queue of `queue_family`.
   VkResult open(VkDevice* device) const;
+  /// Only if it `reports_budget`. The heaps count as they do for its memory.
+  uint64_t free_bytes() const;
 
   Target target;
   VkPhysicalDeviceProperties properties{};
@@ -28,6 +30,7 @@ class Hardware {
   /// The host can map the device's own memory, at no cost to kernels.
   bool unified = false;
   bool sets_plane_width = false;
+  bool reports_budget = false;
   /// The operations that one submission may take.
   double submission_work = 0;
   FloatControls f16_controls;

@@ -34,7 +34,12 @@ class Opened : public Device {
             .timestamps = gpu_.context.hardware.timestamp_bits > 0,
             .faults = true,
             .estimates = true,
-            .scenes = target_.has(TENON_FEATURE_RAY_QUERY)};
+            .scenes = target_.has(TENON_FEATURE_RAY_QUERY),
+            .memory = gpu_.context.hardware.reports_budget};
+  }
+  uint64_t free_bytes() override {
+    gpu_.context.collect();
+    return gpu_.context.hardware.free_bytes();
   }
   Estimate estimate(const Request& request, const Candidate& candidate, const Schedule& schedule,
                     SymbolValues symbols) override {

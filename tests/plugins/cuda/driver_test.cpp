@@ -201,11 +201,11 @@ TEST_F(CudaDriver, CountsTheSharedMemoryThatASourceDeclares) {
 
 TEST_F(CudaDriver, UnloadsOnlyOldModulesThatNothingHolds) {
   const LoadedDispatch held(*context, numbered(0));
-  constexpr size_t kSources = 3 * Context::kMostIdleModules;
+  constexpr size_t kSources = 3 * sdk::kMostIdleModules;
   for (size_t number = 1; number < kSources; ++number) {
     LoadedDispatch(*context, numbered(number)).launch(*context, {}, nullptr, false);
     context->module_for(numbered(1));
-    ASSERT_LE(stand_in.modules, Context::kMostIdleModules + 2);
+    ASSERT_LE(stand_in.modules, sdk::kMostIdleModules + 2);
   }
   EXPECT_EQ(context->module_for(numbered(0)), held.code);
   EXPECT_EQ(stand_in.loads, kSources);

@@ -214,6 +214,12 @@ hipError_t hipDeviceTotalMem(size_t* bytes, hipDevice_t) {
   return hipSuccess;
 }
 
+hipError_t hipMemGetInfo(size_t* free, size_t* total) {
+  *free = kMemoryBytes / 4 * 3;  // as if another program had the rest
+  *total = kMemoryBytes;
+  return hipSuccess;
+}
+
 hipError_t hipMalloc(void** memory, size_t bytes) {
   if (is_prohibited()) {
     return hipErrorStreamCaptureUnsupported;
