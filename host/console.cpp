@@ -12,7 +12,8 @@ namespace tenon::host {
 
 void notice(const std::string& message) {
   std::string line = message;
-  std::ranges::replace(line, '\n', ' ');
+  // It may quote a file, whose bytes must not steer the terminal.
+  std::ranges::replace_if(line, [](unsigned char each) { return each < ' ' || each == 0x7f; }, ' ');
   std::cerr << "tenon: " << line << '\n';
 }
 

@@ -16,7 +16,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/plugins")
 add_subdirectory("${PROJECT_SOURCE_DIR}/sdk/examples/example" example)
 
 foreach(part sdk plugins/cpu plugins/cuda plugins/hip plugins/vulkan plugins/opencl core models
-    conformance)
+    conformance fuzz)
   add_subdirectory(${part})
 endforeach()
 

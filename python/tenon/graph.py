@@ -1,7 +1,7 @@
 """Graphs, which are built once and compiled for a device."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from . import _native
 from .context import Context, context_for
@@ -10,7 +10,8 @@ from .tensor import Tensor, as_input
 from .value import Size, Symbol, Value, pairs_of
 
 
-class Launch(NamedTuple):
+@dataclass(frozen=True)
+class Launch:
     ops: str
     kernel: str
     device: str

@@ -12,10 +12,10 @@ SCALED, Q4_0, Q8_0 = 1, 2, 6
 class Scheme:
     """Codes under a scale for each block of the last axis. A block of 0 is a whole row."""
 
-    values: str
+    value_type: str
     block: int = 0
-    scales: str | None = "f32"
-    tensor_scale: str | None = None
+    scale_type: str | None = "f32"
+    tensor_scale_type: str | None = None
     symmetric: bool = True
 
 
@@ -30,9 +30,9 @@ def quantize(x: V, scheme: Scheme | str) -> V:
         "quantize",
         x,
         format=SCALED,
-        value_type=type_number(scheme.values),
+        value_type=type_number(scheme.value_type),
         block=scheme.block,
-        scale_type=type_number(scheme.scales) if scheme.scales else 0,
-        tensor_scale_type=type_number(scheme.tensor_scale) if scheme.tensor_scale else 0,
+        scale_type=type_number(scheme.scale_type) if scheme.scale_type else 0,
+        tensor_scale_type=type_number(scheme.tensor_scale_type) if scheme.tensor_scale_type else 0,
         symmetric=scheme.symmetric,
     )

@@ -276,6 +276,7 @@ PARTS: dict[str, Callable[[str, Path], Result]] = {
     "tuning": tests_of("formats", "quantize", "tuning"),
     "onnx": tests_of("onnx", "onnx_models"),
     "python": tests_of("python_package"),
+    "survival": tests_of("survival", "limits"),
     "8b": tests_of("large_models"),
     "bars": bars,
     "hip-conformance": with_hip_for_nvidia(hip_conformance),

@@ -10,7 +10,7 @@ namespace tenon::test {
 constexpr const char* kPlantedCause = "a planted failure";
 
 struct Cue {
-  const char* entry = "";  // a member of TenonPlugin
+  const char* entry = "";  // a member of TenonPlugin, or of an extension
   int64_t call = 0;        // which of its calls fails, from 1
   /// With TENON_DEVICE_FAILED, every later call of any entry fails too.
   TenonStatus status = TENON_OK;

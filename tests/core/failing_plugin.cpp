@@ -3,8 +3,10 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <map>
 #include <mutex>
 #include <set>
+#include <string_view>
 #include <tuple>
 
 #include "failing.hpp"
@@ -31,7 +33,8 @@ bool fails(const char* entry) {
 
 template <class Argument>
 void note_made(Argument argument) {
-  if constexpr (std::is_pointer_v<std::remove_pointer_t<Argument>>) {
+  if constexpr (std::is_pointer_v<std::remove_pointer_t<Argument>> &&
+                !std::is_same_v<Argument, void**>) {
     const std::scoped_lock lock(mutex);
     objects.insert(*argument);
     cue.live_objects = std::ssize(objects);
@@ -49,14 +52,87 @@ TenonStatus call(const char* entry, TenonStatus (*function)(Arguments...),
   return status;
 }
 
+void note_released(const void* object) {
+  const std::scoped_lock lock(mutex);
+  objects.erase(object);
+  cue.live_objects = std::ssize(objects);
+}
+
 template <auto Entry, class Object>
 void release(Object* object) {
-  {
-    const std::scoped_lock lock(mutex);
-    objects.erase(object);
-    cue.live_objects = std::ssize(objects);
-  }
+  note_released(object);
   (donor.*Entry)(object);
+}
+
+template <class Table>
+Table original;
+
+/// It also makes up the estimates, the free memory and the streams that the donor lacks.
+template <class Table>
+void let_fail(Table& table) {
+#define TENON_MAY_FAIL(name, entry) \
+  table.entry = [](auto... all) { return call(name, original<Table>.entry, all...); }
+  if constexpr (std::is_same_v<Table, TenonReplayExtension>) {
+    TENON_MAY_FAIL("replay_record", record);
+    TENON_MAY_FAIL("replay_launch", launch);
+    table.release = [](TenonReplay* replay) {
+      note_released(replay);
+      original<Table>.release(replay);
+    };
+  } else if constexpr (std::is_same_v<Table, TenonPackingExtension>) {
+    TENON_MAY_FAIL("packing_choose", choose);
+    TENON_MAY_FAIL("packing_pack", pack);
+  } else if constexpr (std::is_same_v<Table, TenonTimestampExtension>) {
+    TENON_MAY_FAIL("timestamp_record", record);
+    TENON_MAY_FAIL("timestamp_elapsed", elapsed);
+  } else if constexpr (std::is_same_v<Table, TenonEstimateExtension>) {
+    original<Table>.estimate = [](auto... arguments) -> TenonStatus {
+      *std::get<TenonEstimate*>(std::tuple(arguments...)) = {sizeof(TenonEstimate), 1, 1024, 0};
+      return TENON_OK;
+    };
+    TENON_MAY_FAIL("estimate", estimate);
+  } else if constexpr (std::is_same_v<Table, TenonTemperatureExtension>) {
+    TENON_MAY_FAIL("temperature_read", read);
+  } else if constexpr (std::is_same_v<Table, TenonMemoryExtension>) {
+    original<Table>.free_bytes = [](TenonDevice*, uint64_t* bytes) -> TenonStatus {
+      *bytes = 1 << 30;
+      return TENON_OK;
+    };
+    TENON_MAY_FAIL("free_bytes", free_bytes);
+  } else {
+    original<Table>.wrap_stream = [](TenonDevice* device, void*, TenonQueue** queue) {
+      return donor.queue_create(device, queue);
+    };
+    TENON_MAY_FAIL("wrap_memory", wrap_memory);
+    TENON_MAY_FAIL("address", address);
+    TENON_MAY_FAIL("wrap_stream", wrap_stream);
+  }
+#undef TENON_MAY_FAIL
+}
+
+template <class Table>
+const void* failing(const void* given) {
+  static const Table table = [&] {
+    original<Table> = given != nullptr ? *static_cast<const Table*>(given) : Table{};
+    Table changed = original<Table>;
+    changed.size = sizeof changed;
+    let_fail(changed);
+    return changed;
+  }();
+  return &table;
+}
+
+const void* extension(TenonDevice* device, const char* name, uint32_t version) {
+  const void* given = donor.extension(device, name, version);
+  const std::map<std::string_view, const void* (*)(const void*)> wrappers{
+      {TENON_REPLAY_EXTENSION, failing<TenonReplayExtension>},
+      {TENON_PACKING_EXTENSION, failing<TenonPackingExtension>},
+      {TENON_TIMESTAMP_EXTENSION, failing<TenonTimestampExtension>},
+      {TENON_ESTIMATE_EXTENSION, failing<TenonEstimateExtension>},
+      {TENON_TEMPERATURE_EXTENSION, failing<TenonTemperatureExtension>},
+      {TENON_MEMORY_EXTENSION, failing<TenonMemoryExtension>},
+      {TENON_EXTERNAL_EXTENSION, failing<TenonExternalExtension>}};
+  return wrappers.contains(name) ? wrappers.at(name)(given) : given;
 }
 
 TenonPlugin wrapped() {
@@ -85,6 +161,7 @@ TenonPlugin wrapped() {
   TENON_MAY_FAIL(bind);
   TENON_MAY_FAIL(launch);
 #undef TENON_MAY_FAIL
+  table.extension = extension;
   table.instance_release = release<&TenonPlugin::instance_release>;
   table.device_release = release<&TenonPlugin::device_release>;
   table.buffer_release = release<&TenonPlugin::buffer_release>;

@@ -3,6 +3,7 @@
 
 #include "core/devices.hpp"
 #include "core/failing.hpp"
+#include "tenon/external.hpp"
 
 namespace tenon::test {
 namespace {
@@ -26,7 +27,7 @@ class Failures : public testing::TestWithParam<const char*> {
                    "failing");
   }
 
-  /// A graph with packed weights and state, run until it is replayed; and then a lazy stream.
+  /// A graph with packed weights and state, run on our own memory until it is replayed; and then a lazy stream.
   static Floats work(const Context& context) {
     const Graph graph;
     const Value weights =
@@ -34,13 +35,18 @@ class Failures : public testing::TestWithParam<const char*> {
     const Value total = graph.state("total", kF32, {4, 32});
     const Value x = graph.input("x", kF32, {4, 64});
     assign(total, total + linear(rms_norm(x, {}, 1e-5), weights));
-    graph.output("y", softmax(total));
+    graph.output("y", softmax(linear(total, graph.constant("v", {64, 32}, noise(2048, 3)) ) / 64));
     Executable executable(context, graph);
-    const Tensor input(context, {4, 64}, noise(256, 2));
+    const auto own = std::make_shared<Floats>(noise(256, 2));
+    const Tensor input = wrap(context, own->data(), kF32, {4, 64}, own);
+    EXPECT_EQ(address_of(input), own->data());
     std::vector<Tensor> outputs = executable({input});
-    for (int run = 0; run < 3; ++run) {
-      executable.run({&input, 1}, outputs);
-    }
+    context.time([&] {
+      for (int run = 0; run < 3; ++run) {
+        executable.run({&input, 1}, outputs);
+      }
+    });
+    signal(context, own->data());
     context.finish();
     return (Stream(context).value(outputs[0]) * 2 + 1).to_vector<float>();
   }
@@ -69,7 +75,7 @@ class Failures : public testing::TestWithParam<const char*> {
       attempt(tunes);
       EXPECT_EQ(cue->live_objects, 0);
       if (!cue->failed) {
-        EXPECT_TRUE(call > 1 || tunes) << "the work never makes this call";
+        made_ = made_ || call > 1;
         return;
       }
       *cue = {};
@@ -77,21 +83,37 @@ class Failures : public testing::TestWithParam<const char*> {
     }
   }
 
+  bool was_called() const { return made_; }
+
   Cue* cue = nullptr;
 
  private:
   const std::filesystem::path path_ = build_folder() / "tests/plugins/failing/libtenon_failing.so";
   Floats expected_;
+  bool made_ = false;
 };
 
-TEST_P(Failures, OutOfMemoryLeavesTheContextWorking) { sweep(TENON_OUT_OF_MEMORY, false); }
-TEST_P(Failures, ALostDeviceLeavesNothingBehind) { sweep(TENON_DEVICE_FAILED, false); }
-TEST_P(Failures, ADeviceMayBeLostWhileItIsTuned) { sweep(TENON_DEVICE_FAILED, true); }
+TEST_P(Failures, OutOfMemoryLeavesTheContextWorking) {
+  sweep(TENON_OUT_OF_MEMORY, false);
+  sweep(TENON_OUT_OF_MEMORY, true);
+  EXPECT_TRUE(was_called());
+}
+
+TEST_P(Failures, ALostDeviceLeavesNothingBehind) {
+  sweep(TENON_DEVICE_FAILED, false);
+  sweep(TENON_DEVICE_FAILED, true);
+  EXPECT_TRUE(was_called());
+}
 
 INSTANTIATE_TEST_SUITE_P(Entries, Failures,
                          testing::Values("instance_create", "device_info", "device_create",
                                          "buffer_create", "queue_create", "queue_finish", "write",
-                                         "read", "fill", "propose", "prepare", "bind", "launch"),
+                                         "read", "copy", "fill", "event_record", "queue_wait",
+                                         "propose", "prepare", "bind", "launch", "replay_record",
+                                         "replay_launch", "packing_choose", "packing_pack",
+                                         "timestamp_record", "timestamp_elapsed", "estimate",
+                                         "temperature_read", "free_bytes", "wrap_memory", "address",
+                                         "wrap_stream"),
                          [](const auto& each) { return each.param; });
 
 }  // namespace

@@ -116,6 +116,7 @@ def test_foreign_gguf_files_are_named(llama, tmp_path):
         (b"PK\3\4" + original[4:], "is no GGUF file"),
         (original[:4] + b"\7" + original[5:], "GGUF version 7 is not supported"),
         (original.replace(b"llama", b"mamba", 1), 'architecture "mamba" is not supported'),
+        (original.replace(b"llama", b"ll\xffm\xc3", 1), 'architecture "ll?m?" is not supported'),
     ]:
         path.write_bytes(content)
         assert cause in refused(path, tmp_path)
@@ -153,7 +154,7 @@ def test_a_damaged_header_never_crashes_the_reader(llama, kind, tmp_path):
             )
         try:
             Session(path)
-        except (RuntimeError, UnicodeDecodeError):
+        except RuntimeError:
             refusals += 1
     assert refusals > 100
 

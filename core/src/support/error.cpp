@@ -14,7 +14,10 @@ thread_local std::array<char, 4096> message_of_thread;
 const char* last_error() noexcept { return message_of_thread.data(); }
 
 void set_last_error(const char* message) noexcept {
-  const size_t length = message == nullptr ? 0 : strnlen(message, message_of_thread.size() - 1);
+  size_t length = message == nullptr ? 0 : strnlen(message, message_of_thread.size() - 1);
+  while (length > 0 && (message[length] & 0xc0) == 0x80) {
+    --length;  // a long one is cut between two characters
+  }
   if (length > 0) {
     std::memmove(message_of_thread.data(), message, length);
   }

@@ -2,11 +2,23 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "error.hpp"
+#include "text/unicode.hpp"
 
 namespace tenon::models {
+
+/// A cause may quote a damaged file, and must be UTF-8 all the same.
+inline void set_cause(std::string_view cause) noexcept {
+  std::array<char, 4096> shown{};
+  const std::string_view whole(shown.data(), cause.copy(shown.data(), shown.size() - 1));
+  for (size_t at = 0; (at += valid_bytes(whole.substr(at))) < whole.size();) {
+    shown[at] = '?';
+  }
+  tenon_set_last_error(shown.data());
+}
 
 /// Runs `body` unless one of `pointers` is null, and turns what it throws into a status.
 template <class Body>
@@ -16,7 +28,7 @@ TenonStatus api_call(std::initializer_list<const void*> pointers, Body&& body) n
     body();
     return TENON_OK;
   } catch (const std::exception& error) {
-    tenon_set_last_error(error.what());
+    set_cause(error.what());
     if (const auto* known = dynamic_cast<const Error*>(&error)) {
       return known->status();
     }

@@ -1,6 +1,7 @@
 #include "onnx/file.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <charconv>
 #include <cstring>
 #include <set>
@@ -12,6 +13,12 @@ namespace tenon::models::onnx {
 namespace {
 
 std::string or_empty(const char* field) { return field != nullptr ? field : ""; }
+
+/// A file may give an enumeration any number, which C++ may not load as that type.
+template <class Enumeration>
+int32_t number_in(const Enumeration& field) {
+  return std::bit_cast<int32_t>(field);
+}
 
 bool is_own_domain(const char* domain) {
   return or_empty(domain).empty() || or_empty(domain) == "ai.onnx";
@@ -72,10 +79,10 @@ class ProtoReader {
       Attribute& attribute = node.attributes[or_empty(each->name)];
       attribute.integers.assign(each->ints, each->ints + each->n_ints);
       attribute.reals.assign(each->floats, each->floats + each->n_floats);
-      if (each->has_i != 0 || each->type == ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__INT) {
+      if (each->has_i != 0 || number_in(each->type) == ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__INT) {
         attribute.integers = {each->i};
       }
-      if (each->has_f != 0 || each->type == ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__FLOAT) {
+      if (each->has_f != 0 || number_in(each->type) == ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__FLOAT) {
         attribute.reals = {each->f};
       }
       attribute.words.assign(each->s.data, each->s.data + each->s.len);
@@ -97,7 +104,7 @@ class ProtoReader {
     if (stored->element.type == TENON_TYPE_NONE) {
       return stored;
     }
-    if (proto.data_location == ONNX__TENSOR_PROTO__DATA_LOCATION__EXTERNAL) {
+    if (number_in(proto.data_location) == ONNX__TENSOR_PROTO__DATA_LOCATION__EXTERNAL) {
       read_external(proto, bytes, *stored);
     } else if (proto.has_raw_data != 0) {
       stored->bytes = std::as_bytes(std::span(proto.raw_data.data, proto.raw_data.len));

@@ -1,0 +1,155 @@
+/* Language models on Tenon's public API: files, tokenizers and generation.
+ *
+ * The rules at the top of tenon.h hold here too. A model and a tokenizer may be used by any number
+ * of threads; a session belongs with its context; a sampler and a text stream are used by one
+ * thread at a time. A path names a GGUF file, any shard of one, or a Hugging Face folder.
+ */
+#ifndef TENON_MODELS_H
+#define TENON_MODELS_H
+
+#include "tenon/tenon.h"
+
+typedef struct TenonModel TenonModel;
+typedef struct TenonSession TenonSession;
+typedef struct TenonSampler TenonSampler;
+typedef struct TenonTokenizer TenonTokenizer;
+typedef struct TenonTextStream TenonTextStream;
+
+/* ---- Models: weights that are mapped, not copied ---- */
+
+typedef struct TenonModelInfo {
+  uint32_t size;
+  uint32_t reserved;
+  const char* architecture;
+  int64_t vocabulary;
+  int64_t context_length; /* the most that the model was made for */
+  int64_t layers;
+  uint64_t weight_bytes; /* in the files */
+} TenonModelInfo;
+
+TENON_EXPORT TenonStatus tenon_model_open(const char* path, TenonModel** model);
+TENON_EXPORT void tenon_model_release(TenonModel* model);
+/* It lives as long as the model. */
+TENON_EXPORT const TenonModelInfo* tenon_model_info(const TenonModel* model);
+
+/* Writes the model and its tokenizer as one GGUF file, whose matrices the context's device converts
+ * to `type`: "q8_0", "q4_0", "f16" or "bf16". If it fails, `path` is as it was. The context's
+ * watcher gets the stage "writing", in the source's bytes. */
+TENON_EXPORT TenonStatus tenon_model_write(TenonContext* context, const TenonModel* model,
+                                           const char* type, const char* path);
+
+/* ---- Sessions: a model on a device, with a cache for each of its sequences ---- */
+
+typedef struct TenonSessionOptions {
+  uint32_t size;
+  /* F32, F16 or BF16. NONE is F32 for a model with f32 weights, or with unquantized ones on a CPU,
+   * and else F16. */
+  TenonType cache_type;
+  int64_t context_length; /* 0: the model's, but at most 4,096 */
+  int64_t chunk_length;   /* the most tokens in one run; 0: 512 */
+  TenonPrecision precision;
+  uint32_t sequence_count; /* each with room for the context length; 0: 1 */
+} TenonSessionOptions;
+
+typedef struct TenonSessionInfo {
+  uint32_t size;
+  TenonType cache_type;
+  int64_t context_length;
+  int64_t position;           /* the number of tokens in the cache */
+  uint64_t step_weight_bytes; /* what one decoding step reads of the weights, at their file size */
+  uint64_t step_cache_bytes;  /* and of the cache, at this position */
+} TenonSessionInfo;
+
+/* `options` may be NULL. The session needs neither handle afterwards. */
+TENON_EXPORT TenonStatus tenon_session_create(TenonContext* context, const TenonModel* model,
+                                              const TenonSessionOptions* options,
+                                              TenonSession** session);
+TENON_EXPORT void tenon_session_release(TenonSession* session);
+TENON_EXPORT TenonStatus tenon_session_info(const TenonSession* session, TenonSessionInfo* info);
+/* Chooses the sequence that the info, feeding, sampling and rewinding are of; at first it is 0.
+ * Feed at least one token before the next sample. */
+TENON_EXPORT TenonStatus tenon_session_select(TenonSession* session, uint32_t sequence);
+/* Appends one token to each of `count` distinct sequences, of any lengths, in one run. It waits,
+ * and fills those that are not NULL: `likeliest` with each one's next token, and `logits` with
+ * [count, vocabulary]. */
+TENON_EXPORT TenonStatus tenon_session_step(TenonSession* session, const uint32_t* sequences,
+                                            const int32_t* tokens, uint32_t count,
+                                            int32_t* likeliest, float* logits);
+/* Appends tokens to the sequence, in chunks that the context's watcher gets as the stage "feeding";
+ * those before a cancel stay. If `logits` is not NULL, it waits and fills [count, vocabulary].
+ * Tokens that are out of range or do not fit are refused before any is taken. */
+TENON_EXPORT TenonStatus tenon_session_feed(TenonSession* session, const int32_t* tokens,
+                                            uint64_t count, float* logits);
+/* Waits, and fills [vocabulary] with the logits after the last token that was fed. */
+TENON_EXPORT TenonStatus tenon_session_logits(TenonSession* session, float* logits);
+/* Waits, and picks the next token. With no sampler it is the likeliest, found on the device. */
+TENON_EXPORT TenonStatus tenon_session_sample(TenonSession* session, TenonSampler* sampler,
+                                              int32_t* token);
+/* Forgets the tokens from `position` on. Feed at least one before the next sample. */
+TENON_EXPORT TenonStatus tenon_session_rewind(TenonSession* session, int64_t position);
+/* The plan of a run of so many tokens. `info` is valid until the session makes another. */
+TENON_EXPORT TenonStatus tenon_session_plan(TenonSession* session, int64_t tokens,
+                                            const TenonPlanInfo** info);
+
+/* As tenon_executable_tune, for runs of so many tokens. */
+TENON_EXPORT TenonStatus tenon_session_tune(TenonSession* session, int64_t tokens,
+                                            TenonTuningSink sink, void* user);
+
+/* ---- Samplers: the same seed and logits give the same tokens on any machine ---- */
+
+typedef struct TenonSamplerOptions {
+  uint32_t size;
+  uint32_t top_k;     /* keeps so many of the likeliest tokens; 0: all */
+  double temperature; /* 0 always picks the likeliest */
+  double top_p; /* then keeps the fewest that hold this share of the probability; 0 or 1: all */
+  uint64_t seed;
+} TenonSamplerOptions;
+
+TENON_EXPORT TenonStatus tenon_sampler_create(const TenonSamplerOptions* options,
+                                              TenonSampler** sampler);
+TENON_EXPORT void tenon_sampler_release(TenonSampler* sampler);
+TENON_EXPORT TenonStatus tenon_sampler_pick(TenonSampler* sampler, const float* logits,
+                                            uint64_t count, int32_t* token);
+
+/* ---- Tokenizers ---- */
+
+typedef struct TenonMessage {
+  uint32_t size;
+  uint32_t reserved;
+  const char* role; /* "system", "user" or "assistant" */
+  const char* content;
+} TenonMessage;
+
+/* Called once with the result, which is valid during the call. */
+typedef void (*TenonTokenSink)(void* user, const int32_t* tokens, uint64_t count);
+
+/* `path` may also name a tokenizer.json. */
+TENON_EXPORT TenonStatus tenon_tokenizer_open(const char* path, TenonTokenizer** tokenizer);
+TENON_EXPORT void tenon_tokenizer_release(TenonTokenizer* tokenizer);
+/* With `add_special`, the result has what the model expects around a text, such as a first token.
+ */
+TENON_EXPORT TenonStatus tenon_tokenizer_encode(const TenonTokenizer* tokenizer, const char* text,
+                                                uint64_t bytes, uint32_t add_special,
+                                                TenonTokenSink sink, void* user);
+/* 1 if the model's files have a chat template. */
+TENON_EXPORT uint32_t tenon_tokenizer_has_chat(const TenonTokenizer* tokenizer);
+/* The tokens of a conversation, up to the start of the assistant's next turn. */
+TENON_EXPORT TenonStatus tenon_tokenizer_encode_chat(const TenonTokenizer* tokenizer,
+                                                     const TenonMessage* messages, uint32_t count,
+                                                     uint32_t stride, TenonTokenSink sink,
+                                                     void* user);
+/* 1 for a token that ends a text or a turn. */
+TENON_EXPORT uint32_t tenon_tokenizer_is_end(const TenonTokenizer* tokenizer, int32_t token);
+
+/* A text stream turns tokens into whole characters. Special tokens give no text, and bytes that
+ * form no character give U+FFFD. `text` is valid until the stream's next call. */
+TENON_EXPORT TenonStatus tenon_text_stream_create(const TenonTokenizer* tokenizer,
+                                                  TenonTextStream** stream);
+TENON_EXPORT void tenon_text_stream_release(TenonTextStream* stream);
+TENON_EXPORT TenonStatus tenon_text_stream_push(TenonTextStream* stream, int32_t token,
+                                                const char** text, uint64_t* bytes);
+/* Ends a character that is still open. */
+TENON_EXPORT TenonStatus tenon_text_stream_flush(TenonTextStream* stream, const char** text,
+                                                 uint64_t* bytes);
+
+#endif
