@@ -104,13 +104,19 @@ def main() -> int:
     parser.add_argument("--make", nargs="+", help=argparse.SUPPRESS)
     if wanted := parser.parse_args().make:
         place, name = Path(wanted[0]), wanted[1]
-        made = JOBS[name].make(place, int(wanted[2])) if name in JOBS else oversized.command(name, place)
+        made = (
+            JOBS[name].make(place, int(wanted[2]))
+            if name in JOBS
+            else oversized.command(name, place)
+        )
         print(json.dumps([str(word) for word in made]))
         return 0
     held = True
     with tempfile.TemporaryDirectory() as folder:
         for name, job in JOBS.items():
-            start, usual, large = (cost(folder, name, n) for n in (job.least, job.usual, 10 * job.usual))
+            start, usual, large = (
+                cost(folder, name, n) for n in (job.least, job.usual, 10 * job.usual)
+            )
             time, memory = ((large[i] - start[i]) / (usual[i] - start[i]) for i in range(2))
             held &= time <= job.most_time and memory <= MOST_MEMORY
             print(

@@ -23,6 +23,7 @@ target_link_libraries(load_and_exit PRIVATE ${CMAKE_DL_LIBS})
 
 file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
 tenon_add_test(core_tests SOURCES ${sources} "${PROJECT_SOURCE_DIR}/core/src/tuning/space.cpp"
+  "${PROJECT_SOURCE_DIR}/core/src/support/binary_cache.cpp"
   LIBRARIES Tenon::tenon Tenon::sdk ${CMAKE_DL_LIBS})
 target_include_directories(core_tests PRIVATE "${PROJECT_SOURCE_DIR}/core/src")
 add_dependencies(core_tests tenon_failing tenon_mock tenon_cpu tenon_example load_and_exit ${odd_plugins})

@@ -27,7 +27,8 @@ class Failures : public testing::TestWithParam<const char*> {
                    "failing");
   }
 
-  /// A graph with packed weights and state, run on our own memory until it is replayed; and then a lazy stream.
+  /// A graph with packed weights and state, run on our own memory until it is replayed; and then a
+  /// lazy stream.
   static Floats work(const Context& context) {
     const Graph graph;
     const Value weights =
@@ -35,7 +36,7 @@ class Failures : public testing::TestWithParam<const char*> {
     const Value total = graph.state("total", kF32, {4, 32});
     const Value x = graph.input("x", kF32, {4, 64});
     assign(total, total + linear(rms_norm(x, {}, 1e-5), weights));
-    graph.output("y", softmax(linear(total, graph.constant("v", {64, 32}, noise(2048, 3)) ) / 64));
+    graph.output("y", softmax(linear(total, graph.constant("v", {64, 32}, noise(2048, 3))) / 64));
     Executable executable(context, graph);
     const auto own = std::make_shared<Floats>(noise(256, 2));
     const Tensor input = wrap(context, own->data(), kF32, {4, 64}, own);

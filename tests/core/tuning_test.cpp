@@ -187,6 +187,15 @@ TEST_F(Tuning, ACandidateThatFailsOrIsWrongIsDroppedAndNeverStored) {
   EXPECT_EQ(journal.count("prepares"), 1);
 }
 
+TEST_F(Tuning, WhatAVisitorThrowsReachesItsCaller) {
+  const Context context = mock("");
+  run(context, 8, 8, 8);
+  const Runtime runtime({"cache_dir=" + cache.path.string()});
+  EXPECT_THROW(runtime.list_cache(TENON_CACHE_TUNING,
+                                  [](const TenonCacheEntry&) { throw std::domain_error("mine"); }),
+               std::domain_error);
+}
+
 TEST_F(Tuning, FusedAndUnfusedCompete) {
   const Graph graph;
   graph.output(

@@ -30,7 +30,9 @@ def fuzz(build, target, seconds):
             stderr=log,
         )
     last = (folder / "log").read_text(errors="replace").splitlines()[-1]
-    print(f"{target}: {last if done.returncode == 0 else f'a finding: see {folder}/log'}", flush=True)
+    print(
+        f"{target}: {last if done.returncode == 0 else f'a finding: see {folder}/log'}", flush=True
+    )
     return done.returncode == 0
 
 

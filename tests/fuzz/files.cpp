@@ -57,11 +57,11 @@ void safetensors(std::string_view input) {
   write_file("config.json", next_part(input));
   const std::string_view header = next_part(input);
   const uint64_t length = header.size();
-  write_file("model.safetensors", !input.empty()
-                                      ? std::string(input)
-                                      : std::string(reinterpret_cast<const char*>(&length), sizeof length)
-                                            .append(header)
-                                            .append(kDataBytes, '\0'));
+  write_file("model.safetensors",
+             !input.empty() ? std::string(input)
+                            : std::string(reinterpret_cast<const char*>(&length), sizeof length)
+                                  .append(header)
+                                  .append(kDataBytes, '\0'));
   run_model(scratch());
 }
 

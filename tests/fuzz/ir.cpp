@@ -45,7 +45,8 @@ void as_program(sdk::Request request) {
   const sdk::ProgramNames names{std::vector<std::string>(kOperands, "memory"), {"size"}, "c", "s"};
   for (const sdk::Dialect dialect : kDialects) {
     try {
-      sdk::emit_program(request, node, {64, 2, 2}, {dialect, dialect == kDialects[0] ? 32 : 0}, names);
+      sdk::emit_program(request, node, {64, 2, 2}, {dialect, dialect == kDialects[0] ? 32 : 0},
+                        names);
     } catch (const sdk::Error& error) {
       if (error.status() != TENON_DECLINED) {
         throw;
@@ -63,7 +64,8 @@ void as_expression(sdk::Request request) {
   sdk::validate(request);
   sdk::to_string(request);
   for (const sdk::Dialect dialect : kDialects) {
-    sdk::emit(node.expression, dialect, {std::vector<std::string>(kOperands, "x"), {"i"}, {"size"}});
+    sdk::emit(node.expression, dialect,
+              {std::vector<std::string>(kOperands, "x"), {"i"}, {"size"}});
   }
   const std::vector<sdk::Scalar> inputs(kOperands, {1});
   const std::array<int64_t, 1> small{3};

@@ -1,4 +1,5 @@
-// Runs the target that TENON_FUZZ_TARGET names: under libFuzzer, or else on each file that is given.
+// Runs the target that TENON_FUZZ_TARGET names: under libFuzzer, or else on each file that is
+// given.
 #include <fstream>
 #include <iostream>
 #include <map>
@@ -20,10 +21,13 @@ std::string target_name() {
 /// Returns the cause of a refusal. What is no clear refusal ends the process.
 std::optional<std::string> attempt(std::string_view input) noexcept {
   static const auto target = [] {
-    const std::map<std::string, void (*)(std::string_view)> targets{
-        {"gguf", gguf}, {"safetensors", safetensors}, {"tokenizer", tokenizer},
-        {"npy", npy},   {"onnx", onnx},               {"cache", cache},
-        {"ir", ir}};
+    const std::map<std::string, void (*)(std::string_view)> targets{{"gguf", gguf},
+                                                                    {"safetensors", safetensors},
+                                                                    {"tokenizer", tokenizer},
+                                                                    {"npy", npy},
+                                                                    {"onnx", onnx},
+                                                                    {"cache", cache},
+                                                                    {"ir", ir}};
     small_context();  // libFuzzer counts in the plugin too, so it must stay loaded
     return targets.at(target_name());
   }();

@@ -35,7 +35,8 @@ void collect(ProtobufCMessage* message, std::vector<Place>& places) {
   for (const auto& field : std::span(message->descriptor->fields, message->descriptor->n_fields)) {
     const bool listed = field.label == PROTOBUF_C_LABEL_REPEATED;
     const bool chosen = (field.flags & PROTOBUF_C_FIELD_FLAG_ONEOF) != 0;
-    const bool pointer = field.type == PROTOBUF_C_TYPE_MESSAGE || field.type == PROTOBUF_C_TYPE_STRING;
+    const bool pointer =
+        field.type == PROTOBUF_C_TYPE_MESSAGE || field.type == PROTOBUF_C_TYPE_STRING;
     char* quantifier = base + field.quantifier_offset;
     auto* length = listed ? reinterpret_cast<size_t*>(quantifier) : nullptr;
     char* first = listed ? *reinterpret_cast<char**>(base + field.offset) : base + field.offset;
@@ -53,8 +54,8 @@ void collect(ProtobufCMessage* message, std::vector<Place>& places) {
 }
 
 void change(const std::vector<Place>& places, std::mt19937_64& random) {
-  constexpr std::array<int64_t, 10> kEdges{
-      INT64_MAX, INT64_MIN, INT32_MAX, INT32_MIN, 1LL << 32, 1LL << 62, 1 << 20, 1 << 27, 4096, 255};
+  constexpr std::array<int64_t, 10> kEdges{INT64_MAX, INT64_MIN, INT32_MAX, INT32_MIN, 1LL << 32,
+                                           1LL << 62, 1 << 20,   1 << 27,   4096,      255};
   const int64_t number = random() % 3 == 0 ? kEdges.at(random() % kEdges.size())
                                            : static_cast<int64_t>(random() % 16) - 3;
   const auto [field, value, length] = places[random() % places.size()];
@@ -73,7 +74,8 @@ void change(const std::vector<Place>& places, std::mt19937_64& random) {
       std::memcpy(bytes + random() % (count / size) * size, &number, size);
     }
   } else if (field->type == PROTOBUF_C_TYPE_FLOAT) {
-    *reinterpret_cast<float*>(value) = static_cast<float>(number) / static_cast<float>(random() % 3);
+    *reinterpret_cast<float*>(value) =
+        static_cast<float>(number) / static_cast<float>(random() % 3);
   } else if (field->type != PROTOBUF_C_TYPE_MESSAGE) {
     std::memcpy(value, &number, size_of(field->type));
   }
@@ -84,13 +86,12 @@ void change(const std::vector<Place>& places, std::mt19937_64& random) {
 std::string changed_onnx(std::string_view input, unsigned seed) {
   // A change loses or shares pointers, so the parser's memory is kept in a list.
   std::vector<std::vector<std::max_align_t>> memory;
-  ProtobufCAllocator allocator{
-      [](void* kept, size_t bytes) -> void* {
-        return static_cast<decltype(memory)*>(kept)
-            ->emplace_back(bytes / sizeof(std::max_align_t) + 1)
-            .data();
-      },
-      [](void*, void*) {}, &memory};
+  ProtobufCAllocator allocator{[](void* kept, size_t bytes) -> void* {
+                                 return static_cast<decltype(memory)*>(kept)
+                                     ->emplace_back(bytes / sizeof(std::max_align_t) + 1)
+                                     .data();
+                               },
+                               [](void*, void*) {}, &memory};
   Onnx__ModelProto* model = onnx__model_proto__unpack(
       &allocator, input.size(), reinterpret_cast<const uint8_t*>(input.data()));
   std::vector<Place> places;

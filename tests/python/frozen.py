@@ -39,8 +39,12 @@ def probe(include):
             member = (re.search(r"\(\*(\w+)\)", each) or re.search(r"(\w+)(\[\w+\])?$", each))[1]
             now, then = (f"typeof((({kind}*)0)->{member})" for kind in (name, f"struct Then{name}"))
             body.append(f'SHOW("{name}.{member}", offsetof({name}, {member}));')
-            body.append(f'SHOW("{name}.{member} type", __builtin_types_compatible_p({now}, {then}));')
-    numbers = re.findall(r"(TENON_\w+) =", text) + re.findall(r"#define (\w+) (?:\d|offsetof)", text)
+            body.append(
+                f'SHOW("{name}.{member} type", __builtin_types_compatible_p({now}, {then}));'
+            )
+    numbers = re.findall(r"(TENON_\w+) =", text) + re.findall(
+        r"#define (\w+) (?:\d|offsetof)", text
+    )
     body += [f'SHOW("{n}{" grows from" if n in MAY_RISE else ""}", {n});' for n in numbers]
     body += [f'printf("{n} %s 0\\n", {n});' for n in re.findall(r'#define (\w+) "', text)]
     show = '#define SHOW(name, number) printf(name " %lld\\n", (long long)(number))'
@@ -59,7 +63,9 @@ def breaks(frozen, includes, folder):
         )
         if built.returncode != 0:
             return [line for line in built.stderr.splitlines() if "error" in line]
-        facts.append([line.rsplit(" ", 1) for line in output(program=folder / "probe").splitlines()])
+        facts.append(
+            [line.rsplit(" ", 1) for line in output(program=folder / "probe").splitlines()]
+        )
     return [
         f"{name} {then}, and now {new_name} {now}"
         for (name, then), (new_name, now) in zip(*facts, strict=True)

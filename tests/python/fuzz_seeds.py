@@ -33,7 +33,9 @@ def gguf_seeds(folder):
     path = folder / "seed.gguf"
     for model in tiny_models():
         yield small_models.write_gguf(model, path).read_bytes()
-    wide = small_models.make("llama2", **TINY | {"hidden_size": 32, "intermediate_size": 32, "head_dim": 16})
+    wide = small_models.make(
+        "llama2", **TINY | {"hidden_size": 32, "intermediate_size": 32, "head_dim": 16}
+    )
     yield small_models.write_gguf(wide, path, "Q4_0").read_bytes()
     for add in (
         lambda to: small_tokenizers.add_to_gguf(
@@ -60,7 +62,9 @@ def safetensors_seeds(folder):
 
 def tokenizer_seeds(_):
     """Each has few tokens, so that most changes fall on its stages."""
-    settings = json.dumps({"bos_token": "<s>", "eos_token": {"content": "b"}, "chat_template": CHAT})
+    settings = json.dumps(
+        {"bos_token": "<s>", "eos_token": {"content": "b"}, "chat_template": CHAT}
+    )
     pieces = ["a", "b", "ab", "▁", "▁a", "Ġ", "<0x0A>", "<unk>"]
     processor = small_tokenizers.sentence_piece()
     for tokenizer in (
@@ -120,7 +124,9 @@ def ir_seeds(_):
     yield code(b"E", *integers, (10, f32, [1], 0), (12, f32, [1], 2))
     loaded = [(110, f32, [], 0), (100, i32, [], 0), (120, f32, [2, 1], 0)]
     yield code(b"P", *loaded, (160, f32, [1], 0), (150, none, [], 4), (121, none, [5, 4, 2], 0))
-    yield code(b"P", *loaded, *compared, (140, none, [1], 0), (141, none, [], 0), (144, none, [], 0))
+    yield code(
+        b"P", *loaded, *compared, (140, none, [1], 0), (141, none, [], 0), (144, none, [], 0)
+    )
     counted = [(111, i32, [], 8), (1, i32, [], 1), (142, i32, [1, 1, 1], 0)]
     yield code(b"P", *counted, (130, i32, [3, 1, 2], 0), (144, none, [], 0))
     vector = [(110, f32, [], 0), (112, f32, [], 4), (143, i64, [], 0)]

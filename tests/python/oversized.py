@@ -104,4 +104,8 @@ CASES = {
 def command(name, folder):
     """The arguments with which `tenon` opens the case's file."""
     verb, _, make = CASES[name]
-    return [verb, make(folder), *(["a"] if verb == "tokenize" else ["--device", "cpu", "--threads", 1])]
+    return [
+        verb,
+        make(folder),
+        *(["a"] if verb == "tokenize" else ["--device", "cpu", "--threads", 1]),
+    ]

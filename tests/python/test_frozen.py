@@ -87,7 +87,9 @@ def test_the_program_runs_on_todays_plugin_and_on_the_old_one(built):
 
 def test_the_cpp_program_compiles():
     includes = [f"-I{each}" for each in frozen.INCLUDES]
-    assert output("-std=c++20", "-fsyntax-only", *includes, FIRST / "program.cpp", program="g++") == ""
+    assert (
+        output("-std=c++20", "-fsyntax-only", *includes, FIRST / "program.cpp", program="g++") == ""
+    )
 
 
 def test_the_written_model_opens(tmp_path):
@@ -103,7 +105,9 @@ def test_the_settings_and_the_tuning_cache_open(tmp_path):
     shutil.copytree(FIRST / "samples/tuning", tmp_path / "cache/tuning")
     settings = {"TENON_CONFIG": tmp_path / "tenon.toml", "TENON_CACHE_DIR": ""}
     assert as_json("devices", **settings)["default"] == "cpu:0"
-    listed = [each["description"] for each in as_json("cache", "list", "tuning", **settings)["entries"]]
+    listed = [
+        each["description"] for each in as_json("cache", "list", "tuning", **settings)["entries"]
+    ]
     assert len(listed) == 2
     assert all(each.startswith("frozen, Frozen loops: ") for each in listed)
 

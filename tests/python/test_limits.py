@@ -63,7 +63,9 @@ def test_files_may_have_a_mark_crlf_and_any_order(llama, tmp_path):
     settings = tmp_path / "my settings.toml"
     settings.write_bytes(as_notepad_saves('fusion.enabled = true\ndevice = "CPU:0"\n'))
     assert as_json("devices", TENON_CONFIG=settings)["default"] == "cpu:0"
-    assert as_json("tokenize", f"{folder}/", "Hi there") == as_json("tokenize", llama.folder, "Hi there")
+    assert as_json("tokenize", f"{folder}/", "Hi there") == as_json(
+        "tokenize", llama.folder, "Hi there"
+    )
     assert np.array_equal(
         logits(f"{folder}/", llama.tokens, tmp_path, device=DEVICE.upper()),
         logits(llama.folder, llama.tokens, tmp_path),

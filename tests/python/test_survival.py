@@ -15,7 +15,9 @@ from programs import BUILD, DEVICE, PLUGINS, TEST_PLUGINS, as_json, distance, ou
 @pytest.fixture(scope="module")
 def large(tmp_path_factory):
     """A model of 30 MB with its logits, and a GPU that may use 28. Without a GPU, the CPU plays one."""
-    model = small_models.make("llama3", hidden_size=256, intermediate_size=512, num_hidden_layers=12)
+    model = small_models.make(
+        "llama3", hidden_size=256, intermediate_size=512, num_hidden_layers=12
+    )
     path = small_models.write_gguf(model, tmp_path_factory.mktemp("large") / "model.gguf")
     tokens = small_models.tokens(20)
     variables = {"TENON_MEMORY_LIMIT": "28MB", "TENON_DEVICE": DEVICE}

@@ -82,7 +82,8 @@ class ProtoReader {
       if (each->has_i != 0 || number_in(each->type) == ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__INT) {
         attribute.integers = {each->i};
       }
-      if (each->has_f != 0 || number_in(each->type) == ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__FLOAT) {
+      if (each->has_f != 0 ||
+          number_in(each->type) == ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__FLOAT) {
         attribute.reals = {each->f};
       }
       attribute.words.assign(each->s.data, each->s.data + each->s.len);

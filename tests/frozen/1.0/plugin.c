@@ -1,8 +1,8 @@
 /* A vendor's plugin of ABI 1.0. It multiplies f32 matrices, and is slow unless it is tuned. */
+#include "tenon/plugin.h"
+
 #include <stdlib.h>
 #include <string.h>
-
-#include "tenon/plugin.h"
 
 #define AT(type, array, stride, index) \
   ((const type*)((const char*)(array) + (size_t)(index) * (stride)))
@@ -187,10 +187,37 @@ static TenonStatus launch(TenonQueue* queue, TenonBinding* binding, const int64_
 
 const TenonPlugin* tenon_plugin(uint32_t host_abi_major, uint32_t host_abi_minor) {
   /* By position, so that a member which moves is noticed. */
-  static const TenonPlugin table = {sizeof table, TENON_ABI_MAJOR, TENON_ABI_MINOR, TENON_IR_VERSION,
-      TENON_RANK_VENDOR, "frozen", "1.0", open_instance, close_instance, describe, open_device,
-      close_device, allocate, drop_buffer, open_queue, close_queue, finish, upload, download, copy,
-      fill, record, drop_event, await, follow, propose, prepare, drop_kernel, bind, drop_binding,
-      launch, NULL};
+  static const TenonPlugin table = {sizeof table,
+                                    TENON_ABI_MAJOR,
+                                    TENON_ABI_MINOR,
+                                    TENON_IR_VERSION,
+                                    TENON_RANK_VENDOR,
+                                    "frozen",
+                                    "1.0",
+                                    open_instance,
+                                    close_instance,
+                                    describe,
+                                    open_device,
+                                    close_device,
+                                    allocate,
+                                    drop_buffer,
+                                    open_queue,
+                                    close_queue,
+                                    finish,
+                                    upload,
+                                    download,
+                                    copy,
+                                    fill,
+                                    record,
+                                    drop_event,
+                                    await,
+                                    follow,
+                                    propose,
+                                    prepare,
+                                    drop_kernel,
+                                    bind,
+                                    drop_binding,
+                                    launch,
+                                    NULL};
   return &table;
 }

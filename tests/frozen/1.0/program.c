@@ -1,5 +1,6 @@
 /* An application of version 1.0. usage: program DEVICE MODEL
- * It prints a product's kernel, its last element, and the token that the model puts after a text. */
+ * It prints a product's kernel, its last element, and the token that the model puts after a text.
+ */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

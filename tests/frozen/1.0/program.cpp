@@ -1,8 +1,10 @@
-// A C++ application and a C++ plugin's classes, as of version 1.0. It must compile with today's headers.
+// A C++ application and a C++ plugin's classes, as of version 1.0. It must compile with today's
+// headers.
+#include "tenon/program.hpp"
+
 #include "tenon/external.hpp"
 #include "tenon/models.hpp"
 #include "tenon/onnx.hpp"
-#include "tenon/program.hpp"
 #include "tenon/sdk/backend.hpp"
 #include "tenon/tenon.hpp"
 
