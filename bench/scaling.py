@@ -30,7 +30,8 @@ def onnx_graph(folder: Path, size: int) -> Command:
     from onnx_sessions import write_model
 
     steps = (
-        f"a{i} = MatMul(x{i}, w)  b{i} = Tanh(a{i})  c{i} = Softmax(b{i})  x{i + 1} = Add(x{i}, c{i})"
+        f"a{i} = MatMul(x{i}, w)  b{i} = Tanh(a{i})  c{i} = Softmax(b{i})  "
+        f"x{i + 1} = Add(x{i}, c{i})"
         for i in range(size // 4)
     )
     text = f"(float[4, 8] x0) => (float[4, 8] x{size // 4}) {{ {' '.join(steps)} }}"
@@ -120,8 +121,9 @@ def main() -> int:
             time, memory = ((large[i] - start[i]) / (usual[i] - start[i]) for i in range(2))
             held &= time <= job.most_time and memory <= MOST_MEMORY
             print(
-                f"{10 * job.usual:,} {name}: {large[0]:.1f} s and {large[1]:.0f} MB, {time:.1f} and "
-                f"{memory:.1f} times those of a tenth (bars {job.most_time} and {MOST_MEMORY})",
+                f"{10 * job.usual:,} {name}: {large[0]:.1f} s and {large[1]:.0f} MB, "
+                f"{time:.1f} and {memory:.1f} times those of a tenth "
+                f"(bars {job.most_time} and {MOST_MEMORY})",
                 flush=True,
             )
     refusals = {}

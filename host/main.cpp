@@ -209,7 +209,7 @@ class CommandLine {
         ->required()
         ->check(CLI::Range(int64_t{1}, kLargest).description(""));
     std::vector<std::string> types{"f32", "f16", "bf16", "f8_e4m3", "f8_e5m2", "i8"};
-    choice(matmul, "--dtype", options_.type, types, "The type of the left side (default f32)");
+    choice(matmul, "--type", options_.type, types, "The type of the left side (default f32)");
     std::ranges::copy(quantized_kinds(), std::back_inserter(types));
     choice(matmul, "--weights", options_.weights, types, "That of the right side, if it differs");
 

@@ -1,4 +1,6 @@
 // tenon bench: a model, one product, or a built-in transformer block.
+#include <strings.h>
+
 #include <algorithm>
 #include <cmath>
 #include <functional>
@@ -171,7 +173,7 @@ void print_speeds(const std::vector<ModelSpeed>& speeds, const Options& options)
 void bench_model(const Options& options) {
   const Runtime runtime = open_runtime(options);
   const Model model(locate_model(options.model));
-  const bool all = options.device == "all";
+  const bool all = strcasecmp(options.device.c_str(), "all") == 0;
   std::vector<ModelSpeed> speeds;
   for (const TenonDeviceEntry& device :
        all ? runtime.devices() : std::vector{runtime.find_device()}) {

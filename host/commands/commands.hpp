@@ -28,7 +28,7 @@ struct Options {
   std::string system;
   int64_t most_tokens = -1;
   bool raw = false;
-  SamplerOptions sampling{.temperature = 0, .top_k = 40, .top_p = 0.95};
+  SamplerOptions sampling;
 
   std::vector<std::string> inputs;  // each NAME=FILE
   std::vector<int64_t> tokens;

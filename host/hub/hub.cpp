@@ -113,6 +113,19 @@ class Repository {
     return files.contains("model.safetensors") || files.contains(std::string(kIndex));
   }
 
+  static Names indexed_shards(const fs::path& index) {
+    try {
+      Names names;
+      const auto content = nlohmann::json::parse(std::ifstream(index));
+      for (const nlohmann::json& shard : content.at("weight_map")) {
+        names.insert(shard.get<std::string>());
+      }
+      return names;
+    } catch (const nlohmann::json::exception&) {
+      throw std::runtime_error(index.string() + " is no JSON with a weight_map of file names");
+    }
+  }
+
   fs::path fetch_snapshot(Parts parts) {
     const Names files = list();
     const std::string gguf = choose_gguf(files);
@@ -125,9 +138,8 @@ class Repository {
       download(name);
     }
     if (gguf.empty() && parts == Parts::All && !files.contains("model.safetensors")) {
-      const auto index = nlohmann::json::parse(std::ifstream(snapshot() / kIndex));
-      for (const nlohmann::json& shard : index.at("weight_map")) {
-        download(shard.get<std::string>());
+      for (const std::string& name : indexed_shards(snapshot() / kIndex)) {
+        download(name);
       }
     }
     if (revision_ != commit_) {

@@ -21,7 +21,7 @@ class Instance : public sdk::Instance {
  public:
   explicit Instance(const sdk::Host& host)
       : host_(host),
-        tier_(choose_tier(host.setting("target"))),
+        tier_(choose_tier(host.word_setting("tier"))),
         threads_(thread_count(host)),
         memory_bytes_(usable_memory_bytes()),
         name_(processor_name()),

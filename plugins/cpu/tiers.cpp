@@ -57,7 +57,7 @@ Tier choose_tier(const std::optional<std::string>& cap) {
     }
     names += sdk::text(names.empty() ? "" : ", ", choice.tier.name);
   }
-  sdk::require(!cap, "the setting target is \"", cap.value_or(""), "\": use one of ", names);
+  sdk::require(!cap, "the setting tier is \"", cap.value_or(""), "\": use one of ", names);
   return *best;
 }
 

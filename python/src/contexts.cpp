@@ -59,7 +59,7 @@ HeldPlace open_place(const std::vector<std::string>& settings, std::optional<uin
   const auto watcher = under_gil(Watcher{progress.is_none() ? nb::object() : progress});
   const Home home = std::make_shared<std::recursive_mutex>();
   return {home, locked(home, [&] {
-            const Runtime runtime(settings);
+            const Runtime runtime(settings, note_log);
             const Context context =
                 stream ? context_on_stream(runtime, "", reinterpret_cast<void*>(*stream))
                        : Context(runtime);

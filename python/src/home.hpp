@@ -14,6 +14,7 @@
 #include <mutex>
 #include <optional>
 
+#include "log.hpp"
 #include "tenon/tenon.hpp"
 
 namespace tenon::python {
@@ -32,6 +33,7 @@ struct Releases {
     for (const std::function<void()>& release : std::exchange(pending, {})) {
       release();
     }
+    deliver_log();
   }
 
   static inline thread_local std::vector<std::function<void()>> pending;

@@ -1,7 +1,7 @@
 """Devices, and contexts on them."""
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 from . import _native
@@ -28,6 +28,17 @@ def devices() -> list[Device]:
     return [_device(*each) for each in _native.devices()]
 
 
+def _words(settings: Mapping[str, object], prefix: str = "") -> Iterator[str]:
+    for name, value in settings.items():
+        if isinstance(value, Mapping):
+            yield from _words(value, f"{prefix}{name}.")
+        elif isinstance(value, list | tuple):
+            between = ":" if name == "plugin_path" else ","
+            yield f"{prefix}{name}={between.join(map(str, value))}"
+        else:
+            yield f"{prefix}{name}={value}"
+
+
 class Context:
     """A device and its queue. Threads may share one, and take turns.
 
@@ -45,8 +56,7 @@ class Context:
         progress: Callable[[str, int, int], bool | None] | None = None,
     ) -> None:
         chosen = {**(settings or {}), **({"device": device} if device else {})}
-        words = [f"{name}={value}" for name, value in chosen.items()]
-        self._place = _native.Place.open(words, stream, progress)
+        self._place = _native.Place.open(list(_words(chosen)), stream, progress)
         self.device = _device(*self._place.device())
 
     def __repr__(self) -> str:

@@ -20,6 +20,15 @@ std::optional<std::string> Host::setting(const char* name) const {
   return value != nullptr ? std::optional<std::string>(value) : std::nullopt;
 }
 
+std::optional<std::string> Host::word_setting(const char* name) const {
+  std::optional<std::string> value = setting(name);
+  for (size_t i = 0; value && i < value->size(); ++i) {
+    char& letter = (*value)[i];
+    letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+  }
+  return value;
+}
+
 std::optional<int64_t> Host::integer_setting(const char* name) const {
   const std::optional<std::string> value = setting(name);
   if (!value) {

@@ -27,6 +27,7 @@ GPU_CLASSES = ("discrete", "integrated")
 
 # The settings that take a plugin down to each of its lower tiers, and the cases that they change.
 LOWER_TIERS = {
+    "cuda": ["tier=sm_80", "tier=sm_75"],
     "hip": ["tier=dot", "tier=plain"],
     "vulkan": ["disable=dot,matrices", "disable=planes,device_memory_scope"],
     "opencl": ["disable=dot,matrices", "disable=planes,ptx,device_memory_scope"],
@@ -109,7 +110,7 @@ def all_of(runs: dict[str, Result]) -> Result:
 
 def tiers(plugin: str, scratch: Path) -> Result:
     if plugin not in LOWER_TIERS:
-        return {"passed": True, "skipped": True, "output": "it is for HIP, Vulkan and OpenCL"}
+        return {"passed": True, "skipped": True, "output": "it has no lower tiers"}
     return all_of(
         {
             f"{setting} {cases}": certify(plugin, scratch, "--setting", setting, "--filter", cases)

@@ -60,6 +60,8 @@ TEST_F(Running, AReplayFollowsNewTensorsAndSparesOtherMemory) {
     executable.run(inputs, outputs);
     EXPECT_EQ(outputs[0].to_vector<float>(), (Floats{4, 6}));
   }
+  // The core pools nothing but a stream's spare buffers, which go with the stream.
+  EXPECT_EQ((Stream(unfused).value({2}, Floats{1, 2}) + 1).to_vector<float>(), (Floats{2, 3}));
   inputs[0] = {};
   const Tensor sevens(unfused, {64}, Floats(64, 7));
   inputs[0] = Tensor(unfused, {2}, Floats{5, 6});

@@ -93,6 +93,23 @@ TEST_F(Fitting, MostOfTheDevicesMemoryIsUsed) {
   EXPECT_GT(context.memory().used, 1'600'000U);
 }
 
+TEST_F(Fitting, RoomIsLeftForLargeRunsAndAllOutputs) {
+  const Graph graph;
+  Value x = graph.input("x", kF32, {graph.symbol("rows", 1, 256), kWidth});
+  for (int layer = 0; layer < 24; ++layer) {
+    x = tanh(linear(x, graph.constant("w", {kWidth, kWidth}, Floats(kWidth * kWidth, 0))) + 1);
+    if (layer % 4 == 3) {
+      graph.output(std::to_string(layer), x);
+    }
+  }
+  const Context context = gpu(6'000'000);
+  const Tensor input(context, kF32, {256, kWidth});
+  for (const Tensor& output : Executable(context, graph)({input})) {
+    EXPECT_TRUE(near(output.to_vector<float>(), Floats(256 * kWidth, std::tanh(1.0F))));
+  }
+  EXPECT_EQ(journal.count("ops run on cpu:0"), 1);
+}
+
 TEST_F(Fitting, QuantizedWeightsMoveToo) {
   EXPECT_GT(expect_same_answers(gpu(500'000), layers(true), 1e-3), 0);
   EXPECT_EQ(journal.count("ops run on cpu:0"), 1);

@@ -16,6 +16,9 @@ TEST(Fusion, AValueThatOthersNeedIsKept) {
   graph.output("y", x * s);
   graph.output("z", s + 1);
   EXPECT_EQ(launches(context, graph).size(), 1U);
+  const std::vector<Tensor> without = Executable(context, graph)({});
+  EXPECT_TRUE(near(without[0].to_vector<float>(), {0, 0.8458, -0.1542}, 1e-4));
+  EXPECT_TRUE(near(without[1].to_vector<float>(), {1.5, 1.8458, 1.1542}, 1e-4));
   graph.output("s", s);
   const std::vector<Tensor> outputs = Executable(context, graph)({});
   EXPECT_TRUE(near(outputs[0].to_vector<float>(), {0, 0.8458, -0.1542}, 1e-4));

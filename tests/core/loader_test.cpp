@@ -17,13 +17,16 @@ class InFolder : public testing::Test {
     folder = pattern;
   }
   void TearDown() override {
-    for (const std::string& name : variables_) {
-      unsetenv(name.c_str());
+    for (const auto& [name, before] : variables_) {
+      before ? setenv(name.c_str(), before->c_str(), 1) : unsetenv(name.c_str());
     }
     fs::remove_all(folder);
   }
   void set(const std::string& name, const std::string& value) {
-    setenv(variables_.emplace_back(name).c_str(), value.c_str(), 1);
+    const char* before = std::getenv(name.c_str());
+    variables_.try_emplace(name,
+                           before != nullptr ? std::optional<std::string>(before) : std::nullopt);
+    setenv(name.c_str(), value.c_str(), 1);
   }
   void configure(const std::string& content) {
     std::ofstream(folder / "tenon.toml", std::ios::binary) << content;
@@ -33,7 +36,7 @@ class InFolder : public testing::Test {
   fs::path folder;
 
  private:
-  std::vector<std::string> variables_;
+  std::map<std::string, std::optional<std::string>> variables_;
 };
 
 using Loader = InFolder;
@@ -126,10 +129,28 @@ TEST_F(SettingsFile, VariablesWinOverTheFileAndTheCallerOverBoth) {
 }
 
 TEST_F(SettingsFile, ReachAPlugin) {
-  configure("[plugins.cpu]\ntarget = \"no such target\"\n");
-  EXPECT_TRUE(fails_with("no such target", [] { return Context(Runtime(), "cpu"); }));
-  set("TENON_PLUGINS_CPU_TARGET", "another");
+  configure("[plugins.cpu]\ntier = \"no such tier\"\n");
+  EXPECT_TRUE(fails_with("no such tier", [] { return Context(Runtime(), "cpu"); }));
+  set("TENON_PLUGINS_CPU_TIER", "another");
   EXPECT_TRUE(fails_with("another", [] { return Context(Runtime(), "cpu"); }));
+}
+
+TEST_F(SettingsFile, APluginsMayBeInEitherCaseAndAnUnknownOneIsReported) {
+  configure("memory_limit = \"0.5GB\"\n[plugins.CPU]\ntier = \"BaseLine\"\nteir = 1\n");
+  Journal journal;
+  const Context context(Runtime({}, Journal::write, &journal), "cpu");
+  EXPECT_TRUE(std::string_view(context.device().info->driver).ends_with("baseline"));
+  EXPECT_EQ(context.memory().budget, 500'000'000U);
+  EXPECT_EQ(journal.count("plugins.cpu.teir is set"), 1);
+  EXPECT_EQ(journal.lines.size(), 1U);
+}
+
+TEST_F(SettingsFile, APathMayStartAtHome) {
+  fs::create_directories(folder / "home/mine");
+  fs::copy(test_plugin("example"), folder / "home/mine");
+  set("HOME", folder / "home");
+  configure("plugin_path = [\"~/mine\"]");
+  EXPECT_STREQ(Runtime().find_device("example").id, "example:0");
 }
 
 TEST_F(SettingsFile, MistakesAreNamedWithTheirPlace) {

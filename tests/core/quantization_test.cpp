@@ -74,6 +74,29 @@ TEST(Quantization, EachStepOfTheLadderWritesAndReadsTheSameBytes) {
   }
 }
 
+TEST(Quantization, ZeroAndTinyRowsGetFiniteScales) {
+  Floats rows;
+  for (const float value : {0.0F, 1e-11F, 1e-25F, 1e-38F}) {
+    rows.insert(rows.end(), 256, value);
+  }
+  const Context context = device();
+  for (const Scheme& scheme : writable_schemes()) {
+    const Graph graph;
+    // A scale that is not finite decodes to what is not finite, even from a code of zero.
+    const Floats decoded = evaluate(context, quantize(graph.constant("x", {4, 256}, rows), scheme));
+    for (size_t i = 0; i < decoded.size(); ++i) {
+      ASSERT_LE(std::abs(decoded[i]), i < 256 ? 0 : 1e-6) << i << " of type " << scheme.value_type;
+    }
+  }
+}
+
+TEST(Quantization, ASubnormalScaleIsKept) {
+  const Graph graph;
+  const Value x = graph.constant("x", {1, 32}, Floats(32, 0.001F));
+  EXPECT_TRUE(near(evaluate(device(), quantize(x, Scheme::gguf(TENON_FORMAT_Q8_0))),
+                   Floats(32, 0.000999F), 5e-7));
+}
+
 TEST(Quantization, WhatIsNotFiniteSparesItsNeighbours) {
   const Floats rows = awkward_rows();
   const Graph graph;

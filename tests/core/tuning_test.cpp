@@ -1,4 +1,8 @@
 // The tuner, on a mock device whose clock is made up, and on the device under test.
+#include <linux/capability.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <fstream>
 #include <future>
 
@@ -68,6 +72,24 @@ TEST(Space, AUserMayNarrowItAndTheDefaultRemains) {
   EXPECT_EQ(points.size(), 2U * 3U + 1U);
   EXPECT_EQ(points[0].schedule, (sdk::Schedule{64, 1, 1}));
 }
+
+/// While it lives, a file's permissions hold for this thread even if it is root's.
+class WithoutPrivileges {
+ public:
+  WithoutPrivileges() {
+    syscall(SYS_capget, &header_, before_.data());
+    auto fewer = before_;
+    fewer[0].effective &= ~(1U << CAP_DAC_OVERRIDE);
+    syscall(SYS_capset, &header_, fewer.data());
+  }
+  WithoutPrivileges(const WithoutPrivileges&) = delete;
+  WithoutPrivileges& operator=(const WithoutPrivileges&) = delete;
+  ~WithoutPrivileges() { syscall(SYS_capset, &header_, before_.data()); }
+
+ private:
+  __user_cap_header_struct header_{_LINUX_CAPABILITY_VERSION_3, 0};
+  std::array<__user_cap_data_struct, 2> before_{};
+};
 
 class Tuning : public testing::Test {
  protected:
@@ -156,6 +178,8 @@ TEST_F(Tuning, AWinnerIsNotUsedWhereItIsInvalidInItsBucket) {
     EXPECT_EQ(run(context, 64, depth == 8 ? 7 : 126, 64), "plain");
     EXPECT_EQ(run(context, 64, depth, 64, 1), "plain");
     run(context, 64, depth, 64, 0, TENON_TYPE_F16);
+    run(context, 1, depth, 64);
+    EXPECT_EQ(run(context, 1, depth == 8 ? 7 : 126, 64), "plain");
   }
   journal.lines.clear();
   EXPECT_EQ(run(context, 60, 120, 56), "aligned");
@@ -185,6 +209,7 @@ TEST_F(Tuning, ACandidateThatFailsOrIsWrongIsDroppedAndNeverStored) {
   EXPECT_EQ(journal.count("dropped skips: it is wrong"), 1);
   EXPECT_EQ(run(mock("traps"), 33, 17, 65), "plain");
   EXPECT_EQ(journal.count("prepares"), 1);
+  EXPECT_EQ(run(mock("traps"), 1, 17, 65), "plain");
 }
 
 TEST_F(Tuning, WhatAVisitorThrowsReachesItsCaller) {
@@ -237,6 +262,23 @@ TEST_F(Tuning, ACacheThatCannotBeWrittenCostsOnlyTime) {
   journal.lines.clear();
   EXPECT_EQ(run(context, 3, 2, 2), kBest);
   EXPECT_EQ(journal.count("prepares"), 0);
+}
+
+TEST_F(Tuning, AReadOnlyCacheStillServes) {
+  run(mock(""), 3, 2, 2);
+  const std::vector<fs::path> before = entries();
+  for (const fs::path& path : before) {
+    fs::permissions(path, fs::perms::owner_read);
+  }
+  fs::permissions(cache.path / "tuning", fs::perms::owner_read | fs::perms::owner_exec);
+  {
+    const WithoutPrivileges plain;
+    EXPECT_EQ(run(mock(""), 3, 2, 2), kBest);
+    EXPECT_EQ(journal.count("prepares"), 1);
+    EXPECT_EQ(run(mock(""), 64, 64, 64), kBest);
+  }
+  EXPECT_EQ(entries(), before);
+  fs::permissions(cache.path / "tuning", fs::perms::owner_all);
 }
 
 TEST_F(Tuning, SeveralWritersLeaveWholeEntries) {

@@ -8,7 +8,8 @@ target_link_libraries(tenon-fuzz PRIVATE Tenon::models Tenon::sdk tenon_onnx_sch
 add_dependencies(tenon-fuzz tenon_cpu)
 if(TENON_FUZZING)
   target_compile_definitions(tenon-fuzz PRIVATE TENON_FUZZING)
-  target_link_options(tenon-fuzz PRIVATE -fsanitize=fuzzer)
+  # A shared C++ runtime would be loaded before the sanitizer's, which must come first.
+  target_link_options(tenon-fuzz PRIVATE -fsanitize=fuzzer -static-libstdc++)
   foreach(target tenon-fuzz tenon_sdk tenon tenon_onnx tenon-models)
     target_compile_options(${target} PRIVATE -fsanitize=fuzzer-no-link)
   endforeach()

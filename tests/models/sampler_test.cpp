@@ -23,17 +23,23 @@ void expect_shares(const SamplerOptions& options, const std::vector<double>& wei
   }
 }
 
-TEST(Sampler, FollowsTheProbabilities) { expect_shares({}, {1, 4, 2, 3}); }
-TEST(Sampler, SharpensThemAtALowTemperature) { expect_shares({.temperature = 0.5}, {1, 16, 4, 9}); }
-TEST(Sampler, IsGreedyAtTemperatureZero) { expect_shares({.temperature = 0}, {0, 1, 0, 0}); }
-TEST(Sampler, KeepsTheTopK) { expect_shares({.top_k = 2}, {0, 4, 0, 3}); }
-TEST(Sampler, KeepsTheFewestThatReachTopP) { expect_shares({.top_p = 0.75}, {0, 4, 2, 3}); }
+TEST(Sampler, FollowsTheProbabilities) {
+  expect_shares({.temperature = 1, .top_p = 1}, {1, 4, 2, 3});
+}
+TEST(Sampler, SharpensThemAtALowTemperature) {
+  expect_shares({.temperature = 0.5, .top_p = 1}, {1, 16, 4, 9});
+}
+TEST(Sampler, IsGreedyByDefault) { expect_shares({}, {0, 1, 0, 0}); }
+TEST(Sampler, KeepsTheTopK) { expect_shares({.temperature = 1, .top_k = 2}, {0, 4, 0, 3}); }
+TEST(Sampler, KeepsTheFewestThatReachTopP) {
+  expect_shares({.temperature = 1, .top_p = 0.75}, {0, 4, 2, 3});
+}
 
 TEST(Sampler, RefusesNonsense) {
   EXPECT_THROW(Sampler({.temperature = -1}), Error);
   EXPECT_THROW(Sampler({.top_p = 2}), Error);
-  EXPECT_THROW(Sampler({}).pick(std::vector<float>{0, NAN}), Error);
-  EXPECT_THROW(Sampler({}).pick({}), Error);
+  EXPECT_THROW(Sampler({.temperature = 1}).pick(std::vector<float>{0, NAN}), Error);
+  EXPECT_THROW(Sampler({.temperature = 1}).pick({}), Error);
 }
 
 }  // namespace

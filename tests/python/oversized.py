@@ -78,27 +78,63 @@ CASES = {
     "gguf_name": ("explain", "1024 bytes", lambda f: gguf(f, (), many(tensor(b"a" * 1025)))),
     "gguf_rank": ("explain", "8 axes", lambda f: gguf(f, (), many(tensor(b"a", 9)))),
     "gguf_string": ("explain", "1048576 bytes", lambda f: gguf(f, [strings(b"k", [bytes(2**21)])])),
-    "gguf_list": ("explain", "4194304 values", lambda f: gguf(f, [strings(b"k", [b""] * 5_000_000)])),
-    "gguf_header": ("explain", "67108864 bytes", lambda f: gguf(f, [strings(b"k", [b""] * 2**20)] * 40)),
+    "gguf_list": (
+        "explain",
+        "4194304 values",
+        lambda f: gguf(f, [strings(b"k", [b""] * 5_000_000)]),
+    ),
+    "gguf_header": (
+        "explain",
+        "67108864 bytes",
+        lambda f: gguf(f, [strings(b"k", [b""] * 2**20)] * 40),
+    ),
     "gguf_tokens": ("tokenize", "2097152 tokens", lambda f: gguf_tokens(f, [b"a"] * 2**22)),
-    "gguf_token": ("tokenize", "1024 bytes", lambda f: gguf_tokens(f, [b"a"] * 2**20 + [bytes(1025)])),
+    "gguf_token": (
+        "tokenize",
+        "1024 bytes",
+        lambda f: gguf_tokens(f, [b"a"] * 2**20 + [bytes(1025)]),
+    ),
     "json_depth": ("explain", "64 levels", lambda f: folder_with(f, config="[" * 10**7)),
     "json_bytes": ("explain", "16777216 bytes", lambda f: folder_with(f, config=" " * 10**8)),
     "json_values": ("explain", "1048576 values", lambda f: folder_with(f, {"a": [{}] * 3_000_000})),
     "json_string": ("explain", "1048576 bytes", lambda f: folder_with(f, {"a" * 10**7: 0})),
-    "safetensors_tensors": ("explain", "65536 tensors", lambda f: folder_with(f, {i: entry() for i in range(140_000)})),
+    "safetensors_tensors": (
+        "explain",
+        "65536 tensors",
+        lambda f: folder_with(f, {i: entry() for i in range(140_000)}),
+    ),
     "safetensors_rank": ("explain", "8 axes", lambda f: folder_with(f, {"a": entry(10**6)})),
     "safetensors_name": ("explain", "1024 bytes", lambda f: folder_with(f, {"a" * 10**6: entry()})),
-    "tokenizer_values": ("tokenize", "4194304 values", lambda f: tokenizer(f, "[" + "0," * 30_000_000)),
-    "tokenizer_ids": ("tokenize", "2097152 tokens", lambda f: tokenizer(f, model=BPE | {"vocab": {"a": 2**31}})),
-    "tokenizer_stages": ("tokenize", "32 stages", lambda f: tokenizer(f, normalizer=replacing(10**5, "a"))),
-    "tokenizer_inserted": ("tokenize", "64 bytes", lambda f: tokenizer(f, normalizer=replacing(1, "a" * 10**6))),
-    "tokenizer_growth": ("tokenize", "64 times", lambda f: tokenizer(f, normalizer=replacing(30, "a" * 64))),
+    "tokenizer_values": (
+        "tokenize",
+        "4194304 values",
+        lambda f: tokenizer(f, "[" + "0," * 30_000_000),
+    ),
+    "tokenizer_ids": (
+        "tokenize",
+        "2097152 tokens",
+        lambda f: tokenizer(f, model=BPE | {"vocab": {"a": 2**31}}),
+    ),
+    "tokenizer_stages": (
+        "tokenize",
+        "32 stages",
+        lambda f: tokenizer(f, normalizer=replacing(10**5, "a")),
+    ),
+    "tokenizer_inserted": (
+        "tokenize",
+        "64 bytes",
+        lambda f: tokenizer(f, normalizer=replacing(1, "a" * 10**6)),
+    ),
+    "tokenizer_growth": (
+        "tokenize",
+        "64 times",
+        lambda f: tokenizer(f, normalizer=replacing(30, "a" * 64)),
+    ),
     "onnx_fields": ("explain", "4194304 fields", lambda f: onnx(f, b"\x0a\0" * 10**8)),
     "onnx_depth": ("explain", "100 levels", lambda f: onnx(f, nested_graph(500))),
     "onnx_string": ("explain", "1048576 bytes", lambda f: onnx(f, field(2, b"a" * 10**8))),
     "onnx_rank": ("explain", "8 axes", lambda f: onnx(f, field(5, field(1, b"\1" * 10**7)))),
-}  # fmt: skip
+}
 
 
 def command(name, folder):

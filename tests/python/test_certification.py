@@ -38,12 +38,12 @@ def test_the_best_tier_is_certified(tmp_path):
 def test_each_lower_tier_is_certified(tier, tmp_path):
     (cpu,) = (
         d
-        for d in as_json("devices", TENON_PLUGINS_CPU_TARGET=tier)["devices"]
+        for d in as_json("devices", TENON_PLUGINS_CPU_TIER=tier)["devices"]
         if d["plugin"] == "cpu"
     )
     if not cpu["driver"].endswith(tier):
         pytest.skip(f"this processor lacks {tier}")
-    assert certify(tmp_path, "--setting", f"target={tier}")["driver"].endswith(tier)
+    assert certify(tmp_path, "--setting", f"tier={tier}")["driver"].endswith(tier)
 
 
 @long

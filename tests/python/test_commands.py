@@ -147,7 +147,7 @@ def test_bad_prompts_get_one_line(llama, tmp_path):
         ("logits", "m"),
         ("bench",),
         ("bench", "matmul", 1, 2),
-        ("bench", "matmul", 1, 2, 3, "--dtype", "f99"),
+        ("bench", "matmul", 1, 2, 3, "--type", "f99"),
     ],
 )
 def test_wrong_usage_exits_with_2(words):
@@ -171,7 +171,7 @@ def test_benchmarks_report_their_figures(llama):
     cache = 12 * 2 * 2 * 2 * 64
     assert model["decode_bytes_per_token"] == 4 * parameters + 2 * cache
     matmul = as_json(
-        "bench", "matmul", 32, 64, 256, "--dtype", "F16", "--weights", "Q4_0", "--repeats", 1
+        "bench", "matmul", 32, 64, 256, "--type", "F16", "--weights", "Q4_0", "--repeats", 1
     )
     assert matmul["flops_per_s"] * matmul["seconds"] == pytest.approx(2 * 32 * 64 * 256)
     assert "cpu:0: 5 launches" in output("bench", "block", "--repeats", 1)

@@ -119,7 +119,7 @@ def checksum(data):
 
 
 def test_a_stored_winner_still_serves_its_plugin(built, tmp_path):
-    """A key names the plugin's binary, which each compiler builds differently: only that is changed."""
+    """A key names the plugin's binary, which differs by compiler: only that is changed."""
     binary = checksum((built / "libtenon_frozen.so").read_bytes())
     for entry in (FIRST / "samples/tuning").iterdir():
         header, rest = entry.read_bytes().split(b"\n", 1)

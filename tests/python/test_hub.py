@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -37,11 +38,11 @@ class Handler(BaseHTTPRequestHandler):
             self.answer(
                 200,
                 json.dumps(
-                    {"sha": COMMIT, "siblings": [{"rfilename": file} for file in hub.files]}
+                    {"sha": hub.commit, "siblings": [{"rfilename": file} for file in hub.files]}
                 ).encode(),
             )
         elif path.startswith(f"/owner/name/resolve/{COMMIT}/"):
-            tag = hashlib.sha256(hub.files[name]).hexdigest()
+            tag = hub.tag or hashlib.sha256(hub.files[name]).hexdigest()
             self.answer(
                 302,
                 Location=f"/storage/{name}",
@@ -64,6 +65,7 @@ def hub(llama, tmp_path, monkeypatch):
         "pytorch_model.bin": b"unwanted"
     }
     server.requests, server.token, server.cut, server.ranges = [], None, None, True
+    server.commit, server.tag = COMMIT, None
     server.address = f"http://127.0.0.1:{server.server_port}"
     for name in (
         "HF_HUB_CACHE",
@@ -170,3 +172,20 @@ def test_bad_names_are_refused(hub):
     assert "no valid repository" in refusal("download", "hf:../name")
     hub.files = {"../../outside.gguf": b"unwanted"}
     assert "no valid file name" in refusal("download", "hf:owner/name")
+
+
+def test_no_name_from_the_hub_leads_outside_the_cache(hub, tmp_path):
+    hub.commit = "../../../../outside"
+    assert "outside" in refusal("download", "hf:owner/name")
+    hub.commit, hub.tag = COMMIT, "../../../../outside"
+    assert run("download", "hf:owner/name").returncode == 1
+    hub.tag = None
+    del hub.files["model.safetensors"]
+    for index, cause in (
+        (b'{"weight_map": {"a": "../../../../../outside"}}', "no valid file name"),
+        (b'{"weight_map": ', "index.json is no JSON"),
+    ):
+        hub.files["model.safetensors.index.json"] = index
+        shutil.rmtree(tmp_path / "home", ignore_errors=True)
+        assert cause in run("download", "hf:owner/name").stderr
+        assert not list(tmp_path.rglob("outside*"))

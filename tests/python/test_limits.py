@@ -57,7 +57,7 @@ def as_notepad_saves(text):
 
 def test_files_may_have_a_mark_crlf_and_any_order(llama, tmp_path):
     folder = shutil.copytree(llama.folder, tmp_path / "my model")
-    for path in (folder / "config.json", folder / "tokenizer.json"):
+    for path in folder.glob("*.json"):
         pairs = json.loads(path.read_text(), object_pairs_hook=lambda all: dict(reversed(all)))
         path.write_bytes(as_notepad_saves(json.dumps(pairs, indent=1)))
     settings = tmp_path / "my settings.toml"
@@ -70,6 +70,8 @@ def test_files_may_have_a_mark_crlf_and_any_order(llama, tmp_path):
         logits(f"{folder}/", llama.tokens, tmp_path, device=DEVICE.upper()),
         logits(llama.folder, llama.tokens, tmp_path),
     )
+    (folder / "chat_template.jinja").write_bytes(as_notepad_saves("<|im_start|>"))
     for kind in ("q4_0", "Q4_0"):
         output("quantize", folder, "--type", kind, "--output", tmp_path / f"as {kind}.gguf")
     assert (tmp_path / "as q4_0.gguf").read_bytes() == (tmp_path / "as Q4_0.gguf").read_bytes()
+    assert b"\x0c" + bytes(7) + b"<|im_start|>" in (tmp_path / "as q4_0.gguf").read_bytes()

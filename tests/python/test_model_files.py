@@ -176,6 +176,11 @@ def test_paths_may_hold_any_characters(llama, tmp_path, monkeypatch):
         session = Session(path)
         session.feed(llama.tokens)
         assert distance(session.logits(small_models.VOCABULARY), llama.logits[-1]) < 1e-5
+    tuned = {"TENON_STRATEGY": "autotune", "TENON_TUNING_BUDGET": 0.5}
+    assert distance(logits(path, llama.tokens, home, **tuned), llama.logits) < 1e-5
+    entries = as_json("cache", "list", "tuning")["entries"]
+    assert entries
+    assert all(e["path"].startswith(str(home)) and e["description"] != "damaged" for e in entries)
 
 
 def test_a_named_safetensors_file_is_never_swapped_for_another(llama, tmp_path):

@@ -163,7 +163,7 @@ def test_without_a_driver_there_is_a_reason_and_the_cpu_works(tmp_path):
     assert "opencl" not in {each["plugin"] for each in listing["devices"]}
     (reason,) = (r["reason"] for r in listing["rejected"] if r["path"].endswith(PLUGIN.name))
     assert "install" in reason
-    product = ("bench", "matmul", 4, 4, 4, "--dtype", "f32", "--device")
+    product = ("bench", "matmul", 4, 4, 4, "--type", "f32", "--device")
     assert reason in refusal(*product, "opencl", **nothing)
     assert as_json(*product, "cpu", **nothing)["seconds"] > 0
 

@@ -279,3 +279,14 @@ def test_the_manuals_code_and_the_embeddings_example_run():
     same, alike, other = (float(line.split()[0]) for line in lines)
     assert same == 1
     assert alike > other + 0.4
+
+
+def test_settings_may_be_lists_and_tables_and_warnings_reach_logging(caplog):
+    settings = {
+        "plugin_path": ["absent", BUILD / "tests/plugins/libtenon_example.so"],
+        "disabled_features": ["planes", "ray_query"],
+        "plugins": {"example": {"unknown": 1}},
+    }
+    assert tenon.Context("example", settings).device.id == "example:0"
+    (record,) = (each for each in caplog.records if "plugins.example.unknown" in each.message)
+    assert (record.name, record.levelname) == ("tenon", "WARNING")

@@ -14,7 +14,7 @@ from programs import BUILD, DEVICE, PLUGINS, TEST_PLUGINS, as_json, distance, ou
 
 @pytest.fixture(scope="module")
 def large(tmp_path_factory):
-    """A model of 30 MB with its logits, and a GPU that may use 28. Without a GPU, the CPU plays one."""
+    """A model of 30 MB with its logits, and a GPU that may use 28. The CPU can play one."""
     model = small_models.make(
         "llama3", hidden_size=256, intermediate_size=512, num_hidden_layers=12
     )

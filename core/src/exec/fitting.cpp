@@ -11,6 +11,8 @@
 namespace tenon::core {
 namespace {
 
+constexpr int64_t kUsualSize = 512;
+
 bool is_resident(const Storage& storage) {
   return storage.kind == Storage::Kind::Constant || storage.kind == Storage::Kind::State;
 }
@@ -34,18 +36,25 @@ std::vector<Lifetime> lifetimes_of(const Graph& graph) {
   return lifetimes;
 }
 
-/// The most bytes beside the residents that are alive at once, unfused and at the largest sizes.
-double working_bytes(const Graph& graph, std::span<const Lifetime> lifetimes) {
+/// The most bytes beside the residents that are alive at once, unfused, with no symbol above `most`
+/// unless it must be.
+double working_bytes(const Graph& graph, std::span<const Lifetime> lifetimes, int64_t most) {
+  Symbols symbols = graph.symbols;
+  for (const int64_t symbol : symbols.declared()) {
+    const sdk::Symbol range = symbols.range(symbol);
+    symbols.restrict(symbol, {range.minimum, std::clamp(most, range.minimum, range.maximum)});
+  }
   std::vector<double> changes(graph.nodes.size() + 1);
   for (StorageId id = 0; id < std::ssize(lifetimes); ++id) {
     const Storage& storage = graph.storages[id];
     if (lifetimes[id].exists() && !is_resident(storage) && !storage.scheme) {
       double bytes = sdk::type_bytes(storage.type);
       for (const Dim size : storage.shape) {
-        bytes *= static_cast<double>(graph.symbols.largest(size));
+        bytes *= static_cast<double>(symbols.largest(size));
       }
-      changes[lifetimes[id].first] += bytes;
-      changes[lifetimes[id].last + 1] -= bytes;
+      const bool temporary = storage.kind == Storage::Kind::Temporary;
+      changes[temporary ? lifetimes[id].first : 0] += bytes;
+      changes[temporary ? lifetimes[id].last + 1 : graph.nodes.size()] -= bytes;
     }
   }
   std::partial_sum(changes.begin(), changes.end(), changes.begin());
@@ -141,8 +150,9 @@ class Fitter {
   /// sizes may never be run, so they count for only so much.
   uint64_t reserve() const {
     const auto room = static_cast<double>(room_);
-    return static_cast<uint64_t>(
-        std::min(2 * working_bytes(graph_, lifetimes_) + room / 32, room / 4));
+    const double ample = 2 * working_bytes(graph_, lifetimes_, INT64_MAX) + room / 32;
+    const double least = 1.5 * working_bytes(graph_, lifetimes_, kUsualSize) + room / 32;
+    return static_cast<uint64_t>(std::clamp(least, std::min(ample, room / 4), room));
   }
 
   std::string shortage() const {

@@ -1,5 +1,7 @@
 #include "exec/moving.hpp"
 
+#include <algorithm>
+
 #include "tenon/abi/program.h"
 
 namespace tenon::core {
@@ -74,6 +76,63 @@ std::vector<Node> Mover::move(std::vector<Node> nodes, size_t device,
     moved.push_back(transfer(twin, original, moved.back().reason));
   }
   return moved;
+}
+
+namespace {
+
+/// For each storage that is only a copy of a copy, the original, if that is on the same device.
+std::map<StorageId, StorageId> returned_copies(const Graph& graph) {
+  std::vector<size_t> writers(graph.storages.size());
+  for (const Node& node : graph.nodes) {
+    graph.each_storage(node.outputs, [&](StorageId id) { ++writers[id]; });
+  }
+  const auto never_changes = [&](StorageId id) {
+    return graph.storages[id].kind == Storage::Kind::Temporary && writers[id] == 1;
+  };
+  std::map<StorageId, StorageId> sources;
+  std::map<StorageId, StorageId> originals;
+  for (const Node& node : graph.nodes) {
+    if (node.op == kTransfer && never_changes(node.inputs[0].storage) &&
+        never_changes(node.outputs[0].storage)) {
+      const StorageId copy = node.outputs[0].storage;
+      const auto earlier = sources.find(node.inputs[0].storage);
+      if (earlier != sources.end() && graph.storages[earlier->second].device == node.device) {
+        originals[copy] = earlier->second;
+      } else {
+        sources[copy] = node.inputs[0].storage;
+      }
+    }
+  }
+  return originals;
+}
+
+}  // namespace
+
+void drop_round_trips(Graph& graph) {
+  const std::map<StorageId, StorageId> originals = returned_copies(graph);
+  if (originals.empty()) {
+    return;
+  }
+  std::erase_if(graph.nodes, [&](const Node& node) {
+    return node.op == kTransfer && originals.contains(node.outputs[0].storage);
+  });
+  const auto rename = [&](StorageId& id) { id = originals.contains(id) ? originals.at(id) : id; };
+  for (Storage& storage : graph.storages) {
+    std::ranges::for_each(storage.parts, rename);
+  }
+  std::vector<bool> read(graph.storages.size());
+  for (Node& node : graph.nodes) {
+    std::ranges::for_each(node.inputs, rename, &View::storage);
+    graph.each_storage(node.inputs, [&](StorageId id) { read[id] = true; });
+    if (node.op != kTransfer) {
+      // What writes a part of a storage keeps the rest.
+      graph.each_storage(node.outputs, [&](StorageId id) { read[id] = true; });
+    }
+  }
+  std::erase_if(graph.nodes, [&](const Node& node) {
+    return node.op == kTransfer && !read[node.outputs[0].storage] &&
+           graph[node.outputs[0]].kind == Storage::Kind::Temporary;
+  });
 }
 
 }  // namespace tenon::core

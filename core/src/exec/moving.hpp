@@ -26,4 +26,7 @@ class Mover {
   std::map<std::pair<StorageId, size_t>, StorageId> constants_;  // one twin serves all uses
 };
 
+/// Lets a value that is made and used on another device stay there: it may not fit on this one.
+void drop_round_trips(Graph& graph);
+
 }  // namespace tenon::core

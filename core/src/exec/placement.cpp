@@ -115,6 +115,9 @@ std::set<std::string> place(Graph& graph, Context& context) {
     placer.place(std::move(node));
   }
   graph.nodes = std::move(placer.placed);
+  if (!placer.notices.empty()) {
+    drop_round_trips(graph);
+  }
   return std::move(placer.notices);
 }
 

@@ -202,11 +202,19 @@ void Plan::assign_memory() {
   }
 
   // Persistent workspaces come first, before anything has been given back to the arena.
-  std::map<size_t, Arena> arenas;
-  std::vector<std::pair<size_t, Region*>> placed;
+  std::multimap<size_t, Arena> arenas;
+  std::map<Region*, Arena*> placed;
   const auto take = [&](size_t device, Region& region, uint64_t bytes) {
-    region.offset = arenas[device].take(bytes);
-    placed.emplace_back(device, &region);
+    const auto [first, last] = arenas.equal_range(device);
+    const auto roomy = std::find_if(first, last, [&](const auto& each) {
+      return each.second.size_with(bytes) <= context_.device(device).info().max_allocation_bytes;
+    });
+    Arena& arena = (roomy != last ? roomy : arenas.emplace(device, Arena()))->second;
+    region.offset = arena.take(bytes);
+    placed[&region] = &arena;
+  };
+  const auto give_back = [&](Region& region, uint64_t bytes) {
+    placed.at(&region)->give_back(region.offset, bytes);
   };
   for (Step& step : steps_) {
     if (step.kernel.info.persistent_bytes > 0) {
@@ -230,23 +238,23 @@ void Plan::assign_memory() {
       staging_.resize(std::max<size_t>(staging_.size(), graph_.bytes(storages[0])));
     } else if (const uint64_t bytes = step.kernel.info.scratch_bytes; bytes > 0) {
       take(step.group.nodes[0].device, step.workspace.scratch, bytes);
-      arenas[step.group.nodes[0].device].give_back(step.workspace.scratch.offset, bytes);
+      give_back(step.workspace.scratch, bytes);
     }
     for (const StorageId id : storages) {
       if (last_use.contains(id) && last_use[id] == i) {
         live_bytes -= graph_.bytes(id);
-        arenas[graph_.storages[id].device].give_back(regions_[id].offset, graph_.bytes(id));
+        give_back(regions_[id], graph_.bytes(id));
       }
     }
   }
 
-  std::map<size_t, Buffer> buffers;
+  std::map<const Arena*, Buffer> buffers;
   for (const auto& [device, arena] : arenas) {
-    buffers[device] = context_.device(device).allocate_zeros(arena.size());
+    buffers[&arena] = context_.device(device).allocate_zeros(arena.size());
     info_.temporary_bytes += arena.size();
   }
-  for (const auto& [device, region] : placed) {
-    region->buffer = buffers[device];
+  for (const auto& [region, arena] : placed) {
+    region->buffer = buffers[arena];
   }
 }
 

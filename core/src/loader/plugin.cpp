@@ -62,6 +62,7 @@ Plugin::Plugin(std::filesystem::path path, const Settings& settings, const Log& 
   for (const auto& [key, value] : settings.of_plugins) {
     if (key.starts_with(prefix)) {
       settings_[key.substr(prefix.size())] = value;
+      unread_.insert(key.substr(prefix.size()));
     }
   }
   if (settings.threads > 0) {
@@ -92,9 +93,14 @@ TenonHost Plugin::services() {
   };
   host.set_error = [](void*, const char* message) { set_last_error(message); };
   host.setting = [](void* context, const char* name) -> const char* {
-    const auto& settings = static_cast<Plugin*>(context)->settings_;
-    const auto found = settings.find(std::string_view(name));
-    return found == settings.end() ? nullptr : found->second.c_str();
+    auto& self = *static_cast<Plugin*>(context);
+    const auto found = self.settings_.find(std::string_view(name));
+    if (found == self.settings_.end()) {
+      return nullptr;
+    }
+    const std::scoped_lock lock(self.reading_);
+    self.unread_.erase(found->first);
+    return found->second.c_str();
   };
   host.cache_load = [](void* context, const void* key, uint64_t key_bytes, TenonBytesSink sink,
                        void* user) {
@@ -134,6 +140,12 @@ void Plugin::start() {
       info.device_class = TENON_CLASS_SOFTWARE;
     }
     devices_.push_back(info);
+  }
+  const std::scoped_lock lock(reading_);
+  for (const std::string& key : unread_) {
+    log_.write(TENON_LOG_WARNING,
+               text("plugins.", name(), ".", key,
+                    " is set, and the plugin did not ask for it: check its name"));
   }
 }
 

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <deque>
+#include <mutex>
+#include <set>
 
 #include "loader/library.hpp"
 #include "support/binary_cache.hpp"
@@ -38,6 +40,8 @@ class Plugin {
   const Log& log_;
   BinaryCache cache_;
   std::map<std::string, std::string, std::less<>> settings_;
+  std::mutex reading_;
+  std::set<std::string> unread_;  // of the user's settings
   TenonHost host_;
   TenonInstance* instance_ = nullptr;
   std::deque<TenonDeviceInfo> devices_;

@@ -21,6 +21,17 @@ void Arena::remove_gap(uint64_t offset) {
   gaps_.erase(offset);
 }
 
+uint64_t Arena::end_of_blocks() const {
+  const bool ends_in_gap =
+      !gaps_.empty() && gaps_.rbegin()->first + gaps_.rbegin()->second == size_;
+  return ends_in_gap ? gaps_.rbegin()->first : size_;
+}
+
+uint64_t Arena::size_with(uint64_t bytes) const {
+  const bool fits = gaps_by_size_.lower_bound({aligned(bytes), 0}) != gaps_by_size_.end();
+  return fits ? size_ : end_of_blocks() + aligned(bytes);
+}
+
 uint64_t Arena::take(uint64_t bytes) {
   bytes = aligned(bytes);
   if (bytes == 0) {
@@ -32,9 +43,8 @@ uint64_t Arena::take(uint64_t bytes) {
     add_gap(offset + bytes, size - bytes);
     return offset;
   }
-  uint64_t offset = size_;
-  if (!gaps_.empty() && gaps_.rbegin()->first + gaps_.rbegin()->second == size_) {
-    offset = gaps_.rbegin()->first;
+  const uint64_t offset = end_of_blocks();
+  if (offset < size_) {
     remove_gap(offset);
   }
   size_ = offset + bytes;

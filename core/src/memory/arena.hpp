@@ -15,10 +15,13 @@ class Arena {
   void give_back(uint64_t offset, uint64_t bytes);
   /// The size of a buffer that holds every block so far.
   uint64_t size() const { return size_; }
+  /// What that would be after `take`.
+  uint64_t size_with(uint64_t bytes) const;
 
  private:
   void add_gap(uint64_t offset, uint64_t bytes);
   void remove_gap(uint64_t offset);
+  uint64_t end_of_blocks() const;
 
   uint64_t size_ = 0;
   std::map<uint64_t, uint64_t> gaps_;                     // offset to size

@@ -57,7 +57,7 @@ uint64_t parse_bytes(const std::string& value) {
   if (amount < 0 && unit == "none") {
     return UINT64_MAX;
   }
-  require(amount >= 1 && units.contains(unit),
+  require(units.contains(unit) && amount * units.at(unit) >= 1,
           "\"none\" or a size, in bytes or with MB, GB, MiB or GiB");
   return static_cast<uint64_t>(std::min(amount * units.at(unit), 0x1p63));
 }
@@ -220,7 +220,7 @@ void read_variables(Settings& settings) {
 
 void Settings::set(const std::string& name, const std::string& value, const std::string& origin) {
   if (name.starts_with("plugins.") && std::ranges::count(name, '.') >= 2) {
-    of_plugins[underscored(name.substr(8))] = value;
+    of_plugins[lower_case(underscored(name.substr(8)))] = value;
     return;
   }
   const auto* known = std::ranges::find(kDefinitions, name, &Definition::name);

@@ -2,6 +2,7 @@
 #include <toml++/toml.h>
 
 #include <charconv>
+#include <cstdlib>
 
 #include "support/error.hpp"
 #include "support/settings.hpp"
@@ -17,12 +18,22 @@ struct Reader {
     return text(file.string(), ":", place.begin.line);
   }
 
+  std::string resolved(const std::string& path, const toml::node& node) const {
+    if (path != "~" && !path.starts_with("~/")) {
+      return file.parent_path() / path;
+    }
+    const char* home = secure_getenv("HOME");
+    require(home != nullptr && *home == '/', origin(node.source()), ": ", path,
+            " starts with ~, and HOME names no folder");
+    return home + path.substr(1);
+  }
+
   std::string value_of(const std::string& name, const toml::node& node) const {
     if (const auto* string = node.as_string()) {
       const bool is_path =
           (name.ends_with("_dir") || name == "plugin_path" || name.ends_with("file")) &&
           !string->get().empty();
-      return is_path ? (file.parent_path() / string->get()).string() : string->get();
+      return is_path ? resolved(string->get(), node) : string->get();
     }
     if (const auto* integer = node.as_integer()) {
       return text(integer->get());

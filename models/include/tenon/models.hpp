@@ -25,10 +25,11 @@ class Model {
   std::shared_ptr<TenonModel> handle_;
 };
 
+/// The defaults are those of `tenon run`.
 struct SamplerOptions {
-  double temperature = 1;
-  uint32_t top_k = 0;
-  double top_p = 1;
+  double temperature = 0;
+  uint32_t top_k = 40;
+  double top_p = 0.95;
   uint64_t seed = 0;
 };
 

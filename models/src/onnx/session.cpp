@@ -102,6 +102,7 @@ Session::Form Session::form_of(Inputs inputs, Bounds bounds) {
 
 Executable Session::compile(const Form& form) const {
   Builder builder;
+  builder.budget = context_.memory().budget;
   for (size_t i = 0; i < form.names.size(); ++i) {
     builder.sizes.declare(form.names[i], form.maxima[i]);
   }

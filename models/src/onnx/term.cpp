@@ -98,6 +98,14 @@ Term Builder::iota(Dim count, int behind) {
   return known(TENON_TYPE_I64, shape, std::move(numbers));
 }
 
+void Builder::spend(uint64_t bytes) {
+  if (bytes > budget) {
+    throw Error(TENON_OUT_OF_MEMORY, text("it needs a table of ", bytes, " bytes, and ", budget,
+                                          " are free: use smaller inputs"));
+  }
+  budget -= bytes;
+}
+
 Dim Term::size(int64_t axis) const { return shape[axis_within(axis, rank())]; }
 
 std::optional<long double> Term::number() const {

@@ -30,7 +30,10 @@ class Builder {
   Term size(Dim count);
   /// An i64 of 0, 1, 2 and so on, with `behind` more axes of size 1.
   Term iota(Dim count, int behind = 0);
+  /// Before a table is made whose size only follows from shapes: fails if no run could hold it.
+  void spend(uint64_t bytes);
 
+  uint64_t budget = UINT64_MAX;
   Graph graph;
   Sizes sizes{graph};
   int states = 0;

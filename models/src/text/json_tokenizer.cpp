@@ -219,7 +219,9 @@ void read_chat_settings(const fs::path& folder, Tokenizer& tokenizer) {
   if (const fs::path jinja = folder / "chat_template.jinja"; fs::exists(jinja)) {
     const MappedFile source(jinja);
     limits::kString.check(source.bytes().size(), jinja);
-    tokenizer.chat_template = source.bytes();
+    constexpr std::string_view kMark = "\xef\xbb\xbf";
+    tokenizer.chat_template =
+        source.bytes().substr(source.bytes().starts_with(kMark) ? kMark.size() : 0);
   }
   if (const Tokens last = tokenizer.encode(tokenizer.last_token, false); last.size() == 1) {
     tokenizer.ends.insert(last[0]);

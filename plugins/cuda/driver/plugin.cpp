@@ -69,16 +69,15 @@ class Gpu : public Device {
   Thermometer thermometer_;
 };
 
-/// The highest tier that the setting "architecture" allows.
+/// The highest tier that the setting "tier" allows.
 Tier highest_tier(const Host& host) {
-  const std::string wanted = host.setting("architecture").value_or("sm_90");
+  const std::string wanted = host.word_setting("tier").value_or("sm_90");
   for (const Tier tier : {kTuring, kAmpere, kHopper}) {
     if (wanted == text("sm_", tier) || wanted == text(tier)) {
       return tier;
     }
   }
-  fail(TENON_INVALID_ARGUMENT, "the setting architecture is \"", wanted,
-       "\": use sm_75, sm_80 or sm_90");
+  fail(TENON_INVALID_ARGUMENT, "the setting tier is \"", wanted, "\": use sm_75, sm_80 or sm_90");
 }
 
 /// A GPU that the driver has, with the text that its TenonDeviceInfo points at.

@@ -76,7 +76,7 @@ class HipInstance final : public Instance {
       fail(TENON_UNAVAILABLE, api_.version, " found no GPU (",
            api_.hipGetErrorName(counted != hipSuccess ? counted : started), "): ", api_.advice);
     }
-    const std::string highest_tier = host.setting("tier").value_or("matrix");
+    const std::string highest_tier = host.word_setting("tier").value_or("matrix");
     for (int ordinal = 0; ordinal < count; ++ordinal) {
       try {
         gpus_.push_back({std::make_unique<Hardware>(api_, ordinal, highest_tier), {}});

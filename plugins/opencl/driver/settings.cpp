@@ -11,7 +11,7 @@ std::set<std::string> names_in(const sdk::Host& host, const char* setting,
   for (const std::string_view name : known) {
     choices += sdk::text(choices.empty() ? "" : ", ", name);
   }
-  const std::string list = host.setting(setting).value_or("");
+  const std::string list = host.word_setting(setting).value_or("");
   std::set<std::string> names;
   for (size_t start = list.find_first_not_of(", "); start != std::string::npos;) {
     const size_t end = list.find_first_of(", ", start);

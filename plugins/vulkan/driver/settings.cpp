@@ -11,7 +11,7 @@ using sdk::text;
 std::set<std::string> names(const sdk::Host& host, const char* setting,
                             const std::string& choices) {
   std::set<std::string> named;
-  std::string list = host.setting(setting).value_or("");
+  std::string list = host.word_setting(setting).value_or("");
   std::ranges::replace(list, ',', ' ');
   std::istringstream words(list);
   for (std::string word; words >> word;) {

@@ -112,6 +112,21 @@ TEST_F(Vulkan, ATensorLargerThanAnAllocationMovesAwayWithAWarning) {
   }));
 }
 
+TEST_F(Vulkan, TemporariesMayBeLargerThanAnAllocationTogetherOrAlone) {
+  for (const auto& [limit, strict] : {std::pair("1500000", "true"), {"500000", "false"}}) {
+    const Context context(Runtime({std::string("plugins.vulkan.max_allocation=") + limit,
+                                   std::string("strict=") + strict, "strategy=default"}),
+                          "vulkan");
+    const Graph graph;
+    const Value a = graph.input("a", kF32, {256, 1});
+    const Value x = matmul(a, graph.input("b", kF32, {1, 1024}));
+    graph.output("y", linear(x, softmax(x)));
+    const std::vector<Tensor> inputs{Tensor(context, {256, 1}, Floats(256, 2)),
+                                     Tensor(context, {1, 1024}, Floats(1024, 3))};
+    EXPECT_EQ(Executable(context, graph)(inputs)[0].to_vector<float>(), Floats(65536, 6));
+  }
+}
+
 /// Each run after the second is a replay.
 void expect_a_chain_of_products(const std::string& setting) {
   constexpr int64_t kSize = 512;

@@ -86,7 +86,7 @@ class Windows {
       order.push_back(1);
       return reshape(permute(reshape(x_, split), order), shape);
     }
-    const Term at = places();
+    const Term& at = places();
     const Term area = builder.size(builder.sizes.product(x_.sizes(2, x_.rank())));
     const Term rows =
         select(0 <= at, builder.iota(x_.shape[0], 2) * area + cast(at, TENON_TYPE_I64), -1);
@@ -95,14 +95,19 @@ class Windows {
 
   /// i32[windows, places in a window]: the element of an input's channel, or else -1 in the padding
   /// and -2 past it.
-  Term places() const {
+  const Term& places() const {
+    if (places_) {
+      return places_;
+    }
     const int64_t size = count_of(kernel_);
+    x_.builder->spend(count_of(outputs_) * size * sizeof(int32_t));
     std::vector<int32_t> table(count_of(outputs_) * size);
     for (int64_t i = 0; i < std::ssize(table); ++i) {
       table[i] = static_cast<int32_t>(place_of(i / size, i % size));
     }
-    return x_.builder->term(
+    places_ = x_.builder->term(
         x_.builder->graph.constant("", {count_of(outputs_), size}, std::move(table)));
+    return places_;
   }
 
   /// From rows of channels, one for each window.
@@ -160,6 +165,7 @@ class Windows {
   std::vector<Sweep> sweeps_;
   Shape outputs_;
   Shape kernel_;
+  mutable Term places_;
 };
 
 Term conv_op(const Call& c, bool transposed) {

@@ -63,7 +63,8 @@ typedef struct TenonHost {
   void (*log)(void* context, TenonLogLevel level, const char* message);
   void (*set_error)(void* context, const char* message);
   /* The text of a setting, valid as long as the host, or NULL. "threads" is the most threads to
-   * compute on; any other name is looked up among the plugin's own settings. */
+   * compute on; any other name is looked up among the plugin's own settings, in lower case. The
+   * host warns of one that `instance_create` has not asked for. */
   const char* (*setting)(void* context, const char* name);
   /* A cache that outlives the process. A key holds all that its bytes depend on. `cache_load` calls
    * `sink` once on a hit, with bytes that it has checked; `cache_store` may do nothing. */

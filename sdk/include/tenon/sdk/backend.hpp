@@ -17,6 +17,8 @@ class Host {
   void log(TenonLogLevel level, const std::string& message) const;
   void set_error(const char* message) const;
   std::optional<std::string> setting(const char* name) const;
+  /// In lower case.
+  std::optional<std::string> word_setting(const char* name) const;
   /// Rejects a setting that is no whole number.
   std::optional<int64_t> integer_setting(const char* name) const;
   std::optional<std::string> cache_load(std::string_view key) const;
