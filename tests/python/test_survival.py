@@ -40,9 +40,19 @@ def test_the_layers_that_do_not_fit_run_on_the_cpu(large, feeding, tmp_path):
     assert distance(np.load(tmp_path / "logits.npy"), expected) < 1e-3
 
 
+@pytest.mark.skipif(DEVICE != "cpu", reason="memory_limit would hold for the CPU too")
+@pytest.mark.parametrize("size", [8_000_000, 15_000_000])
+def test_a_split_leaves_room_for_a_whole_chunk(large, size, tmp_path):
+    path, tokens, expected, variables = large
+    words = ["--tokens", ",".join(map(str, tokens * 25)), "--output", tmp_path / "logits.npy"]
+    small = {"TENON_MEMORY_LIMIT": "none", "TENON_TEST_GPU_BYTES": size}
+    output("logits", path, *words, **variables | small)
+    assert distance(np.load(tmp_path / "logits.npy")[: len(tokens)], expected) < 1e-3
+
+
 def test_a_split_model_crosses_over_in_one_place_and_keeps_each_cache_there(large):
     path, _, _, variables = large
-    launches = as_json("explain", path, **variables)["launches"]
+    launches = as_json("explain", path, "--context-length=512", **variables)["launches"]
     attending = [each["device"] for each in launches if "attention" in each["ops"]]
     on_cpu = attending.count("cpu:0")
     assert 0 < on_cpu < 7
