@@ -71,7 +71,10 @@ Plugin::Plugin(std::filesystem::path path, const Settings& settings, const Log& 
 }
 
 std::string Plugin::fingerprint() const {
-  std::string all = text(api_.version, " ", checksum(read_file(path_)));
+  std::unique_lock lock(mutex_);
+  checksum_ = checksum_ ? checksum_ : checksum(read_file(path_));
+  std::string all = text(api_.version, " ", *checksum_);
+  lock.unlock();
   for (const auto& [key, value] : settings_) {
     all += text(" ", key, "=", value);
   }
@@ -98,7 +101,7 @@ TenonHost Plugin::services() {
     if (found == self.settings_.end()) {
       return nullptr;
     }
-    const std::scoped_lock lock(self.reading_);
+    const std::scoped_lock lock(self.mutex_);
     self.unread_.erase(found->first);
     return found->second.c_str();
   };
@@ -141,7 +144,7 @@ void Plugin::start() {
     }
     devices_.push_back(info);
   }
-  const std::scoped_lock lock(reading_);
+  const std::scoped_lock lock(mutex_);
   for (const std::string& key : unread_) {
     log_.write(TENON_LOG_WARNING,
                text("plugins.", name(), ".", key,

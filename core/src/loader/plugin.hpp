@@ -40,7 +40,8 @@ class Plugin {
   const Log& log_;
   BinaryCache cache_;
   std::map<std::string, std::string, std::less<>> settings_;
-  std::mutex reading_;
+  mutable std::mutex mutex_;  // for the next two
+  mutable std::optional<uint64_t> checksum_;
   std::set<std::string> unread_;  // of the user's settings
   TenonHost host_;
   TenonInstance* instance_ = nullptr;
