@@ -108,7 +108,7 @@ def main() -> int:
         made = (
             JOBS[name].make(place, int(wanted[2]))
             if name in JOBS
-            else oversized.command(name, place)
+            else [TENON, *oversized.command(name, place)]
         )
         print(json.dumps([str(word) for word in made]))
         return 0

@@ -23,4 +23,4 @@ struct Cue {
 
 }  // namespace tenon::test
 
-extern "C" TENON_EXPORT tenon::test::Cue* tenon_failing_cue();
+TENON_EXPORT tenon::test::Cue* tenon_failing_cue();

@@ -7,8 +7,9 @@ import numpy as np
 import onnx
 import oversized
 import pytest
+import small_tokenizers
 from onnx_sessions import write_model
-from programs import DEVICE, TENON, as_json, logits, output, refusal
+from programs import DEVICE, TENON, Tokenizer, as_json, logits, output, refusal
 
 
 @pytest.mark.parametrize("name", oversized.CASES)
@@ -75,3 +76,10 @@ def test_files_may_have_a_mark_crlf_and_any_order(llama, tmp_path):
         output("quantize", folder, "--type", kind, "--output", tmp_path / f"as {kind}.gguf")
     assert (tmp_path / "as q4_0.gguf").read_bytes() == (tmp_path / "as Q4_0.gguf").read_bytes()
     assert b"\x0c" + bytes(7) + b"<|im_start|>" in (tmp_path / "as q4_0.gguf").read_bytes()
+
+
+def test_a_run_of_ten_million_spaces_is_tokenized(tmp_path):
+    small_tokenizers.byte_level("llama-bpe").save(str(tmp_path / "tokenizer.json"))
+    tokenizer = Tokenizer(tmp_path / "tokenizer.json")
+    short = tokenizer.encode(" " * 1024, add_special=False)
+    assert tokenizer.encode(" " * 1024 * 10_000, add_special=False) == short * 10_000

@@ -4,6 +4,7 @@
 #include <pcre2.h>
 #include <utf8proc.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 
@@ -125,10 +126,21 @@ void Regex::split(std::string_view subject,
                   const std::function<void(std::string_view, bool)>& each) const {
   const std::unique_ptr<pcre2_match_data, void (*)(pcre2_match_data*)> data(
       pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
+  // A usual pattern goes over a run of spaces a few times, however long that is.
+  constexpr uint64_t kLeastSteps = 10'000'000;
+  constexpr uint64_t kStepsForAByte = 8;
+  std::unique_ptr<pcre2_match_context, void (*)(pcre2_match_context*)> limits(
+      nullptr, pcre2_match_context_free);
+  if (const uint64_t steps = kStepsForAByte * subject.size(); steps > kLeastSteps) {
+    limits.reset(pcre2_match_context_create(nullptr));
+    if (limits) {
+      pcre2_set_match_limit(limits.get(), std::min<uint64_t>(steps, UINT32_MAX));
+    }
+  }
   const auto match = [&](size_t start, uint32_t options) {
     return pcre2_match(static_cast<const pcre2_code*>(code_.get()),
                        reinterpret_cast<PCRE2_SPTR>(subject.data()), subject.size(), start,
-                       PCRE2_NO_UTF_CHECK | PCRE2_NOTEMPTY | options, data.get(), nullptr);
+                       PCRE2_NO_UTF_CHECK | PCRE2_NOTEMPTY | options, data.get(), limits.get());
   };
   for (size_t start = 0; start < subject.size();) {
     int result = match(start, 0);
