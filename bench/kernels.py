@@ -62,7 +62,7 @@ class Kernel:
             results = function(*(graph.input(n, x.shape, x.dtype) for n, x in own.items()))
             for number, result in enumerate(results if isinstance(results, tuple) else (results,)):
                 graph.output(f"y{copy}_{number}", result)
-        self.executable = graph.compile(context_on(options.device), precision)
+        self.executable = graph.compile(context_on(options.device), precision=precision)
         if not options.untuned:
             self.executable.tune()
 
