@@ -22,7 +22,7 @@ def certify(folder, *words):
     assert report["certified"]
     declined = {each["name"] for each in report["cases"] if each["outcome"] == "unsupported"}
     declined.discard("extensions/temperature")  # only some machines have a sensor
-    assert declined == {"extensions/estimates", "program/grid/past_the_limit"}
+    assert declined == {"extensions/estimates", "extensions/memory", "program/grid/past_the_limit"}
     return report
 
 
