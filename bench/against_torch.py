@@ -95,8 +95,8 @@ def few_rows(options: argparse.Namespace) -> Iterator[Row]:
         row = Row(f"cuda: q4_0 matmul, {m} × {n} × {k}", "products/ms", "cuBLAS in bf16", 2.7)
         row.error, row.tolerance = error_of(executable(**inputs)["y0"], x @ rivals[0].T), TOLERANCE
         peer = functools.partial(lambda left: [left @ each.T for each in 4 * rivals], x)
-        own = functools.partial(executable.time, 5, **inputs)
-        yield race(row, 1e-3 * copies, own, gpu_clock(peer, 5))
+        own = functools.partial(executable.time, CALLS, **inputs)
+        yield race(row, 1e-3 * copies, own, gpu_clock(peer, CALLS))
 
 
 def causal_attention(options: argparse.Namespace) -> Iterator[Row]:

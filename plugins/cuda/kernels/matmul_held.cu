@@ -1,9 +1,9 @@
 // A matmul of 2 to kRows rows against packed weights, whose left side is held in registers.
 //
-// A cube takes a run of one projection's jobs, and its planes share the depth. A plane reads one
-// chunk's depth of the left side, and streams that chunk of job after job past it, through a ring
-// of its own. So no load of the left side stands between the products. The cube then adds the
-// planes' sums in a fixed order. Planes that a short depth leaves over share the jobs too.
+// A cube takes a run of one projection's jobs, and kDepthPlanes of its planes share the depth. A
+// plane reads one chunk's depth of the left side, and streams that chunk of job after job past it,
+// through a ring of its own. So no load of the left side stands between the products. The cube then
+// adds the planes' sums in a fixed order. Planes that a short depth leaves over share the jobs too.
 //
 // With kScalesLeft the rows are bf16, and each plane scales its part of them into f16's range.
 
@@ -15,6 +15,12 @@ extern __shared__ __align__(16) unsigned char shared[];
 
 /// One plane's sums of one job, as its products leave them.
 using Partial = float4[kGroups][32];
+
+/// Where one side of a job lies. A table of these spares the loop the work of finding it.
+struct alignas(16) Strip {
+  long long start;
+  long long words;
+};
 
 /// The 16 values from 16t of each step of a chunk, in rows g and g + 8, for lane 4g + t.
 template <int kSteps>
@@ -37,6 +43,9 @@ struct HeldRows {
         memcpy(&pairs[group][i / 2][i % 2 * 4], &run, sizeof(run));
       }
     }
+  }
+
+  __device__ __forceinline__ void convert() {
 #pragma unroll
     for (int group = 0; group < kGroups; ++group) {
       factors[group][0] = factors[group][1] = 1;
@@ -75,7 +84,7 @@ struct HeldRows {
 /// CUDA 13.0's optimizer can run for ever if this is inlined.
 template <class Projection>
 static __device__ __noinline__ void finish_jobs(const Arguments& a, const Partial* partials,
-                                                int first_job, int jobs, int depth_planes) {
+                                                int first_job, int jobs) {
   constexpr int kWidth = Projection::kWidth;
   const int lane = threadIdx.x % 32;
   const int job = threadIdx.x / 32 / kGroups;
@@ -95,8 +104,8 @@ static __device__ __noinline__ void finish_jobs(const Arguments& a, const Partia
     return;
   }
   float own[2][2] = {};  // [side][row]
-#pragma unroll 8
-  for (int from = 0; from < depth_planes; ++from) {
+#pragma unroll
+  for (int from = 0; from < Projection::kDepthPlanes; ++from) {
     const float4 part = partials[from * jobs + job][group][lane];
     own[0][0] += part.x;
     own[0][1] += part.y;
@@ -121,22 +130,31 @@ static __device__ __noinline__ void finish_jobs(const Arguments& a, const Partia
 template <class Projection>
 TN_INLINE void multiply(const Arguments& a, int cube) {
   using Weights = typename Projection::Weights;
+  constexpr int kDepthPlanes = Projection::kDepthPlanes;
+  constexpr int kJobPlanes = kPlanes / kDepthPlanes;
   constexpr int kStageBytes = 2 * Weights::kSlotBytes;
   const int lane = threadIdx.x % 32;
   const int plane = __shfl_sync(kAllLanes, threadIdx.x / 32, 0);
   unsigned char* ring = opaque(shared + threadIdx.x / 32 * kStages * kStageBytes);
-  Partial* partials = (Partial*)(shared + kRingBytes);
+  Strip* strips = (Strip*)(shared + kRingBytes);
+  Partial* partials = (Partial*)(strips + 32);
 
-  const int least_jobs = job_count<Projection>(a) / Projection::shares(a);
+  const int least_jobs = Projection::least_jobs(a);
   const int spare_jobs = job_count<Projection>(a) - least_jobs * Projection::shares(a);
   const int first_job = cube * least_jobs + min(cube, spare_jobs);
   const int jobs = least_jobs + (cube < spare_jobs);
-  const int chunks = a.depth / (64 * Weights::kSteps);
-  const int depth_planes = divide_up(chunks, divide_up(chunks, kPlanes));
-  const int job_planes = kPlanes / depth_planes;
-  const int own_job = plane / depth_planes;
-  const int own_chunk = plane % depth_planes;
-  const int end_chunk = own_job < min(job_planes, jobs) ? chunks : 0;
+  const int chunks = (unsigned)a.depth / (64 * Weights::kSteps);
+  const int own_job = (unsigned)plane / kDepthPlanes;
+  const int own_chunk = (unsigned)plane % kDepthPlanes;
+  const int end_chunk = own_job < min(kJobPlanes, jobs) ? chunks : 0;
+
+  if (plane == 0) {
+    Chunk chunk{lane % 2, 0, first_column<Projection>(first_job + lane / 2, lane % 2)};
+    Weights::locate(a, chunk);
+    strips[lane] = {chunk.start, chunk.words};
+  }
+  admit_successor();
+  __syncthreads();
 
   int next_job = own_job;
   int next_chunk = own_chunk;
@@ -144,33 +162,32 @@ TN_INLINE void multiply(const Arguments& a, int cube) {
     if (next_chunk < end_chunk) {
 #pragma unroll
       for (int side = 0; side < 2; ++side) {
-        Chunk chunk{side, 0, first_column<Projection>(first_job + next_job, side), next_chunk};
-        Weights::locate(a, chunk);
-        Weights::copy(a, chunk, lane, ring + stage * kStageBytes + side * Weights::kSlotBytes);
+        const Strip strip = strips[2 * next_job + side];
+        Weights::copy(a, {side, 0, 0, next_chunk, strip.start, strip.words}, lane,
+                      ring + stage * kStageBytes + side * Weights::kSlotBytes);
       }
-      next_job += job_planes;
-      next_chunk += next_job < jobs ? 0 : depth_planes;
+      next_job += kJobPlanes;
+      next_chunk += next_job < jobs ? 0 : kDepthPlanes;
       next_job = next_job < jobs ? next_job : own_job;
     }
     commit_copies();
-    // The next kernel starts as room is made for it, and its loads follow the last of these.
-    if (next_chunk >= end_chunk) {
-      admit_successor();
-    }
   };
-#pragma unroll 1
-  for (int stage = 0; stage < kStages; ++stage) {
-    request(stage);
-  }
+  // The left side arrives behind the weights that are asked for before it, so only one stage is.
+  request(0);
   await_predecessor();
 
   int stage = 0;
 #pragma unroll 1
-  for (int chunk = own_chunk; chunk < end_chunk; chunk += depth_planes) {
+  for (int chunk = own_chunk; chunk < end_chunk; chunk += kDepthPlanes) {
     HeldRows<Weights::kSteps> rows;
     rows.read(a, chunk);
 #pragma unroll 1
-    for (int job = own_job; job < jobs; job += job_planes) {
+    for (int later = 1; later < kStages && chunk == own_chunk; ++later) {
+      request(later);
+    }
+    rows.convert();
+#pragma unroll 1
+    for (int job = own_job; job < jobs; job += kJobPlanes) {
       await_copies<kStages - 1>();
       __syncwarp();
       float sums[kGroups][4] = {};
@@ -203,7 +220,7 @@ TN_INLINE void multiply(const Arguments& a, int cube) {
       }
     }
   }
-  finish_jobs<Projection>(a, partials, first_job, jobs, depth_planes);
+  finish_jobs<Projection>(a, partials, first_job, jobs);
 }
 
 template <int kNumber = 0>

@@ -8,6 +8,8 @@ namespace {
 
 constexpr int64_t kHeldPlanes = 16;
 constexpr int64_t kGroupRows = 8;
+/// The table of a cube's strips.
+constexpr int64_t kTableBytes = int64_t{32} * 16;
 
 struct HeldLayout {
   int64_t rows = 0;
@@ -17,17 +19,18 @@ struct HeldLayout {
   int64_t most_jobs = 1;  // of a cube
 };
 
-HeldLayout held_layout(const Plan& plan, const Product& product, int64_t stages) {
+HeldLayout held_layout(const Plan& plan, const Product& product, int64_t rows, int64_t stages) {
   const std::vector<Path> paths = product.paths(true);
-  HeldLayout layout{round_up(product.most_rows, kGroupRows)};
+  HeldLayout layout{round_up(rows, kGroupRows)};
   for (const Path& path : paths) {
     layout.ring_bytes =
         std::max(layout.ring_bytes, kHeldPlanes * stages * 2 * slot_bytes(plan, path));
   }
   layout.job_bytes = kHeldPlanes * layout.rows * 2 * kFewSpan * 4;
   // In the end a plane has one group of one job.
-  const int64_t room = std::min((plan.target.shared_bytes - layout.ring_bytes) / layout.job_bytes,
-                                kHeldPlanes * kGroupRows / layout.rows);
+  const int64_t room =
+      std::min((plan.target.shared_bytes - layout.ring_bytes - kTableBytes) / layout.job_bytes,
+               kHeldPlanes * kGroupRows / layout.rows);
   if (room < 1) {
     decline(stages, " stages of these weights leave no shared memory for the sums");
   }
@@ -40,51 +43,80 @@ HeldLayout held_layout(const Plan& plan, const Product& product, int64_t stages)
   return layout;
 }
 
-void add_held(Plan& plan, const MatmulForm& form, int64_t stages) {
-  const Product product(plan, form);
-  const HeldLayout layout = held_layout(plan, product, stages);
-  const bool bf16 = product.left.type == TENON_TYPE_BF16;
-  const std::optional<LeftRows> in_place =
-      left_in_place(plan, product, bf16 ? TENON_TYPE_BF16 : TENON_TYPE_F16);
-  const LeftRows left =
-      in_place ? *in_place : stage_left(plan, product, TENON_TYPE_F16, LeftOrder::Lanes);
+struct HeldLeft {
+  LeftRows rows;
+  bool in_place;
+};
 
-  std::vector<ProjectionCode> projections;
-  for (const Path& path : product.paths(true)) {
-    projections.push_back({path,
-                           [jobs = product.jobs(*path.projection, kFewSpan),
-                            share = layout.shares[projections.size()]](const Frame& frame) {
-                             return std::min(jobs(frame), share);
-                           },
-                           ""});
-  }
+/// A kernel for one number of groups, which is launched only where the rows make that many.
+void add_groups(Plan& plan, const Product& product, const HeldLeft& left, int64_t groups,
+                int64_t stages) {
+  const HeldLayout layout = held_layout(plan, product, groups * kGroupRows, stages);
   Source source(plan, "matmul_held", kHeldPlanes * 32);
   source.constant("kRows", layout.rows);
   source.constant("kStages", stages);
   source.constant("kRingBytes", layout.ring_bytes);
-  source.flag("kLaneOrder", !in_place);
-  source.flag("kScalesLeft", in_place && bf16);
-  add_left_rows(source, left);
+  source.flag("kLaneOrder", !left.in_place);
+  source.flag("kScalesLeft", left.in_place && product.left.type == TENON_TYPE_BF16);
+  add_left_rows(source, left.rows);
+
+  std::vector<ProjectionCode> projections;
+  for (const Path& path : product.paths(true)) {
+    const Word jobs = product.jobs(*path.projection, kFewSpan);
+    const Word shares = [jobs, most = layout.shares[projections.size()]](const Frame& frame) {
+      return std::min(jobs(frame), most);
+    };
+    const std::string least_jobs =
+        source.integer(text("least_jobs", projections.size()), [jobs, shares](const Frame& frame) {
+          return jobs(frame) / std::max<int64_t>(shares(frame), 1);
+        });
+    const int64_t chunks = product.depth.factor / kStepDepth / chunk_steps(plan, path);
+    projections.push_back(
+        {path, shares,
+         text("static constexpr int kDepthPlanes = ",
+              divide_up(chunks, divide_up(chunks, kHeldPlanes)), ";\n",
+              function_text("int", "least_jobs", "", text("return ", least_jobs, ";")))});
+  }
   const Word cubes = add_projections(source, product, projections, kFewSpan, 2);
-  source.finish([cubes, rows = product.rows](
-                    const Frame& frame) { return rows(frame) > 0 ? cubes(frame) : 0; },
-                layout.ring_bytes + layout.most_jobs * layout.job_bytes);
+  source.finish(
+      [cubes, groups, rows = product.rows](const Frame& frame) {
+        return divide_up(rows(frame), kGroupRows) == groups ? cubes(frame) : 0;
+      },
+      layout.ring_bytes + kTableBytes + layout.most_jobs * layout.job_bytes);
+}
+
+void add_held(Plan& plan, const MatmulForm& form, int64_t stages) {
+  const Product product(plan, form);
+  const bool bf16 = product.left.type == TENON_TYPE_BF16;
+  const std::optional<LeftRows> in_place =
+      left_in_place(plan, product, bf16 ? TENON_TYPE_BF16 : TENON_TYPE_F16);
+  const HeldLeft left{
+      in_place ? *in_place : stage_left(plan, product, TENON_TYPE_F16, LeftOrder::Lanes),
+      in_place.has_value()};
+  int64_t least_rows = 1;
+  for (const Dim size : std::span(product.left.shape).first(product.left.rank() - 1)) {
+    least_rows *= plan.request.smallest(size);
+  }
+  for (int64_t groups = std::max<int64_t>(divide_up(least_rows, kGroupRows), 1);
+       groups <= divide_up(product.most_rows, kGroupRows); ++groups) {
+    add_groups(plan, product, left, groups, stages);
+  }
 }
 
 }  // namespace
 
 void propose_held(const Plan& plan, const Product& product, Strategies& strategies) {
   const auto suits = [&](const Path& path) {
-    return path.reading == Reading::Packed &&
-           plan.request.divisor(product.depth) % (int64_t{kStepDepth} * chunk_steps(plan, path)) ==
-               0;
+    return path.reading == Reading::Packed && product.depth.symbol == kNone &&
+           product.depth.factor > 0 &&
+           product.depth.factor % (int64_t{kStepDepth} * chunk_steps(plan, path)) == 0;
   };
   if (plan.target.tier != kHopper || !product.folded || product.most_rows < 2 ||
       product.most_rows > 2 * kGroupRows || !std::ranges::all_of(product.paths(true), suits)) {
     return;
   }
   // To hold rows pays where they serve several jobs.
-  const bool pays = held_layout(plan, product, 2).most_jobs >= 3;
+  const bool pays = held_layout(plan, product, product.most_rows, 2).most_jobs >= 3;
   strategies.insert(pays ? strategies.begin() : strategies.end(),
                     {{"matmul_held", {{"stages", {2, 3}, 2}}},
                      [form = product.form](Plan& added, const Schedule& schedule) {

@@ -180,12 +180,14 @@ Program program_for(const Request& request, const Target& target, const std::str
 }
 
 Estimate estimate_of(const Program& program, const Request& request, SymbolValues symbols) {
-  if (program.dispatches.empty()) {
-    return {};
-  }
-  const Dispatch& last = program.dispatches.back();
   const std::vector<Addresses> nowhere(request.values.size());
-  return {last.threads, last.cubes({symbols, nowhere}), last.shared_bytes};
+  Estimate estimate;
+  for (const Dispatch& dispatch : program.dispatches) {
+    if (const int64_t cubes = dispatch.cubes({symbols, nowhere}); cubes > 0) {
+      estimate = {dispatch.threads, cubes, dispatch.shared_bytes};
+    }
+  }
+  return estimate;
 }
 
 }  // namespace tenon::cuda

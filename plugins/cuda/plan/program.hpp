@@ -87,7 +87,7 @@ struct Program {
 std::vector<Candidate> candidates_for(const Request& request, const Target& target);
 Program program_for(const Request& request, const Target& target, const std::string& candidate,
                     const Schedule& schedule);
-/// Of its last kernel: those before it only prepare operands.
+/// Of the last kernel that is launched: those before it only prepare operands.
 Estimate estimate_of(const Program& program, const Request& request, SymbolValues symbols);
 
 }  // namespace tenon::cuda
