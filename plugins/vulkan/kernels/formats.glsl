@@ -68,9 +68,11 @@ Piece fetch(int format, Row row, int piece) {
   const int kQ4KPieces = 9;   // in a block: the scales, and 8 of codes
   const int kQ6KPieces = 13;  // 8 of low bits, 4 of high bits, and the scales
   Piece got = Piece(uvec4(0u), uvec4(0u), uvec2(0u), 0u);
+#ifndef STAYS_WITHIN_DEPTH
   if (piece * piece_values(format) >= int(a.depth)) {
     return got;
   }
+#endif
   Pieces pieces = Pieces(row.codes);
   int block = piece >> 3;
   if (IS(Q4_K)) {

@@ -1,6 +1,6 @@
 // The left side of matmul_matrices: a cube computes a row's MAP and norm, and writes it as f16
-// under a power of two. Rows are padded with zeros to whole steps of 64 values, and each step of
-// all rows lies together.
+// under a power of two, in the blocks of left_blocks.glsl. Rows are padded with zeros to whole
+// steps of STEP_DEPTH values, and each batch starts a block.
 #include "halves.glsl"
 #include "statistics.glsl"
 
@@ -19,15 +19,15 @@ void main() {
   if (unit_number() == 0) {
     tn_store_bits32(a.exponents + int64_t(row) * 4, uint(exponent));
   }
-  EACH_RUN(column, unit_number(), UNITS, (a.length + 63) & -64) {
+  tn_address start = a.halves + (row / a.batch_rows * a.padded_rows + row % a.batch_rows) * (2 * K);
+  EACH_RUN(column, unit_number(), UNITS, (a.length + STEP_DEPTH - 1) & -STEP_DEPTH) {
     vec4 quad = vec4(0.0);
     if (column < a.length) {
       finish_run(row, column, found.x, found.y, true, values);
       [[unroll]] for (int i = 0; i < WIDTH; ++i) { quad[i] = values[i]; }
     }
     uvec2 rounded = to_halves(quad * power_of_two(exponent));
-    tn_address place =
-        a.halves + ((int64_t(column >> 6) * a.all_rows + row) * 64 + (column & 63)) * 2;
+    tn_address place = start + int64_t(column / K) * a.slice_bytes + (column & K - 1) * 2;
 #if WIDTH == 4
     tn_store_words2(place, rounded);
 #elif WIDTH == 2

@@ -1,175 +1,121 @@
 // MATMUL of many rows on cooperative matrices.
 //
-// A cube computes TILE_ROWS by TILE_COLUMNS in steps of 64 terms, and fetches the next step while
-// it multiplies the one in shared memory. Its planes stand ACROSS wide, and each keeps a block of
-// matrices. Columns 2j and 2j + 1 are the sides of job j. halve_rows has made the left side.
-//
-// Weights become f16 under a power of two that suits those of any trained model. A cube watches the
-// peak of each column as it goes, and if one does not fit, it starts again with fitting powers.
-#include "halves.glsl"
-#include "matrices.glsl"
-#include "teams.glsl"
+// A cube computes TILE_ROWS by TILE_COLUMNS. Its planes stand ACROSS wide, and each keeps a block
+// of matrices. Columns 2j and 2j + 1 are the sides of job j. Only the weights pass through shared
+// memory: while one step of them is multiplied, the next is decoded and a third is fetched. A plane
+// reads its left rows itself, and where they are ARRANGED, AHEAD slices before it needs them.
+#include "left_blocks.glsl"
+#include "weight_tiles.glsl"
 
 const int kDown = UNITS / PLANE / ACROSS;
 const int kMatrixRows = TILE_ROWS / kDown / M;
 const int kMatrixColumns = TILE_COLUMNS / ACROSS / N;
-const int kDepth = 64;
-const int kOctets = kDepth / 8;
-const int kStride = kOctets + 1;  // odd, so that rows start in different banks
-const int kLeftLoads = (TILE_ROWS * kOctets + UNITS - 1) / UNITS;
-const int kRightLoads = (TILE_COLUMNS * kSharers + UNITS - 1) / UNITS;
-const int kUsualExponent = 10;
+const int kSlices = STEP_DEPTH / K;
 
-shared uvec4 left_tile[TILE_ROWS * kStride];
-shared uvec4 right_tile[TILE_COLUMNS * kStride];
 shared float results[UNITS / PLANE * M * N];
 shared int row_exponents[TILE_ROWS];
-shared uint column_peaks[TILE_COLUMNS];
-shared int column_exponents[TILE_COLUMNS];
-shared float column_factors[TILE_COLUMNS];
-shared uint starts_again;
 
 layout(buffer_reference, std430, buffer_reference_align = 16) readonly buffer Octets {
   uvec4 at[];
 };
 
-tn_address left_start;
-Row weights[kRightLoads];
-int exponents[kRightLoads];
-float peaks[kRightLoads];
-uvec4 next_left[kLeftLoads];
-Share next_right[kRightLoads];
+tn_address next_slice;                  // this plane's blocks of it
+uvec4 left_ahead[AHEAD * kMatrixRows];  // a queue of slices
 SumMatrix sums[kMatrixRows][kMatrixColumns];
 
-int column_of(int load) { return unit_number() / kSharers + load * (UNITS / kSharers); }
-bool has_column(int load) {
-  return TILE_COLUMNS * kSharers % UNITS == 0 || column_of(load) < TILE_COLUMNS;
-}
+bool is_arranged() { return ARRANGED != 0 && can_arrange(); }
 
-// Rows past the last are read too: their sums go nowhere.
-void fetch_tiles(int step) {
-  tn_address start = left_start + int64_t(step) * int64_t(a.all_rows) * (2 * kDepth);
-  [[unroll]] for (int i = 0; i < kLeftLoads; ++i) { next_left[i] = Octets(start).at[i * UNITS]; }
-  [[unroll]] for (int i = 0; i < kRightLoads; ++i) {
-    next_right[i] = fetch_share(weights[i], step, unit_number() % kSharers);
-  }
-}
-
-#if FORMATS != 1 << FORMAT_DECODED
-// Under the exponent of 1,024 a byte is its own value in f16, so a pair takes two operations.
-uvec2 scaled_codes(const int load, int step, int quad) {
-  int zero;
-  Run run =
-      share_run(weights[load], next_right[load], step, unit_number() % kSharers, quad / 4, zero);
-  vec2 line = vec2(run.scale, -run.minimum) * power_of_two(exponents[load]);
-  peaks[load] = max(peaks[load], abs(line.x) * float(max(zero, 15)) + abs(line.y));
-  f16vec2 pairs[2];
-  [[unroll]] for (int odd = 0; odd < 2; ++odd) {
-    precise f16vec2 codes =
-        unpackFloat2x16(run.codes[quad % 4] >> 8 * odd & 0x00ff00ffu | 0x64006400u) -
-        float16_t(1024 + zero);
-    pairs[odd] = fma(codes, f16vec2(line.x), f16vec2(line.y));
-  }
-  return uvec2(packFloat2x16(f16vec2(pairs[0].x, pairs[1].x)),
-               packFloat2x16(f16vec2(pairs[0].y, pairs[1].y)));
-}
-#endif
-
-uvec2 rounded_quad(const int load, int step, int quad) {
-#if FORMATS != 1 << FORMAT_DECODED
-  if (has_scaled_codes(weights[load].format)) {
-    return scaled_codes(load, step, quad);
-  }
-#endif
-  bool fits = fits_halves(weights[load].format);
-  vec4 values = share_quad(weights[load], next_right[load], step, unit_number() % kSharers, quad,
-                           fits ? 1.0 : power_of_two(exponents[load]));
-  peaks[load] = fits ? 0.0 : peak_with(peaks[load], values);
-  return to_halves(values);
-}
-
-void keep_tiles(int step) {
-  [[unroll]] for (int i = 0; i < kLeftLoads; ++i) {
-    int row = unit_number() / kOctets + i * (UNITS / kOctets);
-    if (TILE_ROWS * kOctets % UNITS == 0 || row < TILE_ROWS) {
-      left_tile[row * kStride + unit_number() % kOctets] = next_left[i];
-    }
-  }
-  int sharer = unit_number() % kSharers;
-  [[unroll]] for (int i = 0; i < kRightLoads; ++i) {
-    if (has_column(i)) {
-      int place = column_of(i) * kStride;
-#if FORMATS == 1 << FORMAT_F16
-      right_tile[place + sharer] = next_right[i].pieces[0].codes;
-#else
-      uvec2 earlier = uvec2(0u);
-      EACH_QUAD for (int quad = 0; quad < 16 / kSharers; ++quad) {
-        uvec2 rounded = rounded_quad(i, step, quad);
-        if ((quad & 1) != 0) {
-          right_tile[place + octet_of(weights[i].format, sharer, quad / 2)] =
-              uvec4(earlier, rounded);
-        }
-        earlier = rounded;
-      }
-#endif
-    }
-  }
-}
-
-void multiply_tiles(ivec2 corner) {
-  [[unroll]] for (int octet = 0; octet < kOctets; octet += K / 8) {
-    RightMatrix right[kMatrixColumns];
-    [[unroll]] for (int column = 0; column < kMatrixColumns; ++column) {
-      coopMatLoad(right[column], right_tile, (corner.x + column * N) * kStride + octet, kStride,
-                  BY_COLUMNS);
-    }
+// Rows past the last, and slices past the depth, are read too: they reach no result.
+void fetch_slice() {
+  if (is_arranged()) {
+    const int kKept = (AHEAD - 1) * kMatrixRows;
+    [[unroll]] for (int i = 0; i < kKept; ++i) { left_ahead[i] = left_ahead[i + kMatrixRows]; }
     [[unroll]] for (int row = 0; row < kMatrixRows; ++row) {
-      LeftMatrix left;
-      coopMatLoad(left, left_tile, (corner.y + row * M) * kStride + octet, kStride, BY_ROWS);
-      [[unroll]] for (int column = 0; column < kMatrixColumns; ++column) {
-        sums[row][column] = coopMatMulAdd(left, right[column], sums[row][column]);
-      }
+      left_ahead[kKept + row] = Octets(next_slice).at[row * kBlockOctets];
     }
   }
+  next_slice += a.slice_bytes;
 }
 
-void accumulate(ivec2 corner) {
+LeftMatrix left_matrix(const int row) {
+  LeftMatrix left;
+  if (is_arranged()) {
+    [[unroll]] for (int i = 0; i < 4; ++i) {
+      f16vec2 pair = unpackFloat2x16(left_ahead[row][i]);
+      left[2 * i] = pair.x;
+      left[2 * i + 1] = pair.y;
+    }
+  } else {
+    coopMatLoad(left, Octets(next_slice - AHEAD * a.slice_bytes).at, row * kBlockOctets, K / 8,
+                BY_ROWS);
+  }
+  return left;
+}
+
+void multiply_slice(int tile, int first_column, const int slice, int step, int last) {
+  RightMatrix right[kMatrixColumns];
+  [[unroll]] for (int column = 0; column < kMatrixColumns; ++column) {
+    coopMatLoad(right[column], weight_tiles,
+                tile * kTileOctets + (first_column + column * N) * kStride + slice * (K / 8),
+                kStride, BY_COLUMNS);
+  }
+  if (slice == 0) {
+    keep_weights(min(step + 1, last), 1 - tile);
+    fetch_weights(min(step + 2, last));
+  }
+  [[unroll]] for (int row = 0; row < kMatrixRows; ++row) {
+    LeftMatrix left = left_matrix(row);
+    [[unroll]] for (int column = 0; column < kMatrixColumns; ++column) {
+      sums[row][column] = coopMatMulAdd(left, right[column], sums[row][column]);
+    }
+  }
+  fetch_slice();
+}
+
+// The last step stands in for those past it.
+void accumulate(tn_address first_slice, int first_column) {
   [[unroll]] for (int i = 0; i < kMatrixRows * kMatrixColumns; ++i) {
     sums[i / kMatrixColumns][i % kMatrixColumns] = SumMatrix(0.0);
   }
-  // The first turn only fetches.
-  int steps = (int(a.depth) + kDepth - 1) / kDepth;
-  [[dont_unroll]] for (int step = -1; step < steps; ++step) {
-    if (step >= 0) {
-      keep_tiles(step);
-    }
+  next_slice = first_slice + (is_arranged() ? 16 * gl_SubgroupInvocationID : 0);
+  [[unroll]] for (int slice = 0; slice < AHEAD; ++slice) { fetch_slice(); }
+  int last = (int(a.depth) + STEP_DEPTH - 1) / STEP_DEPTH - 1;
+  if (last < 0) {
+    return;
+  }
+  fetch_weights(0);
+  keep_weights(0, 0);
+  fetch_weights(min(1, last));
+  [[dont_unroll]] for (int step = 0; step <= last; ++step) {
     barrier();
-    if (step + 1 < steps) {
-      fetch_tiles(step + 1);
+    int tile = step & 1;
+    [[unroll]] for (int slice = 0; slice < kSlices; ++slice) {
+      multiply_slice(tile, first_column, slice, step, last);
     }
-    if (step >= 0) {
-      multiply_tiles(corner);
-    }
-    barrier();
   }
 }
 
-// Gives each column whose peak did not fit another exponent. True if there was one.
-bool refit() {
-  [[unroll]] for (int i = 0; i < kRightLoads; ++i) {
-    atomicMax(column_peaks[column_of(i) % TILE_COLUMNS], floatBitsToUint(peaks[i]));
-  }
-  barrier();
-  [[unroll]] for (int i = 0; i < kRightLoads; ++i) {
-    float peak = uintBitsToFloat(column_peaks[column_of(i) % TILE_COLUMNS]);
-    if (peak > 65504.0 || (peak < 1.0 && peak > 0.0 && !never_underflows(weights[i].format))) {
-      exponents[i] =
-          min(exponents[i] + exponent_for(peak), 126) - (peak > 3e38 ? kUsualExponent : 0);
-      atomicOr(starts_again, 1u);
+// Finishes the matrix that a plane has put in `results`. A unit takes ROWS_AT_ONCE rows of a job.
+void finish_matrix(int projection, tn_index batch, tn_index first_row, tn_index tile,
+                   ivec2 corner) {
+  const int kRowStep = M / ROWS_AT_ONCE;
+  int start = int(gl_SubgroupID) * M * N;
+  for (int item = 2 * int(gl_SubgroupInvocationID); item < kRowStep * N; item += 2 * PLANE) {
+    int column = corner.x + item % N;
+    int row = corner.y + item / N;
+    tn_index job = first_job(tile) + column / 2;
+    if (first_row + row < a.rows && job < jobs_of(projection)) {
+      float terms[2 * ROWS_AT_ONCE];
+      [[unroll]] for (int i = 0; i < 2 * ROWS_AT_ONCE; ++i) {
+        int undone = -row_exponents[row + i / 2 * kRowStep] - column_exponents[column + i % 2];
+        precise float sum = results[start + item + i / 2 * kRowStep * N + i % 2] *
+                            power_of_two(undone / 2) * column_factors[column + i % 2] *
+                            power_of_two(undone - undone / 2);
+        terms[i] = sum;
+      }
+      finish_rows(projection, batch, first_row + row, kRowStep, job, terms);
     }
   }
-  barrier();
-  return starts_again != 0u;
 }
 
 void main() {
@@ -179,39 +125,21 @@ void main() {
   tn_index first_row = cube % row_tiles * TILE_ROWS;
   tn_index batch = cube / row_tiles / a.tiles;
   int projection = projection_of(tile);
-  left_start = a.halves + int64_t(batch * a.rows + first_row) * (2 * kDepth) + 16 * unit_number();
   for (int row = unit_number(); row < TILE_ROWS; row += UNITS) {
     int64_t number = int64_t(batch * a.rows + min(first_row + row, a.rows - 1));
     row_exponents[row] = int(tn_load_bits32(a.exponents + number * 4));
   }
-  [[unroll]] for (int i = 0; i < kRightLoads; ++i) {
-    weights[i] =
-        weight_row(projection, column_of(i) % 2, batch, first_job(tile) + column_of(i) / 2);
-    exponents[i] = fits_halves(weights[i].format) ? 0 : kUsualExponent;
-    peaks[i] = 0.0;
-  }
-  for (int column = unit_number(); column < TILE_COLUMNS; column += UNITS) {
-    column_peaks[column] = 0u;
-  }
-  if (unit_number() == 0) {
-    starts_again = 0u;
-  }
+  begin_weights(projection, batch, first_job(tile));
 
   int plane = int(gl_SubgroupID);
   ivec2 corner = ivec2(plane % ACROSS * kMatrixColumns * N, plane / ACROSS * kMatrixRows * M);
   [[dont_unroll]] for (int attempt = 0; attempt < 2; ++attempt) {
-    accumulate(corner);
+    accumulate(a.halves + (batch * a.padded_rows + first_row + corner.y) * (2 * K), corner.x);
     if (attempt == 1 || !refit()) {
       break;
     }
   }
-  [[unroll]] for (int i = 0; i < kRightLoads; ++i) {
-    if (has_column(i) && unit_number() % kSharers == 0) {
-      column_exponents[column_of(i)] = exponents[i];
-      column_factors[column_of(i)] = weights[i].factor;
-    }
-  }
-  barrier();
+  end_weights();
 
   // The epilogue is compiled once, and so the matrices are picked rather than indexed.
   [[dont_unroll]] for (int own = 0; own < kMatrixRows * kMatrixColumns; ++own) {
@@ -222,22 +150,8 @@ void main() {
       }
     }
     plane_barrier();
-    for (int item = 2 * int(gl_SubgroupInvocationID); item < M * N; item += 2 * PLANE) {
-      int column = corner.x + own % kMatrixColumns * N + item % N;
-      tn_index row = first_row + corner.y + own / kMatrixColumns * M + item / N;
-      tn_index job = first_job(tile) + column / 2;
-      if (row < a.rows && job < jobs_of(projection)) {
-        int row_exponent = row_exponents[int(row - first_row)];
-        vec2 pair;
-        [[unroll]] for (int side = 0; side < 2; ++side) {
-          int undone = -row_exponent - column_exponents[column + side];
-          precise float sum = results[plane * M * N + item + side] * power_of_two(undone / 2) *
-                              column_factors[column + side] * power_of_two(undone - undone / 2);
-          pair[side] = sum;
-        }
-        finish_job(projection, batch, row, job, pair.x, pair.y);
-      }
-    }
+    finish_matrix(projection, batch, first_row, tile,
+                  corner + ivec2(own % kMatrixColumns * N, own / kMatrixColumns * M));
     plane_barrier();
   }
 }

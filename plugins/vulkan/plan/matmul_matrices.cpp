@@ -1,4 +1,4 @@
-// Plans kernels/matmul_matrices.comp, and halve_rows.comp before it.
+// Plans kernels/matmul_matrices.comp, and halve_rows.comp and arrange_rows.comp before it.
 #include <algorithm>
 
 #include "plan/matmul.hpp"
@@ -11,9 +11,11 @@ namespace {
 
 /// The sums that a unit may keep in registers.
 constexpr int64_t kMostSums = 128;
+/// The kernel may read so many rows past the last, and so many slices past the depth.
+constexpr int64_t kSpareRows = 512;
+constexpr int64_t kMostAhead = 4;
+constexpr int64_t kPlaneBlocks = 4;
 constexpr int64_t kStepDepth = 64;
-/// The kernel may read so many rows past the last.
-constexpr int64_t kSpareRows = 256;
 
 struct Tile {
   int64_t rows;
@@ -23,21 +25,20 @@ struct Tile {
   int64_t units(const Target& target) const { return planes * target.plane_width; }
   int64_t shared_bytes(const Target& target) const {
     const TenonMatrixShape& shape = *target.matrix_shape();
-    return (rows + columns) * (kStepDepth * 2 + 16) + planes * shape.m * shape.n * 4 + rows * 4 +
+    return 2 * columns * (kStepDepth * 2 + 16) + planes * shape.m * shape.n * 4 + rows * 4 +
            columns * 12 + 16 + Target::team_bytes(units(target));
   }
-  /// The planes in a line, such that each has a block that is about square. 0 if none will do.
+  /// The planes in a line, or 0 if none will do. Each of them reads the same left rows, so they are
+  /// only as many as give a plane two matrices of rows.
   int64_t across(const Target& target) const {
     const TenonMatrixShape& shape = *target.matrix_shape();
-    int64_t best = 0;
-    const auto border = [&](int64_t count) { return columns / count + rows * count / planes; };
-    for (int64_t count = 1; count <= planes; count *= 2) {
-      if (columns / count >= shape.n && rows * count / planes >= shape.m &&
-          (best == 0 || border(count) < border(best))) {
-        best = count;
-      }
-    }
-    return best;
+    const int64_t count =
+        std::min({std::max<int64_t>(2 * shape.m * planes / rows, 1), planes, columns / shape.n});
+    return rows * count / planes >= shape.m ? count : 0;
+  }
+  /// The matrices of rows that a plane has.
+  int64_t down(const Target& target) const {
+    return rows * across(target) / planes / target.matrix_shape()->m;
   }
   bool fits(const Target& target) const {
     return across(target) > 0 && rows * columns <= kMostSums * units(target) &&
@@ -46,71 +47,107 @@ struct Tile {
   }
 };
 
-/// The left side in scratch memory: rows of f16, and the power of two that each is under.
+/// The left side in scratch memory: blocks of f16, and the power of two that each row is under.
 struct Halves {
   Place values;
   Place exponents;
-  Word all_rows;
+  Word padded_rows;  // of a batch
+  Word slice_bytes;
 
   void declare(Source& source, Touch touch) const {
     source.address("halves", values, touch);
     source.address("exponents", exponents, touch);
-    source.index("all_rows", all_rows);
+    source.wide("padded_rows", padded_rows);
+    source.wide("slice_bytes", slice_bytes);
   }
 };
 
 Halves add_halving(Plan& plan, const Product& product) {
-  const int64_t stride = round_up(plan.request.largest(product.depth), kStepDepth);
+  const Target& target = Target::of(plan);
+  const int64_t m = target.matrix_shape()->m;
+  const int64_t k = target.matrix_shape()->k;
+  const int64_t stride = round_up(plan.request.largest(product.depth), kStepDepth) + kMostAhead * k;
   const auto bytes = [&](int64_t of_a_row) {
     return plan.largest_count(
-        std::array<Dim, 3>{product.most_batches, product.most_rows, of_a_row});
+        std::array<Dim, 3>{product.most_batches, round_up(product.most_rows, m), of_a_row});
   };
-  const Halves halves{plan.reserve_scratch(bytes(stride * 2) + kSpareRows * kStepDepth * 2),
-                      plan.reserve_scratch(bytes(4)), times(product.batches, product.rows)};
-  const int64_t units = plan.target.cube_size(Target::of(plan).compact() ? 64 : 256);
+  const Word padded_rows = times(divided_up(product.rows, m), constant_word(m));
+  const Halves halves{plan.reserve_scratch(bytes(stride * 2) + kSpareRows * k * 2),
+                      plan.reserve_scratch(bytes(4)), padded_rows,
+                      times(times(product.batches, padded_rows), constant_word(k * 2))};
+  const int64_t units = plan.target.cube_size(target.compact() ? 64 : 256);
   Source source(plan, "halve_rows", units);
+  target.define_matrix_shape(source);
+  source.define("STEP_DEPTH", kStepDepth);
   halves.declare(source, Touch::Write);
+  source.index("batch_rows", product.rows);
   define_row_pass(source, product.left_pass(), 4);
-  source.finish(halves.all_rows, Target::team_bytes(units));
+  source.finish(times(product.batches, product.rows), Target::team_bytes(units));
   return halves;
 }
 
-void add_matrices(Plan& plan, const Product& product, const Tile& tile) {
+void add_arranging(Plan& plan, const Product& product, const Halves& halves) {
+  constexpr int64_t kPlanes = 4;  // the blocks that the last cube has too many lie in spare rows
+  const Target& target = Target::of(plan);
+  const TenonMatrixShape& shape = *target.matrix_shape();
+  Source source(plan, "arrange_rows", kPlanes * target.plane_width);
+  target.define_matrix_shape(source);
+  source.define("PLANE_BLOCKS", kPlaneBlocks);
+  source.address("halves", halves.values, Touch::Both);
+  const Word slices =
+      times(divided_up(dim_word(product.depth), kStepDepth), constant_word(kStepDepth / shape.k));
+  const Word blocks = times(slices, times(product.batches, divided_up(product.rows, shape.m)));
+  source.finish(divided_up(blocks, kPlanes * kPlaneBlocks));
+}
+
+void add_matrices(Plan& plan, const Product& product, Tile tile, bool arranged) {
   const Target& target = Target::of(plan);
   if (!tile.fits(target)) {
     decline("a tile of ", tile.rows, " by ", tile.columns, " does not suit ", tile.planes,
             " planes of this device");
   }
   const Halves halves = add_halving(plan, product);
+  if (arranged) {
+    add_arranging(plan, product, halves);
+  }
   Source source(plan, "matmul_matrices", tile.units(target));
   target.define_matrix_shape(source);
   source.constant("ACROSS", tile.across(target));
   source.constant("TILE_ROWS", tile.rows);
   source.constant("TILE_COLUMNS", tile.columns);
+  source.constant("ARRANGED", arranged ? 1 : 0);
+  // A plane of many rows has no registers to spare, and enough to multiply while it waits.
+  source.constant("AHEAD", tile.down(target) >= 4 ? 1 : kMostAhead);
+  source.define("STEP_DEPTH", kStepDepth);
+  const int rows_at_once = target.compact() ? 1 : 4;
+  source.define("ROWS_AT_ONCE", rows_at_once);
+  if (plan.request.divisor(product.depth) % kStepDepth == 0) {
+    source.define("STAYS_WITHIN_DEPTH", 1);
+  }
 
   halves.declare(source, Touch::Read);
   const Word tiles = define_jobs(source, product, tile.columns / 2);
+  define_finish_rows(source, product, rows_at_once);
   Weights(plan, product).define(source, product);
   source.finish(cubes_for(product, tiles, tile.rows), tile.shared_bytes(target));
 }
 
-/// The largest tile that gives each compute unit two cubes, of which one multiplies while the other
-/// decodes. A tall tile decodes each weight for the most rows.
-Tile usual_tile(const Target& target, const Product& product, bool decodes) {
+/// The largest tile that fills the device. The tallest decodes each weight for the most rows, which
+/// pays for quantized weights once there are several such tiles for each compute unit.
+Tile usual_tile(const Plan& plan, const Product& product) {
+  const Target& target = Target::of(plan);
   const int64_t m = target.matrix_shape()->m;
   const int64_t n = target.matrix_shape()->n;
   const Tile smallest{2 * m, 2 * n, 2};
   if (target.compact()) {
     return smallest;
   }
-  for (const Tile& tile : std::initializer_list<Tile>{
-           {8 * m, 8 * n, 4}, {8 * m, 4 * n, 4}, {4 * m, 4 * n, 4}, {2 * m, 4 * n, 4}}) {
-    const bool last_resort = tile.rows == smallest.rows;
-    // Decoding needs some of the registers that the most sums would take.
-    const bool crowded = decodes && tile.rows * tile.columns == kMostSums * tile.units(target);
-    if (tile.fits(target) && !crowded &&
-        (last_resort || (tile.rows < 2 * product.most_rows &&
-                         fills_device(target, product, tile.rows, tile.columns / 2, 1.8)))) {
+  for (int64_t rows = (Weights(plan, product).bytes() ? 16 : 8) * m; rows >= 2 * m; rows /= 2) {
+    const Tile tile{rows, 4 * n, 4};
+    const bool fills =
+        rows < 2 * product.most_rows &&
+        fills_device(target, product, rows, tile.columns / 2, rows > 8 * m ? 4 : 1.4);
+    if (tile.fits(target) && (fills || rows == smallest.rows)) {
       return tile;
     }
   }
@@ -123,14 +160,18 @@ Strategy matrices_strategy(const Plan& plan, const Product& product) {
   const Target& target = Target::of(plan);
   const int64_t m = target.matrix_shape()->m;
   const int64_t n = target.matrix_shape()->n;
-  const Tile usual = usual_tile(target, product, Weights(plan, product).bytes());
-  const Candidate candidate{"matmul_matrices",
-                            {axis_of("tile_rows", {m, 2 * m, 4 * m, 8 * m, 16 * m}, usual.rows),
-                             axis_of("tile_columns", {2 * n, 4 * n, 8 * n}, usual.columns),
-                             axis_of("planes", {2, 4, 8}, usual.planes)},
-                            TENON_FEATURE_COOPERATIVE_MATRIX};
+  const Tile usual = usual_tile(plan, product);
+  // A unit's part of a block must be one load.
+  const bool arranges = m * target.matrix_shape()->k == int64_t{8} * target.plane_width;
+  const Candidate candidate{
+      "matmul_matrices",
+      {axis_of("tile_rows", {m, 2 * m, 4 * m, 8 * m, 16 * m}, usual.rows),
+       axis_of("tile_columns", {2 * n, 4 * n, 8 * n}, usual.columns),
+       axis_of("planes", {2, 4, 8}, usual.planes),
+       arranges ? axis_of("arranged", {0, 1}, 1) : axis_of("arranged", {0}, 0)},
+      TENON_FEATURE_COOPERATIVE_MATRIX};
   return {candidate, [product](Plan& planned, const Schedule& chosen) {
-            add_matrices(planned, product, {chosen[0], chosen[1], chosen[2]});
+            add_matrices(planned, product, {chosen[0], chosen[1], chosen[2]}, chosen[3] != 0);
           }};
 }
 

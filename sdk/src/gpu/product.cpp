@@ -110,7 +110,8 @@ class Epilogue {
     }
   }
 
-  std::string code() {
+  /// `between` stands after the loads, and the stores happen only if `exists`.
+  std::string code(std::string_view between = "", std::string_view exists = "") {
     give(columns_.front(), projection_.products.front()->outputs[0], "first");
     give(columns_.back(), projection_.products.back()->outputs[0], "second");
     for (Column& column : columns_) {
@@ -125,11 +126,13 @@ class Epilogue {
       code_ += text(declare(source_.value(scatter->inputs[1]).type, "chosen", 1),
                     load(source_, scatter->inputs[1], {{columns_[0].run.at[0]}}, "chosen"));
     }
-    code_ += stores(columns_[0]);
+    std::string storing = stores(columns_[0]);
     // An odd number of columns leaves the last job one.
-    return columns_.size() == 1
-               ? code_
-               : text(code_, "if (column1 != column0) {\n", stores(columns_[1]), "}");
+    if (columns_.size() == 2) {
+      storing += text("if (column1 != column0) {\n", stores(columns_[1]), "}");
+    }
+    return text(code_, between,
+                exists.empty() ? storing : text("if (", exists, ") {\n", storing, "}"));
   }
 
  private:
@@ -146,7 +149,9 @@ class Epilogue {
   void rotate(const Node& rope) {
     const Rotation rotation(source_.request, rope);
     const std::string angle = text("angle_of", number_);
-    define_angle(source_, rope, angle);
+    if (source_.first_use(angle)) {
+      define_angle(source_, rope, angle);
+    }
     code_ +=
         text("float turned[2];\nturned[0] = ", columns_[0].held.arrays.at(rope.inputs[0]),
              "[0];\nturned[1] = ", columns_[1].held.arrays.at(rope.inputs[0]),
@@ -302,6 +307,27 @@ Word define_jobs(Source& source, const Product& product, int64_t tile_jobs) {
       by_projection(product,
                     [&](size_t number) { return Epilogue(source, product, number).code(); }));
   return tiles;
+}
+
+void define_finish_rows(Source& source, const Product& product, int count) {
+  // Each row's block holds the next one's between its loads and its stores.
+  const auto nested = [&](size_t number) {
+    std::string code;
+    for (int i = count - 1; i >= 0; --i) {
+      const std::string exists = i == 0 ? "" : text(i, " * step < a.rows - first_row");
+      const std::string row = i == 0 ? "" : text(" + (", exists, " ? ", i, " * step : 0)");
+      code = text("{\nconst tn_index row = first_row", row, ";\nconst tn_term first = sums[", 2 * i,
+                  "];\nconst tn_term second = sums[", 2 * i + 1, "];\n",
+                  Epilogue(source, product, number).code(code, exists), "\n}\n");
+    }
+    return code;
+  };
+  source.function(
+      "void", "finish_rows",
+      text("int projection, tn_index batch, tn_index first_row, int step, tn_index job, "
+           "TN_INOUT tn_term sums[",
+           2 * count, "]"),
+      by_projection(product, nested));
 }
 
 void define_left(Source& source, const Product& product, int32_t left, std::string_view name,

@@ -149,8 +149,14 @@ TEST_P(Planned, EachTierIsUsedWhereTheDeviceHasIt) {
   const Request one_row = queries_keys_values(1, TENON_FORMAT_Q4_0, TENON_FORMAT_Q4_0);
   EXPECT_EQ(gpu::candidates_for(one_row, target).at(0).id,
             target.dot_products ? "matmul_few_bytes" : "matmul_few");
-  EXPECT_EQ(kernels(queries_keys_values(512, TENON_FORMAT_Q4_0, TENON_FORMAT_Q4_0)),
-            target.matrices ? "halve_rows matmul_matrices" : "normalize matmul_tiled");
+  const std::string many = kernels(queries_keys_values(512, TENON_FORMAT_Q4_0, TENON_FORMAT_Q4_0));
+  if (const TenonMatrixShape* shape = target.matrices ? target.matrix_shape() : nullptr) {
+    EXPECT_EQ(many, int64_t{shape->m} * shape->k == int64_t{8} * target.plane_width
+                        ? "halve_rows arrange_rows matmul_matrices"
+                        : "halve_rows matmul_matrices");
+  } else {
+    EXPECT_EQ(many, "normalize matmul_tiled");
+  }
   EXPECT_EQ(kernels(attention(512)), target.matrices ? "attention_matrices" : "attention_tiled");
   EXPECT_EQ(kernels(attention(1)), target.has(TENON_FEATURE_DEVICE_MEMORY_SCOPE)
                                        ? "attention_split"

@@ -48,6 +48,11 @@ class Product {
 ///
 /// finish_job runs the MAP, RoPE and scatter, and stores. It takes only rows and jobs that exist.
 Word define_jobs(Source& source, const Product& product, int64_t tile_jobs);
+/// After define_jobs, defines finish_job for `count` rows that lie `step` apart, with the loads of
+/// all before any store. Only the first row need exist:
+///
+///   void finish_rows(int projection, batch, first_row, int step, job, tn_term sums[2 * count])
+void define_finish_rows(Source& source, const Product& product, int count);
 
 /// Defines `void name(batch, row, k, tn_term values[width])`, which reads `left` as `stage_left`
 /// returned it. k is a multiple of `width`, and what lies past the depth is 0.
