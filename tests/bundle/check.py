@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Runs all that needs a GPU, from a bundle, and writes a JSON report.
 
-Each part takes under 8 minutes for one plugin. The Python parts need pytest, PyTorch, transformers
-and onnx. The `hip-` parts run the HIP plugin's NVIDIA build, beside the CUDA plugin.
+The Python parts need pytest, PyTorch, transformers and onnx. The `hip-` parts run the HIP plugin's
+NVIDIA build, beside the CUDA plugin.
 """
 
 import argparse
@@ -13,6 +13,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -22,7 +23,7 @@ from typing import Any
 BUNDLE = Path(__file__).resolve().parent
 PLUGINS = Path("lib/tenon/plugins")
 HIP_FOR_NVIDIA = BUNDLE / "tests/plugins/hip/nvidia/libtenon_hip.so"
-LIMIT_SECONDS = 470
+LIMIT_SECONDS = 1200
 GPU_CLASSES = ("discrete", "integrated")
 
 # The settings that take a plugin down to each of its lower tiers, and the cases that they change.
@@ -33,6 +34,13 @@ LOWER_TIERS = {
     "opencl": ["disable=dot,matrices", "disable=planes,ptx,device_memory_scope"],
 }
 TIER_CASES = ["known/", "program/", "attention/f16/", "/q4_k/", "matmul/f32_f16/"]
+# Cases of the CUDA kernels that copy asynchronously, and wait on barriers in shared memory.
+PIPELINED_CASES = [
+    "q4_0/16_rows",
+    "q4_0/matmul/f16_activations/",
+    "q4_k/few_rows",
+    "attention/f16/llama/",
+]
 
 Result = dict[str, Any]
 
@@ -49,6 +57,10 @@ def run(command: list[Any], **variables: str) -> Result:
         check=False,
     )
     return {"passed": done.returncode == 0, "output": done.stdout[-4000:]}
+
+
+def skipped(reason: str) -> Result:
+    return {"passed": True, "skipped": True, "output": reason}
 
 
 def devices(root: Path, **variables: str) -> Result:
@@ -108,9 +120,15 @@ def all_of(runs: dict[str, Result]) -> Result:
     return {"passed": not failures, "output": "\n".join(failures) or f"{len(runs)} runs"}
 
 
+def large(plugin: str, scratch: Path) -> Result:
+    if plugin != "cuda":
+        return skipped("only CUDA claims the profile")
+    return certify(plugin, scratch, "--profile", "large", "--filter", "large/")
+
+
 def tiers(plugin: str, scratch: Path) -> Result:
     if plugin not in LOWER_TIERS:
-        return {"passed": True, "skipped": True, "output": "it has no lower tiers"}
+        return skipped("it has no lower tiers")
     return all_of(
         {
             f"{setting} {cases}": certify(plugin, scratch, "--setting", setting, "--filter", cases)
@@ -136,14 +154,14 @@ def validation(plugin: str, _scratch: Path) -> Result:
         check=False,
     )
     if plugin != "vulkan" or b'Insert instance layer "VK_LAYER_KHRONOS' not in loaded.stderr:
-        return {"passed": True, "skipped": True, "output": "it needs Vulkan's validation layers"}
+        return skipped("it needs Vulkan's validation layers")
     suite = [BUNDLE / "bin/tenon-conformance", "--plugin", BUNDLE / PLUGINS / "libtenon_vulkan.so"]
     return run([*suite, "--default-schedules"], **layers)
 
 
 def limits(plugin: str, _scratch: Path) -> Result:
     if plugin != "vulkan":
-        return {"passed": True, "skipped": True, "output": "it is for Vulkan"}
+        return skipped("it is for Vulkan")
     return run([BUNDLE / "tests/bin/vulkan_device_tests", "--gtest_brief=1"])
 
 
@@ -183,7 +201,7 @@ def tests_of(*names: str) -> Callable[[str, Path], Result]:
 
 def bars(plugin: str, _scratch: Path) -> Result:
     if plugin != "cuda":
-        return {"passed": True, "skipped": True, "output": "it is for CUDA"}
+        return skipped("it is for CUDA")
     return run([BUNDLE / "bin/tenon-bars", "--device", "cuda"])
 
 
@@ -194,27 +212,20 @@ def example(plugin: str, _scratch: Path) -> Result:
 
 
 def sanitizer(plugin: str, _scratch: Path) -> Result:
-    """NVIDIA's compute-sanitizer, over the suite's programs."""
+    """NVIDIA's compute-sanitizer, over the suite's programs and the pipelined kernels."""
     tool = shutil.which("compute-sanitizer")
     if plugin != "cuda" or tool is None:
-        return {"passed": True, "skipped": True, "output": "it needs CUDA and compute-sanitizer"}
+        return skipped("it needs CUDA and compute-sanitizer")
     library = BUNDLE / PLUGINS / f"libtenon_{plugin}.so"
     suite = [BUNDLE / "bin/tenon-conformance", "--plugin", library, "--jobs", "4", "--filter"]
+    # The profile leaves out a grid of 2^31 cubes, which racecheck takes minutes over.
+    filters = [["program/", "--profile", "programs"], ["features/"]]
+    filters += [[cases] for cases in PIPELINED_CASES]
+    strictly = ["--target-processes", "all", "--error-exitcode", "9"]
     commands = [
-        [
-            tool,
-            "--tool",
-            check,
-            "--target-processes",
-            "all",
-            "--error-exitcode",
-            "9",
-            *suite,
-            *cases,
-        ]
+        [tool, "--tool", check, *strictly, *suite, *cases]
         for check in ("memcheck", "racecheck")
-        # The profile leaves out a grid of 2^31 cubes, which racecheck takes minutes over.
-        for cases in (["program/", "--profile", "programs"], ["features/"])
+        for cases in filters
     ]
     with ThreadPoolExecutor(len(commands)) as pool:
         runs = list(pool.map(run, commands))
@@ -228,11 +239,7 @@ def with_hip_for_nvidia(part: Callable[[Path, Path], Result]) -> Callable[[str, 
 
     def in_copy(plugin: str, scratch: Path) -> Result:
         if plugin != "cuda" or not HIP_FOR_NVIDIA.exists():
-            return {
-                "passed": True,
-                "skipped": True,
-                "output": "it needs CUDA and HIP's NVIDIA build",
-            }
+            return skipped("it needs CUDA and HIP's NVIDIA build")
         root = scratch / "bundle"
         shutil.copytree(BUNDLE, root)
         shutil.copy(HIP_FOR_NVIDIA, root / PLUGINS)
@@ -263,9 +270,7 @@ def hardware(_plugin: str, _scratch: Path) -> Result:
 PARTS: dict[str, Callable[[str, Path], Result]] = {
     "drop-in": drop_in,
     "conformance": certify,
-    "large": lambda plugin, scratch: certify(
-        plugin, scratch, "--profile", "large", "--filter", "large/"
-    ),
+    "large": large,
     "tiers": tiers,
     "validation": validation,
     "limits": limits,
@@ -283,12 +288,58 @@ PARTS: dict[str, Callable[[str, Path], Result]] = {
     "hip-conformance": with_hip_for_nvidia(hip_conformance),
     **{f"hip-{n}": with_hip_for_nvidia(hip_part(n)) for n in ("models", "tuning", "onnx", "8b")},
 }
+# Parts that keep every core busy take turns, and one that times kernels has the GPU to itself.
+BUSY_PARTS = ("conformance", "hip-conformance", "validation")
+TIMED_PARTS = ("bars",)
+
+
+class Report:
+    """Runs parts, from any thread, and keeps the file up to date."""
+
+    def __init__(self, path: Path, listing: Result) -> None:
+        self.path, self.listing = path, listing
+        self.results: dict[str, Result] = {}
+        self.lock = threading.Lock()
+
+    def add(self, plugin: str, name: str) -> None:
+        start = time.monotonic()
+        with tempfile.TemporaryDirectory() as scratch:
+            try:
+                result = PARTS[name](plugin, Path(scratch))
+            except (subprocess.SubprocessError, OSError, ValueError) as error:
+                result = {"passed": False, "output": str(error)}
+        result["seconds"] = round(time.monotonic() - start, 1)
+        verdict = "skipped" if "skipped" in result else "passed" if result["passed"] else "FAILED"
+        lines = result["output"].splitlines()[-2 if result["passed"] else 0 :]
+        with self.lock:
+            self.results[f"{plugin}/{name}"] = result
+            print(f"{plugin}/{name}: {verdict} in {result['seconds']} s")
+            print(*(f"    {line}" for line in lines), sep="\n", flush=True)
+            whole = {"devices": self.listing, "parts": self.results}
+            self.path.write_text(json.dumps(whole, indent=1))
+
+
+def run_parts(report: Report, parts: list[tuple[str, str]], jobs: int) -> None:
+    with ThreadPoolExecutor(1) as in_turn, ThreadPoolExecutor(max(jobs - 1, 1)) as together:
+        started = [
+            (in_turn if jobs == 1 or name in BUSY_PARTS else together).submit(
+                report.add, plugin, name
+            )
+            for plugin, name in parts
+            if name not in TIMED_PARTS
+        ]
+    for each in started:
+        each.result()
+    for plugin, name in parts:
+        if name in TIMED_PARTS:
+            report.add(plugin, name)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}")
     parser.add_argument("--plugin", action="append", default=[], help="only this one; may repeat")
+    parser.add_argument("--jobs", type=int, default=1, help="parts at a time")
     parser.add_argument("--report", type=Path, default=Path("check.json"))
     parser.add_argument("--models", type=Path, help="the folder of 8b-q4_0.gguf and its like")
     options = parser.parse_args()
@@ -307,25 +358,10 @@ def main() -> int:
             "skipped: no plugin found a GPU", *(r["reason"] for r in listing["rejected"]), sep="\n"
         )
         return 1
-    results: dict[str, Result] = {}
-    for plugin in options.plugin or sorted(plugins):
-        for name in options.parts or PARTS:
-            start = time.monotonic()
-            with tempfile.TemporaryDirectory() as scratch:
-                try:
-                    result = PARTS[name](plugin, Path(scratch))
-                except (subprocess.SubprocessError, OSError, ValueError) as error:
-                    result = {"passed": False, "output": str(error)}
-            result["seconds"] = round(time.monotonic() - start, 1)
-            results[f"{plugin}/{name}"] = result
-            verdict = (
-                "skipped" if "skipped" in result else "passed" if result["passed"] else "FAILED"
-            )
-            print(f"{plugin}/{name}: {verdict} in {result['seconds']} s", flush=True)
-            lines = result["output"].splitlines()
-            print(*(f"    {line}" for line in lines[-2 if result["passed"] else 0 :]), sep="\n")
-            options.report.write_text(json.dumps({"devices": listing, "parts": results}, indent=1))
-    return 0 if all(result["passed"] for result in results.values()) else 1
+    report = Report(options.report, listing)
+    chosen = options.plugin or sorted(plugins)
+    run_parts(report, [(p, name) for name in options.parts or PARTS for p in chosen], options.jobs)
+    return 0 if all(result["passed"] for result in report.results.values()) else 1
 
 
 if __name__ == "__main__":
