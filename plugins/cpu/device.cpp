@@ -47,9 +47,10 @@ std::shared_ptr<Operation> make_operation(const Machine& machine, const sdk::Req
                                      : make_single(machine, request, node);
 }
 
-sdk::Candidate candidate_of(const sdk::Request& request, const sdk::Form& form) {
+sdk::Candidate candidate_of(const Machine& machine, const sdk::Request& request,
+                            const sdk::Form& form) {
   if (const auto* products = std::get_if<sdk::MatmulForm>(&form)) {
-    return matmul_candidate(request, *products);
+    return matmul_candidate(machine, request, *products);
   }
   const auto* rows = std::get_if<sdk::RowForm>(&form);
   const sdk::Node* anchor = rows != nullptr ? rows->anchor : std::get<sdk::SingleForm>(form).node;
@@ -86,7 +87,7 @@ std::shared_ptr<sdk::Queue> Device::create_queue() {
 
 std::vector<sdk::Candidate> Device::propose(const sdk::Request& request) {
   const sdk::Form form = sdk::classify(request);
-  sdk::Candidate candidate = candidate_of(request, form);
+  sdk::Candidate candidate = candidate_of(machine_, request, form);
   // Planning is cheap, and declines whatever `prepare` would.
   make_operation(machine_, request, form, candidate.default_schedule());
   return {std::move(candidate)};

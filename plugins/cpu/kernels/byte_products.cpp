@@ -202,7 +202,7 @@ const FormatKernels* find_format(TenonFormat format, TenonType value_type, int64
 
 }  // namespace
 
-const ByteKernels kByteKernels{round_groups, find_format};
+const ByteKernels kByteKernels{TENON_AVX512 ? kMostStreams : 1, round_groups, find_format};
 
 }  // namespace tenon::cpu::TENON_TIER
 TENON_TIER_END

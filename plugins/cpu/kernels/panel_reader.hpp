@@ -11,6 +11,8 @@ namespace tenon::cpu::TENON_TIER {
 constexpr int kVectorsInPanel = kPanel / kLanes;
 /// Enough bytes under way to cover the latency of memory.
 constexpr int64_t kLookahead = 2048;
+/// What one of several streams reads in its turn.
+constexpr int64_t kTurnBytes = 256;
 
 /// Adds the weights of group number `group` of a chunk, given their dot product with its codes.
 template <int kGroup, bool kOffset>
@@ -27,8 +29,9 @@ HWY_INLINE Floats add_group(Floats sums, Floats dot, const Affine& affine, const
 /// Walks along the block scales of a scaled scheme.
 class BlockScales {
  public:
+  BlockScales() = default;
   HWY_INLINE BlockScales(const PackedPanel& panel, int64_t first)
-      : panel_(panel),
+      : panel_(&panel),
         next_(panel.extras + first / panel.block * kPanel * panel.scale_bytes),
         remaining_(-(first % panel.block)) {}
 
@@ -38,10 +41,10 @@ class BlockScales {
       prefetch(next_, kLookahead / 4);
       TENON_UNROLL
       for (int vector = 0; vector < kVectorsInPanel; ++vector) {
-        scales_[vector] = read(vector * kLanes) * splat(panel_.tensor_scale);
+        scales_[vector] = read(vector * kLanes) * splat(panel_->tensor_scale);
       }
-      next_ += kPanel * panel_.scale_bytes;
-      remaining_ += panel_.block;
+      next_ += kPanel * panel_->scale_bytes;
+      remaining_ += panel_->block;
     }
     remaining_ -= count;
   }
@@ -49,7 +52,7 @@ class BlockScales {
 
  private:
   HWY_INLINE Floats read(int64_t lane) const {
-    switch (panel_.scale_type) {
+    switch (panel_->scale_type) {
       case TENON_TYPE_F8_E4M3:
         return widen<TENON_TYPE_F8_E4M3>(next_ + lane);
       case TENON_TYPE_E8M0:
@@ -65,9 +68,9 @@ class BlockScales {
     }
   }
 
-  const PackedPanel& panel_;
-  const std::byte* next_;
-  int64_t remaining_;
+  const PackedPanel* panel_ = nullptr;
+  const std::byte* next_ = nullptr;
+  int64_t remaining_ = 0;
   Floats scales_[kVectorsInPanel]{};
 };
 
@@ -78,6 +81,9 @@ struct PanelReader {
   static constexpr bool kRaised = Format::kLargest == kSignedCodes && kOffsetSignedCodes;
   static constexpr bool kOffset = Format::kLargest != kSignedCodes || kRaised;
   static constexpr int kChain = chain_length(Format::kLargest, kWords);
+  static constexpr int64_t kStepBytes = Format::kWords * kCacheLine;
+
+  static constexpr int64_t steps_in(int64_t bytes) { return (bytes + kStepBytes - 1) / kStepBytes; }
 
   static HWY_INLINE Ints codes(const Format& format, int group, int word) {
     const Ints stored = format.codes(group, word);
@@ -118,9 +124,10 @@ struct PanelReader {
   }
 
   /// Calls `visit(vector, format, group in the step, group in the range, affine)` for a range of
-  /// at most a chunk. Unrolling the groups of a step turns their shifts into constants.
+  /// at most a chunk, and prefetches `ahead` steps further on. Unrolling the groups of a step turns
+  /// their shifts into constants.
   template <bool kUnrolled, class Visit>
-  static HWY_INLINE void walk(const PackedPanel& panel, int64_t first, int64_t depth,
+  static HWY_INLINE void walk(const PackedPanel& panel, int64_t first, int64_t depth, int64_t ahead,
                               BlockScales& scales, Visit visit) {
     constexpr int kGroups = Format::kValues / kGroup;
     constexpr int kLines = (Format::kWords + kGroups - 1) / kGroups;
@@ -131,7 +138,7 @@ struct PanelReader {
       const auto decode = [&](const Format& format, int vector, int group) TENON_INLINE {
         TENON_UNROLL
         for (int line = vector; line < kLines; line += kVectorsInPanel) {
-          prefetch(words, kLookahead + (group * kLines + line) * kCacheLine);
+          prefetch(words, ahead * kStepBytes + (group * kLines + line) * kCacheLine);
         }
         visit(vector, format, group, step * kGroups + group,
               affine_of(format, group, scales[vector]));
@@ -162,7 +169,7 @@ struct PanelReader {
         }
       }
       if constexpr (Format::kExtraBytes > 0) {
-        prefetch(extras, kLookahead / 4);
+        prefetch(extras, ahead * Format::kExtraBytes * kPanel);
       }
       words += Format::kWords * kPanel;
       extras += Format::kExtraBytes * kPanel;
@@ -171,7 +178,7 @@ struct PanelReader {
 
   static void unpack(const PackedPanel& panel, int64_t first, int64_t depth, BytePanel& target) {
     BlockScales scales(panel, Format::kScaled ? first : 0);
-    walk<false>(panel, first, depth, scales,
+    walk<false>(panel, first, depth, steps_in(kLookahead), scales,
                 [&](int vector, const Format& format, int group, int64_t number,
                     const Affine& affine) TENON_INLINE {
                   TENON_UNROLL
@@ -209,29 +216,59 @@ struct PanelReader {
     }
   }
 
-  static void multiply_row(const PackedPanel& panel, const ByteChunk* left, int64_t stride,
-                           int64_t depth, float* target) {
-    BlockScales scales(panel, 0);
-    Floats sums[kVectorsInPanel]{};
-    std::fill_n(target, kPanel, 0.0F);
-    for (int64_t first = 0; first < depth; first += kChunk) {
-      const ByteChunk* chunk = left + first / kChunk * stride;
-      const auto add = [&](int vector, const Format& format, int group, int64_t number,
-                           const Affine& affine) TENON_INLINE {
-        if constexpr (Format::kValues == kChunk) {
-          // Else the compiler copies the whole chunk to the stack, to share it among vectors.
-          asm volatile("" : "+r"(chunk));
-        }
-        sums[vector] = add_products(sums[vector], format, group, affine, *chunk, number);
-      };
-      walk<true>(panel, first, std::min(kChunk, depth - first), scales, add);
-      if (chunk->refined != 0) {
-        refine_row(panel, first, *chunk, target);
-      }
-    }
+  /// Adds `depth` values of a panel, from `first` on, times the part of `chunk` that matches them.
+  static HWY_INLINE void take_turn(const PackedPanel& panel, int64_t first, int64_t depth,
+                                   int64_t ahead, BlockScales& scales, const ByteChunk* chunk,
+                                   float* target) {
+    const int64_t skipped = Format::kValues == kChunk ? 0 : first % kChunk / kGroup;
+    Floats sums[kVectorsInPanel];
     TENON_UNROLL
     for (int vector = 0; vector < kVectorsInPanel; ++vector) {
-      store(sums[vector] + load(target + vector * kLanes), target + vector * kLanes);
+      sums[vector] = load(target + vector * kLanes);
+    }
+    const auto add = [&](int vector, const Format& format, int group, int64_t number,
+                         const Affine& affine) TENON_INLINE {
+      if constexpr (Format::kValues == kChunk) {
+        // Else the compiler copies the whole chunk to the stack, to share it among vectors.
+        asm volatile("" : "+r"(chunk));
+      }
+      sums[vector] = add_products(sums[vector], format, group, affine, *chunk, skipped + number);
+    };
+    walk<true>(panel, first, depth, ahead, scales, add);
+    TENON_UNROLL
+    for (int vector = 0; vector < kVectorsInPanel; ++vector) {
+      store(sums[vector], target + vector * kLanes);
+    }
+  }
+
+  static void multiply_row(const PackedPanel* panels, int64_t count, const ByteChunk* left,
+                           int64_t stride, int64_t depth, float* target) {
+    constexpr int64_t kShortTurn = steps_in(kTurnBytes) * Format::kValues;
+    static_assert(kChunk % kShortTurn == 0);
+    const int64_t turn = count == 1 ? kChunk : kShortTurn;
+    const int64_t steps = depth / Format::kValues;
+    const int64_t lead = steps_in(std::min(kLookahead, 2 * kLookahead / count));
+    BlockScales scales[kMostStreams];
+    for (int64_t panel = 0; Format::kScaled && panel < count; ++panel) {
+      scales[panel] = BlockScales(panels[panel], 0);
+    }
+    std::fill_n(target, count * kPanel, 0.0F);
+    for (int64_t start = 0; start < depth; start += kChunk) {
+      const ByteChunk* chunk = left + start / kChunk * stride;
+      const int64_t end = std::min(start + kChunk, depth);
+      for (int64_t first = start; first < end; first += turn) {
+        // Past its panel's end, a stream goes on in the next call's panels.
+        const int64_t ahead =
+            lead + (first / Format::kValues + lead < steps ? 0 : (count - 1) * steps);
+        const int64_t length = Format::kValues == kChunk ? kChunk : std::min(turn, end - first);
+        for (int64_t panel = 0; panel < count; ++panel) {
+          take_turn(panels[panel], first, length, ahead, scales[panel], chunk,
+                    target + panel * kPanel);
+        }
+      }
+      for (int64_t panel = 0; chunk->refined != 0 && panel < count; ++panel) {
+        refine_row(panels[panel], start, *chunk, target + panel * kPanel);
+      }
     }
   }
 };

@@ -13,6 +13,9 @@ namespace tenon::cpu {
 constexpr int64_t kPanel = 16;
 /// The part of a product's depth that stays in the first-level cache.
 constexpr int64_t kChunk = 256;
+/// The most panels that a single row reads in turns. Some cores fetch several streams faster than
+/// one.
+constexpr int64_t kMostStreams = 8;
 /// The activations that share one scale when they are rounded to bytes.
 constexpr int64_t kByteGroup = 32;
 
@@ -173,12 +176,15 @@ struct FormatKernels {
   void (*multiply)(const ByteProduct& product);
   /// Decodes into a panel of floats, for products that may not round their activations.
   void (*expand)(const BytePanel& source, int64_t depth, float* panel);
-  /// One row, whose chunks are `stride` apart, straight from the packed panel. It may be null.
-  void (*multiply_row)(const PackedPanel& panel, const ByteChunk* left, int64_t stride,
-                       int64_t depth, float* sums);
+  /// One row, whose chunks are `stride` apart, straight from up to kMostStreams adjacent panels. It
+  /// may be null.
+  void (*multiply_row)(const PackedPanel* panels, int64_t count, const ByteChunk* left,
+                       int64_t stride, int64_t depth, float* sums);
 };
 
 struct ByteKernels {
+  /// How many panels a single row reads in turns, until it is tuned.
+  int64_t usual_streams;
   /// Rounds the values of `count` groups of a chunk, from number `first` on.
   void (*round)(const float* values, int64_t first, int64_t count, ByteChunk& target);
   /// `value_type` and `block` matter for TENON_FORMAT_SCALED. Null for a format without kernels.

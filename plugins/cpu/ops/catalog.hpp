@@ -32,7 +32,8 @@ sdk::Candidate interpreted_candidate(const sdk::Node& node);
 OperationPointer make_interpreted(const Machine& machine, const sdk::Request& request,
                                   const sdk::Node& node, const sdk::Schedule& schedule);
 
-sdk::Candidate matmul_candidate(const sdk::Request& request, const sdk::MatmulForm& form);
+sdk::Candidate matmul_candidate(const Machine& machine, const sdk::Request& request,
+                                const sdk::MatmulForm& form);
 OperationPointer make_matmul(const Machine& machine, const sdk::Request& request,
                              const sdk::MatmulForm& form, const sdk::Schedule& schedule);
 

@@ -10,9 +10,6 @@
 namespace tenon::cpu {
 namespace {
 
-/// The order of the candidate's axes.
-enum AxisNumber { kColumnsAxis, kRowsAxis, kBandsAxis };
-
 /// A multiple of the rows that every tier's kernels take at once.
 constexpr int64_t kRowStep = 12;
 constexpr int64_t kMostRows = 43 * kRowStep;
@@ -34,16 +31,41 @@ int64_t most_rows(const sdk::Request& request, const sdk::MatmulForm& form) {
   return rows;
 }
 
+int64_t most_columns(const sdk::Request& request, const sdk::MatmulForm& form) {
+  int64_t columns = 0;
+  for (const sdk::Projection& projection : form.projections) {
+    columns += request.largest(request.values[projection.products[0]->outputs[0]].size(-1));
+  }
+  return columns;
+}
+
+/// A schedule's values, in the order of its axes: `columns`, then `streams` or else `rows` and
+/// `bands`.
+struct Tiling {
+  int64_t columns;
+  int64_t streams;
+  int64_t rows;
+  bool bands;
+
+  Tiling(const Tier& tier, const sdk::Schedule& schedule, int64_t most_rows)
+      : columns(schedule[0]),
+        streams(schedule.size() == 2 ? schedule[1] : tier.bytes.usual_streams),
+        rows(schedule.size() == 3 ? std::min(schedule[1], most_rows) : most_rows),
+        bands(schedule.size() == 3 && schedule[2] != 0) {}
+};
+
 class Projection {
  public:
-  Projection(Operation& owner, const sdk::Projection& form, int64_t columns, int64_t rows)
-      : form_(form), after_(MapStage::of(owner.machine().tier, form.after)) {
+  Projection(Operation& owner, const sdk::Projection& form, const Tiling& tiling)
+      : form_(form),
+        after_(MapStage::of(owner.machine().tier, form.after)),
+        streams_(tiling.streams) {
     int64_t step = kTileColumns;
     if (form.rope != nullptr) {
       step = std::lcm(step, rope_.emplace(owner, *form.rope).head_size());
     }
     const int64_t width = std::max<int64_t>(owner.largest(form.products[0]->outputs[0], -1), 1);
-    const int64_t even = sdk::divide_up(width, sdk::divide_up(width, columns));
+    const int64_t even = sdk::divide_up(width, sdk::divide_up(width, tiling.columns));
     columns_ = std::min(sdk::round_up(even, step), sdk::round_up(width, kTileColumns));
     for (const sdk::Node* node : form.products) {
       products_.emplace_back(owner, *node, columns_);
@@ -57,7 +79,7 @@ class Projection {
                   [&](int32_t value) { return owner.value(value).role == TENON_ROLE_INTERNAL; });
     // A stride that is no power of two spreads the rows over the cache's sets.
     sum_stride_ = columns_ + kPanel;
-    sum_count_ = rows * sum_stride_;
+    sum_count_ = tiling.rows * sum_stride_;
   }
 
   const std::vector<Product>& products() const { return products_; }
@@ -82,7 +104,7 @@ class Projection {
     }
     for (size_t i = 0; i < products_.size(); ++i) {
       products_[i].compute(frame, thread,
-                           {left, matrix, columns, sums + i * sum_count_, sum_stride_,
+                           {left, matrix, columns, sums + i * sum_count_, sum_stride_, streams_,
                             std::span(destinations).first(i + 1 == products_.size() ? count : 0)});
     }
     // A tile's rows lie too far apart for the processor to see them coming. A product of floats
@@ -130,6 +152,7 @@ class Projection {
   std::vector<int32_t> touched_;  // the values in memory that have the product's shape
   std::optional<MapStage> after_;
   std::optional<RopeStage> rope_;
+  int64_t streams_;
   int64_t columns_ = 0;
   int64_t sum_stride_ = 0;
   int64_t sum_count_ = 0;
@@ -138,13 +161,12 @@ class Projection {
 class Matmul : public Operation {
  public:
   Matmul(const Machine& machine, const sdk::Request& request, const sdk::MatmulForm& form,
-         const sdk::Schedule& schedule)
+         const Tiling& tiling)
       : Operation(machine, request),
         left_(form.left),
-        tile_rows_(std::min(most_rows(request, form),
-                            schedule.size() > kRowsAxis ? schedule[kRowsAxis] : kMostRows)),
-        bands_(schedule.size() > kBandsAxis && schedule[kBandsAxis] != 0),
-        projections_(plan(form, schedule[kColumnsAxis])),
+        tile_rows_(tiling.rows),
+        bands_(tiling.bands),
+        projections_(plan(form, tiling)),
         left_side_(*this, form, needs(),
                    std::max(kMostRows, bands_ ? tile_rows_ * machine.pool.threads() : 0)) {
     int64_t floats = 0;
@@ -179,7 +201,7 @@ class Matmul : public Operation {
   }
 
  private:
-  std::vector<Projection> plan(const sdk::MatmulForm& form, int64_t columns) {
+  std::vector<Projection> plan(const sdk::MatmulForm& form, const Tiling& tiling) {
     std::vector<Projection> projections;
     projections.reserve(form.projections.size());
     for (const sdk::Projection& projection : form.projections) {
@@ -187,7 +209,7 @@ class Matmul : public Operation {
           !sdk::is_float(value(projection.scatter->inputs[0]).type)) {
         sdk::decline("only floats are scattered after a matmul");
       }
-      projections.emplace_back(*this, projection, columns, tile_rows_);
+      projections.emplace_back(*this, projection, tiling);
     }
     return projections;
   }
@@ -287,29 +309,38 @@ class Matmul : public Operation {
 
 }  // namespace
 
-sdk::Candidate matmul_candidate(const sdk::Request& request, const sdk::MatmulForm& form) {
-  // The MAP after a product costs as much to start as to run on 64 columns.
-  const bool many = most_rows(request, form) > 4 * kRowStep;
-  // Quantized weights are unpacked again for each task, so theirs have as many rows as can be.
+sdk::Candidate matmul_candidate(const Machine& machine, const sdk::Request& request,
+                                const sdk::MatmulForm& form) {
+  const auto with_columns = [](int64_t usual) {
+    return sdk::Candidate{"matmul", {{"columns", {32, 64, 128, 256}, usual}}};
+  };
+  const int64_t rows = most_rows(request, form);
   const bool floats = !request.values[form.projections[0].products[0]->inputs[1]].scheme;
-  sdk::Candidate candidate{"matmul",
-                           {{"columns",
-                             {32, 64, 128, 256},
-                             !many    ? 64
-                             : floats ? 256
-                                      : 128}}};
-  if (many) {
+  if (rows > 4 * kRowStep) {
+    // The MAP after a product costs as much to start as to run on 64 columns. Quantized weights are
+    // unpacked again for each task, so theirs have as many rows as can be.
+    sdk::Candidate candidate = with_columns(floats ? 256 : 128);
     candidate.axes.push_back({"rows",
                               {4 * kRowStep, 11 * kRowStep, 22 * kRowStep, kMostRows},
                               floats ? 11 * kRowStep : kMostRows});
     candidate.axes.push_back({"bands", {0, 1}, floats ? 1 : 0});
+    return candidate;
   }
+  if (rows > 1 || floats) {
+    return with_columns(64);
+  }
+  // A task is as wide as its streams, if that leaves enough tasks.
+  const int64_t streams = machine.tier.bytes.usual_streams;
+  const int64_t share = most_columns(request, form) / (kTasksForThread * machine.pool.threads());
+  sdk::Candidate candidate = with_columns(std::min(streams * kPanel, share) >= 128 ? 128 : 64);
+  candidate.axes.push_back({"streams", {1, 2, 4, kMostStreams}, streams});
   return candidate;
 }
 
 OperationPointer make_matmul(const Machine& machine, const sdk::Request& request,
                              const sdk::MatmulForm& form, const sdk::Schedule& schedule) {
-  return std::make_shared<Matmul>(machine, request, form, schedule);
+  return std::make_shared<Matmul>(machine, request, form,
+                                  Tiling(machine.tier, schedule, most_rows(request, form)));
 }
 
 }  // namespace tenon::cpu

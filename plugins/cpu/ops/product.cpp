@@ -98,10 +98,14 @@ void multiply_bytes(const Tier& tier, const Tile& tile, const Panels& panels) {
   const FormatKernels& kernels = *panels.layout.format().kernels;
   const int64_t depth = panels.layout.padded_depth();
   if (tile.left.count == 1 && kernels.multiply_row != nullptr) {
-    for (int64_t panel = 0; panel < panels.count; ++panel) {
-      kernels.multiply_row(panels[panel], tile.left.bytes, tile.left.byte_chunk_stride, depth,
-                           tile.sums + panel * kPanel);
-    }
+    for_pieces({0, panels.count}, tile.streams, [&](Range some) {
+      PackedPanel packed[kMostStreams];
+      for (int64_t i = 0; i < some.count; ++i) {
+        packed[i] = panels[some.first + i];
+      }
+      kernels.multiply_row(packed, some.count, tile.left.bytes, tile.left.byte_chunk_stride, depth,
+                           tile.sums + some.first * kPanel);
+    });
     return;
   }
   const int64_t width = tier.floats.tile_panels;

@@ -15,6 +15,7 @@ struct Tile {
   Range columns;
   float* sums = nullptr;  // [row][column]; I32 for integers
   int64_t sum_stride = 0;
+  int64_t streams = 1;  // the panels that a single row of bytes reads in turns
   /// The tile's part of values that are read or written after it, for a product to prefetch.
   std::span<const Destination> destinations{};
 };
