@@ -192,6 +192,7 @@ def python_tests(plugin: str, scratch: Path, *names: str) -> Result:
         [*command, f"--basetemp={scratch / 'models'}", *files],
         TENON_TEST_DEVICE=plugin,
         TENON_TEST_BUILD=str(BUNDLE),
+        OMP_NUM_THREADS="1",  # PyTorch's models here are tiny, and other parts need the cores
     )
 
 
