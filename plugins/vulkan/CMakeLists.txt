@@ -31,3 +31,4 @@ set_target_properties(tenon_vulkan_driver PROPERTIES
 
 tenon_add_plugin(vulkan driver/plugin.cpp)
 target_link_libraries(tenon_vulkan PRIVATE tenon_vulkan_driver)
+target_link_options(tenon_vulkan PRIVATE LINKER:-z,nodelete)  # it keeps the process's VkInstance

@@ -1,6 +1,9 @@
 // Running: symbols, state, replay, memory and threads.
+#include <dlfcn.h>
+
 #include <atomic>
 #include <future>
+#include <set>
 
 #include "core/devices.hpp"
 
@@ -8,10 +11,12 @@
 #if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
 extern "C" void* __libc_malloc(size_t);
 namespace {
-thread_local int allocations = 0;
+thread_local std::vector<void*>* callers = nullptr;  // it has room, or is full
 }
 extern "C" void* malloc(size_t bytes) {
-  ++allocations;
+  if (callers != nullptr && callers->size() < callers->capacity()) {
+    callers->push_back(__builtin_return_address(0));
+  }
   return __libc_malloc(bytes);
 }
 #define TENON_COUNTS_ALLOCATIONS
@@ -110,16 +115,32 @@ TEST_F(Running, ARepeatedRunAllocatesNothing) {
   Executable executable(context, graph);
   const std::vector<Tensor> inputs{Tensor(context, {4, 64}, noise(256))};
   std::vector<Tensor> outputs(1);
+  // What a GPU's driver allocates is beyond Tenon.
+  const bool all_count = context.device().info->device_class == TENON_CLASS_CPU;
+  const auto counts = [&](void* caller) {
+    Dl_info place{};
+    return all_count || dladdr(caller, &place) == 0 ||
+           std::filesystem::path(place.dli_fname).filename().string().starts_with("libtenon");
+  };
   const auto allocations_of = [&](int runs) {
-    const int before = allocations;
+    std::vector<void*> seen;
+    seen.reserve(1 << 18);
+    const auto stop = [](std::vector<void*>*) { callers = nullptr; };
+    std::unique_ptr<std::vector<void*>, decltype(stop)> watching(callers = &seen);
     for (int run = 0; run < runs; ++run) {
       executable.run(inputs, outputs);
       context.finish();
     }
-    return allocations - before;
+    watching.reset();
+    const std::multiset<void*> all(seen.begin(), seen.end());
+    size_t total = 0;
+    for (auto next = all.begin(); next != all.end(); next = all.upper_bound(*next)) {
+      total += counts(*next) ? all.count(*next) : 0;
+    }
+    return total;
   };
-  EXPECT_GT(allocations_of(2), 0);
-  EXPECT_EQ(allocations_of(20), 0);
+  EXPECT_GT(allocations_of(2), 0U);
+  EXPECT_EQ(allocations_of(20), 0U);
 #else
   GTEST_SKIP() << "a sanitizer owns malloc";
 #endif

@@ -1,6 +1,6 @@
 #include "driver/queue.hpp"
 
-#include <deque>
+#include <vector>
 
 #include "driver/replay.hpp"
 #include "tenon/sdk/gpu/split_layout.hpp"
@@ -110,19 +110,7 @@ class DeviceQueue final : public Queue {
   }
 
   std::shared_ptr<Event> record(bool timed) override {
-    // Not every driver times a marker on the device, so a timestamp is a command that does work.
-    if (timed && !stamped_.buffer) {
-      stamped_.buffer = std::make_shared<DeviceBuffer>(context_, sizeof(cl_uint));
-    }
-    cl_event event = nullptr;
-    const cl_int code = timed ? enqueue_fill(stamped_, 0, sizeof(cl_uint), &event)
-                              : api_.clEnqueueMarkerWithWaitList(handle(), 0, nullptr, &event);
-    Owned<cl_event> owned = own(event);
-    context_.check_work(code, "recording an event");
-    auto recorded = std::make_shared<DeviceEvent>(context_, std::move(owned), timed);
-    // Another queue may wait only for what has been submitted.
-    context_.check_work(api_.clFlush(handle()), "submitting work");
-    return recorded;
+    return std::make_shared<DeviceEvent>(context_, mark(timed), timed);
   }
 
   void wait(const std::shared_ptr<Event>& event) override {
@@ -133,7 +121,7 @@ class DeviceQueue final : public Queue {
 
   void finish() override {
     // Unlike clFinish, waiting for an event reports work that failed.
-    record(false)->wait();
+    DeviceEvent(context_, mark(false), false).wait();
     forget_finished();
   }
 
@@ -179,6 +167,21 @@ class DeviceQueue final : public Queue {
 
   Owned<cl_event> own(cl_event event) const { return {event, api_.clReleaseEvent}; }
 
+  Owned<cl_event> mark(bool timed) {
+    // Not every driver times a marker on the device, so a timestamp is a command that does work.
+    if (timed && !stamped_.buffer) {
+      stamped_.buffer = std::make_shared<DeviceBuffer>(context_, sizeof(cl_uint));
+    }
+    cl_event event = nullptr;
+    const cl_int code = timed ? enqueue_fill(stamped_, 0, sizeof(cl_uint), &event)
+                              : api_.clEnqueueMarkerWithWaitList(handle(), 0, nullptr, &event);
+    Owned<cl_event> owned = own(event);
+    context_.check_work(code, "recording an event");
+    // Another queue may wait only for what has been submitted.
+    context_.check_work(api_.clFlush(handle()), "submitting work");
+    return owned;
+  }
+
   cl_int enqueue_fill(const Region& target, uint8_t value, uint64_t bytes, cl_event* event) {
     // Drivers write one pattern at a time, so the widest that fits is the fastest.
     std::array<uint8_t, 16> pattern{};
@@ -198,7 +201,7 @@ class DeviceQueue final : public Queue {
       if (status > CL_COMPLETE) {
         return;
       }
-      pending_.pop_front();
+      pending_.erase(pending_.begin());
       // Even for a lack of memory: the command was accepted, and later work relies on it.
       if (status != CL_COMPLETE) {
         context_.lose(status, "a command");
@@ -209,7 +212,7 @@ class DeviceQueue final : public Queue {
   Context& context_;
   const Api& api_;
   Owned<cl_command_queue> queue_;
-  std::deque<Pending> pending_;
+  std::vector<Pending> pending_;
   Region stamped_;
 };
 

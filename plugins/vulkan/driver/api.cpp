@@ -1,8 +1,24 @@
 #include "driver/api.hpp"
 
+#include <unistd.h>
+
+#include <mutex>
+
 #include "compile/library.hpp"
 
 namespace tenon::vulkan {
+
+const Api& Api::shared() {
+  static std::mutex mutex;
+  static const Api* api = nullptr;
+  static pid_t owner = 0;  // a forked child has none of the driver's threads
+  const std::scoped_lock lock(mutex);
+  if (owner != getpid()) {
+    api = new Api;
+    owner = getpid();
+  }
+  return *api;
+}
 
 Api::Api() {
   const Library loader("libvulkan.so.1", "install the Vulkan loader (libvulkan1)");

@@ -10,7 +10,7 @@
 
 // clang-format off
 #define TENON_VULKAN_INSTANCE_FUNCTIONS(each)                                                     \
-  each(vkDestroyInstance) each(vkEnumeratePhysicalDevices) each(vkGetPhysicalDeviceProperties)    \
+  each(vkEnumeratePhysicalDevices) each(vkGetPhysicalDeviceProperties)    \
   each(vkGetPhysicalDeviceProperties2) each(vkGetPhysicalDeviceFeatures2)                         \
   each(vkGetPhysicalDeviceMemoryProperties2)                                                      \
   each(vkGetPhysicalDeviceMemoryProperties) each(vkGetPhysicalDeviceQueueFamilyProperties)        \
@@ -46,17 +46,20 @@ using namespace sdk;  // NOLINT(google-build-using-namespace): the plugin is wri
 /// The functions of extensions that a driver lacks are null.
 class Api {
  public:
-  /// Throws TENON_UNAVAILABLE if there is no loader or no driver.
-  Api();
+  /// The process's one instance, which is never destroyed: after some thirty instances in turn,
+  /// NVIDIA's driver no longer starts. Throws TENON_UNAVAILABLE if there is no loader or no driver.
+  static const Api& shared();
   Api(const Api&) = delete;
   Api& operator=(const Api&) = delete;
-  ~Api() { vkDestroyInstance(instance, nullptr); }
 
   VkInstance instance = VK_NULL_HANDLE;
   TENON_VULKAN_INSTANCE_FUNCTIONS(TENON_VULKAN_POINTER)
 #ifdef VK_KHR_cooperative_matrix  // headers before 1.3.255 lack it
   TENON_VULKAN_POINTER(vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR)
 #endif
+
+ private:
+  Api();
 };
 
 /// Taken from the driver itself, so calls skip the loader.

@@ -1,6 +1,8 @@
 // One command buffer, with the barriers and the memory for arguments that its commands need.
 #pragma once
 
+#include <deque>
+
 #include "driver/gpu.hpp"
 #include "plan/hazards.hpp"
 

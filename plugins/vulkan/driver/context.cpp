@@ -11,6 +11,7 @@ constexpr std::chrono::milliseconds kPolling{10};
 /// Even a wait may lack memory, and then says nothing of the work. It is tried again for a second.
 constexpr int kMostDrains = 100;
 constexpr std::chrono::milliseconds kBetweenDrains{10};
+constexpr size_t kMostSpareSubmissions = 64;
 
 }  // namespace
 
@@ -76,15 +77,18 @@ uint64_t Context::submit(std::span<const VkCommandBuffer> buffers, Kept& kept) {
   submission.pCommandBuffers = buffers.data();
   submission.signalSemaphoreCount = 1;
   submission.pSignalSemaphores = &timeline_;
-  under_way_.emplace_back(number, Kept{});
+  if (spare_.empty()) {
+    spare_.emplace_back();
+  }
   if (const VkResult result = vk.vkQueueSubmit(queue_, 1, &submission, VK_NULL_HANDLE);
       result != VK_SUCCESS) {
-    under_way_.pop_back();
     if (!is_out_of_memory(result)) {
       lose(text("submitting work: ", result_name(result)));
     }
     check(result, "submitting work", TENON_DEVICE_FAILED);
   }
+  under_way_.splice(under_way_.end(), spare_, spare_.begin());
+  under_way_.back().first = number;
   under_way_.back().second.swap(kept);
   return submitted_ = number;
 }
@@ -123,14 +127,16 @@ void Context::wait(uint64_t submission) {
 }
 
 void Context::collect() {
-  while (true) {
-    Kept released;  // outside the lock: freeing memory is slow
-    const std::scoped_lock lock(mutex_);
-    if (under_way_.empty() || !reached(under_way_.front().first)) {
-      return;
+  std::unique_lock lock(mutex_);
+  while (!under_way_.empty() && reached(under_way_.front().first)) {
+    Submissions done;
+    done.splice(done.end(), under_way_, under_way_.begin());
+    lock.unlock();  // freeing memory is slow
+    done.front().second.clear();
+    lock.lock();
+    if (spare_.size() < kMostSpareSubmissions) {
+      spare_.splice(spare_.end(), done);
     }
-    released = std::move(under_way_.front().second);
-    under_way_.pop_front();
   }
 }
 

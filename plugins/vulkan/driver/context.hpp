@@ -2,7 +2,7 @@
 #pragma once
 
 #include <atomic>
-#include <deque>
+#include <list>
 #include <mutex>
 
 #include "driver/hardware.hpp"
@@ -43,6 +43,8 @@ class Context {
   DeviceApi vk;
 
  private:
+  using Submissions = std::list<std::pair<uint64_t, Kept>>;
+
   VkQueue queue_ = VK_NULL_HANDLE;
   VkSemaphore timeline_ = VK_NULL_HANDLE;
   std::atomic<bool> lost_ = false;
@@ -51,7 +53,8 @@ class Context {
   std::string loss_;
   std::mutex mutex_;  // of the queue and what follows
   uint64_t submitted_ = 0;
-  std::deque<std::pair<uint64_t, Kept>> under_way_;
+  Submissions under_way_;
+  Submissions spare_;  // emptied, and used again so that a replay allocates nothing
 };
 
 /// A handle that `Destroy`, a member of DeviceApi, releases.

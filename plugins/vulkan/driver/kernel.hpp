@@ -1,6 +1,8 @@
 // A request's pipelines, the same bound to memory, and a recorded run of those.
 #pragma once
 
+#include <deque>
+
 #include "driver/commands.hpp"
 
 namespace tenon::vulkan {

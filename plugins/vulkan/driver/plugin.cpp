@@ -125,7 +125,7 @@ class VulkanInstance : public Instance {
   Settings settings_;
   // First, so that a driver does not bring an older C++ runtime than shaderc needs.
   Compiler compiler_;
-  Api api_;
+  const Api& api_ = Api::shared();
   std::mutex opening_;
   std::vector<Found> found_;
 };

@@ -59,6 +59,7 @@ Floats large_product(const Context& context) {
                                   transpose(reshape(ones, {40'000, 1024}))));
 }
 
+// It comes first, since a process keeps the drivers that it has once found.
 TEST(VulkanWithoutADriver, GivesItsReasonAndLeavesTheCpuWorking) {
   const Variable drivers("VK_DRIVER_FILES", "/nonexistent/icd.json");
   const Variable old_name("VK_ICD_FILENAMES", "/nonexistent/icd.json");
@@ -92,6 +93,12 @@ TEST_F(Vulkan, ASoftwareDriverIsUsedOnlyWhenNamed) {
     expect_a_product(Context(runtime, software));
   }
   EXPECT_NE(runtime.find_device("auto").info->device_class, TENON_CLASS_SOFTWARE);
+}
+
+TEST_F(Vulkan, ManyRuntimesInTurnAllFindTheDevice) {
+  for (int turn = 0; turn < 70; ++turn) {
+    expect_a_product(Context(Runtime(after_plain_settings({"strict=true"})), "vulkan"));
+  }
 }
 
 TEST_F(Vulkan, ATensorMayBeLargerThanADescriptorsRange) {

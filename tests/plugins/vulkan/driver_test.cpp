@@ -60,7 +60,7 @@ class Driver : public testing::Test {
 
   void open() {
     compiler.emplace();
-    api.emplace();
+    api = &Api::shared();
     const auto devices =
         listed<VkPhysicalDevice>("devices", [&](uint32_t* count, VkPhysicalDevice* list) {
           return api->vkEnumeratePhysicalDevices(api->instance, count, list);
@@ -110,7 +110,7 @@ class Driver : public testing::Test {
   const TenonHost services = no_services();
   const Host host{&services};
   std::optional<Compiler> compiler;
-  std::optional<Api> api;
+  const Api* api = nullptr;
   std::optional<Hardware> hardware;
   std::optional<Gpu> gpu;
   std::optional<BatchQueue> queue;
