@@ -35,14 +35,14 @@ class Fitting : public testing::Test {
     unsetenv("TENON_TEST_GPU_BYTES");
   }
 
-  /// A GPU that computes as the CPU plugin does.
+  /// A GPU that computes as the CPU plugin does. That takes a workspace for each thread.
   Context gpu(int64_t bytes, const std::string& setting = "strict=false") {
     setenv("TENON_TEST_DONOR", (build_folder() / "lib/tenon/plugins/libtenon_cpu.so").c_str(), 1);
     setenv("TENON_TEST_GPU_BYTES", std::to_string(bytes).c_str(), 1);
-    return Context(
-        Runtime({"strategy=default", setting, "plugin_path=" + test_plugin("first").string()},
-                Journal::write, &journal),
-        "first");
+    return Context(Runtime({"strategy=default", "threads=2", setting,
+                            "plugin_path=" + test_plugin("first").string()},
+                           Journal::write, &journal),
+                   "first");
   }
 
   static Floats outputs_of(const Context& context, Executable& executable, int64_t rows) {
@@ -157,7 +157,7 @@ TEST(Plans, OldOnesGiveWayWhenMemoryRunsOutOrThereAreMany) {
   graph.output("z", sum(softmax(x), 1));
   graph.output("w", graph.input("v", kF32, {others}) + 1);
   const auto most_used = [&](const std::string& limit) {
-    const Context context = device({"fusion.enabled=false", limit});
+    const Context context = device({"fusion.enabled=false", "threads=2", limit});
     const Executable executable(context, graph);
     uint64_t most = 0;
     uint64_t all = 0;

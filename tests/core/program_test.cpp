@@ -11,6 +11,10 @@ namespace {
 using sdk::Memory;
 using sdk::Term;
 
+bool has_device_scope(const Context& context) {
+  return (context.device().info->features & TENON_FEATURE_DEVICE_MEMORY_SCOPE) != 0;
+}
+
 /// y = x + the number of runs so far, which it counts in a state.
 Graph counting_graph(bool needs_device_scope) {
   Graph graph;
@@ -37,7 +41,7 @@ Graph counting_graph(bool needs_device_scope) {
 
 TEST(Programs, RunAsNodesWithViewsSymbolsAndState) {
   const Context context = device();
-  Executable executable(context, counting_graph(true));
+  Executable executable(context, counting_graph(has_device_scope(context)));
   EXPECT_EQ(executable({Tensor(context, {2, 1}, Floats{1, 2})})[0].to_vector<float>(),
             (Floats{102, 103}));
   EXPECT_EQ(executable({Tensor(context, {2, 2}, Floats{1, 2, 3, 4})})[0].to_vector<float>(),
@@ -154,6 +158,9 @@ TEST(Portable, ALongSumGivesTheSameBitsInOneLaunchAndInTwo) {
   const std::array contexts{
       device({"native_kernels=false"}),
       device({"native_kernels=false", "disabled_features=device_memory_scope"})};
+  if (!has_device_scope(contexts[0])) {
+    GTEST_SKIP() << "one launch needs device_memory_scope";
+  }
   const bool on_cpu = contexts[0].device().info->device_class == TENON_CLASS_CPU;
   const int64_t length = on_cpu ? 20011 : 600011;
   const Graph graph;

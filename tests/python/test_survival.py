@@ -24,6 +24,7 @@ def large(tmp_path_factory):
     if DEVICE == "cpu":
         variables |= {
             "TENON_DEVICE": "first",
+            "TENON_THREADS": 2,  # this GPU is the CPU plugin, with a workspace for each
             "TENON_PLUGIN_PATH": TEST_PLUGINS / "libtenon_first.so",
             "TENON_TEST_DONOR": PLUGINS / "libtenon_cpu.so",
         }
