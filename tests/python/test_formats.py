@@ -85,6 +85,9 @@ def test_random_blocks_decode_to_the_bits_that_gguf_gives(name, native):
     got = decode(stored, name, 1024, b"strict=true", f"native_kernels={native}".encode())
     numbers = ~np.isnan(expected)
     assert np.array_equal(np.isnan(got), ~numbers)
+    if name == "MXFP4" and DEVICE == "vulkan":
+        # The two least scales give subnormals, which a driver may flush: see docs/vulkan.md.
+        numbers &= (got != 0) | np.repeat(stored[:, ::block_bytes] > 1, block, axis=1)
     assert np.array_equal(got.view(np.uint32)[numbers], expected.view(np.uint32)[numbers])
 
 
