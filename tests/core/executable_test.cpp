@@ -132,6 +132,7 @@ TEST_F(Running, ARepeatedRunAllocatesNothing) {
       context.finish();
     }
     watching.reset();
+    EXPECT_TRUE(runs == 2 || seen.size() < seen.capacity()) << "some allocations went unseen";
     const std::multiset<void*> all(seen.begin(), seen.end());
     size_t total = 0;
     for (auto next = all.begin(); next != all.end(); next = all.upper_bound(*next)) {

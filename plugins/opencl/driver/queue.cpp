@@ -1,5 +1,6 @@
 #include "driver/queue.hpp"
 
+#include <algorithm>
 #include <vector>
 
 #include "driver/replay.hpp"
@@ -192,20 +193,19 @@ class DeviceQueue final : public Queue {
   }
 
   void forget_finished() {
-    while (!pending_.empty()) {
-      cl_int status = CL_QUEUED;
+    cl_int status = CL_COMPLETE;
+    const auto unfinished = std::ranges::find_if(pending_, [&](const Pending& pending) {
       context_.check_work(
-          api_.clGetEventInfo(pending_.front().event.get(), CL_EVENT_COMMAND_EXECUTION_STATUS,
+          api_.clGetEventInfo(pending.event.get(), CL_EVENT_COMMAND_EXECUTION_STATUS,
                               sizeof(status), &status, nullptr),
           "asking after a command");
-      if (status > CL_COMPLETE) {
-        return;
-      }
-      pending_.erase(pending_.begin());
-      // Even for a lack of memory: the command was accepted, and later work relies on it.
-      if (status != CL_COMPLETE) {
-        context_.lose(status, "a command");
-      }
+      return status != CL_COMPLETE;
+    });
+    const bool failed = status < CL_COMPLETE;
+    pending_.erase(pending_.begin(), unfinished + (failed ? 1 : 0));
+    // Even for a lack of memory: the command was accepted, and later work relies on it.
+    if (failed) {
+      context_.lose(status, "a command");
     }
   }
 
