@@ -3,6 +3,9 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <fstream>
+#include <future>
+
 #include "core/devices.hpp"
 
 namespace tenon::test {
@@ -31,6 +34,61 @@ TEST(BinaryCache, PastItsLimitTheEntriesUnusedLongestGo) {
     bounded.store(std::to_string(i), bytes);
     EXPECT_LE(bounded.entries().size(), 3U);
   }
+}
+
+/// The compiled kernels of the device under test.
+class KernelCache : public testing::Test {
+ protected:
+  void SetUp() override {
+    kernels = cache_.path / "kernels" / device().device().plugin;
+    multiply();
+    if (entries().empty()) {
+      GTEST_SKIP() << "the device compiles nothing";
+    }
+  }
+  void multiply() const { expect_a_product(device({"cache_dir=" + cache_.path.string()})); }
+  std::vector<core::BinaryCache::Entry> entries() const {
+    return core::BinaryCache(kernels).entries();
+  }
+  int64_t damaged() const {
+    return std::ranges::count(entries(), "", &core::BinaryCache::Entry::key);
+  }
+
+  std::filesystem::path kernels;
+
+ private:
+  Folder cache_;
+};
+
+TEST_F(KernelCache, AHalvedOrChangedFileIsRebuilt) {
+  for (const bool halves : {true, false}) {
+    for (const core::BinaryCache::Entry& entry : entries()) {
+      std::string stored = core::read_file(entry.path);
+      stored.resize(stored.size() / (halves ? 2 : 1));
+      stored.back() ^= 1;
+      std::ofstream(entry.path, std::ios::binary) << stored;
+    }
+    EXPECT_EQ(damaged(), std::ssize(entries()));
+    multiply();
+    EXPECT_EQ(damaged(), 0);
+  }
+}
+
+TEST_F(KernelCache, OneThatCannotBeWrittenStopsNothing) {
+  std::filesystem::remove_all(kernels);
+  std::ofstream(kernels) << "a file where the folder should be";
+  multiply();
+  EXPECT_TRUE(std::filesystem::is_regular_file(kernels));
+}
+
+TEST_F(KernelCache, TwoWritersLeaveWholeEntries) {
+  const size_t count = entries().size();
+  std::filesystem::remove_all(kernels);
+  std::future<void> other = std::async(std::launch::async, [&] { multiply(); });
+  multiply();
+  other.get();
+  EXPECT_EQ(entries().size(), count);
+  EXPECT_EQ(damaged(), 0);
 }
 
 }  // namespace

@@ -112,6 +112,25 @@ inline Floats evaluate(const Context& context, const Value& value) {
   return Executable(context, graph)({}).back().to_vector<float>();
 }
 
+/// Multiplies a transposed view and checks the product. It returns the kernel that ran.
+inline std::string expect_a_product(const Context& context) {
+  const Graph graph;
+  graph.output("y", matmul(transpose(graph.input("a", kF32, {2, 3})),
+                           graph.constant("b", {2, 2}, Floats{1, 0, 1, 1})));
+  Executable executable(context, graph);
+  EXPECT_EQ(executable({Tensor(context, {2, 3}, Floats{1, 2, 3, 4, 5, 6})})[0].to_vector<float>(),
+            (Floats{5, 4, 7, 5, 9, 6}));
+  return executable.plan().launches[0]->kernel;
+}
+
+/// 156 MiB of ones, reshaped and multiplied by a vector of ones.
+inline Floats large_product(const Context& context) {
+  const Graph graph;
+  const Value ones = graph.constant("ones", {40'960'000}, Floats(40'960'000, 1));
+  return evaluate(context, matmul(graph.constant("vector", {1, 1024}, Floats(1024, 1)),
+                                  transpose(reshape(ones, {40'000, 1024}))));
+}
+
 inline testing::AssertionResult near(const Floats& got, const Floats& expected,
                                      double tolerance = 1e-5) {
   if (got.size() != expected.size()) {

@@ -1,6 +1,6 @@
-// A device for the tuner's tests. It computes f32 maps, sums and products, and its clock is made
-// up: each kernel takes the time that the setting "scenario" gives it. It logs each kernel that it
-// prepares.
+// A device, mainly for the tuner's tests. It computes f32 maps, sums and products, and its clock is
+// made up: each kernel takes the time that the setting "scenario" gives it. It logs each kernel
+// that it prepares.
 #include <algorithm>
 #include <chrono>
 #include <thread>
@@ -250,6 +250,10 @@ struct Mocks : Instance {
     info.driver = driver.c_str();
     info.features = TENON_FEATURE_PLANES;
     info.memory_bytes = info.max_allocation_bytes = info.max_binding_bytes = 4 << 20;
+    if (host.setting("scenario") == "small_bindings") {
+      info.memory_bytes = info.max_allocation_bytes = 1 << 30;
+      info.max_binding_bytes = 128 << 20;
+    }
     info.shared_memory_bytes = 8192;
     info.max_cube_size_x = info.max_units_per_cube = 256;
     std::ranges::fill(info.max_cubes, 65535);

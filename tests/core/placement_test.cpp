@@ -101,5 +101,20 @@ TEST_F(Placement, WhatHasNoPartsMovesToAnotherDeviceUnlessStrict) {
   EXPECT_STRNE(plan.launches[2]->device, "example:0");
 }
 
+TEST_F(Placement, AnOperandThatFitsAnAllocationButNoBindingMovesAwayWithAWarning) {
+  Journal journal;
+  const auto mock = [&](const char* strict) {
+    return Context(
+        Runtime(after_plain_settings(
+                    {"plugin_path=" + (test_plugin("mock").parent_path() / "mock").string(),
+                     "plugins.mock.scenario=small_bindings", strict}),
+                Journal::write, &journal),
+        "mock");
+  };
+  EXPECT_EQ(large_product(mock("strict=false")), Floats(40'000, 1024));
+  EXPECT_EQ(journal.count("binds at most 134217728"), 1);
+  EXPECT_TRUE(fails_with("binds at most 134217728", [&] { large_product(mock("strict=true")); }));
+}
+
 }  // namespace
 }  // namespace tenon::test

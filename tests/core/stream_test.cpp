@@ -50,6 +50,35 @@ TEST(Streams, ALoopSearchesOnceWhateverItsTensorsAndNumbers) {
   EXPECT_EQ(stream.statistics().hits, 19U);
 }
 
+TEST(Streams, AReplayAfterTheSpareBuffersHaveGoneTouchesNoneOfThem) {
+  const Context context = device({"fusion.enabled=false", "memory_limit=8 MiB"});
+  const Stream stream(context);
+  const auto y = [&](const Floats& x) {
+    const Value result = (stream.value({2}, x) + 1) * 2;
+    return result.to_vector<float>();
+  };
+  for (int run = 0; run < 4; ++run) {
+    EXPECT_EQ(y({1, 2}), (Floats{4, 6}));
+  }
+  // Spares may keep an eighth of the limit, so dropping all these pushes out those before them.
+  std::vector<Value> held{stream.value({16'384}, Floats(16'384, 1))};
+  while (held.size() < 24) {
+    held.push_back(-held[0]);
+    stream.flush();
+  }
+  context.finish();
+  const uint64_t used = context.memory().used;
+  held.clear();
+  EXPECT_LT(context.memory().used, used - (512 << 10));
+  const uint64_t hits = stream.statistics().hits;
+  const Tensor sevens(context, {2}, Floats{7, 7});
+  for (int run = 0; run < 4; ++run) {
+    EXPECT_EQ(y({5, 6}), (Floats{12, 14}));
+  }
+  EXPECT_EQ(stream.statistics().hits, hits + 4);
+  EXPECT_EQ(sevens.to_vector<float>(), (Floats{7, 7}));
+}
+
 TEST(Streams, ANumberThatBecameAnEpsilonIsPartOfThePlan) {
   const Stream stream(device());
   const Value x = stream.value({1, 4}, Floats(4, 1));

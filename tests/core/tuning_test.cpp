@@ -237,8 +237,8 @@ TEST_F(Tuning, FusedAndUnfusedCompete) {
 
 TEST_F(Tuning, AStaleOrDamagedCacheIsRebuilt) {
   const auto rebuilds = [&] {
-    const bool right = run(mock(""), 3, 2, 2) == kBest;
-    return right && journal.count("prepares") > 1 && run(mock(""), 3, 2, 2) == kBest &&
+    const bool right = expect_a_product(mock("")) == kBest;
+    return right && journal.count("prepares") > 1 && expect_a_product(mock("")) == kBest &&
            journal.count("prepares") == 1;
   };
   EXPECT_TRUE(rebuilds());
@@ -258,14 +258,14 @@ TEST_F(Tuning, AStaleOrDamagedCacheIsRebuilt) {
 TEST_F(Tuning, ACacheThatCannotBeWrittenCostsOnlyTime) {
   std::ofstream(cache.path / "tuning") << "a file where the folder should be";
   const Context context = mock("");
-  EXPECT_EQ(run(context, 3, 2, 2), kBest);
+  EXPECT_EQ(expect_a_product(context), kBest);
   journal.lines.clear();
-  EXPECT_EQ(run(context, 3, 2, 2), kBest);
+  EXPECT_EQ(expect_a_product(context), kBest);
   EXPECT_EQ(journal.count("prepares"), 0);
 }
 
 TEST_F(Tuning, AReadOnlyCacheStillServes) {
-  run(mock(""), 3, 2, 2);
+  expect_a_product(mock(""));
   const std::vector<fs::path> before = entries();
   for (const fs::path& path : before) {
     fs::permissions(path, fs::perms::owner_read);
@@ -273,7 +273,7 @@ TEST_F(Tuning, AReadOnlyCacheStillServes) {
   fs::permissions(cache.path / "tuning", fs::perms::owner_read | fs::perms::owner_exec);
   {
     const WithoutPrivileges plain;
-    EXPECT_EQ(run(mock(""), 3, 2, 2), kBest);
+    EXPECT_EQ(expect_a_product(mock("")), kBest);
     EXPECT_EQ(journal.count("prepares"), 1);
     EXPECT_EQ(run(mock(""), 64, 64, 64), kBest);
   }
@@ -285,7 +285,7 @@ TEST_F(Tuning, SeveralWritersLeaveWholeEntries) {
   std::vector<std::future<std::string>> writers;
   for (int i = 0; i < 3; ++i) {
     writers.push_back(std::async(std::launch::async, [context = mock("", {"log_level=error"})] {
-      return run(context, 3, 2, 2);
+      return expect_a_product(context);
     }));
   }
   for (std::future<std::string>& writer : writers) {

@@ -168,6 +168,12 @@ def test_without_a_driver_there_is_a_reason_and_the_cpu_works(tmp_path):
     assert as_json(*product, "cpu", **nothing)["seconds"] > 0
 
 
+def test_a_damaged_or_unwritable_kernel_cache_costs_only_time(device):
+    tests = BUILD / "tests/bin/core_tests"
+    shown = output("--gtest_filter=KernelCache.*", program=tests, TENON_TEST_DEVICE=device)
+    assert "[  PASSED  ] 3 tests" in shown
+
+
 def test_a_software_device_is_never_the_default(device):
     assert as_json("devices")["default"] != device
 

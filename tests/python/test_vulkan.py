@@ -5,7 +5,7 @@ import json
 import os
 
 import pytest
-from programs import BUILD, PLUGINS, as_json, distance, logits, run
+from programs import BUILD, PLUGINS, as_json, distance, logits, output, run
 
 LONG = "TENON_TEST_LONG" in os.environ
 long = pytest.mark.skipif(not LONG, reason="./dev test --long runs it")
@@ -113,6 +113,12 @@ def test_no_kernel_assumes_a_plane_width(certify, bits):
     if f"{bits} bits" not in report["device"]:
         pytest.skip(f"the driver has no planes of {bits // 32}")
     assert report["counts"]["passed"] == 2
+
+
+def test_a_damaged_or_unwritable_kernel_cache_costs_only_time(device):
+    tests = BUILD / "tests/bin/core_tests"
+    shown = output("--gtest_filter=KernelCache.*", program=tests, TENON_TEST_DEVICE=device["id"])
+    assert "[  PASSED  ] 3 tests" in shown
 
 
 @long

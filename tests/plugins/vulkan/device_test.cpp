@@ -44,21 +44,6 @@ std::string vulkan_rejection(const Runtime& runtime) {
   return "";
 }
 
-void expect_a_product(const Context& context) {
-  const Graph graph;
-  const Value left = transpose(graph.constant("a", {2, 3}, Floats{1, 2, 3, 4, 5, 6}));
-  EXPECT_EQ(evaluate(context, matmul(left, graph.constant("b", {2, 2}, Floats{1, 0, 1, 1}))),
-            (Floats{5, 4, 7, 5, 9, 6}));
-}
-
-/// 156 MiB of ones, reshaped and multiplied by a vector of ones.
-Floats large_product(const Context& context) {
-  const Graph graph;
-  const Value ones = graph.constant("ones", {40'960'000}, Floats(40'960'000, 1));
-  return evaluate(context, matmul(graph.constant("vector", {1, 1024}, Floats(1024, 1)),
-                                  transpose(reshape(ones, {40'000, 1024}))));
-}
-
 // It comes first, since a process keeps the drivers that it has once found.
 TEST(VulkanWithoutADriver, GivesItsReasonAndLeavesTheCpuWorking) {
   const Variable drivers("VK_DRIVER_FILES", "/nonexistent/icd.json");
