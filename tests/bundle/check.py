@@ -91,6 +91,8 @@ def reach_drivers() -> Result:
     opencl = {"OCL_ICD_VENDORS": vendors}
     listing = devices(BUNDLE)
     for change in (loaders, vulkan, loaders | vulkan, opencl, loaders | opencl):
+        if gpu_plugins(listing) >= {"vulkan", "opencl"}:
+            break
         try:
             changed = devices(BUNDLE, **change)
         except subprocess.CalledProcessError:
@@ -182,7 +184,9 @@ def drop_in(plugin: str, scratch: Path) -> Result:
 
 
 def core(plugin: str, _scratch: Path) -> Result:
-    return run([BUNDLE / "tests/bin/core_tests", "--gtest_brief=1"], TENON_TEST_DEVICE=plugin)
+    """The sweeps of faults wrap the CPU plugin, whatever the device, and are left to CI."""
+    words = ["--gtest_brief=1", "--gtest_filter=-Entries/Failures.*"]
+    return run([BUNDLE / "tests/bin/core_tests", *words], TENON_TEST_DEVICE=plugin)
 
 
 def python_tests(plugin: str, scratch: Path, *names: str) -> Result:
@@ -200,10 +204,10 @@ def tests_of(*names: str) -> Callable[[str, Path], Result]:
     return lambda plugin, scratch: python_tests(plugin, scratch, *names)
 
 
-def bars(plugin: str, _scratch: Path) -> Result:
+def bars(plugin: str, scratch: Path) -> Result:
     if plugin != "cuda":
         return skipped("it is for CUDA")
-    return run([BUNDLE / "bin/tenon-bars", "--device", "cuda"])
+    return run([BUNDLE / "bin/tenon-bars", "--device", "cuda", "--cache", scratch])
 
 
 def example(plugin: str, _scratch: Path) -> Result:
@@ -292,6 +296,8 @@ PARTS: dict[str, Callable[[str, Path], Result]] = {
 # Parts that keep every core busy take turns, and one that times kernels has the GPU to itself.
 BUSY_PARTS = ("conformance", "hip-conformance", "validation")
 TIMED_PARTS = ("bars",)
+# These start before the others, so that none of them is left to run alone at the end.
+LONG_PARTS = ("8b", "models", "tuning", "core")
 
 
 class Report:
@@ -321,19 +327,20 @@ class Report:
 
 
 def run_parts(report: Report, parts: list[tuple[str, str]], jobs: int) -> None:
+    for plugin, name in parts:
+        if name in TIMED_PARTS:
+            report.add(plugin, name)
+    in_order = sorted(parts, key=lambda part: part[1].removeprefix("hip-") not in LONG_PARTS)
     with ThreadPoolExecutor(1) as in_turn, ThreadPoolExecutor(max(jobs - 1, 1)) as together:
         started = [
             (in_turn if jobs == 1 or name in BUSY_PARTS else together).submit(
                 report.add, plugin, name
             )
-            for plugin, name in parts
+            for plugin, name in in_order
             if name not in TIMED_PARTS
         ]
     for each in started:
         each.result()
-    for plugin, name in parts:
-        if name in TIMED_PARTS:
-            report.add(plugin, name)
 
 
 def main() -> int:
