@@ -175,6 +175,13 @@ TEST_F(Running, HostMemoryIsLetGoWithTheGraph) {
   EXPECT_EQ(executable({})[0].to_vector<float>(), (Floats{2, 4}));
 }
 
+TEST_F(Running, AVectorOf64BitElementsIsNotTakenForAShape) {
+  const std::vector<int64_t> elements{4, 5, 6};
+  const Tensor tensor(context, {3}, elements);
+  EXPECT_EQ(tensor.shape(), Shape{3});
+  EXPECT_EQ(tensor.to_vector<int64_t>(), elements);
+}
+
 TEST_F(Running, WrongTensorsAreNamed) {
   const Dim n = graph.symbol("n", 1, 4);
   const Value a = graph.input("a", kF32, {n});

@@ -1,6 +1,7 @@
 // Tensors in device memory.
 #pragma once
 
+#include <initializer_list>
 #include <span>
 #include <type_traits>
 
@@ -54,6 +55,11 @@ class Tensor {
       : Tensor(context, type_of<Element>(), shape) {
     write(std::span(elements));
   }
+  /// Without this, `{3}` before `int64_t` elements would be a type, and the elements a shape.
+  template <class Element>
+  Tensor(const Context& context, std::initializer_list<int64_t> shape,
+         const std::vector<Element>& elements)
+      : Tensor(context, Shape(shape), elements) {}
 
   TenonType type() const { return info().type; }
   Shape shape() const { return {info().shape, info().shape + info().rank}; }
