@@ -217,7 +217,8 @@ def test_threads_take_turns_on_one_context():
 
 def test_ctrl_c_stops_one_long_call_and_the_context_goes_on():
     script = """
-import numpy as np, tenon
+import signal, numpy as np, tenon
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts without it
 graph = tenon.Graph()
 x = graph.input("x", [2048, 2048])
 for _ in range(5000):

@@ -118,4 +118,7 @@ def test_every_length_of_prompt_and_context_needs_at_most_40_kernels(tmp_path, m
         session.feed([7])
     session.likeliest()
     assert 0 < capfd.readouterr().err.count("prepares") <= 40
-    assert len(files(tmp_path / "cache")) <= 40
+    # Vulkan compiles in two steps, and keeps a kernel's module apart from its pipeline.
+    modules = [b"\nSPIR-V by " in path.read_bytes()[:100] for path in files(tmp_path / "cache")]
+    assert modules.count(True) <= 40
+    assert modules.count(False) <= 40
