@@ -153,6 +153,15 @@ void add_known_fault_cases(Catalog& catalog) {
     p.known[p.node(TENON_OP_REDUCE, {x}, {p.output(kF32, {1})},
                    {{TENON_ATTRIBUTE_REDUCTION, {TENON_REDUCE_SUM}}})] = {500500};
   });
+  for (const TenonType type : {kI32, kI64}) {
+    add(Profile::Base, text("repeated_divisor/", type_name(type)), [=](Problem& p) {
+      const int32_t x = p.input(type, {3, 5, 5}, listed({7, 38, 124, -67, 1003}), View::Transposed);
+      const int32_t y = p.map({x}, {p.output(type, {3, 5, 5})}, [](auto&, const Terms& in) {
+        return Terms{in[0] % 5 + in[0] / 5 % 5 * 10 + in[0] / 5 / 5 * 100};
+      });
+      p.known[y] = {12, 123, 444, -232, 4003};
+    });
+  }
   add(Profile::Base, "intermediate_is_an_output", [](Problem& p) {
     const std::vector<int32_t> outputs{p.output(kF32, {3}), p.output(kF32, {3})};
     p.map({p.input(kF32, {3}, listed({0, 1, -1}))}, outputs, [](auto&, const Terms& in) {

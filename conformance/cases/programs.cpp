@@ -58,6 +58,32 @@ void loops_and_branches(Problem& p) {
           }));
 }
 
+/// The last three digits in a base, of each index and of each input. Compilers rewrite a division
+/// by a constant, and one that is repeated is how an index becomes coordinates.
+void digits(Problem& p, TenonType type, int64_t base, int64_t largest) {
+  constexpr int64_t kCount = 400;
+  p.input(type, {kCount}, integers(-largest, largest));
+  p.output(type, {6 * kCount});
+  const auto write = [=](ProgramBuilder& k, const Buffers& b) {
+    k.each([&](Term i) {
+      double place = 0;
+      for (Term rest : {cast(i, type), b[0][i]}) {
+        for (int digit = 0; digit < 3; ++digit) {
+          b[1].store(i * 6 + place++, rest % k.integer(base, type));
+          rest = rest / k.integer(base, type);
+        }
+      }
+    });
+  };
+  program(p, 1, {kCount}, write, each_element([=](auto all, int64_t i) {
+            int64_t rest = i % 6 < 3 ? i / 6 : (*all[0])[i / 6].integer;
+            for (int64_t digit = 0; digit < i % 3; ++digit) {
+              rest /= base;
+            }
+            return Number::whole(rest % base);
+          }));
+}
+
 /// Reverses each vector, by way of shared memory.
 void vectors(Problem& p, TenonType type, int64_t width, View view) {
   p.input(type, {128 * width}, integers(-99, 99), view);
@@ -200,6 +226,10 @@ void add_program_cases(Catalog& catalog) {
   add("grid/at_least_one_cube", [](Problem& p) { count_cubes(p, {0, {64, 1, 1}}, 1); });
   add("grid/past_65535_cubes", [](Problem& p) { count_cubes(p, {70001, {1, 1, 1}}, 70001); });
   add("loops_and_branches", loops_and_branches);
+  for (const int64_t base : {3, 4, 5, -7, 100}) {
+    add(text("digits/i32/", base), [=](Problem& p) { digits(p, kI32, base, INT32_MAX); });
+    add(text("digits/i64/", base), [=](Problem& p) { digits(p, kI64, base, int64_t{1} << 50); });
+  }
   for (const TenonType type : {kF32, kF16, kI64}) {
     for (const View view : {View::Dense, View::Misaligned}) {
       for (const int64_t width : {2, 4}) {

@@ -15,4 +15,15 @@ bool tn_is_nan(float value) { return (floatBitsToUint(value) & 0x7fffffffu) > 0x
 float tn_from_bits(uint bits) { return uintBitsToFloat(bits); }
 uint tn_to_bits(float value) { return floatBitsToUint(value); }
 
+// NVIDIA's driver 580 can miscompile a signed 64-bit division by a constant that is repeated, as in
+// i / 5 / 5. Its unsigned division is right.
+#define TN_QUOTIENT tn_signed_quotient
+int tn_signed_quotient(int a, int b) { return a / b; }
+int64_t tn_signed_quotient(int64_t a, int64_t b) {
+  const uint64_t x = a < 0 ? 0ul - uint64_t(a) : uint64_t(a);
+  const uint64_t y = b < 0 ? 0ul - uint64_t(b) : uint64_t(b);
+  const uint64_t quotient = x / y;
+  return int64_t((a < 0) != (b < 0) ? 0ul - quotient : quotient);
+}
+
 float tn_widen_f16(uint bits) { return unpackHalf2x16(bits).x; }
