@@ -133,7 +133,9 @@ def tiers(plugin: str, scratch: Path) -> Result:
         return skipped("it has no lower tiers")
     return all_of(
         {
-            f"{setting} {cases}": certify(plugin, scratch, "--setting", setting, "--filter", cases)
+            f"{setting} {cases}": certify(
+                plugin, scratch, "--setting", setting, "--filter", cases, "--jobs", "4"
+            )
             for setting in LOWER_TIERS[plugin]
             for cases in TIER_CASES
         }
