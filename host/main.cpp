@@ -86,7 +86,7 @@ class CommandLine {
   }
 
   CLI::App* rounds(CLI::App* app) {
-    choice(app, "--precision", options_.precision, {"mixed", "exact", "tf32"},
+    choice(app, "--precision", options_.precision, {"mixed", "exact", "tf32", "int8"},
            "What a matmul may round");
     return app;
   }

@@ -287,7 +287,9 @@ Owned<TenonBinding> bind_raw(const Session& session, const sdk::Request& request
   return {binding, session.api.binding_release};
 }
 
-void run_problem(const Session& session, const Problem& problem, uint64_t seed) {
+namespace {
+
+void run_plain_and_packed(const Session& session, const Problem& problem, uint64_t seed) {
   Trial trial(session, problem, seed);
   trial.run_all();
   try {
@@ -299,6 +301,31 @@ void run_problem(const Session& session, const Problem& problem, uint64_t seed) 
       throw Failure(text("with the layout that the plugin chose, ", declined.what()));
     }
     throw;
+  }
+}
+
+bool multiplies_quantized(const sdk::Request& request) {
+  return std::ranges::any_of(request.nodes, [&](const sdk::Node& node) {
+    return node.op == TENON_OP_MATMUL &&
+           (request.values[node.inputs[0]].scheme || request.values[node.inputs[1]].scheme);
+  });
+}
+
+}  // namespace
+
+void run_problem(const Session& session, const Problem& problem, uint64_t seed) {
+  const bool knows_half = session.api.abi_minor > 0;
+  const bool mixed = problem.request.precision == TENON_PRECISION_MIXED;
+  if (!knows_half || !mixed || multiplies_quantized(problem.request)) {
+    run_plain_and_packed(session, problem, seed);
+  }
+  if (knows_half && mixed) {
+    Problem half = problem;
+    half.request.precision = TENON_PRECISION_HALF;
+    for (sdk::Request& use : half.other_uses) {
+      use.precision = TENON_PRECISION_HALF;
+    }
+    run_plain_and_packed(session, half, seed);
   }
 }
 

@@ -61,7 +61,8 @@ class Trial {
 Owned<TenonBinding> bind_raw(const Session& session, const sdk::Request& request,
                              const std::vector<TenonRegion>& regions);
 
-/// Runs a problem as it is, and again with its constants packed.
+/// Runs a problem as it is, and again with its constants packed. A plugin that knows the precision
+/// HALF gets that in place of MIXED, and MIXED too where the two differ.
 void run_problem(const Session& session, const Problem& problem, uint64_t seed);
 
 }  // namespace tenon::conformance

@@ -17,6 +17,8 @@ constexpr double kScaledF16Floor = 0x1p-24;
 /// A partial sum of FP8 products that has 14 bits loses this much beside the peaks of both rows.
 constexpr double kNarrowSumFloor = 0x1p-11;
 constexpr double kHalfOf8BitStep = 1.0 / 254;
+/// Two bytes of 127 steps each are the coarsest form that counts as 16 bits.
+constexpr double kHalfOf16BitStep = kHalfOf8BitStep / 127;
 
 /// How far the factors of a product may be rounded.
 struct Rounding {
@@ -29,6 +31,10 @@ Rounding rounding_of(TenonPrecision precision, const TenonValue& a, const TenonV
   const bool quantized = a.scheme != nullptr || b.scheme != nullptr;
   if (precision == TENON_PRECISION_EXACT) {
     return {};
+  }
+  if (quantized && precision == TENON_PRECISION_HALF) {
+    return {2 * kBf16Rounding, b.scheme != nullptr ? kHalfOf16BitStep : 0,
+            a.scheme != nullptr ? kHalfOf16BitStep : 0};
   }
   if (quantized) {
     return {2 * kBf16Rounding, b.scheme != nullptr ? kHalfOf8BitStep : 0,

@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike, NDArray
 
 TYPES = ("f32", "f16", "bf16", "f8_e4m3", "f8_e5m2", "bool", "i8", "u8", "i16", "i32", "i64")
 CODE_TYPES = ("i4", "i2", "f4_e2m1", "e8m0")
+PRECISIONS = {"mixed": 0, "exact": 1, "tf32": 2, "int8": 256}
 NUMPY_TYPES = (
     *("float32", "float16", "bfloat16", "float8_e4m3fn", "float8_e5m2"),
     *("bool", "int8", "uint8", "int16", "int32", "int64"),
@@ -28,7 +29,8 @@ def type_number(name: DTypeLike) -> int:
 
 
 def precision_number(name: str) -> int:
-    return number_of(name, ("mixed", "exact", "tf32"), "precision")
+    number_of(name, list(PRECISIONS), "precision")
+    return PRECISIONS[name.lower()]
 
 
 def host_array(data: object) -> tuple[int, tuple[int, ...], NDArray[np.uint8]]:

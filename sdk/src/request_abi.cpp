@@ -171,7 +171,7 @@ TenonNode AbiRequest::convert(const Node& node) {
           source};
 }
 
-AbiRequest::AbiRequest(const Request& request) {
+AbiRequest::AbiRequest(const Request& request, uint32_t abi_minor) {
   std::vector<TenonSymbol> symbols;
   std::vector<TenonValue> values;
   std::vector<TenonNode> nodes;
@@ -188,6 +188,9 @@ AbiRequest::AbiRequest(const Request& request) {
               count_of(request.symbols), sizeof(TenonSymbol), keep(std::move(values)),
               count_of(request.values),  sizeof(TenonValue),  keep(std::move(nodes)),
               count_of(request.nodes),   sizeof(TenonNode)};
+  if (abi_minor == 0 && request.precision == TENON_PRECISION_HALF) {
+    request_.precision = TENON_PRECISION_MIXED;
+  }
 }
 
 }  // namespace tenon::sdk

@@ -287,7 +287,7 @@ void check_node(const Request& request, const Node& node, std::vector<bool>& wri
 std::string_view op_name(TenonOp op) { return rules_of(op).name; }
 
 void validate(const Request& request) {
-  if (request.precision > TENON_PRECISION_TF32) {
+  if (request.precision > TENON_PRECISION_HALF) {
     decline("the precision ", request.precision, " is unknown");
   }
   require(!request.nodes.empty(), "the request has no nodes");

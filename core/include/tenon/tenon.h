@@ -229,6 +229,11 @@ TENON_EXPORT TenonStatus tenon_graph_opportunities(const TenonGraph* graph,
 
 /* ---- Executables: a graph on a device, with its constants and its state ---- */
 
+/* Wherever this API takes a precision, the default (MIXED, which is 0) keeps 16 bits of every
+ * operand, as HALF does. INT8 also lets activations be rounded to 8-bit blocks against quantized
+ * weights. A plugin of ABI 1.0 cannot be told the difference, and may use 8 bits at either. */
+enum { TENON_PRECISION_INT8 = 256 };
+
 typedef struct TenonCompileOptions {
   uint32_t size;
   TenonPrecision precision;

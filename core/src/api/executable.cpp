@@ -5,14 +5,28 @@
 using namespace tenon;
 using namespace tenon::core;
 
+namespace {
+
+/// In a request, MIXED allows 8-bit activations. In the API, only INT8 does.
+TenonPrecision precision_for_plugins(TenonPrecision asked) {
+  if (asked == TENON_PRECISION_INT8) {
+    return TENON_PRECISION_MIXED;
+  }
+  require(asked <= TENON_PRECISION_HALF, asked, " is no precision");
+  return asked == TENON_PRECISION_MIXED ? TenonPrecision{TENON_PRECISION_HALF} : asked;
+}
+
+}  // namespace
+
 TenonStatus tenon_executable_create(TenonContext* context, const TenonGraph* graph,
                                     const TenonCompileOptions* options,
                                     TenonExecutable** executable) {
   return api_call([&] {
     TenonExecutable*& result = given(executable, "executable");
     Graph copy = given(graph, "graph").graph;
-    copy.precision = options != nullptr ? sdk::read_sized(options).precision : copy.precision;
-    require(copy.precision <= TENON_PRECISION_TF32, copy.precision, " is no precision");
+    if (options != nullptr) {
+      copy.precision = precision_for_plugins(sdk::read_sized(options).precision);
+    }
     const std::shared_ptr<Context>& target = given(context, "context").context;
     result = new TenonExecutable{
         {target, std::move(copy), CompileOptions::of(target->runtime().settings())}};

@@ -84,7 +84,7 @@ struct Graph {
   std::vector<StorageId> inputs;
   std::vector<StorageId> outputs;
   std::vector<Scalar> scalars;
-  TenonPrecision precision = TENON_PRECISION_MIXED;
+  TenonPrecision precision = TENON_PRECISION_HALF;  // in the terms of the plugin ABI
 
   /// Returns the view of the whole new storage.
   View add(Storage storage);

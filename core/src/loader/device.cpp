@@ -186,7 +186,7 @@ Proposal Device::propose(const sdk::Request& request) const {
     sdk::guard([&] { kept.push_back(sdk::Candidate::from_abi(candidate)); }, [](const char*) {});
   };
   const TenonStatus status =
-      api_.propose(device_.get(), sdk::AbiRequest(request).get(), keep, &proposal);
+      api_.propose(device_.get(), sdk::AbiRequest(request, abi_minor()).get(), keep, &proposal);
   if (status == TENON_DECLINED) {
     return {{}, last_error()};
   }
@@ -203,9 +203,9 @@ Proposal Device::propose(const sdk::Request& request) const {
 Kernel Device::prepare(const sdk::Request& request, const Choice& choice) const {
   Kernel kernel{nullptr, sdk::sized<TenonKernelInfo>(), choice.name()};
   TenonKernel* handle = nullptr;
-  check(api_.prepare(device_.get(), sdk::AbiRequest(request).get(), choice.candidate.id.c_str(),
-                     choice.schedule.data(), static_cast<uint32_t>(choice.schedule.size()), &handle,
-                     &kernel.info),
+  check(api_.prepare(device_.get(), sdk::AbiRequest(request, abi_minor()).get(),
+                     choice.candidate.id.c_str(), choice.schedule.data(),
+                     static_cast<uint32_t>(choice.schedule.size()), &handle, &kernel.info),
         choice.candidate.id);
   kernel.handle = own(handle, api_.kernel_release);
   return kernel;
@@ -238,9 +238,10 @@ std::optional<TenonEstimate> Device::estimate(const sdk::Request& request,
   }
   const std::vector<int64_t> symbols = maxima_of(request);
   auto result = sdk::sized<TenonEstimate>();
-  check(table->estimate(device_.get(), sdk::AbiRequest(request).get(), choice.candidate.id.c_str(),
-                        choice.schedule.data(), static_cast<uint32_t>(choice.schedule.size()),
-                        symbols.data(), static_cast<uint32_t>(symbols.size()), &result),
+  check(table->estimate(device_.get(), sdk::AbiRequest(request, abi_minor()).get(),
+                        choice.candidate.id.c_str(), choice.schedule.data(),
+                        static_cast<uint32_t>(choice.schedule.size()), symbols.data(),
+                        static_cast<uint32_t>(symbols.size()), &result),
         "");
   return result;
 }

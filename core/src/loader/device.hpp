@@ -60,6 +60,7 @@ class Device {
   const Offer& offer() const { return *offer_; }
   const std::string& id() const { return offer_->id; }
   const TenonDeviceInfo& info() const { return *offer_->entry.info; }
+  uint32_t abi_minor() const { return api_.abi_minor; }
 
   /// Those that the settings leave.
   uint64_t features() const { return info().features & ~runtime_->settings().disabled_features; }

@@ -69,8 +69,9 @@ std::optional<Packing> choose_packing(Graph& graph, const Device& device,
     std::ranges::replace(node.inputs, *view, dense);
     const GraphRequest request = request_of(graph, node);
     const auto operand = std::ranges::find(request.operands, dense) - request.operands.begin();
-    packing.stated.push_back({sizeof(TenonUse), static_cast<uint32_t>(operand),
-                              packing.requests.emplace_back(request.request).get()});
+    packing.stated.push_back(
+        {sizeof(TenonUse), static_cast<uint32_t>(operand),
+         packing.requests.emplace_back(request.request, device.abi_minor()).get()});
   }
   packing.layout = device.choose_layout(packing.stated);
   return packing.layout.id != 0 ? std::optional(std::move(packing)) : std::nullopt;

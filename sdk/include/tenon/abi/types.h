@@ -16,7 +16,7 @@
 
 /* A host and a plugin work together when their major versions are equal. */
 #define TENON_ABI_MAJOR 1
-#define TENON_ABI_MINOR 0
+#define TENON_ABI_MINOR 1
 
 #define TENON_MAX_RANK 8
 
@@ -80,7 +80,11 @@ enum {
   TENON_PRECISION_EXACT = 1, /* no operand is rounded */
   /* As MIXED. Also, f32 products may use tf32, and a product of two FP8 operands may keep only 14
    * bits in each partial sum of up to 128 terms. */
-  TENON_PRECISION_TF32 = 2
+  TENON_PRECISION_TF32 = 2,
+  /* Since 1.1. As MIXED, but without the 8-bit blocks: a rounded operand keeps at least 16 bits, as
+   * a float or as an integer under its block's scale. A host sends MIXED in its place to a plugin
+   * of ABI 1.0. */
+  TENON_PRECISION_HALF = 3
 };
 
 typedef uint32_t TenonLogLevel;

@@ -152,7 +152,8 @@ struct Candidate {
 /// A request in the ABI's form, with the arrays that it points to: for hosts and tests.
 class AbiRequest {
  public:
-  explicit AbiRequest(const Request& request);
+  /// In the terms that a plugin of that minor version knows.
+  explicit AbiRequest(const Request& request, uint32_t abi_minor = TENON_ABI_MINOR);
   AbiRequest(const AbiRequest&) = delete;
   AbiRequest& operator=(const AbiRequest&) = delete;
 
