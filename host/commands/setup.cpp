@@ -27,9 +27,11 @@ Runtime open_runtime(const Options& options) {
 }
 
 TenonPrecision precision_of(const Options& options) {
+  if (options.precision == "int8") {
+    return TENON_PRECISION_INT8;
+  }
   return options.precision == "exact"  ? TENON_PRECISION_EXACT
          : options.precision == "tf32" ? TENON_PRECISION_TF32
-         : options.precision == "int8" ? TenonPrecision{TENON_PRECISION_INT8}
                                        : TENON_PRECISION_MIXED;
 }
 
