@@ -339,7 +339,7 @@ Product::Product(Operation& owner, const sdk::Node& node, int64_t columns)
   const int64_t depth = std::max<int64_t>(owner.largest(weights_, -1), 1);
   const std::optional<PanelFormat> format = PanelFormat::of(owner.machine().tier, value, depth);
   rounds_to_bytes_ =
-      format && format->kernels != nullptr && owner.request().precision != TENON_PRECISION_EXACT;
+      format && format->kernels != nullptr && owner.request().precision == TENON_PRECISION_MIXED;
   if (format && value.layout == 0) {
     format_ = format;
     repacked_ =
