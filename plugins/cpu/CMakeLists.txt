@@ -14,7 +14,7 @@ tenon_add_plugin(cpu
   ops/attention.cpp ops/attention_few.cpp ops/attention_many.cpp ops/decoder.cpp ops/indexing.cpp
   ops/left_side.cpp ops/map.cpp ops/matmul.cpp ops/operation.cpp ops/panel_layout.cpp
   ops/product.cpp ops/program.cpp ops/quantize.cpp ops/reduce.cpp ops/rope.cpp ops/rows.cpp
-  ops/interpreted.cpp ops/view.cpp)
+  ops/interpreted.cpp ops/rounded_product.cpp ops/view.cpp)
 target_link_libraries(tenon_cpu PRIVATE tenon_cpu_threads)
 # Scratch memory and registers hold whichever type the step at hand needs.
 target_compile_options(tenon_cpu PRIVATE -fno-strict-aliasing)
@@ -34,7 +34,7 @@ function(tenon_cpu_tier tier sources)
   target_link_libraries(tenon_cpu PRIVATE tenon_cpu_${tier})
 endfunction()
 
-set(products kernels/byte_products.cpp kernels/float_products.cpp)
+set(products kernels/byte_products.cpp kernels/float_products.cpp kernels/short_products.cpp)
 set(kernels ${products} kernels/elements.cpp kernels/rows.cpp)
 
 # The kernels keep vectors in arrays, which SVE's vectors do not allow.
@@ -42,6 +42,11 @@ tenon_cpu_tier(baseline "${kernels}"
   "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64|AMD64)$")
   tenon_cpu_tier(avx2 "${kernels}" HWY_BASELINE_TARGETS=HWY_AVX2)
+  tenon_cpu_tier(avx_vnni "${products}" HWY_BASELINE_TARGETS=HWY_AVX2 TENON_TIER_VNNI
+    TENON_TIER_FEATURES="avxvnni")
   tenon_cpu_tier(avx512 "${kernels}" HWY_BASELINE_TARGETS=HWY_AVX3)
-  tenon_cpu_tier(avx512_vnni "${products}" HWY_BASELINE_TARGETS=HWY_AVX3 TENON_TIER_VNNI)
+  tenon_cpu_tier(avx512_vnni "${products}" HWY_BASELINE_TARGETS=HWY_AVX3 TENON_TIER_VNNI
+    TENON_TIER_FEATURES="avx512vnni")
+  tenon_cpu_tier(amx kernels/matrix_products.cpp HWY_BASELINE_TARGETS=HWY_AVX3
+    TENON_TIER_FEATURES="amx-tile,amx-bf16")
 endif()

@@ -1,5 +1,10 @@
 #include "tiers.hpp"
 
+#if defined(__x86_64__)
+#include <sys/syscall.h>
+#include <unistd.h>
+#endif
+
 #include <array>
 
 #include "tenon/sdk/error.hpp"
@@ -7,15 +12,15 @@
 namespace tenon::cpu {
 namespace {
 
-/// An entry of kTiers needs the instructions of those before it, and those of `supported`.
 struct Choice {
   Tier tier;
   bool (*supported)();
 };
 
-/// A tier with products of its own, and the other kernels of `base`.
-#define TENON_TIER_ON(name, base) \
-  Tier { #name, base::kElementKernels, base::kRowKernels, name::kFloatKernels, name::kByteKernels }
+/// The products of one tier, and the other kernels of `base`.
+#define TENON_KERNELS(products, base)                                                        \
+  base::kElementKernels, base::kRowKernels, products::kFloatKernels, products::kByteKernels, \
+      products::kShortKernels
 
 #if defined(__x86_64__)
 // The builtin also checks that the operating system saves the wide registers.
@@ -26,20 +31,32 @@ bool has_avx2() {
 }
 
 bool has_avx512() {
-  return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512cd") &&
+  return has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512cd") &&
          __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
          __builtin_cpu_supports("avx512bw");
 }
 
-bool has_vnni() { return __builtin_cpu_supports("avx512vnni"); }
+bool has_avx_vnni() { return has_avx2() && __builtin_cpu_supports("avxvnni"); }
+bool has_avx512_vnni() { return has_avx512() && __builtin_cpu_supports("avx512vnni"); }
+
+/// Linux lends the tile registers only to a process that asks for them.
+bool has_amx() {
+  constexpr int kRequestPermission = 0x1023;  // ARCH_REQ_XCOMP_PERM
+  constexpr int kTileData = 18;               // XFEATURE_XTILEDATA
+  return has_avx512_vnni() && __builtin_cpu_supports("amx-bf16") &&
+         syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+}
 #endif
 
+/// From the slowest to the fastest.
 constexpr std::array kTiers{
-    Choice{TENON_TIER_ON(baseline, baseline), [] { return true; }},
+    Choice{{"baseline", TENON_KERNELS(baseline, baseline)}, [] { return true; }},
 #if defined(__x86_64__)
-    Choice{TENON_TIER_ON(avx2, avx2), has_avx2},
-    Choice{TENON_TIER_ON(avx512, avx512), has_avx512},
-    Choice{TENON_TIER_ON(avx512_vnni, avx512), has_vnni},
+    Choice{{"avx2", TENON_KERNELS(avx2, avx2)}, has_avx2},
+    Choice{{"avx_vnni", TENON_KERNELS(avx_vnni, avx2)}, has_avx_vnni},
+    Choice{{"avx512", TENON_KERNELS(avx512, avx512)}, has_avx512},
+    Choice{{"avx512_vnni", TENON_KERNELS(avx512_vnni, avx512)}, has_avx512_vnni},
+    Choice{{"amx", TENON_KERNELS(avx512_vnni, avx512), &amx::kMatrixKernels}, has_amx},
 #endif
 };
 
@@ -47,11 +64,9 @@ constexpr std::array kTiers{
 
 Tier choose_tier(const std::optional<std::string>& cap) {
   const Tier* best = &kTiers[0].tier;
-  bool supported = true;
   std::string names;
   for (const Choice& choice : kTiers) {
-    supported = supported && choice.supported();
-    best = supported ? &choice.tier : best;
+    best = choice.supported() ? &choice.tier : best;
     if (cap == choice.tier.name) {
       return *best;
     }

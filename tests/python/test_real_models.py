@@ -1,5 +1,7 @@
 """Published weights and tokenizers against transformers. Skipped where they cannot be had."""
 
+import platform
+
 import gguf
 import pytest
 import small_models
@@ -35,6 +37,20 @@ def test_logits_and_32_greedy_tokens_match(name, tmp_path):
         session.feed([token])
     text = output("run", folder, PROMPT, "-n", 32, "--raw", "--device", "cpu")
     assert text == tokenizer.decode(whole[len(prompt) :]) + "\n"
+
+
+def test_quantized_weights_stay_near_exact_on_a_run_of_special_tokens(tmp_path):
+    """These tokens give outliers, which activations of 8 bits turn into errors of 48%."""
+    model = tmp_path / "q8_0.gguf"
+    folder = download("HuggingFaceTB/SmolLM2-135M-Instruct")
+    output("quantize", folder, "--type", "q8_0", "--output", model)
+    tokens = range(1, 17)
+    exact = logits(model, tokens, tmp_path, "--precision", "exact", device="cpu")
+    for tier in ("avx2", "amx") if platform.machine() == "x86_64" else ("baseline",):
+        for way in ((), ("--step",)):
+            got = logits(model, tokens, tmp_path, *way, device="cpu", TENON_PLUGINS_CPU_TIER=tier)
+            print(f"{tier} {way}: {distance(got, exact):.2%}")
+            assert distance(got, exact) < 0.03
 
 
 @pytest.mark.parametrize(("name", "style"), MODELS.items())

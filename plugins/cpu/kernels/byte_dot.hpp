@@ -29,15 +29,29 @@ constexpr int chain_length(int largest_code, int words) {
   return length;
 }
 
+/// Bytes 1 and 3 of each lane, each with its sign, as two I16.
+HWY_INLINE Ints odd_bytes(Ints words) {
+#if HWY_TARGET == HWY_SCALAR
+  const Ints low = masked(hn::ShiftRight<24>(hn::ShiftLeft<16>(words)), 0xffff);
+  return hn::Or(low, hn::ShiftLeft<16>(hn::ShiftRight<24>(words)));
+#else
+  const hn::Repartition<int16_t, IntTag> halves;
+  return hn::BitCast(kInts, hn::ShiftRight<8>(hn::BitCast(halves, words)));
+#endif
+}
+
 /// The sum of the products of a group's codes and activations.
 template <int kChain>
 class ByteDot {
  public:
   /// Takes the words of the group in order. `word` is a constant once loops are unrolled.
   HWY_INLINE void add([[maybe_unused]] int word, Ints codes, Ints activations) {
-#if defined(TENON_TIER_VNNI)
+#if defined(TENON_TIER_VNNI) && TENON_AVX512
     total_ =
         Ints{_mm512_dpbusd_epi32((word == 0 ? splat(0) : total_).raw, codes.raw, activations.raw)};
+#elif defined(TENON_TIER_VNNI)
+    total_ = Ints{
+        _mm256_dpbusd_avx_epi32((word == 0 ? splat(0) : total_).raw, codes.raw, activations.raw)};
 #elif TENON_AVX2 || TENON_AVX512
     constexpr int kLength = std::max(kChain, 1);
     const Pairs products = multiply(codes, activations);
@@ -63,12 +77,6 @@ class ByteDot {
 #if TENON_AVX2 || TENON_AVX512
   using Pairs = hn::Vec<hn::Repartition<int16_t, IntTag>>;
 
-  /// Keeps the compiler from putting off the additions, which would spill every product.
-  template <class Vector>
-  static HWY_INLINE void pin(Vector& vector) {
-    asm volatile("" : "+v"(vector.raw));
-  }
-
   /// One factor must be unsigned, so a signed code hands its sign to the activation.
   static HWY_INLINE Pairs multiply(Ints codes, Ints activations) {
     auto left = codes.raw;
@@ -89,17 +97,6 @@ class ByteDot {
   }
 
   Pairs pairs_;
-#else
-  /// Bytes 1 and 3 of each lane, each with its sign, as two I16.
-  static HWY_INLINE Ints odd_bytes(Ints words) {
-#if HWY_TARGET == HWY_SCALAR
-    const Ints low = masked(hn::ShiftRight<24>(hn::ShiftLeft<16>(words)), 0xffff);
-    return hn::Or(low, hn::ShiftLeft<16>(hn::ShiftRight<24>(words)));
-#else
-    const hn::Repartition<int16_t, IntTag> halves;
-    return hn::BitCast(kInts, hn::ShiftRight<8>(hn::BitCast(halves, words)));
-#endif
-  }
 #endif
 
   Ints total_;

@@ -1,6 +1,7 @@
 // Products of quantized weights and activations that are rounded to bytes. Each lane owns a column.
 // One row multiplies the codes as it decodes them; more rows share a chunk that is unpacked once.
 #include "kernels/panel_reader.hpp"
+#include "kernels/peaks.hpp"
 
 TENON_TIER_BEGIN
 namespace tenon::cpu::TENON_TIER {
@@ -10,27 +11,20 @@ constexpr int kTileRows = 6;
 
 /// A group with NaN or an infinity gets the scale NaN, which spoils only its own row's results.
 void round_groups(const float* values, int64_t first_group, int64_t count, ByteChunk& target) {
-  constexpr int kVectors = kByteGroup / kLanes;
   const hn::Rebind<int8_t, IntTag> bytes;
   for (int64_t group = first_group; group < first_group + count; ++group) {
     const float* source = values + (group - first_group) * kByteGroup;
-    // Magnitudes order as their bits do, and there NaN is the greatest.
-    Ints magnitudes = splat(0);
-    TENON_UNROLL
-    for (int vector = 0; vector < kVectors; ++vector) {
-      magnitudes = hn::Max(magnitudes, masked(bits_of(load(source + vector * kLanes)), INT32_MAX));
-    }
-    const float peak = hn::GetLane(from_bits(hn::MaxOfLanes(kInts, magnitudes)));
+    const float peak = peak_of_group(source);
     const float scale = peak < kInfinity ? peak / 127 : std::numeric_limits<float>::quiet_NaN();
     // The second half's codes add up in the high 16 bits.
     Ints sums = splat(0);
     TENON_UNROLL
-    for (int vector = 0; vector < kVectors; ++vector) {
+    for (int vector = 0; vector < kVectorsInGroup; ++vector) {
       const Floats ratio = scale > 0 ? load(source + vector * kLanes) / splat(scale) : splat(0.0F);
       const Ints codes = hn::NearestInt(hn::Min(hn::Max(ratio, splat(-127.0F)), splat(127.0F)));
       hn::StoreU(hn::DemoteTo(bytes, codes), bytes,
                  target.codes + group * kByteGroup + vector * kLanes);
-      sums = sums + (2 * vector < kVectors ? codes : hn::ShiftLeft<16>(codes));
+      sums = sums + (2 * vector < kVectorsInGroup ? codes : hn::ShiftLeft<16>(codes));
     }
     const int32_t both = hn::GetLane(hn::SumOfLanes(kInts, sums));
     const int32_t first = static_cast<int16_t>(both);
@@ -120,28 +114,35 @@ void multiply(const ByteProduct& product) {
 }
 
 template <int kGroup, bool kOffset>
-void expand(const BytePanel& source, int64_t depth, float* panel) {
-  for (int64_t k = 0; k < depth; ++k) {
+void expand(const BytePanel& source, int64_t first, int64_t depth, float* panel) {
+  for (int64_t k = first; k < first + depth; ++k) {
     for (int64_t lane = 0; lane < kPanel; lane += kLanes) {
       const Ints word = load(source.codes[k / 4] + lane);
       const Ints code = hn::ShiftRight<24>(hn::ShiftLeftSame(word, 24 - k % 4 * 8));
       const Floats scale = load(source.scales[k / kGroup] + lane);
       const Floats offset = kOffset ? load(source.offsets[k / kGroup] + lane) : splat(0.0F);
       store(hn::MulAdd(to_floats(kOffset ? masked(code, 255) : code), scale, offset),
-            panel + k * kPanel + lane);
+            panel + (k - first) * kPanel + lane);
     }
   }
 }
 
-/// Only common formats get a kernel for one row, since each takes long to compile.
+/// Only common formats get a kernel for one row of bytes, since each takes long to compile.
 template <class Format, bool kCommon = false>
 const FormatKernels* kernels_of() {
   using Read = PanelReader<Format>;
   static constexpr FormatKernels kKernels = [] {
-    FormatKernels kernels{Read::unpack, multiply<Read::kGroup, Read::kChain, Read::kOffset>,
-                          expand<Read::kGroup, Read::kOffset>, nullptr};
+    FormatKernels kernels{Read::kLayout,
+                          Read::unpack,
+                          multiply<Read::kGroup, Read::kChain, Read::kOffset>,
+                          expand<Read::kGroup, Read::kOffset>,
+                          nullptr,
+                          nullptr};
     if constexpr (kCommon && kLanes >= 8) {
-      kernels.multiply_row = Read::multiply_row;
+      kernels.stream_bytes = Read::template stream<ByteChunk>;
+    }
+    if constexpr (kMostSplitRows > 0) {
+      kernels.stream_shorts = Read::template stream<ShortChunk>;
     }
     return kernels;
   }();

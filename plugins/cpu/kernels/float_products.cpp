@@ -1,5 +1,6 @@
 // Products of floats. In a tile, each lane owns a column and each left value is broadcast, so a
 // panel is read once for several rows and no sum crosses lanes.
+#include "kernels/prefetcher.hpp"
 #include "kernels/widen.hpp"
 
 TENON_TIER_BEGIN
@@ -23,34 +24,6 @@ struct PairArithmetic {
   static HWY_INLINE Floats add_product(Floats sums, Floats a, Floats b) {
     return from_bits(add_pair_products(bits_of(sums), bits_of(a), bits_of(b)));
   }
-};
-
-/// Brings a line to the second-level cache. The address may lie outside any buffer.
-HWY_INLINE void prefetch_far(uintptr_t address) {
-  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
-}
-
-/// Walks through upcoming weights in a known number of turns.
-class Prefetcher {
- public:
-  /// A turn takes at most a line of each panel. The processor fetches a skipped one with it.
-  HWY_INLINE Prefetcher(const Upcoming& upcoming, int64_t turns)
-      : next_(reinterpret_cast<uintptr_t>(upcoming.first)),
-        panel_stride_(upcoming.panel_stride),
-        step_(std::min((upcoming.bytes + turns - 1) / turns, 2 * kCacheLine)) {}
-
-  HWY_INLINE void take_turn() {
-    TENON_UNROLL
-    for (int64_t panel = 0; panel < kTilePanels; ++panel) {
-      prefetch_far(next_ + panel * panel_stride_);
-    }
-    next_ += step_;
-  }
-
- private:
-  uintptr_t next_;
-  int64_t panel_stride_;
-  int64_t step_;
 };
 
 HWY_INLINE void prefetch_rows(const Destination& destination, int64_t first_row, int64_t rows) {
@@ -143,10 +116,7 @@ template <class Arithmetic, int kRows, int... kFewer>
 void multiply_all(const TileProduct& product) {
   constexpr int64_t kPasses = std::max<int64_t>(kPanel / (2 * kLanes), 1);
   const int64_t turns = (product.rows + kRows - 1) / kRows * kPasses * (product.depth / 2);
-  // A prefetch of address 0 would walk the page tables each time.
-  const Upcoming none{reinterpret_cast<const std::byte*>(product.panels)};
-  const Prefetcher weights(product.upcoming.bytes > 0 ? product.upcoming : none,
-                           std::max<int64_t>(turns, 1));
+  const Prefetcher weights(product.upcoming, product.panels, std::max<int64_t>(turns, 1));
   if (product.row_stride == kChunk && product.depth_stride == 1) {
     multiply_from<Arithmetic, true, kRows, kFewer...>(product, 0, weights);
   } else {

@@ -17,7 +17,12 @@ struct Affine {
 };
 
 /// For codes that are `zero` too large.
-HWY_INLINE Affine centred(Floats scale, float zero) { return {scale, scale * splat(-zero)}; }
+HWY_INLINE Affine centred(Floats scale, int zero) {
+  return {scale, scale * splat(static_cast<float>(-zero))};
+}
+
+/// Stands for the zero of a format whose groups have offsets of their own.
+constexpr int kHasMinimum = -1;
 
 /// Some lanes of one step.
 struct Step {
@@ -49,13 +54,14 @@ struct Step {
 };
 
 template <int kValuesInStep, int kValuesInGroup, int kWordsInStep, int kExtraBytesInStep,
-          int kLargestCode>
+          int kLargestCode, int kZeroCode>
 struct Format : Step {
   static constexpr int kValues = kValuesInStep;
   static constexpr int kGroup = kValuesInGroup;
   static constexpr int kWords = kWordsInStep;
   static constexpr int kExtraBytes = kExtraBytesInStep;
   static constexpr int kLargest = kLargestCode;
+  static constexpr int kZero = kZeroCode;
   /// Whether the scales of a TENON_FORMAT_SCALED scheme apply on top.
   static constexpr bool kScaled = false;
 };
@@ -66,12 +72,12 @@ constexpr std::array<int8_t, 16> kNonLinear{-127, -104, -83, -65, -49, -35, -22,
 constexpr std::array<int8_t, 16> kRaisedE2M1{12, 13, 14, 15, 16, 18, 20, 24,
                                              12, 11, 10, 9,  8,  6,  4,  0};
 
-struct Q4_0 : Format<32, 32, 4, 2, 15> {
+struct Q4_0 : Format<32, 32, 4, 2, 15, 8> {
   HWY_INLINE Ints codes(int /*group*/, int i) const { return nibbles(0, i); }
-  HWY_INLINE Affine affine(int /*group*/) const { return centred(extra_half(), 8); }
+  HWY_INLINE Affine affine(int /*group*/) const { return centred(extra_half(), kZero); }
 };
 
-struct Q4_1 : Format<32, 32, 5, 0, 15> {
+struct Q4_1 : Format<32, 32, 5, 0, 15, kHasMinimum> {
   HWY_INLINE Ints codes(int /*group*/, int i) const { return nibbles(1, i); }
   HWY_INLINE Affine affine(int /*group*/) const { return {low_half(0), high_half(0)}; }
 };
@@ -85,19 +91,19 @@ HWY_INLINE Ints five_bits(const Step& step, int high_word, int i) {
                 masked(hn::Or(twice, hn::ShiftLeft<14>(twice)), 0x10101010));
 }
 
-struct Q5_0 : Format<32, 32, 5, 2, 31> {
+struct Q5_0 : Format<32, 32, 5, 2, 31, 16> {
   HWY_INLINE Ints codes(int /*group*/, int i) const { return five_bits(*this, 0, i); }
-  HWY_INLINE Affine affine(int /*group*/) const { return centred(extra_half(), 16); }
+  HWY_INLINE Affine affine(int /*group*/) const { return centred(extra_half(), kZero); }
 };
 
-struct Q5_1 : Format<32, 32, 6, 0, 31> {
+struct Q5_1 : Format<32, 32, 6, 0, 31, kHasMinimum> {
   HWY_INLINE Ints codes(int /*group*/, int i) const { return five_bits(*this, 1, i); }
   HWY_INLINE Affine affine(int /*group*/) const { return {low_half(0), high_half(0)}; }
 };
 
-struct Q8_0 : Format<32, 32, 8, 2, kSignedCodes> {
+struct Q8_0 : Format<32, 32, 8, 2, kSignedCodes, 0> {
   HWY_INLINE Ints codes(int /*group*/, int i) const { return word(i); }
-  HWY_INLINE Affine affine(int /*group*/) const { return centred(extra_half(), 0); }
+  HWY_INLINE Affine affine(int /*group*/) const { return centred(extra_half(), kZero); }
 };
 
 /// Word `i` of a group of 16 two-bit codes, in runs of 32 bytes that hold 128 values.
@@ -105,7 +111,7 @@ HWY_INLINE Ints two_bits(const Step& step, int first_word, int group, int i, int
   return step.fields(first_word + (group >> 3) * 8 + (group & 1) * 4 + i, group & 6, 2, to);
 }
 
-struct Q2_K : Format<256, 16, 21, 0, 3> {
+struct Q2_K : Format<256, 16, 21, 0, 3, kHasMinimum> {
   Floats scale = low_half(20);
   Floats minimum = hn::Neg(high_half(20));
 
@@ -115,7 +121,7 @@ struct Q2_K : Format<256, 16, 21, 0, 3> {
   }
 };
 
-struct Q3_K : Format<256, 16, 27, 2, 7> {
+struct Q3_K : Format<256, 16, 27, 2, 7, 4> {
   Floats scale = extra_half();
 
   HWY_INLINE Ints codes(int group, int i) const {
@@ -124,13 +130,13 @@ struct Q3_K : Format<256, 16, 27, 2, 7> {
   HWY_INLINE Affine affine(int group) const {
     const Ints low = bits((96 + (group & 7)) * 8 + (group >> 3) * 4, 4);
     const Ints high = bits((104 + (group & 3)) * 8 + (group >> 2) * 2, 2);
-    return centred(scale * to_floats(low + hn::ShiftLeft<4>(high) - splat(32)), 4);
+    return centred(scale * to_floats(low + hn::ShiftLeft<4>(high) - splat(32)), kZero);
   }
 };
 
 /// Q4_K and Q5_K: eight 6-bit scales and minimums in words 1 to 3, spread here to a byte each.
 template <int kWordsInStep, int kLargestCode>
-struct WithMinimums : Format<256, 32, kWordsInStep, 0, kLargestCode> {
+struct WithMinimums : Format<256, 32, kWordsInStep, 0, kLargestCode, kHasMinimum> {
   Floats scale = this->low_half(0);
   Floats minimum = hn::Neg(this->high_half(0));
   Ints scales[2] = {this->fields(1, 0, 6), last_four(1, 0)};
@@ -159,7 +165,7 @@ struct Q5_K : WithMinimums<44, 31> {
   }
 };
 
-struct Q6_K : Format<256, 16, 52, 2, 63> {
+struct Q6_K : Format<256, 16, 52, 2, 63, 32> {
   Floats scale = extra_half();
 
   HWY_INLINE Ints codes(int group, int i) const {
@@ -168,16 +174,16 @@ struct Q6_K : Format<256, 16, 52, 2, 63> {
   }
   HWY_INLINE Affine affine(int group) const {
     const Ints raised = hn::ShiftLeftSame(word(48 + (group >> 2)), 24 - (group & 3) * 8);
-    return centred(scale * to_floats(hn::ShiftRight<24>(raised)), 32);
+    return centred(scale * to_floats(hn::ShiftRight<24>(raised)), kZero);
   }
 };
 
-struct IQ4_NL : Format<32, 32, 4, 2, kSignedCodes> {
+struct IQ4_NL : Format<32, 32, 4, 2, kSignedCodes, 0> {
   HWY_INLINE Ints codes(int /*group*/, int i) const { return look_up(kNonLinear, nibbles(0, i)); }
-  HWY_INLINE Affine affine(int /*group*/) const { return centred(extra_half(), 0); }
+  HWY_INLINE Affine affine(int /*group*/) const { return centred(extra_half(), kZero); }
 };
 
-struct IQ4_XS : Format<256, 32, 34, 0, kSignedCodes> {
+struct IQ4_XS : Format<256, 32, 34, 0, kSignedCodes, 0> {
   Floats scale = low_half(0);
 
   HWY_INLINE Ints codes(int group, int i) const {
@@ -185,24 +191,24 @@ struct IQ4_XS : Format<256, 32, 34, 0, kSignedCodes> {
   }
   HWY_INLINE Affine affine(int group) const {
     const Ints six = bits(32 + group * 4, 4) + hn::ShiftLeft<4>(bits(16 + group * 2, 2));
-    return centred(scale * to_floats(six - splat(32)), 0);
+    return centred(scale * to_floats(six - splat(32)), kZero);
   }
 };
 
-struct MXFP4 : Format<32, 32, 4, 1, 24> {
+struct MXFP4 : Format<32, 32, 4, 1, 24, 12> {
   HWY_INLINE Ints codes(int /*group*/, int i) const { return look_up(kRaisedE2M1, nibbles(0, i)); }
   /// Half of 2^(exponent - 127), where GGUF reads 255 as a number too.
   HWY_INLINE Affine affine(int /*group*/) const {
     const Ints exponent = widen_integers<uint8_t>(extras);
     const Ints subnormal = hn::ShiftLeft<21>(exponent + splat(1));
     const Ints normal = hn::ShiftLeft<23>(exponent - splat(1));
-    return centred(from_bits(hn::IfThenElse(exponent < splat(2), subnormal, normal)), 12);
+    return centred(from_bits(hn::IfThenElse(exponent < splat(2), subnormal, normal)), kZero);
   }
 };
 
 /// The codes of a scaled scheme. Packing has put each four neighbours at one shift of a word.
-template <int kBits, int kValuesInGroup, int kLargestCode>
-struct Scaled : Format<32, kValuesInGroup, kBits, 0, kLargestCode> {
+template <int kBits, int kValuesInGroup, int kLargestCode, int kZeroCode>
+struct Scaled : Format<32, kValuesInGroup, kBits, 0, kLargestCode, kZeroCode> {
   static constexpr bool kScaled = true;
 
   HWY_INLINE Ints stored(int group, int i) const {
@@ -217,27 +223,25 @@ struct Scaled : Format<32, kValuesInGroup, kBits, 0, kLargestCode> {
 };
 
 template <int kValuesInGroup>
-struct ScaledBytes : Scaled<8, kValuesInGroup, kSignedCodes> {
+struct ScaledBytes : Scaled<8, kValuesInGroup, kSignedCodes, 0> {
   HWY_INLINE Ints codes(int group, int i) const { return this->stored(group, i); }
-  HWY_INLINE Affine affine(int /*group*/) const { return centred(splat(1.0F), 0); }
+  HWY_INLINE Affine affine(int /*group*/) const { return centred(splat(1.0F), this->kZero); }
 };
 
 template <int kBits, int kValuesInGroup>
-struct ScaledIntegers : Scaled<kBits, kValuesInGroup, (1 << kBits) - 1> {
-  static constexpr int kZero = 1 << (kBits - 1);
-
+struct ScaledIntegers : Scaled<kBits, kValuesInGroup, (1 << kBits) - 1, 1 << (kBits - 1)> {
   HWY_INLINE Ints codes(int group, int i) const {
-    return hn::Xor(this->stored(group, i), splat(kZero * 0x01010101));
+    return hn::Xor(this->stored(group, i), splat(this->kZero * 0x01010101));
   }
-  HWY_INLINE Affine affine(int /*group*/) const { return centred(splat(1.0F), kZero); }
+  HWY_INLINE Affine affine(int /*group*/) const { return centred(splat(1.0F), this->kZero); }
 };
 
 template <int kValuesInGroup>
-struct ScaledE2M1 : Scaled<4, kValuesInGroup, 24> {
+struct ScaledE2M1 : Scaled<4, kValuesInGroup, 24, 12> {
   HWY_INLINE Ints codes(int group, int i) const {
     return look_up(kRaisedE2M1, this->stored(group, i));
   }
-  HWY_INLINE Affine affine(int /*group*/) const { return centred(splat(0.5F), 12); }
+  HWY_INLINE Affine affine(int /*group*/) const { return centred(splat(0.5F), this->kZero); }
 };
 
 }  // namespace tenon::cpu::TENON_TIER

@@ -1,4 +1,4 @@
-// Walks a packed panel of one format: to unpack it, or to multiply one row as it decodes.
+// Walks a packed panel of one format: to unpack it, or to multiply a few rows as it decodes.
 #pragma once
 
 #include <bit>
@@ -24,6 +24,18 @@ HWY_INLINE Floats add_group(Floats sums, Floats dot, const Affine& affine, const
     weighted = hn::MulAdd(affine.offset, splat(total), weighted);
   }
   return hn::MulAdd(weighted, splat(left.scales[kGroup == kByteGroup ? group : group >> 1]), sums);
+}
+
+template <int kGroup, bool kOffset>
+HWY_INLINE Floats add_group(Floats sums, Floats dot, const Affine& affine, const ShortChunk& left,
+                            int64_t group) {
+  if constexpr (kOffset) {
+    const float total = kGroup == kByteGroup ? left.sums[group] : left.half_sums[group];
+    sums = hn::MulAdd(affine.offset, splat(total), sums);
+  }
+  // The scales meet first, since a large one times the dot product could overflow.
+  const float scale = left.scales[kGroup == kByteGroup ? group : group >> 1];
+  return hn::MulAdd(dot, affine.scale * splat(scale), sums);
 }
 
 /// Walks along the block scales of a scaled scheme.
@@ -82,6 +94,8 @@ struct PanelReader {
   static constexpr bool kOffset = Format::kLargest != kSignedCodes || kRaised;
   static constexpr int kChain = chain_length(Format::kLargest, kWords);
   static constexpr int64_t kStepBytes = Format::kWords * kCacheLine;
+  static constexpr CodeLayout kLayout{kGroup, kRaised ? 128 : std::max(Format::kZero, 0),
+                                      Format::kZero == kHasMinimum};
 
   static constexpr int64_t steps_in(int64_t bytes) { return (bytes + kStepBytes - 1) / kStepBytes; }
 
@@ -121,6 +135,21 @@ struct PanelReader {
               splat_word(chunk.codes + number * kGroup + word * 4));
     }
     return add_group<kGroup, kOffset>(sums, dot.total(), affine, chunk, number);
+  }
+
+  static HWY_INLINE Floats add_products(Floats sums, const Format& format, int group,
+                                        const Affine& affine, const ShortChunk& chunk,
+                                        int64_t number) {
+    ByteDot<kChain> high{};
+    ByteDot<kChain> low{};
+    TENON_UNROLL
+    for (int word = 0; word < kWords; ++word) {
+      const Ints weights = codes(format, group, word);
+      high.add(word, weights, splat_word(chunk.split[0] + number * kGroup + word * 4));
+      low.add(word, weights, splat_word(chunk.split[1] + number * kGroup + word * 4));
+    }
+    const Floats dot = hn::MulAdd(high.total(), splat(float{ShortChunk::kBase}), low.total());
+    return add_group<kGroup, kOffset>(sums, dot, affine, chunk, number);
   }
 
   /// Calls `visit(vector, format, group in the step, group in the range, affine)` for a range of
@@ -176,9 +205,10 @@ struct PanelReader {
     }
   }
 
-  static void unpack(const PackedPanel& panel, int64_t first, int64_t depth, BytePanel& target) {
+  static void unpack(const PackedPanel& panel, int64_t first, int64_t depth, bool streams,
+                     BytePanel& target) {
     BlockScales scales(panel, Format::kScaled ? first : 0);
-    walk<false>(panel, first, depth, steps_in(kLookahead), scales,
+    walk<false>(panel, first, depth, streams ? steps_in(kLookahead) : 0, scales,
                 [&](int vector, const Format& format, int group, int64_t number,
                     const Affine& affine) TENON_INLINE {
                   TENON_UNROLL
@@ -217,8 +247,9 @@ struct PanelReader {
   }
 
   /// Adds `depth` values of a panel, from `first` on, times the part of `chunk` that matches them.
+  template <class Chunk>
   static HWY_INLINE void take_turn(const PackedPanel& panel, int64_t first, int64_t depth,
-                                   int64_t ahead, BlockScales& scales, const ByteChunk* chunk,
+                                   int64_t ahead, BlockScales& scales, const Chunk* chunk,
                                    float* target) {
     const int64_t skipped = Format::kValues == kChunk ? 0 : first % kChunk / kGroup;
     Floats sums[kVectorsInPanel];
@@ -241,20 +272,25 @@ struct PanelReader {
     }
   }
 
-  static void multiply_row(const PackedPanel* panels, int64_t count, const ByteChunk* left,
-                           int64_t stride, int64_t depth, float* target) {
+  template <class Chunk>
+  static void stream(const PackedProduct<Chunk>& product) {
+    constexpr bool kBytes = std::is_same_v<Chunk, ByteChunk>;
     constexpr int64_t kShortTurn = steps_in(kTurnBytes) * Format::kValues;
     static_assert(kChunk % kShortTurn == 0);
+    const auto [left, stride, wanted_rows, panels, count, depth, sums, sum_stride] = product;
+    const int64_t rows = kBytes ? 1 : wanted_rows;
     const int64_t turn = count == 1 ? kChunk : kShortTurn;
     const int64_t steps = depth / Format::kValues;
     const int64_t lead = steps_in(std::min(kLookahead, 2 * kLookahead / count));
-    BlockScales scales[kMostStreams];
-    for (int64_t panel = 0; Format::kScaled && panel < count; ++panel) {
-      scales[panel] = BlockScales(panels[panel], 0);
+    BlockScales scales[kBytes ? 1 : kMostSplitRows][kMostStreams];
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t panel = 0; Format::kScaled && panel < count; ++panel) {
+        scales[row][panel] = BlockScales(panels[panel], 0);
+      }
+      std::fill_n(sums + row * sum_stride, count * kPanel, 0.0F);
     }
-    std::fill_n(target, count * kPanel, 0.0F);
     for (int64_t start = 0; start < depth; start += kChunk) {
-      const ByteChunk* chunk = left + start / kChunk * stride;
+      const Chunk* chunk = left + start / kChunk * stride;
       const int64_t end = std::min(start + kChunk, depth);
       for (int64_t first = start; first < end; first += turn) {
         // Past its panel's end, a stream goes on in the next call's panels.
@@ -262,12 +298,16 @@ struct PanelReader {
             lead + (first / Format::kValues + lead < steps ? 0 : (count - 1) * steps);
         const int64_t length = Format::kValues == kChunk ? kChunk : std::min(turn, end - first);
         for (int64_t panel = 0; panel < count; ++panel) {
-          take_turn(panels[panel], first, length, ahead, scales[panel], chunk,
-                    target + panel * kPanel);
+          for (int64_t row = 0; row < rows; ++row) {
+            take_turn(panels[panel], first, length, ahead, scales[row][panel], chunk + row,
+                      sums + row * sum_stride + panel * kPanel);
+          }
         }
       }
-      for (int64_t panel = 0; chunk->refined != 0 && panel < count; ++panel) {
-        refine_row(panels[panel], start, *chunk, target + panel * kPanel);
+      if constexpr (kBytes) {
+        for (int64_t panel = 0; chunk->refined != 0 && panel < count; ++panel) {
+          refine_row(panels[panel], start, *chunk, sums + panel * kPanel);
+        }
       }
     }
   }

@@ -16,8 +16,11 @@ constexpr int64_t kChunk = 256;
 /// The most panels that a single row reads in turns. Some cores fetch several streams faster than
 /// one.
 constexpr int64_t kMostStreams = 8;
-/// The activations that share one scale when they are rounded to bytes.
+/// The activations that share one scale when they are rounded to integers.
 constexpr int64_t kByteGroup = 32;
+constexpr int64_t kGroupsInChunk = kChunk / kByteGroup;
+/// The rows of an AMX tile, which is read and written whole.
+constexpr int64_t kMatrixRows = 16;
 
 /// One instruction over `count` elements. BOOL is held as I32. It may read and write on to the next
 /// multiple of kPanel.
@@ -132,20 +135,44 @@ struct FloatKernels {
 /// A chunk of one row of activations, rounded to bytes.
 struct alignas(16) ByteChunk {
   int8_t codes[kChunk];
-  float scales[kChunk / kByteGroup];
-  float sums[kChunk / kByteGroup];  // of the codes of each group, and of each half of one
-  float half_sums[2 * kChunk / kByteGroup];
+  float scales[kGroupsInChunk];
+  float sums[kGroupsInChunk];  // of the codes of each group, and of each half of one
+  float half_sums[2 * kGroupsInChunk];
   /// A bit for each group whose rounding errors are multiplied too, from a chunk of their own.
   uint32_t refined;
   const ByteChunk* errors;
 };
 
+/// A chunk of one row of activations, rounded to 16-bit integers.
+struct alignas(64) ShortChunk {
+  /// A split code is its high byte times this, plus its low byte. Neither byte is ever -128.
+  static constexpr int kBase = 255;
+
+  union {
+    /// Each four are in the order 0, 2, 1, 3: that of a word's even and odd bytes.
+    int16_t codes[kChunk];
+    int8_t split[2][kChunk];  // the high bytes, then the low ones
+  };
+  float scales[kGroupsInChunk];
+  float sums[kGroupsInChunk];  // of the rounded values of each group, and of each half of one
+  float half_sums[2 * kGroupsInChunk];
+};
+
+/// A group of one row of activations, each as the sum of two BF16.
+struct alignas(64) Bf16Group {
+  uint16_t high[kByteGroup];
+  uint16_t low[kByteGroup];
+};
+
+/// A bit for each group of a chunk.
+using GroupMask = uint8_t;
+
 /// A chunk of a panel of quantized weights, with a byte for each code. A weight is its code times
 /// the scale of its group, plus the offset.
 struct alignas(64) BytePanel {
   int32_t codes[kChunk / 4][kPanel];
-  float scales[2 * kChunk / kByteGroup][kPanel];
-  float offsets[2 * kChunk / kByteGroup][kPanel];
+  float scales[2 * kGroupsInChunk][kPanel];
+  float offsets[2 * kGroupsInChunk][kPanel];
 };
 
 /// One panel of a packed matrix: ops/panel_layout.hpp describes the two streams.
@@ -159,9 +186,17 @@ struct PackedPanel {
   float tensor_scale;
 };
 
+/// What a format's codes mean in a BytePanel.
+struct CodeLayout {
+  int64_t group;     // the codes that share a scale
+  int zero;          // a code minus this is a signed byte, and needs no offset
+  bool has_minimum;  // or else `zero` is 0, and the offsets count
+};
+
 /// Many rows times `tile_panels` unpacked panels.
-struct ByteProduct {
-  const ByteChunk* left;  // one for each row
+template <class Left>
+struct UnpackedProduct {
+  const Left* left;  // one for each row
   const BytePanel* panels;
   float* sums;
   int64_t sum_row_stride;
@@ -169,17 +204,36 @@ struct ByteProduct {
   int64_t depth;
   bool accumulate;
 };
+using ByteProduct = UnpackedProduct<ByteChunk>;
+using ShortProduct = UnpackedProduct<ShortChunk>;
+using Bf16Product = UnpackedProduct<Bf16Group>;
+
+/// A few rows times up to kMostStreams adjacent panels, which are decoded in registers.
+template <class Chunk>
+struct PackedProduct {
+  const Chunk* left;  // [k / kChunk][row]
+  int64_t chunk_stride;
+  int64_t rows;
+  const PackedPanel* panels;
+  int64_t panel_count;
+  int64_t depth;
+  float* sums;
+  int64_t sum_row_stride;
+};
 
 /// The kernels of one quantization format. Each depth is a whole number of the format's steps.
 struct FormatKernels {
-  void (*unpack)(const PackedPanel& panel, int64_t first, int64_t depth, BytePanel& target);
+  CodeLayout layout;
+  /// With `streams`, it prefetches the codes that follow.
+  void (*unpack)(const PackedPanel& panel, int64_t first, int64_t depth, bool streams,
+                 BytePanel& target);
   void (*multiply)(const ByteProduct& product);
   /// Decodes into a panel of floats, for products that may not round their activations.
-  void (*expand)(const BytePanel& source, int64_t depth, float* panel);
-  /// One row, whose chunks are `stride` apart, straight from up to kMostStreams adjacent panels. It
-  /// may be null.
-  void (*multiply_row)(const PackedPanel* panels, int64_t count, const ByteChunk* left,
-                       int64_t stride, int64_t depth, float* sums);
+  void (*expand)(const BytePanel& source, int64_t first, int64_t depth, float* panel);
+  /// For one row. It may be null.
+  void (*stream_bytes)(const PackedProduct<ByteChunk>& product);
+  /// For split codes. It is null on a tier whose `most_split_rows` is 0.
+  void (*stream_shorts)(const PackedProduct<ShortChunk>& product);
 };
 
 struct ByteKernels {
@@ -191,12 +245,37 @@ struct ByteKernels {
   const FormatKernels* (*find_format)(TenonFormat format, TenonType value_type, int64_t block);
 };
 
+/// Products that keep 16 bits of their activations. Where that would not serve a group, rounding
+/// gives it zeros and sets its bit in the result, and the caller multiplies it as floats.
+struct ShortKernels {
+  /// Up to this many rows, decoding the weights for each row costs less than unpacking them once.
+  int64_t most_split_rows;
+  /// The peak above which a group would round the usual values of this row too coarsely.
+  float (*outlier_limit)(const float* values, int64_t chunks);
+  GroupMask (*round)(const float* values, float limit, ShortChunk& target);
+  GroupMask (*round_and_split)(const float* values, float limit, ShortChunk& target);
+  void (*multiply)(const ShortProduct& product, const CodeLayout& layout, const Upcoming& upcoming);
+};
+
+/// The same on a matrix unit. The groups of a row are `stride` apart.
+struct MatrixKernels {
+  GroupMask (*round)(const float* values, Bf16Group* target, int64_t stride);
+  /// A thread calls these around its products.
+  void (*acquire)();
+  void (*release)();
+  /// It reads rows and writes sums on to the next multiple of kMatrixRows.
+  void (*multiply)(const Bf16Product& product, int64_t stride, const CodeLayout& layout,
+                   const Upcoming& upcoming);
+};
+
 struct Tier {
   const char* name;
   const ElementKernels& elements;
   const RowKernels& rows;
   const FloatKernels& floats;
   const ByteKernels& bytes;
+  const ShortKernels& shorts;
+  const MatrixKernels* matrices = nullptr;
 };
 
 #define TENON_DECLARE_TIER(tier)               \
@@ -205,11 +284,17 @@ struct Tier {
   extern const RowKernels kRowKernels;         \
   extern const FloatKernels kFloatKernels;     \
   extern const ByteKernels kByteKernels;       \
+  extern const ShortKernels kShortKernels;     \
   }
 TENON_DECLARE_TIER(baseline)
 TENON_DECLARE_TIER(avx2)
+TENON_DECLARE_TIER(avx_vnni)
 TENON_DECLARE_TIER(avx512)
 TENON_DECLARE_TIER(avx512_vnni)
 #undef TENON_DECLARE_TIER
+
+namespace amx {
+extern const MatrixKernels kMatrixKernels;
+}
 
 }  // namespace tenon::cpu

@@ -16,8 +16,8 @@
 
 #include "kernels/tier.hpp"
 
-#if defined(TENON_TIER_VNNI)
-#define TENON_TIER_BEGIN HWY_PUSH_ATTRIBUTES(HWY_TARGET_STR ",avx512vnni")
+#if defined(TENON_TIER_FEATURES)
+#define TENON_TIER_BEGIN HWY_PUSH_ATTRIBUTES(HWY_TARGET_STR "," TENON_TIER_FEATURES)
 #define TENON_TIER_END HWY_POP_ATTRIBUTES
 #elif defined(HWY_TARGET_STR)
 #define TENON_TIER_BEGIN HWY_PUSH_ATTRIBUTES(HWY_TARGET_STR)
@@ -51,6 +51,8 @@ constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 /// A tile of a product is two vectors wide, or one panel if that is more.
 constexpr int64_t kTilePanels = kLanes == kPanel ? 2 : 1;
+/// See ShortKernels.
+constexpr int64_t kMostSplitRows = TENON_AVX512 ? 3 : TENON_AVX2 ? 2 : 0;
 
 HWY_INLINE Floats splat(float value) { return hn::Set(kFloats, value); }
 HWY_INLINE Ints splat(int32_t value) { return hn::Set(kInts, value); }
@@ -92,10 +94,20 @@ HWY_INLINE void prefetch(const void* base, int64_t offset) {
   __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + offset));
 }
 
+/// Keeps the compiler from putting off the additions to a sum, which would spill every product.
+template <class Vector>
+HWY_INLINE void pin([[maybe_unused]] Vector& vector) {
+#if TENON_AVX2 || TENON_AVX512
+  asm volatile("" : "+v"(vector.raw));
+#endif
+}
+
 /// Adds the products of the two I16 halves of each lane.
 HWY_INLINE Ints add_pair_products(Ints sums, Ints a, Ints b) {
-#if defined(TENON_TIER_VNNI)
+#if defined(TENON_TIER_VNNI) && TENON_AVX512
   return Ints{_mm512_dpwssd_epi32(sums.raw, a.raw, b.raw)};
+#elif defined(TENON_TIER_VNNI)
+  return Ints{_mm256_dpwssd_avx_epi32(sums.raw, a.raw, b.raw)};
 #elif HWY_TARGET == HWY_SCALAR
   const auto low = [](Ints pair) { return hn::ShiftRight<16>(hn::ShiftLeft<16>(pair)); };
   return sums + low(a) * low(b) + hn::ShiftRight<16>(a) * hn::ShiftRight<16>(b);

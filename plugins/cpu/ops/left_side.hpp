@@ -12,7 +12,16 @@ namespace tenon::cpu {
 /// Up to this many rows, a product of floats streams its weights past them without a copy.
 constexpr int64_t kFewRows = 16;
 
-/// Rows in the forms that kernels read. Both forms are padded with zeros.
+/// The form in which activations meet quantized weights.
+enum class Rounding : uint8_t {
+  kNone,
+  kBytes,        // ByteChunk [k / kChunk][r], and then as many for the rounding errors
+  kSplitShorts,  // ShortChunk [k / kChunk][r]
+  kShorts,       // the same, with whole codes
+  kBf16Pairs,    // Bf16Group [k / kByteGroup][r]
+};
+
+/// Rows in the forms that kernels read. Every form is padded with zeros.
 struct LeftRows {
   int64_t count = 0;
   bool few = false;
@@ -21,9 +30,20 @@ struct LeftRows {
   float* words = nullptr;
   int64_t chunk_stride = 0;
   int64_t row_stride = 0;
-  ByteChunk* bytes = nullptr;  // [k / kChunk][r], and then as many for the rounding errors
-  int64_t byte_chunk_stride = 0;
 
+  Rounding rounding = Rounding::kNone;
+  std::byte* rounded = nullptr;
+  int64_t rounded_stride = 0;  // between the chunks or groups of a row, counted in them
+  /// [r][k / kChunk]: the groups that 16 bits do not serve. They are zeros in the rounded form, and
+  /// their rows have words.
+  GroupMask* left_out = nullptr;
+  int64_t chunks = 0;
+
+  /// Chunk or group number `number` of the first row.
+  template <class Part>
+  Part* part(int64_t number) const {
+    return reinterpret_cast<Part*>(rounded) + number * rounded_stride;
+  }
   LeftRows slice(Range rows) const;
 };
 
@@ -31,7 +51,7 @@ class LeftSide {
  public:
   struct Needs {
     bool words = false;
-    bool bytes = false;
+    bool rounded = false;
   };
 
   /// It holds at least `wanted_rows` rows at once, unless they are very long.
@@ -39,14 +59,16 @@ class LeftSide {
 
   int64_t capacity() const { return capacity_; }
   /// Runs the form's MAP and norm over rows, which are numbered through all batches. All threads
-  /// share the work.
-  LeftRows prepare(const Frame& frame, Range rows, bool few) const;
+  /// share the work. A product takes up to `together` of them at once.
+  LeftRows prepare(const Frame& frame, Range rows, int64_t together) const;
   /// The same within a task, in the thread's own share of the capacity.
   LeftRows prepare_alone(const Frame& frame, int thread, Range rows) const;
 
  private:
+  Rounding rounding_for(const Tier& tier, int64_t together) const;
   /// The place of `count` rows, after that of `skipped` others.
-  LeftRows place(const Frame& frame, int64_t skipped, int64_t count, bool few) const;
+  LeftRows place(const Frame& frame, int64_t skipped, int64_t count, int64_t together,
+                 bool few) const;
   void fill(const Frame& frame, int thread, int64_t first_row, const LeftRows& target) const;
   void encode(const Frame& frame, float* values, int64_t depth, const LeftRows& target) const;
 
@@ -56,12 +78,15 @@ class LeftSide {
   std::optional<NormStage> norm_;
   Needs needs_;
   bool integers_;
+  bool allows_bytes_;
   int64_t row_words_ = 0;
   int64_t row_chunks_ = 0;
+  int64_t rounded_row_bytes_ = 0;
   int64_t capacity_ = 0;
   Scratch<float> row_;
   Scratch<float> words_;
-  Scratch<ByteChunk> bytes_;
+  Scratch<std::byte> rounded_;
+  Scratch<GroupMask> left_out_;
 };
 
 /// Turns I8 values, stored as `Source`, into words of two I16. An odd one out is paired with 0.

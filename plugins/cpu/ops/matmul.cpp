@@ -79,7 +79,7 @@ class Projection {
                   [&](int32_t value) { return owner.value(value).role == TENON_ROLE_INTERNAL; });
     // A stride that is no power of two spreads the rows over the cache's sets.
     sum_stride_ = columns_ + kPanel;
-    sum_count_ = tiling.rows * sum_stride_;
+    sum_count_ = (tiling.rows > 1 ? sdk::round_up(tiling.rows, kMatrixRows) : 1) * sum_stride_;
   }
 
   const std::vector<Product>& products() const { return products_; }
@@ -110,7 +110,7 @@ class Projection {
     // A tile's rows lie too far apart for the processor to see them coming. A product of floats
     // has already asked for them.
     const std::span<const int32_t> awaited =
-        products_.back().rounds_to_bytes() ? std::span(touched_) : std::span<const int32_t>();
+        products_.back().rounds() ? std::span(touched_) : std::span<const int32_t>();
     for (int64_t row = 0; row < left.count; ++row) {
       for (const int32_t value :
            awaited.first(row + kRowsAhead < left.count ? awaited.size() : 0)) {
@@ -218,7 +218,7 @@ class Matmul : public Operation {
     LeftSide::Needs found;
     for (const Projection& projection : projections_) {
       for (const Product& product : projection.products()) {
-        (product.rounds_to_bytes() ? found.bytes : found.words) = true;
+        (product.rounds() ? found.rounded : found.words) = true;
       }
     }
     return found;
@@ -262,7 +262,7 @@ class Matmul : public Operation {
 
   /// Computes rows that consist of whole groups, each of which shares its weights.
   void pass(const Frame& frame, Range rows, int64_t group) const {
-    const LeftRows left = left_side_.prepare(frame, rows, group <= kFewRows);
+    const LeftRows left = left_side_.prepare(frame, rows, group);
     int64_t tiles = 0;
     int64_t width = 0;
     for (const Projection& projection : projections_) {
@@ -274,11 +274,13 @@ class Matmul : public Operation {
     }
     const int64_t groups = rows.count / group;
     const bool parallel = rows.count * width * (frame[left_].size(-1) + 1) >= kParallelWork;
-    const int64_t wanted = parallel ? kTasksForThread * frame.pool.threads() : 1;
+    // Each task decodes its weights, which on a matrix unit takes as long as 32 rows do.
+    const bool matrices = left.rounding == Rounding::kBf16Pairs;
+    const int64_t wanted = parallel ? (matrices ? 1 : kTasksForThread) * frame.pool.threads() : 1;
+    const int64_t step = matrices ? 2 * kMatrixRows : kRowStep;
     const int64_t cuts =
         std::max(sdk::divide_up(group, tile_rows_), sdk::divide_up(wanted, groups * tiles));
-    const int64_t height =
-        std::min(tile_rows_, sdk::round_up(sdk::divide_up(group, cuts), kRowStep));
+    const int64_t height = std::min(tile_rows_, sdk::round_up(sdk::divide_up(group, cuts), step));
     const int64_t blocks = sdk::divide_up(group, height);
     const auto run_task = [&](int64_t task, int thread) {
       const int64_t block = task / tiles;

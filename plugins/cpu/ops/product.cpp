@@ -2,40 +2,14 @@
 
 #include <cstring>
 
+#include "ops/rounded_product.hpp"
+
 namespace tenon::cpu {
 namespace {
 
 constexpr int64_t kPanelWords = kChunk * kPanel;
 /// Enough bytes under way to cover the latency of memory.
 constexpr int64_t kLookahead = 2048;
-
-/// The panels of a tile's columns.
-struct Panels {
-  const PanelLayout& layout;
-  const std::byte* packed;
-  int64_t first;
-  int64_t count;
-
-  PackedPanel operator[](int64_t number) const { return layout.panel(packed, first + number); }
-
-  /// What follows a chunk of some panels: the same chunk of the next ones, then the next chunk of
-  /// the first ones, and last the start of the next tile, which is likely this thread's next task.
-  Upcoming after(Range some, Range chunk) const {
-    int64_t panel = some.end();
-    int64_t start = chunk.first;
-    if (panel == count) {
-      const bool ends = chunk.end() >= layout.depth();
-      panel = ends ? count : 0;
-      start = ends ? 0 : chunk.end();
-    }
-    if (first + panel >= layout.panel_count()) {
-      return {};
-    }
-    return {(*this)[panel].codes + layout.unit_bytes(start),
-            layout.unit_bytes(layout.padded_depth()),
-            layout.unit_bytes(std::min(kChunk, layout.padded_depth() - start))};
-  }
-};
 
 /// Whether every row starts a block and runs along it.
 bool has_whole_blocks(const sdk::Request& request, const sdk::Value& value, int64_t block) {
@@ -91,44 +65,6 @@ void multiply_words(const FloatKernels& kernels, const Tile& tile, int64_t depth
                 .upcoming = right.upcoming,
                 .destination = destination});
     });
-  });
-}
-
-void multiply_bytes(const Tier& tier, const Tile& tile, const Panels& panels) {
-  const FormatKernels& kernels = *panels.layout.format().kernels;
-  const int64_t depth = panels.layout.padded_depth();
-  if (tile.left.count == 1 && kernels.multiply_row != nullptr) {
-    for_pieces({0, panels.count}, tile.streams, [&](Range some) {
-      PackedPanel packed[kMostStreams];
-      for (int64_t i = 0; i < some.count; ++i) {
-        packed[i] = panels[some.first + i];
-      }
-      kernels.multiply_row(packed, some.count, tile.left.bytes, tile.left.byte_chunk_stride, depth,
-                           tile.sums + some.first * kPanel);
-    });
-    return;
-  }
-  const int64_t width = tier.floats.tile_panels;
-  BytePanel unpacked[kTileColumns / kPanel];
-  const auto multiply = [&](int64_t panel, Range chunk) {
-    for (int64_t i = 0; i < width; ++i) {
-      // A last panel without a partner comes twice.
-      kernels.unpack(panels[std::min(panel + i, panels.count - 1)], chunk.first, chunk.count,
-                     unpacked[i]);
-    }
-    kernels.multiply({.left = tile.left.bytes + chunk.first / kChunk * tile.left.byte_chunk_stride,
-                      .panels = unpacked,
-                      .sums = tile.sums + panel * kPanel,
-                      .sum_row_stride = tile.sum_stride,
-                      .rows = tile.left.count,
-                      .depth = chunk.count,
-                      .accumulate = chunk.first > 0});
-  };
-  // A few rows stay cached whole, and let each panel stream. Of more rows, one chunk does.
-  for_pieces({0, depth}, tile.left.few ? depth : kChunk, [&](Range stripe) {
-    for (int64_t panel = 0; panel < panels.count; panel += width) {
-      for_pieces(stripe, kChunk, [&](Range chunk) { multiply(panel, chunk); });
-    }
   });
 }
 
@@ -200,8 +136,9 @@ void multiply_panels(const Tier& tier, const Tile& tile, const Panels& panels) {
   const auto fill = [&](const PackedPanel& panel, Range chunk, float* target) {
     if (format.kernels != nullptr) {
       BytePanel unpacked;
-      format.kernels->unpack(panel, chunk.first, sdk::round_up(chunk.count, format.step), unpacked);
-      format.kernels->expand(unpacked, chunk.count, target);
+      format.kernels->unpack(panel, chunk.first, sdk::round_up(chunk.count, format.step), true,
+                             unpacked);
+      format.kernels->expand(unpacked, 0, chunk.count, target);
       return;
     }
     for_scaled_runs(tier, panels.layout, panel, chunk, [&](Range run, const float* scales) {
@@ -338,8 +275,8 @@ Product::Product(Operation& owner, const sdk::Node& node, int64_t columns)
   }
   const int64_t depth = std::max<int64_t>(owner.largest(weights_, -1), 1);
   const std::optional<PanelFormat> format = PanelFormat::of(owner.machine().tier, value, depth);
-  rounds_to_bytes_ =
-      format && format->kernels != nullptr && owner.request().precision == TENON_PRECISION_MIXED;
+  rounds_ =
+      format && format->kernels != nullptr && owner.request().precision != TENON_PRECISION_EXACT;
   if (format && value.layout == 0) {
     format_ = format;
     repacked_ =
@@ -351,7 +288,7 @@ void Product::compute(const Frame& frame, int thread, const Tile& tile) const {
   const View& view = frame[weights_];
   const int64_t first_row = tile.matrix * view.size(-2) + tile.columns.first;
   const int64_t count = sdk::divide_up(tile.columns.count, kPanel);
-  const auto multiply = rounds_to_bytes_ ? multiply_bytes : multiply_panels;
+  const auto multiply = rounds_ ? multiply_rounded : multiply_panels;
   if (view.size(-1) == 0) {
     clear(tile);
   } else if (const std::optional<PanelLayout>& layout = view.storage().layout) {

@@ -15,7 +15,7 @@ struct Tile {
   Range columns;
   float* sums = nullptr;  // [row][column]; I32 for integers
   int64_t sum_stride = 0;
-  int64_t streams = 1;  // the panels that a single row of bytes reads in turns
+  int64_t streams = 1;  // the panels that a few rounded rows read in turns
   /// The tile's part of values that are read or written after it, for a product to prefetch.
   std::span<const Destination> destinations{};
 };
@@ -27,7 +27,8 @@ class Product {
 
   int32_t weights() const { return weights_; }
   int32_t output() const { return output_; }
-  bool rounds_to_bytes() const { return rounds_to_bytes_; }
+  /// Whether it reads rounded activations, or else words.
+  bool rounds() const { return rounds_; }
 
   void compute(const Frame& frame, int thread, const Tile& tile) const;
 
@@ -37,7 +38,7 @@ class Product {
   /// Set for plain quantized weights that are packed a tile at a time, into `repacked_`.
   std::optional<PanelFormat> format_;
   Scratch<std::byte> repacked_;
-  bool rounds_to_bytes_ = false;
+  bool rounds_ = false;
 };
 
 }  // namespace tenon::cpu
