@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import functools
+import math
 import os
 import statistics
 import subprocess
@@ -13,15 +14,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+from agreement import CHECKED_TOKENS, TOLERANCE, exact_logits, relative_error
+from make_model import SHAPES, make_model
 from probes import THREADS, read_bandwidth
 from table import BUILD, HERE, Row
 
 LLAMA, BANDWIDTH, ONE_ON_CUDA = "llama.cpp", "read bandwidth", "one sequence on cuda"
-CHECKED_TOKENS = 32
-TOLERANCE = 3e-2
-# The peer rounds as it likes, but beyond this it does not compute the same model.
-PEER_TOLERANCE = 0.25
+RELEASE = "release 1.0"  # whose default precision is int8
+# The peers that are there only if an option names their folder.
+FOLDER_OPTIONS = {LLAMA: "llama", RELEASE: "release"}
+CONTENDER = "bin/tenon-contender"
 CHUNKS = (512, 2048)
 SAMPLES = {"prefill": 11, "decode": 5, "first token": 5}
 
@@ -35,21 +37,26 @@ class Work:
     depth: int = 0
     sequences: int = 1
     either: bool = False  # one of the bars is enough
+    int8: bool = False  # Tenon's precision
 
     def __str__(self) -> str:
         kind = f"prefill of {self.tokens:,}" if self.kind == "prefill" else self.kind
         kind += f" at depth {self.depth:,}" if self.depth else ""
         kind += f" of {self.sequences} sequences" if self.sequences > 1 else ""
+        kind += " at int8" if self.int8 else ""
         return f"{kind}, {self.model.replace('-', ' ')}"
 
 
 class Contender:
     """A running bench/contender/contender.c."""
 
-    def __init__(self, program: Path, model: Path, device: str) -> None:
-        self.command = [str(each) for each in (program, model, device, THREADS)]
+    def __init__(self, program: Path, model: Path, device: str, *more: str) -> None:
+        self.command = [str(each) for each in (program, model, device, THREADS, *more)]
         # Nothing is tuned unasked. Kernels that were tuned before are still used.
         variables = os.environ | {"TENON_TUNING_BUDGET": "0"}
+        # Ahead of another build's libraries, which `./dev exec` puts in reach.
+        folders = (program.parents[1] / "lib", *os.environ.get("LD_LIBRARY_PATH", "").split(":"))
+        variables["LD_LIBRARY_PATH"] = ":".join(str(each) for each in folders if each)
         self.process = subprocess.Popen(
             self.command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=variables
         )
@@ -80,47 +87,47 @@ class Contender:
         errors = []
         for chunk in (CHECKED_TOKENS, 1):
             count = int(self.ask("logits", CHECKED_TOKENS, chunk))
-            errors.append(np.linalg.norm([self.read() for _ in range(count)] - exact))
-        return float(np.max(errors) / np.linalg.norm(exact))
+            errors.append(relative_error([self.read() for _ in range(count)], exact))
+        return max(errors, key=lambda error: (math.isnan(error), error))
 
 
 @functools.cache
 def llama_program(install: Path) -> tuple[Path, object]:
     """The contender for llama.cpp, and what keeps its folder."""
     folder = tempfile.TemporaryDirectory()
-    program, lib = Path(folder.name, "llama-contender"), install.resolve() / "lib"
+    program, lib = Path(folder.name, "bin/llama-contender"), install.resolve() / "lib"
+    program.parent.mkdir()
+    Path(folder.name, "lib").symlink_to(lib)
     sources = [HERE / "contender" / name for name in ("contender.c", "llama_side.c")]
-    flags = [f"-I{install}/include", f"-L{lib}", f"-Wl,-rpath,{lib},--allow-shlib-undefined"]
+    flags = [f"-I{install}/include", f"-L{lib}", "-Wl,--allow-shlib-undefined"]
     subprocess.run(["cc", "-O2", *sources, *flags, "-lllama", "-o", program], check=True)
     return program, folder
 
 
-def exact_logits(model: Path) -> Any:
-    """By the CPU with nothing rounded, for contender.c's tokens. They are kept beside the model."""
-    kept = model.with_suffix(".logits.npy")
-    if not kept.exists() or kept.stat().st_mtime < model.stat().st_mtime:
-        tokens = ",".join(str((1000 + 7919 * i) % 128256) for i in range(CHECKED_TOKENS))
-        words = ["--device=cpu", "--precision=exact", "--cache-type=f32", "--strategy=default"]
-        command = [BUILD / "bin/tenon", "logits", model, "--tokens", tokens, "--output", kept]
-        subprocess.run([str(each) for each in (*command, *words)], check=True)
-    return np.load(kept)[-1]
-
-
 class Match:
-    """The works of one model."""
+    """The works of one model at one precision."""
 
-    def __init__(self, options: argparse.Namespace, name: str, stack: contextlib.ExitStack) -> None:
-        self.options, self.stack = options, stack
+    def __init__(
+        self, options: argparse.Namespace, name: str, int8: bool, stack: contextlib.ExitStack
+    ) -> None:
+        self.options, self.int8, self.stack = options, int8, stack
         self.model = options.models / f"{name}.gguf"
-        self.exact = exact_logits(self.model)
+        shape, mix = name.split("-")
+        if not self.model.exists():
+            options.models.mkdir(parents=True, exist_ok=True)
+            make_model(SHAPES[shape], mix, self.model)
+        self.exact = exact_logits(self.model, SHAPES[shape].vocabulary)
         self.sides: dict[str, Contender] = {}
         self.errors: dict[str, float] = {}
 
     def start(self, name: str) -> Contender:
         if name == LLAMA:
             return Contender(llama_program(self.options.llama)[0], self.model, self.options.device)
+        if name == RELEASE:
+            return Contender(self.options.release / CONTENDER, self.model, self.options.device)
         device = "cuda" if name == ONE_ON_CUDA else self.options.device
-        return Contender(BUILD / "bin/tenon-contender", self.model, device)
+        precision = ["int8"] if self.int8 else []
+        return Contender(BUILD / CONTENDER, self.model, device, *precision)
 
     def ready(self, name: str, work: Work, chunk: int) -> Contender:
         if name not in self.sides:
@@ -157,9 +164,12 @@ class Match:
         return {name: each[1:] for name, each in rates.items()}
 
     def rows(self, work: Work) -> Iterator[Row]:
-        bars = {name: bar for name, bar in work.bars.items() if name != LLAMA or self.options.llama}
+        bars = dict(work.bars)
+        for name, option in FOLDER_OPTIONS.items():
+            if name in bars and not getattr(self.options, option):
+                print(f"skipped: {work} against {name} needs --{option}")
+                del bars[name]
         if not bars:
-            print(f"skipped: {work} needs --llama")
             return
         names = ["Tenon", *(name for name in bars if name != BANDWIDTH)]
         chunks = CHUNKS if work.tokens > CHUNKS[0] else CHUNKS[:1]
@@ -168,14 +178,12 @@ class Match:
         if BANDWIDTH in bars:
             step = self.sides["Tenon"].ask("bytes", work.depth + work.tokens // 2)
             best[BANDWIDTH] = [rate / step for rate in read_bandwidth(self.options.device)]
-        if self.errors.get(LLAMA, 0) > PEER_TOLERANCE:
-            raise SystemExit(f"{LLAMA}'s logits for {self.model} are off by {self.errors[LLAMA]}")
         rows = []
         for name, bar in bars.items():
             unit = "starts/s" if work.kind == "first token" else "tokens/s"
             row = Row(f"{self.options.device}: {work}", unit, name, bar, self.errors["Tenon"])
             row.tolerance, row.tenon, row.peer = TOLERANCE, best["Tenon"], best[name]
-            row.peer_error = self.errors[name] if name == LLAMA else None
+            row.peer_error = self.errors.get(name)
             rows.append(row)
         for row in rows:
             row.excused = work.either and not row.is_fast() and any(map(Row.is_fast, rows))
@@ -183,12 +191,9 @@ class Match:
 
 
 def model_rows(options: argparse.Namespace, works: list[Work]) -> Iterator[Row]:
-    for name in dict.fromkeys(work.model for work in works):
-        if not options.models or not (options.models / f"{name}.gguf").exists():
-            print(f"skipped: there is no {name}.gguf under --models")
-            continue
+    for name, int8 in dict.fromkeys((work.model, work.int8) for work in works):
         with contextlib.ExitStack() as stack:
-            match = Match(options, name, stack)
+            match = Match(options, name, int8, stack)
             for work in works:
-                if work.model == name:
+                if (work.model, work.int8) == (name, int8):
                     yield from match.rows(work)

@@ -1,10 +1,9 @@
 #!/usr/bin/env python3
 """Holds Tenon to its speed bars, each measured beside its peer in one run.
 
-    speed.py --device cuda --models DIR --llama PREFIX
+    speed.py --device cuda --llama PREFIX
 
-DIR holds GGUF files of Llama 3.1 8B's and Llama 3.2 1B's shapes, named as in 8b-q4_0.gguf. PREFIX
-has the include/ and lib/ of a llama.cpp for that device. --only matches works, as in
+PREFIX has the include/ and lib/ of a llama.cpp for that device. --only matches works, as in
 "decode, 8b q4_0", and kernels, as in fp8_matmul. docs/speed.md has the method.
 """
 
@@ -15,23 +14,23 @@ from pathlib import Path
 import kernels  # first: it puts the build's Python package in reach
 from against_blas import against_clblast, against_openblas
 from against_torch import bf16_matmuls, causal_attention, few_rows, fp8_matmul, fused_rows
-from language_models import BANDWIDTH, LLAMA, ONE_ON_CUDA, Work, model_rows
-from table import Table
+from language_models import BANDWIDTH, LLAMA, ONE_ON_CUDA, RELEASE, Work, model_rows
+from table import BUILD, Table
 
-VULKAN_MODELS = ("8b-q4_0", "8b-q4_k", "8b-f16", "1b-q4_0")
-CPU_MODELS = ("1b-q4_0", "1b-q4_k", "1b-q8_0")
+VULKAN_MODELS = ("8b-q4_0", "8b-q4_k_m", "8b-f16", "1b-q4_0")
+CPU_MODELS = ("1b-q4_0", "1b-q4_k_m", "1b-q8_0")
 
 WORKS = {
     "cuda": [
         Work("decode", "8b-q4_0", 128, {LLAMA: 1.4}),
-        Work("decode", "8b-q4_k", 128, {LLAMA: 1.4}),
+        Work("decode", "8b-q4_k_m", 128, {LLAMA: 1.4}),
         Work("decode", "8b-q8_0", 128, {LLAMA: 1.25}),
         Work("decode", "8b-f16", 128, {BANDWIDTH: 0.88}),
         Work("decode", "1b-bf16", 128, {BANDWIDTH: 0.72}),
         Work("decode", "1b-q4_0", 128, {LLAMA: 1.5}),
         *(
             Work("prefill", model, tokens, {LLAMA: bar})
-            for model, bar in (("8b-q4_0", 2.0), ("8b-q4_k", 2.0), ("8b-f16", 1.3))
+            for model, bar in (("8b-q4_0", 2.0), ("8b-q4_k_m", 2.0), ("8b-f16", 1.3))
             for tokens in (512, 4096)
         ),
         Work("decode", "8b-q4_0", 128, {LLAMA: 1.4}, depth=8192),
@@ -52,7 +51,12 @@ WORKS = {
             Work("decode", model, 32, {LLAMA: 1.15, BANDWIDTH: 0.85}, either=True)
             for model in CPU_MODELS
         ),
-        *(Work("prefill", model, 128, {LLAMA: 1.3}) for model in CPU_MODELS),
+        *(Work("prefill", model, 128, {LLAMA: 1.2}) for model in CPU_MODELS),
+        *(
+            Work(kind, model, tokens, {RELEASE: 1.0}, int8=True)
+            for model in CPU_MODELS
+            for kind, tokens in (("decode", 32), ("prefill", 128))
+        ),
     ],
 }
 KERNELS: dict[str, list[kernels.Rows]] = {
@@ -66,7 +70,14 @@ KERNELS: dict[str, list[kernels.Rows]] = {
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=WORKS, required=True)
-    parser.add_argument("--models", type=Path, metavar="DIR")
+    parser.add_argument(
+        "--models",
+        type=Path,
+        default=BUILD / "bench-models",
+        metavar="DIR",
+        help="where the models are kept. Those that are missing are made",
+    )
+    parser.add_argument("--release", type=Path, metavar="DIR", help="a build of release 1.0")
     parser.add_argument("--llama", type=Path, metavar="PREFIX")
     parser.add_argument("--untuned", action="store_true", help="tune nothing first")
     Table.add_options(parser)

@@ -22,8 +22,8 @@ def spread(values: list[float]) -> str:
 
 @dataclass
 class Row:
-    """Both sides' samples are rates. Speed counts only if `error`, relative and in the L2 norm, is
-    within `tolerance`. It is `excused` where its work holds another bar that is enough."""
+    """Both sides' samples are rates. Speed counts only if both errors, relative and in the L2 norm,
+    are within `tolerance`. It is `excused` where its work holds another bar that is enough."""
 
     work: str
     unit: str
@@ -43,13 +43,14 @@ class Row:
         return self.bar is None or self.excused or self.ratio() >= self.bar
 
     def agrees(self) -> bool:
-        return self.error <= self.tolerance
+        return self.error <= self.tolerance and (self.peer_error or 0) <= self.tolerance
 
     def __str__(self) -> str:
         bar = "" if self.bar is None else f"{self.bar:.2f}{'' if self.is_fast() else ', MISSED'}"
         bar += ", or the other" if self.excused else ""
-        error = f"{self.error:.1e}{'' if self.agrees() else ', TOO LARGE'}"
+        error = f"{self.error:.1e}"
         error += "" if self.peer_error is None else f" (peer {self.peer_error:.1e})"
+        error += "" if self.agrees() else ", TOO LARGE"
         return (
             f"| {self.work} | {spread(self.tenon)} {self.unit} | {self.peer_name} "
             f"{spread(self.peer)} | {self.ratio():.2f} | {bar} | {error} |"

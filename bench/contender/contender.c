@@ -1,6 +1,6 @@
 /* Keeps a model loaded in one runtime, and times what standard input asks for:
  *
- *   contender MODEL DEVICE THREADS
+ *   contender MODEL DEVICE THREADS [int8]
  *
  * Each line is a word with three numbers, and is answered by a line with one number. Both runtimes
  * link this same file, so their work and their clock are the same. */
@@ -17,6 +17,7 @@ enum { kMostTokens = 1 << 17 };
 static int32_t prompt[kMostTokens];
 static int vocabulary;
 static int depth;
+static bool int8;
 
 static double now(void) {
   struct timespec time;
@@ -40,7 +41,7 @@ static void print_logits(int count, int chunk) {
 static double answer(const char* word, const int numbers[3]) {
   const int count = numbers[0];
   if (strcmp(word, "begin") == 0) {
-    side_begin((SideSession){count, numbers[1], numbers[2]});
+    side_begin((SideSession){count, numbers[1], numbers[2], int8});
     depth = 0;
     return 0;
   }
@@ -66,10 +67,11 @@ static double answer(const char* word, const int numbers[3]) {
 }
 
 int main(int count, char** arguments) {
-  if (count != 4) {
-    fputs("usage: contender MODEL DEVICE THREADS\n", stderr);
+  if (count != 4 && count != 5) {
+    fputs("usage: contender MODEL DEVICE THREADS [int8]\n", stderr);
     return 2;
   }
+  int8 = count == 5 && strcmp(arguments[4], "int8") == 0;
   vocabulary = side_open(arguments[1], arguments[2], (int)strtol(arguments[3], NULL, 10));
   for (int i = 0; i < kMostTokens; ++i) {
     prompt[i] = (1000 + 7919 * i) % vocabulary;

@@ -2,12 +2,14 @@
 #ifndef TENON_BENCH_SIDE_H
 #define TENON_BENCH_SIDE_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 typedef struct SideSession {
   int length;    /* of the context, in tokens */
   int chunk;     /* the most tokens in one run */
   int sequences; /* that a step decodes together */
+  bool int8;     /* allows 8-bit activations, where the runtime has the choice */
 } SideSession;
 
 /* Returns the size of the vocabulary. */

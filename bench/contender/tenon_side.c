@@ -36,10 +36,12 @@ int side_open(const char* path, const char* device, int threads) {
 
 void side_begin(SideSession shape) {
   sequence_count = shape.sequences < kMostSequences ? (uint32_t)shape.sequences : kMostSequences;
+  const TenonPrecision precision = shape.int8 ? TENON_PRECISION_INT8 : TENON_PRECISION_MIXED;
   const TenonSessionOptions options = {.size = sizeof options,
                                        .cache_type = TENON_TYPE_F16,
                                        .context_length = shape.length,
                                        .chunk_length = shape.chunk,
+                                       .precision = precision,
                                        .sequence_count = sequence_count};
   tenon_session_release(session);
   check(tenon_session_create(context, model, &options, &session));

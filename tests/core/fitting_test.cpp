@@ -33,6 +33,7 @@ class Fitting : public testing::Test {
   void TearDown() override {
     unsetenv("TENON_TEST_DONOR");
     unsetenv("TENON_TEST_GPU_BYTES");
+    unsetenv("TENON_TEST_SCRATCH_BYTES");
   }
 
   /// A GPU that computes as the CPU plugin does. That takes a workspace for each thread.
@@ -110,6 +111,12 @@ TEST_F(Fitting, RoomIsLeftForLargeRunsAndAllOutputs) {
   EXPECT_EQ(journal.count("ops run on cpu:0"), 1);
 }
 
+TEST_F(Fitting, RoomIsLeftForTheKernelsWorkspaces) {
+  setenv("TENON_TEST_SCRATCH_BYTES", "1000000", 1);
+  EXPECT_GT(expect_same_answers(gpu(4'000'000), layers(false), 1e-3), 0);
+  EXPECT_EQ(journal.count("ops run on cpu:0"), 1);
+}
+
 TEST_F(Fitting, QuantizedWeightsMoveToo) {
   EXPECT_GT(expect_same_answers(gpu(500'000), layers(true), 1e-3), 0);
   EXPECT_EQ(journal.count("ops run on cpu:0"), 1);
@@ -146,6 +153,18 @@ TEST_F(Fitting, StrictModeRefusesBeforeItAllocatesAndTheContextGoesOn) {
 TEST_F(Fitting, ACpuThatIsTooSmallAsWellIsNamed) {
   EXPECT_TRUE(fails_with("cpu:0 could not take the rest, with 1000000 bytes free",
                          [&] { Executable(gpu(1 << 30, "memory_limit=1MB"), layers(false)); }));
+}
+
+TEST(Plans, TheyLetGoOfTheirLastOutputsWhenNewOnesNeedTheRoom) {
+  const Graph graph;
+  graph.output("y", graph.input("x", kF32, {1500, 1}) + graph.input("z", kF32, {1, 1000}));
+  const Context context = device({"memory_limit=10MB"});
+  Executable executable(context, graph);
+  const Tensor rows(context, {1500, 1}, Floats(1500, 1));
+  const Tensor columns(context, {1, 1000}, Floats(1000, 2));
+  for (int run = 0; run < 3; ++run) {
+    EXPECT_EQ(executable({rows, columns})[0].to_vector<float>().back(), 3);
+  }
 }
 
 TEST(Plans, OldOnesGiveWayWhenMemoryRunsOutOrThereAreMany) {

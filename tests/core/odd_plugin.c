@@ -29,6 +29,20 @@ static TenonStatus as_gpu(TenonInstance* instance, uint32_t index, TenonDeviceIn
 #endif
   return status;
 }
+
+static TenonStatus (*donor_prepare)(TenonDevice*, const TenonRequest*, const char*, const int64_t*,
+                                    uint32_t, TenonKernel**, TenonKernelInfo*);
+
+/* Each kernel asks for TENON_TEST_SCRATCH_BYTES more. */
+static TenonStatus prepare_greedily(TenonDevice* device, const TenonRequest* request,
+                                    const char* candidate, const int64_t* schedule, uint32_t count,
+                                    TenonKernel** kernel, TenonKernelInfo* info) {
+  const TenonStatus status =
+      donor_prepare(device, request, candidate, schedule, count, kernel, info);
+  const char* bytes = getenv("TENON_TEST_SCRATCH_BYTES");
+  info->scratch_bytes += bytes != NULL ? strtoull(bytes, NULL, 10) : 0;
+  return status;
+}
 #endif
 
 const TenonPlugin* tenon_plugin(uint32_t host_abi_major, uint32_t host_abi_minor) {
@@ -46,6 +60,8 @@ const TenonPlugin* tenon_plugin(uint32_t host_abi_major, uint32_t host_abi_minor
   table.name = NAME;
   donor_info = table.device_info;
   table.device_info = as_gpu;
+  donor_prepare = table.prepare;
+  table.prepare = prepare_greedily;
 #elif defined(OLDER)
   /* A host that reads past the table's size calls abort. */
   table.name = "older";

@@ -255,6 +255,21 @@ TEST_F(Tuning, AStaleOrDamagedCacheIsRebuilt) {
   EXPECT_TRUE(rebuilds());
 }
 
+TEST_F(Tuning, TheCacheKeepsToItsLimit) {
+  const Context context = mock("", {"cache_limit=4000"});
+  for (int64_t rows = 1; rows <= 12; ++rows) {
+    for (const int64_t depth : {32, 64}) {
+      run(context, rows, depth, 64);
+    }
+  }
+  uint64_t bytes = 0;
+  for (const fs::path& entry : entries()) {
+    bytes += fs::file_size(entry);
+  }
+  EXPECT_GT(bytes, 2000U);
+  EXPECT_LE(bytes, 4000U + 4000 / 8);
+}
+
 TEST_F(Tuning, ACacheThatCannotBeWrittenCostsOnlyTime) {
   std::ofstream(cache.path / "tuning") << "a file where the folder should be";
   const Context context = mock("");

@@ -44,7 +44,8 @@ TENON_EXPORT TenonStatus tenon_stream_drop(TenonStream* stream, TenonValueId val
 TENON_EXPORT TenonStatus tenon_stream_value_info(const TenonStream* stream, TenonValueId value,
                                                  TenonValueInfo* info);
 
-/* Submits what is queued, and does not wait. If it fails, the ops stay queued. */
+/* Submits what is queued, and does not wait. If a value cannot be computed, say for lack of memory,
+ * that is the error, and its ops stay queued until it is dropped or can be. The others run. */
 TENON_EXPORT TenonStatus tenon_stream_flush(TenonStream* stream);
 /* Both submit what the value needs, and make it dense and plain if it is not. Reading waits. The
  * tensor shares the value's memory. */

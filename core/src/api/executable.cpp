@@ -47,11 +47,16 @@ TenonStatus tenon_executable_run(TenonExecutable* executable, const TenonTensor*
     for (const TenonTensor* input : given(inputs, input_count, "inputs")) {
       tensors.push_back(input != nullptr ? &input->tensor : nullptr);
     }
-    target.context().flush_streams();
+    const auto named_outputs = given(outputs, output_count, "outputs");
+    target.context().flush_before_writing([&](const Buffer& buffer) {
+      return target.is_state(buffer) || std::ranges::any_of(named_outputs, [&](const auto* each) {
+               return each != nullptr && each->tensor.region.buffer == buffer;
+             });
+    });
     target.read_inputs(tensors);
 
     std::map<size_t, std::unique_ptr<TenonTensor>> made;
-    for (const TenonTensor* output : given(outputs, output_count, "outputs")) {
+    for (const TenonTensor* output : named_outputs) {
       if (const size_t number = tensors.size() - input_count; output == nullptr) {
         output = (made[number] = std::make_unique<TenonTensor>(target.new_output(number))).get();
       }

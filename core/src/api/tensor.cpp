@@ -88,7 +88,7 @@ const TenonTensorInfo* tenon_tensor_info(const TenonTensor* tensor) {
 TenonStatus tenon_tensor_write(TenonTensor* tensor, const void* source, uint64_t bytes) {
   return api_call([&] {
     const Tensor& target = of_size(tensor, source, bytes);
-    target.context->flush_streams();
+    target.context->flush_before_writing([&](const Buffer& each) { return each == target.region.buffer; });
     target.context->device(target.device).write(target.region, source, bytes);
   });
 }
@@ -109,7 +109,7 @@ TenonStatus tenon_scene_create(const TenonTensor* triangles, TenonTensor** scene
             "the triangles are ", source.describe(),
             ", and must be f32[count, 3, 3] of at least one");
     source.require_on_device();
-    source.context->flush_streams();
+    source.context->flush_before_writing([](const Buffer&) { return false; });
     Tensor made{source.context, {}, TENON_TYPE_I64, {1}};
     made.region.buffer = source.context->device().build_scene(source.region, source.shape[0]);
     result = new TenonTensor(std::move(made));

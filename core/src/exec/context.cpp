@@ -10,7 +10,8 @@ namespace tenon::core {
 Context::Context(std::shared_ptr<const Runtime> runtime, const Offer& chosen,
                  std::optional<void*> stream)
     : runtime_(std::move(runtime)), offers_{&chosen} {
-  devices_.try_emplace(0, runtime_, chosen, stream);
+  Device& first = devices_.try_emplace(0, runtime_, chosen, stream).first->second;
+  first.make_room = [this] { return release_idle_memory(); };
 }
 
 void Context::report(const char* stage, uint64_t done, uint64_t total) const {
@@ -56,6 +57,23 @@ void Context::flush_streams() {
   for (Backlog* stream : streams) {
     stream->flush();
   }
+}
+
+void Context::flush_before_writing(const BufferFilter& is_written) {
+  for (Backlog* stream : streams) {
+    stream->flush_before_writing(is_written);
+  }
+}
+
+bool Context::release_idle_memory() {
+  bool released = false;
+  for (Backlog* stream : streams) {
+    released |= stream->release_idle_memory();
+  }
+  if (released) {
+    device().finish();  // work in flight holds its buffers
+  }
+  return released;
 }
 
 void Context::start_timer() {

@@ -7,6 +7,8 @@
 
 namespace tenon::core {
 
+using BufferFilter = std::function<bool(const Buffer&)>;
+
 /// Work that is queued on the host, and must be submitted before the context does anything else.
 class Backlog {
  public:
@@ -14,13 +16,20 @@ class Backlog {
   Backlog(const Backlog&) = delete;
   Backlog& operator=(const Backlog&) = delete;
   virtual ~Backlog() = default;
+  /// Submits all that can run, and throws the error of an op that cannot, which stays queued.
   virtual void flush() = 0;
+  /// The same, but it throws only if such an op reads a buffer that is about to be written.
+  virtual void flush_before_writing(const BufferFilter& is_written) = 0;
+  /// Lets go of the memory that it keeps only to save time, and returns whether there was any.
+  virtual bool release_idle_memory() = 0;
 };
 
 class Context {
  public:
   Context(std::shared_ptr<const Runtime> runtime, const Offer& chosen,
           std::optional<void*> stream = {});
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
 
   const Runtime& runtime() const { return *runtime_; }
   /// Device 0 is the chosen one. Any other is numbered, and opened, when it is first needed.
@@ -37,7 +46,10 @@ class Context {
   /// By device, request and choice. It is emptied when it grows large: plans keep their own.
   std::map<std::string, Kernel> kernels;
   std::vector<Backlog*> streams;
+  /// These three do as Backlog says, for each stream.
   void flush_streams();
+  void flush_before_writing(const BufferFilter& is_written);
+  bool release_idle_memory();
 
   TenonWatcher watcher = nullptr;
   void* watcher_user = nullptr;

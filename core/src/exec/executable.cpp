@@ -10,18 +10,6 @@
 namespace tenon::core {
 namespace {
 
-/// The sizes that share a plan: 0, 1, up to 16, up to 512, and from there four times as many each.
-/// One row, a few and many want different kernels, and memory is planned for a range's top.
-sdk::Symbol bucket_of(int64_t value, sdk::Symbol range) {
-  int64_t low = 0;
-  int64_t high = 0;
-  while (high < value) {
-    low = high + 1;
-    high = high == 0 ? 1 : high == 1 ? 16 : high == 16 ? 512 : high * 4;
-  }
-  return {std::max(low, range.minimum), std::min(high, range.maximum)};
-}
-
 constexpr size_t kMostComparedOutputs = 64;
 constexpr size_t kMostPlans = 32;
 
@@ -70,7 +58,7 @@ Graph Executable::placed(Graph graph) {
     };
   }
   transforms_ = simplify_graph(graph, options_.fusion, evaluate);
-  return fit_and_place(std::move(graph), *context_);
+  return fit_and_place(std::move(graph), *context_, options_.fusion);
 }
 
 Executable::Executable(std::shared_ptr<Context> context, Graph graph, CompileOptions options)
@@ -133,16 +121,31 @@ Tensor Executable::tensor_for(StorageId id, const Region& region) const {
   return tensor;
 }
 
-Tensor Executable::new_output(size_t number) const {
+bool Executable::makes_room_for(const sdk::Error& error) {
+  if (error.status() != TENON_OUT_OF_MEMORY || plans_.empty()) {
+    return false;
+  }
+  plans_.clear();
+  context_->device().finish();  // their work holds their memory
+  return true;
+}
+
+Tensor Executable::new_output(size_t number) {
   const StorageId id = graph_.outputs[number];
-  return tensor_for(id, {context_->device().allocate(graph_.bytes(id, values_))});
+  const auto allocate = [&] { return context_->device().allocate(graph_.bytes(id, values_)); };
+  try {
+    return tensor_for(id, {allocate()});
+  } catch (const sdk::Error& error) {
+    if (!makes_room_for(error)) {
+      throw;
+    }
+  }
+  return tensor_for(id, {allocate()});
 }
 
 void Executable::run(std::span<const Tensor* const> inputs,
                      std::span<const Tensor* const> outputs) {
-  const auto in_state = [&](const Tensor* tensor) {
-    return residents_.states.contains(tensor->region.buffer);
-  };
+  const auto in_state = [&](const Tensor* tensor) { return is_state(tensor->region.buffer); };
   // Comparing all pairs of very many outputs would take too long.
   const bool apart = outputs.size() > kMostComparedOutputs && have_own_buffers(outputs);
   for (size_t i = 0; i < outputs.size(); ++i) {
@@ -212,15 +215,18 @@ std::unique_ptr<Plan> Executable::make_plan(std::span<const int64_t> declared, E
 
 Plan& Executable::add_plan(std::span<const int64_t> declared, Effort* effort) {
   std::unique_ptr<Plan> made;
-  try {
-    made = make_plan(declared, effort);
-  } catch (const sdk::Error& error) {
-    if (error.status() != TENON_OUT_OF_MEMORY || plans_.empty()) {
-      throw;
+  while (!made) {
+    try {
+      made = make_plan(declared, effort);
+    } catch (const sdk::Error& error) {
+      if (makes_room_for(error)) {
+        continue;
+      }
+      if (error.status() != TENON_OUT_OF_MEMORY || effort == nullptr || effort->whole) {
+        throw;
+      }
+      effort = nullptr;  // room was kept for the default kernels' workspaces, not for the winners'
     }
-    plans_.clear();
-    context_->device().finish();  // their work holds their memory
-    made = make_plan(declared, effort);
   }
   if (plans_.size() >= kMostPlans && !plans_.contains(bounds_)) {
     plans_.erase(

@@ -29,7 +29,7 @@ class Executable {
 
   /// A run is these three in order. The first takes the symbols' values from the inputs' shapes.
   void read_inputs(std::span<const Tensor* const> inputs);
-  Tensor new_output(size_t number) const;
+  Tensor new_output(size_t number);
   void run(std::span<const Tensor* const> inputs, std::span<const Tensor* const> outputs);
 
   /// For a value of each declared symbol. It lives until another is made.
@@ -38,6 +38,7 @@ class Executable {
   void tune(std::span<const int64_t> declared,
             const std::function<void(const TenonTuningReport&)>& report);
   Tensor state(std::string_view name) const;
+  bool is_state(const Buffer& buffer) const { return residents_.states.contains(buffer); }
 
  private:
   struct Kept {
@@ -50,6 +51,9 @@ class Executable {
   std::unique_ptr<Plan> make_plan(std::span<const int64_t> declared, Effort* effort);
   /// Drops the plan that has lain idle longest if there are many, and all if memory runs out.
   Plan& add_plan(std::span<const int64_t> declared, Effort* effort);
+  /// If the error is a lack of memory, drops all plans, and with them the tensors of their last
+  /// runs. Returns whether there were any.
+  bool makes_room_for(const sdk::Error& error);
   void require_fit(std::string_view kind, StorageId id, const Tensor* tensor) const;
   Tensor tensor_for(StorageId id, const Region& region) const;
 

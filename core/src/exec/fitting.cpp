@@ -5,6 +5,7 @@
 
 #include "exec/moving.hpp"
 #include "exec/placement.hpp"
+#include "exec/plan.hpp"
 #include "memory/residents.hpp"
 #include "support/error.hpp"
 
@@ -61,6 +62,37 @@ double working_bytes(const Graph& graph, std::span<const Lifetime> lifetimes, in
   return std::ranges::max(changes);
 }
 
+/// The workspaces of the plans for one row, for a few and for many. Only a prepared kernel states
+/// its own, and one that decodes a matrix needs several times the matrix.
+uint64_t workspace_bytes(const Graph& placed, Context& context, const FusionSettings& fusion) {
+  const Graph packed = Residents::packed(placed, context);
+  std::set<std::vector<int64_t>> planned;
+  uint64_t bytes = 0;
+  for (const int64_t size : {int64_t{1}, int64_t{2}, kUsualSize}) {
+    Graph graph = packed;
+    std::vector<int64_t> bounds;
+    for (const int64_t symbol : packed.symbols.declared()) {
+      const sdk::Symbol range = packed.symbols.range(symbol);
+      const sdk::Symbol bucket = bucket_of(std::clamp(size, range.minimum, range.maximum), range);
+      graph.symbols.restrict(symbol, bucket);
+      bounds.push_back(bucket.maximum);
+    }
+    if (!planned.insert(bounds).second) {
+      continue;
+    }
+    try {
+      const PlanOptions options{.fusion = fusion, .allocates = false};
+      bytes += Plan(std::move(graph), context, Residents(), options).workspace_bytes();
+    } catch (const sdk::Error& error) {
+      // These sizes may never be run, and a run of them has its own way around a failed kernel.
+      if (error.status() == TENON_CANCELLED || error.status() == TENON_DEVICE_FAILED) {
+        throw;
+      }
+    }
+  }
+  return bytes;
+}
+
 /// The nodes from `first` on stay, with so many bytes of residents before packing.
 struct Cut {
   size_t first;
@@ -111,7 +143,8 @@ Graph with_first_moved(Graph graph, std::span<const Lifetime> lifetimes, size_t 
 
 class Fitter {
  public:
-  Fitter(Graph graph, Context& context) : graph_(std::move(graph)), context_(context) {}
+  Fitter(Graph graph, Context& context, const FusionSettings& fusion)
+      : graph_(std::move(graph)), context_(context), fusion_(fusion) {}
 
   Graph run() {
     uint64_t unpacked = 0;
@@ -124,6 +157,9 @@ class Fitter {
       notices = place(graph_, context_);
       return std::move(graph_);
     }
+    if (context_.release_idle_memory()) {
+      room_ = context_.device().free_bytes();
+    }
     Graph whole = graph_;
     notices = place(whole, context_);
     need_ = Residents::need(whole, context_, 0);
@@ -135,6 +171,9 @@ class Fitter {
       return whole;
     }
     lifetimes_ = lifetimes_of(graph_);
+    if (need_.total() > room_ / 4) {
+      workspaces_ = workspace_bytes(whole, context_, fusion_);
+    }
     return need_.total() <= room_ - reserve() ? whole : split(*cpu);
   }
 
@@ -152,7 +191,8 @@ class Fitter {
     const auto room = static_cast<double>(room_);
     const double ample = 2 * working_bytes(graph_, lifetimes_, INT64_MAX) + room / 32;
     const double least = 1.5 * working_bytes(graph_, lifetimes_, kUsualSize) + room / 32;
-    return static_cast<uint64_t>(std::clamp(least, std::min(ample, room / 4), room));
+    const double for_tensors = std::clamp(least, std::min(ample, room / 4), room);
+    return std::min(static_cast<uint64_t>(for_tensors) + workspaces_, room_);
   }
 
   std::string shortage() const {
@@ -194,15 +234,17 @@ class Fitter {
 
   Graph graph_;
   Context& context_;
+  const FusionSettings& fusion_;
   uint64_t room_ = 0;
+  uint64_t workspaces_ = 0;
   Need need_;
   std::vector<Lifetime> lifetimes_;
 };
 
 }  // namespace
 
-Graph fit_and_place(Graph graph, Context& context) {
-  Fitter fitter(std::move(graph), context);
+Graph fit_and_place(Graph graph, Context& context, const FusionSettings& fusion) {
+  Fitter fitter(std::move(graph), context, fusion);
   Graph placed = fitter.run();
   for (const std::string& notice : fitter.notices) {
     context.runtime().log().write(TENON_LOG_WARNING, notice);

@@ -10,6 +10,6 @@ namespace tenon::core {
 /// the processor with theirs: a model's first weights are a table that is cheap to read there, and
 /// its outputs are wanted on the device. Where that may or can not be, it throws
 /// TENON_OUT_OF_MEMORY.
-Graph fit_and_place(Graph graph, Context& context);
+Graph fit_and_place(Graph graph, Context& context, const FusionSettings& fusion);
 
 }  // namespace tenon::core

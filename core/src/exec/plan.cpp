@@ -84,6 +84,16 @@ Kernel prepare(const Device& device, const sdk::Request& request,
 
 }  // namespace
 
+sdk::Symbol bucket_of(int64_t value, sdk::Symbol range) {
+  int64_t low = 0;
+  int64_t high = 0;
+  while (high < value) {
+    low = high + 1;
+    high = high == 0 ? 1 : high == 1 ? 16 : high == 16 ? 512 : high * 4;
+  }
+  return {std::max(low, range.minimum), std::min(high, range.maximum)};
+}
+
 Plan::Plan(Graph graph, Context& context, const Residents& residents, const PlanOptions& options)
     : graph_(std::move(graph)),
       context_(context),
@@ -116,7 +126,9 @@ Plan::Plan(Graph graph, Context& context, const Residents& residents, const Plan
   symbols_.resize(graph_.symbols.count(), -1);
   launches_.resize(steps_.size());
   compile();
-  assign_memory();
+  if (options.allocates) {
+    assign_memory();
+  }
   describe(residents, transforms);
 }
 
@@ -185,6 +197,18 @@ void Plan::compile() {
   for (const auto& [step, kernel] : wanted) {
     step->kernel = *kernel;
   }
+}
+
+uint64_t Plan::workspace_bytes() const {
+  uint64_t persistent = 0;
+  uint64_t scratch = 0;
+  for (const Step& step : steps_) {
+    if (step.group.nodes[0].device == 0) {
+      persistent += step.kernel.info.persistent_bytes;
+      scratch = std::max(scratch, step.kernel.info.scratch_bytes);
+    }
+  }
+  return persistent + scratch;
 }
 
 void Plan::assign_memory() {

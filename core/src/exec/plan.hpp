@@ -13,7 +13,12 @@ struct PlanOptions {
   Effort* effort = nullptr;  // null: no group is tuned, or looked up
   /// The earlier bindings that each step keeps, with their buffers, in case its operands move back.
   size_t spare_bindings = 0;
+  bool allocates = true;  // without memory, a plan can only be asked about
 };
+
+/// The sizes that share a plan with `value`: 0, 1, up to 16, up to 512, and from there four times
+/// as many each. One row, a few and many want different kernels, and memory is planned for the top.
+sdk::Symbol bucket_of(int64_t value, sdk::Symbol range);
 
 class Plan {
  public:
@@ -29,6 +34,8 @@ class Plan {
   void run(std::span<const int64_t> declared, std::span<const double> numbers);
 
   const TenonPlanInfo& info() const { return info_; }
+  /// What its kernels need beside their operands, on the context's chosen device.
+  uint64_t workspace_bytes() const;
 
  private:
   struct Step {

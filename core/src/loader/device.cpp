@@ -65,6 +65,17 @@ uint64_t Device::free_bytes() const {
 }
 
 Buffer Device::allocate(uint64_t bytes) const {
+  try {
+    return create_buffer(bytes);
+  } catch (const sdk::Error& error) {
+    if (error.status() != TENON_OUT_OF_MEMORY || !make_room || !make_room()) {
+      throw;
+    }
+  }
+  return create_buffer(bytes);
+}
+
+Buffer Device::create_buffer(uint64_t bytes) const {
   Ledger& ledger = *offer_->ledger;
   ledger.take(bytes, id());
   TenonBuffer* buffer = nullptr;

@@ -67,7 +67,9 @@ class Device {
 
   /// What is left of the budget, or less where the driver knows of other users.
   uint64_t free_bytes() const;
+  /// When memory runs out, it calls `make_room` and tries once more if that says yes.
   Buffer allocate(uint64_t bytes) const;
+  std::function<bool()> make_room;
   Buffer allocate_zeros(uint64_t bytes) const;
   void fill(const Region& target, uint8_t value, uint64_t bytes) const;
   void copy(const Region& target, const Region& source, uint64_t bytes) const;
@@ -121,6 +123,7 @@ class Device {
   template <class Table>
   const Table* extension(const char* name, uint32_t version) const;
   const TenonExternalExtension& external() const;
+  Buffer create_buffer(uint64_t bytes) const;
   /// Work does not keep `kept` alive, so the buffer's last holder waits.
   Buffer keeping(const Buffer& buffer, std::shared_ptr<void> kept) const;
   std::string exceeded_limit(const sdk::Request& request) const;

@@ -77,10 +77,21 @@ std::optional<Packing> choose_packing(Graph& graph, const Device& device,
   return packing.layout.id != 0 ? std::optional(std::move(packing)) : std::nullopt;
 }
 
+void adopt_layout(Graph& graph, const std::vector<Use>& uses, const Packing& packing) {
+  Storage& storage = graph.storages[packing.view.storage];
+  storage.layout = packing.layout.id;
+  storage.shape = packing.dense.shape;
+  storage.parts.fill(kNone);
+  storage.packed_bytes = packing.layout.bytes;
+  for (const Use& use : uses) {
+    *use.view = packing.dense;
+  }
+}
+
 Buffer pack(Graph& graph, const Device& device, const std::vector<Use>& uses,
             const Packing& packing) {
   const auto& [view, dense, requests, stated, layout] = packing;
-  Storage& storage = graph.storages[view.storage];
+  const Storage& storage = graph.storages[view.storage];
   sdk::QuantizedParts<const std::byte> source = graph.host_parts(view.storage);
   std::vector<std::byte> turned;
   if (dense != view) {
@@ -89,13 +100,8 @@ Buffer pack(Graph& graph, const Device& device, const std::vector<Use>& uses,
     source.data = turned.data();
   }
   TenonValue value = stated[0].request->values[stated[0].operand];
-  value.layout = storage.layout = layout.id;
-  storage.shape = dense.shape;
-  storage.parts.fill(kNone);
-  storage.packed_bytes = layout.bytes;
-  for (const Use& use : uses) {
-    *use.view = dense;
-  }
+  value.layout = layout.id;
+  adopt_layout(graph, uses, packing);
   Buffer buffer = device.allocate(layout.bytes);
   device.pack(value, source, {buffer});
   return buffer;
@@ -154,6 +160,17 @@ Need Residents::need(Graph& graph, Context& context, size_t device) {
         storage.kind == Storage::Kind::State && storage.device == device ? graph.bytes(id) : 0;
   }
   return need;
+}
+
+Graph Residents::packed(Graph graph, Context& context) {
+  const Constants constants(graph);
+  for (const auto& [id, uses] : constants.uses) {
+    const Device& device = context.device(graph.storages[id].device);
+    if (const std::optional<Packing> packing = constants.packing(graph, device, id)) {
+      adopt_layout(graph, uses, *packing);
+    }
+  }
+  return graph;
 }
 
 Residents::Residents(Graph& graph, Context& context) {

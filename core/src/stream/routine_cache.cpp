@@ -9,7 +9,7 @@ constexpr size_t kMostRoutines = 512;
 
 }  // namespace
 
-Routine* RoutineCache::find(const Segment& segment) {
+std::shared_ptr<Routine> RoutineCache::find(const Segment& segment) {
   // A recipe says how many inputs follow it, and the order of touching gives each result's number.
   form_.clear();
   for (const Segment::Op& op : segment.ops) {
@@ -22,13 +22,13 @@ Routine* RoutineCache::find(const Segment& segment) {
   for (auto [each, end] = by_form_.equal_range(form_); each != end; ++each) {
     if (each->second->routine->suits(segment)) {
       entries_.splice(entries_.begin(), entries_, each->second);
-      return entries_.front().routine.get();
+      return entries_.front().routine;
     }
   }
   return nullptr;
 }
 
-Routine& RoutineCache::add(std::unique_ptr<Routine> routine) {
+void RoutineCache::add(std::shared_ptr<Routine> routine) {
   while (!entries_.empty() &&
          (entries_.size() >= kMostRoutines || bytes_ + routine->bytes() > most_bytes_)) {
     const auto oldest = std::prev(entries_.end());
@@ -41,7 +41,6 @@ Routine& RoutineCache::add(std::unique_ptr<Routine> routine) {
   bytes_ += routine->bytes();
   entries_.push_front({form_, std::move(routine)});
   by_form_.emplace(entries_.front().form, entries_.begin());
-  return *entries_.front().routine;
 }
 
 void RoutineCache::clear() {

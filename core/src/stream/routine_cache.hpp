@@ -12,17 +12,17 @@ class RoutineCache {
  public:
   explicit RoutineCache(uint64_t most_bytes) : most_bytes_(most_bytes) {}
 
-  /// Null on a miss.
-  Routine* find(const Segment& segment);
+  /// Null on a miss. A routine is shared, since the cache may be cleared while it runs.
+  std::shared_ptr<Routine> find(const Segment& segment);
   /// For the segment of the last miss.
-  Routine& add(std::unique_ptr<Routine> routine);
+  void add(std::shared_ptr<Routine> routine);
   void clear();
   size_t size() const { return entries_.size(); }
 
  private:
   struct Entry {
     std::string form;
-    std::unique_ptr<Routine> routine;
+    std::shared_ptr<Routine> routine;
   };
 
   std::list<Entry> entries_;  // the latest first

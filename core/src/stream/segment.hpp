@@ -26,6 +26,9 @@ struct Segment {
   std::span<const int32_t> inputs_of(const Op& op) const {
     return std::span(inputs).subspan(op.first_input, op.recipe->inputs.size());
   }
+  /// The ops that these results need, as a segment in which only they are held. `origins` gets the
+  /// number that each of its locals has here.
+  Segment part_for(std::span<const int32_t> results, std::vector<int32_t>& origins) const;
   void clear() {
     ops.clear();
     inputs.clear();

@@ -121,7 +121,7 @@ TenonValueId Stream::apply(std::string_view op, std::span<const TenonValueId> in
                            std::span<const TenonArgument> arguments) {
   // A segment closes only now, when the caller has dropped the operands of its last op.
   if (should_close()) {
-    flush();
+    submit();
   }
   input_kinds_.clear();
   input_numbers_.clear();
@@ -163,63 +163,16 @@ void Stream::enqueue(const Recipe& recipe, std::span<const TenonValueId> inputs,
   }
 }
 
-void Stream::run(Routine& routine) {
-  Plan& plan = routine.plan();
-  for (const Routine::Port& port : routine.inputs) {
-    plan.attach(port.storage, cells_[cell_of_local_[port.local]].parts[port.part]);
-  }
-  for (const Routine::Port& port : routine.outputs) {
-    Cell& cell = cells_[cell_of_local_[port.local]];
-    cell.parts[port.part] = {take_buffer(port.bytes)};
-    cell.own_bytes[port.part] = port.bytes;
-    plan.attach(port.storage, cell.parts[port.part]);
-  }
-  plan.run({}, segment_.numbers);
-  ++counts_.segments;
-  counts_.launches += plan.info().launch_count;
-}
-
-void Stream::flush() {
-  bool needed = false;
-  for (const Segment::Op& op : segment_.ops) {
-    needed |= segment_.locals[op.result].held = cells_[cell_of_local_[op.result]].holders > 0;
-  }
-  if (needed) {
-    Routine* routine = routines_.find(segment_);
-    const bool searches =
-        static_cast<int64_t>(counts_.explorations) < options_.fusion.max_explorations;
-    if (log_.wants(FusionLevel::Medium)) {
-      log_.write(
-          FusionLevel::Medium,
-          text(
-              routine != nullptr ? "hit: " : "miss: ", segment_.ops.size(), " ops",
-              routine != nullptr || searches ? "" : ", which run unfused: no exploration is left"));
-    }
-    if (routine != nullptr) {
-      run(*routine);
-      ++counts_.hits;
-    } else if (searches) {
-      Routine& made = routines_.add(std::make_unique<Routine>(context_, segment_, options_, true));
-      ++counts_.explorations;
-      run(made);
-    } else {
-      Routine once(context_, segment_, options_, false);
-      run(once);
-    }
-  }
-  for (const int32_t cell : cell_of_local_) {
-    cells_[cell].local = kNone;
-    release_if_unused(cell);
-  }
-  cell_of_local_.clear();
-  segment_.clear();
-  joining_ops_ = ops_since_best_ = 0;
-  best_score_ = -1;
-  trim();
+bool Stream::release_idle_memory() {
+  const bool any = spare_bytes_ > 0 || routines_.size() > 0;
+  routines_.clear();
+  spare_buffers_.clear();
+  spare_bytes_ = 0;
+  return any;
 }
 
 void Stream::trim() {
-  if (recipes_.size() <= kMostRecipes + values_.size() + cells_.size()) {
+  if (!segment_.ops.empty() || recipes_.size() <= kMostRecipes + values_.size() + cells_.size()) {
     return;
   }
   std::unordered_set<const Kind*> used;
@@ -236,8 +189,15 @@ Tensor Stream::evaluate(TenonValueId value, bool shared) {
     drop(copy);
   }
   Cell& cell = cells_[values_[value].cell];
-  if (cell.local != kNone && (shared || segment_.locals[cell.local].producer != kNone)) {
-    flush();
+  const auto is_pending = [&] {
+    return cell.local != kNone && (shared || segment_.locals[cell.local].producer != kNone);
+  };
+  if (is_pending()) {
+    const Failures failures = submit();
+    if (is_pending()) {
+      const auto own = failures.find(values_[value].cell);
+      std::rethrow_exception((own != failures.end() ? own : failures.begin())->second);
+    }
   }
   cell.own_bytes[0] = shared ? 0 : cell.own_bytes[0];
   Tensor tensor{context_, cell.parts[0], info(value).type, {}};

@@ -1,6 +1,8 @@
 // A lazy stream: ops are queued, and run as one segment when a value is needed.
 #pragma once
 
+#include <exception>
+
 #include "stream/routine_cache.hpp"
 #include "tenon/stream.h"
 
@@ -20,8 +22,9 @@ class Stream : public Backlog {
   void drop(TenonValueId value);
   const TenonValueInfo& info(TenonValueId value) const { return at(value).kind->info; }
 
-  /// If it fails, the ops stay queued.
   void flush() override;
+  void flush_before_writing(const BufferFilter& is_written) override;
+  bool release_idle_memory() override;
   /// With `shared`, the caller may keep the tensor's memory.
   Tensor evaluate(TenonValueId value, bool shared);
   TenonStreamStatistics statistics() const;
@@ -49,7 +52,15 @@ class Stream : public Backlog {
   int32_t local_of(int32_t cell);
   void enqueue(const Recipe& recipe, std::span<const TenonValueId> inputs, int32_t result);
   bool should_close() const;
-  void run(Routine& routine);
+  /// The errors of the held values that could not be computed, by their cells.
+  using Failures = std::map<int32_t, std::exception_ptr>;
+  /// Runs what can run. Only the ops that those values need stay queued.
+  Failures submit();
+  Failures run_apart();
+  /// `cells` has that of each local.
+  void run(const Segment& segment, std::span<const int32_t> cells);
+  std::shared_ptr<Routine> routine_for(const Segment& segment);
+  void keep_queued(const Failures& failures);
   void trim();
 
   std::shared_ptr<Context> context_;
@@ -75,6 +86,7 @@ class Stream : public Backlog {
   // Kept, so that an op need not allocate.
   std::vector<const Kind*> input_kinds_;
   std::vector<double> input_numbers_;
+  std::vector<Buffer> results_;
 };
 
 }  // namespace tenon::core

@@ -56,7 +56,7 @@ struct Settings {
   std::filesystem::path trace_file;
   TenonLogLevel log_level = TENON_LOG_WARNING;
   std::filesystem::path cache_dir;                 // empty: nothing is cached
-  uint64_t cache_limit = 1 << 30;                  // of each plugin's kernels
+  uint64_t cache_limit = 1 << 30;                  // of each plugin's kernels, and of tuning
   std::vector<std::filesystem::path> plugin_path;  // later sources come first
   Strategy strategy = Strategy::Autotune;
   FusionSettings fusion;

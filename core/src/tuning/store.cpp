@@ -79,7 +79,8 @@ std::string describe_tuning_entry(std::string_view key, std::string_view content
 Store::Store(const Device& device)
     : device_(device),
       identity_(identity_of(device)),
-      caches_{BinaryCache(tuning_folder(device.runtime().settings())),
+      caches_{BinaryCache(tuning_folder(device.runtime().settings()),
+                          device.runtime().settings().cache_limit),
               BinaryCache(device.runtime().settings().tuning.shipped_dir)} {}
 
 std::string Store::bucket_of(const sdk::Request& request) {

@@ -1,0 +1,67 @@
+"""The benchmarks' models, and their check of results. Nothing here is held to a speed."""
+
+import json
+import subprocess
+import sys
+
+import gguf
+import numpy as np
+import pytest
+from programs import BUILD, SOURCE, TENON, as_json, installed, output
+
+sys.path.insert(0, str(SOURCE / "bench"))
+import agreement  # noqa: E402
+import make_model  # noqa: E402
+import table  # noqa: E402
+
+TINY = make_model.SHAPES["tiny"]
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    path = tmp_path_factory.mktemp("bench") / "tiny-q4_k_m.gguf"
+    make_model.make_model(TINY, "q4_k_m", path)
+    return path
+
+
+@pytest.fixture(autouse=True)
+def build_under_test(monkeypatch):
+    monkeypatch.setattr(agreement, "BUILD", BUILD)
+
+
+@pytest.mark.parametrize("kind", [gguf.GGMLQuantizationType.BF16, *make_model.SCALE_OFFSETS])
+def test_weights_have_the_deviation_that_was_asked_for(kind):
+    values = gguf.dequantize(make_model.pool(kind, 0.01)[:2048], kind)
+    assert abs(values.mean()) < 2e-4
+    assert values.std() == pytest.approx(0.01, rel=0.05)
+
+
+def test_rounding_passes_the_check(model):
+    exact = agreement.exact_logits(model, TINY.vocabulary)
+    rounded = agreement.last_logits(model, TINY.vocabulary, "--device=cpu", "--precision=int8")
+    assert agreement.relative_error(rounded, exact) < agreement.TOLERANCE
+
+
+def test_no_part_of_a_layer_can_be_left_out(model):
+    errors = np.array(agreement.errors_without_each_layer(model, "cpu"))
+    assert errors.shape == (TINY.layers, 3)
+    assert errors.min() > agreement.TOLERANCE
+
+
+@pytest.mark.parametrize(("ours", "peers"), [(0.04, 0.01), (0.01, 0.04), (np.nan, 0), (0, np.nan)])
+def test_either_side_fails_a_row(ours, peers):
+    assert not table.Row("work", "tokens/s", "peer", 1, ours, 0.03, peer_error=peers).agrees()
+
+
+def test_the_tokenizer_is_whole_and_llama_cpp_agrees(model):
+    text = "the tea is hot, naïve 世界 12345\n"
+    words = ("-m", model, "-p", text, "--ids", "--no-escape", "--log-disable")
+    theirs = json.loads(output(*words, program=installed("llama-tokenize")))
+    assert as_json("tokenize", model, text)["tokens"] == theirs
+    assert len(theirs) < len(text.encode())
+
+
+def test_the_model_chats_and_does_not_repeat_one_token(model):
+    done = subprocess.run([TENON, "run", model, "hello", "-n", "12"], capture_output=True)
+    assert done.returncode == 0, done.stderr
+    assert len(set(done.stdout)) > 12
