@@ -129,6 +129,11 @@ void add_known_fault_cases(Catalog& catalog) {
       p.known[multiply(p, p.input(kF32, {rows, 256}, constant(100000)),
                        weights_of(p, q4_k, {64, 256}, block))] = {25000};
     });
+    add(Profile::Quantized, text("weights_past_f16/", rows), [=](Problem& p) {
+      const Scheme q8_0 = Scheme::gguf(TENON_FORMAT_Q8_0);
+      const int32_t w = weights_of(p, q8_0, {16, 256}, uniform_blocks(q8_0, 0x1p15, 64));
+      p.known[multiply(p, p.input(kF32, {rows, 256}, constant(1)), w)] = {0x1p29};
+    });
     add(Profile::Quantized, text("subnormal_scale/matmul/", rows), [=](Problem& p) {
       const Scheme q8_0 = Scheme::gguf(TENON_FORMAT_Q8_0);
       const int32_t w = weights_of(p, q8_0, {16, 256}, uniform_blocks(q8_0, 0x1p-20, 127));

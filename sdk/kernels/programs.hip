@@ -44,13 +44,25 @@ TN_INLINE int tn_plane_shuffle_i32(int value, int lane, int width) {
 TN_INLINE long long tn_plane_ballot(bool vote, int) { return __builtin_amdgcn_ballot_w64(vote); }
 
 // A matrix is 16 by 16 on the devices that have a product of 16 by 16 by 16 halves.
-#if defined(__gfx90a__) || defined(__gfx942__)
+#if defined(__gfx908__) || defined(__gfx90a__) || defined(__gfx942__) || defined(__gfx950__)
 // Lane l holds column l % 16 of the four rows from l / 16 * 4, and that part of each tile's row.
 constexpr int kTnSums = 4;
 constexpr int kTnFactors = 4;
 TN_INLINE int tn_sum_row(int i) { return tn_unit() % 64 / 16 * 4 + i; }
 TN_INLINE int tn_first_factor() { return tn_sum_row(0); }
+#ifdef __gfx90a__
+// Its product of halves takes subnormals as zero, and its product of floats does not.
+template <class Factors, class Sums>
+TN_INLINE Sums tn_widened_product(Factors a, Factors b, Sums c) {
+  for (int i = 0; i < kTnFactors; ++i) {
+    c = __builtin_amdgcn_mfma_f32_16x16x4f32((float)a[i], (float)b[i], c, 0, 0, 0);
+  }
+  return c;
+}
+#define TN_MATRIX_PRODUCT tn_widened_product
+#else
 #define TN_MATRIX_PRODUCT(a, b, c) __builtin_amdgcn_mfma_f32_16x16x16f16(a, b, c, 0, 0, 0)
+#endif
 #elif defined(__GFX11__)
 // Lane l holds column l % 16 of every second row from l / 16, and a whole row of each tile.
 constexpr int kTnSums = 8;
@@ -58,6 +70,13 @@ constexpr int kTnFactors = 16;
 TN_INLINE int tn_sum_row(int i) { return 2 * i + tn_unit() % 32 / 16; }
 TN_INLINE int tn_first_factor() { return 0; }
 #define TN_MATRIX_PRODUCT(a, b, c) __builtin_amdgcn_wmma_f32_16x16x16_f16_w32(a, b, c)
+#elif defined(__gfx1200__) || defined(__gfx1201__)
+// Lane l holds column l % 16 of the eight rows from l / 16 * 8, and that part of each tile's row.
+constexpr int kTnSums = 8;
+constexpr int kTnFactors = 8;
+TN_INLINE int tn_sum_row(int i) { return tn_unit() % 32 / 16 * 8 + i; }
+TN_INLINE int tn_first_factor() { return tn_sum_row(0); }
+#define TN_MATRIX_PRODUCT(a, b, c) __builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12(a, b, c)
 #endif
 
 #ifdef TN_MATRIX_PRODUCT

@@ -5,6 +5,7 @@ import functools
 import json
 import os
 import re
+import shutil
 import subprocess
 from dataclasses import dataclass
 
@@ -16,8 +17,10 @@ EMULATOR = BUILD / "tests/plugins/hip/libhip_emulator.so"
 FOR_NVIDIA = BUILD / "tests/plugins/hip/nvidia/libtenon_hip.so"
 ROCM = SOURCE / ".env/rocm"
 LONG = "TENON_TEST_LONG" in os.environ
-TARGETS = ["gfx90a:sramecc+:xnack-", "gfx942:sramecc+:xnack-", "gfx1100", "gfx1030"]
-CDNA2, CDNA3, RDNA3, RDNA2 = TARGETS
+TARGETS = ["gfx90a:sramecc+:xnack-", "gfx942:sramecc+:xnack-", "gfx1100", "gfx1030", "gfx1201"]
+CDNA2, CDNA3, RDNA3, RDNA2, RDNA4 = TARGETS
+# These share their kernels with those above. hipRTC 6.3 does not know CDNA 4.
+VEGA20, CDNA1, CDNA4 = "gfx906:sramecc+:xnack-", "gfx908:sramecc+:xnack-", "gfx950:sramecc+:xnack-"
 
 pytestmark = pytest.mark.skipif(not EMULATOR.exists(), reason="the HIP plugin is not built")
 long = pytest.mark.skipif(not LONG, reason="./dev test --long runs it")
@@ -87,13 +90,37 @@ def test_a_bad_setting_is_named():
 
 
 @pytest.mark.parametrize(
-    ("target", "matrices"), [(CDNA2, True), (RDNA3, True), (RDNA2, False), ("gfx1201", False)]
+    ("tier", "target"),
+    [("matrix", each) for each in (CDNA1, CDNA2, CDNA3, CDNA4, RDNA3, "gfx1151", "gfx1200", RDNA4)]
+    + [("dot", each) for each in (VEGA20, "gfx1012", RDNA2)]
+    + [("plain", each) for each in ("gfx900", "gfx1010", "gfx1300")],
 )
-def test_a_gpu_claims_what_its_architecture_has(target, matrices):
+def test_a_gpu_claims_what_its_architecture_has(tier, target):
     listing = as_json("devices", **emulated(target, VERSION=70200000))
     (device,) = [each for each in listing["devices"] if each["plugin"] == "hip"]
+    assert device["driver"].endswith(f"{tier} tier")
     assert {"planes", "atomics", "device_memory_scope"} <= set(device["features"])
-    assert ("cooperative_matrix" in device["features"]) == matrices
+    assert ("cooperative_matrix" in device["features"]) == (tier == "matrix")
+
+
+def test_the_plugin_and_the_emulator_compile_with_the_prototypes_of_rocm_7(tmp_path):
+    """On stand-in headers: the build's own, with that version's number and its added `const`."""
+    shutil.copytree(BUILD / "plugins/hip/include/hip", tmp_path / "hip")
+    for file in tmp_path.glob("hip/**/hiprtc.h"):
+        file.write_text(
+            re.sub(r"const char ?\*\*(?! ?lowered)", "const char* const*", file.read_text())
+        )
+    version = tmp_path / "hip/hip_version.h"
+    version.write_text(re.sub(r"MAJOR \d+", "MAJOR 7", version.read_text()))
+    sources = ["plugins/hip/platform/amd.cpp", "plugins/hip/driver/modules.cpp"]
+    sources += ["tests/plugins/hip/emulator/compiler.cpp"]
+    unit = "".join(f'#include "{SOURCE / name}"\n' for name in sources)
+    # An overload in place of the emulator's definition would make this ambiguous.
+    unit += "auto* both = &hiprtcCreateProgram; auto* defined = &hiprtcCompileProgram;\n"
+    unit += "static_assert(std::is_same_v<Strings, const char* const*>);\n"
+    flags = ["-std=c++20", "-fsyntax-only", "-D__HIP_PLATFORM_AMD__", '-DTENON_HOST_COMPILE=""']
+    flags += ["-isystem", tmp_path, f"-I{SOURCE}/plugins/hip", f"-I{SOURCE}/sdk/include"]
+    output(*flags, "-xc++", "-", program="g++", stdin=unit)
 
 
 @pytest.mark.skipif(not FOR_NVIDIA.exists(), reason="the NVIDIA build is left out")
@@ -123,7 +150,14 @@ ON_ONE_TARGET = [
     (RDNA3, "attention/bf16/cache/70_queries"),
     (RDNA2, "quantized/i8_16_f16_tensor_f32/quantize/partial_block"),
     (RDNA2, "fused/skip_layer_norm/f32/1x4096"),
-    ("gfx1201", "fused/norm_swiglu/q4_0/16_rows"),
+    (RDNA2, "subnormal_scale/matmul/"),
+    (RDNA2, "weights_past_f16/"),
+    (RDNA4, "features/cooperative_matrix"),
+    (CDNA2, "features/cooperative_matrix"),
+    (VEGA20, "quantized/q4_k/matmul/17x65x512"),
+    (CDNA1, "quantized/q4_k/matmul/17x65x512"),
+    (CDNA4, "matmul/i8_i8/symbolic_rows/17_to_512"),
+    ("gfx1010", "fused/norm_swiglu/q4_0/16_rows"),
 ]
 
 
@@ -135,7 +169,7 @@ def test_emulated_kernels_agree_with_the_reference(target, cases, tmp_path):
 
 
 @long
-@pytest.mark.parametrize("target", [*TARGETS, "gfx1201"])
+@pytest.mark.parametrize("target", [*TARGETS, VEGA20, CDNA1, CDNA4, "gfx1010"])
 def test_an_emulated_gpu_is_certified(target, tmp_path):
     report = assert_passes(tmp_path, target, timeout=4 * 3600, OPTIONS="-O1")
     assert set(report["profiles"]) == {"base", "quantized", "fused", "programs"}
@@ -146,7 +180,7 @@ def test_an_emulated_gpu_is_certified(target, tmp_path):
     [
         (CDNA3, "lane_number() / 16 * 4 + i;", "lane_number() / 16 + i * 4;"),
         (RDNA3, "2 * i + lane_number() / 16;", "i + lane_number() / 16 * 8;"),
-        (CDNA3, "next_right.keep(right);\n    __syncthreads();", "next_right.keep(right);"),
+        (CDNA3, "keep(tile, right);\n    __syncthreads();", "keep(tile, right);"),
     ],
     ids=["mfma_lane", "wmma_lane", "barrier"],
 )
@@ -303,7 +337,22 @@ def in_long_runs(*values):
         (CDNA2, "matmul_tiles", None, "v_mfma_f32_16x16x16bf16_1k"),
         (CDNA3, "matmul_tiles", None, "v_mfma_f32_16x16x16_bf16"),
         (RDNA3, "matmul_tiles", None, "v_wmma_f32_16x16x16_bf16"),
-        (RDNA2, "matmul_tiles", None, "v_dot4c?_i32_i8"),
+        (RDNA4, "matmul_tiles", None, "v_wmma_f32_16x16x16_bf16"),
+        (CDNA1, "matmul_tiles", None, "v_mfma_f32_16x16x16f16"),
+        (VEGA20, "matmul_tiles", "bench matmul 128 256 512 --weights q4_k", "v_dot2_f32_f16"),
+        (RDNA2, "matmul_tiles", "bench matmul 128 256 512 --weights q4_k", "v_dot2c?_f32_f16"),
+        (
+            RDNA2,
+            "matmul_tiles",
+            "bench matmul 128 256 512 --weights q4_k --precision tf32",
+            "v_dot2c?_f32_f16",
+        ),
+        (
+            RDNA2,
+            "matmul_tiles",
+            "bench matmul 128 256 512 --weights q4_k --precision int8",
+            "v_dot4c?_i32_i8",
+        ),
         (CDNA2, "attention_tiles", None, "v_mfma_f32_16x16x4f32"),
         (CDNA3, "attention_tiles", None, "v_mfma_f32_16x16x16_f16"),
         (RDNA3, "attention_tiles", None, "v_wmma_f32_16x16x16_f16"),
@@ -316,7 +365,12 @@ def in_long_runs(*values):
         in_long_runs(CDNA3, "matmul_tiles", "matmul/i8_i8/130x136x192", "v_mfma_i32_16x16x32_i8"),
         in_long_runs(RDNA3, "matmul_tiles", "matmul/i8_i8/130x136x192", "v_wmma_i32_16x16x16_iu8"),
         in_long_runs(RDNA2, "matmul_tiles", "matmul/f32_f16/264x520x136", "v_dot2c?_f32_f16"),
-        in_long_runs(CDNA2, "program", "features/cooperative_matrix", "v_mfma_f32_16x16x16f16"),
+        in_long_runs(RDNA4, "matmul_tiles", "matmul/i8_i8/130x136x192", "v_wmma_i32_16x16x16_iu8"),
+        in_long_runs(CDNA1, "matmul_tiles", "matmul/i8_i8/130x136x192", "v_mfma_i32_16x16x16i8"),
+        in_long_runs(RDNA4, "attention_tiles", None, "v_wmma_f32_16x16x16_f16"),
+        in_long_runs(CDNA1, "program", "features/cooperative_matrix", "v_mfma_f32_16x16x16f16"),
+        in_long_runs(CDNA2, "program", "features/cooperative_matrix", "v_mfma_f32_16x16x4f32"),
+        in_long_runs(RDNA4, "program", "features/cooperative_matrix", "v_wmma_f32_16x16x16_f16"),
         in_long_runs(RDNA3, "program", "features/cooperative_matrix", "v_wmma_f32_16x16x16_f16"),
     ],
 )
@@ -346,7 +400,7 @@ def test_only_the_device_scope_is_fenced_across_the_device(compiled, target, inv
 
 @long
 @needs_rocm
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", [*TARGETS, VEGA20, CDNA1])
 @pytest.mark.parametrize(
     "work",
     ["bench block", "fused/norm_qkv_bias_rope_cache/", "mixed_formats", "/wide_heads/", "/llama/"]

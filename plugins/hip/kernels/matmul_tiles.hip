@@ -3,6 +3,8 @@
 // A cube has TILE_ROWS rows by TILE_COLUMNS columns, which are the two sides of each job in turn.
 // It holds LINE_VECTORS of each in LDS, and its units fetch the next ones, a piece each, while they
 // multiply those. The planes stand in two rows, and each has kDown by kAcross fragments.
+#include "team.hip"
+
 constexpr int kPitch = LINE_VECTORS + 1;  // odd, so that neighbouring lines are on different banks
 constexpr int kLinePieces = LINE_VECTORS / kPieceVectors;
 constexpr int kPlanesAcross = UNITS / PLANE / 2;
@@ -19,6 +21,7 @@ struct Tile {
   tn_index batch;
   tn_index first_row;
   tn_index first_job;
+  int* column_exponents;  // in LDS, with SCALES_COLUMNS
 };
 
 TN_INLINE tn_index left_row(const Arguments a, const Tile& tile, int line) {
@@ -46,10 +49,14 @@ TN_INLINE Codes fetch_weights(const Arguments a, const Tile& tile, int line, tn_
   return load_codes(WEIGHTS_AT(line), piece >> 1, piece & 1);
 }
 
-TN_INLINE Piece as_piece(const Codes& codes) {
+TN_INLINE Piece as_piece(Codes codes, const Tile& tile, int line) {
 #if FACTOR == FACTOR_CODES
   return piece_of(codes.bytes, codes.scale, codes.minimum);
 #else
+  if (SCALES_COLUMNS) {
+    codes.scale = ldexpf(codes.scale, -tile.column_exponents[line]);
+    codes.minimum = ldexpf(codes.minimum, -tile.column_exponents[line]);
+  }
   float values[16];
   decode_piece(codes, values);
   return piece_of(values);
@@ -69,7 +76,30 @@ TN_INLINE Piece fetch_weights(const Arguments a, const Tile& tile, int line, tn_
 }
 #endif
 
-TN_INLINE Piece as_piece(const Piece& piece) { return piece; }
+TN_INLINE Piece as_piece(const Piece& piece, const Tile&, int) { return piece; }
+
+#if SCALES_COLUMNS
+// Decoded weights may lie outside the range of f16, so each column is scaled by a power of two, as
+// each row of the left side is. It comes from the scales and minima alone: a weight is at most 2^8
+// times the larger of its scale and a 128th of its minimum.
+TN_INLINE void find_column_exponents(const Arguments a, const Tile& tile) {
+  constexpr int kTeam = UNITS / TILE_COLUMNS;
+  const int line = unit_number() / kTeam;
+  float peak = 0.0f;
+  _Pragma("unroll 4") for (tn_index pair = unit_number() % kTeam; pair < a.depth / 32;
+                           pair += kTeam) {
+    FOR(half, 2) {
+      const Codes codes = load_codes(WEIGHTS_AT(line), pair, half);
+      peak = with_finite_peak(with_finite_peak(peak, codes.scale), codes.minimum * 0x1p-7f);
+    }
+  }
+  peak = team_maximum<kTeam>(peak);
+  if (unit_number() % kTeam == 0) {
+    tile.column_exponents[line] = excess_exponent(peak) + 8;
+  }
+  __syncthreads();
+}
+#endif
 
 // A unit's share of kLines lines, on its way from device memory to LDS.
 template <int kLines, class Held>
@@ -90,12 +120,12 @@ struct Transit {
     }
   }
 
-  __device__ __forceinline__ void keep(Vector* lines) const {
+  __device__ __forceinline__ void keep(const Tile& tile, Vector* lines) const {
     FOR(i, kShare) {
       const int item = unit_number() + i * UNITS;
       if (item < kItems) {
         *(Piece*)(lines + item / kLinePieces * kPitch + item % kLinePieces * kPieceVectors) =
-            as_piece(held[i]);
+            as_piece(held[i], tile, item / kLinePieces);
       }
     }
   }
@@ -109,9 +139,11 @@ TN_INLINE void finish_band(const Arguments a, const Tile& tile, int first_line, 
     if (row < a.rows && job < jobs_of(a, tile.projection)) {
       Sum sides[2];
       FOR(side, 2) {
-        sides[side] = band[item / kJobs * kBandPitch + item % kJobs * 2 + side];
+        const int column = item % kJobs * 2 + side;
+        sides[side] = band[item / kJobs * kBandPitch + column];
 #if FACTOR == FACTOR_F16
-        sides[side] = ldexpf(sides[side], ((const int*)a.exponents)[tile.batch * a.rows + row]);
+        sides[side] = ldexpf(sides[side], ((const int*)a.exponents)[tile.batch * a.rows + row] +
+                                              (SCALES_COLUMNS ? tile.column_exponents[column] : 0));
 #endif
       }
       finish_job(a, tile.projection, tile.batch, row, job, sides[0], sides[1]);
@@ -124,6 +156,7 @@ TN_INLINE void run_cube(const Arguments a) {
     Vector lines[(TILE_ROWS + TILE_COLUMNS) * kPitch];
     Sum band[kBandRows * kBandPitch];
   } lds;
+  __shared__ int column_exponents[SCALES_COLUMNS ? TILE_COLUMNS : 1];
   Vector* const left = lds.lines;
   Vector* const right = lds.lines + TILE_ROWS * kPitch;
   const int own_row = plane_number() / kPlanesAcross * kDown * 16;
@@ -133,8 +166,12 @@ TN_INLINE void run_cube(const Arguments a) {
   const tn_index row_tiles = divide_up(a.rows, TILE_ROWS);
   const tn_index number = tn_modulo(tn_quotient(cube_number(), row_tiles), a.tiles);
   const Tile tile{projection_of(a, number), tn_quotient(cube_number(), row_tiles * a.tiles),
-                  tn_modulo(cube_number(), row_tiles) * TILE_ROWS, first_job(a, number)};
+                  tn_modulo(cube_number(), row_tiles) * TILE_ROWS, first_job(a, number),
+                  column_exponents};
   const tn_index pieces = divide_up(a.depth, 16);
+#if SCALES_COLUMNS
+  find_column_exponents(a, tile);
+#endif
 
   Sums sums[kDown][kAcross] = {};
   NO_UNROLL for (tn_index start = 0; start < pieces + kLinePieces; start += kLinePieces) {
@@ -160,8 +197,8 @@ TN_INLINE void run_cube(const Arguments a) {
       }
     }
     __syncthreads();
-    next_left.keep(left);
-    next_right.keep(right);
+    next_left.keep(tile, left);
+    next_right.keep(tile, right);
     __syncthreads();
   }
 

@@ -27,7 +27,7 @@ typedef _Float16 Operand __attribute__((vector_size(8)));
 #elif FACTOR == FACTOR_BF16
 typedef short Operand __attribute__((vector_size(8)));
 #define MFMA __builtin_amdgcn_mfma_f32_16x16x16bf16_1k
-#elif defined(__gfx90a__)
+#elif defined(__gfx908__) || defined(__gfx90a__)
 typedef int Operand;
 #define MFMA __builtin_amdgcn_mfma_i32_16x16x16i8
 #else

@@ -89,9 +89,9 @@ Factor cache_factor(const Tier& tier, const Plan& plan, const Attention& attenti
       type != plan.value(attention.node->inputs[2]).type) {
     return Factor::F32;
   }
-  return type == TENON_TYPE_F16 && tier.multiplies_f16                ? Factor::F16
-         : type == TENON_TYPE_BF16 && tier.matrices != Matrices::None ? Factor::BF16
-                                                                      : Factor::F32;
+  return type == TENON_TYPE_F16 && tier.multiplies_f16     ? Factor::F16
+         : type == TENON_TYPE_BF16 && tier.multiplies_bf16 ? Factor::BF16
+                                                           : Factor::F32;
 }
 
 int vector_terms(Factor factor) { return factor == Factor::F32 ? 4 : 8; }

@@ -119,6 +119,8 @@ void add_tiles(const HipTarget& target, Plan& plan, const Product& product, Fact
   } else {
     define_left(source, product, left, "load_left", 16);
   }
+  const bool scales_columns = factor == Factor::F16 && are_codes(plan, product);
+  source.define("SCALES_COLUMNS", scales_columns ? 1 : 0);
   if (are_codes(plan, product)) {
     source.define("WEIGHTS_ARE_CODES", 1);
     define_load_codes(source, product);
@@ -130,7 +132,8 @@ void add_tiles(const HipTarget& target, Plan& plan, const Product& product, Fact
   }
   target.append_fragments(source, factor);
   source.finish(cubes_of(product, tiles, rows),
-                std::max((rows + columns) * (vectors + 1) * 16, 32 * (columns + 2) * 4));
+                std::max((rows + columns) * (vectors + 1) * 16, 32 * (columns + 2) * 4) +
+                    (scales_columns ? columns * 4 : 0));
 }
 
 Strategy tiles_strategy(const HipTarget& target, const Product& product, Factor factor) {
@@ -148,7 +151,8 @@ Strategy tiles_strategy(const HipTarget& target, const Product& product, Factor 
 }
 
 /// The factor narrower than f32 that the request allows and the tier multiplies, if any. Only bf16
-/// has the range of every scheme. FP8 is always widened, as CDNA 3's own is another encoding.
+/// has the range of every scheme; f16 takes codes, whose scales tell how to bring them into its
+/// own. FP8 is always widened, as CDNA 3's own is another encoding.
 std::optional<Factor> narrow_factor(const Tier& tier, const Plan& plan, const Product& product) {
   const auto all_fit = [&](TenonType type, bool or_quantized) {
     return std::ranges::all_of(product.all_weights(), [&](int32_t index) {
@@ -162,11 +166,16 @@ std::optional<Factor> narrow_factor(const Tier& tier, const Plan& plan, const Pr
   if (tier.multiplies_f16 && all_fit(TENON_TYPE_F16, false)) {
     return Factor::F16;
   }
-  if (tier.matrices != Matrices::None && all_fit(TENON_TYPE_BF16, true)) {
+  if (tier.multiplies_bf16 && all_fit(TENON_TYPE_BF16, true)) {
     return Factor::BF16;
   }
-  return tier.dot != Dot::None && are_codes(plan, product) ? std::optional(Factor::Codes)
-                                                           : std::nullopt;
+  if (tier.dot == Dot::None || !are_codes(plan, product)) {
+    return std::nullopt;
+  }
+  if (plan.request.precision == TENON_PRECISION_MIXED && tier.matrices == Matrices::None) {
+    return Factor::Codes;  // the one factor that rounds activations to bytes
+  }
+  return tier.multiplies_f16 ? std::optional(Factor::F16) : std::nullopt;
 }
 
 bool is_worth_tuning(const Plan& plan, const Product& product) {

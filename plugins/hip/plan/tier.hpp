@@ -15,6 +15,8 @@ struct Tier {
   Matrices matrices = Matrices::None;
   /// Its packed products of f16 keep subnormals. CDNA 2 takes them as zero.
   bool multiplies_f16 = false;
+  /// Its matrix instructions take 16 terms of bf16.
+  bool multiplies_bf16 = false;
   bool nvidia = false;
 
   /// For a name such as "gfx942:sramecc+:xnack-". One that is not known gets the plain tier.

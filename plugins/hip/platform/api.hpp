@@ -54,17 +54,17 @@ namespace tenon::hip {
   X(hipGraphExecDestroy, hipError_t(hipGraphExec_t))                                              \
   X(hipGraphDestroy, hipError_t(hipGraph_t))
 
-#define TENON_HIPRTC_FUNCTIONS(X)                                                            \
-  X(hiprtcVersion, hiprtcResult(int*, int*))                                                 \
-  X(hiprtcGetErrorString, const char*(hiprtcResult))                                         \
-  X(hiprtcCreateProgram,                                                                     \
-    hiprtcResult(hiprtcProgram*, const char*, const char*, int, const char**, const char**)) \
-  X(hiprtcDestroyProgram, hiprtcResult(hiprtcProgram*))                                      \
-  X(hiprtcCompileProgram, hiprtcResult(hiprtcProgram, int, const char**))                    \
-  X(hiprtcGetProgramLogSize, hiprtcResult(hiprtcProgram, size_t*))                           \
-  X(hiprtcGetProgramLog, hiprtcResult(hiprtcProgram, char*))                                 \
-  X(hiprtcGetCodeSize, hiprtcResult(hiprtcProgram, size_t*))                                 \
-  X(hiprtcGetCode, hiprtcResult(hiprtcProgram, char*))
+// These take the headers' own types, since ROCm 7 has a `const` more in its arrays of strings.
+#define TENON_HIPRTC_FUNCTIONS(X)                                 \
+  X(hiprtcVersion, decltype(::hiprtcVersion))                     \
+  X(hiprtcGetErrorString, decltype(::hiprtcGetErrorString))       \
+  X(hiprtcCreateProgram, decltype(::hiprtcCreateProgram))         \
+  X(hiprtcDestroyProgram, decltype(::hiprtcDestroyProgram))       \
+  X(hiprtcCompileProgram, decltype(::hiprtcCompileProgram))       \
+  X(hiprtcGetProgramLogSize, decltype(::hiprtcGetProgramLogSize)) \
+  X(hiprtcGetProgramLog, decltype(::hiprtcGetProgramLog))         \
+  X(hiprtcGetCodeSize, decltype(::hiprtcGetCodeSize))             \
+  X(hiprtcGetCode, decltype(::hiprtcGetCode))
 
 class Api {
  public:

@@ -54,12 +54,19 @@ C emulate(tenon::emulator::Instruction instruction, A a, B b, C c) {
 #define __builtin_amdgcn_mfma_f32_16x16x16bf16_1k(a, b, c, ...) EMULATE(MfmaBf16, a, b, c)
 #define __builtin_amdgcn_mfma_i32_16x16x16i8(a, b, c, ...) EMULATE(MfmaI8By16, a, b, c)
 #define __builtin_amdgcn_mfma_i32_16x16x32_i8(a, b, c, ...) EMULATE(MfmaI8By32, a, b, c)
+// RDNA 4's have other names, and the emulator knows their layout by its architecture.
+#ifdef __GFX12__
+#define __builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12(a, b, c) EMULATE(WmmaF16, a, b, c)
+#define __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32_gfx12(a, b, c) EMULATE(WmmaBf16, a, b, c)
+#define __builtin_amdgcn_wmma_i32_16x16x16_iu8_w32_gfx12 emulate_signed_wmma
+#else
+#define __builtin_amdgcn_wmma_i32_16x16x16_iu8_w32 emulate_signed_wmma
 #define __builtin_amdgcn_wmma_f32_16x16x16_f16_w32(a, b, c) EMULATE(WmmaF16, a, b, c)
 #define __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32(a, b, c) EMULATE(WmmaBf16, a, b, c)
+#endif
 
 template <class Bytes, class Sums>
-Sums __builtin_amdgcn_wmma_i32_16x16x16_iu8_w32(bool a_signed, Bytes a, bool b_signed, Bytes b,
-                                                Sums c, bool clamps) {
+Sums emulate_signed_wmma(bool a_signed, Bytes a, bool b_signed, Bytes b, Sums c, bool clamps) {
   if (!a_signed || !b_signed || clamps) {
     __builtin_trap();
   }

@@ -42,7 +42,7 @@ bool compile_for_host(_hiprtcProgram& program, const std::string& model) {
   plant_fault(program.source);
   const std::string source = write_new_file(
       temporary_prefix(),
-      "#define __" + model + "__\n" + (model.starts_with("gfx11") ? "#define __GFX11__\n" : "") +
+      "#define __" + model + "__\n#define __GFX" + model.substr(3, model.size() - 5) + "__\n" +
           "#include \"before_kernel.hip\"\n" + program.source + "#include \"after_kernel.hip\"\n");
   const std::string command = TENON_HOST_COMPILE " " + variable("OPTIONS") + " '" + source +
                               "' -o '" + source + ".so' 2>'" + source + ".log'";
@@ -56,6 +56,11 @@ bool compile_for_host(_hiprtcProgram& program, const std::string& model) {
 }  // namespace
 }  // namespace tenon::emulator
 
+// ROCm 7 has a `const` more in its arrays of strings than earlier versions.
+template <class Strings>
+Strings strings_of(hiprtcResult (*)(hiprtcProgram, int, Strings));
+using Strings = decltype(strings_of(hiprtcCompileProgram));
+
 hiprtcResult hiprtcVersion(int* major, int* minor) {
   *major = *minor = 0;
   return HIPRTC_SUCCESS;
@@ -67,7 +72,7 @@ const char* hiprtcGetErrorString(hiprtcResult result) {
 }
 
 hiprtcResult hiprtcCreateProgram(hiprtcProgram* program, const char* source, const char*, int,
-                                 const char**, const char**) {
+                                 Strings, Strings) {
   *program = new _hiprtcProgram{source, {}, {}};
   return HIPRTC_SUCCESS;
 }
@@ -77,7 +82,7 @@ hiprtcResult hiprtcDestroyProgram(hiprtcProgram* program) {
   return HIPRTC_SUCCESS;
 }
 
-hiprtcResult hiprtcCompileProgram(hiprtcProgram program, int count, const char** options) {
+hiprtcResult hiprtcCompileProgram(hiprtcProgram program, int count, Strings options) {
   const std::string architecture = tenon::emulator::architecture();
   if (count == 0 || options[0] != "--offload-arch=" + architecture) {
     return HIPRTC_ERROR_INVALID_OPTION;

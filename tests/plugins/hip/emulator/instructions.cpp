@@ -81,10 +81,25 @@ bool mfma(Lanes lanes, int depth, Element type) {
   return true;
 }
 
-/// Lanes i and i + 16 must both hold row i of A, and column i of B.
+/// Lanes i and i + 16 share row i of A, and column i of B. They take turns by two registers.
+void rdna4_wmma(Lanes lanes, Element type) {
+  const int turn = type == Element::I8 ? 8 : 4;
+  multiply(
+      lanes, 16, type,
+      [=](int i, int k) {
+        return Place{16 * (k / turn % 2) + i, k / (2 * turn) * turn + k % turn};
+      },
+      [](int i, int j) { return Place{16 * (i / 8) + j, i % 8}; });
+}
+
+/// Before RDNA 4, lanes i and i + 16 must both hold row i of A, and column i of B.
 bool wmma(Lanes lanes, Element type) {
   if (lanes.size() != 32) {
     return false;
+  }
+  if (static const bool rdna4 = architecture().starts_with("gfx12"); rdna4) {
+    rdna4_wmma(lanes, type);
+    return true;
   }
   const size_t bytes = type == Element::I8 ? 16 : 32;
   for (int i = 0; i < 16; ++i) {
