@@ -18,8 +18,6 @@ target_include_directories(tenon_cuda_kernels PUBLIC . PRIVATE "${CMAKE_CURRENT_
 target_include_directories(tenon_cuda_kernels SYSTEM PUBLIC
   "${TENON_CUDA_INCLUDE}" "${TENON_NVRTC_INCLUDE}")
 target_link_libraries(tenon_cuda_kernels PUBLIC Tenon::sdk ${CMAKE_DL_LIBS})
-get_filename_component(toolkit "${TENON_NVRTC_INCLUDE}" DIRECTORY)
-target_compile_definitions(tenon_cuda_kernels PRIVATE TENON_CUDA_TOOLKIT="${toolkit}")
 set_target_properties(tenon_cuda_kernels PROPERTIES
   CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 
@@ -32,3 +30,19 @@ file(CONFIGURE OUTPUT kernel_files.inc CONTENT "${entries}")
 file(GLOB sources CONFIGURE_DEPENDS driver/*.cpp)
 tenon_add_plugin(cuda ${sources})
 target_link_libraries(tenon_cuda PRIVATE tenon_cuda_kernels Threads::Threads)
+
+# The plugin looks for NVRTC in lib/tenon/nvrtc. The build has links there, to the toolkit's and to
+# the one that `./dev` fetches for drivers of CUDA 12. An install takes the oldest along, since that
+# suits every driver.
+get_filename_component(toolkit "${TENON_NVRTC_INCLUDE}" DIRECTORY)
+set(nvrtc_folder "${PROJECT_BINARY_DIR}/lib/tenon/nvrtc")
+file(REMOVE_RECURSE "${nvrtc_folder}")
+file(MAKE_DIRECTORY "${nvrtc_folder}")
+foreach(folder "${PROJECT_SOURCE_DIR}/.env/nvrtc/lib" "${toolkit}/lib" "${toolkit}/lib64")
+  file(GLOB libraries CONFIGURE_DEPENDS "${folder}/libnvrtc.so.1?" "${folder}/libnvrtc-builtins.so.1?.?")
+  foreach(library IN LISTS libraries)
+    get_filename_component(name "${library}" NAME)
+    file(CREATE_LINK "${library}" "${nvrtc_folder}/${name}" SYMBOLIC)
+  endforeach()
+endforeach()
+set_property(TARGET tenon_cuda PROPERTY TENON_NVRTC_FOLDER "${nvrtc_folder}")

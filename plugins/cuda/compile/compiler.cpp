@@ -11,16 +11,27 @@ namespace {
 
 constexpr int kOldestMajor = 12;
 
-Library open_nvrtc(int newest_major) {
+/// Where NVRTC of that major version may lie. Each ends in a slash; the first is the library path.
+std::vector<std::string> nvrtc_folders(int major) {
   std::vector<std::string> folders{""};
   // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing here changes the environment
   if (const char* home = std::getenv("CUDA_HOME"); home != nullptr && *home == '/') {
     folders.insert(folders.end(), {text(home, "/lib64/"), text(home, "/lib/")});
   }
-  folders.insert(folders.end(), {"/usr/local/cuda/lib64/", TENON_CUDA_TOOLKIT "/lib64/",
-                                 TENON_CUDA_TOOLKIT "/lib/"});
+  folders.insert(folders.end(),
+                 {"/usr/local/cuda/lib64/", text("/usr/local/cuda-", major, "/lib64/")});
+  // The loader puts the plugin's own folder, lib/tenon/plugins, in place of $ORIGIN. In a wheel,
+  // NVIDIA's wheels are the package's neighbours.
+  const char* wheel = major == kOldestMajor ? "cuda_nvrtc" : "cu13";
+  folders.insert(folders.end(),
+                 {"$ORIGIN/../nvrtc/", text("$ORIGIN/../../../../nvidia/", wheel, "/lib/")});
+  return folders;
+}
+
+/// A driver loads no code from a compiler of a later major version than its own.
+Library open_nvrtc(int newest_major) {
   for (int major = std::min(newest_major, 13); major >= kOldestMajor; --major) {
-    for (const std::string& folder : folders) {
+    for (const std::string& folder : nvrtc_folders(major)) {
       Library library(text(folder, "libnvrtc.so.", major));
       if (!library.is_open()) {
         continue;
@@ -32,8 +43,10 @@ Library open_nvrtc(int newest_major) {
       return library;
     }
   }
-  fail(TENON_UNAVAILABLE, "NVRTC (libnvrtc.so.", newest_major > kOldestMajor ? "13 or ." : "",
-       "12) was not found: install the CUDA toolkit, and set CUDA_HOME or LD_LIBRARY_PATH");
+  fail(TENON_UNAVAILABLE, "a driver of CUDA ", newest_major, " needs NVRTC (libnvrtc.so.",
+       newest_major > kOldestMajor ? "13 or ." : "",
+       "12), which was not found: install the CUDA toolkit of that version and set CUDA_HOME, or, "
+       "for the Python package, run `pip install nvidia-cuda-nvrtc-cu12`");
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "driver/context.hpp"
 
+#include "driver/allocator.hpp"
+
 namespace tenon::cuda {
 namespace {
 
@@ -53,17 +55,30 @@ Context::Context(const Driver& opened, const Compiler& compiler, const Host& hos
          "opening the GPU: ", driver.describe(result),
          ": see in nvidia-smi what else uses it, and whether its compute mode allows this process");
   }
+  try {
+    streams_ = std::make_unique<Streams>(*this);
+    allocator_ = std::make_unique<Allocator>(*this, device);
+  } catch (...) {
+    close();
+    throw;
+  }
 }
 
 Context::~Context() {
   clean_up([this] {
-    driver.synchronize();
+    streams_->finish();
     modules_.each([this](const Module& loaded) {
       if (loaded.handle != nullptr) {
         driver.unload_module(loaded.handle);
       }
     });
   });
+  close();
+}
+
+void Context::close() noexcept {
+  allocator_.reset();
+  streams_.reset();
   driver.release_context(device_);
 }
 
@@ -93,7 +108,7 @@ void Context::unload(const Modules& modules) {
     return;
   }
   const Current current(*this);
-  if (driver.synchronize() != CUDA_SUCCESS) {
+  if (streams_->finish() != CUDA_SUCCESS) {
     return;  // work may still be running them, so they go with the context
   }
   for (const std::shared_ptr<Module>& each : modules) {

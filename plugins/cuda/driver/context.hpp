@@ -1,4 +1,4 @@
-// One GPU's primary context, with what all its openings share: loaded kernels, and failure.
+// One GPU's primary context, with what all its openings share: kernels, memory, and failure.
 #pragma once
 
 #include <atomic>
@@ -40,6 +40,9 @@ class RelaxedCapture {
   bool exchanged_;
 };
 
+class Allocator;
+class Streams;
+
 /// Thread-safe. The driver is called only under a Current.
 class Context {
  public:
@@ -53,6 +56,9 @@ class Context {
   void check(CUresult result, std::string_view action);
   /// Compiles and loads a kernel, unless its source is loaded.
   std::shared_ptr<const Module> module_for(const Dispatch& dispatch);
+
+  Streams& streams() { return *streams_; }
+  Allocator& allocator() { return *allocator_; }
 
   /// Runs `release` in this context, whatever state it is in.
   template <class Release>
@@ -77,6 +83,7 @@ class Context {
   void load(Module& loaded, const Dispatch& dispatch);
   /// Waits for the work that may use them.
   void unload(const Modules& modules);
+  void close() noexcept;
 
   const Compiler& compiler_;
   const Host& host_;
@@ -84,6 +91,8 @@ class Context {
   CUcontext context_ = nullptr;
   std::atomic<CUresult> failure_ = CUDA_SUCCESS;
   sdk::ModuleCache<Module> modules_;
+  std::unique_ptr<Streams> streams_;
+  std::unique_ptr<Allocator> allocator_;
 };
 
 /// Makes a context the thread's for a scope, and leaves the application's own as it was. It throws

@@ -16,10 +16,15 @@ Driver Driver::open() {
 #undef TENON_DRIVER_LOOKUP
   driver.add_edges = library.find<AddEdges>("cuGraphAddDependencies_v2");
 
-  if (const CUresult result = driver.init(0); result != CUDA_SUCCESS) {
+  const CUresult started = driver.init(0);
+  if (started == CUDA_ERROR_NO_DEVICE || started == CUDA_ERROR_STUB_LIBRARY) {
     sdk::fail(
-        TENON_UNAVAILABLE, "the NVIDIA driver did not start (", driver.describe(result),
+        TENON_UNAVAILABLE, "the NVIDIA driver did not start (", driver.describe(started),
         "): check that nvidia-smi shows a GPU, and that CUDA_VISIBLE_DEVICES does not hide it");
+  }
+  if (started != CUDA_SUCCESS) {
+    sdk::fail(TENON_DEVICE_FAILED, "the NVIDIA driver did not start (", driver.describe(started),
+              "): restart the machine, and install the driver again if nvidia-smi still fails");
   }
   driver.check_query(driver.get_version(&driver.version), "its version");
   return driver;
@@ -27,8 +32,14 @@ Driver Driver::open() {
 
 void Driver::check_query(CUresult result, std::string_view subject) const {
   if (result != CUDA_SUCCESS) {
-    sdk::fail(TENON_UNAVAILABLE, "asking the NVIDIA driver for ", subject, ": ", describe(result));
+    sdk::fail(TENON_DEVICE_FAILED, "asking the NVIDIA driver for ", subject, " failed (", describe(result), "): see whether nvidia-smi shows the GPU, and restart the machine if not");
   }
+}
+
+int Driver::attribute(CUdevice device, CUdevice_attribute what) const {
+  int value = 0;
+  check_query(device_attribute(&value, what, device), sdk::text("attribute ", what, " of a GPU"));
+  return value;
 }
 
 std::string Driver::describe(CUresult result) const {

@@ -26,11 +26,14 @@ namespace tenon::cuda {
   X(release_context, cuDevicePrimaryCtxRelease, "_v2")            \
   X(push_context, cuCtxPushCurrent, "_v2")                        \
   X(pop_context, cuCtxPopCurrent, "_v2")                          \
-  X(synchronize, cuCtxSynchronize, "")                            \
   X(exchange_capture_mode, cuThreadExchangeStreamCaptureMode, "") \
   X(free_memory, cuMemGetInfo, "_v2")                             \
   X(allocate, cuMemAlloc, "_v2")                                  \
   X(free, cuMemFree, "_v2")                                       \
+  X(create_pool, cuMemPoolCreate, "") \
+  X(destroy_pool, cuMemPoolDestroy, "") \
+  X(allocate_in_order, cuMemAllocFromPoolAsync, "") \
+  X(free_in_order, cuMemFreeAsync, "") \
   X(allocate_pinned, cuMemAllocHost, "_v2")                       \
   X(free_pinned, cuMemFreeHost, "")                               \
   X(upload, cuMemcpyHtoDAsync, "_v2")                             \
@@ -40,11 +43,14 @@ namespace tenon::cuda {
   X(create_stream, cuStreamCreate, "")                            \
   X(destroy_stream, cuStreamDestroy, "_v2")                       \
   X(finish_stream, cuStreamSynchronize, "")                       \
+  X(query_stream, cuStreamQuery, "") \
+  X(capture_status, cuStreamIsCapturing, "") \
   X(stream_wait, cuStreamWaitEvent, "")                           \
   X(create_event, cuEventCreate, "")                              \
   X(destroy_event, cuEventDestroy, "_v2")                         \
   X(record_event, cuEventRecord, "")                              \
   X(finish_event, cuEventSynchronize, "")                         \
+  X(query_event, cuEventQuery, "") \
   X(elapsed_time, cuEventElapsedTime, "")                         \
   X(load_module, cuModuleLoadData, "")                            \
   X(unload_module, cuModuleUnload, "")                            \
@@ -61,11 +67,13 @@ namespace tenon::cuda {
   X(launch_graph, cuGraphLaunch, "")
 
 struct Driver {
-  /// Throws TENON_UNAVAILABLE if the driver is missing, too old, or sees no device.
+  /// Throws TENON_UNAVAILABLE if the driver is missing or sees no device, and TENON_DEVICE_FAILED if
+  /// it is broken or too old.
   static Driver open();
 
   std::string describe(CUresult result) const;
-  /// For a call that needs no context. Throws TENON_UNAVAILABLE for an error.
+  int attribute(CUdevice device, CUdevice_attribute what) const;
+  /// For a call that needs no context. Throws TENON_DEVICE_FAILED for an error.
   void check_query(CUresult result, std::string_view subject) const;
 
 #define TENON_DRIVER_MEMBER(member, function, suffix) decltype(&::function) member = nullptr;

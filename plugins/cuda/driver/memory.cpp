@@ -34,27 +34,30 @@ void copy_in_parallel(std::byte* target, const std::byte* source, size_t bytes) 
 }  // namespace
 
 DeviceBuffer::DeviceBuffer(Context& context, uint64_t bytes)
-    : context_(context), memory_(context), bytes_(bytes) {
+    : context_(context), bytes_(std::max<uint64_t>(bytes, 1)), owned_(true) {
   const Current current(context);
-  context.check(context.driver.allocate(memory_.place(), std::max<uint64_t>(bytes, 1)),
-                text("allocating ", bytes, " bytes on the GPU"));
-  address_ = memory_.get();
+  address_ = context.allocator().allocate(bytes_);
 }
 
 DeviceBuffer::DeviceBuffer(Context& context, void* address, uint64_t bytes)
     : context_(context),
-      memory_(context),
       address_(reinterpret_cast<CUdeviceptr>(address)),
-      bytes_(bytes) {
+      bytes_(bytes),
+      owned_(false) {
   if (address_ % 256 != 0) {
     decline("the address is no multiple of 256");
   }
 }
 
 DeviceBuffer::~DeviceBuffer() {
-  if (memory_.get() != 0) {
-    context_.clean_up([this] { context_.driver.synchronize(); });
+  if (owned_) {
+    context_.clean_up([this] { context_.allocator().release(address_, bytes_, exported_); });
   }
+}
+
+void* DeviceBuffer::native() const {
+  exported_ = true;
+  return reinterpret_cast<void*>(address_);
 }
 
 int64_t address_of(const Region& region) {
@@ -64,19 +67,22 @@ int64_t address_of(const Region& region) {
 }
 
 Transfers::Slot::Slot(Context& context, size_t bytes)
-    : context_(context), memory_(context), free_(context) {
-  context.check(context.driver.allocate_pinned(memory_.place(), bytes), "pinning host memory");
+    : context_(context), free_(context), bytes_(bytes) {
   context.check(context.driver.create_event(free_.place(), CU_EVENT_DISABLE_TIMING),
                 "creating an event");
+  memory_ = context.allocator().allocate_pinned(bytes);
 }
 
 Transfers::Slot::~Slot() {
-  context_.clean_up([this] { context_.driver.finish_event(free_.get()); });
+  context_.clean_up([this] {
+    context_.driver.finish_event(free_.get());
+    context_.allocator().release_pinned(memory_, bytes_);
+  });
 }
 
 std::byte* Transfers::Slot::acquire() {
   context_.check(context_.driver.finish_event(free_.get()), "waiting for a transfer");
-  return static_cast<std::byte*>(memory_.get());
+  return static_cast<std::byte*>(memory_);
 }
 
 void Transfers::Slot::release(CUstream stream) {

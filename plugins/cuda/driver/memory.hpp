@@ -1,7 +1,7 @@
 // Device memory, and the pinned host memory through which transfers pass.
 #pragma once
 
-#include "driver/context.hpp"
+#include "driver/allocator.hpp"
 
 namespace tenon::cuda {
 
@@ -10,18 +10,18 @@ class DeviceBuffer : public Buffer {
   DeviceBuffer(Context& context, uint64_t bytes);
   /// Over the caller's memory.
   DeviceBuffer(Context& context, void* address, uint64_t bytes);
-  /// Waits for the device, if the memory is its own, as submitted work may still use that.
   ~DeviceBuffer() override;
 
   int64_t address() const { return static_cast<int64_t>(address_); }
-  void* native() const override { return reinterpret_cast<void*>(address_); }
+  void* native() const override;
   uint64_t bytes() const { return bytes_; }
 
  private:
   Context& context_;
-  Owned<CUdeviceptr, &Driver::free> memory_;
   CUdeviceptr address_ = 0;
   uint64_t bytes_;
+  bool owned_;
+  mutable std::atomic<bool> exported_ = false;
 };
 
 /// 0 for a region with no buffer.
@@ -49,8 +49,9 @@ class Transfers {
 
    private:
     Context& context_;
-    Owned<void*, &Driver::free_pinned> memory_;
     Owned<CUevent, &Driver::destroy_event> free_;
+    size_t bytes_;
+    void* memory_ = nullptr;
   };
 
   /// Large transfers take turns between two slots, which are made at first need.

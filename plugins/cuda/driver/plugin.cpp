@@ -17,6 +17,9 @@ class Gpu : public Device {
  public:
   Gpu(Context& context, std::string pci_address)
       : context_(context), thermometer_(std::move(pci_address)) {}
+  ~Gpu() override {
+    context_.clean_up([this] { context_.allocator().reclaim(); });
+  }
 
   std::shared_ptr<Buffer> allocate(uint64_t bytes) override {
     return std::make_shared<DeviceBuffer>(context_, bytes);
@@ -42,10 +45,7 @@ class Gpu : public Device {
   }
   uint64_t free_bytes() override {
     const Current current(context_);
-    size_t free = 0;
-    size_t total = 0;
-    context_.check(context_.driver.free_memory(&free, &total), "asking for the free memory");
-    return free;
+    return context_.allocator().free_bytes();
   }
   std::shared_ptr<Buffer> wrap_memory(void* address, uint64_t bytes) override {
     return std::make_shared<DeviceBuffer>(context_, address, bytes);
@@ -93,21 +93,32 @@ struct Found {
 
 class CudaInstance : public Instance {
  public:
-  explicit CudaInstance(const Host& host)
-      : host_(host), driver_(Driver::open()), compiler_(driver_.version / 1000) {
+  explicit CudaInstance(const Host& host) : host_(host), driver_(Driver::open()) {
     const Tier highest = highest_tier(host);
     int count = 0;
     driver_.check_query(driver_.device_count(&count), "the number of GPUs");
+    if (count == 0) {
+      fail(TENON_UNAVAILABLE, "the NVIDIA driver has no GPU: check that nvidia-smi shows one");
+    }
+    // A GPU that cannot be used leaves the others usable.
+    std::string unused;
     for (int ordinal = 0; ordinal < count; ++ordinal) {
-      CUdevice device = 0;
-      if (driver_.device_at(&device, ordinal) == CUDA_SUCCESS && is_served(device)) {
-        describe(found_.emplace_back(), device, highest);
-        found_.back().ordinal = ordinal;
+      Found& gpu = found_.emplace_back();
+      gpu.ordinal = ordinal;
+      try {
+        identify(gpu);
+        describe(gpu, highest);
+      } catch (const Error& error) {
+        unused += text(unused.empty() ? "" : "; ", "GPU ", ordinal, " (", gpu.name.data(), " at ",
+                       gpu.pci_address.data(), "): ", error.what());
+        found_.pop_back();
       }
     }
     if (found_.empty()) {
-      fail(TENON_UNAVAILABLE, "none of the NVIDIA driver's ", count,
-           " GPUs is a Turing (sm_75) or later: use another plugin for older ones");
+      fail(TENON_DEVICE_FAILED, "it cannot use ", unused);
+    }
+    if (!unused.empty()) {
+      host.log(TENON_LOG_WARNING, "it does not use " + unused);
     }
   }
 
@@ -116,7 +127,7 @@ class CudaInstance : public Instance {
   TenonDeviceInfo device_info(uint32_t index) const override {
     const Found& gpu = found_[index];
     const auto ask = [&](CUdevice_attribute what) {
-      return static_cast<uint32_t>(attribute(gpu.device, what));
+      return static_cast<uint32_t>(driver_.attribute(gpu.device, what));
     };
     size_t memory = 0;
     CUuuid uuid{};
@@ -145,58 +156,47 @@ class CudaInstance : public Instance {
     Found& gpu = found_[index];
     return std::make_shared<Gpu>(
         gpu.context ? *gpu.context
-                    : gpu.context.emplace(driver_, compiler_, host_, gpu.device, gpu.target),
+                    : gpu.context.emplace(driver_, *compiler_, host_, gpu.device, gpu.target),
         gpu.pci_address.data());
   }
 
  private:
-  int attribute(CUdevice device, CUdevice_attribute what) const {
-    int value = 0;
-    driver_.check_query(driver_.device_attribute(&value, what, device),
-                        text("attribute ", what, " of a GPU"));
-    return value;
-  }
-
-  int architecture(CUdevice device) const {
-    return attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) * 10 +
-           attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
-  }
-
-  /// A GPU that does not answer leaves the others usable.
-  bool is_served(CUdevice device) const {
-    try {
-      return architecture(device) >= kTuring;
-    } catch (const Error& error) {
-      host_.log(TENON_LOG_WARNING, error.what());
-      return false;
-    }
-  }
-
-  void describe(Found& gpu, CUdevice device, Tier highest) const {
-    // Hopper's own instructions exist on no later GPU.
-    const int actual = architecture(device);
-    const Tier own = actual == kHopper ? kHopper : actual >= kAmpere ? kAmpere : kTuring;
-    gpu.device = device;
-    gpu.target = Target::of_tier(std::min(own, highest),
-                                 attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT));
-    gpu.target.architecture = actual;
-    if (own <= highest) {
-      gpu.target.shared_bytes =
-          attribute(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
-    }
-    driver_.device_name(gpu.name.data(), static_cast<int>(gpu.name.size()) - 1, device);
+  void identify(Found& gpu) const {
+    driver_.check_query(driver_.device_at(&gpu.device, gpu.ordinal), "a GPU");
+    driver_.device_name(gpu.name.data(), static_cast<int>(gpu.name.size()) - 1, gpu.device);
     driver_.device_pci_address(gpu.pci_address.data(), static_cast<int>(gpu.pci_address.size()) - 1,
-                               device);
+                               gpu.device);
     for (char& letter : gpu.pci_address) {
       letter = static_cast<char>(std::tolower(letter));
     }
+  }
+
+  void describe(Found& gpu, Tier highest) {
+    const auto ask = [&](CUdevice_attribute what) { return driver_.attribute(gpu.device, what); };
+    const int actual = ask(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) * 10 +
+                       ask(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+    if (actual < kTuring) {
+      fail(TENON_UNAVAILABLE, "it is sm_", actual, ", and the plugin needs Turing (sm_75) or later: ",
+           "set the device to vulkan or opencl, which serve older GPUs");
+    }
+    if (!compiler_) {
+      compiler_.emplace(driver_.version / 1000);
+    }
+    // Hopper's own instructions exist on no later GPU.
+    const Tier own = actual == kHopper ? kHopper : actual >= kAmpere ? kAmpere : kTuring;
+    gpu.target =
+        Target::of_tier(std::min(own, highest), ask(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT));
+    gpu.target.architecture = actual;
+    if (own <= highest) {
+      gpu.target.shared_bytes = ask(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+    }
     gpu.driver = text("CUDA ", driver_.version / 1000, ".", driver_.version % 1000 / 10, ", ",
-                      compiler_.version(), ", sm_", gpu.target.tier, " kernels");
+                      compiler_->version(), ", sm_", gpu.target.tier, " kernels");
   }
 
   const Host& host_;
   Driver driver_;
-  Compiler compiler_;
+  std::optional<Compiler> compiler_;  // once there is a GPU to use it for
   std::mutex opening_;
   std::deque<Found> found_;
 };

@@ -44,23 +44,6 @@ class StreamEvent : public Event {
   bool timed_;
 };
 
-/// The caller's, or else a new one.
-class Stream {
- public:
-  Stream(Context& context, std::optional<CUstream> given) : own_(context), given_(given) {
-    if (!given) {
-      const Current current(context);
-      context.check(context.driver.create_stream(own_.place(), CU_STREAM_NON_BLOCKING),
-                    "creating a stream");
-    }
-  }
-  CUstream get() const { return given_.value_or(own_.get()); }
-
- private:
-  Owned<CUstream, &Driver::destroy_stream> own_;
-  std::optional<CUstream> given_;
-};
-
 class StreamQueue : public Queue {
  public:
   StreamQueue(Context& context, std::optional<CUstream> given)
@@ -69,32 +52,32 @@ class StreamQueue : public Queue {
         stream_(context, given),
         transfers_(context, stream_.get()) {}
 
-  void* native() const override { return stream_.get(); }
+  void* native() const override { return stream_.share(); }
 
   void write(const Region& target, std::span<const std::byte> source) override {
-    const Current current(context_);
+    const Submission submission(stream_);
     transfers_.write(address_of(target), source);
   }
 
   void read(std::span<std::byte> target, const Region& source) override {
-    const Current current(context_);
+    const Submission submission(stream_);
     transfers_.read(target, address_of(source));
   }
 
   void copy(const Region& target, const Region& source, uint64_t bytes) override {
-    const Current current(context_);
+    const Submission submission(stream_);
     context_.check(driver_.copy(address_of(target), address_of(source), bytes, stream_.get()),
                    "copying");
   }
 
   void fill(const Region& target, uint8_t value, uint64_t bytes) override {
-    const Current current(context_);
+    const Submission submission(stream_);
     context_.check(driver_.fill(address_of(target), value, bytes, stream_.get()), "filling");
   }
 
   /// The first kernel waits for all earlier work, which may still be writing its constants.
   void launch(const std::shared_ptr<Binding>& binding, SymbolValues symbols) override {
-    const Current current(context_, Current::kOnlyLaunches);
+    const Submission submission(stream_, Current::kOnlyLaunches);
     const auto& bound = static_cast<const DeviceBinding&>(*binding);
     bool overlaps = false;
     for (const LoadedDispatch& loaded : *bound.dispatches) {
@@ -103,30 +86,27 @@ class StreamQueue : public Queue {
   }
 
   std::shared_ptr<Event> record(bool timed) override {
-    const Current current(context_);
+    const Submission submission(stream_);
     return std::make_shared<StreamEvent>(context_, stream_.get(), timed);
   }
 
   void wait(const std::shared_ptr<Event>& event) override {
-    const Current current(context_);
+    const Submission submission(stream_);
     context_.check(driver_.stream_wait(stream_.get(), static_cast<StreamEvent&>(*event).get(), 0),
                    "ordering two queues");
   }
 
-  void finish() override {
-    const Current current(context_);
-    context_.check(driver_.finish_stream(stream_.get()), "finishing a queue");
-  }
+  void finish() override { stream_.finish(); }
 
   void replay(const std::shared_ptr<Replay>& recorded) override {
-    const Current current(context_, Current::kOnlyLaunches);
+    const Submission submission(stream_, Current::kOnlyLaunches);
     static_cast<const Graph&>(*recorded).launch(stream_.get());
   }
 
   void submit_fault() override {
     Plan plan({}, context_.target);
     const LoadedDispatch fault(context_, Source(plan, "fault", 1).finish(constant_word(1)));
-    const Current current(context_);
+    const Submission submission(stream_);
     fault.launch(context_, {}, stream_.get(), false);
   }
 
@@ -144,7 +124,7 @@ class StreamQueue : public Queue {
         kStripRows;
     const std::array<Addresses, 2> operands{plain_slice(row, std::min(slice_rows, rows)),
                                             Addresses{address_of(target)}};
-    const Current current(context_);
+    const Submission submission(stream_);
     const auto upload = [&](int64_t to, const std::byte* from, int64_t first, int64_t bytes) {
       if (bytes > 0) {
         require(from != nullptr, "a part of the constant to be packed is NULL");
@@ -177,7 +157,7 @@ class StreamQueue : public Queue {
 
   Context& context_;
   const Driver& driver_;
-  Stream stream_;
+  mutable Stream stream_;
   Transfers transfers_;
   std::optional<DeviceBuffer> plain_;
 };
