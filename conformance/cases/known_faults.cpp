@@ -36,6 +36,18 @@ void grouped_keys(Problem& p, int64_t rows) {
   known.resize(8 * rows * 33, 128);
 }
 
+/// Each 16 activations have one outlier, whose weight is 0. The others make the whole sum, and lie
+/// just short of half a step of 15-bit integers under that outlier.
+void small_beside_outliers(Problem& p, int64_t rows, double outlier) {
+  const sdk::Scheme q8_0 = sdk::Scheme::gguf(TENON_FORMAT_Q8_0);
+  Bytes block = uniform_blocks(q8_0, 1, 1);
+  block[2] = block[2 + 16] = 0;
+  std::vector<double> activations(16, 0x0.fcp-14);
+  activations[0] = outlier;
+  const int32_t left = p.input(kF32, {rows, 256}, listed(activations));
+  p.known[multiply(p, left, weights_of(p, q8_0, {16, 256}, block))] = {240 * 0x0.fcp-14};
+}
+
 void attend_known(Problem& p, TenonType type, int64_t queries, int64_t keys, const Fill& values,
                   const Fill& mask, std::vector<double> known) {
   std::vector<int32_t> inputs{p.input(type, {1, queries, 1, 64}, constant(0)),
@@ -138,6 +150,16 @@ void add_known_fault_cases(Catalog& catalog) {
       const Scheme q8_0 = Scheme::gguf(TENON_FORMAT_Q8_0);
       const int32_t w = weights_of(p, q8_0, {16, 256}, uniform_blocks(q8_0, 0x1p-20, 127));
       p.known[multiply(p, p.input(kF32, {rows, 256}, constant(1)), w)] = {256 * 1.2112e-4};
+    });
+  }
+  for (const int64_t rows : {1, 64}) {
+    add(Profile::Quantized, text("outlier/power_of_two/", rows),
+        [=](Problem& p) { small_beside_outliers(p, rows, 1); });
+    add(Profile::Quantized, text("outlier/largest_code/", rows), [=](Problem& p) {
+      const Scheme q8_0 = Scheme::gguf(TENON_FORMAT_Q8_0);
+      const Fill peaks = listed({32639, 32639.6, 32640, 32767.9, -32639, -32767.9, 32768}, 16);
+      multiply(p, p.input(kF32, {rows, 256}, peaks),
+               weights_of(p, q8_0, {16, 256}, uniform_blocks(q8_0, 1, 1)));
     });
   }
   for (const TenonType type : {kF32, kF16}) {

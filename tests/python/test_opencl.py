@@ -103,6 +103,7 @@ def test_a_sample_of_the_suite_passes(suite, device):
         ("quantized/q4_0/quantize/awkward_rows",),
         ("quantized/q8_0/quantize/awkward_rows", PLAINEST),
         ("known/activations_past_f16/q4_k/1", EMULATED),
+        ("known/outlier/", EMULATED),
         ("known/activations_past_f16/f16/64", EMULATED),
     ]
     check_samples(suite, device, samples)

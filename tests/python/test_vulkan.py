@@ -93,6 +93,7 @@ SAMPLES = [
     ((), "attention/f32/pages/70_queries"),
     (("emulate=dot",), "fused/norm_swiglu/q4_k/1_rows"),
     (("emulate=dot",), "quantized/q6_k/few_rows"),
+    (("emulate=dot",), "known/outlier/"),
     (("emulate=matrices",), "known/activations_past_f16/q4_k/64"),
     (("emulate=matrices",), "attention/f16/odd_sizes/70_queries"),
     ((NO_PLANES,), "contract/transfers/"),

@@ -41,10 +41,13 @@ TN_INLINE void read_left(const Arguments a, Tile tile, int row, tn_index k, tn_t
 
 #if BYTE_PRODUCTS
 
-// Each 16 terms become integers of 15 bits under a power of two, and each of those a high and a low
+// Each 16 terms become integers of 16 bits under a power of two, and each of those a high and a low
 // byte. For a group of 32 terms a row has five vectors: the two parts' high bytes, their low bytes,
 // and their steps and sums. WIDTH is 16.
 #define STEP 32
+// Two signed bytes reach 127 * 256 + 127, which is 129 short of 2^15. Added to a peak's bits, this
+// carries into the exponent where the peak's integer would lie in that gap.
+#define PEAK_CARRY (129u << 9)
 #define GROUPS (SLAB / 32)
 #define SLAB_VECTORS (ROWS * 5 * GROUPS)
 #define GROUP_VECTOR(row, number, group) slab[((row) * 5 + (number)) * GROUPS + (group)]
@@ -62,7 +65,7 @@ TN_INLINE void stage_slab(const Arguments a, Tile tile, tn_index start, local Te
     read_left(a, tile, row, start + 32 * group + 16 * part, values);
     FOR_EACH(i, 16) { peak = max(peak, as_uint(values[i]) & 0x7fffffffu); }
     // Two factors, because their product may be no float.
-    const int shift = 140 - (int)(peak >> 23);
+    const int shift = 141 - (int)((peak + PEAK_CARRY) >> 23);
     const float first = as_float((127 + shift / 2) << 23);
     const float second = as_float((127 + shift - shift / 2) << 23);
     uint high[4] = {0, 0, 0, 0};
