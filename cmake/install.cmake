@@ -62,18 +62,25 @@ foreach(plugin IN LISTS TENON_PLUGINS)
     tenon_install(tenon_${plugin} ${plugin} lib/tenon/plugins)
   endif()
 endforeach()
-# The Vulkan plugin opens its compiler late, and a machine with a driver seldom has one.
-if(TARGET tenon_vulkan)
-  find_file(TENON_SHADERC libshaderc.so.1 PATHS "${TENON_SHADERC_INCLUDE}/../lib" NO_DEFAULT_PATH)
-  if(TENON_SHADERC)
-    get_filename_component(file "${TENON_SHADERC}" REALPATH)
-    install(FILES "${file}" RENAME libshaderc.so.1 DESTINATION lib/tenon COMPONENT vulkan)
+
+# Installs a library that a plugin opens late, if the SDK with these headers has it, and its needs.
+function(tenon_install_opened name headers component folder)
+  get_filename_component(file "${headers}/../lib/${name}" REALPATH)
+  if(EXISTS "${file}" AND NOT file MATCHES "^(/usr)?/lib")
+    install(FILES "${file}" RENAME ${name} DESTINATION ${folder} COMPONENT ${component})
     install(CODE "
       file(GET_RUNTIME_DEPENDENCIES LIBRARIES \"${file}\" RESOLVED_DEPENDENCIES_VAR needed
         PRE_EXCLUDE_REGEXES \"^(ld-linux|lib(c|m|dl|rt|pthread))[.-]\" POST_EXCLUDE_REGEXES \"^(/usr)?/lib\")
-      file(INSTALL \${needed} DESTINATION \"\${CMAKE_INSTALL_PREFIX}/lib/tenon\" FOLLOW_SYMLINK_CHAIN)"
-      COMPONENT vulkan)
+      file(INSTALL \${needed} DESTINATION \"\${CMAKE_INSTALL_PREFIX}/${folder}\" FOLLOW_SYMLINK_CHAIN)"
+      COMPONENT ${component})
   endif()
+endfunction()
+
+# A machine with a Vulkan driver seldom has a compiler. Its own loader knows its drivers best, so
+# ours lies where it is found last.
+if(TARGET tenon_vulkan)
+  tenon_install_opened(libshaderc.so.1 "${TENON_SHADERC_INCLUDE}" vulkan lib/tenon)
+  tenon_install_opened(libvulkan.so.1 "${TENON_VULKAN_INCLUDE}" vulkan lib/tenon/fallback)
 endif()
 
 if(SKBUILD)

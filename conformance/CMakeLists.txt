@@ -1,7 +1,3 @@
-find_package(GTest REQUIRED)
-find_package(CLI11 REQUIRED)
-find_package(nlohmann_json REQUIRED)
-
 # The reference sees the ABI's headers and none of the SDK's code: it links without it.
 file(GLOB reference_sources CONFIGURE_DEPENDS reference/*.cpp)
 add_library(tenon_reference STATIC ${reference_sources})

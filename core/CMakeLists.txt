@@ -1,14 +1,10 @@
-# These are compiled from their headers, so that libtenon needs nothing but libc.
-find_path(TENON_BOOST_INCLUDE boost/dll/shared_library.hpp REQUIRED)
-find_path(TENON_SPDLOG_INCLUDE spdlog/logger.h REQUIRED)
-find_path(TENON_TOML_INCLUDE toml++/toml.h REQUIRED)
-
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 add_library(tenon SHARED ${sources})
 add_library(Tenon::tenon ALIAS tenon)
 target_include_directories(tenon PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>" PRIVATE src)
 target_compile_features(tenon INTERFACE cxx_std_20)
 set_target_properties(tenon PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR})
+# These are compiled from their headers, so that libtenon needs nothing but libc.
 target_include_directories(tenon SYSTEM PRIVATE
   ${TENON_BOOST_INCLUDE} ${TENON_SPDLOG_INCLUDE} ${TENON_TOML_INCLUDE})
 target_compile_definitions(tenon PRIVATE BOOST_DLL_USE_STD_FS FMT_HEADER_ONLY)

@@ -1,15 +1,5 @@
-find_package(nlohmann_json REQUIRED)
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(text_libraries REQUIRED IMPORTED_TARGET libpcre2-8 libutf8proc)
-
 # protobuf's C runtime needs only libc, and registers no schema that an application's own copy of
 # ONNX could clash with.
-pkg_check_modules(protobuf REQUIRED IMPORTED_TARGET libprotobuf-c)
-find_program(TENON_PROTOC protoc REQUIRED)
-find_program(TENON_PROTOC_C protoc-gen-c REQUIRED)
-get_filename_component(programs "${TENON_PROTOC}" DIRECTORY)
-file(GLOB packages "${programs}/../lib/python3*/site-packages")
-find_path(TENON_ONNX_SCHEMA onnx.proto PATHS ${packages} PATH_SUFFIXES onnx REQUIRED)
 add_custom_command(OUTPUT onnx.pb-c.c onnx.pb-c.h
   COMMAND ${TENON_PROTOC} "--plugin=${TENON_PROTOC_C}" --c_out=. "-I${TENON_ONNX_SCHEMA}" onnx.proto
   DEPENDS "${TENON_ONNX_SCHEMA}/onnx.proto" VERBATIM)
@@ -35,5 +25,6 @@ target_include_directories(tenon-models
 set_target_properties(tenon-models PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR} EXPORT_NAME models)
 target_link_libraries(tenon-models
   PUBLIC Tenon::tenon
-  PRIVATE tenon_onnx tenon_onnx_schema nlohmann_json::nlohmann_json PkgConfig::text_libraries)
+  PRIVATE tenon_onnx tenon_onnx_schema nlohmann_json::nlohmann_json PkgConfig::pcre2
+    PkgConfig::utf8proc)
 tenon_seal_library(tenon-models "${PROJECT_SOURCE_DIR}/cmake/exports.map")

@@ -1,4 +1,3 @@
-find_package(Python 3.10 COMPONENTS Interpreter Development.Module QUIET)
 if(Python_FOUND)
   find_package(nanobind CONFIG QUIET HINTS "${Python_SITELIB}/nanobind/cmake")
 endif()
@@ -26,4 +25,12 @@ file(GLOB parts CONFIGURE_DEPENDS tenon/*.py* tenon/py.typed)
 foreach(part IN LISTS parts ITEMS "${PROJECT_BINARY_DIR}/bin")
   get_filename_component(name "${part}" NAME)
   file(CREATE_LINK "${part}" "${CMAKE_CURRENT_BINARY_DIR}/tenon/${name}" SYMBOLIC)
+endforeach()
+
+# For `./dev exec`: the module suits only the Python that it was built for.
+foreach(name python python3)
+  file(GENERATE OUTPUT "${PROJECT_BINARY_DIR}/interpreter/${name}"
+    CONTENT "#!/bin/sh\nexec \"${Python_EXECUTABLE}\" \"$@\"\n"
+    FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ
+      WORLD_EXECUTE)
 endforeach()

@@ -1,5 +1,3 @@
-find_package(GTest REQUIRED)
-
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/bin")
 
 # tenon_add_test(NAME SOURCES files... LIBRARIES targets...) makes one GoogleTest program.

@@ -52,6 +52,7 @@ void add_fused_cases(Catalog& catalog);
 void add_program_cases(Catalog& catalog);
 void add_feature_cases(Catalog& catalog);
 void add_known_fault_cases(Catalog& catalog);
+void add_float_edge_cases(Catalog& catalog);
 void add_large_cases(Catalog& catalog);
 
 inline Catalog all_cases() {
@@ -60,7 +61,7 @@ inline Catalog all_cases() {
        {add_negotiation_cases, add_memory_cases, add_queue_cases, add_extension_cases,
         add_map_cases, add_reduce_cases, add_indexing_cases, add_matmul_cases, add_quantized_cases,
         add_row_cases, add_attention_cases, add_fused_cases, add_program_cases, add_feature_cases,
-        add_known_fault_cases, add_large_cases}) {
+        add_known_fault_cases, add_float_edge_cases, add_large_cases}) {
     add(catalog);
   }
   return catalog;

@@ -227,6 +227,32 @@ void own_language(const Session& session) {
       << "the plugin accepted a kernel that needs what its device lacks";
 }
 
+/// Only a kernel in the device's own language sees an address.
+void aligned_addresses(const Session& session) {
+  constexpr int kInputs = 6;
+  const std::string language = session.info.language != nullptr ? session.info.language : "";
+  if (language != "cuda" && language != "hip" && language != "opencl" && language != "glsl") {
+    throw Unsupported("the suite cannot write a kernel in the device's language");
+  }
+  Problem p;
+  std::string bits = "0";
+  for (int i = 0; i < kInputs; ++i) {
+    p.input(kI32, {int64_t{5} << (2 * i)}, constant(0));
+    bits += text(" | TN_CAST(int, TN_CAST(TN_U64, operand", i, "))");
+  }
+  p.output(kI32, {1});
+  program(
+      p, kInputs, {1, {1, 1, 1}}, [](ProgramBuilder&, const Buffers&) {},
+      each_element([](auto, int64_t) { return Number::whole(0); }));
+  const std::string result = language == "glsl" ? text("tn_place_int(operand", kInputs, ").values")
+                                                : text("operand", kInputs);
+  sdk::Node& node = p.request.nodes[0];
+  node.expression.instructions = {{.opcode = TENON_IR_NATIVE}};
+  node.source = std::make_shared<sdk::NativeSource>(
+      sdk::NativeSource{language, "", text(result, "[0] = (", bits, ") & 255;")});
+  run_problem(session, p, 1);
+}
+
 /// The cubes around the end of the grid's first axis count their own visits.
 void folds_the_grid(const Session& session) {
   const int64_t limit = session.info.max_cubes[0];
@@ -250,6 +276,7 @@ void folds_the_grid(const Session& session) {
 void add_feature_cases(Catalog& catalog) {
   catalog.add(Profile::Optional, "features/ray_query", ray_queries);
   catalog.add(Profile::Optional, "features/own_language", own_language);
+  catalog.add(Profile::Optional, "features/aligned_addresses", aligned_addresses);
   catalog.add(Profile::Optional, "program/grid/past_the_limit", folds_the_grid);
   add_feature_case(catalog, "atomics", TENON_FEATURE_ATOMICS,
                    [](const TenonDeviceInfo&) { return std::vector{built(atomics)}; });

@@ -1,9 +1,3 @@
-find_package(hwy CONFIG QUIET)
-if(NOT hwy_FOUND)
-  message(NOTICE "The CPU plugin is left out: Highway was not found")
-  return()
-endif()
-
 # Tests link the parts that know nothing of tensors.
 add_library(tenon_cpu_threads OBJECT processors.cpp thread_pool.cpp)
 target_include_directories(tenon_cpu_threads PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")

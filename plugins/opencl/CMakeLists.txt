@@ -1,4 +1,3 @@
-find_path(TENON_OPENCL_INCLUDE CL/cl_ext.h)
 if(TENON_OPENCL_INCLUDE)
   file(STRINGS "${TENON_OPENCL_INCLUDE}/CL/cl_ext.h" recent REGEX "define cl_khr_command_buffer ")
 endif()
@@ -27,3 +26,4 @@ set_target_properties(tenon_opencl_kernels tenon_opencl_driver PROPERTIES
 
 tenon_add_plugin(opencl driver/plugin.cpp)
 target_link_libraries(tenon_opencl PRIVATE tenon_opencl_driver)
+target_link_options(tenon_opencl PRIVATE LINKER:-z,nodelete)  # it watches the process for a fork

@@ -1,5 +1,3 @@
-find_path(TENON_VULKAN_INCLUDE vulkan/vulkan_core.h PATHS ENV VULKAN_SDK PATH_SUFFIXES include)
-find_path(TENON_SHADERC_INCLUDE shaderc/shaderc.h PATHS ENV VULKAN_SDK PATH_SUFFIXES include)
 if(NOT TENON_VULKAN_INCLUDE OR NOT TENON_SHADERC_INCLUDE)
   message(NOTICE "The Vulkan plugin is left out: it needs the headers of Vulkan 1.3 and of shaderc")
   return()
@@ -12,8 +10,7 @@ target_include_directories(tenon_vulkan_kernels PUBLIC .)
 target_include_directories(tenon_vulkan_kernels SYSTEM PUBLIC
   "${TENON_VULKAN_INCLUDE}" "${TENON_SHADERC_INCLUDE}")
 target_link_libraries(tenon_vulkan_kernels PUBLIC Tenon::gpu ${CMAKE_DL_LIBS})
-get_filename_component(sdk "${TENON_SHADERC_INCLUDE}" DIRECTORY)
-target_compile_definitions(tenon_vulkan_kernels PRIVATE TENON_VULKAN_LIBRARIES="${sdk}/lib")
+tenon_open_late(tenon_vulkan_kernels "${TENON_SHADERC_INCLUDE}/../lib")
 target_compile_options(tenon_vulkan_kernels PRIVATE $<$<CONFIG:Release>:-Os>)
 set_target_properties(tenon_vulkan_kernels PROPERTIES
   CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)

@@ -5,6 +5,12 @@ TN_INLINE float tn_plane_shuffle_f32(float value, int lane, int width) {
   return tn_from_bits(TN_CAST(unsigned, bits));
 }
 
+// A plugin defines both where its hardware flushes subnormals.
+#ifndef TN_PLANE_ADD
+#define TN_PLANE_ADD(a, b) ((a) + (b))
+#define TN_PLANE_MAXIMUM tn_maximum_f32
+#endif
+
 // The two units of a pair may round differently if a sum is contracted with a product, so all take
 // the first unit's result.
 #define TN_PLANE_REDUCTION(name, Value, shuffle, merged)    \
@@ -15,8 +21,9 @@ TN_INLINE float tn_plane_shuffle_f32(float value, int lane, int width) {
     }                                                       \
     return shuffle(value, 0, width);                        \
   }
-TN_PLANE_REDUCTION(tn_plane_sum_f32, float, tn_plane_shuffle_f32, value + other)
+TN_PLANE_REDUCTION(tn_plane_sum_f32, float, tn_plane_shuffle_f32, TN_PLANE_ADD(value, other))
 TN_PLANE_REDUCTION(tn_plane_sum_i32, int, tn_plane_shuffle_i32,
                    TN_CAST(int, TN_CAST(unsigned, value) + TN_CAST(unsigned, other)))
-TN_PLANE_REDUCTION(tn_plane_maximum_f32, float, tn_plane_shuffle_f32, tn_maximum_f32(value, other))
+TN_PLANE_REDUCTION(tn_plane_maximum_f32, float, tn_plane_shuffle_f32,
+                   TN_PLANE_MAXIMUM(value, other))
 TN_PLANE_REDUCTION(tn_plane_maximum_i32, int, tn_plane_shuffle_i32, value > other ? value : other)

@@ -15,6 +15,11 @@ bool tn_is_nan(float value) { return (floatBitsToUint(value) & 0x7fffffffu) > 0x
 float tn_from_bits(uint bits) { return uintBitsToFloat(bits); }
 uint tn_to_bits(float value) { return floatBitsToUint(value); }
 
+// The same float, of which a compiler knows nothing: it would fold x * 0, x / 0 and x - x, whatever
+// x is. A plugin may define TN_RUN_TIME_ZERO anew, as one of its kernels' arguments.
+#define TN_RUN_TIME_ZERO (gl_NumWorkGroups.z >> 31u)
+#define tn_opaque(value) uintBitsToFloat(floatBitsToUint(value) + TN_RUN_TIME_ZERO)
+
 // NVIDIA's driver 580 can miscompile a signed 64-bit division by a constant that is repeated, as in
 // i / 5 / 5. Its unsigned division is right.
 #define TN_QUOTIENT tn_signed_quotient

@@ -123,11 +123,11 @@ std::string cast_operation(TenonType from, TenonType to, const std::string& a, D
   return emit_cast(compute_type_name(to, dialect), a, dialect);
 }
 
-}  // namespace
-
-std::string emit_operation(const Expression& expression, const Instruction& instruction,
-                           Dialect dialect, const SourceNames& names) {
-  const auto operand = [&](int number) { return text(names.prefix, instruction.operands[number]); };
+std::string plain_operation(const Expression& expression, const Instruction& instruction,
+                            Dialect dialect, const SourceNames& names) {
+  const auto operand = [&](int number) {
+    return emit_operand(expression, instruction, number, dialect, names);
+  };
   const std::string a = operand(0);
   const std::string b = operand(1);
   const auto stored = static_cast<TenonType>(instruction.immediate);
@@ -169,6 +169,35 @@ std::string emit_operation(const Expression& expression, const Instruction& inst
   }
   return instruction.type == TENON_TYPE_F32 ? real_operation(instruction.opcode, a, b)
                                             : integer_operation(instruction, a, b, dialect);
+}
+
+}  // namespace
+
+std::string emit_opaque(const std::string& value, Dialect dialect) {
+  return dialect == Dialect::Glsl ? text("tn_opaque(", value, ")") : value;
+}
+
+/// A compiler must not see that a difference, a quotient or a comparison has a value on both sides.
+std::string emit_operand(const Expression& expression, const Instruction& instruction, int number,
+                         Dialect dialect, const SourceNames& names) {
+  const int32_t operand = instruction.operands[number];
+  const std::string name = text(names.prefix, operand);
+  const bool cancels = instruction.opcode == TENON_IR_SUBTRACT ||
+                       instruction.opcode == TENON_IR_DIVIDE ||
+                       opcode_info(instruction.opcode).signature == Signature::Comparison;
+  return cancels && number == 1 && expression.instructions[operand].type == TENON_TYPE_F32
+             ? emit_opaque(name, dialect)
+             : name;
+}
+
+/// Any F32 that a compiler could know starts as a constant or as an integer.
+std::string emit_operation(const Expression& expression, const Instruction& instruction,
+                           Dialect dialect, const SourceNames& names) {
+  const std::string value = plain_operation(expression, instruction, dialect, names);
+  const TenonOpcode opcode = instruction.opcode;
+  const bool foldable = opcode == TENON_IR_CONSTANT || opcode == TENON_IR_CAST ||
+                        opcode == TENON_IR_BITCAST || opcode == TENON_IR_NEGATE;
+  return foldable && instruction.type == TENON_TYPE_F32 ? emit_opaque(value, dialect) : value;
 }
 
 const char* language_of(Dialect dialect) { return spelling(dialect).language; }

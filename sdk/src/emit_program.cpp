@@ -24,6 +24,7 @@ class Emitter {
         all_(code_.instructions),
         schedule_(schedule),
         dialect_(target.dialect),
+        operation_(target.flushes_subnormals ? emit_gradual_operation : emit_operation),
         width_(std::min(target.plane_width, schedule.cube_size)),
         names_(names) {}
 
@@ -41,7 +42,7 @@ class Emitter {
     for (at_ = 0; at_ < all_.size(); ++at_) {
       emitted_.body += is_program_opcode(now().opcode)
                            ? statement()
-                           : define(emit_operation(code_, now(), dialect_, sources));
+                           : define(operation_(code_, now(), dialect_, sources));
     }
     return std::move(emitted_);
   }
@@ -92,9 +93,11 @@ class Emitter {
     const std::string_view stored = storage_type_name(now().type, dialect_);
     const std::string array = text(stored, " ", own(), "[", now().immediate, "]");
     if (now().opcode == TENON_IR_LOCAL) {
+      const std::string zero =
+          now().type == TENON_TYPE_F32 ? emit_opaque("0.0", dialect_) : text(stored, "(0)");
       return !glsl() ? array + " = {0};\n"
                      : text(array, ";\nfor (int i = 0; i < ", now().immediate, "; ++i) ", own(),
-                            "[i] = ", stored, "(0);\n");
+                            "[i] = ", zero, ";\n");
     }
     if (now().opcode == TENON_IR_BUFFER) {
       return define_pointer(own(), now().type, words.device_space, names_.buffers[now().immediate]);
@@ -313,6 +316,7 @@ class Emitter {
   std::span<const Instruction> all_;
   CubeSchedule schedule_;
   Dialect dialect_;
+  decltype(&emit_operation) operation_;
   int64_t width_;
   const ProgramNames& names_;
   size_t at_ = 0;

@@ -80,6 +80,8 @@ SAMPLES = [
     ((), "extensions/"),
     ((), "features/"),
     ((), "program/"),
+    ((), "known/constant/"),
+    ((), "known/subnormals/"),
     ((), "reduce/arg_maximum/f32/"),
     ((), "softmax/masked"),
     ((), "rope/halves/partial"),

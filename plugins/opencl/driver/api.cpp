@@ -1,12 +1,31 @@
 #include "driver/api.hpp"
 
 #include <dlfcn.h>
+#include <pthread.h>
+
+#include <atomic>
 
 #include "tenon/sdk/error.hpp"
 
 namespace tenon::opencl {
+namespace {
+
+std::atomic<bool> forked = false;
+
+}  // namespace
+
+void Api::refuse_forked_child() {
+  if (forked) {
+    sdk::fail(TENON_UNAVAILABLE,
+              "OpenCL's drivers do not work in a child of fork once its parent has loaded them: "
+              "start the child as a new program, as Python's \"spawn\" method does");
+  }
+}
 
 Api Api::load() {
+  refuse_forked_child();
+  [[maybe_unused]] static const int watches =
+      pthread_atfork(nullptr, nullptr, [] { forked = true; });
   void* const library = dlopen("libOpenCL.so.1", RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
   if (library == nullptr) {
     sdk::fail(TENON_UNAVAILABLE, "no OpenCL loader was found (", dlerror(),

@@ -59,6 +59,9 @@ struct Api {
 
   /// Throws TENON_UNAVAILABLE. The library stays loaded, as drivers leave threads running.
   static Api load();
+  /// Throws TENON_UNAVAILABLE in a child of a process that has loaded the drivers. Their threads
+  /// are gone, so work would never finish.
+  static void refuse_forked_child();
 };
 
 /// Its deleter is the release function of its kind.

@@ -16,6 +16,7 @@ bool is_refusal(cl_int code) {
 
 Context::Context(const Api& functions, const Host& services, const Hardware& described)
     : api(functions), host(services), hardware(described) {
+  Api::refuse_forked_child();
   const std::array<cl_context_properties, 3> properties{
       CL_CONTEXT_PLATFORM, reinterpret_cast<cl_context_properties>(hardware.platform), 0};
   cl_int code = CL_SUCCESS;
@@ -29,6 +30,7 @@ Context::Context(const Api& functions, const Host& services, const Hardware& des
 }
 
 void Context::check_health() const {
+  Api::refuse_forked_child();
   if (const cl_int earlier = failure_; earlier != CL_SUCCESS) {
     fail(TENON_DEVICE_FAILED, hardware.name, " failed earlier with ", error_name(earlier));
   }
@@ -181,14 +183,18 @@ DeviceBuffer::Claim::Claim(Context& owner, uint64_t wanted) : context(owner), by
 DeviceBuffer::DeviceBuffer(Context& context, uint64_t bytes) : claim_(context, bytes) {
   const Api& api = context.api;
   cl_int code = CL_SUCCESS;
-  memory_ = {api.clCreateBuffer(context.handle(), CL_MEM_READ_WRITE, std::max<uint64_t>(bytes, 1),
-                                nullptr, &code),
+  const uint64_t padding = context.hardware.buffer_padding;
+  memory_ = {api.clCreateBuffer(context.handle(), CL_MEM_READ_WRITE,
+                                std::max<uint64_t>(bytes, 1) + padding, nullptr, &code),
              api.clReleaseMemObject};
   // Drivers promise more than they have, and find the memory only when a buffer is first used.
   if (code == CL_SUCCESS) {
     const uint8_t zero = 0;
     code = api.clEnqueueWriteBuffer(context.own_queue(), memory_.get(), CL_TRUE, 0, 1, &zero, 0,
                                     nullptr, nullptr);
+  }
+  if (code == CL_SUCCESS && padding > 0) {
+    code = find_start();
   }
   if (code == CL_SUCCESS) {
     code = api.clFinish(context.own_queue());
@@ -199,6 +205,29 @@ DeviceBuffer::DeviceBuffer(Context& context, uint64_t bytes) : claim_(context, b
          " in use: its driver gives ", error_name(code));
   }
   context.check_work(code, "allocating");
+}
+
+cl_int DeviceBuffer::find_start() {
+  Context& context = claim_.context;
+  const Api& api = context.api;
+  const std::string source(OpenClTarget({}, {}).kernel_file("misalignment"));
+  const Program program = context.program("misalignment", source, {});
+  cl_int code = CL_SUCCESS;
+  const Owned<cl_kernel> kernel(api.clCreateKernel(program.get(), "tenon_misalignment", &code),
+                                api.clReleaseKernel);
+  Context::check(code, "creating a kernel");
+  cl_mem memory = memory_.get();
+  Context::check(api.clSetKernelArg(kernel.get(), 0, sizeof(cl_mem), &memory), "binding a buffer");
+  const size_t units = 1;
+  uint8_t low_byte = 0;
+  code = api.clEnqueueNDRangeKernel(context.own_queue(), kernel.get(), 1, nullptr, &units, &units,
+                                    0, nullptr, nullptr);
+  if (code == CL_SUCCESS) {
+    code = api.clEnqueueReadBuffer(context.own_queue(), memory, CL_TRUE, 0, 1, &low_byte, 0,
+                                   nullptr, nullptr);
+  }
+  start_ = (kBufferAlignment - low_byte) % kBufferAlignment;
+  return code;
 }
 
 }  // namespace tenon::opencl

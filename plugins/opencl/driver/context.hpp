@@ -71,6 +71,10 @@ class DeviceBuffer final : public Buffer {
   static cl_mem of(const Region& region) {
     return static_cast<const DeviceBuffer&>(*region.buffer).memory_.get();
   }
+  /// Where the region starts in that memory.
+  static uint64_t offset_of(const Region& region) {
+    return static_cast<const DeviceBuffer&>(*region.buffer).start_ + region.offset;
+  }
 
  private:
   /// A share of the device's memory. It is counted first, so no two threads take the same room.
@@ -84,8 +88,12 @@ class DeviceBuffer final : public Buffer {
     uint64_t bytes;
   };
 
+  /// Asks a kernel for the memory's first aligned address.
+  cl_int find_start();
+
   Claim claim_;
   Owned<cl_mem> memory_{nullptr, nullptr};
+  uint64_t start_ = 0;
 };
 
 }  // namespace tenon::opencl

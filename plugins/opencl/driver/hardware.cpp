@@ -99,6 +99,11 @@ std::string pci_address_of(const Report& report) {
   return address.data();
 }
 
+uint64_t buffer_padding_of(const Report& report) {
+  const uint64_t promised = report.get<cl_uint>(CL_DEVICE_MEM_BASE_ADDR_ALIGN) / 8;
+  return promised < kBufferAlignment ? kBufferAlignment : 0;
+}
+
 TenonDeviceInfo limits_of(const Report& report, const Settings& settings) {
   TenonDeviceInfo limits{};
   limits.size = sizeof(limits);
@@ -111,9 +116,9 @@ TenonDeviceInfo limits_of(const Report& report, const Settings& settings) {
     std::ranges::copy(report.get<std::array<uint8_t, 16>>(CL_DEVICE_UUID_KHR), limits.uuid);
   }
   limits.memory_bytes = report.get<cl_ulong>(CL_DEVICE_GLOBAL_MEM_SIZE);
-  limits.max_allocation_bytes = limits.max_binding_bytes =
-      std::min<uint64_t>({report.get<cl_ulong>(CL_DEVICE_MAX_MEM_ALLOC_SIZE), limits.memory_bytes,
-                          static_cast<uint64_t>(settings.max_allocation)});
+  limits.max_allocation_bytes = limits.max_binding_bytes = std::min<uint64_t>(
+      {report.get<cl_ulong>(CL_DEVICE_MAX_MEM_ALLOC_SIZE) - buffer_padding_of(report),
+       limits.memory_bytes, static_cast<uint64_t>(settings.max_allocation)});
   limits.shared_memory_bytes = report.get<cl_ulong>(CL_DEVICE_LOCAL_MEM_SIZE);
   const size_t units =
       std::min(widest_group_of(report), static_cast<size_t>(settings.max_cube_size));
@@ -235,6 +240,7 @@ Hardware describe(const Api& api, const Report& report, const Settings& settings
   }
   hardware.pci_address = pci_address_of(report);
   hardware.limits = limits_of(report, settings);
+  hardware.buffer_padding = buffer_padding_of(report);
   hardware.parameter_bytes = report.get<size_t>(CL_DEVICE_MAX_PARAMETER_SIZE);
   // A global size is a size_t of the device. AMD's driver takes 32 bits whatever that is.
   if (report.get<cl_uint>(CL_DEVICE_ADDRESS_BITS) < 64 ||

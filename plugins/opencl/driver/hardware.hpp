@@ -7,6 +7,9 @@
 
 namespace tenon::opencl {
 
+/// Of a buffer's address, as the ABI promises.
+constexpr uint64_t kBufferAlignment = 256;
+
 struct Hardware {
   /// Its strings point into this object.
   TenonDeviceInfo info() const;
@@ -18,6 +21,8 @@ struct Hardware {
   std::string pci_address;
   TenonDeviceInfo limits{};
   size_t parameter_bytes = 0;
+  /// What each buffer takes more, where the driver aligns its address to less than the ABI.
+  uint64_t buffer_padding = 0;
   int64_t most_grid_units = INT64_MAX;  // along one axis
   std::string later_language;           // as -cl-std names it, if there is one after 1.2
   bool command_buffers = false;

@@ -39,7 +39,8 @@ Call::Call(const Context& context, const Dispatch& dispatch, cl_program program,
   for (cl_uint i = 0; i < regions.size(); ++i) {
     cl_mem memory = DeviceBuffer::of(regions[i]);
     Context::check(api_.clSetKernelArg(kernel(), i, sizeof(cl_mem), &memory), "binding a buffer");
-    std::memcpy(&passed_[i * sizeof(uint64_t)], &regions[i].offset, sizeof(uint64_t));
+    const uint64_t offset = DeviceBuffer::offset_of(regions[i]);
+    std::memcpy(&passed_[i * sizeof(offset)], &offset, sizeof(offset));
   }
 }
 

@@ -64,9 +64,10 @@ class DeviceQueue final : public Queue {
       source = *copied;
     }
     cl_event event = nullptr;
-    const cl_int code = api_.clEnqueueWriteBuffer(
-        queue, DeviceBuffer::of(target), waits ? CL_TRUE : CL_FALSE, target.offset, source.size(),
-        source.data(), 0, nullptr, waits ? nullptr : &event);
+    const cl_int code =
+        api_.clEnqueueWriteBuffer(queue, DeviceBuffer::of(target), waits ? CL_TRUE : CL_FALSE,
+                                  DeviceBuffer::offset_of(target), source.size(), source.data(), 0,
+                                  nullptr, waits ? nullptr : &event);
     if (!waits && code == CL_SUCCESS) {
       pending_.back().event = own(event);
     } else if (!waits) {
@@ -76,17 +77,18 @@ class DeviceQueue final : public Queue {
   }
 
   void read(std::span<std::byte> target, const Region& source) override {
-    context_.check_work(
-        api_.clEnqueueReadBuffer(handle(), DeviceBuffer::of(source), CL_TRUE, source.offset,
-                                 target.size(), target.data(), 0, nullptr, nullptr),
-        "reading");
+    context_.check_work(api_.clEnqueueReadBuffer(handle(), DeviceBuffer::of(source), CL_TRUE,
+                                                 DeviceBuffer::offset_of(source), target.size(),
+                                                 target.data(), 0, nullptr, nullptr),
+                        "reading");
     forget_finished();
   }
 
   void copy(const Region& target, const Region& source, uint64_t bytes) override {
     context_.check_work(
         api_.clEnqueueCopyBuffer(handle(), DeviceBuffer::of(source), DeviceBuffer::of(target),
-                                 source.offset, target.offset, bytes, 0, nullptr, nullptr),
+                                 DeviceBuffer::offset_of(source), DeviceBuffer::offset_of(target),
+                                 bytes, 0, nullptr, nullptr),
         "copying");
   }
 
@@ -189,7 +191,7 @@ class DeviceQueue final : public Queue {
     pattern.fill(value);
     const size_t width = size_t{1} << std::countr_zero(target.offset | bytes | pattern.size());
     return api_.clEnqueueFillBuffer(handle(), DeviceBuffer::of(target), pattern.data(), width,
-                                    target.offset, bytes, 0, nullptr, event);
+                                    DeviceBuffer::offset_of(target), bytes, 0, nullptr, event);
   }
 
   void forget_finished() {

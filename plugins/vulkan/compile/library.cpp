@@ -21,7 +21,7 @@ const char* path_of(void* handle) {
 }  // namespace
 
 Library::Library(std::string_view names, std::string_view cure) {
-  constexpr std::array kFolders{"", "$ORIGIN/../", "$ORIGIN/../../", TENON_VULKAN_LIBRARIES "/"};
+  constexpr std::array kFolders{"", "$ORIGIN/../", "$ORIGIN/../../", "$ORIGIN/../fallback/"};
   std::string first_error;
   for (const char* folder : kFolders) {
     for (size_t start = 0; start < names.size();) {

@@ -8,7 +8,7 @@ namespace tenon::vulkan {
 /// It is never closed: drivers leave threads and exit handlers behind.
 class Library {
  public:
-  /// Looks on the library path, beside libtenon, and in the SDK that the plugin was built with.
+  /// Looks on the library path, beside libtenon, and among the install's fallbacks.
   /// `names` are alternatives between spaces. Throws TENON_UNAVAILABLE with the `cure`.
   Library(std::string_view names, std::string_view cure);
 

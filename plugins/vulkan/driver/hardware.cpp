@@ -218,6 +218,33 @@ uint64_t Hardware::free_bytes() const {
   return free;
 }
 
+Identity Hardware::identify(const Settings& settings) const {
+  const bool core13 = properties.apiVersion >= VK_API_VERSION_1_3;
+  Identity identity{
+      .vendor = properties.vendorID,
+      .driver = TENON_ASK(Vulkan12Properties, VULKAN_1_2_PROPERTIES).driverID,
+      .discrete = properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU,
+      .narrowest_subgroup = TENON_ASK(Vulkan11Properties, VULKAN_1_1_PROPERTIES).subgroupSize};
+  if (core13 || lists(VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME)) {
+    identity.narrowest_subgroup =
+        TENON_ASK(SubgroupSizeControlProperties, SUBGROUP_SIZE_CONTROL_PROPERTIES).minSubgroupSize;
+  }
+  identity.mixed_dot =
+      dot_product_.shaderIntegerDotProduct != 0 &&
+      TENON_ASK(ShaderIntegerDotProductProperties, SHADER_INTEGER_DOT_PRODUCT_PROPERTIES)
+              .integerDotProduct4x8BitPackedMixedSignednessAccelerated != 0;
+  if (lists(VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME)) {
+    identity.compute_units =
+        TENON_ASK(ShaderSMBuiltinsPropertiesNV, SHADER_SM_BUILTINS_PROPERTIES_NV).shaderSMCount;
+  } else if (lists(VK_AMD_SHADER_CORE_PROPERTIES_2_EXTENSION_NAME)) {
+    identity.compute_units =
+        TENON_ASK(ShaderCoreProperties2AMD, SHADER_CORE_PROPERTIES_2_AMD).activeComputeUnitCount;
+  }
+  identity.compute_units =
+      std::min<int64_t>(settings.compute_units.value_or(identity.compute_units), 4096);
+  return identity;
+}
+
 void Hardware::describe(const Settings& settings) {
   const auto core11 = TENON_ASK(Vulkan11Properties, VULKAN_1_1_PROPERTIES);
   const auto core12 = TENON_ASK(Vulkan12Properties, VULKAN_1_2_PROPERTIES);
@@ -255,9 +282,10 @@ void Hardware::describe(const Settings& settings) {
   if (properties.apiVersion >= VK_API_VERSION_1_3) {
     largest = std::min(largest, TENON_ASK(Vulkan13Properties, VULKAN_1_3_PROPERTIES).maxBufferSize);
   }
-  // Kernels reach memory by address, so the limit on a descriptor's range does not apply.
+  // Kernels reach memory by address, so the limit on a descriptor's range does not apply. The
+  // allocator pads a buffer at both ends.
   device.max_allocation_bytes = device.max_binding_bytes =
-      std::min<uint64_t>((largest / Allocator::kAlignment - 1) * Allocator::kAlignment,
+      std::min<uint64_t>((largest / Allocator::kAlignment - 2) * Allocator::kAlignment,
                          settings.max_allocation.value_or(INT64_MAX));
   unified = !discrete && settings.allows("unified_memory");
 
@@ -267,20 +295,15 @@ void Hardware::describe(const Settings& settings) {
   std::ranges::copy(limits.maxComputeWorkGroupCount, device.max_cubes);
   target.push_bytes = std::min(limits.maxPushConstantsSize, 256U);
 
-  // Vulkan itself does not count them. Elsewhere the figure is a guess that errs upwards.
-  device.compute_units = device.device_class == TENON_CLASS_SOFTWARE ? 4 : discrete ? 64 : 16;
-  if (lists(VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME)) {
-    device.compute_units =
-        TENON_ASK(ShaderSMBuiltinsPropertiesNV, SHADER_SM_BUILTINS_PROPERTIES_NV).shaderSMCount;
-  } else if (lists(VK_AMD_SHADER_CORE_PROPERTIES_2_EXTENSION_NAME)) {
-    device.compute_units =
-        TENON_ASK(ShaderCoreProperties2AMD, SHADER_CORE_PROPERTIES_2_AMD).activeComputeUnitCount;
+  // Schedules that fill too large a device lose little, so the guess for them errs upwards.
+  const Identity identity = identify(settings);
+  const int64_t guess = device.device_class == TENON_CLASS_SOFTWARE ? 4 : discrete ? 64 : 16;
+  device.compute_units = identity.compute_units > 0 ? identity.compute_units : guess;
+  target.slow_matrices = has_slow_matrices(identity);
+  submission = SubmissionLimit(identity);
+  if (settings.submission_work) {
+    submission.work = static_cast<double>(*settings.submission_work);
   }
-  device.compute_units =
-      std::min<int64_t>(settings.compute_units.value_or(device.compute_units), 4096);
-  // A slow compute unit does 2e10 operations a second, so this is a fifth of a second at worst.
-  submission_work = static_cast<double>(
-      settings.submission_work.value_or(int64_t{4'000'000'000} * device.compute_units));
 
   f32_controls = {core12.shaderDenormPreserveFloat32 != 0,
                   core12.shaderSignedZeroInfNanPreserveFloat32 != 0,

@@ -4,6 +4,7 @@
 #include "compile/compiler.hpp"
 #include "driver/api.hpp"
 #include "driver/settings.hpp"
+#include "driver/vendors.hpp"
 #include "plan/target.hpp"
 
 namespace tenon::vulkan {
@@ -31,8 +32,7 @@ class Hardware {
   bool unified = false;
   bool sets_plane_width = false;
   bool reports_budget = false;
-  /// The operations that one submission may take.
-  double submission_work = 0;
+  SubmissionLimit submission{Identity{}};
   FloatControls f16_controls;
   FloatControls f32_controls;
   /// The types that a program or hand-written source may use, and the device is opened without.
@@ -47,6 +47,7 @@ class Hardware {
   void require_features() const;
   void note_lacking_types();
   void choose_queue_family();
+  Identity identify(const Settings& settings) const;
   void describe(const Settings& settings);
   void describe_planes(const Settings& settings);
   void describe_matrices();

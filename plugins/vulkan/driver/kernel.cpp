@@ -3,13 +3,15 @@
 #include <cmath>
 #include <cstring>
 
-#include "plan/effort.hpp"
+#include "plan/cost.hpp"
 
 namespace tenon::vulkan {
 namespace {
 
 /// A dispatch with at most so many addresses has room for what it touches.
 constexpr size_t kMostAddresses = kMostArgumentBytes / sizeof(uint64_t);
+/// What a compute unit could do while a dispatch starts and ends.
+constexpr double kWorkOfALaunch = 1e5;
 
 }  // namespace
 
@@ -91,15 +93,19 @@ void BoundKernel::record(Recorder& recorder, SymbolValues symbols) const {
     }
     dispatch.write_numbers(symbols, arguments.data() + addresses * sizeof(uint64_t));
 
-    // The parts of a grid need no order among themselves.
+    // The parts of a grid need no order among themselves. One with fewer cubes than the device has
+    // compute units takes as long as one that fills it.
+    const SubmissionLimit& limit = hardware_.submission;
     const double cube_work =
         work_of(steps_->request, dispatch, symbols) / static_cast<double>(cubes);
     const auto most_cubes = static_cast<int64_t>(
-        std::clamp<double>(std::floor(hardware_.submission_work / std::max(cube_work, 1.0)), 1,
-                           hardware_.target.device.max_cubes[0]));
+        std::clamp(std::floor(limit.work / cube_work), static_cast<double>(limit.compute_units),
+                   static_cast<double>(hardware_.target.device.max_cubes[0])));
     for (int64_t first = 0; first < cubes; first += most_cubes) {
       const int64_t count = std::min(cubes - first, most_cubes);
-      Commands& commands = recorder.room_for(cube_work * static_cast<double>(count));
+      Commands& commands =
+          recorder.room_for(cube_work * static_cast<double>(std::max(count, limit.compute_units)) +
+                            kWorkOfALaunch * static_cast<double>(limit.compute_units));
       if (first == 0 || commands.count == 0) {
         commands.touch(std::span(touches).first(addresses));
       }
@@ -128,7 +134,7 @@ bool Recording::has_persistent_memory() const {
 }
 
 Commands& Recording::room_for(double work) {
-  if (parts_.empty() || parts_.back().work + work > gpu_.context.hardware.submission_work) {
+  if (parts_.empty() || parts_.back().work + work > gpu_.context.hardware.submission.work) {
     parts_.emplace_back(gpu_, Commands::Use::Replay).begin();
   }
   parts_.back().work += work;

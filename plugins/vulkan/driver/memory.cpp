@@ -74,7 +74,9 @@ VkResult Allocator::fill(Block& block) {
     return VK_ERROR_TOO_MANY_OBJECTS;
   }
   auto description = blank<VkBufferCreateInfo>(VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO);
-  description.size = block.bytes;
+  // A driver aligns a buffer's address only as far as it needs to itself.
+  const bool aligns = block.purpose == Purpose::Tensors;
+  description.size = block.bytes + (aligns ? kAlignment : 0);
   description.usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT |
                       VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT |
                       (block.purpose == Purpose::Arguments ? VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT
@@ -111,7 +113,8 @@ VkResult Allocator::fill(Block& block) {
   auto which = blank<VkBufferDeviceAddressInfo>(VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO);
   which.buffer = block.buffer.get();
   block.address = vk.vkGetBufferDeviceAddress(context_.device, &which);
-  block.holes[0] = block.bytes;
+  block.start = aligns ? -block.address % kAlignment : 0;
+  block.holes[block.start] = block.bytes;
   const auto flags = hardware.memory.memoryTypes[wanted.memoryTypeIndex].propertyFlags;
   if ((flags & kMappable) == kMappable && (hardware.unified || block.purpose != Purpose::Tensors)) {
     void* mapped = nullptr;
@@ -169,7 +172,7 @@ std::pair<Block*, uint64_t> Allocator::take(Purpose purpose, uint64_t bytes) {
   }
   if (best == nullptr) {
     best = &add_block(purpose, needed);
-    hole = {0, best->bytes};
+    hole = {best->start, best->bytes};
   }
   if (hole.second > needed) {
     best->holes[hole.first + needed] = hole.second - needed;

@@ -23,6 +23,8 @@ struct Block {
   Owned<VkBuffer, &DeviceApi::vkDestroyBuffer> buffer;
   Purpose purpose = Purpose::Tensors;
   uint64_t bytes = 0;
+  /// The offset in the buffer at which those bytes start. For tensors, it aligns their addresses.
+  uint64_t start = 0;
   uint64_t address = 0;
   std::byte* mapped = nullptr;
   bool cached = false;

@@ -6,7 +6,7 @@
 #include "driver/event.hpp"
 #include "driver/kernel.hpp"
 #include "driver/scene.hpp"
-#include "plan/effort.hpp"
+#include "plan/cost.hpp"
 #include "tenon/sdk/gpu/split_layout.hpp"
 
 namespace tenon::vulkan {
@@ -36,7 +36,7 @@ BatchQueue::~BatchQueue() {
 Commands& BatchQueue::room_for(double work) {
   context_.require_alive();
   if (open_ && (open_->ended() || open_->count >= kCommandsInABatch ||
-                open_->work + work > context_.hardware.submission_work)) {
+                open_->work + work > context_.hardware.submission.work)) {
     flush();
   }
   if (!open_) {
@@ -175,11 +175,21 @@ void BatchQueue::read(std::span<std::byte> target, const Region& source) {
   }
 }
 
+/// The bytes that one submission may copy, in whole stages.
+uint64_t BatchQueue::longest_transfer() const {
+  const double stages = context_.hardware.submission.work / (2 * kWorkOfAByte * kStageBytes);
+  return static_cast<uint64_t>(std::max(stages, 1.0)) * kStageBytes;
+}
+
 void BatchQueue::copy(const Region& target, const Region& source, uint64_t bytes) {
-  room_for(2 * kWorkOfAByte * static_cast<double>(bytes))
-      .copy(Memory::of(target), target.offset, Memory::of(source), source.offset, bytes);
-  keep(target.buffer);
-  keep(source.buffer);
+  for (uint64_t done = 0; done < bytes; done += longest_transfer()) {
+    const uint64_t piece = std::min(bytes - done, longest_transfer());
+    room_for(2 * kWorkOfAByte * static_cast<double>(piece))
+        .copy(Memory::of(target), target.offset + done, Memory::of(source), source.offset + done,
+              piece);
+    keep(target.buffer);
+    keep(source.buffer);
+  }
 }
 
 /// Vulkan fills whole words. The bytes at each end are written.
@@ -191,9 +201,10 @@ void BatchQueue::fill(const Region& target, uint8_t value, uint64_t bytes) {
   write_staged(target, std::span(ends).first(head));
   write_staged({target.buffer, target.offset + head + body},
                std::span(ends).first(bytes - head - body));
-  if (body > 0) {
-    room_for(kWorkOfAByte * static_cast<double>(body))
-        .fill(Memory::of(target), target.offset + head, value, body);
+  for (uint64_t done = 0; done < body; done += longest_transfer()) {
+    const uint64_t piece = std::min(body - done, longest_transfer());
+    room_for(kWorkOfAByte * static_cast<double>(piece))
+        .fill(Memory::of(target), target.offset + head + done, value, piece);
     keep(target.buffer);
   }
 }
@@ -241,6 +252,9 @@ void BatchQueue::replay(const std::shared_ptr<Replay>& recorded) {
   const auto& recording = static_cast<const Recording&>(*recorded);
   for (const Commands& part : recording.parts()) {
     try {
+      if (open_ && open_->work + part.work > context_.hardware.submission.work) {
+        flush();
+      }
       keep(recorded);
       flush(part.buffer());
     } catch (const std::exception& cause) {
@@ -263,7 +277,7 @@ void BatchQueue::pack(const Value& value, QuantizedParts<const std::byte> source
 
 std::shared_ptr<Scene> BatchQueue::build_scene(const Region& triangles, uint64_t count) {
   auto scene = std::make_shared<TriangleScene>(gpu_, triangles, count);
-  scene->build(room_for(0));
+  scene->build(room_for(context_.hardware.submission.work));  // it cannot be cut, so it goes alone
   keep(scene);
   keep(triangles.buffer);
   finish();

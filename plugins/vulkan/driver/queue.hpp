@@ -46,6 +46,7 @@ class BatchQueue final : public Queue, public Recorder {
   /// For a kernel that only partly reached the queue, and so spoils its persistent memory.
   void fail_midway(const std::exception& cause);
   bool idle();
+  uint64_t longest_transfer() const;
   const Memory& memory_of(Stage& stage, Purpose purpose, uint64_t bytes);
   void write_staged(const Region& target, std::span<const std::byte> source);
   void read_staged(std::span<std::byte> target, const Region& source);

@@ -7,8 +7,8 @@ namespace {
 
 /// Every device with acceleration structures takes this many.
 constexpr uint64_t kMostTriangles = (1U << 29) - 1;
-/// The most that a device may ask of a build's scratch address. A buffer's own may have less.
-constexpr uint64_t kScratchAlignment = 256;
+/// Of a structure's offset in its buffer, which an aligned address need not have.
+constexpr int64_t kStructureAlignment = 256;
 
 }  // namespace
 
@@ -58,20 +58,20 @@ uint64_t TriangleScene::create(Level& level, VkAccelerationStructureTypeKHR type
   context.vk.vkGetAccelerationStructureBuildSizesKHR(
       context.device, VK_ACCELERATION_STRUCTURE_BUILD_TYPE_DEVICE_KHR, &level.building, &count,
       &sizes);
-  level.memory = gpu_.allocate(Purpose::Tensors, sizes.accelerationStructureSize);
-  level.scratch = gpu_.allocate(Purpose::Tensors, sizes.buildScratchSize + kScratchAlignment);
+  level.memory =
+      gpu_.allocate(Purpose::Tensors, sizes.accelerationStructureSize + kStructureAlignment);
+  level.scratch = gpu_.allocate(Purpose::Tensors, sizes.buildScratchSize);
 
   auto description = blank<VkAccelerationStructureCreateInfoKHR>(
       VK_STRUCTURE_TYPE_ACCELERATION_STRUCTURE_CREATE_INFO_KHR);
   description.buffer = level.memory->buffer();
-  description.offset = level.memory->offset();
+  description.offset = round_up(static_cast<int64_t>(level.memory->offset()), kStructureAlignment);
   description.size = sizes.accelerationStructureSize;
   description.type = type;
   context.check(level.structure.create(context.vk.vkCreateAccelerationStructureKHR, description),
                 "creating an acceleration structure");
   level.building.dstAccelerationStructure = level.structure.get();
-  level.building.scratchData.deviceAddress =
-      (level.scratch->address() + kScratchAlignment - 1) / kScratchAlignment * kScratchAlignment;
+  level.building.scratchData.deviceAddress = level.scratch->address();
   auto which = blank<VkAccelerationStructureDeviceAddressInfoKHR>(
       VK_STRUCTURE_TYPE_ACCELERATION_STRUCTURE_DEVICE_ADDRESS_INFO_KHR);
   which.accelerationStructure = level.structure.get();

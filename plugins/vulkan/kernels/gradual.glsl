@@ -93,3 +93,6 @@ GRADUAL_COMPARISON(less_equal, <=)
 
 float tn_gradual_minimum(float x, float y) { return tn_gradual_less(x, y) || tn_is_nan(x) ? x : y; }
 float tn_gradual_maximum(float x, float y) { return tn_gradual_less(y, x) || tn_is_nan(x) ? x : y; }
+
+#define TN_PLANE_ADD tn_gradual_add
+#define TN_PLANE_MAXIMUM tn_gradual_maximum

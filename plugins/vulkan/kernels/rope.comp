@@ -18,7 +18,18 @@ void main() {
   tn_index first = head + (a.interleaved != 0 ? 2 * item : item);
   tn_index second = first + (a.interleaved != 0 ? tn_index(1) : a.pairs);
   float pair[2] = float[2](load_x(row, first), load_x(row, second));
+#if FLUSHES
+  const bool tiny = is_tiny(pair[0]) && is_tiny(pair[1]);
+  if (tiny) {
+    pair = float[2](lifted(pair[0]), lifted(pair[1]));
+  }
+#endif
   rotate_pair(angle_of(row, item), pair);
+#if FLUSHES
+  if (tiny) {
+    pair = float[2](lowered(pair[0]), lowered(pair[1]));
+  }
+#endif
   store_y(row, first, pair[0]);
   store_y(row, second, pair[1]);
 }

@@ -17,7 +17,16 @@ float norm_scale(float squares) { return rsqrtf(squares / float(a.length) + a.ep
 vec2 row_statistics(tn_index row, tn_index length, int lane, const int lanes) {
   float values[WIDTH];
   float shift = 0.0;
-#if ROW_OP == LAYER_NORM || ROW_OP == SOFTMAX
+#if ROW_OP == LAYER_NORM && FLUSHES
+  EACH_RUN(column, lane, lanes, length) {
+    load_run(row, column, values);
+    [[unroll]] for (int i = 0; i < WIDTH; ++i) { shift = tn_gradual_add(shift, values[i]); }
+  }
+  [[unroll]] for (int gap = 1; gap < lanes; gap *= 2) {
+    shift = tn_gradual_add(shift, exchange(shift, gap));
+  }
+  shift = tn_gradual_divide(shift, float(a.length));
+#elif ROW_OP == LAYER_NORM || ROW_OP == SOFTMAX
   shift = ROW_OP == SOFTMAX ? NEGATIVE_INFINITY : 0.0;
   EACH_RUN(column, lane, lanes, length) {
     load_run(row, column, values);

@@ -180,15 +180,17 @@ Strategies Target::attention_strategies(const Plan& plan, const Attention& atten
       attention.value_size == 0) {
     decline("attention takes heads of 1 to ", kWidestHead, " columns");
   }
-  Strategy strategy =
-      plan.request.largest(attention.queries) <= kFewQueries
-          ? split_strategy(*this, attention)
-          : matrices_strategy(plan, attention).value_or(tiled_strategy(*this, attention));
+  const bool few = plan.request.largest(attention.queries) <= kFewQueries;
+  Strategies all{few ? split_strategy(*this, attention) : tiled_strategy(*this, attention)};
+  if (const auto with_matrices = few ? std::nullopt : matrices_strategy(plan, attention)) {
+    all.insert(slow_matrices ? all.end() : all.begin(), *with_matrices);
+  }
   if (attention.most_keys * attention.groups * (attention.key_size + attention.value_size) <
       kLeastTunedValues) {
-    fix_schedule(strategy.candidate);
+    all.resize(1);
+    fix_schedule(all[0].candidate);
   }
-  return {strategy};
+  return all;
 }
 
 }  // namespace tenon::vulkan

@@ -3,8 +3,10 @@
 namespace tenon::vulkan {
 namespace {
 
-std::string cube_number(std::string_view first) {
-  return text("uint cube_number() { return ", first, " + gl_WorkGroupID.x; }\n");
+/// What kernels make of the first push constants, which are members of `block`.
+std::string read_head(std::string_view block) {
+  return text("uint cube_number() { return ", block, "tn_first_cube + gl_WorkGroupID.x; }\n",
+              "#undef TN_RUN_TIME_ZERO\n#define TN_RUN_TIME_ZERO ", block, "tn_zero\n");
 }
 
 std::string declare_arguments(const gpu::Dispatch& dispatch, const Target& target) {
@@ -26,11 +28,11 @@ std::string declare_arguments(const gpu::Dispatch& dispatch, const Target& targe
   }
   if (kArgumentOffset + bytes <= target.push_bytes) {
     return text(renaming, "layout(push_constant) uniform Arguments {\nuint tn_first_cube;\n",
-                "uint tn_unused;\n", members, "} a;\n", cube_number("a.tn_first_cube"));
+                "uint tn_zero;\n", members, "} a;\n", read_head("a."));
   }
-  return text(renaming, "layout(push_constant) uniform Part { uint tn_first_cube; };\n",
-              "layout(binding = 0) uniform Arguments {\n", members, "} a;\n",
-              cube_number("tn_first_cube"));
+  return text(renaming,
+              "layout(push_constant) uniform Part { uint tn_first_cube; uint tn_zero; };\n",
+              "layout(binding = 0) uniform Arguments {\n", members, "} a;\n", read_head(""));
 }
 
 }  // namespace

@@ -6,8 +6,8 @@
 namespace tenon::vulkan {
 
 /// A dispatch may be cut into several. So the push constants start with the number of a part's
-/// first cube, and the arguments follow from this offset on, or else fill a uniform buffer. The
-/// addresses come first, and then the numbers.
+/// first cube, and a zero. The arguments follow from this offset on, or else fill a uniform buffer.
+/// The addresses come first, and then the numbers.
 constexpr uint32_t kArgumentOffset = 8;
 constexpr uint32_t kMostArgumentBytes = 4096;
 

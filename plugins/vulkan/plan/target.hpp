@@ -42,6 +42,8 @@ class Target : public gpu::Target {
   /// without it, though programs may still have its matrices.
   bool dot_products = false;
   bool matrices = false;
+  /// Kernels without matrices are then the default, and the tuner may still choose those with them.
+  bool slow_matrices = false;
   uint32_t push_bytes = 128;
 };
 

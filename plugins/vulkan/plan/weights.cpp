@@ -80,22 +80,6 @@ Format format_of_blocks(const Request& request, const Value& value) {
   }
 }
 
-/// A format needs rows that start at a piece, and end with a whole one and with a whole block.
-Format format_of(const Request& request, const Value& value) {
-  const Format format =
-      value.scheme ? format_of_blocks(request, value) : format_of_elements(value.type);
-  const int64_t values = info_of(format).piece_values;
-  const bool gguf = value.scheme && value.scheme->format != TENON_FORMAT_SCALED;
-  bool suits = value.alignment >= kPieceBytes && value.stride(-1) == Dim(1) &&
-               request.divisor(value.size(-1)) % (gguf ? value.scheme->block : values) == 0;
-  for (int axis = 0; axis + 1 < value.rank(); ++axis) {
-    const Dim stride{std::abs(value.stride(axis).factor), value.stride(axis).symbol};
-    suits = suits && request.divisor(stride) % values == 0 &&
-            (!gguf || request.divisor(stride) % value.scheme->block == 0);
-  }
-  return suits ? format : Format::Decoded;
-}
-
 /// The members of a Row after its format.
 std::string row_members(Source& source, int32_t index, Format format, const Coordinates& row) {
   const Value& value = source.value(index);
@@ -118,6 +102,22 @@ std::string row_members(Source& source, int32_t index, Format format, const Coor
 }
 
 }  // namespace
+
+/// A format needs rows that start at a piece, and end with a whole one and with a whole block.
+Format format_of(const Request& request, const Value& value) {
+  const Format format =
+      value.scheme ? format_of_blocks(request, value) : format_of_elements(value.type);
+  const int64_t values = info_of(format).piece_values;
+  const bool gguf = value.scheme && value.scheme->format != TENON_FORMAT_SCALED;
+  bool suits = value.alignment >= kPieceBytes && value.stride(-1) == Dim(1) &&
+               request.divisor(value.size(-1)) % (gguf ? value.scheme->block : values) == 0;
+  for (int axis = 0; axis + 1 < value.rank(); ++axis) {
+    const Dim stride{std::abs(value.stride(axis).factor), value.stride(axis).symbol};
+    suits = suits && request.divisor(stride) % values == 0 &&
+            (!gguf || request.divisor(stride) % value.scheme->block == 0);
+  }
+  return suits ? format : Format::Decoded;
+}
 
 Weights::Weights(const Plan& plan, const Product& product) {
   bool native = true;

@@ -20,6 +20,8 @@ enum class Format : uint8_t {
   NVFP4
 };
 
+Format format_of(const Request& request, const Value& value);
+
 /// The weights of one form. If any of them needs its decoder, all are read that way.
 class Weights {
  public:

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "gradual.hpp"
+#include "../emit_instruction.hpp"
+#include "subnormals.hpp"
 #include "tenon/sdk/gpu/split_layout.hpp"
 
 namespace tenon::sdk::gpu {
@@ -116,7 +117,7 @@ std::string define_decoder(Source& source, int32_t index) {
       }
       return bits + ")";
     };
-    const Emitted decoder = emit(
+    const Emitted decoder = (emulates_subnormals(source.plan) ? emit_gradual : emit)(
         source.value(index).scheme->decoder, source.plan.target.dialect,
         {.inputs = {"j", block_scale_of(source, index, "block"), tensor_scale_of(source, index)},
          .block_bits = block_bits});

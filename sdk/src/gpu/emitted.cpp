@@ -24,7 +24,8 @@ void add_emitted(Plan& plan, const Node& program, CubeSchedule schedule, int64_t
   }
   const Dialect dialect = plan.target.dialect;
   const EmittedProgram emitted =
-      emit_program(plan.request, program, schedule, {dialect, plane_width}, names);
+      emit_program(plan.request, program, schedule,
+                   {dialect, plane_width, plan.target.flushes_subnormals}, names);
   source.define("SHARED_BYTES", emitted.shared_bytes);
   source.append(program_prelude(dialect));
   source.append(emitted.globals);

@@ -1,6 +1,7 @@
 // Reductions, norms and softmax, with the MAPs around them.
 #include <algorithm>
 
+#include "subnormals.hpp"
 #include "tenon/sdk/gpu/kernels.hpp"
 
 namespace tenon::sdk::gpu {
@@ -63,13 +64,22 @@ std::string store_all(Source& source, std::initializer_list<const Node*> nodes, 
 std::string normalize_code(Source& source, const RowPass& pass, const Run& run, Held& held) {
   const Node& anchor = *pass.anchor;
   std::string code;
-  std::string result = text(anchor.op == TENON_OP_SOFTMAX ? "exp(" : "(",
-                            held.arrays.at(pass.value), "[i] - shift) * scale");
+  const bool gradual = anchor.op != TENON_OP_SOFTMAX && emulates_subnormals(source.plan);
+  std::string result = held.arrays.at(pass.value) + "[i]";
+  const auto apply = [&](std::string_view name, std::string_view sign, const std::string& operand) {
+    result = gradual ? text("tn_gradual_", name, "(", result, ", ", operand, ")")
+                     : text("(", result, " ", sign, " ", operand, ")");
+  };
+  apply("subtract", "-", "shift");
+  if (anchor.op == TENON_OP_SOFTMAX) {
+    result = "exp" + result;
+  }
+  apply("multiply", "*", "scale");
   for (const auto& [number, name] : {std::pair(1, "weight"), {2, "bias"}}) {
     if (anchor.input(number) != kNone) {
       code += text(declare(TENON_TYPE_F32, name, run.width),
                    load(source, anchor.inputs[number], {{"column"}, run.width}, name));
-      result += text(number == 1 ? " * " : " + ", name, "[i]");
+      apply(number == 1 ? "multiply" : "add", number == 1 ? "*" : "+", text(name, "[i]"));
     }
   }
   code += held.add(source, anchor.outputs[0], run, false);

@@ -1,4 +1,7 @@
 // The plugin under the public API: its settings, its errors, its cache and its limits.
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include "core/devices.hpp"
 
 namespace tenon::test {
@@ -66,6 +69,21 @@ TEST_F(OpenCl, ATensorPastTheLargestAllocationMovesAwayAndSaysSo) {
   EXPECT_TRUE(lenient.said("at most 134217728")) << lenient.log;
   EXPECT_TRUE(fails_with("at most 134217728",
                          [&] { column_sums(Runtime({cap, "strict=true"}), 40'000, 1024); }));
+}
+
+TEST_F(OpenCl, AForkedChildIsRefusedAndDoesNotHang) {
+  const Runtime runtime({"strict=true"});
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(20);
+    const bool refused = fails_with("child of fork", [&] { column_sums(runtime, 10, 1024); }) &&
+                         rejection(Runtime()).find("child of fork") != std::string::npos;
+    _exit(refused ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+  EXPECT_EQ(column_sums(runtime, 10, 1024), Floats(10, 1024));
 }
 
 TEST_F(OpenCl, ASecondRuntimeTakesItsProgramsFromTheCache) {

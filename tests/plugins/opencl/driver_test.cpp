@@ -18,6 +18,8 @@ struct StandIn {
   cl_int command_status = CL_COMPLETE;
   std::array<size_t, 2> grid{};
   size_t objects = 0;
+  uint8_t read_byte = 0;
+  size_t written_offset = 0;
 
   cl_int call(const std::string& function) {
     ++calls[function];
@@ -89,8 +91,14 @@ Api stand_in_api() {
     *static_cast<cl_int*>(result) = stand_in.command_status;
     return CL_SUCCESS;
   };
-  api.clEnqueueWriteBuffer = [](auto, auto, auto, auto, auto, auto, auto, auto, cl_event* event) {
+  api.clEnqueueWriteBuffer = [](auto, auto, auto, size_t offset, auto, auto, auto, auto,
+                                cl_event* event) {
+    stand_in.written_offset = offset;
     return stand_in.enqueue("write", event);
+  };
+  api.clEnqueueReadBuffer = [](auto, auto, auto, auto, auto, void* target, auto, auto, auto) {
+    *static_cast<uint8_t*>(target) = stand_in.read_byte;
+    return CL_SUCCESS;
   };
   api.clEnqueueMarkerWithWaitList = [](auto, auto, auto, cl_event* event) {
     return stand_in.enqueue("marker", event);
@@ -214,6 +222,15 @@ TEST_F(OpenClDriver, OverlappingAllocationsDoNotTakeTheSameRoom) {
   stand_in.on_create_buffer = [&] { second = status_of([&] { allocate(600); }); };
   allocate(600);
   EXPECT_EQ(second, TENON_OUT_OF_MEMORY);
+}
+
+TEST_F(OpenClDriver, ABufferStartsAtAnAlignedAddressWhereTheDriversOwnDoesNot) {
+  stand_in.read_byte = 0x80;
+  allocate(4);
+  EXPECT_EQ(stand_in.calls["kernel"], 0) << "a driver that promises enough is not asked";
+  hardware_.buffer_padding = kBufferAlignment;
+  ASSERT_EQ(write({allocate(8).buffer, 4}), TENON_OK);
+  EXPECT_EQ(stand_in.written_offset, 0x80U + 4);
 }
 
 TEST_F(OpenClDriver, ABuildWithoutMemoryIsNoFaultOfTheSource) {

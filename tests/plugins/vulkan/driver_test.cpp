@@ -99,7 +99,10 @@ class Driver : public testing::Test {
     return value;
   }
 
-  void submit_each_cube_alone() { hardware->submission_work = 0; }
+  void submit_each_cube_alone() {
+    hardware->submission.work = 0;
+    hardware->submission.compute_units = 1;
+  }
 
   static TenonHost no_services() {
     TenonHost none{};
@@ -218,6 +221,49 @@ TEST_F(Driver, AllocationsStopAtTheDevicesCount) {
                     [&] { gpu->allocate(Purpose::Tensors, kOwnBlock); }));
   second.reset();
   EXPECT_EQ(gpu->allocate(Purpose::Tensors, kOwnBlock)->bytes(), kOwnBlock);
+}
+
+TEST_F(Driver, BuffersAreAlignedWhereTheDriversOwnAreNot) {
+  static const auto real = gpu->context.vk.vkGetBufferDeviceAddress;
+  gpu->context.vk.vkGetBufferDeviceAddress = [](VkDevice device,
+                                                const VkBufferDeviceAddressInfo* which) {
+    return real(device, which) / 256 * 256 + 16;
+  };
+  constexpr uint64_t kOwnBlock = 64 << 20;
+  const Region large{gpu->allocate(Purpose::Tensors, kOwnBlock)};
+  EXPECT_EQ(address_of(large) % 256, 0U);
+  EXPECT_EQ(address_of(counter) % 256, 0U);
+  queue->fill(large, 1, kOwnBlock);
+  queue->copy(counter, {large.buffer, kOwnBlock - 4}, 4);
+  EXPECT_EQ(count(), 0x01010101);
+}
+
+TEST_F(Driver, ALongFillOrCopyIsCutIntoSubmissions) {
+  constexpr uint64_t kBytes = (20 << 20) + 4;
+  submit_each_cube_alone();
+  const Region first{gpu->allocate(Purpose::Tensors, kBytes)};
+  const Region second{gpu->allocate(Purpose::Tensors, kBytes)};
+  Submit::install(*gpu);
+  queue->fill(first, 7, kBytes);
+  queue->copy(second, first, kBytes);
+  queue->finish();
+  EXPECT_EQ(Submit::calls, 6);
+  std::vector<std::byte> copied(kBytes);
+  queue->read(copied, second);
+  EXPECT_TRUE(copied == std::vector(kBytes, std::byte{7}));
+}
+
+TEST_F(Driver, AReplayJoinsEarlierWorkOnlyIfBothFitInASubmission) {
+  const auto binding = bound(adding(1));
+  const auto replay = std::make_shared<Recording>(*gpu, std::vector<Launch>{{binding, {}}});
+  for (const auto& [room, submissions] : {std::pair(2.5, 1), {1.5, 2}}) {
+    hardware->submission.work = room * replay->parts().front().work;
+    Submit::install(*gpu);
+    queue->launch(binding, {});
+    queue->replay(replay);
+    EXPECT_EQ(Submit::calls, submissions);
+  }
+  EXPECT_EQ(count(), 4);
 }
 
 TEST_F(Driver, ThePipelineThatWasAskedForLongestAgoIsForgotten) {

@@ -163,6 +163,25 @@ TEST_P(Planned, EachTierIsUsedWhereTheDeviceHasIt) {
                                        : "attention_split attention_split");
 }
 
+TEST_P(Planned, MatricesCompeteWithTheOtherKernelsAndLeadUnlessTheyAreSlow) {
+  Target slow = target;
+  slow.slow_matrices = true;
+  const auto offered = [](const Request& request, const Target& device) {
+    std::string ids;
+    for (const Candidate& candidate : gpu::candidates_for(request, device)) {
+      ids += text(ids.empty() ? "" : " ", candidate.id);
+    }
+    return ids;
+  };
+  for (const auto& [op, request] :
+       {std::pair("matmul", queries_keys_values(512, 0, 0)), {"attention", attention(512)}}) {
+    const std::string tiled = text(op, "_tiled");
+    const std::string matrices = text(op, "_matrices");
+    EXPECT_EQ(offered(request, target), target.matrices ? text(matrices, " ", tiled) : tiled);
+    EXPECT_EQ(offered(request, slow), target.matrices ? text(tiled, " ", matrices) : tiled);
+  }
+}
+
 TEST_P(Planned, ExactPrecisionRoundsNothing) {
   for (const auto& [rows, only] : {std::pair(1, "matmul_few"), {512, "matmul_tiled"}}) {
     Request request = queries_keys_values(rows, TENON_FORMAT_Q8_0, TENON_FORMAT_Q8_0);

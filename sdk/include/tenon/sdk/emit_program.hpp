@@ -11,6 +11,8 @@ struct ProgramTarget {
   /// The width of the device's planes, of which unit u of a cube is lane u % width. With 0, plane
   /// operations go through shared memory.
   int64_t plane_width = 0;
+  /// As in gpu::Target, whose tn_gradual_ functions the program then calls.
+  bool flushes_subnormals = false;
 };
 
 /// The source text of what a kernel is given.
