@@ -43,7 +43,7 @@ TENON_EXPORT TenonStatus tenon_model_write(TenonContext* context, const TenonMod
 typedef struct TenonSessionOptions {
   uint32_t size;
   /* F32, F16 or BF16. NONE is F32 for a model with f32 weights, or with unquantized ones on a CPU,
-   * and else F16. */
+   * and else F16. Under F16, a layer whose keys or values could leave its range has F32. */
   TenonType cache_type;
   int64_t context_length; /* 0: the model's, but at most 4,096 */
   int64_t chunk_length;   /* the most tokens in one run; 0: 512 */
@@ -82,7 +82,8 @@ TENON_EXPORT TenonStatus tenon_session_feed(TenonSession* session, const int32_t
                                             uint64_t count, float* logits);
 /* Waits, and fills [vocabulary] with the logits after the last token that was fed. */
 TENON_EXPORT TenonStatus tenon_session_logits(TenonSession* session, float* logits);
-/* Waits, and picks the next token. With no sampler it is the likeliest, found on the device. */
+/* Waits, and picks the next token. With no sampler it is the likeliest, found on the device. It is
+ * never one that the model's files suppress. */
 TENON_EXPORT TenonStatus tenon_session_sample(TenonSession* session, TenonSampler* sampler,
                                               int32_t* token);
 /* Forgets the tokens from `position` on. Feed at least one before the next sample. */

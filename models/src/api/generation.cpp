@@ -25,7 +25,7 @@ TenonStatus tenon_model_open(const char* path, TenonModel** model) {
     auto opened = std::make_unique<TenonModel>(TenonModel{Model::open(path)});
     const Model& read = opened->model;
     // Building the graph checks every tensor, so a model that opens is whole.
-    Decoder decoder(read, {TENON_TYPE_F32, 1}, 1);
+    Decoder decoder(read, {std::vector<TenonType>(read.layers.size(), TENON_TYPE_F32), 1}, 1);
     read.family.logits(decoder);
     decoder.require_all_used();
     opened->info = {
@@ -101,6 +101,7 @@ TenonStatus tenon_session_sample(TenonSession* session, TenonSampler* sampler, i
     }
     session->logits.resize(session->session.vocabulary());
     session->session.read_logits(session->logits);
+    session->session.suppress(session->logits);
     *token = sampler->sampler.pick(session->logits);
   });
 }

@@ -18,10 +18,10 @@ std::string describe(const Shape& shape) {
 }  // namespace
 
 Decoder::Decoder(const Model& described, CacheSettings cache, int64_t most_tokens)
-    : model(described), cache_(cache) {
+    : model(described), cache_(std::move(cache)) {
   const Dim count = graph.symbol("tokens", 1, most_tokens);
   const Dim wanted = graph.symbol("rows", 1, most_tokens);
-  sequences_ = cache.sequences > 1 ? graph.symbol("sequences", 1, cache.sequences) : 1;
+  sequences_ = cache_.sequences > 1 ? graph.symbol("sequences", 1, cache_.sequences) : 1;
   const auto input = [&](const char* name, Dim each) {
     return reshape(graph.input(name, TENON_TYPE_I32, {sequences_, each}), {-1});
   };
@@ -29,14 +29,12 @@ Decoder::Decoder(const Model& described, CacheSettings cache, int64_t most_token
   positions = input("positions", count);
   length = input("length", 1);
   rows = input("rows", wanted);
-  places_ = cache.sequences > 1 ? input("places", count) : positions;
+  places_ = cache_.sequences > 1 ? input("places", count) : positions;
   pages_ =
-      cache.sequences > 1 ? graph.input("sequences", TENON_TYPE_I32, {sequences_, 1}) : Value();
+      cache_.sequences > 1 ? graph.input("sequences", TENON_TYPE_I32, {sequences_, 1}) : Value();
 }
 
-bool Decoder::has(std::string_view name) const {
-  return model.weights.contains(model.name_in_files(name, layer));
-}
+bool Decoder::has(std::string_view name) const { return model.find(name, layer) != nullptr; }
 
 Decoder::Loaded& Decoder::load(std::string_view name, const Shape& shape, int64_t share) {
   const std::string full = model.name_in_files(name, layer);
@@ -73,22 +71,31 @@ Value Decoder::look_up(std::string_view name, int64_t row_count, const Value& in
   return gather(load(name, {row_count, model.width}, row_count).value, indices, 0, TENON_TYPE_F32);
 }
 
+Value Decoder::bias_of(std::string_view name, int64_t outputs) {
+  const std::string bias = text(name, ".bias");
+  return has(bias) ? weight(bias, {outputs}) : Value();
+}
+
 Value Decoder::linear(const Value& x, std::string_view name, int64_t outputs) {
   const int64_t inputs = x.shape().back().factor;
   const std::string matrix = text(name, ".weight");
-  const std::string bias = text(name, ".bias");
-  const bool transposed =
-      model.from_folder && model.family.transposed_in_folders && name.starts_with("blk.");
-  return tenon::linear(
-      x,
-      transposed ? transpose(weight(matrix, {inputs, outputs})) : weight(matrix, {outputs, inputs}),
-      has(bias) ? weight(bias, {outputs}) : Value());
+  return tenon::linear(x,
+                       model.has_transposed_layers() ? transpose(weight(matrix, {inputs, outputs}))
+                                                     : weight(matrix, {outputs, inputs}),
+                       bias_of(name, outputs));
 }
 
 Value Decoder::activation(const Value& x) const {
-  return model.activation == Activation::Silu   ? silu(x)
-         : model.activation == Activation::Gelu ? gelu(x)
-                                                : gelu_tanh(x);
+  switch (model.activation) {
+    case Activation::Gelu:
+      return gelu(x);
+    case Activation::GeluTanh:
+      return gelu_tanh(x);
+    case Activation::Relu:
+      return maximum(x, 0);
+    default:
+      return silu(x);
+  }
 }
 
 Value Decoder::heads(const Value& x) const {
@@ -99,25 +106,30 @@ Value Decoder::attend(const Value& queries, const Value& keys, const Value& valu
   // Each sequence's cache is one page.
   const auto cached = [&](std::string_view kind, const Value& fresh) {
     const Value cache =
-        graph.state(text(kind, ".", layer), cache_.type,
+        graph.state(text(kind, ".", layer), cache_.types[layer],
                     {cache_.sequences * cache_.length, model.key_heads, model.head_size});
     return reshape(scatter(cache, places_, fresh),
                    {cache_.sequences, cache_.length, model.key_heads, model.head_size});
   };
   const Value all_keys = cached("keys", keys);
   const Value all_values = cached("values", values);
+  const LayerSettings& settings = model.layers[layer];
+  const double longer = settings.rotates ? model.rope.settings.attention_factor : 1;
+  const double scale = settings.score_factor * longer * longer / std::sqrt(model.head_size);
   const Value mixed = attention(reshape(queries, {sequences_, -1, model.heads, model.head_size}),
                                 all_keys, all_values,
                                 {.causal = true,
-                                 .window = model.layers[layer].window,
-                                 .scale = model.rope.score_factor / std::sqrt(model.head_size),
+                                 .window = settings.window,
+                                 .scale = scale,
                                  .lengths = length,
                                  .pages = pages_});
   return reshape(mixed, {-1, model.heads * model.head_size});
 }
 
 Value Decoder::to_vocabulary(const Value& x) {
-  return linear(x, model.tied && !has("output.weight") ? "token_embd" : "output", model.vocabulary);
+  const Value matrix = weight(has("output.weight") ? "output.weight" : "token_embd.weight",
+                              {model.vocabulary, model.width});
+  return tenon::linear(x, matrix, bias_of("output", model.vocabulary));
 }
 
 void Decoder::require_all_used() const {

@@ -7,7 +7,7 @@
 namespace tenon::models {
 
 struct CacheSettings {
-  TenonType type;
+  std::vector<TenonType> types;  // of each layer
   int64_t length;
   int64_t sequences = 1;
 };
@@ -56,6 +56,7 @@ class Decoder {
     uint64_t step_bytes = 0;
   };
 
+  Value bias_of(std::string_view name, int64_t outputs);
   Loaded& load(std::string_view name, const Shape& shape, int64_t share);
 
   CacheSettings cache_;

@@ -1,158 +1,194 @@
-// A model's settings, from Hugging Face's config.json.
-#include <cmath>
+// A model's settings from a Hugging Face folder, as transformers reads them.
+#include "families/folder_model.hpp"
 
-#include "families/model.hpp"
-#include "files/json.hpp"
+#include <algorithm>
 
 namespace tenon::models {
 namespace {
 
-struct Config {
-  Json json;
-  std::string file;
+namespace fs = std::filesystem;
 
-  /// From the first of `keys` that is set.
-  int64_t size(std::initializer_list<const char*> keys,
-               std::optional<double> otherwise = {}) const {
-    for (const char* key : keys) {
-      if (const Json& value = member(json, key); !value.is_null()) {
-        if (!value.is_number()) {
-          refuse(file, key, " must be a number, and is ", value.dump());
-        }
-        return checked_size(value.get<double>(), key, file);
-      }
-    }
-    return checked_size(otherwise, *keys.begin(), file);
-  }
-};
-
-Activation read_activation(const Config& config, const char* key, const std::string& otherwise) {
-  const std::string name = member_or(config.json, key, otherwise);
-  if (name == "silu" || name == "swish") {
-    return Activation::Silu;
-  }
-  if (name == "gelu_new" || name == "gelu_pytorch_tanh" || name == "gelu_fast") {
-    return Activation::GeluTanh;
-  }
-  if (name != "gelu") {
-    refuse(config.file, "the activation \"", name, "\" is not supported");
-  }
-  return Activation::Gelu;
-}
-
-/// Older files have `rope_theta` and `rope_scaling`, newer ones only `rope_parameters`.
-Rope read_rope(const Config& config, const Model& model) {
-  Json all = Json::object();
-  for (const char* key : {"rope_parameters", "rope_scaling"}) {
-    const Json& part = member(config.json, key);
-    if (!part.is_null() && (!part.is_object() || std::ranges::any_of(part, &Json::is_object))) {
-      refuse(config.file, key, " must be one object of settings, for all layers");
-    }
-    all.update(part.is_null() ? Json::object() : part);
-  }
-  RopeSettings settings;
-  const auto read = [&](const char* key, double& value) {
-    value = member_or(all, key, member_or(config.json, key, value));
-  };
-  settings.type = member_or(all, "rope_type", member_or(all, "type", settings.type));
-  settings.dimensions = model.head_size;
-  settings.base = model.architecture == "smollm3" ? 2e6 : settings.base;
-  settings.original_context = static_cast<double>(model.context_length);
-  read("rope_theta", settings.base);
-  read("original_max_position_embeddings", settings.original_context);
-  settings.factor = settings.type == "yarn"
+void read_yarn(const Config& rope, const Model& model, RopeSettings& settings) {
+  // Only an explicit null stands for the ratio of the two contexts.
+  settings.factor = rope.has("factor") && !rope.is_set("factor")
                         ? static_cast<double>(model.context_length) / settings.original_context
-                        : 0;
-  read("factor", settings.factor);
-  read("low_freq_factor", settings.low_frequency_factor);
-  read("high_freq_factor", settings.high_frequency_factor);
-  read("beta_fast", settings.beta_fast);
-  read("beta_slow", settings.beta_slow);
-  read("attention_factor", settings.attention_factor);
-  settings.truncate = member_or(all, "truncate", true);
-  double share = 1;
-  read("partial_rotary_factor", share);
-  if (share != 1 || member_or(all, "mscale_all_dim", 0.0) != 0) {
-    refuse(config.file,
-           "the RoPE settings partial_rotary_factor and mscale_all_dim are not supported");
-  }
-  return Rope::from(settings, config.file);
-}
-
-void read_layers(const Config& config, Model& model) {
-  const Json& json = config.json;
-  const bool mistral = model.architecture == "mistral";
-  const bool slides =
-      member_or(json, "use_sliding_window", mistral) &&
-      (json.contains("sliding_window") ? !json.at("sliding_window").is_null() : mistral);
-  const auto kinds = member_or(json, "layer_types", std::vector<std::string>());
-  const auto rotating = member_or(json, "no_rope_layers", std::vector<int>());
-  const int64_t first_sliding = mistral ? 0 : member_or(json, "max_window_layers", 28);
-  for (int64_t i = 0; i < std::ssize(model.layers); ++i) {
-    if (slides && (i < std::ssize(kinds) ? kinds[i] == "sliding_attention" : i >= first_sliding)) {
-      model.layers[i].window = config.size({"sliding_window"}, 4096);
-    }
-    if (model.architecture == "smollm3") {
-      // Despite its name, the list has a 1 for each layer that uses RoPE.
-      model.layers[i].rotates = i < std::ssize(rotating)
-                                    ? rotating[i] != 0
-                                    : (i + 1) % config.size({"no_rope_layer_interval"}, 4) != 0;
-    }
+                        : rope.positive("factor");
+  const auto nonzero_or = [&](const char* key, double otherwise) {
+    return rope.get_or(key, 0.0) != 0 ? rope.positive(key) : otherwise;
+  };
+  settings.beta_fast = nonzero_or("beta_fast", settings.beta_fast);
+  settings.beta_slow = nonzero_or("beta_slow", settings.beta_slow);
+  settings.truncate = rope.get_or("truncate", !rope.has("truncate"));
+  const double mscale = nonzero_or("mscale", 0);
+  const double mscale_all_dim = nonzero_or("mscale_all_dim", 0);
+  if (rope.is_set("attention_factor")) {
+    settings.attention_factor = rope.positive("attention_factor");
+  } else if (mscale != 0 && mscale_all_dim != 0) {
+    settings.attention_factor = yarn_attention_factor(settings.factor, mscale) /
+                                yarn_attention_factor(settings.factor, mscale_all_dim);
+  } else {
+    settings.attention_factor = yarn_attention_factor(settings.factor);
   }
 }
 
-void read_settings(const Config& config, Model& model) {
-  const Json& json = config.json;
-  model.width = config.size({"hidden_size", "n_embd"});
-  model.hidden = config.size({model.architecture == "gpt2" ? "n_inner" : "intermediate_size"},
-                             4 * model.width);
-  model.heads = config.size({"num_attention_heads", "n_head"});
-  model.key_heads = config.size({"num_key_value_heads"}, model.heads);
-  model.head_size =
-      config.size({"head_dim"}, model.architecture == "qwen3" ? 128 : model.width / model.heads);
-  model.context_length = config.size({"max_position_embeddings", "n_positions"});
-  model.layers.resize(
-      std::min<size_t>(config.size({"num_hidden_layers", "n_layer"}), model.weights.size()));
-  model.tied = member_or(json, "tie_word_embeddings", true);
-  if (model.architecture == "gpt2") {
-    if (!member_or(json, "scale_attn_weights", true) ||
-        member_or(json, "scale_attn_by_inverse_layer_idx", false)) {
-      refuse(config.file, "only the usual scaling of attention is supported");
-    }
-    model.key_heads = model.heads;
-    model.epsilon = member_or(json, "layer_norm_epsilon", 1e-5);
-    model.activation = read_activation(config, "activation_function", "gelu_new");
+void read_scaling(const Config& config, const Config& rope, const Model& model,
+                  RopeSettings& settings) {
+  const char* key = rope.has("rope_type") ? "rope_type" : "type";
+  const std::string type = rope.has(key) ? rope.get<std::string>(key) : "default";
+  if (type == "default") {
     return;
   }
-  model.epsilon = member_or(json, "rms_norm_eps", 1e-6);
-  model.activation = read_activation(config, "hidden_act", "silu");
-  model.rope = read_rope(config, model);
-  read_layers(config, model);
+  constexpr const char* kShare = "partial_rotary_factor";
+  if (const Config& holder = rope.has(kShare) ? rope : config; holder.get_or(kShare, 1.0) != 1) {
+    holder.refuse(kShare, " must be 1: this architecture turns whole heads");
+  }
+  // It scales only past max_position_embeddings, where the context ends.
+  if (type == "dynamic") {
+    return;
+  }
+  constexpr const char* kOriginal = "original_max_position_embeddings";
+  const Config& holder = config.has(kOriginal) ? config : rope;
+  const bool given = type == "linear" ? holder.is_set(kOriginal) : holder.has(kOriginal);
+  settings.original_context =
+      static_cast<double>(given ? holder.size(kOriginal) : model.context_length);
+  if (type == "yarn") {
+    settings.scaling = RopeScaling::Yarn;
+    read_yarn(rope, model, settings);
+  } else if (type == "linear") {
+    settings.scaling = RopeScaling::Linear;
+    settings.factor = rope.positive("factor");
+  } else if (type == "llama3") {
+    settings.scaling = RopeScaling::Llama3;
+    settings.factor = rope.positive("factor");
+    settings.low_frequency_factor = rope.positive("low_freq_factor");
+    settings.high_frequency_factor = rope.positive("high_freq_factor");
+  } else {
+    rope.refuse(key, ": the RoPE scaling \"", type,
+                "\" is not supported; these are: dynamic, linear, llama3, yarn");
+  }
+}
+
+/// Settings that any family may have, and that Tenon does not follow.
+void refuse_unsupported(const Config& config) {
+  if (config.is_set("quantization_config")) {
+    config.refuse("quantization_config",
+                  ": quantized safetensors are not supported: use a GGUF file of the model");
+  }
+  if (config.has("is_causal") && !config.get<bool>("is_causal")) {
+    config.refuse("is_causal", " is false, and only causal attention is supported");
+  }
+  for (const char* key : {"per_layer_config", "configuration_files", "transformers_weights"}) {
+    if (!config[key].empty()) {
+      config.refuse(key, " is not supported: save the model again without it");
+    }
+  }
+}
+
+/// Where the two are tied, a checkpoint may hold either. If it holds both, each is used.
+void tie_embeddings(const Config& config, Model& model) {
+  const bool tied = config.get<bool>("tie_word_embeddings");
+  const std::string embedding = model.name_in_files("token_embd.weight", 0);
+  const std::string output = model.name_in_files("output.weight", 0);
+  if (!tied && model.weights.contains(embedding) && !model.weights.contains(output)) {
+    config.refuse("tie_word_embeddings", " is not true, and the tensor ", output, " is missing");
+  }
+  if (tied && !model.weights.contains(embedding) && model.weights.contains(output)) {
+    model.weights[embedding] = model.weights.extract(output).mapped();
+  }
+}
+
+/// How to decode is the caller's choice. What a model must not say, or must, is the model's.
+void read_token_rules(const Config& generation, Model& model) {
+  model.suppressed_tokens = generation.get_or("suppress_tokens", std::vector<int32_t>());
+  for (const auto& word : generation.get_or("bad_words_ids", std::vector<std::vector<int32_t>>())) {
+    if (word.size() != 1) {
+      generation.refuse("bad_words_ids", " is supported only for words of one token");
+    }
+    // transformers never counts an end token as a bad word.
+    const Json& ends = generation["eos_token_id"];
+    if (std::ranges::count(ends, Json(word[0])) == 0) {
+      model.suppressed_tokens.push_back(word[0]);
+    }
+  }
+  for (const char* key : {"begin_suppress_tokens", "forced_bos_token_id", "forced_eos_token_id",
+                          "sequence_bias", "stop_strings"}) {
+    if (!generation[key].empty()) {
+      generation.refuse(key, " is not supported: remove it to generate without it");
+    }
+  }
 }
 
 }  // namespace
 
-Model read_folder_model(const std::filesystem::path& folder) {
-  const std::filesystem::path file = folder / "config.json";
-  if (!std::filesystem::exists(file)) {
+Activation read_activation(const Config& config, const char* key) {
+  using enum Activation;
+  constexpr std::array<std::pair<std::string_view, Activation>, 10> kKnown{
+      {{"silu", Silu},
+       {"swish", Silu},
+       {"relu", Relu},
+       {"gelu", Gelu},
+       {"gelu_python", Gelu},
+       {"gelu_new", GeluTanh},
+       {"gelu_fast", GeluTanh},
+       {"gelu_accurate", GeluTanh},
+       {"gelu_python_tanh", GeluTanh},
+       {"gelu_pytorch_tanh", GeluTanh}}};
+  const auto name = config.get<std::string>(key);
+  for (const auto& [known, activation] : kKnown) {
+    if (known == name) {
+      return activation;
+    }
+  }
+  config.refuse(key, ": the activation \"", name, "\" is not supported");
+}
+
+void read_rope(const Config& config, Model& model) {
+  // The older key replaces the newer one whole, with any rope_theta in it.
+  const char* key = config["rope_scaling"].empty() ? "rope_parameters" : "rope_scaling";
+  const Config rope = config.inner(key);
+  if (std::ranges::any_of(config[key], &Json::is_object)) {
+    config.refuse(key, " must be one object of settings, for all layers");
+  }
+  RopeSettings settings;
+  settings.dimensions = model.head_size;
+  settings.base = (rope.has("rope_theta") ? rope : config).positive("rope_theta");
+  read_scaling(config, rope, model, settings);
+  model.rope = Rope::from(settings, config.file());
+  model.context_length = std::max(model.context_length, settings.scaled_context());
+}
+
+void keep_biases(Model& model, const std::vector<std::string_view>& kept) {
+  for (const auto& [name, unused] : model.family.names) {
+    if (std::ranges::count(kept, name) > 0) {
+      continue;
+    }
+    for (int64_t layer = 0; layer < std::ssize(model.layers); ++layer) {
+      model.weights.erase(model.name_in_files(text(name, ".bias"), layer));
+    }
+  }
+}
+
+Model read_folder_model(const fs::path& folder) {
+  const fs::path file = folder / "config.json";
+  if (!fs::exists(file)) {
     refuse(folder, "has no config.json: a model is a Hugging Face folder or a .gguf file");
   }
-  const Config config{read_json(file), file};
-  return reading(config.file, [&] {
-    Model model;
-    model.path = folder;
-    model.from_folder = true;
-    if (member(config.json, "model_type").is_null()) {
-      refuse(config.file, "model_type is missing");
-    }
-    model.set_architecture(member_or<std::string>(config.json, "model_type", ""), config.file);
-    if (!member(config.json, "quantization_config").is_null()) {
-      refuse(config.file, "quantized safetensors are not supported: use a GGUF file of the model");
-    }
-    model.weights = read_safetensors(folder);
-    read_settings(config, model);
-    return model;
-  });
+  const Json given = read_json(file);
+  Model model;
+  model.path = folder;
+  model.from_folder = true;
+  model.set_architecture(Config(given, file).get<std::string>("model_type"), file);
+  Json all = Json::parse(model.family.defaults);
+  all.update(given);
+  const Config config(std::move(all), file);
+  refuse_unsupported(config);
+  model.weights = read_safetensors(folder);
+  model.family.read_config(config, model);
+  tie_embeddings(config, model);
+  const fs::path generation = folder / "generation_config.json";
+  read_token_rules(fs::exists(generation) ? Config(read_json(generation), generation) : config,
+                   model);
+  return model;
 }
 
 }  // namespace tenon::models

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "error.hpp"
+#include "files/limits.hpp"
 
 namespace tenon::models {
 
@@ -33,7 +33,7 @@ Model Model::open(const fs::path& path) {
     refuse(model.path, "its ", model.key_heads, " key heads do not divide its ", model.heads,
            " heads");
   }
-  if (!(model.epsilon >= 0)) {
+  if (!(model.epsilon >= 0) || std::isinf(model.epsilon)) {
     refuse(model.path, "the epsilon of its norms cannot be ", model.epsilon);
   }
   const std::string name = model.name_in_files("token_embd.weight", 0);
@@ -42,22 +42,32 @@ Model Model::open(const fs::path& path) {
     refuse(model.path, "has no matrix ", name);
   }
   model.vocabulary = checked_size(embedding->second.shape[0], "the vocabulary", model.path);
+  std::erase_if(model.suppressed_tokens,
+                [&](int32_t token) { return token < 0 || token >= model.vocabulary; });
   return model;
 }
 
 void Model::set_architecture(std::string name, const std::string& file) {
+  std::vector<Family> all = llama_families();
+  all.push_back(gpt2_family());
   std::string known;
-  for (const Family& each : {llama_family(), gpt2_family()}) {
-    if (std::ranges::count(each.architectures, name) > 0) {
+  for (Family& each : all) {
+    if (!from_folder && each.model_type != each.name_in_gguf) {
+      continue;
+    }
+    if (each.model_type == name) {
       architecture = std::move(name);
-      family = each;
+      family = std::move(each);
       return;
     }
-    for (const std::string_view other : each.architectures) {
-      known += text(known.empty() ? "" : ", ", other);
-    }
+    known += text(known.empty() ? "" : ", ", each.model_type);
   }
   refuse(file, "the architecture \"", name, "\" is not supported; these are: ", known);
+}
+
+void Model::set_layer_count(int64_t count) {
+  // Each layer has tensors, so a damaged count costs no more memory than the file justifies.
+  layers.resize(std::min<size_t>(count, weights.size()));
 }
 
 std::string Model::name_in_files(std::string_view name, int64_t layer) const {
@@ -75,14 +85,9 @@ std::string Model::name_in_files(std::string_view name, int64_t layer) const {
   return from_folder && !weights.contains(full) && weights.contains(bare) ? bare : full;
 }
 
-int64_t checked_size(std::optional<double> value, std::string_view key, const std::string& file) {
-  if (!value) {
-    refuse(file, key, " is missing");
-  }
-  if (!(*value >= 1 && *value <= 1 << 28) || *value != std::floor(*value)) {
-    refuse(file, key, " cannot be ", *value);
-  }
-  return static_cast<int64_t>(*value);
+const Weight* Model::find(std::string_view name, int64_t layer) const {
+  const auto found = weights.find(name_in_files(name, layer));
+  return found == weights.end() ? nullptr : &found->second;
 }
 
 }  // namespace tenon::models

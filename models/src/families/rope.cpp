@@ -1,9 +1,9 @@
-// RoPE's frequencies under each kind of scaling.
+#include "families/rope.hpp"
+
 #include <algorithm>
 #include <cmath>
 #include <numbers>
 
-#include "families/model.hpp"
 #include "files/limits.hpp"
 
 namespace tenon::models {
@@ -14,11 +14,10 @@ double turns(const RopeSettings& settings, double frequency) {
   return settings.original_context * frequency / (2 * std::numbers::pi);
 }
 
-/// The share of a pair's frequency that is left unscaled.
 double llama3_share(const RopeSettings& settings, double frequency) {
-  return std::clamp((turns(settings, frequency) - settings.low_frequency_factor) /
-                        (settings.high_frequency_factor - settings.low_frequency_factor),
-                    0.0, 1.0);
+  const double above = turns(settings, frequency) - settings.low_frequency_factor;
+  const double range = settings.high_frequency_factor - settings.low_frequency_factor;
+  return above < 0 ? 0 : above >= range ? 1 : above / range;
 }
 
 double yarn_share(const RopeSettings& settings, double pair) {
@@ -33,18 +32,32 @@ double yarn_share(const RopeSettings& settings, double pair) {
   return 1 - std::clamp((pair - first) / (last == first ? 0.001 : last - first), 0.0, 1.0);
 }
 
+/// The share of a pair's frequency that is left unscaled.
+double unscaled_share(const RopeSettings& settings, double pair, double frequency) {
+  switch (settings.scaling) {
+    case RopeScaling::Linear:
+      return 0;
+    case RopeScaling::Llama3:
+      return llama3_share(settings, frequency);
+    case RopeScaling::Yarn:
+      return yarn_share(settings, pair);
+    default:
+      return 1;
+  }
+}
+
 }  // namespace
 
+int64_t RopeSettings::scaled_context() const {
+  const bool stretches = scaling == RopeScaling::Linear || scaling == RopeScaling::Yarn;
+  return stretches ? std::llround(std::min<double>(factor * original_context, kLargestSize)) : 0;
+}
+
+double yarn_attention_factor(double factor, double weight) {
+  return 1 + 0.1 * weight * std::log(std::max(factor, 1.0));
+}
+
 Rope Rope::from(const RopeSettings& settings, const std::string& file) {
-  const std::string& type = settings.type;
-  const bool plain = type == "default" || type == "none";
-  if (!plain && type != "linear" && type != "llama3" && type != "yarn") {
-    refuse(file, "the RoPE scaling \"", type,
-           "\" is not supported; these are: linear, llama3, yarn");
-  }
-  if (!(settings.base > 0) || (!plain && !(settings.factor > 0))) {
-    refuse(file, "RoPE's base and its scaling's factor must be given, and be positive");
-  }
   limits::kHeadSize.check(settings.dimensions, file);
   const int64_t pairs = settings.dimensions / 2;
   if (!settings.divisors.empty() && std::ssize(settings.divisors) != pairs) {
@@ -56,25 +69,37 @@ Rope Rope::from(const RopeSettings& settings, const std::string& file) {
     const auto pair = static_cast<double>(i);
     double frequency =
         std::pow(settings.base, -2 * pair / static_cast<double>(settings.dimensions));
-    const double share = plain              ? 1
-                         : type == "llama3" ? llama3_share(settings, frequency)
-                         : type == "yarn"   ? yarn_share(settings, pair)
-                                            : 0;
+    const double share = unscaled_share(settings, pair, frequency);
     frequency *= share == 1 ? 1 : share + (1 - share) / settings.factor;
     frequency /= settings.divisors.empty() ? 1 : settings.divisors[i];
-    if (!std::isfinite(frequency)) {
+    if (!(std::abs(frequency) <= std::numeric_limits<float>::max())) {
       refuse(file, "its RoPE settings give no finite frequencies");
     }
     rope.frequencies.push_back(static_cast<float>(frequency));
   }
-  if (type == "yarn") {
-    // Queries and keys are each longer by this factor.
-    const double factor = settings.attention_factor > 0
-                              ? settings.attention_factor
-                              : 1 + 0.1 * std::log(std::max(settings.factor, 1.0));
-    rope.score_factor = factor * factor;
-  }
   return rope;
+}
+
+bool Rope::has_frequencies_of(const Rope& other) const {
+  return std::ranges::equal(frequencies, other.frequencies,
+                            [](float a, float b) { return std::abs(a - b) <= 1e-5 * std::abs(a); });
+}
+
+RopeSettings Rope::settings_for_gguf() const {
+  RopeSettings known{.scaling = settings.scaling,
+                     .base = settings.base,
+                     .dimensions = settings.dimensions,
+                     .factor = settings.factor,
+                     .original_context = settings.original_context,
+                     .attention_factor = settings.attention_factor};
+  if (known.scaling != RopeScaling::Llama3 && has_frequencies_of(from(known, ""))) {
+    return known;
+  }
+  known.scaling = RopeScaling::None;
+  std::vector<float> divisors = from(known, "").frequencies;
+  std::ranges::transform(divisors, frequencies, divisors.begin(), std::divides());
+  known.divisors = std::move(divisors);
+  return known;
 }
 
 }  // namespace tenon::models

@@ -31,6 +31,7 @@ class Gguf {
   /// The tensors of all shards.
   Weights weights() const;
 
+  bool has(std::string_view key) const { return metadata_.contains(key); }
   /// Nothing, or an empty list, for an absent key. A value of another kind is refused.
   std::optional<double> number(std::string_view key) const;
   std::optional<std::string_view> string(std::string_view key) const;

@@ -2,6 +2,9 @@
 // is well above real models, and docs/safety.md lists them. They may be raised, and never lowered.
 #pragma once
 
+#include <cmath>
+#include <optional>
+
 #include "error.hpp"
 
 namespace tenon::models {
@@ -47,4 +50,19 @@ constexpr Limit kOnnxFields{1 << 22, "fields"};
 constexpr Limit kOnnxDepth{100, "levels of nested graphs or types"};
 
 }  // namespace limits
+
+constexpr int64_t kLargestSize = 1 << 28;
+
+/// A size from a file's settings, which must be there and be plausible.
+inline int64_t checked_size(std::optional<double> value, std::string_view key,
+                            const std::string& file) {
+  if (!value) {
+    refuse(file, key, " is missing");
+  }
+  if (!(*value >= 1 && *value <= kLargestSize) || *value != std::floor(*value)) {
+    refuse(file, key, " cannot be ", *value);
+  }
+  return static_cast<int64_t>(*value);
+}
+
 }  // namespace tenon::models

@@ -30,17 +30,48 @@ TenonType default_cache_type(const Context& context, const Model& model) {
   return quantized || (narrow && !on_cpu) ? TENON_TYPE_F16 : TENON_TYPE_F32;
 }
 
+/// f16 ends at 65,504, less a margin for rounded operands, and loses digits below 2⁻¹⁴. A bound
+/// is some hundreds of times the values that occur.
+bool fits_f16(double peak) { return peak == 0 || (peak >= 0x1p-6 && peak <= 64000); }
+
+/// A layer whose keys or values could leave the range of f16 keeps them in f32.
+std::vector<TenonType> cache_types_of_layers(const Model& model, TenonType type) {
+  std::vector<TenonType> types(model.layers.size(), type);
+  for (int64_t layer = 0; layer < std::ssize(types) && type == TENON_TYPE_F16; ++layer) {
+    const CachePeaks peaks = model.family.cache_peaks(model, layer);
+    types[layer] =
+        fits_f16(peaks.keys) && fits_f16(peaks.values) ? type : TenonType{TENON_TYPE_F32};
+  }
+  return types;
+}
+
+/// Among the tokens that the model does not suppress.
+Value likeliest_of(const Value& logits, const Decoder& decoder) {
+  const Model& model = decoder.model;
+  if (model.suppressed_tokens.empty()) {
+    return argmax(logits);
+  }
+  std::vector<float> bias(model.vocabulary);
+  for (const int32_t token : model.suppressed_tokens) {
+    bias[token] = -std::numeric_limits<float>::infinity();
+  }
+  return argmax(logits + decoder.graph.constant("suppression", {model.vocabulary}, bias));
+}
+
 }  // namespace
 
 Session::Session(const Context& context, const Model& model, const TenonSessionOptions& options)
-    : context_(context), layers_(model.layers), vocabulary_(model.vocabulary) {
-  cache_.type = options.cache_type != TENON_TYPE_NONE ? options.cache_type
+    : context_(context),
+      layers_(model.layers),
+      suppressed_tokens_(model.suppressed_tokens),
+      vocabulary_(model.vocabulary) {
+  cache_type_ = options.cache_type != TENON_TYPE_NONE ? options.cache_type
                                                       : default_cache_type(context, model);
   cache_.length = options.context_length != 0 ? options.context_length
                                               : std::min(model.context_length, kDefaultContext);
   chunk_ =
       std::min(options.chunk_length != 0 ? options.chunk_length : kDefaultChunk, cache_.length);
-  require(cache_.type <= TENON_TYPE_BF16, "the cache's type must be f32, f16 or bf16");
+  require(cache_type_ <= TENON_TYPE_BF16, "the cache's type must be f32, f16 or bf16");
   require(cache_.length > 0 && cache_.length <= model.context_length, "a context of ",
           cache_.length, " tokens is not possible: the model takes from 1 to ",
           model.context_length);
@@ -51,10 +82,11 @@ Session::Session(const Context& context, const Model& model, const TenonSessionO
           "a session cannot have ", cache_.sequences, " sequences of ", cache_.length, " tokens");
   positions_.resize(cache_.sequences);
 
+  cache_.types = cache_types_of_layers(model, cache_type_);
   Decoder decoder(model, cache_, chunk_);
   const Value logits = model.family.logits(decoder);
   decoder.graph.output("logits", logits);
-  decoder.graph.output("likeliest", argmax(logits));
+  decoder.graph.output("likeliest", likeliest_of(logits, decoder));
   try {
     executable_.emplace(context, decoder.graph, options.precision);
   } catch (const Error& error) {
@@ -71,18 +103,19 @@ Session::Session(const Context& context, const Model& model, const TenonSessionO
       context, TENON_TYPE_I32,
       {static_cast<int64_t>(kInputCount * input_stride(std::max(chunk_, cache_.sequences)))});
   step_weight_bytes_ = decoder.step_bytes();
-  cache_row_bytes_ =
-      2 * model.key_heads * model.head_size * (cache_.type == TENON_TYPE_F32 ? 4 : 2);
+  cache_row_values_ = 2 * model.key_heads * model.head_size;
 }
 
 TenonSessionInfo Session::info() const {
   const int64_t position = positions_[selected_];
-  uint64_t rows = 0;
-  for (const LayerSettings& layer : layers_) {
-    rows += layer.window > 0 ? std::min(layer.window, position) : position;
+  uint64_t bytes = 0;
+  for (size_t layer = 0; layer < layers_.size(); ++layer) {
+    const int64_t window = layers_[layer].window;
+    const int64_t rows = window > 0 ? std::min(window, position) : position;
+    bytes += rows * cache_row_values_ * (cache_.types[layer] == TENON_TYPE_F32 ? 4 : 2);
   }
-  return {sizeof(TenonSessionInfo), cache_.type, cache_.length, position, step_weight_bytes_,
-          rows * cache_row_bytes_};
+  return {sizeof(TenonSessionInfo), cache_type_, cache_.length, position,
+          step_weight_bytes_,       bytes};
 }
 
 std::vector<int64_t> Session::symbols_for(int64_t tokens) const {
@@ -197,6 +230,12 @@ void Session::read_logits(std::span<float> logits) const {
   } else {
     std::ranges::copy(std::span<const float>(all.to_vector<float>()).last(vocabulary_),
                       logits.begin());
+  }
+}
+
+void Session::suppress(std::span<float> logits) const {
+  for (const int32_t token : suppressed_tokens_) {
+    logits[token] = -std::numeric_limits<float>::infinity();
   }
 }
 

@@ -26,6 +26,8 @@ class Session {
   void step(std::span<const uint32_t> sequences, std::span<const int32_t> tokens,
             int32_t* likeliest, float* logits);
   void read_logits(std::span<float> logits) const;
+  /// Rules out the tokens that the model never generates.
+  void suppress(std::span<float> logits) const;
   int32_t likeliest() const;
   void rewind(int64_t position);
 
@@ -54,13 +56,15 @@ class Session {
   Tensor inputs_;  // room for the largest run
   std::optional<Executable> executable_;
   std::vector<LayerSettings> layers_;
+  std::vector<int32_t> suppressed_tokens_;
+  TenonType cache_type_ = TENON_TYPE_NONE;  // of the layers whose values fit it
   CacheSettings cache_{};
   int64_t vocabulary_;
   int64_t chunk_ = 0;
   std::vector<int64_t> positions_;  // of each sequence
   uint32_t selected_ = 0;
   uint64_t step_weight_bytes_ = 0;
-  uint64_t cache_row_bytes_ = 0;
+  int64_t cache_row_values_ = 0;
   Run single_;
   Run chunked_;
   const Run* last_ = nullptr;

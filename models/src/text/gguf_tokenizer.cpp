@@ -4,6 +4,7 @@
 
 #include "files/gguf.hpp"
 #include "files/limits.hpp"
+#include "text/gguf_roles.hpp"
 #include "text/tokenizer.hpp"
 
 namespace tenon::models {
@@ -54,10 +55,25 @@ void add_scored_merges(const Gguf& gguf, const std::vector<std::string_view>& pi
     limits::kMerges.check(merges, t.file);
   }
   t.bpe.byte_fallback = true;
-  if (gguf.number("tokenizer.ggml.add_space_prefix").value_or(1) != 0) {
+}
+
+/// SentencePiece puts a space before each run of text between special tokens. A file that Tenon
+/// wrote may name one of tokenizer.json's schemes, which add none to a text that starts with one.
+void add_space_marks(const Gguf& gguf, Tokenizer& t) {
+  const std::optional<std::string_view> scheme = gguf.string("tenon.prepend_scheme");
+  if (scheme) {
+    t.splitters.push_back(spacing(std::string(kSpaceMark), scheme == "first"));
+  } else if (gguf.number("tokenizer.ggml.add_space_prefix").value_or(1) != 0) {
     t.normalizers.push_back(prepending(" "));
   }
   t.normalizers.push_back(replacing({" ", true, t.file}, std::string(kSpaceMark)));
+}
+
+/// Phi-3's special tokens take the white space after them, and only a file's name says so.
+bool is_phi3(const Gguf& gguf) {
+  std::string name(gguf.string("general.name").value_or(""));
+  std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
+  return name.find("phi-3") != std::string::npos || name.find("phi3") != std::string::npos;
 }
 
 }  // namespace
@@ -81,7 +97,7 @@ bool add_byte_level_stages(std::string_view name, Tokenizer& t) {
   } else if (name == "gpt-2") {
     split(kGpt2Words);
   } else {
-    refuse(t.file, "the pre-tokenizer \"", name,
+    refuse(t.file, "tokenizer.ggml.pre: the pre-tokenizer \"", name,
            "\" is not supported; these are: gpt-2, llama-bpe, qwen2, smollm, tekken");
   }
   t.splitters.push_back(rewriting(spell_bytes));
@@ -110,43 +126,55 @@ Tokenizer read_gguf_tokenizer(const std::filesystem::path& path) {
   kinds.resize(pieces.size(), kNormal);
   t.bpe.reserve(pieces.size(), 0);
   for (int32_t id = 0; id < std::ssize(pieces); ++id) {
-    const auto is = [&](TokenKind kind) { return kinds[id] == static_cast<double>(kind); };
     t.bpe.add_piece(pieces[id], id);
+  }
+  const TokenRoles roles = read_token_roles(gguf, t.bpe, pieces.size());
+  for (const auto& [id, kind] : roles.kinds) {
+    kinds[id] = kind;
+  }
+  const bool phi3 = is_phi3(gguf);
+  for (int32_t id = 0; id < std::ssize(pieces); ++id) {
+    const auto is = [&](TokenKind kind) { return kinds[id] == static_cast<double>(kind); };
     t.bytes_of.push_back(is(kControl) || is(kUnknown) || is(kUnused) ? ""
                          : !byte_level      ? read_sentence_piece(pieces[id])
                          : is(kUserDefined) ? std::string(pieces[id])
                                             : read_spelled_bytes(pieces[id]));
     if (is(kControl) || is(kUserDefined) || is(kUnknown)) {
-      t.added.add({std::string(pieces[id]), id});
+      const std::string piece(pieces[id]);
+      const bool strips = phi3 && piece != "<unk>" && piece != "<s>" && piece != "<|endoftext|>";
+      t.added.add({.content = piece, .id = id, .strips_right = strips});
     }
     t.bpe.unknown = is(kUnknown) ? id : t.bpe.unknown;
   }
 
   bool starts_texts = true;
   if (byte_level) {
+    constexpr std::string_view kScheme = "tokenizer.ggml.metaspace.prepend_scheme";
+    if (gguf.string(kScheme).value_or("never") != "never") {
+      refuse(t.file, kScheme, " is not supported with byte-level tokens");
+    }
     const bool is_gpt2 = gguf.string("general.architecture") == "gpt2";
     starts_texts = add_byte_level_stages(
         gguf.string("tokenizer.ggml.pre").value_or(is_gpt2 ? "gpt-2" : "default"), t);
     add_listed_merges(gguf, t);
   } else {
     add_scored_merges(gguf, pieces, kinds, t);
+    add_space_marks(gguf, t);
   }
 
-  const auto token = [&](std::string_view role) {
-    const double id = gguf.number(text("tokenizer.ggml.", role, "_token_id")).value_or(kNoToken);
-    return id >= 0 && id < static_cast<double>(pieces.size()) ? static_cast<int32_t>(id) : kNoToken;
-  };
-  if (const int32_t first = token("bos"); first != kNoToken) {
-    t.first_token = pieces[first];
-    t.before.assign(gguf.number("tokenizer.ggml.add_bos_token").value_or(starts_texts) != 0 ? 1 : 0,
-                    first);
+  if (roles.first != kNoToken) {
+    t.first_token = pieces[roles.first];
+    if (gguf.number("tokenizer.ggml.add_bos_token").value_or(starts_texts) != 0) {
+      t.before = {roles.first};
+    }
   }
-  if (const int32_t last = token("eos"); last != kNoToken) {
-    t.last_token = pieces[last];
-    t.after.assign(gguf.number("tokenizer.ggml.add_eos_token").value_or(0) != 0 ? 1 : 0, last);
+  if (roles.last != kNoToken) {
+    t.last_token = pieces[roles.last];
+    if (gguf.number("tokenizer.ggml.add_eos_token").value_or(0) != 0) {
+      t.after = {roles.last};
+    }
   }
-  t.ends = {token("eos"), token("eot"), token("eom")};
-  t.ends.erase(kNoToken);
+  t.ends = roles.ends;
   t.chat_template = gguf.string("tokenizer.chat_template").value_or("");
   return t;
 }

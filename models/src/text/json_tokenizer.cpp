@@ -1,7 +1,8 @@
 // tokenizer.json, and what the files beside it say about chat and ends.
-#include "files/json.hpp"
+#include "files/config.hpp"
 #include "files/mapped_file.hpp"
 #include "text/tokenizer.hpp"
+#include "text/tokenizer_files.hpp"
 
 namespace tenon::models {
 namespace {
@@ -141,6 +142,9 @@ class Reader {
         unsupported("setting", key);
       }
     }
+    if (member_or(model, "dropout", 0.0) != 0) {
+      unsupported("setting", "dropout");
+    }
     Bpe& bpe = t_.bpe;
     bpe.reserve(model.at("vocab").size(), model.at("merges").size());
     for (const auto& entry : model.at("vocab").items()) {
@@ -198,17 +202,10 @@ class Reader {
   uint64_t stages_ = 0;
 };
 
-void read_chat_settings(const fs::path& folder, Tokenizer& tokenizer) {
+void read_chat_template(const fs::path& folder, Tokenizer& tokenizer) {
   const fs::path file = folder / "tokenizer_config.json";
   const Json config = read_json_if_present(file);
   reading(file, [&] {
-    const auto token_text = [&](const char* key) {
-      const Json& token = member(config, key);
-      return token.is_object() ? token.at("content").get<std::string>()
-                               : member_or<std::string>(config, key, "");
-    };
-    tokenizer.first_token = token_text("bos_token");
-    tokenizer.last_token = token_text("eos_token");
     // One template, or a list of named ones.
     for (const Json& each : member(config, "chat_template")) {
       if (each.is_string() || each.at("name") == "default") {
@@ -223,29 +220,36 @@ void read_chat_settings(const fs::path& folder, Tokenizer& tokenizer) {
     tokenizer.chat_template =
         source.bytes().substr(source.bytes().starts_with(kMark) ? kMark.size() : 0);
   }
+}
+
+/// generation_config.json's eos_token_id replaces that of config.json.
+void read_ends(const fs::path& folder, Tokenizer& tokenizer) {
   if (const Tokens last = tokenizer.encode(tokenizer.last_token, false); last.size() == 1) {
     tokenizer.ends.insert(last[0]);
   }
-  for (const char* name : {"config.json", "generation_config.json"}) {
-    const Json settings = read_json_if_present(folder / name);
-    reading(folder / name, [&] {
-      constexpr const char* kKey = "eos_token_id";
-      const Tokens ends = member(settings, kKey).is_array()
-                              ? member_or(settings, kKey, Tokens())
-                              : Tokens{member_or(settings, kKey, kNoToken)};
+  constexpr const char* kKey = "eos_token_id";
+  for (const char* name : {"generation_config.json", "config.json"}) {
+    const Config config(read_json_if_present(folder / name), folder / name);
+    if (config.is_set(kKey)) {
+      const Tokens ends =
+          config[kKey].is_array() ? config.get<Tokens>(kKey) : Tokens{config.get<int32_t>(kKey)};
       tokenizer.ends.insert(ends.begin(), ends.end());
-    });
+      return;
+    }
   }
 }
 
 }  // namespace
 
 Tokenizer read_json_tokenizer(const fs::path& file) {
+  const TokenizerFiles files = read_tokenizer_files(file);
   Tokenizer tokenizer;
   tokenizer.file = file;
-  const Json json = read_json(file, {limits::kTokenizerBytes, limits::kTokenizerValues});
-  reading(file, [&] { Reader(tokenizer).read(json); });
-  read_chat_settings(file.parent_path(), tokenizer);
+  tokenizer.first_token = files.first_token;
+  tokenizer.last_token = files.last_token;
+  reading(file, [&] { Reader(tokenizer).read(files.description); });
+  read_chat_template(file.parent_path(), tokenizer);
+  read_ends(file.parent_path(), tokenizer);
   return tokenizer;
 }
 

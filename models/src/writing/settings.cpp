@@ -8,29 +8,58 @@
 namespace tenon::models {
 namespace {
 
+bool close(double a, double b) { return std::abs(a - b) <= 1e-5 * std::abs(a); }
+
 void add_rope(const RopeSettings& rope, const std::string& prefix, GgufKeys& keys) {
   keys.set_real(prefix + "freq_base", rope.base);
   keys.set_count(prefix + "dimension_count", rope.dimensions);
-  if (rope.type == "linear" || rope.type == "yarn") {
-    keys.set(prefix + "scaling.type", rope.type);
+  const bool yarn = rope.scaling == RopeScaling::Yarn;
+  if (rope.scaling != RopeScaling::None) {
+    keys.set(prefix + "scaling.type", yarn ? "yarn" : "linear");
     keys.set_real(prefix + "scaling.factor", rope.factor);
-  }
-  if (rope.type == "yarn") {
     keys.set_count(prefix + "scaling.original_context_length", std::llround(rope.original_context));
-    keys.set_real(prefix + "scaling.yarn_beta_fast", rope.beta_fast);
-    keys.set_real(prefix + "scaling.yarn_beta_slow", rope.beta_slow);
-    if (rope.attention_factor > 0) {
-      keys.set_real(prefix + "scaling.yarn_attn_factor", rope.attention_factor);
+  }
+  // This key multiplies the factor that the scaling has of itself.
+  const double own = yarn ? yarn_attention_factor(rope.factor) : 1;
+  if (!close(rope.attention_factor, own)) {
+    keys.set_real(prefix + "scaling.attn_factor", rope.attention_factor / own);
+  }
+}
+
+/// 0 also for a window that no context reaches.
+int64_t window_of(const Model& model, size_t layer) {
+  const int64_t window = model.layers[layer].window;
+  return window < model.context_length ? window : 0;
+}
+
+/// The first setting in which a file's model differs from a folder's, or null.
+const char* lost_setting(const Model& model, const Model& read) {
+  for (size_t layer = 0; layer < model.layers.size(); ++layer) {
+    if (window_of(model, layer) != read.layers[layer].window) {
+      return "windows (sliding_window, layer_types)";
+    }
+    if (model.layers[layer].rotates != read.layers[layer].rotates) {
+      return "no_rope_layers";
+    }
+    if (model.layers[layer].score_factor != read.layers[layer].score_factor) {
+      return "scale of attention (scale_attn_weights, scale_attn_by_inverse_layer_idx)";
     }
   }
+  if (model.activation != read.activation) {
+    return "activation (hidden_act, activation_function)";
+  }
+  if (!model.rope.has_frequencies_of(read.rope) ||
+      !close(model.rope.settings.attention_factor, read.rope.settings.attention_factor)) {
+    return "RoPE scaling";
+  }
+  return model.family.unknown_to_gguf != nullptr ? model.family.unknown_to_gguf(model) : nullptr;
 }
 
 }  // namespace
 
 void add_settings(const Model& model, GgufKeys& keys) {
-  const std::string architecture = model.architecture == "mistral" ? "llama" : model.architecture;
-  const std::string prefix = architecture + ".";
-  keys.set("general.architecture", architecture);
+  const std::string prefix = text(model.family.name_in_gguf, ".");
+  keys.set("general.architecture", model.family.name_in_gguf);
   for (const auto& [key, value] : {std::pair("context_length", model.context_length),
                                    {"embedding_length", model.width},
                                    {"feed_forward_length", model.hidden},
@@ -42,33 +71,25 @@ void add_settings(const Model& model, GgufKeys& keys) {
                                    {"attention.value_length", model.head_size}}) {
     keys.set_count(prefix + key, value);
   }
-  if (architecture == "gpt2") {
-    keys.set_real(prefix + "attention.layer_norm_epsilon", model.epsilon);
-    return;
+  keys.set_real(prefix + std::string(model.family.epsilon_key), model.epsilon);
+  if (!model.rope.frequencies.empty()) {
+    add_rope(model.rope.settings_for_gguf(), prefix + "rope.", keys);
   }
-  keys.set_real(prefix + "attention.layer_norm_rms_epsilon", model.epsilon);
-  add_rope(model.rope.settings, prefix + "rope.", keys);
-  if (model.layers[0].window > 0) {
-    keys.set_count(prefix + "attention.sliding_window", model.layers[0].window);
+  // llama.cpp ignores the window, so the context that it is given ends where a window matters.
+  if (const int64_t window = window_of(model, 0); window > 0) {
+    keys.set_count(prefix + "attention.sliding_window", window);
+    keys.set_count(prefix + "context_length", window);
+    keys.set_count("tenon.context_length", model.context_length);
+  }
+  if (!model.suppressed_tokens.empty()) {
+    keys.set_list("tokenizer.ggml.suppress_tokens", model.suppressed_tokens);
   }
 }
 
 void require_same_settings(const Model& model, const std::filesystem::path& file) {
-  const Model read = read_gguf_model(file);
-  const auto close = [](double a, double b) { return std::abs(a - b) <= 1e-5 * std::abs(a); };
-  const auto same_layer = [](const LayerSettings& a, const LayerSettings& b) {
-    return a.window == b.window && a.rotates == b.rotates;
-  };
-  const char* lost = read.activation != model.activation ? "activation"
-                     : !std::ranges::equal(read.layers, model.layers, same_layer)
-                         ? "pattern of windows and RoPE among the layers"
-                     : !std::ranges::equal(read.rope.frequencies, model.rope.frequencies, close) ||
-                             !close(read.rope.score_factor, model.rope.score_factor)
-                         ? "RoPE scaling"
-                         : nullptr;
-  if (lost != nullptr) {
-    refuse(model.path, "GGUF has no keys for this model's ", lost,
-           ", so a file would compute something else");
+  if (const char* lost = lost_setting(model, read_gguf_model(file))) {
+    refuse(model.path, "GGUF cannot hold this model's ", lost,
+           ", so a file would compute something else: run the folder itself");
   }
 }
 

@@ -3,6 +3,8 @@
 #include <cmath>
 
 #include "error.hpp"
+#include "families/gguf_model.hpp"
+#include "files/magnitudes.hpp"
 #include "tenon/tenon.hpp"
 #include "writing/writing.hpp"
 
@@ -64,12 +66,8 @@ struct Conversion {
   }
 };
 
-/// GGUF keeps the scaling of Llama 3 as what each frequency is divided by.
-Conversion rope_divisors(const Rope& rope) {
-  RopeSettings plain = rope.settings;
-  plain.type = "default";
-  const auto divisors = std::make_shared<std::vector<float>>(Rope::from(plain, "").frequencies);
-  std::ranges::transform(*divisors, rope.frequencies, divisors->begin(), std::divides());
+Conversion rope_divisors(std::vector<float> values) {
+  const auto divisors = std::make_shared<std::vector<float>>(std::move(values));
   return {"rope_freqs.weight",
           {TENON_TYPE_F32,
            0,
@@ -87,11 +85,10 @@ std::vector<Conversion> conversions_of(const Model& model) {
     }
     return all;
   }
-  if (model.rope.settings.type == "llama3") {
-    all.push_back(rope_divisors(model.rope));
+  if (RopeSettings rope = model.rope.settings_for_gguf(); !rope.divisors.empty()) {
+    all.push_back(rope_divisors(std::move(rope.divisors)));
   }
-  const bool pairs = model.architecture == "llama" || model.architecture == "mistral" ||
-                     model.architecture == "smollm3";
+  const bool pairs = model.family.interleaved_in_gguf;
   for (int64_t layer = 0; layer < std::ssize(model.layers); ++layer) {
     for (const auto& [stem, unused] : model.family.names) {
       const size_t mark = stem.find('#');
@@ -138,17 +135,45 @@ std::vector<std::byte> convert(const Context& context, const Stream& stream,
   return converted;
 }
 
+/// Refuses weights that are too large for an f16, or for the f16 scale of a block.
+void require_in_range(const Model& model, const Conversion& conversion, int64_t first_row,
+                      int64_t rows, const Weight& target) {
+  const Weight& source = conversion.source;
+  const bool bounded = target.type == TENON_TYPE_F16 || target.format != 0;
+  if (!bounded || (source.type == target.type && source.format == target.format)) {
+    return;
+  }
+  constexpr float kLargestF16 = 65504;
+  const float largest_code = target.format == TENON_FORMAT_Q8_0   ? 127
+                             : target.format == TENON_FORMAT_Q4_0 ? 8
+                                                                  : 1;
+  std::vector<float> peaks;
+  for (int64_t row = first_row; row < first_row + rows; ++row) {
+    block_peaks(source, row, peaks);
+    if (const float peak = std::ranges::max(peaks); peak > kLargestF16 * largest_code) {
+      refuse(model.path, "the tensor ", conversion.name, " reaches ", peak, ", which ",
+             tensor_type_of(target).name, " cannot hold: use the type bf16");
+    }
+  }
+}
+
 GgufKeys keys_of(const Model& model, const Target& target) {
   GgufKeys keys;
+  bool marked = true;
   if (model.from_folder) {
     add_settings(model, keys);
     add_tokenizer(model, keys);
   } else {
-    keys.encoded = Gguf(model.path).encoded_keys();
+    const Gguf source(model.path);
+    marked = !written_by_release_1_0(source);
+    keys.encoded = source.encoded_keys();
     std::erase_if(keys.encoded, [](const auto& each) {
       return each.first.starts_with("split.") || each.first.starts_with("quantize.") ||
              each.first == "general.alignment";
     });
+  }
+  if (marked) {
+    keys.set_count("tenon.version", 1);
   }
   keys.set_count("general.file_type", target.file_type);
   keys.set_count("general.quantization_version", 2);
@@ -186,6 +211,7 @@ void write_model(const Context& context, const Model& model, std::string_view ty
     for (int64_t first = 0; first < rows && row_bytes > 0; first += piece) {
       context.report("writing", done, total);
       const int64_t count = std::min(piece, rows - first);
+      require_in_range(model, each, first, count, tensors[number].second);
       const std::vector<std::byte> bytes = convert(
           context, stream, each, each.source.bytes.substr(first * row_bytes, count * row_bytes),
           count, tensors[number].second);

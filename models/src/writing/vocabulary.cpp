@@ -1,6 +1,7 @@
 // A folder's tokenizer, as GGUF's keys.
-#include "files/json.hpp"
+#include "text/gguf_roles.hpp"
 #include "text/tokenizer.hpp"
+#include "text/tokenizer_files.hpp"
 #include "writing/writing.hpp"
 
 namespace tenon::models {
@@ -83,7 +84,22 @@ struct Vocabulary {
   }
 };
 
-void add_special_tokens(const Tokenizer& source, GgufKeys& keys) {
+/// llama.cpp has one rule for the space before a text, so Tenon's own key names any other.
+void add_space_rule(const Tokenizer& source, GgufKeys& keys) {
+  const auto adds_space = [&](std::string_view characters, bool first) {
+    std::string joined;
+    for (const std::string& word : source.words(source.normalized(characters), first)) {
+      joined += word;
+    }
+    return read_sentence_piece(joined) != characters;
+  };
+  keys.set_flag("tokenizer.ggml.add_space_prefix", adds_space("a", true));
+  if (adds_space("a", true) && !adds_space(" a", true)) {
+    keys.set("tenon.prepend_scheme", adds_space("a", false) ? "always" : "first");
+  }
+}
+
+void add_special_tokens(const Tokenizer& source, const Vocabulary& vocabulary, GgufKeys& keys) {
   const auto id_of = [&](const std::string& content) {
     const Tokens tokens = source.encode(content, false);
     return tokens.size() == 1 ? tokens[0] : kNoToken;
@@ -94,10 +110,12 @@ void add_special_tokens(const Tokenizer& source, GgufKeys& keys) {
     }
   };
   std::set<int32_t> ends = source.ends;
-  ends.erase(kNoToken);
+  std::erase_if(ends, [&](int32_t id) { return id < 0 || id >= std::ssize(vocabulary.pieces); });
   int32_t last = source.after.empty() ? id_of(source.last_token) : source.after[0];
   last = last == kNoToken && !ends.empty() ? *ends.begin() : last;
-  ends.erase(last);
+  // Only two more have keys, which go to those that a reader would not find by their text.
+  std::erase_if(ends,
+                [&](int32_t id) { return id == last || is_known_end(vocabulary.pieces[id]); });
   set("bos", source.before.empty() ? id_of(source.first_token) : source.before[0]);
   set("eos", last);
   set("unknown", source.bpe.unknown);
@@ -119,15 +137,15 @@ void add_tokenizer(const Model& model, GgufKeys& keys) {
     keys.set("tokenizer.ggml.model", "none");
     return;
   }
-  const Vocabulary vocabulary =
-      reading(source->file, [&] { return Vocabulary(model, read_json(source->file), *source); });
+  const Vocabulary vocabulary = reading(source->file, [&] {
+    return Vocabulary(model, read_tokenizer_files(source->file).description, *source);
+  });
   keys.set_list("tokenizer.ggml.tokens", vocabulary.pieces);
   keys.set_list("tokenizer.ggml.token_type", vocabulary.kinds);
   if (source->bpe.byte_fallback) {
     keys.set("tokenizer.ggml.model", "llama");
     keys.set_list("tokenizer.ggml.scores", vocabulary.scores);
-    keys.set_flag("tokenizer.ggml.add_space_prefix",
-                  source->words(source->normalized("a"), true) != Words{"a"});
+    add_space_rule(*source, keys);
   } else if (const std::optional<std::string_view> name = pre_tokenizer_of(*source)) {
     keys.set("tokenizer.ggml.model", "gpt2");
     keys.set("tokenizer.ggml.pre", *name);
@@ -135,14 +153,33 @@ void add_tokenizer(const Model& model, GgufKeys& keys) {
   } else {
     refuse(source->file, "it cuts text in a way that GGUF has no name for");
   }
-  add_special_tokens(*source, keys);
+  add_special_tokens(*source, vocabulary, keys);
 }
 
 void require_same_tokenizer(const Model& model, const fs::path& file) {
   const std::optional<Tokenizer> source = tokenizer_of(model);
-  if (source && read_gguf_tokenizer(file).encode(kProbe, true) != source->encode(kProbe, true)) {
+  if (!source) {
+    return;
+  }
+  const Tokenizer read = read_gguf_tokenizer(file);
+  if (read.encode(kProbe, true) != source->encode(kProbe, true)) {
     refuse(source->file,
            "GGUF's keys cannot describe this tokenizer: a file would give other tokens");
+  }
+  const TokenizerFiles files = read_tokenizer_files(source->file);
+  for (const Json& token : member(files.description, "added_tokens")) {
+    const std::string content = token.at("content");
+    const std::string probe = text("a ", content, " a", content, "a");
+    if (read.encode(probe, false) != source->encode(probe, false)) {
+      refuse(source->file, "GGUF has no keys for the lstrip, rstrip or normalized of the token ",
+             content, ": a file would give other tokens");
+    }
+  }
+  for (const int32_t end : source->ends) {
+    if (end >= 0 && end < model.vocabulary && !read.ends.contains(end)) {
+      refuse(model.path, "GGUF has no key left for the token ", end,
+             " of eos_token_id: a file would generate past it");
+    }
   }
 }
 

@@ -1,0 +1,19 @@
+// tokenizer.json, with what the files beside it change.
+#pragma once
+
+#include "files/json.hpp"
+
+namespace tenon::models {
+
+struct TokenizerFiles {
+  /// In the form of tokenizer.json.
+  Json description;
+  /// The texts of bos_token and eos_token, or nothing.
+  std::string first_token;
+  std::string last_token;
+};
+
+/// Reads a tokenizer.json and its neighbours as transformers does.
+TokenizerFiles read_tokenizer_files(const std::filesystem::path& file);
+
+}  // namespace tenon::models
