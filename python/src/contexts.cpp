@@ -164,6 +164,8 @@ void bind_contexts(nb::module_& module) {
       .def_static("open", open_place, "settings"_a, "stream"_a.none(), "progress"_a.none())
       .def("device",
            [](const HeldPlace& place) { return describe_device(place->context.device()); })
+      .def("submit",
+           [](const HeldPlace& place) { locked(place.home(), [&] { place->stream.flush(); }); })
       .def("finish",
            [](const HeldPlace& place) { locked(place.home(), [&] { place->context.finish(); }); })
       .def("memory",

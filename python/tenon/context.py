@@ -58,6 +58,7 @@ class Context:
         chosen = {**(settings or {}), **({"device": device} if device else {})}
         self._place = _native.Place.open(list(_words(chosen)), stream, progress)
         self.device = _device(*self._place.device())
+        self._on_applications_stream = stream is not None
 
     def __repr__(self) -> str:
         return f"Context({self.device.id!r})"
@@ -65,6 +66,13 @@ class Context:
     def finish(self) -> None:
         """Runs all that is queued, and waits for it."""
         self._place.finish()
+
+    def _settle(self) -> None:
+        """Puts all that is queued before anything that the application does next."""
+        if self._on_applications_stream:
+            self._place.submit()
+        else:
+            self._place.finish()
 
     @property
     def memory(self) -> tuple[int, int]:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from . import _native
 from .context import Context, context_for
 from .names import host_array, precision_number, type_number
-from .tensor import Tensor, as_input
-from .value import Size, Symbol, Value, pairs_of
+from .tensor import Tensor, as_input, reading
+from .value import RangeCheck, Size, Symbol, Value, pairs_of
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,10 @@ class Launch:
     ops: str
     kernel: str
     device: str
+
+
+def handles_of(tensors: Sequence[Tensor | None]) -> list[_native.Value | None]:
+    return [None if each is None else each._own_handle() for each in tensors]
 
 
 class Runnable:
@@ -28,8 +32,9 @@ class Runnable:
         outputs: list[str],
     ) -> None:
         self._runner, self.context, self.inputs, self.outputs = handle, context, inputs, outputs
+        self._checks: dict[int, RangeCheck] = {}
 
-    def _given(self, inputs: dict[str, object]) -> list[_native.Value | None]:
+    def _given(self, inputs: dict[str, object]) -> list[Tensor | None]:
         if unknown := inputs.keys() - self.inputs.keys():
             raise TypeError(f"there is no input {min(unknown)}; there are {', '.join(self.inputs)}")
         return [
@@ -38,9 +43,14 @@ class Runnable:
         ]
 
     def __call__(self, /, **inputs: object) -> dict[str, Tensor]:
-        results = self._runner.run(self.context._place, self._given(inputs))
-
-        return {n: Tensor(r, self.context) for n, r in zip(self.outputs, results, strict=True)}
+        given = self._given(inputs)
+        with reading(self.context, given):
+            handles = self._runner.run(self.context._place, handles_of(given))
+        results = [Tensor(each, self.context) for each in handles]
+        for number, check in self._checks.items():
+            results[number]._submit(check)
+        named = (each for number, each in enumerate(results) if number not in self._checks)
+        return dict(zip(self.outputs, named, strict=True))
 
 
 class Executable(Runnable):
@@ -48,6 +58,7 @@ class Executable(Runnable):
         number = precision_number(precision)
         self._handle = _native.Executable.compile(context._place, graph._handle, number)
         super().__init__(self._handle, context, dict(graph._inputs), list(graph._outputs))
+        self._checks = dict(graph._checks)
 
     def plan(self, *symbols: int) -> list[Launch]:
         """The launches of a run, for a value of each of the graph's symbols."""
@@ -61,7 +72,7 @@ class Executable(Runnable):
         """The mean seconds of so many runs after a first one, by the device's clock."""
         if runs < 1:
             raise ValueError(f"there must be at least 1 run to time, not {runs}")
-        return self._handle.time(self.context._place, self._given(inputs), runs)
+        return self._handle.time(self.context._place, handles_of(self._given(inputs)), runs)
 
 
 class Graph:
@@ -69,22 +80,32 @@ class Graph:
         self._handle = _native.Graph.create()
         self._inputs: dict[str, str] = {}
         self._outputs: list[str] = []
+        # By the number of the unnamed output that has the integers to check.
+        self._checks: dict[int, RangeCheck] = {}
+
+    def _add_check(self, numbers: Value, check: RangeCheck) -> None:
+        number = len(self._outputs) + len(self._checks)
+        self._handle.output(f"range check {number}", numbers._handle)
+        self._checks[number] = check
+
+    def _value(self, handle: _native.Value) -> Value:
+        return Value(handle, self._add_check)
 
     def symbol(self, name: str, minimum: int, maximum: int) -> Symbol:
         return Symbol(self._handle.symbol(name, minimum, maximum))
 
     def input(self, name: str, shape: Sequence[Size], dtype: str = "f32") -> Value:
-        value = Value(self._handle.input(name, type_number(dtype), pairs_of(shape)))
+        value = self._value(self._handle.input(name, type_number(dtype), pairs_of(shape)))
         self._inputs[name] = dtype
         return value
 
     def constant(self, data: object, name: str = "") -> Value:
         """A copy of anything that NumPy can read."""
-        return Value(_native.constant(self._handle, name, *host_array(data)))
+        return self._value(_native.constant(self._handle, name, *host_array(data)))
 
     def state(self, name: str, shape: Sequence[int], dtype: str = "f32") -> Value:
         """Zeros at first, which the ops "assign" and "scatter" change from run to run."""
-        return Value(self._handle.state(name, type_number(dtype), shape))
+        return self._value(self._handle.state(name, type_number(dtype), shape))
 
     def output(self, name: str, value: Value) -> None:
         self._handle.output(name, value._handle)

@@ -33,6 +33,15 @@ def precision_number(name: str) -> int:
     return PRECISIONS[name.lower()]
 
 
+def signed(array: NDArray[Any]) -> NDArray[Any]:
+    """Unsigned integers of over 8 bits, which Tenon lacks, in a signed type that holds them."""
+    if array.dtype.kind != "u" or array.itemsize == 1:
+        return array
+    if array.size > 0 and int(array.max()) >= 2**63:
+        raise OverflowError(f"the integer {array.max()} does not fit i64")
+    return array.astype(np.int32 if array.itemsize == 2 else np.int64)
+
+
 def host_array(data: object) -> tuple[int, tuple[int, ...], NDArray[np.uint8]]:
     """The type, the shape and the bytes. 64-bit floats become f32, and Python's integers i32."""
     array: NDArray[Any] = np.asarray(data)

@@ -1,16 +1,25 @@
 """Functions of lazy tensors and of a graph's values. `Value.apply` reaches every other op."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from functools import reduce
+from typing import TypeVar, cast
 
+from . import arithmetic
+from .names import TYPES, host_array
+from .promotion import FLOATS, common_type
 from .value import Operand, Value
 
 V = TypeVar("V", bound=Value)
 
 
+def _real(x: V) -> V:
+    """Integers as the float type that NumPy's functions give them."""
+    return x if x.dtype in FLOATS else x.astype(common_type(x.dtype, "f16"))
+
+
 def _unary(op: str) -> Callable[[V], V]:
     def function(x: V) -> V:
-        return x.apply(op, x)
+        return x.apply(op, _real(x))
 
     function.__name__ = function.__qualname__ = op
     return function
@@ -22,26 +31,30 @@ sigmoid, silu, gelu = _unary("sigmoid"), _unary("silu"), _unary("gelu")
 
 
 def minimum(a: V, b: Operand) -> V:
-    return a.apply("minimum", a, b)
+    return cast(V, arithmetic.plain("minimum", a, a._term(b)))
 
 
 def maximum(a: V, b: Operand) -> V:
-    return a.apply("maximum", a, b)
+    return cast(V, arithmetic.plain("maximum", a, a._term(b)))
 
 
 def where(condition: V, if_true: Operand, if_false: Operand) -> V:
-    whole = isinstance(if_true, int) and isinstance(if_false, int)
-    chosen = condition._beside(if_true) if whole else if_true
-    return condition.apply("select", condition, chosen, if_false)
+    a, b = condition._term(if_true), condition._term(if_false)
+    if isinstance(a, int | float) and isinstance(b, int | float):
+        a = condition._scalar(a, TYPES[host_array([a, b])[0] - 1])
+    dtype = arithmetic.result_type(a, b)
+    choices = (arithmetic.as_term(each, dtype, condition) for each in (a, b))
+    return cast(V, arithmetic.value_among(a, b).apply("select", condition, *choices))
 
 
 def concat(parts: Sequence[V], axis: int = 0) -> V:
-    return parts[0].apply("concat", *parts, axis=axis)
+    dtype = reduce(common_type, (each.dtype for each in parts))
+    return parts[0].apply("concat", *(each._as(dtype) for each in parts), axis=axis)
 
 
 def linear(x: V, weight: Value, bias: Value | None = None) -> V:
     """x times the transpose of weight[outputs, inputs], plus a bias."""
-    product = x @ weight.T
+    product = cast(V, weight._in_steps(lambda matrix: x @ matrix.T))
     return product if bias is None else product + bias
 
 
@@ -76,4 +89,5 @@ def attention(
     scale: float | None = None,
 ) -> V:
     """All three are [batch, tokens, heads, head size]. The mask is added to the scores."""
+    lengths = lengths._as("i32") if lengths is not None and lengths.dtype == "i64" else lengths
     return q.apply("attention", q, k, v, lengths, mask, causal=causal, scale=float(scale or 0))

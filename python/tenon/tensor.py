@@ -1,15 +1,21 @@
 """Lazy tensors, and their way to and from NumPy and DLPack."""
 
+import contextlib
 import functools
-from typing import Any, cast
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
 from .context import Context, Device, context_for, devices
-from .names import NUMPY_TYPES, TYPES, host_array
-from .value import Value
+from .names import NUMPY_TYPES, TYPES, host_array, type_number
+from .value import RangeCheck, Size, Value
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 DLPACK_DEVICES = {"cpu": 1, "cuda": 2}
 # DLPack's numbers for CUDA's legacy default stream, whose own is 0, and for no ordering at all.
@@ -17,25 +23,74 @@ LEGACY_STREAM = 1
 NO_STREAM = -1
 
 
+# The ops whose result may lie in the memory of their first input.
+VIEWS = ("reshape", "broadcast", "permute", "transpose", "slice", "cast")
+
+
+@dataclass
+class Memory:
+    """What a tensor and its views know of others who can write their elements."""
+
+    shared: bool = False
+    source: Any = None  # an array on CUDA, whose stream may have more work on it
+
+
 class Tensor(Value):
-    """Its ops are queued, fused, and run when a value is needed. It never changes."""
+    """Its ops are queued, fused, and run when a value is needed.
+
+    Only memory that is shared through DLPack can change, so an op on that runs at once.
+    """
 
     def __init__(self, handle: _native.Value, context: Context) -> None:
         super().__init__(handle)
-        self.context = context
+        self.context, self._memory = context, Memory()
 
     @property
     def shape(self) -> tuple[int, ...]:
         return cast(tuple[int, ...], super().shape)
 
-    def _beside(self, data: object) -> "Tensor":
-        return array(data, device=self.context)
+    def _with(self, handle: _native.Value) -> "Self":
+        return type(self)(handle, self.context)
+
+    def _beside(self, data: object) -> "Self":
+        return self._with(self.context._place.upload(*host_array(data)))
+
+    def _submit(self, check: RangeCheck) -> Sequence[int]:
+        numbers: list[int] = self.tolist()
+        check(*numbers)
+        return numbers
+
+    def _in_steps(self, steps: Callable[[Value], Value]) -> "Self":
+        if not self._memory.shared:
+            return super()._in_steps(steps)
+        with reading(self.context, [self]):
+            result = steps(self._with(self._handle))
+            return cast("Self", result.apply("copy", result))
+
+    def apply(self, op: str, *inputs: object, **arguments: float | Size | Sequence[Size]) -> "Self":
+        first = inputs[0] if op in VIEWS and inputs and isinstance(inputs[0], Tensor) else None
+        if not any(isinstance(each, Tensor) and each._memory.shared for each in inputs):
+            result = super().apply(op, *inputs, **arguments)
+            if first is not None and first.dtype == result.dtype:
+                result._memory = first._memory
+            return result
+        with reading(self.context, inputs):
+            if first is None or arguments.get("type") not in (None, type_number(first.dtype)):
+                return super().apply(op, *inputs, **arguments)
+            return super().apply(op, super().apply("copy", first), *inputs[1:], **arguments)
+
+    def _own_handle(self) -> _native.Value:
+        """To be evaluated. That replaces a view by its copy, which shared memory would outdate."""
+        if not self._memory.shared:
+            return self._handle
+        return super().apply("reshape", self, shape=self.shape)._handle
 
     def numpy(self) -> NDArray[Any]:
         """A copy on the host. NumPy has no bf16 or FP8, so those give float32."""
         source = self.astype("f32") if self.dtype.startswith(("bf", "f8")) else self
         result = np.empty(self.shape, NUMPY_TYPES[TYPES.index(source.dtype)])
-        self.context._place.download(source._handle, result.reshape(-1).view(np.uint8))
+        with reading(self.context, [source]):
+            self.context._place.download(source._own_handle(), result.reshape(-1).view(np.uint8))
         return result
 
     def tolist(self) -> Any:
@@ -79,12 +134,37 @@ class Tensor(Value):
         waits = device[0] != DLPACK_DEVICES["cpu"] and stream != NO_STREAM
         source = self.apply("copy", self) if copy else self
         waiting = (stream or LEGACY_STREAM) if waits else None
-        return self.context._place.lend(source._handle, device, waiting)
+        capsule = self.context._place.lend(source._own_handle(), device, waiting)
+        source._memory.shared = True
+        return capsule
+
+
+@contextlib.contextmanager
+def reading(context: Context, inputs: Iterable[object]) -> Iterator[None]:
+    """The ops within see the shared memory of these inputs as it is at this moment."""
+    shared = [each._memory for each in inputs if isinstance(each, Tensor) and each._memory.shared]
+    for memory in shared:
+        if memory.source is not None:
+            _capsule_in_order(memory.source, context)
+    yield
+    if shared:
+        context._settle()
+
+
+def _capsule_in_order(source: Any, context: Context) -> Any:
+    """It makes the context's stream wait for what the source's own has been given."""
+    return source.__dlpack__(stream=context._place.stream() or LEGACY_STREAM)
 
 
 def array(data: object, dtype: str | None = None, device: Context | str | None = None) -> Tensor:
     """A copy of anything that NumPy can read."""
     context = context_for(device)
+    if dtype and (number := type_number(dtype)) <= len(TYPES):
+        name = NUMPY_TYPES[number - 1]
+        if not name.startswith(("bfloat", "float8")):
+            data = np.asarray(
+                data, name
+            )  # it rounds once, and refuses an integer that is too large
     tensor = Tensor(context._place.upload(*host_array(data)), context)
     return tensor.astype(dtype) if dtype else tensor
 
@@ -103,24 +183,26 @@ def _device_at(place: tuple[int, int]) -> str:
 
 
 def from_dlpack(source: Any, device: Context | str | None = None) -> Tensor:
-    """A tensor over the source's own memory, which must not change while ops on it are queued."""
+    """A tensor over the source's own memory. An op sees the values that it has at the call."""
     place = source.__dlpack_device__()
     context = context_for(device or _device_at(place))
     if _place_of(context.device) != place:
         raise BufferError(f"the array is not on {context.device.id}: use tenon.array")
-    if place[0] == DLPACK_DEVICES["cuda"]:
-        source = source.__dlpack__(stream=context._place.stream() or LEGACY_STREAM)
-    return Tensor(context._place.share(source), context)
+    on_cuda = place[0] == DLPACK_DEVICES["cuda"]
+    handle = context._place.share(_capsule_in_order(source, context) if on_cuda else source)
+    tensor = Tensor(handle, context)
+    tensor._memory = Memory(True, source if on_cuda else None)
+    return tensor
 
 
-def as_input(given: Any, dtype: str, context: Context) -> _native.Value:
+def as_input(given: Any, dtype: str, context: Context) -> Tensor:
     """With no copy if it is on the device already. Python's own numbers take the input's type."""
     if isinstance(given, Tensor):
-        return given._handle
+        return given
     if hasattr(given, "__dlpack__") and not isinstance(given, np.ndarray):
         try:
-            return from_dlpack(given, context)._handle
+            return from_dlpack(given, context)
         except (BufferError, TypeError):
             if given.__dlpack_device__()[0] != DLPACK_DEVICES["cpu"]:
                 raise
-    return array(given, None if hasattr(given, "dtype") else dtype, context)._handle
+    return array(given, None if hasattr(given, "dtype") else dtype, context)

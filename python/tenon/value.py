@@ -1,17 +1,20 @@
 """What a lazy tensor and a graph's value share: operators, views and reductions."""
 
-import copy
+import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from types import EllipsisType
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
-from . import _native
-from .names import TYPES, host_array, type_number
+from . import _native, arithmetic
+from .indexing import indexed
+from .names import TYPES, host_array, signed, type_number
+from .promotion import FLOATS
+from .reductions import Axes, reduced
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -31,9 +34,11 @@ class Symbol:
 
 
 Size: TypeAlias = int | Symbol
-Axes: TypeAlias = int | tuple[int, ...] | None
 Operand: TypeAlias = "Value | float"
-Index: TypeAlias = "int | slice | EllipsisType | Value | None"
+Index: TypeAlias = "int | slice | EllipsisType | Value | Sequence[Any] | NDArray[Any] | None"
+V = TypeVar("V", bound="Value")
+# It takes the least and the greatest of some integers, and any further ones, and may raise.
+RangeCheck: TypeAlias = Callable[..., None]
 
 
 def pairs_of(sizes: Sequence[Size]) -> list[tuple[int, int]]:
@@ -47,11 +52,27 @@ def listed(sizes: tuple[Any, ...]) -> Sequence[Any]:
     return sizes[0] if len(sizes) == 1 and isinstance(sizes[0], Sequence) else sizes
 
 
+def binary(
+    function: Callable[..., "Value"], *op: str, reflected: bool = False
+) -> Callable[[V, Operand], V]:
+    def method(self: V, other: Operand) -> V:
+        if other is None or isinstance(other, str):
+            return NotImplemented
+        pair = (self, self._term(other))
+        return cast(V, function(*op, *(pair[::-1] if reflected else pair)))
+
+    return method
+
+
 class Value:
     __array_ufunc__ = None  # so that NumPy leaves `array + value` to this class
 
-    def __init__(self, handle: _native.Value) -> None:
-        self._handle = handle
+    def __init__(
+        self,
+        handle: _native.Value,
+        add_check: Callable[["Value", RangeCheck], None] | None = None,
+    ) -> None:
+        self._handle, self._add_check = handle, add_check
 
     @property
     def dtype(self) -> str:
@@ -64,7 +85,7 @@ class Value:
 
     @property
     def ndim(self) -> int:
-        return len(self.shape)
+        return len(self._handle.describe()[1])
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.dtype}{list(self.shape)})"
@@ -72,36 +93,85 @@ class Value:
     def __bool__(self) -> bool:
         raise TypeError("a graph's value has no truth value: use tenon.where")
 
-    def _beside(self, data: object) -> "Value":
-        """Data from the host, as a value where this one is."""
-        return Value(_native.constant_beside(self._handle, *host_array(data)))
+    def __iter__(self) -> Iterator["Self"]:
+        if self.ndim == 0 or not isinstance(size := self.shape[0], int):
+            raise TypeError(f"to iterate needs a first axis of constant size: {list(self.shape)}")
+        return (self[row] for row in range(size))
 
-    def _as_value(self, given: object) -> "Value":
-        return given if isinstance(given, Value) else self._beside(given)
+    @staticmethod
+    def _is_value(given: object) -> bool:
+        return isinstance(given, Value)
+
+    def _with(self, handle: _native.Value) -> "Self":
+        return type(self)(handle, self._add_check)
+
+    def _beside(self, data: object) -> "Self":
+        """Data from the host, as a value where this one is."""
+        return self._with(_native.constant_beside(self._handle, *host_array(data)))
+
+    def _scalar(self, number: float, dtype: str) -> "Self":
+        if dtype == "i64" and abs(number) >= 2**53:
+            return self._beside(np.int64(number))
+        return self.apply("cast", float(number), type=type_number(dtype))
+
+    def _count(self, sizes: Sequence[Size]) -> "Self":
+        """The product of sizes, as an i64 with no axes."""
+        count = self._scalar(math.prod(s for s in sizes if isinstance(s, int)), "i64")
+        for symbol in (each for each in sizes if isinstance(each, Symbol)):
+            count = count.broadcast_to(symbol).sum()
+        return count
+
+    def _term(self, given: object) -> Operand:
+        """Only Python's own numbers have no type."""
+        if isinstance(given, Value) or type(given) in (bool, int, float):
+            return cast(Operand, given)
+        data = signed(np.asarray(given))
+        if data.ndim > 0 or data.dtype.kind not in "bif":
+            return self._beside(data)
+        return self._scalar(data.item(), TYPES[host_array(data)[0] - 1])
 
     def _operand(self, given: object) -> _native.Value | None:
+        if given is None or isinstance(given, Value):
+            return None if given is None else given._handle
         given = given.item() if isinstance(given, np.generic) else given
         # A number travels as a double.
-        if isinstance(given, float) or (
-            isinstance(given, int) and (abs(given) < 2**53 or "f" in self.dtype)
-        ):
+        if isinstance(given, float) or (isinstance(given, int) and abs(given) < 2**53):
             return self._handle.number(given)
-        return None if given is None else self._as_value(given)._handle
+        if isinstance(given, int) and self.dtype in FLOATS:
+            return self._handle.number(float(given))
+        return self._beside(given)._handle
+
+    def _check_range(self, check: RangeCheck, *more: "Value") -> Sequence[int] | None:
+        """Has a check made on these integers, and returns what it was given if that is done."""
+        if 0 in self.shape:
+            return (0, 0)
+        parts = [each._as("i64").reshape(1) for each in (self.min(), self.max(), *more)]
+        return self.apply("concat", *parts, axis=0)._submit(check)
+
+    def _submit(self, check: RangeCheck) -> Sequence[int] | None:
+        assert self._add_check is not None
+        self._add_check(self, check)
+        return None
+
+    def _in_steps(self, steps: Callable[["Value"], "Value"]) -> "Self":
+        """One op of the user's that takes several, whose first may be views of this value."""
+        return cast("Self", steps(self))
 
     def apply(self, op: str, *inputs: object, **arguments: float | Size | Sequence[Size]) -> "Self":
-        """Any op of the C API, beside this value. An input that is None is left out."""
+        """Any op of the C API, by its rules, beside this value. An input of None is left out."""
         named = [
             (name, [], given)
             if isinstance(given, float)
             else (name, pairs_of(given if isinstance(given, Sequence) else [given]), 0.0)
             for name, given in arguments.items()
         ]
-        result = copy.copy(self)
-        result._handle = self._handle.apply(op, [self._operand(each) for each in inputs], named)
-        return result
+        return self._with(self._handle.apply(op, [self._operand(each) for each in inputs], named))
 
     def astype(self, dtype: DTypeLike) -> "Self":
         return self.apply("cast", self, type=type_number(dtype))
+
+    def _as(self, dtype: str) -> "Self":
+        return self if self.dtype == dtype else self.astype(dtype)
 
     def reshape(self, *shape: Size | Sequence[Size]) -> "Self":
         return self.apply("reshape", self, shape=listed(shape))
@@ -118,20 +188,16 @@ class Value:
         return self.transpose()
 
     def _reduce(self, op: str, axis: Axes, keepdims: bool) -> "Self":
-        if isinstance(axis, tuple):
-            x = self
-            for each in sorted((range(self.ndim)[each] for each in axis), reverse=True):
-                x = x._reduce(op, each, keepdims)
-            return x
-        if axis is not None:
-            return self.apply(op, self, axis=axis, keep_axis=keepdims)
-        return self.apply(op, self.reshape(-1)).reshape([1] * self.ndim * keepdims)
+        return self._in_steps(lambda x: reduced(op, x, axis, keepdims))
 
     def sum(self, axis: Axes = None, keepdims: bool = False) -> "Self":
         return self._reduce("sum", axis, keepdims)
 
+    def prod(self, axis: Axes = None, keepdims: bool = False) -> "Self":
+        return self._reduce("product", axis, keepdims)
+
     def mean(self, axis: Axes = None, keepdims: bool = False) -> "Self":
-        return self._real()._reduce("mean", axis, keepdims)
+        return self._reduce("mean", axis, keepdims)
 
     def max(self, axis: Axes = None, keepdims: bool = False) -> "Self":
         return self._reduce("max", axis, keepdims)
@@ -146,132 +212,57 @@ class Value:
         return self._reduce("argmin", axis, keepdims)
 
     def __getitem__(self, indices: "Index | tuple[Index, ...]") -> "Self":
-        """Integers, slices, None and `...` give views. A value of integers gathers."""
-        given = [
-            self._beside(each) if isinstance(each, list | np.ndarray | bool) else each
-            for each in (indices if isinstance(indices, tuple) else [indices])
-        ]
-        picks = [each for each in given if isinstance(each, Value | int | np.integer)]
-        if len(picks) > 1 and any(isinstance(each, Value) and each.ndim > 0 for each in picks):
-            raise IndexError("an array cannot stand beside an integer or array: index in steps")
-        spare = self.ndim - sum(each is not None and each is not ... for each in given)
-        if spare < 0:
-            raise IndexError(f"there are more indices than the {self.ndim} axes")
-        x, axis = self, 0
-        for each in given:
-            if each is ...:
-                axis, spare = axis + spare, 0
-            elif each is None:
-                x, axis = x.reshape(*x.shape[:axis], 1, *x.shape[axis:]), axis + 1
-            elif isinstance(each, slice):
-                x, axis = x._sliced(axis, each), axis + 1
-            elif isinstance(each, Value):
-                if each.dtype == "bool":
-                    raise IndexError("a mask is no index: use tenon.where")
-                if isinstance(size := x.shape[axis], int):
-                    each = each.apply("select", each < 0, each + size, each)
-                x, axis = x.apply("gather", x, each, axis=axis), axis + each.ndim
-            else:
-                start = x._places(axis)[each]
-                x = x._sliced(axis, slice(start, start + 1))
-                x = x.reshape(x.shape[:axis] + x.shape[axis + 1 :])
-        return x
+        """Integers, slices, None and `...` give views. An array of integers gathers."""
+        given = indices if isinstance(indices, tuple) else (indices,)
+        return self._in_steps(lambda x: indexed(x, given))
 
-    def _places(self, axis: int) -> range:
-        if isinstance(size := self.shape[axis], Symbol):
-            raise IndexError(f"axis {axis} has a symbolic size: gather from it instead")
-        return range(size)
+    __add__ = binary(arithmetic.plain, "add")
+    __radd__ = binary(arithmetic.plain, "add", reflected=True)
+    __sub__ = binary(arithmetic.plain, "subtract")
+    __rsub__ = binary(arithmetic.plain, "subtract", reflected=True)
+    __mul__ = binary(arithmetic.plain, "multiply")
+    __rmul__ = binary(arithmetic.plain, "multiply", reflected=True)
+    __truediv__ = binary(arithmetic.divide)
+    __rtruediv__ = binary(arithmetic.divide, reflected=True)
+    __floordiv__ = binary(arithmetic.floor_divide)
+    __rfloordiv__ = binary(arithmetic.floor_divide, reflected=True)
+    __mod__ = binary(arithmetic.remainder)
+    __rmod__ = binary(arithmetic.remainder, reflected=True)
+    __pow__ = binary(arithmetic.power)
+    __rpow__ = binary(arithmetic.power, reflected=True)
+    __matmul__ = binary(arithmetic.matmul)
+    __rmatmul__ = binary(arithmetic.matmul, reflected=True)
+    __and__ = binary(arithmetic.plain, "and")
+    __rand__ = binary(arithmetic.plain, "and", reflected=True)
+    __or__ = binary(arithmetic.plain, "or")
+    __ror__ = binary(arithmetic.plain, "or", reflected=True)
+    __xor__ = binary(arithmetic.plain, "xor")
+    __rxor__ = binary(arithmetic.plain, "xor", reflected=True)
+    __lshift__ = binary(arithmetic.shift, "shift_left")
+    __rlshift__ = binary(arithmetic.shift, "shift_left", reflected=True)
+    __rshift__ = binary(arithmetic.shift, "shift_right")
+    __rrshift__ = binary(arithmetic.shift, "shift_right", reflected=True)
+    __lt__ = binary(arithmetic.compare, "less")
+    __le__ = binary(arithmetic.compare, "less_equal")
+    __gt__ = binary(arithmetic.compare, "greater")
+    __ge__ = binary(arithmetic.compare, "greater_equal")
+    __eq__ = binary(arithmetic.compare, "equal")  # type: ignore[assignment]
+    __ne__ = binary(arithmetic.compare, "not_equal")  # type: ignore[assignment]
 
-    def _sliced(self, axis: int, part: slice) -> "Self":
-        if part == slice(None):
-            return self
-        places = self._places(axis)[part] or range(0)
-        return self.apply(
-            "slice", self, axis=axis, start=places.start, count=len(places), step=places.step
-        )
+    def __divmod__(self, other: Operand) -> tuple["Self", "Self"]:
+        return self // other, self % other
 
-    def _real(self) -> "Self":
-        return self if "f" in self.dtype else self.astype("f32")
-
-    def __add__(self, other: Operand) -> "Self":
-        return self.apply("add", self, other)
-
-    def __sub__(self, other: Operand) -> "Self":
-        return self.apply("subtract", self, other)
-
-    def __rsub__(self, other: Operand) -> "Self":
-        return self.apply("subtract", other, self)
-
-    def __mul__(self, other: Operand) -> "Self":
-        return self.apply("multiply", self, other)
-
-    def __truediv__(self, other: Operand) -> "Self":
-        """Integers give f32."""
-        divisor = other if isinstance(other, int | float) else self._as_value(other)._real()
-        return self.apply("divide", self._real(), divisor)
-
-    def __mod__(self, other: Operand) -> "Self":
-        """With the divisor's sign."""
-        rest = self.apply("remainder", self, other)
-        wraps = (abs(rest) > 0) & self.apply("not_equal", rest < 0, other < 0)
-        return self.apply("select", wraps, rest + other, rest)
-
-    def __floordiv__(self, other: Operand) -> "Self":
-        quotient = self.apply("divide", self - self % other, other)
-        return self.apply("round", quotient) if "f" in self.dtype else quotient
-
-    def __rtruediv__(self, other: Operand) -> "Self":
-        return self.apply("divide", other, self._real())
-
-    def __pow__(self, other: Operand) -> "Self":
-        return self.apply("pow", self._real(), other)
-
-    def __rpow__(self, other: Operand) -> "Self":
-        return self.apply("pow", other, self)
-
-    def __matmul__(self, other: "Value") -> "Self":
-        return self.apply("matmul", self, other)
-
-    def __rmatmul__(self, other: "Value") -> "Self":
-        return self.apply("matmul", other, self)
-
-    def __and__(self, other: Operand) -> "Self":
-        return self.apply("and", self, other)
-
-    def __or__(self, other: Operand) -> "Self":
-        return self.apply("or", self, other)
-
-    def __xor__(self, other: Operand) -> "Self":
-        return self.apply("xor", self, other)
-
-    __radd__, __rmul__, __rand__, __ror__, __rxor__ = __add__, __mul__, __and__, __or__, __xor__
+    def __rdivmod__(self, other: Operand) -> tuple["Self", "Self"]:
+        return self.__rfloordiv__(other), self.__rmod__(other)
 
     def __pos__(self) -> "Self":
-        return self
+        return self.astype(self.dtype)
 
     def __neg__(self) -> "Self":
         return self.apply("negate", self)
 
     def __abs__(self) -> "Self":
-        return self.apply("abs", self)
+        return +self if self.dtype == "bool" else self.apply("abs", self)
 
     def __invert__(self) -> "Self":
         return self.apply("not", self)
-
-    def __lt__(self, other: Operand) -> "Self":
-        return self.apply("less", self, other)
-
-    def __le__(self, other: Operand) -> "Self":
-        return self.apply("less_equal", self, other)
-
-    def __gt__(self, other: Operand) -> "Self":
-        return self.apply("greater", self, other)
-
-    def __ge__(self, other: Operand) -> "Self":
-        return self.apply("greater_equal", self, other)
-
-    def __eq__(self, other: Operand) -> "Self":  # type: ignore[override]
-        return self.apply("equal", self, other)
-
-    def __ne__(self, other: Operand) -> "Self":  # type: ignore[override]
-        return self.apply("not_equal", self, other)

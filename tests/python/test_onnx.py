@@ -164,27 +164,6 @@ def test_dequantized_weights_stay_quantized(file, attributes, scales, kind):
     check_stays_quantized(file, 96 * 256, 4 if kind == "int4" else 8)
 
 
-def test_an_index_out_of_range_reads_zeros_and_writes_nothing(file):
-    text = """(float[3, 2] x, int64[3, 2] i, float[3, 2] new, float[3] few)
-        => (float[] rows, float[] each, float[] tuples, float[] put, float[] put_tuples) {
-      rows = Gather(x, i)
-      each = GatherElements<axis=1>(x, i)
-      tuples = GatherND(x, i)
-      put = ScatterElements<axis=1>(x, i, new)
-      put_tuples = ScatterND(x, i, few)
-    }"""
-    x = np.arange(1, 7, dtype=np.float32).reshape(3, 2)
-    indices = np.array([[2**62, -(2**63)], [-1, 2], [2**32, -4]])
-    rows, each, tuples, put, put_tuples = OnnxSession(write_model(file, text))(
-        x, indices, -x, np.full(3, 9, np.float32)
-    )
-    assert rows.tolist() == [[[0, 0], [0, 0]], [[5, 6], [5, 6]], [[0, 0], [0, 0]]]
-    assert each.tolist() == [[0, 0], [4, 0], [0, 0]]
-    assert tuples.tolist() == [0, 0, 0]
-    assert put.tolist() == [[1, 2], [3, -3], [5, 6]]
-    assert np.array_equal(put_tuples, x)
-
-
 @pytest.fixture
 def adder(file):
     text = '(float[n, 3, 4] x, int64[1] k) => (float[n, 3, 4] "../a/y", int64[1] m) {'

@@ -41,6 +41,13 @@ def test_minilm():
     check_against_peer(fetched(encoders.published_minilm), [sentences(*each) for each in sizes])
 
 
+def test_minilm_refuses_a_token_that_it_lacks():
+    ids, mask, kinds = sentences(1, 9)
+    ids[0, 4] = 99999
+    with pytest.raises(RuntimeError, match="the index 99999 is out of range"):
+        OnnxSession(fetched(encoders.published_minilm))(ids, mask, kinds)
+
+
 def test_minilms_attention_norms_and_gelu_are_fused():
     plan = as_json(
         "explain", fetched(encoders.published_minilm), "--length", 64, "--device", DEVICE

@@ -53,6 +53,10 @@ uint64_t remove_common_subexpressions(Graph& graph);
 /// Finds norms, softmax and attention that were written out. It leaves their old nodes dead.
 uint64_t recognize_ops(Graph& graph);
 
+/// Gives f32's range to each f16 value that might overflow and that only element-wise ops and row
+/// ops read. It changes results, so no setting switches it off.
+void widen_intermediates(Graph& graph);
+
 /// The ATTENTION that computes the same as a matmul, if there is one.
 std::optional<Node> as_attention(Graph& graph, const Order& order, const Node& matmul);
 

@@ -20,6 +20,7 @@ Transforms simplify_graph(Graph& graph, const FusionSettings& settings, const Ev
   if (run(Pass::Recognition, recognize_ops) > 0) {
     run(Pass::DeadNodes, remove_dead_nodes);
   }
+  widen_intermediates(graph);
   return made;
 }
 

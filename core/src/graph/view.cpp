@@ -37,6 +37,7 @@ std::optional<View> reshaped(Symbols& symbols, const View& view, const Dims& sha
   }
   View result{view.storage, shape, dense_strides(symbols, shape), view.offset};
   if (symbols.product(view.shape) == 0) {
+    result.offset = 0;
     return result;
   }
   // From the last axis, the new sizes are cut out of runs of old axes that lie evenly in memory.
@@ -121,6 +122,12 @@ View without_broadcast(View view) {
 }
 
 std::optional<View> sliced(View view, int axis, int64_t start, Dim count, int64_t step) {
+  // With no element to point at, any other offset might leave the storage.
+  if (count == 0 || std::ranges::count(view.shape, Dim(0)) > 0) {
+    view.shape[axis] = count;
+    view.offset = 0;
+    return view;
+  }
   Dim& stride = view.strides[axis];
   if (start != 0 && !stride.constant()) {
     return std::nullopt;

@@ -41,7 +41,8 @@ TENON_EXPORT TenonStatus tenon_onnx_session_create(TenonContext* context,
                                                    TenonOnnxSession** session);
 TENON_EXPORT void tenon_onnx_session_release(TenonOnnxSession* session);
 /* As tenon_executable_run, with tensors in the order of the ports. It waits for an input whose
- * values decide a shape. */
+ * values decide a shape. An index out of range is an error, so it also waits for the run itself if
+ * indices depend on the inputs; tensors that the caller gave as outputs then hold no result. */
 TENON_EXPORT TenonStatus tenon_onnx_session_run(TenonOnnxSession* session,
                                                 const TenonTensor* const* inputs,
                                                 uint32_t input_count, TenonTensor** outputs,

@@ -77,11 +77,8 @@ void tenon_onnx_session_release(TenonOnnxSession* session) { delete session; }
 TenonStatus tenon_onnx_session_run(TenonOnnxSession* session, const TenonTensor* const* inputs,
                                    uint32_t input_count, TenonTensor** outputs,
                                    uint32_t output_count) {
-  return api_call({session}, [&] {
-    const tenon::Executable& executable = session->session.executable_for({inputs, input_count});
-    tenon::check(
-        tenon_executable_run(executable.get(), inputs, input_count, outputs, output_count));
-  });
+  return api_call({session},
+                  [&] { session->session.run({inputs, input_count}, {outputs, output_count}); });
 }
 
 TenonStatus tenon_onnx_session_plan(TenonOnnxSession* session, const TenonTensor* const* inputs,

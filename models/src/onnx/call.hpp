@@ -69,14 +69,15 @@ struct Op {
 };
 using OpTable = std::map<std::string, Op, std::less<>>;
 
-/// Computes in f32 where input 0 has 16-bit floats, so that only the results are rounded.
+/// Lowers an op with all its float inputs as f32. Its float results have the type of input 0.
 Lower in_f32(Lower lower);
 /// Each once, counted from the front, in the given order.
 Axes axes_within(const Shape& axes, int rank);
 
 /// Over several axes, which stay with one element.
 Term reduce(const char* op, const Term& x, Axes axes);
-/// The elements that `indices` picks along one axis, at its own coordinates along the others.
+/// The elements that `indices` picks along one axis, at its own coordinates along the others. An
+/// i64 index that is negative or out of range gives zeros.
 Term gather_elements(const Term& data, const Term& indices, int axis);
 /// log(1 + x), by Taylor's series where that would cancel.
 Term log1p_of(const Term& x);

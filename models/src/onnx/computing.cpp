@@ -53,6 +53,26 @@ Term in_memory_order(Terms operands, const Dims& shape,
   return permute(operands[0].builder->term(compute(operands)), back);
 }
 
+Term cast_on_device(const Term& x, TenonType type) {
+  return in_memory_order({x}, x.shape,
+                         [&](const Terms& laid) { return cast(laid[0].value(), type); });
+}
+
+/// In f32. The graph's ops mix floats, so a large constant needs no f32 copy beside another
+/// operand.
+Term map_halves(const char* op, Terms operands, TenonType type) {
+  const bool mixes = std::ranges::any_of(
+      operands, [](const Term& each) { return is_half(each.type) && !each.stored && !each.known; });
+  for (Term& each : operands) {
+    if (mixes && is_half(each.type) && each.stored && !each.known) {
+      each.type = TENON_TYPE_F32;
+    }
+    each = widened(each);
+  }
+  const Term result = map(op, operands);
+  return is_float(result.type) ? cast(result, type) : result;
+}
+
 }  // namespace
 
 Term map(const char* op, const Terms& operands) {
@@ -64,6 +84,9 @@ Term map(const char* op, const Terms& operands) {
     require(operands[i].type == due, ElementType::of(operands[i].type).name, " stands where ",
             ElementType::of(due).name, " must");
     shape = broadcast_shape(shape, operands[i].shape);
+  }
+  if (is_half(type)) {
+    return map_halves(op, operands, type);
   }
   if (std::optional<Term> result = map_on_host(op, operands, shape, type)) {
     return *result;
@@ -93,14 +116,28 @@ Term cast(const Term& x, TenonType type) {
   if (x.type == type) {
     return x;
   }
+  if (is_half(type)) {
+    Term wide = cast(x, TENON_TYPE_F32);
+    wide.type = type;
+    return wide;
+  }
   if (std::optional<Term> result = map_on_host("cast", {x}, x.shape, type)) {
     return *result;
   }
-  return in_memory_order({x}, x.shape,
-                         [&](const Terms& laid) { return cast(laid[0].value(), type); });
+  return cast_on_device(x, type);
 }
 
+Term rounded(const Term& x, TenonType type) {
+  return is_half(type) ? cast_on_device(x, type) : cast(x, type);
+}
+
+Term widened(const Term& x) { return is_half(x.type) ? cast(x, TENON_TYPE_F32) : x; }
+
 Term reduce(const char* op, const Term& x, int axis) {
+  if (is_half(x.type)) {
+    const Term result = reduce(op, widened(x), axis);
+    return is_float(result.type) ? cast(result, x.type) : result;
+  }
   const std::string_view name = op;
   const char* step = name == "sum"       ? "add"
                      : name == "product" ? "multiply"
@@ -120,7 +157,7 @@ Term reduce(const char* op, const Term& x, int axis) {
 
 Term matmul(const Term& a, const Term& b) {
   if (is_float(a.type)) {
-    return a.builder->term(matmul(a.value(), b.value(), a.type));
+    return a.with(matmul(a.value(), b.value(), is_half(a.type) ? TENON_TYPE_F32 : a.type));
   }
   // Only bytes have an integer matmul, so this is a sum of products.
   const Term left = a.rank() == 1 ? raised(a, 2) : a;

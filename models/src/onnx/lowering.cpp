@@ -103,6 +103,7 @@ class Walk {
       sources.insert(input.sources.begin(), input.sources.end());
     }
     Terms results;
+    builder_.node = describe(node);
     try {
       results = all_ops().at(node.op).lower(call);
     } catch (const NotKnown& unknown) {
@@ -168,7 +169,7 @@ void lower(const File& file, Builder& builder, const Terms& inputs) {
     const Port& port = file.graph.outputs[i];
     require(outputs[i].type == port.type(), "the output ", port.name, " is ",
             ElementType::of(outputs[i].type).name, ", and is declared as ", port.element.name);
-    builder.graph.output(port.name, outputs[i].value());
+    builder.graph.output(port.name, rounded(outputs[i], port.type()).value());
   }
 }
 

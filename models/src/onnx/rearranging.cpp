@@ -39,6 +39,17 @@ Axes in_order(int rank) {
   return axes;
 }
 
+Term concat_on_device(const Terms& parts, int axis) {
+  const bool alike = std::ranges::all_of(
+      parts, [&](const Term& part) { return part.value().type() == parts[0].value().type(); });
+  std::vector<Value> values;
+  for (const Term& part : parts) {
+    require(part.type == parts[0].type, "its inputs differ in type");
+    values.push_back((alike ? part : widened(part)).value());
+  }
+  return parts[0].with(concat(values, axis));
+}
+
 }  // namespace
 
 Term reshape(const Term& x, const Dims& shape) {
@@ -46,7 +57,7 @@ Term reshape(const Term& x, const Dims& shape) {
     return x;
   }
   if (!stays_on_host(x, shape)) {
-    return x.builder->term(reshape(x.value(), shape));
+    return x.with(reshape(x.value(), shape));
   }
   require(x.builder->sizes.product(shape) == x.count(), "its elements do not fill the shape");
   return x.builder->known(x.type, shape, *x.known);
@@ -55,7 +66,7 @@ Term reshape(const Term& x, const Dims& shape) {
 Term broadcast(const Term& x, const Dims& shape) {
   require(same_shape(broadcast_shape(x.shape, shape), shape), "the shapes do not broadcast");
   if (same_shape(x.shape, shape) || !stays_on_host(x, shape)) {
-    return same_shape(x.shape, shape) ? x : x.builder->term(broadcast(x.value(), shape));
+    return same_shape(x.shape, shape) ? x : x.with(broadcast(x.value(), shape));
   }
   const Term source = raised(x, static_cast<int>(shape.size()));
   Shape strides = strides_of(source);
@@ -79,7 +90,7 @@ Term permute(const Term& x, const Axes& axes) {
     }
     return walked(x, shape, strides);
   }
-  Term result = x.builder->term(permute(x.value(), Dims(axes.begin(), axes.end())));
+  Term result = x.with(permute(x.value(), Dims(axes.begin(), axes.end())));
   for (const int axis : x.order.empty() ? in_order(x.rank()) : x.order) {
     result.order.push_back(static_cast<int>(std::ranges::find(axes, axis) - axes.begin()));
   }
@@ -127,7 +138,7 @@ Term slice(const Term& x, int axis, int64_t start, Dim count, int64_t step) {
   start = count == 0 ? 0 : start;
   step = count == 0 || count == 1 ? 1 : step;
   if (!stays_on_host(x, shape)) {
-    return x.builder->term(slice(x.value(), axis, start, count, step));
+    return x.with(slice(x.value(), axis, start, count, step));
   }
   const auto inside = [&](long double place) { return place >= 0 && place < x.shape[axis].factor; };
   require(count == 0 || (inside(start) && inside(start + (count.factor - 1.0L) * step)),
@@ -153,9 +164,7 @@ Term concat(Terms parts, int axis) {
   for (const Term& part : parts) {
     if (!part.known || part.rank() != first.rank() ||
         std::ssize(numbers) + part.count().factor > kMostKnown) {
-      std::vector<Value> values;
-      std::ranges::transform(parts, std::back_inserter(values), &Term::value);
-      return first.builder->term(concat(values, axis));
+      return concat_on_device(parts, axis);
     }
     const Term rows = moved(part, axis, 0);
     shape[0] = rows.shape[0];
@@ -178,7 +187,7 @@ Term gather(const Term& table, const Term& indices, int axis) {
   }
   if (!stays_on_host(table, shape) || !indices.known ||
       !std::ranges::all_of(*indices.known, &Number::constant)) {
-    return builder.term(gather(table.value(), indices.value(), axis));
+    return table.with(gather(table.value(), indices.value(), axis));
   }
   const int64_t length = table.shape[axis].factor;
   const int64_t row = strides_of(table)[axis];

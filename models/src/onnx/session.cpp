@@ -9,7 +9,7 @@ namespace tenon::models::onnx {
 namespace {
 
 /// Each holds the weights once.
-constexpr size_t kMostExecutables = 4;
+constexpr size_t kMostImports = 4;
 /// One plan serves all sizes from 2 to this.
 constexpr uint64_t kLeastMaximum = 16;
 
@@ -100,7 +100,7 @@ Session::Form Session::form_of(Inputs inputs, Bounds bounds) {
   return form;
 }
 
-Executable Session::compile(const Form& form) const {
+Session::Import Session::compile(Form form) const {
   Builder builder;
   builder.budget = context_.memory().budget;
   for (size_t i = 0; i < form.names.size(); ++i) {
@@ -119,30 +119,35 @@ Executable Session::compile(const Form& form) const {
     }
   }
   lower(*file_, builder, inputs);
-  return {context_, builder.graph, precision_};
+  IndexChecks checks(context_, builder);
+  const bool by_default = precision_ == TENON_PRECISION_MIXED || precision_ == TENON_PRECISION_HALF;
+  return {std::move(form),
+          std::move(checks),
+          {context_, builder.graph,
+           builder.exact && by_default ? TenonPrecision{TENON_PRECISION_EXACT} : precision_}};
 }
 
 void Session::add_executable(Inputs inputs) {
   // Old ones give way, so that the new one's weights stay on the device.
-  while (!executables_.empty() &&
+  while (!imports_.empty() &&
          context_.memory().budget - context_.memory().used < 2 * constant_bytes_) {
-    executables_.pop_back();
+    imports_.pop_back();
   }
   for (Bounds bounds = Bounds::Roomy;;) {
-    Form form = form_of(inputs, bounds);
+    const Form form = form_of(inputs, bounds);
     const bool last = form.maxima.empty();
     try {
-      Executable executable = compile(form);
+      Import made = compile(form);
       fits(form, inputs);
-      constant_bytes_ = executable.plan(symbols_).constant_bytes;
+      constant_bytes_ = made.executable.plan(symbols_).constant_bytes;
       for (size_t i = 0; i < symbols_.size(); ++i) {
         largest_[form.names[i]] = std::max(largest_[form.names[i]], symbols_[i]);
       }
-      std::erase_if(executables_, [&](const auto& each) {
-        return each.first.contents == form.contents &&
-               std::ranges::equal(each.first.shapes, form.shapes, same_shape);
+      std::erase_if(imports_, [&](const auto& each) {
+        return each.form.contents == form.contents &&
+               std::ranges::equal(each.form.shapes, form.shapes, same_shape);
       });
-      executables_.emplace_front(std::move(form), std::move(executable));
+      imports_.push_front(std::move(made));
       return;
     } catch (const NeedsInputs& need) {
       const auto helps = [&](size_t i) {
@@ -171,17 +176,40 @@ void Session::add_executable(Inputs inputs) {
 const Executable& Session::executable_for(Inputs inputs) {
   check(inputs);
   read_contents(inputs);
-  const auto found = std::ranges::find_if(
-      executables_, [&](const auto& each) { return fits(each.first, inputs); });
-  if (found != executables_.end()) {
-    executables_.splice(executables_.begin(), executables_, found);
-    return executables_.front().second;
+  const auto found =
+      std::ranges::find_if(imports_, [&](const auto& each) { return fits(each.form, inputs); });
+  if (found != imports_.end()) {
+    imports_.splice(imports_.begin(), imports_, found);
+    return imports_.front().executable;
   }
   add_executable(inputs);
-  if (executables_.size() > kMostExecutables) {
-    executables_.pop_back();
+  if (imports_.size() > kMostImports) {
+    imports_.pop_back();
   }
-  return executables_.front().second;
+  return imports_.front().executable;
+}
+
+void Session::run(Inputs inputs, std::span<TenonTensor*> outputs) {
+  const Executable& executable = executable_for(inputs);
+  IndexChecks& checks = imports_.front().checks;
+  require(outputs.size() == file_->graph.outputs.size(), "the model has ",
+          file_->graph.outputs.size(), " outputs, and ", outputs.size(), " were given");
+  require(outputs.empty() || outputs.data() != nullptr, "the argument outputs is NULL");
+  outputs_.assign(outputs.begin(), outputs.end());
+  if (checks.output() != nullptr) {
+    outputs_.push_back(checks.output());
+  }
+  tenon::check(tenon_executable_run(executable.get(), inputs.data(), detail::count(inputs),
+                                    outputs_.data(), detail::count(outputs_)));
+  try {
+    checks.enforce(symbols_);
+  } catch (const Error&) {
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      tenon_tensor_release(outputs[i] == nullptr ? outputs_[i] : nullptr);
+    }
+    throw;
+  }
+  std::copy_n(outputs_.begin(), outputs.size(), outputs.begin());
 }
 
 }  // namespace tenon::models::onnx

@@ -5,6 +5,7 @@
 #include <list>
 
 #include "onnx/file.hpp"
+#include "onnx/index_checks.hpp"
 #include "tenon/executable.hpp"
 
 namespace tenon::models::onnx {
@@ -21,6 +22,8 @@ class Session {
 
   /// It is valid until the next call.
   const Executable& executable_for(Inputs inputs);
+  /// As tenon_onnx_session_run.
+  void run(Inputs inputs, std::span<TenonTensor*> outputs);
   /// The values of its symbols, for those inputs.
   const std::vector<int64_t>& symbols() const { return symbols_; }
 
@@ -32,13 +35,18 @@ class Session {
     std::vector<std::string> names;
     std::vector<std::vector<std::byte>> contents;
   };
+  struct Import {
+    Form form;
+    IndexChecks checks;
+    Executable executable;
+  };
   enum class Bounds { Roomy, Tight, None };
 
   void check(Inputs inputs) const;
   void read_contents(Inputs inputs);
   bool fits(const Form& form, Inputs inputs);
   Form form_of(Inputs inputs, Bounds bounds);
-  Executable compile(const Form& form) const;
+  Import compile(Form form) const;
   void add_executable(Inputs inputs);
 
   Context context_;
@@ -46,10 +54,11 @@ class Session {
   TenonPrecision precision_;
   std::vector<bool> read_;  // the inputs whose values decide a shape
   std::vector<std::vector<std::byte>> contents_;
-  std::map<std::string, int64_t> largest_;              // that each named size has been
-  std::list<std::pair<Form, Executable>> executables_;  // the latest first
+  std::map<std::string, int64_t> largest_;  // that each named size has been
+  std::list<Import> imports_;               // the latest first
   std::vector<int64_t> symbols_;
-  uint64_t constant_bytes_ = 0;  // of the latest
+  std::vector<TenonTensor*> outputs_;  // kept, so that a run need not allocate
+  uint64_t constant_bytes_ = 0;        // of the latest
 };
 
 }  // namespace tenon::models::onnx

@@ -84,6 +84,8 @@ int64_t fixed(Dim size) {
 
 bool is_float(TenonType type) { return type >= TENON_TYPE_F32 && type <= TENON_TYPE_F8_E5M2; }
 
+bool is_half(TenonType type) { return type == TENON_TYPE_F16 || type == TENON_TYPE_BF16; }
+
 Dim Sizes::noted(Dim size, int64_t most) {
   if (size.symbol >= 0) {
     maxima_[size.symbol] = most / size.factor;

@@ -28,6 +28,8 @@ bool is_constant(const Dims& shape);
 /// Rejects a symbolic size.
 int64_t fixed(Dim size);
 bool is_float(TenonType type);
+/// f16 or bf16.
+bool is_half(TenonType type);
 
 /// The symbols of a graph. Each is at least 1.
 class Sizes {

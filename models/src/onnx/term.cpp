@@ -34,9 +34,9 @@ Value constant_of(const Graph& graph, const Term& term, Element (*convert)(const
 
 Value value_of_known(const Graph& graph, const Term& term) {
   if (is_float(term.type)) {
-    return cast(constant_of<float>(
-                    graph, term, [](const Number& each) { return static_cast<float>(each.value); }),
-                term.type);
+    const Value reals = constant_of<float>(
+        graph, term, [](const Number& each) { return static_cast<float>(each.value); });
+    return is_half(term.type) ? reals : cast(reals, term.type);
   }
   const Value factors =
       constant_of<int64_t>(graph, term, [](const Number& each) { return each.whole(); });
@@ -119,6 +119,12 @@ const Value& Term::value() const {
     *made = stored ? constant_of(builder->graph, *stored) : value_of_known(builder->graph, *this);
   }
   return *made;
+}
+
+Term Term::with(const Value& other) const {
+  Term term = builder->term(other);
+  term.type = type;
+  return term;
 }
 
 int axis_within(int64_t axis, int rank) {

@@ -20,6 +20,14 @@ using Axes = std::vector<int>;
 class Term;
 using Terms = std::vector<Term>;
 
+/// Indices that only a run can tell to be in range.
+struct IndexCheck {
+  std::string node;
+  Dim size;
+  /// The run's one i64 about them: see index_checks.hpp.
+  Value finding;
+};
+
 class Builder {
  public:
   Term term(const Value& value);
@@ -37,9 +45,17 @@ class Builder {
   Graph graph;
   Sizes sizes{graph};
   int states = 0;
+  /// The node that is being lowered, as an error names it.
+  std::string node;
+  std::vector<IndexCheck> checks;
+  /// Whether the file has a product with quantized weights whose other operand must stay f32.
+  bool exact = false;
 };
 
 /// One that is made without arguments is an optional input left out.
+///
+/// What is computed from 16-bit floats keeps their `type`, but its value is f32. So it neither
+/// overflows nor is rounded before it reaches a Cast or an output of the model.
 class Term {
  public:
   explicit operator bool() const { return builder != nullptr; }
@@ -53,6 +69,8 @@ class Term {
   std::optional<long double> number() const;
   /// It is added to the graph when it is first needed.
   const Value& value() const;
+  /// A term of this one's type.
+  Term with(const Value& other) const;
 
   Builder* builder = nullptr;
   TenonType type = TENON_TYPE_NONE;
@@ -87,7 +105,12 @@ Term gather(const Term& table, const Term& indices, int axis = 0);
 
 // Computing. Operands have one type, and broadcast.
 Term map(const char* op, const Terms& operands);
+/// To a 16-bit float, it does not round.
 Term cast(const Term& x, TenonType type);
+/// A cast whose value has the very type.
+Term rounded(const Term& x, TenonType type);
+/// A 16-bit float as f32, and any other term as it is.
+Term widened(const Term& x);
 /// The axis stays, with one element. Narrow integers give i32.
 Term reduce(const char* op, const Term& x, int axis);
 /// As NumPy's, for floats and integers.

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "onnx/call.hpp"
+#include "onnx/index_checks.hpp"
 
 namespace tenon::models::onnx {
 namespace {
@@ -93,9 +94,10 @@ Results attention_op(const Call& c) {
   // Tenon's causal mask ends at the last key.
   const bool aligned = c.flag("is_causal") && new_keys.shape[2] == q.shape[2] && !c.optional(6);
   const Term bias = bias_of(c, q.shape[2], k.shape[2], c.flag("is_causal") && !aligned);
-  const Value y = attention(moved(q, 1, 2).value(), moved(k, 1, 2).value(), moved(v, 1, 2).value(),
-                            {.causal = aligned, .scale = scale, .mask = bias.value()});
-  return {like_queries(c, moved(c.builder.term(y), 1, 2)), k, v};
+  const Value y =
+      attention(moved(widened(q), 1, 2).value(), moved(k, 1, 2).value(), moved(v, 1, 2).value(),
+                {.causal = aligned, .scale = scale, .mask = bias.value()});
+  return {like_queries(c, moved(q.with(y), 1, 2)), k, v};
 }
 
 Term rotary_op(const Call& c) {
@@ -109,6 +111,9 @@ Term rotary_op(const Call& c) {
     return unsqueezed(slice(c.optional(3) ? gather(c[number], c[3]) : c[number], -1, 0, turned / 2),
                       1);
   };
+  if (c.optional(3)) {
+    check_indices(c[3], c[1].size(0), Negative::Refused);
+  }
   const Term cosine = table(1);
   const Term sine = table(2);
   const Term a = slice(x, 3, 0, turned / 2, interleaved ? 2 : 1);

@@ -63,7 +63,7 @@ Term is_inf_op(const Call& c) {
 Term cast_to(const Call& c, TenonType type) {
   require(c.flag("saturate", true) || (type != TENON_TYPE_F8_E4M3 && type != TENON_TYPE_F8_E5M2),
           "a cast to FP8 must saturate");
-  return cast(c[0], type);
+  return c[0].type == type ? c[0] : rounded(c[0], type);
 }
 
 Results dropout_op(const Call& c) {

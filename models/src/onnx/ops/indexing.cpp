@@ -1,16 +1,26 @@
-// Gathers and scatters. An index out of range reads zeros, and writes nothing.
+// Gathers and scatters.
 #include <algorithm>
 
 #include "onnx/call.hpp"
+#include "onnx/index_checks.hpp"
 
 namespace tenon::models::onnx {
 namespace {
 
-/// As i64, with the negative ones counted from the end.
+/// As i64, with the negative ones counted from the end. One out of range is an error.
 Term wrapped(const Term& indices, Dim size) {
-  require(!is_float(indices.type), "its indices must be integers");
+  check_indices(indices, size, Negative::FromTheEnd);
   const Term wide = cast(indices, TENON_TYPE_I64);
   return select(wide < 0, wide + indices.builder->size(size), wide);
+}
+
+/// The indices' own coordinates along an axis, which must be the data's too.
+Term own_coordinates(const Term& data, const Term& indices, int axis, int behind) {
+  const Term coordinates = data.builder->iota(indices.shape[axis], behind);
+  if (indices.shape[axis] != data.size(axis) && indices.count() != 0) {
+    check_indices(coordinates, data.size(axis), Negative::Refused);
+  }
+  return coordinates;
 }
 
 /// Rows of a tensor whose first axes are taken as one.
@@ -35,15 +45,20 @@ struct Places {
   }
 };
 
+/// No index is negative.
 Places element_places(const Term& data, const Term& indices, int axis) {
   require(indices.rank() == data.rank(), "its data and its indices differ in rank");
   Terms coordinates;
   for (int each = 0; each < data.rank(); ++each) {
-    coordinates.push_back(each == axis
-                              ? wrapped(indices, data.shape[axis])
-                              : data.builder->iota(indices.shape[each], data.rank() - 1 - each));
+    coordinates.push_back(
+        each == axis ? indices : own_coordinates(data, indices, each, data.rank() - 1 - each));
   }
   return {data, coordinates, indices.shape};
+}
+
+Places element_places(const Call& c) {
+  const int axis = c.axis(0);
+  return element_places(c[0], wrapped(c[1], c[0].shape[axis]), axis);
 }
 
 Places tuple_places(const Term& data, const Term& indices, int64_t batch_rank) {
@@ -51,7 +66,7 @@ Places tuple_places(const Term& data, const Term& indices, int64_t batch_rank) {
           "its batch_dims must be below the rank of its indices");
   Terms coordinates;
   for (int axis = 0; axis < batch_rank; ++axis) {
-    coordinates.push_back(data.builder->iota(indices.shape[axis], indices.rank() - 2 - axis));
+    coordinates.push_back(own_coordinates(data, indices, axis, indices.rank() - 2 - axis));
   }
   for (int64_t i = 0; i < fixed(indices.size(-1)); ++i) {
     coordinates.push_back(
@@ -64,9 +79,10 @@ Term overwritten(const Places& places, const Term& updates) {
   Builder& builder = *updates.builder;
   Shape shape;
   std::ranges::transform(places.table.shape, std::back_inserter(shape), fixed);
-  const Value state = builder.graph.state(text("scatter ", builder.states++), updates.type, shape);
+  const TenonType type = is_half(updates.type) ? TENON_TYPE_F32 : updates.type;
+  const Value state = builder.graph.state(text("scatter ", builder.states++), type, shape);
   assign(state, places.table.value());
-  return builder.term(cast(scatter(state, places.rows.value(), updates.value()), updates.type));
+  return updates.with(cast(scatter(state, places.rows.value(), updates.value()), type));
 }
 
 /// Each row looks at every update, so rows that are named twice need no atomics.
@@ -116,6 +132,9 @@ Term tensor_scatter_op(const Call& c) {
   if (c.choice("mode", {"linear", "circular"}) == "circular") {
     const Term length = c.builder.size(c[0].shape[axis]);
     place = (place % length + length) % length;
+  } else if (c[1].size(axis) != 0) {
+    check_indices(first, c[0].shape[axis], Negative::Refused);
+    check_indices(first + c.builder.size(c[1].size(axis)) - 1, c[0].shape[axis], Negative::Refused);
   }
   return select((0 <= place) & (place < c.builder.size(c[1].size(axis))),
                 gather_elements(c[1], broadcast(place, c[0].shape), axis), c[0]);
@@ -130,12 +149,13 @@ Term gather_elements(const Term& data, const Term& indices, int axis) {
 
 void add_indexing_ops(OpTable& ops) {
   ops["Gather"] = {"axis", gather_op};
-  ops["GatherElements"] = {"axis",
-                           [](const Call& c) { return gather_elements(c[0], c[1], c.axis(0)); }};
+  ops["GatherElements"] = {"axis", [](const Call& c) {
+                             const Places places = element_places(c);
+                             return gather(places.table, places.rows);
+                           }};
   ops["GatherND"] = {"batch_dims", gather_nd_op};
-  ops["ScatterElements"] = {"axis reduction", [](const Call& c) {
-                              return scatter_op(c, element_places(c[0], c[1], c.axis(0)));
-                            }};
+  ops["ScatterElements"] = {"axis reduction",
+                            [](const Call& c) { return scatter_op(c, element_places(c)); }};
   ops["ScatterND"] = {"reduction",
                       [](const Call& c) { return scatter_op(c, tuple_places(c[0], c[1], 0)); }};
   ops["TensorScatter"] = {"axis mode", tensor_scatter_op};

@@ -14,14 +14,14 @@ Term normalized(const Call& c, const char* op, const Term& x, int axis, const Te
   const Term rows = flattened(x, axis);
   const bool inside =
       std::ranges::all_of(affine, [&](const Term& each) { return each.rank() <= x.rank() - axis; });
-  std::vector<Value> inputs{rows.value()};
+  std::vector<Value> inputs{widened(rows).value()};
   for (const Term& each : inside ? affine : Terms()) {
     inputs.push_back(
         each ? reshape(broadcast(each, x.sizes(axis, x.rank())), {rows.shape[1]}).value()
              : Value());
   }
-  const Term y = reshape(
-      c.builder.term(c.builder.graph.apply(op, inputs, {{"epsilon", {}, epsilon_of(c)}})), x.shape);
+  const Term y =
+      reshape(x.with(c.builder.graph.apply(op, inputs, {{"epsilon", {}, epsilon_of(c)}})), x.shape);
   return inside ? y : affine.size() > 1 && affine[1] ? y * affine[0] + affine[1] : y * affine[0];
 }
 
@@ -113,7 +113,7 @@ void add_norm_ops(OpTable& ops) {
                                  return group_norm(c, c.integer("num_groups"));
                                })};
   ops["LpNormalization"] = {"axis p", in_f32(lp_norm_op)};
-  ops["Softmax"] = along_rows([](const Term& x) { return x.builder->term(softmax(x.value())); });
+  ops["Softmax"] = along_rows([](const Term& x) { return x.with(softmax(widened(x).value())); });
   ops["LogSoftmax"] = along_rows(log_softmax);
   ops["Hardmax"] = along_rows(hardmax);
 }

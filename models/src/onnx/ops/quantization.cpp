@@ -30,7 +30,10 @@ Term quantize_op(const Call& c) {
   const TenonType type = c.optional(2) ? c[2].type : c.type("output_dtype", TENON_TYPE_U8);
   const TenonType precision =
       c.type("precision", is_float(c[1].type) ? c[1].type : TenonType{TENON_TYPE_F32});
-  Term y = cast(cast(c[0], precision) / cast(spread_parameter(c, 1), precision), TENON_TYPE_F32);
+  const auto operand = [&](const Term& x) {
+    return c.has("precision") ? rounded(x, precision) : cast(x, precision);
+  };
+  Term y = cast(operand(operand(c[0]) / operand(spread_parameter(c, 1))), TENON_TYPE_F32);
   y = is_float(type) ? y : map("round", {y});
   y = c.optional(2) ? y + spread_parameter(c, 2) : y;
   require(!is_float(type) || c.flag("saturate", true), "quantizing to FP8 must saturate");
@@ -148,11 +151,12 @@ Term dequantize_op(const Call& c) {
   const TenonType type = c.type("output_dtype", c[1].type);
   if (const Term weights =
           type == TENON_TYPE_F32 && is_symmetric_matrix(c) ? quantized_matrix(c) : Term{}) {
+    c.builder.exact = true;
     return weights;
   }
   const Term codes = cast(c[0], TENON_TYPE_F32);
-  return cast((c.optional(2) ? codes - spread_parameter(c, 2) : codes) * spread_parameter(c, 1),
-              type);
+  return rounded((c.optional(2) ? codes - spread_parameter(c, 2) : codes) * spread_parameter(c, 1),
+                 type);
 }
 
 /// A zero point that is not the middle code adds a constant to each block, which meets that block's
@@ -209,6 +213,8 @@ Term matmul_n_bits_op(const Call& c) {
   for (int64_t i = 0; i < std::ssize(codes.scales); ++i) {
     codes.scales[i] = static_cast<float>(c[2].stored->at(i));
   }
+  // The levels from 2 on allow 16-bit floats or bytes.
+  c.builder.exact |= c[0].type == TENON_TYPE_F32 && c.integer("accuracy_level", 0) < 2;
   const Term correction = c.optional(3) ? zero_point_terms(c, codes) : Term{};
   Term y = matmul(c[0], moved(std::move(codes).as_weights(c.builder, packed.name), 1, 0));
   y = correction ? y + correction : y;

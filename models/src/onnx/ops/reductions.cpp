@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "onnx/call.hpp"
+#include "onnx/ops/integer_reductions.hpp"
 
 namespace tenon::models::onnx {
 namespace {
@@ -27,6 +28,13 @@ Op reduction(Reducer body) {
           })};
 }
 
+Op reduction(Reducer of_floats, Reducer of_integers) {
+  return reduction([of_floats = std::move(of_floats), of_integers = std::move(of_integers)](
+                       const Term& x, const Axes& axes) {
+    return is_float(x.type) ? of_floats(x, axes) : of_integers(x, axes);
+  });
+}
+
 Term extreme(const char* op, const Term& x, const Axes& axes) {
   const Term found = reduce(op, x, axes);
   const auto [least, most] = range_of(x.type);
@@ -34,16 +42,12 @@ Term extreme(const char* op, const Term& x, const Axes& axes) {
   return found.type == x.type ? found : minimum(maximum(found, least), most);
 }
 
+/// ONNX leaves the mean of nothing open, and ONNX Runtime gives 0.
 Term mean_over(const Term& x, const Axes& axes) {
-  if (is_float(x.type)) {
-    return reduce("mean", x, axes);
-  }
-  const Term sum = reduce("sum", x, axes);
-  return sum / cast(x.builder->size(x.builder->sizes.divide(x.count(), sum.count())), sum.type);
+  return reduce(x.count() == 0 ? "sum" : "mean", x, axes);
 }
 
-Term log_sum_exp(const Term& given, const Axes& axes) {
-  const Term x = cast(given, TENON_TYPE_F32);
+Term log_sum_exp_over(const Term& x, const Axes& axes) {
   const Term top = reduce("max", x, axes);
   const Term shift = select(abs(top) < INFINITY, top, 0);
   return log(reduce("sum", exp(x - shift), axes)) + shift;
@@ -56,6 +60,7 @@ Term reversed(const Term& x, int axis) {
 
 Term arg_op(const Call& c, const char* op) {
   const int axis = c.axis(0);
+  require(c[0].shape[axis] != 0, "axis ", axis, " must not be empty");
   const bool last = c.flag("select_last_index");
   Term place = cast(reduce(op, last ? reversed(c[0], axis) : c[0], axis), TENON_TYPE_I64);
   place = last ? c[0].shape[axis].factor - 1 - place : place;
@@ -124,26 +129,25 @@ Term reduce(const char* op, const Term& x, Axes axes) {
 }
 
 void add_reduction_ops(OpTable& ops) {
-  ops["ReduceSum"] =
-      reduction([](const Term& x, const Axes& axes) { return reduce("sum", x, axes); });
+  const auto sum = [](const Term& x, const Axes& axes) { return reduce("sum", x, axes); };
+  ops["ReduceSum"] = reduction(sum, integers::sum);
   ops["ReduceProd"] =
-      reduction([](const Term& x, const Axes& axes) { return reduce("product", x, axes); });
+      reduction([](const Term& x, const Axes& axes) { return reduce("product", x, axes); },
+                integers::product);
   ops["ReduceMax"] =
       reduction([](const Term& x, const Axes& axes) { return extreme("max", x, axes); });
   ops["ReduceMin"] =
       reduction([](const Term& x, const Axes& axes) { return extreme("min", x, axes); });
-  ops["ReduceMean"] = reduction(mean_over);
+  ops["ReduceMean"] = reduction(mean_over, integers::mean);
   ops["ReduceL1"] =
-      reduction([](const Term& x, const Axes& axes) { return reduce("sum", abs(x), axes); });
-  ops["ReduceSumSquare"] =
-      reduction([](const Term& x, const Axes& axes) { return reduce("sum", x * x, axes); });
-  ops["ReduceL2"] = reduction([](const Term& x, const Axes& axes) {
-    return sqrt(cast(reduce("sum", x * x, axes), TENON_TYPE_F32));
-  });
-  ops["ReduceLogSum"] = reduction([](const Term& x, const Axes& axes) {
-    return log(cast(reduce("sum", x, axes), TENON_TYPE_F32));
-  });
-  ops["ReduceLogSumExp"] = reduction(log_sum_exp);
+      reduction([=](const Term& x, const Axes& axes) { return sum(abs(x), axes); }, integers::l1);
+  ops["ReduceSumSquare"] = reduction(
+      [=](const Term& x, const Axes& axes) { return sum(x * x, axes); }, integers::sum_square);
+  ops["ReduceL2"] = reduction(
+      [=](const Term& x, const Axes& axes) { return sqrt(sum(x * x, axes)); }, integers::l2);
+  ops["ReduceLogSum"] = reduction(
+      [=](const Term& x, const Axes& axes) { return log(sum(x, axes)); }, integers::log_sum);
+  ops["ReduceLogSumExp"] = reduction(log_sum_exp_over, integers::log_sum_exp);
   ops["ArgMax"] = {"axis keepdims select_last_index",
                    [](const Call& c) { return arg_op(c, "argmax"); }};
   ops["ArgMin"] = {"axis keepdims select_last_index",

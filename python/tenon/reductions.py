@@ -1,0 +1,58 @@
+"""NumPy's reductions, over any axes."""
+
+import operator
+from typing import TYPE_CHECKING, TypeAlias
+
+from .promotion import FLOATS
+
+if TYPE_CHECKING:
+    from .value import Value
+
+Axes: TypeAlias = int | tuple[int, ...] | None
+
+
+def axes_of(axis: Axes, rank: int) -> list[int]:
+    """From the last to the first."""
+    given = range(rank) if axis is None else axis if isinstance(axis, tuple) else [axis]
+    for each in given:
+        if not -rank <= each < rank:
+            raise IndexError(f"there is no axis {each} among {rank}")
+    axes = sorted({operator.index(each) % rank for each in given}, reverse=True)
+    if len(axes) < len(given):
+        raise ValueError(f"an axis is named twice in {axis}")
+    return axes
+
+
+def along(op: str, x: "Value", axes: list[int], keepdims: bool) -> "Value":
+    if len(axes) == x.ndim != 1:
+        return x.apply(op, x.reshape(-1)).reshape([1] * x.ndim * keepdims)
+    for axis in axes:
+        x = x.apply(op, x, axis=axis, keep_axis=keepdims)
+    return x
+
+
+def mean_of_integers(x: "Value", axes: list[int], keepdims: bool) -> "Value":
+    """The sums are exact. Those of i64 are taken in halves, so that they do not wrap."""
+    wide = x._as("i64")
+    total = along("sum", wide & 2**32 - 1 if x.dtype == "i64" else wide, axes, keepdims)
+    if x.dtype == "i64":
+        high = along("sum", x.apply("shift_right", x, 32), axes, keepdims) + (total >> 32)
+        low = total & 2**32 - 1
+        fits = abs(high) < 2**30
+        total = x.apply("select", fits, ((high << 32) + low)._as("f32"), high * 2.0**32 + low)
+    return total / x._count([x.shape[axis] for axis in axes])
+
+
+def reduced(op: str, x: "Value", axis: Axes, keepdims: bool) -> "Value":
+    axes, dtype = axes_of(axis, x.ndim), x.dtype
+    if op not in ("sum", "product", "mean"):
+        if any(x.shape[each] == 0 for each in axes):
+            raise ValueError(f"an empty axis has no {op}")
+        return along(op, x, axes, keepdims)._as("i64" if op.startswith("arg") else dtype)
+    if dtype not in FLOATS:
+        if op == "mean":
+            return mean_of_integers(x, axes, keepdims)
+        return along(op, x._as("i64"), axes, keepdims)
+    if len(axes) in (1, x.ndim):
+        return along(op, x, axes, keepdims)
+    return along(op, x._as("f32"), axes, keepdims)._as(dtype)  # only the last sum is rounded
