@@ -10,7 +10,7 @@ file(GLOB harness_sources CONFIGURE_DEPENDS harness/*.cpp)
 file(GLOB case_sources CONFIGURE_DEPENDS cases/*.cpp runner/*.cpp)
 add_library(tenon_harness OBJECT ${harness_sources})
 target_link_libraries(tenon_harness PUBLIC
-  tenon_reference Tenon::sdk GTest::gtest Threads::Threads ${CMAKE_DL_LIBS})
+  tenon_reference Tenon::sdk tenon_crypto GTest::gtest Threads::Threads ${CMAKE_DL_LIBS})
 add_executable(tenon-conformance ${case_sources})
 target_compile_options(tenon-conformance PRIVATE -O0)
 target_link_libraries(tenon-conformance PRIVATE

@@ -1,14 +1,52 @@
 #include "console.hpp"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <csignal>
+#include <cstdio>
 #include <iomanip>
 #include <iostream>
 #include <sstream>
 
 namespace tenon::host {
+
+void prepare_streams() {
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  for (const int descriptor : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(descriptor, F_GETFD) < 0) {
+      open("/", O_PATH);  // it takes the lowest free number, and can be neither read nor written
+    }
+  }
+}
+
+void flush_output() {
+  errno = 0;
+  if (!std::cout.flush()) {
+    throw std::runtime_error("cannot write to standard output: " +
+                             (errno != 0 ? std::generic_category().message(errno)
+                                         : "it is closed, or its disk is full"));
+  }
+}
+
+std::string without_byte_order_mark(const std::string& text) {
+  constexpr std::string_view kMark = "\xef\xbb\xbf";
+  return text.substr(text.starts_with(kMark) ? kMark.size() : 0);
+}
+
+bool read_line(std::string& line) {
+  const bool more = static_cast<bool>(std::getline(std::cin, line));
+  if (std::ferror(stdin) != 0) {
+    throw std::runtime_error("cannot read standard input: " +
+                             std::generic_category().message(errno));
+  }
+  line = without_byte_order_mark(line);
+  line.erase(line.find_last_not_of('\r') + 1);
+  return more;
+}
 
 void notice(const std::string& message) {
   std::string line = message;

@@ -1,4 +1,4 @@
-// Standard error: notices, progress and sizes as people read them. Results go to standard output.
+// The standard streams. Results go to standard output; notices and progress to standard error.
 #pragma once
 
 #include <chrono>
@@ -6,6 +6,16 @@
 #include <string>
 
 namespace tenon::host {
+
+/// Makes a write to a closed pipe, or past the limit on a file's size, an error and not a signal.
+/// A closed standard descriptor stays unusable, but no file that is opened can take its number.
+void prepare_streams();
+/// Throws if anything that was printed could not be written.
+void flush_output();
+/// Windows' editors put one at the start of a UTF-8 file.
+std::string without_byte_order_mark(const std::string& text);
+/// The next line of standard input, without a byte order mark or a CR. False at its end.
+bool read_line(std::string& line);
 
 void notice(const std::string& message);
 std::string fixed(double value, int decimals);

@@ -1,5 +1,8 @@
 // The `tenon` program's command line. It exits with 0, 1 for a failure, or 2 for wrong usage.
+#include <sys/resource.h>
+
 #include <CLI/CLI.hpp>
+#include <charconv>
 #include <iostream>
 #include <utility>
 
@@ -11,6 +14,43 @@ namespace tenon::host {
 namespace {
 
 constexpr int64_t kLargest = 1 << 28;
+
+/// Ids in decimal, as `tenon tokenize` or Python prints them: between commas or spaces, and perhaps
+/// in brackets.
+void add_token_ids(std::string list, std::vector<int64_t>& ids) {
+  constexpr std::string_view kSpaces = " \t\r\n";
+  list = without_byte_order_mark(list);
+  list.erase(0, list.find_first_not_of(kSpaces));
+  list.erase(list.find_last_not_of(kSpaces) + 1);
+  if (list.starts_with('[') && list.ends_with(']')) {
+    list = list.substr(1, list.size() - 2);
+  }
+  const size_t before = ids.size();
+  std::istringstream fields(list);
+  for (std::string field; std::getline(fields, field, ',');) {
+    std::istringstream words(field);
+    for (std::string word; words >> word;) {
+      const auto [end, error] =
+          std::from_chars(word.data(), word.data() + word.size(), ids.emplace_back());
+      if (error != std::errc() || *end != '\0') {
+        throw CLI::ValidationError("--tokens", '"' + word + "\" is no token id");
+      }
+    }
+  }
+  if (ids.size() == before) {
+    throw CLI::ValidationError("--tokens", "a token id is missing");
+  }
+}
+
+/// What to add to a failure's cause. Under such a limit, threads and libraries fail in many ways.
+std::string address_space_limit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) {
+    return "";
+  }
+  return " (`ulimit -v` limits the address space to " +
+         size_text(static_cast<double>(limit.rlim_cur)) + ")";
+}
 
 class CommandLine {
  public:
@@ -42,9 +82,6 @@ class CommandLine {
       return app_.exit(error) == 0 ? 0 : 2;
     }
     action_(options_);
-    if (!std::cout.flush()) {
-      throw std::runtime_error("cannot write to standard output");
-    }
     return 0;
   }
 
@@ -145,11 +182,17 @@ class CommandLine {
 
     CLI::App* logits =
         runs_model(command(app_, "logits", "Write the logits after each token", write_logits));
-    logits->add_option("--tokens", options_.tokens, "Token ids, between commas")
-        ->delimiter(',')
+    const auto add_ids = [this](const std::vector<std::string>& lists) {
+      for (const std::string& list : lists) {
+        add_token_ids(list, options_.tokens);
+      }
+    };
+    logits
+        ->add_option_function<std::vector<std::string>>("--tokens", add_ids,
+                                                        "Token ids, between commas or spaces")
+        ->type_name("1,2,3")
         ->allow_extra_args(false)
-        ->required()
-        ->check([](const std::string& id) { return id.empty() ? "a token id is missing" : ""; });
+        ->required();
     logits->add_option("--output", options_.output, "The .npy file for f32 [tokens, vocabulary]")
         ->required();
     logits->add_flag("--step", options_.step, "Feed the tokens one at a time");
@@ -233,12 +276,16 @@ class CommandLine {
 }  // namespace tenon::host
 
 int main(int argc, char** argv) {
+  using namespace tenon::host;
+  prepare_streams();
   try {
-    return tenon::host::CommandLine().execute(argc, argv);
+    const int status = CommandLine().execute(argc, argv);
+    flush_output();
+    return status;
   } catch (const std::bad_alloc&) {
-    tenon::host::notice("the host is out of memory");
+    notice("the host is out of memory" + address_space_limit());
   } catch (const std::exception& error) {
-    tenon::host::notice(error.what());
+    notice(error.what() + address_space_limit());
   }
   return 1;
 }

@@ -131,8 +131,7 @@ Array read_npy(const std::filesystem::path& path, TenonType expected) {
   }
 }
 
-void write_npy(const std::filesystem::path& path, TenonType type, const Shape& shape,
-               std::span<const std::byte> bytes) {
+std::string npy_header(TenonType type, const Shape& shape) {
   constexpr size_t kPreamble = 10;
   std::string header =
       "{'descr': '<" + std::string(code_of(type)) + "', 'fortran_order': False, 'shape': (";
@@ -141,26 +140,9 @@ void write_npy(const std::filesystem::path& path, TenonType type, const Shape& s
   }
   header += "), }";
   header.append(63 - (kPreamble + header.size()) % 64, ' ').push_back('\n');
-
-  const bool direct = std::filesystem::exists(path) &&
-                      !std::filesystem::is_regular_file(std::filesystem::symlink_status(path));
-  const std::filesystem::path partial =
-      direct ? path : std::filesystem::path(path).concat(".partial");
-  std::ofstream file(partial, std::ios::binary);
-  file << kMagic << '\1' << '\0' << static_cast<char>(header.size() & 255)
-       << static_cast<char>(header.size() >> 8) << header;
-  file.write(reinterpret_cast<const char*>(bytes.data()), std::ssize(bytes));
-  file.close();
-  if (!file) {
-    const std::string cause = std::generic_category().message(errno);
-    if (std::error_code ignored; !direct) {
-      std::filesystem::remove(partial, ignored);
-    }
-    throw std::runtime_error("cannot write " + path.string() + ": " + cause);
-  }
-  if (!direct) {
-    std::filesystem::rename(partial, path);
-  }
+  const std::string version_and_length{'\1', '\0', static_cast<char>(header.size() & 255),
+                                       static_cast<char>(header.size() >> 8)};
+  return std::string(kMagic) + version_and_length + header;
 }
 
 }  // namespace tenon::host

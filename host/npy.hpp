@@ -16,8 +16,7 @@ struct Array {
 
 /// NumPy has no bf16 or FP8, and saves them as raw elements: those are taken as `expected`.
 Array read_npy(const std::filesystem::path& path, TenonType expected);
-/// A file that is there stays whole if writing fails.
-void write_npy(const std::filesystem::path& path, TenonType type, const Shape& shape,
-               std::span<const std::byte> bytes);
+/// All that stands before the elements in a file.
+std::string npy_header(TenonType type, const Shape& shape);
 
 }  // namespace tenon::host

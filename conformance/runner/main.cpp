@@ -9,6 +9,7 @@
 
 #include "cases/cases.hpp"
 #include "harness/sha256.hpp"
+#include "runner/files.hpp"
 #include "runner/report.hpp"
 
 namespace tenon::conformance {
@@ -74,13 +75,6 @@ std::vector<Case> choose(const Catalog& catalog, const Options& options) {
   return chosen;
 }
 
-void save(const std::string& path, const std::string& content) {
-  std::ofstream file(path, std::ios::binary);
-  if (!(file << content).flush()) {
-    throw std::runtime_error(text("cannot write the report ", path));
-  }
-}
-
 /// Runs the cases. If the plugin does not even open, only the attempt is reported.
 Results run(const Options& options, std::vector<Case>& cases) {
   size_t done = 0;
@@ -121,6 +115,7 @@ int certify(Options& options, const Catalog& catalog, std::vector<Case> cases) {
     const size_t sign = setting.find('=');
     target.settings[setting.substr(0, sign)] = setting.substr(sign + 1);
   }
+  require_free_names({options.json, options.junit}, target);
   std::string cache = options.cache.empty()
                           ? (fs::temp_directory_path() / "tenon-conformance-XXXXXX").string()
                           : options.cache;
@@ -139,12 +134,8 @@ int certify(Options& options, const Catalog& catalog, std::vector<Case> cases) {
   }
 
   std::cout << report.summary();
-  if (!options.json.empty()) {
-    save(options.json, report.json());
-  }
-  if (!options.junit.empty()) {
-    save(options.junit, report.junit());
-  }
+  std::cout.flush();
+  save({{options.json, report.json()}, {options.junit, report.junit()}});
   if (!options.filter.empty() || target.default_schedules) {
     return report.faults() == 0 ? 0 : 1;
   }
@@ -185,8 +176,17 @@ int run_program(int argc, char** argv) {
 }  // namespace tenon::conformance
 
 int main(int argc, char** argv) {
+  tenon::conformance::prepare_streams();
   try {
-    return tenon::conformance::run_program(argc, argv);
+    const int status = tenon::conformance::run_program(argc, argv);
+    if (!std::cout.flush()) {
+      throw std::runtime_error(
+          "cannot write to standard output: it is closed, or its disk is full");
+    }
+    return status;
+  } catch (const std::bad_alloc&) {
+    std::cerr << "tenon-conformance: the host is out of memory\n";
+    return 1;
   } catch (const std::exception& error) {
     std::cerr << "tenon-conformance: " << error.what() << '\n';
     return 1;

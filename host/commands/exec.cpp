@@ -2,9 +2,10 @@
 #include "commands/exec.hpp"
 
 #include <algorithm>
-#include <map>
+#include <set>
 
 #include "npy.hpp"
+#include "output_files.hpp"
 
 namespace tenon::host {
 namespace {
@@ -36,10 +37,11 @@ bool names_onnx(const Options& options) {
 }
 
 OnnxJob::OnnxJob(const Options& options, bool made_up)
-    : model(options.model),
-      context(open_runtime(options)),
+    : context(open_runtime(options)),
+      model(options.model),
       session(context, model, precision_of(options)),
-      inputs(model.inputs().size()) {
+      inputs(model.inputs().size()),
+      files(model.files()) {
   const std::vector<TenonOnnxPort> ports = model.inputs();
   for (const std::string& given : options.inputs) {
     const auto port = std::ranges::find_if(ports, [&](const TenonOnnxPort& each) {
@@ -53,9 +55,10 @@ OnnxJob::OnnxJob(const Options& options, bool made_up)
       throw std::runtime_error("the model has no input " + given.substr(0, given.find('=')) +
                                "; it has: " + names);
     }
+    files.push_back(given.substr(std::string_view(port->name).size() + 1));
     Array array;
     try {
-      array = read_npy(given.substr(std::string_view(port->name).size() + 1), port->type);
+      array = read_npy(files.back(), port->type);
     } catch (const std::runtime_error& error) {
       throw std::runtime_error(std::string("the input ") + port->name + ": " + error.what());
     }
@@ -70,19 +73,27 @@ OnnxJob::OnnxJob(const Options& options, bool made_up)
 
 void execute_onnx(const Options& options) {
   OnnxJob job(options, false);
-  const std::vector<Tensor> outputs = job.session(job.inputs);
-  std::map<std::string, Tensor> files;
+  std::set<std::string> names;
   for (const TenonOnnxPort& port : job.model.outputs()) {
-    if (!files.try_emplace(file_name_of(port.name), outputs[files.size()]).second) {
+    if (!names.insert(file_name_of(port.name)).second) {
       throw std::runtime_error("two outputs would be written to " + file_name_of(port.name));
     }
   }
-  std::filesystem::create_directories(options.output);
-  for (const auto& [name, tensor] : files) {
-    std::vector<std::byte> bytes(tensor.bytes());
-    tensor.read(std::span(bytes));
-    write_npy(std::filesystem::path(options.output) / name, tensor.type(), tensor.shape(), bytes);
+  const std::vector<Tensor> outputs = job.session(job.inputs);
+  const std::filesystem::path folder = options.output;
+  if (std::error_code error; !std::filesystem::create_directories(folder, error) && error) {
+    throw std::runtime_error("cannot make the folder " + options.output + ": " + error.message());
   }
+  OutputFiles files(job.files);
+  for (const TenonOnnxPort& port : job.model.outputs()) {
+    files.add(folder / file_name_of(port.name));
+  }
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    std::string bytes(outputs[i].bytes(), '\0');
+    outputs[i].read(std::as_writable_bytes(std::span(bytes)));
+    files.write(i, {npy_header(outputs[i].type(), outputs[i].shape()), bytes});
+  }
+  files.commit();
 }
 
 }  // namespace tenon::host

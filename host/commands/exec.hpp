@@ -13,10 +13,11 @@ struct OnnxJob {
   /// and its other free ones are `options.length`.
   OnnxJob(const Options& options, bool made_up);
 
-  OnnxModel model;
   Context context;
+  OnnxModel model;
   OnnxSession session;
   std::vector<Tensor> inputs;
+  std::vector<std::string> files;  // all that were read
 };
 
 }  // namespace tenon::host

@@ -4,6 +4,7 @@
 #include "commands/output.hpp"
 #include "hub/hub.hpp"
 #include "npy.hpp"
+#include "output_files.hpp"
 
 namespace tenon::host {
 
@@ -25,6 +26,13 @@ void tokenize(const Options& options) {
 void write_logits(const Options& options) {
   const Context context(open_runtime(options));
   const Model model(locate_model(options.model));
+  // A .npy file in a model's folder is no part of the model, but may be an earlier output.
+  std::vector<std::string> inputs = model.files();
+  std::erase_if(inputs, [&](const std::string& each) {
+    return each.ends_with(".npy") && !options.model.ends_with(".npy");
+  });
+  OutputFiles outputs(inputs);
+  const size_t file = outputs.add(options.output);
   Tokens tokens;
   for (const int64_t id : options.tokens) {
     if (id < 0 || id >= model.info().vocabulary) {
@@ -41,8 +49,10 @@ void write_logits(const Options& options) {
     std::ranges::copy(session.score(std::span(tokens).subspan(start, piece)),
                       std::back_inserter(logits));
   }
-  write_npy(options.output, TENON_TYPE_F32, {std::ssize(tokens), model.info().vocabulary},
-            std::as_bytes(std::span(logits)));
+  outputs.write(file,
+                {npy_header(TENON_TYPE_F32, {std::ssize(tokens), model.info().vocabulary}),
+                 {reinterpret_cast<const char*>(logits.data()), logits.size() * sizeof(float)}});
+  outputs.commit();
 }
 
 }  // namespace tenon::host

@@ -5,6 +5,7 @@
 #include "commands/commands.hpp"
 #include "console.hpp"
 #include "hub/hub.hpp"
+#include "output_files.hpp"
 
 namespace tenon::host {
 namespace {
@@ -14,13 +15,13 @@ volatile std::sig_atomic_t interrupted = 0;
 }  // namespace
 
 void quantize_model(const Options& options) {
+  require_no_input(options.output, {});  // the library knows the model's own files
   const Context context(open_runtime(options));
   const Model model(locate_model(options.model));
   // To stop in order leaves no partial file behind.
   for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
     std::signal(number, [](int) { interrupted = 1; });
   }
-  std::signal(SIGXFSZ, SIG_IGN);
   {
     Progress progress("quantizing " + options.model, model.info().weight_bytes);
     auto watcher = [&](std::string_view stage, uint64_t done, uint64_t /*total*/) {

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <iostream>
 
 #include "commands/commands.hpp"
@@ -38,11 +39,12 @@ class Generator {
     const auto show = [&](std::string piece) {
       piece.erase(0, trims_start && all.empty() ? piece.find_first_not_of(' ') : 0);
       all += piece;
-      std::cout << piece << std::flush;
+      std::cout << piece;
+      flush_output();
     };
     int64_t steps = 0;
     bool full = false;
-    while (options_.most_tokens != 0 && !tokenizer_.is_end(token) && std::cout) {
+    while (options_.most_tokens != 0 && !tokenizer_.is_end(token)) {
       show(stream.push(token));
       full = std::ssize(fed_) == session_.info().context_length;
       if (steps + 1 == options_.most_tokens || full) {
@@ -53,7 +55,8 @@ class Generator {
       ++steps;
     }
     show(stream.flush());
-    std::cout << '\n' << std::flush;
+    std::cout << '\n';
+    flush_output();
     if (full && steps + 1 != options_.most_tokens) {
       notice("the context of " + std::to_string(fed_.size()) + " tokens is full");
     }
@@ -102,8 +105,14 @@ void require_fit(const std::string& what, const Tokens& prompt, int64_t context_
 void run(const Options& options) {
   const Context context(open_runtime(options));
   const std::string path = locate_model(options.model);
+  std::error_code absent;
+  const auto written = std::filesystem::last_write_time(path, absent);
   const Model model(path);
   const Tokenizer tokenizer(path);
+  // Each opens the file for itself, and the two must be of one model.
+  if (std::filesystem::is_regular_file(path) && written != std::filesystem::last_write_time(path)) {
+    throw std::runtime_error(path + ": the file was replaced while it was in use: run it again");
+  }
   const bool chats = !options.raw && tokenizer.has_chat();
   std::vector<Message> conversation;
   if (!options.system.empty()) {
@@ -133,8 +142,7 @@ void run(const Options& options) {
   Generator generator(options, tokenizer, context,
                       open_session(context, model, options, kRoomToChat));
   const bool at_terminal = isatty(STDIN_FILENO) != 0;
-  for (std::string line; std::cerr << (at_terminal ? "> " : ""), std::getline(std::cin, line);) {
-    line.erase(line.find_last_not_of('\r') + 1);
+  for (std::string line; std::cerr << (at_terminal ? "> " : ""), read_line(line);) {
     if (!line.empty()) {
       std::string answer = generator.answer(prompt_for(line), chats);
       conversation.push_back({"assistant", std::move(answer)});

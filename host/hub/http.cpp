@@ -5,8 +5,12 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
+#include <ctime>
 #include <filesystem>
 #include <memory>
+
+#include "environment.hpp"
 
 namespace tenon::host {
 namespace {
@@ -16,7 +20,8 @@ Function* curl_function(const char* name) {
   static void* const library = dlopen("libcurl.so.4", RTLD_NOW | RTLD_LOCAL);
   void* function = library != nullptr ? dlsym(library, name) : nullptr;
   if (function == nullptr) {
-    throw NetworkError("downloads need libcurl.so.4, which is not installed");
+    throw NetworkError(NetworkError::Kind::Final,
+                       "downloads need libcurl.so.4, which is not installed");
   }
   return reinterpret_cast<Function*>(function);
 }
@@ -34,9 +39,7 @@ size_t on_header(char* data, size_t /*one*/, size_t count, void* user) {
   if (line.starts_with("HTTP/")) {
     response.status = std::strtol(line.c_str() + std::min(line.find(' '), count), nullptr, 10);
   } else if (const size_t colon = line.find(':'); colon != std::string::npos) {
-    std::string name = line.substr(0, colon);
-    std::ranges::transform(name, name.begin(),
-                           [](unsigned char letter) { return std::tolower(letter); });
+    const std::string name = lower_case(line.substr(0, colon));
     const size_t start = std::min(line.find_first_not_of(' ', colon + 1), count);
     response.headers[name] = line.substr(start, line.find_first_of("\r\n", start) - start);
   }
@@ -66,18 +69,37 @@ std::string certificate_file() {
   return variable({"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"}, system);
 }
 
-}  // namespace
-
-std::string variable(std::initializer_list<const char*> names, const std::string& otherwise) {
-  for (const char* name : names) {
-    if (const char* value = std::getenv(name); value != nullptr && *value != '\0') {
-      return value;
-    }
-  }
-  return otherwise;
+/// "https://host:port"
+std::string origin_of(const std::string& url) {
+  const size_t slashes = url.find("://");
+  return lower_case(
+      url.substr(0, url.find_first_of("/?#", slashes == std::string::npos ? 0 : slashes + 3)));
 }
 
-HttpResponse fetch(const HttpRequest& request) {
+NetworkError::Kind kind_of(CURLcode result) {
+  switch (result) {
+    case CURLE_COULDNT_RESOLVE_PROXY:
+    case CURLE_COULDNT_RESOLVE_HOST:
+    case CURLE_COULDNT_CONNECT:
+      return NetworkError::Kind::Unreachable;
+    case CURLE_PARTIAL_FILE:
+    case CURLE_OPERATION_TIMEDOUT:
+    case CURLE_SSL_CONNECT_ERROR:
+    case CURLE_GOT_NOTHING:
+    case CURLE_WEIRD_SERVER_REPLY:
+    case CURLE_SEND_ERROR:
+    case CURLE_RECV_ERROR:
+    case CURLE_HTTP2:
+    case CURLE_HTTP2_STREAM:
+      return NetworkError::Kind::Broken;
+    default:
+      return NetworkError::Kind::Final;
+  }
+}
+
+/// One request to `url`. It returns where the answer redirects to, or nothing.
+std::string perform(const std::string& url, Exchange& exchange) {
+  const HttpRequest& request = exchange.request;
   const std::unique_ptr<CURL, void (*)(CURL*)> curl(CURL_CALL(curl_easy_init)(),
                                                     CURL_CALL(curl_easy_cleanup));
   const auto set = [&](CURLoption option, auto value) {
@@ -88,23 +110,19 @@ HttpResponse fetch(const HttpRequest& request) {
       set(option, value.c_str());
     }
   };
-  Exchange exchange{request};
   std::array<char, CURL_ERROR_SIZE> cause{};
-  set_text(CURLOPT_URL, request.url);
+  set_text(CURLOPT_URL, url);
   set_text(CURLOPT_USERAGENT, "tenon/" TENON_VERSION);
   set_text(CURLOPT_CAINFO, certificate_file());
   set_text(CURLOPT_CAPATH, variable({"SSL_CERT_DIR"}));
   set_text(CURLOPT_RANGE, request.first_byte > 0 ? std::to_string(request.first_byte) + "-" : "");
   // libcurl reads the other proxy variables by itself.
-  set_text(CURLOPT_PROXY,
-           request.url.starts_with("http:") ? variable({"http_proxy", "HTTP_PROXY"}) : "");
-  if (!request.token.empty()) {
+  set_text(CURLOPT_PROXY, url.starts_with("http:") ? variable({"http_proxy", "HTTP_PROXY"}) : "");
+  if (!request.token.empty() && exchange.response.from_origin) {
     set(CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
     set_text(CURLOPT_XOAUTH2_BEARER, request.token);
   }
   set(CURLOPT_NOBODY, request.body ? 0L : 1L);
-  set(CURLOPT_FOLLOWLOCATION, 1L);
-  set(CURLOPT_MAXREDIRS, 10L);
   set(CURLOPT_CONNECTTIMEOUT, std::min(request.timeout_seconds, 30L));
   set(CURLOPT_LOW_SPEED_LIMIT, 1L);
   set(CURLOPT_LOW_SPEED_TIME, request.timeout_seconds);
@@ -118,9 +136,86 @@ HttpResponse fetch(const HttpRequest& request) {
     std::rethrow_exception(exchange.failure);
   }
   if (result != CURLE_OK) {
-    throw NetworkError(cause[0] != '\0' ? cause.data() : CURL_CALL(curl_easy_strerror)(result));
+    curl_off_t connected = 0;
+    CURL_CALL(curl_easy_getinfo)(curl.get(), CURLINFO_CONNECT_TIME_T, &connected);
+    const bool silent = result == CURLE_OPERATION_TIMEDOUT && connected == 0;
+    throw NetworkError(silent ? NetworkError::Kind::Unreachable : kind_of(result),
+                       cause[0] != '\0' ? cause.data() : CURL_CALL(curl_easy_strerror)(result));
   }
-  return exchange.response;
+  const char* next = nullptr;
+  CURL_CALL(curl_easy_getinfo)(curl.get(), CURLINFO_REDIRECT_URL, &next);
+  return next != nullptr ? next : "";
+}
+
+}  // namespace
+
+std::string HttpResponse::header(const std::string& name) const {
+  const auto found = headers.find(name);
+  return found != headers.end() ? found->second : "";
+}
+
+std::optional<int64_t> HttpResponse::number(const std::string& name,
+                                            std::string_view prefix) const {
+  std::string text = header(name);
+  std::erase(text, ' ');
+  const size_t start = text.find(prefix);
+  int64_t value = -1;
+  if (start != std::string::npos) {
+    std::from_chars(&text[start + prefix.size()], text.data() + text.size(), value);
+  }
+  return value >= 0 ? std::optional(value) : std::nullopt;
+}
+
+std::optional<int64_t> HttpResponse::wait_seconds() const {
+  // It reads `"api";r=0;t=55`: no request remains, for 55 seconds.
+  if (const auto reset = number("ratelimit", ";t=");
+      reset && status == 429 && number("ratelimit", ";r=") == 0) {
+    return reset;
+  }
+  if (const auto seconds = number("retry-after")) {
+    return seconds;
+  }
+  const time_t date = CURL_CALL(curl_getdate)(header("retry-after").c_str(), nullptr);
+  return date >= 0 ? std::optional(std::max<int64_t>(date - std::time(nullptr), 0)) : std::nullopt;
+}
+
+// Redirects are followed here, because older releases of libcurl send a token on to another port
+// or scheme of the same host.
+HttpResponse fetch(const HttpRequest& request) {
+  constexpr int kMostRedirects = 10;
+  Exchange exchange{request};
+  HttpResponse& response = exchange.response;
+  std::string url = request.url;
+  for (int redirects = 0; redirects <= kMostRedirects; ++redirects) {
+    url = perform(url, exchange);
+    if (url.empty() || (!request.body && response.headers.contains("x-linked-etag") &&
+                        response.headers.contains("x-linked-size"))) {
+      return response;
+    }
+    const std::string origin = origin_of(url);
+    if (!origin.starts_with("https://") && !origin.starts_with("http://")) {
+      throw NetworkError(NetworkError::Kind::Final, "it redirects to an address that is not HTTP");
+    }
+    response.from_origin = origin == origin_of(request.url);
+    std::erase_if(response.headers,
+                  [](const auto& each) { return !each.first.starts_with("x-linked-"); });
+  }
+  throw NetworkError(NetworkError::Kind::Final, "it redirects without end");
+}
+
+std::string percent_encoded(std::string_view text, bool keep_slashes) {
+  constexpr std::string_view kDigits = "0123456789ABCDEF";
+  const std::string_view plain = keep_slashes ? "-._~/" : "-._~";
+  std::string encoded;
+  for (const char each : text) {
+    const auto byte = static_cast<unsigned char>(each);
+    if (std::isalnum(byte) != 0 || plain.find(each) != std::string_view::npos) {
+      encoded += each;
+    } else {
+      encoded += {'%', kDigits[byte >> 4], kDigits[byte & 15]};
+    }
+  }
+  return encoded;
 }
 
 }  // namespace tenon::host

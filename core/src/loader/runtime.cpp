@@ -14,7 +14,7 @@ Runtime::Runtime(const TenonRuntimeOptions& options)
     : settings_(Settings::load({options.settings, options.setting_count})),
       log_(options.log, options.log_user, settings_.log_level),
       fusion_log_(settings_.fusion, log_),
-      trace_(settings_.trace_file),
+      trace_(settings_),
       own_plugins_(own_folder() / "tenon" / "plugins") {
   for (const fs::path& place : settings_.plugin_path) {
     search(place, true);

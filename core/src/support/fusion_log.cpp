@@ -1,8 +1,6 @@
 #include "support/fusion_log.hpp"
 
-#include <cerrno>
-
-#include "support/error.hpp"
+#include <cstdio>
 
 namespace tenon::core {
 
@@ -11,12 +9,11 @@ FusionLog::FusionLog(const FusionSettings& settings, const Log& log)
   if (!wants(FusionLevel::Basic) || settings.log_file.empty()) {
     return;
   }
-  file_ = {std::fopen(settings.log_file.c_str(), "ae"),
-           [](std::FILE* file) { return std::fclose(file); }};
-  if (!file_) {
-    fail(TENON_BAD_FILE, "fusion.logger.file: cannot write ", settings.log_file.string(), ": ",
-         std::generic_category().message(errno));
-  }
+  // Each line of a log starts with a word and a colon.
+  file_.emplace("fusion log", settings.log_file, [](std::string_view start) {
+    const size_t end = start.find_first_not_of("abcdefghijklmnopqrstuvwxyz");
+    return end != std::string_view::npos && start.substr(end).starts_with(": ");
+  });
 }
 
 void FusionLog::write(FusionLevel level, const std::string& line) const {
@@ -27,10 +24,11 @@ void FusionLog::write(FusionLevel level, const std::string& line) const {
     log_.write(TENON_LOG_INFO, line);
   }
   // One call a line, so that the lines of several threads do not mix.
-  for (std::FILE* target : {file_.get(), settings_.log_stderr ? stderr : nullptr}) {
-    if (target != nullptr && std::fputs((line + "\n").c_str(), target) >= 0) {
-      std::fflush(target);
-    }
+  if (file_) {
+    file_->append(line + "\n");
+  }
+  if (settings_.log_stderr) {
+    std::fputs((line + "\n").c_str(), stderr);
   }
 }
 

@@ -1,9 +1,10 @@
 // What streams say about their searches, for whoever asks for it in the settings.
 #pragma once
 
-#include <cstdio>
+#include <optional>
 
 #include "support/log.hpp"
+#include "support/output_file.hpp"
 #include "support/settings.hpp"
 
 namespace tenon::core {
@@ -20,7 +21,7 @@ class FusionLog {
  private:
   const FusionSettings& settings_;
   const Log& log_;
-  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_{nullptr, nullptr};
+  std::optional<OutputFile> file_;
 };
 
 }  // namespace tenon::core

@@ -18,23 +18,57 @@ auto as_json_string(std::string_view words) {
   return (std::ostringstream() << std::quoted(printable)).str();
 }
 
-}  // namespace
+constexpr std::string_view kFirstEvent =
+    R"([{"ph":"M","pid":1,"name":"process_name","args":{"name":"Tenon"}})";
 
-Trace::Trace(const std::filesystem::path& path) {
-  if (path.empty()) {
+/// A trace is one JSON value, so it cannot share its file. A name such as /dev/stdout asks to.
+void require_own_file(const Settings& settings) {
+  const std::filesystem::path& path = settings.trace_file;
+  std::error_code absent;
+  if (!std::filesystem::is_regular_file(path, absent) || path.parent_path() == "/dev" ||
+      path.parent_path() == "/dev/fd") {
     return;
   }
-  file_.imbue(std::locale::classic());
-  file_.open(path);
-  if (!file_) {
-    fail(TENON_BAD_FILE, "trace: cannot write ", path.string(), ": ",
-         std::generic_category().message(errno));
+  for (const auto& [other, name] : {std::pair(settings.fusion.log_file, "the fusion log"),
+                                    {"/dev/stdout", "standard output"},
+                                    {"/dev/stderr", "standard error"}}) {
+    if (std::filesystem::equivalent(path, other, absent)) {
+      fail(TENON_BAD_FILE, "cannot write the trace to ", path.string(), ": ", name,
+           " goes there too; name another file");
+    }
   }
-  file_ << std::fixed << std::setprecision(3)
-        << R"([{"ph":"M","pid":1,"name":"process_name","args":{"name":"Tenon"}})";
 }
 
-Trace::~Trace() { file_ << "]\n"; }
+}  // namespace
+
+Trace::Trace(const Settings& settings) {
+  if (settings.trace_file.empty()) {
+    return;
+  }
+  require_own_file(settings);
+  file_.emplace("trace", settings.trace_file,
+                [](std::string_view start) { return start.starts_with(kFirstEvent); });
+  waiting_ = kFirstEvent;
+  if (file_->was_empty()) {
+    replace_earlier();
+  }
+}
+
+Trace::~Trace() {
+  if (file_ && waiting_.empty()) {
+    // Viewers do without the bracket, so a failure here loses nothing.
+    sdk::guard([&] { file_->append("]\n"); }, [](const char*) {});
+  }
+}
+
+void Trace::replace_earlier() const {
+  const std::scoped_lock lock(mutex_);
+  if (file_ && !waiting_.empty()) {
+    file_->clear();
+    file_->append(waiting_);
+    waiting_.clear();
+  }
+}
 
 std::string Trace::own_track() {
   return (std::ostringstream() << "host thread " << std::this_thread::get_id()).str();
@@ -44,17 +78,25 @@ void Trace::add(const std::string& track, std::string_view name, std::string_vie
                 double start, double seconds) const {
   const std::scoped_lock lock(mutex_);
   const auto [entry, fresh] = tracks_.try_emplace(track, tracks_.size() + 1);
+  std::ostringstream events;
+  events.imbue(std::locale::classic());
+  events << std::fixed << std::setprecision(3);
   const auto begin = [&](char phase, std::string_view title) {
-    file_ << ",\n{\"ph\":\"" << phase << R"(","pid":1,"tid":)" << entry->second
-          << ",\"name\":" << as_json_string(title);
+    events << ",\n{\"ph\":\"" << phase << R"(","pid":1,"tid":)" << entry->second
+           << ",\"name\":" << as_json_string(title);
   };
   if (fresh) {
     begin('M', "thread_name");
-    file_ << R"(,"args":{"name":)" << as_json_string(track) << "}}";
+    events << R"(,"args":{"name":)" << as_json_string(track) << "}}";
   }
   begin('X', name);
-  file_ << ",\"ts\":" << start * 1e6 << ",\"dur\":" << seconds * 1e6 << R"(,"args":{"detail":)"
-        << as_json_string(detail) << "}}" << std::flush;
+  events << ",\"ts\":" << start * 1e6 << ",\"dur\":" << seconds * 1e6 << R"(,"args":{"detail":)"
+         << as_json_string(detail) << "}}";
+  if (!waiting_.empty()) {
+    waiting_ += events.view();
+  } else if (file_) {
+    file_->append(events.view());
+  }
 }
 
 }  // namespace tenon::core

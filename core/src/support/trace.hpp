@@ -2,21 +2,26 @@
 #pragma once
 
 #include <chrono>
-#include <filesystem>
-#include <fstream>
 #include <map>
 #include <mutex>
+#include <optional>
+
+#include "support/output_file.hpp"
+#include "support/settings.hpp"
 
 namespace tenon::core {
 
 /// Thread-safe. Each span is written as it ends, and viewers take a file that stops after any.
 class Trace {
  public:
-  /// An empty path keeps none.
-  explicit Trace(const std::filesystem::path& path);
+  /// Without `trace_file` it keeps none.
+  explicit Trace(const Settings& settings);
   ~Trace();
 
-  explicit operator bool() const { return file_.is_open(); }
+  explicit operator bool() const { return file_.has_value(); }
+  /// An earlier trace in the file stays until this is called, so that a program which fails before
+  /// it has anything to run loses nothing. Spans wait in memory until then.
+  void replace_earlier() const;
   /// In seconds since the trace began.
   double now() const {
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
@@ -39,7 +44,8 @@ class Trace {
 
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   mutable std::mutex mutex_;
-  mutable std::ofstream file_;
+  std::optional<OutputFile> file_;
+  mutable std::string waiting_;  // empty once the file is this trace's
   mutable std::map<std::string, size_t> tracks_;
 };
 

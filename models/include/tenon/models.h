@@ -31,10 +31,15 @@ TENON_EXPORT TenonStatus tenon_model_open(const char* path, TenonModel** model);
 TENON_EXPORT void tenon_model_release(TenonModel* model);
 /* It lives as long as the model. */
 TENON_EXPORT const TenonModelInfo* tenon_model_info(const TenonModel* model);
+/* The absolute paths of the model's files: each shard, or all files of its folder. NULL past the
+ * last. They live as long as the model. If a file of weights is written to while the model is open,
+ * making a session fails with TENON_BAD_FILE; sessions that exist are not affected. */
+TENON_EXPORT const char* tenon_model_file(const TenonModel* model, uint32_t index);
 
 /* Writes the model and its tokenizer as one GGUF file, whose matrices the context's device converts
- * to `type`: "q8_0", "q4_0", "f16" or "bf16". If it fails, `path` is as it was. The context's
- * watcher gets the stage "writing", in the source's bytes. */
+ * to `type`: "q8_0", "q4_0", "f16" or "bf16". If it fails, `path` is as it was. It refuses to
+ * replace a file of the model. The context's watcher gets the stage "writing", in the source's
+ * bytes. */
 TENON_EXPORT TenonStatus tenon_model_write(TenonContext* context, const TenonModel* model,
                                            const char* type, const char* path);
 

@@ -16,6 +16,13 @@ class Model {
       : handle_(detail::make(tenon_model_release, tenon_model_open, path.c_str())) {}
 
   const TenonModelInfo& info() const { return *tenon_model_info(get()); }
+  std::vector<std::string> files() const {
+    std::vector<std::string> paths;
+    while (const char* path = tenon_model_file(get(), detail::count(paths))) {
+      paths.emplace_back(path);
+    }
+    return paths;
+  }
   void write(const Context& context, const std::string& type, const std::string& path) const {
     check(tenon_model_write(context.get(), get(), type.c_str(), path.c_str()));
   }

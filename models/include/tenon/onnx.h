@@ -33,6 +33,10 @@ TENON_EXPORT const TenonOnnxPort* tenon_onnx_model_input(const TenonOnnxModel* m
                                                          uint32_t index);
 TENON_EXPORT const TenonOnnxPort* tenon_onnx_model_output(const TenonOnnxModel* model,
                                                           uint32_t index);
+/* The absolute paths of the model's file and of its external data; NULL past the last. They live as
+ * long as the model. If external data is written to while it is open, a run that has to compile
+ * fails with TENON_BAD_FILE. */
+TENON_EXPORT const char* tenon_onnx_model_file(const TenonOnnxModel* model, uint32_t index);
 
 /* `options` may be NULL. The session needs neither handle afterwards. */
 TENON_EXPORT TenonStatus tenon_onnx_session_create(TenonContext* context,

@@ -15,6 +15,13 @@ class OnnxModel {
   std::vector<TenonOnnxPort> outputs() const {
     return detail::list(tenon_onnx_model_output, get());
   }
+  std::vector<std::string> files() const {
+    std::vector<std::string> paths;
+    while (const char* path = tenon_onnx_model_file(get(), detail::count(paths))) {
+      paths.emplace_back(path);
+    }
+    return paths;
+  }
   TenonOnnxModel* get() const { return handle_.get(); }
 
  private:

@@ -27,14 +27,16 @@ TenonStatus api_call(std::initializer_list<const void*> pointers, Body&& body) n
     require(std::ranges::count(pointers, nullptr) == 0, "a required argument is NULL");
     body();
     return TENON_OK;
+  } catch (const std::bad_alloc&) {
+    set_cause("the host is out of memory");
+    return TENON_OUT_OF_MEMORY;
   } catch (const std::exception& error) {
     set_cause(error.what());
     if (const auto* known = dynamic_cast<const Error*>(&error)) {
       return known->status();
     }
-    return dynamic_cast<const std::bad_alloc*>(&error) != nullptr      ? TENON_OUT_OF_MEMORY
-           : dynamic_cast<const std::system_error*>(&error) != nullptr ? TENON_BAD_FILE
-                                                                       : TENON_INTERNAL;
+    return dynamic_cast<const std::system_error*>(&error) != nullptr ? TENON_BAD_FILE
+                                                                     : TENON_INTERNAL;
   }
 }
 

@@ -9,6 +9,7 @@ using namespace tenon::models;
 struct TenonModel {
   Model model;
   TenonModelInfo info{};
+  std::vector<std::string> files = model.files();
 };
 
 struct TenonSession {
@@ -44,6 +45,10 @@ const TenonModelInfo* tenon_model_info(const TenonModel* model) {
   return model != nullptr ? &model->info : nullptr;
 }
 
+const char* tenon_model_file(const TenonModel* model, uint32_t index) {
+  return model != nullptr && index < model->files.size() ? model->files[index].c_str() : nullptr;
+}
+
 TenonStatus tenon_model_write(TenonContext* context, const TenonModel* model, const char* type,
                               const char* path) {
   return api_call({context, model, type, path},
@@ -53,7 +58,11 @@ TenonStatus tenon_model_write(TenonContext* context, const TenonModel* model, co
 TenonStatus tenon_session_create(TenonContext* context, const TenonModel* model,
                                  const TenonSessionOptions* options, TenonSession** session) {
   return api_call({context, model, session}, [&] {
-    *session = new TenonSession{{tenon::Context::share(context), model->model, completed(options)}};
+    const auto create = [&] {
+      return std::unique_ptr<TenonSession>(
+          new TenonSession{{tenon::Context::share(context), model->model, completed(options)}});
+    };
+    *session = model->model.inputs.read(create).release();
   });
 }
 

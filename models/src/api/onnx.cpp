@@ -11,6 +11,7 @@ using namespace tenon::models;
 
 struct TenonOnnxModel {
   std::shared_ptr<const onnx::File> file;
+  std::vector<std::string> paths = file->inputs.paths();
   std::deque<std::vector<const char*>> size_names{};
   std::vector<TenonOnnxPort> inputs{};
   std::vector<TenonOnnxPort> outputs{};
@@ -61,6 +62,10 @@ const TenonOnnxPort* tenon_onnx_model_input(const TenonOnnxModel* model, uint32_
 
 const TenonOnnxPort* tenon_onnx_model_output(const TenonOnnxModel* model, uint32_t index) {
   return model != nullptr && index < model->outputs.size() ? &model->outputs[index] : nullptr;
+}
+
+const char* tenon_onnx_model_file(const TenonOnnxModel* model, uint32_t index) {
+  return model != nullptr && index < model->paths.size() ? model->paths[index].c_str() : nullptr;
 }
 
 TenonStatus tenon_onnx_session_create(TenonContext* context, const TenonOnnxModel* model,

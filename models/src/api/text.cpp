@@ -1,5 +1,6 @@
 // The C API: tokenizers and text streams.
 #include "api/boundary.hpp"
+#include "files/input_files.hpp"
 #include "tenon/models.h"
 #include "text/chat.hpp"
 
@@ -29,7 +30,9 @@ void deliver(const std::string& ready, const char** characters, uint64_t* bytes)
 
 TenonStatus tenon_tokenizer_open(const char* path, TenonTokenizer** tokenizer) {
   return api_call({path, tokenizer}, [&] {
-    *tokenizer = new TenonTokenizer{std::make_shared<Tokenizer>(Tokenizer::open(path))};
+    std::shared_ptr<const Tokenizer> opened;
+    InputFiles().open([&] { opened = std::make_shared<Tokenizer>(Tokenizer::open(path)); });
+    *tokenizer = new TenonTokenizer{opened};
   });
 }
 

@@ -28,7 +28,10 @@ std::optional<fs::path> folder_of(const fs::path& path) {
 
 Model Model::open(const fs::path& path) {
   const std::optional<fs::path> folder = folder_of(path);
-  Model model = folder ? read_folder_model(*folder) : read_gguf_model(path);
+  Model model;
+  InputFiles read;
+  read.open([&] { model = folder ? read_folder_model(*folder) : read_gguf_model(path); });
+  model.inputs = std::move(read);
   if (model.heads % model.key_heads != 0) {
     refuse(model.path, "its ", model.key_heads, " key heads do not divide its ", model.heads,
            " heads");
@@ -45,6 +48,18 @@ Model Model::open(const fs::path& path) {
   std::erase_if(model.suppressed_tokens,
                 [&](int32_t token) { return token < 0 || token >= model.vocabulary; });
   return model;
+}
+
+std::vector<std::string> Model::files() const {
+  std::vector<std::string> all = inputs.paths();
+  if (std::error_code unreadable; from_folder) {
+    for (const fs::directory_entry& each : fs::directory_iterator(fs::absolute(path), unreadable)) {
+      if (each.is_regular_file(unreadable) && std::ranges::count(all, each.path().string()) == 0) {
+        all.push_back(each.path());
+      }
+    }
+  }
+  return all;
 }
 
 void Model::set_architecture(std::string name, const std::string& file) {

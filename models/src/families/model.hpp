@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "families/rope.hpp"
+#include "files/input_files.hpp"
 #include "files/weights.hpp"
 #include "tenon/graph.hpp"
 
@@ -73,9 +74,12 @@ struct Model {
   std::vector<int32_t> suppressed_tokens;  // never generated
   bool from_folder = false;
   Weights weights;
+  InputFiles inputs;
 
   static Model open(const std::filesystem::path& path);
 
+  /// Those that were read, and all others of its folder.
+  std::vector<std::string> files() const;
   /// Sets the family, or refuses the architecture in the name of `file`.
   void set_architecture(std::string name, const std::string& file);
   void set_layer_count(int64_t count);

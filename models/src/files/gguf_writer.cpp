@@ -1,6 +1,7 @@
 #include "files/gguf_writer.hpp"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include <utility>
@@ -32,6 +33,17 @@ template <class Number>
 std::string packed_list(GgufValueType type, const std::vector<Number>& values) {
   return packed(kArray, type, uint64_t{values.size()})
       .append(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(Number));
+}
+
+/// A runtime holds a shared lock on its trace and its log.
+bool is_being_written(const fs::path& path) {
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) {
+    return false;
+  }
+  const bool locked = flock(descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+  close(descriptor);
+  return locked;
 }
 
 }  // namespace
@@ -85,6 +97,9 @@ GgufWriter::GgufWriter(fs::path path, const GgufKeys& keys,
   if (std::error_code ignored; fs::exists(path_, ignored) && !fs::is_regular_file(path_, ignored)) {
     refuse(path_, "cannot be written: it is no regular file");
   }
+  if (is_being_written(path_)) {
+    refuse(path_, "cannot be written: a trace or a log goes there too; name another file");
+  }
   for (int attempt = 0; descriptor_ < 0; ++attempt) {
     partial_ = text(path_.string(), ".partial-", getpid(), "-", attempt);
     descriptor_ = open(partial_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
@@ -92,6 +107,12 @@ GgufWriter::GgufWriter(fs::path path, const GgufKeys& keys,
       give_up();
     }
   }
+  // In the place of a closed standard descriptor, it would get all that the application prints.
+  const int moved = fcntl(descriptor_, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+  if (moved < 0) {
+    give_up();
+  }
+  close(std::exchange(descriptor_, moved));
   write_at(0, std::as_bytes(std::span(header)));
   if (ftruncate(descriptor_, static_cast<off_t>(aligned(header.size()) + end)) != 0) {
     give_up();

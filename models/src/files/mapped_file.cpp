@@ -1,33 +1,55 @@
 #include "files/mapped_file.hpp"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "error.hpp"
+#include "files/input_files.hpp"
+#include "files/mapping.hpp"
 
 namespace tenon::models {
+namespace {
+
+struct OpenFile {
+  explicit OpenFile(const std::filesystem::path& path)
+      : descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+    if (descriptor < 0) {
+      refuse(path, "cannot be opened: ", std::generic_category().message(errno));
+    }
+  }
+  OpenFile(const OpenFile&) = delete;
+  OpenFile& operator=(const OpenFile&) = delete;
+  ~OpenFile() { close(descriptor); }
+
+  int descriptor;
+};
+
+}  // namespace
 
 MappedFile::MappedFile(const std::filesystem::path& path) : name_(path) {
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (descriptor < 0) {
-    refuse(name_, "cannot be opened: ", std::generic_category().message(errno));
-  }
+  const OpenFile file(path);
   struct stat status{};
-  const bool regular = fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode);
-  const auto size = static_cast<size_t>(status.st_size);
-  void* memory =
-      regular && size > 0 ? mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0) : MAP_FAILED;
-  const int cause = errno;
-  close(descriptor);
-  if (memory == MAP_FAILED) {
-    refuse(name_, !regular    ? "is no regular file"
-                  : size == 0 ? "the file is empty: download it again"
-                              : "cannot be mapped: " + std::generic_category().message(cause));
+  if (fstat(file.descriptor, &status) != 0 || !S_ISREG(status.st_mode)) {
+    refuse(name_, "is no regular file");
   }
-  mapping_ = std::shared_ptr<void>(memory, [size](void* start) { munmap(start, size); });
-  bytes_ = {static_cast<const char*>(memory), size};
+  if (status.st_size == 0) {
+    refuse(name_, "the file is empty: download it again");
+  }
+  std::shared_ptr<const Mapping> mapping;
+  try {
+    mapping = std::make_shared<Mapping>(file.descriptor, status.st_size);
+  } catch (const std::system_error& error) {
+    if (error.code() == std::errc::not_enough_memory) {
+      throw Error(TENON_OUT_OF_MEMORY,
+                  text(name_, ": the host is out of memory: there is no address space to map its ",
+                       status.st_size, " bytes"));
+    }
+    refuse(name_, "cannot be mapped: ", error.code().message());
+  }
+  InputFiles::note(path, status, mapping);
+  mapping_ = mapping;
+  bytes_ = mapping->bytes();
   if (bytes_.starts_with("version https://git-lfs")) {
     refuse(name_, "is a Git LFS pointer, not the file itself: run `git lfs pull`");
   }

@@ -7,6 +7,7 @@
 
 namespace tenon::models {
 
+/// Read it within InputFiles' `open` or `read`, which notice if the file changes.
 class MappedFile {
  public:
   /// Refuses a file that is missing or empty, or that is a Git LFS pointer.

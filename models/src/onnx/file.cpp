@@ -7,6 +7,7 @@
 #include <set>
 
 #include "error.hpp"
+#include "onnx/external_data.hpp"
 #include "onnx/protobuf.hpp"
 
 namespace tenon::models::onnx {
@@ -144,25 +145,11 @@ class ProtoReader {
       return value;
     };
     const MappedFile& file =
-        external_.try_emplace(keys["location"], beside_model(keys["location"])).first->second;
+        external_.try_emplace(keys["location"], external_data_path(path_, keys["location"]))
+            .first->second;
     stored.bytes = std::as_bytes(
         std::span(file.range(number("offset"), number("length"), "the tensor " + stored.name)));
     stored.owner = file.owner();
-  }
-
-  /// A link may lead into the folder where the model's own link leads, as in Hugging Face's cache.
-  std::filesystem::path beside_model(const std::filesystem::path& location) const {
-    const std::filesystem::path folder = std::filesystem::absolute(path_).parent_path();
-    const auto within = [&](const std::filesystem::path& root) {
-      return std::ranges::mismatch(root, std::filesystem::weakly_canonical(folder / location))
-                 .in1 == root.end();
-    };
-    require(!location.empty() && location.is_relative() &&
-                std::ranges::count(location, std::filesystem::path("..")) == 0 &&
-                (within(std::filesystem::canonical(folder)) ||
-                 within(std::filesystem::canonical(path_).parent_path())),
-            "its external data \"", location.string(), "\" lies outside the model's folder");
-    return folder / location;
   }
 
   std::filesystem::path path_;
@@ -185,6 +172,10 @@ std::string Port::describe() const {
 }
 
 File::File(const std::filesystem::path& path) : name(path.string()) {
+  inputs.open([&] { read(path); });
+}
+
+void File::read(const std::filesystem::path& path) {
   ProtoReader reader(path);
   if (reader.model->graph == nullptr) {
     refuse(name, "it is no ONNX file: it has no graph");

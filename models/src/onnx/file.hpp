@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <map>
 
+#include "files/input_files.hpp"
 #include "onnx/stored.hpp"
 
 namespace tenon::models::onnx {
@@ -52,6 +53,10 @@ struct File {
   std::string name;
   int64_t opset = 0;
   Subgraph graph;
+  InputFiles inputs;
+
+ private:
+  void read(const std::filesystem::path& path);
 };
 
 }  // namespace tenon::models::onnx

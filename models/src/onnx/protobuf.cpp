@@ -90,8 +90,12 @@ class Census {
 
 std::shared_ptr<const Onnx__ModelProto> parse(const MappedFile& file) {
   Census(file.name()).walk(file.bytes(), &onnx__model_proto__descriptor, 1);
+  errno = 0;
   Onnx__ModelProto* model = onnx__model_proto__unpack(
       nullptr, file.bytes().size(), reinterpret_cast<const uint8_t*>(file.bytes().data()));
+  if (model == nullptr && errno == ENOMEM) {
+    throw std::bad_alloc();
+  }
   if (model == nullptr) {
     refuse(file.name(), kDamaged);
   }

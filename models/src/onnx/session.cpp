@@ -137,7 +137,7 @@ void Session::add_executable(Inputs inputs) {
     const Form form = form_of(inputs, bounds);
     const bool last = form.maxima.empty();
     try {
-      Import made = compile(form);
+      Import made = file_->inputs.read([&] { return compile(form); });
       fits(form, inputs);
       constant_bytes_ = made.executable.plan(symbols_).constant_bytes;
       for (size_t i = 0; i < symbols_.size(); ++i) {

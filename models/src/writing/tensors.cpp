@@ -180,11 +180,22 @@ GgufKeys keys_of(const Model& model, const Target& target) {
   return keys;
 }
 
+/// A GGUF file in a model's folder is no part of the model, but may be an earlier output.
+void require_no_input(const Model& model, const std::filesystem::path& path) {
+  for (const std::string& file : model.files()) {
+    if (std::error_code absent; !(model.from_folder && file.ends_with(".gguf")) &&
+                                std::filesystem::equivalent(file, path, absent)) {
+      refuse(path, "cannot be written: it is the input ", file, "; name another file");
+    }
+  }
+}
+
 }  // namespace
 
 void write_model(const Context& context, const Model& model, std::string_view type,
                  const std::filesystem::path& path) {
   const Target& target = target_named(type);
+  require_no_input(model, path);
   const std::vector<Conversion> conversions = conversions_of(model);
   std::vector<std::pair<std::string, Weight>> tensors;
   uint64_t total = 0;
@@ -230,6 +241,7 @@ void write_model(const Context& context, const Model& model, std::string_view ty
     }
   }
   context.report("writing", total, total);
+  model.inputs.require_same();
   writer.finish();
 }
 
