@@ -2,6 +2,7 @@
 #pragma once
 
 #include "exec/plan.hpp"
+#include "tenon/sdk/error.hpp"
 
 namespace tenon::core {
 

@@ -49,7 +49,7 @@ void widen_intermediates(Graph& graph) {
   std::vector<StorageId> wide(graph.storages.size(), kNone);
   std::vector<Node> given = std::exchange(graph.nodes, {});
   std::vector<bool> wide_readers(given.size());
-  std::ranges::transform(given, wide_readers.begin(), takes_f32);
+  std::transform(given.begin(), given.end(), wide_readers.begin(), takes_f32);
   for (Node& node : given) {
     bool grows = may_grow(node);
     for (View& input : node.inputs) {

@@ -157,7 +157,7 @@ Term reduce(const char* op, const Term& x, int axis) {
 
 Term matmul(const Term& a, const Term& b) {
   if (is_float(a.type)) {
-    return a.with(matmul(a.value(), b.value(), is_half(a.type) ? TENON_TYPE_F32 : a.type));
+    return a.with(matmul(a.value(), b.value(), is_half(a.type) ? TenonType{TENON_TYPE_F32} : a.type));
   }
   // Only bytes have an integer matmul, so this is a sum of products.
   const Term left = a.rank() == 1 ? raised(a, 2) : a;

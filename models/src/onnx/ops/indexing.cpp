@@ -79,7 +79,7 @@ Term overwritten(const Places& places, const Term& updates) {
   Builder& builder = *updates.builder;
   Shape shape;
   std::ranges::transform(places.table.shape, std::back_inserter(shape), fixed);
-  const TenonType type = is_half(updates.type) ? TENON_TYPE_F32 : updates.type;
+  const TenonType type = is_half(updates.type) ? TenonType{TENON_TYPE_F32} : updates.type;
   const Value state = builder.graph.state(text("scatter ", builder.states++), type, shape);
   assign(state, places.table.value());
   return updates.with(cast(scatter(state, places.rows.value(), updates.value()), type));
