@@ -175,6 +175,12 @@ class Session:
             None,
         )
 
+    def cache_bytes(self):
+        """What a step reads of the cache."""
+        info = (ctypes.c_uint64 * 5)(40)
+        call("session_info", self.handle, info)
+        return info[4]
+
     def select(self, sequence):
         call("session_select", self.handle, sequence)
 

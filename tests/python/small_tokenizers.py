@@ -28,6 +28,7 @@ FRAGMENTS = [
     "\x7f", "\x1c", "\n", "\n\n\n", " \n ", "...!?", "▁", "—", "<s>", "</s>", "<|im_start|>",
     "<|endoftext|>", "<|begin_of_text|>", "<|im_",
 ]  # fmt: skip
+SPECIAL = ["<|endoftext|>", "<|begin_of_text|>", "<|im_end|>", "<|im_start|>"]
 GAPS = ["", "", " ", " ", " ", "  ", "   ", " " * 17, "\t"]
 
 
@@ -62,10 +63,9 @@ def byte_level(style, size=900):
     tokenizer.decoder = decoders.ByteLevel()
     if style == "qwen2":
         tokenizer.normalizer = normalizers.NFC()
-    special = ["<|endoftext|>", "<|begin_of_text|>", "<|im_end|>", "<|im_start|>"]
     trainer = trainers.BpeTrainer(
         vocab_size=size,
-        special_tokens=special,
+        special_tokens=SPECIAL,
         initial_alphabet=spelled.alphabet(),
         show_progress=False,
     )

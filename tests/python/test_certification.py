@@ -33,7 +33,11 @@ def test_the_best_tier_is_certified(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "tier", ["baseline", *(pytest.param(t, marks=long) for t in ("avx2", "avx_vnni", "avx512", "avx512_vnni"))]
+    "tier",
+    [
+        "baseline",
+        *(pytest.param(t, marks=long) for t in ("avx2", "avx_vnni", "avx512", "avx512_vnni")),
+    ],
 )
 def test_each_lower_tier_is_certified(tier, tmp_path):
     (cpu,) = (

@@ -99,10 +99,8 @@ def test_each_kind_of_tokenizer_gives_the_same_tokens_from_the_file(style, tmp_p
     )
     tokenizer.save(str(tmp_path / "folder/tokenizer.json"))
     ours = Tokenizer(quantize(tmp_path / "folder", "q8_0", tmp_path / "model.gguf"))
-    # After a special token or a space, GGUF has only the older of SentencePiece's two rules.
     for line in small_tokenizers.lines(200):
-        if style != "first" or not ("<" in line or line.startswith((" ", "▁"))):
-            assert ours.encode(line) == tokenizer.encode(line).ids, line
+        assert ours.encode(line) == tokenizer.encode(line).ids, line
 
 
 def test_what_gguf_cannot_say_is_refused(tmp_path):

@@ -53,6 +53,18 @@ def test_quantized_weights_stay_near_exact_on_a_run_of_special_tokens(tmp_path):
             assert distance(got, exact) < 0.03
 
 
+@pytest.mark.parametrize("name", MODELS)
+def test_every_layer_of_an_ordinary_model_has_an_f16_cache(name, tmp_path):
+    folder = download(name)
+    config = transformers.AutoConfig.from_pretrained(folder)
+    heads = config.num_attention_heads
+    width = config.hidden_size // heads * getattr(config, "num_key_value_heads", heads)
+    output("quantize", folder, "--type", "q4_0", "--output", tmp_path / "model.gguf")
+    session = Session(tmp_path / "model.gguf")
+    session.feed([1])
+    assert session.cache_bytes() == config.num_hidden_layers * 2 * width * 2
+
+
 @pytest.mark.parametrize(("name", "style"), MODELS.items())
 def test_token_ids_match_on_1000_lines(name, style, tmp_path):
     folder = download(name)

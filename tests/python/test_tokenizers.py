@@ -147,6 +147,7 @@ def test_a_template_s_markers_choose_the_chat_format(markers, tmp_path):
     config = {"chat_template": markers, "bos_token": "<s>", "eos_token": {"content": "</s>"}}
     (tmp_path / "tokenizer_config.json").write_text(json.dumps(config))
     theirs = small_tokenizers.byte_level("gpt-2")
+    theirs.add_special_tokens(["<s>", "</s>"])
     turns = [
         {"role": role, "content": text}
         for role, text in zip(("system", "user", "assistant", "user"), "SUAV", strict=True)

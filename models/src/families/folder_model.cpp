@@ -110,8 +110,8 @@ void read_token_rules(const Config& generation, Model& model) {
       model.suppressed_tokens.push_back(word[0]);
     }
   }
-  for (const char* key : {"begin_suppress_tokens", "forced_bos_token_id", "forced_eos_token_id",
-                          "sequence_bias", "stop_strings"}) {
+  for (const char* key :
+       {"begin_suppress_tokens", "forced_bos_token_id", "sequence_bias", "stop_strings"}) {
     if (!generation[key].empty()) {
       generation.refuse(key, " is not supported: remove it to generate without it");
     }

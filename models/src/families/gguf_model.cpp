@@ -123,11 +123,8 @@ void read_rope(const Keys& keys, Model& model) {
 }
 
 void read_window(const Keys& keys, Model& model) {
-  const Keys own(keys.gguf, "tenon");
-  if (own.number("context_length")) {
+  if (const Keys own(keys.gguf, "tenon"); own.number("context_length")) {
     model.context_length = own.size("context_length");
-  } else if (!written_by_release_1_0(keys.gguf)) {
-    return;
   }
   if (keys.number("attention.sliding_window").value_or(0) != 0) {
     for (LayerSettings& layer : model.layers) {

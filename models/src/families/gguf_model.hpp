@@ -36,10 +36,10 @@ class Keys {
 
 /// Sets the model's RoPE, and lengthens its context to what a scaling is made for.
 void read_rope(const Keys& keys, Model& model);
-/// Gives all layers the window of a file that Tenon wrote. llama.cpp has none in these families.
+/// Gives all layers the file's window. llama.cpp neither reads nor writes one for these families.
 void read_window(const Keys& keys, Model& model);
-/// Release 1.0 wrote a folder's window and YaRN's factors under keys that llama.cpp ignores, and
-/// left no mark. Its files are known by the keys that they have and lack.
+/// Files of release 1.0 have a folder's YaRN factors under keys that llama.cpp ignores. They bear
+/// no mark, and are known by the keys that they have and lack.
 bool written_by_release_1_0(const Gguf& gguf);
 
 }  // namespace tenon::models

@@ -42,15 +42,23 @@ class RoleReader {
 
   TokenRoles read() {
     const bool byte_level = gguf_.string("tokenizer.ggml.model") == "gpt2";
-    roles_.first = by_key("bos", in_range(byte_level ? 11 : 1));
-    roles_.last = by_key("eos", in_range(byte_level ? 11 : 2));
+    roles_.first = by_key("bos", byte_level ? kNoToken : in_range(1));
+    roles_.last = by_key("eos", byte_level ? kNoToken : in_range(2));
     roles_.ends = {roles_.last, by_key("eot"), by_key("eom")};
     read_fill_in_the_middle();
     for (const std::string_view piece : kKnownEnds) {
       roles_.ends.insert(bpe_.find(piece));
       set_kind(piece, kControl);
     }
-    read_exceptions();
+    // Qwen has it as an ordinary word, and a user's HTML must stay text.
+    if (byte_level) {
+      roles_.kinds.erase(bpe_.find("</s>"));
+    }
+    // In the Harmony format it ends one message of an answer, which goes on.
+    if ((has("<|call|>") || has("<|calls|>")) && (has("<|return|>") || has("<|flush|>"))) {
+      roles_.ends.erase(bpe_.find("<|end|>"));
+      set_kind("<|end|>", kUserDefined);
+    }
     roles_.ends.erase(kNoToken);
     return roles_;
   }
@@ -100,22 +108,6 @@ class RoleReader {
          or_by_text(by_key("fim_rep"),
                     {"<|fim_repo|>", "<|repo_name|>", "<fim-repo>", "<REPO>", "<reponame>"}),
          or_by_text(by_key("fim_sep"), {"<|file_sep|>", "<|plamo:file_separator|>"})});
-  }
-
-  /// Vocabularies in which a well-known text means something else.
-  void read_exceptions() {
-    for (const std::string_view piece :
-         {"<|channel|>", "<|message|>", "<|start|>", "<|constrain|>"}) {
-      set_kind(piece, kUserDefined);
-    }
-    if ((has("<|call|>") || has("<|calls|>")) && (has("<|return|>") || has("<|flush|>"))) {
-      roles_.ends.erase(bpe_.find("<|end|>"));
-      set_kind("<|end|>", kUserDefined);
-    }
-    if (has("<|tool_response>")) {
-      roles_.ends.erase(bpe_.find("</s>"));
-      set_kind("</s>", kNormal);
-    }
   }
 
   const Gguf& gguf_;
