@@ -28,8 +28,14 @@ list(JOIN kernels "" entries)
 file(CONFIGURE OUTPUT kernel_files.inc CONTENT "${entries}")
 
 file(GLOB sources CONFIGURE_DEPENDS driver/*.cpp)
-tenon_add_plugin(cuda ${sources})
-target_link_libraries(tenon_cuda PRIVATE tenon_cuda_kernels Threads::Threads)
+list(FILTER sources EXCLUDE REGEX "/plugin[.]cpp$")
+add_library(tenon_cuda_driver STATIC ${sources})
+target_link_libraries(tenon_cuda_driver PUBLIC tenon_cuda_kernels Threads::Threads)
+set_target_properties(tenon_cuda_driver PROPERTIES
+  CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+
+tenon_add_plugin(cuda driver/plugin.cpp)
+target_link_libraries(tenon_cuda PRIVATE tenon_cuda_driver)
 
 # The plugin looks for NVRTC in lib/tenon/nvrtc. The build has links there, to the toolkit's and to
 # the one that `./dev` fetches for drivers of CUDA 12. An install takes the oldest along, since that
@@ -39,7 +45,13 @@ set(nvrtc_folder "${PROJECT_BINARY_DIR}/lib/tenon/nvrtc")
 file(REMOVE_RECURSE "${nvrtc_folder}")
 file(MAKE_DIRECTORY "${nvrtc_folder}")
 foreach(folder "${PROJECT_SOURCE_DIR}/.env/nvrtc/lib" "${toolkit}/lib" "${toolkit}/lib64")
-  file(GLOB libraries CONFIGURE_DEPENDS "${folder}/libnvrtc.so.1?" "${folder}/libnvrtc-builtins.so.1?.?")
+  file(GLOB libraries CONFIGURE_DEPENDS
+    "${folder}/libnvrtc.so.1?" "${folder}/libnvrtc-builtins.so.1?.?")
+  # The first folder of a major version gives both halves, which must be of one release.
+  string(REGEX MATCH "libnvrtc[.]so[.]1." compiler "${libraries}")
+  if(NOT compiler OR EXISTS "${nvrtc_folder}/${compiler}")
+    continue()
+  endif()
   foreach(library IN LISTS libraries)
     get_filename_component(name "${library}" NAME)
     file(CREATE_LINK "${library}" "${nvrtc_folder}/${name}" SYMBOLIC)

@@ -169,6 +169,15 @@ def limits(plugin: str, _scratch: Path) -> Result:
     return run([BUNDLE / "tests/bin/vulkan_device_tests", "--gtest_brief=1"])
 
 
+def streams(plugin: str, _scratch: Path) -> Result:
+    """Buffers and queues beside an application's own streams. It takes most of the GPU's memory."""
+    if plugin != "cuda":
+        return skipped("it is for CUDA")
+    result = run([BUNDLE / "tests/bin/cuda_device_tests", "--gtest_brief=1"])
+    result["passed"] &= "SKIPPED" not in result["output"]
+    return result
+
+
 def drop_in(plugin: str, scratch: Path) -> Result:
     """One `tenon` uses the CPU without the plugin, and the GPU with it."""
     root = scratch / "bundle"
@@ -281,6 +290,7 @@ PARTS: dict[str, Callable[[str, Path], Result]] = {
     "tiers": tiers,
     "validation": validation,
     "limits": limits,
+    "streams": streams,
     "core": core,
     "example": example,
     "sanitizer": sanitizer,
@@ -295,9 +305,9 @@ PARTS: dict[str, Callable[[str, Path], Result]] = {
     "hip-conformance": with_hip_for_nvidia(hip_conformance),
     **{f"hip-{n}": with_hip_for_nvidia(hip_part(n)) for n in ("models", "tuning", "onnx", "8b")},
 }
-# Parts that keep every core busy take turns, and one that times kernels has the GPU to itself.
+# Parts that keep every core busy take turns, and those that measure the GPU have it to themselves.
 BUSY_PARTS = ("conformance", "hip-conformance", "validation")
-TIMED_PARTS = ("bars",)
+TIMED_PARTS = ("bars", "streams")
 # These start before the others, so that none of them is left to run alone at the end.
 LONG_PARTS = ("8b", "models", "tuning", "core")
 

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "support/error.hpp"
 #include "support/names.hpp"
+#include "tenon/sdk/pci.hpp"
 
 namespace tenon::core {
 
@@ -94,6 +96,8 @@ void Runtime::start(std::string_view name) const {
       }
       first = &find;
     } catch (const std::runtime_error& error) {
+      const auto* known = dynamic_cast<const sdk::Error*>(&error);
+      find.leaves_gpu_unused = known != nullptr && known->status() == TENON_DEVICE_FAILED;
       reject(find, error.what());
       continue;
     }
@@ -141,6 +145,69 @@ const Offer* Runtime::first_of_class(TenonDeviceClass wanted) const {
   return nullptr;
 }
 
+const Offer* Runtime::with_matrices(const Offer* offer) const {
+  const auto has_matrices = [](const Offer& each) {
+    return (each.entry.info->features & TENON_FEATURE_COOPERATIVE_MATRIX) != 0;
+  };
+  const TenonDeviceInfo& info = *offer->entry.info;
+  if (has_matrices(*offer) || offer->plugin->api().rank >= TENON_RANK_VULKAN ||
+      info.device_class >= TENON_CLASS_CPU || *info.pci_address == '\0') {
+    return offer;
+  }
+  for (const std::string& name : names_by_rank_) {
+    start(name);
+    for (const Offer& other : offers_) {
+      if (other.plugin->name() == name && other.ledger == offer->ledger && has_matrices(other)) {
+        return &other;
+      }
+    }
+  }
+  return offer;
+}
+
+const Offer* Runtime::best_offer() const {
+  if (const Offer* discrete = first_of_class(TENON_CLASS_DISCRETE)) {
+    return with_matrices(discrete);
+  }
+  const std::vector<const Offer*> all = ordered_offers();
+  return all.empty() ? nullptr : all.front();
+}
+
+void Runtime::warn_of_unused_gpus(const Offer& chosen) const {
+  const TenonDeviceClass chosen_class = chosen.entry.info->device_class;
+  const auto place = [&](std::string_view name) { return std::ranges::find(names_by_rank_, name); };
+  bool said = false;
+  for (const Find& find : finds_) {
+    if (find.leaves_gpu_unused &&
+        (chosen_class >= TENON_CLASS_CPU || place(find.name) < place(chosen.plugin->name()))) {
+      log_.write(TENON_LOG_WARNING, text("the ", find.name, " plugin cannot use its GPU, so ",
+                                         chosen.id, " is chosen: ", find.reason));
+      said = true;
+    }
+  }
+  if (said || chosen_class == TENON_CLASS_DISCRETE) {
+    return;
+  }
+  // No driver may know of a GPU, so the bus is asked. A device that gives no address may be any.
+  std::vector<sdk::PciGpu> unused = sdk::pci_gpus();
+  size_t unplaced = 0;
+  for (const Offer& offer : offers_) {
+    const TenonDeviceInfo& info = *offer.entry.info;
+    std::erase_if(unused, [&](const sdk::PciGpu& gpu) { return gpu.address == info.pci_address; });
+    unplaced += info.device_class < TENON_CLASS_CPU && *info.pci_address == '\0' ? 1 : 0;
+  }
+  if (unused.size() <= unplaced) {
+    return;
+  }
+  for (const sdk::PciGpu& gpu : unused) {
+    log_.write(
+        TENON_LOG_WARNING,
+        text("no plugin can use the ", gpu.vendor, " GPU at ", gpu.address, ", so ", chosen.id,
+             " is chosen: install ", gpu.drivers,
+             ", and let this process reach the GPU. `tenon devices` gives each plugin's reason"));
+  }
+}
+
 std::vector<const Offer*> Runtime::ordered_offers() const {
   std::ranges::for_each(names_by_rank_, [&](const std::string& name) { start(name); });
   std::vector<const Offer*> all;
@@ -149,6 +216,10 @@ std::vector<const Offer*> Runtime::ordered_offers() const {
     return std::pair(offer->entry.info->device_class,
                      std::ranges::find(names_by_rank_, offer->plugin->name()));
   });
+  if (!all.empty()) {
+    const auto best = std::ranges::find(all, with_matrices(all.front()));
+    std::rotate(all.begin(), best, best + 1);
+  }
   return all;
 }
 
@@ -178,7 +249,10 @@ const Offer& Runtime::choose(std::string_view name) const {
   const std::scoped_lock lock(mutex_);
   const std::string wanted = lower_case(name);
   const std::string plugin = wanted.substr(0, wanted.find(':'));
-  if (const Offer* best = wanted == "auto" ? first_of_class(TENON_CLASS_DISCRETE) : nullptr) {
+  if (const Offer* best = wanted == "auto" ? best_offer() : nullptr) {
+    if (!std::exchange(warned_, true)) {
+      warn_of_unused_gpus(*best);
+    }
     return *best;
   }
   start(plugin);
@@ -196,9 +270,6 @@ const Offer& Runtime::choose(std::string_view name) const {
   }
   std::string ids;
   for (const Offer* offer : ordered_offers()) {
-    if (wanted == "auto") {
-      return *offer;
-    }
     ids += text(ids.empty() ? "" : ", ", offer->id);
   }
   for (const Find& find : finds_) {

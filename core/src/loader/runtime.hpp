@@ -29,6 +29,7 @@ struct Find {
   bool started = false;
   std::string reason{};  // why it is not used
   TenonRejection entry{};
+  bool leaves_gpu_unused = false;  // it saw one, and did not start
 };
 
 /// Thread-safe. To start a plugin wakes its driver, which takes time and memory, so each is started
@@ -60,6 +61,11 @@ class Runtime {
   void start(std::string_view name) const;
   /// Starts plugins by rank until one has a device of that class.
   const Offer* first_of_class(TenonDeviceClass wanted) const;
+  /// A vendor's plugin that does not know its GPU's matrix instructions yields to one that does.
+  const Offer* with_matrices(const Offer* offer) const;
+  /// What "auto" means, or null.
+  const Offer* best_offer() const;
+  void warn_of_unused_gpus(const Offer& chosen) const;
   void find_hardware(Offer& offer) const;
   std::vector<const Offer*> ordered_offers() const;
 
@@ -71,6 +77,7 @@ class Runtime {
   std::vector<std::filesystem::path> seen_;
   std::vector<std::string> names_by_rank_;
   mutable std::mutex mutex_;
+  mutable bool warned_ = false;
   mutable std::deque<Find> finds_;
   mutable std::deque<Offer> offers_;
   mutable std::deque<Ledger> ledgers_;  // one for each piece of hardware

@@ -33,7 +33,8 @@ class Library {
   Function* require(const char* name) const {
     auto* function = find<Function>(name);
     if (function == nullptr) {
-      sdk::fail(TENON_DEVICE_FAILED, path_, " lacks ", name, ": update it to CUDA 12 (driver 525) or later");
+      sdk::fail(TENON_DEVICE_FAILED, path_, " lacks ", name,
+                ": update it to CUDA 12 (driver 525) or later");
     }
     return function;
   }

@@ -1,10 +1,23 @@
 #include "driver/allocator.hpp"
 
+#include <fstream>
 #include <utility>
 
-#include "tenon/sdk/unified_memory.hpp"
-
 namespace tenon::cuda {
+namespace {
+
+/// The host's unused memory, and the page cache that Linux gives up on demand.
+uint64_t available_host_bytes() {
+  std::ifstream figures("/proc/meminfo");
+  std::string word;
+  while (figures >> word && word != "MemAvailable:") {
+  }
+  uint64_t kibibytes = 0;
+  figures >> kibibytes;
+  return kibibytes << 10;
+}
+
+}  // namespace
 
 Allocator::Allocator(Context& context, CUdevice device)
     : context_(context),
@@ -46,7 +59,8 @@ CUresult Allocator::try_allocating(CUdeviceptr& address, uint64_t bytes) const {
   if (pool_.get() == nullptr) {
     return driver_.allocate(&address, bytes);
   }
-  const CUresult result = driver_.allocate_in_order(&address, bytes, pool_.get(), allocating_.get());
+  const CUresult result =
+      driver_.allocate_in_order(&address, bytes, pool_.get(), allocating_.get());
   // From the end of this wait, any stream may use the memory.
   return result == CUDA_SUCCESS ? driver_.finish_stream(allocating_.get()) : result;
 }
@@ -78,7 +92,7 @@ void Allocator::reclaim(uint64_t most_kept) noexcept {
   if (held || most_kept == 0) {
     free_held();
   }
-  if (pending) {
+  if (pending || most_kept == 0) {
     context_.streams().finish();
     lock.lock();
     pending_bytes_ = 0;
@@ -104,8 +118,8 @@ void Allocator::free_held() noexcept {
   driver_.finish_stream(allocating_.get());
 }
 
-/// To free plain memory or pinned memory is the only wait for the whole GPU that CUDA allows beside a
-/// capture. Pinned memory can be had even when the GPU is full.
+/// To free plain memory or pinned memory is the only wait for the whole GPU that CUDA allows beside
+/// a capture. Pinned memory can be had even when the GPU is full.
 void Allocator::wait_for_the_gpu() const noexcept {
   void* memory = nullptr;
   if (driver_.allocate_pinned(&memory, 1) == CUDA_SUCCESS) {
@@ -124,7 +138,10 @@ uint64_t Allocator::free_bytes() {
   size_t free = 0;
   size_t total = 0;
   context_.check(driver_.free_memory(&free, &total), "asking for the free memory");
-  return std::min<uint64_t>((unified_ ? sdk::free_unified_bytes(free, total) : free) + held, total);
+  // Where the GPU shares the host's memory, the driver leaves out the page cache, which holds the
+  // very model that is being loaded.
+  const uint64_t available = std::max<uint64_t>(free, unified_ ? available_host_bytes() : 0);
+  return std::min<uint64_t>(available + held, total);
 }
 
 void* Allocator::allocate_pinned(size_t bytes) {

@@ -1,5 +1,5 @@
-// A GPU's memory, and pinned memory for it. CUDA's plain calls to free either one wait for the whole
-// GPU, and stop every other thread's launches meanwhile.
+// A GPU's memory, and pinned memory for it. CUDA's plain calls to free either one wait for the
+// whole GPU, and stop every other thread's launches meanwhile.
 #pragma once
 
 #include <map>
@@ -41,10 +41,10 @@ class Allocator {
   Context& context_;
   const Driver& driver_;
   const bool unified_;
-  OwnStream allocating_;                           // never waits for other work
+  OwnStream allocating_;                             // it has no other work to wait for
   Owned<CUmemoryPool, &Driver::destroy_pool> pool_;  // null on a GPU without pools
 
-  std::mutex reclaiming_;  // so that a thread that lacks memory waits for what another frees
+  std::mutex reclaiming_;       // so that a thread that lacks memory waits for what another frees
   std::mutex mutex_;            // for the rest
   uint64_t pending_bytes_ = 0;  // on their way back to the pool, behind the queues' work
   uint64_t held_bytes_ = 0;

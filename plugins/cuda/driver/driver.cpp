@@ -27,12 +27,18 @@ Driver Driver::open() {
               "): restart the machine, and install the driver again if nvidia-smi still fails");
   }
   driver.check_query(driver.get_version(&driver.version), "its version");
+  if (driver.version < 12000) {
+    sdk::fail(TENON_DEVICE_FAILED, "the NVIDIA driver is of CUDA ", driver.version / 1000,
+              ": update it to CUDA 12 (driver 525) or later");
+  }
   return driver;
 }
 
 void Driver::check_query(CUresult result, std::string_view subject) const {
   if (result != CUDA_SUCCESS) {
-    sdk::fail(TENON_DEVICE_FAILED, "asking the NVIDIA driver for ", subject, " failed (", describe(result), "): see whether nvidia-smi shows the GPU, and restart the machine if not");
+    sdk::fail(TENON_DEVICE_FAILED, "asking the NVIDIA driver for ", subject, " failed (",
+              describe(result),
+              "): see whether nvidia-smi shows the GPU, and restart the machine if not");
   }
 }
 

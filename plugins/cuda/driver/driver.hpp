@@ -30,10 +30,10 @@ namespace tenon::cuda {
   X(free_memory, cuMemGetInfo, "_v2")                             \
   X(allocate, cuMemAlloc, "_v2")                                  \
   X(free, cuMemFree, "_v2")                                       \
-  X(create_pool, cuMemPoolCreate, "") \
-  X(destroy_pool, cuMemPoolDestroy, "") \
-  X(allocate_in_order, cuMemAllocFromPoolAsync, "") \
-  X(free_in_order, cuMemFreeAsync, "") \
+  X(create_pool, cuMemPoolCreate, "")                             \
+  X(destroy_pool, cuMemPoolDestroy, "")                           \
+  X(allocate_in_order, cuMemAllocFromPoolAsync, "")               \
+  X(free_in_order, cuMemFreeAsync, "")                            \
   X(allocate_pinned, cuMemAllocHost, "_v2")                       \
   X(free_pinned, cuMemFreeHost, "")                               \
   X(upload, cuMemcpyHtoDAsync, "_v2")                             \
@@ -43,14 +43,14 @@ namespace tenon::cuda {
   X(create_stream, cuStreamCreate, "")                            \
   X(destroy_stream, cuStreamDestroy, "_v2")                       \
   X(finish_stream, cuStreamSynchronize, "")                       \
-  X(query_stream, cuStreamQuery, "") \
-  X(capture_status, cuStreamIsCapturing, "") \
+  X(query_stream, cuStreamQuery, "")                              \
+  X(capture_status, cuStreamIsCapturing, "")                      \
   X(stream_wait, cuStreamWaitEvent, "")                           \
   X(create_event, cuEventCreate, "")                              \
   X(destroy_event, cuEventDestroy, "_v2")                         \
   X(record_event, cuEventRecord, "")                              \
   X(finish_event, cuEventSynchronize, "")                         \
-  X(query_event, cuEventQuery, "") \
+  X(query_event, cuEventQuery, "")                                \
   X(elapsed_time, cuEventElapsedTime, "")                         \
   X(load_module, cuModuleLoadData, "")                            \
   X(unload_module, cuModuleUnload, "")                            \
@@ -67,8 +67,8 @@ namespace tenon::cuda {
   X(launch_graph, cuGraphLaunch, "")
 
 struct Driver {
-  /// Throws TENON_UNAVAILABLE if the driver is missing or sees no device, and TENON_DEVICE_FAILED if
-  /// it is broken or too old.
+  /// Throws TENON_UNAVAILABLE if the driver is missing or sees no device, and TENON_DEVICE_FAILED
+  /// if it is broken or too old.
   static Driver open();
 
   std::string describe(CUresult result) const;

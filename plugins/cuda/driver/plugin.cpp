@@ -176,7 +176,8 @@ class CudaInstance : public Instance {
     const int actual = ask(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) * 10 +
                        ask(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
     if (actual < kTuring) {
-      fail(TENON_UNAVAILABLE, "it is sm_", actual, ", and the plugin needs Turing (sm_75) or later: ",
+      fail(TENON_UNAVAILABLE, "it is sm_", actual,
+           ", and the plugin needs Turing (sm_75) or later: ",
            "set the device to vulkan or opencl, which serve older GPUs");
     }
     if (!compiler_) {

@@ -1,5 +1,5 @@
-// The queues' streams, and waiting for their work alone. CUDA's wait for the whole GPU would take as
-// long as the application's own work, and spoil any capture of a stream that is under way.
+// The queues' streams, and waiting for their work alone. CUDA's wait for the whole GPU would take
+// as long as the application's own work, and spoil any capture of a stream that is under way.
 #pragma once
 
 #include <vector>
@@ -15,8 +15,8 @@ class OwnStream : public Owned<CUstream, &Driver::destroy_stream> {
 };
 
 /// A queue's stream. It is *shared* if the application has lent it or asked for it. The application
-/// may capture such a stream at any time between two calls, so the end of the queue's work is marked
-/// at each submission, and nothing else touches the stream.
+/// may capture such a stream at any time between two calls, so the end of the queue's work is
+/// marked at each submission, and nothing else touches the stream.
 class Stream {
  public:
   Stream(Context& context, std::optional<CUstream> lent);

@@ -81,10 +81,15 @@ class HipInstance final : public Instance {
       try {
         gpus_.push_back({std::make_unique<Hardware>(api_, ordinal, highest_tier), {}});
       } catch (const Error& error) {
-        if (error.status() != TENON_UNAVAILABLE || (gpus_.empty() && ordinal + 1 == count)) {
+        if (error.status() != TENON_UNAVAILABLE) {
           throw;
         }
-        host.log(TENON_LOG_WARNING, error.what());
+        const std::string reason =
+            text(error.what(), ": update ROCm, or set the device to vulkan or opencl");
+        if (gpus_.empty() && ordinal + 1 == count) {
+          fail(TENON_DEVICE_FAILED, reason);
+        }
+        host.log(TENON_LOG_WARNING, reason);
       }
     }
   }

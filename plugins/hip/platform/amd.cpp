@@ -43,17 +43,24 @@ Api::Api(const sdk::Host& host)
   static_cast<void>(library.function<hipError_t(int*)>("hipRuntimeGetVersion")(&number));
   const int major = number / 10'000'000;
   version = sdk::text("HIP ", major, ".", number / 100'000 % 100, ".", number % 100'000);
-  if (major < kOldestRocm || major > kNewestRocm) {
-    sdk::fail(TENON_UNAVAILABLE, library.path, " is ", version,
-              ", which the plugin does not know: install ROCm 6 or 7");
-  }
-  TENON_HIP_FUNCTIONS(TENON_HIP_FIND)
-  get_properties_ = library.function<hipError_t(hipDeviceProp_t*, int)>(kGetProperties);
+  const auto count_gpus = library.function<hipError_t(int*)>("hipGetDeviceCount");
+  try {
+    if (major < kOldestRocm || major > kNewestRocm) {
+      sdk::fail(TENON_UNAVAILABLE, library.path, " is ", version,
+                ", which the plugin does not know: install ROCm 6 or 7");
+    }
+    TENON_HIP_FUNCTIONS(TENON_HIP_FIND)
+    get_properties_ = library.function<hipError_t(hipDeviceProp_t*, int)>(kGetProperties);
 
-  const std::string name = sdk::text("libhiprtc.so.", major);
-  const std::string beside = library.path.substr(0, library.path.rfind('/') + 1) + name;
-  library = open_rocm(host, "compiler", "ROCm's hipRTC", {beside, name});
-  TENON_HIPRTC_FUNCTIONS(TENON_HIP_FIND)
+    const std::string name = sdk::text("libhiprtc.so.", major);
+    const std::string beside = library.path.substr(0, library.path.rfind('/') + 1) + name;
+    library = open_rocm(host, "compiler", "ROCm's hipRTC", {beside, name});
+    TENON_HIPRTC_FUNCTIONS(TENON_HIP_FIND)
+  } catch (const sdk::Error& error) {
+    int count = 0;
+    const bool has_gpu = count_gpus(&count) == hipSuccess && count > 0;
+    sdk::fail(has_gpu ? TenonStatus{TENON_DEVICE_FAILED} : error.status(), error.what());
+  }
   std::array<int, 2> compiler{};
   hiprtcVersion(&compiler[0], &compiler[1]);
   version += sdk::text(", hipRTC ", compiler[0], ".", compiler[1]);

@@ -68,7 +68,8 @@ namespace tenon::hip {
 
 class Api {
  public:
-  /// Throws TENON_UNAVAILABLE if a library is missing, or of a version that is not known.
+  /// Throws if a library is missing, or of a version that is not known: TENON_DEVICE_FAILED if
+  /// that leaves a GPU unused, and otherwise TENON_UNAVAILABLE.
   explicit Api(const sdk::Host& host);
 
   /// What kernels for a device are compiled for, such as "gfx942:sramecc+:xnack-".

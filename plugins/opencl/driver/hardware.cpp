@@ -284,8 +284,9 @@ std::vector<Hardware> find_hardware(const Api& api, const Host& host, const Sett
   }
   std::vector<Hardware> found;
   std::string reasons;
-  const auto pass_over = [&](const std::string& reason) {
-    host.log(TENON_LOG_INFO, reason);
+  const auto pass_over = [&](const std::string& reason, bool gpu = false) {
+    host.log(gpu ? TENON_LOG_WARNING : TENON_LOG_INFO,
+             gpu ? reason + ", so it is not used: update its driver" : reason);
     reasons += text(reasons.empty() ? "" : "; ", reason);
   };
   for (cl_platform_id platform : platforms) {
@@ -298,7 +299,8 @@ std::vector<Hardware> find_hardware(const Api& api, const Host& host, const Sett
     for (cl_device_id device : devices) {
       const Report report(api, device);
       if (const std::string_view flaw = flaw_of(report); !flaw.empty()) {
-        pass_over(text(report.words(CL_DEVICE_NAME), " ", flaw));
+        pass_over(text(report.words(CL_DEVICE_NAME), " ", flaw),
+                  (report.get<cl_device_type>(CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU) != 0);
       } else {
         found.push_back(describe(api, report, settings, platform, device));
       }

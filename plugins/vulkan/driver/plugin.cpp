@@ -57,23 +57,40 @@ class Opened : public Device {
   const Target& target_;
 };
 
+std::vector<VkPhysicalDevice> physical_devices(const Api& api) {
+  return listed<VkPhysicalDevice>("devices", [&](uint32_t* count, VkPhysicalDevice* list) {
+    const VkResult result = api.vkEnumeratePhysicalDevices(api.instance, count, list);
+    if (result != VK_ERROR_INITIALIZATION_FAILED) {
+      return result;
+    }
+    *count = 0;  // that is how the loader says that no driver has a device
+    return VK_SUCCESS;
+  });
+}
+
+bool is_gpu(VkPhysicalDevice device) {
+  VkPhysicalDeviceProperties properties{};
+  Api::shared().vkGetPhysicalDeviceProperties(device, &properties);
+  return properties.deviceType != VK_PHYSICAL_DEVICE_TYPE_CPU;
+}
+
+/// The status of its failure tells the host whether a GPU is left unused.
+Compiler open_compiler() try { return Compiler(); } catch (const Error& error) {
+  bool has_gpu = false;
+  guard([&] { has_gpu = std::ranges::any_of(physical_devices(Api::shared()), is_gpu); },
+        [](const char*) {});
+  fail(has_gpu ? TenonStatus{TENON_DEVICE_FAILED} : error.status(), error.what());
+}
+
 class VulkanInstance : public Instance {
  public:
   explicit VulkanInstance(const Host& host) : host_(host), settings_(host) {
-    const auto devices =
-        listed<VkPhysicalDevice>("devices", [&](uint32_t* count, VkPhysicalDevice* list) {
-          const VkResult result = api_.vkEnumeratePhysicalDevices(api_.instance, count, list);
-          if (result != VK_ERROR_INITIALIZATION_FAILED) {
-            return result;
-          }
-          *count = 0;  // that is how the loader says that no driver has a device
-          return VK_SUCCESS;
-        });
     std::string reasons;
-    for (const VkPhysicalDevice device : devices) {
+    for (const VkPhysicalDevice device : physical_devices(api_)) {
       guard([&] { add(device); },
             [&](const char* reason) {
-              host.log(TENON_LOG_INFO, reason);
+              host.log(is_gpu(device) ? TENON_LOG_WARNING : TENON_LOG_INFO,
+                       text(reason, ", so it is not used: update its driver"));
               reasons += text(reasons.empty() ? ": " : "; ", reason);
             });
     }
@@ -124,7 +141,7 @@ class VulkanInstance : public Instance {
   const Host& host_;
   Settings settings_;
   // First, so that a driver does not bring an older C++ runtime than shaderc needs.
-  Compiler compiler_;
+  Compiler compiler_ = open_compiler();
   const Api& api_ = Api::shared();
   std::mutex opening_;
   std::vector<Found> found_;

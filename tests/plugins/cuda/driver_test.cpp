@@ -9,13 +9,22 @@ namespace tenon::cuda {
 namespace {
 
 constexpr int kDeclaredSharedBytes = 1024;
+constexpr uint64_t kUnusedBytes = 4096;
+constexpr uint64_t kTotalBytes = 1 << 20;  // any host has that much available
 
 struct StandIn {
   CUresult result = CUDA_SUCCESS;  // of opening, allocating, loading and waiting
   CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
   bool application_captures = false;
   bool capture_spoiled = false;
+  bool has_pools = true;
+  bool integrated = false;
   bool busy = false;
+  int waits = 0;        // for a busy GPU
+  int whole_waits = 0;  // for the application's work too
+  int allocations = 0;
+  bool freed_early = false;  // on a stream that does not wait for the queues
+  bool followed = false;
   bool unloaded_while_busy = false;
   int retained = 0;
   int pushed = 0;
@@ -37,6 +46,36 @@ CUresult counted(int& count, int change, CUresult result = CUDA_SUCCESS) {
   return result;
 }
 
+void stand_in_for_memory(Driver& driver) {
+  driver.device_attribute = [](int* value, CUdevice_attribute what, CUdevice) {
+    *value =
+        (what == CU_DEVICE_ATTRIBUTE_INTEGRATED ? stand_in.integrated : stand_in.has_pools) ? 1 : 0;
+    return CUDA_SUCCESS;
+  };
+  driver.create_pool = [](CUmemoryPool* pool, auto) {
+    *pool = reinterpret_cast<CUmemoryPool>(&stand_in);
+    return CUDA_SUCCESS;
+  };
+  driver.allocate = [](auto...) { return counted(stand_in.allocations, 1, unsafe_call()); };
+  driver.allocate_in_order = [](auto...) {
+    return counted(stand_in.allocations, 1, unsafe_call());
+  };
+  driver.free = [](auto) {
+    ++stand_in.whole_waits;
+    return counted(stand_in.allocations, -1);
+  };
+  driver.free_in_order = [](auto...) {
+    stand_in.freed_early = stand_in.freed_early || (stand_in.busy && !stand_in.followed);
+    return counted(stand_in.allocations, -1);
+  };
+  driver.free_pinned = [](auto) { return counted(stand_in.whole_waits, 1); };
+  driver.free_memory = [](size_t* free, size_t* total) {
+    *free = kUnusedBytes;
+    *total = kTotalBytes;
+    return CUDA_SUCCESS;
+  };
+}
+
 Driver stand_in_driver() {
   Driver driver;
 #define TENON_SUCCEED(member, function, suffix) \
@@ -51,15 +90,21 @@ Driver stand_in_driver() {
     std::swap(*mode, stand_in.mode);
     return counted(stand_in.mode_exchanges, 1);
   };
-  driver.allocate = [](auto...) { return unsafe_call(); };
-  driver.finish_stream = [](auto) { return unsafe_call(); };
+  stand_in_for_memory(driver);
+  driver.finish_stream = [](auto) {
+    if (std::exchange(stand_in.followed, false)) {
+      stand_in.waits += std::exchange(stand_in.busy, false) ? 1 : 0;
+    }
+    return unsafe_call();
+  };
+  driver.query_stream = [](auto) { return stand_in.busy ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS; };
+  driver.stream_wait = [](auto...) {
+    stand_in.followed = true;
+    return CUDA_SUCCESS;
+  };
   driver.finish_event = [](auto) { return unsafe_call(); };
   driver.launch = [](auto...) {
     stand_in.busy = true;
-    return CUDA_SUCCESS;
-  };
-  driver.synchronize = [] {
-    stand_in.busy = false;
     return CUDA_SUCCESS;
   };
   driver.load_module = [](CUmodule* loaded, const void*) {
@@ -119,6 +164,8 @@ class CudaDriver : public testing::Test {
     EXPECT_EQ(stand_in.retained, 0);
     EXPECT_EQ(stand_in.pushed, 0);
     EXPECT_EQ(stand_in.modules, 0);
+    EXPECT_EQ(stand_in.allocations, 0);
+    EXPECT_FALSE(stand_in.freed_early);
     EXPECT_EQ(stand_in.mode, CU_STREAM_CAPTURE_MODE_GLOBAL);
     EXPECT_FALSE(stand_in.unloaded_while_busy);
   }
@@ -181,6 +228,41 @@ TEST_F(CudaDriver, AllocatesLoadsAndWaitsBesideTheApplicationsCapture) {
   EXPECT_FALSE(stand_in.capture_spoiled);
 }
 
+TEST_F(CudaDriver, ReleasesBuffersAndQueuesWithoutWaiting) {
+  for (const bool has_pools : {true, false}) {
+    stand_in.has_pools = has_pools;
+    open();
+    stand_in.whole_waits = 0;
+    {
+      const std::shared_ptr<Queue> queue = make_queue(*context);
+      const DeviceBuffer plain(*context, 1024);
+      const DeviceBuffer exported(*context, 1024);
+      exported.native();
+      stand_in.busy = true;
+    }
+    EXPECT_EQ(stand_in.waits, 0);
+    EXPECT_EQ(stand_in.whole_waits, 0);
+    EXPECT_EQ(stand_in.allocations, has_pools ? 1 : 2);
+    context->clean_up([&] { context->allocator().reclaim(0); });
+    EXPECT_EQ(stand_in.allocations, 0);
+    stand_in.waits = 0;
+  }
+}
+
+TEST_F(CudaDriver, FreesWhatItHoldsBeforeItRunsOutOfMemory) {
+  DeviceBuffer(*context, 1024).native();
+  ASSERT_EQ(stand_in.allocations, 1);
+  EXPECT_EQ(allocating_under(CUDA_ERROR_OUT_OF_MEMORY), TENON_OUT_OF_MEMORY);
+  EXPECT_EQ(stand_in.allocations, 0);
+}
+
+TEST_F(CudaDriver, ThePageCacheIsFreeOnlyOnUnifiedMemory) {
+  EXPECT_EQ(context->allocator().free_bytes(), kUnusedBytes);
+  stand_in.integrated = true;
+  open();
+  EXPECT_EQ(context->allocator().free_bytes(), kTotalBytes);
+}
+
 TEST_F(CudaDriver, ALaunchLeavesTheCaptureModeAlone) {
   const std::shared_ptr<Binding> binding = DeviceKernel(*context, {{numbered(0)}}).bind({}, {}, {});
   const std::shared_ptr<Queue> queue = make_queue(*context);
@@ -200,6 +282,7 @@ TEST_F(CudaDriver, CountsTheSharedMemoryThatASourceDeclares) {
 }
 
 TEST_F(CudaDriver, UnloadsOnlyOldModulesThatNothingHolds) {
+  const std::shared_ptr<Queue> queue = make_queue(*context);  // it stands for the launches' stream
   const LoadedDispatch held(*context, numbered(0));
   constexpr size_t kSources = 3 * sdk::kMostIdleModules;
   for (size_t number = 1; number < kSources; ++number) {
