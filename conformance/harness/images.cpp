@@ -141,7 +141,10 @@ Expectation::Expectation(const Problem& problem, size_t launch, uint64_t seed)
   for (const auto& [operand, known] : problem.known) {
     for (size_t i = 0; i < results_[operand].elements.size(); ++i) {
       const double due = known[i % known.size()];
-      if (!(std::fabs(results_[operand].elements[i].value - due) <= 1e-3 * std::fabs(due))) {
+      const double got = results_[operand].elements[i].value;
+      const bool agrees = std::isfinite(due) ? std::fabs(got - due) <= 1e-3 * std::fabs(due)
+                                             : got == due || (std::isnan(got) && std::isnan(due));
+      if (!agrees) {
         throw std::logic_error("the suite's reference disagrees with a known result");
       }
     }

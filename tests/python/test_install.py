@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from programs import BUILD, SOURCE, installed, output
+from programs import BUILD, SOURCE, installed, output, run
 
 LONG = "TENON_TEST_LONG" in os.environ
 long = pytest.mark.skipif(not LONG, reason="./dev test --long runs it")
@@ -57,7 +57,15 @@ def test_the_archive_runs_anywhere_on_its_own_libraries(prefix, llama, expected)
     assert sum(file.stat().st_size for file in own) < 30e6
 
 
-def test_the_archives_vulkan_plugin_finds_its_compiler(prefix):
+def test_a_moved_install_opens_no_library_from_where_it_was_built(prefix):
+    folders = [str(SOURCE), *filter(None, cached("CMAKE_PREFIX_PATH").split(";"))]
+    for file in [prefix / "bin/tenon", *prefix.glob("lib/tenon/plugins/*.so")]:
+        for folder in folders:
+            libraries = re.escape(os.fsencode(folder)) + rb"[^\0]*/lib\b"
+            assert not re.findall(libraries, file.read_bytes()), file
+
+
+def test_the_archives_vulkan_plugin_finds_its_compiler_and_a_loader(prefix):
     drivers = {"VK_ADD_DRIVER_FILES": os.environ.get("VK_ADD_DRIVER_FILES", "")}
     if "vulkan:0" not in output("devices") or not (prefix / "lib/tenon/libshaderc.so.1").exists():
         pytest.skip("there is no Vulkan device, or shaderc is the system's")
@@ -66,6 +74,62 @@ def test_the_archives_vulkan_plugin_finds_its_compiler(prefix):
     bare(prefix / "bin/tenon", *words, LD_DEBUG="files", LD_DEBUG_OUTPUT=log, **drivers)
     said = "".join(file.read_text() for file in prefix.parent.glob("loader.*"))
     assert re.search(r"calling init: .*moved here/.*libshaderc", said)
+    assert re.search(r"calling init: ((/usr)?/lib|.*moved here/).*libvulkan\.so", said)
+
+
+def test_dev_exec_gives_a_python_that_imports_the_package(tmp_path):
+    if BUILD != SOURCE / "build" or not list(BUILD.glob("python/tenon/_native*.so")):
+        pytest.skip("./dev has not built the Python package")
+    for name in ("python", "python3"):
+        (tmp_path / name).symlink_to(shutil.which("false"))
+    machine = {"program": SOURCE / "dev", "PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    script = "import tenon; print(tenon.__file__)"
+    for words in (("python", "-c", script), ("env", "python3", "-c", script)):
+        assert output("exec", *words, **machine).startswith(str(BUILD / "python"))
+
+
+def configure_as_pip_does(folder, hidden, *options):
+    """On a stand-in for a bare machine, where CMake finds no file of the hidden kinds. Returns the
+    one error."""
+    done = run(
+        *("-S", SOURCE, "-B", folder, "-G", "Ninja", f"-DCMAKE_MAKE_PROGRAM={installed('ninja')}"),
+        *("-DSKBUILD=2", "-DTENON_TESTS=OFF", "-DTENON_CONFORMANCE=OFF", *options),
+        f"-DCMAKE_FIND_ROOT_PATH={folder}",
+        *(f"-DCMAKE_FIND_ROOT_PATH_MODE_{kind}=ONLY" for kind in hidden),
+        program="cmake",
+    )
+    assert done.returncode != 0
+    assert done.stderr.count("CMake Error") == 1, done.stderr
+    return done.stderr
+
+
+def test_missing_libraries_make_one_message_with_the_command_for_debian(tmp_path):
+    if not (os.path.exists("/usr/bin/g++") and shutil.which("apt-get")):
+        pytest.skip("it needs Debian's compiler")
+    compilers = ("-DCMAKE_C_COMPILER=/usr/bin/gcc", "-DCMAKE_CXX_COMPILER=/usr/bin/g++")
+    options = (*compilers, "-DCMAKE_DISABLE_FIND_PACKAGE_PkgConfig=ON")
+    said = configure_as_pip_does(tmp_path, ("INCLUDE", "LIBRARY", "PACKAGE"), *options)
+    named = set(re.search(r"apt-get install -y (.*)", said)[1].split())
+    listed = re.search(r"debian_packages=\(([^)]*)", (SOURCE / "dev").read_text())[1]
+    headers = set(re.findall(r"\S+-(?:dev|headers)", listed.replace("boost1.81", "boost")))
+    assert named >= (headers - {"libgtest-dev"}) | {"pkg-config", "python3-dev"}
+
+
+def test_a_machine_without_a_compiler_or_apt_gets_the_command_for_conda(tmp_path, monkeypatch):
+    monkeypatch.delenv("CXX", raising=False)
+    said = configure_as_pip_does(tmp_path, ("INCLUDE", "LIBRARY", "PACKAGE", "PROGRAM"))
+    named = set(re.search(r"conda install -y -c conda-forge (.*)", said)[1].split())
+    listed = set(re.findall(r"- ([\w-]+)", (SOURCE / "environment.yml").read_text()))
+    assert {"cxx-compiler", "libboost-headers", "libhwy", "onnx", "openssl"} <= named
+    assert named <= listed | {"openssl"}
+
+
+def test_no_package_is_made_without_the_cpu_plugin(tmp_path):
+    names = ("CMAKE_PREFIX_PATH", "CMAKE_C_COMPILER", "CMAKE_CXX_COMPILER")
+    options = [f"-D{name}={cached(name)}" for name in names]
+    said = configure_as_pip_does(tmp_path, (), *options, "-DCMAKE_DISABLE_FIND_PACKAGE_hwy=ON")
+    assert "Highway" in said
+    assert "libhwy" in said
 
 
 def test_each_component_installs_by_itself(tmp_path):

@@ -17,7 +17,8 @@ float norm_scale(float squares) { return rsqrtf(squares / float(a.length) + a.ep
 vec2 row_statistics(tn_index row, tn_index length, int lane, const int lanes) {
   float values[WIDTH];
   float shift = 0.0;
-#if ROW_OP == LAYER_NORM && FLUSHES
+  // A matmul's left pass needs no such care, since the sum of products would flush what it kept.
+#if ROW_OP == LAYER_NORM && FLUSHES && !defined(LEFT_PASS)
   EACH_RUN(column, lane, lanes, length) {
     load_run(row, column, values);
     [[unroll]] for (int i = 0; i < WIDTH; ++i) { shift = tn_gradual_add(shift, values[i]); }

@@ -19,6 +19,8 @@ constexpr double kAllowedTurns = 1 << 10;
 /// A matmul decodes its weights anew for each so many rows, at worst.
 constexpr double kFewRowsOfADecoding = 4;
 constexpr double kManyRowsOfADecoding = 32;
+/// Of attention.
+constexpr size_t kPagesInput = 5;
 
 double work_of(const Instruction& instruction) {
   switch (instruction.opcode) {
@@ -163,11 +165,38 @@ double size_at(const Value& value, int axis, SymbolValues symbols) {
   return static_cast<double>(value.size(axis).at(symbols));
 }
 
-double work_of_moving(const Value& value, SymbolValues symbols) {
+/// The keys of one sequence, at most.
+double keys_of(const Request& request, const Node& attention, SymbolValues symbols) {
+  const int32_t pages = attention.input(kPagesInput);
+  return size_at(request.values[attention.inputs[1]], 1, symbols) *
+         (pages != kNone ? size_at(request.values[pages], 1, symbols) : 1);
+}
+
+/// A kernel touches only the chosen rows of a table, and the listed pages of a cache.
+double elements_touched(const Request& request, int32_t operand, SymbolValues symbols) {
+  const Value& value = request.values[operand];
+  for (const Node& node : request.nodes) {
+    if (node.op == TENON_OP_GATHER && operand == node.inputs[0]) {
+      return count_at(request.values[node.outputs[0]], symbols);
+    }
+    if (node.op == TENON_OP_SCATTER && operand == node.outputs[0]) {
+      return count_at(request.values[node.inputs[0]], symbols);
+    }
+    if (node.op == TENON_OP_ATTENTION && (operand == node.inputs[1] || operand == node.inputs[2])) {
+      return size_at(request.values[node.inputs[0]], 0, symbols) * keys_of(request, node, symbols) *
+             size_at(value, 2, symbols) * size_at(value, 3, symbols);
+    }
+  }
+  return count_at(value, symbols);
+}
+
+double work_of_moving(const Request& request, int32_t operand, SymbolValues symbols) {
+  const Value& value = request.values[operand];
   const auto bytes = static_cast<double>(value.scheme ? 1 : type_bytes(value.type));
   const double stride =
       value.rank() > 0 ? std::fabs(static_cast<double>(value.stride(-1).at(symbols))) : 1;
-  return kWorkOfAByte * count_at(value, symbols) * std::clamp(stride * bytes, bytes, kSectorBytes);
+  return kWorkOfAByte * elements_touched(request, operand, symbols) *
+         std::clamp(stride * bytes, bytes, kSectorBytes);
 }
 
 /// For each value of weights that go through their decoder, or are gathered element by element.
@@ -190,14 +219,9 @@ double work_of_product(const Request& request, const Node& node, bool few, Symbo
 }
 
 double work_of_attention(const Request& request, const Node& node, SymbolValues symbols) {
-  constexpr size_t kPages = 5;
-  const auto input = [&](size_t number) -> const Value& {
-    return request.values[node.inputs[number]];
-  };
-  const double keys = size_at(input(1), 1, symbols) *
-                      (node.input(kPages) != kNone ? size_at(input(kPages), 1, symbols) : 1);
-  return 2 * keys *
-         (count_at(input(0), symbols) + count_at(request.values[node.outputs[0]], symbols));
+  return 2 * keys_of(request, node, symbols) *
+         (count_at(request.values[node.inputs[0]], symbols) +
+          count_at(request.values[node.outputs[0]], symbols));
 }
 
 double work_of_program(const Node& node, const gpu::Dispatch& dispatch, SymbolValues symbols) {
@@ -216,7 +240,7 @@ double work_of(const Request& request, const gpu::Dispatch& dispatch, SymbolValu
   double work = kWorkOfAUnit * static_cast<double>(dispatch.cubes(symbols) * dispatch.units);
   for (const gpu::Address& address : dispatch.addresses) {
     if (address.place.part == gpu::Part::Data && address.place.offset == 0) {
-      work += work_of_moving(request.values[address.place.operand], symbols);
+      work += work_of_moving(request, address.place.operand, symbols);
     }
   }
   for (const Node& node : request.nodes) {

@@ -68,6 +68,19 @@ TEST(Cost, ALongMapCountsItsInstructions) {
   EXPECT_GT(work_of_default(request), 500.0 * 30 * kElements);
 }
 
+TEST(Cost, OnlyTheChosenRowsOfATableCount) {
+  const auto of_table = [](TenonOp op, int64_t rows) {
+    Request request;
+    request.values = {Value::dense(TENON_TYPE_F32, {rows, 4096}), Value::dense(TENON_TYPE_I32, {1}),
+                      Value::dense(TENON_TYPE_F32, {1, 4096})};
+    request.nodes = {op == TENON_OP_GATHER ? Node{op, {0, 1}, {2}} : Node{op, {2, 1}, {0}}};
+    return work_of_default(request);
+  };
+  for (const TenonOp op : {TENON_OP_GATHER, TENON_OP_SCATTER}) {
+    EXPECT_EQ(of_table(op, 100'000), of_table(op, 2));
+  }
+}
+
 TEST(Cost, WeightsThatNeedTheirDecoderCostMore) {
   const auto of_format = [](TenonFormat format) {
     Request request;
