@@ -27,6 +27,8 @@ TEST(External, MemoryIsSharedBothWaysAndReleasedWhenNothingNeedsIt) {
     EXPECT_EQ(address_of(outputs[0]), &(*memory)[65]);
     EXPECT_EQ(Floats(memory->begin() + 65, memory->end()), Floats(64, 4096));
     EXPECT_GT(memory.use_count(), 1);
+    outputs.clear();
+    EXPECT_EQ(memory.use_count(), 1);  // although the executable lives
   }
   EXPECT_EQ(memory.use_count(), 1);
   EXPECT_TRUE(fails_with("not aligned", [&] {

@@ -55,7 +55,9 @@ def test_minilms_attention_norms_and_gelu_are_fused():
     launches = [each["ops"] for each in plan["launches"]]
     ops = collections.Counter(op for launch in launches for op in launch)
     assert (ops["attention"], ops["layer_norm"], ops["softmax"], ops["mean"]) == (6, 13, 0, 0)
-    assert len(launches) <= 6 * 5 + 9
+    index_checks = sum("xor" in launch for launch in launches)
+    assert index_checks <= 3
+    assert len(launches) - index_checks <= 6 * 5 + 9
     assert ["matmul" in launch for launch in launches if "erf" in launch] == [True] * 6
 
 

@@ -16,7 +16,7 @@ from programs import DEVICE, SOURCE, as_json
 LONG = "TENON_TEST_LONG" in os.environ
 # Their stored outputs are missed, and they are not counted as passed. docs/onnx.md says why.
 DISPUTED = re.compile(
-    r"test_(logsoftmax_small_log_probability_.*_expanded.*|attention_4d_causal_fp16_expanded"
+    r"test_(logsoftmax_small_log_probability_float32_.*_expanded.*"
     r"|averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True)"
 )
 PAGE = SOURCE / "docs/onnx.md"

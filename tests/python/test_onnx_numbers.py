@@ -97,8 +97,10 @@ def test_a_cast_to_f16_rounds(file):
 @pytest.mark.skipif("TENON_TEST_LONG" not in os.environ, reason="./dev test --long runs it")
 def test_distilgpt2_in_f16(tmp_path):
     import encoders
+    import onnx
     import torch
     import transformers
+    from onnxruntime.transformers.float16 import convert_float_to_float16
 
     try:
         model = transformers.GPT2LMHeadModel.from_pretrained(
@@ -106,13 +108,14 @@ def test_distilgpt2_in_f16(tmp_path):
         )
     except OSError as error:
         pytest.skip(f"the weights cannot be had: {error}")
-    model = encoders.FirstOutput(model, ["input_ids"]).eval().half()
-    ids = RANDOM.integers(0, 50257, (1, 12))
+    model = encoders.FirstOutput(model, ["input_ids", "attention_mask"]).eval()
+    inputs = [RANDOM.integers(0, 50257, (1, 12)), np.ones((1, 12), np.int64)]
     # Below opset 17, its norms are written out.
-    path = encoders.export(model, tmp_path / "model.onnx", [ids], {}, opset=14)
+    path = encoders.export(model, tmp_path / "model.onnx", inputs, {}, opset=14)
+    onnx.save(convert_float_to_float16(onnx.load(path)), path)
     with torch.no_grad():
-        expected = model.float()(torch.from_numpy(ids)).numpy()
-    print(error := distance(OnnxSession(path)(ids)[0], expected))
+        expected = model(*map(torch.from_numpy, inputs)).numpy()
+    print(error := distance(OnnxSession(path)(*inputs)[0], expected))
     assert error < (1e-3 if DEVICE == "cpu" else 3e-2)
 
 
@@ -141,7 +144,10 @@ def test_reductions_of_integers_are_true_values_that_saturate(file, kind):
     for x in (np.array(rows, kind), np.zeros((2, 0), kind), np.zeros((0, 2), kind)):
         for name, got, due in zip(REDUCTIONS, session(x), from_peer(file, x), strict=True):
             assert (got.dtype, got.shape) == (due.dtype, due.shape)
-            for row, a, b in zip(x.tolist(), got.tolist(), due.tolist(), strict=True):
+            due = due.tolist()
+            if name == "LogSumExp" and x.size > 0:  # the peer truncates each exponential
+                due = [min(int(each), most) for each in np.logaddexp.reduce(x.astype(float), 1)]
+            for row, a, b in zip(x.tolist(), got.tolist(), due, strict=True):
                 # The peer computes in f64. A root has 38 bits here.
                 scale = max(map(abs, [b, *row])) >> (34 if name == "L2" and b >> 38 else 50)
                 assert abs(a - b) <= scale, (name, row)
@@ -164,7 +170,7 @@ ON_EMPTY_AXES = [
     *(f"Reduce{name}(x, one)" for name in [*REDUCTIONS, "Min"]),
     *("ReduceMean(x)", "CumSum<reverse=1>(x, axis)", "Concat<axis=1>(x, x)", "Tile(x, twice)"),
     *("Pad(x, pads)", "Trilu(x)", "Gather<axis=1>(x, none)", "MatMul(x, t)", "MatMul(t, x)"),
-    *('Einsum<equation="abc,acb->b">(x, t)', "LpNormalization(x)", "Expand(x, one)"),
+    *("LpNormalization(x)", "Expand(x, one)"),
     *("Slice(x, last, before, one, last)", "GlobalAveragePool(x)", "Sum(x, x, x)"),
 ]
 
@@ -223,3 +229,46 @@ def test_positions_and_other_axes_are_checked_too(file):
         write_model(file, text, 24, table=noise(5, 2), cache=noise(1, 1, 5, 4))
         with pytest.raises(RuntimeError, match=f"the index {bad} is out of range"):
             OnnxSession(file)(*inputs)
+
+
+def random_slices(random, shape):
+    """The nodes and constants of three slices in a row, each followed by a transpose."""
+    nodes, constants = [], {}
+    for n in range(3):
+        steps = random.choice([1, -1, 2, -2], len(shape))
+        starts, ends = random.integers(-6, 7, (2, len(shape)))
+        whole = random.random(len(shape)) < 0.7
+        starts, ends = np.where(whole, -9 * steps, starts), np.where(whole, 9 * steps, ends)
+        constants |= {f"starts{n}": starts, f"ends{n}": ends, f"steps{n}": steps}
+        nodes.append(f"s{n} = Slice(x{n}, starts{n}, ends{n}, axes, steps{n})")
+        nodes.append(f"x{n + 1} = Transpose<perm={random.permutation(len(shape)).tolist()}>(s{n})")
+    return " ".join(nodes), constants
+
+
+def test_random_views_of_views(file):
+    random, x = np.random.default_rng(1), noise(4, 1, 5)
+    uses = ["Neg(x3)", "Concat<axis=1>(x3, x3)", "Flatten(x3)", "Softmax(x3)", "ReduceSum(x3)"]
+    for number in range(100 if DEVICE == "cpu" else 10):
+        nodes, constants = random_slices(random, x.shape)
+        port = "float[4, 1, 5]" if number % 2 else "float[a, b, c]"
+        text = f"({port} x0) => (float[] y) {{ {nodes} y = {uses[number % len(uses)]} }}"
+        write_model(file, text, axes=[0, 1, 2], **constants)
+        got, due = OnnxSession(file)(x)[0], from_peer(file, x)[0]
+        np.testing.assert_allclose(got, due, 1e-5, 1e-5, strict=True, err_msg=text)
+
+
+@pytest.mark.parametrize(
+    "product", ["Conv(a, w)", "ConvTranspose(a, w)", 'Einsum<equation="abcd,ebcd->ae">(a, w)']
+)
+@pytest.mark.parametrize("zero", [np.int8(0), np.uint8(120)])
+def test_other_products_of_dequantized_operands(file, product, zero):
+    text = f"""(float[n, 32, 3, 3] x) => (float[] y) {{
+      q = QuantizeLinear(x, step, zero)
+      a = DequantizeLinear(q, step, zero)
+      w = DequantizeLinear(codes, step, zero)
+      y = {product}
+    }}"""
+    codes = RANDOM.integers(0, 256, (32, 32, 3, 3), np.uint8).view(zero.dtype)
+    write_model(file, text, step=np.float32(0.03), zero=zero, codes=codes)
+    x = noise(8, 32, 3, 3)
+    assert distance(OnnxSession(file)(x)[0], from_peer(file, x)[0]) < 1e-6

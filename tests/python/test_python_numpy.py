@@ -79,6 +79,8 @@ def operands_for(name):
         x, y = samples(a, 1, bound), samples(b, 2, bound) if isinstance(b, str) else b
         if name in ("floordiv", "mod") and "float" not in a and repr(b) == "0.1":
             continue  # which f32 and float64 round to either side of a divisor of each integer
+        if (name, a, repr(b)) == ("pow", "bool", "2"):
+            continue  # NumPy's shortcut for squares gives int8, where its power gives int64
         yield x, y
         if not isinstance(b, str):
             yield y, x
@@ -175,6 +177,15 @@ def test_written_out_formulas_in_f16_do_not_overflow_on_the_way():
                 np.testing.assert_allclose(got.numpy(), due, 2e-3, 1e-6)
 
 
+def test_a_state_in_f16_lasts_between_runs():
+    graph = tenon.Graph()
+    x, total = graph.input("x", [2], "f16"), graph.state("total", [2], "f16")
+    x.apply("assign", total, total + x * x)
+    graph.output("y", total * 2)
+    run = graph.compile(DEVICE)
+    assert [run(x=[1, 2])["y"].tolist() for _ in range(2)] == [[2, 8], [4, 16]]
+
+
 def random_index(random, shape):
     def bound():
         return random.choice([None, *range(-5, 6)])
@@ -200,7 +211,7 @@ def test_views_of_views_that_may_be_empty():
         ),
         *(
             lambda y: y[..., None, None] @ y[..., None, None],
-            lambda y: y[None] @ y[None, ..., None],
+            lambda y: y[None][..., None, :] @ y[None, ..., None],
         ),
     ]
     for number in range(400 // STEP):

@@ -23,8 +23,8 @@ TENON_EXPORT TenonStatus tenon_context_signal(TenonContext* context, void* strea
  * CUDA a multiple of 256. Tenon cannot tell when two such tensors overlap.
  *
  * `release` may be NULL. It is called once, even if this call fails. The memory's last holder first
- * waits for the context's queue. An executable holds the tensors of its last run, and a stream
- * those of its cached plans. */
+ * waits for the context's queue. Its holders are the tensor, its views and a stream's values of
+ * them. Cached plans are holders only if `release` is NULL, so they never delay that call. */
 TENON_EXPORT TenonStatus tenon_tensor_wrap(TenonContext* context, void* address, TenonType type,
                                            const int64_t* shape, uint32_t rank,
                                            void (*release)(void* user), void* user,

@@ -26,9 +26,9 @@ inline void signal(const Context& context, void* stream) {
 inline Tensor wrap(const Context& context, void* address, TenonType type, const Shape& shape,
                    std::shared_ptr<const void> owner = {}) {
   TenonTensor* tensor = nullptr;
+  auto* kept = owner.use_count() > 0 ? new std::shared_ptr<const void>(std::move(owner)) : nullptr;
   check(tenon_tensor_wrap(context.get(), address, type, shape.data(), detail::count(shape),
-                          detail::release_owner, new std::shared_ptr<const void>(std::move(owner)),
-                          &tensor));
+                          kept != nullptr ? detail::release_owner : nullptr, kept, &tensor));
   return Tensor(tensor);
 }
 

@@ -61,7 +61,7 @@ TenonStatus tenon_tensor_wrap(TenonContext* context, void* address, TenonType ty
                               const int64_t* shape, uint32_t rank, void (*release)(void* user),
                               void* user, TenonTensor** tensor) {
   return api_call([&] {
-    std::shared_ptr<void> owner(user, release != nullptr ? release : +[](void*) {});
+    auto owner = release != nullptr ? std::shared_ptr<void>(user, release) : nullptr;
     TenonTensor*& result = given(tensor, "tensor");
     Tensor made = described(given(context, "context").context, type, shape, rank);
     require(reinterpret_cast<uintptr_t>(address) % sdk::type_bytes(type) == 0,
@@ -88,7 +88,8 @@ const TenonTensorInfo* tenon_tensor_info(const TenonTensor* tensor) {
 TenonStatus tenon_tensor_write(TenonTensor* tensor, const void* source, uint64_t bytes) {
   return api_call([&] {
     const Tensor& target = of_size(tensor, source, bytes);
-    target.context->flush_before_writing([&](const Buffer& each) { return each == target.region.buffer; });
+    target.context->flush_before_writing(
+        [&](const Buffer& each) { return each == target.region.buffer; });
     target.context->device(target.device).write(target.region, source, bytes);
   });
 }

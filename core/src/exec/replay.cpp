@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "exec/plan.hpp"
+#include "loader/keeper.hpp"
 
 namespace tenon::core {
 
@@ -9,7 +10,7 @@ void Plan::attach(StorageId storage, const Region& region) {
   if (regions_[storage] == region) {
     return;
   }
-  regions_[storage] = region;
+  regions_[storage] = without_owner(region);
   runs_unchanged_ = 0;
   for (const size_t step : touching_[storage]) {
     steps_[step].binding = nullptr;

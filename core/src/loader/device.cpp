@@ -4,6 +4,7 @@
 #include <chrono>
 #include <utility>
 
+#include "loader/keeper.hpp"
 #include "support/error.hpp"
 #include "tenon/sdk/program.hpp"
 #include "tenon/sdk/sized.hpp"
@@ -90,8 +91,7 @@ Buffer Device::create_buffer(uint64_t bytes) const {
 }
 
 Buffer Device::keeping(const Buffer& buffer, std::shared_ptr<void> kept) const {
-  return {buffer.get(), [buffer, kept = std::move(kept), queue = queue_,
-                         wait = api_.queue_finish](TenonBuffer*) { wait(queue.get()); }};
+  return {buffer.get(), Keeper{buffer, std::move(kept), queue_, api_.queue_finish}};
 }
 
 const TenonExternalExtension& Device::external() const {

@@ -133,6 +133,11 @@ Term rounded(const Term& x, TenonType type) {
 
 Term widened(const Term& x) { return is_half(x.type) ? cast(x, TENON_TYPE_F32) : x; }
 
+Term as_factor(const Term& x) {
+  const bool rounds = x.builder->half_products && is_half(x.type) && x.value().type() != x.type;
+  return rounds ? rounded(x, x.type) : x;
+}
+
 Term reduce(const char* op, const Term& x, int axis) {
   if (is_half(x.type)) {
     const Term result = reduce(op, widened(x), axis);
@@ -157,7 +162,11 @@ Term reduce(const char* op, const Term& x, int axis) {
 
 Term matmul(const Term& a, const Term& b) {
   if (is_float(a.type)) {
-    return a.with(matmul(a.value(), b.value(), is_half(a.type) ? TenonType{TENON_TYPE_F32} : a.type));
+    // A mean of values, weighted by a softmax, is within their range.
+    const bool bounded = a.origin == Term::Origin::Softmax && a.builder->half_products;
+    const TenonType type = is_half(a.type) && !bounded ? TenonType{TENON_TYPE_F32} : a.type;
+    const Term left = a.origin == Term::Origin::Other ? as_factor(a) : a;
+    return a.with(matmul(left.value(), as_factor(b).value(), type));
   }
   // Only bytes have an integer matmul, so this is a sum of products.
   const Term left = a.rank() == 1 ? raised(a, 2) : a;

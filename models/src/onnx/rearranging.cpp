@@ -57,7 +57,9 @@ Term reshape(const Term& x, const Dims& shape) {
     return x;
   }
   if (!stays_on_host(x, shape)) {
-    return x.with(reshape(x.value(), shape));
+    Term result = x.with(reshape(x.value(), shape));
+    result.origin = x.origin;
+    return result;
   }
   require(x.builder->sizes.product(shape) == x.count(), "its elements do not fill the shape");
   return x.builder->known(x.type, shape, *x.known);

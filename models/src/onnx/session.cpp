@@ -103,6 +103,8 @@ Session::Form Session::form_of(Inputs inputs, Bounds bounds) {
 Session::Import Session::compile(Form form) const {
   Builder builder;
   builder.budget = context_.memory().budget;
+  builder.half_products = context_.device().info->device_class != TENON_CLASS_CPU &&
+                          precision_ != TENON_PRECISION_EXACT;
   for (size_t i = 0; i < form.names.size(); ++i) {
     builder.sizes.declare(form.names[i], form.maxima[i]);
   }

@@ -50,12 +50,14 @@ class Builder {
   std::vector<IndexCheck> checks;
   /// Whether the file has a product with quantized weights whose other operand must stay f32.
   bool exact = false;
+  /// Whether products take 16-bit floats as such, which a GPU's matrix instructions need.
+  bool half_products = false;
 };
 
 /// One that is made without arguments is an optional input left out.
 ///
 /// What is computed from 16-bit floats keeps their `type`, but its value is f32. So it neither
-/// overflows nor is rounded before it reaches a Cast or an output of the model.
+/// overflows nor is rounded before it reaches a Cast, an output of the model or `as_factor`.
 class Term {
  public:
   explicit operator bool() const { return builder != nullptr; }
@@ -79,6 +81,9 @@ class Term {
   std::shared_ptr<const Stored> stored{};
   /// Its axes as they lie in memory, from the outermost; empty if they lie in order.
   Axes order{};
+  /// The core fuses a softmax or a norm with the product that reads it, unless a cast comes
+  /// between.
+  enum class Origin { Other, Softmax, Norm } origin = Origin::Other;
   std::shared_ptr<Value> made = std::make_shared<Value>();
 };
 
@@ -111,6 +116,8 @@ Term cast(const Term& x, TenonType type);
 Term rounded(const Term& x, TenonType type);
 /// A 16-bit float as f32, and any other term as it is.
 Term widened(const Term& x);
+/// As an operand of a product: see Builder::half_products.
+Term as_factor(const Term& x);
 /// The axis stays, with one element. Narrow integers give i32.
 Term reduce(const char* op, const Term& x, int axis);
 /// As NumPy's, for floats and integers.

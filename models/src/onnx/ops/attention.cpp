@@ -94,9 +94,9 @@ Results attention_op(const Call& c) {
   // Tenon's causal mask ends at the last key.
   const bool aligned = c.flag("is_causal") && new_keys.shape[2] == q.shape[2] && !c.optional(6);
   const Term bias = bias_of(c, q.shape[2], k.shape[2], c.flag("is_causal") && !aligned);
-  const Value y =
-      attention(moved(widened(q), 1, 2).value(), moved(k, 1, 2).value(), moved(v, 1, 2).value(),
-                {.causal = aligned, .scale = scale, .mask = bias.value()});
+  const auto by_token = [](const Term& x) { return moved(as_factor(x), 1, 2).value(); };
+  const Value y = attention(by_token(c.builder.half_products ? q : widened(q)), by_token(k),
+                            by_token(v), {.causal = aligned, .scale = scale, .mask = bias.value()});
   return {like_queries(c, moved(q.with(y), 1, 2)), k, v};
 }
 

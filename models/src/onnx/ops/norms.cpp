@@ -20,8 +20,9 @@ Term normalized(const Call& c, const char* op, const Term& x, int axis, const Te
         each ? reshape(broadcast(each, x.sizes(axis, x.rank())), {rows.shape[1]}).value()
              : Value());
   }
-  const Term y =
+  Term y =
       reshape(x.with(c.builder.graph.apply(op, inputs, {{"epsilon", {}, epsilon_of(c)}})), x.shape);
+  y.origin = Term::Origin::Norm;
   return inside ? y : affine.size() > 1 && affine[1] ? y * affine[0] + affine[1] : y * affine[0];
 }
 
@@ -86,6 +87,12 @@ Op along_rows(Term (*body)(const Term&)) {
           }};
 }
 
+Term softmax_of(const Term& x) {
+  Term y = x.with(softmax(widened(x).value()));
+  y.origin = Term::Origin::Softmax;
+  return y;
+}
+
 /// The sum leaves out the 1 of each largest element, beside which the others might be lost.
 Term log_softmax(const Term& given) {
   const Term x = cast(given, TENON_TYPE_F32);
@@ -113,7 +120,7 @@ void add_norm_ops(OpTable& ops) {
                                  return group_norm(c, c.integer("num_groups"));
                                })};
   ops["LpNormalization"] = {"axis p", in_f32(lp_norm_op)};
-  ops["Softmax"] = along_rows([](const Term& x) { return x.with(softmax(widened(x).value())); });
+  ops["Softmax"] = along_rows(softmax_of);
   ops["LogSoftmax"] = along_rows(log_softmax);
   ops["Hardmax"] = along_rows(hardmax);
 }

@@ -30,7 +30,8 @@ struct Sweep {
 
 class Windows {
  public:
-  Windows(const Call& c, const Dims& kernel, bool transposed) : x_(c[0]), transposed_(transposed) {
+  Windows(const Call& c, Term x, const Dims& kernel, bool transposed)
+      : x_(std::move(x)), transposed_(transposed) {
     const size_t count = kernel.size();
     require(count > 0 && x_.rank() == std::ssize(kernel) + 2, "its kernel does not suit its input");
     const auto list = [&](std::string_view name, size_t length, int64_t least) {
@@ -171,7 +172,7 @@ class Windows {
 Term conv_op(const Call& c, bool transposed) {
   require(c[1].rank() > 2, "its weights need a spatial axis");
   Sizes& sizes = c.builder.sizes;
-  const Windows windows(c, c[1].sizes(2, c[1].rank()), transposed);
+  const Windows windows(c, as_factor(c[0]), c[1].sizes(2, c[1].rank()), transposed);
   const Term patches = windows.patches();
   const Dim groups = c.integer("group", 1);
   const Dim rows = sizes.product(patches.sizes(0, 2));
@@ -193,7 +194,7 @@ Term conv_op(const Call& c, bool transposed) {
 Lower pooling(std::function<Term(const Call&, const Term&, const Term&)> pool) {
   return in_f32([pool = std::move(pool)](const Call& c) {
     const Shape& kernel = c.attribute("kernel_shape").integers;
-    const Windows windows(c, {kernel.begin(), kernel.end()}, false);
+    const Windows windows(c, c[0], {kernel.begin(), kernel.end()}, false);
     return windows.as_image(
         cast(pool(c, windows.patches(), unsqueezed(windows.places(), 2)), c[0].type));
   });
