@@ -1,7 +1,6 @@
 #include "output_files.hpp"
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -30,12 +29,6 @@ fs::path link_target(fs::path path) {
   return fs::weakly_canonical(fs::absolute(path));
 }
 
-/// A runtime holds a shared lock on its trace and its log.
-bool is_being_written(const fs::path& path) {
-  const Descriptor file(path, O_RDONLY);
-  return file && flock(file.number(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-}
-
 [[noreturn]] void refuse_output(const fs::path& path, const std::string& cause) {
   throw std::runtime_error("cannot write " + path.string() + ": " + cause + "; name another file");
 }
@@ -47,7 +40,7 @@ void require_no_input(const fs::path& output, std::vector<std::string> inputs) {
   inputs.push_back(hub_token_file());
   for (const std::string& input : inputs) {
     if (same_file(input, output)) {
-      refuse_output(output, "it is the input " + input);
+      refuse_output(output, "this command also uses it as " + input);
     }
   }
 }
@@ -62,9 +55,6 @@ size_t OutputFiles::add(const fs::path& path) {
   require_no_input(path, inputs_);
   if (path.empty() || fs::is_directory(path)) {
     refuse_output(path, path.empty() ? "the name is empty" : "it is a folder");
-  }
-  if (fs::is_regular_file(path) && is_being_written(path)) {
-    refuse_output(path, "a trace or a log goes there too");
   }
   const bool direct =
       fs::exists(path) && (!fs::is_regular_file(path) || same_file(path, "/dev/stdout"));

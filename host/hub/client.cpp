@@ -57,14 +57,17 @@ long timeout(const char* name) {
   return std::clamp(std::strtol(variable({name}, "10").c_str(), nullptr, 10), 1L, 3600L);
 }
 
-/// Without what an editor puts around it. The error does not quote it, as it is a secret.
+/// A token is one word of ASCII. What editors and shells add is dropped: spaces, line ends, quotes,
+/// a byte order mark and the zeros of UTF-16. The error does not quote it, as it is a secret.
 std::string clean_token(std::string token, const std::string& source) {
-  token = without_byte_order_mark(token);
-  token.erase(0, token.find_first_not_of(" \t\r\n"));
-  token.erase(token.find_last_not_of(" \t\r\n") + 1);
-  if (std::ranges::any_of(token, [](unsigned char each) { return each <= ' ' || each > '~'; })) {
-    throw NetworkError(Kind::Final,
-                       source + " must hold the token alone, as plain ASCII or UTF-8 text");
+  const auto is_padding = [](unsigned char each) {
+    return std::isgraph(each) == 0 || each == '"' || each == '\'';
+  };
+  std::erase(token, '\0');
+  token.erase(token.begin(), std::ranges::find_if_not(token, is_padding));
+  token.erase(std::find_if_not(token.rbegin(), token.rend(), is_padding).base(), token.end());
+  if (std::ranges::any_of(token, is_padding)) {
+    throw NetworkError(Kind::Final, source + " must hold the token and nothing else");
   }
   return token;
 }

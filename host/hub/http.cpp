@@ -203,17 +203,15 @@ HttpResponse fetch(const HttpRequest& request) {
   throw NetworkError(NetworkError::Kind::Final, "it redirects without end");
 }
 
-std::string percent_encoded(std::string_view text, bool keep_slashes) {
-  constexpr std::string_view kDigits = "0123456789ABCDEF";
-  const std::string_view plain = keep_slashes ? "-._~/" : "-._~";
-  std::string encoded;
-  for (const char each : text) {
-    const auto byte = static_cast<unsigned char>(each);
-    if (std::isalnum(byte) != 0 || plain.find(each) != std::string_view::npos) {
-      encoded += each;
-    } else {
-      encoded += {'%', kDigits[byte >> 4], kDigits[byte & 15]};
-    }
+std::string percent_encoded(const std::string& text, bool keep_slashes) {
+  const std::unique_ptr<char, void (*)(void*)> escaped(
+      CURL_CALL(curl_easy_escape)(nullptr, text.c_str(), 0), CURL_CALL(curl_free));
+  if (!escaped) {
+    throw std::bad_alloc();
+  }
+  std::string encoded = escaped.get();
+  for (size_t at = 0; keep_slashes && (at = encoded.find("%2F", at)) != std::string::npos;) {
+    encoded.replace(at, 3, "/");
   }
   return encoded;
 }

@@ -54,6 +54,6 @@ struct HttpRequest {
 HttpResponse fetch(const HttpRequest& request);
 
 /// For a part of a URL's path. Slashes stay only with `keep_slashes`.
-std::string percent_encoded(std::string_view text, bool keep_slashes);
+std::string percent_encoded(const std::string& text, bool keep_slashes);
 
 }  // namespace tenon::host

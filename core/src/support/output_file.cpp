@@ -1,7 +1,6 @@
 #include "support/output_file.hpp"
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -35,7 +34,6 @@ OutputFile::OutputFile(std::string kind, std::filesystem::path path,
   if (descriptor_ < 0) {
     fail_to_write();
   }
-  flock(descriptor_, LOCK_SH | LOCK_NB);  // only a sign to others, which not every disk can give
 }
 
 OutputFile::~OutputFile() { close(descriptor_); }

@@ -7,8 +7,8 @@
 namespace tenon::core {
 
 /// The runtime cannot know which files the application reads. So it writes only to a file that is
-/// new, empty or of the same kind, and a name that is mistyped destroys no model. While it is open
-/// it holds a shared `flock`, by which writers of whole files see that the name is taken.
+/// new, empty or of the same kind. A name that is mistyped, as in `run a.gguf --trace a.gguf`, then
+/// destroys no model.
 class OutputFile {
  public:
   /// `kind` names it in errors, and `is_own` tells from a file's start whether it is of that kind.

@@ -1,7 +1,6 @@
 #include "files/gguf_writer.hpp"
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include <utility>
@@ -33,17 +32,6 @@ template <class Number>
 std::string packed_list(GgufValueType type, const std::vector<Number>& values) {
   return packed(kArray, type, uint64_t{values.size()})
       .append(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(Number));
-}
-
-/// A runtime holds a shared lock on its trace and its log.
-bool is_being_written(const fs::path& path) {
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) {
-    return false;
-  }
-  const bool locked = flock(descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-  close(descriptor);
-  return locked;
 }
 
 }  // namespace
@@ -96,9 +84,6 @@ GgufWriter::GgufWriter(fs::path path, const GgufKeys& keys,
 
   if (std::error_code ignored; fs::exists(path_, ignored) && !fs::is_regular_file(path_, ignored)) {
     refuse(path_, "cannot be written: it is no regular file");
-  }
-  if (is_being_written(path_)) {
-    refuse(path_, "cannot be written: a trace or a log goes there too; name another file");
   }
   for (int attempt = 0; descriptor_ < 0; ++attempt) {
     partial_ = text(path_.string(), ".partial-", getpid(), "-", attempt);
