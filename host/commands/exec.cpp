@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <set>
 
+#include "hub/hub.hpp"
 #include "npy.hpp"
 #include "output_files.hpp"
 
@@ -38,7 +39,7 @@ bool names_onnx(const Options& options) {
 
 OnnxJob::OnnxJob(const Options& options, bool made_up)
     : context(open_runtime(options)),
-      model(options.model),
+      model(locate_model(options.model)),
       session(context, model, precision_of(options)),
       inputs(model.inputs().size()),
       files(model.files()) {

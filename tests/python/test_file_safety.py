@@ -8,7 +8,19 @@ import numpy as np
 import onnx
 import pytest
 from onnx_sessions import write_model
-from programs import DEVICE, TENON, Session, call, create, distance, library, output, refusal, run
+from programs import (
+    DEVICE,
+    TENON,
+    Session,
+    call,
+    create,
+    distance,
+    library,
+    logits,
+    output,
+    refusal,
+    run,
+)
 
 MATMUL = "(float[64] x) => (float[64] y) { y = MatMul(x, w) }"
 WEIGHT = np.arange(64 * 64, dtype=np.float32).reshape(64, 64) % 7
@@ -152,3 +164,15 @@ def test_external_data_opens_in_the_hubs_cache(tmp_path, shared):
     (snapshot / "weights").unlink()
     (snapshot / "weights").symlink_to(tmp_path / "secret")
     assert "outside the model's folder" in refusal(*words, cwd=tmp_path)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_settings_are_read_as_windows_saves_them(folder, llama, encoding):
+    texts = {file: file.read_text() for file in folder.glob("dir/*.json")}
+    texts[folder / "tenon.toml"] = 'trace_file = "é😀.json"\n'
+    for file, text in texts.items():
+        file.write_bytes(("\ufeff" + text.replace("\n", "\r\n")).encode(encoding))
+    got = logits(folder / "dir", llama.tokens, folder, TENON_CONFIG=folder / "tenon.toml")
+    assert distance(got, llama.logits) < 1e-3
+    assert (folder / "é😀.json").exists()
+    assert output("tokenize", folder / "dir", "é Hi") == output("tokenize", llama.folder, "é Hi")

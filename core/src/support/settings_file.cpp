@@ -3,9 +3,12 @@
 
 #include <charconv>
 #include <cstdlib>
+#include <fstream>
+#include <sstream>
 
 #include "support/error.hpp"
 #include "support/settings.hpp"
+#include "tenon/sdk/utf8.hpp"
 
 namespace tenon::core {
 namespace {
@@ -72,8 +75,14 @@ struct Reader {
 
 void read_settings_file(const std::filesystem::path& file, Settings& settings) {
   const Reader reader{file, settings};
+  const std::ifstream stream(file, std::ios::binary);
+  if (!stream) {
+    fail(TENON_BAD_FILE, file.string(), ": ", std::generic_category().message(errno));
+  }
   try {
-    reader.read(toml::parse_file(file.string()), "");
+    reader.read(toml::parse(sdk::as_utf8((std::ostringstream() << stream.rdbuf()).str())), "");
+  } catch (const std::filesystem::filesystem_error&) {
+    fail(TENON_BAD_FILE, file.string(), ": it is damaged UTF-16");
   } catch (const toml::parse_error& error) {
     fail(TENON_BAD_FILE, reader.origin(error.source()), ": ", error.description());
   }

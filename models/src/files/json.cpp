@@ -1,6 +1,7 @@
 #include "files/json.hpp"
 
 #include "files/mapped_file.hpp"
+#include "tenon/sdk/utf8.hpp"
 
 namespace tenon::models {
 namespace {
@@ -31,9 +32,6 @@ void require_within(const JsonLimits& most, std::string_view content, const std:
 }  // namespace
 
 Json parse_json(std::string_view content, const std::string& file, const JsonLimits& most) {
-  if (content.starts_with("\xff\xfe") || content.starts_with("\xfe\xff")) {
-    refuse(file, "is UTF-16: save it as UTF-8");
-  }
   require_within(most, content, file);
   Json parsed = reading(file, [&] { return Json::parse(content); });
   if (!parsed.is_object()) {
@@ -43,7 +41,9 @@ Json parse_json(std::string_view content, const std::string& file, const JsonLim
 }
 
 Json read_json(const std::filesystem::path& path, const JsonLimits& most) {
-  return parse_json(MappedFile(path).bytes(), path, most);
+  const MappedFile file(path);
+  most.bytes.check(file.bytes().size(), path);
+  return parse_json(reading(path, [&] { return sdk::as_utf8(file.bytes()); }), path, most);
 }
 
 Json read_json_if_present(const std::filesystem::path& path) {
