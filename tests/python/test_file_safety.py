@@ -169,10 +169,19 @@ def test_external_data_opens_in_the_hubs_cache(tmp_path, shared):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
 def test_settings_are_read_as_windows_saves_them(folder, llama, encoding):
     texts = {file: file.read_text() for file in folder.glob("dir/*.json")}
-    texts[folder / "tenon.toml"] = 'trace_file = "é😀.json"\n'
+    texts[folder / "tenon.toml"] = 'trace_file = "é😀.json"\nmemory_limit = "1\xa0GB"\n'
     for file, text in texts.items():
         file.write_bytes(("\ufeff" + text.replace("\n", "\r\n")).encode(encoding))
     got = logits(folder / "dir", llama.tokens, folder, TENON_CONFIG=folder / "tenon.toml")
     assert distance(got, llama.logits) < 1e-3
     assert (folder / "é😀.json").exists()
     assert output("tokenize", folder / "dir", "é Hi") == output("tokenize", llama.folder, "é Hi")
+
+
+def test_a_config_may_hold_what_python_writes_for_infinity(folder, llama):
+    file = folder / "dir/config.json"
+    config = json.loads(file.read_text()) | {"note": ['"NaN', np.nan, np.inf, -np.inf]}
+    file.write_text(json.dumps(config))
+    assert distance(logits(folder / "dir", llama.tokens, folder), llama.logits) < 1e-3
+    file.write_text(json.dumps(config | {"rms_norm_eps": np.nan}))
+    assert "rms_norm_eps" in refusal("explain", folder / "dir")

@@ -53,7 +53,8 @@ uint64_t parse_bytes(const std::string& value) {
   double amount = -1;
   std::string unit =
       lower_case(std::from_chars(value.data(), value.data() + value.size(), amount).ptr);
-  std::erase(unit, ' ');
+  // The other two are the bytes of a no-break space, as in a size that is copied from a web page.
+  std::erase_if(unit, [](char each) { return each == ' ' || each == '\xc2' || each == '\xa0'; });
   if (amount < 0 && unit == "none") {
     return UINT64_MAX;
   }

@@ -7,13 +7,18 @@
 
 namespace tenon::sdk {
 
-/// Converts UTF-16 that starts with a byte order mark, as Notepad and PowerShell write it. Other
-/// bytes stay as they are. It throws std::system_error for half of a surrogate pair.
+/// By its byte order mark, which Notepad and PowerShell write.
+inline bool is_utf16(std::string_view bytes) {
+  return bytes.starts_with("\xfe\xff") || bytes.starts_with("\xff\xfe");
+}
+
+/// Converts UTF-16, and leaves other bytes as they are. It throws std::system_error for half of a
+/// surrogate pair.
 inline std::string as_utf8(std::string_view bytes) {
-  const bool big_endian = bytes.starts_with("\xfe\xff");
-  if (!big_endian && !bytes.starts_with("\xff\xfe")) {
+  if (!is_utf16(bytes)) {
     return std::string(bytes);
   }
+  const bool big_endian = bytes.starts_with('\xfe');
   std::u16string units;
   for (size_t at = 2; at + 1 < bytes.size(); at += 2) {
     const auto first = static_cast<unsigned char>(bytes[at]);
