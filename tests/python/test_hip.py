@@ -341,18 +341,6 @@ def in_long_runs(*values):
         (CDNA1, "matmul_tiles", None, "v_mfma_f32_16x16x16f16"),
         (VEGA20, "matmul_tiles", "bench matmul 128 256 512 --weights q4_k", "v_dot2_f32_f16"),
         (RDNA2, "matmul_tiles", "bench matmul 128 256 512 --weights q4_k", "v_dot2c?_f32_f16"),
-        (
-            RDNA2,
-            "matmul_tiles",
-            "bench matmul 128 256 512 --weights q4_k --precision tf32",
-            "v_dot2c?_f32_f16",
-        ),
-        (
-            RDNA2,
-            "matmul_tiles",
-            "bench matmul 128 256 512 --weights q4_k --precision int8",
-            "v_dot4c?_i32_i8",
-        ),
         (CDNA2, "attention_tiles", None, "v_mfma_f32_16x16x4f32"),
         (CDNA3, "attention_tiles", None, "v_mfma_f32_16x16x16_f16"),
         (RDNA3, "attention_tiles", None, "v_wmma_f32_16x16x16_f16"),
@@ -376,6 +364,17 @@ def in_long_runs(*values):
 )
 def test_products_use_the_targets_own_instructions(compiled, target, family, work, instruction):
     assert re.search(instruction, compiled(target, work or FAMILIES[family])[family].text)
+
+
+@needs_rocm
+def test_rdna_2_rounds_activations_to_bytes_only_on_request(compiled, tmp_path):
+    by_default = compiled(RDNA2, "bench matmul 128 256 512 --weights q4_k")["matmul_tiles"]
+    assert "v_dot4" not in by_default.text
+    # The suite also asks at the precision that allows bytes.
+    case = "quantized/q4_k/matmul/17x65x512"
+    files = kept_modules(tmp_path, RDNA2, case, ROCM / "lib/libhiprtc.so.6")
+    objects = [CodeObject.read(file) for file in files]
+    assert any(each.kernel == "matmul_tiles" and "v_dot4" in each.text for each in objects)
 
 
 @needs_rocm
