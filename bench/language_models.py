@@ -100,6 +100,7 @@ def llama_program(install: Path) -> tuple[Path, object]:
     Path(folder.name, "lib").symlink_to(lib)
     sources = [HERE / "contender" / name for name in ("contender.c", "llama_side.c")]
     flags = [f"-I{install}/include", f"-L{lib}", "-Wl,--allow-shlib-undefined"]
+    flags.append("-Wno-deprecated-declarations")  # older versions have only the deprecated calls
     subprocess.run(["cc", "-O2", *sources, *flags, "-lllama", "-o", program], check=True)
     return program, folder
 

@@ -76,9 +76,10 @@ endif()
 file(COPY "${SOURCE}/bench" DESTINATION "${bundle}" PATTERN __pycache__ EXCLUDE)
 file(COPY_FILE "${SOURCE}/tests/bundle/check.py" "${bundle}/check")
 
-# A machine with PyTorch has the tests' other Python packages, but seldom this one.
+# A machine with PyTorch has the other Python packages of the tests and benchmarks, but seldom this one.
 file(GLOB gguf "${SOURCE}/.env/test*/lib/python*/site-packages/gguf")
 if(gguf)
   list(GET gguf 0 gguf)
   file(COPY "${gguf}" DESTINATION "${bundle}/tests/python" PATTERN __pycache__ EXCLUDE)
+  file(CREATE_LINK ../tests/python/gguf "${bundle}/bench/gguf" SYMBOLIC)
 endif()

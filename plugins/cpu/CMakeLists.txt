@@ -42,5 +42,5 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64|AMD64)$")
   tenon_cpu_tier(avx512_vnni "${products}" HWY_BASELINE_TARGETS=HWY_AVX3 TENON_TIER_VNNI
     TENON_TIER_FEATURES="avx512vnni")
   tenon_cpu_tier(amx kernels/matrix_products.cpp HWY_BASELINE_TARGETS=HWY_AVX3
-    TENON_TIER_FEATURES="amx-tile,amx-bf16")
+    TENON_TIER_FEATURES="amx-tile,amx-bf16,prfchw")
 endif()

@@ -6,7 +6,7 @@ import sys
 import gguf
 import numpy as np
 import pytest
-from programs import BUILD, as_json
+from programs import BUILD, as_json, distance
 
 sys.path.append(str(BUILD / "python"))
 pytest.importorskip("tenon._native")
@@ -26,10 +26,13 @@ SCHEMES = {
     "nvfp4": "nvfp4",
 }
 # Each kernel has its own number of rows, and neither size is a whole number of tiles.
-ROWS = [1, 2, 3, 4, 7, 12, 17, 33, 70]
+ROWS = [1, 2, 3, 4, 7, 12, 17, 25, 33, 70]
 COLUMNS, DEPTH = 77, 768
-# Bytes would give about 5e-3.
-TOLERANCE = 1e-4
+
+
+def tolerance(context, rows):
+    """Bytes would give about 5e-3. AMX keeps fewer bits than integers, but more than f16."""
+    return 2**-11 if context.device.driver.endswith("amx") and rows >= 24 else 1e-4
 
 
 def noise(*shape):
@@ -93,20 +96,29 @@ def test_the_default_keeps_16_bits_at_any_magnitude(context, name):
     layer = Layer(context, name)
     for rows in ROWS:
         x = noise(rows, DEPTH)
-        assert layer.error(x) < TOLERANCE, rows
+        assert layer.error(x) < tolerance(context, rows), rows
         # Flat rows have the largest codes, and so the largest sums.
-        assert layer.error(np.sign(layer.decoded[:rows])) < TOLERANCE, rows
+        assert layer.error(np.sign(layer.decoded[:rows])) < tolerance(context, rows), rows
         magnitudes = np.float32([1e-38, 1e35, 1, 1e-30, 1e-22, 1e28])
         for turn in range(len(magnitudes) if rows < 7 else 1):
             scaled = x * np.resize(np.roll(magnitudes, turn), (rows, 1))
-            assert layer.error(scaled) < TOLERANCE, (rows, turn)
+            assert layer.error(scaled) < tolerance(context, rows), (rows, turn)
 
 
-@pytest.mark.parametrize(("precision", "tolerance"), [("tf32", TOLERANCE), ("int8", 1e-2)])
-def test_only_int8_may_round_further(context, precision, tolerance):
-    layer = Layer(context, "Q4_K", precision=precision)
+def test_tf32_keeps_16_bits_too(context):
+    layer = Layer(context, "Q4_K", precision="tf32")
     for rows in ROWS:
-        assert layer.error(noise(rows, DEPTH)) < tolerance, rows
+        assert layer.error(noise(rows, DEPTH)) < tolerance(context, rows), rows
+
+
+def test_int8_rounds_each_32_activations_to_bytes(context):
+    layer = Layer(context, "Q4_K", precision="int8")
+    for rows in ROWS:
+        x = noise(rows, DEPTH)
+        groups = x.reshape(-1, 32)
+        scales = np.abs(groups).max(axis=1, keepdims=True) / 127
+        rounded = (np.rint(groups / scales) * scales).reshape(x.shape)
+        assert distance(layer.results(x)[0], layer.results(rounded)[1]) < 1e-5, rows
 
 
 @pytest.mark.parametrize("spacing", [31, 300])
@@ -135,4 +147,4 @@ def test_infinities_and_nans_act_as_in_floats_and_stay_in_their_rows(context, na
 def test_large_scales_of_weights_do_not_overflow_a_finite_result(context):
     layer = Layer(context, "i8", noise(COLUMNS, DEPTH) * np.float32(1e37))
     for rows in ROWS:
-        assert layer.error(noise(rows, DEPTH) * np.float32(1e-10)) < TOLERANCE, rows
+        assert layer.error(noise(rows, DEPTH) * np.float32(1e-10)) < tolerance(context, rows), rows

@@ -44,13 +44,13 @@ def test_quantized_weights_stay_near_exact_on_a_run_of_special_tokens(tmp_path):
     model = tmp_path / "q8_0.gguf"
     folder = download("HuggingFaceTB/SmolLM2-135M-Instruct")
     output("quantize", folder, "--type", "q8_0", "--output", model)
-    tokens = range(1, 17)
-    exact = logits(model, tokens, tmp_path, "--precision", "exact", device="cpu")
-    for tier in ("avx2", "amx") if platform.machine() == "x86_64" else ("baseline",):
-        for way in ((), ("--step",)):
+    tiers = ("avx2", "amx") if platform.machine() == "x86_64" else ("baseline",)
+    # The longer run has enough rows for AMX.
+    for tokens, way in ((range(1, 17), ()), (range(1, 17), ("--step",)), (range(1, 33), ())):
+        exact = logits(model, tokens, tmp_path, "--precision", "exact", device="cpu")
+        for tier in tiers:
             got = logits(model, tokens, tmp_path, *way, device="cpu", TENON_PLUGINS_CPU_TIER=tier)
-            print(f"{tier} {way}: {distance(got, exact):.2%}")
-            assert distance(got, exact) < 0.03
+            assert distance(got, exact) < 0.03, (tokens, way, tier)
 
 
 @pytest.mark.parametrize("name", MODELS)

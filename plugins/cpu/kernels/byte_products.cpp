@@ -2,6 +2,7 @@
 // One row multiplies the codes as it decodes them; more rows share a chunk that is unpacked once.
 #include "kernels/panel_reader.hpp"
 #include "kernels/peaks.hpp"
+#include "kernels/prefetcher.hpp"
 
 TENON_TIER_BEGIN
 namespace tenon::cpu::TENON_TIER {
@@ -39,7 +40,7 @@ void round_groups(const float* values, int64_t first_group, int64_t count, ByteC
 /// Takes the depth from `first` up to the product's.
 template <int kGroup, int kChain, bool kOffset, int kRows>
 HWY_INLINE void multiply_rows(const ByteProduct& product, int64_t first_row, int64_t column,
-                              int64_t first = 0) {
+                              Prefetcher& upcoming, int64_t first = 0) {
   constexpr int kWords = kGroup / 4;
   const ByteChunk* left = product.left + first_row;
   const BytePanel* panels[2] = {product.panels, product.panels + kTilePanels - 1};
@@ -52,6 +53,7 @@ HWY_INLINE void multiply_rows(const ByteProduct& product, int64_t first_row, int
     sums[i / 2][i % 2] = product.accumulate ? load(place) : splat(0.0F);
   }
   for (int64_t group = first / kGroup; group < product.depth / kGroup; ++group) {
+    upcoming.take_turn();
     ByteDot<kChain> dots[kRows][2]{};
     TENON_UNROLL
     for (int word = 0; word < kWords; ++word) {
@@ -80,22 +82,24 @@ HWY_INLINE void multiply_rows(const ByteProduct& product, int64_t first_row, int
 }
 
 template <int kGroup, int kChain, bool kOffset, int kRows, int... kFewer>
-HWY_NOINLINE void multiply_from(const ByteProduct& product, int64_t row) {
+HWY_NOINLINE void multiply_from(const ByteProduct& product, int64_t row, Prefetcher upcoming) {
   for (; row + kRows <= product.rows; row += kRows) {
     for (int64_t column = 0; column < kPanel; column += 2 * kLanes) {
-      multiply_rows<kGroup, kChain, kOffset, kRows>(product, row, column);
+      multiply_rows<kGroup, kChain, kOffset, kRows>(product, row, column, upcoming);
     }
   }
   if constexpr (sizeof...(kFewer) > 0) {
     if (row < product.rows) {
-      multiply_from<kGroup, kChain, kOffset, kFewer...>(product, row);
+      multiply_from<kGroup, kChain, kOffset, kFewer...>(product, row, upcoming);
     }
   }
 }
 
 template <int kGroup, int kChain, bool kOffset>
-void multiply(const ByteProduct& product) {
-  multiply_from<kGroup, kChain, kOffset, kTileRows, 2, 1>(product, 0);
+void multiply(const ByteProduct& product, const Upcoming& upcoming) {
+  const int64_t turns = tiles_of(product.rows, kTileRows) * (product.depth / kGroup);
+  Prefetcher prefetcher(upcoming, product.panels, turns);
+  multiply_from<kGroup, kChain, kOffset, kTileRows, 2, 1>(product, 0, prefetcher);
   for (int64_t row = 0; row < product.rows; ++row) {
     for (uint32_t rest = product.left[row].refined; rest != 0; rest &= rest - 1) {
       const int64_t first = std::countr_zero(rest) * kByteGroup;
@@ -107,21 +111,25 @@ void multiply(const ByteProduct& product) {
                                .depth = first + kByteGroup,
                                .accumulate = true};
       for (int64_t column = 0; column < kPanel; column += 2 * kLanes) {
-        multiply_rows<kGroup, kChain, kOffset, 1>(errors, 0, column, first);
+        multiply_rows<kGroup, kChain, kOffset, 1>(errors, 0, column, prefetcher, first);
       }
     }
   }
 }
 
+/// The zero leaves before the scale comes in, so that a weight of 0 is exactly that.
 template <int kGroup, bool kOffset>
-void expand(const BytePanel& source, int64_t first, int64_t depth, float* panel) {
+void expand(const BytePanel& source, const CodeLayout& layout, int64_t first, int64_t depth,
+            float* panel) {
+  const Ints zero = splat(layout.zero);
+  const bool has_minimum = layout.has_minimum;
   for (int64_t k = first; k < first + depth; ++k) {
     for (int64_t lane = 0; lane < kPanel; lane += kLanes) {
       const Ints word = load(source.codes[k / 4] + lane);
       const Ints code = hn::ShiftRight<24>(hn::ShiftLeftSame(word, 24 - k % 4 * 8));
       const Floats scale = load(source.scales[k / kGroup] + lane);
-      const Floats offset = kOffset ? load(source.offsets[k / kGroup] + lane) : splat(0.0F);
-      store(hn::MulAdd(to_floats(kOffset ? masked(code, 255) : code), scale, offset),
+      const Floats offset = has_minimum ? load(source.offsets[k / kGroup] + lane) : splat(0.0F);
+      store(hn::MulAdd(to_floats(kOffset ? masked(code, 255) - zero : code), scale, offset),
             panel + (k - first) * kPanel + lane);
     }
   }
@@ -201,9 +209,12 @@ const FormatKernels* find_format(TenonFormat format, TenonType value_type, int64
   }
 }
 
+/// A Xeon's core fetches several streams faster than one, and AMD's cores fetch them slower.
+int64_t usual_streams() { return TENON_AVX512 && !is_amd() ? kMostStreams : 1; }
+
 }  // namespace
 
-const ByteKernels kByteKernels{TENON_AVX512 ? kMostStreams : 1, round_groups, find_format};
+const ByteKernels kByteKernels{usual_streams, round_groups, find_format};
 
 }  // namespace tenon::cpu::TENON_TIER
 TENON_TIER_END

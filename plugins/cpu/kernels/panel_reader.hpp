@@ -11,6 +11,8 @@ namespace tenon::cpu::TENON_TIER {
 constexpr int kVectorsInPanel = kPanel / kLanes;
 /// Enough bytes under way to cover the latency of memory.
 constexpr int64_t kLookahead = 2048;
+/// The same for a lone stream, which computes less between its loads.
+constexpr int64_t kLoneLookahead = 5120;
 /// What one of several streams reads in its turn.
 constexpr int64_t kTurnBytes = 256;
 
@@ -152,6 +154,19 @@ struct PanelReader {
     return add_group<kGroup, kOffset>(sums, dot, affine, chunk, number);
   }
 
+  /// Each group of each vector fetches its share of a later step's lines, in their order in memory.
+  static HWY_INLINE void prefetch_share(const int32_t* words, int64_t ahead, int vector,
+                                        int group) {
+    constexpr int kGroups = Format::kValues / kGroup;
+    constexpr int kShare = (Format::kWords + kVectorsInPanel - 1) / kVectorsInPanel;
+    const int first = group * kShare / kGroups;
+    const int64_t own = ahead * kStepBytes + vector * kShare * kCacheLine;
+    TENON_UNROLL
+    for (int line = 0; line < (kShare + kGroups - 1) / kGroups; ++line) {
+      prefetch(words, own + (first + line) * kCacheLine);
+    }
+  }
+
   /// Calls `visit(vector, format, group in the step, group in the range, affine)` for a range of
   /// at most a chunk, and prefetches `ahead` steps further on. Unrolling the groups of a step turns
   /// their shifts into constants.
@@ -159,16 +174,11 @@ struct PanelReader {
   static HWY_INLINE void walk(const PackedPanel& panel, int64_t first, int64_t depth, int64_t ahead,
                               BlockScales& scales, Visit visit) {
     constexpr int kGroups = Format::kValues / kGroup;
-    constexpr int kLines = (Format::kWords + kGroups - 1) / kGroups;
     const int32_t* words = words_of(panel, first / Format::kValues);
     const std::byte* extras = extras_of(panel, first / Format::kValues);
     for (int64_t step = 0; step < depth / Format::kValues; ++step) {
-      // Each vector fetches its share of the lines that lie ahead of a group.
       const auto decode = [&](const Format& format, int vector, int group) TENON_INLINE {
-        TENON_UNROLL
-        for (int line = vector; line < kLines; line += kVectorsInPanel) {
-          prefetch(words, ahead * kStepBytes + (group * kLines + line) * kCacheLine);
-        }
+        prefetch_share(words, ahead, vector, group);
         visit(vector, format, group, step * kGroups + group,
               affine_of(format, group, scales[vector]));
       };
@@ -198,7 +208,9 @@ struct PanelReader {
         }
       }
       if constexpr (Format::kExtraBytes > 0) {
-        prefetch(extras, ahead * Format::kExtraBytes * kPanel);
+        // A product that prefetches for itself asks only for codes.
+        const int64_t steps = kUnrolled ? ahead : std::max(ahead, kChunk / Format::kValues);
+        prefetch(extras, steps * Format::kExtraBytes * kPanel);
       }
       words += Format::kWords * kPanel;
       extras += Format::kExtraBytes * kPanel;
@@ -281,7 +293,7 @@ struct PanelReader {
     const int64_t rows = kBytes ? 1 : wanted_rows;
     const int64_t turn = count == 1 ? kChunk : kShortTurn;
     const int64_t steps = depth / Format::kValues;
-    const int64_t lead = steps_in(std::min(kLookahead, 2 * kLookahead / count));
+    const int64_t lead = steps_in(count == 1 ? kLoneLookahead : 2 * kLookahead / count);
     BlockScales scales[kBytes ? 1 : kMostSplitRows][kMostStreams];
     for (int64_t row = 0; row < rows; ++row) {
       for (int64_t panel = 0; Format::kScaled && panel < count; ++panel) {

@@ -7,7 +7,7 @@ TENON_TIER_BEGIN
 namespace tenon::cpu::TENON_TIER {
 
 constexpr int kVectorsInGroup = kByteGroup / kLanes;
-/// Between these peaks, a group's scale, its sums and its low halves are all normal floats.
+/// Between these peaks, a group's scale, its sums and its small parts are all normal floats.
 constexpr float kSmallestPeak = 0x1p-80F;
 constexpr float kLargestPeak = 0x1p100F;
 

@@ -11,6 +11,11 @@ HWY_INLINE void prefetch_far(uintptr_t address) {
   __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
 }
 
+/// How many tiles of `tile_rows` by two vectors cover some rows of an UnpackedProduct.
+constexpr int64_t tiles_of(int64_t rows, int64_t tile_rows) {
+  return (rows + tile_rows - 1) / tile_rows * (kTilePanels * kPanel / (2 * kLanes));
+}
+
 /// Walks through upcoming weights in a known number of turns.
 class Prefetcher {
  public:

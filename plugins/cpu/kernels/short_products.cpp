@@ -5,6 +5,7 @@
 #include "kernels/byte_dot.hpp"
 #include "kernels/peaks.hpp"
 #include "kernels/prefetcher.hpp"
+#include "kernels/winograd.hpp"
 
 TENON_TIER_BEGIN
 namespace tenon::cpu::TENON_TIER {
@@ -12,6 +13,7 @@ namespace {
 
 /// Two dot products for each row leave just enough registers for the factors.
 constexpr int kTileRows = TENON_AVX512 || HWY_ARCH_ARM_A64 ? 12 : 6;
+constexpr int kWinogradRows = 6;
 /// The greatest code that splits into two bytes.
 constexpr float kLargestShort = 127 * ShortChunk::kBase + 127;
 /// Under a peak this many times a row's geometric mean, the usual values are still within 2%.
@@ -76,12 +78,16 @@ GroupMask round_chunk(const float* values, float limit, ShortChunk& target) {
   for (int64_t k = 0; !kSplit && k < kChunk; k += 4) {
     std::swap(target.codes[k + 1], target.codes[k + 2]);
   }
+  if (!kSplit && winograd_pays()) {
+    find_corrections(target);
+  }
   return left_out;
 }
 
 /// The codes of a tile's panels without their zero, two to a word.
 struct alignas(64) ShortPanels {
   int32_t pairs[kChunk / 2][kTilePanels * kPanel];
+  int32_t corrections[2 * kGroupsInChunk][kTilePanels * kPanel];  // of each group, for winograd.hpp
 };
 
 HWY_INLINE Ints subtract_bytes(Ints a, Ints b) {
@@ -105,6 +111,24 @@ void widen_codes(const BytePanel* panels, int64_t depth, int zero, ShortPanels& 
           subtract_bytes(load(panels[column / kPanel].codes[word] + column % kPanel), zeros);
       store(odd_bytes(hn::ShiftLeft<8>(codes)), target.pairs[2 * word] + column);
       store(odd_bytes(codes), target.pairs[2 * word + 1] + column);
+    }
+  }
+}
+
+template <int kGroup>
+void find_corrections(int64_t depth, ShortPanels& weights) {
+  for (int64_t group = 0; group < depth / kGroup; ++group) {
+    const auto* pairs = weights.pairs + group * kGroup / 2;
+    for (int64_t column = 0; column < kTilePanels * kPanel; column += kLanes) {
+      Ints products = splat(0);
+      TENON_UNROLL
+      for (int word = 0; word < kGroup / 4; ++word) {
+        if (takes_winograd(word)) {
+          products = add_pair_products(products, load(pairs[2 * word] + column),
+                                       load(pairs[2 * word + 1] + column));
+        }
+      }
+      store(hn::Neg(products), weights.corrections[group] + column);
     }
   }
 }
@@ -174,6 +198,27 @@ class ShortTile {
     }
   }
 
+  HWY_INLINE void add_groups_by_winograd(const ShortPanels& weights, Prefetcher& upcoming) {
+    for (int64_t group = 0; group < groups_; ++group) {
+      Ints dots[kRows][2];
+      TENON_UNROLL
+      for (int i = 0; i < 2 * kRows; ++i) {
+        const ShortChunk& chunk = left_[i / 2];
+        const uint32_t* own = kGroup == kByteGroup ? chunk.corrections : chunk.half_corrections;
+        dots[i / 2][i % 2] =
+            load(weights.corrections[group] + column_ + i % 2 * kLanes) + splat_word(own + group);
+      }
+      TENON_UNROLL
+      for (int word = 0; word < kGroup / 4; ++word) {
+        add_word(dots, weights, group * kGroup + 4 * word, takes_winograd(word));
+        if (word % 4 == 0) {
+          upcoming.take_turn();
+        }
+      }
+      add_dots(dots, group);
+    }
+  }
+
   HWY_INLINE void finish(bool accumulate) const {
     TENON_UNROLL
     for (int row = 0; row < kRows; ++row) {
@@ -189,6 +234,29 @@ class ShortTile {
  private:
   HWY_INLINE const BytePanel& panel(int half) const { return panels_[half * (kTilePanels - 1)]; }
   HWY_INLINE int64_t lane(int half) const { return kTilePanels == 2 ? 0 : column_ + half * kLanes; }
+
+  /// Takes the four codes from depth `k` on.
+  HWY_INLINE void add_word(Ints (&dots)[kRows][2], const ShortPanels& weights, int64_t k,
+                           bool crossed) const {
+    const int32_t* even = weights.pairs[k >> 1] + column_;
+    const int32_t* odd = weights.pairs[(k >> 1) + 1] + column_;
+    const Ints right[2][2] = {{load(even), load(odd)}, {load(even + kLanes), load(odd + kLanes)}};
+    TENON_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      const Ints left[2] = {splat_word(left_[row].codes + k), splat_word(left_[row].codes + k + 2)};
+      TENON_UNROLL
+      for (int half = 0; half < 2; ++half) {
+        Ints& dot = dots[row][half];
+        if (crossed) {
+          dot = add_crossed_products(dot, left, right[half]);
+        } else {
+          dot = add_pair_products(dot, left[0], right[half][0]);
+          dot = add_pair_products(dot, left[1], right[half][1]);
+        }
+        pin(dot);
+      }
+    }
+  }
 
   HWY_INLINE void add_dots(const Ints (&dots)[kRows][2], int64_t group) {
     const Floats scales[2] = {load(panel(0).scales[group] + lane(0)),
@@ -213,36 +281,53 @@ class ShortTile {
   alignas(64) float sums_[kRows][2][kLanes];
 };
 
-template <int kGroup, int kRows, int... kFewer>
+template <int kGroup, bool kWinograd, int kRows, int... kFewer>
 HWY_NOINLINE void multiply_from(const ShortProduct& product, bool has_minimum,
                                 const ShortPanels& weights, int64_t row, Prefetcher upcoming) {
   for (; row + kRows <= product.rows; row += kRows) {
     for (int64_t column = 0; column < kPanel; column += 2 * kLanes) {
       ShortTile<kGroup, kRows> tile(product, row, column);
       tile.start(has_minimum);
-      tile.add_groups(weights, upcoming);
+      if constexpr (kWinograd) {
+        tile.add_groups_by_winograd(weights, upcoming);
+      } else {
+        tile.add_groups(weights, upcoming);
+      }
       tile.finish(product.accumulate);
     }
   }
   if constexpr (sizeof...(kFewer) > 0) {
     if (row < product.rows) {
-      multiply_from<kGroup, kFewer...>(product, has_minimum, weights, row, upcoming);
+      multiply_from<kGroup, kWinograd, kFewer...>(product, has_minimum, weights, row, upcoming);
     }
   }
+}
+
+template <int kGroup>
+void multiply_widened(const ShortProduct& product, bool has_minimum, ShortPanels& weights,
+                      const Upcoming& upcoming) {
+  const auto prefetcher = [&](int64_t rows) TENON_INLINE {
+    return Prefetcher(upcoming, &weights, tiles_of(product.rows, rows) * (product.depth / 16));
+  };
+  if constexpr (kHasWinograd) {
+    if (winograd_pays()) {
+      find_corrections<kGroup>(product.depth, weights);
+      multiply_from<kGroup, true, kWinogradRows, 4, 2, 1>(product, has_minimum, weights, 0,
+                                                          prefetcher(kWinogradRows));
+      return;
+    }
+  }
+  multiply_from<kGroup, false, kTileRows, 4, 2, 1>(product, has_minimum, weights, 0,
+                                                   prefetcher(kTileRows));
 }
 
 void multiply(const ShortProduct& product, const CodeLayout& layout, const Upcoming& upcoming) {
   ShortPanels weights;
   widen_codes(product.panels, product.depth, layout.zero, weights);
-  constexpr int64_t kPasses = std::max<int64_t>(kPanel / (2 * kLanes), 1);
-  const int64_t turns = (product.rows + kTileRows - 1) / kTileRows * kPasses * (product.depth / 16);
-  const Prefetcher prefetcher(upcoming, &weights, turns);
   if (layout.group == kByteGroup) {
-    multiply_from<kByteGroup, kTileRows, 4, 2, 1>(product, layout.has_minimum, weights, 0,
-                                                  prefetcher);
+    multiply_widened<kByteGroup>(product, layout.has_minimum, weights, upcoming);
   } else {
-    multiply_from<kByteGroup / 2, kTileRows, 4, 2, 1>(product, layout.has_minimum, weights, 0,
-                                                      prefetcher);
+    multiply_widened<kByteGroup / 2>(product, layout.has_minimum, weights, upcoming);
   }
 }
 

@@ -156,12 +156,13 @@ struct alignas(64) ShortChunk {
   float scales[kGroupsInChunk];
   float sums[kGroupsInChunk];  // of the rounded values of each group, and of each half of one
   float half_sums[2 * kGroupsInChunk];
+  uint32_t corrections[kGroupsInChunk];  // for winograd.hpp, where that is used
+  uint32_t half_corrections[2 * kGroupsInChunk];
 };
 
-/// A group of one row of activations, each as the sum of two BF16.
+/// A group of one row of activations, each as two BF16: see matrix_products.cpp.
 struct alignas(64) Bf16Group {
-  uint16_t high[kByteGroup];
-  uint16_t low[kByteGroup];
+  uint16_t parts[2][kByteGroup];
 };
 
 /// A bit for each group of a chunk.
@@ -227,9 +228,10 @@ struct FormatKernels {
   /// With `streams`, it prefetches the codes that follow.
   void (*unpack)(const PackedPanel& panel, int64_t first, int64_t depth, bool streams,
                  BytePanel& target);
-  void (*multiply)(const ByteProduct& product);
+  void (*multiply)(const ByteProduct& product, const Upcoming& upcoming);
   /// Decodes into a panel of floats, for products that may not round their activations.
-  void (*expand)(const BytePanel& source, int64_t first, int64_t depth, float* panel);
+  void (*expand)(const BytePanel& source, const CodeLayout& layout, int64_t first, int64_t depth,
+                 float* panel);
   /// For one row. It may be null.
   void (*stream_bytes)(const PackedProduct<ByteChunk>& product);
   /// For split codes. It is null on a tier whose `most_split_rows` is 0.
@@ -238,7 +240,7 @@ struct FormatKernels {
 
 struct ByteKernels {
   /// How many panels a single row reads in turns, until it is tuned.
-  int64_t usual_streams;
+  int64_t (*usual_streams)();
   /// Rounds the values of `count` groups of a chunk, from number `first` on.
   void (*round)(const float* values, int64_t first, int64_t count, ByteChunk& target);
   /// `value_type` and `block` matter for TENON_FORMAT_SCALED. Null for a format without kernels.

@@ -54,6 +54,15 @@ constexpr int64_t kTilePanels = kLanes == kPanel ? 2 : 1;
 /// See ShortKernels.
 constexpr int64_t kMostSplitRows = TENON_AVX512 ? 3 : TENON_AVX2 ? 2 : 0;
 
+/// Only the 512-bit tiers tell the makers apart.
+HWY_INLINE bool is_amd() {
+#if TENON_AVX512
+  return __builtin_cpu_is("amd") != 0;
+#else
+  return false;
+#endif
+}
+
 HWY_INLINE Floats splat(float value) { return hn::Set(kFloats, value); }
 HWY_INLINE Ints splat(int32_t value) { return hn::Set(kInts, value); }
 HWY_INLINE Floats load(const float* source) { return hn::LoadU(kFloats, source); }

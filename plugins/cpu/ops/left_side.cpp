@@ -14,8 +14,7 @@ constexpr int64_t kMostBytes = int64_t{64} << 20;
 constexpr int64_t kMostChunkBytes =
     std::max({2 * sizeof(ByteChunk), sizeof(ShortChunk), kGroupsInChunk * sizeof(Bf16Group)});
 /// From so many rows on, a matrix unit repays the decoding of weights to floats.
-constexpr int64_t kMatrixBeatsShorts = 12;
-constexpr int64_t kMatrixBeatsBytes = 48;
+constexpr int64_t kMatrixBeatsShorts = 24;
 
 /// The words that a row takes: whole chunks, unless it is shorter than one.
 int64_t padded_words(int64_t words) {
@@ -141,12 +140,11 @@ Rounding LeftSide::rounding_for(const Tier& tier, int64_t together) const {
   if (!needs_.rounded) {
     return Rounding::kNone;
   }
-  if (tier.matrices != nullptr &&
-      together >= (allows_bytes_ ? kMatrixBeatsBytes : kMatrixBeatsShorts)) {
-    return Rounding::kBf16Pairs;
-  }
   if (allows_bytes_) {
     return Rounding::kBytes;
+  }
+  if (tier.matrices != nullptr && together >= kMatrixBeatsShorts) {
+    return Rounding::kBf16Pairs;
   }
   return together <= tier.shorts.most_split_rows ? Rounding::kSplitShorts : Rounding::kShorts;
 }

@@ -49,7 +49,7 @@ struct Tiling {
 
   Tiling(const Tier& tier, const sdk::Schedule& schedule, int64_t most_rows)
       : columns(schedule[0]),
-        streams(schedule.size() == 2 ? schedule[1] : tier.bytes.usual_streams),
+        streams(schedule.size() == 2 ? schedule[1] : tier.bytes.usual_streams()),
         rows(schedule.size() == 3 ? std::min(schedule[1], most_rows) : most_rows),
         bands(schedule.size() == 3 && schedule[2] != 0) {}
 };
@@ -318,10 +318,13 @@ sdk::Candidate matmul_candidate(const Machine& machine, const sdk::Request& requ
   };
   const int64_t rows = most_rows(request, form);
   const bool floats = !request.values[form.projections[0].products[0]->inputs[1]].scheme;
+  const int64_t share = most_columns(request, form) / (kTasksForThread * machine.pool.threads());
   if (rows > 4 * kRowStep) {
     // The MAP after a product costs as much to start as to run on 64 columns. Quantized weights are
-    // unpacked again for each task, so theirs have as many rows as can be.
-    sdk::Candidate candidate = with_columns(floats ? 256 : 128);
+    // unpacked again for each task, so theirs have as many rows as can be, and are narrow where
+    // that leaves too few tasks.
+    const int64_t narrow = share >= 256 ? 128 : share >= 64 ? 64 : 32;
+    sdk::Candidate candidate = with_columns(floats ? 256 : narrow);
     candidate.axes.push_back({"rows",
                               {4 * kRowStep, 11 * kRowStep, 22 * kRowStep, kMostRows},
                               floats ? 11 * kRowStep : kMostRows});
@@ -332,8 +335,7 @@ sdk::Candidate matmul_candidate(const Machine& machine, const sdk::Request& requ
     return with_columns(64);
   }
   // A task is as wide as its streams, if that leaves enough tasks.
-  const int64_t streams = machine.tier.bytes.usual_streams;
-  const int64_t share = most_columns(request, form) / (kTasksForThread * machine.pool.threads());
+  const int64_t streams = machine.tier.bytes.usual_streams();
   sdk::Candidate candidate = with_columns(std::min(streams * kPanel, share) >= 128 ? 128 : 64);
   candidate.axes.push_back({"streams", {1, 2, 4, kMostStreams}, streams});
   return candidate;

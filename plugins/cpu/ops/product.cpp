@@ -138,7 +138,7 @@ void multiply_panels(const Tier& tier, const Tile& tile, const Panels& panels) {
       BytePanel unpacked;
       format.kernels->unpack(panel, chunk.first, sdk::round_up(chunk.count, format.step), true,
                              unpacked);
-      format.kernels->expand(unpacked, 0, chunk.count, target);
+      format.kernels->expand(unpacked, format.kernels->layout, 0, chunk.count, target);
       return;
     }
     for_scaled_runs(tier, panels.layout, panel, chunk, [&](Range run, const float* scales) {

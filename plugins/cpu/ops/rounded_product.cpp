@@ -24,9 +24,7 @@ class RoundedProduct {
       stream(kernels_.stream_bytes);
       return;
     }
-    for_unpacked<ByteChunk>(kChunk, true, [&](const ByteProduct& product, const Upcoming&) {
-      kernels_.multiply(product);
-    });
+    for_unpacked<ByteChunk>(kChunk, left_.few, kernels_.multiply);
   }
 
   void multiply_split_shorts() const { stream(kernels_.stream_shorts); }
@@ -127,7 +125,7 @@ class RoundedProduct {
       const int64_t depth = std::min(kByteGroup, panels_.layout.depth() - chunk * kChunk - start);
       alignas(64) float weights[kMostPanels][kByteGroup * kPanel];
       for (int64_t i = 0; i < width_; ++i) {
-        kernels_.expand(unpacked[i], start - first, depth, weights[i]);
+        kernels_.expand(unpacked[i], kernels_.layout, start - first, depth, weights[i]);
       }
       for_rows_that_left_out(chunk, group, [&](Range rows) {
         tier_.floats.multiply_tile(
