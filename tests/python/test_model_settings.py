@@ -370,7 +370,7 @@ def test_keys_and_values_may_pass_the_largest_f16(variant, grown, shrunk, matrix
 
 def test_only_a_layer_that_needs_it_has_a_wide_cache(tmp_path):
     def bytes_a_token(model, name):
-        session = Session(small_models.write_gguf(model, tmp_path / name, "Q8_0"))
+        session = Session(small_models.write_gguf(model, tmp_path / name, "Q8_0"), f16_cache=True)
         session.feed([1])
         return session.cache_bytes()
 

@@ -40,27 +40,29 @@ def test_logits_and_32_greedy_tokens_match(name, tmp_path):
 
 
 def test_quantized_weights_stay_near_exact_on_a_run_of_special_tokens(tmp_path):
-    """These tokens give outliers, which activations of 8 bits turn into errors of 48%."""
+    """These tokens give outliers, which activations of 8 bits turn into errors of 48%, and an
+    f16 cache into 4%."""
     model = tmp_path / "q8_0.gguf"
     folder = download("HuggingFaceTB/SmolLM2-135M-Instruct")
     output("quantize", folder, "--type", "q8_0", "--output", model)
     tiers = ("avx2", "amx") if platform.machine() == "x86_64" else ("baseline",)
     # The longer run has enough rows for AMX.
-    for tokens, way in ((range(1, 17), ()), (range(1, 17), ("--step",)), (range(1, 33), ())):
-        exact = logits(model, tokens, tmp_path, "--precision", "exact", device="cpu")
+    for tokens, way in ((range(1, 17), ()), (range(2, 18), ("--step",)), (range(2, 34), ())):
+        exactly = ("--precision=exact", "--cache-type=f32")
+        exact = logits(model, tokens, tmp_path, *exactly, device="cpu")
         for tier in tiers:
             got = logits(model, tokens, tmp_path, *way, device="cpu", TENON_PLUGINS_CPU_TIER=tier)
             assert distance(got, exact) < 0.03, (tokens, way, tier)
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_every_layer_of_an_ordinary_model_has_an_f16_cache(name, tmp_path):
+def test_every_layer_of_an_ordinary_model_can_have_an_f16_cache(name, tmp_path):
     folder = download(name)
     config = transformers.AutoConfig.from_pretrained(folder)
     heads = config.num_attention_heads
     width = config.hidden_size // heads * getattr(config, "num_key_value_heads", heads)
     output("quantize", folder, "--type", "q4_0", "--output", tmp_path / "model.gguf")
-    session = Session(tmp_path / "model.gguf")
+    session = Session(tmp_path / "model.gguf", f16_cache=True)
     session.feed([1])
     assert session.cache_bytes() == config.num_hidden_layers * 2 * width * 2
 

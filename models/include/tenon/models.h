@@ -47,8 +47,8 @@ TENON_EXPORT TenonStatus tenon_model_write(TenonContext* context, const TenonMod
 
 typedef struct TenonSessionOptions {
   uint32_t size;
-  /* F32, F16 or BF16. NONE is F32 for a model with f32 weights, or with unquantized ones on a CPU,
-   * and else F16. Under F16, a layer whose keys or values could leave its range has F32. */
+  /* F32, F16 or BF16. NONE is F32 on a CPU and for a model with f32 weights, and else F16.
+   * Under F16, a layer whose keys or values could leave its range has F32. */
   TenonType cache_type;
   int64_t context_length; /* 0: the model's, but at most 4,096 */
   int64_t chunk_length;   /* the most tokens in one run; 0: 512 */

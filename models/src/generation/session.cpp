@@ -17,17 +17,16 @@ constexpr int64_t kMostSequences = 4096;
 /// Views start at multiples of 256 bytes.
 size_t input_stride(int64_t tokens) { return (tokens + 63) / 64 * 64; }
 
-/// The cache is as exact as the arithmetic around it: a CPU rounds nothing unless weights are
-/// quantized, and no device does with f32 weights.
+/// The cache is as exact as the arithmetic around it. A GPU rounds to f16 unless the weights are
+/// f32. A CPU keeps more bits, so there an f16 cache would cause nearly all of a model's error.
 TenonType default_cache_type(const Context& context, const Model& model) {
-  bool quantized = false;
   bool narrow = false;
   for (const auto& [name, weight] : model.weights) {
-    quantized = quantized || weight.format != 0;
-    narrow = narrow || weight.type == TENON_TYPE_F16 || weight.type == TENON_TYPE_BF16;
+    narrow = narrow || weight.format != 0 || weight.type == TENON_TYPE_F16 ||
+             weight.type == TENON_TYPE_BF16;
   }
   const bool on_cpu = context.device().info->device_class == TENON_CLASS_CPU;
-  return quantized || (narrow && !on_cpu) ? TENON_TYPE_F16 : TENON_TYPE_F32;
+  return narrow && !on_cpu ? TENON_TYPE_F16 : TENON_TYPE_F32;
 }
 
 /// f16 ends at 65,504, less a margin for rounded operands, and loses digits below 2⁻¹⁴. A bound

@@ -334,9 +334,9 @@ sdk::Candidate matmul_candidate(const Machine& machine, const sdk::Request& requ
   if (rows > 1 || floats) {
     return with_columns(64);
   }
-  // A task is as wide as its streams, if that leaves enough tasks.
+  // A task is as wide as the most streams, if that leaves enough tasks.
   const int64_t streams = machine.tier.bytes.usual_streams();
-  sdk::Candidate candidate = with_columns(std::min(streams * kPanel, share) >= 128 ? 128 : 64);
+  sdk::Candidate candidate = with_columns(share >= 128 ? 128 : 64);
   candidate.axes.push_back({"streams", {1, 2, 4, kMostStreams}, streams});
   return candidate;
 }
