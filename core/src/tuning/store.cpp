@@ -83,8 +83,9 @@ Store::Store(const Device& device)
                           device.runtime().settings().cache_limit),
               BinaryCache(device.runtime().settings().tuning.shipped_dir)} {}
 
-std::string Store::bucket_of(const sdk::Request& request) {
+std::string Store::bucket_of(const sdk::Request& request) const {
   sdk::Request rounded = request;
+  rounded.precision = sdk::AbiRequest(request, device_.abi_minor()).get()->precision;
   for (sdk::Symbol& symbol : rounded.symbols) {
     symbol = {0, bucket_top(symbol.maximum), 1};
   }

@@ -27,7 +27,7 @@ class Store {
   explicit Store(const Device& device);
 
   /// The same for all requests that differ only a little in their sizes, strides and alignment.
-  static std::string bucket_of(const sdk::Request& request);
+  std::string bucket_of(const sdk::Request& request) const;
 
   std::optional<Verdict> find(const std::string& bucket);
   void keep(const std::string& bucket, const Verdict& verdict);

@@ -103,7 +103,7 @@ std::vector<Decision> Tuner::decide(const Graph& graph, std::span<const Region> 
   for (uint32_t number = 0; number < queue.size(); ++number) {
     const Task& task = queue[number]->task;
     Store& store = store_ ? *store_ : store_.emplace(device_);
-    const std::string bucket = Store::bucket_of(task.groups[0]->request.request);
+    const std::string bucket = store.bucket_of(task.groups[0]->request.request);
     const std::optional<Verdict> known = store.find(bucket);
     const bool cached = known && (known->whole || !effort.whole);
     Findings findings{known.value_or(Verdict{})};
