@@ -62,7 +62,7 @@ add(loaders "$ORIGIN" ${loaders})
 add(lib/tenon/plugins "$ORIGIN/../.." ${plugins})
 
 foreach(folder tests/plugins tests/plugins/mock tests/plugins/failing tests/plugins/faulty
-    tests/plugins/hip/nvidia)
+    tests/plugins/fixed tests/plugins/hip/nvidia)
   file(GLOB test_plugins "${BUILD}/${folder}/*.so")
   add(${folder} "$ORIGIN" ${test_plugins})
 endforeach()

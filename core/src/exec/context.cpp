@@ -24,6 +24,20 @@ const Device& Context::device(size_t number) {
   return devices_.try_emplace(number, runtime_, *offers_[number]).first->second;
 }
 
+bool Context::needs_fixed_sizes() {
+  const auto copies = [&](Dim length, std::vector<sdk::Symbol> symbols) {
+    const sdk::Value row = sdk::Value::dense(TENON_TYPE_F32, {length});
+    const sdk::Node copy{TENON_OP_MAP, {0}, {1}, {}, sdk::Expression::identity(TENON_TYPE_F32)};
+    return device()
+        .propose({.symbols = std::move(symbols), .values = {row, row}, .nodes = {copy}})
+        .accepted();
+  };
+  if (!needs_fixed_sizes_) {
+    needs_fixed_sizes_ = !copies({1, 0}, {{1, 16}}) && copies(16, {});
+  }
+  return *needs_fixed_sizes_;
+}
+
 size_t Context::number_of(const Offer& offer) {
   const size_t number = std::ranges::find(offers_, &offer) - offers_.begin();
   offers_.insert(offers_.end(), number == offers_.size() ? 1 : 0, &offer);

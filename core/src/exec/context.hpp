@@ -35,6 +35,9 @@ class Context {
   /// Device 0 is the chosen one. Any other is numbered, and opened, when it is first needed.
   const Device& device(size_t number = 0);
   const Offer& chosen() const { return *offers_[0]; }
+  /// Whether the chosen device declines a copy whose length is a symbol, and takes it at a constant
+  /// length, as the compiler of an NPU does.
+  bool needs_fixed_sizes();
 
   /// Those that may take an op, in the order of automatic choice: no software device.
   std::vector<size_t> other_devices();
@@ -66,6 +69,7 @@ class Context {
   std::vector<const Offer*> offers_;
   std::map<size_t, Device> devices_;
   std::map<size_t, Tuner> tuners_;
+  std::optional<bool> needs_fixed_sizes_;
   Event started_;
   std::optional<std::chrono::steady_clock::time_point> started_on_host_;
 };

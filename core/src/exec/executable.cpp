@@ -5,6 +5,7 @@
 #include <set>
 
 #include "exec/fitting.hpp"
+#include "padding/padding.hpp"
 #include "support/error.hpp"
 
 namespace tenon::core {
@@ -40,6 +41,23 @@ std::vector<HostData> evaluate_on(const std::shared_ptr<Context>& context, Graph
   return results;
 }
 
+/// Padding adds gathers and scatters. If the device declines one, exact sizes may do without it.
+Graph pad_and_place(Graph graph, Context& context, const FusionSettings& fusion) {
+  try {
+    Graph padded = graph;
+    pad_graph(padded, false);
+    return fit_and_place(std::move(padded), context, fusion);
+  } catch (const sdk::Error& error) {
+    if (error.status() != TENON_DECLINED) {
+      throw;
+    }
+    context.runtime().log().write(TENON_LOG_INFO,
+                                  text("sizes stay exact, since with padding ", error.what()));
+  }
+  pad_graph(graph, true);
+  return fit_and_place(std::move(graph), context, fusion);
+}
+
 }  // namespace
 
 Graph Executable::placed(Graph graph) {
@@ -58,6 +76,9 @@ Graph Executable::placed(Graph graph) {
     };
   }
   transforms_ = simplify_graph(graph, options_.fusion, evaluate);
+  if (graph.symbols.count() > 0 && context_->needs_fixed_sizes()) {
+    return pad_and_place(std::move(graph), *context_, options_.fusion);
+  }
   return fit_and_place(std::move(graph), *context_, options_.fusion);
 }
 
@@ -186,7 +207,7 @@ void Executable::find_bounds(std::span<const int64_t> declared) {
     require(declared[i] >= range.minimum && declared[i] <= range.maximum, "the symbol ",
             graph_.symbols.name(ids[i]), " is ", declared[i], ", and must be from ", range.minimum,
             " to ", range.maximum);
-    bounds_[i] = bucket_of(declared[i], range).maximum;
+    bounds_[i] = bucket_of(graph_, ids[i], declared[i]).maximum;
   }
 }
 
@@ -195,7 +216,7 @@ std::unique_ptr<Plan> Executable::make_plan(std::span<const int64_t> declared, E
   const auto narrowed = [&] {
     Graph graph = graph_;
     for (size_t i = 0; i < ids.size(); ++i) {
-      graph.symbols.restrict(ids[i], bucket_of(declared[i], graph_.symbols.range(ids[i])));
+      graph.symbols.restrict(ids[i], bucket_of(graph_, ids[i], declared[i]));
     }
     return graph;
   };

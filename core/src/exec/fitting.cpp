@@ -73,7 +73,8 @@ uint64_t workspace_bytes(const Graph& placed, Context& context, const FusionSett
     std::vector<int64_t> bounds;
     for (const int64_t symbol : packed.symbols.declared()) {
       const sdk::Symbol range = packed.symbols.range(symbol);
-      const sdk::Symbol bucket = bucket_of(std::clamp(size, range.minimum, range.maximum), range);
+      const sdk::Symbol bucket =
+          bucket_of(packed, symbol, std::clamp(size, range.minimum, range.maximum));
       graph.symbols.restrict(symbol, bucket);
       bounds.push_back(bucket.maximum);
     }

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "memory/arena.hpp"
+#include "padding/padding.hpp"
 #include "support/error.hpp"
 #include "support/parallel.hpp"
 #include "tenon/abi/program.h"
@@ -84,7 +85,11 @@ Kernel prepare(const Device& device, const sdk::Request& request,
 
 }  // namespace
 
-sdk::Symbol bucket_of(int64_t value, sdk::Symbol range) {
+sdk::Symbol bucket_of(const Graph& graph, int64_t symbol, int64_t value) {
+  if (graph.padding) {
+    return padded_bucket(graph, symbol, value);
+  }
+  const sdk::Symbol range = graph.symbols.range(symbol);
   int64_t low = 0;
   int64_t high = 0;
   while (high < value) {
@@ -100,6 +105,9 @@ Plan::Plan(Graph graph, Context& context, const Residents& residents, const Plan
       regions_(graph_.storages.size()),
       touching_(graph_.storages.size()),
       spare_bindings_(options.spare_bindings) {
+  if (graph_.padding) {
+    fix_sizes();
+  }
   simplify(graph_);
   for (const auto& [storage, region] : residents.regions) {
     regions_[storage] = region;
@@ -131,6 +139,15 @@ Plan::Plan(Graph graph, Context& context, const Residents& residents, const Plan
     assign_memory();
   }
   describe(residents, transforms);
+}
+
+void Plan::fix_sizes() {
+  drop_needless_copies(graph_);
+  padded_.emplace(graph_, context_.device());
+  for (const int64_t symbol : graph_.symbols.declared()) {
+    const int64_t top = graph_.symbols.range(symbol).maximum;
+    graph_.symbols.restrict(symbol, {top, top});
+  }
 }
 
 void Plan::add_steps(std::vector<Group> groups, Effort* effort) {
@@ -280,6 +297,9 @@ void Plan::assign_memory() {
   }
   for (const auto& [region, arena] : placed) {
     region->buffer = buffers[arena];
+  }
+  if (padded_) {
+    info_.temporary_bytes += padded_->allocate(graph_, regions_);
   }
 }
 

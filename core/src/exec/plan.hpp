@@ -4,6 +4,7 @@
 #include "fusion/fusion.hpp"
 #include "memory/binding.hpp"
 #include "memory/residents.hpp"
+#include "padding/padded_tensors.hpp"
 
 namespace tenon::core {
 
@@ -18,7 +19,8 @@ struct PlanOptions {
 
 /// The sizes that share a plan with `value`: 0, 1, up to 16, up to 512, and from there four times
 /// as many each. One row, a few and many want different kernels, and memory is planned for the top.
-sdk::Symbol bucket_of(int64_t value, sdk::Symbol range);
+/// A padded graph has narrower buckets, since it computes each one's top.
+sdk::Symbol bucket_of(const Graph& graph, int64_t symbol, int64_t value);
 
 class Plan {
  public:
@@ -60,6 +62,7 @@ class Plan {
     Replay replay{};
   };
 
+  void fix_sizes();
   void add_steps(std::vector<Group> groups, Effort* effort);
   void compile();
   void assign_memory();
@@ -79,6 +82,7 @@ class Plan {
   std::vector<int64_t> symbols_;
   std::vector<TenonLaunch> launches_;  // one for each step
   std::vector<std::byte> staging_;
+  std::optional<PaddedTensors> padded_;
   int runs_unchanged_ = 0;
   size_t spare_bindings_;
   std::vector<const TenonLaunchInfo*> launch_infos_;

@@ -7,7 +7,7 @@
 namespace tenon::core {
 
 void Plan::attach(StorageId storage, const Region& region) {
-  if (regions_[storage] == region) {
+  if (regions_[storage] == region || (padded_ && padded_->attach(storage, region))) {
     return;
   }
   regions_[storage] = without_owner(region);
@@ -114,6 +114,9 @@ void Plan::run_traced(const Segment& segment) {
 void Plan::run(std::span<const int64_t> declared, std::span<const double> numbers) {
   context_.report("running", 0, steps_.size());
   update(declared, numbers);
+  if (padded_) {
+    padded_->copy_in(symbols_);
+  }
   for (const Segment& segment : segments_) {
     const Device& device = *steps_[segment.first].device;
     const bool asks = context_.watcher != nullptr && device.info().device_class == TENON_CLASS_CPU;
@@ -129,6 +132,9 @@ void Plan::run(std::span<const int64_t> declared, std::span<const double> number
         run_step(i);
       }
     }
+  }
+  if (padded_) {
+    padded_->copy_out(symbols_);
   }
 }
 

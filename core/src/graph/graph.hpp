@@ -77,6 +77,8 @@ struct Node {
   }
 };
 
+struct Padding;
+
 struct Graph {
   Symbols symbols;
   std::vector<Storage> storages;
@@ -85,6 +87,8 @@ struct Graph {
   std::vector<StorageId> outputs;
   std::vector<Scalar> scalars;
   TenonPrecision precision = TENON_PRECISION_HALF;  // in the terms of the plugin ABI
+  /// Set if its device takes no symbol. Its requests then have each symbol's maximum in its place.
+  std::shared_ptr<const Padding> padding;
 
   /// Returns the view of the whole new storage.
   View add(Storage storage);

@@ -26,7 +26,7 @@ class Builder {
     sdk::Node added{node.op, {}, {}, node.attributes, node.expression, node.source};
     // Source text knows the symbols by the order of their declaration.
     for (const int64_t declared :
-         node.source ? graph_.symbols.declared() : std::vector<int64_t>()) {
+         sees_symbols(node) ? graph_.symbols.declared() : std::vector<int64_t>()) {
       symbol(declared);
     }
     for (const View& view : node.inputs) {
@@ -34,6 +34,9 @@ class Builder {
     }
     for (const View& view : node.outputs) {
       added.outputs.push_back(write(node, view, is_internal(view.storage)));
+    }
+    if (graph_.padding) {
+      replace_symbols(added);
     }
     for (sdk::Instruction& instruction : added.expression.instructions) {
       if (instruction.opcode == TENON_IR_SYMBOL) {
@@ -72,6 +75,25 @@ class Builder {
   }
 
  private:
+  bool sees_symbols(const Node& node) const {
+    return node.source &&
+           (!graph_.padding || node.source->body.find("symbol") != std::string::npos);
+  }
+
+  void replace_symbols(sdk::Node& node) const {
+    for (sdk::Instruction& instruction : node.expression.instructions) {
+      if (instruction.opcode == TENON_IR_SYMBOL) {
+        instruction.opcode = TENON_IR_CONSTANT;
+        instruction.immediate = graph_.symbols.largest({1, instruction.immediate});
+      }
+    }
+    if (const int64_t number = node.integer(TENON_ATTRIBUTE_COUNT_SYMBOL); number != 0) {
+      int64_t& count = node.attributes[TENON_ATTRIBUTE_COUNT].integer;
+      count = graph_.symbols.largest({count, number - 1});
+      node.attributes[TENON_ATTRIBUTE_COUNT_SYMBOL].integer = 0;
+    }
+  }
+
   bool share_memory(const View& a, const View& b) const {
     bool shared = false;
     graph_.each_storage({&a, 1}, [&](StorageId one) {
@@ -124,6 +146,7 @@ class Builder {
   std::vector<Dim> renumbered(const Dims& in_graph) {
     std::vector<Dim> dims(in_graph.begin(), in_graph.end());
     for (Dim& dim : dims) {
+      dim = graph_.padding ? graph_.symbols.largest(dim) : dim;
       dim.symbol = dim.constant() ? kNone : symbol(dim.symbol);
     }
     return dims;

@@ -90,6 +90,10 @@ int64_t Symbols::largest(Dim dim) const {
   return dim.constant() ? dim.factor : checked_product(dim.factor, range(dim.symbol).maximum);
 }
 
+bool Symbols::varies(Dim dim) const {
+  return !dim.constant() && range(dim.symbol).minimum != range(dim.symbol).maximum;
+}
+
 Dim Symbols::simplify(Dim dim) {
   std::vector<int64_t> open;
   for (const int64_t each : factors_of(dim)) {

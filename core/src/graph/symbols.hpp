@@ -33,6 +33,10 @@ class Symbols {
   const std::string& name(int64_t symbol) const { return entries_[symbol].name; }
   sdk::Symbol range(int64_t symbol) const;
   int64_t largest(Dim dim) const;
+  /// Whether it can have more than one value.
+  bool varies(Dim dim) const;
+  /// The declared symbols, or the scalar, that it is a multiple of.
+  std::vector<int64_t> factors_of(Dim dim) const;
 
   /// Narrows a declared symbol.
   void restrict(int64_t symbol, sdk::Symbol range) { entries_[symbol].range = range; }
@@ -51,7 +55,6 @@ class Symbols {
     std::vector<int64_t> factors;  // declared symbols, ascending
   };
 
-  std::vector<int64_t> factors_of(Dim dim) const;
   Dim intern(int64_t factor, std::vector<int64_t> factors);
 
   std::vector<Entry> entries_;
