@@ -52,6 +52,12 @@ def relative_error(logits: Any, exact: Any) -> float:
     return float(np.linalg.norm(logits - exact) / np.linalg.norm(exact))
 
 
+def error_on(model: Path, device: str) -> float:
+    vocabulary = gguf.GGUFReader(model).fields["llama.vocab_size"].contents()
+    logits = last_logits(model, vocabulary, f"--device={device}", "--strict")
+    return relative_error(logits, exact_logits(model, vocabulary))
+
+
 def errors_without_each_layer(model: Path, device: str) -> list[list[float]]:
     """For each layer, an error for each of PARTS."""
     with tempfile.TemporaryDirectory(dir=model.parent) as folder:
@@ -80,7 +86,14 @@ def main() -> int:
     )
     parser.add_argument("model", type=Path)
     parser.add_argument("--device", default="cpu")
+    parser.add_argument(
+        "--whole", action="store_true", help="check instead that the whole model agrees"
+    )
     options = parser.parse_args()
+    if options.whole:
+        error = error_on(options.model, options.device)
+        print(f"the logits on {options.device} are {error:.2%} from the exact ones")
+        return 0 if error <= TOLERANCE else 1
     errors = errors_without_each_layer(options.model, options.device)
     print("| Layer | " + " | ".join(f"Without {part}" for part in PARTS) + " |")
     print("|---" * (len(PARTS) + 1) + "|")

@@ -7,11 +7,15 @@ target_compile_options(tenon_reference PRIVATE -ffp-contract=off)
 
 # The harness uses the SDK only to put requests together.
 file(GLOB harness_sources CONFIGURE_DEPENDS harness/*.cpp)
+file(GLOB generator_sources CONFIGURE_DEPENDS generated/*.cpp models/*.cpp)
 file(GLOB case_sources CONFIGURE_DEPENDS cases/*.cpp runner/*.cpp)
 add_library(tenon_harness OBJECT ${harness_sources})
 target_link_libraries(tenon_harness PUBLIC
   tenon_reference Tenon::sdk tenon_crypto GTest::gtest Threads::Threads ${CMAKE_DL_LIBS})
+add_library(tenon_generators OBJECT ${generator_sources})
+target_compile_options(tenon_generators PRIVATE -O1)
+target_link_libraries(tenon_generators PUBLIC tenon_harness)
 add_executable(tenon-conformance ${case_sources})
 target_compile_options(tenon-conformance PRIVATE -O0)
 target_link_libraries(tenon-conformance PRIVATE
-  tenon_harness CLI11::CLI11 nlohmann_json::nlohmann_json)
+  tenon_harness tenon_generators CLI11::CLI11 nlohmann_json::nlohmann_json)

@@ -36,6 +36,8 @@ int32_t multiply(Problem& problem, int32_t a, int32_t b);
 int32_t rope_frequencies(Problem& problem, int64_t pairs);
 /// A small problem for cases about something other than its numbers.
 Problem affine_problem(int64_t count);
+/// Adds `step` to each of `count` I32 in place. Its two operands are the same memory.
+sdk::Request counter_request(int32_t step = 1, int64_t count = 1);
 
 void add_negotiation_cases(Catalog& catalog);
 void add_memory_cases(Catalog& catalog);
@@ -53,15 +55,25 @@ void add_program_cases(Catalog& catalog);
 void add_feature_cases(Catalog& catalog);
 void add_known_fault_cases(Catalog& catalog);
 void add_float_edge_cases(Catalog& catalog);
+void add_quantity_cases(Catalog& catalog);
+void add_leak_cases(Catalog& catalog);
 void add_large_cases(Catalog& catalog);
+// These are in generated/ and models/.
+void add_request_cases(Catalog& catalog);
+void add_interleaving_cases(Catalog& catalog);
+void add_dataflow_cases(Catalog& catalog);
+void add_long_cases(Catalog& catalog);
+void add_model_cases(Catalog& catalog);
 
 inline Catalog all_cases() {
   Catalog catalog;
   for (const auto add :
-       {add_negotiation_cases, add_memory_cases, add_queue_cases, add_extension_cases,
-        add_map_cases, add_reduce_cases, add_indexing_cases, add_matmul_cases, add_quantized_cases,
-        add_row_cases, add_attention_cases, add_fused_cases, add_program_cases, add_feature_cases,
-        add_known_fault_cases, add_float_edge_cases, add_large_cases}) {
+       {add_negotiation_cases, add_memory_cases,       add_queue_cases,       add_extension_cases,
+        add_map_cases,         add_reduce_cases,       add_indexing_cases,    add_matmul_cases,
+        add_quantized_cases,   add_row_cases,          add_attention_cases,   add_fused_cases,
+        add_program_cases,     add_feature_cases,      add_known_fault_cases, add_float_edge_cases,
+        add_quantity_cases,    add_leak_cases,         add_model_cases,       add_long_cases,
+        add_dataflow_cases,    add_interleaving_cases, add_request_cases,     add_large_cases}) {
     add(catalog);
   }
   return catalog;

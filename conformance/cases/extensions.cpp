@@ -6,31 +6,27 @@
 #include <future>
 
 #include "cases/cases.hpp"
+#include "harness/bound.hpp"
 #include "harness/trial.hpp"
 #include "tenon/sdk/sized.hpp"
 
 namespace tenon::conformance {
 namespace {
 
-const TenonReplayExtension& replays(const Session& session) {
-  return session.extension<TenonReplayExtension>(TENON_REPLAY_EXTENSION, TENON_REPLAY_VERSION);
-}
-
-Owned<TenonReplay> record(const Session& session, const std::vector<TenonLaunch>& launches) {
-  TenonReplay* replay = nullptr;
-  check(
-      replays(session).record(session.device.get(), launches.data(),
-                              static_cast<uint32_t>(launches.size()), sizeof(TenonLaunch), &replay),
-      "record");
-  return {replay, replays(session).release};
+/// Throws Unsupported if the plugin has no replays.
+Owned<TenonReplay> replay_of(const Session& session, const std::vector<Launch>& launches) {
+  Owned<TenonReplay> replay = session.record(launches);
+  if (!replay) {
+    throw Unsupported("the plugin records no replay");
+  }
+  return replay;
 }
 
 void replay_matches_launches(const Session& session) {
-  const TenonReplayExtension& extension = replays(session);
   Problem product;
   const sdk::Dim rows = product.symbol({1, 64, 1}, {19});
   multiply(product, product.input(kF32, {rows, 96}), product.input(kF32, {50, 96}));
-  Trial first(session, product, 1);
+  Trial first(session, session.fixed_sizes ? product.fixed_at(0) : product, 1);
   Trial second(session, affine_problem(777), 2);
   auto first_binding = first.bind_default();
   auto second_binding = second.bind_default();
@@ -38,16 +34,14 @@ void replay_matches_launches(const Session& session) {
   first.launch(session.queue.get(), first_binding.get());
   const std::vector<Bytes> launched = first.verify();
 
-  int64_t symbol = 19;
-  auto replay = record(session, {{sizeof(TenonLaunch), 1, &symbol, first_binding.get()},
-                                 {sizeof(TenonLaunch), 0, nullptr, second_binding.get()}});
-  symbol = 1;
+  auto replay =
+      replay_of(session, {{first_binding.get(), first.launches()[0]}, {second_binding.get(), {}}});
   first_binding.reset();
   second_binding.reset();
   for (int round = 0; round < 3; ++round) {
     first.load();
     second.load();
-    check(extension.launch(session.queue.get(), replay.get()), "launching a replay");
+    session.launch(session.queue.get(), replay.get());
     if (round == 2) {
       replay.reset();
     }
@@ -57,25 +51,19 @@ void replay_matches_launches(const Session& session) {
 }
 
 void replay_advances_state_once_a_launch(const Session& session) {
-  const TenonReplayExtension& extension = replays(session);
-  Problem p;
-  const int32_t before = p.with_role(p.input(kI32, {1}), TENON_ROLE_STATE);
-  const int32_t after = p.with_role(p.output(kI32, {1}), TENON_ROLE_STATE);
-  p[after].alias = before;
-  p.map({before}, {after}, [](auto&, const Terms& in) { return Terms{in[0] + 1}; });
+  Prepared counter(session, counter_request());
   const auto state = session.upload(Bytes(4));
-  const auto binding = bind_raw(session, p.request, {{state.get(), 0}, {state.get(), 0}});
-  const TenonLaunch step{sizeof(TenonLaunch), 0, nullptr, binding.get()};
-  const auto replay = record(session, std::vector(10, step));
+  const Bound step(counter, {{state.get(), 0}, {state.get(), 0}});
+  const auto replay = replay_of(session, std::vector(10, step.at()));
   for (uint8_t count = 0; count < 50; count += 10) {
     EXPECT_EQ(session.download(state.get(), 4), (Bytes{count, 0, 0, 0}));
-    check(extension.launch(session.queue.get(), replay.get()), "launching a replay");
+    session.launch(session.queue.get(), replay.get());
   }
 }
 
 void replay_may_be_empty(const Session& session) {
-  const auto replay = record(session, {});
-  EXPECT_EQ(replays(session).launch(session.queue.get(), replay.get()), TENON_OK);
+  session.launch(session.queue.get(), replay_of(session, {}).get());
+  EXPECT_EQ(session.api.queue_finish(session.queue.get()), TENON_OK);
 }
 
 void timestamps_keep_time(const Session& session) {

@@ -2,7 +2,8 @@
 #include <gtest/gtest.h>
 
 #include "cases/cases.hpp"
-#include "harness/trial.hpp"
+#include "harness/bound.hpp"
+#include "harness/images.hpp"
 
 namespace tenon::conformance {
 namespace {
@@ -45,8 +46,7 @@ void run_large(const Session& session, const Problem& problem,
   for (TenonBuffer* buffer : buffers) {
     regions.push_back({buffer, 0});
   }
-  const auto binding = bind_raw(session, problem.request, regions);
-  check(session.api.launch(session.queue.get(), binding.get(), nullptr, 0), "launch");
+  launch_once(session, problem.request, regions);
 }
 
 void expect_row(const Session& session, TenonBuffer* buffer, int64_t row, const Bytes& expected) {

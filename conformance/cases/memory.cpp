@@ -4,25 +4,10 @@
 #include <algorithm>
 
 #include "cases/cases.hpp"
+#include "harness/content.hpp"
 
 namespace tenon::conformance {
 namespace {
-
-Bytes noise(size_t count, uint64_t seed) {
-  Random random(seed);
-  Bytes bytes(count);
-  std::ranges::generate(bytes, [&] { return static_cast<uint8_t>(random()); });
-  return bytes;
-}
-
-void expect_content(const Session& session, TenonBuffer* buffer, const Bytes& expected) {
-  const Bytes got = session.download(buffer, expected.size());
-  const auto wrong = std::ranges::mismatch(got, expected);
-  if (wrong.in1 != got.end()) {
-    throw Failure(text("byte ", wrong.in1 - got.begin(), " of the buffer is ", *wrong.in1,
-                       ", and should be ", *wrong.in2));
-  }
-}
 
 void transfers(const Session& session, int64_t offset, int64_t count) {
   const TenonPlugin& api = session.api;

@@ -3,6 +3,7 @@
 #include <regex.h>
 
 #include <cstring>
+#include <list>
 
 #include "cases/cases.hpp"
 #include "harness/trial.hpp"
@@ -128,7 +129,8 @@ void reads_longer_structs(const Session& session) {
   Trial trial(session, affine_problem(100), 1);
   std::list<Bytes> kept;
   uint32_t unused = 0;
-  TenonRequest request = *trial.abi();
+  const sdk::AbiRequest abi(trial.request());
+  TenonRequest request = *abi.get();
   TenonNode node = request.nodes[0];
   TenonExpression expression = *node.expression;
   expression.instructions = lengthen(expression.instructions, expression.instruction_count,
@@ -143,7 +145,8 @@ void reads_shorter_structs(const Session& session) {
   Problem problem;
   multiply(problem, problem.input(kF32, {3, 5}), problem.input(kF32, {4, 5}));
   Trial trial(session, problem, 1);
-  TenonRequest request = *trial.abi();
+  const sdk::AbiRequest abi(trial.request());
+  TenonRequest request = *abi.get();
   TenonNode node = request.nodes[0];
   node.size = offsetof(TenonNode, attributes);
   std::memset(reinterpret_cast<uint8_t*>(&node) + node.size, kPoison, sizeof node - node.size);

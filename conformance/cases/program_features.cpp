@@ -4,6 +4,8 @@
 #include <cstring>
 
 #include "cases/programs.hpp"
+#include "harness/bound.hpp"
+#include "harness/content.hpp"
 #include "harness/trial.hpp"
 #include "tenon/sdk/sized.hpp"
 
@@ -122,12 +124,6 @@ Problem built(Build build, Arguments... arguments) {
   return problem;
 }
 
-template <class Element>
-Owned<TenonBuffer> upload(const Session& session, const std::vector<Element>& elements) {
-  const auto* first = reinterpret_cast<const uint8_t*>(elements.data());
-  return session.upload({first, first + elements.size() * sizeof(Element)});
-}
-
 /// Rays go down the z axis. Triangle t lies at z = -(t + 1), and covers x + y <= t + 1 for
 /// x, y >= 0. Ray i starts at x = y = i / 4 + 1 / 8, so that the first that it meets is i / 2.
 void ray_queries(const Session& session) {
@@ -172,8 +168,7 @@ void ray_queries(const Session& session) {
   const auto handle = upload<int64_t>(session, {address});
   std::array<std::array<float, 2>, kRays> hits{};
   const auto target = session.allocate(sizeof(hits));
-  const auto binding = bind_raw(session, p.request, {{handle.get(), 0}, {target.get(), 0}});
-  check(session.api.launch(session.queue.get(), binding.get(), nullptr, 0), "launch");
+  launch_once(session, p.request, {{handle.get(), 0}, {target.get(), 0}});
   std::memcpy(hits.data(), session.download(target.get(), sizeof(hits)).data(), sizeof(hits));
   for (int64_t i = 0; i < kRays; ++i) {
     const int64_t first = i / 2 < kTriangles ? i / 2 : -1;

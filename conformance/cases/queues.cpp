@@ -1,22 +1,11 @@
 // Order, events, lifetimes and threads.
 #include <gtest/gtest.h>
 
-#include <future>
-
 #include "cases/cases.hpp"
 #include "harness/trial.hpp"
 
 namespace tenon::conformance {
 namespace {
-
-/// Keeps a queue busy, so that what follows on it is still pending when the host goes on.
-void occupy(const Session& session, TenonQueue* queue) {
-  constexpr uint64_t kBytes = 32 << 20;
-  const auto buffer = session.allocate(kBytes);
-  for (uint8_t i = 0; i < 16; ++i) {
-    check(session.api.fill(queue, {buffer.get(), 0}, i, kBytes), "fill");
-  }
-}
 
 void runs_in_order(const Session& session) {
   const TenonPlugin& api = session.api;
@@ -24,7 +13,7 @@ void runs_in_order(const Session& session) {
   const auto cell = session.allocate(4096);
   const auto history = session.allocate(200);
   Bytes expected;
-  occupy(session, queue);
+  session.occupy(queue);
   for (uint8_t step = 0; step < 200; ++step) {
     const Bytes content(4096, step);
     check(step % 2 == 0 ? api.write(queue, {cell.get(), 0}, content.data(), content.size())
@@ -45,7 +34,7 @@ void work_is_seen_after_a_wait(const Session& session, Wait wait) {
   for (int round = 0; round < 3; ++round) {
     trial.load();
     check(session.api.queue_finish(session.queue.get()), "queue_finish");
-    occupy(session, producer.get());
+    session.occupy(producer.get());
     trial.launch(producer.get(), binding.get());
     if (wait == Wait::Finish) {
       // No event here: recording one may submit batched work that queue_finish would have missed.
@@ -72,7 +61,7 @@ void an_event_can_be_waited_for_again(const Session& session) {
 
 void work_keeps_its_buffers(const Session& session) {
   const auto target = session.allocate(1 << 20);
-  occupy(session, session.queue.get());
+  session.occupy(session.queue.get());
   auto source = session.upload(Bytes(1 << 20, 3));
   check(session.api.copy(session.queue.get(), {target.get(), 0}, {source.get(), 0}, 1 << 20),
         "copy");
@@ -90,7 +79,7 @@ void work_outlives_its_handles(const Session& session) {
   trial.load();
   check(session.api.queue_finish(session.queue.get()), "queue_finish");
   auto queue = session.create_queue();
-  occupy(session, queue.get());
+  session.occupy(queue.get());
   trial.launch(queue.get(), binding.get());
   const auto event = session.record(queue.get());
   binding.reset();
@@ -121,7 +110,7 @@ void refuses_bad_launches(const Session& session) {
   const sdk::Dim count = p.symbol({4, 1 << 20, 4}, {8});
   const int32_t x = p.input(kF32, {count});
   p.map({x}, {p.output(kF32, {count})}, [](auto&, const Terms& in) { return Terms{-in[0]}; });
-  Trial trial(session, p, 4);
+  Trial trial(session, session.fixed_sizes ? p.fixed_at(0) : p, 4);
   const auto binding = trial.bind_default();
   trial.load();
   TenonQueue* queue = session.queue.get();
@@ -129,20 +118,11 @@ void refuses_bad_launches(const Session& session) {
     EXPECT_EQ(session.api.launch(queue, binding.get(), &value, 1), TENON_INVALID_ARGUMENT) << value;
     EXPECT_NE(take_error(), "");
   }
-  EXPECT_EQ(session.api.launch(queue, binding.get(), nullptr, 0), TENON_INVALID_ARGUMENT);
+  if (!session.fixed_sizes) {
+    EXPECT_EQ(session.api.launch(queue, binding.get(), nullptr, 0), TENON_INVALID_ARGUMENT);
+  }
   trial.launch(queue, binding.get());
   trial.verify();
-}
-
-void on_threads(const std::function<void(uint64_t)>& body) {
-  std::vector<std::future<void>> threads;
-  threads.reserve(4);
-  for (uint64_t i = 0; i < 4; ++i) {
-    threads.push_back(std::async(std::launch::async, body, i));
-  }
-  for (std::future<void>& thread : threads) {
-    thread.get();
-  }
 }
 
 void threads_share_a_device(const Session& shared) {
@@ -151,11 +131,7 @@ void threads_share_a_device(const Session& shared) {
   const sdk::AbiRequest request(problem.request);
   const sdk::Candidate candidate = shared.propose(request.get())[0];
   const Kernel kernel = shared.prepare(request.get(), candidate, candidate.default_schedule());
-  on_threads([&](uint64_t thread) {
-    // A queue of this thread's own, on the device that all share.
-    Session session(shared.target);
-    session.device = {shared.device.get(), [](TenonDevice*) {}};
-    session.queue = shared.create_queue();
+  on_threads(shared, Devices::Shared, 4, [&](const Session& session, uint64_t thread) {
     Trial trial(session, problem, thread);
     for (int round = 0; round < 20; ++round) {
       const auto binding = round % 2 == 0 ? trial.bind(kernel) : trial.bind_default();
@@ -167,8 +143,9 @@ void threads_share_a_device(const Session& shared) {
 }
 
 void threads_open_their_own(const Session& shared) {
-  on_threads(
-      [&](uint64_t thread) { run_problem(Session(shared.target), affine_problem(70001), thread); });
+  on_threads(shared, Devices::Own, 4, [](const Session& session, uint64_t thread) {
+    run_problem(session, affine_problem(70001), thread);
+  });
 }
 
 }  // namespace

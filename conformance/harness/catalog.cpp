@@ -1,13 +1,12 @@
 #include "harness/catalog.hpp"
 
-#include "harness/sha256.hpp"
 #include "harness/trial.hpp"
 
 namespace tenon::conformance {
 
 std::string_view name_of(Profile profile) {
-  constexpr std::array<std::string_view, 6> kNames{"base",     "quantized", "fused",
-                                                   "programs", "large",     "optional"};
+  constexpr std::array<std::string_view, 7> kNames{"base",   "quantized", "fused",   "programs",
+                                                   "models", "large",     "optional"};
   return kNames[static_cast<size_t>(profile)];
 }
 
@@ -19,19 +18,33 @@ std::string name_of(const Shape& shape) {
   return joined.empty() ? "scalar" : joined;
 }
 
-void Catalog::add(Profile profile, std::string name, std::function<void(const Session&)> body) {
+void Catalog::add(Profile profile, std::string name, Body body) {
   cases.push_back({std::move(name), profile, std::move(body)});
 }
 
-void Catalog::problem(Profile profile, std::string name, std::function<void(Problem&)> build,
+Choices Case::choices(const Target& target) const {
+  return target.choices ? Choices({}, *target.choices)
+                        : Choices(seed_of(name, target.seed), pinned);
+}
+
+void Catalog::generate(Profile profile, std::string name, Generator generator,
+                       Choices::Values pinned) {
+  Case made{std::move(name),      profile,          {}, profile != Profile::Base,
+            std::move(generator), std::move(pinned)};
+  made.body = [made](const Session& session) {
+    made.generator(made.choices(session.target))(session);
+  };
+  cases.push_back(std::move(made));
+}
+
+void Catalog::problem(Profile profile, const std::string& name, std::function<void(Problem&)> build,
                       std::function<bool(const TenonDeviceInfo&)> claimed) {
-  const uint64_t seed = std::stoull(sha256(name).substr(0, 12), nullptr, 16);
-  add(profile, std::move(name),
-      [seed, build = std::move(build), claimed = std::move(claimed)](const Session& session) {
+  add(profile, name,
+      [name, build = std::move(build), claimed = std::move(claimed)](const Session& session) {
         Problem problem;
         build(problem);
         try {
-          run_problem(session, problem, seed);
+          run_problem(session, problem, seed_of(name, session.target.seed));
         } catch (const Unsupported& declined) {
           if (claimed && claimed(session.info)) {
             throw Failure(sdk::text("the device claims this, but ", declined.what()));

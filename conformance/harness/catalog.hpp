@@ -8,21 +8,37 @@
 namespace tenon::conformance {
 
 /// `Optional` cases count toward no profile: a plugin may decline them, but not get them wrong.
-enum class Profile { Base, Quantized, Fused, Programs, Large, Optional };
+enum class Profile { Base, Quantized, Fused, Programs, Models, Large, Optional };
 std::string_view name_of(Profile profile);
+
+using Body = std::function<void(const Session&)>;
+/// Makes all its choices before it returns, and without a look at the plugin.
+using Generator = std::function<Body(const Choices&)>;
 
 struct Case {
   std::string name;
   Profile profile;
-  std::function<void(const Session&)> body;
+  Body body;
+  /// It runs with its profile, but to decline it costs the plugin nothing.
+  bool may_decline = false;
+  Generator generator{};  // of a generated case, whose body calls it
+  Choices::Values pinned{};
+  /// It takes gigabytes, so no other case runs beside it.
+  bool alone = profile == Profile::Large;
+
+  /// Those of a generated case in this run.
+  Choices choices(const Target& target) const;
 };
 
 class Catalog {
  public:
-  void add(Profile profile, std::string name, std::function<void(const Session&)> body);
+  void add(Profile profile, std::string name, Body body);
+  /// Only in `base` must the plugin accept what is generated.
+  void generate(Profile profile, std::string name, Generator generator,
+                Choices::Values pinned = {});
   /// A case that checks a problem against the reference. If `claimed` holds for the device, then to
   /// decline the problem is a failure.
-  void problem(Profile profile, std::string name, std::function<void(Problem&)> build,
+  void problem(Profile profile, const std::string& name, std::function<void(Problem&)> build,
                std::function<bool(const TenonDeviceInfo&)> claimed = {});
 
   std::vector<Case> cases;

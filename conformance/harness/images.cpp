@@ -40,37 +40,11 @@ Images blank_images(const Problem& problem, const sdk::Value& value) {
           scales(value.scheme->scale_type, blocks), scales(value.scheme->tensor_scale_type, 1)};
 }
 
-/// Any codes but NaN and infinity, under scales of either sign that differ from block to block.
-void fill_random_block(const TenonScheme& scheme, const reference::Memory& memory, int64_t number,
-                       Random& random) {
-  const auto scale = [&](double size) {
-    return Number{uniform(0.5, 1)(0, random) * size * (random() % 4 == 0 ? -1 : 1)};
-  };
-  uint8_t* block = memory.data + number * scheme.block_bytes;
-  for (uint8_t& byte : std::span(block, scheme.block_bytes)) {
-    do {
-      byte = static_cast<uint8_t>(random());
-    } while (sdk::is_fp8(scheme.value_type) &&
-             !(std::fabs(reference::decode_real(scheme.value_type, byte)) <= 448));
-  }
-  for (const int offset : reference::half_offsets(scheme.format)) {
-    reference::store(TENON_TYPE_F16, block + offset, scale(scheme.block > 32 ? 0x1p-10 : 0x1p-6));
-  }
-  if (scheme.format == TENON_FORMAT_MXFP4) {
-    block[0] = static_cast<uint8_t>(122 + random() % 3);
-  }
-  if (scheme.scale_type != TENON_TYPE_NONE) {
-    const double size = random() % 2 == 0 ? 0x1p-4 : 0x1p-5;
-    reference::store(scheme.scale_type, memory.scales + number * sdk::type_bytes(scheme.scale_type),
-                     scale(size));
-  }
-}
-
 void fill_quantized(const TenonScheme& scheme, const Problem::Source& source,
                     const std::vector<int64_t>& offsets, const reference::Memory& memory,
                     Random& random) {
   if (scheme.tensor_scale_type != TENON_TYPE_NONE) {
-    reference::store(scheme.tensor_scale_type, memory.tensor_scale, {0.37});
+    reference::store(scheme.tensor_scale_type, memory.tensor_scale, {uniform(0.2, 0.5)(0, random)});
   }
   for (const int64_t offset : offsets) {
     const int64_t number = offset / scheme.block;
@@ -103,6 +77,47 @@ std::string coordinates(const std::vector<int64_t>& shape, int64_t element) {
 
 }  // namespace
 
+void fill_random_block(const TenonScheme& scheme, const reference::Memory& memory, int64_t number,
+                       Random& random) {
+  const auto scale = [&](double size) {
+    return Number{uniform(0.5, 1)(0, random) * size * (random() % 4 == 0 ? -1 : 1)};
+  };
+  uint8_t* block = memory.data + number * scheme.block_bytes;
+  for (uint8_t& byte : std::span(block, scheme.block_bytes)) {
+    do {
+      byte = static_cast<uint8_t>(random());
+    } while (sdk::is_fp8(scheme.value_type) &&
+             !(std::fabs(reference::decode_real(scheme.value_type, byte)) <= 448));
+  }
+  for (const int offset : reference::half_offsets(scheme.format)) {
+    reference::store(TENON_TYPE_F16, block + offset, scale(scheme.block > 32 ? 0x1p-10 : 0x1p-6));
+  }
+  if (scheme.format == TENON_FORMAT_MXFP4) {
+    block[0] = static_cast<uint8_t>(122 + random() % 3);
+  }
+  if (scheme.scale_type != TENON_TYPE_NONE) {
+    const double size = random() % 2 == 0 ? 0x1p-4 : 0x1p-5;
+    reference::store(scheme.scale_type, memory.scales + number * sdk::type_bytes(scheme.scale_type),
+                     scale(size));
+  }
+}
+
+void verify_elements(const TenonValue& value, int32_t operand, sdk::SymbolValues symbols,
+                     const reference::Array& expected, const uint8_t* data) {
+  const int64_t size = sdk::type_bytes(value.type);
+  const TenonType as = value.type == TENON_TYPE_BOOL ? TenonType{TENON_TYPE_U8} : value.type;
+  const std::vector<int64_t> offsets = reference::offsets_of(value, symbols);
+  for (int64_t i = 0; i < std::ssize(offsets); ++i) {
+    const Number& due = expected.elements[i];
+    const Number got = reference::load(as, data + offsets[i] * size);
+    if (!reference::acceptable(value.type, due, got)) {
+      throw Failure(text("element ", coordinates(expected.shape, i), " of v", operand, " is ",
+                         show(value.type, got), ", and should be ", show(value.type, due),
+                         " within ", show(TENON_TYPE_F32, {due.error})));
+    }
+  }
+}
+
 Image Image::guarded(int64_t first, int64_t end, int64_t alignment) {
   const int64_t origin = sdk::round_up(kGuardBytes - first, 256) + alignment % 256;
   return {Bytes(origin + end + kGuardBytes, kPoison), origin};
@@ -120,9 +135,10 @@ Expectation::Expectation(const Problem& problem, size_t launch, uint64_t seed)
     if (value.scheme != nullptr && !problem.request.writes(static_cast<int32_t>(i))) {
       fill_quantized(*value.scheme, source, offsets, memory, random);
     }
+    const Fill& fill = source.by_launch.empty() ? source.fill : source.by_launch[launch];
     std::vector<double> reals;
-    while (source.fill && reals.size() < offsets.size()) {
-      reals.push_back(source.fill(std::ssize(reals), random));
+    while (fill && reals.size() < offsets.size()) {
+      reals.push_back(fill(std::ssize(reals), random));
     }
     // Under a broadcast the first element wins, so that a constant is the same at every size.
     for (size_t j = reals.size(); j-- > 0;) {
@@ -152,22 +168,13 @@ Expectation::Expectation(const Problem& problem, size_t launch, uint64_t seed)
 }
 
 // Checks each element, and puts back the bytes that were in its place, so that only strays remain.
-void Expectation::verify_elements(int32_t operand, Bytes& after) const {
+void Expectation::verify_and_undo(int32_t operand, Bytes& after) const {
   const TenonValue& value = abi_.get()->values[operand];
   const Image& before = before_[home_of(problem_.request, operand)][0];
+  verify_elements(value, operand, symbols_, results_[operand], &after[before.origin]);
   const int64_t size = sdk::type_bytes(value.type);
-  const std::vector<int64_t> offsets = reference::offsets_of(value, symbols_);
-  for (int64_t i = 0; i < std::ssize(offsets); ++i) {
-    const int64_t at = before.origin + offsets[i] * size;
-    const Number& expected = results_[operand].elements[i];
-    const TenonType as = value.type == TENON_TYPE_BOOL ? TenonType{TENON_TYPE_U8} : value.type;
-    const Number got = reference::load(as, &after[at]);
-    if (!reference::acceptable(value.type, expected, got)) {
-      throw Failure(text("element ", coordinates(results_[operand].shape, i), " of v", operand,
-                         " is ", show(value.type, got), ", and should be ",
-                         show(value.type, expected), " within ",
-                         show(TENON_TYPE_F32, {expected.error})));
-    }
+  for (const int64_t offset : reference::offsets_of(value, symbols_)) {
+    const int64_t at = before.origin + offset * size;
     std::copy_n(&before.bytes[at], size, &after[at]);
   }
 }
@@ -179,7 +186,7 @@ void Expectation::verify(int32_t operand, std::span<const Bytes> after) const {
   for (size_t part = 0; part < after.size(); ++part) {
     Bytes got = after[part];
     if (written && !request.values[operand].scheme && part == 0) {
-      verify_elements(operand, got);
+      verify_and_undo(operand, got);
     }
     const Image& due = bytes_after_[home_of(request, operand)][part];
     const auto wrong = std::ranges::mismatch(got, due.bytes);

@@ -22,6 +22,14 @@ struct Image {
 /// An operand's data, scales and tensor scale.
 using Images = std::array<Image, 3>;
 
+/// Any codes but NaN and infinity, under scales of either sign that differ from block to block.
+void fill_random_block(const TenonScheme& scheme, const reference::Memory& memory, int64_t number,
+                       Random& random);
+
+/// Throws Failure unless each element of a plain operand at `data` is as expected.
+void verify_elements(const TenonValue& value, int32_t operand, sdk::SymbolValues symbols,
+                     const reference::Array& expected, const uint8_t* data);
+
 /// One launch of a problem.
 class Expectation {
  public:
@@ -33,7 +41,7 @@ class Expectation {
   void verify(int32_t operand, std::span<const Bytes> after) const;
 
  private:
-  void verify_elements(int32_t operand, Bytes& after) const;
+  void verify_and_undo(int32_t operand, Bytes& after) const;
 
   const Problem& problem_;
   sdk::AbiRequest abi_;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "harness/requests.hpp"
+
 namespace tenon::conformance {
 
 // The standard fixes the generator's output but not its distributions', so these use the former.
@@ -146,7 +148,33 @@ void Problem::finish() {
     std::ranges::for_each(each.inputs, renumber);
     std::ranges::for_each(each.outputs, renumber);
   }
+  unused_aliases.clear();
+  for (auto [output, other] : std::vector<std::pair<int32_t, int32_t>>(
+           before.unused_aliases.begin(), before.unused_aliases.end())) {
+    renumber(output);
+    renumber(other);
+    unused_aliases[output] = other;
+  }
   sdk::validate(request);
+}
+
+Problem Problem::fixed_at(size_t launch) const {
+  Problem fixed = *this;
+  fixed.request = with_fixed_sizes(request, launches[launch]);
+  for (sdk::Request& use : fixed.other_uses) {
+    std::vector<int64_t> least;
+    std::ranges::transform(use.symbols, std::back_inserter(least), &sdk::Symbol::minimum);
+    use = with_fixed_sizes(use, least);
+  }
+  for (size_t i = launches.size(); i-- > 0;) {
+    for (Source& source : fixed.sources) {
+      if (launches[i] != launches[launch] && !source.by_launch.empty()) {
+        source.by_launch.erase(source.by_launch.begin() + static_cast<int64_t>(i));
+      }
+    }
+  }
+  fixed.launches.assign(std::ranges::count(launches, launches[launch]), {});
+  return fixed;
 }
 
 }  // namespace tenon::conformance

@@ -42,6 +42,8 @@ struct Problem {
     Fill fill;  // empty for an output, and for quantized data that is random
     /// For a quantized operand: the bytes of its blocks, repeated.
     std::vector<uint8_t> blocks{};
+    /// In place of `fill`: one for each launch, for data that must agree with another operand's.
+    std::vector<Fill> by_launch{};
   };
 
   sdk::Request request;
@@ -54,6 +56,8 @@ struct Problem {
   std::map<int32_t, std::vector<double>> known;
   /// Further uses to state when constants are packed, of which the constant is an operand.
   std::vector<sdk::Request> other_uses;
+  /// Outputs that the request allows to be bound over another operand, and that are not.
+  std::map<int32_t, int32_t> unused_aliases;
 
   /// The problem is launched with each of `values`.
   sdk::Dim symbol(sdk::Symbol range, const std::vector<int64_t>& values);
@@ -73,6 +77,8 @@ struct Problem {
 
   /// Moves internal values behind the operands, and validates the request.
   void finish();
+  /// Without symbols: only the launches that have the same sizes as that one.
+  Problem fixed_at(size_t launch) const;
 
  private:
   int32_t add(sdk::Value value, View view, Fill fill);

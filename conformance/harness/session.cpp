@@ -6,9 +6,11 @@
 
 #include <algorithm>
 #include <fstream>
+#include <future>
 #include <sstream>
 #include <utility>
 
+#include "harness/requests.hpp"
 #include "harness/sha256.hpp"
 #include "tenon/sdk/error.hpp"
 #include "tenon/sdk/sized.hpp"
@@ -73,6 +75,29 @@ TenonPlugin checked_table(const TenonPlugin* table) {
   return sdk::read_sized(table);
 }
 
+/// A struct with what a later version may have added to it.
+template <class Struct>
+struct Longer {
+  Struct known;
+  std::array<uint64_t, 3> added{};
+};
+
+bool declines_only_symbols(const Session& session) {
+  const sdk::Value row = sdk::Value::dense(TENON_TYPE_F32, {{1, 0}});
+  const sdk::Request copy{
+      .symbols = {{1, 16}},
+      .values = {row, row},
+      .nodes = {{TENON_OP_MAP, {0}, {1}, {}, sdk::Expression::identity(TENON_TYPE_F32)}}};
+  const auto status_of = [&](const sdk::Request& request) {
+    const TenonStatus status = session.api.propose(
+        session.device.get(), Lent(request).get(), [](void*, const TenonCandidate*) {}, nullptr);
+    take_error();
+    return status;
+  };
+  return status_of(copy) == TENON_DECLINED &&
+         status_of(with_fixed_sizes(copy, std::array<int64_t, 1>{16})) == TENON_OK;
+}
+
 }  // namespace
 
 std::string take_error() { return std::exchange(last_error, {}); }
@@ -134,6 +159,7 @@ Session::Session(const Target& chosen)
   check(api.device_create(created, target.device, &opened), "device_create");
   device = {opened, api.device_release};
   queue = create_queue();
+  fixed_sizes = declines_only_symbols(*this);
 }
 
 Owned<TenonBuffer> Session::allocate(uint64_t bytes) const {
@@ -202,6 +228,111 @@ Kernel Session::prepare(const TenonRequest* request, const sdk::Candidate& candi
                     static_cast<uint32_t>(schedule.size()), &kernel, &needs),
         "prepare");
   return {{kernel, api.kernel_release}, needs};
+}
+
+std::vector<sdk::Candidate> Session::propose(const sdk::Request& request) const {
+  return propose(Lent(request).get());
+}
+
+Kernel Session::prepare(const sdk::Request& request, const sdk::Candidate& candidate,
+                        const sdk::Schedule& schedule) const {
+  return prepare(Lent(request).get(), candidate, schedule);
+}
+
+Kernel Session::prepare(const sdk::Request& request) const {
+  const sdk::Candidate candidate = propose(request)[0];
+  return prepare(request, candidate, candidate.default_schedule());
+}
+
+Owned<TenonBinding> Session::bind(const Kernel& kernel, const sdk::Request& request,
+                                  std::span<const Place> operands, TenonRegion scratch,
+                                  TenonRegion persistent) const {
+  using Handle = Longer<TenonTensorHandle>;
+  const Lent lent(request);
+  std::vector<Handle> tensors;
+  for (const Place& place : operands) {
+    const TenonValue* value = &lent.get()->values[tensors.size()];
+    tensors.push_back({{sizeof(Handle), 0, value, place[0], place[1], place[2]}});
+  }
+  TenonBinding* binding = nullptr;
+  check(api.bind(kernel.handle.get(), &tensors[0].known, static_cast<uint32_t>(tensors.size()),
+                 sizeof(Handle), scratch, persistent, &binding),
+        "bind");
+  scribble(tensors.data(), tensors.size() * sizeof(Handle));
+  return {binding, api.binding_release};
+}
+
+void Session::launch(TenonQueue* on, const Launch& launch) const {
+  const std::vector<int64_t> symbols = launch.symbols;
+  check(api.launch(on, launch.binding, symbols.data(), static_cast<uint32_t>(symbols.size())),
+        "launch");
+  scribble(symbols.data(), symbols.size() * sizeof(int64_t));
+}
+
+Owned<TenonReplay> Session::record(const std::vector<Launch>& launches) const {
+  using Step = Longer<TenonLaunch>;
+  const auto* replays =
+      find_extension<TenonReplayExtension>(TENON_REPLAY_EXTENSION, TENON_REPLAY_VERSION);
+  if (replays == nullptr) {
+    return {};
+  }
+  const std::vector<Launch> copies = launches;
+  std::vector<Step> steps;
+  steps.reserve(copies.size());
+  for (const auto& [binding, symbols] : copies) {
+    steps.push_back(
+        {{sizeof(Step), static_cast<uint32_t>(symbols.size()), symbols.data(), binding}});
+  }
+  TenonReplay* replay = nullptr;
+  const TenonStatus status = replays->record(
+      device.get(), &steps[0].known, static_cast<uint32_t>(steps.size()), sizeof(Step), &replay);
+  for (const Launch& each : copies) {
+    scribble(each.symbols.data(), each.symbols.size() * sizeof(int64_t));
+  }
+  scribble(steps.data(), steps.size() * sizeof(Step));
+  if (status == TENON_DECLINED) {
+    take_error();
+    return {};
+  }
+  check(status, "recording a replay");
+  return {replay, replays->release};
+}
+
+void Session::launch(TenonQueue* on, TenonReplay* replay) const {
+  check(extension<TenonReplayExtension>(TENON_REPLAY_EXTENSION, TENON_REPLAY_VERSION)
+            .launch(on, replay),
+        "launching a replay");
+}
+
+void Session::occupy(TenonQueue* on, uint64_t bytes) const {
+  const auto buffer = allocate(bytes);
+  for (uint8_t i = 0; i < 16; ++i) {
+    check(api.fill(on, {buffer.get(), 0}, i, bytes), "fill");
+  }
+}
+
+void on_threads(const Session& shared, Devices devices, uint64_t count,
+                const std::function<void(const Session&, uint64_t)>& body) {
+  std::vector<std::future<void>> threads;
+  threads.reserve(count);
+  for (uint64_t i = 0; i < count; ++i) {
+    threads.push_back(std::async(std::launch::async, [&, i] {
+      Session session(shared.target);
+      if (devices == Devices::Shared) {
+        session.device = {shared.device.get(), +[](TenonDevice*) {}};
+        session.queue = shared.create_queue();
+      }
+      body(session, i);
+    }));
+  }
+  for (std::future<void>& thread : threads) {
+    thread.get();
+  }
+}
+
+TenonPrecision Session::precision_for(TenonPrecision wanted) const {
+  const bool unknown = wanted == TENON_PRECISION_HALF && api.abi_minor == 0;
+  return unknown ? TenonPrecision{TENON_PRECISION_MIXED} : wanted;
 }
 
 }  // namespace tenon::conformance

@@ -2,11 +2,13 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <stdexcept>
 #include <vector>
 
+#include "harness/choices.hpp"
 #include "tenon/plugin.h"
 #include "tenon/sdk/request.hpp"
 
@@ -28,11 +30,23 @@ struct Target {
   std::map<std::string, std::string> settings;
   std::filesystem::path cache;
   bool default_schedules = false;
+  uint64_t seed = 0;
+  /// In place of the seed: what a generated case chooses, where it is not the simplest.
+  std::optional<Choices::Values> choices{};
 };
 
 using Bytes = std::vector<uint8_t>;
+
 template <class Handle>
-using Owned = std::unique_ptr<Handle, void (*)(Handle*)>;
+struct Release {
+  void (*release)(Handle*) = nullptr;
+
+  Release() = default;
+  Release(void (*function)(Handle*)) : release(function) {}  // NOLINT(google-explicit-constructor)
+  void operator()(Handle* handle) const { release(handle); }
+};
+template <class Handle>
+using Owned = std::unique_ptr<Handle, Release<Handle>>;
 
 /// What the plugin last gave to `set_error` on this thread. Reading it clears it.
 std::string take_error();
@@ -47,6 +61,14 @@ TenonHost host_for(const Target& target);
 struct Kernel {
   Owned<TenonKernel> handle;
   TenonKernelInfo info;
+};
+
+/// Where a quantized operand has its three parts. A plain one has only the first.
+using Place = std::array<TenonRegion, 3>;
+
+struct Launch {
+  TenonBinding* binding;
+  std::vector<int64_t> symbols;
 };
 
 /// A loaded library with an instance, a device and a queue.
@@ -65,6 +87,27 @@ class Session {
   std::vector<sdk::Candidate> propose(const TenonRequest* request) const;
   Kernel prepare(const TenonRequest* request, const sdk::Candidate& candidate,
                  const sdk::Schedule& schedule) const;
+
+  /// These overwrite their arguments' arrays after the call, and give arrays of structs a stride
+  /// that a later ABI might have.
+  std::vector<sdk::Candidate> propose(const sdk::Request& request) const;
+  Kernel prepare(const sdk::Request& request, const sdk::Candidate& candidate,
+                 const sdk::Schedule& schedule) const;
+  /// The plugin's own choice.
+  Kernel prepare(const sdk::Request& request) const;
+  Owned<TenonBinding> bind(const Kernel& kernel, const sdk::Request& request,
+                           std::span<const Place> operands, TenonRegion scratch,
+                           TenonRegion persistent) const;
+  void launch(TenonQueue* on, const Launch& launch) const;
+  /// Null if the plugin has no replays, or declines this one.
+  Owned<TenonReplay> record(const std::vector<Launch>& launches) const;
+  void launch(TenonQueue* on, TenonReplay* replay) const;
+
+  /// Keeps a queue busy, so that what follows on it is still pending when the host goes on.
+  void occupy(TenonQueue* on, uint64_t bytes = 32 << 20) const;
+
+  /// What a host sends this plugin where it wants that precision.
+  TenonPrecision precision_for(TenonPrecision wanted) const;
 
   /// Null if the plugin does not offer it.
   template <class Table>
@@ -92,9 +135,17 @@ class Session {
   TenonPlugin api{};
   uint32_t device_count = 0;
   TenonDeviceInfo info{};
-  Owned<TenonInstance> instance{nullptr, nullptr};
-  Owned<TenonDevice> device{nullptr, nullptr};
-  Owned<TenonQueue> queue{nullptr, nullptr};
+  /// It declines every request that has a symbol, and so gets one request for each size.
+  bool fixed_sizes = false;
+  Owned<TenonInstance> instance;
+  Owned<TenonDevice> device;
+  Owned<TenonQueue> queue;
 };
+
+/// Runs `body` on several threads at once. Each has its number, and a session with a queue of its
+/// own, on the device of `shared` or on one that it opens.
+enum class Devices { Shared, Own };
+void on_threads(const Session& shared, Devices devices, uint64_t count,
+                const std::function<void(const Session&, uint64_t)>& body);
 
 }  // namespace tenon::conformance

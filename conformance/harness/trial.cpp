@@ -1,8 +1,10 @@
 #include "harness/trial.hpp"
 
 #include <algorithm>
+#include <list>
 #include <set>
 
+#include "harness/requests.hpp"
 #include "tenon/sdk/error.hpp"
 
 namespace tenon::conformance {
@@ -10,64 +12,87 @@ namespace {
 
 using sdk::text;
 
-/// The default, each axis's extremes, and a seeded sample.
+/// The default, a seeded sample, and the extremes of two axes, which differ from case to case.
 std::set<sdk::Schedule> schedules_of(const sdk::Candidate& candidate, Random& random) {
-  std::set<sdk::Schedule> schedules{candidate.default_schedule()};
-  sdk::Schedule sample;
-  for (const sdk::Axis& axis : candidate.axes) {
-    for (const int64_t extreme : {axis.values.front(), axis.values.back()}) {
+  std::set<sdk::Schedule> schedules{candidate.default_schedule(),
+                                    random_schedule(candidate, random)};
+  const size_t first = random();
+  for (size_t turn = 0; turn < std::min<size_t>(candidate.axes.size(), 2); ++turn) {
+    const size_t i = (first + turn) % candidate.axes.size();
+    const std::vector<int64_t>& values = candidate.axes[i].values;
+    for (const int64_t extreme : {values.front(), values.back()}) {
       sdk::Schedule schedule = candidate.default_schedule();
-      schedule[sample.size()] = extreme;
+      schedule[i] = extreme;
       schedules.insert(schedule);
     }
-    sample.push_back(axis.values[random() % axis.values.size()]);
   }
-  schedules.insert(sample);
   return schedules;
-}
-
-std::string describe(const sdk::Candidate& candidate, const sdk::Schedule& schedule) {
-  std::string line = text("candidate ", candidate.id);
-  for (size_t i = 0; i < schedule.size(); ++i) {
-    line += text(" ", candidate.axes[i].name, "=", schedule[i]);
-  }
-  return line;
-}
-
-/// One node as a request of its own, whose operands are the node's inputs and then its outputs.
-sdk::Request alone(const sdk::Request& whole, sdk::Node node) {
-  sdk::Request part{.precision = whole.precision, .symbols = whole.symbols};
-  for (std::vector<int32_t>* list : {&node.inputs, &node.outputs}) {
-    for (int32_t& number : *list) {
-      if (number == sdk::kNone) {
-        continue;
-      }
-      sdk::Value& value = part.values.emplace_back(whole.values[number]);
-      value.role = value.internal() ? TenonRole{TENON_ROLE_ACTIVATION} : value.role;
-      value.alias = sdk::kNone;
-      number = static_cast<int32_t>(part.values.size() - 1);
-    }
-  }
-  part.nodes.push_back(std::move(node));
-  return part;
 }
 
 }  // namespace
 
-Trial::Trial(const Session& session, Problem problem, uint64_t seed)
-    : session_(session), problem_(std::move(problem)), seed_(seed) {
+sdk::Schedule random_schedule(const sdk::Candidate& candidate, Random& random) {
+  sdk::Schedule schedule;
+  for (const sdk::Axis& axis : candidate.axes) {
+    schedule.push_back(axis.values[random() % axis.values.size()]);
+  }
+  return schedule;
+}
+
+Trial::Trial(const Session& session, Problem problem, uint64_t seed, Distance distance)
+    : queue(session.queue.get()),
+      session_(session),
+      problem_(std::move(problem)),
+      seed_(seed),
+      distance_(distance) {
+  problem_.request.precision = session.precision_for(problem_.request.precision);
   problem_.finish();
   request_ = problem_.request;
-  abi_ = std::make_unique<sdk::AbiRequest>(request_);
-  session.propose(abi());  // spares the reference's time if the plugin declines
+  for (const auto& [output, other] : problem_.unused_aliases) {
+    request_.values[output].alias = other;
+  }
+  if (distance.first_stride != 0) {
+    request_.values[distance.operand].strides[0] = distance.first_stride;
+  }
+  session.propose(request_);  // spares the reference's time if the plugin declines
   for (size_t launch = 0; launch < problem_.launches.size(); ++launch) {
     expectations_.push_back(std::make_unique<Expectation>(problem_, launch, seed));
   }
   for (const Images& images : expectations_[0]->before()) {
+    const auto operand = static_cast<int32_t>(buffers_.size());
     buffers_.emplace_back();
-    for (const Image& image : images) {
-      buffers_.back().push_back(image.bytes.empty() ? Owned<TenonBuffer>{nullptr, nullptr}
-                                                    : session.upload(image.bytes));
+    for (size_t part = 0; part < images.size(); ++part) {
+      const Piece last = pieces_of(operand, part).back();
+      if (!images[part].bytes.empty()) {
+        buffers_.back()[part] = session.allocate(last.offset + last.count);
+      }
+      write(operand, part, images[part].bytes);
+    }
+  }
+}
+
+std::vector<Trial::Piece> Trial::pieces_of(int32_t operand, size_t part) const {
+  const Image& image = expectations_[0]->before()[operand][part];
+  const bool is_far = operand == distance_.operand && part == 0;
+  std::vector<Piece> pieces{{0, image.bytes.size(), is_far ? distance_.offset : 0}};
+  const sdk::Value& value = problem_.request.values[operand];
+  for (int64_t row = 1; is_far && distance_.first_stride != 0 && row < value.shape[0].factor;
+       ++row) {
+    const int64_t size = sdk::type_bytes(value.type);
+    const uint64_t first = image.origin + row * value.strides[0].factor * size;
+    pieces.back().count = first - pieces.back().first;
+    pieces.push_back({first, image.bytes.size() - first,
+                      distance_.offset + image.origin + row * distance_.first_stride * size});
+  }
+  return pieces;
+}
+
+void Trial::write(int32_t operand, size_t part, const Bytes& image) const {
+  for (const auto [first, count, offset] : pieces_of(operand, part)) {
+    if (count > 0) {
+      check(
+          session_.api.write(queue, {buffers_[operand][part].get(), offset}, &image[first], count),
+          "write");
     }
   }
 }
@@ -77,7 +102,6 @@ Trial::Guarded Trial::guarded(uint64_t bytes, uint8_t content) const {
     return {};
   }
   Guarded memory{session_.allocate(bytes + 2 * kGuardBytes), bytes};
-  TenonQueue* queue = session_.queue.get();
   check(session_.api.fill(queue, {memory.buffer.get(), 0}, kPoison, bytes + 2 * kGuardBytes),
         "fill");
   check(session_.api.fill(queue, memory.region(), content, bytes), "fill");
@@ -86,8 +110,12 @@ Trial::Guarded Trial::guarded(uint64_t bytes, uint8_t content) const {
 
 void Trial::verify_guards(const Guarded& memory, std::string_view name) const {
   for (const uint64_t offset : {uint64_t{0}, kGuardBytes + memory.bytes}) {
-    if (memory.bytes > 0 && session_.download(memory.buffer.get(), kGuardBytes, offset) !=
-                                Bytes(kGuardBytes, kPoison)) {
+    Bytes guard(kGuardBytes, kPoison);
+    if (memory.bytes > 0) {
+      check(session_.api.read(queue, guard.data(), {memory.buffer.get(), offset}, kGuardBytes),
+            "read");
+    }
+    if (guard != Bytes(kGuardBytes, kPoison)) {
       throw Failure(text("a write outside the ", memory.bytes, " bytes of ", name));
     }
   }
@@ -102,7 +130,7 @@ bool Trial::pack() {
         value.strides != sdk::Value::dense(value.type, value.shape, value.scheme).strides) {
       continue;
     }
-    std::list<sdk::AbiRequest> requests;
+    std::list<Lent> requests;
     std::vector<TenonUse> uses;
     for (const sdk::Node& node : problem_.request.nodes) {
       const sdk::Request use = alone(problem_.request, node);
@@ -126,13 +154,12 @@ bool Trial::pack() {
       continue;
     }
     value.alignment = 256;
-    abi_ = std::make_unique<sdk::AbiRequest>(request_);
     const Guarded& target = packed_[i] = guarded(std::max<uint64_t>(bytes, 1), kPoison);
     Images source = expectations_[0]->before()[i];
     const auto part = [&](size_t number) {
       return source[number].bytes.empty() ? nullptr : &source[number].bytes[source[number].origin];
     };
-    check(packing->pack(session_.queue.get(), &abi()->values[i], part(0), part(1), part(2),
+    check(packing->pack(queue, &Lent(request_).get()->values[i], part(0), part(1), part(2),
                         target.region()),
           "pack");
     std::ranges::for_each(source, [](Image& image) { std::ranges::fill(image.bytes, kPoison); });
@@ -141,43 +168,25 @@ bool Trial::pack() {
 }
 
 Owned<TenonBinding> Trial::bind(const Kernel& kernel) {
-  std::vector<TenonTensorHandle> tensors;
+  std::vector<Place> places;
   for (int32_t i = 0; i < std::ssize(buffers_); ++i) {
-    const int32_t home = home_of(request_, i);
+    const int32_t home = home_of(problem_.request, i);
     const auto region = [&](size_t part) {
-      const auto origin = static_cast<uint64_t>(expectations_[0]->before()[home][part].origin);
-      return TenonRegion{buffers_[home][part].get(), origin};
+      const int64_t origin = expectations_[0]->before()[home][part].origin;
+      return TenonRegion{buffers_[home][part].get(), pieces_of(home, part)[0].offset + origin};
     };
-    const TenonValue* value = &abi()->values[i];
-    tensors.push_back(
-        packed_.contains(i)
-            ? TenonTensorHandle{sizeof(TenonTensorHandle), 0, value, packed_[i].region(), {}, {}}
-            : TenonTensorHandle{sizeof(TenonTensorHandle), 0, value, region(0), region(1),
-                                region(2)});
+    places.push_back(packed_.contains(i) ? Place{packed_[i].region()}
+                                         : Place{region(0), region(1), region(2)});
   }
   scratch_ = guarded(kernel.info.scratch_bytes, kPoison);
   persistent_ = guarded(kernel.info.persistent_bytes, 0);
-  TenonBinding* binding = nullptr;
-  check(session_.api.bind(kernel.handle.get(), tensors.data(),
-                          static_cast<uint32_t>(tensors.size()), sizeof(TenonTensorHandle),
-                          scratch_.region(), persistent_.region(), &binding),
-        "bind");
-  return {binding, session_.api.binding_release};
-}
-
-Owned<TenonBinding> Trial::bind_default() {
-  const sdk::Candidate candidate = session_.propose(abi())[0];
-  return bind(session_.prepare(abi(), candidate, candidate.default_schedule()));
+  return session_.bind(kernel, request_, places, scratch_.region(), persistent_.region());
 }
 
 void Trial::load(size_t launch) {
-  TenonQueue* queue = session_.queue.get();
-  for (size_t i = 0; i < buffers_.size(); ++i) {
+  for (int32_t i = 0; i < std::ssize(buffers_); ++i) {
     for (size_t part = 0; part < 3 && request_.values[i].role != TENON_ROLE_CONSTANT; ++part) {
-      if (const Bytes& bytes = expectations_[launch]->before()[i][part].bytes; !bytes.empty()) {
-        check(session_.api.write(queue, {buffers_[i][part].get(), 0}, bytes.data(), bytes.size()),
-              "write");
-      }
+      write(i, part, expectations_[launch]->before()[i][part].bytes);
     }
   }
   if (scratch_.bytes > 0) {
@@ -185,32 +194,52 @@ void Trial::load(size_t launch) {
   }
 }
 
-void Trial::launch(TenonQueue* queue, TenonBinding* binding, size_t launch) const {
-  const std::vector<int64_t>& symbols = problem_.launches[launch];
-  check(session_.api.launch(queue, binding, symbols.data(), static_cast<uint32_t>(symbols.size())),
-        "launch");
+void Trial::launch(TenonQueue* on, TenonBinding* binding, size_t launch) const {
+  session_.launch(on, {binding, problem_.launches[launch]});
 }
 
 bool Trial::overwritten(int32_t operand) const {
-  return std::ranges::count(request_.values, operand, &sdk::Value::alias) > 0;
+  return std::ranges::count(problem_.request.values, operand, &sdk::Value::alias) > 0;
 }
 
-std::vector<Bytes> Trial::read() const {
-  std::vector<Bytes> all;
-  for (size_t i = 0; i < buffers_.size(); ++i) {
+Trial::Buffers Trial::snapshot() const {
+  Buffers copies(buffers_.size());
+  for (int32_t i = 0; i < std::ssize(buffers_); ++i) {
     for (size_t part = 0; part < 3; ++part) {
-      const size_t size = expectations_[0]->before()[i][part].bytes.size();
-      all.push_back(size == 0 ? Bytes() : session_.download(buffers_[i][part].get(), size));
+      const Piece last = pieces_of(i, part).back();
+      if (const uint64_t bytes = last.offset + last.count; bytes > 0) {
+        copies[i][part] = session_.allocate(bytes);
+        check(session_.api.copy(queue, {copies[i][part].get(), 0}, {buffers_[i][part].get(), 0},
+                                bytes),
+              "copy");
+      }
+    }
+  }
+  return copies;
+}
+
+std::vector<Bytes> Trial::read(const Buffers& buffers) const {
+  std::vector<Bytes> all;
+  for (int32_t i = 0; i < std::ssize(buffers_); ++i) {
+    for (size_t part = 0; part < 3; ++part) {
+      Bytes& image = all.emplace_back(expectations_[0]->before()[i][part].bytes.size(), 0xcd);
+      for (const auto [first, count, offset] : pieces_of(i, part)) {
+        if (count > 0) {
+          check(session_.api.read(queue, &image[first], {buffers[i][part].get(), offset}, count),
+                "read");
+        }
+      }
     }
   }
   return all;
 }
 
-std::vector<Bytes> Trial::verify(size_t launch) const {
-  std::vector<Bytes> all = read();
+std::vector<Bytes> Trial::verify(const Buffers& buffers, size_t launch) const {
+  std::vector<Bytes> all = read(buffers);
   for (int32_t i = 0; i < std::ssize(buffers_); ++i) {
     if (!overwritten(i)) {
-      expectations_[launch]->verify(i, std::span(all).subspan(size_t{3} * home_of(request_, i), 3));
+      expectations_[launch]->verify(
+          i, std::span(all).subspan(size_t{3} * home_of(problem_.request, i), 3));
     }
   }
   for (const auto& [operand, memory] : packed_) {
@@ -221,41 +250,56 @@ std::vector<Bytes> Trial::verify(size_t launch) const {
   return all;
 }
 
-void Trial::run(const sdk::Candidate& candidate, const sdk::Schedule& schedule) {
-  std::string where = describe(candidate, schedule);
+void Trial::run(const Kernel& kernel, const std::string& kernel_name) {
+  std::string where = kernel_name;
   try {
-    const Owned<TenonBinding> binding = bind(session_.prepare(abi(), candidate, schedule));
+    const Owned<TenonBinding> binding = bind(kernel);
     for (size_t number = 0; number < problem_.launches.size(); ++number) {
-      where = describe(candidate, schedule);
-      for (size_t i = 0; i < problem_.launches[number].size(); ++i) {
-        where += text(", s", i, "=", problem_.launches[number][i]);
-      }
-      const auto run_once = [&] {
-        load(number);
-        launch(session_.queue.get(), binding.get(), number);
-      };
-      run_once();
+      where = kernel_name + describe(problem_.launches[number]);
+      // It is recorded while the buffers hold other data than it will run on.
+      const auto replay = session_.record({{binding.get(), problem_.launches[number]}});
+      load(number);
+      launch(queue, binding.get(), number);
       const std::vector<Bytes> first = verify(number);
-      run_once();
+      load(number);
+      if (replay) {
+        session_.launch(queue, replay.get());
+      } else {
+        launch(queue, binding.get(), number);
+      }
       if (read() != first) {
-        throw Failure("two runs on the same input gave different bits");
+        throw Failure(text(replay ? "a launch and its replay" : "two runs",
+                           " on the same input gave different bits"));
       }
     }
-  } catch (const Unsupported& declined) {
-    if (schedule == candidate.default_schedule()) {
-      throw Failure(text(where, ": it was proposed, but then ", declined.what()));
-    }
-  } catch (const Failure& failure) {
-    throw Failure(text(failure.what(), "\n", where, "\n", sdk::to_string(request_)));
+  } catch (const std::runtime_error& failure) {
+    throw Failure(text(failure.what(), "\n", where, "\n", describe(request_)));
   }
+}
+
+void Trial::run(const sdk::Candidate& candidate, const sdk::Schedule& schedule) {
+  if ((candidate.features & ~session_.info.features) != 0) {
+    throw Failure(text("the candidate ", candidate.id, " needs a feature that the device lacks"));
+  }
+  const std::string name = describe(candidate, schedule);
+  Kernel kernel;
+  try {
+    kernel = session_.prepare(request_, candidate, schedule);
+  } catch (const Unsupported& declined) {
+    if (schedule != candidate.default_schedule()) {
+      return;
+    }
+    throw Failure(
+        text(name, ": it was proposed, but then ", declined.what(), "\n", describe(request_)));
+  } catch (const Failure& failure) {
+    throw Failure(text(failure.what(), "\n", name, "\n", describe(request_)));
+  }
+  run(kernel, name);
 }
 
 void Trial::run_all() {
   Random random(seed_);
-  for (const sdk::Candidate& candidate : session_.propose(abi())) {
-    if ((candidate.features & ~session_.info.features) != 0) {
-      throw Failure(text("the candidate ", candidate.id, " needs a feature that the device lacks"));
-    }
+  for (const sdk::Candidate& candidate : session_.propose(request_)) {
     if (session_.target.default_schedules) {
       run(candidate, candidate.default_schedule());
       continue;
@@ -264,27 +308,6 @@ void Trial::run_all() {
       run(candidate, schedule);
     }
   }
-}
-
-Owned<TenonBinding> bind_raw(const Session& session, const sdk::Request& request,
-                             const std::vector<TenonRegion>& regions) {
-  const sdk::AbiRequest abi(request);
-  const sdk::Candidate candidate = session.propose(abi.get())[0];
-  const Kernel kernel = session.prepare(abi.get(), candidate, candidate.default_schedule());
-  std::vector<TenonTensorHandle> tensors;
-  tensors.reserve(regions.size());
-  for (const TenonRegion region : regions) {
-    tensors.push_back(
-        {sizeof(TenonTensorHandle), 0, &abi.get()->values[tensors.size()], region, {}, {}});
-  }
-  const auto scratch = session.allocate(kernel.info.scratch_bytes);
-  const auto persistent = session.upload(Bytes(kernel.info.persistent_bytes));
-  TenonBinding* binding = nullptr;
-  check(session.api.bind(kernel.handle.get(), tensors.data(), static_cast<uint32_t>(tensors.size()),
-                         sizeof(TenonTensorHandle), {scratch.get(), 0}, {persistent.get(), 0},
-                         &binding),
-        "bind");
-  return {binding, session.api.binding_release};
 }
 
 namespace {
@@ -314,6 +337,12 @@ bool multiplies_quantized(const sdk::Request& request) {
 }  // namespace
 
 void run_problem(const Session& session, const Problem& problem, uint64_t seed) {
+  if (session.fixed_sizes && !problem.request.symbols.empty()) {
+    for (size_t launch = 0; launch < problem.launches.size(); ++launch) {
+      run_problem(session, problem.fixed_at(launch), seed);
+    }
+    return;
+  }
   const bool knows_half = session.api.abi_minor > 0;
   const bool mixed = problem.request.precision == TENON_PRECISION_MIXED;
   if (!knows_half || !mixed || multiplies_quantized(problem.request)) {

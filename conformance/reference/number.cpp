@@ -10,6 +10,8 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
+/// Whole numbers whose magnitudes add up to less are summed without error in any order.
+constexpr double kExactSums = 0x1p22;
 
 struct Layout {
   int exponent_bits;
@@ -166,6 +168,10 @@ void Sum::add(double term, double error, double rounding) {
   count_ += 1;
   value_ += term;
   magnitude_ += std::fabs(term);
+  squares_ += term * term;
+  largest_prefix_ = std::max(largest_prefix_, std::fabs(value_));
+  whole_terms_ = whole_terms_ && std::fabs(term) < kExactSums &&
+                 term == static_cast<double>(static_cast<int32_t>(term));
   error_ += error;
   rounding_ += rounding;
   rounding_squares_ += rounding * rounding;
@@ -175,7 +181,12 @@ Number Sum::result() const {
   // Independent roundings grow with the root of their number. Each is counted at its worst, so four
   // times that root is about seven standard deviations. Matrix units truncate: twice the rounding.
   const double steps = correlated_ ? count_ : std::min(count_, 4 * std::sqrt(count_));
-  const double accumulation = (steps + 4) * (2 * kF32Rounding * magnitude_ + kLeastF32);
+  // Each rounding is relative to a partial sum. Where the signs are random, no order that is blind
+  // to them takes one past a stretch of the given order by more than six standard deviations.
+  const double likely = 2 * largest_prefix_ + 6 * std::sqrt(squares_);
+  const double partial = correlated_ ? magnitude_ : std::min(magnitude_, likely);
+  const bool exact = whole_terms_ && magnitude_ < kExactSums && error_ + rounding_ == 0;
+  const double accumulation = exact ? 0 : (steps + 4) * (2 * kF32Rounding * partial + kLeastF32);
   const double rounding =
       correlated_ ? rounding_ : std::min(rounding_, 4 * std::sqrt(rounding_squares_));
   return count_ == 0 ? Number{} : Number::rounded(value_, error_ + accumulation + rounding);

@@ -52,6 +52,9 @@ class Sum {
   double count_ = 0;
   double value_ = 0;
   double magnitude_ = 0;
+  double squares_ = 0;
+  double largest_prefix_ = 0;
+  bool whole_terms_ = true;
   double error_ = 0;
   double rounding_ = 0;
   double rounding_squares_ = 0;

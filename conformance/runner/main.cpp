@@ -4,6 +4,7 @@
 #include <CLI/CLI.hpp>
 #include <fstream>
 #include <iostream>
+#include <set>
 #include <sstream>
 #include <thread>
 
@@ -11,6 +12,7 @@
 #include "harness/sha256.hpp"
 #include "runner/files.hpp"
 #include "runner/report.hpp"
+#include "runner/shrink.hpp"
 
 namespace tenon::conformance {
 namespace {
@@ -26,6 +28,7 @@ struct Options {
   std::string cache;
   std::string json;
   std::string junit;
+  double shrink_seconds = 10;
   bool list = false;
 };
 
@@ -37,9 +40,18 @@ void declare(CLI::App& app, Options& options) {
          "--profile", options.profiles,
          "Run these profiles and base, and fail unless each is earned (default: all but large)")
       ->delimiter(',')
-      ->check(CLI::IsMember({"base", "quantized", "fused", "programs", "large"}));
+      ->check(CLI::IsMember({"base", "quantized", "fused", "programs", "models", "large"}));
   app.add_option("--filter", options.filter,
                  "Run the case of this name, or all whose names hold it");
+  app.add_option("--seed", options.target.seed, "Generate other cases and other data (default 0)");
+  app.add_option_function<std::string>(
+         "--choices",
+         [&](const std::string& list) { options.target.choices = parse_choices(list); },
+         "NAME=NUMBER,...: what a generated case chooses, as a failure's command has it")
+      ->needs("--filter");
+  app.add_option("--shrink", options.shrink_seconds,
+                 "Seconds to spend on making each of the first failures simpler (default 10)")
+      ->check(CLI::NonNegativeNumber);
   app.add_option("--setting", options.settings, "NAME=VALUE, for the plugin")
       ->check([](const std::string& setting) {
         return setting.find('=') == std::string::npos ? "a setting is NAME=VALUE" : "";
@@ -54,12 +66,30 @@ void declare(CLI::App& app, Options& options) {
   app.add_option("--cache", options.cache, "Keep compiled kernels in this folder between runs");
   app.add_flag("--default-schedules", options.target.default_schedules,
                "A quick run at default schedules only, which earns nothing");
+  app.add_flag("--fail-fast", options.limits.stops_at_a_fault,
+               "Run the cases in a mixed order, and stop at the first that fails");
   app.add_flag("--list", options.list, "List the cases, and run none");
   app.set_version_flag("--version", TENON_VERSION);
 }
 
 bool asked_for(const Options& options, Profile profile) {
   return std::ranges::count(options.profiles, name_of(profile)) > 0;
+}
+
+/// "random/matmul" for "random/matmul/3".
+std::string family_of(const Case& each) {
+  return each.name.substr(0, each.name.find('/', each.name.find('/') + 1));
+}
+
+/// Takes a case of each family in turn, so that a fault of any kind shows early.
+void mix(std::vector<Case>& cases) {
+  std::ranges::shuffle(cases, Random(cases.size()));
+  std::map<std::string, int> taken;
+  std::map<std::string, int> turns;
+  for (const Case& each : cases) {
+    turns[each.name] = taken[family_of(each)]++;
+  }
+  std::ranges::stable_sort(cases, {}, [&](const Case& each) { return turns.at(each.name); });
 }
 
 std::vector<Case> choose(const Catalog& catalog, const Options& options) {
@@ -72,10 +102,34 @@ std::vector<Case> choose(const Catalog& catalog, const Options& options) {
     return in_profile && (exact ? each.name == options.filter
                                 : each.name.find(options.filter) != std::string::npos);
   });
+  if (options.limits.stops_at_a_fault) {
+    mix(chosen);
+  }
   return chosen;
 }
 
-/// Runs the cases. If the plugin does not even open, only the attempt is reported.
+/// One fault often fails many cases, so only the first of each family is shrunk, and few in all.
+void show_generated_faults(const Options& options, const std::vector<Case>& cases,
+                           Results& results) {
+  constexpr size_t kMostShrunk = 4;
+  std::set<std::string> families;
+  for (size_t i = 0; i < cases.size(); ++i) {
+    Result& result = results.cases[i];
+    if (!is_fault(result.outcome) || !cases[i].generator) {
+      continue;
+    }
+    if (options.target.choices) {
+      result.choices = to_string(*options.target.choices);
+    } else if (options.shrink_seconds > 0 && result.outcome != Outcome::TimedOut &&
+               families.size() < kMostShrunk && families.insert(family_of(cases[i])).second) {
+      result = shrink(options.target, cases[i], result, options.limits, options.shrink_seconds);
+    }
+    std::cout << describe_fault(options.target, cases[i], result) << std::flush;
+  }
+}
+
+/// Runs the cases, and drops those that were skipped. If the plugin does not even open, only the
+/// attempt is reported.
 Results run(const Options& options, std::vector<Case>& cases) {
   size_t done = 0;
   const auto show = [&](size_t number, const Result& result) {
@@ -85,7 +139,7 @@ Results run(const Options& options, std::vector<Case>& cases) {
                         ? text(done, " of ", cases.size())
                         : "");
     }
-    if (is_fault(result.outcome)) {
+    if (is_fault(result.outcome) && !cases[number].generator) {
       std::cout << describe_fault(options.target, cases[number], result) << std::flush;
     }
   };
@@ -96,15 +150,27 @@ Results run(const Options& options, std::vector<Case>& cases) {
     show(0, probe.cases[0]);
     return probe;
   }
-  // Each large case takes up to 8 GiB, so they run alone.
-  const auto large = std::ranges::find(cases, Profile::Large, &Case::profile);
-  Results results = supervise(options.target, {cases.begin(), large}, options.limits, show);
-  const size_t first_large = results.cases.size();
-  const Results rest =
-      supervise(options.target, {large, cases.end()}, {1, options.limits.seconds_per_case},
-                [&](size_t number, const Result& result) { show(first_large + number, result); });
+  const auto alone = std::ranges::stable_partition(cases, std::logical_not(), &Case::alone).begin();
+  Results results = supervise(options.target, {cases.begin(), alone}, options.limits, show);
+  const size_t first_alone = results.cases.size();
+  if (options.limits.stops_at_a_fault &&
+      std::ranges::any_of(results.cases, is_fault, &Result::outcome)) {
+    cases.erase(alone, cases.end());
+  }
+  Limits one_at_a_time = options.limits;
+  one_at_a_time.jobs = 1;
+  const Results rest = supervise(
+      options.target, {cases.begin() + std::ssize(results.cases), cases.end()}, one_at_a_time,
+      [&](size_t number, const Result& result) { show(first_alone + number, result); });
   results.cases.insert(results.cases.end(), rest.cases.begin(), rest.cases.end());
   results.identity = probe.identity;
+  for (size_t i = cases.size(); i-- > 0;) {
+    if (results.cases[i].outcome == Outcome::Skipped) {
+      cases.erase(cases.begin() + static_cast<int64_t>(i));
+      results.cases.erase(results.cases.begin() + static_cast<int64_t>(i));
+    }
+  }
+  show_generated_faults(options, cases, results);
   return results;
 }
 
@@ -162,6 +228,9 @@ int run_program(int argc, char** argv) {
     }
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
+  } catch (const std::invalid_argument& error) {
+    app.exit(CLI::ValidationError("--choices", error.what()));
+    return 2;
   }
   if (!options.list) {
     return certify(options, catalog, std::move(cases));

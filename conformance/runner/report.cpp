@@ -8,8 +8,8 @@ namespace {
 
 using sdk::text;
 
-constexpr std::array kProfiles{Profile::Base, Profile::Quantized, Profile::Fused, Profile::Programs,
-                               Profile::Large};
+constexpr std::array kProfiles{Profile::Base,     Profile::Quantized, Profile::Fused,
+                               Profile::Programs, Profile::Models,    Profile::Large};
 constexpr std::array kOutcomes{Outcome::Passed, Outcome::Failed, Outcome::Unsupported,
                                Outcome::Crashed, Outcome::TimedOut};
 
@@ -26,14 +26,18 @@ std::string shell_word(std::string_view word) {
   return safe + "'";
 }
 
-std::string repeat_command(const Target& target, const Case& each) {
+std::string repeat_command(const Target& target, const Case& each, const Result& result) {
   std::string command = text("tenon-conformance --plugin ", shell_word(target.plugin));
   command += target.device != 0 ? text(" --device ", target.device) : "";
   for (const auto& [name, value] : target.settings) {
     command += text(" --setting ", shell_word(text(name, "=", value)));
   }
-  return text(command, each.profile == Profile::Large ? " --profile large" : "", " --filter ",
-              each.name);
+  command +=
+      text(each.profile == Profile::Large ? " --profile large" : "", " --filter ", each.name);
+  if (result.choices) {
+    return text(command, " --choices ", shell_word(*result.choices));
+  }
+  return target.seed == 0 ? command : text(command, " --seed ", target.seed);
 }
 
 /// A plugin's text may be any bytes, and XML takes only some.
@@ -51,28 +55,41 @@ std::string xml(std::string_view raw) {
 
 std::vector<std::pair<std::string, std::string>> facts(const Report& report) {
   const Identity& identity = report.results.identity;
-  return {{"suite_version", TENON_VERSION},      {"plugin", identity.plugin},
-          {"plugin_version", identity.version},  {"plugin_path", report.target.plugin},
-          {"plugin_sha256", report.plugin_hash}, {"abi", identity.abi},
-          {"device", identity.device},           {"driver", identity.driver}};
+  return {{"suite_version", TENON_VERSION},
+          {"plugin", identity.plugin},
+          {"plugin_version", identity.version},
+          {"plugin_path", report.target.plugin},
+          {"plugin_sha256", report.plugin_hash},
+          {"abi", identity.abi},
+          {"device", identity.device},
+          {"driver", identity.driver},
+          {"sizes", identity.sizes},
+          {"seed", text(report.target.seed)}};
 }
 
-int64_t passed_in(const Report& report, Profile profile) {
-  int64_t passed = 0;
+std::vector<size_t> cases_in(const Report& report, Profile profile, Outcome outcome,
+                             bool may_decline) {
+  std::vector<size_t> numbers;
   for (size_t i = 0; i < report.cases.size(); ++i) {
-    passed +=
-        report.cases[i].profile == profile && report.results.cases[i].outcome == Outcome::Passed
-            ? 1
-            : 0;
+    const Case& each = report.cases[i];
+    if (each.profile == profile && report.results.cases[i].outcome == outcome &&
+        each.may_decline == may_decline) {
+      numbers.push_back(i);
+    }
   }
-  return passed;
+  return numbers;
+}
+
+size_t passed_in(const Report& report, Profile profile) {
+  return cases_in(report, profile, Outcome::Passed, false).size() +
+         cases_in(report, profile, Outcome::Passed, true).size();
+}
+
+size_t excused_in(const Report& report, Profile profile) {
+  return cases_in(report, profile, Outcome::Unsupported, true).size();
 }
 
 }  // namespace
-
-bool is_fault(Outcome outcome) {
-  return outcome != Outcome::Passed && outcome != Outcome::Unsupported;
-}
 
 std::string describe_fault(const Target& target, const Case& each, const Result& result) {
   std::string lines = text(word_for(result.outcome), ": ", each.name, "\n    ");
@@ -80,12 +97,13 @@ std::string describe_fault(const Target& target, const Case& each, const Result&
     lines += letter == '\n' ? "\n    " : std::string(1, letter);
   }
   return text(lines, result.message.ends_with('\n') ? "" : "\n    ",
-              "repeat: ", repeat_command(target, each), "\n");
+              "repeat: ", repeat_command(target, each, result), "\n");
 }
 
 bool Report::earned(Profile profile) const {
-  const int64_t all = std::ranges::count(catalog.cases, profile, &Case::profile);
-  return all > 0 && passed_in(*this, profile) == all && !target.default_schedules;
+  const size_t all = std::ranges::count(catalog.cases, profile, &Case::profile);
+  return all > 0 && passed_in(*this, profile) + excused_in(*this, profile) == all &&
+         !target.default_schedules;
 }
 
 int Report::count(Outcome outcome) const {
@@ -109,12 +127,13 @@ std::string Report::summary() const {
     lines += text(name, std::string(16 - name.size(), ' '),
                   earned(profile) ? "earned" : "not earned", ": ", passed_in(*this, profile),
                   " of ", std::ranges::count(catalog.cases, profile, &Case::profile), " passed");
-    for (size_t i = 0; i < cases.size(); ++i) {
-      if (cases[i].profile == profile && results.cases[i].outcome == Outcome::Unsupported) {
-        lines +=
-            text("; the first unsupported is ", cases[i].name, " (", results.cases[i].message, ")");
-        break;
-      }
+    if (const size_t excused = excused_in(*this, profile); excused > 0) {
+      lines += text(", and ", excused, " that may be declined were");
+    }
+    if (const auto declined = cases_in(*this, profile, Outcome::Unsupported, false);
+        !declined.empty()) {
+      lines += text("; the first unsupported is ", cases[declined[0]].name, " (",
+                    results.cases[declined[0]].message, ")");
     }
     lines += "\n";
   }
@@ -147,7 +166,7 @@ std::string Report::json() const {
                {"seconds", result.seconds}};
     if (result.outcome != Outcome::Passed) {
       entry["message"] = result.message;
-      entry["repeat"] = repeat_command(target, cases[i]);
+      entry["repeat"] = repeat_command(target, cases[i], result);
     }
     whole["cases"].push_back(std::move(entry));
   }

@@ -12,7 +12,8 @@ struct Report {
   Results results;
   std::string plugin_hash;
 
-  /// A profile is earned if all its cases ran and passed, at all their schedules.
+  /// A profile is earned if all its cases ran at all their schedules, and passed or were allowed to
+  /// decline.
   bool earned(Profile profile) const;
   int count(Outcome outcome) const;
   int faults() const;
@@ -23,7 +24,6 @@ struct Report {
   std::string junit() const;
 };
 
-bool is_fault(Outcome outcome);
 /// What went wrong in a case, and the command that repeats it alone.
 std::string describe_fault(const Target& target, const Case& each, const Result& result);
 

@@ -21,7 +21,7 @@ double now() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
-using Text = std::array<char, 4096>;
+using Text = std::array<char, 8192>;
 
 void put(Text& target, std::string_view source) {
   target[source.copy(target.data(), target.size() - 1)] = '\0';
@@ -64,7 +64,7 @@ class SharedArray {
   size_t bytes_;
 };
 
-/// Takes each case that no other worker has, as a GoogleTest test, until its device fails.
+/// Takes each case that no other worker has, inside one GoogleTest test, until its device fails.
 class Worker : public testing::EmptyTestEventListener {
  public:
   Worker(const Target& target, std::span<Text> identity) : target_(target), identity_(identity) {}
@@ -111,6 +111,7 @@ class Worker : public testing::EmptyTestEventListener {
       put(identity_[2], sdk::text(api.abi_major, ".", api.abi_minor));
       put(identity_[3], or_empty(session_->info.name));
       put(identity_[4], or_empty(session_->info.driver));
+      put(identity_[5], session_->fixed_sizes ? "fixed" : "any");
     }
     return *session_;
   }
@@ -146,13 +147,23 @@ class CaseTest : public testing::Test {
   delete listeners.Release(listeners.default_xml_generator());
   auto* worker = new Worker(target, identity);
   listeners.Append(worker);
-  for (size_t i = 0; i < cases.size(); ++i) {
-    testing::RegisterTest("conformance", cases[i].name.c_str(), nullptr, nullptr, __FILE__,
-                          __LINE__, [&, i]() -> testing::Test* {
-                            return new CaseTest([&, i] { worker->run(cases[i], slots[i]); });
-                          });
-  }
+  const auto run_all = [&] {
+    for (size_t i = 0; i < cases.size(); ++i) {
+      worker->run(cases[i], slots[i]);
+    }
+  };
+  testing::RegisterTest("conformance", "cases", nullptr, nullptr, __FILE__, __LINE__,
+                        [&]() -> testing::Test* { return new CaseTest(run_all); });
   _exit(RUN_ALL_TESTS());
+}
+
+void skip_the_waiting(std::span<Slot> slots) {
+  for (Slot& slot : slots) {
+    if (pid_t nobody = 0; slot.worker.compare_exchange_strong(nobody, getpid())) {
+      slot.started = now();
+      slot.finish(Outcome::Skipped, "");
+    }
+  }
 }
 
 void settle_exit(std::span<Slot> slots, pid_t worker, int status, bool timed_out, double limit) {
@@ -176,7 +187,7 @@ void settle_exit(std::span<Slot> slots, pid_t worker, int status, bool timed_out
 Results supervise(const Target& target, const std::vector<Case>& cases, Limits limits,
                   const std::function<void(size_t, const Result&)>& finished) {
   const SharedArray<Slot> shared(cases.size());
-  const SharedArray<Text> identity(5);
+  const SharedArray<Text> identity(6);
   const std::span<Slot> slots = shared.elements;
   Results results{.identity = {}, .cases = std::vector<Result>(cases.size())};
   std::vector<bool> reported(cases.size());
@@ -209,6 +220,9 @@ Results supervise(const Target& target, const std::vector<Case>& cases, Limits l
         reported[i] = true;
         --left;
         finished(i, results.cases[i]);
+        if (limits.stops_at_a_fault && is_fault(slot.outcome)) {
+          skip_the_waiting(slots);
+        }
       } else if (!slot.done && slot.started > 0 && now() - slot.started > limits.seconds_per_case) {
         workers[slot.worker] = true;
         kill(slot.worker, SIGKILL);
@@ -216,7 +230,7 @@ Results supervise(const Target& target, const std::vector<Case>& cases, Limits l
     }
   }
   const auto name = [&](size_t i) { return std::string(identity.elements[i].data()); };
-  results.identity = {name(0), name(1), name(2), name(3), name(4)};
+  results.identity = {name(0), name(1), name(2), name(3), name(4), name(5)};
   return results;
 }
 

@@ -5,13 +5,19 @@
 
 namespace tenon::conformance {
 
-enum class Outcome { Passed, Failed, Unsupported, Crashed, TimedOut };
+enum class Outcome { Passed, Failed, Unsupported, Crashed, TimedOut, Skipped };
 
 struct Result {
   Outcome outcome = Outcome::Failed;
   double seconds = 0;
   std::string message;
+  /// Of a generated case that was shrunk: the choices that give this result.
+  std::optional<std::string> choices{};
 };
+
+inline bool is_fault(Outcome outcome) {
+  return outcome == Outcome::Failed || outcome == Outcome::Crashed || outcome == Outcome::TimedOut;
+}
 
 /// What the plugin and its device say of themselves. Empty if the plugin did not open.
 struct Identity {
@@ -20,6 +26,7 @@ struct Identity {
   std::string abi;
   std::string device;
   std::string driver;
+  std::string sizes;  // "any" or "fixed"
 };
 
 struct Results {
@@ -30,6 +37,7 @@ struct Results {
 struct Limits {
   int jobs = 1;
   double seconds_per_case = 120;
+  bool stops_at_a_fault = false;  // the cases that have not started then are `Skipped`
 };
 
 /// Calls `finished` in this process with each case's number, as its result comes in.

@@ -24,6 +24,7 @@ BUNDLE = Path(__file__).resolve().parent
 PLUGINS = Path("lib/tenon/plugins")
 HIP_FOR_NVIDIA = BUNDLE / "tests/plugins/hip/nvidia/libtenon_hip.so"
 LIMIT_SECONDS = 1200
+PROFILES = "base,quantized,fused,programs,models"
 GPU_CLASSES = ("discrete", "integrated")
 
 # The settings that take a plugin down to each of its lower tiers, and the cases that they change.
@@ -115,6 +116,25 @@ def certify(plugin: str, scratch: Path, *options: str, root: Path = BUNDLE) -> R
         whole["cases"] = [case for case in whole["cases"] if case["outcome"] != "passed"]
         result["report"] = whole
     return result
+
+
+def conformance(plugin: str, scratch: Path, root: Path = BUNDLE) -> Result:
+    return certify(plugin, scratch, "--profile", PROFILES, root=root)
+
+
+def share_of_conformance(plugin: str, scratch: Path, root: Path = BUNDLE) -> Result:
+    """The same on a third of the cores, for plugins that are certified side by side."""
+    jobs = str((os.cpu_count() or 1) // 3 + 1)
+    return certify(plugin, scratch, "--profile", PROFILES, "--jobs", jobs, root=root)
+
+
+def one_model(plugin: str, scratch: Path) -> Result:
+    """The benchmarks' 1b model, wholly on the GPU, against the CPU with nothing rounded."""
+    bench, model = BUNDLE / "bench", scratch / "1b-q4_k_m.gguf"
+    made = run([sys.executable, bench / "make_model.py", "1b", "q4_k_m", model])
+    if not made["passed"]:
+        return made
+    return run([sys.executable, bench / "agreement.py", model, "--device", plugin, "--whole"])
 
 
 def all_of(runs: dict[str, Result]) -> Result:
@@ -265,7 +285,7 @@ def with_hip_for_nvidia(part: Callable[[Path, Path], Result]) -> Callable[[str, 
 
 
 def hip_conformance(root: Path, scratch: Path) -> Result:
-    return certify("hip", scratch, "--profile", "base,quantized,fused,programs", root=root)
+    return conformance("hip", scratch, root)
 
 
 def hip_part(name: str) -> Callable[[Path, Path], Result]:
@@ -283,9 +303,17 @@ def hardware(_plugin: str, _scratch: Path) -> Result:
     return {"passed": len(pieces) == most, "output": seen}
 
 
+QUICK_PARTS: dict[str, Callable[[str, Path], Result]] = {
+    "certificate": share_of_conformance,
+    "one-model": one_model,
+    "hip-certificate": with_hip_for_nvidia(
+        lambda root, scratch: share_of_conformance("hip", scratch, root)
+    ),
+    "hip-one-model": with_hip_for_nvidia(hip_part("one-model")),
+}
 PARTS: dict[str, Callable[[str, Path], Result]] = {
     "drop-in": drop_in,
-    "conformance": certify,
+    "conformance": conformance,
     "large": large,
     "tiers": tiers,
     "validation": validation,
@@ -324,7 +352,7 @@ class Report:
         start = time.monotonic()
         with tempfile.TemporaryDirectory() as scratch:
             try:
-                result = PARTS[name](plugin, Path(scratch))
+                result = (PARTS | QUICK_PARTS)[name](plugin, Path(scratch))
             except (subprocess.SubprocessError, OSError, ValueError) as error:
                 result = {"passed": False, "output": str(error)}
         result["seconds"] = round(time.monotonic() - start, 1)
@@ -359,13 +387,16 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}")
     parser.add_argument("--plugin", action="append", default=[], help="only this one; may repeat")
+    parser.add_argument(
+        "--quick", action="store_true", help="certify each plugin, and run one model on it"
+    )
     parser.add_argument("--jobs", type=int, default=1, help="parts at a time")
     parser.add_argument("--report", type=Path, default=Path("check.json"))
     parser.add_argument("--models", type=Path, help="the folder of 8b-q4_0.gguf and its like")
     options = parser.parse_args()
     if options.models:
         os.environ["TENON_TEST_MODELS"] = str(options.models)
-    if unknown := set(options.parts) - set(PARTS):
+    if unknown := set(options.parts) - set(PARTS | QUICK_PARTS):
         parser.error(f"there is no part {min(unknown)}")
 
     listing = reach_drivers()
@@ -380,7 +411,9 @@ def main() -> int:
         return 1
     report = Report(options.report, listing)
     chosen = options.plugin or sorted(plugins)
-    run_parts(report, [(p, name) for name in options.parts or PARTS for p in chosen], options.jobs)
+    names = [*QUICK_PARTS, *options.parts] if options.quick else options.parts or PARTS
+    parts = [(plugin, name) for name in names for plugin in chosen]
+    run_parts(report, parts, len(parts) + 1 if options.quick else options.jobs)
     return 0 if all(result["passed"] for result in report.results.values()) else 1
 
 

@@ -6,7 +6,7 @@ tenon_add_plugin(next_major future.c)
 tenon_add_plugin(faulty
   faulty/candidates.cpp faulty/device.cpp faulty/extensions.cpp faulty/launch.cpp
   faulty/operands.cpp faulty/plugin.cpp faulty/queues.cpp faulty/results.cpp
-  faulty/counting.cpp faulty/programs.cpp)
+  faulty/combinations.cpp faulty/counting.cpp faulty/programs.cpp)
 target_link_libraries(tenon_faulty PRIVATE ${CMAKE_DL_LIBS})
 target_compile_options(tenon_faulty PRIVATE -O0)
 
@@ -32,7 +32,7 @@ if(TARGET tenon-program)
   list(APPEND paths "TENON_TEST_PROGRAM=$<TARGET_FILE:tenon-program>")
 endif()
 
-foreach(part faults reference reports tiny)
+foreach(part faults generated reference reports tiny)
   add_test(NAME conformance_${part}_test COMMAND Python3::Interpreter -B -m unittest -v ${part}_test
     WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
   set_tests_properties(conformance_${part}_test PROPERTIES ENVIRONMENT "${paths}")

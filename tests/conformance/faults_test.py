@@ -48,6 +48,10 @@ OVER_EXAMPLE = [
     ("claims_ray_queries", "features/ray_query", "builds no scenes"),
     ("finishes_early", "contract/queues/finish", r"element \[0\]"),
     ("reads_a_source_late", "contract/transfers/source_is_free", "byte 0 of the buffer"),
+    ("keeps_one_binding_a_kernel", "many/buffers_and_bindings", "byte 0 of the buffer is 0,"),
+    ("overruns_its_ring_of_launches", "many/launches", "byte 0 of the buffer"),
+    ("writes_one_staging_buffer", "long/transfers/24_bits/0", "after a write of 16777217 bytes"),
+    ("frees_no_buffer", "leaks/buffers/idle", r"keeps \d+ bytes"),
 ]
 
 OVER_CPU = [

@@ -28,8 +28,8 @@ def certify(folder, *words):
 
 def test_the_best_tier_is_certified(tmp_path):
     report = certify(tmp_path)
-    assert report["profiles"] == ["base", "quantized", "fused", "programs"]
-    assert report["counts"]["passed"] > 1000
+    assert report["profiles"] == ["base", "quantized", "fused", "programs", "models"]
+    assert report["counts"]["passed"] > 4000
 
 
 @pytest.mark.parametrize(

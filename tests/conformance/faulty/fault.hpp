@@ -17,6 +17,7 @@ using Fault = void (*)(TenonPlugin& table);
 using Faults = std::map<std::string_view, Fault>;
 
 Faults candidate_faults();
+Faults combination_faults();
 Faults counting_faults();
 Faults device_faults();
 Faults program_faults();

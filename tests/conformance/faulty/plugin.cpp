@@ -13,8 +13,8 @@ TenonPlugin faulty_table;
 
 Fault find_fault(std::string_view name) {
   for (const Faults& group :
-       {candidate_faults(), counting_faults(), device_faults(), extension_faults(),
-        program_faults(), operand_faults(), queue_faults(), result_faults()}) {
+       {candidate_faults(), combination_faults(), counting_faults(), device_faults(),
+        extension_faults(), program_faults(), operand_faults(), queue_faults(), result_faults()}) {
     if (group.contains(name)) {
       return group.at(name);
     }

@@ -1,0 +1,165 @@
+// Generated requests: at random, beside their twins, at the edges of sizes, and far into memory.
+#include "generated/draft.hpp"
+#include "harness/requests.hpp"
+#include "harness/trial.hpp"
+
+namespace tenon::conformance {
+namespace {
+
+constexpr int kRandomCases = 24;
+constexpr int kTwinCases = 2;
+constexpr int kFirstEdge = 5;  // the random cases cover what is below its power of two
+
+/// Which of the plugin's kernels a case runs: its own choice, and any other that `seed` picks.
+struct Pick {
+  uint64_t seed;
+  bool packs;
+
+  explicit Pick(const Choices& choices)
+      : seed(choices.below("kernel", 1000)), packs(choices.chance("packed")) {}
+
+  void run(const Session& session, const Problem& problem, Distance distance = {}) const {
+    Trial trial(session, problem, seed, distance);
+    if (packs && distance.operand == kNone) {
+      trial.pack();
+    }
+    const std::vector<sdk::Candidate> candidates = session.propose(trial.request());
+    trial.run(candidates[0], candidates[0].default_schedule());
+    Random random(seed);
+    const sdk::Candidate& other = candidates[random() % candidates.size()];
+    const sdk::Schedule schedule = random_schedule(other, random);
+    const bool is_new = other.id != candidates[0].id || schedule != other.default_schedule();
+    if (seed != 0 && is_new && !session.target.default_schedules) {
+      trial.run(other, schedule);
+    }
+  }
+};
+
+Body one_request(const Subject& subject, const Choices& choices, Purpose purpose) {
+  return [problem = generate_problem(subject, choices, purpose),
+          pick = Pick(choices)](const Session& session) {
+    for (const Problem& each : as_the_plugin_takes(session, problem)) {
+      pick.run(session, each);
+    }
+  };
+}
+
+/// For each choice that the request depends on, a problem that differs in it alone. They are all
+/// prepared before any runs, so a kernel must not be taken for its twin's.
+Body twins(const Subject& subject, const Choices& choices) {
+  constexpr Purpose kSmall{.share = 16};
+  const Choices first = choices.within("first");
+  std::vector<Problem> problems{generate_problem(subject, first, kSmall)};
+  const Choices::Values fields = first.all_made();
+  for (const auto& [field, value] : fields) {
+    Choices::Values others = fields;
+    others.erase(field);
+    const int64_t salt = choices.below("twin." + field, 100);
+    for (uint64_t attempt = 0; salt > 0 && attempt < 12; ++attempt) {
+      const Choices changed(salt * 100 + attempt, others);
+      Problem twin = generate_problem(subject, changed, kSmall);
+      if (changed.all_made()[field] != value) {
+        if (twin.request != problems[0].request) {
+          problems.push_back(std::move(twin));
+        }
+        break;
+      }
+    }
+  }
+  return [problems](const Session& session) {
+    std::vector<std::pair<std::unique_ptr<Trial>, Kernel>> prepared;
+    for (const Problem& problem : problems) {
+      try {
+        auto trial =
+            std::make_unique<Trial>(session, as_the_plugin_takes(session, problem).back(), 1);
+        Kernel kernel = session.prepare(trial->request());
+        prepared.emplace_back(std::move(trial), std::move(kernel));
+      } catch (const Unsupported&) {
+        if (&problem == problems.data()) {
+          throw;
+        }
+      }
+    }
+    for (const auto& [trial, kernel] : prepared) {
+      trial->run(kernel, text("prepared among ", prepared.size(), " twins"));
+    }
+  };
+}
+
+/// One operand at an offset past a power of two, or with rows that together span one.
+Body far_operand(const Subject& subject, const Choices& choices, int power) {
+  const Problem problem =
+      generate_problem(subject, choices, {.share = 32, .brief = true, .dense = true});
+  const auto operand = static_cast<int32_t>(
+      choices.below("far_operand", static_cast<int64_t>(problem.request.operand_count())));
+  const sdk::Value& value = problem.request.values[operand];
+  const int64_t bytes = int64_t{1} << power;
+  Distance distance{operand, static_cast<uint64_t>(bytes)};
+  const int64_t rows = value.rank() < 2 ? 0 : value.shape[0].factor;
+  const bool has_strides = !value.scheme && subject.profile != Profile::Programs;
+  if (has_strides && rows > 1 && rows <= 64 && choices.chance("spans")) {
+    const int64_t apart = sdk::divide_up(bytes / sdk::type_bytes(value.type), rows - 1);
+    distance = {operand, 0, sdk::round_up(apart + value.strides[0].factor, 64)};
+  }
+  return [=, pick = Pick(choices)](const Session& session) {
+    const uint64_t most =
+        std::min(session.info.max_allocation_bytes, session.info.memory_bytes / 3);
+    const uint64_t reach =
+        distance.first_stride == 0 ? most : std::min(most, session.info.max_binding_bytes);
+    if (static_cast<uint64_t>(bytes + bytes / 8) > reach) {
+      throw Unsupported(text("the device takes no operand that reaches past ", bytes, " bytes"));
+    }
+    pick.run(session, problem, distance);
+  };
+}
+
+void add_edge_cases(Catalog& catalog, const Subject& subject) {
+  for (int64_t number = 0; number < std::ssize(subject.extents); ++number) {
+    const Extent& extent = subject.extents[number];
+    for (int64_t power = 1 << kFirstEdge; power < extent.most; power *= 2) {
+      // The largest byte and the largest 16-bit number are limits too.
+      for (int64_t size = power == 1 << 8 || power == 1 << 16 ? power - 1 : power;
+           size <= power + 1; ++size) {
+        catalog.generate(subject.profile, text("edges/", subject.name, "/", extent.name, "/", size),
+                         [&subject](const Choices& choices) {
+                           return one_request(subject, choices, {.share = 12, .brief = true});
+                         },
+                         {{"longest", number},
+                          {extent.name, size},
+                          {"kernel", size > power && size < 1000 ? size : 0}});
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void add_request_cases(Catalog& catalog) {
+  for (const Subject& subject : subjects()) {
+    for (int i = 0; i < kRandomCases; ++i) {
+      catalog.generate(
+          subject.profile, text("random/", subject.name, "/", i),
+          [&subject](const Choices& choices) { return one_request(subject, choices, {}); });
+    }
+    for (int i = 0; i < kTwinCases; ++i) {
+      catalog.generate(subject.profile, text("twins/", subject.name, "/", i),
+                       [&subject](const Choices& choices) { return twins(subject, choices); });
+    }
+    if (subject.profile == Profile::Optional) {
+      continue;  // these differ from a subject of `base` only in their types
+    }
+    add_edge_cases(catalog, subject);
+    for (const int power : {20, 24, 27, 31, 32}) {
+      for (int i = 0; i < 2; ++i) {
+        catalog.generate(subject.profile, text("far/", subject.name, "/", power, "_bits/", i),
+                         [&subject, power](const Choices& choices) {
+                           return far_operand(subject, choices, power);
+                         });
+        catalog.cases.back().may_decline = true;
+        catalog.cases.back().alone = power > 27;
+      }
+    }
+  }
+}
+
+}  // namespace tenon::conformance
