@@ -157,7 +157,8 @@ TEST_F(Fitting, ACpuThatIsTooSmallAsWellIsNamed) {
 
 TEST(Plans, TheyLetGoOfTheirLastOutputsWhenNewOnesNeedTheRoom) {
   const Graph graph;
-  graph.output("y", graph.input("x", kF32, {1500, 1}) + graph.input("z", kF32, {1, 1000}));
+  const Value x = graph.input("x", kF32, {1500, 1});
+  graph.output("y", x + graph.input("z", kF32, {1, 1000}));
   const Context context = device({"memory_limit=10MB"});
   Executable executable(context, graph);
   const Tensor rows(context, {1500, 1}, Floats(1500, 1));

@@ -18,7 +18,7 @@ void churn(const Stream& stream) {
 
 class StreamMemory : public testing::Test {
  protected:
-  /// 400 MB, where the limit is 40.
+  /// 100 MB, where the limit is 40.
   Value too_large() const { return broadcast(small, {50 * kMegabyte, 2}) + 1; }
 
   const Context context = device({"memory_limit=40MB"});
@@ -54,8 +54,8 @@ TEST_F(StreamMemory, AValueThatCannotBeComputedSpoilsNoOther) {
   const Value after = before * 2;
   EXPECT_EQ(after.to_vector<float>(), (Floats{4, 6}));
   EXPECT_EQ(before.to_vector<float>(), (Floats{2, 3}));
-  EXPECT_TRUE(fails_with("400000000 are needed", [&] { bad.tensor(); }));
-  EXPECT_TRUE(fails_with("400000000 are needed", [&] { stream.flush(); }));
+  EXPECT_TRUE(fails_with("100000000 are needed", [&] { bad.tensor(); }));
+  EXPECT_TRUE(fails_with("100000000 are needed", [&] { stream.flush(); }));
 
   Value x = small;
   for (int step = 0; step < 200; ++step) {

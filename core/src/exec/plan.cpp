@@ -118,7 +118,6 @@ Plan::Plan(Graph graph, Context& context, const Residents& residents, const Plan
   };
   Transforms transforms = options.transforms;
   const Trace& trace = context.runtime().trace();
-  trace.replace_earlier();
   std::vector<Group> groups;
   trace.span("fuse", "",
              [&] { groups = form_groups(graph_, objection, options.fusion, transforms); });

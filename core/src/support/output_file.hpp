@@ -17,7 +17,6 @@ class OutputFile {
   OutputFile& operator=(const OutputFile&) = delete;
   ~OutputFile();
 
-  bool was_empty() const { return was_empty_; }
   void clear() const;
   /// In one call where it can, so that what several threads append does not mix.
   void append(std::string_view bytes) const;

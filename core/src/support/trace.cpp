@@ -48,25 +48,14 @@ Trace::Trace(const Settings& settings) {
   require_own_file(settings);
   file_.emplace("trace", settings.trace_file,
                 [](std::string_view start) { return start.starts_with(kFirstEvent); });
-  waiting_ = kFirstEvent;
-  if (file_->was_empty()) {
-    replace_earlier();
-  }
+  file_->clear();
+  file_->append(kFirstEvent);
 }
 
 Trace::~Trace() {
-  if (file_ && waiting_.empty()) {
+  if (file_) {
     // Viewers do without the bracket, so a failure here loses nothing.
     sdk::guard([&] { file_->append("]\n"); }, [](const char*) {});
-  }
-}
-
-void Trace::replace_earlier() const {
-  const std::scoped_lock lock(mutex_);
-  if (file_ && !waiting_.empty()) {
-    file_->clear();
-    file_->append(waiting_);
-    waiting_.clear();
   }
 }
 
@@ -92,9 +81,7 @@ void Trace::add(const std::string& track, std::string_view name, std::string_vie
   begin('X', name);
   events << ",\"ts\":" << start * 1e6 << ",\"dur\":" << seconds * 1e6 << R"(,"args":{"detail":)"
          << as_json_string(detail) << "}}";
-  if (!waiting_.empty()) {
-    waiting_ += events.view();
-  } else if (file_) {
+  if (file_) {
     file_->append(events.view());
   }
 }

@@ -19,9 +19,6 @@ class Trace {
   ~Trace();
 
   explicit operator bool() const { return file_.has_value(); }
-  /// An earlier trace in the file stays until this is called, so that a program which fails before
-  /// it has anything to run loses nothing. Spans wait in memory until then.
-  void replace_earlier() const;
   /// In seconds since the trace began.
   double now() const {
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
@@ -45,7 +42,6 @@ class Trace {
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   mutable std::mutex mutex_;
   std::optional<OutputFile> file_;
-  mutable std::string waiting_;  // empty once the file is this trace's
   mutable std::map<std::string, size_t> tracks_;
 };
 
