@@ -16,7 +16,8 @@ def first_failure(fault, cases, *options, **wraps):
 
 
 def repeat(case):
-    return run("sh", "-c", case["repeat"], PATH=f"{Path(CONFORMANCE).parent}:{os.environ['PATH']}")
+    command = f"{case['repeat']} --shrink 0"
+    return run("sh", "-c", command, PATH=f"{Path(CONFORMANCE).parent}:{os.environ['PATH']}")
 
 
 class GeneratedTest(unittest.TestCase):

@@ -16,7 +16,9 @@ TenonStatus record_and_run(TenonDevice* device, const TenonLaunch* launches, uin
   TenonQueue* queue = nullptr;
   correct().queue_create(device, &queue);
   for (uint32_t i = 0; i < count; ++i) {
-    correct().launch(queue, launches[i].binding, launches[i].symbols, launches[i].symbol_count);
+    const auto& each = *reinterpret_cast<const TenonLaunch*>(
+        reinterpret_cast<const char*>(launches) + size_t{i} * stride);
+    correct().launch(queue, each.binding, each.symbols, each.symbol_count);
   }
   correct().queue_finish(queue);
   correct().queue_release(queue);

@@ -2,6 +2,9 @@
 // second table, which the first instance_create fills.
 #include <dlfcn.h>
 
+#include <cstring>
+#include <vector>
+
 #include "fault.hpp"
 
 namespace tenon::faulty {
@@ -52,6 +55,19 @@ Result forward(Arguments... arguments) {
   return (faulty_table.*Entry)(arguments...);
 }
 
+/// So that each fault can take the tensors as a plain array.
+TenonStatus bind_without_gaps(TenonKernel* kernel, const TenonTensorHandle* tensors, uint32_t count,
+                              uint32_t stride, TenonRegion scratch, TenonRegion persistent,
+                              TenonBinding** binding) {
+  std::vector<TenonTensorHandle> plain(count);
+  for (size_t i = 0; i < count; ++i) {
+    std::memcpy(&plain[i], reinterpret_cast<const char*>(tensors) + i * stride, sizeof plain[i]);
+    plain[i].size = sizeof plain[i];
+  }
+  return faulty_table.bind(kernel, plain.data(), count, sizeof plain[0], scratch, persistent,
+                           binding);
+}
+
 constexpr TenonPlugin kExported{.size = sizeof(TenonPlugin),
                                 .abi_major = TENON_ABI_MAJOR,
                                 .abi_minor = TENON_ABI_MINOR,
@@ -80,7 +96,7 @@ constexpr TenonPlugin kExported{.size = sizeof(TenonPlugin),
                                 .propose = forward<&TenonPlugin::propose>,
                                 .prepare = forward<&TenonPlugin::prepare>,
                                 .kernel_release = forward<&TenonPlugin::kernel_release>,
-                                .bind = forward<&TenonPlugin::bind>,
+                                .bind = bind_without_gaps,
                                 .binding_release = forward<&TenonPlugin::binding_release>,
                                 .launch = forward<&TenonPlugin::launch>,
                                 .extension = forward<&TenonPlugin::extension>};
