@@ -15,17 +15,25 @@ using Cycle = std::function<void()>;
 
 struct Holdings {
   int64_t resident_bytes = 0;
+  int64_t free_device_bytes = 0;  // 0 if the plugin does not say
   int64_t threads = 0;
   int64_t descriptors = 0;
 
-  static Holdings now() {
+  static Holdings now(const Session& session) {
     malloc_trim(0);
     int64_t pages = 0;
     std::ifstream("/proc/self/statm") >> pages >> pages;
     const auto entries = [](const char* folder) {
       return std::distance(std::filesystem::directory_iterator(folder), {});
     };
-    return {pages * getpagesize(), entries("/proc/self/task"), entries("/proc/self/fd")};
+    uint64_t free_bytes = 0;
+    const auto* memory =
+        session.find_extension<TenonMemoryExtension>(TENON_MEMORY_EXTENSION, TENON_MEMORY_VERSION);
+    if (memory != nullptr && memory->free_bytes(session.device.get(), &free_bytes) != TENON_OK) {
+      take_error();
+    }
+    return {pages * getpagesize(), static_cast<int64_t>(free_bytes), entries("/proc/self/task"),
+            entries("/proc/self/fd")};
   }
 };
 
@@ -36,7 +44,7 @@ void expect_no_growth(const Session& session, const Cycle& cycle, int64_t most,
   constexpr int kRounds = 5;
   constexpr int64_t kNoiseBytes = 128 << 10;
   std::string leak;
-  Holdings before = Holdings::now();
+  Holdings before = Holdings::now(session);
   for (int round = 0; round < kRounds; ++round) {
     const auto end = std::chrono::steady_clock::now() + std::chrono::milliseconds(500);
     int64_t cycles = 0;
@@ -44,9 +52,13 @@ void expect_no_growth(const Session& session, const Cycle& cycle, int64_t most,
       cycle();
     }
     check(session.api.queue_finish(session.queue.get()), "queue_finish");
-    const Holdings after = Holdings::now();
+    const Holdings after = Holdings::now(session);
     const int64_t bytes = after.resident_bytes - before.resident_bytes;
-    if (bytes > kNoiseBytes + cycles * bytes_a_cycle) {
+    // Other processes take device memory too, but not this much again and again.
+    const int64_t on_device = (before.free_device_bytes - after.free_device_bytes) / cycles;
+    if (bytes_a_cycle > 1 << 20 && on_device > bytes_a_cycle && on_device < 3 * bytes_a_cycle) {
+      leak = text(on_device, " bytes of the device's memory");
+    } else if (bytes > kNoiseBytes + cycles * bytes_a_cycle) {
       leak = text(bytes / cycles, " bytes of the host's memory");
     } else if (after.threads - before.threads >= cycles) {
       leak = "a thread";
@@ -80,9 +92,13 @@ void buffers_come_back(const Session& session, const Use& use) {
     };
     expect_no_growth(session, next, least > 1 << 20 ? 16 : 256, static_cast<int64_t>(least / 2));
   }
-  // The host's counts do not show a device's own memory: more than all of it is taken, in turn.
+  // Not every device says what is free. So more than all its memory is taken, in turn, if that is
+  // quick.
+  const auto end = std::chrono::steady_clock::now() + std::chrono::seconds(1);
   const uint64_t part = std::min(session.info.max_allocation_bytes, session.info.memory_bytes / 64);
-  for (uint64_t taken = 0; taken < session.info.memory_bytes / 4 * 5; taken += part) {
+  for (uint64_t taken = 0;
+       taken < session.info.memory_bytes / 4 * 5 && std::chrono::steady_clock::now() < end;
+       taken += part) {
     try {
       cycle(part, 4);
     } catch (const Failure& failure) {

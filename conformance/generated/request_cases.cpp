@@ -1,4 +1,6 @@
 // Generated requests: at random, beside their twins, at the edges of sizes, and far into memory.
+#include <bit>
+
 #include "generated/draft.hpp"
 #include "harness/requests.hpp"
 #include "harness/trial.hpp"
@@ -31,6 +33,9 @@ struct Pick {
     const bool is_new = other.id != candidates[0].id || schedule != other.default_schedule();
     if (seed != 0 && is_new && !session.target.default_schedules) {
       trial.run(other, schedule);
+    }
+    if (distance.operand == kNone) {
+      trial.run_without_handles(session.prepare(trial.request()));
     }
   }
 };
@@ -117,9 +122,11 @@ void add_edge_cases(Catalog& catalog, const Subject& subject) {
   for (int64_t number = 0; number < std::ssize(subject.extents); ++number) {
     const Extent& extent = subject.extents[number];
     for (int64_t power = 1 << kFirstEdge; power < extent.most; power *= 2) {
-      // The largest byte and the largest 16-bit number are limits too.
-      for (int64_t size = power == 1 << 8 || power == 1 << 16 ? power - 1 : power;
-           size <= power + 1; ++size) {
+      // A limit mostly lies at an even power. The largest byte and 16-bit number are limits too.
+      const int64_t below = power == 1 << 8 || power == 1 << 16
+                                ? 2
+                                : 1 - std::countr_zero(static_cast<uint64_t>(power)) % 2;
+      for (int64_t size = power + 1 - below; size <= power + 1; ++size) {
         catalog.generate(subject.profile, text("edges/", subject.name, "/", extent.name, "/", size),
                          [&subject](const Choices& choices) {
                            return one_request(subject, choices, {.share = 12, .brief = true});

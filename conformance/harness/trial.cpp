@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <list>
 #include <set>
+#include <utility>
 
 #include "harness/requests.hpp"
 #include "tenon/sdk/error.hpp"
@@ -12,13 +13,10 @@ namespace {
 
 using sdk::text;
 
-/// The default, a seeded sample, and the extremes of two axes, which differ from case to case.
-std::set<sdk::Schedule> schedules_of(const sdk::Candidate& candidate, Random& random) {
-  std::set<sdk::Schedule> schedules{candidate.default_schedule(),
-                                    random_schedule(candidate, random)};
-  const size_t first = random();
-  for (size_t turn = 0; turn < std::min<size_t>(candidate.axes.size(), 2); ++turn) {
-    const size_t i = (first + turn) % candidate.axes.size();
+/// Each axis at its least and at its greatest value, with the others at their defaults.
+std::set<sdk::Schedule> extreme_schedules(const sdk::Candidate& candidate) {
+  std::set<sdk::Schedule> schedules;
+  for (size_t i = 0; i < candidate.axes.size(); ++i) {
     const std::vector<int64_t>& values = candidate.axes[i].values;
     for (const int64_t extreme : {values.front(), values.back()}) {
       sdk::Schedule schedule = candidate.default_schedule();
@@ -298,15 +296,63 @@ void Trial::run(const sdk::Candidate& candidate, const sdk::Schedule& schedule) 
 }
 
 void Trial::run_all() {
-  Random random(seed_);
-  for (const sdk::Candidate& candidate : session_.propose(request_)) {
-    if (session_.target.default_schedules) {
-      run(candidate, candidate.default_schedule());
-      continue;
+  // Compiling takes most of a GPU's time, so the cases share the schedules between them.
+  constexpr uint64_t kCasesForOneSweep = 32;
+  Random random(seed_ + packed_.size());
+  const std::vector<sdk::Candidate> candidates = session_.propose(request_);
+  const sdk::Candidate* sampled = &candidates[random() % candidates.size()];
+  const bool sweeps = random() % kCasesForOneSweep == 0;
+  for (const sdk::Candidate& candidate : candidates) {
+    std::set<sdk::Schedule> schedules;
+    if (!session_.target.default_schedules && sweeps) {
+      schedules = extreme_schedules(candidate);
+    } else if (!session_.target.default_schedules && &candidate == sampled) {
+      schedules = {random_schedule(candidate, random)};
     }
-    for (const sdk::Schedule& schedule : schedules_of(candidate, random)) {
+    schedules.insert(candidate.default_schedule());
+    for (const sdk::Schedule& schedule : schedules) {
       run(candidate, schedule);
     }
+  }
+}
+
+void Trial::run_without_handles(Kernel kernel) {
+  load();
+  Buffers copies = snapshot();
+  for (int32_t i = 0; i < std::ssize(buffers_); ++i) {
+    if (!problem_.request.writes(i) && !overwritten(i)) {
+      std::swap(buffers_[i], copies[i]);
+    }
+  }
+  const Owned<TenonBinding> binding = bind(kernel);
+  kernel.handle.reset();
+  std::vector<uint64_t> released{scratch_.bytes + 2 * kGuardBytes,
+                                 persistent_.bytes + 2 * kGuardBytes};
+  scratch_ = {};
+  persistent_ = {};
+  for (int32_t i = 0; i < std::ssize(buffers_); ++i) {
+    if (!problem_.request.writes(i) && !overwritten(i)) {
+      buffers_[i] = std::move(copies[i]);
+    }
+    for (const Image& image : expectations_[0]->before()[i]) {
+      released.push_back(image.bytes.size());
+    }
+  }
+  for (const auto& [operand, memory] : std::exchange(packed_, {})) {
+    released.push_back(memory.bytes + 2 * kGuardBytes);
+  }
+  // New buffers of the same sizes take the place of any that the plugin has freed.
+  std::vector<Guarded> successors;
+  std::ranges::transform(released, std::back_inserter(successors), [&](uint64_t bytes) {
+    return guarded(std::max<int64_t>(static_cast<int64_t>(bytes) - 2 * kGuardBytes, 0), kPoison);
+  });
+  try {
+    launch(queue, binding.get());
+    verify();
+  } catch (const Failure& failure) {
+    throw Failure(text(failure.what(),
+                       "\nafter the release of the kernel, the workspaces and the inputs\n",
+                       describe(request_)));
   }
 }
 

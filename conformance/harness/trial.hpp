@@ -44,8 +44,11 @@ class Trial {
   /// Each launch, twice: the second time as a replay, where the plugin has them.
   void run(const Kernel& kernel, const std::string& kernel_name);
   void run(const sdk::Candidate& candidate, const sdk::Schedule& schedule);
-  /// The same for every candidate, at several schedules.
+  /// The same for every candidate at its default schedule, and for some other schedules.
   void run_all();
+  /// One launch of a binding that alone keeps its kernel, its workspaces and its inputs alive.
+  /// Nothing can run after it.
+  void run_without_handles(Kernel kernel);
 
   /// The one that loads, packs and reads. At first it is the session's.
   TenonQueue* queue;

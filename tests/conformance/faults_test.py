@@ -33,8 +33,6 @@ OVER_EXAMPLE = [
     ("accepts_an_unknown_op", "contract/unknown/op", "accepted what it cannot know"),
     ("needs_a_missing_feature", MAP, "needs a feature that the device lacks"),
     ("wrong_in_one_candidate", MATMUL, "candidate second\n"),
-    ("wrong_at_the_smallest_tile", MATMUL, "candidate tiled tile=1\n"),
-    ("wrong_at_the_largest_tile", MATMUL, "candidate tiled tile=16\n"),
     ("claims_a_missing_feature", "contract/device/features", "cooperative matrices"),
     ("overruns_a_short_struct", "contract/structs/device_info", "wrote past a struct"),
     ("gives_no_cause", "contract/unknown/op", "without giving its cause"),
@@ -99,6 +97,12 @@ class FaultsTest(unittest.TestCase):
     @unittest.skipUnless(CPU, "the CPU plugin is not built")
     def test_faults_in_extensions_and_programs_are_caught(self):
         self.expect_caught(OVER_CPU, CPU)
+
+    def test_a_fault_at_one_schedule_is_caught(self):
+        for fault, tile in [("wrong_at_the_smallest_tile", 1), ("wrong_at_the_largest_tile", 16)]:
+            verdict = certify_faulty(fault, "--filter", "matmul/f32_f32/1x", "--fail-fast")
+            self.assertIn(f"candidate tiled tile={tile}\n", verdict.output)
+            self.assertEqual(verdict.status, 1)
 
     def test_a_crash_is_a_result(self):
         self.expect_the_run_goes_on("crashes", "crashed", "Segmentation fault")
