@@ -15,7 +15,13 @@ target_link_libraries(tenon_harness PUBLIC
 add_library(tenon_generators OBJECT ${generator_sources})
 target_compile_options(tenon_generators PRIVATE -O1)
 target_link_libraries(tenon_generators PUBLIC tenon_harness)
+# The loops that measure the processor reach its peak only with these options.
+file(GLOB speed_sources CONFIGURE_DEPENDS speed/*.cpp)
+add_library(tenon_speed OBJECT ${speed_sources})
+target_compile_options(tenon_speed PRIVATE -O2 -ffp-contract=fast)
+target_link_libraries(tenon_speed PUBLIC tenon_harness)
 add_executable(tenon-conformance ${case_sources})
+tenon_embed(tenon-conformance runner/page.css)
 target_compile_options(tenon-conformance PRIVATE -O0)
 target_link_libraries(tenon-conformance PRIVATE
-  tenon_harness tenon_generators CLI11::CLI11 nlohmann_json::nlohmann_json)
+  tenon_harness tenon_generators tenon_speed CLI11::CLI11 nlohmann_json::nlohmann_json)

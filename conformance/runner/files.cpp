@@ -13,12 +13,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// A pipe, a device or a name such as /dev/stdout cannot be replaced.
-bool is_stream(const fs::path& path) {
-  return fs::exists(path) && (!fs::is_regular_file(path) || path.parent_path() == "/dev" ||
-                              path.parent_path() == "/dev/fd");
-}
-
 /// It also follows a link to a file that does not exist yet.
 fs::path link_target(fs::path path) {
   constexpr int kMostLinks = 40;
@@ -33,6 +27,11 @@ fs::path link_target(fs::path path) {
 }
 
 }  // namespace
+
+bool is_stream(const fs::path& path) {
+  return fs::exists(path) && (!fs::is_regular_file(path) || path.parent_path() == "/dev" ||
+                              path.parent_path() == "/dev/fd");
+}
 
 void prepare_streams() {
   std::signal(SIGPIPE, SIG_IGN);
@@ -61,7 +60,7 @@ void require_free_names(const std::vector<std::string>& paths, const Target& tar
       }
     }
     if (!targets.insert(link_target(path)).second) {
-      refuse_report(path, "the other report goes there too; name another file");
+      refuse_report(path, "another report goes there too; name another file");
     }
     if (access(link_target(path).parent_path().c_str(), W_OK) != 0) {
       refuse_report(path, std::generic_category().message(errno));

@@ -9,6 +9,9 @@
 
 namespace tenon::conformance {
 
+/// A pipe, a device or a name such as /dev/stdout cannot be replaced.
+bool is_stream(const std::filesystem::path& path);
+
 /// Makes a write to a closed pipe, or past the limit on a file's size, an error and not a signal.
 /// A closed standard descriptor stays unusable, but no file that is opened can take its number.
 void prepare_streams();

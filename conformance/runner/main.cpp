@@ -11,6 +11,8 @@
 #include "cases/cases.hpp"
 #include "harness/sha256.hpp"
 #include "runner/files.hpp"
+#include "runner/page.hpp"
+#include "runner/page_options.hpp"
 #include "runner/report.hpp"
 #include "runner/shrink.hpp"
 
@@ -28,6 +30,7 @@ struct Options {
   std::string cache;
   std::string json;
   std::string junit;
+  PageOptions page;
   double shrink_seconds = 10;
   bool list = false;
 };
@@ -58,6 +61,7 @@ void declare(CLI::App& app, Options& options) {
       });
   app.add_option("--json", options.json, "Write a JSON report to this file");
   app.add_option("--junit", options.junit, "Write a JUnit XML report to this file");
+  options.page.declare(app);
   app.add_option("--jobs", options.limits.jobs, "Child processes at a time")
       ->check(CLI::Range(1, 1024));
   app.add_option("--timeout", options.limits.seconds_per_case,
@@ -181,7 +185,8 @@ int certify(Options& options, const Catalog& catalog, std::vector<Case> cases) {
     const size_t sign = setting.find('=');
     target.settings[setting.substr(0, sign)] = setting.substr(sign + 1);
   }
-  require_free_names({options.json, options.junit}, target);
+  require_free_names({options.json, options.junit, options.page.html}, target);
+  const std::string page = options.page.place(options.json, options.junit, target);
   std::string cache = options.cache.empty()
                           ? (fs::temp_directory_path() / "tenon-conformance-XXXXXX").string()
                           : options.cache;
@@ -194,14 +199,20 @@ int certify(Options& options, const Catalog& catalog, std::vector<Case> cases) {
   target.cache = cache;
   const std::string hash = sha256(
       (std::ostringstream() << std::ifstream(target.plugin, std::ios::binary).rdbuf()).str());
-  const Report report{target, catalog, cases, run(options, cases), hash};
+  Report report{target, catalog, cases, run(options, cases), hash};
+  const bool whole =
+      options.filter.empty() && !options.limits.stops_at_a_fault && !target.default_schedules;
+  if (options.page.wants_speed(whole && !page.empty()) && !report.results.identity.abi.empty()) {
+    report.speed = measure_speed(target, options.limits.seconds_per_case, options.page.peaks);
+  }
   if (options.cache.empty()) {
     fs::remove_all(cache);
   }
 
   std::cout << report.summary();
   std::cout.flush();
-  save({{options.json, report.json()}, {options.junit, report.junit()}});
+  const std::string json = report.json();
+  save({{options.json, json}, {options.junit, report.junit()}, {page, page_of(json)}});
   if (!options.filter.empty() || target.default_schedules) {
     return report.faults() == 0 ? 0 : 1;
   }

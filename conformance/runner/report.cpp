@@ -7,6 +7,7 @@ namespace tenon::conformance {
 namespace {
 
 using sdk::text;
+using Json = nlohmann::ordered_json;
 
 constexpr std::array kProfiles{Profile::Base,     Profile::Quantized, Profile::Fused,
                                Profile::Programs, Profile::Models,    Profile::Large};
@@ -56,6 +57,10 @@ std::string xml(std::string_view raw) {
 std::vector<std::pair<std::string, std::string>> facts(const Report& report) {
   const Identity& identity = report.results.identity;
   return {{"suite_version", TENON_VERSION},
+          {"date", report.system.date},
+          {"os", report.system.os},
+          {"kernel", report.system.kernel},
+          {"processor", report.system.processor},
           {"plugin", identity.plugin},
           {"plugin_version", identity.version},
           {"plugin_path", report.target.plugin},
@@ -87,6 +92,76 @@ size_t passed_in(const Report& report, Profile profile) {
 
 size_t excused_in(const Report& report, Profile profile) {
   return cases_in(report, profile, Outcome::Unsupported, true).size();
+}
+
+Json profile_json(const Report& report, Profile profile) {
+  const auto declined = cases_in(report, profile, Outcome::Unsupported, false);
+  const size_t ran = std::ranges::count(report.cases, profile, &Case::profile);
+  const size_t passed = passed_in(report, profile);
+  const size_t unsupported = declined.size() + excused_in(report, profile);
+  const bool earnable = profile != Profile::Optional;
+  Json counts{{"earned", earnable && report.earned(profile)},
+              {"cases", std::ranges::count(report.catalog.cases, profile, &Case::profile)},
+              {"ran", ran},
+              {"passed", passed},
+              {"unsupported", unsupported},
+              {"faults", ran - passed - unsupported}};
+  if (earnable && !declined.empty()) {
+    counts["first_unsupported"] = {{"name", report.cases[declined[0]].name},
+                                   {"message", report.results.cases[declined[0]].message}};
+  }
+  return counts;
+}
+
+constexpr std::array kRoofNames{"bandwidth", "f32", "f16"};
+
+/// "f32 1x4096, q4_0 64x4096"
+std::string inputs_of(const KernelSpeed& each) {
+  const sdk::Request request = each.kernel->problem({each.size, false}).request;
+  std::string list;
+  for (const int32_t input : request.nodes[0].inputs) {
+    const sdk::Value& value = request.values[input];
+    list += text(list.empty() ? "" : ", ",
+                 value.scheme ? value.scheme->name() : std::string(sdk::type_name(value.type)), " ",
+                 name_of(value.shape));
+  }
+  return list;
+}
+
+Json kernel_json(const Speed& speed, const KernelSpeed& each) {
+  Json entry{{"name", each.kernel->name},
+             {"roof", kRoofNames[static_cast<size_t>(each.kernel->resource)]},
+             {"outcome", word_for(each.result.outcome)}};
+  if (each.result.outcome != Outcome::Passed) {
+    entry["message"] = each.result.message;
+    return entry;
+  }
+  const std::optional<double> share = speed.share(each);
+  entry["inputs"] = inputs_of(each);
+  entry["seconds"] = each.seconds;
+  entry["rate"] = each.rate();
+  entry["share"] = share ? Json(*share) : Json();
+  return entry;
+}
+
+Json speed_json(const Speed& speed) {
+  constexpr std::array kSources{"", "stated", "processor", "kernel"};
+  const bool by_timestamps = std::ranges::any_of(speed.kernels, &KernelSpeed::by_timestamps);
+  Json whole{{"clock", by_timestamps ? "device" : "host"}, {"roofline", Json::object()}};
+  for (size_t i = 0; i < speed.roofs.size(); ++i) {
+    const Roof& roof = speed.roofs[i];
+    if (roof.source != Roof::Source::None) {
+      whole["roofline"][kRoofNames[i]] = {{"rate", roof.rate},
+                                          {"source", kSources[static_cast<size_t>(roof.source)]}};
+    }
+    if (roof.source == Roof::Source::Kernel) {
+      whole["roofline"][kRoofNames[i]]["kernel"] = roof.kernel;
+    }
+  }
+  for (const KernelSpeed& each : speed.kernels) {
+    whole["kernels"].push_back(kernel_json(speed, each));
+  }
+  return whole;
 }
 
 }  // namespace
@@ -144,7 +219,6 @@ std::string Report::summary() const {
 }
 
 std::string Report::json() const {
-  using Json = nlohmann::ordered_json;
   Json whole{{"certified", certified()}, {"profiles", Json::array()}};
   for (const Profile profile : kProfiles) {
     if (earned(profile)) {
@@ -158,6 +232,13 @@ std::string Report::json() const {
     whole[name] = value;
   }
   whole["settings"] = target.settings;
+  for (const Profile profile : kProfiles) {
+    whole["profile_results"][std::string(name_of(profile))] = profile_json(*this, profile);
+  }
+  whole["profile_results"]["optional"] = profile_json(*this, Profile::Optional);
+  if (speed) {
+    whole["speed"] = speed_json(*speed);
+  }
   for (size_t i = 0; i < cases.size(); ++i) {
     const Result& result = results.cases[i];
     Json entry{{"name", cases[i].name},

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "runner/supervisor.hpp"
+#include "runner/system.hpp"
+#include "speed/speed.hpp"
 
 namespace tenon::conformance {
 
@@ -11,6 +13,8 @@ struct Report {
   const std::vector<Case>& cases;  // those that ran
   Results results;
   std::string plugin_hash;
+  System system = System::now();
+  std::optional<Speed> speed{};
 
   /// A profile is earned if all its cases ran at all their schedules, and passed or were allowed to
   /// decline.

@@ -1,7 +1,6 @@
 #include "runner/supervisor.hpp"
 
 #include <gtest/gtest.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -13,6 +12,8 @@
 #include <csignal>
 #include <cstring>
 #include <thread>
+
+#include "runner/shared_array.hpp"
 
 namespace tenon::conformance {
 namespace {
@@ -42,26 +43,6 @@ struct Slot {
     put(message, cause);
     done = true;
   }
-};
-
-template <class Element>
-class SharedArray {
- public:
-  explicit SharedArray(size_t count) : bytes_(std::max<size_t>(count, 1) * sizeof(Element)) {
-    void* memory = mmap(nullptr, bytes_, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (memory == MAP_FAILED) {
-      throw std::bad_alloc();
-    }
-    elements = {static_cast<Element*>(memory), count};
-  }
-  SharedArray(const SharedArray&) = delete;
-  SharedArray& operator=(const SharedArray&) = delete;
-  ~SharedArray() { munmap(elements.data(), bytes_); }
-
-  std::span<Element> elements;
-
- private:
-  size_t bytes_;
 };
 
 /// Takes each case that no other worker has, inside one GoogleTest test, until its device fails.

@@ -1,14 +1,18 @@
 """What tenon-conformance tells its user."""
 
 import hashlib
+import json
 import os
+import platform
 import shutil
 import tempfile
 import unittest
+from datetime import datetime, timezone
+from html.parser import HTMLParser
 from pathlib import Path
 from xml.etree import ElementTree
 
-from programs import CONFORMANCE, EXAMPLE, certify, certify_faulty, run
+from programs import CONFORMANCE, CPU, EXAMPLE, FAULTY, certify, certify_faulty, run
 
 MATMUL = "matmul/f32_f32/1x97x211"
 
@@ -79,8 +83,128 @@ class ReportsTest(unittest.TestCase):
             ["--plugin", EXAMPLE, "--filter", "no/such/case"],
             ["--plugin", EXAMPLE, "--setting", "no_value"],
             ["--plugin", EXAMPLE, "--timeout", "0"],
+            ["--plugin", EXAMPLE, "--peak-bandwidth", "0"],
+            ["--plugin", EXAMPLE, "--peak-f32", "nan"],
         ]:
             with self.subTest(arguments=arguments):
                 done = run(CONFORMANCE, *arguments)
                 self.assertEqual(done.returncode, 2)
                 self.assertNotEqual(done.stderr, "")
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.attributes, self.text = set(), set(), ""
+        self.feed(path.read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.attributes.update(name for name, _ in attributes)
+
+    def handle_data(self, data):
+        self.text += data
+
+
+class PageTest(unittest.TestCase):
+    def setUp(self):
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        self.folder = Path(folder.name)
+        self.json, self.html = self.folder / "report.json", self.folder / "report.html"
+
+    def start(self, *options, plugin=EXAMPLE):
+        return run(CONFORMANCE, "--plugin", plugin, "--filter", MATMUL, *options)
+
+    def publish(self, *options, plugin=EXAMPLE):
+        done = self.start("--json", self.json, *options, plugin=plugin)
+        return done.returncode, json.loads(self.json.read_text(encoding="utf-8")), Page(self.html)
+
+    def files(self):
+        return {file.name for file in self.folder.iterdir()}
+
+    def test_it_says_what_the_json_does(self):
+        _, report, page = self.publish("--seed", "918273", "--setting", "flavour=mint")
+        date = datetime.strptime(report["date"], "%Y-%m-%dT%H:%M:%S%z")
+        self.assertLess(abs((datetime.now(timezone.utc) - date).total_seconds()), 120)
+        self.assertIn(platform.release(), report["kernel"])
+        for name in ["os", "kernel", "processor", "plugin_sha256", "device", "driver", "abi"]:
+            self.assertNotEqual(report[name], "")
+            self.assertIn(report[name], page.text)
+        for words in [str(date.date()), "918273", "flavour=mint", "Any sizes", "Only a part"]:
+            self.assertIn(words, page.text)
+        self.assertEqual(report["profile_results"]["base"]["passed"], 1)
+        self.assertNotIn("speed", report)
+
+    def test_a_plugins_words_stay_text(self):
+        markup = "</style></pre><script src='x'>&lt;"
+        settings = [f"wraps={EXAMPLE}", "fault=gives_an_awkward_cause", f"note={markup}"]
+        _, report, page = self.publish(*(f"--setting={each}" for each in settings), plugin=FAULTY)
+        self.assertRegex(page.text, r'<a b="c"> & \]\]> \ufffd+ end')
+        self.assertIn(markup, page.text)
+        self.assertIn(report["cases"][0]["repeat"], page.text)
+        self.assertIn("Not certified 1 case failed", page.text)
+        self.assertEqual(page.tags & {"a", "script", "link", "img"}, set())
+        self.assertEqual(page.attributes & {"src", "href"}, set())
+
+    def test_a_plugin_that_does_not_open_gets_a_page(self):
+        status, report, page = self.publish("--speed", plugin=FAULTY)
+        self.assertEqual(status, 1)
+        self.assertIn("did not open", page.text)
+        self.assertNotIn("speed", report)
+
+    def test_beside_the_json_it_replaces_only_an_earlier_page(self):
+        self.publish("--seed", "918273")
+        self.assertNotIn("918273", self.publish()[2].text)
+        self.html.write_text("<!DOCTYPE html>\nmy own page")
+        done = self.start("--json", self.json)
+        self.assertEqual(done.returncode, 0)
+        self.assertIn("--html", done.stderr)
+        self.assertEqual(self.html.read_text(), "<!DOCTYPE html>\nmy own page")
+
+    def test_it_gives_way_to_another_report(self):
+        self.assertEqual(self.start("--json", self.html).returncode, 0)
+        self.assertEqual(json.loads(self.html.read_text())["plugin"], "example")
+        self.html.unlink()
+        self.assertEqual(self.start("--json", self.json, "--junit", self.html).returncode, 0)
+        self.assertEqual(ElementTree.parse(self.html).getroot().tag, "testsuite")
+
+    def test_html_names_its_place(self):
+        self.start("--html", self.folder / "alone.html")
+        self.start("--json", self.json, "--html", self.folder / "other.html")
+        self.assertEqual(self.files(), {"alone.html", "other.html", "report.json"})
+        plugin = shutil.copy(EXAMPLE, self.folder)
+        self.assertIn(
+            "it is the file of the plugin", self.start("--html", plugin, plugin=plugin).stderr
+        )
+
+    @unittest.skipUnless(CPU, "the CPU plugin is not built")
+    def test_each_kernel_is_a_share_of_a_roof_whose_source_is_given(self):
+        peaks = ["--peak-bandwidth", "5000", "--peak-f16", "0.000001"]
+        _, report, page = self.publish("--speed", *peaks, plugin=CPU)
+        roofs = report["speed"]["roofline"]
+        kernels = {each["name"]: each for each in report["speed"]["kernels"]}
+        self.assertEqual([each["outcome"] for each in kernels.values()], ["passed"] * 8, kernels)
+        self.assertEqual(roofs["bandwidth"], {"rate": 5e12, "source": "stated"})
+        self.assertIn(roofs["f32"]["source"], ["processor", "kernel"])
+
+        add, product = kernels["add"], kernels["matmul_f32"]
+        rows, columns = map(int, add["inputs"].split()[-1].split("x"))
+        self.assertAlmostEqual(add["share"] * 5e12 * add["seconds"] / (rows * columns), 12)
+        size = int(product["inputs"].split("x")[-1])
+        self.assertAlmostEqual(product["rate"] * product["seconds"] / size**3, 2)
+        self.assertEqual(product["share"] is None, roofs["f32"]["source"] == "kernel")
+        self.assertIn("Stated with --peak-bandwidth", page.text)
+        self.assertEqual(page.text.count("no true peak"), 1)
+
+    def test_a_wrong_kernel_gets_no_speed_and_changes_no_verdict(self):
+        settings = ["--setting", f"wraps={EXAMPLE}", "--setting", "fault=skips_last_column"]
+        words = ["--filter", "contract/table", "--speed", "--json", self.json]
+        self.assertEqual(run(CONFORMANCE, "--plugin", FAULTY, *settings, *words).returncode, 0)
+        kernels = {
+            each["name"]: each for each in json.loads(self.json.read_text())["speed"]["kernels"]
+        }
+        outcomes = [kernels[name]["outcome"] for name in ["copy", "add", "matmul_f32", "attention"]]
+        self.assertEqual(outcomes, ["passed", "failed", "failed", "unsupported"])
+        self.assertNotIn("rate", kernels["add"])
+        self.assertIn("element 4095 of row 0 of the result is", Page(self.html).text)
