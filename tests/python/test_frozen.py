@@ -2,13 +2,14 @@
 
 import functools
 import json
+import os
 import re
 import shutil
 
 import frozen
 import numpy as np
 import pytest
-from programs import BUILD, as_json, distance, logits, output
+from programs import BUILD, SOURCE, TEST_PLUGINS, as_json, distance, logits, output, run
 
 FIRST = frozen.FROZEN / "1.0"
 releases = pytest.mark.parametrize("release", sorted(frozen.FROZEN.iterdir()), ids=lambda p: p.name)
@@ -83,6 +84,50 @@ def run_program(built, device, **variables):
 def test_the_program_runs_on_todays_plugin_and_on_the_old_one(built):
     assert run_program(built, "cpu").startswith("cpu:0: ")
     assert run_program(built, "frozen") == "frozen:0: loops repeats=100"
+
+
+@pytest.fixture(scope="module")
+def old_plugin(tmp_path_factory):
+    """It has the five ops of `base`, and aborts on any value that ABI 1.0 does not have."""
+    plugin = tmp_path_factory.mktemp("old") / "libtenon_old.so"
+    flags = ["-std=c++20", "-O1", "-shared", "-fPIC", f"-I{FIRST}/include"]
+    output(*flags, SOURCE / "tests/python/old_plugin.cpp", "-o", plugin, program="g++")
+    return plugin
+
+
+def judge(plugin, folder, *words):
+    words = ("--plugin", plugin, "--json", folder / "report.json", *words)
+    run(*words, program=BUILD / "bin/tenon-conformance", timeout=3600)
+    return json.loads((folder / "report.json").read_text())
+
+
+@pytest.mark.parametrize("precision", ["mixed", "exact"])
+def test_an_old_plugin_runs_a_model(old_plugin, precision, tmp_path):
+    words = (FIRST / "samples/model.gguf", EXPECTED["tokens"], tmp_path, "--cache-type=f32")
+    got = logits(*words, f"--precision={precision}", device="old", TENON_PLUGIN_PATH=old_plugin)
+    assert distance(got[-1], np.array(EXPECTED["logits"])) < 1e-4
+
+
+@pytest.mark.parametrize("cases", ["contract/", "matmul/f32_f32/1x", "random/matmul/"])
+def test_the_suite_judges_an_old_plugin_in_its_own_terms(old_plugin, cases, tmp_path):
+    report = judge(old_plugin, tmp_path, "--filter", cases)
+    assert report["abi"] == "1.0"
+    assert report["counts"]["passed"] > 0
+    assert [
+        each for each in report["cases"] if each["outcome"] not in ("passed", "unsupported")
+    ] == []
+
+
+def test_an_old_plugin_notices_what_is_meant_for_a_later_one(old_plugin, tmp_path):
+    """The wrapper only forwards, but has today's version."""
+    words = ("--setting", f"wraps={old_plugin}", "--filter", "matmul/f32_f32/1x97x211")
+    report = judge(TEST_PLUGINS / "faulty/libtenon_faulty.so", tmp_path, *words)
+    assert report["counts"]["crashed"] == 1
+
+
+@pytest.mark.skipif("TENON_TEST_LONG" not in os.environ, reason="./dev test --long runs it")
+def test_an_old_plugin_is_certified(old_plugin, tmp_path):
+    assert judge(old_plugin, tmp_path)["certified"]
 
 
 def test_the_cpp_program_compiles():
