@@ -52,6 +52,10 @@ foreach(name IN LISTS libraries)
   install(FILES "${PROJECT_BINARY_DIR}/${name}.pc" DESTINATION lib/pkgconfig COMPONENT core)
 endforeach()
 
+# The manual keeps the source's layout, so that its links work.
+install(FILES README.md CHANGELOG.md DESTINATION share/doc/tenon COMPONENT sdk OPTIONAL)
+install(DIRECTORY docs examples DESTINATION share/doc/tenon COMPONENT sdk PATTERN __pycache__ EXCLUDE)
+
 if(TARGET tenon-conformance)
   tenon_install(tenon-conformance sdk bin)
   tenon_install_needs(sdk)

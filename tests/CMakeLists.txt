@@ -12,6 +12,9 @@ endfunction()
 
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/plugins")
 add_subdirectory("${PROJECT_SOURCE_DIR}/sdk/examples/example" example)
+if(TARGET tenon_opencl)
+  add_subdirectory("${PROJECT_SOURCE_DIR}/sdk/examples/gpu" example_gpu)
+endif()
 
 foreach(part sdk plugins/cpu plugins/cuda plugins/hip plugins/vulkan plugins/opencl core models
     conformance fuzz)

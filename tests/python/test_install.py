@@ -57,6 +57,11 @@ def test_the_archive_runs_anywhere_on_its_own_libraries(prefix, llama, expected)
     assert sum(file.stat().st_size for file in own) < 30e6
 
 
+def test_the_archive_has_the_manual(prefix):
+    assert (prefix / "share/doc/tenon/README.md").read_text() == (SOURCE / "README.md").read_text()
+    assert (prefix / "share/doc/tenon/docs/plugins.md").exists()
+
+
 def test_a_moved_install_opens_no_library_from_where_it_was_built(prefix):
     folders = [str(SOURCE), *filter(None, cached("CMAKE_PREFIX_PATH").split(";"))]
     for file in [prefix / "bin/tenon", *prefix.glob("lib/tenon/plugins/*.so")]:

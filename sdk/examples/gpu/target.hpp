@@ -1,0 +1,66 @@
+// What the SDK's planner needs to turn requests into kernels of OpenCL C. It calls no driver.
+#pragma once
+
+#include "tenon/sdk/gpu/product.hpp"
+
+namespace example {
+
+using namespace tenon::sdk;
+
+struct Target : gpu::Target {
+  std::string_view kernel_file(std::string_view name) const override {
+    static const std::map<std::string_view, std::string_view> files{
+#include "kernel_files.inc"
+    };
+    return files.at(name);
+  }
+
+  void begin(gpu::Source& source) const override { source.include("base"); }
+
+  gpu::Strategies matmul_strategies(const gpu::Plan& /*plan*/,
+                                    const gpu::Product& product) const override {
+    const auto add = [this, product](gpu::Plan& plan, const Schedule& /*schedule*/) {
+      constexpr int kRun = 4;  // terms that are loaded together
+      const int32_t left = product.stage_left(plan);
+      const int64_t jobs = cube_size(64);
+      gpu::Source source(plan, "matmul", jobs);
+      source.define("RUN", kRun);
+      const gpu::Word tiles = gpu::define_jobs(source, product, jobs);
+      gpu::define_left(source, product, left, "load_left", kRun);
+      gpu::define_weights(source, product, "load_weights", kRun);
+      source.finish(gpu::times(tiles, gpu::times(product.rows, product.batches)));
+    };
+    return {{{"plain"}, add}};
+  }
+
+  gpu::Strategies attention_strategies(const gpu::Plan&, const gpu::Attention&) const override {
+    return {};
+  }
+  gpu::Strategies program_strategies(const gpu::Plan&, const Node&) const override { return {}; }
+};
+
+/// A kernel's parameters are a buffer and an offset for each address, and then its numbers.
+inline std::string source_of(const gpu::Dispatch& dispatch) {
+  std::string source(prelude(Dialect::OpenCl));
+  for (const auto& [name, value] : dispatch.constants) {
+    source += text("#define ", name, " ", value, "\n");
+  }
+  std::string members;
+  std::string parameters;
+  std::string arguments;
+  for (const gpu::Address& each : dispatch.addresses) {
+    members += text("tn_address ", each.name, ";\n");
+    parameters += text(", tn_address buffer_", each.name, ", long offset_", each.name);
+    arguments += text("buffer_", each.name, " + offset_", each.name, ", ");
+  }
+  for (const gpu::Number& each : dispatch.numbers) {
+    members += text(each.type_name(), " ", each.name, ";\n");
+    parameters += text(", ", each.type_name(), " number_", each.name);
+    arguments += text("number_", each.name, ", ");
+  }
+  return text(source, dispatch.head, "typedef struct {\n", members, "} Arguments;\n",
+              "#define PARAMETERS", parameters.substr(1), "\n#define ARGUMENTS {", arguments, "}\n",
+              dispatch.body);
+}
+
+}  // namespace example
