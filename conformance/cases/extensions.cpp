@@ -84,6 +84,17 @@ void timestamps_keep_time(const Session& session) {
   const std::chrono::duration<double> outer = std::chrono::steady_clock::now() - begun;
   EXPECT_GE(seconds, 0.018);
   EXPECT_LE(seconds, outer.count() * 1.1);
+
+  // A stamp follows the queue's work, and does not note when it was submitted.
+  const auto buffer = session.allocate(64 << 20);
+  const auto before = stamp();
+  for (uint8_t i = 0; i < 16; ++i) {
+    check(session.api.fill(session.queue.get(), {buffer.get(), 0}, i, 64 << 20), "fill");
+  }
+  check(extension.elapsed(before.get(), stamp().get(), &seconds), "elapsed");
+  EXPECT_GE(seconds, 2e-5) << "no device fills 1 GiB in this time";
+  check(extension.elapsed(start.get(), end.get(), &seconds), "elapsed");
+  EXPECT_LE(seconds, outer.count() * 1.1) << "later stamps changed earlier ones";
 }
 
 /// A tuner never tries what an estimate declines or puts past a limit.
@@ -173,6 +184,10 @@ void failure_reaches_every_waiter(const Session& session) {
   const TenonPlugin& api = session.api;
   const auto buffer = session.upload(Bytes(16));
   const auto other = session.create_queue();
+  const auto reached = session.record(session.queue.get());
+  const auto elsewhere = session.record(other.get());
+  check(api.event_wait(reached.get()), "event_wait");
+  session.download(buffer.get(), 16);
   faults.submit(session.queue.get());
   TenonEvent* recorded = nullptr;
   if (api.event_record(session.queue.get(), &recorded) == TENON_OK) {
@@ -184,6 +199,13 @@ void failure_reaches_every_waiter(const Session& session) {
     check_refused(api.queue_finish(queue), TENON_DEVICE_FAILED, "queue_finish");
     check_refused(api.read(queue, target.data(), {buffer.get(), 0}, 16), TENON_DEVICE_FAILED,
                   "read");
+  }
+  for (TenonEvent* event : {reached.get(), elsewhere.get()}) {
+    check_refused(api.event_wait(event), TENON_DEVICE_FAILED, "a wait for an earlier event");
+  }
+  if (TenonQueue* made = nullptr; api.queue_create(session.device.get(), &made) == TENON_OK) {
+    const Owned<TenonQueue> later(made, api.queue_release);
+    check_refused(api.queue_finish(made), TENON_DEVICE_FAILED, "queue_finish on a new queue");
   }
 }
 

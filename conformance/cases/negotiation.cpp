@@ -3,9 +3,9 @@
 #include <regex.h>
 
 #include <cstring>
-#include <list>
 
 #include "cases/cases.hpp"
+#include "harness/lengthened.hpp"
 #include "harness/trial.hpp"
 #include "tenon/sdk/sized.hpp"
 
@@ -102,20 +102,6 @@ void features_are_sound(const Session& session) {
       << "cooperative matrices and their shapes go together";
 }
 
-/// Copies an array into elements that are longer, as a later host would have them.
-template <class Struct>
-const Struct* lengthen(const Struct* first, uint32_t count, uint32_t& stride,
-                       std::list<Bytes>& kept) {
-  stride = sizeof(Struct) + 24;
-  Bytes& bytes = kept.emplace_back(size_t{stride} * count, kPoison);
-  for (size_t i = 0; i < count; ++i) {
-    Struct element = first[i];
-    element.size = stride;
-    std::memcpy(&bytes[i * stride], &element, sizeof element);
-  }
-  return reinterpret_cast<const Struct*>(bytes.data());
-}
-
 void run_as(const Session& session, Trial& trial, const TenonRequest* request) {
   const sdk::Candidate candidate = session.propose(request)[0];
   const auto binding =
@@ -127,18 +113,7 @@ void run_as(const Session& session, Trial& trial, const TenonRequest* request) {
 
 void reads_longer_structs(const Session& session) {
   Trial trial(session, affine_problem(100), 1);
-  std::list<Bytes> kept;
-  uint32_t unused = 0;
-  const sdk::AbiRequest abi(trial.request());
-  TenonRequest request = *abi.get();
-  TenonNode node = request.nodes[0];
-  TenonExpression expression = *node.expression;
-  expression.instructions = lengthen(expression.instructions, expression.instruction_count,
-                                     expression.instruction_stride, kept);
-  node.expression = lengthen(&expression, 1, unused, kept);
-  request.nodes = lengthen(&node, 1, request.node_stride, kept);
-  request.values = lengthen(request.values, request.value_count, request.value_stride, kept);
-  run_as(session, trial, lengthen(&request, 1, unused, kept));
+  run_as(session, trial, Lengthened(trial.request()).get());
 }
 
 void reads_shorter_structs(const Session& session) {

@@ -29,9 +29,13 @@ void spoil_unused_keys(Draft& d, int32_t cache, sdk::Dim keys) {
 int32_t random_mask(Draft& d, const Shape& shape) {
   const double shift = d.choices.mostly_first<double>("mask.shift", {0, 95, -110});
   const uint64_t hidden = d.choices.among<uint64_t>("mask.hidden_of_16", {5, 0, 15});
-  return d.input("mask", d.float_type("mask"), shape, [=](int64_t i, Random& random) {
+  Fill fill = [=](int64_t i, Random& random) {
     return random() % 16 < hidden ? -kInfinity : shift + uniform(-2, 2)(i, random);
-  });
+  };
+  if (d.choices.chance("mask.patterned")) {
+    fill = in_patterns(fill, d.largest(shape.back()), -kInfinity);
+  }
+  return d.input("mask", d.float_type("mask"), shape, fill);
 }
 
 }  // namespace

@@ -109,6 +109,7 @@ void Dataflow::copy(Route route, Spot target, Spot source, int64_t count) {
 }
 
 void Dataflow::verify(Route route, Spot source, int64_t count) {
+  last_read_ = {source, count};
   const TenonRegion region = fit(source, count);
   Memory& memory = *buffers_[source.buffer];
   TenonQueue* queue = queues.follow(route, {&memory.use});

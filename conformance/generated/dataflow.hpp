@@ -42,6 +42,8 @@ class Dataflow {
   void fill(Route route, Spot target, int64_t count, uint8_t value);
   void copy(Route route, Spot target, Spot source, int64_t count);
   void verify(Route route, Spot source, int64_t count);
+  /// The same read as the last, as a host repeats that of its results.
+  void verify_again(Route route) { verify(route, last_read_.first, last_read_.second); }
   /// The operands are x, z and y.
   void bind(size_t slot, Formula formula, std::array<Spot, 3> operands, Bound::Sizes sizes);
   void release_kernels();
@@ -89,6 +91,7 @@ class Dataflow {
   const Session& session_;
   Random random_{1};  // NOLINT(cert-msc32-c,cert-msc51-cpp): a sequence must repeat
   std::array<std::shared_ptr<Memory>, kBuffers> buffers_;
+  std::pair<Spot, int64_t> last_read_{{1, 0}, 64};
   std::map<Formula, Prepared> kernels_;
   std::array<std::shared_ptr<Binding>, kBindings> bindings_;
   std::array<Replay, kReplays> replays_;

@@ -103,7 +103,7 @@ class DataflowScript {
   DataflowStep transfer(const Choices& step) const {
     const Route route(step);
     const Dataflow::Spot place = spot(step, "place");
-    const int64_t count = step.size("count", 2 * most_bytes_);
+    const int64_t count = step.size("count", step.chance("few_bytes", 3) ? 64 : 2 * most_bytes_);
     switch (step.below("transfer", 4)) {
       case 0:
         return [=](Dataflow& flow) { flow.write(route, place, count); };
@@ -116,7 +116,9 @@ class DataflowScript {
           flow.fill(route, place, count, value);
         };
       default:
-        return [=](Dataflow& flow) { flow.verify(route, place, count); };
+        return [=, again = step.chance("reads_again")](Dataflow& flow) {
+          again ? flow.verify_again(route) : flow.verify(route, place, count);
+        };
     }
   }
 
@@ -183,6 +185,9 @@ Body dataflow_sequence(const Choices& choices) {
 void add_dataflow_cases(Catalog& catalog) {
   for (int i = 0; i < kDataflowCases; ++i) {
     catalog.generate(Profile::Base, text("sequences/bytes/", i), dataflow_sequence);
+  }
+  for (int i = 0; i < 4; ++i) {
+    catalog.explore(Profile::Base, text("sequences/bytes/more_", i), dataflow_sequence);
   }
 }
 

@@ -82,9 +82,12 @@ sdk::Dim Draft::dim(const std::string& extent) {
   const int64_t small = extent == empty_ ? 0 : divisor * own.size("small", large / divisor);
   const sdk::Symbol range{own.among<int64_t>("minimum", {small, std::min(small, divisor), 0}),
                           large * own.among<int64_t>("maximum", {1, 2, 5}), divisor};
-  // From launch to launch only the second symbol changes, then only the first, then both.
+  // From launch to launch only the second symbol changes, then only the first, then both: by
+  // a little, which a kernel's grid may not notice, and then back.
+  const int64_t nearly = std::max(
+      small, large - divisor * own.size("less", std::max<int64_t>(large / divisor / 3, 1)));
   const bool is_first = p.request.symbols.empty();
-  const sdk::Dim symbol = p.symbol(range, {small, is_first ? small : large, large, small});
+  const sdk::Dim symbol = p.symbol(range, {small, is_first ? small : large, large, nearly, small});
   return dims_[extent] = {factor, symbol.symbol};
 }
 
@@ -97,7 +100,9 @@ int64_t Draft::largest(sdk::Dim dim) const {
 }
 
 TenonType Draft::float_type(const std::string& name) const {
-  return choices.within(name).among<TenonType>("type", {kF32, kF16, kBf16, kF32});
+  const std::vector<TenonType> types{kF32, kF16, kBf16, kF32};
+  const Choices own = choices.within(name);
+  return own.chance("own_type", 3) ? own.among("type", types) : choices.among("main_type", types);
 }
 
 TenonType Draft::index_type(const std::string& name) const {
@@ -224,7 +229,10 @@ int32_t Draft::input(const std::string& name, TenonType type, const Shape& shape
 
 int32_t Draft::input(const std::string& name, TenonType type, const Shape& shape, Range range,
                      bool weight) {
-  return input(name, type, shape, data(name, type, range), weight);
+  const Fill plain = data(name, type, range);
+  const bool patterned = !shape.empty() && choices.within(name).chance("patterned", 3);
+  return input(name, type, shape, patterned ? in_patterns(plain, largest(shape.back()), 0) : plain,
+               weight);
 }
 
 int32_t Draft::quantized(const std::string& name, const sdk::Scheme& scheme, const Shape& shape) {
@@ -276,6 +284,29 @@ void Draft::fill_by_launch(int32_t operand,
   }
 }
 
+Fill in_patterns(Fill plain, int64_t length, double blank) {
+  length = std::max<int64_t>(length, 1);
+  return [plain = std::move(plain), length, blank, pattern = uint64_t{0}, cut = int64_t{0}](
+             int64_t i, Random& random) mutable {
+    const int64_t place = i % length;
+    if (place == 0) {
+      pattern = random() % 9;
+      cut = static_cast<int64_t>(random() % length);
+    }
+    const double value = plain(i, random);
+    const double ramp = static_cast<double>(place + 1) / static_cast<double>(length);
+    return std::array{place < cut ? blank : value,
+                      place > cut ? blank : value,
+                      place != cut ? blank : value,
+                      place + 1 < length ? blank : value,
+                      place / 32 % 2 == cut % 2 ? blank : value,
+                      blank,
+                      value * std::exp2(std::floor(8 * ramp) - 8),
+                      value * std::exp2(-std::floor(8 * ramp)),
+                      value}[pattern];
+  };
+}
+
 Problem generate_problem(const Subject& subject, const Choices& choices, Purpose purpose) {
   for (Draft::Sizes caps;;) {
     Draft draft(subject, choices, purpose, caps);
@@ -293,7 +324,7 @@ std::vector<Problem> as_the_plugin_takes(const Session& session, const Problem& 
   if (!session.fixed_sizes || problem.request.symbols.empty()) {
     return {problem};
   }
-  return {problem.fixed_at(0), problem.fixed_at(problem.launches.size() - 2)};
+  return {problem.fixed_at(0), problem.fixed_at(std::min<size_t>(problem.launches.size() - 1, 2))};
 }
 
 }  // namespace tenon::conformance

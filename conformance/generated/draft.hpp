@@ -91,6 +91,10 @@ class Draft {
   std::string empty_;  // the extent that is 0
 };
 
+/// Gives each row a pattern: `blank` in its start, its end, every second block, or all but one
+/// element; or values that grow or shrink along it. Random data has none of these.
+Fill in_patterns(Fill plain, int64_t length, double blank);
+
 /// A problem of the subject. Its last launch has the symbols of its first, and other data.
 Problem generate_problem(const Subject& subject, const Choices& choices, Purpose purpose = {});
 /// The problem itself, or for a plugin of fixed sizes one at its least sizes and one at its

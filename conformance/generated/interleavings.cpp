@@ -257,11 +257,13 @@ Body interleaving(const Subject& subject, const Choices& choices) {
 
 void add_interleaving_cases(Catalog& catalog) {
   for (const Subject& subject : subjects()) {
-    for (int i = 0; i < 4; ++i) {
-      catalog.generate(
-          subject.profile, text("sequences/", subject.name, "/", i),
-          [&subject](const Choices& choices) { return interleaving(subject, choices); });
+    const auto generator = [&subject](const Choices& choices) {
+      return interleaving(subject, choices);
+    };
+    for (int i = 0; i < 2; ++i) {
+      catalog.generate(subject.profile, text("sequences/", subject.name, "/", i), generator);
     }
+    catalog.explore(subject.profile, text("sequences/", subject.name, "/more"), generator);
   }
 }
 

@@ -1,9 +1,10 @@
-// Random element-wise expressions, as a MAP and as a PROGRAM.
-#include "cases/programs.hpp"
+// Random MAPs.
 #include "generated/subjects.hpp"
 
 namespace tenon::conformance {
 namespace {
+
+using sdk::Term;
 
 /// Grows a float and an integer, one instruction at a time. Whatever jumps, such as a comparison or
 /// a cast, reads only values that carry no rounding.
@@ -31,15 +32,18 @@ class Chains {
       const TenonType type = step.among<TenonType>("type", {kI64, kI32});
       const double wide = type == kI64 ? 0x1p32 + 7 : INT32_MIN;
       const Term a = cast(whole_, type);
-      const Term b = constant
-                         ? a.constant(step.among<double>("number", {7, -1, 0, 33, 65536, wide}))
-                         : cast(leaf, type);
-      whole_ = whole_ * 3 + cast(apply(step.among("opcode", kIntegerOpcodes), a, b), kI64);
+      const Term b = constant ? a.constant(step.among<double>(
+                                    "number", {7, -1, 0, 1, 2, -8, 31, 32, 33, 64, 65536, wide}))
+                              : cast(leaf, type);
+      const TenonOpcode opcode = step.among("opcode", kIntegerOpcodes);
+      const Term result = step.chance("swapped", 4) ? apply(opcode, b, a) : apply(opcode, a, b);
+      whole_ = whole_ * 3 + cast(result, kI64);
       return;
     }
-    const Term b = constant
-                       ? real_.constant(step.among<double>("number", {3, 3.001, -3, 0.1, 0, 1}))
-                       : as_real(leaf);
+    const Term b =
+        constant
+            ? real_.constant(step.among<double>("number", {3, 3.001, -3, 0.1, 0, 1, -1, 2, 0.5}))
+            : as_real(leaf);
     real_ = real_step(step.below("instruction", 16), b, as_real(leaves_[0]));
   }
 
@@ -52,9 +56,10 @@ class Chains {
 
  private:
   static inline const std::vector<TenonOpcode> kIntegerOpcodes{
-      TENON_IR_ADD,     TENON_IR_SUBTRACT, TENON_IR_MULTIPLY,   TENON_IR_DIVIDE,
-      TENON_IR_MINIMUM, TENON_IR_MAXIMUM,  TENON_IR_REMAINDER,  TENON_IR_AND,
-      TENON_IR_OR,      TENON_IR_XOR,      TENON_IR_SHIFT_LEFT, TENON_IR_SHIFT_RIGHT};
+      TENON_IR_ADD,     TENON_IR_SUBTRACT,  TENON_IR_MULTIPLY,   TENON_IR_DIVIDE,
+      TENON_IR_MINIMUM, TENON_IR_MAXIMUM,   TENON_IR_REMAINDER,  TENON_IR_AND,
+      TENON_IR_OR,      TENON_IR_XOR,       TENON_IR_SHIFT_LEFT, TENON_IR_SHIFT_RIGHT,
+      TENON_IR_EQUAL,   TENON_IR_NOT_EQUAL, TENON_IR_LESS,       TENON_IR_LESS_EQUAL};
 
   static Term as_real(Term leaf) {
     return sdk::is_index(leaf.type()) ? cast(leaf % 5, kF32) : cast(leaf, kF32);
@@ -127,34 +132,6 @@ void subject::map_of_base_types(Draft& d) { random_map(d, {kF32, kF16, kBf16, kI
 void subject::map_of_any_types(Draft& d) {
   random_map(d, {TENON_TYPE_I8, TENON_TYPE_U8, TENON_TYPE_I16, TENON_TYPE_F8_E4M3,
                  TENON_TYPE_F8_E5M2, kF32, kI64});
-}
-
-void subject::program_over_elements(Draft& d) {
-  const sdk::Dim count = d.dim("count");
-  const auto axis = [&](const char* name, const std::vector<int64_t>& values) {
-    return d.choices.mostly_first(name, values);
-  };
-  const Grid grid{count,
-                  {axis("cube_size", {0, 1, 2, 16, 32, 64, 128}), axis("items", {0, 1, 2, 4, 8}),
-                   axis("vector_width", {0, 1, 2, 4})}};
-  const int64_t turns = d.choices.size("turns", d.size("count") > 4096 ? 2 : 300);
-  const int64_t factor = d.choices.among<int64_t>("factor", {3, 5, -7});
-  d.p.input(d.index_type("x"), {count}, integers(-999, 999));
-  d.p.input(kI64, {count}, integers(-999, 999));
-  program(
-      d.p, 1, grid,
-      [=](ProgramBuilder& k, const Buffers& b) {
-        k.each([&](Term i) {
-          k.loop(k.integer(0), k.integer(turns), k.integer(1), [&](Term turn) {
-            const Term term = cast(b[0][i], kI64) * static_cast<double>(factor) + cast(turn, kI64);
-            b[1].store(i, b[1][i] + term + i);
-          });
-        });
-      },
-      each_element([=](auto all, int64_t i) {
-        const int64_t each_turn = (*all[0])[i].integer * factor + i;
-        return Number::whole((*all[1])[i].integer + turns * each_turn + turns * (turns - 1) / 2);
-      }));
 }
 
 }  // namespace tenon::conformance

@@ -1,15 +1,18 @@
 // Generated requests: at random, beside their twins, at the edges of sizes, and far into memory.
 #include <bit>
+#include <deque>
+#include <set>
 
 #include "generated/draft.hpp"
+#include "harness/lengthened.hpp"
 #include "harness/requests.hpp"
 #include "harness/trial.hpp"
 
 namespace tenon::conformance {
 namespace {
 
-constexpr int kRandomCases = 24;
-constexpr int kTwinCases = 2;
+constexpr int kRandomCases = 20;
+constexpr Purpose kSmall{.share = 16};
 constexpr int kFirstEdge = 5;  // the random cases cover what is below its power of two
 
 /// Which of the plugin's kernels a case runs: its own choice, and any other that `seed` picks.
@@ -35,7 +38,10 @@ struct Pick {
       trial.run(other, schedule);
     }
     if (distance.operand == kNone) {
-      trial.run_without_handles(session.prepare(trial.request()));
+      Kernel kernel = session.prepare(Lengthened(trial.request()).get(), candidates[0],
+                                      candidates[0].default_schedule());
+      trial.expect_bad_symbols_refused(kernel);
+      trial.run_without_handles(std::move(kernel));
     }
   }
 };
@@ -49,25 +55,40 @@ Body one_request(const Subject& subject, const Choices& choices, Purpose purpose
   };
 }
 
-/// For each choice that the request depends on, a problem that differs in it alone. They are all
-/// prepared before any runs, so a kernel must not be taken for its twin's.
+/// A problem that differs in one choice, with all its choices. Empty if that has no other value.
+std::optional<std::pair<Problem, Choices::Values>> twin_of(const Subject& subject,
+                                                           Choices::Values fields,
+                                                           const std::string& field,
+                                                           uint64_t salt) {
+  const int64_t value = fields.extract(field).mapped();
+  for (uint64_t attempt = 0; salt > 0 && attempt < 12; ++attempt) {
+    const Choices changed(salt * 100 + attempt, fields);
+    Problem twin = generate_problem(subject, changed, kSmall);
+    if (Choices::Values made = changed.all_made(); made[field] != value) {
+      return std::pair(std::move(twin), std::move(made));
+    }
+  }
+  return {};
+}
+
+/// For each choice that a request depends on, a problem that differs in it alone, and so on for the
+/// choices that a twin brings in. They are all prepared before any runs, so a kernel must not be
+/// taken for its twin's.
 Body twins(const Subject& subject, const Choices& choices) {
-  constexpr Purpose kSmall{.share = 16};
+  constexpr size_t kMostTwins = 48;
   const Choices first = choices.within("first");
   std::vector<Problem> problems{generate_problem(subject, first, kSmall)};
-  const Choices::Values fields = first.all_made();
-  for (const auto& [field, value] : fields) {
-    Choices::Values others = fields;
-    others.erase(field);
-    const int64_t salt = choices.below("twin." + field, 100);
-    for (uint64_t attempt = 0; salt > 0 && attempt < 12; ++attempt) {
-      const Choices changed(salt * 100 + attempt, others);
-      Problem twin = generate_problem(subject, changed, kSmall);
-      if (changed.all_made()[field] != value) {
-        if (twin.request != problems[0].request) {
-          problems.push_back(std::move(twin));
-        }
-        break;
+  std::deque<Choices::Values> parents{first.all_made()};
+  std::set<std::string> varied;
+  for (; !parents.empty() && problems.size() < kMostTwins; parents.pop_front()) {
+    for (const auto& [field, value] : parents.front()) {
+      if (!varied.insert(field).second) {
+        continue;
+      }
+      auto twin = twin_of(subject, parents.front(), field, choices.below("twin_" + field, 100));
+      if (twin && std::ranges::count(problems, twin->first.request, &Problem::request) == 0) {
+        problems.push_back(std::move(twin->first));
+        parents.push_back(std::move(twin->second));
       }
     }
   }
@@ -148,10 +169,15 @@ void add_request_cases(Catalog& catalog) {
           subject.profile, text("random/", subject.name, "/", i),
           [&subject](const Choices& choices) { return one_request(subject, choices, {}); });
     }
-    for (int i = 0; i < kTwinCases; ++i) {
-      catalog.generate(subject.profile, text("twins/", subject.name, "/", i),
-                       [&subject](const Choices& choices) { return twins(subject, choices); });
+    for (const int64_t share : {4, 64}) {
+      catalog.explore(subject.profile,
+                      text("random/", subject.name, share == 4 ? "/more" : "/more_small"),
+                      [&subject, share](const Choices& choices) {
+                        return one_request(subject, choices, {share});
+                      });
     }
+    catalog.explore(subject.profile, "twins/" + subject.name,
+                    [&subject](const Choices& choices) { return twins(subject, choices); });
     if (subject.profile == Profile::Optional) {
       continue;  // these differ from a subject of `base` only in their types
     }

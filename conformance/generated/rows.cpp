@@ -5,6 +5,9 @@ namespace tenon::conformance {
 namespace {
 
 Fill reduced_data(const Draft& d, TenonType type, int64_t kind) {
+  if (kind >= TENON_REDUCE_ARG_MAXIMUM && d.choices.chance("x.ties")) {
+    return in_patterns(integers(-1, 1), d.size("length"), 0);
+  }
   if (sdk::is_index(type)) {
     return d.data("x", type, Range::Wide);
   }
@@ -18,7 +21,9 @@ Fill reduced_data(const Draft& d, TenonType type, int64_t kind) {
   if (slope != 0 && kind != TENON_REDUCE_SUM) {
     return [=](int64_t i, Random&) { return slope * static_cast<double>(i); };
   }
-  return d.data("x", type, Range::Special);
+  const Fill plain = d.data("x", type, Range::Special);
+  const double blank = d.choices.among<double>("x.blank", {1, 0, -kInfinity, kInfinity});
+  return blank == 1 ? plain : in_patterns(plain, d.size("length"), blank);
 }
 
 void random_reduce(Draft& d, TenonType type) {
@@ -70,11 +75,13 @@ void subject::norm_or_softmax(Draft& d) {
   const double scale = d.choices.mostly_first<double>("x.scale", {1, 0x1p-9, 30});
   const double shift = d.choices.mostly_first<double>("x.shift", {0, 100, -100});
   const bool masked = op == TENON_OP_SOFTMAX && d.choices.chance("x.masked", 3);
-  const Fill plain = d.data("x", type, Range::Tame);
-  const int32_t x =
-      d.input("x", type, batched_rows(d, d.dim("length")), [=](int64_t i, Random& random) {
-        return masked && random() % 3 != 0 ? -kInfinity : scale * (plain(i, random) + shift);
-      });
+  Fill fill = [=, plain = d.data("x", type, Range::Tame)](int64_t i, Random& random) {
+    return masked && random() % 3 != 0 ? -kInfinity : scale * (plain(i, random) + shift);
+  };
+  if (d.choices.chance("x.patterned")) {
+    fill = in_patterns(fill, d.size("length"), op == TENON_OP_SOFTMAX ? -kInfinity : 0);
+  }
+  const int32_t x = d.input("x", type, batched_rows(d, d.dim("length")), fill);
   add_norm(d, op, x, d.output_or_over("y", d.float_type("y"), x));
 }
 

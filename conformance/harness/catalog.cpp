@@ -22,9 +22,9 @@ void Catalog::add(Profile profile, std::string name, Body body) {
   cases.push_back({std::move(name), profile, std::move(body)});
 }
 
-Choices Case::choices(const Target& target) const {
+Choices Case::choices(const Target& target, uint64_t round) const {
   return target.choices ? Choices({}, *target.choices)
-                        : Choices(seed_of(name, target.seed), pinned);
+                        : Choices(seed_of(name, target.seed) + round, pinned);
 }
 
 void Catalog::generate(Profile profile, std::string name, Generator generator,
@@ -35,6 +35,11 @@ void Catalog::generate(Profile profile, std::string name, Generator generator,
     made.generator(made.choices(session.target))(session);
   };
   cases.push_back(std::move(made));
+}
+
+void Catalog::explore(Profile profile, std::string name, Generator generator) {
+  generate(profile, std::move(name), std::move(generator));
+  cases.back().explores = true;
 }
 
 void Catalog::problem(Profile profile, const std::string& name, std::function<void(Problem&)> build,

@@ -23,11 +23,13 @@ struct Case {
   bool may_decline = false;
   Generator generator{};  // of a generated case, whose body calls it
   Choices::Values pinned{};
+  /// It is generated again and again, from other seeds, for as long as the target says.
+  bool explores = false;
   /// It takes gigabytes, so no other case runs beside it.
   bool alone = profile == Profile::Large;
 
   /// Those of a generated case in this run.
-  Choices choices(const Target& target) const;
+  Choices choices(const Target& target, uint64_t round = 0) const;
 };
 
 class Catalog {
@@ -36,6 +38,7 @@ class Catalog {
   /// Only in `base` must the plugin accept what is generated.
   void generate(Profile profile, std::string name, Generator generator,
                 Choices::Values pinned = {});
+  void explore(Profile profile, std::string name, Generator generator);
   /// A case that checks a problem against the reference. If `claimed` holds for the device, then to
   /// decline the problem is a failure.
   void problem(Profile profile, const std::string& name, std::function<void(Problem&)> build,

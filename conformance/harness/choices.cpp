@@ -73,6 +73,8 @@ int64_t Choices::seldom_above_zero(const std::string& name, int64_t count) const
 }
 
 bool Choices::chance(const std::string& name, int64_t one_in) const {
+  // With every second seed, what is only unusual is as likely as not, so that such things meet.
+  one_in = one_in <= 6 && state_->seed.value_or(0) % 2 == 1 ? 2 : one_in;
   return choose(name, 0, 1, [&](auto random_below) { return random_below(one_in) == 0 ? 1 : 0; }) >
          0;
 }

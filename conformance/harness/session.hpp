@@ -31,6 +31,7 @@ struct Target {
   std::filesystem::path cache;
   bool default_schedules = false;
   uint64_t seed = 0;
+  double explore_seconds = 0.75;  // for each case that explores
   /// In place of the seed: what a generated case chooses, where it is not the simplest.
   std::optional<Choices::Values> choices{};
 };

@@ -316,6 +316,22 @@ void Trial::run_all() {
   }
 }
 
+void Trial::expect_bad_symbols_refused(const Kernel& kernel) {
+  const Owned<TenonBinding> binding = bind(kernel);
+  for (size_t i = 0; i < request_.symbols.size(); ++i) {
+    const auto [minimum, maximum, divisor] = request_.symbols[i];
+    std::vector<int64_t> symbols = problem_.launches[0];
+    const int64_t between = symbols[i] + (symbols[i] > minimum ? -1 : 1);
+    for (const int64_t bad : {minimum - divisor, maximum + divisor, divisor > 1 ? between : -1}) {
+      symbols[i] = bad;
+      check_refused(session_.api.launch(queue, binding.get(), symbols.data(),
+                                        static_cast<uint32_t>(symbols.size())),
+                    TENON_INVALID_ARGUMENT,
+                    text(describe(request_), "a launch", describe(symbols)));
+    }
+  }
+}
+
 void Trial::run_without_handles(Kernel kernel) {
   load();
   Buffers copies = snapshot();

@@ -46,6 +46,8 @@ class Trial {
   void run(const sdk::Candidate& candidate, const sdk::Schedule& schedule);
   /// The same for every candidate at its default schedule, and for some other schedules.
   void run_all();
+  /// Launches each symbol outside its range, and off its divisor.
+  void expect_bad_symbols_refused(const Kernel& kernel);
   /// One launch of a binding that alone keeps its kernel, its workspaces and its inputs alive.
   /// Nothing can run after it.
   void run_without_handles(Kernel kernel);

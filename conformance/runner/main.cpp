@@ -52,6 +52,9 @@ void declare(CLI::App& app, Options& options) {
          [&](const std::string& list) { options.target.choices = parse_choices(list); },
          "NAME=NUMBER,...: what a generated case chooses, as a failure's command has it")
       ->needs("--filter");
+  app.add_option("--explore", options.target.explore_seconds,
+                 "Seconds for each of the cases that go on to further seeds (default 0.75)")
+      ->check(CLI::NonNegativeNumber);
   app.add_option("--shrink", options.shrink_seconds,
                  "Seconds to spend on making each of the first failures simpler (default 10)")
       ->check(CLI::NonNegativeNumber);
@@ -127,6 +130,11 @@ void show_generated_faults(const Options& options, const std::vector<Case>& case
     } else if (options.shrink_seconds > 0 && result.outcome != Outcome::TimedOut &&
                families.size() < kMostShrunk && families.insert(family_of(cases[i])).second) {
       result = shrink(options.target, cases[i], result, options.limits, options.shrink_seconds);
+    }
+    if (!result.choices && result.round > 0) {
+      const Choices choices = cases[i].choices(options.target, result.round);
+      cases[i].generator(choices);
+      result.choices = to_string(choices.made());
     }
     std::cout << describe_fault(options.target, cases[i], result) << std::flush;
   }

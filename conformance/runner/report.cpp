@@ -245,6 +245,9 @@ std::string Report::json() const {
                {"profile", std::string(name_of(cases[i].profile))},
                {"outcome", word_for(result.outcome)},
                {"seconds", result.seconds}};
+    if (cases[i].explores) {
+      entry["rounds"] = result.round + 1;
+    }
     if (result.outcome != Outcome::Passed) {
       entry["message"] = result.message;
       entry["repeat"] = repeat_command(target, cases[i], result);

@@ -12,13 +12,13 @@ using Change = Values;
 
 class Shrinker {
  public:
-  Shrinker(const Target& target, const Case& failed, Limits limits, double seconds)
+  Shrinker(const Target& target, const Case& failed, uint64_t round, Limits limits, double seconds)
       : target_(target),
         failed_(failed),
         limits_(limits),
         end_(std::chrono::steady_clock::now() +
              std::chrono::milliseconds(std::llround(seconds * 1000))) {
-    const Choices choices = failed.choices(target);
+    const Choices choices = failed.choices(target, round);
     failed.generator(choices);
     values_ = choices.made();
   }
@@ -131,7 +131,7 @@ Result shrink(const Target& target, const Case& failed, Result failure, Limits l
               double seconds) {
   limits.seconds_per_case = std::min(limits.seconds_per_case, 10 + 2 * failure.seconds);
   limits.stops_at_a_fault = false;
-  Shrinker shrinker(target, failed, limits, seconds);
+  Shrinker shrinker(target, failed, failure.round, limits, seconds);
   if (!shrinker.keep({})) {
     failure.message +=
         "\nit passed in a process of its own: it depends on earlier cases, or on timing";
@@ -142,6 +142,7 @@ Result shrink(const Target& target, const Case& failed, Result failure, Limits l
   }
   Result simplest = shrinker.best.value_or(failure);
   simplest.seconds = failure.seconds;
+  simplest.round = failure.round;
   return simplest;
 }
 

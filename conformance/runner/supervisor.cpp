@@ -35,6 +35,7 @@ struct Slot {
   std::atomic<bool> done;
   Outcome outcome;
   double seconds;
+  uint64_t round;
   Text message;
 
   void finish(Outcome result, std::string_view cause) {
@@ -60,6 +61,7 @@ class Worker : public testing::EmptyTestEventListener {
     std::optional<std::string> declined;
     try {
       each.body(session());
+      explore(each, slot);
     } catch (const Unsupported& unsupported) {
       declined = unsupported.what();
     } catch (const std::exception& failure) {
@@ -82,6 +84,17 @@ class Worker : public testing::EmptyTestEventListener {
   }
 
  private:
+  /// How many rounds there are depends on the device's speed, so none of them has to be accepted.
+  void explore(const Case& each, Slot& slot) {
+    while (each.explores && !target_.choices && now() - slot.started < target_.explore_seconds) {
+      try {
+        each.generator(each.choices(target_, ++slot.round))(session());
+      } catch (const Unsupported&) {
+        continue;
+      }
+    }
+  }
+
   const Session& session() {
     if (!session_) {
       session_ = std::make_unique<Session>(target_);
@@ -197,14 +210,16 @@ Results supervise(const Target& target, const std::vector<Case>& cases, Limits l
     for (size_t i = 0; i < slots.size(); ++i) {
       Slot& slot = slots[i];
       if (slot.done && !reported[i]) {
-        results.cases[i] = {slot.outcome, slot.seconds, slot.message.data()};
+        results.cases[i] = {slot.outcome, slot.seconds, slot.message.data(), slot.round};
         reported[i] = true;
         --left;
         finished(i, results.cases[i]);
         if (limits.stops_at_a_fault && is_fault(slot.outcome)) {
           skip_the_waiting(slots);
         }
-      } else if (!slot.done && slot.started > 0 && now() - slot.started > limits.seconds_per_case) {
+      } else if (!slot.done && slot.started > 0 &&
+                 now() - slot.started >
+                     limits.seconds_per_case + (cases[i].explores ? target.explore_seconds : 0)) {
         workers[slot.worker] = true;
         kill(slot.worker, SIGKILL);
       }

@@ -11,6 +11,7 @@ struct Result {
   Outcome outcome = Outcome::Failed;
   double seconds = 0;
   std::string message;
+  uint64_t round = 0;  // the last, of a case that explores
   /// Of a generated case that was shrunk: the choices that give this result.
   std::optional<std::string> choices{};
 };

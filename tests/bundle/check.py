@@ -125,7 +125,7 @@ def conformance(plugin: str, scratch: Path, root: Path = BUNDLE) -> Result:
 def share_of_conformance(plugin: str, scratch: Path, root: Path = BUNDLE) -> Result:
     """The same on a third of the cores, for plugins that are certified side by side."""
     jobs = str((os.cpu_count() or 1) // 3 + 1)
-    return certify(plugin, scratch, "--profile", PROFILES, "--jobs", jobs, root=root)
+    return certify(plugin, scratch, "--profile", PROFILES, "--jobs", jobs, "--no-speed", root=root)
 
 
 def one_model(plugin: str, scratch: Path) -> Result:

@@ -8,11 +8,14 @@ from programs import BUILD, PLUGINS, as_json, output
 
 long = pytest.mark.skipif("TENON_TEST_LONG" not in os.environ, reason="./dev test --long runs it")
 
+FIXED = BUILD / "tests/plugins/fixed/libtenon_fixed.so"
+BRIEFLY = ("--explore", 0, "--no-speed")
 
-def certify(folder, *words):
+
+def certify(folder, *words, plugin=PLUGINS / "libtenon_cpu.so"):
     output(
         "--plugin",
-        PLUGINS / "libtenon_cpu.so",
+        plugin,
         "--json",
         folder / "report.json",
         *words,
@@ -22,7 +25,13 @@ def certify(folder, *words):
     assert report["certified"]
     declined = {each["name"] for each in report["cases"] if each["outcome"] == "unsupported"}
     declined.discard("extensions/temperature")  # only some machines have a sensor
-    assert declined == {"extensions/estimates", "extensions/memory", "program/grid/past_the_limit"}
+    declined -= {name for name in declined if name.startswith("far/")}  # they need 13 GiB
+    assert declined == {
+        "extensions/estimates",
+        "extensions/memory",
+        "features/aligned_addresses",
+        "program/grid/past_the_limit",
+    }
     return report
 
 
@@ -47,7 +56,23 @@ def test_each_lower_tier_is_certified(tier, tmp_path):
     )
     if not cpu["driver"].endswith(tier):
         pytest.skip(f"this processor lacks {tier}")
-    assert certify(tmp_path, "--setting", f"tier={tier}")["driver"].endswith(tier)
+    assert certify(tmp_path, "--setting", f"tier={tier}", *BRIEFLY)["driver"].endswith(tier)
+
+
+@pytest.mark.parametrize("cases", ["models/", "sequences/attention", "random/matmul/", "many/"])
+def test_a_plugin_of_fixed_sizes_passes_a_sample_with_that_stated(cases, tmp_path):
+    words = ("--plugin", FIXED, "--filter", cases, "--json", tmp_path / "report.json", *BRIEFLY)
+    output(*words, program=BUILD / "bin/tenon-conformance")
+    report = json.loads((tmp_path / "report.json").read_text())
+    assert report["sizes"] == "fixed"
+    assert {each["outcome"] for each in report["cases"]} == {"passed"}
+
+
+@long
+def test_a_plugin_of_fixed_sizes_is_certified(tmp_path):
+    report = certify(tmp_path, plugin=FIXED)
+    assert report["sizes"] == "fixed"
+    assert report["profiles"] == ["base", "quantized", "fused", "programs", "models"]
 
 
 @long
