@@ -10,13 +10,15 @@ using sdk::Term;
 /// a cast, reads only values that carry no rounding.
 class Chains {
  public:
-  Chains(sdk::ExpressionBuilder& builder, const Terms& inputs, const Problem& problem, int rank)
+  Chains(sdk::ExpressionBuilder& builder, const Terms& inputs, const Draft& d, int rank)
       : real_(builder.real(0.25F)), whole_(builder.integer(5, kI64)) {
     leaves_ = inputs;
-    for (int axis = 0; axis < rank; ++axis) {
+    const bool has_coordinates = inputs.empty() || d.choices.chance("coordinates", 3);
+    for (int axis = 0; has_coordinates && axis < rank; ++axis) {
       leaves_.push_back(builder.coordinate(axis));
     }
-    for (size_t symbol = 0; symbol < problem.request.symbols.size(); ++symbol) {
+    const bool has_symbols = d.choices.chance("symbols", 3);
+    for (size_t symbol = 0; has_symbols && symbol < d.p.request.symbols.size(); ++symbol) {
       leaves_.push_back(builder.symbol(static_cast<int64_t>(symbol)));
     }
     for (const Term leaf : leaves_) {
@@ -113,7 +115,7 @@ void random_map(Draft& d, const std::vector<TenonType>& types) {
                                            : d.output(name, type, shape);
   }
   d.p.map(inputs, outputs, [&](sdk::ExpressionBuilder& builder, const Terms& in) {
-    Chains chains(builder, in, d.p, static_cast<int>(shape.size()));
+    Chains chains(builder, in, d, static_cast<int>(shape.size()));
     for (int64_t i = d.choices.below("steps", is_long ? 1 : 9); i > 0; --i) {
       chains.grow(d.choices.within(text("step", i)));
     }

@@ -13,6 +13,9 @@ namespace {
 using reference::Number;
 using sdk::text;
 
+/// Not the poison, or a stray write of what was computed from an input's guard would not show.
+constexpr uint8_t kAroundOutputs = 0xfe;
+
 reference::Memory memory_of(Images& images) {
   const auto origin = [](Image& image) { return image.bytes.data() + image.origin; };
   return {origin(images[0]), origin(images[1]), origin(images[2])};
@@ -134,6 +137,13 @@ Expectation::Expectation(const Problem& problem, size_t launch, uint64_t seed)
     const std::vector<int64_t> offsets = reference::offsets_of(value, symbols_);
     if (value.scheme != nullptr && !problem.request.writes(static_cast<int32_t>(i))) {
       fill_quantized(*value.scheme, source, offsets, memory, random);
+    }
+    if (value.scheme == nullptr && problem.request.writes(static_cast<int32_t>(i))) {
+      const int64_t size = sdk::type_bytes(value.type);
+      std::ranges::fill(before_.back()[0].bytes, kAroundOutputs);
+      std::ranges::for_each(offsets, [&](int64_t offset) {
+        std::fill_n(memory.data + offset * size, size, kPoison);
+      });
     }
     const Fill& fill = source.by_launch.empty() ? source.fill : source.by_launch[launch];
     std::vector<double> reals;

@@ -6,7 +6,7 @@
 
 namespace tenon::conformance {
 
-/// As a float of any type this is NaN. It fills outputs, gaps and guards.
+/// As a float of any type this is NaN. It fills outputs, and the gaps and guards of inputs.
 constexpr uint8_t kPoison = 0xff;
 constexpr int64_t kGuardBytes = 256;
 
