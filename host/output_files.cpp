@@ -20,6 +20,17 @@ bool same_file(const fs::path& one, const fs::path& other) {
   return fs::equivalent(one, other, absent);
 }
 
+/// The library locks a trace or a log while it writes that, wherever its name was set.
+bool is_being_written(const fs::path& path) {
+  if (std::error_code absent; !fs::is_regular_file(path, absent)) {
+    return false;
+  }
+  const Descriptor file(path, O_RDONLY);
+  struct flock whole{};
+  whole.l_type = F_RDLCK;
+  return file && fcntl(file.number(), F_OFD_GETLK, &whole) == 0 && whole.l_type != F_UNLCK;
+}
+
 /// It also follows a link to a file that does not exist yet.
 fs::path link_target(fs::path path) {
   constexpr int kMostLinks = 40;
@@ -42,6 +53,9 @@ void require_no_input(const fs::path& output, std::vector<std::string> inputs) {
     if (same_file(input, output)) {
       refuse_output(output, "this command also uses it as " + input);
     }
+  }
+  if (is_being_written(output)) {
+    refuse_output(output, "it is being written already, as a trace or a log is");
   }
 }
 

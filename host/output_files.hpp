@@ -8,7 +8,8 @@
 
 namespace tenon::host {
 
-/// Throws if `output` is, under any name, one of `inputs`, the settings file or the hub's token.
+/// Throws if `output` is, under any name, one of `inputs`, the settings file or the hub's token,
+/// or if a trace or a log is being written to it.
 void require_no_input(const std::filesystem::path& output, std::vector<std::string> inputs);
 
 class OutputFiles {

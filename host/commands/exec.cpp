@@ -85,7 +85,6 @@ void execute_onnx(const Options& options) {
   if (std::error_code error; !std::filesystem::create_directories(folder, error) && error) {
     throw std::runtime_error("cannot make the folder " + options.output + ": " + error.message());
   }
-  job.files.push_back(options.trace);
   OutputFiles files(job.files);
   for (const TenonOnnxPort& port : job.model.outputs()) {
     files.add(folder / file_name_of(port.name));

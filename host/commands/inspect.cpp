@@ -31,7 +31,6 @@ void write_logits(const Options& options) {
   std::erase_if(inputs, [&](const std::string& each) {
     return each.ends_with(".npy") && !options.model.ends_with(".npy");
   });
-  inputs.push_back(options.trace);
   OutputFiles outputs(inputs);
   const size_t file = outputs.add(options.output);
   Tokens tokens;

@@ -16,7 +16,7 @@ volatile std::sig_atomic_t interrupted = 0;
 
 void quantize_model(const Options& options) {
   const Context context(open_runtime(options));
-  require_no_input(options.output, {options.trace});  // the library knows the model's own files
+  require_no_input(options.output, {});  // the library knows the model's own files
   const Model model(locate_model(options.model));
   // To stop in order leaves no partial file behind.
   for (const int number : {SIGINT, SIGTERM, SIGHUP}) {

@@ -10,8 +10,10 @@
 namespace tenon::host {
 namespace {
 
-constexpr std::array kSettingsFiles{"config.json", "generation_config.json", "tokenizer.json",
-                                    "tokenizer_config.json", "chat_template.jinja"};
+constexpr std::array kSettingsFiles{
+    "config.json",           "generation_config.json",  "tokenizer.json",
+    "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
+    "chat_template.jinja"};
 constexpr std::string_view kGguf = ".gguf";
 
 /// STEM.gguf, or STEM-00002-of-00003.gguf.

@@ -2,23 +2,12 @@
 
 import itertools
 import os
-import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 
 from . import _native
 from .context import Context, context_for
+from .hub import located
 from .names import precision_number
-from .program import PROGRAM
-
-
-def _located(model: str | os.PathLike[str]) -> bytes:
-    """The program does the downloading, and shows its progress."""
-    if not os.fspath(model).startswith("hf:"):
-        return os.fsencode(model)
-    done = subprocess.run([PROGRAM, "download", model], stdout=subprocess.PIPE, check=False)
-    if done.returncode != 0:
-        raise _native.Error(f"{model} could not be downloaded: standard error has the cause")
-    return done.stdout.removesuffix(b"\n")
 
 
 class LanguageModel:
@@ -32,7 +21,7 @@ class LanguageModel:
         context_length: int | None = None,
         precision: str = "mixed",
     ) -> None:
-        path = _located(model)
+        path = located(model)
         self.context = context_for(device)
         self._session = _native.Session.open(
             self.context._place, path, context_length or 0, precision_number(precision)

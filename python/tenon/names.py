@@ -22,7 +22,9 @@ def number_of(name: str, names: Sequence[str], kind: str) -> int:
 
 
 def type_number(name: DTypeLike) -> int:
-    """From Tenon's name, or a type of NumPy's."""
+    """From Tenon's name, or a type of NumPy's or its full name."""
+    if isinstance(name, str) and name in NUMPY_TYPES:
+        return 1 + NUMPY_TYPES.index(name)
     if not isinstance(name, str):
         return 1 + number_of(np.dtype(name).name, NUMPY_TYPES, "type")
     return 1 + number_of(name, TYPES + CODE_TYPES, "type")
@@ -43,13 +45,10 @@ def signed(array: NDArray[Any]) -> NDArray[Any]:
 
 
 def host_array(data: object) -> tuple[int, tuple[int, ...], NDArray[np.uint8]]:
-    """The type, the shape and the bytes. 64-bit floats become f32, and Python's integers i32."""
+    """The type, the shape and the bytes. 64-bit floats become f32."""
     array: NDArray[Any] = np.asarray(data)
     if array.dtype.name == "float64":
         array = array.astype(np.float32)
-    elif array.dtype.name == "int64" and not hasattr(data, "dtype"):
-        narrow = array.astype(np.int32)
-        array = narrow if np.array_equal(narrow, array) else array
     if array.dtype.name not in NUMPY_TYPES:
         raise TypeError(f"Tenon has no type for {array.dtype.name}")
     flat = np.ascontiguousarray(array, array.dtype.newbyteorder("=")).reshape(-1)

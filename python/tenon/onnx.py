@@ -5,6 +5,7 @@ import os
 from . import _native
 from .context import Context, context_for
 from .graph import Runnable
+from .hub import located
 from .names import TYPES, precision_number
 
 
@@ -20,7 +21,7 @@ class OnnxSession(Runnable):
     ) -> None:
         context = context_for(device)
         handle, inputs, outputs = _native.OnnxSession.open(
-            context._place, os.fsencode(path), precision_number(precision)
+            context._place, located(path), precision_number(precision)
         )
         types = {os.fsdecode(name): TYPES[number - 1] for name, number in inputs}
         super().__init__(handle, context, types, [os.fsdecode(name) for name, _ in outputs])

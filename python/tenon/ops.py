@@ -30,12 +30,17 @@ sin, cos, tanh, erf = _unary("sin"), _unary("cos"), _unary("tanh"), _unary("erf"
 sigmoid, silu, gelu = _unary("sigmoid"), _unary("silu"), _unary("gelu")
 
 
-def minimum(a: V, b: Operand) -> V:
-    return cast(V, arithmetic.plain("minimum", a, a._term(b)))
+def _extreme(op: str, a: V | float, b: V | float) -> V:
+    beside = a if isinstance(a, Value) else arithmetic.value_among(b, a)
+    return cast(V, arithmetic.plain(op, beside._term(a), beside._term(b)))
 
 
-def maximum(a: V, b: Operand) -> V:
-    return cast(V, arithmetic.plain("maximum", a, a._term(b)))
+def minimum(a: V | float, b: V | float) -> V:
+    return _extreme("minimum", a, b)
+
+
+def maximum(a: V | float, b: V | float) -> V:
+    return _extreme("maximum", a, b)
 
 
 def where(condition: V, if_true: Operand, if_false: Operand) -> V:
@@ -90,4 +95,5 @@ def attention(
 ) -> V:
     """All three are [batch, tokens, heads, head size]. The mask is added to the scores."""
     lengths = lengths._as("i32") if lengths is not None and lengths.dtype == "i64" else lengths
+    q = q * 0 if scale == 0 else q  # to the op, a scale of 0 means the usual one
     return q.apply("attention", q, k, v, lengths, mask, causal=causal, scale=float(scale or 0))

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from . import _native
 from .context import Context, Device, context_for, devices
 from .names import NUMPY_TYPES, TYPES, host_array, type_number
+from .promotion import LIMITS
 from .value import RangeCheck, Size, Value
 
 if TYPE_CHECKING:
@@ -196,6 +197,21 @@ def from_dlpack(source: Any, device: Context | str | None = None) -> Tensor:
 
 
 def as_input(given: Any, dtype: str, context: Context) -> Tensor:
+    """Integers of another width are converted, if they fit."""
+    tensor = _as_tensor(given, dtype, context)
+    wanted = TYPES[type_number(dtype) - 1]
+    if tensor.dtype == wanted or not {tensor.dtype, wanted} <= LIMITS.keys():
+        return tensor
+
+    def require_fit(least: int, most: int) -> None:
+        if least not in LIMITS[wanted] or most not in LIMITS[wanted]:
+            raise OverflowError(f"integers from {least} to {most} do not fit an input of {wanted}")
+
+    tensor._check_range(require_fit)
+    return tensor.astype(wanted)
+
+
+def _as_tensor(given: Any, dtype: str, context: Context) -> Tensor:
     """With no copy if it is on the device already. Python's own numbers take the input's type."""
     if isinstance(given, Tensor):
         return given
@@ -205,4 +221,8 @@ def as_input(given: Any, dtype: str, context: Context) -> Tensor:
         except (BufferError, TypeError):
             if given.__dlpack_device__()[0] != DLPACK_DEVICES["cpu"]:
                 raise
-    return array(given, None if hasattr(given, "dtype") else dtype, context)
+    if hasattr(given, "dtype"):
+        return array(given, None, context)
+    if TYPES[type_number(dtype) - 1] in LIMITS and np.any(np.mod(given, 1)):
+        raise ValueError(f"an input of type {dtype} takes only whole numbers")
+    return array(given, dtype, context)

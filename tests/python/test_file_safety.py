@@ -82,6 +82,8 @@ def test_an_output_never_replaces_an_input(folder, command):
 def test_a_trace_and_a_result_do_not_share_a_file(folder, command):
     words = (*command.split(), "--output", "both", "--trace", "./both")
     assert "name another file" in refusal(*words, cwd=folder)
+    (folder / "tenon.toml").write_text('trace_file = "both"')
+    assert "name another file" in refusal(*words[:-2], cwd=folder, TENON_CONFIG="tenon.toml")
 
 
 def test_earlier_outputs_are_replaced(folder):
@@ -176,6 +178,23 @@ def test_settings_are_read_as_windows_saves_them(folder, llama, encoding):
     assert distance(got, llama.logits) < 1e-3
     assert (folder / "é😀.json").exists()
     assert output("tokenize", folder / "dir", "é Hi") == output("tokenize", llama.folder, "é Hi")
+
+
+@pytest.mark.parametrize(
+    ("key", "spoil"),
+    [
+        ("id", lambda whole: whole["added_tokens"][0].update(id="0")),
+        ("content", lambda whole: whole["added_tokens"][0].update(content=5)),
+        ("vocab", lambda whole: whole["model"]["vocab"].update(a=None)),
+        ("merges", lambda whole: whole["model"]["merges"].append(5)),
+        ("prepend", lambda whole: whole.update(normalizer={"type": "Prepend", "prepend": 5})),
+    ],
+)
+def test_a_wrong_type_in_a_tokenizer_is_named(folder, key, spoil):
+    file = folder / "dir/tokenizer.json"
+    spoil(whole := json.loads(file.read_text()))
+    file.write_text(json.dumps(whole))
+    assert f"tokenizer.json: {key}" in refusal("tokenize", folder / "dir", "Hi")
 
 
 def test_a_config_may_hold_what_python_writes_for_infinity(folder, llama):

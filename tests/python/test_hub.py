@@ -75,6 +75,15 @@ def test_tokenizing_fetches_no_weights(hub):
 
 
 @pytest.mark.usefixtures("with_llama")
+def test_the_older_files_of_a_tokenizer_come_along(hub):
+    hub.files["tokenizer_config.json"] = b"{}"
+    hub.files["added_tokens.json"] = b'{"<tool call>": 9000}'
+    hub.files["special_tokens_map.json"] = b'{"pad_token": "<the pad>"}'
+    _start, *ids = output("tokenize", "hf:owner/name", "<tool call><the pad>").split()
+    assert len(ids) == 2
+
+
+@pytest.mark.usefixtures("with_llama")
 def test_shards_are_those_that_the_index_names(hub):
     weights = hub.files.pop("model.safetensors")
     assert "has neither model.safetensors" in refusal("download", "hf:owner/name")

@@ -112,6 +112,30 @@ def test_results_that_a_narrow_type_would_spoil():
         tenon.array([2**32 + 1], "i32", DEVICE)
 
 
+def test_the_integers_of_python_are_i64():
+    x = tenon.array([100_000], device=DEVICE)
+    results = [x * x, x << 33, x[None] @ x, tenon.where(x > 0, 100_000, 0) * 100_000]
+    assert [each.tolist() for each in results] == [[10**10], [100_000 << 33], [10**10], [10**10]]
+    assert x.astype("int32").dtype == "i32"
+
+
+def test_an_input_takes_the_integers_that_fit_it():
+    graph = tenon.Graph()
+    graph.output("y", graph.input("x", [2], "i32") + 1)
+    run = graph.compile(DEVICE)
+    for given in ([1, 2], [1.0, 2.0], np.uint8([1, 2]), tenon.array([1, 2], device=DEVICE)):
+        assert run(x=given)["y"].tolist() == [2, 3]
+    with pytest.raises(OverflowError, match=str(2**31)):
+        run(x=np.array([1, 2**31]))
+    with pytest.raises(ValueError, match="whole numbers"):
+        run(x=[1.5, 2])
+
+
+def test_attention_with_a_scale_of_zero_is_a_mean():
+    keys = lazy(np.eye(2, dtype=np.float32).reshape(1, 2, 1, 2))
+    assert tenon.attention(keys[:, :1], keys, keys, scale=0).reshape(2).tolist() == [0.5, 0.5]
+
+
 @pytest.mark.parametrize("dtype", TYPES)
 def test_functions_promote(dtype):
     x, mask = samples(dtype, 1, 2**12), samples("bool", 2)
@@ -121,7 +145,7 @@ def test_functions_promote(dtype):
         check(getattr(tenon, name), x, peer=getattr(np, name), tolerance=1e-5)
     for other in [*(samples(each, 3, 2**12) for each in TYPES), 2, 2.5, np.int16(300)][::STEP]:
         check(tenon.minimum, x, other, peer=np.minimum)
-        check(tenon.maximum, x, other, peer=np.maximum)
+        check(tenon.maximum, other, x, peer=np.maximum)
         check(tenon.where, mask, other, x, peer=np.where)
         if isinstance(other, np.ndarray):
             check(lambda *parts: tenon.concat(parts), x, other, peer=lambda *p: np.concatenate(p))

@@ -12,6 +12,8 @@ import weakref
 
 import numpy as np
 import pytest
+from mock_hub import Hub
+from onnx_sessions import write_model
 from programs import BUILD, DEVICE, SOURCE, distance, download, output
 
 PATH = str(BUILD / "python")
@@ -97,8 +99,8 @@ def test_numpys_arrays_and_pythons_numbers_mix_in():
     a = noise(3)
     assert np.array_equal(a + lazy(a) * np.float32(2), a + a * 2)
     assert (lazy([1, 2]) / 4).tolist() == [0.25, 0.5]
-    assert (lazy([1]).dtype, lazy([2**40]).dtype, lazy(1.5, "bf16").tolist()) == ("i32", "i64", 1.5)
-    assert repr(lazy([1, 2])).startswith("Tensor([1, 2], i32")
+    assert (lazy([1]).dtype, lazy([2**40]).dtype, lazy(1.5, "bf16").tolist()) == ("i64", "i64", 1.5)
+    assert repr(lazy([1, 2])).startswith("Tensor([1, 2], i64")
     assert [int(each) for each in lazy([4, 5])] == [4, 5]
 
 
@@ -291,3 +293,15 @@ def test_settings_may_be_lists_and_tables_and_warnings_reach_logging(caplog):
     assert tenon.Context("example", settings).device.id == "example:0"
     (record,) = (each for each in caplog.records if "plugins.example.unknown" in each.message)
     assert (record.name, record.levelname) == ("tenon", "WARNING")
+
+
+def test_an_onnx_model_may_be_on_the_hub(tmp_path, monkeypatch):
+    file = write_model(tmp_path / "m.onnx", "(float[1] x) => (float[1] y) { y = Neg(x) }")
+    with Hub({"m.onnx": file.read_bytes()}) as hub:
+        monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        monkeypatch.setenv("HF_ENDPOINT", hub.address)
+        monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
+        monkeypatch.setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1")
+        session = tenon.OnnxSession("hf:owner/name/m.onnx", DEVICE)
+    assert session(x=[1])["y"].tolist() == [-1]

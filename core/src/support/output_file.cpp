@@ -34,6 +34,11 @@ OutputFile::OutputFile(std::string kind, std::filesystem::path path,
   if (descriptor_ < 0) {
     fail_to_write();
   }
+  // The lock tells the `tenon` program not to put a result in this file's place. Another runtime
+  // may hold it already.
+  struct flock whole{};
+  whole.l_type = F_WRLCK;
+  fcntl(descriptor_, F_OFD_SETLK, &whole);
 }
 
 OutputFile::~OutputFile() { close(descriptor_); }

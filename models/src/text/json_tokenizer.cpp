@@ -9,6 +9,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
+bool is_pair_of_texts(const Json& json) {
+  return json.is_array() && json.size() == 2 && json[0].is_string() && json[1].is_string();
+}
+
 class Reader {
  public:
   explicit Reader(Tokenizer& tokenizer) : t_(tokenizer) {}
@@ -19,14 +23,14 @@ class Reader {
     read_model(json.at("model"));
     read_template(member(json, "post_processor"));
     for (const Json& token : member(json, "added_tokens")) {
-      const std::string content = token.at("content");
+      const std::string content = required(token, "content");
       limits::kToken.check(content.size(), t_.file);
       const bool special = member_or(token, "special", false);
       const bool normalized = member_or(token, "normalized", !special);
       if (member_or(token, "single_word", false)) {
         unsupported("setting", "single_word");
       }
-      const int32_t id = set_bytes(token.at("id"), special ? "" : content);
+      const int32_t id = set_bytes(required<int64_t>(token, "id"), special ? "" : content);
       (normalized ? t_.added_normalized : t_.added)
           .add({normalized ? t_.normalized(content) : content, id,
                 member_or(token, "lstrip", false), member_or(token, "rstrip", false)});
@@ -41,7 +45,7 @@ class Reader {
   Regex pattern_of(const Json& stage) const {
     const Json& pattern = stage.at("pattern");
     const bool literal = pattern.contains("String");
-    return {pattern.at(literal ? "String" : "Regex").get<std::string>(), literal, t_.file};
+    return {required(pattern, literal ? "String" : "Regex"), literal, t_.file};
   }
 
   std::string inserted(std::string characters) const {
@@ -75,9 +79,9 @@ class Reader {
       t_.normalizers.emplace_back(
           [type](std::string_view characters) { return normalize(characters, type); });
     } else if (type == "Prepend") {
-      t_.normalizers.push_back(prepending(inserted(stage.at("prepend"))));
+      t_.normalizers.push_back(prepending(inserted(required(stage, "prepend"))));
     } else if (type == "Replace") {
-      t_.normalizers.push_back(replacing(pattern_of(stage), inserted(stage.at("content"))));
+      t_.normalizers.push_back(replacing(pattern_of(stage), inserted(required(stage, "content"))));
     } else if (!stage.is_null()) {
       unsupported("normalizer", type);
     }
@@ -112,7 +116,7 @@ class Reader {
         read_splitter(inner);
       }
     } else if (type == "Split") {
-      t_.splitters.push_back(splitting(pattern_of(stage), keep_of(stage.at("behavior")),
+      t_.splitters.push_back(splitting(pattern_of(stage), keep_of(required(stage, "behavior")),
                                        member_or(stage, "invert", false)));
     } else if (type == "Digits") {
       t_.splitters.push_back(splitting(
@@ -150,12 +154,18 @@ class Reader {
     for (const auto& entry : model.at("vocab").items()) {
       const std::string& piece = entry.key();
       limits::kToken.check(piece.size(), t_.file);
+      if (!entry.value().is_number()) {
+        refuse(t_.file, "vocab: the id of \"", piece, "\" must be a number");
+      }
       bpe.add_piece(piece, set_bytes(entry.value(), byte_level_ ? read_spelled_bytes(piece)
                                                                 : read_sentence_piece(piece)));
     }
     double rank = 0;
     for (const Json& merge : model.at("merges")) {
       // A merge is "left right", or a pair.
+      if (!merge.is_string() && !is_pair_of_texts(merge)) {
+        refuse(t_.file, "merges: ", merge.dump(), " is neither a text nor a pair of texts");
+      }
       const std::string line = merge.is_string() ? merge.get<std::string>() : "";
       const size_t space = line.find(' ');
       const bool added = merge.is_string() ? space != std::string::npos &&
@@ -187,8 +197,8 @@ class Reader {
           side = &t_.after;
           continue;
         }
-        const std::string name = part.at("SpecialToken").at("id");
-        std::ranges::copy(stage.at("special_tokens").at(name).at("ids").get<Tokens>(),
+        const std::string name = required(part.at("SpecialToken"), "id");
+        std::ranges::copy(required<Tokens>(stage.at("special_tokens").at(name), "ids"),
                           std::back_inserter(*side));
         limits::kInserted.check(side->size(), t_.file);
       }

@@ -60,7 +60,7 @@ void apply_prefix_space(TokenizerClass kind, const Config& settings, Json& descr
 
 /// A token is its text, or an object with its text and its flags.
 std::string content_of(const Json& token) {
-  return token.is_object() ? token.at("content") : token;
+  return token.is_object() ? required(token, "content") : token.get<std::string>();
 }
 
 /// The description's added tokens, which grow by those of the other files.
@@ -72,7 +72,7 @@ class AddedList {
         next_id_(std::ssize(vocabulary_)) {
     for (size_t place = 0; place < tokens_.size(); ++place) {
       places_[content_of(tokens_.at(place))] = place;
-      next_id_ = std::max(next_id_, tokens_.at(place).at("id").get<int64_t>() + 1);
+      next_id_ = std::max(next_id_, required<int64_t>(tokens_.at(place), "id") + 1);
     }
   }
 

@@ -16,4 +16,13 @@ struct TokenizerFiles {
 /// Reads a tokenizer.json and its neighbours as transformers does.
 TokenizerFiles read_tokenizer_files(const std::filesystem::path& file);
 
+/// A member that must be there. An error names it.
+template <class Value = std::string>
+Value required(const Json& object, const char* key) {
+  if (member(object, key).is_null()) {
+    throw WrongMember(text(key, " is missing or null"));
+  }
+  return member_or(object, key, Value());
+}
+
 }  // namespace tenon::models
