@@ -21,6 +21,7 @@ dependencies:
   - pcre2
   - libutf8proc
   - libcurl
+  - openssl
   - protobuf-c
   - onnx  # for its schema
   - python=3.12
