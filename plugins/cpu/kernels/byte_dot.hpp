@@ -40,8 +40,8 @@ HWY_INLINE Ints odd_bytes(Ints words) {
 #endif
 }
 
-/// The sum of the products of a group's codes and activations.
-template <int kChain>
+/// The sum of the products of a group's codes and activations, times `kFactor`.
+template <int kChain, int kFactor = 1>
 class ByteDot {
  public:
   /// Takes the words of the group in order. `word` is a constant once loops are unrolled.
@@ -58,7 +58,7 @@ class ByteDot {
     pairs_ = word % kLength == 0 ? products : pairs_ + products;
     if (word % kLength == kLength - 1) {
       total_ = add_pair_products(word < kLength ? splat(0) : total_, hn::BitCast(kInts, pairs_),
-                                 splat(0x00010001));
+                                 splat(0x00010001 * kFactor));
       pin(total_);
     } else {
       pin(pairs_);
@@ -71,7 +71,14 @@ class ByteDot {
 #endif
   }
 
-  HWY_INLINE Floats total() const { return to_floats(total_); }
+  HWY_INLINE Ints total() const {
+#if (TENON_AVX2 || TENON_AVX512) && !defined(TENON_TIER_VNNI)
+    return total_;
+#else
+    static_assert(kFactor == 1 || kFactor == 255);
+    return kFactor == 1 ? total_ : hn::ShiftLeft<8>(total_) - total_;
+#endif
+  }
 
  private:
 #if TENON_AVX2 || TENON_AVX512

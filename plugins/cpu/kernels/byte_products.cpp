@@ -71,7 +71,7 @@ HWY_INLINE void multiply_rows(const ByteProduct& product, int64_t first_row, int
       const Affine affine{load(panels[i % 2]->scales[group] + lanes[i % 2]),
                           load(panels[i % 2]->offsets[group] + lanes[i % 2])};
       sums[i / 2][i % 2] = add_group<kGroup, kOffset>(
-          sums[i / 2][i % 2], dots[i / 2][i % 2].total(), affine, left[i / 2], group);
+          sums[i / 2][i % 2], to_floats(dots[i / 2][i % 2].total()), affine, left[i / 2], group);
     }
   }
   const int64_t sum_row_stride = product.sum_row_stride;

@@ -28,16 +28,19 @@ HWY_INLINE Floats add_group(Floats sums, Floats dot, const Affine& affine, const
   return hn::MulAdd(weighted, splat(left.scales[kGroup == kByteGroup ? group : group >> 1]), sums);
 }
 
-template <int kGroup, bool kOffset>
+/// The same for codes that are `kZero` too large, or that have a minimum.
+template <int kGroup, int kZero>
 HWY_INLINE Floats add_group(Floats sums, Floats dot, const Affine& affine, const ShortChunk& left,
                             int64_t group) {
-  if constexpr (kOffset) {
-    const float total = kGroup == kByteGroup ? left.sums[group] : left.half_sums[group];
+  const Floats scale = splat(left.scales[kGroup == kByteGroup ? group : group >> 1]);
+  const float total = kGroup == kByteGroup ? left.sums[group] : left.half_sums[group];
+  if constexpr (kZero > 0) {
+    return hn::MulAdd(hn::MulSub(dot, scale, splat(total) * splat(float{kZero})), affine.scale,
+                      sums);
+  } else if constexpr (kZero == kHasMinimum) {
     sums = hn::MulAdd(affine.offset, splat(total), sums);
   }
-  // The scales meet first, since a large one times the dot product could overflow.
-  const float scale = left.scales[kGroup == kByteGroup ? group : group >> 1];
-  return hn::MulAdd(dot, affine.scale * splat(scale), sums);
+  return hn::MulAdd(dot * scale, affine.scale, sums);
 }
 
 /// Walks along the block scales of a scaled scheme.
@@ -136,13 +139,13 @@ struct PanelReader {
       dot.add(word, codes(format, group, word),
               splat_word(chunk.codes + number * kGroup + word * 4));
     }
-    return add_group<kGroup, kOffset>(sums, dot.total(), affine, chunk, number);
+    return add_group<kGroup, kOffset>(sums, to_floats(dot.total()), affine, chunk, number);
   }
 
   static HWY_INLINE Floats add_products(Floats sums, const Format& format, int group,
                                         const Affine& affine, const ShortChunk& chunk,
                                         int64_t number) {
-    ByteDot<kChain> high{};
+    ByteDot<kChain, ShortChunk::kBase> high{};
     ByteDot<kChain> low{};
     TENON_UNROLL
     for (int word = 0; word < kWords; ++word) {
@@ -150,8 +153,8 @@ struct PanelReader {
       high.add(word, weights, splat_word(chunk.split[0] + number * kGroup + word * 4));
       low.add(word, weights, splat_word(chunk.split[1] + number * kGroup + word * 4));
     }
-    const Floats dot = hn::MulAdd(high.total(), splat(float{ShortChunk::kBase}), low.total());
-    return add_group<kGroup, kOffset>(sums, dot, affine, chunk, number);
+    const Floats dot = to_floats(high.total() + low.total());
+    return add_group<kGroup, kRaised ? 128 : Format::kZero>(sums, dot, affine, chunk, number);
   }
 
   /// Each group of each vector fetches its share of a later step's lines, in their order in memory.
