@@ -21,6 +21,7 @@ dependencies:
   - pcre2
   - libutf8proc
   - libcurl
+  - libedit
   - openssl
   - protobuf-c
   - onnx  # for its schema

@@ -8,6 +8,8 @@ dependencies:
   - transformers>=5
   - tokenizers
   - sentencepiece
+  - jinja2
+  - jsonschema
   - protobuf
   - numpy
   - pytest
