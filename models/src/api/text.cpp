@@ -1,14 +1,11 @@
 // The C API: tokenizers and text streams.
 #include "api/boundary.hpp"
+#include "api/handles.hpp"
 #include "files/input_files.hpp"
 #include "tenon/models.h"
 #include "text/chat.hpp"
 
 using namespace tenon::models;
-
-struct TenonTokenizer {
-  std::shared_ptr<const Tokenizer> tokenizer;
-};
 
 struct TenonTextStream {
   TextStream stream;

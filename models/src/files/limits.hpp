@@ -45,6 +45,7 @@ constexpr Limit kMerges{1 << 22, "merges"};
 constexpr Limit kStages{32, "stages in a tokenizer"};
 constexpr Limit kInserted{64, "bytes or tokens that a stage inserts"};
 constexpr Limit kGrowth{64, "times that a tokenizer's stages lengthen a text"};
+constexpr Limit kTemplates{16, "chat templates"};
 
 constexpr Limit kOnnxFields{1 << 22, "fields"};
 constexpr Limit kOnnxDepth{100, "levels of nested graphs or types"};

@@ -42,12 +42,13 @@ bool Bpe::add_merge(std::string_view left, std::string_view right, double rank) 
   return joined != kNoToken;
 }
 
-Tokens Bpe::characters(std::string_view word) const {
+Tokens Bpe::characters(std::string_view word, const Barred& barred) const {
   Tokens symbols;
   while (!word.empty()) {
     const std::string_view character = word.substr(0, character_bytes(word[0]));
     word.remove_prefix(character.size());
-    if (const int32_t token = find(character); token != kNoToken) {
+    if (const int32_t token = find(character);
+        token != kNoToken && !(barred && byte_fallback && barred(token))) {
       symbols.push_back(token);
     } else if (byte_fallback && std::ranges::none_of(character, [&](char byte) {
                  return find(byte_piece(byte)) == kNoToken;
@@ -62,13 +63,16 @@ Tokens Bpe::characters(std::string_view word) const {
   return symbols;
 }
 
-void Bpe::encode(std::string_view word, Tokens& tokens) const {
-  if (const int32_t whole = whole_words_first ? find(word) : kNoToken; whole != kNoToken) {
+void Bpe::encode(std::string_view word, Tokens& tokens, const Barred& barred) const {
+  const auto allows = [&](int32_t token) {
+    return token != kNoToken && !(barred && barred(token));
+  };
+  if (const int32_t whole = whole_words_first ? find(word) : kNoToken; allows(whole)) {
     tokens.push_back(whole);
     return;
   }
   // A linked list of symbols, and a heap of the pairs that could merge: n log n for any word.
-  Tokens symbols = characters(word);
+  Tokens symbols = characters(word, barred);
   const int64_t count = std::ssize(symbols);
   std::vector<int64_t> next(count);
   std::vector<int64_t> previous(count);
@@ -77,7 +81,7 @@ void Bpe::encode(std::string_view word, Tokens& tokens) const {
       return nullptr;
     }
     const auto found = merges_.find(pair_key(symbols[left], symbols[next[left]]));
-    return found == merges_.end() ? nullptr : &found->second;
+    return found != merges_.end() && allows(found->second.token) ? &found->second : nullptr;
   };
   using Pending = std::tuple<double, int64_t, const Merge*>;
   std::priority_queue<Pending, std::vector<Pending>, std::greater<>> pending;

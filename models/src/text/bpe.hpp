@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -20,7 +21,9 @@ class Bpe {
   /// pieces, or their join, is not in the vocabulary.
   bool add_merge(std::string_view left, std::string_view right, double rank);
 
-  void encode(std::string_view word, Tokens& tokens) const;
+  /// Says which tokens a word must be spelled without, where it has another spelling.
+  using Barred = std::function<bool(int32_t token)>;
+  void encode(std::string_view word, Tokens& tokens, const Barred& barred = {}) const;
 
   bool whole_words_first = false;  // a word that is a piece needs no merges
   bool byte_fallback = false;      // an unknown character becomes pieces such as <0x0A>
@@ -36,7 +39,7 @@ class Bpe {
     using is_transparent = void;
   };
 
-  Tokens characters(std::string_view word) const;
+  Tokens characters(std::string_view word, const Barred& barred) const;
 
   std::unordered_map<std::string, int32_t, Hash, std::equal_to<>> pieces_;
   std::unordered_map<uint64_t, Merge> merges_;

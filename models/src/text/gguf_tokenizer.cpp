@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "chat/sources.hpp"
 #include "files/gguf.hpp"
 #include "files/limits.hpp"
 #include "text/gguf_roles.hpp"
@@ -175,7 +176,7 @@ Tokenizer read_gguf_tokenizer(const std::filesystem::path& path) {
     }
   }
   t.ends = roles.ends;
-  t.chat_template = gguf.string("tokenizer.chat_template").value_or("");
+  read_chat_keys(gguf, t);
   return t;
 }
 

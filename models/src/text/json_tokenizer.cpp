@@ -1,6 +1,6 @@
 // tokenizer.json, and what the files beside it say about chat and ends.
+#include "chat/sources.hpp"
 #include "files/config.hpp"
-#include "files/mapped_file.hpp"
 #include "text/tokenizer.hpp"
 #include "text/tokenizer_files.hpp"
 
@@ -33,7 +33,7 @@ class Reader {
       const int32_t id = set_bytes(required<int64_t>(token, "id"), special ? "" : content);
       (normalized ? t_.added_normalized : t_.added)
           .add({normalized ? t_.normalized(content) : content, id,
-                member_or(token, "lstrip", false), member_or(token, "rstrip", false)});
+                member_or(token, "lstrip", false), member_or(token, "rstrip", false), content});
     }
   }
 
@@ -212,26 +212,6 @@ class Reader {
   uint64_t stages_ = 0;
 };
 
-void read_chat_template(const fs::path& folder, Tokenizer& tokenizer) {
-  const fs::path file = folder / "tokenizer_config.json";
-  const Json config = read_json_if_present(file);
-  reading(file, [&] {
-    // One template, or a list of named ones.
-    for (const Json& each : member(config, "chat_template")) {
-      if (each.is_string() || each.at("name") == "default") {
-        tokenizer.chat_template = each.is_string() ? each : each.at("template");
-      }
-    }
-  });
-  if (const fs::path jinja = folder / "chat_template.jinja"; fs::exists(jinja)) {
-    const MappedFile source(jinja);
-    limits::kString.check(source.bytes().size(), jinja);
-    constexpr std::string_view kMark = "\xef\xbb\xbf";
-    tokenizer.chat_template =
-        source.bytes().substr(source.bytes().starts_with(kMark) ? kMark.size() : 0);
-  }
-}
-
 /// generation_config.json's eos_token_id replaces that of config.json.
 void read_ends(const fs::path& folder, Tokenizer& tokenizer) {
   if (const Tokens last = tokenizer.encode(tokenizer.last_token, false); last.size() == 1) {
@@ -258,7 +238,8 @@ Tokenizer read_json_tokenizer(const fs::path& file) {
   tokenizer.first_token = files.first_token;
   tokenizer.last_token = files.last_token;
   reading(file, [&] { Reader(tokenizer).read(files.description); });
-  read_chat_template(file.parent_path(), tokenizer);
+  tokenizer.named_tokens = files.named_tokens;
+  read_chat_files(file.parent_path(), tokenizer);
   read_ends(file.parent_path(), tokenizer);
   return tokenizer;
 }

@@ -10,8 +10,6 @@
 namespace tenon::models {
 namespace {
 
-constexpr std::string_view kReplacement = "\ufffd";
-
 /// Each stage may multiply what the one before it gave. The shortest texts grow by what is
 /// inserted.
 void require_modest(size_t before, size_t after, const std::string& file) {
@@ -23,8 +21,14 @@ void require_modest(size_t before, size_t after, const std::string& file) {
 void AddedTokens::add(Token token) {
   if (!token.content.empty() && valid_bytes(token.content) == token.content.size()) {
     lengths_[static_cast<uint8_t>(token.content[0])].insert(token.content.size());
+    spellings_[token.id] = token.spelling.empty() ? token.content : token.spelling;
     tokens_.try_emplace(token.content, token);
   }
+}
+
+std::string_view AddedTokens::spelling(int32_t id) const {
+  const auto found = spellings_.find(id);
+  return found == spellings_.end() ? std::string_view() : found->second;
 }
 
 const AddedTokens::Token* AddedTokens::longest_at(std::string_view characters) const {
@@ -120,29 +124,6 @@ Tokens Tokenizer::encode(std::string_view characters, bool add_special) const {
     tokens.insert(tokens.end(), after.begin(), after.end());
   }
   return tokens;
-}
-
-const std::string& TextStream::push(int32_t token) {
-  require(token >= 0, "the token id ", token, " is out of range");
-  // A model may have more rows than its tokenizer has tokens.
-  pending_ += token < std::ssize(tokenizer_->bytes_of) ? tokenizer_->bytes_of[token] : "";
-  ready_.clear();
-  while (!pending_.empty()) {
-    const Scan scan = scan_character(pending_);
-    if (scan.kind == Scan::Kind::Unfinished) {
-      break;
-    }
-    ready_ += scan.kind == Scan::Kind::Character ? std::string_view(pending_).substr(0, scan.bytes)
-                                                 : kReplacement;
-    pending_.erase(0, scan.bytes);
-  }
-  return ready_;
-}
-
-const std::string& TextStream::flush() {
-  ready_ = pending_.empty() ? "" : kReplacement;
-  pending_.clear();
-  return ready_;
 }
 
 }  // namespace tenon::models

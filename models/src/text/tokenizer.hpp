@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <map>
 #include <set>
+#include <span>
 
 #include "text/bpe.hpp"
 #include "text/stages.hpp"
@@ -19,6 +20,7 @@ class AddedTokens {
     int32_t id = kNoToken;
     bool strips_left = false;  // takes the white space beside it
     bool strips_right = false;
+    std::string spelling{};  // before it was normalized; empty: the content
   };
 
   /// One that is no UTF-8 stands in no text, and is left out.
@@ -26,12 +28,23 @@ class AddedTokens {
   /// Gives each token, and with kNoToken each text between them. The longest at a place wins.
   void split(std::string_view characters,
              const std::function<void(std::string_view, int32_t)>& each) const;
+  /// Empty for a token that is not here.
+  std::string_view spelling(int32_t id) const;
 
  private:
   const Token* longest_at(std::string_view characters) const;
 
   std::map<std::string, Token, std::less<>> tokens_;
+  std::unordered_map<int32_t, std::string> spellings_;
   std::array<std::set<size_t, std::greater<>>, 256> lengths_;  // by the first byte
+};
+
+/// The variables of a chat template that hold a special token's text, such as bos_token.
+using NamedTokens = std::map<std::string, std::string>;
+
+struct TemplateSource {
+  std::string file;  // and the key in it, for errors
+  std::string text;
 };
 
 struct Tokenizer {
@@ -45,9 +58,11 @@ struct Tokenizer {
   Tokens after;
   std::vector<std::string> bytes_of;  // of each token; none for a special one
   std::set<int32_t> ends;
-  std::string chat_template;
-  std::string first_token;  // as text, for chat formats
+  std::string first_token;  // as text
   std::string last_token;
+  std::string chat_template;  // the text of the default one; empty if there is none
+  std::map<std::string, TemplateSource> template_sources;  // by name: default, tool_use and others
+  NamedTokens named_tokens;
 
   static Tokenizer open(const std::filesystem::path& path);
 
@@ -55,6 +70,10 @@ struct Tokenizer {
   /// `first` is set if the normalized characters start the whole text.
   Words words(std::string_view characters, bool first) const;
   Tokens encode(std::string_view characters, bool add_special) const;
+  /// As transformers decodes: without the space that SentencePiece puts before a text.
+  std::string decode(std::span<const int32_t> tokens, bool keep_special) const;
+  /// The bytes of any token, special ones included. None for an id that the tokenizer lacks.
+  std::string_view spelling(int32_t token) const;
 };
 
 /// GGUF's kinds of token.

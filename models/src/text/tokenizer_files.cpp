@@ -4,6 +4,7 @@
 #include <charconv>
 #include <set>
 
+#include "chat/sources.hpp"
 #include "files/config.hpp"
 
 namespace tenon::models {
@@ -223,7 +224,8 @@ TokenizerFiles read_tokenizer_files(const fs::path& file) {
     const auto content = [&](const char* key) {
       return member(settings, key).is_null() ? "" : content_of(settings.at(key));
     };
-    return TokenizerFiles{std::move(description), content("bos_token"), content("eos_token")};
+    return TokenizerFiles{std::move(description), content("bos_token"), content("eos_token"),
+                          named_tokens_in(settings)};
   });
 }
 

@@ -11,6 +11,7 @@ struct TokenizerFiles {
   /// The texts of bos_token and eos_token, or nothing.
   std::string first_token;
   std::string last_token;
+  std::map<std::string, std::string> named_tokens;
 };
 
 /// Reads a tokenizer.json and its neighbours as transformers does.

@@ -1,4 +1,5 @@
 // A folder's tokenizer, as GGUF's keys.
+#include "chat/sources.hpp"
 #include "text/gguf_roles.hpp"
 #include "text/tokenizer.hpp"
 #include "text/tokenizer_files.hpp"
@@ -124,9 +125,7 @@ void add_special_tokens(const Tokenizer& source, const Vocabulary& vocabulary, G
   }
   keys.set_flag("tokenizer.ggml.add_bos_token", !source.before.empty());
   keys.set_flag("tokenizer.ggml.add_eos_token", !source.after.empty());
-  if (!source.chat_template.empty()) {
-    keys.set("tokenizer.chat_template", source.chat_template);
-  }
+  write_chat_keys(source, keys);
 }
 
 }  // namespace
