@@ -8,6 +8,16 @@ target_include_directories(tenon_onnx_schema SYSTEM PUBLIC "${CMAKE_CURRENT_BINA
 target_link_libraries(tenon_onnx_schema PUBLIC PkgConfig::protobuf)
 set_target_properties(tenon_onnx_schema PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
+set(text_folder "${CMAKE_CURRENT_SOURCE_DIR}/src/text")
+add_custom_command(OUTPUT sentence_piece.pb-c.c sentence_piece.pb-c.h
+  COMMAND ${TENON_PROTOC} "--plugin=${TENON_PROTOC_C}" --c_out=. "-I${text_folder}"
+    sentence_piece.proto
+  DEPENDS "${text_folder}/sentence_piece.proto" VERBATIM)
+add_library(tenon_sentence_piece_schema OBJECT sentence_piece.pb-c.c)
+target_include_directories(tenon_sentence_piece_schema SYSTEM PUBLIC "${CMAKE_CURRENT_BINARY_DIR}")
+target_link_libraries(tenon_sentence_piece_schema PUBLIC PkgConfig::protobuf)
+set_target_properties(tenon_sentence_piece_schema PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+
 # It runs once for each model, where more optimizing gains nothing and is slow to compile.
 file(GLOB_RECURSE importer CONFIGURE_DEPENDS src/onnx/*.cpp)
 add_library(tenon_onnx OBJECT ${importer})
@@ -27,4 +37,5 @@ target_link_libraries(tenon-models
   PUBLIC Tenon::tenon
   PRIVATE tenon_onnx tenon_onnx_schema nlohmann_json::nlohmann_json PkgConfig::pcre2
     PkgConfig::utf8proc)
+target_link_libraries(tenon-models PRIVATE tenon_sentence_piece_schema)
 tenon_seal_library(tenon-models "${PROJECT_SOURCE_DIR}/cmake/exports.map")

@@ -145,9 +145,15 @@ Selection select_files(const HubName& name, const FileNames& files, Parts parts)
       chosen.files.push_back(folder + each);
     }
   }
+  const bool has_json = files.contains(folder + "tokenizer.json");
+  const bool has_model = files.contains(folder + "tokenizer.model");
+  if (!has_json && has_model) {
+    chosen.files.push_back(folder + "tokenizer.model");
+  }
   if (parts == Parts::Tokenizer) {
-    if (!files.contains(folder + "tokenizer.json")) {
-      throw std::runtime_error(name.text + " has neither tokenizer.json nor a GGUF file");
+    if (!has_json && !has_model) {
+      throw std::runtime_error(name.text +
+                               " has neither tokenizer.json, nor tokenizer.model, nor a GGUF file");
     }
     return chosen;
   }

@@ -98,23 +98,56 @@ def add_to_gguf(writer, tokenizer, style):
     writer.add_eos_token_id(2)
 
 
-def sentence_piece():
-    """Trained with the settings of Llama 2's."""
+def sentence_piece(**changes):
+    """Trained with the settings of Llama 2's, but for `changes`."""
+    settings = {
+        "model_type": "bpe",
+        "vocab_size": 800,
+        "byte_fallback": True,
+        "character_coverage": 0.98,
+        "split_digits": True,
+        "normalization_rule_name": "identity",
+        "remove_extra_whitespaces": False,
+        "allow_whitespace_only_pieces": True,
+    }
     model = io.BytesIO()
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=iter(lines(300, seed=2)),
         model_writer=model,
-        model_type="bpe",
-        vocab_size=800,
-        byte_fallback=True,
-        character_coverage=0.98,
-        split_digits=True,
-        normalization_rule_name="identity",
-        remove_extra_whitespaces=False,
-        allow_whitespace_only_pieces=True,
         minloglevel=2,
+        hard_vocab_limit=False,
+        **settings | changes,
     )
     return sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
+
+
+def word_piece(**normalizing):
+    """With the stages of BERT's."""
+    tokenizer = Tokenizer(models.WordPiece(unk_token="[UNK]", max_input_chars_per_word=20))
+    tokenizer.normalizer = normalizers.BertNormalizer(**normalizing)
+    tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    trainer = trainers.WordPieceTrainer(
+        vocab_size=400,
+        special_tokens=["[UNK]", "[CLS]", "[SEP]"],
+        limit_alphabet=90,
+        show_progress=False,
+    )
+    tokenizer.train_from_iterator(lines(300, seed=2), trainer)
+    tokenizer.post_processor = processors.BertProcessing(("[SEP]", 2), ("[CLS]", 1))
+    return tokenizer
+
+
+def unigram():
+    tokenizer = Tokenizer(models.Unigram())
+    tokenizer.normalizer = normalizers.Lowercase()
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
+        [pre_tokenizers.Metaspace(), pre_tokenizers.Punctuation()]
+    )
+    trainer = trainers.UnigramTrainer(
+        vocab_size=300, special_tokens=["<unk>"], unk_token="<unk>", show_progress=False
+    )
+    tokenizer.train_from_iterator(lines(20, seed=2), trainer)
+    return tokenizer
 
 
 def add_sentence_piece_to_gguf(writer, processor):

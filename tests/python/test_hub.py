@@ -10,6 +10,7 @@ from pathlib import Path
 
 import huggingface_hub
 import pytest
+import small_tokenizers
 from mock_hub import COMMIT, Hub, etag
 from programs import TENON, distance, logits, output, refusal, run
 
@@ -72,6 +73,17 @@ def test_tokenizing_fetches_no_weights(hub):
     assert "tokenizer.json" in dict(hub.downloads())
     assert "model.safetensors" not in dict(hub.downloads())
     assert "is not in the cache" in refusal("download", "hf:owner/name", HF_HUB_OFFLINE=1)
+
+
+@pytest.mark.usefixtures("with_llama")
+def test_tokenizer_model_is_fetched_only_without_tokenizer_json(hub):
+    theirs = small_tokenizers.sentence_piece()
+    hub.files["tokenizer.model"] = theirs.serialized_model_proto()
+    hub.files["bare/tokenizer.model"] = hub.files["tokenizer.model"]
+    output("download", "hf:owner/name")
+    assert "tokenizer.model" not in dict(hub.downloads())
+    ids = output("tokenize", "hf:owner/name/bare", "Hello").split()
+    assert list(map(int, ids)) == theirs.encode("Hello")
 
 
 @pytest.mark.usefixtures("with_llama")

@@ -3,6 +3,7 @@
 import json
 
 import gguf
+import named_tokenizers
 import pytest
 import small_models
 import small_tokenizers
@@ -63,6 +64,29 @@ def test_sentence_piece_ids_and_text_match_from_gguf(processor, tmp_path):
         assert "".join(ours.pieces(ids)).removeprefix(" ") == processor.decode(ids)
 
 
+@pytest.mark.parametrize(
+    "normalizing",
+    [
+        {},
+        {"lowercase": False},
+        {"strip_accents": False},
+        {"clean_text": False, "handle_chinese_chars": False},
+    ],
+    ids=str,
+)
+def test_word_piece_ids_match(normalizing, tmp_path):
+    theirs = small_tokenizers.word_piece(**normalizing)
+    assert_same_ids(from_json(theirs, tmp_path), theirs)
+
+
+def test_unigram_finds_a_spelling_as_likely_as_the_package_s(tmp_path):
+    """Rounding decides there between two orders of the same pieces."""
+    theirs = small_tokenizers.unigram()
+    ours = from_json(theirs, tmp_path)
+    for line in LINES:
+        assert sorted(ours.encode(line)) == sorted(theirs.encode(line).ids), line
+
+
 @pytest.mark.parametrize("invert", [False, True])
 @pytest.mark.parametrize(
     "behavior", ["removed", "isolated", "merged_with_previous", "merged_with_next", "contiguous"]
@@ -74,6 +98,25 @@ def test_each_way_to_split_matches(behavior, invert, tmp_path):
         [split, tokenizers.pre_tokenizers.ByteLevel(use_regex=False)]
     )
     assert_same_ids(from_json(theirs, tmp_path), theirs)
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [r"^\s+|\w$", r"\d{2}+|\u00e9{1}+", r"[[-e]a[x-z]-]+", r"[[:digit:]]|(?=e)", r"\p{Han}+"],
+)
+def test_a_pattern_means_what_it_does_to_oniguruma(pattern, tmp_path):
+    theirs = tokenizers.Tokenizer.from_str(named_tokenizers.uncut())
+    split = tokenizers.pre_tokenizers.Split(tokenizers.Regex(pattern), "isolated")
+    theirs.pre_tokenizer = tokenizers.pre_tokenizers.Sequence([split, theirs.pre_tokenizer])
+    assert_same_ids(from_json(theirs, tmp_path), theirs)
+
+
+@pytest.mark.parametrize("pattern", ["[a-z&&b-x]", "[a[^b]]", "(ab){2}+"])
+def test_a_pattern_that_would_be_misread_is_refused(pattern, tmp_path):
+    theirs = tokenizers.Tokenizer(tokenizers.models.BPE({"a": 0}, []))
+    theirs.pre_tokenizer = tokenizers.pre_tokenizers.Split(tokenizers.Regex(pattern), "isolated")
+    with pytest.raises(RuntimeError, match="not supported"):
+        from_json(theirs, tmp_path)
 
 
 def test_added_tokens_may_take_spaces_or_be_normalized(processor, tmp_path):
@@ -112,8 +155,8 @@ def test_a_character_split_across_tokens_comes_out_whole(tmp_path):
 def test_bad_tokenizers_and_text_are_named(tmp_path):
     write_tiny(tmp_path, {"a": 0}, ["a b"])
     assert 'the merge "a b"' in refusal("tokenize", tmp_path, "a")
-    write_tiny(tmp_path, {"a": 0}, type="Unigram")
-    assert '"Unigram" is not supported' in refusal("tokenize", tmp_path, "a")
+    write_tiny(tmp_path, {"a": 0}, type="WordLevel")
+    assert '"WordLevel" is not supported' in refusal("tokenize", tmp_path, "a")
     write_tiny(tmp_path, {"a": 0})
     with pytest.raises(RuntimeError, match="not UTF-8, at byte 1"):
         Tokenizer(tmp_path).encode(b"a\xff")

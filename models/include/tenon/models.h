@@ -129,7 +129,7 @@ typedef struct TenonMessage {
 /* Called once with the result, which is valid during the call. */
 typedef void (*TenonTokenSink)(void* user, const int32_t* tokens, uint64_t count);
 
-/* `path` may also name a tokenizer.json. */
+/* `path` may also name a tokenizer.json or a tokenizer.model. */
 TENON_EXPORT TenonStatus tenon_tokenizer_open(const char* path, TenonTokenizer** tokenizer);
 TENON_EXPORT void tenon_tokenizer_release(TenonTokenizer* tokenizer);
 /* With `add_special`, the result has what the model expects around a text, such as a first token.

@@ -38,6 +38,8 @@ constexpr Limit kJsonBytes{16 << 20, "bytes of JSON"};
 constexpr Limit kJsonValues{1 << 20, "values in its JSON"};
 constexpr Limit kTokenizerBytes{64 << 20, "bytes of JSON"};
 constexpr Limit kTokenizerValues{1 << 22, "values in its JSON"};
+constexpr Limit kSentencePieceBytes{64 << 20, "bytes in a SentencePiece model"};
+constexpr Limit kSentencePieceMemory{256 << 20, "bytes of memory for a SentencePiece model"};
 
 constexpr Limit kTokens{1 << 21, "tokens"};
 constexpr Limit kToken{1024, "bytes in a token"};

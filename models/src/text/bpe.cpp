@@ -1,9 +1,8 @@
-#include "text/bpe.hpp"
-
-#include <algorithm>
+// Byte-pair encoding: a word's characters merge, pair by pair, in the order of their ranks.
 #include <queue>
 
 #include "text/unicode.hpp"
+#include "text/word_model.hpp"
 
 namespace tenon::models {
 namespace {
@@ -12,27 +11,9 @@ uint64_t pair_key(int32_t left, int32_t right) {
   return uint64_t{static_cast<uint32_t>(left)} << 32U | static_cast<uint32_t>(right);
 }
 
-std::string byte_piece(char byte) {
-  constexpr std::string_view kDigits = "0123456789ABCDEF";
-  const auto value = static_cast<uint8_t>(byte);
-  return {'<', '0', 'x', kDigits[value / 16], kDigits[value % 16], '>'};
-}
-
 }  // namespace
 
-void Bpe::reserve(size_t pieces, size_t merges) {
-  pieces_.reserve(pieces);
-  merges_.reserve(merges);
-}
-
-void Bpe::add_piece(std::string_view piece, int32_t token) { pieces_.emplace(piece, token); }
-
-int32_t Bpe::find(std::string_view piece) const {
-  const auto found = pieces_.find(piece);
-  return found == pieces_.end() ? kNoToken : found->second;
-}
-
-bool Bpe::add_merge(std::string_view left, std::string_view right, double rank) {
+bool WordModel::add_merge(std::string_view left, std::string_view right, double rank) {
   const int32_t first = find(left);
   const int32_t second = first == kNoToken ? kNoToken : find(right);
   const int32_t joined = second == kNoToken ? kNoToken : find(std::string(left).append(right));
@@ -42,7 +23,7 @@ bool Bpe::add_merge(std::string_view left, std::string_view right, double rank) 
   return joined != kNoToken;
 }
 
-Tokens Bpe::characters(std::string_view word, const Barred& barred) const {
+Tokens WordModel::characters(std::string_view word, const Barred& barred) const {
   Tokens symbols;
   while (!word.empty()) {
     const std::string_view character = word.substr(0, character_bytes(word[0]));
@@ -50,27 +31,14 @@ Tokens Bpe::characters(std::string_view word, const Barred& barred) const {
     if (const int32_t token = find(character);
         token != kNoToken && !(barred && byte_fallback && barred(token))) {
       symbols.push_back(token);
-    } else if (byte_fallback && std::ranges::none_of(character, [&](char byte) {
-                 return find(byte_piece(byte)) == kNoToken;
-               })) {
-      std::ranges::transform(character, std::back_inserter(symbols),
-                             [&](char byte) { return find(byte_piece(byte)); });
-    } else if (unknown != kNoToken &&
-               !(fuse_unknown && !symbols.empty() && symbols.back() == unknown)) {
-      symbols.push_back(unknown);
+    } else {
+      append_unknown(character, symbols);
     }
   }
   return symbols;
 }
 
-void Bpe::encode(std::string_view word, Tokens& tokens, const Barred& barred) const {
-  const auto allows = [&](int32_t token) {
-    return token != kNoToken && !(barred && barred(token));
-  };
-  if (const int32_t whole = whole_words_first ? find(word) : kNoToken; allows(whole)) {
-    tokens.push_back(whole);
-    return;
-  }
+Tokens WordModel::by_merges(std::string_view word, const Barred& barred) const {
   // A linked list of symbols, and a heap of the pairs that could merge: n log n for any word.
   Tokens symbols = characters(word, barred);
   const int64_t count = std::ssize(symbols);
@@ -81,7 +49,7 @@ void Bpe::encode(std::string_view word, Tokens& tokens, const Barred& barred) co
       return nullptr;
     }
     const auto found = merges_.find(pair_key(symbols[left], symbols[next[left]]));
-    return found != merges_.end() && allows(found->second.token) ? &found->second : nullptr;
+    return found != merges_.end() && allows(found->second.token, barred) ? &found->second : nullptr;
   };
   using Pending = std::tuple<double, int64_t, const Merge*>;
   std::priority_queue<Pending, std::vector<Pending>, std::greater<>> pending;
@@ -110,8 +78,8 @@ void Bpe::encode(std::string_view word, Tokens& tokens, const Barred& barred) co
     offer(previous[left]);
     offer(left);
   }
-  std::ranges::copy_if(symbols, std::back_inserter(tokens),
-                       [](int32_t token) { return token != kNoToken; });
+  std::erase(symbols, kNoToken);
+  return symbols;
 }
 
 }  // namespace tenon::models

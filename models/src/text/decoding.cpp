@@ -24,13 +24,13 @@ void move_characters(std::string& pending, std::string& ready) {
 /// Whether it is one of SentencePiece's pieces such as <0x0A>.
 bool is_fallback_byte(const Tokenizer& tokenizer, int32_t token) {
   const std::string_view bytes = tokenizer.spelling(token);
-  if (!tokenizer.bpe.byte_fallback || bytes.size() != 1) {
+  if (!tokenizer.word_model.byte_fallback || bytes.size() != 1) {
     return false;
   }
   constexpr std::string_view kDigits = "0123456789ABCDEF";
   const auto value = static_cast<uint8_t>(bytes[0]);
   const std::string piece{'<', '0', 'x', kDigits[value / 16], kDigits[value % 16], '>'};
-  return tokenizer.bpe.find(piece) == token;
+  return tokenizer.word_model.find(piece) == token;
 }
 
 /// A run of such pieces that is not UTF-8 as a whole gives U+FFFD for each of them.
@@ -47,7 +47,8 @@ void end_fallback_run(std::string& run, std::string& bytes) {
 
 bool marks_a_leading_space(const Tokenizer& tokenizer) {
   const Words words = tokenizer.words(tokenizer.normalized("a"), true);
-  return !words.empty() && words[0].starts_with(kSpaceMark);
+  return tokenizer.word_model.method == WordModel::Method::WordPiece ||
+         (!words.empty() && words[0].starts_with(kSpaceMark));
 }
 
 }  // namespace

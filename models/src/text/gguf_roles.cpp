@@ -37,26 +37,33 @@ constexpr auto kKnownEnds = std::to_array<std::string_view>({"</s>",
 
 class RoleReader {
  public:
-  RoleReader(const Gguf& gguf, const Bpe& bpe, size_t count)
-      : gguf_(gguf), bpe_(bpe), count_(static_cast<double>(count)) {}
+  RoleReader(const Gguf& gguf, const WordModel& word_model, size_t count)
+      : gguf_(gguf), word_model_(word_model), count_(static_cast<double>(count)) {}
 
   TokenRoles read() {
-    const bool byte_level = gguf_.string("tokenizer.ggml.model") == "gpt2";
-    roles_.first = by_key("bos", byte_level ? kNoToken : in_range(1));
-    roles_.last = by_key("eos", byte_level ? kNoToken : in_range(2));
+    const std::optional<std::string_view> model = gguf_.string("tokenizer.ggml.model");
+    read_named_roles(model.value_or(""));
     roles_.ends = {roles_.last, by_key("eot"), by_key("eom")};
     read_fill_in_the_middle();
     for (const std::string_view piece : kKnownEnds) {
-      roles_.ends.insert(bpe_.find(piece));
-      set_kind(piece, kControl);
+      add_end(piece);
+    }
+    if (gguf_.string("tokenizer.ggml.pre") == "flint") {
+      add_end("<|user|>");
+      add_end("<|observation|>");
     }
     // Qwen has it as an ordinary word, and a user's HTML must stay text.
-    if (byte_level) {
-      roles_.kinds.erase(bpe_.find("</s>"));
+    if (model == "gpt2") {
+      roles_.kinds.erase(word_model_.find("</s>"));
+    }
+    // Gemma 4 has it as a tag of HTML, which ends nothing.
+    if (has("<|tool_response>") && word_model_.find("</s>") != roles_.last) {
+      roles_.ends.erase(word_model_.find("</s>"));
+      set_kind("</s>", kNormal);
     }
     // In the Harmony format it ends one message of an answer, which goes on.
     if ((has("<|call|>") || has("<|calls|>")) && (has("<|return|>") || has("<|flush|>"))) {
-      roles_.ends.erase(bpe_.find("<|end|>"));
+      roles_.ends.erase(word_model_.find("<|end|>"));
       set_kind("<|end|>", kUserDefined);
     }
     roles_.ends.erase(kNoToken);
@@ -74,11 +81,28 @@ class RoleReader {
     return id != kNoToken ? id : otherwise;
   }
 
-  bool has(std::string_view piece) const { return bpe_.find(piece) != kNoToken; }
+  bool has(std::string_view piece) const { return word_model_.find(piece) != kNoToken; }
 
   void set_kind(std::string_view piece, TokenKind kind) {
     if (has(piece)) {
-      roles_.kinds[bpe_.find(piece)] = kind;
+      roles_.kinds[word_model_.find(piece)] = kind;
+    }
+  }
+
+  void add_end(std::string_view piece) {
+    roles_.ends.insert(word_model_.find(piece));
+    set_kind(piece, kControl);
+  }
+
+  /// Where keys are missing, the ids are those of the first Llama's vocabulary, or BERT's.
+  void read_named_roles(std::string_view model) {
+    if (model == "bert") {
+      roles_.first = by_key("bos", in_range(101));
+      roles_.last = by_key("seperator", in_range(102));  // as GGUF spells it
+      roles_.unknown = by_key("unknown", in_range(100));
+    } else {
+      roles_.first = by_key("bos", model == "llama" ? in_range(1) : kNoToken);
+      roles_.last = by_key("eos", model == "llama" ? in_range(2) : kNoToken);
     }
   }
 
@@ -89,7 +113,7 @@ class RoleReader {
       return named;
     }
     set_kind(*found, kControl);
-    return bpe_.find(*found);
+    return word_model_.find(*found);
   }
 
   /// Padding, and the start of another repository or file, end a generation.
@@ -111,15 +135,15 @@ class RoleReader {
   }
 
   const Gguf& gguf_;
-  const Bpe& bpe_;
+  const WordModel& word_model_;
   double count_;
   TokenRoles roles_;
 };
 
 }  // namespace
 
-TokenRoles read_token_roles(const Gguf& gguf, const Bpe& bpe, size_t count) {
-  return RoleReader(gguf, bpe, count).read();
+TokenRoles read_token_roles(const Gguf& gguf, const WordModel& word_model, size_t count) {
+  return RoleReader(gguf, word_model, count).read();
 }
 
 bool is_known_end(std::string_view piece) { return std::ranges::count(kKnownEnds, piece) > 0; }

@@ -5,179 +5,206 @@
 #include "chat/sources.hpp"
 #include "files/gguf.hpp"
 #include "files/limits.hpp"
+#include "text/bert_stages.hpp"
 #include "text/gguf_roles.hpp"
+#include "text/pre_tokenizers.hpp"
 #include "text/tokenizer.hpp"
 
 namespace tenon::models {
 namespace {
 
-/// Llama 3 and Qwen cut text alike, but for the digits that a word may have.
-std::string words_with_digits(std::string_view digits) {
-  return text(R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|)", digits,
-              R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)");
-}
+class GgufTokenizerReader {
+ public:
+  GgufTokenizerReader(const Gguf& gguf, Tokenizer& tokenizer)
+      : gguf_(gguf),
+        t_(tokenizer),
+        model_(gguf.string("tokenizer.ggml.model").value_or("none")),
+        pieces_(gguf.strings("tokenizer.ggml.tokens")) {}
 
-/// Mistral's later models also cut where the case changes.
-std::string words_by_case() {
-  constexpr std::string_view kLead = R"([^\r\n\p{L}\p{N}]?)";
-  constexpr std::string_view kUpper = R"([\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}])";
-  constexpr std::string_view kLower = R"([\p{Ll}\p{Lm}\p{Lo}\p{M}])";
-  return text(kLead, kUpper, "*", kLower, "+|", kLead, kUpper, "+", kLower, "*|",
-              R"(\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)");
-}
-
-void add_listed_merges(const Gguf& gguf, Tokenizer& t) {
-  const std::vector<std::string_view> merges = gguf.strings("tokenizer.ggml.merges");
-  t.bpe.reserve(t.bytes_of.size(), merges.size());
-  double rank = 0;
-  for (const std::string_view merge : merges) {
-    if (const size_t space = merge.find(' ', 1); space != std::string_view::npos) {
-      t.bpe.add_merge(merge.substr(0, space), merge.substr(space + 1), ++rank);
+  void read() {
+    if (model_ == "none" || model_ == "no_vocab" || pieces_.empty()) {
+      refuse(t_.file, "it has no tokenizer, so it takes only token ids");
+    }
+    if (model_ == "gpt2" || model_ == "gemma4") {
+      read_listed_bpe();
+    } else if (model_ == "llama") {
+      read_scored_bpe();
+    } else if (model_ == "bert") {
+      read_word_piece();
+    } else {
+      refuse(t_.file, "the tokenizer model \"", model_,
+             "\" is not supported; these are: bert, gemma4, gpt2, llama");
     }
   }
-}
 
-/// SentencePiece joins any two pieces that make a third, the one of the best score first.
-void add_scored_merges(const Gguf& gguf, const std::vector<std::string_view>& pieces,
-                       const std::vector<double>& kinds, Tokenizer& t) {
-  const std::vector<double> scores = gguf.numbers("tokenizer.ggml.scores");
-  if (scores.size() != pieces.size()) {
-    refuse(t.file, "it has ", scores.size(), " scores for ", pieces.size(), " tokens");
+ private:
+  bool flag(std::string_view name, bool otherwise) const {
+    return gguf_.number(text("tokenizer.ggml.", name)).value_or(otherwise) != 0;
   }
-  uint64_t merges = 0;
-  for (size_t id = 0; id < pieces.size(); ++id) {
-    if (std::isnan(scores[id])) {
-      refuse(t.file, "the score of the token ", id, " is NaN");
+
+  void read_listed_bpe() {
+    const PreTokenizer& named = named_pre_tokenizer();
+    const bool byte_level = !named.has(PreTokenizer::kSpaceMarks);
+    read_pieces(byte_level, named.mask);
+    named.add_stages(t_);
+    constexpr std::string_view kScheme = "tokenizer.ggml.metaspace.prepend_scheme";
+    const std::string_view scheme = gguf_.string(kScheme).value_or("never");
+    if (scheme == "first" && !byte_level) {
+      t_.splitters.push_back(spacing(std::string(kSpaceMark), true));
+    } else if (scheme != "never") {
+      refuse(t_.file, kScheme, " \"", scheme, "\" is not supported with this pre-tokenizer");
     }
-    for (size_t cut = 1; kinds[id] == double{kNormal} && cut < pieces[id].size(); ++cut) {
-      merges +=
-          t.bpe.add_merge(pieces[id].substr(0, cut), pieces[id].substr(cut), -scores[id]) ? 1 : 0;
+    add_listed_merges();
+    // Gemma 4 needs its first token, though its early files say otherwise.
+    const bool is_gemma4 = named.names[0] == "gemma4";
+    set_roles(is_gemma4 || flag("add_bos_token", named.has(PreTokenizer::kFirstToken)),
+              flag("add_eos_token", false));
+  }
+
+  void read_scored_bpe() {
+    read_pieces(false);
+    add_scores();
+    add_space_marks();
+    t_.word_model.byte_fallback = true;
+    t_.word_model.fuse_unknown = true;
+    set_roles(flag("add_bos_token", true), flag("add_eos_token", false));
+  }
+
+  void read_word_piece() {
+    read_pieces(false);
+    if (roles_.unknown == kNoToken) {
+      refuse(t_.file, "tokenizer.ggml.unknown_token_id is missing, or names no token");
     }
-    limits::kMerges.check(merges, t.file);
+    t_.word_model.method = WordModel::Method::WordPiece;
+    t_.word_model.start_mark = kSpaceMark;
+    t_.word_model.unknown = roles_.unknown;
+    const bool lowers = flag("normalizer.lowercase", true);
+    BertNormalizer{.strips_accents = flag("normalizer.strip_accents", lowers), .lowers = lowers}
+        .add_stages(t_);
+    add_bert_splitters(t_);
+    set_roles(true, true);
   }
-  t.bpe.byte_fallback = true;
-}
 
-/// SentencePiece puts a space before each run of text between special tokens. A file that Tenon
-/// wrote may name one of tokenizer.json's schemes, which add none to a text that starts with one.
-void add_space_marks(const Gguf& gguf, Tokenizer& t) {
-  const std::optional<std::string_view> scheme = gguf.string("tenon.prepend_scheme");
-  if (scheme) {
-    t.splitters.push_back(spacing(std::string(kSpaceMark), scheme == "first"));
-  } else if (gguf.number("tokenizer.ggml.add_space_prefix").value_or(1) != 0) {
-    t.normalizers.push_back(prepending(" "));
+  const PreTokenizer& named_pre_tokenizer() const {
+    constexpr std::string_view kKey = "tokenizer.ggml.pre";
+    const bool is_gpt2 = gguf_.string("general.architecture") == "gpt2";
+    const std::string_view name =
+        model_ == "gemma4" ? model_ : gguf_.string(kKey).value_or(is_gpt2 ? "gpt-2" : "");
+    if (name.empty()) {
+      refuse(t_.file, kKey, " is missing, so how to cut text is unknown: convert the model again");
+    }
+    const PreTokenizer* found = find_pre_tokenizer(name);
+    if (found == nullptr) {
+      refuse(t_.file, kKey, ": the pre-tokenizer \"", name, "\" is not supported");
+    }
+    return *found;
   }
-  t.normalizers.push_back(replacing({" ", true, t.file}, std::string(kSpaceMark)));
-}
 
-/// Phi-3's special tokens take the white space after them, and only a file's name says so.
-bool is_phi3(const Gguf& gguf) {
-  std::string name(gguf.string("general.name").value_or(""));
-  std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
-  return name.find("phi-3") != std::string::npos || name.find("phi3") != std::string::npos;
-}
+  /// Phi-3's special tokens take the white space after them, and only a file's name says so.
+  bool is_phi3() const {
+    std::string name(gguf_.string("general.name").value_or(""));
+    std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
+    return name.find("phi-3") != std::string::npos || name.find("phi3") != std::string::npos;
+  }
+
+  void read_pieces(bool byte_level, std::string_view mask = "") {
+    limits::kTokens.check(pieces_.size(), t_.file);
+    t_.word_model.reserve(pieces_.size(), 0);
+    for (int32_t id = 0; id < std::ssize(pieces_); ++id) {
+      limits::kToken.check(pieces_[id].size(), t_.file);
+      t_.word_model.add_piece(pieces_[id], id);
+    }
+    roles_ = read_token_roles(gguf_, t_.word_model, pieces_.size());
+    std::vector<double> kinds = gguf_.numbers("tokenizer.ggml.token_type");
+    kinds.resize(pieces_.size(), kNormal);
+    for (const auto& [id, kind] : roles_.kinds) {
+      kinds[id] = kind;
+    }
+    const bool phi3 = is_phi3();
+    for (int32_t id = 0; id < std::ssize(pieces_); ++id) {
+      const std::string_view piece = pieces_[id];
+      const auto is = [&](TokenKind kind) { return kinds[id] == static_cast<double>(kind); };
+      t_.bytes_of.push_back(is(kControl) || is(kUnknown) || is(kUnused) ? ""
+                            : !byte_level                               ? read_sentence_piece(piece)
+                            : is(kUserDefined) ? std::string(piece)
+                                               : read_spelled_bytes(piece));
+      if (is(kControl) || is(kUserDefined) || is(kUnknown)) {
+        const bool strips = phi3 && piece != "<unk>" && piece != "<s>" && piece != "<|endoftext|>";
+        t_.added.add({.content = std::string(piece),
+                      .id = id,
+                      .strips_left = piece == mask,
+                      .strips_right = strips});
+      }
+      t_.word_model.unknown = is(kUnknown) ? id : t_.word_model.unknown;
+    }
+  }
+
+  void add_listed_merges() {
+    const std::vector<std::string_view> merges = gguf_.strings("tokenizer.ggml.merges");
+    t_.word_model.reserve(pieces_.size(), merges.size());
+    double rank = 0;
+    for (const std::string_view merge : merges) {
+      if (const size_t space = merge.find(' ', 1); space != std::string_view::npos) {
+        t_.word_model.add_merge(merge.substr(0, space), merge.substr(space + 1), ++rank);
+      }
+    }
+  }
+
+  void add_scores() {
+    const std::vector<double> scores = gguf_.numbers("tokenizer.ggml.scores");
+    if (scores.size() != pieces_.size()) {
+      refuse(t_.file, "it has ", scores.size(), " scores for ", pieces_.size(), " tokens");
+    }
+    for (size_t id = 0; id < pieces_.size(); ++id) {
+      if (std::isnan(scores[id])) {
+        refuse(t_.file, "the score of the token ", id, " is NaN");
+      }
+      if (!t_.bytes_of[id].empty() && !is_byte_piece(pieces_[id])) {
+        t_.word_model.add_score(pieces_[id], scores[id]);
+        limits::kMerges.check(t_.word_model.merge_count(), t_.file);
+      }
+    }
+  }
+
+  /// SentencePiece puts a space before each run of text between special tokens. A file that Tenon
+  /// wrote may name one of tokenizer.json's schemes, which add none to a text that starts with one.
+  void add_space_marks() {
+    if (const std::optional<std::string_view> scheme = gguf_.string("tenon.prepend_scheme")) {
+      t_.splitters.push_back(spacing(std::string(kSpaceMark), scheme == "first"));
+    } else if (flag("add_space_prefix", true)) {
+      t_.normalizers.push_back(prepending(" "));
+    }
+    t_.normalizers.push_back(marking_spaces());
+  }
+
+  void set_roles(bool adds_first, bool adds_last) {
+    if (roles_.first != kNoToken) {
+      t_.first_token = pieces_[roles_.first];
+      t_.before = adds_first ? Tokens{roles_.first} : Tokens();
+    }
+    if (roles_.last != kNoToken) {
+      t_.last_token = pieces_[roles_.last];
+      t_.after = adds_last ? Tokens{roles_.last} : Tokens();
+    }
+    t_.ends = roles_.ends;
+  }
+
+  const Gguf& gguf_;
+  Tokenizer& t_;
+  std::string_view model_;
+  std::vector<std::string_view> pieces_;
+  TokenRoles roles_;
+};
 
 }  // namespace
 
-bool add_byte_level_stages(std::string_view name, Tokenizer& t) {
-  const auto split = [&](const std::string& pattern) {
-    t.splitters.push_back(splitting({pattern, false, t.file}));
-  };
-  const bool llama3 = name == "llama-bpe" || name == "llama3" || name == "llama-v3";
-  if (llama3 || name == "smaug-bpe") {
-    split(words_with_digits("\\p{N}{1,3}"));
-  } else if (name == "qwen2" || name == "deepseek-r1-qwen") {
-    t.normalizers.emplace_back(
-        [](std::string_view characters) { return normalize(characters, "NFC"); });
-    split(words_with_digits("\\p{N}"));
-  } else if (name == "tekken") {
-    split(words_by_case());
-  } else if (name == "smollm") {
-    split("\\p{N}");
-    split(kGpt2Words);
-  } else if (name == "gpt-2") {
-    split(kGpt2Words);
-  } else {
-    refuse(t.file, "tokenizer.ggml.pre: the pre-tokenizer \"", name,
-           "\" is not supported; these are: gpt-2, llama-bpe, qwen2, smollm, tekken");
-  }
-  t.splitters.push_back(rewriting(spell_bytes));
-  t.bpe.whole_words_first = llama3 || name == "tekken";
-  return t.bpe.whole_words_first;
-}
-
 Tokenizer read_gguf_tokenizer(const std::filesystem::path& path) {
   const Gguf gguf(path);
-  Tokenizer t;
-  t.file = gguf.name();
-  const std::string_view model = gguf.string("tokenizer.ggml.model").value_or("none");
-  const std::vector<std::string_view> pieces = gguf.strings("tokenizer.ggml.tokens");
-  if (model == "none" || model == "no_vocab" || pieces.empty()) {
-    refuse(t.file, "it has no tokenizer, so it takes only token ids");
-  }
-  const bool byte_level = model == "gpt2";
-  if (!byte_level && model != "llama") {
-    refuse(t.file, "the tokenizer model \"", model, "\" is not supported; these are: gpt2, llama");
-  }
-  limits::kTokens.check(pieces.size(), t.file);
-  for (const std::string_view piece : pieces) {
-    limits::kToken.check(piece.size(), t.file);
-  }
-  std::vector<double> kinds = gguf.numbers("tokenizer.ggml.token_type");
-  kinds.resize(pieces.size(), kNormal);
-  t.bpe.reserve(pieces.size(), 0);
-  for (int32_t id = 0; id < std::ssize(pieces); ++id) {
-    t.bpe.add_piece(pieces[id], id);
-  }
-  const TokenRoles roles = read_token_roles(gguf, t.bpe, pieces.size());
-  for (const auto& [id, kind] : roles.kinds) {
-    kinds[id] = kind;
-  }
-  const bool phi3 = is_phi3(gguf);
-  for (int32_t id = 0; id < std::ssize(pieces); ++id) {
-    const auto is = [&](TokenKind kind) { return kinds[id] == static_cast<double>(kind); };
-    t.bytes_of.push_back(is(kControl) || is(kUnknown) || is(kUnused) ? ""
-                         : !byte_level      ? read_sentence_piece(pieces[id])
-                         : is(kUserDefined) ? std::string(pieces[id])
-                                            : read_spelled_bytes(pieces[id]));
-    if (is(kControl) || is(kUserDefined) || is(kUnknown)) {
-      const std::string piece(pieces[id]);
-      const bool strips = phi3 && piece != "<unk>" && piece != "<s>" && piece != "<|endoftext|>";
-      t.added.add({.content = piece, .id = id, .strips_right = strips});
-    }
-    t.bpe.unknown = is(kUnknown) ? id : t.bpe.unknown;
-  }
-
-  bool starts_texts = true;
-  if (byte_level) {
-    constexpr std::string_view kScheme = "tokenizer.ggml.metaspace.prepend_scheme";
-    if (gguf.string(kScheme).value_or("never") != "never") {
-      refuse(t.file, kScheme, " is not supported with byte-level tokens");
-    }
-    const bool is_gpt2 = gguf.string("general.architecture") == "gpt2";
-    starts_texts = add_byte_level_stages(
-        gguf.string("tokenizer.ggml.pre").value_or(is_gpt2 ? "gpt-2" : "default"), t);
-    add_listed_merges(gguf, t);
-  } else {
-    add_scored_merges(gguf, pieces, kinds, t);
-    add_space_marks(gguf, t);
-  }
-
-  if (roles.first != kNoToken) {
-    t.first_token = pieces[roles.first];
-    if (gguf.number("tokenizer.ggml.add_bos_token").value_or(starts_texts) != 0) {
-      t.before = {roles.first};
-    }
-  }
-  if (roles.last != kNoToken) {
-    t.last_token = pieces[roles.last];
-    if (gguf.number("tokenizer.ggml.add_eos_token").value_or(0) != 0) {
-      t.after = {roles.last};
-    }
-  }
-  t.ends = roles.ends;
-  read_chat_keys(gguf, t);
-  return t;
+  Tokenizer tokenizer;
+  tokenizer.file = gguf.name();
+  GgufTokenizerReader(gguf, tokenizer).read();
+  read_chat_keys(gguf, tokenizer);
+  return tokenizer;
 }
 
 }  // namespace tenon::models

@@ -1,6 +1,7 @@
 // tokenizer.json, and what the files beside it say about chat and ends.
 #include "chat/sources.hpp"
 #include "files/config.hpp"
+#include "text/bert_stages.hpp"
 #include "text/tokenizer.hpp"
 #include "text/tokenizer_files.hpp"
 
@@ -17,23 +18,22 @@ class Reader {
  public:
   explicit Reader(Tokenizer& tokenizer) : t_(tokenizer) {}
 
-  void read(const Json& json) {
+  void read(const TokenizerFiles& files) {
+    const Json& json = files.description;
+    const Json& model = json.at("model");
     read_normalizer(member(json, "normalizer"));
     read_splitter(member(json, "pre_tokenizer"));
-    read_model(json.at("model"));
+    read_method(model, files.scores);
+    read_pieces(model);
     read_template(member(json, "post_processor"));
     for (const Json& token : member(json, "added_tokens")) {
-      const std::string content = required(token, "content");
-      limits::kToken.check(content.size(), t_.file);
-      const bool special = member_or(token, "special", false);
-      const bool normalized = member_or(token, "normalized", !special);
-      if (member_or(token, "single_word", false)) {
-        unsupported("setting", "single_word");
-      }
-      const int32_t id = set_bytes(required<int64_t>(token, "id"), special ? "" : content);
-      (normalized ? t_.added_normalized : t_.added)
-          .add({normalized ? t_.normalized(content) : content, id,
-                member_or(token, "lstrip", false), member_or(token, "rstrip", false), content});
+      read_added_token(token);
+    }
+    if (t_.word_model.method == WordModel::Method::Bpe) {
+      read_merges(model.at("merges"));
+    }
+    if (!files.scores.empty()) {
+      add_scores(model.at("vocab"), files.scores);
     }
   }
 
@@ -69,6 +69,21 @@ class Reader {
     return static_cast<int32_t>(id);
   }
 
+  void read_added_token(const Json& token) {
+    const std::string content = required(token, "content");
+    limits::kToken.check(content.size(), t_.file);
+    const bool special = member_or(token, "special", false);
+    const bool normalized = member_or(token, "normalized", !special);
+    if (member_or(token, "single_word", false)) {
+      unsupported("setting", "single_word");
+    }
+    const std::string bytes = byte_level_ ? content : bytes_of_piece(content);
+    const int32_t id = set_bytes(required<int64_t>(token, "id"), special ? "" : bytes);
+    (normalized ? t_.added_normalized : t_.added)
+        .add({normalized ? t_.normalized(content) : content, id, member_or(token, "lstrip", false),
+              member_or(token, "rstrip", false), content});
+  }
+
   void read_normalizer(const Json& stage) {
     const auto type = type_of(stage);
     if (type == "Sequence") {
@@ -76,8 +91,16 @@ class Reader {
         read_normalizer(inner);
       }
     } else if (type == "NFC" || type == "NFD" || type == "NFKC" || type == "NFKD") {
-      t_.normalizers.emplace_back(
-          [type](std::string_view characters) { return normalize(characters, type); });
+      t_.normalizers.push_back(normalizing(type));
+    } else if (type == "Lowercase") {
+      t_.normalizers.emplace_back(lowercased);
+    } else if (type == "BertNormalizer") {
+      const bool lowers = member_or(stage, "lowercase", true);
+      BertNormalizer{.cleans = member_or(stage, "clean_text", true),
+                     .spaces_han = member_or(stage, "handle_chinese_chars", true),
+                     .strips_accents = member_or(stage, "strip_accents", lowers),
+                     .lowers = lowers}
+          .add_stages(t_);
     } else if (type == "Prepend") {
       t_.normalizers.push_back(prepending(inserted(required(stage, "prepend"))));
     } else if (type == "Replace") {
@@ -121,6 +144,12 @@ class Reader {
     } else if (type == "Digits") {
       t_.splitters.push_back(splitting(
           {member_or(stage, "individual_digits", false) ? "\\p{N}" : "\\p{N}+", false, t_.file}));
+    } else if (type == "Punctuation") {
+      t_.splitters.push_back(
+          splitting({kOnePunctuation, false, t_.file},
+                    keep_of(member_or<std::string>(stage, "behavior", "Isolated"))));
+    } else if (type == "BertPreTokenizer") {
+      add_bert_splitters(t_);
     } else if (type == "Metaspace") {
       read_metaspace(stage);
     } else if (type == "ByteLevel") {
@@ -137,10 +166,35 @@ class Reader {
     }
   }
 
-  void read_model(const Json& model) {
-    if (const auto type = member_or<std::string>(model, "type", "BPE"); type != "BPE") {
+  /// Older files do not name the type of their model.
+  void read_method(const Json& model, const std::vector<double>& scores) {
+    const char* implied = model.contains("max_input_chars_per_word") ? "WordPiece"
+                          : scores.empty()                           ? "BPE"
+                                                                     : "Unigram";
+    const auto type = member_or<std::string>(model, "type", implied);
+    WordModel& word_model = t_.word_model;
+    word_model.whole_words_first = member_or(model, "ignore_merges", false);
+    word_model.byte_fallback = member_or(model, "byte_fallback", false);
+    word_model.fuse_unknown = member_or(model, "fuse_unk", type == "Unigram");
+    if (type == "WordPiece") {
+      word_model.method = WordModel::Method::WordPiece;
+      word_model.continuation_mark =
+          inserted(member_or<std::string>(model, "continuing_subword_prefix", "##"));
+      word_model.longest_word =
+          member_or(model, "max_input_chars_per_word", word_model.longest_word);
+    } else if (type == "Unigram") {
+      word_model.method = WordModel::Method::Unigram;
+      if (scores.empty()) {
+        refuse(t_.file, "vocab: Unigram needs a list of pieces with their scores");
+      }
+    } else if (type == "BPE") {
+      require_plain_bpe(model);
+    } else {
       unsupported("tokenizer model", type);
     }
+  }
+
+  void require_plain_bpe(const Json& model) const {
     for (const char* key : {"continuing_subword_prefix", "end_of_word_suffix"}) {
       if (!member_or<std::string>(model, key, "").empty()) {
         unsupported("setting", key);
@@ -149,39 +203,67 @@ class Reader {
     if (member_or(model, "dropout", 0.0) != 0) {
       unsupported("setting", "dropout");
     }
-    Bpe& bpe = t_.bpe;
-    bpe.reserve(model.at("vocab").size(), model.at("merges").size());
+  }
+
+  std::string bytes_of_piece(const std::string& piece) const {
+    if (t_.word_model.method == WordModel::Method::WordPiece) {
+      const std::string& mark = t_.word_model.continuation_mark;
+      return piece.starts_with(mark) ? piece.substr(mark.size()) : text(" ", piece);
+    }
+    return byte_level_ ? read_spelled_bytes(piece) : read_sentence_piece(piece);
+  }
+
+  void read_pieces(const Json& model) {
+    WordModel& word_model = t_.word_model;
+    word_model.reserve(model.at("vocab").size(), member(model, "merges").size());
     for (const auto& entry : model.at("vocab").items()) {
       const std::string& piece = entry.key();
       limits::kToken.check(piece.size(), t_.file);
       if (!entry.value().is_number()) {
         refuse(t_.file, "vocab: the id of \"", piece, "\" must be a number");
       }
-      bpe.add_piece(piece, set_bytes(entry.value(), byte_level_ ? read_spelled_bytes(piece)
-                                                                : read_sentence_piece(piece)));
+      word_model.add_piece(piece, set_bytes(entry.value(), bytes_of_piece(piece)));
     }
+    word_model.unknown =
+        member_or(model, "unk_id", word_model.find(member_or<std::string>(model, "unk_token", "")));
+    const bool needed = word_model.method == WordModel::Method::WordPiece;
+    if (word_model.unknown < (needed ? 0 : kNoToken) ||
+        word_model.unknown >= std::ssize(t_.bytes_of)) {
+      refuse(t_.file, "its unknown token is not in the vocabulary");
+    }
+  }
+
+  void add_scores(const Json& vocabulary, const std::vector<double>& scores) {
+    for (const auto& entry : vocabulary.items()) {
+      const auto id = entry.value().get<size_t>();
+      if (!t_.bytes_of[id].empty() && !is_byte_piece(entry.key())) {
+        t_.word_model.add_score(entry.key(), scores[id]);
+        limits::kMerges.check(t_.word_model.merge_count(), t_.file);
+      }
+    }
+  }
+
+  void read_merges(const Json& merges) {
+    WordModel& word_model = t_.word_model;
     double rank = 0;
-    for (const Json& merge : model.at("merges")) {
+    for (const Json& merge : merges) {
       // A merge is "left right", or a pair.
       if (!merge.is_string() && !is_pair_of_texts(merge)) {
         refuse(t_.file, "merges: ", merge.dump(), " is neither a text nor a pair of texts");
       }
       const std::string line = merge.is_string() ? merge.get<std::string>() : "";
       const size_t space = line.find(' ');
-      const bool added = merge.is_string() ? space != std::string::npos &&
-                                                 bpe.add_merge(line.substr(0, space),
-                                                               line.substr(space + 1), ++rank)
-                                           : bpe.add_merge(merge.at(0).get<std::string>(),
-                                                           merge.at(1).get<std::string>(), ++rank);
+      const bool added =
+          merge.is_string()
+              ? space != std::string::npos &&
+                    word_model.add_merge(line.substr(0, space), line.substr(space + 1), ++rank)
+              : word_model.add_merge(merge.at(0).get<std::string>(), merge.at(1).get<std::string>(),
+                                     ++rank);
       if (!added && !line.starts_with("#version")) {
         refuse(t_.file, "the merge ", merge.dump(),
                " does not join two pieces of the vocabulary into a third");
       }
     }
-    bpe.whole_words_first = member_or(model, "ignore_merges", false);
-    bpe.byte_fallback = member_or(model, "byte_fallback", false);
-    bpe.fuse_unknown = member_or(model, "fuse_unk", false);
-    bpe.unknown = bpe.find(member_or<std::string>(model, "unk_token", ""));
   }
 
   void read_template(const Json& stage) {
@@ -202,6 +284,9 @@ class Reader {
                           std::back_inserter(*side));
         limits::kInserted.check(side->size(), t_.file);
       }
+    } else if (type == "BertProcessing" || type == "RobertaProcessing") {
+      t_.before = {stage.at("cls").at(1).get<int32_t>()};
+      t_.after = {stage.at("sep").at(1).get<int32_t>()};
     } else if (type != "ByteLevel") {
       unsupported("post-processor", type);
     }
@@ -231,13 +316,13 @@ void read_ends(const fs::path& folder, Tokenizer& tokenizer) {
 
 }  // namespace
 
-Tokenizer read_json_tokenizer(const fs::path& file) {
+Tokenizer read_folder_tokenizer(const fs::path& file) {
   const TokenizerFiles files = read_tokenizer_files(file);
   Tokenizer tokenizer;
   tokenizer.file = file;
   tokenizer.first_token = files.first_token;
   tokenizer.last_token = files.last_token;
-  reading(file, [&] { Reader(tokenizer).read(files.description); });
+  reading(file, [&] { Reader(tokenizer).read(files); });
   tokenizer.named_tokens = files.named_tokens;
   read_chat_files(file.parent_path(), tokenizer);
   read_ends(file.parent_path(), tokenizer);

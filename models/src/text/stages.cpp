@@ -28,6 +28,11 @@ constexpr std::array<int16_t, 324> kByteOfCode = [] {
 
 }  // namespace
 
+Normalizer normalizing(std::string form) {
+  return
+      [form = std::move(form)](std::string_view characters) { return normalize(characters, form); };
+}
+
 Normalizer replacing(Regex pattern, std::string replacement) {
   return [pattern = std::move(pattern),
           replacement = std::move(replacement)](std::string_view characters) {
@@ -45,6 +50,8 @@ Normalizer prepending(std::string prefix) {
   };
 }
 
+Normalizer marking_spaces() { return replacing({" ", true, ""}, std::string(kSpaceMark)); }
+
 Splitter splitting(Regex pattern, Keep keep, bool invert) {
   return [pattern = std::move(pattern), keep, invert](std::string_view word, bool /*first*/,
                                                       Words& words) {
@@ -61,6 +68,22 @@ Splitter splitting(Regex pattern, Keep keep, bool invert) {
         words.emplace_back(part);
       }
       after_match = matched;
+    });
+  };
+}
+
+Splitter splitting_thousands(Regex digits) {
+  return [digits = std::move(digits)](std::string_view word, bool /*first*/, Words& words) {
+    words.emplace_back();
+    digits.split(word, [&](std::string_view part, bool matched) {
+      for (size_t left = count_characters(part); left > 0; --left) {
+        if (matched && left % 3 == 0 && !words.back().empty()) {
+          words.emplace_back();
+        }
+        const size_t bytes = character_bytes(part[0]);
+        words.back() += part.substr(0, bytes);
+        part.remove_prefix(bytes);
+      }
     });
   };
 }
@@ -106,6 +129,10 @@ std::string read_spelled_bytes(std::string_view piece) {
     bytes += static_cast<char>(kByteOfCode[code]);
   }
   return bytes;
+}
+
+bool is_byte_piece(std::string_view piece) {
+  return piece.starts_with("<0x") && read_sentence_piece(piece).size() == 1;
 }
 
 std::string read_sentence_piece(std::string_view piece) {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <numeric>
 
-#include "families/model.hpp"
 #include "files/limits.hpp"
 #include "text/chat.hpp"
+#include "text/tokenizer_files.hpp"
 
 namespace tenon::models {
 namespace {
@@ -64,10 +64,8 @@ void AddedTokens::split(std::string_view characters,
 }
 
 Tokenizer Tokenizer::open(const std::filesystem::path& path) {
-  const std::optional<std::filesystem::path> folder = folder_of(path);
-  const bool named = path.extension() == ".json" && !path.stem().string().ends_with("config");
-  Tokenizer tokenizer = folder ? read_json_tokenizer(named ? path : *folder / "tokenizer.json")
-                               : read_gguf_tokenizer(path);
+  const std::optional<std::filesystem::path> file = tokenizer_file_of(path);
+  Tokenizer tokenizer = file ? read_folder_tokenizer(*file) : read_gguf_tokenizer(path);
   if (const Tokens end = tokenizer.encode(end_of_turn(tokenizer), false); end.size() == 1) {
     tokenizer.ends.insert(end[0]);
   }
@@ -106,7 +104,7 @@ Tokens Tokenizer::encode(std::string_view characters, bool add_special) const {
   const auto take = [&](std::string_view part, int32_t token) {
     if (token == kNoToken) {
       for (const std::string& word : words(part, first)) {
-        bpe.encode(word, tokens);
+        word_model.encode(word, tokens);
       }
     } else {
       tokens.push_back(token);

@@ -1,4 +1,4 @@
-// A tokenizer, read from tokenizer.json or a GGUF file into one pipeline.
+// A tokenizer, read from a folder's files or a GGUF file into one pipeline.
 #pragma once
 
 #include <array>
@@ -7,8 +7,8 @@
 #include <set>
 #include <span>
 
-#include "text/bpe.hpp"
 #include "text/stages.hpp"
+#include "text/word_model.hpp"
 
 namespace tenon::models {
 
@@ -53,7 +53,7 @@ struct Tokenizer {
   AddedTokens added_normalized;  // found after the normalizers
   std::vector<Normalizer> normalizers;
   std::vector<Splitter> splitters;
-  Bpe bpe;
+  WordModel word_model;
   Tokens before;  // around a whole text
   Tokens after;
   std::vector<std::string> bytes_of;  // of each token; none for a special one
@@ -86,13 +86,8 @@ enum TokenKind {
   kByte = 6
 };
 
-/// A GGUF file only names its pre-tokenizer. There is one name here for each that differs.
-constexpr std::array<std::string_view, 6> kPreTokenizers{"gpt-2", "llama-bpe", "smaug-bpe",
-                                                         "qwen2", "smollm",    "tekken"};
-/// Returns whether its texts start with a first token.
-bool add_byte_level_stages(std::string_view name, Tokenizer& t);
-
-Tokenizer read_json_tokenizer(const std::filesystem::path& file);
+/// `file` is a tokenizer.json or a tokenizer.model.
+Tokenizer read_folder_tokenizer(const std::filesystem::path& file);
 Tokenizer read_gguf_tokenizer(const std::filesystem::path& path);
 
 /// Holds back the bytes of a character until it is whole.

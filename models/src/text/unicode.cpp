@@ -9,6 +9,7 @@
 #include <cstdlib>
 
 #include "error.hpp"
+#include "text/pattern_dialect.hpp"
 
 namespace tenon::models {
 namespace {
@@ -22,17 +23,6 @@ bool starts_with_space(std::string_view characters) {
          (category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP);
 }
 
-/// PCRE2's own \s also takes U+180E, which Unicode and the tokenizers' own engine do not.
-std::string with_unicode_spaces(std::string pattern) {
-  for (size_t at = 0; (at = pattern.find('\\', at)) < pattern.size() - 1 && at != std::string::npos;
-       at += 2) {
-    if (pattern[at + 1] == 's' || pattern[at + 1] == 'S') {
-      pattern.replace(at + 1, 1, pattern[at + 1] == 's' ? "p{White_Space}" : "P{White_Space}");
-    }
-  }
-  return pattern;
-}
-
 std::string pcre2_message(int error) {
   std::array<PCRE2_UCHAR, 256> message{};
   pcre2_get_error_message(error, message.data(), message.size());
@@ -40,6 +30,10 @@ std::string pcre2_message(int error) {
 }
 
 }  // namespace
+
+size_t count_characters(std::string_view characters) {
+  return std::ranges::count_if(characters, [](char byte) { return (byte & 0xc0) != 0x80; });
+}
 
 Scan scan_character(std::string_view bytes) {
   const auto lead = static_cast<uint8_t>(bytes[0]);
@@ -107,14 +101,30 @@ std::string normalize(std::string_view characters, std::string_view form) {
   return {reinterpret_cast<const char*>(mapped), static_cast<size_t>(length)};
 }
 
+std::string lowercased(std::string_view characters) {
+  constexpr utf8proc_int32_t kDottedI = 0x130;  // the one letter that becomes two characters
+  std::string result;
+  while (!characters.empty()) {
+    utf8proc_int32_t code = 0;
+    utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(characters.data()),
+                     std::ssize(characters), &code);
+    characters.remove_prefix(character_bytes(characters[0]));
+    std::array<utf8proc_uint8_t, 4> bytes{};
+    const utf8proc_ssize_t length = utf8proc_encode_char(utf8proc_tolower(code), bytes.data());
+    result.append(reinterpret_cast<const char*>(bytes.data()), length);
+    result += code == kDottedI ? "\u0307" : "";
+  }
+  return result;
+}
+
 Regex::Regex(const std::string& pattern, bool literal, const std::string& file) {
   int error = 0;
   PCRE2_SIZE offset = 0;
-  const std::string source = literal ? pattern : with_unicode_spaces(pattern);
-  pcre2_code* code =
-      pcre2_compile(reinterpret_cast<PCRE2_SPTR>(source.data()), source.size(),
-                    PCRE2_UTF | (literal ? PCRE2_LITERAL : PCRE2_UCP | PCRE2_NEVER_BACKSLASH_C),
-                    &error, &offset, nullptr);
+  const std::string source = literal ? pattern : pcre2_pattern(pattern, file);
+  const uint32_t syntax =
+      literal ? PCRE2_LITERAL : PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C;
+  pcre2_code* code = pcre2_compile(reinterpret_cast<PCRE2_SPTR>(source.data()), source.size(),
+                                   PCRE2_UTF | syntax, &error, &offset, nullptr);
   if (code == nullptr) {
     refuse(file, "the pattern ", pattern, " does not compile: ", pcre2_message(error));
   }
@@ -140,7 +150,8 @@ void Regex::split(std::string_view subject,
   const auto match = [&](size_t start, uint32_t options) {
     return pcre2_match(static_cast<const pcre2_code*>(code_.get()),
                        reinterpret_cast<PCRE2_SPTR>(subject.data()), subject.size(), start,
-                       PCRE2_NO_UTF_CHECK | PCRE2_NOTEMPTY | options, data.get(), limits.get());
+                       PCRE2_NO_UTF_CHECK | PCRE2_NOTEMPTY_ATSTART | options, data.get(),
+                       limits.get());
   };
   for (size_t start = 0; start < subject.size();) {
     int result = match(start, 0);
@@ -157,7 +168,9 @@ void Regex::split(std::string_view subject,
     if (ends[0] > start) {
       each(subject.substr(start, ends[0] - start), false);
     }
-    each(subject.substr(ends[0], ends[1] - ends[0]), true);
+    if (ends[1] > ends[0]) {
+      each(subject.substr(ends[0], ends[1] - ends[0]), true);
+    }
     start = ends[1];
   }
 }

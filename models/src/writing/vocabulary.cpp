@@ -1,6 +1,7 @@
 // A folder's tokenizer, as GGUF's keys.
 #include "chat/sources.hpp"
 #include "text/gguf_roles.hpp"
+#include "text/pre_tokenizers.hpp"
 #include "text/tokenizer.hpp"
 #include "text/tokenizer_files.hpp"
 #include "writing/writing.hpp"
@@ -10,7 +11,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// It has each kind of place at which the known pre-tokenizers differ.
+/// It has each kind of word, number and space.
 constexpr std::string_view kProbe =
     "It'S 1234567 o'clock;  camelCaseWord, HTTPServer/path\r\n\n\t  x=3.14159!!/ cafe\u0301 "
     "na\u00efve \u4f60\u597d \U0001F642 we'll  see ";
@@ -23,15 +24,34 @@ std::optional<Tokenizer> tokenizer_of(const Model& model) {
              : std::nullopt;
 }
 
+/// Each kind of character that a pre-tokenizer tells apart, after each other kind, and before it.
+std::string all_kinds_of_places() {
+  constexpr auto kKinds = std::to_array<std::string_view>(
+      {"a",      "B",          "\u00e9", "\u00c9",      "\u0301", "\u4f60", "\u304b", "\uac00",
+       "\u0e01", "\u0915",     "\u0628", "1",           "12345",  "\u00bd", "\u0663", " ",
+       "    ",   "\t",         "\n",     "\r",          "\u00a0", "\u3000", "\u200d", "'s",
+       "'LL",    ".",          "/",      "(",           "_",      "$",      "`",      "\u3002",
+       "\u201c", "\U0001F642", "\x7f",   "<sentinel:1>"});
+  std::string places;
+  for (const std::string_view first : kKinds) {
+    for (const std::string_view second : kKinds) {
+      places.append(first).append(second).append(first).append("x");
+    }
+  }
+  return places.append(kProbe);
+}
+
 /// A file only names its pre-tokenizer, so the one that cuts text alike is looked for.
 std::optional<std::string_view> pre_tokenizer_of(const Tokenizer& source) {
-  for (const std::string_view name : kPreTokenizers) {
+  const std::string places = all_kinds_of_places();
+  const Words words = source.words(source.normalized(places), true);
+  for (const PreTokenizer& each : pre_tokenizers()) {
     Tokenizer known;
-    add_byte_level_stages(name, known);
-    if (known.words(known.normalized(kProbe), true) ==
-            source.words(source.normalized(kProbe), true) &&
-        known.bpe.whole_words_first == source.bpe.whole_words_first) {
-      return name;
+    each.add_stages(known);
+    if (!each.has(PreTokenizer::kSpaceMarks) &&
+        known.word_model.whole_words_first == source.word_model.whole_words_first &&
+        known.words(known.normalized(places), true) == words) {
+      return each.names[0];
     }
   }
   return std::nullopt;
@@ -43,8 +63,9 @@ struct Vocabulary {
   std::vector<std::string> merges;
   std::vector<float> scores;  // SentencePiece joins the piece of the best score first
 
-  Vocabulary(const Model& model, const Json& json, const Tokenizer& source)
+  Vocabulary(const Model& model, const TokenizerFiles& files, const Tokenizer& source)
       : kinds(model.vocabulary, kUnused) {
+    const Json& json = files.description;
     while (std::ssize(pieces) < model.vocabulary) {
       pieces.push_back(text("[PAD", pieces.size(), "]"));
     }
@@ -54,19 +75,26 @@ struct Vocabulary {
                " rows");
       }
       pieces[id] = piece;
-      kinds[id] = id == source.bpe.unknown ? kUnknown : kind;
+      kinds[id] = id == source.word_model.unknown ? kUnknown : kind;
     };
     for (const auto& entry : json.at("model").at("vocab").items()) {
       const std::string& piece = entry.key();
-      const bool is_byte = source.bpe.byte_fallback && piece.size() == 6 &&
-                           piece.starts_with("<0x") && piece.ends_with(">");
+      const bool is_byte = source.word_model.byte_fallback && is_byte_piece(piece);
       set(entry.value(), piece, is_byte ? kByte : kNormal);
     }
     for (const Json& token : member(json, "added_tokens")) {
       set(token.at("id"), token.at("content"),
           member_or(token, "special", false) ? kControl : kUserDefined);
     }
-    const Json& listed = json.at("model").at("merges");
+    if (files.scores.empty()) {
+      add_merges(json.at("model").at("merges"), source);
+    } else {
+      scores.assign(files.scores.begin(), files.scores.end());
+      scores.resize(pieces.size());
+    }
+  }
+
+  void add_merges(const Json& listed, const Tokenizer& source) {
     const auto least = -static_cast<float>(listed.size() + 1);
     scores.assign(pieces.size(), least);
     for (const Json& merge : listed) {
@@ -77,7 +105,7 @@ struct Vocabulary {
         continue;
       }
       merges.push_back(line);
-      if (const int32_t id = source.bpe.find(line.erase(line.find(' ', 1), 1));
+      if (const int32_t id = source.word_model.find(line.erase(line.find(' ', 1), 1));
           id != kNoToken && scores[id] == least) {
         scores[id] = -static_cast<float>(merges.size());
       }
@@ -119,7 +147,7 @@ void add_special_tokens(const Tokenizer& source, const Vocabulary& vocabulary, G
                 [&](int32_t id) { return id == last || is_known_end(vocabulary.pieces[id]); });
   set("bos", source.before.empty() ? id_of(source.first_token) : source.before[0]);
   set("eos", last);
-  set("unknown", source.bpe.unknown);
+  set("unknown", source.word_model.unknown);
   for (const std::string_view role : {"eot", "eom"}) {
     set(role, ends.empty() ? kNoToken : ends.extract(std::prev(ends.end())).value());
   }
@@ -136,12 +164,15 @@ void add_tokenizer(const Model& model, GgufKeys& keys) {
     keys.set("tokenizer.ggml.model", "none");
     return;
   }
-  const Vocabulary vocabulary = reading(source->file, [&] {
-    return Vocabulary(model, read_tokenizer_files(source->file).description, *source);
-  });
+  if (source->word_model.method != WordModel::Method::Bpe) {
+    refuse(source->file, "only a BPE tokenizer can be written to a GGUF file");
+  }
+  const TokenizerFiles files = read_tokenizer_files(source->file);
+  const Vocabulary vocabulary =
+      reading(source->file, [&] { return Vocabulary(model, files, *source); });
   keys.set_list("tokenizer.ggml.tokens", vocabulary.pieces);
   keys.set_list("tokenizer.ggml.token_type", vocabulary.kinds);
-  if (source->bpe.byte_fallback) {
+  if (source->word_model.byte_fallback || !files.scores.empty()) {
     keys.set("tokenizer.ggml.model", "llama");
     keys.set_list("tokenizer.ggml.scores", vocabulary.scores);
     add_space_rule(*source, keys);
