@@ -108,6 +108,27 @@ void Dataflow::copy(Route route, Spot target, Spot source, int64_t count) {
   std::memcpy(&written.mirror[to.offset], &read.mirror[from.offset], count);
 }
 
+void Dataflow::copy_from_temporary(Route route, Spot target, int64_t count) {
+  const TenonRegion to = fit(target, count);
+  const Owned<TenonQueue> other = session_.create_queue();
+  const auto holding = [&](const Bytes& bytes) {
+    Owned<TenonBuffer> buffer = session_.allocate(count);
+    check(session_.api.write(other.get(), {buffer.get(), 0}, bytes.data(), count), "write");
+    check(session_.api.queue_finish(other.get()), "queue_finish");
+    return buffer;
+  };
+  const Bytes bytes = noise(count, random_());
+  Owned<TenonBuffer> temporary = holding(bytes);
+  Memory& written = *buffers_[target.buffer];
+  TenonQueue* queue = queues.follow(route, {&written.use});
+  queues.tell(text("queue ", route.queue, ": copy a new buffer of ", count, " bytes to ", to.offset,
+                   " of buffer ", target.buffer, "; release it, and write another of its size"));
+  check(session_.api.copy(queue, to, {temporary.get(), 0}, count), "copy");
+  temporary.reset();
+  holding(noise(count, random_()));
+  std::ranges::copy(bytes, &written.mirror[to.offset]);
+}
+
 void Dataflow::verify(Route route, Spot source, int64_t count) {
   last_read_ = {source, count};
   const TenonRegion region = fit(source, count);

@@ -41,6 +41,8 @@ class Dataflow {
   void write(Route route, Spot target, int64_t count);
   void fill(Route route, Spot target, int64_t count, uint8_t value);
   void copy(Route route, Spot target, Spot source, int64_t count);
+  /// From a buffer that is released at once, and whose size is asked for again.
+  void copy_from_temporary(Route route, Spot target, int64_t count);
   void verify(Route route, Spot source, int64_t count);
   /// The same read as the last, as a host repeats that of its results.
   void verify_again(Route route) { verify(route, last_read_.first, last_read_.second); }

@@ -125,7 +125,7 @@ class DataflowScript {
   DataflowStep housekeeping(const Choices& step) const {
     const Route route(step);
     const size_t slot = step.below("slot", Dataflow::kBindings);
-    switch (step.below("chore", 10)) {
+    switch (step.below("chore", 11)) {
       case 0:
         return [=](Dataflow& flow) { flow.queues.record_event(route.queue); };
       case 1:
@@ -142,6 +142,9 @@ class DataflowScript {
         return [=](Dataflow& flow) { flow.misuse(route, slot % Dataflow::kBuffers, slot); };
       case 6:
         return [=](Dataflow& flow) { flow.occupy(route); };
+      case 7:
+        return std::bind(&Dataflow::copy_from_temporary, std::placeholders::_1, route,
+                         spot(step, "place"), step.size("count", most_bytes_));
       default:
         return bind(step, slot);
     }
