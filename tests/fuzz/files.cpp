@@ -71,6 +71,12 @@ void tokenizer(std::string_view input) {
   run_tokenizer(scratch(), input);
 }
 
+void sentence_piece(std::string_view input) {
+  write_file("tokenizer_config.json", next_part(input));
+  write_file("tokenizer.model", input);
+  run_tokenizer(scratch(), "");
+}
+
 void npy(std::string_view input) {
   try {
     host::read_npy(write_file("array.npy", input), TENON_TYPE_BF16);

@@ -21,13 +21,15 @@ std::string target_name() {
 /// Returns the cause of a refusal. What is no clear refusal ends the process.
 std::optional<std::string> attempt(std::string_view input) noexcept {
   static const auto target = [] {
-    const std::map<std::string, void (*)(std::string_view)> targets{{"gguf", gguf},
-                                                                    {"safetensors", safetensors},
-                                                                    {"tokenizer", tokenizer},
-                                                                    {"npy", npy},
-                                                                    {"onnx", onnx},
-                                                                    {"cache", cache},
-                                                                    {"ir", ir}};
+    const std::map<std::string, void (*)(std::string_view)> targets{
+        {"gguf", gguf},
+        {"safetensors", safetensors},
+        {"tokenizer", tokenizer},
+        {"sentence_piece", sentence_piece},
+        {"npy", npy},
+        {"onnx", onnx},
+        {"cache", cache},
+        {"ir", ir}};
     small_context();  // libFuzzer counts in the plugin too, so it must stay loaded
     return targets.at(target_name());
   }();

@@ -14,6 +14,8 @@ void gguf(std::string_view input);
 void safetensors(std::string_view input);
 /// tokenizer.json, tokenizer_config.json and a text, between zero bytes.
 void tokenizer(std::string_view input);
+/// tokenizer_config.json, a zero byte, and tokenizer.model.
+void sentence_piece(std::string_view input);
 void npy(std::string_view input);
 void onnx(std::string_view input);
 /// A letter, and then a whole file of the tuning cache (F) or what stands under a valid key.

@@ -75,6 +75,22 @@ def tokenizer_seeds(_):
         described["model"]["vocab"] = {piece: 8 + i for i, piece in enumerate(pieces)}
         described["model"]["merges"] = ["a b", ["▁", "a"]]
         yield "\0".join([json.dumps(described), settings, " ab a\n<|im_end|> é"]).encode()
+    for tokenizer in (small_tokenizers.word_piece(), small_tokenizers.unigram()):
+        yield "\0".join([tokenizer.to_str(), "{}", " ab a\n[SEP] é"]).encode()
+
+
+def sentence_piece_seeds(_):
+    numbered = {"3": {"content": "<|im_end|>", "special": True}}
+    settings = json.dumps({"add_bos_token": True, "added_tokens_decoder": numbered}).encode()
+    for method in ("bpe", "unigram"):
+        for byte_fallback in (False, True):
+            processor = small_tokenizers.sentence_piece(
+                model_type=method,
+                vocab_size=420 if byte_fallback else 160,
+                byte_fallback=byte_fallback,
+                user_defined_symbols=["<sep>", "模型"],
+            )
+            yield settings + b"\0" + processor.serialized_model_proto()
 
 
 def npy_seeds(_):
@@ -141,6 +157,7 @@ SEEDS = {
     "gguf": gguf_seeds,
     "safetensors": safetensors_seeds,
     "tokenizer": tokenizer_seeds,
+    "sentence_piece": sentence_piece_seeds,
     "npy": npy_seeds,
     "onnx": onnx_seeds,
     "cache": cache_seeds,
