@@ -25,6 +25,10 @@ class GgufTokenizerReader {
     if (model_ == "none" || model_ == "no_vocab" || pieces_.empty()) {
       refuse(t_.file, "it has no tokenizer, so it takes only token ids");
     }
+    limits::kTokens.check(pieces_.size(), t_.file);
+    for (const std::string_view piece : pieces_) {
+      limits::kToken.check(piece.size(), t_.file);
+    }
     if (model_ == "gpt2" || model_ == "gemma4") {
       read_listed_bpe();
     } else if (model_ == "llama") {
@@ -108,10 +112,8 @@ class GgufTokenizerReader {
   }
 
   void read_pieces(bool byte_level, std::string_view mask = "") {
-    limits::kTokens.check(pieces_.size(), t_.file);
     t_.word_model.reserve(pieces_.size(), 0);
     for (int32_t id = 0; id < std::ssize(pieces_); ++id) {
-      limits::kToken.check(pieces_[id].size(), t_.file);
       t_.word_model.add_piece(pieces_[id], id);
     }
     roles_ = read_token_roles(gguf_, t_.word_model, pieces_.size());
