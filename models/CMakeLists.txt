@@ -26,8 +26,14 @@ target_link_libraries(tenon_onnx PRIVATE Tenon::tenon tenon_onnx_schema)
 target_compile_options(tenon_onnx PRIVATE $<$<CONFIG:Release>:-Og>)
 set_target_properties(tenon_onnx PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 
+file(GLOB jinja CONFIGURE_DEPENDS src/jinja/*.cpp)
+add_library(tenon_jinja OBJECT ${jinja})
+target_include_directories(tenon_jinja PRIVATE src)
+target_link_libraries(tenon_jinja PRIVATE PkgConfig::utf8proc)
+set_target_properties(tenon_jinja PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
-list(REMOVE_ITEM sources ${importer})
+list(REMOVE_ITEM sources ${importer} ${jinja})
 add_library(tenon-models SHARED ${sources})
 add_library(Tenon::models ALIAS tenon-models)
 target_include_directories(tenon-models
@@ -35,7 +41,7 @@ target_include_directories(tenon-models
 set_target_properties(tenon-models PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR} EXPORT_NAME models)
 target_link_libraries(tenon-models
   PUBLIC Tenon::tenon
-  PRIVATE tenon_onnx tenon_onnx_schema nlohmann_json::nlohmann_json PkgConfig::pcre2
+  PRIVATE tenon_jinja tenon_onnx tenon_onnx_schema nlohmann_json::nlohmann_json PkgConfig::pcre2
     PkgConfig::utf8proc)
 target_link_libraries(tenon-models PRIVATE tenon_sentence_piece_schema)
 tenon_seal_library(tenon-models "${PROJECT_SOURCE_DIR}/cmake/exports.map")

@@ -122,12 +122,16 @@ TENON_EXPORT TenonStatus tenon_sampler_pick(TenonSampler* sampler, const float* 
 typedef struct TenonMessage {
   uint32_t size;
   uint32_t reserved;
-  const char* role; /* "system", "user" or "assistant" */
+  const char* role; /* such as "system", "user" or "assistant" */
   const char* content;
 } TenonMessage;
 
-/* Called once with the result, which is valid during the call. */
+/* Each is called once with the result, which is valid during the call. A text is UTF-8. It may
+ * hold NULs, and one more follows it. */
 typedef void (*TenonTokenSink)(void* user, const int32_t* tokens, uint64_t count);
+typedef void (*TenonTextSink)(void* user, const char* text, uint64_t bytes);
+typedef void (*TenonPromptSink)(void* user, const char* text, uint64_t bytes, const int32_t* tokens,
+                                uint64_t count);
 
 /* `path` may also name a tokenizer.json or a tokenizer.model. */
 TENON_EXPORT TenonStatus tenon_tokenizer_open(const char* path, TenonTokenizer** tokenizer);
@@ -137,9 +141,28 @@ TENON_EXPORT void tenon_tokenizer_release(TenonTokenizer* tokenizer);
 TENON_EXPORT TenonStatus tenon_tokenizer_encode(const TenonTokenizer* tokenizer, const char* text,
                                                 uint64_t bytes, uint32_t add_special,
                                                 TenonTokenSink sink, void* user);
+/* The text of the tokens, as transformers decodes them. Special tokens give text only with
+ * `keep_special`. An id past the tokenizer's last gives none. */
+TENON_EXPORT TenonStatus tenon_tokenizer_decode(const TenonTokenizer* tokenizer,
+                                                const int32_t* tokens, uint64_t count,
+                                                uint32_t keep_special, TenonTextSink sink,
+                                                void* user);
 /* 1 if the model's files have a chat template. */
 TENON_EXPORT uint32_t tenon_tokenizer_has_chat(const TenonTokenizer* tokenizer);
-/* The tokens of a conversation, up to the start of the assistant's next turn. */
+/* Runs the chat template, up to the start of the assistant's next turn. `json` is an object with
+ * "messages", and perhaps "tools" and "arguments", which are more variables for the template.
+ * Special tokens that the conversation spells stay text, unless "special_tokens" is true.
+ * A template that fails on it gives TENON_INVALID_ARGUMENT, and one that does not parse gives
+ * TENON_BAD_FILE; the cause has the line and the column. */
+TENON_EXPORT TenonStatus tenon_tokenizer_render_chat(const TenonTokenizer* tokenizer,
+                                                     const char* json, uint64_t bytes,
+                                                     TenonPromptSink sink, void* user);
+/* A new tokenizer, whose only chat template is this Jinja source. It is refused if it does not
+ * parse. Errors call it `name`, which may be NULL. The first tokenizer may be released. */
+TENON_EXPORT TenonStatus tenon_tokenizer_with_template(const TenonTokenizer* tokenizer,
+                                                       const char* source, uint64_t bytes,
+                                                       const char* name, TenonTokenizer** changed);
+/* The tokens that tenon_tokenizer_render_chat gives for these messages. */
 TENON_EXPORT TenonStatus tenon_tokenizer_encode_chat(const TenonTokenizer* tokenizer,
                                                      const TenonMessage* messages, uint32_t count,
                                                      uint32_t stride, TenonTokenSink sink,

@@ -145,37 +145,76 @@ struct Message {
   std::string content;
 };
 
+struct RenderedChat {
+  std::string text;
+  Tokens tokens;
+};
+
+namespace detail {
+
+inline std::string json_string(std::string_view text) {
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  std::string quoted = "\"";
+  for (const char each : text) {
+    if (each == '"' || each == '\\' || static_cast<unsigned char>(each) < ' ') {
+      quoted += {'\\', 'u', '0', '0', kDigits[each / 16], kDigits[each % 16]};
+    } else {
+      quoted += each;
+    }
+  }
+  return quoted + '"';
+}
+
+}  // namespace detail
+
 class Tokenizer {
  public:
   explicit Tokenizer(const std::string& path)
       : handle_(detail::make(tenon_tokenizer_release, tenon_tokenizer_open, path.c_str())) {}
 
   Tokens encode(std::string_view text, bool add_special = true) const {
-    return tokens_of(tenon_tokenizer_encode, text.data(), text.size(), add_special ? 1U : 0U);
+    Tokens tokens;
+    detail::with_raw_sink(
+        [&](const int32_t* first, uint64_t count) { tokens.assign(first, first + count); },
+        tenon_tokenizer_encode, get(), text.data(), text.size(), add_special ? 1U : 0U);
+    return tokens;
+  }
+  std::string decode(std::span<const int32_t> tokens, bool keep_special = false) const {
+    std::string decoded;
+    detail::with_raw_sink([&](const char* text, uint64_t bytes) { decoded.assign(text, bytes); },
+                          tenon_tokenizer_decode, get(), tokens.data(), tokens.size(),
+                          keep_special ? 1U : 0U);
+    return decoded;
   }
   bool has_chat() const { return tenon_tokenizer_has_chat(get()) != 0; }
+  RenderedChat render_chat(std::string_view json) const {
+    RenderedChat prompt;
+    const auto take = [&](const char* text, uint64_t bytes, const int32_t* first, uint64_t count) {
+      prompt = {{text, bytes}, {first, first + count}};
+    };
+    detail::with_raw_sink(take, tenon_tokenizer_render_chat, get(), json.data(), json.size());
+    return prompt;
+  }
   Tokens encode_chat(const std::vector<Message>& conversation) const {
-    std::vector<TenonMessage> messages;
-    messages.reserve(conversation.size());
+    std::string messages;
     for (const Message& each : conversation) {
-      messages.push_back({sizeof(TenonMessage), 0, each.role.c_str(), each.content.c_str()});
+      messages += messages.empty() ? "" : ",";
+      messages += R"({"role":)" + detail::json_string(each.role);
+      messages += R"(,"content":)" + detail::json_string(each.content) + "}";
     }
-    return tokens_of(tenon_tokenizer_encode_chat, messages.data(), detail::count(messages),
-                     uint32_t{sizeof(TenonMessage)});
+    return render_chat(R"({"messages":[)" + messages + "]}").tokens;
+  }
+  Tokenizer with_template(std::string_view source,
+                          const std::string& name = "the chat template") const {
+    Tokenizer changed = *this;
+    changed.handle_ = detail::make(tenon_tokenizer_release, tenon_tokenizer_with_template, get(),
+                                   source.data(), source.size(), name.c_str());
+    return changed;
   }
   bool is_end(int32_t token) const { return tenon_tokenizer_is_end(get(), token) != 0; }
   TenonTokenizer* get() const { return handle_.get(); }
 
  private:
-  template <class Encode, class... Arguments>
-  Tokens tokens_of(Encode call, Arguments... arguments) const {
-    Tokens tokens;
-    detail::with_raw_sink(
-        [&](const int32_t* first, uint64_t count) { tokens.assign(first, first + count); }, call,
-        get(), arguments...);
-    return tokens;
-  }
-
   std::shared_ptr<TenonTokenizer> handle_;
 };
 

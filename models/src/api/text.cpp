@@ -1,9 +1,10 @@
 // The C API: tokenizers and text streams.
 #include "api/boundary.hpp"
 #include "api/handles.hpp"
+#include "chat/prompt.hpp"
+#include "chat/templates.hpp"
 #include "files/input_files.hpp"
 #include "tenon/models.h"
-#include "text/chat.hpp"
 
 using namespace tenon::models;
 
@@ -44,23 +45,53 @@ TenonStatus tenon_tokenizer_encode(const TenonTokenizer* tokenizer, const char* 
 }
 
 uint32_t tenon_tokenizer_has_chat(const TenonTokenizer* tokenizer) {
-  return tokenizer != nullptr && !tokenizer->tokenizer->chat_template.empty() ? 1 : 0;
+  return tokenizer != nullptr && !tokenizer->tokenizer->template_sources.empty() ? 1 : 0;
 }
 
 TenonStatus tenon_tokenizer_encode_chat(const TenonTokenizer* tokenizer,
                                         const TenonMessage* messages, uint32_t count,
                                         uint32_t stride, TenonTokenSink sink, void* user) {
   return api_call({tokenizer}, [&] {
-    std::vector<Turn> turns;
+    OrderedJson turns = OrderedJson::array();
     for (size_t i = 0; i < count && messages != nullptr; ++i) {
       const TenonMessage message = completed(reinterpret_cast<const TenonMessage*>(
           reinterpret_cast<const char*>(messages) + i * stride));
       require(message.role != nullptr && message.content != nullptr, "message ", i,
               " lacks its role or its content");
-      turns.push_back({message.role, message.content});
+      turns.push_back({{"role", message.role}, {"content", message.content}});
     }
-    deliver(tokenizer->tokenizer->encode(render_chat(*tokenizer->tokenizer, turns), false), sink,
-            user);
+    deliver(render_chat(*tokenizer->tokenizer, {{"messages", turns}}).tokens, sink, user);
+  });
+}
+
+TenonStatus tenon_tokenizer_render_chat(const TenonTokenizer* tokenizer, const char* json,
+                                        uint64_t bytes, TenonPromptSink sink, void* user) {
+  return api_call({tokenizer, bytes > 0 ? json : ""}, [&] {
+    require(sink != nullptr, "the sink is NULL");
+    const ChatPrompt prompt =
+        render_chat(*tokenizer->tokenizer, parse_ordered({json, bytes}, "the conversation"));
+    sink(user, prompt.text.c_str(), prompt.text.size(), prompt.tokens.data(), prompt.tokens.size());
+  });
+}
+
+TenonStatus tenon_tokenizer_with_template(const TenonTokenizer* tokenizer, const char* source,
+                                          uint64_t bytes, const char* name,
+                                          TenonTokenizer** changed) {
+  return api_call({tokenizer, bytes > 0 ? source : "", changed}, [&] {
+    const TemplateSource given{name != nullptr ? name : "the chat template", std::string(std::string_view(source, bytes))};
+    const auto made = std::make_shared<Tokenizer>(with_template(*tokenizer->tokenizer, given));
+    *changed = new TenonTokenizer{made};
+  });
+}
+
+TenonStatus tenon_tokenizer_decode(const TenonTokenizer* tokenizer, const int32_t* tokens,
+                                   uint64_t count, uint32_t keep_special, TenonTextSink sink,
+                                   void* user) {
+  return api_call({tokenizer}, [&] {
+    require(sink != nullptr, "the sink is NULL");
+    require(tokens != nullptr || count == 0, "the tokens are NULL");
+    const std::string decoded = tokenizer->tokenizer->decode({tokens, count}, keep_special != 0);
+    sink(user, decoded.c_str(), decoded.size());
   });
 }
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "chat/templates.hpp"
 #include "files/limits.hpp"
-#include "text/chat.hpp"
 #include "text/tokenizer_files.hpp"
 
 namespace tenon::models {
@@ -31,9 +31,12 @@ std::string_view AddedTokens::spelling(int32_t id) const {
   return found == spellings_.end() ? std::string_view() : found->second;
 }
 
-const AddedTokens::Token* AddedTokens::longest_at(std::string_view characters) const {
+const AddedTokens::Token* AddedTokens::longest_at(std::string_view characters,
+                                                  const Admits& admits) const {
   for (const size_t length : lengths_[static_cast<uint8_t>(characters[0])]) {
-    if (const auto found = tokens_.find(characters.substr(0, length)); found != tokens_.end()) {
+    const std::string_view place = characters.substr(0, length);
+    const auto found = tokens_.find(place);
+    if (found != tokens_.end() && (!admits || admits(found->second.id, place))) {
       return &found->second;
     }
   }
@@ -41,9 +44,10 @@ const AddedTokens::Token* AddedTokens::longest_at(std::string_view characters) c
 }
 
 void AddedTokens::split(std::string_view characters,
-                        const std::function<void(std::string_view, int32_t)>& each) const {
+                        const std::function<void(std::string_view, int32_t)>& each,
+ const Admits& admits) const {
   for (size_t at = 0; at < characters.size();) {
-    const Token* found = longest_at(characters.substr(at));
+    const Token* found = longest_at(characters.substr(at), admits);
     if (found == nullptr) {
       at += character_bytes(characters[at]);
       continue;
@@ -66,9 +70,7 @@ void AddedTokens::split(std::string_view characters,
 Tokenizer Tokenizer::open(const std::filesystem::path& path) {
   const std::optional<std::filesystem::path> file = tokenizer_file_of(path);
   Tokenizer tokenizer = file ? read_folder_tokenizer(*file) : read_gguf_tokenizer(path);
-  if (const Tokens end = tokenizer.encode(end_of_turn(tokenizer), false); end.size() == 1) {
-    tokenizer.ends.insert(end[0]);
-  }
+  prepare_chat(tokenizer);
   return tokenizer;
 }
 
@@ -94,34 +96,6 @@ Words Tokenizer::words(std::string_view characters, bool first) const {
                    file);
   }
   return all;
-}
-
-Tokens Tokenizer::encode(std::string_view characters, bool add_special) const {
-  const size_t valid = valid_bytes(characters);
-  require(valid == characters.size(), "the text is not UTF-8, at byte ", valid);
-  Tokens tokens = add_special ? before : Tokens();
-  bool first = true;
-  const auto take = [&](std::string_view part, int32_t token) {
-    if (token == kNoToken) {
-      for (const std::string& word : words(part, first)) {
-        word_model.encode(word, tokens);
-      }
-    } else {
-      tokens.push_back(token);
-    }
-    first = false;
-  };
-  added.split(characters, [&](std::string_view part, int32_t token) {
-    if (token == kNoToken) {
-      added_normalized.split(normalized(part), take);
-    } else {
-      take(part, token);
-    }
-  });
-  if (add_special) {
-    tokens.insert(tokens.end(), after.begin(), after.end());
-  }
-  return tokens;
 }
 
 }  // namespace tenon::models

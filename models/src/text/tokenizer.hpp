@@ -7,6 +7,7 @@
 #include <set>
 #include <span>
 
+#include "text/origin.hpp"
 #include "text/stages.hpp"
 #include "text/word_model.hpp"
 
@@ -25,14 +26,18 @@ class AddedTokens {
 
   /// One that is no UTF-8 stands in no text, and is left out.
   void add(Token token);
+  bool empty() const { return tokens_.empty(); }
+  /// Whether a token counts at `place`, which points into the text.
+  using Admits = std::function<bool(int32_t id, std::string_view place)>;
   /// Gives each token, and with kNoToken each text between them. The longest at a place wins.
   void split(std::string_view characters,
-             const std::function<void(std::string_view, int32_t)>& each) const;
+             const std::function<void(std::string_view, int32_t)>& each,
+             const Admits& admits = {}) const;
   /// Empty for a token that is not here.
   std::string_view spelling(int32_t id) const;
 
  private:
-  const Token* longest_at(std::string_view characters) const;
+  const Token* longest_at(std::string_view characters, const Admits& admits) const;
 
   std::map<std::string, Token, std::less<>> tokens_;
   std::unordered_map<int32_t, std::string> spellings_;
@@ -46,6 +51,8 @@ struct TemplateSource {
   std::string file;  // and the key in it, for errors
   std::string text;
 };
+
+struct ChatTemplates;
 
 struct Tokenizer {
   std::string file;
@@ -63,6 +70,7 @@ struct Tokenizer {
   std::string chat_template;  // the text of the default one; empty if there is none
   std::map<std::string, TemplateSource> template_sources;  // by name: default, tool_use and others
   NamedTokens named_tokens;
+  std::shared_ptr<const ChatTemplates> chat;  // made of those by `open`
 
   static Tokenizer open(const std::filesystem::path& path);
 
@@ -70,6 +78,10 @@ struct Tokenizer {
   /// `first` is set if the normalized characters start the whole text.
   Words words(std::string_view characters, bool first) const;
   Tokens encode(std::string_view characters, bool add_special) const;
+  /// For a prompt, each of whose bytes has an origin that says which tokens it may be part of.
+  Tokens encode(std::string_view characters, std::span<const Origin> origins,
+                const std::set<int32_t>& markers) const;
+  bool is_special(int32_t token) const { return bytes_of[token].empty(); }
   /// As transformers decodes: without the space that SentencePiece puts before a text.
   std::string decode(std::span<const int32_t> tokens, bool keep_special) const;
   /// The bytes of any token, special ones included. None for an id that the tokenizer lacks.
