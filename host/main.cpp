@@ -174,11 +174,31 @@ class CommandLine {
         name, [this](const std::string& given) { options_.text = given; }, help);
   }
 
+  CLI::Option* chat_template(CLI::App* app) {
+    return app
+        ->add_option("--chat-template", options_.chat_template,
+                     "Use this Jinja template, not the model's")
+        ->type_name("F");
+  }
+
+  void declare_tokenize() {
+    CLI::App* app = json(names_model(
+        command(app_, "tokenize", "Print the token ids of a text, or a chat's prompt", tokenize)));
+    CLI::Option* chat = app->add_option("--chat", options_.chat,
+                                        "A conversation: its messages, tools and arguments")
+                            ->type_name("F.json");
+    text(app, "TEXT", "The text")->excludes(chat);
+    chat_template(app)->needs(chat);
+    app->parse_complete_callback([this] {
+      if (!options_.text && options_.chat.empty()) {
+        throw CLI::RequiredError("TEXT or --chat");
+      }
+    });
+  }
+
   void declare_inspection() {
     names_model(command(app_, "download", "Fetch a model, and print its path", download));
-    text(json(names_model(command(app_, "tokenize", "Print the token ids of a text", tokenize))),
-         "TEXT", "The text")
-        ->required();
+    declare_tokenize();
 
     CLI::App* logits =
         runs_model(command(app_, "logits", "Write the logits after each token", write_logits));

@@ -25,6 +25,8 @@ struct Options {
   std::string precision;
 
   std::optional<std::string> text;
+  std::string chat;           // the file of a conversation
+  std::string chat_template;  // a file, in place of the model's template
   std::string system;
   int64_t most_tokens = -1;
   bool raw = false;
@@ -49,6 +51,8 @@ struct Options {
 /// With the command line's settings, and a log that goes to standard error.
 Runtime open_runtime(const Options& options);
 TenonPrecision precision_of(const Options& options);
+/// With the command line's chat template, if it names one.
+Tokenizer open_tokenizer(const Options& options, const std::string& path);
 /// With room for `tokens` tokens, if the model allows so many and the command line sets no length.
 Session open_session(const Context& context, const Model& model, const Options& options,
                      int64_t tokens);

@@ -5,14 +5,25 @@
 #include "hub/hub.hpp"
 #include "npy.hpp"
 #include "output_files.hpp"
+#include "text_file.hpp"
 
 namespace tenon::host {
 
 void download(const Options& options) { std::cout << locate_model(options.model) << '\n'; }
 
 void tokenize(const Options& options) {
-  const Tokens tokens =
-      Tokenizer(locate_model(options.model, Parts::Tokenizer)).encode(options.text.value_or(""));
+  const Tokenizer tokenizer =
+      open_tokenizer(options, locate_model(options.model, Parts::Tokenizer));
+  if (!options.text) {
+    const RenderedChat prompt = tokenizer.render_chat(read_text_file(options.chat));
+    if (options.json) {
+      print({{"tokens", prompt.tokens}, {"text", prompt.text}});
+    } else {
+      std::cout << prompt.text;
+    }
+    return;
+  }
+  const Tokens tokens = tokenizer.encode(*options.text);
   if (options.json) {
     print({{"tokens", tokens}});
     return;

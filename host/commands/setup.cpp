@@ -3,6 +3,7 @@
 
 #include "commands/commands.hpp"
 #include "console.hpp"
+#include "text_file.hpp"
 
 namespace tenon::host {
 
@@ -33,6 +34,11 @@ TenonPrecision precision_of(const Options& options) {
   return options.precision == "exact"  ? TENON_PRECISION_EXACT
          : options.precision == "tf32" ? TENON_PRECISION_TF32
                                        : TENON_PRECISION_MIXED;
+}
+
+Tokenizer open_tokenizer(const Options& options, const std::string& path) {
+  const std::string& file = options.chat_template;
+  return file.empty() ? Tokenizer(path) : Tokenizer(path).with_template(read_text_file(file), file);
 }
 
 Session open_session(const Context& context, const Model& model, const Options& options,

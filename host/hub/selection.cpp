@@ -13,7 +13,7 @@ namespace {
 constexpr std::array kSettingsFiles{
     "config.json",           "generation_config.json",  "tokenizer.json",
     "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
-    "chat_template.jinja"};
+    "chat_template.jinja",   "chat_template.json"};
 constexpr std::string_view kGguf = ".gguf";
 
 /// STEM.gguf, or STEM-00002-of-00003.gguf.
@@ -143,6 +143,11 @@ Selection select_files(const HubName& name, const FileNames& files, Parts parts)
   for (const char* each : kSettingsFiles) {
     if (files.contains(folder + each)) {
       chosen.files.push_back(folder + each);
+    }
+  }
+  for (const std::string& each : files) {
+    if (each.starts_with(folder + "additional_chat_templates/") && each.ends_with(".jinja")) {
+      chosen.files.push_back(checked_path(each, "file name"));
     }
   }
   const bool has_json = files.contains(folder + "tokenizer.json");

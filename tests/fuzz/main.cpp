@@ -26,6 +26,7 @@ std::optional<std::string> attempt(std::string_view input) noexcept {
         {"safetensors", safetensors},
         {"tokenizer", tokenizer},
         {"sentence_piece", sentence_piece},
+        {"chat", chat},
         {"npy", npy},
         {"onnx", onnx},
         {"cache", cache},

@@ -16,6 +16,8 @@ void safetensors(std::string_view input);
 void tokenizer(std::string_view input);
 /// tokenizer_config.json, a zero byte, and tokenizer.model.
 void sentence_piece(std::string_view input);
+/// A chat template; after a zero byte, a conversation in JSON may follow.
+void chat(std::string_view input);
 void npy(std::string_view input);
 void onnx(std::string_view input);
 /// A letter, and then a whole file of the tuning cache (F) or what stands under a valid key.

@@ -6,6 +6,7 @@ import struct
 import warnings
 
 import gguf
+import jinja_cases
 import numpy as np
 import small_models
 import small_tokenizers
@@ -21,7 +22,7 @@ TINY = {
     "num_key_value_heads": 1,
     "head_dim": 2,
 }
-CHAT = "<|im_start|>system\nBe brief.<|im_end|>[INST] <<SYS>> <|user|> bos_token"
+CHAT = "{{ bos_token }}{% for m in messages %}<|{{ m.role }}|>{{ m.content | trim }}b{% endfor %}"
 
 
 def tiny_models():
@@ -93,6 +94,13 @@ def sentence_piece_seeds(_):
             yield settings + b"\0" + processor.serialized_model_proto()
 
 
+def chat_seeds(_):
+    conversation = json.dumps(jinja_cases.CONVERSATION)
+    yield CHAT.encode()
+    for source in jinja_cases.RENDERED:
+        yield f"{source}\0{conversation}".encode()
+
+
 def npy_seeds(_):
     for array in (np.ones(()), np.ones((2, 3)), np.ones((3, 2, 2), order="F"), np.ones((0, 2))):
         for kind in ("<f4", ">i8", "?", ">f2"):
@@ -158,6 +166,7 @@ SEEDS = {
     "safetensors": safetensors_seeds,
     "tokenizer": tokenizer_seeds,
     "sentence_piece": sentence_piece_seeds,
+    "chat": chat_seeds,
     "npy": npy_seeds,
     "onnx": onnx_seeds,
     "cache": cache_seeds,

@@ -1,5 +1,6 @@
 """The build under test: its programs, and its C API through ctypes."""
 
+import copy
 import ctypes
 import functools
 import json
@@ -117,9 +118,39 @@ class Message(ctypes.Structure):
 
 class Tokenizer:
     SINK = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.POINTER(ctypes.c_int32), ctypes.c_uint64)
+    TEXT_SINK = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint64)
+    PROMPT_SINK = ctypes.CFUNCTYPE(None, *TEXT_SINK._argtypes_, *SINK._argtypes_[1:])
 
     def __init__(self, path):
         self.handle = create("tokenizer_open", os.fsencode(path))
+
+    def with_template(self, source):
+        changed, data = copy.copy(self), source.encode()
+        changed.handle = create(
+            "tokenizer_with_template", self.handle, data, ctypes.c_uint64(len(data)), b"chat.jinja"
+        )
+        return changed
+
+    def render_chat(self, conversation):
+        """The prompt's text and its tokens."""
+        data, prompt = json.dumps(conversation).encode(), []
+        sink = self.PROMPT_SINK(
+            lambda _, text, size, first, count: prompt.extend(
+                (ctypes.string_at(text, size).decode(), first[:count])
+            )
+        )
+        call("tokenizer_render_chat", self.handle, data, ctypes.c_uint64(len(data)), sink, None)
+        return tuple(prompt)
+
+    def decode(self, tokens, keep_special):
+        texts = []
+        sink = self.TEXT_SINK(lambda _, text, size: texts.append(ctypes.string_at(text, size)))
+        ids, count = (ctypes.c_int32 * len(tokens))(*tokens), ctypes.c_uint64(len(tokens))
+        call("tokenizer_decode", self.handle, ids, count, int(keep_special), sink, None)
+        return texts[0].decode()
+
+    def is_end(self, token):
+        return library().tenon_tokenizer_is_end(self.handle, token) == 1
 
     def _tokens(self, name, *arguments):
         tokens = []

@@ -1,4 +1,4 @@
-"""Each kind of tokenizer against the package that defines it, and chat formats."""
+"""Each kind of tokenizer against the package that defines it."""
 
 import json
 
@@ -166,44 +166,3 @@ def test_one_long_word_is_encoded_whole(tmp_path):
     theirs = small_tokenizers.byte_level("llama-bpe")
     for word in ("a" * 200_000, " " * 200_000):
         assert from_json(theirs, tmp_path).encode(word) == theirs.encode(word).ids
-
-
-CHATS = {
-    "<|im_start|>": "<|im_start|>system\nS<|im_end|>\n<|im_start|>user\nU<|im_end|>\n"
-    "<|im_start|>assistant\nA<|im_end|>\n<|im_start|>user\nV<|im_end|>\n<|im_start|>assistant\n",
-    "<|start_header_id|>": "<s>"
-    + "".join(
-        f"<|start_header_id|>{role}<|end_header_id|>\n\n{text}<|eot_id|>"
-        for role, text in zip(("system", "user", "assistant", "user"), "SUAV", strict=True)
-    )
-    + "<|start_header_id|>assistant<|end_header_id|>\n\n",
-    "[INST] <<SYS>>": "<s>[INST] <<SYS>>\nS\n<</SYS>>\n\nU [/INST] A </s><s>[INST] V [/INST]",
-    "'[INST] ' ' [/INST]'": "<s>[INST] S\n\nU [/INST] A</s>[INST] V [/INST]",
-    "'[INST]' '[/INST]'": "<s>[INST]S\n\nU[/INST]A</s>[INST]V[/INST]",
-    "<|user|>": "<|system|>\nS</s>\n<|user|>\nU</s>\n"
-    "<|assistant|>\nA</s>\n<|user|>\nV</s>\n<|assistant|>\n",
-}
-
-
-@pytest.mark.parametrize("markers", CHATS)
-def test_a_template_s_markers_choose_the_chat_format(markers, tmp_path):
-    config = {"chat_template": markers, "bos_token": "<s>", "eos_token": {"content": "</s>"}}
-    (tmp_path / "tokenizer_config.json").write_text(json.dumps(config))
-    theirs = small_tokenizers.byte_level("gpt-2")
-    theirs.add_special_tokens(["<s>", "</s>"])
-    turns = [
-        {"role": role, "content": text}
-        for role, text in zip(("system", "user", "assistant", "user"), "SUAV", strict=True)
-    ]
-    assert (
-        theirs.decode(from_json(theirs, tmp_path).encode_chat(turns), skip_special_tokens=False)
-        == CHATS[markers]
-    )
-
-
-@pytest.mark.parametrize("markers", ["<|im_start|> <|im_sep|>", "<|user|> <|end|>", "Human:"])
-def test_an_unknown_chat_format_is_refused(markers, tmp_path):
-    (tmp_path / "chat_template.jinja").write_text(markers)
-    write_tiny(tmp_path, {"a": 0})
-    with pytest.raises(RuntimeError, match="give the prompt as raw text"):
-        Tokenizer(tmp_path).encode_chat([{"role": "user", "content": "a"}])

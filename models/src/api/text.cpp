@@ -78,7 +78,8 @@ TenonStatus tenon_tokenizer_with_template(const TenonTokenizer* tokenizer, const
                                           uint64_t bytes, const char* name,
                                           TenonTokenizer** changed) {
   return api_call({tokenizer, bytes > 0 ? source : "", changed}, [&] {
-    const TemplateSource given{name != nullptr ? name : "the chat template", std::string(std::string_view(source, bytes))};
+    const TemplateSource given{name != nullptr ? name : "the chat template",
+                               std::string(std::string_view(source, bytes))};
     const auto made = std::make_shared<Tokenizer>(with_template(*tokenizer->tokenizer, given));
     *changed = new TenonTokenizer{made};
   });

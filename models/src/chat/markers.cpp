@@ -41,7 +41,8 @@ void add_markers(const Tokenizer& tokenizer, std::string_view own, std::set<int3
   }
 }
 
-void add_markers(const Tokenizer& tokenizer, const jinja::Text& prompt, std::set<int32_t>& markers) {
+void add_markers(const Tokenizer& tokenizer, const jinja::Text& prompt,
+                 std::set<int32_t>& markers) {
   for (size_t start = 0, end = 0; start < prompt.size(); start = end) {
     while (end < prompt.size() && prompt.origin(end) == prompt.origin(start)) {
       ++end;

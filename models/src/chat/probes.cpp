@@ -54,7 +54,8 @@ bool stands_between(const Tokenizer& tokenizer, int32_t token, const jinja::Text
   if (one == std::string_view::npos || other == std::string_view::npos) {
     return false;
   }
-  const std::string_view between = turn.substr(0, std::max(one, other)).substr(std::min(one, other));
+  const std::string_view between =
+      turn.substr(0, std::max(one, other)).substr(std::min(one, other));
   return std::ranges::count(added_tokens_in(tokenizer, between), token) > 0;
 }
 

@@ -11,7 +11,8 @@ namespace tenon::models {
 struct Probes {
   Probes(const jinja::Template& chat_template, const NamedTokens& named_tokens);
 
-  /// The token that follows an assistant's answer, unless it also stands inside a turn; or kNoToken.
+  /// The token that follows an assistant's answer, unless it also stands inside a turn; or
+  /// kNoToken.
   int32_t end_of_turn(const Tokenizer& tokenizer) const;
 
   // Each of these ends with the assistant's turn.

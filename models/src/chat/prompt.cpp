@@ -86,7 +86,8 @@ jinja::Text continued_prompt(const Tokenizer& tokenizer, OrderedJson conversatio
                              const std::string& field) {
   constexpr std::string_view kTag = "END_OF_THE_TEXT_TO_CONTINUE";
   OrderedJson& adds_prompt = conversation["arguments"]["add_generation_prompt"];
-  require(adds_prompt != true, "continue_final_message and add_generation_prompt exclude each other");
+  require(adds_prompt != true,
+          "continue_final_message and add_generation_prompt exclude each other");
   adds_prompt = false;
   OrderedJson& messages = conversation["messages"];
   require(messages.is_array() && !messages.empty(), "a conversation needs a message");

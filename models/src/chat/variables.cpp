@@ -11,11 +11,12 @@ using Names = std::span<const std::string_view>;
 
 /// Templates build tokens such as <|user|> from a role, so these names count as their own text.
 constexpr std::string_view kKnownRoles[] = {
-    "assistant", "chatbot",     "developer", "function", "ipython",       "model",
-    "observation", "system",    "tool",      "user",     "tool_response", "tool_results"};
+    "assistant",   "chatbot", "developer", "function", "ipython",       "model",
+    "observation", "system",  "tool",      "user",     "tool_response", "tool_results"};
 constexpr std::string_view kApplicationRoles[] = {"assistant", "chatbot", "developer", "model",
                                                   "system"};
-/// Some templates take what a tool wrote, or documents, as part of an assistant's or a system message.
+/// Some templates take what a tool wrote, or documents, as part of an assistant's or a system
+/// message.
 constexpr std::string_view kForeignMembers[] = {"documents", "outputs", "tool_outputs",
                                                 "tool_responses", "tool_results"};
 

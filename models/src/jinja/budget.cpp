@@ -25,8 +25,8 @@ Budget::~Budget() { current_budget = outer_; }
 
 void Budget::spend(size_t steps) {
   Budget* budget = current_budget;
-  if (budget != nullptr &&
-      (budget->steps_ += static_cast<int64_t>(steps)) > budget->limits_.steps) [[unlikely]] {
+  if (budget != nullptr && (budget->steps_ += static_cast<int64_t>(steps)) > budget->limits_.steps)
+      [[unlikely]] {
     fail("the template does not end: it is past the limit of ",
          std::to_string(budget->limits_.steps), " steps");
   }

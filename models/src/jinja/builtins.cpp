@@ -51,7 +51,8 @@ Builtin find_test(std::string_view name) {
 std::optional<Value> method_of(const Value& owner, std::string_view name) {
   if (changes_its_owner(owner, name)) {
     return Value::undefined("'" + std::string(name) + "' would change " +
-                            std::string(owner.description()) + ", which a chat template may not do");
+                            std::string(owner.description()) +
+                            ", which a chat template may not do");
   }
   const NamedBuiltin* method = find_row(owner.is(Kind::String) ? string_methods()
                                         : owner.is(Kind::Dict) ? dict_methods()

@@ -9,7 +9,8 @@ namespace tenon::models::jinja {
 namespace {
 
 /// The arguments by name that are for none of `parameters`.
-Dict other_named(const Arguments& arguments, std::span<const Binding> parameters, bool takes_caller) {
+Dict other_named(const Arguments& arguments, std::span<const Binding> parameters,
+                 bool takes_caller) {
   Dict others;
   for (const Dict::Entry& entry : arguments.named.entries()) {
     Budget::spend(parameters.size());
@@ -177,7 +178,8 @@ Interpreter::Flow Interpreter::execute_capture(const Statement& statement, Scope
   return Flow::Finished;
 }
 
-Interpreter::Flow Interpreter::execute_with(const Statement& statement, Scope& scope, Text& output) {
+Interpreter::Flow Interpreter::execute_with(const Statement& statement, Scope& scope,
+                                            Text& output) {
   Scope inner(&scope);
   for (const Binding& binding : statement.bindings) {
     assign(*binding.target, evaluate(*binding.value, scope), inner);
@@ -185,7 +187,8 @@ Interpreter::Flow Interpreter::execute_with(const Statement& statement, Scope& s
   return execute(statement.body, inner, output);
 }
 
-Interpreter::Flow Interpreter::execute_call(const Statement& statement, Scope& scope, Text& output) {
+Interpreter::Flow Interpreter::execute_call(const Statement& statement, Scope& scope,
+                                            Text& output) {
   const Value caller = macro_of(statement, scope);
   output.append(evaluate_call(*statement.expression, scope, &caller).text());
   return Flow::Finished;

@@ -197,7 +197,8 @@ Text percent_formatted(const Text& pattern, const Value& values) {
     }
   }
   // Python takes whatever has items for a mapping, which need not be used.
-  const bool has_items = values.is(Kind::Dict) || values.is(Kind::List) || values.is(Kind::Undefined);
+  const bool has_items =
+      values.is(Kind::Dict) || values.is(Kind::List) || values.is(Kind::Undefined);
   if (used < given.size() && !has_items) {
     fail("the format has too many values");
   }

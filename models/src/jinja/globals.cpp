@@ -39,7 +39,8 @@ Dict entries_given(Arguments& arguments) {
   const Dict named = std::exchange(arguments.named, {});
   const auto [first] = arguments.bind({{"entries", List()}});
   Dict entries;
-  for (const Value& pair : Elements(first.defined().is(Kind::Dict) ? pairs_of(first.dict()) : first)) {
+  for (const Value& pair :
+       Elements(first.defined().is(Kind::Dict) ? pairs_of(first.dict()) : first)) {
     const List both = unpacked(pair, 2);
     entries.set(both[0], both[1]);
   }

@@ -70,8 +70,8 @@ class Lexer {
            is_space(code_at(source_, previous_start(source_, end)))) {
       end = previous_start(source_, end);
     }
-    const bool indented = (end == 0 || source_[end - 1] == '\n') && !has(opening, "{{") &&
-                          !has(opening + 2, "+");
+    const bool indented =
+        (end == 0 || source_[end - 1] == '\n') && !has(opening, "{{") && !has(opening + 2, "+");
     add_data(takes_all || indented ? end : opening);
     at_ = opening;
   }

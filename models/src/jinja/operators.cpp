@@ -39,8 +39,8 @@ int64_t whole_result(Operator operation, int64_t left, int64_t right) {
   } else {
     require_fit(left == INT64_MIN && right == -1);
     const int64_t borrow = left % right != 0 && (left < 0) != (right < 0) ? 1 : 0;
-    result = operation == Operator::Remainder ? left % right + borrow * right
-                                              : left / right - borrow;
+    result =
+        operation == Operator::Remainder ? left % right + borrow * right : left / right - borrow;
   }
   return result;
 }

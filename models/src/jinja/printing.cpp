@@ -140,7 +140,8 @@ std::string float_text(double real) {
   const bool plain = real == 0 || (std::abs(real) >= 1e-4 && std::abs(real) < 1e16);
   std::array<char, 32> buffer{};
   const auto form = plain ? std::chars_format::fixed : std::chars_format::scientific;
-  const std::string digits(buffer.data(), std::to_chars(buffer.begin(), buffer.end(), real, form).ptr);
+  const std::string digits(buffer.data(),
+                           std::to_chars(buffer.begin(), buffer.end(), real, form).ptr);
   return plain && digits.find('.') == kNowhere ? digits + ".0" : digits;
 }
 

@@ -76,7 +76,8 @@ Value partition_method(const Value& owner, Arguments& arguments) {
     return kFrom == Side::Left ? tuple_of({owner, "", ""}) : tuple_of({"", "", owner});
   }
   // The middle is the owner's, and has its origin.
-  return tuple_of({parts[0], owner.text().part(parts[0].size(), separator.text().size()), parts[1]});
+  return tuple_of(
+      {parts[0], owner.text().part(parts[0].size(), separator.text().size()), parts[1]});
 }
 
 /// The arguments of a search: what is sought, and the part of the owner to seek it in.

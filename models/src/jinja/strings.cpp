@@ -169,7 +169,9 @@ Text replaced(const Text& text, const Text& old, const Text& replacement, int64_
     result.append(text, copied, at - copied).append(replacement);
     copied = at + old.size();
     // The empty string stands before each character, and at the end.
-    const size_t skipped = !old.empty() ? 0 : at < text.size() ? character_bytes(text.view()[at]) : 1;
+    const size_t skipped = !old.empty()       ? 0
+                           : at < text.size() ? character_bytes(text.view()[at])
+                                              : 1;
     at = find_first(text.view(), old.view(), copied + skipped);
   }
   result.append(text, copied);

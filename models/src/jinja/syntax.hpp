@@ -62,14 +62,14 @@ struct Branch {
 
 /// Each comment says which members of a statement count.
 enum class Action : uint8_t {
-  Print,     // expression
-  If,        // branches, otherwise
-  For,       // target, expression, condition, recursive, body, otherwise
-  Set,       // target, expression
-  Capture,   // body, and an expression over Captured, which is printed unless there is a target
-  With,      // bindings, body
-  Macro,     // target, bindings as its parameters, body
-  Call,      // expression, and the caller as for a macro
+  Print,    // expression
+  If,       // branches, otherwise
+  For,      // target, expression, condition, recursive, body, otherwise
+  Set,      // target, expression
+  Capture,  // body, and an expression over Captured, which is printed unless there is a target
+  With,     // bindings, body
+  Macro,    // target, bindings as its parameters, body
+  Call,     // expression, and the caller as for a macro
   Break,
   Continue
 };

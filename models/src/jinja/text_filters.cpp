@@ -68,9 +68,9 @@ Value format_filter(const Value& subject, Arguments& arguments) {
   if (by_name && !arguments.positional.empty()) {
     fail("format takes its arguments by position or by name, and not both");
   }
-  return percent_formatted(as_string(subject).text(), by_name
-                                                          ? Value(arguments.named)
-                                                          : Value(arguments.positional, Kind::Tuple));
+  return percent_formatted(
+      as_string(subject).text(),
+      by_name ? Value(arguments.named) : Value(arguments.positional, Kind::Tuple));
 }
 
 Value indent_filter(const Value& subject, Arguments& arguments) {
@@ -98,7 +98,8 @@ Value truncate_filter(const Value& subject, Arguments& arguments) {
   if (room.integer() < 0 || allowance.integer() < 0) {
     fail("truncate needs room for its end, and a leeway that is not negative");
   }
-  if (std::cmp_less_equal(length_of(subject), operate(Operator::Add, length, allowance).integer())) {
+  if (std::cmp_less_equal(length_of(subject),
+                          operate(Operator::Add, length, allowance).integer())) {
     return subject;
   }
   Text kept = slice_of(subject, {}, room, {}).text();
@@ -167,8 +168,11 @@ Value urlencode_filter(const Value& subject) {
 
 /// transformers' own, which unlike Jinja's escapes nothing for HTML and sorts no keys.
 Value tojson_filter(const Value& subject, Arguments& arguments) {
-  const auto [ensure_ascii, indent, separators, sort_keys] = arguments.bind(
-      {{"ensure_ascii", false}, {"indent", Value()}, {"separators", Value()}, {"sort_keys", false}});
+  const auto [ensure_ascii, indent, separators, sort_keys] =
+      arguments.bind({{"ensure_ascii", false},
+                      {"indent", Value()},
+                      {"separators", Value()},
+                      {"sort_keys", false}});
   JsonStyle style;
   style.ensure_ascii = ensure_ascii.holds();
   style.sort_keys = sort_keys.holds();

@@ -187,7 +187,8 @@ size_t Dict::place_of(const Value& key) const {
   const auto is_at = [&](size_t place) { return equal(entries_[place].key, key); };
   if (!places_.empty()) {
     const auto [first, end] = places_.equal_range(hash_of(key));
-    const auto found = std::find_if(first, end, [&](const auto& each) { return is_at(each.second); });
+    const auto found =
+        std::find_if(first, end, [&](const auto& each) { return is_at(each.second); });
     return found == end ? kNowhere : found->second;
   }
   if (!is_hashable(key)) {

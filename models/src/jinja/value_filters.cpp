@@ -11,7 +11,8 @@ namespace {
 
 Value default_filter(const Value& subject, Arguments& arguments) {
   const auto [otherwise, if_false] = arguments.bind({{"default_value", ""}, {"boolean", false}});
-  return subject.is(Kind::Undefined) || (if_false.holds() && !subject.holds()) ? otherwise : subject;
+  return subject.is(Kind::Undefined) || (if_false.holds() && !subject.holds()) ? otherwise
+                                                                               : subject;
 }
 
 Value attr_filter(const Value& subject, Arguments& arguments) {

@@ -102,9 +102,9 @@ class Encoder {
       tokens_.push_back(token);
     } else {
       const auto is_reserved = [this](int32_t each) { return loosest_for(each) != Origin::User; };
-      const Bpe::Barred barred = markers_ != nullptr ? is_reserved : Bpe::Barred();
+      const WordModel::Barred barred = markers_ != nullptr ? is_reserved : WordModel::Barred();
       for (const std::string& word : tokenizer_.words(part, first_)) {
-        tokenizer_.bpe.encode(word, tokens_, barred);
+        tokenizer_.word_model.encode(word, tokens_, barred);
       }
     }
     first_ = false;

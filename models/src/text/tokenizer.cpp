@@ -45,7 +45,7 @@ const AddedTokens::Token* AddedTokens::longest_at(std::string_view characters,
 
 void AddedTokens::split(std::string_view characters,
                         const std::function<void(std::string_view, int32_t)>& each,
- const Admits& admits) const {
+                        const Admits& admits) const {
   for (size_t at = 0; at < characters.size();) {
     const Token* found = longest_at(characters.substr(at), admits);
     if (found == nullptr) {

@@ -1,0 +1,11 @@
+// A text file that a person saved.
+#pragma once
+
+#include <string>
+
+namespace tenon::host {
+
+/// As UTF-8, without a byte order mark. The path may name a pipe, such as /dev/stdin.
+std::string read_text_file(const std::string& path);
+
+}  // namespace tenon::host
