@@ -6,6 +6,7 @@ option(TENON_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TENON_CONFORMANCE "Build tenon-conformance" ${PROJECT_IS_TOP_LEVEL})
 option(TENON_PYTHON "Build the Python package" ${PROJECT_IS_TOP_LEVEL})
 set(TENON_PLUGINS cpu cuda hip vulkan opencl CACHE STRING "The plugins to build, where their SDKs are found")
+set(TENON_XGRAMMAR_SOURCE "" CACHE PATH "XGrammar's unpacked source package. Empty: pip fetches it")
 option(TENON_FUZZING "Build tenon-fuzz with libFuzzer, which needs Clang" OFF)
 option(TENON_WERROR "Treat warnings as errors" ${PROJECT_IS_TOP_LEVEL})
 

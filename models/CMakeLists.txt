@@ -26,6 +26,16 @@ target_link_libraries(tenon_onnx PRIVATE Tenon::tenon tenon_onnx_schema)
 target_compile_options(tenon_onnx PRIVATE $<$<CONFIG:Release>:-Og>)
 set_target_properties(tenon_onnx PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 
+# The same holds for what writes a request's grammar and reads its reply.
+include("${PROJECT_SOURCE_DIR}/cmake/xgrammar.cmake")
+file(GLOB answers CONFIGURE_DEPENDS src/constraints/*.cpp src/replies/*.cpp)
+add_library(tenon_answers OBJECT ${answers})
+target_include_directories(tenon_answers PRIVATE src)
+target_link_libraries(tenon_answers PRIVATE Tenon::tenon tenon_xgrammar_headers
+  nlohmann_json::nlohmann_json PkgConfig::utf8proc)
+target_compile_options(tenon_answers PRIVATE $<$<CONFIG:Release>:-Og>)
+set_target_properties(tenon_answers PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+
 file(GLOB jinja CONFIGURE_DEPENDS src/jinja/*.cpp)
 add_library(tenon_jinja OBJECT ${jinja})
 target_include_directories(tenon_jinja PRIVATE src)
@@ -33,7 +43,7 @@ target_link_libraries(tenon_jinja PRIVATE PkgConfig::utf8proc)
 set_target_properties(tenon_jinja PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
-list(REMOVE_ITEM sources ${importer} ${jinja})
+list(REMOVE_ITEM sources ${importer} ${answers} ${jinja})
 add_library(tenon-models SHARED ${sources})
 add_library(Tenon::models ALIAS tenon-models)
 target_include_directories(tenon-models
@@ -43,5 +53,7 @@ target_link_libraries(tenon-models
   PUBLIC Tenon::tenon
   PRIVATE tenon_jinja tenon_onnx tenon_onnx_schema nlohmann_json::nlohmann_json PkgConfig::pcre2
     PkgConfig::utf8proc)
+target_link_libraries(tenon-models
+  PRIVATE tenon_answers tenon_xgrammar_matcher tenon_xgrammar_grammars Threads::Threads)
 target_link_libraries(tenon-models PRIVATE tenon_sentence_piece_schema)
 tenon_seal_library(tenon-models "${PROJECT_SOURCE_DIR}/cmake/exports.map")

@@ -10,7 +10,7 @@ if(TENON_FUZZING)
   target_compile_definitions(tenon-fuzz PRIVATE TENON_FUZZING)
   # A shared C++ runtime would be loaded before the sanitizer's, which must come first.
   target_link_options(tenon-fuzz PRIVATE -fsanitize=fuzzer -static-libstdc++)
-  foreach(target tenon-fuzz tenon_sdk tenon tenon_jinja tenon_onnx tenon-models)
+  foreach(target tenon-fuzz tenon_sdk tenon tenon_answers tenon_jinja tenon_onnx tenon-models)
     target_compile_options(${target} PRIVATE -fsanitize=fuzzer-no-link)
   endforeach()
 else()
