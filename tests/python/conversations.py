@@ -49,7 +49,9 @@ TURNS = [QUESTION, said("assistant", "Sunny, 21 °C. "), said("user", "And\ttomo
 THOUGHT = "\nThey want rain.\n"
 ASKS_WEATHER = called("get_weather", {"city": "東京", "days": 2})
 ASKS_SEARCH = called("search", {"words": ["a", 'b"'], "filter": {"safe": True, "age": None}}, 2)
-CALL = [QUESTION, said("assistant", "", tool_calls=[ASKS_WEATHER]), result("get_weather", '{"c": 21.5}')]  # fmt: skip
+FORECAST = result("get_weather", '{"c": 21.5}')
+CALL = [QUESTION, said("assistant", "", tool_calls=[ASKS_WEATHER]), FORECAST]
+TO_TRANSLATE = {"type": "text", "source_lang_code": "de_DE", "target_lang_code": "en", "text": "Ja"}
 
 
 def with_answer(answer):
@@ -57,7 +59,7 @@ def with_answer(answer):
 
 
 def with_call(**answer):
-    return [QUESTION, {"role": "assistant", **answer}, CALL[2]]
+    return [QUESTION, {"role": "assistant", **answer}, FORECAST]
 
 
 ALL = {
@@ -105,7 +107,15 @@ ALL = {
         "tools": [WEATHER, SEARCH],
     },
     "no content": {"messages": with_call(tool_calls=[ASKS_SEARCH]), "tools": [SEARCH]},
-    "null content": {"messages": with_call(content=None, tool_calls=[ASKS_WEATHER]), "tools": [WEATHER]},
+    "null content": {
+        "messages": with_call(content=None, tool_calls=[ASKS_WEATHER]),
+        "tools": [WEATHER],
+    },
+    "a translation": {"messages": [said("user", [TO_TRANSLATE])]},
+    "functions as an argument": {
+        "messages": with_call(content="", tool_calls=[called("get_weather", "{}")]),
+        "arguments": {"functions": "[get_weather]", "datetime": "Noon"},
+    },
     "arguments as a string": {
         "messages": with_call(content="", tool_calls=[called("get_weather", '{"city": "東京"}')]),
         "tools": [WEATHER],
@@ -120,7 +130,7 @@ ALL = {
         "messages": TURNS[:2],
         "arguments": {"continue_final_message": True, "add_generation_prompt": False},
     },
-}  # fmt: skip
+}
 
 
 def applied(tokenizer, conversation, **options):

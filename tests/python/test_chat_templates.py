@@ -22,7 +22,7 @@ def sources():
 
 
 def pair_for(source, folder):
-    """Tenon's and transformers' tokenizer, with what the template spells like <|this|> as special."""
+    """Tenon's and transformers' tokenizer. What the template spells like <|this|> is special."""
     tokenizer = small_tokenizers.byte_level("qwen2", 300)
     tokenizer.add_special_tokens(sorted(set(re.findall(r"<[|｜][\w▁]+[|｜]>|</?s>", source))))
     tokenizer.add_tokens(["<think>", "</think>", "<tool_call>", "</tool_call>", "[INST]", "\n\n"])
@@ -96,6 +96,10 @@ def test_no_template_lets_a_conversation_spell_a_special_token(sources, tmp_path
         ("Qwen-Qwen3-0.6B", "<|im_end|>", ["<|im_start|>", "</think>"]),
         ("meta-llama-Llama-3.1-8B-Instruct", "<|eot_id|>", ["<|start_header_id|>"]),
         ("microsoft-Phi-3.5-mini-instruct", "<|end|>", ["<|user|>"]),
+        ("NousResearch-Hermes-3-Llama-3.1-8B-tool_use", "<|im_end|>", ["<|im_start|>"]),
+        ("Kimi-K3", "<|end_of_msg|>", ["<|close|>", "<|sep|>"]),
+        ("thinkingmachines-Inkling", "<|content_model_end_sampling|>", ["<|end_message|>"]),
+        ("upstage-Solar-Open-100B", "</s>", ["<|end|>", "<|begin|>", "<|content|>"]),
         ("GLM-4.6", "<|user|>", ["<|assistant|>"]),
         ("openai-gpt-oss-120b", "<|return|>", ["<|end|>", "<|start|>"]),
     ],

@@ -3,11 +3,22 @@
 import re
 import threading
 
+import jinja2
 import jinja_cases
 import pytest
 import small_tokenizers
 from programs import Tokenizer
 from transformers.utils.chat_template_utils import render_jinja_template
+
+PYTHON_ERRORS = (
+    ArithmeticError,
+    AttributeError,
+    LookupError,
+    RecursionError,
+    SyntaxError,
+    TypeError,
+    ValueError,
+)
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +54,7 @@ def cause(tokenizer, source):
     thread.start()
     threading.stack_size(usual)
     thread.join()
-    assert len(causes) == 1 and "\n" not in causes[0], causes
+    assert [len(each.splitlines()) for each in causes] == [1], causes
     return causes[0]
 
 
@@ -54,7 +65,7 @@ def test_a_feature_renders_as_in_jinja2(tokenizer, source):
 
 @pytest.mark.parametrize("source", jinja_cases.FAILING)
 def test_what_jinja2_refuses_is_an_error_with_a_place(tokenizer, source):
-    with pytest.raises(Exception):  # noqa: B017, any of Python's
+    with pytest.raises((jinja2.TemplateError, *PYTHON_ERRORS)):
         theirs(source)
     assert re.fullmatch(r"chat\.jinja, line 1, column \d+: .+", cause(tokenizer, source))
 
@@ -62,14 +73,20 @@ def test_what_jinja2_refuses_is_an_error_with_a_place(tokenizer, source):
 @pytest.mark.parametrize(
     ("source", "expected"),
     [
-        ("a\r\né {{ raise_exception('two\\nlines') }}", "2, column 6: the template raised an error: two lines"),
+        (
+            "a\r\né {{ raise_exception('two\\nlines') }}",
+            "2, column 6: the template raised an error: two lines",
+        ),
         ("\n\n{{ 'a' + user.name }}", "3, column 14: 'user' is undefined"),
         ("{{ 'a' + messages[0].name }}", "1, column 8: a dict has no member 'name'"),
         ("{{ messages | nice }}", "1, column 15: there is no filter 'nice'"),
         ("\n{% for m in messages %}\n", "2, column 4: this block lacks its 'endfor'"),
-        ("{{ messages.pop() }}", "1, column 12: 'pop' would change a list, which a chat template may not do"),
+        (
+            "{{ messages.pop() }}",
+            "1, column 12: 'pop' would change a list, which a chat template may not do",
+        ),
     ],
-)  # fmt: skip
+)
 def test_an_error_has_its_line_its_column_and_its_cause(tokenizer, source, expected):
     assert cause(tokenizer, source) == f"chat.jinja, line {expected}"
 
@@ -82,8 +99,14 @@ def repeating(start, step, times=100_000, end=""):
 FOR_EVER = "{% set r = range(100000) %}{% for a in r %}{% for b in r %}BODY{% endfor %}{% endfor %}"
 RUNAWAYS = {
     "loops": (FOR_EVER.replace("BODY", ""), "steps"),
-    "searches": ("{% set s = 'a' * 999999 %}" + FOR_EVER.replace("BODY", "{{ 'ab' in s }}"), "steps"),
-    "calls that branch": ("{% macro m(n) %}{{ n and m(n - 1) ~ m(n - 1) or '' }}{% endmacro %}{{ m(60) }}", "steps"),
+    "searches": (
+        "{% set s = 'a' * 999999 %}" + FOR_EVER.replace("BODY", "{{ 'ab' in s }}"),
+        "steps",
+    ),
+    "calls that branch": (
+        "{% macro m(n) %}{{ n and m(n - 1) ~ m(n - 1) or '' }}{% endmacro %}{{ m(60) }}",
+        "steps",
+    ),
     "shared lists": (repeating("[1]", "[ns.x, ns.x]", 99, "{{ ns.x | tojson }}"), "steps|memory"),
     "output": (FOR_EVER.replace("BODY", "a" * 1000), "memory"),
     "a long prompt": ("{{ 'abcdefghij' * 2000000 }}", "bytes of output"),
@@ -100,7 +123,7 @@ RUNAWAYS = {
     "signs": ("{{ " + "-" * 100_000 + "1 }}", "too deeply"),
     "a long sum": ("{{ " + "1+" * 100_000 + "1 }}", "too deeply"),
     "blocks": ("{% if 1 %}" * 50_000 + "{% endif %}" * 40_000, "too deeply"),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", RUNAWAYS)

@@ -34,15 +34,20 @@ std::string_view text_after(std::string_view prompt, std::string_view word) {
   return start == std::string_view::npos ? "" : prompt.substr(start + word.size());
 }
 
+bool can_end_a_turn(const Tokenizer& tokenizer, int32_t token) {
+  return tokenizer.is_special(token) || looks_like_marker(tokenizer.spelling(token));
+}
+
 int32_t token_after_answer(const Tokenizer& tokenizer, const jinja::Text& prompt) {
   const std::string_view rest = trim_start(text_after(prompt.view(), kAnswer));
   const Tokens found = added_tokens_in(tokenizer, rest);
-  if (found.empty() || !rest.starts_with(tokenizer.spelling(found[0]))) {
-    return kNoToken;
-  }
-  return tokenizer.is_special(found[0]) || looks_like_marker(tokenizer.spelling(found[0]))
-             ? found[0]
-             : kNoToken;
+  const bool follows = !found.empty() && rest.starts_with(tokenizer.spelling(found[0]));
+  return follows && can_end_a_turn(tokenizer, found[0]) ? found[0] : kNoToken;
+}
+
+int32_t final_token(const Tokenizer& tokenizer, const jinja::Text& prompt) {
+  const Tokens found = added_tokens_in(tokenizer, trim_end(text_after(prompt.view(), kAnswer)));
+  return !found.empty() && can_end_a_turn(tokenizer, found.back()) ? found.back() : kNoToken;
 }
 
 /// Whether the token stands between two parts of the last turn, in either order.
@@ -76,20 +81,31 @@ Probes::Probes(const jinja::Template& chat_template, const NamedTokens& named_to
       return jinja::Text();
     }
   };
-  answer = render({"question", "answer"}, false, false);
-  reasoning = render({"question", "reasoning"}, false, false);
+  // Some templates need tools, and some need reasoning in each answer.
+  const bool needs_tools = render({"question"}, false, true).empty();
+  reasoning = render({"question", "reasoning"}, needs_tools, false);
+  answer = render({"question", "answer"}, needs_tools, false);
+  answer = answer.empty() ? reasoning : answer;
   call = render({"question", "call"}, true, false);
-  next_turn = render({"question", "answer", "question"}, false, true);
+  next_turn = render({"question", "answer", "question"}, needs_tools, true);
   tool_result = render({"question", "call", "result"}, true, true);
 }
 
 int32_t Probes::end_of_turn(const Tokenizer& tokenizer) const {
-  int32_t token = token_after_answer(tokenizer, answer);
+  const auto stands_inside = [&](int32_t token) {
+    return stands_between(tokenizer, token, reasoning, kThought, kAnswer) ||
+           stands_between(tokenizer, token, call, kAnswer, kFunction);
+  };
+  int32_t next = token_after_answer(tokenizer, answer);
   // In GLM's format, the start of the user's turn is what ends the assistant's.
-  token = token != kNoToken ? token : token_after_answer(tokenizer, next_turn);
-  const bool inside = stands_between(tokenizer, token, reasoning, kThought, kAnswer) ||
-                      stands_between(tokenizer, token, call, kAnswer, kFunction);
-  return inside ? kNoToken : token;
+  next = next != kNoToken ? next : token_after_answer(tokenizer, next_turn);
+  if (!stands_inside(next)) {
+    return next;
+  }
+  // That one ends only a part of a turn. The last may end the whole, unless it is there because
+  // the template always starts another turn.
+  const int32_t last = final_token(tokenizer, answer);
+  return stands_inside(last) || last == final_token(tokenizer, next_turn) ? kNoToken : last;
 }
 
 }  // namespace tenon::models

@@ -87,7 +87,7 @@ bool is_hashable(const Value& value) {
   if (value.is(Kind::Tuple)) {
     return std::ranges::all_of(value.elements(), is_hashable);
   }
-  return !value.is(Kind::List) && !value.is(Kind::Dict) && !value.is(Kind::View);
+  return !value.is(Kind::List) && !value.is(Kind::Dict) && !value.is_view();
 }
 
 size_t hash_of(const Value& value) {

@@ -33,16 +33,16 @@ Value get_method(const Value& owner, Arguments& arguments) {
   return found != nullptr ? *found : otherwise;
 }
 
-Value items_method(const Value& owner) { return {pairs_of(owner.dict()), Kind::View}; }
+Value items_method(const Value& owner) { return {pairs_of(owner.dict()), Kind::Items}; }
 
-Value keys_method(const Value& owner) { return {Elements(owner).all(), Kind::View}; }
+Value keys_method(const Value& owner) { return {Elements(owner).all(), Kind::Keys}; }
 
 Value values_method(const Value& owner) {
   List values;
   for (const Dict::Entry& entry : owner.dict().entries()) {
     values.push_back(entry.value);
   }
-  return {std::move(values), Kind::View};
+  return {std::move(values), Kind::Values};
 }
 
 Value fromkeys_method(const Value&, Arguments& arguments) {

@@ -85,6 +85,15 @@ void represent(const Value& value, Text& output) {
     case Kind::Tuple:
       represent_elements(value.elements(), "(", value.elements().size() == 1 ? ",)" : ")", output);
       break;
+    case Kind::Keys:
+      represent_elements(value.elements(), "dict_keys([", "])", output);
+      break;
+    case Kind::Values:
+      represent_elements(value.elements(), "dict_values([", "])", output);
+      break;
+    case Kind::Items:
+      represent_elements(value.elements(), "dict_items([", "])", output);
+      break;
     case Kind::Dict:
       represent_entries(value.dict(), output);
       break;

@@ -28,7 +28,9 @@ enum class Kind : uint8_t {
   List,
   Tuple,
   Range,
-  View,  // of a dict's keys, values or items
+  Keys,  // these three are views of a dict
+  Values,
+  Items,
   Generator,
   Dict,
   Namespace,
@@ -49,7 +51,7 @@ class Value {
   Value(double real) : kind_(Kind::Float), real_(real) {}
   Value(const char* characters) : Value(Text(characters)) {}
   Value(Text characters) : kind_(Kind::String), object_(share(std::move(characters))) {}
-  /// `kind` is List, Tuple, Range or View.
+  /// `kind` is one that has elements.
   Value(List elements, Kind kind = Kind::List);
   Value(Dict entries);
   Value(Generator generator);
@@ -70,7 +72,8 @@ class Value {
   bool is_whole() const { return is(Kind::Boolean) || is(Kind::Integer); }
   bool is_number() const { return is_whole() || is(Kind::Float); }
   bool is_indexed() const { return kind_ >= Kind::List && kind_ <= Kind::Range; }
-  bool has_elements() const { return is_indexed() || is(Kind::View); }
+  bool is_view() const { return kind_ >= Kind::Keys && kind_ <= Kind::Items; }
+  bool has_elements() const { return is_indexed() || is_view(); }
   bool is_same_object(const Value& other) const { return object_ && object_ == other.object_; }
   /// Python's truth.
   bool holds() const;
