@@ -1,4 +1,4 @@
-tenon_add_test(models_tests SOURCES sampler_test.cpp LIBRARIES Tenon::models)
+tenon_add_test(models_tests SOURCES chat_test.cpp sampler_test.cpp LIBRARIES Tenon::models)
 
 # The library hides what this calls, so it is linked from the library's own objects.
 add_executable(replies_driver replies_driver.cpp $<TARGET_OBJECTS:tenon-models>)

@@ -8,10 +8,23 @@ namespace tenon::models::jinja {
 namespace {
 
 std::string_view description_of(Kind kind) {
-  constexpr std::string_view kDescriptions[] = {
-      "an undefined value", "none",   "a boolean",   "an integer", "a float",
-      "a string",           "a list", "a tuple",     "a range",    "a view of keys", "a view of values", "a view of items",
-      "a generator",        "a dict", "a namespace", "a loop",     "a function"};
+  constexpr std::string_view kDescriptions[] = {"an undefined value",
+                                                "none",
+                                                "a boolean",
+                                                "an integer",
+                                                "a float",
+                                                "a string",
+                                                "a list",
+                                                "a tuple",
+                                                "a range",
+                                                "a view of keys",
+                                                "a view of values",
+                                                "a view of items",
+                                                "a generator",
+                                                "a dict",
+                                                "a namespace",
+                                                "a loop",
+                                                "a function"};
   return kDescriptions[static_cast<size_t>(kind)];
 }
 
