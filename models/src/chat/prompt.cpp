@@ -62,7 +62,7 @@ jinja::Text rendered_prompt(const Tokenizer& tokenizer, const OrderedJson& conve
   } catch (const jinja::Failure& failure) {
     throw Error(TENON_INVALID_ARGUMENT, failure.what() + note_on_shapes(messages));
   }
-  const size_t most = (16 << 20) + 16 * variables.bytes;
+  const size_t most = (4 << 20) + 16 * variables.bytes;
   require(prompt.size() <= most, program.name(), ": the template is past the limit of ", most,
           " bytes of output");
   return prompt;
