@@ -45,8 +45,10 @@ void Catalog::explore(Profile profile, std::string name, Generator generator) {
 void Catalog::problem(Profile profile, const std::string& name, std::function<void(Problem&)> build,
                       std::function<bool(const TenonDeviceInfo&)> claimed) {
   add(profile, name,
-      [name, build = std::move(build), claimed = std::move(claimed)](const Session& session) {
+      [=, build = std::move(build), claimed = std::move(claimed)](const Session& session) {
         Problem problem;
+        problem.shares_candidates =
+            (profile == Profile::Quantized || profile == Profile::Fused) && !name.starts_with("known/");
         build(problem);
         try {
           run_problem(session, problem, seed_of(name, session.target.seed));

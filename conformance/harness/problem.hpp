@@ -51,6 +51,8 @@ struct Problem {
   /// The symbols' values at each launch of one binding.
   std::vector<std::vector<int64_t>> launches{{}};
   bool correlated = false;
+  /// It is one of many like it, which share the candidates after the first between them.
+  bool shares_candidates = false;
   reference::Meaning program;
   /// Results worked out beforehand, repeated over an output. The reference must agree with them.
   std::map<int32_t, std::vector<double>> known;

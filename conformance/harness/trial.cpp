@@ -296,12 +296,18 @@ void Trial::run(const sdk::Candidate& candidate, const sdk::Schedule& schedule) 
 }
 
 void Trial::run_all() {
-  // Compiling takes most of a GPU's time, so the cases share the schedules between them.
+  // Compiling takes most of a GPU's time, so the cases share the kernels between them.
   constexpr uint64_t kCasesForOneSweep = 32;
+  constexpr uint64_t kCasesForOtherKernels = 4;
   Random random(seed_ + packed_.size());
   const std::vector<sdk::Candidate> candidates = session_.propose(request_);
   const sdk::Candidate* sampled = &candidates[random() % candidates.size()];
-  const bool sweeps = random() % kCasesForOneSweep == 0;
+  const uint64_t lot = random();
+  const bool sweeps = lot % kCasesForOneSweep == 0;
+  if (problem_.shares_candidates && lot % kCasesForOtherKernels != 0) {
+    run(candidates[0], candidates[0].default_schedule());
+    return;
+  }
   for (const sdk::Candidate& candidate : candidates) {
     std::set<sdk::Schedule> schedules;
     if (!session_.target.default_schedules && sweeps) {

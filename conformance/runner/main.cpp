@@ -162,19 +162,27 @@ Results run(const Options& options, std::vector<Case>& cases) {
     show(0, probe.cases[0]);
     return probe;
   }
-  const auto alone = std::ranges::stable_partition(cases, std::logical_not(), &Case::alone).begin();
-  Results results = supervise(options.target, {cases.begin(), alone}, options.limits, show);
-  const size_t first_alone = results.cases.size();
-  if (options.limits.stops_at_a_fault &&
-      std::ranges::any_of(results.cases, is_fault, &Result::outcome)) {
-    cases.erase(alone, cases.end());
+  // The cases that run one at a time go first, so that a run does not end on one core. A run that
+  // stops at a fault leaves them for last.
+  const bool alone_first = !options.limits.stops_at_a_fault;
+  const auto second = std::ranges::stable_partition(cases, [&](const Case& each) {
+                        return each.alone == alone_first;
+                      }).begin();
+  Results results;
+  for (const std::vector<Case>& phase :
+       {std::vector(cases.begin(), second), std::vector(second, cases.end())}) {
+    const size_t first = results.cases.size();
+    if (options.limits.stops_at_a_fault &&
+        std::ranges::any_of(results.cases, is_fault, &Result::outcome)) {
+      cases.erase(second, cases.end());
+      break;
+    }
+    Limits limits = options.limits;
+    limits.jobs = !phase.empty() && phase[0].alone ? 1 : limits.jobs;
+    const auto show_own = [&](size_t number, const Result& result) { show(first + number, result); };
+    std::ranges::move(supervise(options.target, phase, limits, show_own).cases,
+                      std::back_inserter(results.cases));
   }
-  Limits one_at_a_time = options.limits;
-  one_at_a_time.jobs = 1;
-  const Results rest = supervise(
-      options.target, {cases.begin() + std::ssize(results.cases), cases.end()}, one_at_a_time,
-      [&](size_t number, const Result& result) { show(first_alone + number, result); });
-  results.cases.insert(results.cases.end(), rest.cases.begin(), rest.cases.end());
   results.identity = probe.identity;
   for (size_t i = cases.size(); i-- > 0;) {
     if (results.cases[i].outcome == Outcome::Skipped) {

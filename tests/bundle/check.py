@@ -123,9 +123,9 @@ def conformance(plugin: str, scratch: Path, root: Path = BUNDLE) -> Result:
 
 
 def share_of_conformance(plugin: str, scratch: Path, root: Path = BUNDLE) -> Result:
-    """The same on a third of the cores, for plugins that are certified side by side."""
-    jobs = str((os.cpu_count() or 1) // 3 + 1)
-    return certify(plugin, scratch, "--profile", PROFILES, "--jobs", jobs, "--no-speed", root=root)
+    """The same on half of the cores, for plugins that are certified side by side."""
+    options = ["--jobs", str(max((os.cpu_count() or 1) // 2, 1)), "--explore", "0", "--no-speed"]
+    return certify(plugin, scratch, "--profile", PROFILES, *options, root=root)
 
 
 def one_model(plugin: str, scratch: Path) -> Result:

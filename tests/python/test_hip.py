@@ -420,7 +420,8 @@ def test_nvrtc_compiles_the_nvidia_builds_kernels(family, tmp_path):
         pytest.skip("NVRTC is not in .env/build")
     ctypes.CDLL(str(next(libraries.glob("libnvrtc-builtins.so.13*"))))
     nvrtc = ctypes.CDLL(str(libraries / "libnvrtc.so.13"))
-    options = (ctypes.c_char_p * 3)(b"-arch=compute_75", b"-std=c++17", b"-default-device")
+    words = (b"-arch=compute_75", b"-std=c++17", b"-default-device", b"-minimal")
+    options = (ctypes.c_char_p * len(words))(*words)
     sources = [
         f.read_bytes() for f in kept_modules(tmp_path, "compute_75", FAMILIES[family], EMULATOR)
     ]
