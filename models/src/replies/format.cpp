@@ -120,20 +120,20 @@ void ReplyFormat::find_reasoning(const Tokenizer& tokenizer, std::string_view so
     add_markers(tokenizer, kHarmonyMarkers);
     return;
   }
-  for (const ReasoningStyle& style : kReasoningStyles) {
+  // Some models reason though their template never says so.
+  const auto evidence = [&](const ReasoningStyle& style) {
     const std::string_view end = style.markers[1];
-    const bool begun = prompt.ends_with(style.start);
-    if (prompt.ends_with(end)) {
-      return;
-    }
-    if (begun || holds(source, end) || added_token(tokenizer, end) != kNoToken) {
-      reasoning = begun ? Reasoning::Begun : Reasoning::Optional;
-      reasoning_start = style.start;
-      reasoning_end = end;
-      answer_gap = style.answer_gap;
-      add_markers(tokenizer, style.markers);
-      return;
-    }
+    return std::tuple(prompt.ends_with(style.start), holds(source, end),
+                      added_token(tokenizer, end) != kNoToken);
+  };
+  const ReasoningStyle& style = *std::ranges::max_element(kReasoningStyles, {}, evidence);
+  const auto [begun, in_template, in_vocabulary] = evidence(style);
+  if ((begun || in_template || in_vocabulary) && !prompt.ends_with(style.markers[1])) {
+    reasoning = begun ? Reasoning::Begun : Reasoning::Optional;
+    reasoning_start = style.start;
+    reasoning_end = style.markers[1];
+    answer_gap = style.answer_gap;
+    add_markers(tokenizer, style.markers);
   }
 }
 

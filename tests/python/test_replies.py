@@ -1,0 +1,285 @@
+"""Reasoning and tool calls are read as the models' own templates write them, and can be forced."""
+
+import json
+import re
+
+import jsonschema
+import pytest
+from llama_source import models_folder
+from replies import CALL, MARKERS, REASONING, TEXT, RefusedError, driver_of
+from transformers.utils.chat_template_utils import render_jinja_template
+
+QWEN = "Qwen-Qwen3-0.6B"
+QWEN_XML = "Qwen3.5-4B"
+LLAMA = "meta-llama-Llama-3.1-8B-Instruct"
+MISTRAL_LIST = "mistralai-Mistral-Nemo-Instruct-2407"
+MISTRAL_IDS = "Mistral-Small-3.2-24B-Instruct-2506"
+MINISTRAL = "mistralai-Ministral-3-14B-Reasoning-2512"
+GEMMA = "google-gemma-4-31B-it"
+HARMONY = "openai-gpt-oss-120b"
+FORMATS = [QWEN, QWEN_XML, LLAMA, MISTRAL_LIST, MISTRAL_IDS, MINISTRAL, GEMMA, HARMONY]
+REASONERS = [QWEN, QWEN_XML, MINISTRAL, GEMMA, HARMONY]
+RELATIVES = [
+    *("Qwen-Qwen2.5-7B-Instruct", "Qwen3-Coder", "NVIDIA-Nemotron-3-Nano-30B-A3B-BF16"),
+    *("StepFun3.5-Flash", "ibm-granite-granite-4.0", "unsloth-mistral-Devstral-Small-2507"),
+    *("Bielik-11B-v3.0-Instruct", "meta-llama-Llama-3.2-3B-Instruct"),
+]
+LOOKALIKES = ["GLM-4.6", "ByteDance-Seed-OSS", "meetkai-functionary-medium-v3.1", "muse-glimmer"]
+
+PROPERTIES = {
+    "city": {"type": "string"},
+    "code": {"type": "string", "maxLength": 5},
+    "days": {"type": "integer", "minimum": 1},
+    "either": {"type": ["integer", "string"], "minimum": 1000},
+    "exact": {"type": "boolean"},
+    "filter": {"type": "object"},
+    "hours": {"type": "array", "items": {"type": "number"}},
+    "unit": {"type": ["string", "null"], "enum": ["C", "F", None]},
+}
+WEATHER = {
+    "type": "object",
+    "properties": {name: {"description": "d"} | schema for name, schema in PROPERTIES.items()},
+    "required": ["city", "days"],
+}
+PARAMETERS = {"get_weather": WEATHER, "get.time": {"type": "object", "properties": {}}}
+TOOLS = [
+    {"type": "function", "function": {"name": name, "description": "d", "parameters": schema}}
+    for name, schema in PARAMETERS.items()
+]
+ARGUMENTS = {
+    "city": ' Zürich, "old town" {a: [1]}\n\\ <b> 🙂\n',
+    "code": "8001",
+    "days": 3,
+    "exact": True,
+    "filter": {"a": [1, None, {"b": "c"}], "d": False},
+    "hours": [0.5, -2],
+    "unit": None,
+}
+QUESTION = {"role": "user", "content": "Weather?"}
+CHAT = {"messages": [QUESTION], "arguments": {"enable_thinking": True}}
+WITH_TOOLS = CHAT | {"tools": TOOLS}
+HINTS = [*MARKERS, "\n</parameter>\n", "</function>", "<|channel|>analysis", "12", "null", "true"]
+
+
+@pytest.fixture(scope="module", params=["special", "added", "plain"])
+def driver(request, tmp_path_factory):
+    with driver_of(tmp_path_factory.mktemp("tokenizer"), MARKERS, request.param) as opened:
+        opened.kind = request.param
+        yield opened
+
+
+def template(name):
+    return (models_folder() / f"templates/{name}.jinja").read_text()
+
+
+def rendered(name, messages, prompt=False):
+    options = {"enable_thinking": True, "bos_token": "<s>", "eos_token": "</s>"}
+    options |= {"chat_template": template(name), "add_generation_prompt": prompt}
+    return render_jinja_template([messages], tools=TOOLS, **options)[0][0]
+
+
+def turn(name, message):
+    """What the model would generate for this message, without its end token."""
+    prompt, whole = rendered(name, [QUESTION], prompt=True), rendered(name, [QUESTION, message])
+    assert whole.startswith(prompt)
+    ends = r"<\|(im_end|eot_id|call|return|end_of_text)\|>|</s>|<\|tool_response>|<turn\|>"
+    return re.sub(rf"\s*({ends})\s*$", "", whole[len(prompt) :])
+
+
+def assistant(name, content="", reasoning="", calls=()):
+    message = {"role": "assistant", "content": content}
+    if reasoning and name == MINISTRAL:
+        message["content"] = [
+            {"type": "thinking", "thinking": reasoning},
+            {"type": "text", "text": content},
+        ]
+    elif reasoning:
+        message["thinking" if name == HARMONY else "reasoning_content"] = reasoning
+    for index, (tool, arguments) in enumerate(calls):
+        function = {"name": tool, "arguments": arguments}
+        call = {"id": f"call0000{index}", "type": "function", "function": function}
+        message.setdefault("tool_calls", []).append(call)
+    return message
+
+
+def calls_of(message):
+    return [tuple(call["function"].values()) for call in message.get("tool_calls", [])]
+
+
+def joined(reply, kind):
+    return "".join(part["text"] for part in reply["parts"] if part["kind"] == kind)
+
+
+def content_of(message):
+    content = message["content"]
+    return content if isinstance(content, str) else content[-1]["text"]
+
+
+def readings(driver, name, request, text):
+    """Whole, and cut at each byte where the markers are no special tokens."""
+    cuts = [text] if driver.kind == "special" else [text, driver.encode_bytes(text)]
+    return [driver.read(request, cut, template=template(name)) for cut in cuts]
+
+
+@pytest.mark.parametrize("name", FORMATS + RELATIVES)
+def test_the_calls_that_a_template_writes_are_read_back_and_may_be_forced(driver, name):
+    calls = [("get_weather", ARGUMENTS), ("get.time", {})]
+    calls = calls[:1] if "meta-llama" in name or name == HARMONY else calls
+    reasoning = "Rain < sun, é." if name in REASONERS or "Nemotron" in name else ""
+    text = turn(name, assistant(name, "", reasoning, calls))
+    for reply in readings(driver, name, WITH_TOOLS, text):
+        message = reply["message"]
+        assert calls_of(message) == calls
+        assert (joined(reply, TEXT), joined(reply, REASONING)) == ("", reasoning)
+        ids = [call["id"] for call in message["tool_calls"]]
+        assert all(re.fullmatch("[A-Za-z0-9]{9}", each) for each in ids)
+        assert len(set(ids)) == len(calls)
+        assert turn(name, message) == text
+    assert driver.allows(WITH_TOOLS | {"tool_choice": "required"}, text)
+    for narrower in ({"parallel_tool_calls": False}, {"tool_choice": "get_weather"}):
+        assert driver.allows(WITH_TOOLS | narrower, text) == (len(calls) == 1)
+
+
+@pytest.mark.parametrize("name", [QWEN, QWEN_XML, MINISTRAL, HARMONY])
+def test_reasoning_comes_apart_from_the_answer_and_returns_to_the_template(driver, name):
+    message = assistant(name, "It is <b>sunny</b> [1].\n\n日本", "Let me\n\nthink </th.")
+    for reply in readings(driver, name, WITH_TOOLS, turn(name, message)):
+        assert reply["message"] == message
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_a_call_that_is_cut_off_comes_as_text(driver, name):
+    text = turn(name, assistant(name, calls=[("get_weather", {"city": "Oslo", "days": 1})]))
+    thought = re.match(r"(?s)(.*</think>\s*)?", text)[0]
+    tokens = driver.encode(text[len(thought) :])
+    for count in range(10, len(tokens)):
+        reply = driver.read(
+            WITH_TOOLS, driver.encode(thought) + tokens[:count], template=template(name)
+        )
+        written = driver.tokenizer.decode(tokens[:count], skip_special_tokens=False)
+        assert reply["message"] == {"role": "assistant", "content": written.lstrip()}
+
+
+CALL_OF_TIME = '<tool_call>\n{"name": "get.time", "arguments": {}}\n</tool_call>'
+FINAL = "<|end|><|start|>assistant<|channel|>final<|message|>"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "content", "calls"),
+    [
+        (QWEN, f"  Wait.\n\n{CALL_OF_TIME}\n", "Wait.", [("get.time", {})]),
+        (QWEN, f"a <tool_call>{{]</tool_call> {CALL_OF_TIME}", "a <tool_call>{]</tool_call>", ...),
+        (QWEN, '<tool_call>{"name": "get.time", "arguments": "{}"}</tool_call>', "", ...),
+        (QWEN, "<tool_call>" + "[" * 100 + "]" * 100 + "</tool_call>", ..., []),
+        (QWEN, "Say <think> or <tool_call \n", ..., []),
+        ("HuggingFaceTB-SmolLM3-3B", CALL_OF_TIME, "", ...),
+        (
+            LLAMA,
+            '<|python_tag|>{"type": "function", "name": "get.time", "parameters": {}}',
+            "",
+            ...,
+        ),
+        (
+            LLAMA,
+            '<|python_tag|>find.call(a="x "y" z", b="")',
+            "",
+            [("find", {"a": 'x "y" z', "b": ""})],
+        ),
+        (LLAMA, "<|python_tag|>print(1)", ..., []),
+        (LLAMA, '{"name": "Ann", "parameters": {}}', ..., []),
+        (MISTRAL_LIST, 'Wait.[TOOL_CALLS] [{"name": "get.time", "arguments": {}}]', "Wait.", ...),
+        (MINISTRAL, "[TOOL_CALLS]get.time[ARGS][1]", ..., []),
+        (GEMMA, "<|tool_call>call:f{a:" + "[" * 100 + "]" * 100 + "}<tool_call|>", ..., []),
+        (
+            HARMONY,
+            "<|channel|>commentary to=functions.get.time <|constrain|>json<|message|>{}",
+            "",
+            ...,
+        ),
+        (HARMONY, f"<|channel|>commentary<|message|>One.{FINAL}Two.", "One.Two.", []),
+        (HARMONY, "<|channel|>analysis to=python<|message|>1 + 1", ..., []),
+        (HARMONY, "<|channel|>analysis<|message|>So.<|end|><|start|>assis", "", []),
+    ],
+)
+def test_what_models_write_beyond_their_templates(driver, name, text, content, calls):
+    for reply in readings(driver, name, WITH_TOOLS, text):
+        assert joined(reply, TEXT) == (text if content is ... else content)
+        assert calls_of(reply["message"]) == ([("get.time", {})] if calls is ... else calls)
+
+
+def test_text_is_held_back_only_while_it_may_start_a_marker(driver):
+    reply = driver.read(WITH_TOOLS, driver.encode_bytes("é <t!"), template=template(QWEN))
+    steps = [(part["step"], part["text"]) for part in reply["parts"]]
+    special = [(1, "é"), (3, " <"), (4, "t"), (5, "!")]
+    assert steps == (special if driver.kind == "special" else [(1, "é"), (5, " <t!")])
+
+
+def test_calls_are_read_only_where_they_are_asked_for(driver):
+    for request in (CHAT, WITH_TOOLS | {"tool_choice": "none"}, {"tools": TOOLS}):
+        reply = driver.read(request, CALL_OF_TIME, template=template(QWEN))
+        shown = driver.tokenizer.decode(driver.encode(CALL_OF_TIME))
+        assert joined(reply, TEXT).strip() == shown.strip()
+        assert joined(reply, CALL) == ""
+
+
+@pytest.mark.parametrize("name", LOOKALIKES)
+def test_a_similar_format_is_neither_read_nor_forced(driver, name):
+    assert not calls_of(driver.read(WITH_TOOLS, CALL_OF_TIME, template=template(name))["message"])
+    with pytest.raises(RefusedError, match="cannot force a call"):
+        driver.allows(WITH_TOOLS | {"tool_choice": "required"}, "")
+
+
+@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize("choice", ["required", {"function": {"name": "get_weather"}}])
+def test_forced_calls_are_read_back_with_valid_arguments(driver, name, choice):
+    request = WITH_TOOLS | {"tool_choice": choice}
+    for walk in driver.walks(request, 8, HINTS, template=template(name)):
+        calls = calls_of(walk["message"])
+        assert content_of(walk["message"]) == ""
+        assert calls if choice == "required" else [tool for tool, _ in calls] == ["get_weather"]
+        for tool, arguments in calls:
+            jsonschema.validate(arguments, PARAMETERS[tool])
+
+
+@pytest.mark.parametrize("name", [*REASONERS, LLAMA])
+def test_a_constrained_answer_may_follow_reasoning_and_spell_markers(driver, name):
+    spelled = "".join(MARKERS)
+    schema = {"properties": {"a": {"const": spelled}, "b": {"type": "string"}}, "required": ["a"]}
+    pattern = r"[ \n]?(<think>|<tool_call>|\[THINK\])?x\n?"
+    for kind, constraint in (("schema", schema), ("regex", pattern)):
+        walks = driver.walks(WITH_TOOLS | {kind: constraint}, 16, HINTS, template=template(name))
+        answers = [content_of(w["message"]) for w in walks if "tool_calls" not in w["message"]]
+        assert answers
+        for answer in answers:
+            if kind == "schema":
+                jsonschema.validate(json.loads(answer), schema)
+            else:
+                assert re.fullmatch(pattern, answer)
+
+
+@pytest.mark.parametrize("name", [QWEN, QWEN_XML, MINISTRAL, HARMONY])
+def test_a_constraint_allows_the_templates_own_reasoning(driver, name):
+    text = turn(name, assistant(name, "12", "No JSON <here>."))
+    for request in ({"schema": {"type": "integer"}}, {"regex": r"\d+"}):
+        assert driver.allows(CHAT | request, text, template=template(name))
+        assert not driver.allows(CHAT | request, text + "!")
+
+
+def test_a_continued_message_keeps_its_spaces_and_its_reasoning(driver):
+    def read(content, text, **more):
+        messages = [QUESTION, {"role": "assistant", "content": content}]
+        request = {"messages": messages, "arguments": {"continue_final_message": True}, **more}
+        reply = driver.read(request, text, template=template("Qwen-Qwen2.5-7B-Instruct") + think)
+        return joined(reply, REASONING), joined(reply, TEXT), request
+
+    think = "{# </think> #}"
+    assert read("It is", " warm.")[:2] == ("", " warm.")
+    assert read("<think>Let", " me see.</think> Warm.")[:2] == (" me see.", "Warm.")
+    with pytest.raises(RefusedError, match="continue_final_message excludes"):
+        driver.allows(read("[", "", schema=True)[2], "")
+
+
+def test_the_calls_of_hermes_itself_are_read(driver):
+    hermes = template("NousResearch-Hermes-3-Llama-3.1-8B-tool_use")
+    reply = driver.read(CHAT | {"tools": TOOLS[1:]}, CALL_OF_TIME, template=hermes)
+    assert calls_of(reply["message"]) == [("get.time", {})]
