@@ -251,6 +251,13 @@ endless ::= "x" endless
         compile(re.sub("(?s)=.", "", walk["message"]["content"]), "answer", "eval")
 
 
+def test_a_grammar_repeats_rules_and_groups(driver):
+    grammar = 'root ::= pair+ ("," pair*)* "."{2,}\npair ::= "a" | "b" "c"?'
+    assert driver.allows({"grammar": grammar}, "abcb,,a...")
+    for walk in driver.walks({"grammar": grammar}, 30):
+        assert re.fullmatch(r"(a|bc?)+(,(a|bc?)*)*\.{2,}", walk["message"]["content"])
+
+
 @pytest.mark.parametrize(
     ("schema", "place", "cause"),
     [

@@ -6,7 +6,7 @@ import re
 import jsonschema
 import pytest
 from llama_source import models_folder
-from replies import CALL, MARKERS, REASONING, TEXT, RefusedError, driver_of
+from replies import CALL, END, MARKERS, REASONING, TEXT, RefusedError, driver_of
 from transformers.utils.chat_template_utils import render_jinja_template
 
 QWEN = "Qwen-Qwen3-0.6B"
@@ -22,7 +22,7 @@ REASONERS = [QWEN, QWEN_XML, MINISTRAL, GEMMA, HARMONY]
 RELATIVES = [
     *("Qwen-Qwen2.5-7B-Instruct", "Qwen3-Coder", "NVIDIA-Nemotron-3-Nano-30B-A3B-BF16"),
     *("StepFun3.5-Flash", "ibm-granite-granite-4.0", "unsloth-mistral-Devstral-Small-2507"),
-    *("Bielik-11B-v3.0-Instruct", "meta-llama-Llama-3.2-3B-Instruct"),
+    *("MiMo-VL", "meta-llama-Llama-3.2-3B-Instruct"),
 ]
 LOOKALIKES = ["GLM-4.6", "ByteDance-Seed-OSS", "meetkai-functionary-medium-v3.1", "muse-glimmer"]
 
@@ -51,14 +51,22 @@ ARGUMENTS = {
     "code": "8001",
     "days": 3,
     "exact": True,
-    "filter": {"a": [1, None, {"b": "c"}], "d": False},
+    "filter": {"a": [1, None, {"b": "</parameter>"}], "d": False},
     "hours": [0.5, -2],
     "unit": None,
 }
 QUESTION = {"role": "user", "content": "Weather?"}
 CHAT = {"messages": [QUESTION], "arguments": {"enable_thinking": True}}
 WITH_TOOLS = CHAT | {"tools": TOOLS}
-HINTS = [*MARKERS, "\n</parameter>\n", "</function>", "<|channel|>analysis", "12", "null", "true"]
+HINTS = [
+    *MARKERS,
+    *[END, "</think>", "\n</parameter>\n"] * 8,
+    "</function>",
+    "<|channel|>analysis",
+    "12",
+    "null",
+    "true",
+]
 
 
 @pytest.fixture(scope="module", params=["special", "added", "plain"])
@@ -172,7 +180,6 @@ FINAL = "<|end|><|start|>assistant<|channel|>final<|message|>"
         (QWEN, '<tool_call>{"name": "get.time", "arguments": "{}"}</tool_call>', "", ...),
         (QWEN, "<tool_call>" + "[" * 100 + "]" * 100 + "</tool_call>", ..., []),
         (QWEN, "Say <think> or <tool_call \n", ..., []),
-        ("HuggingFaceTB-SmolLM3-3B", CALL_OF_TIME, "", ...),
         (
             LLAMA,
             '<|python_tag|>{"type": "function", "name": "get.time", "parameters": {}}',

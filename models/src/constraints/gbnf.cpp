@@ -22,6 +22,9 @@ class GbnfParser {
       expect(Type::Assign, "::=");
       add_alternatives(rule, 0);
     }
+    for (const Loop& loop : loops_) {
+      grammar_.add_each(loop.rule, loop.item, loop.then);
+    }
     if (!rules_.contains("root")) {
       throw Unenforceable("it has no rule named root");
     }
@@ -33,6 +36,12 @@ class GbnfParser {
   using Token = xgrammar::EBNFLexer::Token;
   static constexpr int kMostLevels = 64;
   static constexpr int64_t kMostRepeats = 1 << 16;
+
+  struct Loop {
+    Symbol rule;
+    Symbol item;
+    Symbol then;
+  };
 
   [[noreturn]] static void fail(const Token& at, std::string_view cause) {
     throw Unenforceable(text("line ", at.line, ", column ", at.column, ": ", cause));
@@ -77,10 +86,27 @@ class GbnfParser {
       while (!sees(Type::Pipe) && !sees(Type::RParen) && !sees(Type::RuleName) &&
              !sees(Type::EndOfFile)) {
         const Symbol symbol = element(depth);
-        sequence.push_back(symbol.times(repetition()));
+        sequence.push_back(repeated(symbol, repetition()));
       }
       grammar_.add(rule, sequence);
     } while (take(Type::Pipe));
+  }
+
+  /// XGrammar is many times faster where a loop holds its item's alternatives itself. Those are
+  /// filled in at the end, when all rules have been read.
+  Symbol repeated(const Symbol& item, Counts counts) {
+    if (item.rule == Symbol::kTerminal || counts.bounded() || counts.least > 1) {
+      return item.times(counts);
+    }
+    Symbol loop = grammar_.shared("loop of " + item.ebnf, [&](const Symbol& rule) {
+      grammar_.add(rule, {});
+      loops_.push_back({rule, item, rule});
+    });
+    if (counts.least == 0) {
+      return loop;
+    }
+    return grammar_.shared("run of " + item.ebnf,
+                           [&](const Symbol& rule) { loops_.push_back({rule, item, loop}); });
   }
 
   Symbol element(int depth) {
@@ -171,6 +197,7 @@ class GbnfParser {
   size_t at_ = 0;
   Grammar& grammar_;
   std::map<std::string, Symbol> rules_;
+  std::vector<Loop> loops_;
 };
 
 }  // namespace

@@ -94,6 +94,12 @@ void Grammar::add(const Symbol& rule, Sequence alternative) {
   rules_[rule.rule].alternatives.push_back(std::move(alternative));
 }
 
+void Grammar::add_each(const Symbol& rule, const Symbol& source, const Symbol& then) {
+  for (const Sequence& alternative : rules_[source.rule].alternatives) {
+    add(rule, alternative + Sequence{then});
+  }
+}
+
 Symbol Grammar::choice(std::vector<Sequence> alternatives) {
   Symbol result = rule();
   for (Sequence& alternative : alternatives) {

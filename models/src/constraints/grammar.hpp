@@ -35,6 +35,9 @@ class Grammar {
   Symbol shared(const std::string& name, const std::function<void(const Symbol&)>& define);
 
   Symbol characters(const Characters& set);
+  /// Adds each alternative of `source` to `rule`, with `then` after it.
+  void add_each(const Symbol& rule, const Symbol& source, const Symbol& then);
+
   /// For a rule, with a number of rules that grows as the logarithm of the counts.
   Sequence repeat(const Symbol& item, Counts counts);
 

@@ -22,11 +22,12 @@ Syntax nested(Syntax syntax) { return syntax == Syntax::Gemma ? syntax : Syntax:
 
 /// The bare strings that a reader takes for a value of these types, and some more.
 std::string lookalike_pattern(unsigned types) {
-  constexpr std::pair<unsigned, const char*> kLookalikes[] = {{kNullType, "null|None"},
-                                                              {kBooleanType, "[tT]rue|[fF]alse"},
-                                                              {kNumberTypes, "-?[0-9][-+.eE0-9]*"},
-                                                              {kArrayType, "\\[(.|\\s)*"},
-                                                              {kObjectType, "\\{(.|\\s)*"}};
+  constexpr std::pair<unsigned, const char*> kLookalikes[] = {
+      {kNullType, "^(null|None)$"},
+      {kBooleanType, "^([tT]rue|[fF]alse)$"},
+      {kNumberTypes, "^-?[0-9][-+.eE0-9]*$"},
+      {kArrayType, "^\\s*\\["},
+      {kObjectType, "^\\s*\\{"}};
   std::string pattern;
   for (const auto& [type, spelling] : kLookalikes) {
     pattern += (types & type) == 0 ? "" : text(pattern.empty() ? "" : "|", spelling);
@@ -95,8 +96,7 @@ class ValueRules {
       }
     }
     for (const Shape& shape : shapes) {
-      const unsigned types =
-          (context.types == kAllTypes ? shape.written_types() : shape.types) & context.types;
+      const unsigned types = shape.written_types() & context.types;
       for (const Symbol& way : scalars(shape, types, context)) {
         grammar_.add(value.rule, {way});
       }
@@ -156,7 +156,7 @@ class ValueRules {
     Budget& budget = grammar_.budget;
     std::optional<Automaton> texts = schema_.patterned_strings(shape);
     if (const std::string lookalikes = lookalike_pattern(context.read_as); !lookalikes.empty()) {
-      texts = difference(texts.value_or(any_text()), full_matches(lookalikes, budget), budget);
+      texts = difference(texts.value_or(any_text()), partial_matches(lookalikes, budget), budget);
     }
     return texts;
   }

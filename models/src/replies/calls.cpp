@@ -65,12 +65,18 @@ Calls parse_qwen_xml(Cursor& cursor, const ToolChoice& choice) {
   OrderedJson arguments = OrderedJson::object();
   while (cursor.take("<parameter=")) {
     const std::optional<std::string> key = cursor.until(">");
-    const std::optional<std::string> value = cursor.until("</parameter>");
-    if (!key || !value) {
+    if (!key) {
       return {};
     }
     const unsigned types = tool != nullptr ? argument_types(tool->parameters, *key) : kAllTypes;
-    arguments[*key] = xml_value(*value, types);
+    // A string inside JSON may spell the end tag.
+    if (const std::optional<OrderedJson> json = cursor.json_before("</parameter>", types)) {
+      arguments[*key] = *json;
+    } else if (const std::optional<std::string> bare = cursor.until("</parameter>")) {
+      arguments[*key] = xml_value(*bare, types);
+    } else {
+      return {};
+    }
   }
   const bool closed = cursor.take("</function>") && cursor.take("</tool_call>");
   return closed ? one_call(*name, arguments) : Calls();

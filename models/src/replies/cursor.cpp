@@ -59,6 +59,16 @@ std::optional<OrderedJson> Cursor::json() {
   return value;
 }
 
+std::optional<OrderedJson> Cursor::json_before(std::string_view markers, unsigned types) {
+  const std::string_view start = rest_;
+  std::optional<OrderedJson> value = (types & ~unsigned{kScalarTypes}) != 0 ? json() : std::nullopt;
+  if (value && (type_of(*value) & types) != 0 && take(markers)) {
+    return value;
+  }
+  rest_ = start;
+  return std::nullopt;
+}
+
 std::optional<std::string> Cursor::word(std::string_view ends) {
   skip_space();
   const size_t end = rest_.find_first_of(ends);

@@ -17,6 +17,8 @@ class Cursor {
   bool take(std::string_view markers);
   /// An object or an array.
   std::optional<OrderedJson> json();
+  /// An object or array of these types, and then the markers. Otherwise not even space is taken.
+  std::optional<OrderedJson> json_before(std::string_view markers, unsigned types);
   /// Up to one of the bytes `ends`, which stays. It is never empty.
   std::optional<std::string> word(std::string_view ends);
 

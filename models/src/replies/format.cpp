@@ -55,10 +55,6 @@ constexpr CallStyle kCallStyles[] = {
      R"(<|tool_call>call:probe{key:<|"|>probe_value<|"|>}<tool_call|>)"},
 };
 
-/// SmolLM3's template asks for calls in these words, but writes none itself.
-constexpr std::string_view kHermesInstruction =
-    R"(<tool_call>{"name":<function-name>,"arguments":<args-json-object>}</tool_call>)";
-
 constexpr std::string_view kProbe = R"({
   "tools": [{"type": "function", "function": {"name": "probe", "description": "Probes.",
     "parameters": {"type": "object", "required": ["key"],
@@ -157,9 +153,9 @@ void ReplyFormat::find_calls(const Tokenizer& tokenizer, const OrderedJson& requ
   }
   const std::string written =
       render_probe(tokenizer, OrderedJson::object(), field(request, "arguments"));
-  const bool only_asks = !holds(written, "probe_value") && holds(written, kHermesInstruction);
+
   for (const CallStyle& style : kCallStyles) {
-    if (holds(written, style.probe) || (only_asks && style.format == CallFormat::Hermes)) {
+    if (holds(written, style.probe)) {
       calls = style.format;
       call_start = style.markers[0];
       add_markers(tokenizer, style.markers);
