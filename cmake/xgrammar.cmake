@@ -53,12 +53,18 @@ endfunction()
 
 # The matcher runs for each token, and the rest once for each grammar. The converters of schemas,
 # Lark and structural tags are left out, since Tenon writes its own grammars.
-tenon_add_xgrammar_part(tenon_xgrammar_matcher earley_parser grammar_compiler grammar_matcher
-  compiled_grammar)
+tenon_add_xgrammar_part(tenon_xgrammar_matcher grammar_compiler grammar_matcher compiled_grammar)
 tenon_add_xgrammar_part(tenon_xgrammar_grammars fsm fsm_builder grammar grammar_builder
   grammar_functor grammar_parser grammar_printer regex_converter suffix_automata tokenizer_info
   config testing support/recursion_guard)
 target_compile_options(tenon_xgrammar_grammars PRIVATE $<$<CONFIG:Release>:-Og>)
+
+# The parser gains one call, for models/src/constraints/deadline.hpp.
+file(READ "${xgrammar}/cpp/earley_parser.cc" parser)
+string(REGEX REPLACE "bool EarleyParser::Advance\\([^{]*{" "void CheckDeadline(); \\0 CheckDeadline();"
+  parser "${parser}")
+file(CONFIGURE OUTPUT earley_parser.cc CONTENT "@parser@" @ONLY)
+target_sources(tenon_xgrammar_matcher PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/earley_parser.cc")
 
 # picojson's licence is the comment that opens its header.
 file(READ "${xgrammar}/3rdparty/picojson/picojson.h" picojson LIMIT 4096)

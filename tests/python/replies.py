@@ -7,6 +7,7 @@ import subprocess
 from programs import BUILD
 from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers, trainers
 
+DRIVER = BUILD / "tests/bin/replies_driver"
 END = "<|im_end|>"
 OTHER_SPECIALS = [END, "<|im_start|>", "<|unused|>"]
 MARKERS = [
@@ -84,7 +85,7 @@ def driver_of(folder, markers=(), kind="plain"):
     tokenizer.save(str(folder / "tokenizer.json"))
     named = {"eos_token": END, "bos_token": "<|im_start|>"}
     (folder / "tokenizer_config.json").write_text(json.dumps(named))
-    command = [BUILD / "tests/bin/replies_driver", folder / "tokenizer.json"]
+    command = [DRIVER, folder / "tokenizer.json"]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen(command, encoding="utf-8", **pipes) as process:
         yield Driver(process, tokenizer)

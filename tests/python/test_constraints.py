@@ -2,12 +2,15 @@
 
 import decimal
 import json
+import os
 import re
+import subprocess
 import time
 
 import jsonschema
 import pytest
-from replies import OTHER_SPECIALS, RefusedError, driver_of
+from llama_source import models_folder
+from replies import DRIVER, OTHER_SPECIALS, RefusedError, driver_of
 
 
 @pytest.fixture(scope="module")
@@ -369,3 +372,11 @@ def test_a_huge_constraint_is_compiled_or_refused_in_seconds(driver, name):
     except RefusedError as refusal:
         assert re.search("too complex|too large|past the limit", str(refusal))  # noqa: PT017
     assert time.monotonic() - start < 60
+
+
+@pytest.mark.skipif(not os.environ.get("TENON_TEST_LONG"), reason="it waits for the deadline")
+def test_a_mask_that_would_take_hours_is_given_up():
+    job = {"request": {"grammar": "root ::= (((.?){128}){128}){128}"}, "check": [64]}
+    command = [DRIVER, models_folder() / "ggml-vocab-llama-bpe.gguf"]
+    answer = subprocess.check_output(command, input=json.dumps(job), text=True, timeout=60)
+    assert "took over 10 s for one token" in json.loads(answer)["error"]

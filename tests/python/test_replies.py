@@ -60,7 +60,7 @@ CHAT = {"messages": [QUESTION], "arguments": {"enable_thinking": True}}
 WITH_TOOLS = CHAT | {"tools": TOOLS}
 HINTS = [
     *MARKERS,
-    *[END, "</think>", "\n</parameter>\n"] * 8,
+    *[END, "}", "]", '"', "</think>", "\n</parameter>\n"] * 8,
     "</function>",
     "<|channel|>analysis",
     "12",

@@ -2,10 +2,10 @@
 
 #include <xgrammar/matcher.h>
 
-#include <chrono>
 #include <list>
 
 #include "constraints/budget.hpp"
+#include "constraints/deadline.hpp"
 #include "constraints/reply_grammar.hpp"
 
 namespace tenon::models {
@@ -25,15 +25,10 @@ xgrammar::TokenizerInfo vocabulary_view(const Tokenizer& tokenizer, int64_t voca
   return {tokens, xgrammar::VocabType::RAW, static_cast<int>(vocabulary), std::vector<int32_t>()};
 }
 
-/// In an ambiguous grammar, each step takes longer than the one before.
 template <class Step>
 bool matcher_step(Step&& step) {
-  constexpr std::chrono::seconds kLongest{20};
-  const auto start = std::chrono::steady_clock::now();
-  const bool result = constraints::at_place("the constraint", step);
-  require(std::chrono::steady_clock::now() - start < kLongest, "the constraint took over ",
-          kLongest.count(), " s for one token; make its grammar smaller or less ambiguous");
-  return result;
+  constraints::Deadline deadline;
+  return constraints::at_place("the constraint", step);
 }
 
 }  // namespace

@@ -18,7 +18,8 @@ class Constraint {
 
   /// Sets bit t % 32 of word t / 32 if token t may come next, in ceil(vocabulary / 32) words.
   /// Returns false if all may. End tokens may come exactly when the reply is complete. If it is
-  /// not, and no token of the vocabulary continues it, that is INVALID_ARGUMENT.
+  /// not, and no token of the vocabulary continues it, that is INVALID_ARGUMENT. After any
+  /// error of this or `accept`, the reply cannot go on.
   bool fill_mask(std::span<uint32_t> mask);
   /// A token that the mask forbids is INVALID_ARGUMENT.
   void accept(int32_t token);
