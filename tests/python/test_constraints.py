@@ -374,7 +374,7 @@ def test_a_huge_constraint_is_compiled_or_refused_in_seconds(driver, name):
     assert time.monotonic() - start < 60
 
 
-@pytest.mark.skipif(not os.environ.get("TENON_TEST_LONG"), reason="it waits for the deadline")
+@pytest.mark.skipif("TENON_TEST_LONG" not in os.environ, reason="./dev test --long runs it")
 def test_a_mask_that_would_take_hours_is_given_up():
     job = {"request": {"grammar": "root ::= (((.?){128}){128}){128}"}, "check": [64]}
     command = [DRIVER, models_folder() / "ggml-vocab-llama-bpe.gguf"]

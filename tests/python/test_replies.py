@@ -254,7 +254,8 @@ def test_a_constrained_answer_may_follow_reasoning_and_spell_markers(driver, nam
     schema = {"properties": {"a": {"const": spelled}, "b": {"type": "string"}}, "required": ["a"]}
     pattern = r"[ \n]?(<think>|<tool_call>|\[THINK\])?x\n?"
     for kind, constraint in (("schema", schema), ("regex", pattern)):
-        walks = driver.walks(WITH_TOOLS | {kind: constraint}, 16, HINTS, template=template(name))
+        hints = [*HINTS, *["<|channel|>final"] * 16]
+        walks = driver.walks(WITH_TOOLS | {kind: constraint}, 24, hints, template=template(name))
         answers = [content_of(w["message"]) for w in walks if "tool_calls" not in w["message"]]
         assert answers
         for answer in answers:
