@@ -1,0 +1,101 @@
+/* The engine: it turns requests into answers, several at a time. docs/generation.md lists what a
+ * request may hold.
+ *
+ * The rules at the top of tenon.h hold here too. An engine belongs with its context, but any thread
+ * may submit and cancel, and so may a sink.
+ */
+#ifndef TENON_ENGINE_H
+#define TENON_ENGINE_H
+
+#include "tenon/models.h"
+
+typedef struct TenonEngine TenonEngine;
+
+typedef uint32_t TenonUpdateKind;
+enum {
+  TENON_UPDATE_TOKEN = 1,     /* a token was picked; what it spells follows, perhaps much later */
+  TENON_UPDATE_TEXT = 2,      /* more of the answer, in whole characters */
+  TENON_UPDATE_REASONING = 3, /* more of the reasoning */
+  TENON_UPDATE_TOOL_CALL = 4, /* a whole call: `text` is the JSON object of its arguments */
+  /* A request's last update. After a conversation, `text` is the assistant's message as JSON, ready
+   * to be appended to it. After a failure it is the cause. */
+  TENON_UPDATE_END = 5
+};
+
+typedef uint32_t TenonEndReason;
+enum {
+  TENON_END_COMPLETE = 1,   /* the model ended its text */
+  TENON_END_TOOL_CALLS = 2, /* the same, after it called a tool */
+  TENON_END_STOP = 3,       /* at a stop string, which is not part of the answer */
+  TENON_END_LENGTH = 4,     /* after `max_tokens` */
+  TENON_END_CONTEXT = 5,    /* the context is full */
+  TENON_END_CANCELLED = 6,
+  TENON_END_FAILED = 7 /* other requests go on */
+};
+
+typedef struct TenonScoredToken {
+  int32_t token;
+  float log_probability;
+} TenonScoredToken;
+
+/* Its pointers are valid during the sink's call. No text is NULL. */
+typedef struct TenonUpdate {
+  uint32_t size;
+  TenonUpdateKind kind;
+  uint64_t request;
+  const char* text;
+  uint64_t text_bytes;
+  const char* tool_name;
+  const char* call_id;
+  /* Without `logprobs` in the request, the log probability is NaN and there is no alternative. */
+  TenonScoredToken token;
+  const TenonScoredToken* alternatives;
+  uint32_t alternative_count;
+  TenonEndReason reason;
+  /* These are set in every update. */
+  int64_t prompt_tokens;
+  int64_t cached_tokens;    /* those of the prompt that were not computed again */
+  int64_t generated_tokens; /* so far, with the token that ends the text */
+  int64_t dropped_messages; /* the oldest ones after the system message, under `drop_turns` */
+  uint64_t seed;
+} TenonUpdate;
+
+typedef void (*TenonUpdateSink)(void* user, const TenonUpdate* update);
+
+/* "complete", "tool_calls" and so on; "" for any other number. */
+TENON_EXPORT const char* tenon_end_reason_name(TenonEndReason reason);
+
+/* `options` may be NULL. As many requests run at once as it has sequences, and the others wait in
+ * order. The engine needs none of the three handles afterwards. */
+TENON_EXPORT TenonStatus tenon_engine_create(TenonContext* context, const TenonModel* model,
+                                             const TenonTokenizer* tokenizer,
+                                             const TenonSessionOptions* options,
+                                             TenonEngine** engine);
+/* Requests that have not ended get no more updates. */
+TENON_EXPORT void tenon_engine_release(TenonEngine* engine);
+TENON_EXPORT int64_t tenon_engine_context_length(const TenonEngine* engine);
+
+/* Checks a request, which is a JSON object, renders its prompt and compiles its constraint. None of
+ * that holds up a step on another thread. Requests are numbered from 1. */
+TENON_EXPORT TenonStatus tenon_engine_submit(TenonEngine* engine, const char* json, uint64_t bytes,
+                                             uint64_t* request);
+/* The request ends in the next step, unless it has ended. */
+TENON_EXPORT TenonStatus tenon_engine_cancel(TenonEngine* engine, uint64_t request);
+/* Feeds one chunk of one prompt, and gives a token to each request that is past its prompt.
+ * `unfinished`, which may be NULL, gets the number of requests that have not ended. If the context's
+ * watcher cancels the step, no request is lost, and the next step goes on. */
+TENON_EXPORT TenonStatus tenon_engine_step(TenonEngine* engine, TenonUpdateSink sink, void* user,
+                                           uint64_t* unfinished);
+
+typedef uint32_t TenonPooling;
+enum { TENON_POOL_LAST = 1, TENON_POOL_MEAN = 2 };
+
+/* Both wait. If no sequence is free they borrow one, whose request then computes its cache again.
+ * The first fills [count, vocabulary] with the logits after each token. */
+TENON_EXPORT TenonStatus tenon_engine_logits(TenonEngine* engine, const int32_t* tokens,
+                                             uint64_t count, float* logits);
+/* Fills [width] from the model's last hidden states, after its final norm. */
+TENON_EXPORT TenonStatus tenon_engine_embed(TenonEngine* engine, const int32_t* tokens,
+                                            uint64_t count, TenonPooling pooling, float* embedding);
+
+#endif
