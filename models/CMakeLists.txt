@@ -55,5 +55,5 @@ target_link_libraries(tenon-models
     PkgConfig::utf8proc)
 target_link_libraries(tenon-models
   PRIVATE tenon_answers tenon_xgrammar_matcher tenon_xgrammar_grammars Threads::Threads)
-target_link_libraries(tenon-models PRIVATE tenon_sentence_piece_schema)
+target_link_libraries(tenon-models PRIVATE Tenon::sdk tenon_sentence_piece_schema)
 tenon_seal_library(tenon-models "${PROJECT_SOURCE_DIR}/cmake/exports.map")

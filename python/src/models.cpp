@@ -1,13 +1,11 @@
 // Language models and ONNX sessions.
-#include "tenon/models.hpp"
-
 #include "home.hpp"
+#include "tenon/engine.hpp"
 #include "tenon/onnx.hpp"
 
 namespace tenon::python {
 namespace {
 
-using HeldSession = Held<Session>;
 using HeldOnnx = Held<OnnxSession>;
 
 std::string as_path(const nb::bytes& path) { return {path.c_str(), path.size()}; }
@@ -26,14 +24,84 @@ auto open_onnx(const HeldPlace& place, const nb::bytes& path, TenonPrecision pre
                         list(model.inputs()), list(model.outputs()));
 }
 
-Tokens encode_chat(const Tokenizer& tokenizer,
-                   const std::vector<std::pair<std::string, std::string>>& turns) {
-  std::vector<Message> conversation;
-  conversation.reserve(turns.size());
-  for (const auto& [role, content] : turns) {
-    conversation.push_back({role, content});
+/// A TenonUpdate that outlives its sink's call.
+struct Update : TenonUpdate {
+  explicit Update(const TenonUpdate& given)
+      : TenonUpdate(given), characters(text_of(given)), name(given.tool_name), id(given.call_id) {
+    for (const auto [each, score] : std::span(given.alternatives, given.alternative_count)) {
+      likeliest.emplace_back(each, score);
+    }
   }
-  return tokenizer.encode_chat(conversation);
+
+  std::string characters;
+  std::string name;
+  std::string id;
+  std::vector<std::pair<int32_t, float>> likeliest;
+};
+
+/// Updates wait here, so that a step which is cancelled loses none.
+struct Generator {
+  Engine engine;
+  std::vector<Update> updates{};
+};
+using HeldGenerator = Held<Generator>;
+
+auto open_engine(const HeldPlace& place, const nb::bytes& path, const Tokenizer& tokenizer,
+                 int64_t context_length, TenonPrecision precision, uint32_t sequences) {
+  const std::string file = as_path(path);
+  const SessionOptions options{
+      .context_length = context_length, .precision = precision, .sequence_count = sequences};
+  return place.beside(
+      [&] { return Generator{Engine(place->context, Model(file), tokenizer, options)}; });
+}
+
+nb::bytearray as_bytes(const std::vector<float>& values) {
+  return nb::bytearray(values.data(), values.size() * sizeof(float));
+}
+
+void bind_updates(nb::module_& module) {
+  nb::class_<Update>(module, "Update")
+      .def_ro("kind", &Update::kind)
+      .def_ro("request", &Update::request)
+      .def_ro("text", &Update::characters)
+      .def_ro("tool_name", &Update::name)
+      .def_ro("call_id", &Update::id)
+      .def_prop_ro("token", [](const Update& each) { return each.token.token; })
+      .def_prop_ro("logprob", [](const Update& each) { return each.token.log_probability; })
+      .def_ro("alternatives", &Update::likeliest)
+      .def_prop_ro("reason", [](const Update& each) { return tenon_end_reason_name(each.reason); })
+      .def_ro("prompt_tokens", &Update::prompt_tokens)
+      .def_ro("cached_tokens", &Update::cached_tokens)
+      .def_ro("dropped_messages", &Update::dropped_messages)
+      .def_ro("seed", &Update::seed);
+}
+
+void bind_engines(nb::module_& module) {
+  const auto without_gil = nb::call_guard<nb::gil_scoped_release>();
+  nb::class_<HeldGenerator>(module, "Engine")
+      .def_static("open", open_engine)
+      .def("context_length", [](const HeldGenerator& held) { return held->engine.context_length(); })
+      .def(
+          "submit",
+          [](const HeldGenerator& held, const std::string& json) {
+            return held->engine.submit(json);
+          },
+          without_gil)
+      .def("cancel", [](const HeldGenerator& held, uint64_t number) { held->engine.cancel(number); })
+      .def("step",
+           [](const HeldGenerator& held) {
+             return locked(held.home(), [&] {
+               held->engine.step([&](const TenonUpdate& each) { held->updates.emplace_back(each); });
+               return std::exchange(held->updates, {});
+             });
+           })
+      .def("logits",
+           [](const HeldGenerator& held, const Tokens& tokens) {
+             return as_bytes(locked(held.home(), [&] { return held->engine.logits(tokens); }));
+           })
+      .def("embed", [](const HeldGenerator& held, const Tokens& tokens, TenonPooling pooling) {
+        return as_bytes(locked(held.home(), [&] { return held->engine.embed(tokens, pooling); }));
+      });
 }
 
 }  // namespace
@@ -53,39 +121,17 @@ void bind_models(nb::module_& module) {
             return tokenizer.encode(text);
           },
           without_gil)
-      .def("encode_chat", encode_chat, without_gil)
-      .def("has_chat", &Tokenizer::has_chat)
-      .def("is_end", &Tokenizer::is_end);
-  nb::class_<TextStream>(module, "TextStream")
-      .def(nb::init<const Tokenizer&>())
-      .def("push", &TextStream::push)
-      .def("flush", &TextStream::flush);
-  nb::class_<Sampler>(module, "Sampler")
-      .def_static("create", [](double temperature, uint32_t top_k, double top_p, uint64_t seed) {
-        return Sampler({temperature, top_k, top_p, seed});
-      });
-  nb::class_<HeldSession>(module, "Session")
-      .def_static("open",
-                  [](const HeldPlace& place, const nb::bytes& path, int64_t context_length,
-                     TenonPrecision precision) {
-                    const std::string file = as_path(path);
-                    return place.beside([&] {
-                      return Session(place->context, Model(file),
-                                     {.context_length = context_length, .precision = precision});
-                    });
-                  })
-      .def("context_length",
-           [](const HeldSession& session) {
-             return locked(session.home(), [&] { return session->info().context_length; });
+      .def("decode",
+           [](const Tokenizer& tokenizer, const Tokens& tokens, bool keep_special) {
+             return tokenizer.decode(tokens, keep_special);
            })
-      .def("next", [](const HeldSession& session, int64_t position, const Tokens& tokens,
-                      const Sampler& sampler) {
-        return locked(session.home(), [&] {
-          session->rewind(position);
-          session->feed(tokens);
-          return session->sample(sampler);
-        });
-      });
+      .def("with_template",
+           [](const Tokenizer& tokenizer, const std::string& source) {
+             return tokenizer.with_template(source, "chat_template");
+           })
+      .def("has_chat", &Tokenizer::has_chat);
+  bind_updates(module);
+  bind_engines(module);
 }
 
 }  // namespace tenon::python

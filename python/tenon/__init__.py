@@ -2,6 +2,7 @@
 
 from ._native import Error
 from ._native import version as __version__
+from .answer import Answer, Piece, Token, ToolCall
 from .context import Context, Device, devices
 from .graph import Executable, Graph, Launch
 from .language import LanguageModel
@@ -34,6 +35,7 @@ from .tensor import Tensor, array, from_dlpack
 from .value import Symbol, Value
 
 __all__ = [
+    "Answer",
     "Context",
     "Device",
     "Error",
@@ -42,9 +44,12 @@ __all__ = [
     "LanguageModel",
     "Launch",
     "OnnxSession",
+    "Piece",
     "Scheme",
     "Symbol",
     "Tensor",
+    "Token",
+    "ToolCall",
     "Value",
     "__version__",
     "array",

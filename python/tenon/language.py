@@ -1,17 +1,43 @@
 """Language models."""
 
-import itertools
+import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from . import _native
+from .answer import Answer, Requests
 from .context import Context, context_for
 from .hub import located
-from .names import precision_number
+from .names import number_of, precision_number
+
+Json = Mapping[str, Any]
+TokenIds = Sequence[int] | NDArray[np.integer[Any]]
+
+POOLINGS = ("last", "mean")
+
+
+def _plain(value: Any) -> Any:
+    """What the json module does not take by itself."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, Sequence) and not isinstance(value, bytes | bytearray):
+        return list(value)
+    raise TypeError(f"a request cannot hold a {type(value).__name__}")
 
 
 class LanguageModel:
-    """`model` is a GGUF file, a Hugging Face folder or "hf:owner/name". It is for one thread."""
+    """`model` is a GGUF file, a Hugging Face folder or "hf:owner/name". It is for one thread.
+
+    Up to `sequences` answers are generated at once, each with a cache of `context_length` tokens.
+    `chat_template` is Jinja text, to use in place of the model's own.
+    """
 
     def __init__(
         self,
@@ -20,65 +46,94 @@ class LanguageModel:
         *,
         context_length: int | None = None,
         precision: str = "mixed",
+        sequences: int = 1,
+        chat_template: str | None = None,
     ) -> None:
         path = located(model)
         self.context = context_for(device)
-        self._session = _native.Session.open(
-            self.context._place, path, context_length or 0, precision_number(precision)
-        )
         self._tokenizer = _native.Tokenizer.open(path)
-        self._cached: list[int] = []
+        if chat_template is not None:
+            self._tokenizer = self._tokenizer.with_template(chat_template)
+        options = (context_length or 0, precision_number(precision), sequences)
+        self._engine = _native.Engine.open(self.context._place, path, self._tokenizer, *options)
+        self._requests = Requests(self._engine)
+
+    @property
+    def context_length(self) -> int:
+        return self._engine.context_length()
 
     def tokenize(self, text: str) -> list[int]:
         return self._tokenizer.encode(text)
 
+    def detokenize(self, tokens: TokenIds, *, keep_special: bool = False) -> str:
+        return self._tokenizer.decode(self._ids(tokens), keep_special)
+
     def generate(
         self,
-        prompt: str | Sequence[Mapping[str, str]],
+        prompt: str | Sequence[Json] | TokenIds,
         max_tokens: int | None = None,
         *,
         raw: bool = False,
-        temperature: float = 0,
-        top_k: int = 40,
-        top_p: float = 0.95,
-        seed: int = 0,
-    ) -> Iterator[str]:
-        """Pieces of the answer to a text, or to turns that each have a "role" and a "content".
+        temperature: float | None = None,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        min_p: float | None = None,
+        repetition_penalty: float | None = None,
+        presence_penalty: float | None = None,
+        frequency_penalty: float | None = None,
+        logit_bias: Mapping[int, float] | None = None,
+        seed: int | None = None,
+        stop: str | Sequence[str] | None = None,
+        logprobs: int | None = None,
+        ignore_end: bool | None = None,
+        schema: Json | bool | None = None,
+        regex: str | None = None,
+        grammar: str | None = None,
+        tools: Sequence[Json] | None = None,
+        tool_choice: str | Json | None = None,
+        parallel_tool_calls: bool | None = None,
+        arguments: Json | None = None,
+        special_tokens: bool | None = None,
+        drop_turns: bool | None = None,
+    ) -> Answer:
+        """The answer to a text, to messages or to token ids. docs/generation.md has the options.
 
-        With `raw`, or without a chat template, a text is continued as it is. It ends where the
-        model does, or the context. What the cache holds of the prompt is not computed again.
+        With `raw`, or without a chat template, a text is continued as it is.
         """
+        request = {k: v for k, v in locals().items() if k not in ("self", "prompt", "raw")}
+        if logit_bias is not None:  # JSON has no infinity
+            least = -sys.float_info.max
+            request["logit_bias"] = {str(t): max(bias, least) for t, bias in logit_bias.items()}
+        request |= self._prompt_member(prompt, raw)
+        return self._requests.submit(
+            json.dumps(request, ensure_ascii=False, allow_nan=False, default=_plain)
+        )
+
+    def logits(self, prompt: str | TokenIds) -> NDArray[np.float32]:
+        """[tokens, vocabulary]: the logits after each token of a text, which gets no template."""
+        tokens = self._ids(prompt)
+        return np.frombuffer(self._engine.logits(tokens), np.float32).reshape(len(tokens), -1)
+
+    def embed(
+        self, prompt: str | TokenIds | Sequence[str], *, pooling: str = "last", normalize: bool = True
+    ) -> NDArray[np.float32]:
+        """The last hidden state of a text's last token, or the mean of all. Texts get a row each."""
+        if not isinstance(prompt, str) and len(prompt) > 0 and isinstance(prompt[0], str):
+            rows = [self.embed(str(each), pooling=pooling, normalize=normalize) for each in prompt]
+            return np.stack(rows)
+        kind = 1 + number_of(pooling, POOLINGS, "pooling")
+        state = np.frombuffer(self._engine.embed(self._ids(prompt), kind), np.float32)
+        return state / np.float32(np.linalg.norm(state) or 1) if normalize else state
+
+    def _ids(self, prompt: Any) -> list[int]:
+        tokens = self.tokenize(prompt) if isinstance(prompt, str) else np.asarray(prompt).tolist()
+        return list(tokens)
+
+    def _prompt_member(self, prompt: Any, raw: bool) -> dict[str, Any]:
         if not isinstance(prompt, str):
-            tokens = self._tokenizer.encode_chat([(t["role"], t["content"]) for t in prompt])
-        elif raw or not self._tokenizer.has_chat():
-            tokens = self._tokenizer.encode(prompt)
-        else:
-            tokens = self._tokenizer.encode_chat([("user", prompt)])
-        if not tokens:
-            raise ValueError("the prompt is empty")
-        sampler = _native.Sampler.create(temperature, top_k, top_p, seed)
-        return filter(None, self._continue(tokens, max_tokens, sampler))
-
-    def _continue(
-        self, tokens: list[int], most: int | None, sampler: _native.Sampler
-    ) -> Iterator[str]:
-        text = _native.TextStream(self._tokenizer)
-        for _ in itertools.count() if most is None else range(most):
-            token = self._next(tokens, sampler)
-            if self._tokenizer.is_end(token):
-                break
-            yield text.push(token)
-            if len(tokens) == self._session.context_length():
-                break
-            tokens.append(token)
-        yield text.flush()
-
-    def _next(self, tokens: list[int], sampler: _native.Sampler) -> int:
-        """The cache is compared each time, as another iterator or a cancel may have changed it."""
-        kept = min(len(self._cached), len(tokens) - 1)
-        if self._cached[:kept] != tokens[:kept]:
-            kept = next(i for i in range(kept) if self._cached[i] != tokens[i])
-        del self._cached[kept:]
-        token = self._session.next(kept, tokens[kept:], sampler)
-        self._cached += tokens[kept:]
-        return token
+            if len(prompt) == 0:
+                raise ValueError("the prompt is empty")
+            return {"messages" if isinstance(prompt[0], Mapping) else "tokens": prompt}
+        if raw or not self._tokenizer.has_chat():
+            return self._prompt_member(self.tokenize(prompt), raw)
+        return {"messages": [{"role": "user", "content": prompt}]}

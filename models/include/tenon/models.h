@@ -2,7 +2,8 @@
  *
  * The rules at the top of tenon.h hold here too. A model and a tokenizer may be used by any number
  * of threads; a session belongs with its context; a sampler and a text stream are used by one
- * thread at a time. A path names a GGUF file, any shard of one, or a Hugging Face folder.
+ * thread at a time. A path names a GGUF file, any shard of one, or a Hugging Face folder. engine.h
+ * builds whole answers on these parts.
  */
 #ifndef TENON_MODELS_H
 #define TENON_MODELS_H
@@ -25,6 +26,7 @@ typedef struct TenonModelInfo {
   int64_t context_length; /* the most that the model was made for */
   int64_t layers;
   uint64_t weight_bytes; /* in the files */
+  int64_t width;         /* of a hidden state */
 } TenonModelInfo;
 
 TENON_EXPORT TenonStatus tenon_model_open(const char* path, TenonModel** model);

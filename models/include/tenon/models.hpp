@@ -32,7 +32,6 @@ class Model {
   std::shared_ptr<TenonModel> handle_;
 };
 
-/// The defaults are those of `tenon run`.
 struct SamplerOptions {
   double temperature = 0;
   uint32_t top_k = 40;
@@ -67,13 +66,20 @@ struct SessionOptions {
   uint32_t sequence_count = 1;
 };
 
+namespace detail {
+
+inline TenonSessionOptions session_options(const SessionOptions& chosen) {
+  return {sizeof(TenonSessionOptions), chosen.cache_type, chosen.context_length,
+          chosen.chunk_length,         chosen.precision,  chosen.sequence_count};
+}
+
+}  // namespace detail
+
 class Session {
  public:
   Session(const Context& context, const Model& model, const SessionOptions& chosen = {})
       : vocabulary_(model.info().vocabulary) {
-    const TenonSessionOptions options{sizeof options,        chosen.cache_type,
-                                      chosen.context_length, chosen.chunk_length,
-                                      chosen.precision,      chosen.sequence_count};
+    const TenonSessionOptions options = detail::session_options(chosen);
     handle_ = detail::make(tenon_session_release, tenon_session_create, context.get(), model.get(),
                            &options);
   }

@@ -1,16 +1,11 @@
 // The C API: models, sessions and samplers.
 #include "api/boundary.hpp"
+#include "api/handles.hpp"
 #include "generation/sampler.hpp"
 #include "generation/session.hpp"
 #include "writing/writing.hpp"
 
 using namespace tenon::models;
-
-struct TenonModel {
-  Model model;
-  TenonModelInfo info{};
-  std::vector<std::string> files = model.files();
-};
 
 struct TenonSession {
   Session session;
@@ -31,7 +26,7 @@ TenonStatus tenon_model_open(const char* path, TenonModel** model) {
     decoder.require_all_used();
     opened->info = {
         sizeof(TenonModelInfo),  0, read.architecture.c_str(), read.vocabulary, read.context_length,
-        std::ssize(read.layers), 0};
+        std::ssize(read.layers), 0, read.width};
     for (const auto& [name, weight] : read.weights) {
       opened->info.weight_bytes += weight.bytes.size();
     }

@@ -127,6 +127,7 @@ Value Decoder::attend(const Value& queries, const Value& keys, const Value& valu
 }
 
 Value Decoder::to_vocabulary(const Value& x) {
+  states = x;
   const Value matrix = weight(has("output.weight") ? "output.weight" : "token_embd.weight",
                               {model.vocabulary, model.width});
   return tenon::linear(x, matrix, bias_of("output", model.vocabulary));

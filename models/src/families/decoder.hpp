@@ -48,6 +48,7 @@ class Decoder {
   Value positions;
   Value length;
   Value rows;
+  Value states;  // what `to_vocabulary` was given
   int64_t layer = 0;
 
  private:

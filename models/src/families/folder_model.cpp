@@ -97,7 +97,7 @@ void tie_embeddings(const Config& config, Model& model) {
   }
 }
 
-/// How to decode is the caller's choice. What a model must not say, or must, is the model's.
+/// What a model must not say, or must.
 void read_token_rules(const Config& generation, Model& model) {
   model.suppressed_tokens = generation.get_or("suppress_tokens", std::vector<int32_t>());
   for (const auto& word : generation.get_or("bad_words_ids", std::vector<std::vector<int32_t>>())) {
@@ -185,9 +185,10 @@ Model read_folder_model(const fs::path& folder) {
   model.weights = read_safetensors(folder);
   model.family.read_config(config, model);
   tie_embeddings(config, model);
-  const fs::path generation = folder / "generation_config.json";
-  read_token_rules(fs::exists(generation) ? Config(read_json(generation), generation) : config,
-                   model);
+  const fs::path beside = folder / "generation_config.json";
+  const Config generation = fs::exists(beside) ? Config(read_json(beside), beside) : config;
+  read_token_rules(generation, model);
+  model.sampling = read_sampling(generation);
   return model;
 }
 

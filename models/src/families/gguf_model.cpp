@@ -151,6 +151,7 @@ Model read_gguf_model(const std::filesystem::path& path) {
   model.set_layer_count(keys.size("block_count"));
   model.epsilon = keys.required(std::string(model.family.epsilon_key));
   model.family.read_keys(keys, model);
+  model.sampling = read_sampling(gguf);
   for (const double token : gguf.numbers("tokenizer.ggml.suppress_tokens")) {
     if (token >= 0 && token <= INT32_MAX) {
       model.suppressed_tokens.push_back(static_cast<int32_t>(token));

@@ -6,6 +6,7 @@
 #include "families/rope.hpp"
 #include "files/input_files.hpp"
 #include "files/weights.hpp"
+#include "sampling/settings.hpp"
 #include "tenon/graph.hpp"
 
 namespace tenon::models {
@@ -72,6 +73,7 @@ struct Model {
   Rope rope;                      // with no frequencies if the model has none
   std::vector<LayerSettings> layers;
   std::vector<int32_t> suppressed_tokens;  // never generated
+  SamplingSettings sampling;
   bool from_folder = false;
   Weights weights;
   InputFiles inputs;

@@ -8,8 +8,7 @@
 namespace tenon::models {
 
 void require_numbers(std::span<const float> logits) {
-  require(std::ranges::none_of(logits, [](float logit) { return std::isnan(logit); }),
-          "a logit is NaN: the weights are damaged, so get the model again");
+  require(std::ranges::none_of(logits, [](float logit) { return std::isnan(logit); }), kDamagedWeights);
 }
 
 Sampler::Sampler(const TenonSamplerOptions& options) : options_(options), random_(options.seed) {

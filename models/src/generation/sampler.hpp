@@ -1,4 +1,4 @@
-// Picks tokens from logits, by temperature, top-k and top-p.
+// The C API's sampler, which gives the same tokens on any machine. The engine's is in sampling/.
 #pragma once
 
 #include <random>
@@ -8,6 +8,9 @@
 #include "tenon/models.h"
 
 namespace tenon::models {
+
+constexpr const char* kDamagedWeights =
+    "a logit is NaN: the weights are damaged, so get the model again";
 
 /// Rejects logits among which is a NaN.
 void require_numbers(std::span<const float> logits);

@@ -12,6 +12,7 @@ namespace {
 constexpr int64_t kDefaultContext = 4096;
 constexpr int64_t kDefaultChunk = 512;
 constexpr size_t kInputCount = 6;
+constexpr size_t kOutputCount = 3;
 constexpr int64_t kMostSequences = 4096;
 
 /// Views start at multiples of 256 bytes.
@@ -86,6 +87,7 @@ Session::Session(const Context& context, const Model& model, const TenonSessionO
   const Value logits = model.family.logits(decoder);
   decoder.graph.output("logits", logits);
   decoder.graph.output("likeliest", likeliest_of(logits, decoder));
+  decoder.graph.output("states", decoder.states);
   try {
     executable_.emplace(context, decoder.graph, options.precision);
   } catch (const Error& error) {
@@ -124,7 +126,7 @@ std::vector<int64_t> Session::symbols_for(int64_t tokens) const {
 
 Session::Run Session::sized_run(int64_t sequences, int64_t tokens, int64_t rows) const {
   Run run{sequences, tokens, rows, input_stride(sequences * tokens),
-          {},        {},     {},   std::vector<Tensor>(2)};
+          {},        {},     {},   std::vector<Tensor>(kOutputCount)};
   const std::array<int64_t, kInputCount> sizes{tokens, tokens, 1, rows, tokens, 1};
   for (const int64_t size :
        std::span(sizes).first(cache_.sequences > 1 ? kInputCount : kInputCount - 2)) {
@@ -166,6 +168,12 @@ const Session::Run& Session::submit(std::span<const uint32_t> sequences,
     positions_[sequence] += count;
   }
   return run;
+}
+
+Session::Results Session::advance(std::span<const uint32_t> sequences,
+                                  std::span<const int32_t> tokens, int64_t rows) {
+  const std::vector<Tensor>& outputs = submit(sequences, tokens, rows).outputs;
+  return {outputs[0], outputs[1], outputs[2]};
 }
 
 void Session::require_room(uint32_t sequence, std::span<const int32_t> tokens) const {

@@ -10,7 +10,17 @@ class Session {
  public:
   Session(const Context& context, const Model& model, const TenonSessionOptions& options);
 
+  /// The outputs of a run, with a row for each chosen token. The next run may overwrite them.
+  struct Results {
+    const Tensor& logits;
+    const Tensor& likeliest;
+    const Tensor& states;  // after the final norm
+  };
+
   TenonSessionInfo info() const;
+  const Context& context() const { return context_; }
+  int64_t sequences() const { return cache_.sequences; }
+  int64_t chunk() const { return chunk_; }
   int64_t vocabulary() const { return vocabulary_; }
   const TenonPlanInfo& plan(int64_t tokens) const { return executable_->plan(symbols_for(tokens)); }
 
@@ -25,6 +35,10 @@ class Session {
   /// Either output may be null.
   void step(std::span<const uint32_t> sequences, std::span<const int32_t> tokens,
             int32_t* likeliest, float* logits);
+  /// Submits as many tokens for each sequence, at most a chunk, and chooses the last `rows` of each.
+  /// The caller has checked that they fit.
+  Results advance(std::span<const uint32_t> sequences, std::span<const int32_t> tokens,
+                  int64_t rows);
   void read_logits(std::span<float> logits) const;
   /// Rules out the tokens that the model never generates.
   void suppress(std::span<float> logits) const;
@@ -41,7 +55,7 @@ class Session {
     std::vector<int32_t> staged;
     Tensor all_inputs;
     std::vector<Tensor> inputs;
-    std::vector<Tensor> outputs;  // the logits, and the likeliest token of each row
+    std::vector<Tensor> outputs;  // as in Results
   };
 
   std::vector<int64_t> symbols_for(int64_t tokens) const;

@@ -13,8 +13,7 @@ Penalties::Penalties(const SamplingSettings& settings, std::span<const int32_t> 
 }
 
 void Penalties::count(int32_t generated) {
-  if (settings_.repetition_penalty == 1 && settings_.presence_penalty == 0 &&
-      settings_.frequency_penalty == 0) {
+  if (!settings_.penalizes()) {
     return;
   }
   auto& [place, count] = entry(generated);

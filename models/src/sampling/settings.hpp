@@ -18,6 +18,9 @@ struct SamplingSettings {
   double frequency_penalty = 0;
 
   bool greedy() const { return temperature == 0 || top_k == 1 || top_p == 0; }
+  bool penalizes() const {
+    return repetition_penalty != 1 || presence_penalty != 0 || frequency_penalty != 0;
+  }
   /// Names the first setting that is out of its range.
   std::optional<std::string> fault() const;
   bool operator==(const SamplingSettings&) const = default;

@@ -81,6 +81,7 @@ void add_settings(const Model& model, GgufKeys& keys) {
     keys.set_count(prefix + "context_length", window);
     keys.set_count("tenon.context_length", model.context_length);
   }
+  add_sampling(model.sampling, keys);
   if (!model.suppressed_tokens.empty()) {
     keys.set_list("tokenizer.ggml.suppress_tokens", model.suppressed_tokens);
   }
