@@ -15,6 +15,7 @@ import kernels  # first: it puts the build's Python package in reach
 from against_blas import against_clblast, against_openblas
 from against_torch import bf16_matmuls, causal_attention, few_rows, fp8_matmul, fused_rows
 from language_models import BANDWIDTH, LLAMA, ONE_ON_CUDA, RELEASE, Work, model_rows
+from sampling import sampling
 from table import BUILD, Table
 
 VULKAN_MODELS = ("8b-q4_0", "8b-q4_k_m", "8b-f16", "1b-q4_0")
@@ -60,8 +61,8 @@ WORKS = {
     ],
 }
 KERNELS: dict[str, list[kernels.Rows]] = {
-    "cuda": [bf16_matmuls, fp8_matmul, few_rows, causal_attention, fused_rows],
-    "vulkan": [],
+    "cuda": [bf16_matmuls, fp8_matmul, few_rows, causal_attention, fused_rows, sampling],
+    "vulkan": [sampling],
     "opencl": [against_clblast],
     "cpu": [against_openblas],
 }

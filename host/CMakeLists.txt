@@ -5,7 +5,8 @@ set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 target_include_directories(tenon-program PRIVATE .)
 target_include_directories(tenon-program SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})
 target_link_libraries(tenon-program PRIVATE
-  Tenon::models tenon_crypto CLI11::CLI11 nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+  Tenon::models tenon_crypto CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::edit
+  ${CMAKE_DL_LIBS})
 target_link_options(tenon-program PRIVATE -static-libstdc++ -static-libgcc)
 # libcurl is opened late, from where the build found it.
 get_filename_component(curl_folder "${CURL_LIBRARIES}" DIRECTORY)

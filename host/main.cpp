@@ -6,6 +6,7 @@
 #include <iostream>
 #include <utility>
 
+#include "chat/answer_options.hpp"
 #include "commands/commands.hpp"
 #include "commands/random_data.hpp"
 #include "console.hpp"
@@ -152,21 +153,19 @@ class CommandLine {
   }
 
   void declare_run() {
-    CLI::App* app = runs_model(command(app_, "run", "Answer a prompt, or chat without one", run));
-    text(app, "PROMPT", "Without it, each line of standard input is a turn");
-    count(app, "-n", options_.most_tokens, 0, "The most tokens to generate");
-    app->add_flag("--raw", options_.raw, "Continue the text as it is, without the chat template");
+    CLI::App* app =
+        json(runs_model(command(app_, "run", "Answer a prompt, or chat without one", run)));
+    text(app, "PROMPT", "Piped input is joined to it. Without it, there is a chat");
+    app->add_option("-f,--file", options_.prompt_file, "Read the prompt from a file")
+        ->type_name("F");
+    CLI::Option* raw =
+        app->add_flag("--raw", options_.raw, "Continue the text as it is, without the chat template");
     app->add_option("--system", options_.system, "The system message");
-    SamplerOptions& sampling = options_.sampling;
-    app->add_option("--temperature", sampling.temperature,
-                    "0 (the default) picks the likeliest token")
-        ->check(CLI::Range(0.0, 1e6).description(""));
-    app->add_option("--top-k", sampling.top_k,
-                    "Sample among so many tokens (default 40; 0 is all)");
-    app->add_option("--top-p", sampling.top_p,
-                    "And among this share of their probability (default 0.95)")
-        ->check(CLI::Range(0.0, 1.0).description(""));
-    app->add_option("--seed", sampling.seed, "The sampler's seed (default 0)");
+    app->add_option("--chat", options_.chat, "Answer a conversation: its messages, tools and arguments")
+        ->type_name("F.json")
+        ->excludes(raw);
+    chat_template(app)->excludes(raw);
+    add_answer_options(*app, options_.answer);
   }
 
   CLI::Option* text(CLI::App* app, const std::string& name, const std::string& help) {

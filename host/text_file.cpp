@@ -10,23 +10,27 @@
 
 namespace tenon::host {
 
-std::string read_text_file(const std::string& path) {
+std::string read_text(std::istream& stream, const std::string& name) {
   constexpr size_t kMostBytes = 256 << 20;
-  std::ifstream file(path, std::ios::binary);
   std::string bytes;
   std::array<char, 1 << 16> piece{};
-  while (file && bytes.size() <= kMostBytes) {
-    bytes.append(piece.data(), file.read(piece.data(), piece.size()).gcount());
+  while (stream && bytes.size() <= kMostBytes) {
+    bytes.append(piece.data(), stream.read(piece.data(), piece.size()).gcount());
   }
-  if (!file.eof()) {
-    throw std::runtime_error("cannot read " + path + ": " +
-                             (file ? "it is past the limit of 256 MiB" : std::strerror(errno)));
+  if (!stream.eof()) {
+    throw std::runtime_error("cannot read " + name + ": " +
+                             (stream ? "it is past the limit of 256 MiB" : std::strerror(errno)));
   }
   try {
     return without_byte_order_mark(sdk::as_utf8(bytes));
   } catch (const std::system_error&) {
-    throw std::runtime_error(path + " starts as UTF-16, and is not");
+    throw std::runtime_error(name + " starts as UTF-16, and is not");
   }
+}
+
+std::string read_text_file(const std::string& path) {
+  std::ifstream file(path, std::ios::binary);
+  return read_text(file, path);
 }
 
 }  // namespace tenon::host

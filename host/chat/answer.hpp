@@ -1,13 +1,10 @@
 // Generates one answer, and prints it as it comes.
 #pragma once
 
-#include <nlohmann/json.hpp>
-
+#include "chat/request.hpp"
 #include "tenon/engine.hpp"
 
 namespace tenon::host {
-
-using OrderedJson = nlohmann::ordered_json;
 
 struct Answer {
   TenonEndReason reason = 0;

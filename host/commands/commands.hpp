@@ -1,11 +1,26 @@
 // The commands of the `tenon` program. Each throws what went wrong.
 #pragma once
 
+#include <map>
 #include <optional>
 
 #include "tenon/models.hpp"
 
 namespace tenon::host {
+
+/// What `tenon run` is told about its answers. The maps go by the names of a request's members.
+struct AnswerOptions {
+  std::map<std::string, double> reals;
+  std::map<std::string, int64_t> counts;
+  std::map<std::string, std::string> texts;
+  std::optional<uint64_t> seed;
+  std::vector<std::string> stops;
+  std::vector<std::string> biases;     // each ID=BIAS
+  std::vector<std::string> arguments;  // each NAME=VALUE
+  std::string schema;                  // JSON, or a file
+  std::string grammar;                 // a file
+  bool special_tokens = false;
+};
 
 /// Everything that the command line can say. Each command reads its own part.
 struct Options {
@@ -28,9 +43,9 @@ struct Options {
   std::string chat;           // the file of a conversation
   std::string chat_template;  // a file, in place of the model's template
   std::string system;
-  int64_t most_tokens = -1;
+  std::string prompt_file;
   bool raw = false;
-  SamplerOptions sampling;
+  AnswerOptions answer;
 
   std::vector<std::string> inputs;  // each NAME=FILE
   std::vector<int64_t> tokens;
@@ -54,6 +69,7 @@ TenonPrecision precision_of(const Options& options);
 /// With the command line's chat template, if it names one.
 Tokenizer open_tokenizer(const Options& options, const std::string& path);
 /// With room for `tokens` tokens, if the model allows so many and the command line sets no length.
+SessionOptions session_options(const Model& model, const Options& options, int64_t tokens);
 Session open_session(const Context& context, const Model& model, const Options& options,
                      int64_t tokens);
 

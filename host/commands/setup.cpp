@@ -41,19 +41,21 @@ Tokenizer open_tokenizer(const Options& options, const std::string& path) {
   return file.empty() ? Tokenizer(path) : Tokenizer(path).with_template(read_text_file(file), file);
 }
 
-Session open_session(const Context& context, const Model& model, const Options& options,
-                     int64_t tokens) {
+SessionOptions session_options(const Model& model, const Options& options, int64_t tokens) {
   constexpr int64_t kChunk = 512;
 
   // With room for a whole chunk, every command has the plans that `tenon tune` has tuned.
   const int64_t room = std::min(std::max(tokens, kChunk), model.info().context_length);
-  return {context,
-          model,
-          {.context_length = options.context_length > 0 ? options.context_length : room,
-           .chunk_length = options.length > kChunk ? options.length : 0,
-           .cache_type = tenon_type_named(options.cache_type.c_str()),
-           .precision = precision_of(options),
-           .sequence_count = static_cast<uint32_t>(options.sequences)}};
+  return {.context_length = options.context_length > 0 ? options.context_length : room,
+          .chunk_length = options.length > kChunk ? options.length : 0,
+          .cache_type = tenon_type_named(options.cache_type.c_str()),
+          .precision = precision_of(options),
+          .sequence_count = static_cast<uint32_t>(options.sequences)};
+}
+
+Session open_session(const Context& context, const Model& model, const Options& options,
+                     int64_t tokens) {
+  return {context, model, session_options(model, options, tokens)};
 }
 
 }  // namespace tenon::host

@@ -198,6 +198,13 @@ def streams(plugin: str, _scratch: Path) -> Result:
     return result
 
 
+def sampling(plugin: str, _scratch: Path) -> Result:
+    """The engine's sampling kernels, on all devices at once."""
+    if plugin != min(gpu_plugins(devices(BUNDLE))):
+        return skipped("another plugin's part runs it")
+    return run([BUNDLE / "tests/bin/sampling_device_tests", "--gtest_brief=1"])
+
+
 def drop_in(plugin: str, scratch: Path) -> Result:
     """One `tenon` uses the CPU without the plugin, and the GPU with it."""
     root = scratch / "bundle"
@@ -319,6 +326,7 @@ PARTS: dict[str, Callable[[str, Path], Result]] = {
     "validation": validation,
     "limits": limits,
     "streams": streams,
+    "sampling": sampling,
     "core": core,
     "example": example,
     "sanitizer": sanitizer,
@@ -327,6 +335,7 @@ PARTS: dict[str, Callable[[str, Path], Result]] = {
     "tuning": tests_of("formats", "quantize", "tuning"),
     "onnx": tests_of("onnx", "onnx_models"),
     "python": tests_of("python_package"),
+    "engine": tests_of("engine"),
     "survival": tests_of("survival", "limits"),
     "8b": tests_of("large_models"),
     "bars": bars,

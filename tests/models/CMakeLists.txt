@@ -6,3 +6,11 @@ get_target_property(models_libraries tenon-models LINK_LIBRARIES)
 target_link_libraries(replies_driver PRIVATE ${models_libraries})
 target_include_directories(replies_driver PRIVATE "${PROJECT_SOURCE_DIR}/models/src")
 target_compile_options(replies_driver PRIVATE -O0)
+tenon_add_test(models_tests SOURCES sampler_test.cpp LIBRARIES Tenon::models)
+
+set(sampling batch_sampler.cpp cube.cpp kernels.cpp pick.cpp)
+list(TRANSFORM sampling PREPEND "${PROJECT_SOURCE_DIR}/models/src/sampling/")
+tenon_add_test(sampling_device_tests SOURCES picks_test.cpp ${sampling}
+  LIBRARIES Tenon::tenon Tenon::sdk)
+target_include_directories(sampling_device_tests PRIVATE "${PROJECT_SOURCE_DIR}/models/src")
+target_compile_options(sampling_device_tests PRIVATE -O1)

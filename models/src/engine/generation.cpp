@@ -116,7 +116,7 @@ void Generation::take(int32_t token, std::span<const float> logits, const Update
 
 void Generation::end(TenonEndReason reason, const UpdateSink& sink) {
   deliver(reader_.finish(), sink);
-  deliver_part({.kind = PartKind::Text, .text = stops_.flush(), .name = "", .id = ""}, sink);
+  deliver_part({PartKind::Text, stops_.flush()}, sink);
   if (stops_.stopped()) {
     reason = TENON_END_STOP;
   } else if (reason == TENON_END_COMPLETE &&
