@@ -61,7 +61,7 @@ def sampling(options: argparse.Namespace) -> Iterator[Row]:
     if not path.exists():
         options.models.mkdir(parents=True, exist_ok=True)
         make_model(SHAPES["8b"], "q4_k_m", path)
-    context = tenon.Context(options.device, {"strategy": "default"} if options.untuned else {})
+    context = tenon.Context(options.device, {"tuning.budget": 0} if options.untuned else {})
     model = tenon.LanguageModel(path, context, context_length=PROMPT_TOKENS + ANSWER_TOKENS)
     rates: dict[str, list[float]] = {name: [] for name in CASES}
     for _ in range(1 + SAMPLES):
