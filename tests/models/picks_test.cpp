@@ -152,12 +152,12 @@ TEST(Picks, HoldAtTheEdgesOfLogitsAndDraws) {
 TEST(Picks, TakeMoreAdjustmentsThanUsual) {
   on_each_device([](const Context& context) {
     std::vector<Adjustment> all_but_one;
-    for (int32_t token = 0; token < 3000; ++token) {
+    for (int32_t token = 0; token < 5001; ++token) {
       all_but_one.push_back({token, token == 1234 ? 0 : -INFINITY});
     }
-    Batch batch(3000, 0);
+    Batch batch(5001, 0);
     batch.add({{.temperature = 1}, all_but_one, {}, 0.5}, 1);
-    BatchSampler sampler(context, 3000, 1, 8);
+    BatchSampler sampler(context, 5001, 16, 8);
     EXPECT_EQ(batch.on(sampler, context)[0], 1234);
   });
 }

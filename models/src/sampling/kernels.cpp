@@ -368,8 +368,9 @@ Value picked_tokens(const Value& logits, const Value& words, int64_t most_rows,
   const auto run = [&](const char* name, const RowKernel& kernel, int64_t cubes_in_row,
                        std::vector<Value> inputs, std::vector<ProgramOutput> outputs) {
     inputs.insert(inputs.begin(), words);
-    return launch(graph, kernel,
-                  {name, inputs, outputs, rows * (cubes_in_row * shape.units), {shape.units, 1, 1}});
+    Dim units = rows;
+    units.factor *= cubes_in_row * shape.units;
+    return launch(graph, kernel, {name, inputs, outputs, units, {shape.units, 1, 1}});
   };
   const ProgramOutput search{TENON_TYPE_I32, {rows, int64_t{kSearchFields}}};
   const ProgramOutput histograms{
