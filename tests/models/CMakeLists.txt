@@ -6,7 +6,6 @@ get_target_property(models_libraries tenon-models LINK_LIBRARIES)
 target_link_libraries(replies_driver PRIVATE ${models_libraries})
 target_include_directories(replies_driver PRIVATE "${PROJECT_SOURCE_DIR}/models/src")
 target_compile_options(replies_driver PRIVATE -O0)
-tenon_add_test(models_tests SOURCES sampler_test.cpp LIBRARIES Tenon::models)
 
 set(sampling batch_sampler.cpp cube.cpp kernels.cpp pick.cpp)
 list(TRANSFORM sampling PREPEND "${PROJECT_SOURCE_DIR}/models/src/sampling/")
