@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from . import _native
+from .context import Context
 
 TOKEN, TEXT, REASONING, TOOL_CALL, END = range(1, 6)  # as in engine.h
 
@@ -41,7 +42,8 @@ class Token:
 class Requests:
     """Hands each of an engine's updates to its answer, so that reading one advances all."""
 
-    def __init__(self, engine: _native.Engine) -> None:
+    def __init__(self, engine: _native.Engine, context: Context) -> None:
+        self.context = context  # its watcher must live as long as the engine runs
         self.engine = engine
         self.answers = weakref.WeakValueDictionary[int, Answer]()
 

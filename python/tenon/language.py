@@ -56,7 +56,7 @@ class LanguageModel:
             self._tokenizer = self._tokenizer.with_template(chat_template)
         options = (context_length or 0, precision_number(precision), sequences)
         self._engine = _native.Engine.open(self.context._place, path, self._tokenizer, *options)
-        self._requests = Requests(self._engine)
+        self._requests = Requests(self._engine, self.context)
 
     @property
     def context_length(self) -> int:
