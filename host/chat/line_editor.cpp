@@ -26,8 +26,9 @@ unsigned char insert_line_break(EditLine* editor, wint_t /*key*/) {
 
 unsigned char insert_paste(EditLine* editor, wint_t /*key*/) {
   std::wstring pasted;
+  // The editor has the terminal exchange CR and LF, so a CRLF comes as LF and CR.
   for (wchar_t next = 0, last = 0; el_wgetc(editor, &next) == 1; last = next) {
-    if (next != L'\n' || last != L'\r') {
+    if (next != L'\r' || last != L'\n') {
       pasted += next == L'\r' ? L'\n' : next;
     }
     if (pasted.ends_with(kPasteEnd)) {

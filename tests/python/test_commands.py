@@ -212,3 +212,5 @@ def test_the_examples_run(llama):
     assert "cpu:0: 6 2016 6112\n" in output(program=BUILD / "examples/custom_kernel")
     text = output(llama.gguf, "The quick", program=BUILD / "examples/generate")
     assert text == output("run", llama.gguf, "The quick", "-n", 16)
+    both = output(llama.gguf, "The quick", "A fox", program=BUILD / "examples/answer")
+    assert both == text + output("run", llama.gguf, "A fox", "-n", 16)

@@ -52,9 +52,16 @@ def test_no_function_is_gone(release, tmp_path):
     assert promised <= set(frozen.functions(tmp_path))
 
 
+# These defaults now come from the model's files. The changelog has the step to upgrade.
+CHANGED_DEFAULTS = ("seed=0", "temperature=0", "top_k=40", "top_p=0.95")
+
+
 @releases
 def test_no_command_flag_or_python_name_is_gone(release):
-    assert set((release / "names.txt").read_text().splitlines()) - frozen.names() == set()
+    names = (release / "names.txt").read_text()
+    for default in CHANGED_DEFAULTS:
+        names = names.replace(f"generate {default}\n", f"generate {default.split('=')[0]}=None\n")
+    assert set(names.splitlines()) - frozen.names() == set()
 
 
 @pytest.fixture(scope="module")
