@@ -158,10 +158,11 @@ class CommandLine {
     text(app, "PROMPT", "Piped input is joined to it. Without it, there is a chat");
     app->add_option("-f,--file", options_.prompt_file, "Read the prompt from a file")
         ->type_name("F");
-    CLI::Option* raw =
-        app->add_flag("--raw", options_.raw, "Continue the text as it is, without the chat template");
+    CLI::Option* raw = app->add_flag("--raw", options_.raw,
+                                     "Continue the text as it is, without the chat template");
     app->add_option("--system", options_.system, "The system message");
-    app->add_option("--chat", options_.chat, "Answer a conversation: its messages, tools and arguments")
+    app->add_option("--chat", options_.chat,
+                    "Answer a conversation: its messages, tools and arguments")
         ->type_name("F.json")
         ->excludes(raw);
     chat_template(app)->excludes(raw);

@@ -47,8 +47,8 @@ void Catalog::problem(Profile profile, const std::string& name, std::function<vo
   add(profile, name,
       [=, build = std::move(build), claimed = std::move(claimed)](const Session& session) {
         Problem problem;
-        problem.shares_candidates =
-            (profile == Profile::Quantized || profile == Profile::Fused) && !name.starts_with("known/");
+        problem.shares_candidates = (profile == Profile::Quantized || profile == Profile::Fused) &&
+                                    !name.starts_with("known/");
         build(problem);
         try {
           run_problem(session, problem, seed_of(name, session.target.seed));

@@ -179,7 +179,9 @@ Results run(const Options& options, std::vector<Case>& cases) {
     }
     Limits limits = options.limits;
     limits.jobs = !phase.empty() && phase[0].alone ? 1 : limits.jobs;
-    const auto show_own = [&](size_t number, const Result& result) { show(first + number, result); };
+    const auto show_own = [&](size_t number, const Result& result) {
+      show(first + number, result);
+    };
     std::ranges::move(supervise(options.target, phase, limits, show_own).cases,
                       std::back_inserter(results.cases));
   }

@@ -49,8 +49,8 @@ std::string in_utf8(const std::wstring& wide) {
 }  // namespace
 
 LineEditor::LineEditor() {
-  // Models read UTF-8, whatever the user's locale. A library that came with an install does not know
-  // where the system keeps its descriptions of terminals.
+  // Models read UTF-8, whatever the user's locale. A library that came with an install does not
+  // know where the system keeps its descriptions of terminals.
   std::setlocale(LC_CTYPE, "C.UTF-8");
   setenv("TERMINFO_DIRS", "/etc/terminfo:/lib/terminfo:/usr/share/terminfo:", 0);
   history_ = {history_winit(), history_wend};
@@ -79,8 +79,9 @@ std::optional<std::string> LineEditor::read_turn() {
   const Interrupts interrupts;
   std::wstring turn;
   for (bool more = true; more;) {
-    el_set(editor_.get(), EL_PROMPT,
-           turn.empty() ? +[](EditLine*) { return "> "; } : +[](EditLine*) { return "  "; });
+    el_set(
+        editor_.get(), EL_PROMPT,
+        turn.empty() ? +[](EditLine*) { return "> "; } : +[](EditLine*) { return "  "; });
     std::cerr << kMarkPastes;
     int length = 0;
     const wchar_t* line = el_wgets(editor_.get(), &length);

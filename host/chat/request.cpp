@@ -84,7 +84,8 @@ std::string piped_input() {
   }
   constexpr int kPatienceMilliseconds = 3000;
   if (pollfd waiting{STDIN_FILENO, POLLIN, 0}; poll(&waiting, 1, kPatienceMilliseconds) == 0) {
-    notice("waiting for standard input, to join it to the prompt. If there is none, add </dev/null");
+    notice(
+        "waiting for standard input, to join it to the prompt. If there is none, add </dev/null");
   }
   return read_text(std::cin, "standard input");
 }

@@ -80,21 +80,24 @@ void bind_engines(nb::module_& module) {
   const auto without_gil = nb::call_guard<nb::gil_scoped_release>();
   nb::class_<HeldGenerator>(module, "Engine")
       .def_static("open", open_engine)
-      .def("context_length", [](const HeldGenerator& held) { return held->engine.context_length(); })
+      .def("context_length",
+           [](const HeldGenerator& held) { return held->engine.context_length(); })
       .def(
           "submit",
           [](const HeldGenerator& held, const std::string& json) {
             return held->engine.submit(json);
           },
           without_gil)
-      .def("cancel", [](const HeldGenerator& held, uint64_t number) { held->engine.cancel(number); })
-      .def("step",
-           [](const HeldGenerator& held) {
-             return locked(held.home(), [&] {
-               held->engine.step([&](const TenonUpdate& each) { held->updates.emplace_back(each); });
-               return std::exchange(held->updates, {});
-             });
-           })
+      .def("cancel",
+           [](const HeldGenerator& held, uint64_t number) { held->engine.cancel(number); })
+      .def(
+          "step",
+          [](const HeldGenerator& held) {
+            return locked(held.home(), [&] {
+              held->engine.step([&](const TenonUpdate& each) { held->updates.emplace_back(each); });
+              return std::exchange(held->updates, {});
+            });
+          })
       .def("logits",
            [](const HeldGenerator& held, const Tokens& tokens) {
              return as_bytes(locked(held.home(), [&] { return held->engine.logits(tokens); }));
@@ -121,10 +124,8 @@ void bind_models(nb::module_& module) {
             return tokenizer.encode(text);
           },
           without_gil)
-      .def("decode",
-           [](const Tokenizer& tokenizer, const Tokens& tokens, bool keep_special) {
-             return tokenizer.decode(tokens, keep_special);
-           })
+      .def("decode", [](const Tokenizer& tokenizer, const Tokens& tokens,
+                        bool keep_special) { return tokenizer.decode(tokens, keep_special); })
       .def("with_template",
            [](const Tokenizer& tokenizer, const std::string& source) {
              return tokenizer.with_template(source, "chat_template");

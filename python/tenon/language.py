@@ -115,7 +115,11 @@ class LanguageModel:
         return np.frombuffer(self._engine.logits(tokens), np.float32).reshape(len(tokens), -1)
 
     def embed(
-        self, prompt: str | TokenIds | Sequence[str], *, pooling: str = "last", normalize: bool = True
+        self,
+        prompt: str | TokenIds | Sequence[str],
+        *,
+        pooling: str = "last",
+        normalize: bool = True,
     ) -> NDArray[np.float32]:
         """The last hidden state of a text's last token, or the mean of all. Texts get a row each."""
         if not isinstance(prompt, str) and len(prompt) > 0 and isinstance(prompt[0], str):

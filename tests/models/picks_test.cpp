@@ -143,8 +143,8 @@ TEST(Picks, HoldAtTheEdgesOfLogitsAndDraws) {
     std::ranges::fill(batch.add({warm.settings, {}, {}, 1 - 0x1p-53}, 1).subspan(3000, 5), 50.0F);
     BatchSampler sampler(context, kVocabulary, 16, 1024);
     const std::vector<int32_t> tokens = batch.on(sampler, context);
-    EXPECT_EQ(tokens,
-              (std::vector<int32_t>{kNotNumbers, 5000, kNoneAllowed, kNoneAllowed, 2000, 3000, 3004}));
+    EXPECT_EQ(tokens, (std::vector<int32_t>{kNotNumbers, 5000, kNoneAllowed, kNoneAllowed, 2000,
+                                            3000, 3004}));
     batch.expect_as_on_host(tokens);
   });
 }

@@ -233,7 +233,9 @@ def test_defaults_come_from_the_models_files(llama, model, tmp_path):
     for path in (folder, tmp_path / "model.gguf"):
         assert tokens(path) != tokens(path)
         assert tokens(path, "--seed", 1) == tokens(path, "--seed", 1, "--min-p", 0.125, *given)
-    assert tokens(folder, "--seed", 1) == tokens(llama.folder, "--seed", 1, "--min-p", 0.125, *given)
+    assert tokens(folder, "--seed", 1) == tokens(
+        llama.folder, "--seed", 1, "--min-p", 0.125, *given
+    )
     assert tokens(folder, "--temperature", 0, "--repetition-penalty", 1) == tokens(llama.folder)
 
 

@@ -64,7 +64,8 @@ Stream::Failures Stream::run_apart() {
     }
     std::vector<int32_t> cells;
     const Segment part = segment_.part_for({&op.result, 1}, cells);
-    std::ranges::transform(cells, cells.begin(), [&](int32_t each) { return cell_of_local_[each]; });
+    std::ranges::transform(cells, cells.begin(),
+                           [&](int32_t each) { return cell_of_local_[each]; });
     try {
       run(part, cells);
       segment_.locals[op.result].producer = kNone;  // an input to those that follow

@@ -82,8 +82,8 @@ TENON_EXPORT TenonStatus tenon_engine_submit(TenonEngine* engine, const char* js
 /* The request ends in the next step, unless it has ended. */
 TENON_EXPORT TenonStatus tenon_engine_cancel(TenonEngine* engine, uint64_t request);
 /* Feeds one chunk of one prompt, and gives a token to each request that is past its prompt.
- * `unfinished`, which may be NULL, gets the number of requests that have not ended. If the context's
- * watcher cancels the step, no request is lost, and the next step goes on. */
+ * `unfinished`, which may be NULL, gets the number of requests that have not ended. If the
+ * context's watcher cancels the step, no request is lost, and the next step goes on. */
 TENON_EXPORT TenonStatus tenon_engine_step(TenonEngine* engine, TenonUpdateSink sink, void* user,
                                            uint64_t* unfinished);
 

@@ -21,8 +21,9 @@ TenonStatus tenon_engine_create(TenonContext* context, const TenonModel* model,
                                 TenonEngine** engine) {
   return api_call({context, model, tokenizer, engine}, [&] {
     const auto create = [&] {
-      return std::unique_ptr<TenonEngine>(new TenonEngine{
-          {tenon::Context::share(context), model->model, tokenizer->tokenizer, completed(options)}});
+      return std::unique_ptr<TenonEngine>(
+          new TenonEngine{{tenon::Context::share(context), model->model, tokenizer->tokenizer,
+                           completed(options)}});
     };
     *engine = model->model.inputs.read(create).release();
   });
@@ -36,7 +37,8 @@ int64_t tenon_engine_context_length(const TenonEngine* engine) {
 
 TenonStatus tenon_engine_submit(TenonEngine* engine, const char* json, uint64_t bytes,
                                 uint64_t* request) {
-  return api_call({engine, json, request}, [&] { *request = engine->engine.submit({json, bytes}); });
+  return api_call({engine, json, request},
+                  [&] { *request = engine->engine.submit({json, bytes}); });
 }
 
 TenonStatus tenon_engine_cancel(TenonEngine* engine, uint64_t request) {

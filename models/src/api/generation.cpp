@@ -24,9 +24,14 @@ TenonStatus tenon_model_open(const char* path, TenonModel** model) {
     Decoder decoder(read, {std::vector<TenonType>(read.layers.size(), TENON_TYPE_F32), 1}, 1);
     read.family.logits(decoder);
     decoder.require_all_used();
-    opened->info = {
-        sizeof(TenonModelInfo),  0, read.architecture.c_str(), read.vocabulary, read.context_length,
-        std::ssize(read.layers), 0, read.width};
+    opened->info = {sizeof(TenonModelInfo),
+                    0,
+                    read.architecture.c_str(),
+                    read.vocabulary,
+                    read.context_length,
+                    std::ssize(read.layers),
+                    0,
+                    read.width};
     for (const auto& [name, weight] : read.weights) {
       opened->info.weight_bytes += weight.bytes.size();
     }

@@ -108,8 +108,8 @@ void Engine::take_in(const UpdateSink& sink) {
   std::erase(waiting_, nullptr);
 }
 
-/// A request takes the idle sequence that holds most of its prompt, if that is at least half of what
-/// the sequence holds. Otherwise it takes the one that has been idle longest.
+/// A request takes the idle sequence that holds most of its prompt, if that is at least half of
+/// what the sequence holds. Otherwise it takes the one that has been idle longest.
 void Engine::admit() {
   for (; !waiting_.empty(); waiting_.pop_front()) {
     Generation& next = *waiting_.front();
@@ -193,7 +193,8 @@ void Engine::sample(const std::vector<Slot*>& slots, const Session::Results& res
   if (!likeliest || std::ranges::count(tokens, 0) > 0) {
     tokens = sampler_.pick(results.logits, picks);
   }
-  const std::vector<float> logits = scores ? results.logits.to_vector<float>() : std::vector<float>();
+  const std::vector<float> logits =
+      scores ? results.logits.to_vector<float>() : std::vector<float>();
   const size_t row_length = logits.size() / slots.size();
   for (size_t row = 0; row < slots.size(); ++row) {
     std::unique_ptr<Generation>& generation = slots[row]->generation;
@@ -216,7 +217,8 @@ void Engine::run_apart(std::span<const int32_t> tokens, bool all_rows,
     for (int64_t done = 0; done < std::ssize(tokens); done += session_.chunk()) {
       session_.context().report("feeding", done, tokens.size());
       const int64_t count = std::min(std::ssize(tokens) - done, session_.chunk());
-      take(session_.advance({&slot.sequence, 1}, tokens.subspan(done, count), all_rows ? count : 1));
+      take(
+          session_.advance({&slot.sequence, 1}, tokens.subspan(done, count), all_rows ? count : 1));
     }
   } catch (...) {
     truncate(slot, 0);

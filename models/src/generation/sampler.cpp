@@ -8,7 +8,8 @@
 namespace tenon::models {
 
 void require_numbers(std::span<const float> logits) {
-  require(std::ranges::none_of(logits, [](float logit) { return std::isnan(logit); }), kDamagedWeights);
+  require(std::ranges::none_of(logits, [](float logit) { return std::isnan(logit); }),
+          kDamagedWeights);
 }
 
 Sampler::Sampler(const TenonSamplerOptions& options) : options_(options), random_(options.seed) {

@@ -35,8 +35,8 @@ class Session {
   /// Either output may be null.
   void step(std::span<const uint32_t> sequences, std::span<const int32_t> tokens,
             int32_t* likeliest, float* logits);
-  /// Submits as many tokens for each sequence, at most a chunk, and chooses the last `rows` of each.
-  /// The caller has checked that they fit.
+  /// Submits as many tokens for each sequence, at most a chunk, and chooses the last `rows` of
+  /// each. The caller has checked that they fit.
   Results advance(std::span<const uint32_t> sequences, std::span<const int32_t> tokens,
                   int64_t rows);
   void read_logits(std::span<float> logits) const;

@@ -15,7 +15,8 @@ template <class Item>
 int32_t append_words(std::vector<int32_t>& words, std::span<const Item> items) {
   const auto start = static_cast<int32_t>(words.size());
   words.resize(words.size() + items.size() * kWordsOf<Item>);
-  std::ranges::copy(std::as_bytes(items), std::as_writable_bytes(std::span(words).subspan(start)).begin());
+  std::ranges::copy(std::as_bytes(items),
+                    std::as_writable_bytes(std::span(words).subspan(start)).begin());
   return start;
 }
 

@@ -1,7 +1,8 @@
-// A cube takes a block of one row's tokens, and nothing is sorted. Each token gets a key of 22 bits,
-// which says how far it lies below the best. Top-k and top-p each find the last key to keep from two
-// histograms: one of the keys' high bits, and one of the low bits within the bin that was found.
-// Probabilities are counted as integers, so the order of the atomics does not change a result.
+// A cube takes a block of one row's tokens, and nothing is sorted. Each token gets a key of 22
+// bits, which says how far it lies below the best. Top-k and top-p each find the last key to keep
+// from two histograms: one of the keys' high bits, and one of the low bits within the bin that was
+// found. Probabilities are counted as integers, so the order of the atomics does not change a
+// result.
 #include "sampling/kernels.hpp"
 
 #include <algorithm>
@@ -183,7 +184,8 @@ class SearchKernel : public RowKernel {
     return cast(product >> 31, TENON_TYPE_I32) + 1;
   }
   Term limit_of(int64_t pass) {
-    return setting(pass < kCoarseMasses ? offsetof(DevicePick, top_k) : offsetof(DevicePick, top_p));
+    return setting(pass < kCoarseMasses ? offsetof(DevicePick, top_k)
+                                        : offsetof(DevicePick, top_p));
   }
   Term bin_of(int64_t pass, Term bin) {
     return in_row(kPassCount * kBins, bin + integer(pass * kBins));
@@ -363,7 +365,8 @@ Value picked_tokens(const Value& logits, const Value& words, int64_t most_rows,
                     const TenonDeviceInfo& device) {
   const Graph graph = Graph::of(logits);
   const Dim rows = logits.shape()[0];
-  const int64_t widest = std::bit_floor(std::min(device.max_cube_size_x, device.max_units_per_cube));
+  const int64_t widest =
+      std::bit_floor(std::min(device.max_cube_size_x, device.max_units_per_cube));
   const RowShape shape{logits.shape()[1].factor, std::min(widest, kMostUnits)};
   const auto run = [&](const char* name, const RowKernel& kernel, int64_t cubes_in_row,
                        std::vector<Value> inputs, std::vector<ProgramOutput> outputs) {
@@ -376,9 +379,9 @@ Value picked_tokens(const Value& logits, const Value& words, int64_t most_rows,
   const ProgramOutput histograms{
       .state = graph.state("histograms", TENON_TYPE_I32, {most_rows, kPassCount, kBins})};
 
-  const std::vector<Value> adjusted =
-      run("adjust", AdjustKernel(shape), shape.blocks, {logits},
-          {{TENON_TYPE_F32, logits.shape()}, {TENON_TYPE_F32, {rows, shape.blocks, 2}}, histograms});
+  const std::vector<Value> adjusted = run(
+      "adjust", AdjustKernel(shape), shape.blocks, {logits},
+      {{TENON_TYPE_F32, logits.shape()}, {TENON_TYPE_F32, {rows, shape.blocks, 2}}, histograms});
   Value known = adjusted[1];
   for (int64_t pass = 0; pass < kPassCount; ++pass) {
     known = run("histogram", HistogramKernel(shape, pass), shape.blocks, {adjusted[0], known},

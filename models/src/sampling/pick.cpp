@@ -19,7 +19,8 @@ using Candidates = std::vector<Candidate>;
 
 std::vector<float> adjusted(std::span<const float> logits, const Pick& pick) {
   std::vector<float> scores(logits.size());
-  std::ranges::transform(logits, scores.begin(), [](float each) { return std::min(each, FLT_MAX); });
+  std::ranges::transform(logits, scores.begin(),
+                         [](float each) { return std::min(each, FLT_MAX); });
   for (const auto& [token, bias, divisor, penalty] : pick.adjustments) {
     const float biased = scores[token] + bias;
     scores[token] = std::min((biased > 0 ? biased / divisor : biased * divisor) - penalty, FLT_MAX);

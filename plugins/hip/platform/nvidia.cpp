@@ -44,8 +44,12 @@ Api::Api(const sdk::Host& /*host*/)
 std::string Api::architecture(int /*device*/) const { return "compute_75"; }
 
 std::vector<std::string> Api::compiler_options(const std::string& architecture) {
-  return {"--gpu-architecture=" + architecture, "--std=c++17",
-          "--device-as-default-execution-space", "--disable-warnings", "--minimal", "--no-cache"};
+  return {"--gpu-architecture=" + architecture,
+          "--std=c++17",
+          "--device-as-default-execution-space",
+          "--disable-warnings",
+          "--minimal",
+          "--no-cache"};
 }
 
 }  // namespace tenon::hip
