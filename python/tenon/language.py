@@ -121,7 +121,7 @@ class LanguageModel:
         pooling: str = "last",
         normalize: bool = True,
     ) -> NDArray[np.float32]:
-        """The last hidden state of a text's last token, or the mean of all. Texts get a row each."""
+        """The final hidden state of the last token, or the mean of all. Texts get a row each."""
         if not isinstance(prompt, str) and len(prompt) > 0 and isinstance(prompt[0], str):
             rows = [self.embed(str(each), pooling=pooling, normalize=normalize) for each in prompt]
             return np.stack(rows)

@@ -361,7 +361,7 @@ class Report:
         start = time.monotonic()
         with tempfile.TemporaryDirectory() as scratch:
             try:
-                result = (PARTS | QUICK_PARTS)[name](plugin, Path(scratch))
+                result = {**PARTS, **QUICK_PARTS}[name](plugin, Path(scratch))
             except (subprocess.SubprocessError, OSError, ValueError) as error:
                 result = {"passed": False, "output": str(error)}
         result["seconds"] = round(time.monotonic() - start, 1)
