@@ -8,10 +8,10 @@ namespace {
 
 using HeldOnnx = Held<OnnxSession>;
 
-std::string as_path(const nb::bytes& path) { return {path.c_str(), path.size()}; }
+std::string as_string(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
 auto open_onnx(const HeldPlace& place, const nb::bytes& path, TenonPrecision precision) {
-  const std::string file = as_path(path);
+  const std::string file = as_string(path);
   const OnnxModel model = locked(place.home(), [&] { return OnnxModel(file); });
   const auto list = [](const std::vector<TenonOnnxPort>& ports) {
     nb::list all;
@@ -48,11 +48,20 @@ using HeldGenerator = Held<Generator>;
 
 auto open_engine(const HeldPlace& place, const nb::bytes& path, const Tokenizer& tokenizer,
                  int64_t context_length, TenonPrecision precision, uint32_t sequences) {
-  const std::string file = as_path(path);
+  const std::string file = as_string(path);
   const SessionOptions options{
       .context_length = context_length, .precision = precision, .sequence_count = sequences};
   return place.beside(
       [&] { return Generator{Engine(place->context, Model(file), tokenizer, options)}; });
+}
+
+/// Python raises Ctrl-C as soon as a call returns, which would lose a returned value.
+void step_into(const HeldGenerator& held, nb::list inbox) {
+  const auto step = [&] {
+    held->engine.step([&](const TenonUpdate& each) { held->updates.emplace_back(each); });
+    return std::exchange(held->updates, {});
+  };
+  inbox.extend(nb::cast(locked(held.home(), step)));
 }
 
 nb::bytearray as_bytes(const std::vector<float>& values) {
@@ -77,27 +86,19 @@ void bind_updates(nb::module_& module) {
 }
 
 void bind_engines(nb::module_& module) {
-  const auto without_gil = nb::call_guard<nb::gil_scoped_release>();
   nb::class_<HeldGenerator>(module, "Engine")
       .def_static("open", open_engine)
       .def("context_length",
            [](const HeldGenerator& held) { return held->engine.context_length(); })
-      .def(
-          "submit",
-          [](const HeldGenerator& held, const std::string& json) {
-            return held->engine.submit(json);
-          },
-          without_gil)
+      .def("submit",
+           [](const HeldGenerator& held, const nb::bytes& json) {
+             const std::string request = as_string(json);
+             const nb::gil_scoped_release released;
+             return held->engine.submit(request);
+           })
       .def("cancel",
            [](const HeldGenerator& held, uint64_t number) { held->engine.cancel(number); })
-      .def(
-          "step",
-          [](const HeldGenerator& held) {
-            return locked(held.home(), [&] {
-              held->engine.step([&](const TenonUpdate& each) { held->updates.emplace_back(each); });
-              return std::exchange(held->updates, {});
-            });
-          })
+      .def("step", step_into)
       .def("logits",
            [](const HeldGenerator& held, const Tokens& tokens) {
              return as_bytes(locked(held.home(), [&] { return held->engine.logits(tokens); }));
@@ -117,7 +118,7 @@ void bind_models(nb::module_& module) {
            [](const HeldOnnx& session, const HeldPlace& place,
               const std::vector<HeldValue*>& inputs) { return run_on(place, *session, inputs); });
   nb::class_<Tokenizer>(module, "Tokenizer")
-      .def_static("open", [](const nb::bytes& path) { return Tokenizer(as_path(path)); })
+      .def_static("open", [](const nb::bytes& path) { return Tokenizer(as_string(path)); })
       .def(
           "encode",
           [](const Tokenizer& tokenizer, const std::string& text) {

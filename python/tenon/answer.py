@@ -38,6 +38,9 @@ class Token:
     logprob: float | None
     alternatives: list[tuple[int, float]]
 
+    def __index__(self) -> int:
+        return self.id
+
 
 class Requests:
     """Hands each of an engine's updates to its answer, so that reading one advances all."""
@@ -46,16 +49,23 @@ class Requests:
         self.context = context  # its watcher must live as long as the engine runs
         self.engine = engine
         self.answers = weakref.WeakValueDictionary[int, Answer]()
+        self.inbox: list[_native.Update] = []  # it outlasts a step that a signal interrupts
 
     def submit(self, request: str) -> "Answer":
-        number = self.engine.submit(request)
+        number = self.engine.submit(request.encode())
         self.answers[number] = answer = Answer(self, number)
         return answer
 
     def step(self) -> None:
-        for update in self.engine.step():
+        if not self.inbox:
+            self.engine.step(self.inbox)
+        while self.inbox:
+            update = self.inbox[0]
             if (answer := self.answers.get(update.request)) is not None:
                 answer._take(update)
+            else:  # a signal may have come before the request had its answer
+                self.engine.cancel(update.request)
+            del self.inbox[0]
 
 
 class Answer(Iterator[str]):
@@ -83,7 +93,7 @@ class Answer(Iterator[str]):
             if self._unread:
                 yield self._unread.popleft()
             else:
-                self._requests.step()
+                self._advance()
         if self._failure:
             raise _native.Error(self._failure)
 
@@ -98,6 +108,13 @@ class Answer(Iterator[str]):
         while self.finish_reason is None:
             self._requests.step()
         self._unread.clear()
+
+    def _advance(self) -> None:
+        try:
+            self._requests.step()
+        except KeyboardInterrupt:
+            self._cancel()  # the traceback keeps this answer, and the next would wait for it
+            raise
 
     def _take(self, update: _native.Update) -> None:
         if update.dropped_messages > self.dropped_messages:

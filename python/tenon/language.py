@@ -1,9 +1,12 @@
 """Language models."""
 
+import contextlib
 import json
+import operator
 import os
+import reprlib
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -27,7 +30,7 @@ def _plain(value: Any) -> Any:
         return value.tolist()
     if isinstance(value, Mapping):
         return dict(value)
-    if isinstance(value, Sequence) and not isinstance(value, bytes | bytearray):
+    if isinstance(value, Sequence | Set) and not isinstance(value, bytes | bytearray):
         return list(value)
     raise TypeError(f"a request cannot hold a {type(value).__name__}")
 
@@ -49,6 +52,8 @@ class LanguageModel:
         sequences: int = 1,
         chat_template: str | None = None,
     ) -> None:
+        if chat_template is not None and "{" not in str(chat_template):
+            raise ValueError("chat_template takes Jinja text, not a file's name")
         path = located(model)
         self.context = context_for(device)
         self._tokenizer = _native.Tokenizer.open(path)
@@ -63,6 +68,7 @@ class LanguageModel:
         return self._engine.context_length()
 
     def tokenize(self, text: str) -> list[int]:
+        str.encode(text)  # names the place of a lone surrogate
         return self._tokenizer.encode(text)
 
     def detokenize(self, tokens: TokenIds, *, keep_special: bool = False) -> str:
@@ -130,14 +136,20 @@ class LanguageModel:
         return state / np.float32(np.linalg.norm(state) or 1) if normalize else state
 
     def _ids(self, prompt: Any) -> list[int]:
-        tokens = self.tokenize(prompt) if isinstance(prompt, str) else np.asarray(prompt).tolist()
-        return list(tokens)
+        if isinstance(prompt, str):
+            return self.tokenize(prompt)
+        if not isinstance(prompt, bytes | Mapping):
+            with contextlib.suppress(TypeError):
+                return [operator.index(token) for token in prompt]
+        raise TypeError(f"a text or a flat list of token ids is needed, not {reprlib.repr(prompt)}")
 
     def _prompt_member(self, prompt: Any, raw: bool) -> dict[str, Any]:
-        if not isinstance(prompt, str):
-            if len(prompt) == 0:
-                raise ValueError("the prompt is empty")
-            return {"messages" if isinstance(prompt[0], Mapping) else "tokens": prompt}
-        if raw or not self._tokenizer.has_chat():
-            return self._prompt_member(self.tokenize(prompt), raw)
-        return {"messages": [{"role": "user", "content": prompt}]}
+        if isinstance(prompt, Mapping):
+            raise TypeError("messages must be in a list, even if there is only one")
+        if isinstance(prompt, Sequence) and prompt and isinstance(prompt[0], Mapping):
+            return {"messages": prompt}
+        if isinstance(prompt, str) and not raw and self._tokenizer.has_chat():
+            return {"messages": [{"role": "user", "content": prompt}]}
+        if tokens := self._ids(prompt):
+            return {"tokens": tokens}
+        raise ValueError("the prompt is empty")

@@ -193,6 +193,53 @@ def test_a_step_may_be_cancelled_anywhere(llama, model):
         assert ids(answer) == expected
 
 
+class Interrupted:
+    """An engine after whose next call of a method a signal's handler raises, as Python lets it."""
+
+    def __init__(self, engine, method, exception):
+        self.engine, self.pending = engine, {method: exception}
+
+    def __getattr__(self, name):
+        def call(*arguments):
+            result = getattr(self.engine, name)(*arguments)
+            if name in self.pending:
+                raise self.pending.pop(name)
+            return result
+
+        return call
+
+
+def interrupt(monkeypatch, model, method, exception):
+    monkeypatch.setattr(model._requests, "engine", Interrupted(model._engine, method, exception))
+
+
+def test_a_signal_loses_no_part_of_an_answer(model, monkeypatch):
+    expected = model.generate([7], 3, ignore_end=True).finish()
+    answer = model.generate([7], 3, ignore_end=True)
+    for _ in range(3):
+        interrupt(monkeypatch, model, "step", TimeoutError)
+        with pytest.raises(TimeoutError):
+            answer.finish()
+    assert (ids(answer), answer.text) == (ids(expected), expected.text)
+
+
+def test_after_ctrl_c_the_next_answer_does_not_wait(model, monkeypatch):
+    first = model.generate([7], ignore_end=True)
+    interrupt(monkeypatch, model, "step", KeyboardInterrupt)
+    with pytest.raises(KeyboardInterrupt):
+        first.finish()
+    interrupt(monkeypatch, model, "submit", KeyboardInterrupt)
+    with pytest.raises(KeyboardInterrupt):
+        model.generate([8], ignore_end=True)
+    steps = []
+    monkeypatch.setattr(
+        model._requests, "step", lambda step=model._requests.step: steps.append(step())
+    )
+    model.generate([9], 1).finish()
+    assert len(steps) < 5
+    assert (first.finish_reason, len(first.tokens)) == ("cancelled", 1)
+
+
 def test_logits_and_embeddings_are_those_of_transformers(llama, model):
     tokens = (llama.tokens * 50)[:520]
     expected = ids(model.generate([7], 20, ignore_end=True))
@@ -266,3 +313,30 @@ def test_a_model_that_does_not_sample_is_greedy(llama, model, tmp_path):
 def test_a_bad_request_is_refused_with_its_cause(model, prompt, settings, cause):
     with pytest.raises(tenon.Error, match=cause):
         model.generate(prompt, **settings)
+
+
+@pytest.mark.parametrize(
+    ("prompt", "error", "cause"),
+    [
+        ({"role": "user", "content": "Hi"}, TypeError, "must be in a list"),
+        (["one", "two"], TypeError, "a flat list of token ids"),
+        (np.array([[5, 6]]), TypeError, "a flat list of token ids"),
+        (b"Hi", TypeError, "a text or"),
+        ("a\udc80", UnicodeError, "surrogates"),
+        ([{"role": "user", "content": "a\udc80"}], UnicodeError, "surrogates"),
+    ],
+)
+def test_what_is_no_prompt_is_named(model, prompt, error, cause):
+    with pytest.raises(error, match=cause):
+        model.generate(prompt)
+
+
+def test_an_answers_tokens_serve_as_ids(model):
+    answer = model.generate(torch.tensor([5, 6]), 4, ignore_end=True, stop={"never"}).finish()
+    assert model.detokenize(answer.tokens) == answer.text
+    assert model.generate(answer.tokens, 1).finish().prompt_tokens == 4
+
+
+def test_a_templates_file_name_is_not_taken_for_its_text(llama):
+    with pytest.raises(ValueError, match="not a file's name"):
+        load(llama.folder, chat_template="chat.jinja")
