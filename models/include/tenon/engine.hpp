@@ -27,7 +27,8 @@ class Engine {
     return request;
   }
   void cancel(uint64_t request) const { check(tenon_engine_cancel(get(), request)); }
-  /// `visit` takes a `const TenonUpdate&`. Returns whether a request has yet to end.
+  /// `visit` takes a `const TenonUpdate&`. Returns whether a request has yet to end. If `visit`
+  /// throws, the later updates of that step are lost.
   template <class Visit>
   bool step(Visit visit) const {
     uint64_t unfinished = 0;
@@ -39,7 +40,8 @@ class Engine {
 
   /// [tokens, vocabulary]
   std::vector<float> logits(std::span<const int32_t> tokens) const {
-    std::vector<float> all(tokens.size() * vocabulary_);
+    const bool fits = std::ssize(tokens) <= context_length();  // or else they are refused
+    std::vector<float> all((fits ? tokens.size() : 1) * vocabulary_);
     check(tenon_engine_logits(get(), tokens.data(), tokens.size(), all.data()));
     return all;
   }

@@ -114,7 +114,7 @@ void Generation::take(int32_t token, std::span<const float> logits, const Update
   }
 }
 
-void Generation::end(TenonEndReason reason, const UpdateSink& sink) {
+void Generation::end(TenonEndReason reason, const UpdateSink& sink) try {
   deliver(reader_.finish(), sink);
   deliver_part({PartKind::Text, stops_.flush()}, sink);
   if (stops_.stopped()) {
@@ -125,6 +125,8 @@ void Generation::end(TenonEndReason reason, const UpdateSink& sink) {
   }
   close(reason, request_.is_conversation ? assistant_message(*facts_.tokenizer, parts_).dump() : "",
         sink);
+} catch (const std::exception& error) {
+  close(TENON_END_FAILED, error.what(), sink);
 }
 
 void Generation::deliver(std::vector<ReplyPart> parts, const UpdateSink& sink) {

@@ -152,7 +152,8 @@ Request::Request(const OrderedJson& json, const EngineFacts& facts)
 void require_prompt(std::span<const int32_t> tokens, const EngineFacts& facts) {
   require(!tokens.empty(), "the prompt is empty");
   require(std::ssize(tokens) <= facts.context_length, "the prompt has ", tokens.size(),
-          " tokens, and the context holds ", facts.context_length);
+          " tokens, and the context holds ", facts.context_length,
+          ": shorten it, or set a greater context length");
   for (const int32_t token : tokens) {
     require(token >= 0 && token < facts.vocabulary, "the token id ", token,
             " is out of range: the vocabulary has ids from 0 to ", facts.vocabulary - 1);
