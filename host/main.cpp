@@ -156,14 +156,12 @@ class CommandLine {
     CLI::App* app =
         json(runs_model(command(app_, "run", "Answer a prompt, or chat without one", run)));
     text(app, "PROMPT", "Piped input is joined to it. Without it, there is a chat");
-    app->add_option("-f,--file", options_.prompt_file, "Read the prompt from a file")
-        ->type_name("F");
+    add_file_option(*app, "-f,--file", options_.prompt_file, "F", "Read the prompt from a file");
     CLI::Option* raw = app->add_flag("--raw", options_.raw,
                                      "Continue the text as it is, without the chat template");
     app->add_option("--system", options_.system, "The system message");
-    app->add_option("--chat", options_.chat,
+    add_file_option(*app, "--chat", options_.chat, "F.json",
                     "Answer a conversation: its messages, tools and arguments")
-        ->type_name("F.json")
         ->excludes(raw);
     chat_template(app)->excludes(raw);
     add_answer_options(*app, options_.answer);
@@ -175,18 +173,15 @@ class CommandLine {
   }
 
   CLI::Option* chat_template(CLI::App* app) {
-    return app
-        ->add_option("--chat-template", options_.chat_template,
-                     "Use this Jinja template, not the model's")
-        ->type_name("F");
+    return add_file_option(*app, "--chat-template", options_.chat_template, "F",
+                           "Use this Jinja template, not the model's");
   }
 
   void declare_tokenize() {
     CLI::App* app = json(names_model(
         command(app_, "tokenize", "Print the token ids of a text, or a chat's prompt", tokenize)));
-    CLI::Option* chat = app->add_option("--chat", options_.chat,
-                                        "A conversation: its messages, tools and arguments")
-                            ->type_name("F.json");
+    CLI::Option* chat = add_file_option(*app, "--chat", options_.chat, "F.json",
+                                        "A conversation: its messages, tools and arguments");
     text(app, "TEXT", "The text")->excludes(chat);
     chat_template(app)->needs(chat);
     app->parse_complete_callback([this] {

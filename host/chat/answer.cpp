@@ -95,7 +95,8 @@ class AnswerPrinter {
   void end(const TenonUpdate& update) {
     const double seconds = writing_.value_or(Stopwatch()).seconds();
     if (update.reason == TENON_END_FAILED) {
-      throw std::runtime_error(std::string(text_of(update)));
+      std::cerr << (last_kind_ != 0 ? "\n" : "");
+      throw FailedAnswer(std::string(text_of(update)));
     }
     answer.reason = update.reason;
     answer.message = update.text_bytes > 0 ? OrderedJson::parse(text_of(update)) : OrderedJson();
@@ -108,7 +109,8 @@ class AnswerPrinter {
     std::cout << (as_json_ ? whole_.dump() : "") << '\n';
     flush_output();
     if (update.reason == TENON_END_CONTEXT) {
-      notice("the context of " + std::to_string(context_length_) + " tokens is full");
+      notice("the context of " + std::to_string(context_length_) +
+             " tokens is full: see --context-length");
     }
     summarize(update, seconds);
   }

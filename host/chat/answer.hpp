@@ -12,6 +12,11 @@ struct Answer {
   int64_t dropped_messages = 0;
 };
 
+/// The engine can still answer other requests.
+struct FailedAnswer : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
 /// The text and the tool calls go to standard output, and the reasoning to standard error. With
 /// `as_json` all of it is one line of standard output. Ctrl-C ends it, if that is being noted.
 Answer print_answer(const Context& context, const Engine& engine, uint64_t request, bool as_json);

@@ -18,6 +18,14 @@ CLI::Option* add_member(CLI::App& app, std::map<std::string, Value>& members, st
   return app.add_option_function<Value>(std::move(option), set, help);
 }
 
+/// An unset variable of the shell gives an empty name, which must not turn the option off.
+inline CLI::Option* add_file_option(CLI::App& app, const std::string& option, std::string& path,
+                                    const std::string& form, const std::string& help) {
+  return app.add_option(option, path, help)->type_name(form)->check([](const std::string& given) {
+    return given.empty() ? "it is empty" : "";
+  });
+}
+
 inline CLI::Option* add_pair_option(CLI::App& app, const std::string& option,
                                     std::vector<std::string>& pairs, const std::string& form,
                                     const std::string& help) {
@@ -56,9 +64,9 @@ inline void add_answer_options(CLI::App& app, AnswerOptions& answer) {
       ->check(CLI::Range(-1, 1 << 28).description(""));
   app.add_option("--stop", answer.stops, "End before this text; may repeat")
       ->allow_extra_args(false);
-  app.add_option("--schema", answer.schema, "Follow a JSON Schema")->type_name("F.json|JSON");
+  add_file_option(app, "--schema", answer.schema, "F.json|JSON", "Follow a JSON Schema");
   add_member(app, answer.texts, "--regex", "Follow a regular expression");
-  app.add_option("--grammar", answer.grammar, "Follow a grammar")->type_name("F.gbnf");
+  add_file_option(app, "--grammar", answer.grammar, "F.gbnf", "Follow a grammar");
   add_member(app, answer.texts, "--tool-choice", "auto, none, required, or a tool's name");
   add_member(app, answer.counts, "--logprobs", "Score each token, and so many alternatives")
       ->needs("--json");

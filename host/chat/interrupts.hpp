@@ -13,6 +13,7 @@ class Interrupts {
     noted = false;
     struct sigaction noting{};
     noting.sa_handler = [](int) { noted = true; };
+    noting.sa_flags = SA_RESTART;  // a write that waits for its reader must not fail
     sigaction(SIGINT, &noting, &earlier_);
   }
   Interrupts(const Interrupts&) = delete;

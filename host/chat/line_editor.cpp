@@ -70,9 +70,15 @@ LineEditor::LineEditor() {
                                     {L"\\e\\n", L"line-break"},
                                     {kPasteStart, L"paste"},
                                     {L"\\e[3~", L"ed-delete-next-char"},
+                                    {L"\\e[1;5C", L"em-next-word"},
+                                    {L"\\e[1;5D", L"ed-prev-word"},
+                                    {L"\\e[1;3C", L"em-next-word"},
+                                    {L"\\e[1;3D", L"ed-prev-word"},
+                                    {L"^I", L"ed-insert"},
                                     {L"^W", L"ed-delete-prev-word"}}) {
     el_wset(editor, EL_BIND, key, action, nullptr);
   }
+  el_source(editor, nullptr);
 }
 
 std::optional<std::string> LineEditor::read_turn() {

@@ -4,6 +4,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <cfloat>
+#include <cmath>
 #include <filesystem>
 #include <iostream>
 
@@ -21,23 +24,47 @@ OrderedJson parsed(const std::string& json, const std::string& name) {
   try {
     return OrderedJson::parse(json, shallow);
   } catch (const OrderedJson::exception& error) {
-    const std::string cause = error.what();
+    std::string cause = error.what();
+    cause = cause.substr(0, cause.find("; last read"));  // which may be of any length
     throw std::runtime_error(name + " is not JSON: " + cause.substr(cause.find(']') + 2));
   }
 }
 
-/// Each pair is NAME=VALUE. A value that is no JSON is a string.
-void add_pairs(OrderedJson& request, const char* key, const std::vector<std::string>& pairs) {
+/// JSON, a constant as Python spells it, or else a string.
+OrderedJson argument_value(const std::string& typed) {
+  if (typed == "True" || typed == "False") {
+    return typed == "True";
+  }
+  if (typed == "None") {
+    return nullptr;
+  }
+  return OrderedJson::accept(typed) ? parsed(typed, "an argument") : OrderedJson(typed);
+}
+
+/// What is no number stays a string, which the engine refuses. JSON has no infinity.
+OrderedJson bias_value(const std::string& typed) {
+  char* end = nullptr;
+  const double bias = std::strtod(typed.c_str(), &end);
+  return typed.empty() || *end != '\0' ? OrderedJson(typed)
+                                       : OrderedJson(std::clamp(bias, -DBL_MAX, DBL_MAX));
+}
+
+/// Each pair is NAME=VALUE. A member that is no object is left for the engine to refuse.
+void add_pairs(OrderedJson& request, const char* key, const std::vector<std::string>& pairs,
+               OrderedJson (*value_of)(const std::string&)) {
   for (const std::string& pair : pairs) {
     const size_t sign = pair.find('=');
-    const std::string value = pair.substr(sign + 1);
-    request[key][pair.substr(0, sign)] =
-        OrderedJson::accept(value) ? parsed(value, pair) : OrderedJson(value);
+    if (OrderedJson& members = request[key]; members.is_null() || members.is_object()) {
+      members[pair.substr(0, sign)] = value_of(pair.substr(sign + 1));
+    }
   }
 }
 
 void add_answer_options(OrderedJson& request, const AnswerOptions& chosen) {
   for (const auto& [name, number] : chosen.reals) {
+    if (std::isnan(number)) {  // JSON would make it null, and so absent
+      throw std::runtime_error(name + " must be a number");
+    }
     request[name] = number;
   }
   for (const auto& [name, number] : chosen.counts) {
@@ -53,15 +80,16 @@ void add_answer_options(OrderedJson& request, const AnswerOptions& chosen) {
     request["stop"] = chosen.stops;
   }
   if (const std::string& schema = chosen.schema; !schema.empty()) {
-    const bool written_out = schema.find('{') == schema.find_first_not_of(" \t\r\n");
+    const bool written_out =
+        schema == "true" || schema.find('{') == schema.find_first_not_of(" \t\r\n");
     request["schema"] =
         written_out ? parsed(schema, "the schema") : parsed(read_text_file(schema), schema);
   }
   if (!chosen.grammar.empty()) {
     request["grammar"] = read_text_file(chosen.grammar);
   }
-  add_pairs(request, "logit_bias", chosen.biases);
-  add_pairs(request, "arguments", chosen.arguments);
+  add_pairs(request, "logit_bias", chosen.biases, bias_value);
+  add_pairs(request, "arguments", chosen.arguments, argument_value);
 }
 
 /// Without the CRs of Windows, and the line break that editors put at the end.
@@ -75,6 +103,23 @@ std::string as_typed(const std::string& saved) {
   }
   typed.resize(typed.size() - (typed.ends_with('\n') ? 1 : 0));
   return typed;
+}
+
+std::string read_prompt_file(const std::string& path) {
+  std::string prompt = as_typed(read_text_file(path));
+  if (prompt.empty()) {
+    throw std::runtime_error(path + " is empty");
+  }
+  return prompt;
+}
+
+bool names_standard_input(const Options& options) {
+  const std::array files{options.prompt_file, options.chat, options.chat_template,
+                         options.answer.schema, options.answer.grammar};
+  return std::ranges::any_of(files, [](const std::string& file) {
+    std::error_code absent;
+    return std::filesystem::equivalent(file, "/dev/stdin", absent);
+  });
 }
 
 std::string piped_input() {
@@ -113,18 +158,20 @@ OrderedJson request_of(const Options& options, bool chats) {
 }
 
 std::optional<std::string> prompt_of(const Options& options) {
-  if (!options.text && options.prompt_file.empty()) {
+  if (!options.text && options.prompt_file.empty() && options.chat.empty()) {
     return std::nullopt;
   }
-  std::string prompt = options.text.value_or("");
-  const auto join = [&](const std::string& saved) {
-    const std::string more = as_typed(saved);
-    prompt += (prompt.empty() || more.empty() ? "" : "\n\n") + more;
+  std::optional<std::string> prompt = options.text;
+  const auto join = [&](const std::string& more) {
+    if (!more.empty()) {
+      prompt = prompt && !prompt->empty() ? *prompt + "\n\n" + more : more;
+    }
   };
-  join(options.prompt_file.empty() ? "" : read_text_file(options.prompt_file));
-  if (std::error_code absent;
-      !std::filesystem::equivalent(options.prompt_file, "/dev/stdin", absent)) {
-    join(piped_input());
+  if (!options.prompt_file.empty()) {
+    join(read_prompt_file(options.prompt_file));
+  }
+  if (!names_standard_input(options)) {
+    join(as_typed(piped_input()));
   }
   return prompt;
 }

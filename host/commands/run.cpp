@@ -95,6 +95,8 @@ void chat_at_terminal(Chat& chat) {
       if (!turn->empty()) {
         chat.answer(*turn);
       }
+    } catch (const FailedAnswer& failure) {
+      notice(failure.what());
     } catch (const Error& error) {
       if (error.status() != TENON_INVALID_ARGUMENT) {
         throw;

@@ -1,5 +1,6 @@
 """`tenon run`: where its prompt comes from, what it prints, and its chat at a terminal."""
 
+import fcntl
 import json
 import os
 import pty
@@ -7,6 +8,7 @@ import select
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 from programs import TENON, as_json, output, refusal, run
@@ -60,6 +62,44 @@ def test_a_conversation_may_come_from_a_file(chat, tmp_path):
     assert 'no member "temprature"' in refusal(*chat, "--chat", file)
     file.write_text("[" * 100_000)
     assert "nested too deeply" in refusal(*chat, "--chat", file)
+
+
+def test_piped_input_is_a_saved_conversations_last_turn(chat, tmp_path):
+    file = tmp_path / "chat.json"
+    file.write_text(json.dumps({"messages": [{"role": "system", "content": "Be brief"}]}))
+    assert said(*chat, "--chat", file, stdin="Hi\n") == said(*chat, "Hi", "--system", "Be brief")
+
+
+def test_input_that_an_option_reads_is_not_joined_to_the_prompt(chat, tmp_path):
+    (tmp_path / "schema.json").write_text('{"type": "integer"}')
+    words = [TENON, *chat, "Hi", "-n", "1", "--json", "--schema", "/dev/stdin"]
+    with (tmp_path / "schema.json").open() as file:
+        answer = json.loads(subprocess.check_output(words, stdin=file))
+    assert answer["prompt_tokens"] == said(*chat, "Hi")[0]
+
+
+def test_values_may_be_typed_as_people_know_them(chat):
+    for python, in_json in (("False", "false"), ("True", "true"), ("None", "null")):
+        template = ("--chat-template", "/dev/stdin")
+        as_text = {"stdin": "{{ mood is string }} {{ mood }}"}
+        words = (*chat[:2], *template, *chat[4:], "Hi", "--argument")
+        assert said(*words, f"mood={python}", **as_text) == said(
+            *words, f"mood={in_json}", **as_text
+        )
+    assert as_json(*chat, "Hi", "-n", 1, "--logit-bias", "9=+99.")["tokens"] == [9]
+    assert as_json(*chat, "Hi", "-n", 1, "--logit-bias=9=99", "--logit-bias=9=-inf")["tokens"] != [
+        9
+    ]
+    assert "must be a number" in refusal(*chat, "Hi", "--logit-bias", "9=much")
+
+
+def test_a_value_that_says_nothing_is_not_passed_over(llama, tmp_path):
+    for option in ("--schema", "--grammar", "--file", "--chat", "--chat-template"):
+        done = run("run", llama.gguf, "Hi", "-n", 1, option, "")
+        assert (done.returncode, f"{option}: it is empty" in done.stderr) == (2, True)
+    (tmp_path / "prompt.txt").write_text("\n")
+    assert "prompt.txt is empty" in refusal("run", llama.gguf, "-f", tmp_path / "prompt.txt")
+    assert "temperature must be" in refusal("run", llama.gguf, "Hi", "--temperature", "nan")
 
 
 def test_an_answer_says_why_it_ended(chat):
@@ -136,7 +176,9 @@ def terminal():
         os.close(each.keys)
 
 
-def test_a_turn_may_be_edited_and_have_several_lines(llama, terminal):
+def test_a_turn_may_be_edited_and_have_several_lines(llama, terminal, tmp_path, monkeypatch):
+    (tmp_path / "editrc").write_text("bind ^O ed-move-to-beg\n")
+    monkeypatch.setenv("EDITRC", str(tmp_path / "editrc"))
     command = ("run", llama.gguf, "--device", "cpu", "--precision", "exact")
     chat = terminal(*command, "-n", 1, "--logprobs", 0, "--json")
 
@@ -151,6 +193,7 @@ def test_a_turn_may_be_edited_and_have_several_lines(llama, terminal):
     chat.await_prompt(b"\033[?2004h  ")
     assert typed("the other\r") == expected
     assert typed("\x1b[A\r") == expected
+    assert typed("ne\tthree\x1b[1;5Dtwo \x0fo\r") == said(*command, "one\ttwo three")
     chat.type("\x04")
     assert chat.process.wait(30) == 0
 
@@ -167,5 +210,26 @@ def test_ctrl_c_ends_the_answer_and_not_the_chat(chat, terminal):
     session.await_prompt()
     session.type("x1 " * 700 + "\r")
     assert "and the context holds 1024" in session.await_prompt()
+    session.type("\x04")
+    assert session.process.wait(30) == 0
+
+
+def test_ctrl_c_may_come_while_the_output_waits_for_its_reader(chat, terminal):
+    session = terminal(*chat, "--strategy", "naive")
+    room = fcntl.fcntl(session.process.stdout, fcntl.F_GETPIPE_SZ)
+    Path(f"/proc/{session.process.pid}/fd/1").write_bytes(bytes(room))
+    session.type("Hi\r")
+    time.sleep(1)
+    session.process.send_signal(signal.SIGINT)
+    time.sleep(0.1)
+    session.process.stdout.read(room)
+    assert "interrupted]" in session.await_prompt()
+
+
+def test_an_answer_that_fails_does_not_end_the_chat(llama, terminal):
+    banned = [f"--logit-bias={token}=-inf" for token in range(384)]
+    session = terminal("run", llama.gguf, "--device", "cpu", *banned)
+    session.type("Hi\r")
+    assert "no token to pick" in session.await_prompt()
     session.type("\x04")
     assert session.process.wait(30) == 0
