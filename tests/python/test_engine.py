@@ -4,6 +4,8 @@ import collections
 import json
 import shutil
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -94,16 +96,17 @@ def test_tokens_come_as_often_as_transformers_filters_say(llama, model, settings
     assert chi_squared < kept.sum() + 4 * np.sqrt(2 * kept.sum())
 
 
-def test_a_seed_repeats_its_answer_whatever_else_ran(llama):
+@pytest.mark.parametrize("temperature", [1, 0])
+def test_a_seed_repeats_its_answer_whatever_else_ran(llama, temperature):
     prompt = (llama.tokens * 50)[:530]
-    settings = EVERYTHING | {"temperature": 1, "logprobs": 0}
+    settings = EVERYTHING | {"temperature": temperature, "logprobs": 0}
     model = load(llama.folder, sequences=2)
     first = model.generate(prompt, 50, seed=3, **settings).finish()
     other = model.generate(llama.tokens, 80, **settings)
     again = model.generate(prompt, 50, seed=3, **settings).finish()
     assert (again.tokens, again.cached_tokens) == (first.tokens, 512)
     assert len(other.tokens) >= 49
-    assert ids(model.generate(prompt, 50, seed=4, **settings)) != ids(first)
+    assert (ids(model.generate(prompt, 50, seed=4, **settings)) != ids(first)) == (temperature > 0)
 
 
 def test_each_answer_has_a_fresh_seed_which_it_tells(model):
@@ -154,6 +157,32 @@ def test_many_requests_give_what_each_gives_alone(llama, model, crowded):
     assert not together[3].tokens
     for answer, (prompt, settings) in zip(together, requests, strict=True):
         assert ids(answer) == ids(model.generate(prompt, **settings))
+
+
+def test_other_threads_may_submit_and_cancel_during_steps(llama):
+    model = load(llama.folder, sequences=3)
+    engine = model._engine
+
+    def submit(i):
+        request = {"text": "Hi", "temperature": 1, "regex": f"[a-z]{{{5 + i % 3}}}"}
+        number = engine.submit(json.dumps(request).encode())
+        if i % 5 == 0:
+            engine.cancel(number)
+        return number
+
+    updates = []
+    with ThreadPoolExecutor(3) as pool:
+        numbers = pool.map(submit, range(60))
+        deadline = time.monotonic() + 60
+        while sum(bool(each.reason) for each in updates) < 60 and time.monotonic() < deadline:
+            engine.step(updates)
+    for i, number in enumerate(numbers):
+        *earlier, last = (each for each in updates if each.request == number)
+        if i % 5 != 0 or last.reason != "cancelled":
+            assert (last.reason, len("".join(each.text for each in earlier))) == (
+                "complete",
+                5 + i % 3,
+            )
 
 
 def test_each_conversation_keeps_its_own_cache(crowded):

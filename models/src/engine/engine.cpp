@@ -12,9 +12,7 @@ constexpr int64_t kUsualBiases = 1024;
 
 /// A run's rounding depends on its size. So a request whose seed must repeat its tokens is computed
 /// in the same runs each time, whatever the cache holds and whatever else is running.
-bool must_repeat(const Generation& generation) {
-  return generation.request().seed && !generation.request().sampling.greedy();
-}
+bool must_repeat(const Generation& generation) { return generation.request().seed.has_value(); }
 
 }  // namespace
 
