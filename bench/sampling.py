@@ -67,7 +67,13 @@ def sampling(options: argparse.Namespace) -> Iterator[Row]:
     for _ in range(1 + SAMPLES):
         for name, (settings, _bar) in CASES.items():
             rates[name].append(decode_rate(model, settings))
-    for name, (_, bar) in CASES.items():
+    greedy = rates[GREEDY][1:]
+    for name, (settings, bar) in CASES.items():
+        work = f"{options.device}: decode with {name}, 8b q4_k_m"
         if name != GREEDY:
-            work = f"{options.device}: decode with {name}, 8b q4_k_m"
-            yield Row(work, "tokens/s", GREEDY, bar, tenon=rates[name][1:], peer=rates[GREEDY][1:])
+            yield Row(work, "tokens/s", GREEDY, bar, tenon=rates[name][1:], peer=greedy)
+        if "schema" in settings:  # an engine works out each state's mask once
+            first = rates[name][:1]
+            yield Row(
+                f"{work}, at its first use", "tokens/s", GREEDY, None, tenon=first, peer=greedy
+            )

@@ -100,7 +100,7 @@ class FaultsTest(unittest.TestCase):
 
     def test_a_fault_at_one_schedule_is_caught(self):
         for fault, tile in [("wrong_at_the_smallest_tile", 1), ("wrong_at_the_largest_tile", 16)]:
-            verdict = certify_faulty(fault, "--filter", "matmul/f32_f32/1x", "--fail-fast")
+            verdict = certify_faulty(fault, "--filter", "matmul/f32_f32/", "--fail-fast")
             self.assertIn(f"candidate tiled tile={tile}\n", verdict.output)
             self.assertEqual(verdict.status, 1)
 

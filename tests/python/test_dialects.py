@@ -114,7 +114,8 @@ def test_glsl_fences_the_device_scope_only_where_there_is_one():
 
 
 def test_matrices_become_the_devices_own_instructions():
-    assert "v_mfma_f32_16x16x16" in hip("matrices")
+    assert "v_mfma_f32_16x16x16" in hip("matrices", "gfx942")
+    assert "v_mfma_f32_16x16x4f32" in hip("matrices")  # its product of halves flushes subnormals
     assert "v_wmma_f32_16x16x16_f16" in hip("matrices", "gfx1100")
     assert "OpCooperativeMatrixMulAddKHR" in glsl("matrices", 32, "-DTN_DEVICE_SCOPE")
     assert "no cooperative matrices" in emit("opencl", "matrices", 0).stderr
