@@ -276,6 +276,7 @@ Owned<TenonReplay> Session::record(const std::vector<Launch>& launches) const {
   if (replays == nullptr) {
     return {};
   }
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): they are overwritten below
   const std::vector<Launch> copies = launches;
   std::vector<Step> steps;
   steps.reserve(copies.size());
