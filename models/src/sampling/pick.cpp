@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cfloat>
 #include <cmath>
+#include <numeric>
 #include <vector>
 
 namespace tenon::models {
@@ -33,13 +34,9 @@ std::vector<float> adjusted(std::span<const float> logits, const Pick& pick) {
   return scores;
 }
 
-std::vector<double> weights_from(const Candidates& candidates, double least) {
-  std::vector<double> weights;
-  for (const Candidate& each : candidates) {
-    if (each.weight >= least) {
-      weights.push_back(each.weight);
-    }
-  }
+std::vector<double> weights_of(const Candidates& candidates) {
+  std::vector<double> weights(candidates.size());
+  std::ranges::transform(candidates, weights.begin(), &Candidate::weight);
   return weights;
 }
 
@@ -57,25 +54,31 @@ double total_of(const Candidates& candidates) {
 
 void keep_top_k(Candidates& candidates, int64_t count) {
   if (count > 0 && count < std::ssize(candidates)) {
-    std::vector<double> weights = weights_from(candidates, -INFINITY);
+    std::vector<double> weights = weights_of(candidates);
     std::ranges::nth_element(weights, weights.begin() + count - 1, std::greater());
     keep_from(candidates, weights[count - 1]);
   }
 }
 
+/// Halves the range that holds the edge again and again, which is quicker than to sort it.
 void keep_top_p(Candidates& candidates, double share) {
   if (share == 1) {
     return;
   }
-  const double total = total_of(candidates);
-  // All tokens below this weight hold less than the share that is cut, so they need no sorting.
-  const double light = (1 - share) * total / static_cast<double>(candidates.size());
-  std::vector<double> weights = weights_from(candidates, std::min(light, 1.0));
-  std::ranges::sort(weights, std::greater());
-  double left = share * total;
-  const auto last = std::ranges::find_if(weights.begin(), weights.end() - 1,
-                                         [&](double weight) { return (left -= weight) <= 0; });
-  keep_from(candidates, *last);
+  std::vector<double> weights = weights_of(candidates);
+  double wanted = share * total_of(candidates);
+  std::span<double> range = weights;
+  while (range.size() > 1) {
+    const std::span<double> heavier = range.first(range.size() / 2);
+    std::ranges::nth_element(range, range.begin() + std::ssize(heavier), std::greater());
+    if (const double sum = std::accumulate(heavier.begin(), heavier.end(), 0.0); sum >= wanted) {
+      range = heavier;
+    } else {
+      wanted -= sum;
+      range = range.subspan(heavier.size());
+    }
+  }
+  keep_from(candidates, range[0]);
 }
 
 }  // namespace

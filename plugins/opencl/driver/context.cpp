@@ -118,6 +118,15 @@ Program Context::program(const std::string& name, const std::string& source, con
   return {built, built->program.get()};
 }
 
+Owned<cl_kernel> Context::own_kernel(const std::string& name) {
+  const Program built = program(name, std::string(OpenClTarget({}, {}).kernel_file(name)), {});
+  cl_int code = CL_SUCCESS;
+  Owned<cl_kernel> kernel(api.clCreateKernel(built.get(), ("tenon_" + name).c_str(), &code),
+                          api.clReleaseKernel);
+  check(code, "creating a kernel");
+  return kernel;
+}
+
 Owned<cl_program> Context::from_binary(const std::string& binary, const std::string& options) {
   const size_t size = binary.size();
   const auto* bytes = reinterpret_cast<const unsigned char*>(binary.data());
@@ -210,17 +219,12 @@ DeviceBuffer::DeviceBuffer(Context& context, uint64_t bytes) : claim_(context, b
 cl_int DeviceBuffer::find_start() {
   Context& context = claim_.context;
   const Api& api = context.api;
-  const std::string source(OpenClTarget({}, {}).kernel_file("misalignment"));
-  const Program program = context.program("misalignment", source, {});
-  cl_int code = CL_SUCCESS;
-  const Owned<cl_kernel> kernel(api.clCreateKernel(program.get(), "tenon_misalignment", &code),
-                                api.clReleaseKernel);
-  Context::check(code, "creating a kernel");
+  const Owned<cl_kernel> kernel = context.own_kernel("misalignment");
   cl_mem memory = memory_.get();
   Context::check(api.clSetKernelArg(kernel.get(), 0, sizeof(cl_mem), &memory), "binding a buffer");
   const size_t units = 1;
   uint8_t low_byte = 0;
-  code = api.clEnqueueNDRangeKernel(context.own_queue(), kernel.get(), 1, nullptr, &units, &units,
+  cl_int code = api.clEnqueueNDRangeKernel(context.own_queue(), kernel.get(), 1, nullptr, &units, &units,
                                     0, nullptr, nullptr);
   if (code == CL_SUCCESS) {
     code = api.clEnqueueReadBuffer(context.own_queue(), memory, CL_TRUE, 0, 1, &low_byte, 0,

@@ -33,6 +33,8 @@ class Context {
   /// The program of that source, which kernels share and the host's cache keeps. Source that does
   /// not build is TENON_COMPILE_FAILED, with the compiler's log.
   Program program(const std::string& name, const std::string& source, const Tier& tier);
+  /// The kernel `tenon_NAME` of a kernel file that stands alone.
+  Owned<cl_kernel> own_kernel(const std::string& name);
 
   cl_context handle() const { return context_.get(); }
   /// For the plugin's own work. It has the properties of every other queue.

@@ -12,6 +12,8 @@ namespace {
 /// A write up to this size is copied, so that the host need not wait for the queue.
 constexpr size_t kMostCopiedBytes = 64 << 10;
 constexpr size_t kMostPending = 1024;
+/// NVIDIA's driver faults on a fill that reaches further into its buffer.
+constexpr uint64_t kReachOfFills = INT32_MAX;
 
 class DeviceEvent final : public Event {
  public:
@@ -93,7 +95,10 @@ class DeviceQueue final : public Queue {
   }
 
   void fill(const Region& target, uint8_t value, uint64_t bytes) override {
-    context_.check_work(enqueue_fill(target, value, bytes, nullptr), "filling");
+    const bool far = DeviceBuffer::offset_of(target) + bytes > kReachOfFills;
+    context_.check_work(
+        far ? enqueue_far_fill(target, value, bytes) : enqueue_fill(target, value, bytes, nullptr),
+        "filling");
   }
 
   void launch(const std::shared_ptr<Binding>& binding, SymbolValues symbols) override {
@@ -192,6 +197,26 @@ class DeviceQueue final : public Queue {
     const size_t width = size_t{1} << std::countr_zero(target.offset | bytes | pattern.size());
     return api_.clEnqueueFillBuffer(handle(), DeviceBuffer::of(target), pattern.data(), width,
                                     DeviceBuffer::offset_of(target), bytes, 0, nullptr, event);
+  }
+
+  cl_int enqueue_far_fill(const Region& target, cl_uchar value, uint64_t bytes) {
+    constexpr size_t kBytesOfAnItem = 16;
+    constexpr size_t kMostItems = 1 << 20;
+    const Owned<cl_kernel> kernel = context_.own_kernel("fill");
+    cl_mem memory = DeviceBuffer::of(target);
+    const cl_ulong start = DeviceBuffer::offset_of(target);
+    const cl_ulong end = start + bytes;
+    cl_uint number = 0;
+    const auto bind = [&](const void* argument, size_t size) {
+      Context::check(api_.clSetKernelArg(kernel.get(), number++, size, argument), "filling");
+    };
+    bind(&memory, sizeof(cl_mem));
+    bind(&start, sizeof start);
+    bind(&end, sizeof end);
+    bind(&value, sizeof value);
+    const size_t items = std::min(std::bit_ceil(bytes / kBytesOfAnItem + 1), kMostItems);
+    return api_.clEnqueueNDRangeKernel(handle(), kernel.get(), 1, nullptr, &items, nullptr, 0,
+                                       nullptr, nullptr);
   }
 
   void forget_finished() {
