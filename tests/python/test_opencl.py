@@ -96,6 +96,7 @@ def test_a_sample_of_the_suite_passes(suite, device):
         ("extensions/replay/", PLAINEST),
         ("features/",),
         ("known/constant/divisor",),
+        ("far/transfers/31_bits/",),
         ("program/plane/sum/f32/64", PLAINEST),
         ("fused/norm_qkv_bias_rope_cache/q4_k/1_rows",),
         ("fused/norm_swiglu/f16/512_rows",),
