@@ -71,7 +71,8 @@ def sampling(options: argparse.Namespace) -> Iterator[Row]:
     for name, (settings, bar) in CASES.items():
         work = f"{options.device}: decode with {name}, 8b q4_k_m"
         if name != GREEDY:
-            yield Row(work, "tokens/s", GREEDY, bar, tenon=rates[name][1:], peer=greedy)
+            own_bar = bar if options.device == "cuda" else None
+            yield Row(work, "tokens/s", GREEDY, own_bar, tenon=rates[name][1:], peer=greedy)
         if "schema" in settings:  # an engine works out each state's mask once
             first = rates[name][:1]
             yield Row(

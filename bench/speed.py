@@ -63,7 +63,7 @@ WORKS = {
 KERNELS: dict[str, list[kernels.Rows]] = {
     "cuda": [bf16_matmuls, fp8_matmul, few_rows, causal_attention, fused_rows, sampling],
     "vulkan": [sampling],
-    "opencl": [against_clblast],
+    "opencl": [against_clblast, sampling],
     "cpu": [against_openblas],
 }
 
