@@ -11,7 +11,7 @@ int main(int argc, char** argv) try {
     std::cerr << "usage: answer MODEL TEXT...\n";
     return 2;
   }
-  const Engine engine(Context(), Model(argv[1]), Tokenizer(argv[1]), {.sequence_count = 4});
+  const Engine engine{Context(), Model(argv[1]), Tokenizer(argv[1]), {.sequence_count = 4}};
   std::map<uint64_t, std::string> answers;
   for (const char* text : std::span(argv, argc).subspan(2)) {
     // For a chat, give {"messages": [{"role": "user", "content": text}]} in place of the text.
