@@ -174,7 +174,7 @@ def test_find_package_and_pkg_config(prefix, llama, expected, tmp_path):
 def test_the_manuals_cpp_compiles(prefix, tmp_path):
     pages = "".join(page.read_text() for page in [SOURCE / "README.md", *SOURCE.glob("docs/*.md")])
     pieces = re.findall(r"(?s)```cpp\n(.*?)```", pages)
-    headers = ["tenon", "onnx", "models", "external", "sdk/program_builder"]
+    headers = ["tenon", "onnx", "models", "engine", "external", "sdk/program_builder"]
     text = "".join(f'#include "tenon/{name}.hpp"\n' for name in headers)
     text += "#include <atomic>\nusing namespace tenon;\n"
     text += "using sdk::ProgramBuilder, sdk::Memory, sdk::Term;\n"
