@@ -5,7 +5,7 @@
 #include <array>
 #include <chrono>
 
-#include "home.hpp"
+#include "locking.hpp"
 #include "tenon/external.hpp"
 
 namespace tenon::python {
@@ -57,8 +57,8 @@ std::shared_ptr<Object> under_gil(Object object) {
 HeldPlace open_place(const std::vector<std::string>& settings, std::optional<uintptr_t> stream,
                      const nb::object& progress) {
   const auto watcher = under_gil(Watcher{progress.is_none() ? nb::object() : progress});
-  const Home home = std::make_shared<std::recursive_mutex>();
-  return {home, locked(home, [&] {
+  const MutexHandle mutex = std::make_shared<std::recursive_mutex>();
+  return {mutex, locked(mutex, [&] {
             const Runtime runtime(settings, note_log);
             const Context context =
                 stream ? context_on_stream(runtime, "", reinterpret_cast<void*>(*stream))
@@ -122,7 +122,7 @@ HeldValue share_array(const HeldPlace& place, const nb::ndarray<nb::ro>& array) 
 nb::ndarray<> lend_array(const HeldPlace& place, const HeldValue& value, std::pair<int, int> device,
                          std::optional<uintptr_t> stream) {
   auto tensor = std::make_unique<Held<Tensor>>(value.beside([&] { return value->tensor(); }));
-  void* address = locked(place.home(), [&] {
+  void* address = locked(place.mutex(), [&] {
     if (stream) {
       signal(place->context, reinterpret_cast<void*>(*stream));
     }
@@ -144,7 +144,33 @@ Value copied_constant(const Graph& graph, const std::string& name, TenonType typ
                       const Shape& shape, const GivenBytes& bytes) {
   const auto copy =
       std::make_shared<std::vector<uint8_t>>(bytes.data(), bytes.data() + bytes.size());
-  return graph.constant(name, {type, shape, std::as_bytes(std::span(*copy)), copy});
+  return graph.constant(name, {.type = type,
+                               .shape = shape,
+                               .data = std::as_bytes(std::span(*copy)),
+                               .owner = copy,
+                               .immutable = true});
+}
+
+void bind_states(nb::module_& module) {
+  nb::class_<Held<Tensor>>(module, "State")
+      .def_static("create",
+                  [](const HeldPlace& place, TenonType type, const Shape& shape) {
+                    return place.beside([&] { return Tensor(place->context, type, shape); });
+                  })
+      .def("write",
+           [](const Held<Tensor>& state, const HeldValue& value) {
+             locked(state.mutex(), [&] {
+               std::vector<std::byte> bytes(state->bytes());
+               value->tensor().read(std::span(bytes));
+               state->write(std::span(bytes));
+             });
+           })
+      .def("copy", [](const Held<Tensor>& state, const HeldPlace& place) {
+        return place.beside([&] {
+          const Value source = place->stream.value(*state);
+          return source.owner().apply("copy", {&source, 1}, {});
+        });
+      });
 }
 
 }  // namespace
@@ -165,9 +191,9 @@ void bind_contexts(nb::module_& module) {
       .def("device",
            [](const HeldPlace& place) { return describe_device(place->context.device()); })
       .def("submit",
-           [](const HeldPlace& place) { locked(place.home(), [&] { place->stream.flush(); }); })
+           [](const HeldPlace& place) { locked(place.mutex(), [&] { place->stream.flush(); }); })
       .def("finish",
-           [](const HeldPlace& place) { locked(place.home(), [&] { place->context.finish(); }); })
+           [](const HeldPlace& place) { locked(place.mutex(), [&] { place->context.finish(); }); })
       .def("memory",
            [](const HeldPlace& place) {
              return std::pair(place->context.memory().used, place->context.memory().budget);
@@ -186,13 +212,14 @@ void bind_contexts(nb::module_& module) {
            })
       .def("download",
            [](const HeldPlace& place, const HeldValue& value, const Bytes& bytes) {
-             locked(place.home(), [&] {
+             locked(place.mutex(), [&] {
                check(tenon_stream_read(place->stream.get(), place->stream.id_of(*value),
                                        bytes.data(), bytes.size()));
              });
            })
       .def("share", share_array)
       .def("lend", lend_array, "value"_a, "device"_a, "stream"_a.none());
+  bind_states(module);
   module.def("constant", [](const Held<Graph>& graph, const std::string& name, TenonType type,
                             const Shape& shape, const GivenBytes& bytes) {
     return graph.beside([&] { return copied_constant(*graph, name, type, shape, bytes); });

@@ -7,7 +7,7 @@
 namespace tenon::python {
 
 void note_log(void* user, TenonLogLevel level, const char* message) noexcept;
-/// The caller holds the GIL, and no home's lock.
+/// The caller holds the GIL, and no context's or graph's mutex.
 void deliver_log() noexcept;
 
 }  // namespace tenon::python

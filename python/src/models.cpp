@@ -1,5 +1,5 @@
 // Language models and ONNX sessions.
-#include "home.hpp"
+#include "locking.hpp"
 #include "tenon/engine.hpp"
 #include "tenon/onnx.hpp"
 
@@ -12,7 +12,7 @@ std::string as_string(const nb::bytes& bytes) { return {bytes.c_str(), bytes.siz
 
 auto open_onnx(const HeldPlace& place, const nb::bytes& path, TenonPrecision precision) {
   const std::string file = as_string(path);
-  const OnnxModel model = locked(place.home(), [&] { return OnnxModel(file); });
+  const OnnxModel model = locked(place.mutex(), [&] { return OnnxModel(file); });
   const auto list = [](const std::vector<TenonOnnxPort>& ports) {
     nb::list all;
     for (const TenonOnnxPort& port : ports) {
@@ -61,7 +61,7 @@ void step_into(const HeldGenerator& held, nb::list inbox) {
     held->engine.step([&](const TenonUpdate& each) { held->updates.emplace_back(each); });
     return std::exchange(held->updates, {});
   };
-  inbox.extend(nb::cast(locked(held.home(), step)));
+  inbox.extend(nb::cast(locked(held.mutex(), step)));
 }
 
 nb::bytearray as_bytes(const std::vector<float>& values) {
@@ -101,10 +101,10 @@ void bind_engines(nb::module_& module) {
       .def("step", step_into)
       .def("logits",
            [](const HeldGenerator& held, const Tokens& tokens) {
-             return as_bytes(locked(held.home(), [&] { return held->engine.logits(tokens); }));
+             return as_bytes(locked(held.mutex(), [&] { return held->engine.logits(tokens); }));
            })
       .def("embed", [](const HeldGenerator& held, const Tokens& tokens, TenonPooling pooling) {
-        return as_bytes(locked(held.home(), [&] { return held->engine.embed(tokens, pooling); }));
+        return as_bytes(locked(held.mutex(), [&] { return held->engine.embed(tokens, pooling); }));
       });
 }
 

@@ -1,7 +1,7 @@
 // Values, graphs and executables.
 #include <algorithm>
 
-#include "home.hpp"
+#include "locking.hpp"
 
 namespace tenon::python {
 namespace {
@@ -34,7 +34,7 @@ HeldValue apply_op(const HeldValue& owner, const std::string& op,
 }
 
 std::pair<TenonType, Sizes> describe_value(const HeldValue& value) {
-  return locked(value.home(), [&] {
+  return locked(value.mutex(), [&] {
     Sizes sizes;
     std::ranges::transform(value->shape(), std::back_inserter(sizes),
                            [](Dim size) { return std::pair(size.factor, size.symbol); });
@@ -67,7 +67,7 @@ void bind_values(nb::module_& module) {
                   [] { return HeldGraph(std::make_shared<std::recursive_mutex>(), Graph()); })
       .def("symbol",
            [](const HeldGraph& graph, const std::string& name, int64_t minimum, int64_t maximum) {
-             return locked(graph.home(),
+             return locked(graph.mutex(),
                            [&] { return graph->symbol(name, minimum, maximum).symbol; });
            })
       .def("input",
@@ -79,14 +79,19 @@ void bind_values(nb::module_& module) {
              return graph.beside([&] { return graph->state(name, type, shape); });
            })
       .def("output", [](const HeldGraph& graph, const std::string& name, const HeldValue& value) {
-        locked(graph.home(), [&] { graph->output(name, *value); });
+        locked(graph.mutex(), [&] { graph->output(name, *value); });
       });
   nb::class_<HeldExecutable>(module, "Executable")
       .def_static("compile",
-                  [](const HeldPlace& place, const HeldGraph& graph, TenonPrecision precision) {
+                  [](const HeldPlace& place, const HeldGraph& graph, TenonPrecision precision,
+                     const std::vector<std::pair<std::string, Held<Tensor>*>>& given) {
                     return place.beside([&] {
-                      const std::scoped_lock lock(*graph.home());
-                      return Executable(place->context, *graph, precision);
+                      const std::scoped_lock lock(*graph.mutex());
+                      Executable::States states;
+                      for (const auto& [name, state] : given) {
+                        states[name] = state != nullptr ? **state : Tensor();
+                      }
+                      return Executable(place->context, *graph, precision, states);
                     });
                   })
       .def("run",
@@ -95,7 +100,7 @@ void bind_values(nb::module_& module) {
       .def("time",
            [](const HeldExecutable& executable, const HeldPlace& place,
               const std::vector<HeldValue*>& inputs, int runs) {
-             return locked(place.home(), [&] {
+             return locked(place.mutex(), [&] {
                const std::vector<Tensor> tensors = tensors_of(place, inputs);
                std::vector<Tensor> outputs = (*executable)(tensors);
                executable->run(tensors, outputs);  // which records the replay
@@ -108,11 +113,11 @@ void bind_values(nb::module_& module) {
            })
       .def("tune",
            [](const HeldExecutable& executable, const Shape& symbols) {
-             locked(executable.home(),
+             locked(executable.mutex(),
                     [&] { executable->tune(symbols, [](const TenonTuningReport&) {}); });
            })
       .def("plan", [](const HeldExecutable& executable, const Shape& symbols) {
-        return describe(*locked(executable.home(), [&] { return &executable->plan(symbols); }));
+        return describe(*locked(executable.mutex(), [&] { return &executable->plan(symbols); }));
       });
 }
 

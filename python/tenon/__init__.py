@@ -31,6 +31,7 @@ from .ops import (
     where,
 )
 from .quantization import Scheme, quantize
+from .state import State
 from .tensor import Tensor, array, from_dlpack
 from .value import Symbol, Value
 
@@ -46,6 +47,7 @@ __all__ = [
     "OnnxSession",
     "Piece",
     "Scheme",
+    "State",
     "Symbol",
     "Tensor",
     "Token",

@@ -1,11 +1,12 @@
 """Graphs, which are built once and compiled for a device."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from . import _native
 from .context import Context, context_for
 from .names import host_array, precision_number, type_number
+from .state import State
 from .tensor import Tensor, as_input, reading
 from .value import RangeCheck, Size, Symbol, Value, pairs_of
 
@@ -54,9 +55,17 @@ class Runnable:
 
 
 class Executable(Runnable):
-    def __init__(self, graph: "Graph", context: Context, precision: str) -> None:
+    def __init__(
+        self, graph: "Graph", context: Context, precision: str, states: Mapping[str, State]
+    ) -> None:
         number = precision_number(precision)
-        self._handle = _native.Executable.compile(context._place, graph._handle, number)
+        for name, state in states.items():
+            if not isinstance(state, State):
+                raise TypeError(
+                    f"the state {name} must be a tenon.State, not {type(state).__name__}"
+                )
+        handles = [(name, state._handle) for name, state in states.items()]
+        self._handle = _native.Executable.compile(context._place, graph._handle, number, handles)
         super().__init__(self._handle, context, dict(graph._inputs), list(graph._outputs))
         self._checks = dict(graph._checks)
 
@@ -112,6 +121,11 @@ class Graph:
         self._outputs.append(name)
 
     def compile(
-        self, device: Context | str | None = None, *, precision: str = "mixed"
+        self,
+        device: Context | str | None = None,
+        *,
+        precision: str = "mixed",
+        states: Mapping[str, State] | None = None,
     ) -> Executable:
-        return Executable(self, context_for(device), precision)
+        """`states` replaces states of the graph, by their names, with memory of the caller's."""
+        return Executable(self, context_for(device), precision, states or {})

@@ -138,6 +138,35 @@ TEST_F(Fitting, AStateOnTheCpuCanBeReadAndReset) {
                          [&] { Stream(context).value(executable.state("total.0")); }));
 }
 
+TEST_F(Fitting, ASecondExecutableFitsWhereItsWeightsAlreadyAre) {
+  const Context context = gpu(4'000'000, "strict=true");
+  const Graph graph = layers(false);
+  const Executable first(context, graph);
+  EXPECT_GT(expect_same_answers(context, graph, 1e-3), 0);
+}
+
+TEST_F(Fitting, ASecondExecutableIsSplitWhereTheFirstWas) {
+  for (const bool quantized : {false, true}) {
+    const Context context = gpu(quantized ? 500'000 : 2'000'000);
+    const Graph graph = layers(quantized);
+    const int64_t on_gpu = expect_same_answers(context, graph, 1e-3);
+    const Executable first(context, graph);
+    const uint64_t once = context.memory().used;
+    const Executable second(context, graph);
+    EXPECT_LT(context.memory().used - once, 100U);
+    EXPECT_EQ(expect_same_answers(context, graph, 1e-3), on_gpu);
+  }
+}
+
+TEST_F(Fitting, ACallersStateStaysOnTheDeviceWhenItsOpsMove) {
+  const Context context = gpu(1'500'000);
+  const Tensor total(context, {1}, Floats{10});
+  Executable executable(context, layers(false), TENON_PRECISION_MIXED, {{"total.0", total}});
+  outputs_of(context, executable, 1);
+  EXPECT_EQ(total.to_vector<float>(), Floats{13});
+  EXPECT_EQ(journal.count("ops run on cpu:0"), 1);
+}
+
 TEST_F(Fitting, StrictModeRefusesBeforeItAllocatesAndTheContextGoesOn) {
   const Context context = gpu(1'500'000, "strict=true");
   bool uploaded = false;

@@ -1,15 +1,27 @@
 // A graph, compiled for a context.
 #pragma once
 
+#include <map>
+
 #include "tenon/graph.hpp"
 
 namespace tenon {
 
 class Executable {
  public:
+  /// Tensors of the caller's that serve as the graph's states, by their names.
+  using States = std::map<std::string, Tensor>;
+
   Executable(const Context& context, const Graph& graph,
-             TenonPrecision precision = TENON_PRECISION_MIXED) {
-    const TenonCompileOptions options{sizeof options, precision};
+             TenonPrecision precision = TENON_PRECISION_MIXED, const States& states = {}) {
+    std::vector<const char*> names;
+    std::vector<const TenonTensor*> tensors;
+    for (const auto& [name, tensor] : states) {
+      names.push_back(name.c_str());
+      tensors.push_back(tensor.get());
+    }
+    const TenonCompileOptions options{sizeof options,       precision, names.data(), tensors.data(),
+                                      detail::count(names), 0};
     handle_ = detail::make(tenon_executable_release, tenon_executable_create, context.get(),
                            graph.get(), &options);
   }

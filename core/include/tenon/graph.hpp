@@ -33,6 +33,8 @@ class Graph {
     const TenonScheme* scheme = nullptr;
     std::span<const std::byte> scales{};
     const void* tensor_scale = nullptr;
+    std::string key{};
+    bool immutable = false;
   };
   Value constant(const std::string& name, const Constant& c) const {
     const TenonConstant constant{sizeof constant,
@@ -47,13 +49,22 @@ class Graph {
                                  c.scales.size(),
                                  c.tensor_scale,
                                  detail::release_owner,
-                                 new std::shared_ptr<const void>(c.owner)};
+                                 new std::shared_ptr<const void>(c.owner),
+                                 c.key.c_str(),
+                                 c.immutable ? 1U : 0U,
+                                 0};
     return add(tenon_graph_constant, name.c_str(), &constant);
   }
   template <class Element>
-  Value constant(const std::string& name, const Shape& shape, std::vector<Element> elements) const {
+  Value constant(const std::string& name, const Shape& shape, std::vector<Element> elements,
+                 const std::string& key = "") const {
     const auto kept = std::make_shared<std::vector<Element>>(std::move(elements));
-    return constant(name, {type_of<Element>(), shape, std::as_bytes(std::span(*kept)), kept});
+    return constant(name, {.type = type_of<Element>(),
+                           .shape = shape,
+                           .data = std::as_bytes(std::span(*kept)),
+                           .owner = kept,
+                           .key = key,
+                           .immutable = true});
   }
 
   Value apply(const char* op, const std::vector<Value>& inputs,

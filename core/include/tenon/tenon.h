@@ -154,7 +154,10 @@ typedef struct TenonValueInfo {
   TenonDim shape[TENON_MAX_RANK];
 } TenonValueInfo;
 
-/* Dense host memory of any alignment, which is not copied. */
+/* Dense host memory of any alignment, which is not copied. Each compilation reads it.
+ *
+ * A context holds a constant once for all of its executables, if it knows that their bytes are
+ * equal. It compares constants of up to 64 KiB itself. A larger one needs `key` or `immutable`. */
 typedef struct TenonConstant {
   uint32_t size;
   TenonType type; /* F32 if quantized */
@@ -173,6 +176,12 @@ typedef struct TenonConstant {
    * fails. If it is NULL, the memory must outlive the graph. */
   void (*release)(void* user);
   void* release_user;
+  /* NULL, or a name for these bytes: constants with equal keys have equal data and scales, in any
+   * graph. The text is copied. Keys that start with "tenon:" are the libraries' own. */
+  const char* key;
+  /* 1 if the bytes never change, so that the executables of this graph can share them. */
+  uint32_t immutable;
+  uint32_t reserved_too;
 } TenonConstant;
 
 /* A named argument of an op: a real number, or a list of integers and symbolic sizes. */
@@ -237,6 +246,13 @@ enum { TENON_PRECISION_INT8 = 256 };
 typedef struct TenonCompileOptions {
   uint32_t size;
   TenonPrecision precision;
+  /* Tensors of the caller's that serve as the named states, so that executables can share them.
+   * Each has its state's context, type and shape, overlaps no other, and keeps its contents. The
+   * executable keeps their memory alive. */
+  const char* const* state_names;
+  const TenonTensor* const* states;
+  uint32_t state_count;
+  uint32_t reserved;
 } TenonCompileOptions;
 
 typedef struct TenonLaunchInfo {
@@ -264,7 +280,7 @@ typedef struct TenonPlanInfo {
   uint32_t size;
   uint32_t launch_count;
   const TenonLaunchInfo* const* launches;
-  uint64_t constant_bytes;
+  uint64_t constant_bytes; /* these two include what other executables share */
   uint64_t state_bytes;
   uint64_t temporary_bytes;
   uint32_t pass_count;
@@ -294,8 +310,9 @@ typedef struct TenonTuningReport {
 
 typedef void (*TenonTuningSink)(void* user, const TenonTuningReport* report);
 
-/* Places the graph's ops and uploads its constants. `options` may be NULL. The executable needs
- * neither the graph nor the constants' host memory afterwards.
+/* Places the graph's ops, and uploads those of its constants that the context does not hold yet.
+ * `options` may be NULL. The executable needs neither the graph nor the constants' host memory
+ * afterwards.
  *
  * If the constants and the state do not fit on the device, the first ops run on the CPU and keep
  * theirs there, with a warning in the log. In strict mode it returns TENON_OUT_OF_MEMORY instead.

@@ -16,6 +16,18 @@ TenonPrecision precision_for_plugins(TenonPrecision asked) {
   return asked == TENON_PRECISION_MIXED ? TenonPrecision{TENON_PRECISION_HALF} : asked;
 }
 
+ExternalStates states_of(const TenonCompileOptions& options) {
+  const std::span names = given(options.state_names, options.state_count, "state_names");
+  const std::span tensors = given(options.states, options.state_count, "states");
+  ExternalStates states;
+  for (size_t i = 0; i < names.size(); ++i) {
+    const std::string name = given_text(names[i], "state_names");
+    require(tensors[i] != nullptr, "the tensor of the state ", name, " is missing");
+    require(states.emplace(name, tensors[i]->tensor).second, "the state ", name, " is given twice");
+  }
+  return states;
+}
+
 }  // namespace
 
 TenonStatus tenon_executable_create(TenonContext* context, const TenonGraph* graph,
@@ -24,12 +36,14 @@ TenonStatus tenon_executable_create(TenonContext* context, const TenonGraph* gra
   return api_call([&] {
     TenonExecutable*& result = given(executable, "executable");
     Graph copy = given(graph, "graph").graph;
-    if (options != nullptr) {
-      copy.precision = precision_for_plugins(sdk::read_sized(options).precision);
-    }
     const std::shared_ptr<Context>& target = given(context, "context").context;
-    result = new TenonExecutable{
-        {target, std::move(copy), CompileOptions::of(target->runtime().settings())}};
+    CompileOptions completed = CompileOptions::of(target->runtime().settings());
+    if (options != nullptr) {
+      const TenonCompileOptions asked = sdk::read_sized(options);
+      copy.precision = precision_for_plugins(asked.precision);
+      completed.states = states_of(asked);
+    }
+    result = new TenonExecutable{{target, std::move(copy), std::move(completed)}};
   });
 }
 

@@ -49,6 +49,16 @@ View add_named(Graph& graph, Storage storage) {
   }
 }
 
+std::optional<Identity> identity_of_part(const TenonConstant& constant, size_t part,
+                                         uint64_t bytes) {
+  if (constant.key != nullptr && *constant.key != '\0') {
+    return derived_identity(identity_of_key(constant.key), text("part ", part, " of ", bytes));
+  }
+  // A small one is identified by its bytes, which other graphs may have too.
+  return constant.immutable != 0 && bytes > kMostHashedBytes ? std::optional(unique_identity())
+                                                             : std::nullopt;
+}
+
 View add_constant(Graph& graph, const std::string& name, const TenonConstant& constant,
                   const std::shared_ptr<const void>& owner) {
   require(constant.scheme == nullptr || (constant.type == TENON_TYPE_F32 && constant.rank > 0),
@@ -75,7 +85,8 @@ View add_constant(Graph& graph, const std::string& name, const TenonConstant& co
            offered, " were given");
     }
     if (parts[i] != kNone) {
-      graph.storages[parts[i]].host = {static_cast<const std::byte*>(memory[i]), owner};
+      graph.storages[parts[i]].host = {static_cast<const std::byte*>(memory[i]), owner,
+                                       identity_of_part(constant, i, due)};
     }
   }
   return view;

@@ -40,7 +40,9 @@ bool Context::needs_fixed_sizes() {
 
 size_t Context::number_of(const Offer& offer) {
   const size_t number = std::ranges::find(offers_, &offer) - offers_.begin();
-  offers_.insert(offers_.end(), number == offers_.size() ? 1 : 0, &offer);
+  if (number == offers_.size()) {
+    offers_.push_back(&offer);
+  }
   return number;
 }
 

@@ -3,6 +3,7 @@
 
 #include <chrono>
 
+#include "memory/constant_pool.hpp"
 #include "tuning/tuner.hpp"
 
 namespace tenon::core {
@@ -48,6 +49,7 @@ class Context {
 
   /// By device, request and choice. It is emptied when it grows large: plans keep their own.
   std::map<std::string, Kernel> kernels;
+  ConstantPool constants;
   std::vector<Backlog*> streams;
   /// These three do as Backlog says, for each stream.
   void flush_streams();

@@ -22,6 +22,11 @@ bool have_own_buffers(std::span<const Tensor* const> tensors) {
 
 /// Runs the folded part of a graph on the CPU.
 std::vector<HostData> evaluate_on(const std::shared_ptr<Context>& context, Graph graph) {
+  std::vector<std::optional<Identity>> identities;
+  identities.reserve(graph.outputs.size());
+  for (const StorageId output : graph.outputs) {
+    identities.push_back(identity_of(graph, output));
+  }
   CompileOptions options;
   options.fusion.passes[static_cast<size_t>(Pass::ConstantFolding)] = false;
   Executable executable(context, std::move(graph), options);
@@ -36,7 +41,7 @@ std::vector<HostData> evaluate_on(const std::shared_ptr<Context>& context, Graph
   for (const Tensor& tensor : tensors) {
     const auto bytes = std::make_shared<std::vector<std::byte>>(tensor.bytes());
     context->device().read(bytes->data(), tensor.region, bytes->size());
-    results.push_back({bytes->data(), bytes});
+    results.push_back({bytes->data(), bytes, identities[results.size()]});
   }
   return results;
 }
@@ -60,6 +65,43 @@ Graph pad_and_place(Graph graph, Context& context, const FusionSettings& fusion)
 
 }  // namespace
 
+void Executable::mark_external_states(Graph& graph) const {
+  for (const auto& given : options_.states) {
+    const std::string& name = given.first;
+    const Tensor& tensor = given.second;
+    const auto state = std::ranges::find_if(graph.storages, [&](const Storage& each) {
+      return each.kind == Storage::Kind::State && each.name == name;
+    });
+    require(state != graph.storages.end(), "the graph has no state ", name);
+    require(tensor.context == context_, "the state ", name, " belongs to another context");
+    tensor.require_on_device();
+    require(tensor.type == state->type &&
+                std::ranges::equal(state->shape, tensor.shape, {}, &Dim::factor),
+            "the state ", name, " is ", tensor.describe(), ", and must be ",
+            sdk::type_name(state->type), graph.symbols.describe(state->shape));
+    for (const auto& [other_name, other] : options_.states) {
+      require(&other == &tensor || !tensor.overlaps(other), "the state ", name,
+              " overlaps the state ", other_name);
+    }
+    state->external = true;
+  }
+}
+
+bool Executable::overlaps_state(const Tensor& tensor) const {
+  if (!is_state(tensor.region.buffer)) {
+    return false;
+  }
+  // Only a caller's state can be a part of its buffer.
+  bool in_callers_buffer = false;
+  for (const auto& [name, state] : options_.states) {
+    if (state.overlaps(tensor)) {
+      return true;
+    }
+    in_callers_buffer = in_callers_buffer || state.region.buffer == tensor.region.buffer;
+  }
+  return !in_callers_buffer;
+}
+
 Graph Executable::placed(Graph graph) {
   for (const int64_t symbol : graph.symbols.declared()) {
     const bool given = std::ranges::any_of(graph.inputs, [&](StorageId input) {
@@ -67,6 +109,8 @@ Graph Executable::placed(Graph graph) {
     });
     require(given, "the symbol ", graph.symbols.name(symbol), " is the size of no input's axis");
   }
+  mark_external_states(graph);
+  identify_small_constants(graph);
   Evaluator evaluate;
   if (const std::optional<size_t> cpu = context_->processor()) {
     evaluate = [&, number = *cpu](Graph part) {
@@ -86,7 +130,7 @@ Executable::Executable(std::shared_ptr<Context> context, Graph graph, CompileOpt
     : context_(std::move(context)),
       options_(std::move(options)),
       graph_(placed(std::move(graph))),
-      residents_(graph_, *context_),
+      residents_(graph_, *context_, options_.states),
       values_(graph_.symbols.count()),
       declared_(graph_.symbols.declared().size()),
       bounds_(declared_.size()) {}
@@ -166,7 +210,7 @@ Tensor Executable::new_output(size_t number) {
 
 void Executable::run(std::span<const Tensor* const> inputs,
                      std::span<const Tensor* const> outputs) {
-  const auto in_state = [&](const Tensor* tensor) { return is_state(tensor->region.buffer); };
+  const auto in_state = [&](const Tensor* tensor) { return overlaps_state(*tensor); };
   // Comparing all pairs of very many outputs would take too long.
   const bool apart = outputs.size() > kMostComparedOutputs && have_own_buffers(outputs);
   for (size_t i = 0; i < outputs.size(); ++i) {
@@ -211,7 +255,8 @@ void Executable::find_bounds(std::span<const int64_t> declared) {
   }
 }
 
-std::unique_ptr<Plan> Executable::make_plan(std::span<const int64_t> declared, Effort* effort) {
+std::unique_ptr<Plan> Executable::make_plan(std::span<const int64_t> declared,
+                                            TuningBudget* budget) {
   const std::vector<int64_t>& ids = graph_.symbols.declared();
   const auto narrowed = [&] {
     Graph graph = graph_;
@@ -220,7 +265,7 @@ std::unique_ptr<Plan> Executable::make_plan(std::span<const int64_t> declared, E
     }
     return graph;
   };
-  PlanOptions options{options_.fusion, transforms_, effort, options_.spare_bindings};
+  PlanOptions options{options_.fusion, transforms_, budget, options_.spare_bindings};
   try {
     return std::make_unique<Plan>(narrowed(), *context_, residents_, options);
   } catch (const sdk::Error& error) {
@@ -234,19 +279,19 @@ std::unique_ptr<Plan> Executable::make_plan(std::span<const int64_t> declared, E
   return std::make_unique<Plan>(narrowed(), *context_, residents_, options);
 }
 
-Plan& Executable::add_plan(std::span<const int64_t> declared, Effort* effort) {
+Plan& Executable::add_plan(std::span<const int64_t> declared, TuningBudget* budget) {
   std::unique_ptr<Plan> made;
   while (!made) {
     try {
-      made = make_plan(declared, effort);
+      made = make_plan(declared, budget);
     } catch (const sdk::Error& error) {
       if (makes_room_for(error)) {
         continue;
       }
-      if (error.status() != TENON_OUT_OF_MEMORY || effort == nullptr || effort->whole) {
+      if (error.status() != TENON_OUT_OF_MEMORY || budget == nullptr || budget->unlimited) {
         throw;
       }
-      effort = nullptr;  // room was kept for the default kernels' workspaces, not for the winners'
+      budget = nullptr;  // room was kept for the default kernels' workspaces, not for the winners'
     }
   }
   if (plans_.size() >= kMostPlans && !plans_.contains(bounds_)) {
@@ -268,17 +313,17 @@ Plan& Executable::plan(std::span<const int64_t> declared) {
   // A graph with symbols has more plans to come, such as decoding after a prompt.
   const double share =
       declared.empty() || !plans_.empty() ? *options_.budget : *options_.budget / 2;
-  Effort effort{share};
-  Plan& made = add_plan(declared, &effort);
-  *options_.budget -= share - effort.seconds;
+  TuningBudget budget{share};
+  Plan& made = add_plan(declared, &budget);
+  *options_.budget -= share - budget.seconds;
   return made;
 }
 
 void Executable::tune(std::span<const int64_t> declared,
                       const std::function<void(const TenonTuningReport&)>& report) {
   find_bounds(declared);
-  Effort effort{0, true, report};
-  add_plan(declared, &effort);
+  TuningBudget budget{0, true, report};
+  add_plan(declared, &budget);
 }
 
 Tensor Executable::state(std::string_view name) const {

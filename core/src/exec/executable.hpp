@@ -12,6 +12,7 @@ struct CompileOptions {
   /// The seconds that tuning may still take, which executables may share.
   std::shared_ptr<double> budget{};
   size_t spare_bindings = 0;  // as in PlanOptions
+  ExternalStates states{};
 
   static CompileOptions of(const Settings& settings) {
     return {settings.fusion, settings.strategy == Strategy::Autotune,
@@ -47,11 +48,14 @@ class Executable {
     uint64_t used = 0;  // by the clock
   };
 
+  /// Refuses a tensor of the caller's that does not suit its state.
+  void mark_external_states(Graph& graph) const;
+  bool overlaps_state(const Tensor& tensor) const;
   Graph placed(Graph graph);
   void find_bounds(std::span<const int64_t> declared);
-  std::unique_ptr<Plan> make_plan(std::span<const int64_t> declared, Effort* effort);
+  std::unique_ptr<Plan> make_plan(std::span<const int64_t> declared, TuningBudget* budget);
   /// Drops the plan that has lain idle longest if there are many, and all if memory runs out.
-  Plan& add_plan(std::span<const int64_t> declared, Effort* effort);
+  Plan& add_plan(std::span<const int64_t> declared, TuningBudget* budget);
   /// If the error is a lack of memory, drops all plans, and with them the tensors of their last
   /// runs. Returns whether there were any.
   bool makes_room_for(const sdk::Error& error);

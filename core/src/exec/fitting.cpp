@@ -100,14 +100,16 @@ struct Cut {
   uint64_t bytes;
 };
 
-/// The earliest cut that keeps at most so many bytes. No state is touched on both of its sides.
-Cut cut_for(const Graph& graph, std::span<const Lifetime> lifetimes, uint64_t most_bytes) {
+/// The earliest cut that keeps at most so many bytes, where `costs` has those of each storage. No
+/// state is touched on both of its sides.
+Cut cut_for(const Graph& graph, std::span<const Lifetime> lifetimes,
+            std::span<const uint64_t> costs, uint64_t most_bytes) {
   const size_t count = graph.nodes.size();
   std::vector<uint64_t> ending(count);
   std::vector<int64_t> states(count);  // the change in those that are in use, going backwards
   for (StorageId id = 0; id < std::ssize(lifetimes); ++id) {
     if (lifetimes[id].exists() && is_resident(graph.storages[id])) {
-      ending[lifetimes[id].last] += graph.bytes(id);
+      ending[lifetimes[id].last] += costs[id];
       const int64_t weight = graph.storages[id].kind == Storage::Kind::State ? 1 : 0;
       states[lifetimes[id].last] += weight;
       states[lifetimes[id].first] -= weight;
@@ -127,15 +129,17 @@ Cut cut_for(const Graph& graph, std::span<const Lifetime> lifetimes, uint64_t mo
 Graph with_first_moved(Graph graph, std::span<const Lifetime> lifetimes, size_t count,
                        size_t device, const std::string& reason) {
   for (StorageId id = 0; id < std::ssize(lifetimes); ++id) {
-    if (graph.storages[id].kind == Storage::Kind::State && lifetimes[id].first < count) {
-      graph.storages[id].device = device;
+    Storage& storage = graph.storages[id];
+    if (storage.kind == Storage::Kind::State && !storage.external && lifetimes[id].first < count) {
+      storage.device = device;
     }
   }
   const auto rest = graph.nodes.begin() + static_cast<int64_t>(count);
   std::vector<Node> nodes(graph.nodes.begin(), rest);
   std::ranges::for_each(nodes, [&](Node& node) { node.reason = reason; });
   nodes = Mover(graph).move(std::move(nodes), device, [&](StorageId id) {
-    return lifetimes[id].last >= count || graph.storages[id].kind == Storage::Kind::Output;
+    const Storage& storage = graph.storages[id];
+    return lifetimes[id].last >= count || storage.kind == Storage::Kind::Output || storage.external;
   });
   nodes.insert(nodes.end(), rest, graph.nodes.end());
   graph.nodes = std::move(nodes);
@@ -207,11 +211,44 @@ class Fitter {
          context_.chosen().ledger->capped() ? ", or raise the setting memory_limit" : "", more);
   }
 
+  /// What each storage would add to the device if nothing were shared.
+  std::vector<uint64_t> unshared_costs() const {
+    std::vector<uint64_t> costs(graph_.storages.size());
+    for (StorageId id = 0; id < std::ssize(costs); ++id) {
+      const Storage& storage = graph_.storages[id];
+      costs[id] = is_resident(storage) && !storage.external ? graph_.bytes(id) : 0;
+    }
+    return costs;
+  }
+
+  /// Costs that lead to the cut of an earlier executable with the same weights. One that the device
+  /// holds is free, and one that only the CPU holds never fits.
+  std::vector<uint64_t> shared_costs(size_t cpu) const {
+    std::vector<uint64_t> costs = unshared_costs();
+    const auto held_on = [&](size_t device, StorageId id) {
+      const std::optional<Identity> identity = identity_of(graph_, id);
+      return identity && context_.constants.holds(device, *identity);
+    };
+    for (StorageId id = 0; id < std::ssize(costs); ++id) {
+      const View whole{id};
+      graph_.each_storage({&whole, 1}, [&](StorageId part) {
+        if (held_on(0, id)) {
+          costs[part] = 0;
+        } else if (costs[part] > kMostHashedBytes && held_on(cpu, id)) {
+          costs[part] = room_ + 1;
+        }
+      });
+    }
+    return costs;
+  }
+
   Graph split(size_t cpu) {
     const uint64_t allowed = room_ - reserve();
     const std::string reason = text(context_.device().id(), " has too little memory");
+    const std::vector<uint64_t> unshared = unshared_costs();
+    std::vector<uint64_t> costs = shared_costs(cpu);
     for (uint64_t most = allowed;;) {
-      const Cut cut = cut_for(graph_, lifetimes_, most);
+      const Cut cut = cut_for(graph_, lifetimes_, costs, most);
       Graph graph = with_first_moved(graph_, lifetimes_, cut.first, cpu, reason);
       notices = place(graph, context_);
       // Packing, and decoding what the device cannot read, change the sizes.
@@ -219,6 +256,11 @@ class Fitter {
       if (kept > allowed && cut.bytes > 0) {
         most = static_cast<uint64_t>(static_cast<double>(cut.bytes - 1) *
                                      static_cast<double>(allowed) / static_cast<double>(kept));
+        continue;
+      }
+      if (kept > allowed && costs != unshared) {
+        costs = unshared;  // the device holds the weights in other layouts than these
+        most = allowed;
         continue;
       }
       const Device& processor = context_.device(cpu);

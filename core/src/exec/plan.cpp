@@ -41,26 +41,28 @@ std::vector<StorageId> storages_of(const Graph& graph, const Group& group) {
   }
   std::vector<StorageId> storages;
   graph.each_storage(group.request.operands, [&](StorageId id) {
-    storages.insert(storages.end(), std::ranges::count(storages, id) == 0 ? 1 : 0, id);
+    if (std::ranges::count(storages, id) == 0) {
+      storages.push_back(id);
+    }
   });
   return storages;
 }
 
 std::vector<Decision> decide(Context& context, const Graph& graph, std::span<const Region> regions,
-                             std::span<const Group> groups, Effort& effort) {
+                             std::span<const Group> groups, TuningBudget& budget) {
   std::map<size_t, std::vector<const Group*>> by_device;
   for (const Group& group : groups) {
     if (group.nodes[0].op != kTransfer) {
       by_device[group.nodes[0].device].push_back(&group);
     }
   }
-  effort.before_search = [&context](uint64_t done, uint64_t total) {
+  budget.before_search = [&context](uint64_t done, uint64_t total) {
     context.report("tuning", done, total);
   };
   std::vector<Decision> decisions(groups.size());
   for (const auto& [device, its_groups] : by_device) {
     const std::vector<Decision> made =
-        context.tuner(device).decide(graph, regions, its_groups, effort);
+        context.tuner(device).decide(graph, regions, its_groups, budget);
     for (size_t i = 0; i < made.size(); ++i) {
       decisions[its_groups[i] - groups.data()] = made[i];
     }
@@ -121,7 +123,7 @@ Plan::Plan(Graph graph, Context& context, const Residents& residents, const Plan
   std::vector<Group> groups;
   trace.span("fuse", "",
              [&] { groups = form_groups(graph_, objection, options.fusion, transforms); });
-  trace.span("tune", "", [&] { add_steps(std::move(groups), options.effort); });
+  trace.span("tune", "", [&] { add_steps(std::move(groups), options.budget); });
   for (size_t i = 0; i < steps_.size(); ++i) {
     const bool continues = i > 0 && steps_[i - 1].device == steps_[i].device &&
                            steps_[i - 1].group.nodes[0].op != kTransfer &&
@@ -149,9 +151,9 @@ void Plan::fix_sizes() {
   }
 }
 
-void Plan::add_steps(std::vector<Group> groups, Effort* effort) {
+void Plan::add_steps(std::vector<Group> groups, TuningBudget* budget) {
   const auto decide_all = [&](std::span<const Group> some) {
-    return effort != nullptr ? decide(context_, graph_, regions_, some, *effort)
+    return budget != nullptr ? decide(context_, graph_, regions_, some, *budget)
                              : std::vector<Decision>(some.size());
   };
   const std::vector<Decision> decisions = decide_all(groups);

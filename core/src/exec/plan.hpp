@@ -10,8 +10,8 @@ namespace tenon::core {
 
 struct PlanOptions {
   FusionSettings fusion;
-  Transforms transforms{};   // those made before the plan
-  Effort* effort = nullptr;  // null: no group is tuned, or looked up
+  Transforms transforms{};         // those made before the plan
+  TuningBudget* budget = nullptr;  // null: no group is tuned, or looked up
   /// The earlier bindings that each step keeps, with their buffers, in case its operands move back.
   size_t spare_bindings = 0;
   bool allocates = true;  // without memory, a plan can only be asked about
@@ -63,7 +63,7 @@ class Plan {
   };
 
   void fix_sizes();
-  void add_steps(std::vector<Group> groups, Effort* effort);
+  void add_steps(std::vector<Group> groups, TuningBudget* budget);
   void compile();
   void assign_memory();
   void describe(const Residents& residents, const Transforms& transforms);

@@ -96,6 +96,7 @@ uint64_t fold_constants(Graph& graph, const Evaluator& evaluate) {
     });
   }
   const std::vector<StorageId> results = part.outputs;
+  identify_results(part);
   const std::vector<HostData> data = evaluate(std::move(part));
   for (size_t i = 0; i < results.size(); ++i) {
     graph.storages[results[i]].kind = Storage::Kind::Constant;

@@ -41,7 +41,9 @@ std::optional<Node> splice(const Graph& graph, const Order& order, const Members
         continue;
       }
       const auto number = std::ranges::find(merged.inputs, view) - merged.inputs.begin();
-      merged.inputs.insert(merged.inputs.end(), number == std::ssize(merged.inputs) ? 1 : 0, view);
+      if (number == std::ssize(merged.inputs)) {
+        merged.inputs.push_back(view);
+      }
       inputs.push_back(builder.input(number, graph[view].type));
     }
     if (std::ranges::any_of(node.outputs,
@@ -102,7 +104,9 @@ class Merger {
     std::vector<bool> joined(chain_of_.size());
     for (NodeId id = 0; id < std::ssize(chain_of_); ++id) {
       joined[id] = chain_of_[id] != id;
-      leaders.insert(leaders.end(), joined[id] ? 0 : 1, id);
+      if (!joined[id]) {
+        leaders.push_back(id);
+      }
       if (const std::unique_ptr<Chain> chain = std::move(chains_[id])) {
         graph_.nodes[id] = std::move(chain->merged);
       }

@@ -92,7 +92,9 @@ std::vector<Members> matmul_pattern(const Scope& scope, NodeId anchor) {
       found.push_back(members);
       const Node* norm = add_producer(scope, members, TENON_OP_RMS_NORM, left);
       norm = norm != nullptr ? norm : add_producer(scope, members, TENON_OP_LAYER_NORM, left);
-      found.insert(found.end(), norm != nullptr ? 1 : 0, members);
+      if (norm != nullptr) {
+        found.push_back(members);
+      }
       if (add_producer(scope, members, TENON_OP_MAP, norm != nullptr ? norm->inputs[0] : left) !=
           nullptr) {
         found.push_back(std::move(members));

@@ -80,7 +80,9 @@ std::optional<Node> inlined(const Graph& graph, const Node& producer, const Node
   sdk::ExpressionBuilder builder;
   const auto read = [&](const View& view) {
     const auto number = std::ranges::find(joined.inputs, view) - joined.inputs.begin();
-    joined.inputs.insert(joined.inputs.end(), number == std::ssize(joined.inputs) ? 1 : 0, view);
+    if (number == std::ssize(joined.inputs)) {
+      joined.inputs.push_back(view);
+    }
     return builder.input(number, graph[view].type);
   };
   std::vector<sdk::Term> inputs;

@@ -1,6 +1,7 @@
 // A graph: storages, and nodes that read and write views of them, in the order of the program.
 #pragma once
 
+#include "graph/identity.hpp"
 #include "graph/view.hpp"
 
 namespace tenon::core {
@@ -9,6 +10,7 @@ namespace tenon::core {
 struct HostData {
   const std::byte* data = nullptr;
   std::shared_ptr<const void> owner;
+  std::optional<Identity> identity{};  // without one, its upload is not shared
 };
 
 /// The memory of one dense tensor. A quantized one has none of its own until it is packed: its
@@ -35,6 +37,7 @@ struct Storage {
   size_t device = 0;     // among the context's devices
   uint64_t layout = 0;   // of a packed constant
   uint64_t packed_bytes = 0;
+  bool external = false;  // a state in a tensor of the caller's, which stays on the chosen device
 };
 
 /// The type and shape of each part that a quantized storage has.

@@ -60,7 +60,9 @@ class Builder {
           request.values.push_back(value_of(entries_[i]));
           request.values.back().alias =
               entries_[i].alias == kNone ? kNone : number[entries_[i].alias];
-          result_.operands.insert(result_.operands.end(), internal ? 0 : 1, entries_[i].view);
+          if (!internal) {
+            result_.operands.push_back(entries_[i].view);
+          }
         }
       }
     }

@@ -233,7 +233,9 @@ std::vector<const TenonRejection*> Runtime::rejections() const {
   ordered_offers();
   std::vector<const TenonRejection*> all;
   for (const Find& find : finds_) {
-    all.insert(all.end(), find.plugin ? 0 : 1, &find.entry);
+    if (!find.plugin) {
+      all.push_back(&find.entry);
+    }
   }
   return all;
 }

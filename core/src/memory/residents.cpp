@@ -5,6 +5,7 @@
 #include <list>
 
 #include "graph/request.hpp"
+#include "support/error.hpp"
 #include "tenon/abi/program.h"
 
 namespace tenon::core {
@@ -88,8 +89,7 @@ void adopt_layout(Graph& graph, const std::vector<Use>& uses, const Packing& pac
   }
 }
 
-Buffer pack(Graph& graph, const Device& device, const std::vector<Use>& uses,
-            const Packing& packing) {
+Buffer pack(const Graph& graph, const Device& device, const Packing& packing) {
   const auto& [view, dense, requests, stated, layout] = packing;
   const Storage& storage = graph.storages[view.storage];
   sdk::QuantizedParts<const std::byte> source = graph.host_parts(view.storage);
@@ -101,11 +101,58 @@ Buffer pack(Graph& graph, const Device& device, const std::vector<Use>& uses,
   }
   TenonValue value = stated[0].request->values[stated[0].operand];
   value.layout = layout.id;
-  adopt_layout(graph, uses, packing);
   Buffer buffer = device.allocate(layout.bytes);
   device.pack(value, source, {buffer});
   return buffer;
 }
+
+Buffer upload(const Graph& graph, const Device& device, StorageId id) {
+  Buffer buffer = device.allocate(graph.bytes(id));
+  device.write({buffer}, graph.storages[id].host.data, graph.bytes(id));
+  return buffer;
+}
+
+/// One buffer: a packed constant, or a plain one, or a part of a quantized one that is not packed.
+struct ConstantBuffer {
+  StorageId storage;
+  const Packing* packing = nullptr;
+
+  uint64_t bytes(const Graph& graph) const {
+    return packing != nullptr ? packing->layout.bytes : graph.bytes(storage);
+  }
+
+  /// Nothing if the buffer cannot be shared.
+  std::optional<ConstantKey> key(const Graph& graph) const {
+    const std::optional<Identity> source = identity_of(graph, storage);
+    if (!source) {
+      return std::nullopt;
+    }
+    ConstantKey key{graph.storages[storage].device, *source};
+    if (packing != nullptr) {
+      key.packing = text(packing->layout.id, " ", packing->layout.bytes, " ",
+                         sdk::type_name(graph.storages[storage].type),
+                         graph.symbols.describe(packing->dense.shape),
+                         packing->dense != packing->view ? " transposed" : "");
+    }
+    return key;
+  }
+};
+
+Buffer share_or_upload(const Graph& graph, Context& context, const ConstantBuffer& constant) {
+  const std::optional<ConstantKey> key = constant.key(graph);
+  if (Buffer held = key ? context.constants.find(*key) : nullptr) {
+    return held;
+  }
+  const Device& device = context.device(graph.storages[constant.storage].device);
+  Buffer buffer = constant.packing != nullptr ? pack(graph, device, *constant.packing)
+                                              : upload(graph, device, constant.storage);
+  if (key) {
+    context.constants.add(*key, buffer);
+  }
+  return buffer;
+}
+
+enum class Progress { Silent, Reported };
 
 /// The constants that nodes read.
 struct Constants {
@@ -128,36 +175,57 @@ struct Constants {
   std::optional<Packing> packing(Graph& graph, const Device& device, StorageId id) const {
     return parts.contains(id) ? std::nullopt : choose_packing(graph, device, uses.at(id));
   }
+
+  /// Visits each buffer that the nodes' constants need, once.
+  void each_buffer(Graph& graph, Context& context,
+                   const std::function<void(const ConstantBuffer&)>& visit,
+                   Progress progress = Progress::Silent) const {
+    std::set<StorageId> visited;
+    const auto visit_plain = [&](StorageId id) {
+      const Storage& storage = graph.storages[id];
+      if (storage.kind == Storage::Kind::Constant && !storage.scheme && visited.insert(id).second) {
+        visit({id});
+      }
+    };
+    uint64_t done = 0;
+    for (const auto& [id, its_uses] : uses) {
+      if (progress == Progress::Reported) {
+        context.report("uploading", done++, uses.size());
+      }
+      if (const auto chosen = packing(graph, context.device(graph.storages[id].device), id)) {
+        visit({id, &*chosen});
+      } else {
+        graph.each_storage({its_uses[0].view, 1}, visit_plain);
+      }
+    }
+    // A quantized value that is no constant may have a part that is one.
+    for (const Node& node : graph.nodes) {
+      for (const View& view : node.inputs) {
+        if (view && graph[view].kind != Storage::Kind::Constant) {
+          graph.each_storage({&view, 1}, visit_plain);
+        }
+      }
+    }
+  }
 };
 
 }  // namespace
 
 Need Residents::need(Graph& graph, Context& context, size_t device) {
   Need need;
-  const Constants constants(graph);
-  std::set<StorageId> counted;
-  for (const auto& [id, uses] : constants.uses) {
-    if (graph.storages[id].device != device) {
-      continue;
+  std::set<ConstantKey> counted;
+  Constants(graph).each_buffer(graph, context, [&](const ConstantBuffer& constant) {
+    const std::optional<ConstantKey> key = constant.key(graph);
+    const bool shared = key && (context.constants.find(*key) || !counted.insert(*key).second);
+    if (!shared && graph.storages[constant.storage].device == device) {
+      need.constant_bytes += constant.bytes(graph);
     }
-    if (const auto packing = constants.packing(graph, context.device(device), id)) {
-      need.constant_bytes += packing->layout.bytes;
-      graph.each_storage({uses[0].view, 1}, [&](StorageId part) { counted.insert(part); });
-    }
-  }
-  for (const Node& node : graph.nodes) {
-    graph.each_storage(node.inputs, [&](StorageId id) {
-      const Storage& storage = graph.storages[id];
-      if (storage.kind == Storage::Kind::Constant && storage.device == device &&
-          counted.insert(id).second) {
-        need.constant_bytes += graph.bytes(id);
-      }
-    });
-  }
+  });
   for (StorageId id = 0; id < std::ssize(graph.storages); ++id) {
     const Storage& storage = graph.storages[id];
-    need.state_bytes +=
-        storage.kind == Storage::Kind::State && storage.device == device ? graph.bytes(id) : 0;
+    if (storage.kind == Storage::Kind::State && !storage.external && storage.device == device) {
+      need.state_bytes += graph.bytes(id);
+    }
   }
   return need;
 }
@@ -173,36 +241,26 @@ Graph Residents::packed(Graph graph, Context& context) {
   return graph;
 }
 
-Residents::Residents(Graph& graph, Context& context) {
+Residents::Residents(Graph& graph, Context& context, const ExternalStates& external) {
+  context.constants.forget_freed();
   const Constants constants(graph);
-  const auto upload = [&](StorageId id) {
-    const Storage& storage = graph.storages[id];
-    if (storage.kind == Storage::Kind::Constant && !storage.scheme && !regions.contains(id)) {
-      const Device& device = context.device(storage.device);
-      regions[id] = {device.allocate(graph.bytes(id))};
-      device.write(regions[id], storage.host.data, graph.bytes(id));
-      constant_bytes += graph.bytes(id);
+  std::set<Buffer> counted;
+  const auto take = [&](const ConstantBuffer& constant) {
+    const Buffer buffer = share_or_upload(graph, context, constant);
+    regions[constant.storage] = {buffer};
+    constant_bytes += counted.insert(buffer).second ? constant.bytes(graph) : 0;
+    if (constant.packing != nullptr) {
+      adopt_layout(graph, constants.uses.at(constant.storage), *constant.packing);
     }
   };
-  uint64_t done = 0;
-  for (const auto& [id, uses] : constants.uses) {
-    context.report("uploading", done++, constants.uses.size());
-    const Device& device = context.device(graph.storages[id].device);
-    if (const std::optional<Packing> packing = constants.packing(graph, device, id)) {
-      regions[id] = {pack(graph, device, uses, *packing)};
-      constant_bytes += packing->layout.bytes;
-    } else {
-      graph.each_storage({uses[0].view, 1}, upload);
-    }
-  }
-  for (const Node& node : graph.nodes) {
-    graph.each_storage(node.inputs, upload);
-  }
+  constants.each_buffer(graph, context, take, Progress::Reported);
   for (StorageId id = 0; id < std::ssize(graph.storages); ++id) {
     Storage& storage = graph.storages[id];
     storage.host = {};
     if (storage.kind == Storage::Kind::State) {
-      regions[id] = {context.device(storage.device).allocate_zeros(graph.bytes(id))};
+      regions[id] = storage.external
+                        ? external.at(storage.name).region
+                        : Region{context.device(storage.device).allocate_zeros(graph.bytes(id))};
       states.insert(regions[id].buffer);
       state_bytes += graph.bytes(id);
     }

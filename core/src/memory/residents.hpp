@@ -1,4 +1,4 @@
-// The memory that lasts as long as an executable: its constants, packed, and its state.
+// The memory that an executable holds for its whole life: its constants, packed, and its state.
 #pragma once
 
 #include <set>
@@ -7,6 +7,9 @@
 #include "graph/graph.hpp"
 
 namespace tenon::core {
+
+/// The tensors that the caller gives for states, by their names.
+using ExternalStates = std::map<std::string, Tensor>;
 
 struct Need {
   uint64_t constant_bytes = 0;
@@ -22,11 +25,11 @@ struct Residents {
   uint64_t state_bytes = 0;
 
   Residents() = default;
-  /// Uploads the constants that nodes read, each once and in the layout that its device chooses,
-  /// and lets go of all host memory.
-  Residents(Graph& graph, Context& context);
+  /// Takes each constant that nodes read from the context's pool, or uploads it, in the layout that
+  /// its device chooses. It lets go of all host memory.
+  Residents(Graph& graph, Context& context, const ExternalStates& external);
 
-  /// What they would take on one of the context's devices. It allocates nothing.
+  /// What they would add to one of the context's devices. It allocates nothing.
   static Need need(Graph& graph, Context& context, size_t device);
   /// The graph as uploading would leave it, with its constants in their devices' layouts.
   static Graph packed(Graph graph, Context& context);

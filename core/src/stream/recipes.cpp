@@ -20,8 +20,9 @@ StorageId add_operand(Graph& graph, const Kind& kind, int32_t slot, double numbe
   storage.number = number;
   const View view = storage.scheme ? graph.add_quantized(storage) : graph.add(storage);
   graph.each_storage({&view, 1}, [&](StorageId id) {
-    graph.inputs.insert(graph.inputs.end(), graph.storages[id].kind == Storage::Kind::Input ? 1 : 0,
-                        id);
+    if (graph.storages[id].kind == Storage::Kind::Input) {
+      graph.inputs.push_back(id);
+    }
   });
   return view.storage;
 }

@@ -160,7 +160,9 @@ class Search {
   Runner* challenge(Runner* leader, std::vector<size_t> numbers) {
     std::ranges::stable_sort(numbers, {}, [&](size_t i) { return -points_[i].fill; });
     std::vector<Runner*> field{usual_};
-    field.insert(field.end(), leader != usual_ ? 1 : 0, leader);
+    if (leader != usual_) {
+      field.push_back(leader);
+    }
     const size_t known = field.size();
     for (const size_t i : numbers) {
       if (runners_[i].trial || runners_[i].dropped) {
@@ -197,8 +199,9 @@ class Search {
     if (device_.runtime().settings().tuning.exhaustive) {
       std::vector<Runner*> field{usual_};
       for (size_t i = 0; i < points_.size(); ++i) {
-        field.insert(field.end(), points_[i].pruned.empty() && &runners_[i] != usual_ ? 1 : 0,
-                     &runners_[i]);
+        if (points_[i].pruned.empty() && &runners_[i] != usual_) {
+          field.push_back(&runners_[i]);
+        }
       }
       track_.race(field, kSamplesInFinal, Rounds::One);
       return;
@@ -246,7 +249,9 @@ class Search {
       std::ranges::stable_sort(field, {}, &Runner::seconds);
       field.resize(std::min<size_t>(field.size(), 1));
       field.insert(field.begin(), usual_);
-      field.insert(field.end(), has_parts(task_) && !near_ && !unfused_.dropped ? 1 : 0, &unfused_);
+      if (has_parts(task_) && !near_ && !unfused_.dropped) {
+        field.push_back(&unfused_);
+      }
       Runner& winner =
           field.size() > 1 ? track_.race(field, kSamplesInFinal, Rounds::UntilClear) : *usual_;
       verdict.default_seconds = verdict.seconds =

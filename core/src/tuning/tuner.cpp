@@ -73,7 +73,7 @@ Findings Tuner::tune(const Task& task, Clock::time_point deadline) {
 }
 
 std::vector<Decision> Tuner::decide(const Graph& graph, std::span<const Region> regions,
-                                    std::span<const Group* const> groups, Effort& effort) {
+                                    std::span<const Group* const> groups, TuningBudget& budget) {
   struct Job {
     Task task;
     std::vector<size_t> places{};
@@ -93,28 +93,30 @@ std::vector<Decision> Tuner::decide(const Graph& graph, std::span<const Region> 
   }
   std::vector<const Job*> queue;
   for (const auto& [key, job] : jobs) {
-    queue.insert(queue.end(), has_alternatives(job.task) ? 1 : 0, &job);
+    if (has_alternatives(job.task)) {
+      queue.push_back(&job);
+    }
   }
   std::ranges::stable_sort(queue, std::greater(), &Job::cost);
 
   std::vector<Decision> decisions(groups.size());
-  const bool searches = effort.whole || (!device_.runtime().settings().tuning.frozen &&
-                                         device_.runtime().settings().tuning.budget > 0);
+  const bool searches = budget.unlimited || (!device_.runtime().settings().tuning.frozen &&
+                                             device_.runtime().settings().tuning.budget > 0);
   for (uint32_t number = 0; number < queue.size(); ++number) {
     const Task& task = queue[number]->task;
     Store& store = store_ ? *store_ : store_.emplace(device_);
     const std::string bucket = store.bucket_of(task.groups[0]->request.request);
     const std::optional<Verdict> known = store.find(bucket);
-    const bool cached = known && (known->whole || !effort.whole);
+    const bool cached = known && (known->whole || !budget.unlimited);
     Findings findings{known.value_or(Verdict{})};
     if (!cached && searches) {
-      effort.before_search(number, queue.size());
+      budget.before_search(number, queue.size());
       const Clock::time_point start = Clock::now();
-      const std::chrono::duration<double> allowed(std::min(effort.seconds, kLongestBudget));
-      findings =
-          tune(task, effort.whole ? Clock::time_point::max()
-                                  : start + std::chrono::duration_cast<Clock::duration>(allowed));
-      effort.seconds -= std::chrono::duration<double>(Clock::now() - start).count();
+      const std::chrono::duration<double> allowed(std::min(budget.seconds, kLongestBudget));
+      findings = tune(task, budget.unlimited
+                                ? Clock::time_point::max()
+                                : start + std::chrono::duration_cast<Clock::duration>(allowed));
+      budget.seconds -= std::chrono::duration<double>(Clock::now() - start).count();
     }
     const Decision decision = decision_of(findings.verdict, task).value_or(Decision{});
     const std::string subject = subject_of(task);
@@ -128,9 +130,9 @@ std::vector<Decision> Tuner::decide(const Graph& graph, std::span<const Region> 
     for (const size_t place : queue[number]->places) {
       decisions[place] = decision;
     }
-    if (effort.report) {
+    if (budget.report) {
       const Verdict& verdict = findings.verdict;
-      effort.report({sizeof(TenonTuningReport), cached ? 1U : 0U, number,
+      budget.report({sizeof(TenonTuningReport), cached ? 1U : 0U, number,
                      static_cast<uint32_t>(queue.size()), subject.c_str(), winner.c_str(),
                      findings.notes.c_str(), static_cast<uint32_t>(task.groups.size()),
                      findings.points, findings.tried, findings.samples, verdict.default_seconds,

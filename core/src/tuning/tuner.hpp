@@ -13,10 +13,10 @@ struct Decision {
 };
 
 /// What one plan may spend on tuning.
-struct Effort {
+struct TuningBudget {
   double seconds = 0;  // it is lowered by what is spent
   /// Searches to the end, whatever it costs, and again where a budget once cut a search short.
-  bool whole = false;
+  bool unlimited = false;
   std::function<void(const TenonTuningReport&)> report{};
   /// Called before each search, with the requests that are done and all of them. It may throw.
   std::function<void(uint64_t, uint64_t)> before_search{};
@@ -30,7 +30,7 @@ class Tuner {
 
   /// One for each group. Those that cost most are tuned first.
   std::vector<Decision> decide(const Graph& graph, std::span<const Region> regions,
-                               std::span<const Group* const> groups, Effort& effort);
+                               std::span<const Group* const> groups, TuningBudget& budget);
 
  private:
   Findings tune(const Task& task, Clock::time_point deadline);

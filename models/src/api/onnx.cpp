@@ -72,6 +72,7 @@ TenonStatus tenon_onnx_session_create(TenonContext* context, const TenonOnnxMode
                                       const TenonCompileOptions* options,
                                       TenonOnnxSession** session) {
   return api_call({context, model, session}, [&] {
+    require(completed(options).state_count == 0, "an ONNX model has no states");
     *session = new TenonOnnxSession{
         {tenon::Context::share(context), model->file, completed(options).precision}};
   });

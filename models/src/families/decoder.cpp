@@ -56,8 +56,12 @@ Decoder::Loaded& Decoder::load(std::string_view name, const Shape& shape, int64_
     TenonScheme scheme{};
     scheme.size = sizeof scheme;
     scheme.format = stored.format;
-    loaded.value = graph.constant(full, {stored.type, shape, std::as_bytes(std::span(stored.bytes)),
-                                         stored.owner, stored.format != 0 ? &scheme : nullptr});
+    loaded.value = graph.constant(full, {.type = stored.type,
+                                         .shape = shape,
+                                         .data = std::as_bytes(std::span(stored.bytes)),
+                                         .owner = stored.owner,
+                                         .scheme = stored.format != 0 ? &scheme : nullptr,
+                                         .key = stored.key()});
   }
   loaded.step_bytes = std::max<uint64_t>(loaded.step_bytes, stored.bytes.size() / share);
   return loaded;

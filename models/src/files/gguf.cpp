@@ -195,6 +195,7 @@ void Gguf::add_weights(Weights& weights) const {
   for (Listed& each : listed) {
     each.weight.bytes = file_.range(start + std::min(each.offset, UINT64_MAX - start), each.bytes,
                                     "the tensor " + each.name);
+    each.weight.mapping = file_.owner().get();
     weights[each.name] = std::move(each.weight);
   }
 }

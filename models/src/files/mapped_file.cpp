@@ -4,9 +4,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <chrono>
+#include <thread>
+
 #include "error.hpp"
 #include "files/input_files.hpp"
-#include "files/mapping.hpp"
 
 namespace tenon::models {
 namespace {
@@ -25,6 +27,31 @@ struct OpenFile {
   int descriptor;
 };
 
+/// A file's times advance in ticks, so a write in the tick of the last one leaves them as they are.
+/// Once that tick is over, every write shows.
+void wait_for_next_tick(const timespec& changed) {
+  using namespace std::chrono;
+  const milliseconds tick(changed.tv_nsec == 0 ? 2000 : 10);  // FAT's, or the kernel's longest
+  const auto age = system_clock::now().time_since_epoch() - seconds(changed.tv_sec) -
+                   nanoseconds(changed.tv_nsec);
+  if (age >= age.zero() && age < tick) {
+    std::this_thread::sleep_for(tick - age);
+  }
+}
+
+/// Text that differs for another file, and for this one after a write. A program can set the time
+/// of modification back, but not the time of change.
+std::string version_of(const struct stat& status) {
+  constexpr int64_t kSmallFile = 65536;  // the core identifies such tensors by their bytes
+  if (status.st_size <= kSmallFile) {
+    return "";
+  }
+  wait_for_next_tick(status.st_ctim);
+  return text("file ", status.st_dev, " ", status.st_ino, " ", status.st_size, " ",
+              status.st_mtim.tv_sec, ".", status.st_mtim.tv_nsec, " ", status.st_ctim.tv_sec, ".",
+              status.st_ctim.tv_nsec);
+}
+
 }  // namespace
 
 MappedFile::MappedFile(const std::filesystem::path& path) : name_(path) {
@@ -38,7 +65,7 @@ MappedFile::MappedFile(const std::filesystem::path& path) : name_(path) {
   }
   std::shared_ptr<const Mapping> mapping;
   try {
-    mapping = std::make_shared<Mapping>(file.descriptor, status.st_size);
+    mapping = std::make_shared<Mapping>(file.descriptor, status.st_size, version_of(status));
   } catch (const std::system_error& error) {
     if (error.code() == std::errc::not_enough_memory) {
       throw Error(TENON_OUT_OF_MEMORY,

@@ -5,6 +5,8 @@
 #include <memory>
 #include <string>
 
+#include "files/mapping.hpp"
+
 namespace tenon::models {
 
 /// Read it within InputFiles' `open` or `read`, which notice if the file changes.
@@ -16,13 +18,13 @@ class MappedFile {
   const std::string& name() const { return name_; }
   std::string_view bytes() const { return bytes_; }
   /// Keeps the mapping alive.
-  const std::shared_ptr<const void>& owner() const { return mapping_; }
+  const std::shared_ptr<const Mapping>& owner() const { return mapping_; }
   /// Refuses a range that leaves the file, as a sign that it was cut short in `what`.
   std::string_view range(uint64_t start, uint64_t count, std::string_view what) const;
 
  private:
   std::string name_;
-  std::shared_ptr<const void> mapping_;
+  std::shared_ptr<const Mapping> mapping_;
   std::string_view bytes_;
 };
 

@@ -53,8 +53,10 @@ void pass_on(int number, siginfo_t* info, void* context) {
 
 }  // namespace
 
-Mapping::Mapping(int descriptor, size_t size)
-    : start_(mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0)), size_(size) {
+Mapping::Mapping(int descriptor, size_t size, std::string version)
+    : version_(std::move(version)),
+      start_(mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0)),
+      size_(size) {
   if (start_ == MAP_FAILED) {
     throw std::system_error(errno, std::generic_category());
   }
@@ -84,6 +86,13 @@ Mapping::~Mapping() {
     }
   }
   munmap(start_, size_);
+}
+
+std::string Mapping::key_of(std::string_view part) const {
+  return version_.empty()
+             ? ""
+             : "tenon:" + version_ + " at " + std::to_string(part.data() - bytes().data()) +
+                   " for " + std::to_string(part.size());
 }
 
 bool Mapping::replace_with_zeros(const void* address) {

@@ -7,19 +7,22 @@
 
 #include <atomic>
 #include <csignal>
-#include <string_view>
+#include <string>
 
 namespace tenon::models {
 
 class Mapping {
  public:
-  /// Throws std::system_error if the file cannot be mapped.
-  Mapping(int descriptor, size_t size);
+  /// `version` names the file's present contents, or is empty. Throws std::system_error if the file
+  /// cannot be mapped.
+  Mapping(int descriptor, size_t size, std::string version);
   Mapping(const Mapping&) = delete;
   Mapping& operator=(const Mapping&) = delete;
   ~Mapping();
 
   std::string_view bytes() const { return {static_cast<const char*>(start_), size_}; }
+  /// The key of a constant that has these of its bytes: see TenonConstant. It may be empty.
+  std::string key_of(std::string_view part) const;
   /// Whether a read failed, so that all bytes are zeros.
   bool faulted() const { return faulted_; }
 
@@ -27,6 +30,7 @@ class Mapping {
   static void on_bus_error(int number, siginfo_t* info, void* context);
   static bool replace_with_zeros(const void* address);
 
+  std::string version_;
   void* start_;
   size_t size_;
   std::atomic<bool> faulted_ = false;

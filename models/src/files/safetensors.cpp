@@ -32,6 +32,7 @@ Weight read_weight(const MappedFile& file, uint64_t data_start, const std::strin
   }
   weight.bytes = file.range(data_start + begin, end - begin, "the tensor " + name);
   weight.owner = file.owner();
+  weight.mapping = file.owner().get();
   return weight;
 }
 

@@ -15,6 +15,10 @@ struct Weight {
   std::string_view bytes;
   std::shared_ptr<const void> owner;
   std::string type_name;
+  const Mapping* mapping = nullptr;  // of the file that has `bytes`; `owner` keeps it alive
+
+  /// As in TenonConstant.
+  std::string key() const { return mapping != nullptr ? mapping->key_of(bytes) : ""; }
 };
 
 using Weights = std::map<std::string, Weight, std::less<>>;

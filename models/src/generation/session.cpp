@@ -11,9 +11,11 @@ namespace {
 
 constexpr int64_t kDefaultContext = 4096;
 constexpr int64_t kDefaultChunk = 512;
-constexpr size_t kInputCount = 6;
 constexpr size_t kOutputCount = 3;
 constexpr int64_t kMostSequences = 4096;
+
+/// The inputs of a Decoder's graph, in their order. The last two exist only for several sequences.
+enum Input : size_t { kTokens, kPositions, kLength, kRows, kCacheRows, kSequence, kInputCount };
 
 /// Views start at multiples of 256 bytes.
 size_t input_stride(int64_t tokens) { return (tokens + 63) / 64 * 64; }
@@ -52,10 +54,12 @@ Value likeliest_of(const Value& logits, const Decoder& decoder) {
     return argmax(logits);
   }
   std::vector<float> bias(model.vocabulary);
+  std::string key = "tenon:suppression";
   for (const int32_t token : model.suppressed_tokens) {
     bias[token] = -std::numeric_limits<float>::infinity();
+    key += text(" ", token);
   }
-  return argmax(logits + decoder.graph.constant("suppression", {model.vocabulary}, bias));
+  return argmax(logits + decoder.graph.constant("suppression", {model.vocabulary}, bias, key));
 }
 
 }  // namespace
@@ -129,7 +133,7 @@ Session::Run Session::sized_run(int64_t sequences, int64_t tokens, int64_t rows)
           {},        {},     {},   std::vector<Tensor>(kOutputCount)};
   const std::array<int64_t, kInputCount> sizes{tokens, tokens, 1, rows, tokens, 1};
   for (const int64_t size :
-       std::span(sizes).first(cache_.sequences > 1 ? kInputCount : kInputCount - 2)) {
+       std::span(sizes).first(cache_.sequences > 1 ? kInputCount : kCacheRows)) {
     run.inputs.push_back(inputs_.view(run.inputs.size() * run.stride * sizeof(int32_t),
                                       TENON_TYPE_I32, {sequences, size}));
   }
@@ -151,16 +155,16 @@ const Session::Run& Session::submit(std::span<const uint32_t> sequences,
   }
   std::ranges::copy(tokens, run.staged.begin());
   for (int64_t i = 0; i < run.sequences; ++i) {
-    const auto count_up = [&](size_t input, int64_t size, int64_t first) {
+    const auto write_range = [&](Input input, int64_t size, int64_t first) {
       int32_t* own = &run.staged[input * run.stride + i * size];
       std::iota(own, own + size, static_cast<int32_t>(first));
     };
     const int64_t position = positions_[sequences[i]];
-    count_up(1, count, position);
-    count_up(2, 1, position + count);
-    count_up(3, rows, (i + 1) * count - rows);
-    count_up(4, count, sequences[i] * cache_.length + position);
-    count_up(5, 1, sequences[i]);
+    write_range(kPositions, count, position);
+    write_range(kLength, 1, position + count);
+    write_range(kRows, rows, (i + 1) * count - rows);
+    write_range(kCacheRows, count, sequences[i] * cache_.length + position);
+    write_range(kSequence, 1, sequences[i]);
   }
   run.all_inputs.write(std::span(run.staged));
   executable_->run(run.inputs, run.outputs);

@@ -44,8 +44,8 @@ Port port_of(const Onnx__ValueInfoProto& info) {
 
 class ProtoReader {
  public:
-  explicit ProtoReader(const std::filesystem::path& path)
-      : path_(path), model(parse(MappedFile(path))) {}
+  explicit ProtoReader(const MappedFile& file)
+      : path_(file.name()), key_(file.owner()->key_of(file.bytes())), model(parse(file)) {}
 
   Subgraph graph_of(const Onnx__GraphProto& proto) {
     require(proto.n_sparse_initializer == 0, "sparse tensors are not supported");
@@ -101,6 +101,7 @@ class ProtoReader {
                                                   {proto.dims, proto.dims + proto.n_dims},
                                                   {},
                                                   model});
+    stored->key = key_.empty() ? "" : text(key_, " tensor ", tensor_count_++);
     const auto bytes =
         static_cast<size_t>((count_of(stored->shape) * stored->element.bits + 7) / 8);
     if (stored->element.type == TENON_TYPE_NONE) {
@@ -147,12 +148,16 @@ class ProtoReader {
     const MappedFile& file =
         external_.try_emplace(keys["location"], external_data_path(path_, keys["location"]))
             .first->second;
-    stored.bytes = std::as_bytes(
-        std::span(file.range(number("offset"), number("length"), "the tensor " + stored.name)));
+    const std::string_view range =
+        file.range(number("offset"), number("length"), "the tensor " + stored.name);
+    stored.bytes = std::as_bytes(std::span(range));
+    stored.key = file.owner()->key_of(range);
     stored.owner = file.owner();
   }
 
   std::filesystem::path path_;
+  std::string key_;  // of the whole file
+  int64_t tensor_count_ = 0;
   std::map<std::string, MappedFile> external_;
 
  public:
@@ -176,7 +181,7 @@ File::File(const std::filesystem::path& path) : name(path.string()) {
 }
 
 void File::read(const std::filesystem::path& path) {
-  ProtoReader reader(path);
+  ProtoReader reader{MappedFile(path)};
   if (reader.model->graph == nullptr) {
     refuse(name, "it is no ONNX file: it has no graph");
   }

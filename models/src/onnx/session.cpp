@@ -8,7 +8,7 @@
 namespace tenon::models::onnx {
 namespace {
 
-/// Each holds the weights once.
+/// They share the weights, and each has its own temporaries.
 constexpr size_t kMostImports = 4;
 /// One plan serves all sizes from 2 to this.
 constexpr uint64_t kLeastMaximum = 16;
@@ -130,8 +130,8 @@ Session::Import Session::compile(Form form) const {
 }
 
 void Session::add_executable(Inputs inputs) {
-  // Old ones give way, so that the new one's weights stay on the device.
-  while (!imports_.empty() &&
+  // Old ones give way where memory is short. The latest stays, so that the weights do.
+  while (imports_.size() > 1 &&
          context_.memory().budget - context_.memory().used < 2 * constant_bytes_) {
     imports_.pop_back();
   }
@@ -167,6 +167,10 @@ void Session::add_executable(Inputs inputs) {
         continue;
       }
     } catch (const Error& error) {
+      if (error.status() == TENON_OUT_OF_MEMORY && !imports_.empty()) {
+        imports_.clear();
+        continue;
+      }
       if (last || error.status() == TENON_DEVICE_FAILED || error.status() == TENON_CANCELLED) {
         throw;
       }

@@ -79,6 +79,21 @@ int64_t count_of(std::span<const int64_t> shape) {
   return count;
 }
 
+std::string derived_key(std::string_view step, std::initializer_list<const Stored*> sources) {
+  std::string key = text("tenon:", step);
+  for (const Stored* source : sources) {
+    if (source->key.empty()) {
+      return "";
+    }
+    key += text(" (", source->key, " as ", source->element.name);
+    for (const int64_t size : source->shape) {
+      key += text(" ", size);
+    }
+    key += ")";
+  }
+  return key;
+}
+
 long double Stored::at(int64_t index) const {
   if (element.bits == 4) {
     const int code = element_at<uint8_t>(bytes, index / 2) >> (index % 2 * 4) & 15;

@@ -25,10 +25,14 @@ struct Stored {
   Shape shape;
   std::span<const std::byte> bytes;
   std::shared_ptr<const void> owner;
+  std::string key{};  // as in TenonConstant; empty if no file names these bytes
 
   /// Element number `index` in row-major order. It is exact for every type but FP8, which it does
   /// not take.
   long double at(int64_t index) const;
 };
+
+/// The key of a constant that `step` computes from these tensors. Empty if one of them has none.
+std::string derived_key(std::string_view step, std::initializer_list<const Stored*> sources);
 
 }  // namespace tenon::models::onnx

@@ -15,14 +15,19 @@ Shape fixed_shape(const Dims& shape) {
 
 Value constant_of(const Graph& graph, const Stored& stored) {
   if (stored.element.bits != 4) {
-    return graph.constant(stored.name,
-                          {stored.element.type, stored.shape, stored.bytes, stored.owner});
+    return graph.constant(stored.name, {.type = stored.element.type,
+                                        .shape = stored.shape,
+                                        .data = stored.bytes,
+                                        .owner = stored.owner,
+                                        .key = stored.key});
   }
   std::vector<int8_t> codes(count_of(stored.shape));
   for (int64_t i = 0; i < std::ssize(codes); ++i) {
     codes[i] = static_cast<int8_t>(stored.at(i));
   }
-  return cast(graph.constant(stored.name, stored.shape, std::move(codes)), stored.element.type);
+  return cast(graph.constant(stored.name, stored.shape, std::move(codes),
+                             derived_key("widened", {&stored})),
+              stored.element.type);
 }
 
 template <class Element>

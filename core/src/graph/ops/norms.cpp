@@ -51,7 +51,9 @@ bool decompose_norm(Graph& graph, const Node& node) {
       map_f32(graph, {x}, [](auto&, const Terms& in) { return Terms{in[0] * in[0]}; });
   std::vector<View> inputs{x, row_sum(graph, squares)};
   for (const size_t number : {1, 2}) {
-    inputs.insert(inputs.end(), node.input(number) ? 1 : 0, node.input(number));
+    if (node.input(number)) {
+      inputs.push_back(node.input(number));
+    }
   }
   map_into(graph, node.outputs, inputs, [&](sdk::ExpressionBuilder& b, const Terms& in) {
     Term y = in[0] *

@@ -107,11 +107,15 @@ bool decompose_dequantize(Graph& graph, const Node& node) {
   const auto values = std::make_shared<std::vector<float>>(count);
   std::vector<sdk::Scalar> registers(scheme.decoder.instructions.size());
   sdk::dequantize(scheme, graph.host_parts(view.storage), 0, *values, registers);
+  HostData host{reinterpret_cast<const std::byte*>(values->data()), values};
+  if (const std::optional<Identity> encoded = identity_of(graph, view.storage)) {
+    host.identity = derived_identity(*encoded, "decoded");
+  }
   view.storage = graph
                      .add({.kind = Storage::Kind::Constant,
                            .shape = {count},
                            .name = source.name,
-                           .host = {reinterpret_cast<const std::byte*>(values->data()), values}})
+                           .host = host})
                      .storage;
   copy_into(graph, node.outputs[0], view);
   return true;

@@ -65,7 +65,7 @@ struct Codes {
         bytes(count_of(std::array{rows, blocks, block}) * bits / 8),
         scales(rows * blocks) {}
 
-  Term as_weights(Builder& builder, const std::string& name) && {
+  Term as_weights(Builder& builder, const std::string& name, const std::string& key) && {
     const Scheme scheme = Scheme::scaled(bits == 8   ? TENON_TYPE_I8
                                          : bits == 4 ? TENON_TYPE_I4
                                                      : TENON_TYPE_I2,
@@ -76,7 +76,9 @@ struct Codes {
                                                       std::as_bytes(std::span(kept->bytes)),
                                                       kept,
                                                       &scheme,
-                                                      std::as_bytes(std::span(kept->scales))}));
+                                                      std::as_bytes(std::span(kept->scales)),
+                                                      nullptr,
+                                                      key}));
   }
 
   int64_t rows;
@@ -144,7 +146,9 @@ Term quantized_matrix(const Call& c) {
       codes.bytes[bit / 8] |= code << (bit % 8);
     }
   }
-  return moved(std::move(codes).as_weights(c.builder, given.name), 1, along);
+  const std::string key =
+      derived_key(text("DequantizeLinear ", along, " ", block), {&given, &scales});
+  return moved(std::move(codes).as_weights(c.builder, given.name, key), 1, along);
 }
 
 Term dequantize_op(const Call& c) {
@@ -185,8 +189,11 @@ Term zero_point_terms(const Call& c, const Codes& codes) {
   const Term sums = squeezed(
       reduce("sum", reshape(x, joined(x.sizes(0, x.rank() - 1), {codes.blocks, codes.block})), -1),
       -1);
+  const std::string key =
+      derived_key(text("zero points ", codes.rows, " ", codes.blocks, " ", codes.bits),
+                  {&zeros, c[2].stored.get()});
   const Term table = c.builder.term(
-      c.builder.graph.constant(zeros.name, {codes.rows, codes.blocks}, std::move(offsets)));
+      c.builder.graph.constant(zeros.name, {codes.rows, codes.blocks}, std::move(offsets), key));
   return cast(matmul(sums, moved(table, 1, 0)), c[0].type);
 }
 
@@ -216,7 +223,8 @@ Term matmul_n_bits_op(const Call& c) {
   // The levels from 2 on allow 16-bit floats or bytes.
   c.builder.exact |= c[0].type == TENON_TYPE_F32 && c.integer("accuracy_level", 0) < 2;
   const Term correction = c.optional(3) ? zero_point_terms(c, codes) : Term{};
-  Term y = matmul(c[0], moved(std::move(codes).as_weights(c.builder, packed.name), 1, 0));
+  const std::string key = derived_key(text("MatMulNBits ", bits), {&packed, c[2].stored.get()});
+  Term y = matmul(c[0], moved(std::move(codes).as_weights(c.builder, packed.name, key), 1, 0));
   y = correction ? y + correction : y;
   return c.optional(5) ? y + c[5] : y;
 }

@@ -21,9 +21,9 @@ namespace tenon::python {
 
 namespace nb = nanobind;
 
-using Home = std::shared_ptr<std::recursive_mutex>;
+using MutexHandle = std::shared_ptr<std::recursive_mutex>;
 
-/// To let go of a Python object needs the GIL, and may take another home's lock. So the library's
+/// To let go of a Python object needs the GIL, and may take another mutex. So the library's
 /// last release only notes it here, and it is done once this thread holds the GIL and no lock.
 struct Releases {
   Releases() = default;
@@ -42,11 +42,11 @@ struct Releases {
 /// Calls `work` without the GIL. Where Ctrl-C or a callback's exception has cancelled it, that is
 /// raised.
 template <class Work>
-auto locked(const Home& home, Work&& work) {
+auto locked(const MutexHandle& mutex, Work&& work) {
   const Releases releases;
   try {
     const nb::gil_scoped_release released;
-    const std::scoped_lock lock(*home);
+    const std::scoped_lock lock(*mutex);
     return work();
   } catch (const Error& error) {
     if (error.status() == TENON_CANCELLED && PyErr_Occurred() != nullptr) {
@@ -59,27 +59,27 @@ auto locked(const Home& home, Work&& work) {
 template <class Object>
 class Held {
  public:
-  Held(Home home, Object object)
-      : home_(std::move(home)), object_(std::make_unique<Object>(std::move(object))) {}
+  Held(MutexHandle mutex, Object object)
+      : mutex_(std::move(mutex)), object_(std::make_unique<Object>(std::move(object))) {}
   Held(Held&&) noexcept = default;
   ~Held() {
     if (object_) {
-      locked(home_, [this] { object_.reset(); });
+      locked(mutex_, [this] { object_.reset(); });
     }
   }
 
-  const Home& home() const { return home_; }
+  const MutexHandle& mutex() const { return mutex_; }
   Object& operator*() const { return *object_; }
   Object* operator->() const { return object_.get(); }
 
-  /// What `make` gives, in the same home.
+  /// What `make` gives, under the same mutex.
   template <class Make>
   auto beside(Make&& make) const {
-    return Held<decltype(make())>(home_, locked(home_, make));
+    return Held<decltype(make())>(mutex_, locked(mutex_, make));
   }
 
  private:
-  Home home_;
+  MutexHandle mutex_;
   std::unique_ptr<Object> object_;
 };
 
@@ -110,7 +110,7 @@ inline std::vector<Tensor> tensors_of(const HeldPlace& place,
 template <class Runnable>
 std::vector<HeldValue> run_on(const HeldPlace& place, Runnable& executable,
                               const std::vector<HeldValue*>& inputs) {
-  std::vector<Value> values = locked(place.home(), [&] {
+  std::vector<Value> values = locked(place.mutex(), [&] {
     std::vector<Value> results;
     for (const Tensor& output : executable(tensors_of(place, inputs))) {
       results.push_back(place->stream.value(output));
@@ -119,7 +119,7 @@ std::vector<HeldValue> run_on(const HeldPlace& place, Runnable& executable,
   });
   std::vector<HeldValue> outputs;
   for (Value& value : values) {
-    outputs.emplace_back(place.home(), std::move(value));
+    outputs.emplace_back(place.mutex(), std::move(value));
   }
   return outputs;
 }
