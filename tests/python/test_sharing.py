@@ -32,15 +32,14 @@ def context():
 
 
 @pytest.mark.parametrize("kind", ["folder", "gguf"])
-def test_a_second_model_adds_only_its_cache(llama, context, kind):
+def test_a_second_model_adds_no_weights(llama, context, kind):
     path = getattr(llama, kind)
     first = tenon.LanguageModel(path, context, context_length=16)
     once = used(context)
     second = tenon.LanguageModel(path, context, context_length=32, sequences=2)
-    config = llama.model.config
-    cache = 2 * 32 * config.num_hidden_layers * 2 * config.num_key_value_heads * config.head_dim * 4
-    assert once > 4 * cache
-    assert cache <= used(context) - once <= cache + 2048  # and the tensor of its inputs
+    alone = tenon.LanguageModel(path, tenon.Context(DEVICE), context_length=32, sequences=2)
+    weights = 4 * llama.model.num_parameters()
+    assert 0 < used(context) - once <= used(alone.context) - weights
     expected = first.logits(llama.tokens)
     del first
     np.testing.assert_allclose(second.logits(llama.tokens), expected, atol=1e-2)

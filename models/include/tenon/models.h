@@ -16,7 +16,7 @@ typedef struct TenonSampler TenonSampler;
 typedef struct TenonTokenizer TenonTokenizer;
 typedef struct TenonTextStream TenonTextStream;
 
-/* ---- Models: weights that are mapped, not copied ---- */
+/* ---- Models: weights that are mapped, not copied. A context uploads a file's weights once ---- */
 
 typedef struct TenonModelInfo {
   uint32_t size;
