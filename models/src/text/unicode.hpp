@@ -1,6 +1,7 @@
 // UTF-8, normal forms and regular expressions.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <string>
