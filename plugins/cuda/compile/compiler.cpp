@@ -32,14 +32,14 @@ std::vector<std::string> nvrtc_folders(int major) {
 Library open_nvrtc(int newest_major) {
   for (int major = std::min(newest_major, 13); major >= kOldestMajor; --major) {
     for (const std::string& folder : nvrtc_folders(major)) {
-      Library library(text(folder, "libnvrtc.so.", major));
+      Library library = open_library(text(folder, "libnvrtc.so.", major));
       if (!library.is_open()) {
         continue;
       }
       // NVRTC opens its other half by name alone, which finds a library that is already loaded.
       int minor = 0;
       library.require<decltype(nvrtcVersion)>("nvrtcVersion")(&major, &minor);
-      const Library builtins(text(folder, "libnvrtc-builtins.so.", major, ".", minor));
+      open_library(text(folder, "libnvrtc-builtins.so.", major, ".", minor));
       return library;
     }
   }

@@ -8,7 +8,7 @@
 #include "compile/compiler.hpp"
 #include "driver/driver.hpp"
 #include "tenon/sdk/backend.hpp"
-#include "tenon/sdk/module_cache.hpp"
+#include "tenon/sdk/driver/module_cache.hpp"
 
 namespace tenon::cuda {
 

@@ -3,7 +3,7 @@
 namespace tenon::cuda {
 
 Driver Driver::open() {
-  const Library library("libcuda.so.1");
+  const sdk::Library library = open_library("libcuda.so.1");
   if (!library.is_open()) {
     sdk::fail(TENON_UNAVAILABLE, "no NVIDIA driver was found (", library.error(),
               "): install one, version 525 or later");

@@ -8,7 +8,7 @@ double Thermometer::celsius() {
   constexpr int kSuccess = 0;
   constexpr int kChipSensor = 0;
   std::call_once(opened_, [&] {
-    const Library nvml("libnvidia-ml.so.1");
+    const sdk::Library nvml = open_library("libnvidia-ml.so.1");
     if (!nvml.is_open()) {
       return;
     }

@@ -1,15 +1,10 @@
 // The text of kernels/, embedded at build time.
-#include <algorithm>
+#include "tenon/sdk/kernel_files.hpp"
 
 #include "plan/source.hpp"
 
 namespace tenon::cuda {
 namespace {
-
-struct KernelFile {
-  std::string_view name;
-  std::string_view text;
-};
 
 constexpr std::array kKernelFiles{
 #include "kernel_files.inc"
@@ -17,12 +12,6 @@ constexpr std::array kKernelFiles{
 
 }  // namespace
 
-std::string_view kernel_file(std::string_view name) {
-  const auto* found = std::ranges::find(kKernelFiles, name, &KernelFile::name);
-  if (found == kKernelFiles.end()) {
-    fail(TENON_INTERNAL, "there is no kernel file ", name);
-  }
-  return found->text;
-}
+std::string_view kernel_file(std::string_view name) { return find_kernel_file(kKernelFiles, name); }
 
 }  // namespace tenon::cuda

@@ -28,8 +28,13 @@ Strategies strategies_of_node(const Plan& plan, const Node& node) {
       return attention_strategies(plan, node);
     case TENON_OP_PROGRAM:
       return program_strategies(plan, node);
-    default:
+    case TENON_OP_MAP:
+    case TENON_OP_GATHER:
+    case TENON_OP_SCATTER:
+    case TENON_OP_DEQUANTIZE:
       return element_strategies(plan, node);
+    default:
+      decline("there is no kernel for ", op_name(node.op));
   }
 }
 

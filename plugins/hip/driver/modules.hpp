@@ -2,7 +2,7 @@
 #pragma once
 
 #include "driver/context.hpp"
-#include "tenon/sdk/module_cache.hpp"
+#include "tenon/sdk/driver/module_cache.hpp"
 
 namespace tenon::hip {
 

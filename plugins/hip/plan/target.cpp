@@ -1,11 +1,12 @@
 #include "plan/target.hpp"
 
 #include "tenon/sdk/gpu/kernels.hpp"
+#include "tenon/sdk/kernel_files.hpp"
 
 namespace tenon::hip {
 namespace {
 
-constexpr std::pair<std::string_view, std::string_view> kKernelFiles[]{
+constexpr KernelFile kKernelFiles[]{
 #include "kernel_files.inc"
 };
 
@@ -40,12 +41,7 @@ HipTarget::HipTarget(const TenonDeviceInfo& hardware, Tier instructions) : tier(
 }
 
 std::string_view HipTarget::kernel_file(std::string_view name) const {
-  for (const auto& [file, content] : kKernelFiles) {
-    if (file == name) {
-      return content;
-    }
-  }
-  fail(TENON_INTERNAL, "the HIP plugin has no kernel file ", name);
+  return find_kernel_file(kKernelFiles, name);
 }
 
 void HipTarget::begin(Source& source) const {

@@ -1,52 +1,24 @@
-// Finding a vendor's library at run time.
+// Finding ROCm's libraries, or CUDA's on HIP's NVIDIA platform.
 #pragma once
-
-#include <dlfcn.h>
 
 #include <cstdlib>
 #include <string>
 #include <vector>
 
-#include "tenon/sdk/error.hpp"
+#include "tenon/sdk/driver/library.hpp"
 
 namespace tenon::hip {
 
-/// It stays open to the end of the process, since HIP leaves threads behind.
-class Library {
- public:
-  /// Opens the first of the paths that it can. Otherwise it throws TENON_UNAVAILABLE, with what was
-  /// sought, the loader's reason and the cure.
-  Library(const std::vector<std::string>& paths, std::string_view sought, std::string_view cure) {
-    std::string reason;
-    for (const std::string& each : paths) {
-      handle_ = dlopen(each.c_str(), RTLD_NOW | RTLD_LOCAL);
-      if (handle_ != nullptr) {
-        path = each;
-        return;
-      }
-      // A library that is there but does not load says more than one that is missing.
-      const std::string message = dlerror();  // NOLINT(concurrency-mt-unsafe): it is per thread
-      if (reason.empty() || !message.starts_with(each + ": cannot open")) {
-        reason = message;
-      }
-    }
-    sdk::fail(TENON_UNAVAILABLE, sought, " was not found (", reason, "): ", cure);
+/// Opens the first of the paths that it can. Otherwise it throws TENON_UNAVAILABLE, with what was
+/// sought, the loader's reason and the cure.
+inline sdk::Library open_library(const std::vector<std::string>& paths, std::string_view sought,
+                                 std::string_view cure) {
+  sdk::Library library(paths, "it is too old, or another library");
+  if (!library.is_open()) {
+    sdk::fail(TENON_UNAVAILABLE, sought, " was not found (", library.error(), "): ", cure);
   }
-
-  template <class Function>
-  Function* function(const char* name) const {
-    void* found = dlsym(handle_, name);
-    if (found == nullptr) {
-      sdk::fail(TENON_UNAVAILABLE, path, " lacks ", name, ": it is too old, or another library");
-    }
-    return reinterpret_cast<Function*>(found);
-  }
-
-  std::string path;
-
- private:
-  void* handle_ = nullptr;
-};
+  return library;
+}
 
 /// Each name by itself, under the root that `variable` gives, and under `usual_root`.
 inline std::vector<std::string> library_paths(const std::vector<std::string>& names,

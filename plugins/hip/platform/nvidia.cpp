@@ -6,26 +6,27 @@
 namespace tenon::hip {
 namespace {
 
-Library open_nvrtc() {
-  Library library(
+sdk::Library open_nvrtc() {
+  sdk::Library library = open_library(
       library_paths({"libnvrtc.so.13", "libnvrtc.so.12"}, "CUDA_HOME", "/usr/local/cuda"), "NVRTC",
       "install the CUDA toolkit, and set CUDA_HOME");
   // NVRTC asks the loader for its builtins by name alone, so they are loaded from beside it first.
   std::array<int, 2> version{};
-  library.function<nvrtcResult(int*, int*)>("nvrtcVersion")(&version[0], &version[1]);
-  const std::string builtins = sdk::text(library.path.substr(0, library.path.rfind('/') + 1),
+  library.require<nvrtcResult(int*, int*)>("nvrtcVersion")(&version[0], &version[1]);
+  const std::string builtins = sdk::text(library.path().substr(0, library.path().rfind('/') + 1),
                                          "libnvrtc-builtins.so.", version[0], ".", version[1]);
-  dlopen(builtins.c_str(), RTLD_NOW | RTLD_LOCAL);
+  const sdk::Library preloaded({builtins});
   return library;
 }
 
 }  // namespace
 
 void* nvidia_function(const char* name) {
-  static const Library driver({"libcuda.so.1"}, "NVIDIA's driver",
-                              "this build of the HIP plugin needs version 580 or later");
-  static const Library compiler = open_nvrtc();
-  return (std::string_view(name).starts_with("nvrtc") ? compiler : driver).function<void>(name);
+  static const sdk::Library driver =
+      open_library({"libcuda.so.1"}, "NVIDIA's driver",
+                   "this build of the HIP plugin needs version 580 or later");
+  static const sdk::Library compiler = open_nvrtc();
+  return (std::string_view(name).starts_with("nvrtc") ? compiler : driver).require<void>(name);
 }
 
 Api::Api(const sdk::Host& /*host*/)

@@ -1,11 +1,10 @@
 #include "driver/api.hpp"
 
-#include <dlfcn.h>
 #include <pthread.h>
 
 #include <atomic>
 
-#include "tenon/sdk/error.hpp"
+#include "tenon/sdk/driver/library.hpp"
 
 namespace tenon::opencl {
 namespace {
@@ -26,19 +25,18 @@ Api Api::load() {
   refuse_forked_child();
   [[maybe_unused]] static const int watches =
       pthread_atfork(nullptr, nullptr, [] { forked = true; });
-  void* const library = dlopen("libOpenCL.so.1", RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
-  if (library == nullptr) {
-    sdk::fail(TENON_UNAVAILABLE, "no OpenCL loader was found (", dlerror(),
+  const sdk::Library library({"libOpenCL.so.1"});
+  if (!library.is_open()) {
+    sdk::fail(TENON_UNAVAILABLE, "no OpenCL loader was found (", library.error(),
               "): install ocl-icd and your GPU's OpenCL driver");
   }
   Api api;
   const char* missing = nullptr;
-#define TENON_LOOK_UP(name)                                               \
-  api.name = reinterpret_cast<decltype(api.name)>(dlsym(library, #name)); \
+#define TENON_LOOK_UP(name)                                                  \
+  api.name = library.find<std::remove_pointer_t<decltype(api.name)>>(#name); \
   missing = api.name == nullptr ? #name : missing;
   TENON_OPENCL_FUNCTIONS(TENON_LOOK_UP)
 #undef TENON_LOOK_UP
-  dlclose(library);
   if (missing != nullptr) {
     sdk::fail(TENON_UNAVAILABLE, "the OpenCL loader lacks ", missing, ": it must have OpenCL 1.2");
   }

@@ -5,7 +5,7 @@
 #include <mutex>
 
 #include "driver/hardware.hpp"
-#include "tenon/sdk/module_cache.hpp"
+#include "tenon/sdk/driver/module_cache.hpp"
 
 namespace tenon::opencl {
 

@@ -1,14 +1,10 @@
 #include "plan/target.hpp"
 
 #include "tenon/sdk/gpu/kernels.hpp"
+#include "tenon/sdk/kernel_files.hpp"
 
 namespace tenon::opencl {
 namespace {
-
-struct KernelFile {
-  std::string_view name;
-  std::string_view text;
-};
 
 constexpr KernelFile kKernelFiles[]{
 #include "kernel_files.inc"
@@ -27,12 +23,7 @@ OpenClTarget::OpenClTarget(const TenonDeviceInfo& limits, Tier instructions) : t
 }
 
 std::string_view OpenClTarget::kernel_file(std::string_view name) const {
-  for (const KernelFile& file : kKernelFiles) {
-    if (file.name == name) {
-      return file.text;
-    }
-  }
-  fail(TENON_INTERNAL, "there is no kernel file ", name);
+  return find_kernel_file(kKernelFiles, name);
 }
 
 void OpenClTarget::begin(Source& source) const {

@@ -1,11 +1,13 @@
 #include "compile/compiler.hpp"
 
+#include <sys/stat.h>
+
 #include <cstring>
 
 #include "tenon/sdk/error.hpp"
 
 // Looks a function up, with the type that shaderc.h gives it.
-#define TENON_SHADERC(name) library_.function<decltype(&shaderc_##name)>("shaderc_" #name)
+#define TENON_SHADERC(name) library_.require<decltype(shaderc_##name)>("shaderc_" #name)
 
 namespace tenon::vulkan {
 namespace {
@@ -36,12 +38,19 @@ void add_control(Spirv& module, uint32_t bits, Control control) {
   module.insert(module.begin() + kHeaderWords, {2U << 16 | kOpCapability, control.capability});
 }
 
+/// The size and time of its file, which stand in for a version.
+std::string identity_of(const sdk::Library& library) {
+  struct stat file{};
+  stat(library.file().c_str(), &file);
+  return sdk::text(file.st_size, " ", file.st_mtime);
+}
+
 }  // namespace
 
 Compiler::Compiler()
-    : library_("libshaderc.so.1 libshaderc_shared.so.1 libshaderc_shared.so",
-               "install shaderc (libshaderc1), which compiles the plugin's kernels"),
-      identity_(library_.identity()),
+    : library_(open_library({"libshaderc.so.1", "libshaderc_shared.so.1", "libshaderc_shared.so"},
+                            "install shaderc (libshaderc1), which compiles the plugin's kernels")),
+      identity_(identity_of(library_)),
       compiler_(TENON_SHADERC(compiler_initialize)(), TENON_SHADERC(compiler_release)) {
   if (!compiler_) {
     sdk::fail(TENON_UNAVAILABLE, "shaderc does not start");

@@ -34,7 +34,7 @@ class Compiler {
   bool knows(std::string_view extension) const;
 
  private:
-  Library library_;
+  sdk::Library library_;
   std::string identity_;
   std::unique_ptr<shaderc_compiler, decltype(&shaderc_compiler_release)> compiler_;
 };

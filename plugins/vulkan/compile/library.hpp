@@ -1,29 +1,25 @@
-// A shared library that is opened at run time, so that its absence is a reason and not a crash.
+// Where the Vulkan loader and shaderc are looked for.
 #pragma once
 
-#include <string>
+#include "tenon/sdk/driver/library.hpp"
 
 namespace tenon::vulkan {
 
-/// It is never closed: drivers leave threads and exit handlers behind.
-class Library {
- public:
-  /// Looks on the library path, beside libtenon, and among the install's fallbacks.
-  /// `names` are alternatives between spaces. Throws TENON_UNAVAILABLE with the `cure`.
-  Library(std::string_view names, std::string_view cure);
-
-  template <class Pointer>
-  Pointer function(const char* name) const {
-    return reinterpret_cast<Pointer>(symbol(name));
+/// Looks for each of the names on the library path, beside libtenon, and among the install's
+/// fallbacks. Without any it throws TENON_UNAVAILABLE, with the `cure`.
+inline sdk::Library open_library(std::initializer_list<std::string_view> names,
+                                 std::string_view cure) {
+  std::vector<std::string> paths;
+  for (const char* folder : {"", "$ORIGIN/../", "$ORIGIN/../../", "$ORIGIN/../fallback/"}) {
+    for (const std::string_view name : names) {
+      paths.push_back(sdk::text(folder, name));
+    }
   }
-
-  /// The size and time of its file, which stand in for a version.
-  std::string identity() const;
-
- private:
-  void* symbol(const char* name) const;
-
-  void* handle_ = nullptr;
-};
+  const sdk::Library found(paths);
+  if (!found.is_open()) {
+    sdk::fail(TENON_UNAVAILABLE, found.error(), ": ", cure);
+  }
+  return sdk::Library({found.file()});  // so that later errors name the file
+}
 
 }  // namespace tenon::vulkan

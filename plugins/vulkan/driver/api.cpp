@@ -21,8 +21,10 @@ const Api& Api::shared() {
 }
 
 Api::Api() {
-  const Library loader("libvulkan.so.1", "install the Vulkan loader (libvulkan1)");
-  const auto find = loader.function<PFN_vkGetInstanceProcAddr>("vkGetInstanceProcAddr");
+  const sdk::Library loader =
+      open_library({"libvulkan.so.1"}, "install the Vulkan loader (libvulkan1)");
+  const auto find =
+      loader.require<std::remove_pointer_t<PFN_vkGetInstanceProcAddr>>("vkGetInstanceProcAddr");
   auto application = blank<VkApplicationInfo>(VK_STRUCTURE_TYPE_APPLICATION_INFO);
   application.pEngineName = "Tenon";
   application.apiVersion = VK_API_VERSION_1_3;

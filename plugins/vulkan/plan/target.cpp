@@ -1,8 +1,21 @@
 #include "plan/target.hpp"
 
+#include "tenon/sdk/kernel_files.hpp"
+
 namespace tenon::vulkan {
+namespace {
+
+constexpr KernelFile kKernelFiles[]{
+#include "kernel_files.inc"
+};
+
+}  // namespace
 
 using namespace gpu;  // NOLINT(google-build-using-namespace)
+
+std::string_view Target::kernel_file(std::string_view name) const {
+  return find_kernel_file(kKernelFiles, name);
+}
 
 void Target::begin(Source& source) const {
   source.define("PLANE", plane_width);

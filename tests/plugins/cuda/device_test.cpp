@@ -22,7 +22,7 @@ class Gate {
       gate.opened_.get_future().wait_for(std::chrono::seconds(1));
       gate.passed_.set_value();
     };
-    const Library cuda("libcuda.so.1");
+    const sdk::Library cuda = open_library("libcuda.so.1");
     EXPECT_EQ(cuda.require<decltype(cuLaunchHostFunc)>("cuLaunchHostFunc")(stream, wait, this),
               CUDA_SUCCESS);
   }
@@ -84,7 +84,7 @@ class CudaDevice : public testing::Test {
   /// Runs `body` while the application captures a fill, which must then work.
   template <class Body>
   void during_a_capture(Body body) {
-    const Library cuda("libcuda.so.1");
+    const sdk::Library cuda = open_library("libcuda.so.1");
     ASSERT_EQ(cuda.require<decltype(cuStreamBeginCapture)>("cuStreamBeginCapture_v2")(
                   stream, CU_STREAM_CAPTURE_MODE_GLOBAL),
               CUDA_SUCCESS);

@@ -71,6 +71,14 @@ TEST(Plan, RequestsThatDifferInSizeShareTheirSource) {
   EXPECT_EQ(source(100, 200, 48), source(37, 64, 1024));
 }
 
+// The SDK validates requests first, but it may know an op before this plugin has its kernel.
+TEST(Plan, DeclinesAnOpThatItHasNoKernelFor) {
+  Request request = Layer{}.embedding(1024);
+  ASSERT_FALSE(candidates_for(request, Target::of_tier(kHopper, 132)).empty());
+  request.nodes.at(0).op = 9999;
+  EXPECT_EQ(guard([&] { default_program(request); }, [](const char*) {}), TENON_DECLINED);
+}
+
 TEST(Packing, AddsAtMostThreePercent) {
   for (const TenonFormat format :
        {TENON_FORMAT_Q4_0, TENON_FORMAT_Q8_0, TENON_FORMAT_Q4_K, TENON_FORMAT_Q6_K}) {
