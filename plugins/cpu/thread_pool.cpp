@@ -63,7 +63,7 @@ ThreadPool::ThreadPool(int threads) : shares_(threads) {
   const BlockedSignals blocked;
   try {
     for (int thread = 1; thread < threads; ++thread) {
-      crew_->workers.emplace_back([this, thread] { serve(thread); });
+      worker_state_->workers.emplace_back([this, thread] { serve(thread); });
     }
   } catch (const std::system_error& error) {
     refusal_ = error.code();
@@ -75,7 +75,7 @@ ThreadPool::ThreadPool(int threads) : shares_(threads) {
 
 ThreadPool::~ThreadPool() {
   if (inherited()) {
-    [[maybe_unused]] const Crew* const abandoned = crew_.release();
+    [[maybe_unused]] const WorkerState* const abandoned = worker_state_.release();
   } else {
     stop();
   }
@@ -83,12 +83,12 @@ ThreadPool::~ThreadPool() {
 
 void ThreadPool::stop() {
   {
-    const std::scoped_lock lock(crew_->mutex);
+    const std::scoped_lock lock(worker_state_->mutex);
     stopping_ = true;
     ++job_number_;
   }
-  crew_->woken.notify_all();
-  for (std::thread& worker : crew_->workers) {
+  worker_state_->woken.notify_all();
+  for (std::thread& worker : worker_state_->workers) {
     worker.join();
   }
 }
@@ -112,8 +112,8 @@ void ThreadPool::run(int64_t count, Task task) {
   }
   ++job_number_;
   if (sleepers_ > 0 && !inherited()) {
-    const std::scoped_lock lock(crew_->mutex);
-    crew_->woken.notify_all();
+    const std::scoped_lock lock(worker_state_->mutex);
+    worker_state_->woken.notify_all();
   }
   work(0);
   // Only tasks are awaited, so a worker that is slow to wake holds nothing up.
@@ -149,9 +149,9 @@ uint64_t ThreadPool::await_job(int thread, uint64_t seen) {
   while (!spin_until(posted)) {
     if (std::chrono::steady_clock::now() > deadline) {
       shares_[thread].processor = -1;
-      std::unique_lock lock(crew_->mutex);
+      std::unique_lock lock(worker_state_->mutex);
       ++sleepers_;
-      crew_->woken.wait(lock, posted);
+      worker_state_->woken.wait(lock, posted);
       --sleepers_;
     }
   }

@@ -44,7 +44,7 @@ class ThreadPool {
   ~ThreadPool();
 
   int threads() const { return static_cast<int>(shares_.size()); }
-  int started_threads() const { return static_cast<int>(crew_->workers.size()) + 1; }
+  int started_threads() const { return static_cast<int>(worker_state_->workers.size()) + 1; }
   /// Why fewer threads have started, if so.
   std::error_code refusal() const { return refusal_; }
   /// Whether this is a copy that `fork` made. That has no workers, so `run` does all their tasks.
@@ -64,7 +64,7 @@ class ThreadPool {
   };
 
   /// What a forked child must not touch: threads that it lacks may hold or await these.
-  struct Crew {
+  struct WorkerState {
     std::vector<std::thread> workers;
     std::mutex mutex;
     std::condition_variable woken;
@@ -77,7 +77,7 @@ class ThreadPool {
   void stop();
 
   std::vector<Share> shares_;
-  std::unique_ptr<Crew> crew_ = std::make_unique<Crew>();
+  std::unique_ptr<WorkerState> worker_state_ = std::make_unique<WorkerState>();
   pid_t process_ = getpid();
   std::error_code refusal_;
   const Task* task_ = nullptr;

@@ -70,12 +70,12 @@ class Emitter {
       decline(language_of(dialect_), " has no ",
               rays && !glsl() ? "ray queries" : "cooperative matrices");
     }
-    const bool brain_floats = std::ranges::any_of(all_, [](const Instruction& each) {
+    const bool uses_bf16 = std::ranges::any_of(all_, [](const Instruction& each) {
       return each.opcode == TENON_IR_TILE && each.type == TENON_TYPE_BF16;
     });
     return !glsl() ? ""
                    : text(matrices ? "#extension GL_KHR_cooperative_matrix : require\n" : "",
-                          brain_floats ? "#extension GL_EXT_bfloat16 : require\n" : "",
+                          uses_bf16 ? "#extension GL_EXT_bfloat16 : require\n" : "",
                           rays ? kGlslRays : "");
   }
 

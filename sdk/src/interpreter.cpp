@@ -67,11 +67,12 @@ class Interpreter::Cube {
   /// Null outside the memory.
   std::byte* element(int64_t unit, int32_t memory, int64_t offset) const {
     const Instruction& declared = all_[memory];
-    Scalar* home = declared.opcode == TENON_IR_SHARED ? workspace_ : registers(unit);
-    const Buffer buffer = declared.opcode == TENON_IR_BUFFER
-                              ? launch_.buffers[declared.immediate]
-                              : Buffer{reinterpret_cast<std::byte*>(home + program_.links_[memory]),
-                                       0, declared.immediate};
+    Scalar* storage = declared.opcode == TENON_IR_SHARED ? workspace_ : registers(unit);
+    const Buffer buffer =
+        declared.opcode == TENON_IR_BUFFER
+            ? launch_.buffers[declared.immediate]
+            : Buffer{reinterpret_cast<std::byte*>(storage + program_.links_[memory]), 0,
+                     declared.immediate};
     return offset >= buffer.first && offset < buffer.end
                ? buffer.origin + offset * type_bytes(declared.type)
                : nullptr;

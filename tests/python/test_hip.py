@@ -193,9 +193,9 @@ def test_a_planted_fault_gives_wrong_elements(target, right, wrong, tmp_path):
 
 def test_a_compilers_error_and_failed_work_reach_the_caller():
     words = ["bench", "matmul", 1, 8, 8192, "--device", "hip", "--strict"]
-    ending = "run_cube(a);=>"
+    ending = "run_workgroup(a);=>"
     assert "undeclared_name" in run(*words, **emulated(PLANT=ending + "undeclared_name;")).stderr
-    apart = ending + "if (unit_number() == 0) __syncthreads();"
+    apart = ending + "if (thread_id() == 0) __syncthreads();"
     assert "hipErrorLaunchFailure" in refusal(*words, **emulated(PLANT=apart))
 
 
@@ -309,7 +309,9 @@ FAMILIES = {
 
 def test_the_families_are_all_the_kernel_files():
     files = (SOURCE / "plugins/hip/kernels").iterdir()
-    assert {file.stem for file in files if "void run_cube" in file.read_text()} == set(FAMILIES)
+    assert {file.stem for file in files if "void run_workgroup" in file.read_text()} == set(
+        FAMILIES
+    )
 
 
 @needs_rocm

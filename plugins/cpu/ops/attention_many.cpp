@@ -110,7 +110,7 @@ class ManyQueries::Task {
     peaks_.fill(-std::numeric_limits<float>::infinity());
   }
 
-  void soften(int64_t column, Range tile, float* scores) {
+  void update_softmax(int64_t column, Range tile, float* scores) {
     int32_t first[kPanel];
     int32_t end[kPanel];
     const auto inside = [&](int64_t key) {
@@ -152,7 +152,7 @@ class ManyQueries::Task {
                                 .depth = shape_.key_size,
                                 .accumulate = false});
     for (int64_t panel = 0; panel < width_ / kPanel; ++panel) {
-      soften(column + panel * kPanel, tile, scores + panel * kScoresInPanel);
+      update_softmax(column + panel * kPanel, tile, scores + panel * kScoresInPanel);
     }
     tier_.floats.multiply_tile({.left = values_,
                                 .row_stride = 1,

@@ -28,7 +28,7 @@ CUtensorMap encode(Context& context, const TensorMap& map, const Frame& frame) {
           box.data(), kEveryElement.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
           CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
           CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
-      "describing a tensor to the copy engine");
+      "describing a tensor to TMA");
   return encoded;
 }
 
@@ -44,8 +44,8 @@ class Parameter {
     for (const TensorMap& map : dispatch.maps) {
       append(encode(context, map, frame));
     }
-    for (const Word& word : dispatch.words) {
-      append(word(frame));
+    for (const LaunchInteger& argument : dispatch.arguments) {
+      append(argument(frame));
     }
   }
 
@@ -56,11 +56,11 @@ class Parameter {
   void* first_ = bytes_.data();
 };
 
-unsigned cube_count(const Dispatch& dispatch, const Frame& frame) {
-  const int64_t cubes = dispatch.cubes(frame);
-  require(cubes <= INT32_MAX, dispatch.name, " would need ", cubes,
-          " cubes, and a launch has fewer than 2^31");
-  return static_cast<unsigned>(cubes);
+unsigned cta_count(const Dispatch& dispatch, const Frame& frame) {
+  const int64_t ctas = dispatch.ctas(frame);
+  require(ctas <= INT32_MAX, dispatch.name, " would need ", ctas,
+          " CTAs, and a launch has fewer than 2^31");
+  return static_cast<unsigned>(ctas);
 }
 
 CUgraphNode add_node(Context& context, CUgraph graph, CUgraphNode previous,
@@ -69,7 +69,7 @@ CUgraphNode add_node(Context& context, CUgraph graph, CUgraphNode previous,
   Parameter parameter(context, loaded.dispatch, frame);
   CUDA_KERNEL_NODE_PARAMS description{};
   description.func = loaded.function;
-  description.gridDimX = cube_count(loaded.dispatch, frame);
+  description.gridDimX = cta_count(loaded.dispatch, frame);
   description.blockDimX = loaded.dispatch.threads;
   description.gridDimY = description.gridDimZ = description.blockDimY = description.blockDimZ = 1;
   description.sharedMemBytes = loaded.dispatch.shared_bytes;
@@ -96,7 +96,7 @@ LoadedDispatch::LoadedDispatch(Context& context, Dispatch planned)
     : code(context.module_for(planned)), function(code->function), dispatch(std::move(planned)) {
   if (dispatch.shared_bytes > code->most_shared_bytes) {
     decline(dispatch.name, " would need ", dispatch.shared_bytes,
-            " bytes of shared memory, and its own arrays leave a cube ", code->most_shared_bytes);
+            " bytes of shared memory, and its own arrays leave a CTA ", code->most_shared_bytes);
   }
   std::string().swap(dispatch.source);
 }
@@ -104,7 +104,7 @@ LoadedDispatch::LoadedDispatch(Context& context, Dispatch planned)
 bool LoadedDispatch::launch(Context& context, const Frame& frame, CUstream stream,
                             bool overlaps) const {
   CUlaunchConfig config{};
-  config.gridDimX = cube_count(dispatch, frame);
+  config.gridDimX = cta_count(dispatch, frame);
   if (config.gridDimX == 0) {
     return false;
   }
@@ -156,7 +156,7 @@ Graph::Graph(Context& context, const std::vector<Launch>& launches)
     const auto& binding = static_cast<const DeviceBinding&>(*each.binding);
     const Frame frame = binding.frame(each.symbols);
     for (const LoadedDispatch& loaded : *binding.dispatches) {
-      if (loaded.dispatch.cubes(frame) > 0) {
+      if (loaded.dispatch.ctas(frame) > 0) {
         last = add_node(context, graph.get(), last, loaded, frame);
       }
     }

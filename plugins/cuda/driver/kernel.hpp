@@ -6,7 +6,7 @@
 namespace tenon::cuda {
 
 struct LoadedDispatch {
-  /// Declines if the cube's shared memory, with what the source itself declares, is too much.
+  /// Declines if the CTA's shared memory, with what the source itself declares, is too much.
   LoadedDispatch(Context& context, Dispatch planned);
 
   /// With `overlaps` it may start before the stream's last kernel has ended. False if it had

@@ -105,7 +105,7 @@ class StreamQueue : public Queue {
 
   void submit_fault() override {
     Plan plan({}, context_.target);
-    const LoadedDispatch fault(context_, Source(plan, "fault", 1).finish(constant_word(1)));
+    const LoadedDispatch fault(context_, Source(plan, "fault", 1).finish(launch_constant(1)));
     const Submission submission(stream_);
     fault.launch(context_, {}, stream_.get(), false);
   }

@@ -1,7 +1,7 @@
 // What the attention kernels share. The query heads of a group count as *rows*, token by token, so
-// that they read their keys once. A cube takes kRows rows and one *split* of the keys that these
+// that they read their keys once. A CTA takes kRows rows and one *split* of the keys that these
 // see. How many splits are worth having is known only from the length in device memory: the other
-// cubes leave at once.
+// CTAs leave at once.
 //
 // Generated: key_count, locate_key, mask_at, load_q and store_y.
 
@@ -23,7 +23,7 @@ struct Query {
 };
 
 struct Work {
-  int tile;  // the cube's number, but for its split
+  int tile;  // the CTA's number, but for its split
   int batch;
   int group;
   int first_row;
@@ -34,10 +34,10 @@ struct Work {
   int begin;  // of this split's keys
   int end;
 
-  __device__ __forceinline__ Work(const Arguments& a, unsigned cube) {
+  __device__ __forceinline__ Work(const Arguments& a, unsigned cta) {
     const int row_tiles = divide_up(a.tokens * a.group_heads, kRows);
-    split = cube % a.splits;
-    tile = cube / a.splits;
+    split = cta % a.splits;
+    tile = cta / a.splits;
     group = tile % a.groups;
     batch = tile / a.groups / row_tiles;
     // Later rows see more keys, so they start first.
@@ -67,7 +67,7 @@ struct Work {
   }
 };
 
-/// What a plane, or a whole split, has of a row.
+/// What a warp, or a whole split, has of a row.
 struct alignas(16) Part {
   float sums[kValueSize];
   float highest;
@@ -141,7 +141,7 @@ struct Blend {
   }
 };
 
-/// Blends the planes' parts, [plane][row]. The last cube of several blends the splits, in order.
+/// Blends the warps' parts, [warp][row]. The last CTA of several blends the splits, in order.
 template <int kParts>
 TN_INLINE void finish_rows(const Arguments& a, const Work& work, const Part* parts) {
   constexpr int kSplitsAtOnce = 16;

@@ -1,9 +1,9 @@
-// Attention in f32, for any types and strides. Each plane takes 32 keys of a tile: first a lane
+// Attention in f32, for any types and strides. Each warp takes 32 keys of a tile: first a lane
 // scores one key against every row, then it weighs every 32nd column of those keys' values.
 //
 // Generated: load_k and load_v.
 
-constexpr int kPlanes = kThreads / 32;
+constexpr int kWarps = kThreads / 32;
 constexpr int kColumns = kValueSize / 32;
 
 extern __shared__ __align__(16) unsigned char shared[];
@@ -32,9 +32,9 @@ TN_KERNEL(attention_exact, kThreads) {
     return;
   }
   const int lane = threadIdx.x % 32;
-  const int plane = threadIdx.x / 32;
+  const int warp = threadIdx.x / 32;
   Part* parts = (Part*)shared;
-  float* queries = (float*)(parts + kPlanes * kRows);
+  float* queries = (float*)(parts + kWarps * kRows);
   Query rows[kRows];
 #pragma unroll
   for (int row = 0; row < kRows; ++row) {
@@ -56,7 +56,7 @@ TN_KERNEL(attention_exact, kThreads) {
   }
   float sums[kRows][kColumns] = {};
 #pragma unroll 1
-  for (int first = work.begin + plane * 32; first < work.end; first += kTileKeys) {
+  for (int first = work.begin + warp * 32; first < work.end; first += kTileKeys) {
     const int key = min(first + lane, work.end - 1);
     float scores[kRows] = {};
     score_key(a, work, locate_key(a, work.batch, key), queries, scores);
@@ -99,7 +99,7 @@ TN_KERNEL(attention_exact, kThreads) {
 
 #pragma unroll
   for (int row = 0; row < kRows; ++row) {
-    Part& part = parts[plane * kRows + row];
+    Part& part = parts[warp * kRows + row];
     const float weight = sum_over<32>(weights[row]);
     if (lane == 0) {
       part.highest = highests[row];
@@ -111,5 +111,5 @@ TN_KERNEL(attention_exact, kThreads) {
     }
   }
   __syncthreads();
-  finish_rows<kPlanes>(a, work, parts);
+  finish_rows<kWarps>(a, work, parts);
 }

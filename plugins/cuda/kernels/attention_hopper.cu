@@ -1,12 +1,12 @@
-// Attention of many rows on `wgmma`. A cube stays resident, and takes tile after tile of 128 rows.
-// One unit of its first team feeds rings of keys and values through the copy engine. Each of the
-// other two teams has 64 rows, and works out one tile's softmax while the tensor cores weigh the
-// values of the tile before.
+// Attention of many rows on `wgmma`. A CTA stays resident, and takes tile after tile of 128 rows.
+// One thread of its first warpgroup feeds rings of keys and values through TMA. Each of the
+// other two warpgroups has 64 rows, and works out one tile's softmax while the tensor cores weigh
+// the values of the tile before.
 //
 // Generated: score_product and value_product, which are one `wgmma` 16 deep.
 
-constexpr int kTeam = 128;
-constexpr int kConsumerPlanes = 8;
+constexpr int kWarpgroupSize = 128;
+constexpr int kConsumerWarps = 8;
 /// A *panel* is 64 columns of a tile's keys or values.
 constexpr int kPanelBytes = kTileKeys * 128;
 
@@ -20,7 +20,7 @@ struct Shared {
 extern __shared__ __align__(1024) unsigned char shared_bytes[];
 TN_INLINE Shared& shared() { return *(Shared*)shared_bytes; }
 
-/// Tiles get shorter, so the cubes take them to and fro.
+/// Tiles get shorter, so the CTAs take them to and fro.
 TN_INLINE int tile_of_round(int round) {
   return round * gridDim.x + (round % 2 == 0 ? blockIdx.x : gridDim.x - 1 - blockIdx.x);
 }
@@ -75,14 +75,16 @@ TN_INLINE void start_scores(const Turn<kStages>& turn, const FragmentRows& rows,
 TN_INLINE void clear_values(const Turn<kStages>& turn, int count) {
   shared().value_ring.filled[turn.stage].await(turn.parity);
 #pragma unroll 1
-  for (int byte = count * 128 + threadIdx.x % kTeam * 16; byte < kPanelBytes; byte += kTeam * 16) {
+  for (int byte = count * 128 + threadIdx.x % kWarpgroupSize * 16; byte < kPanelBytes;
+       byte += kWarpgroupSize * 16) {
 #pragma unroll
     for (int panel = 0; panel < kValueSize / 64; ++panel) {
       *(uint4*)(shared().values[turn.stage][panel] + byte) = {};
     }
   }
   publish_to_copy_engine();
-  asm volatile("bar.sync %0, %1;" ::"r"(threadIdx.x / kTeam), "n"(kTeam) : "memory");
+  asm volatile("bar.sync %0, %1;" ::"r"(threadIdx.x / kWarpgroupSize), "n"(kWarpgroupSize)
+               : "memory");
 }
 
 TN_INLINE void start_values(const Turn<kStages>& turn, FragmentRows& rows,
@@ -152,7 +154,7 @@ TN_INLINE void consume(const Arguments& a) {
 #pragma unroll 1
   for (int round = 0; tile_of_round(round) < a.tiles; ++round) {
     const Work work(a, tile_of_round(round));
-    FragmentRows rows(a, work, (threadIdx.x - kTeam) / 32 * 16);
+    FragmentRows rows(a, work, (threadIdx.x - kWarpgroupSize) / 32 * 16);
     if (work.begin < work.end) {
       attend(a, work, rows, key_turn, value_turn);
     }
@@ -162,13 +164,13 @@ TN_INLINE void consume(const Arguments& a) {
 
 TN_KERNEL(attention_hopper, kThreads, 1) {
   if (threadIdx.x == 0) {
-    shared().key_ring.initialize(kConsumerPlanes);
-    shared().value_ring.initialize(kConsumerPlanes);
+    shared().key_ring.initialize(kConsumerWarps);
+    shared().value_ring.initialize(kConsumerWarps);
     publish_barriers();
   }
   __syncthreads();
   begin_kernel();
-  if (threadIdx.x < kTeam) {
+  if (threadIdx.x < kWarpgroupSize) {
     lower_registers<24>();
     if (threadIdx.x == 0) {
       produce(a);

@@ -1,12 +1,12 @@
 // Attention over 16-bit keys and values on `mma.sync`. Tiles of kTileKeys keys pass through a ring
-// in shared memory. A plane takes 16 rows. With many rows each plane has rows of its own; with few,
-// the kKeyPlanes planes share them, and each takes a part of every tile.
+// in shared memory. A warp takes 16 rows. With many rows each warp has rows of its own; with few,
+// the kKeyWarps warps share them, and each takes a part of every tile.
 //
 // Generated: key_address and value_address.
 
 extern __shared__ __align__(16) unsigned char shared[];
 
-constexpr int kPlaneKeys = kTileKeys / kKeyPlanes;
+constexpr int kWarpKeys = kTileKeys / kKeyWarps;
 // 16 more bytes put neighbouring rows in other banks.
 constexpr int kKeyPitch = kKeySize * 2 + 16;
 constexpr int kValuePitch = kValueSize * 2 + 16;
@@ -61,11 +61,11 @@ TN_INLINE void prefetch_keys(const Arguments& a) {
 TN_INLINE void attend(const Arguments& a, const Work& work, FragmentRows& rows, int first_key,
                       const unsigned char* keys, const unsigned char* values) {
   const int lane = threadIdx.x % 32;
-  float scores[kPlaneKeys / 2] = {};
+  float scores[kWarpKeys / 2] = {};
 #pragma unroll
   for (int slice = 0; slice < kKeySize / 16; ++slice) {
 #pragma unroll
-    for (int key = 0; key < kPlaneKeys; key += 16) {
+    for (int key = 0; key < kWarpKeys; key += 16) {
       unsigned b[4];
       load_matrices<false>(
           keys + (key + lane / 16 * 8 + lane % 8) * kKeyPitch + slice * 32 + lane / 8 % 2 * 16, b);
@@ -79,7 +79,7 @@ TN_INLINE void attend(const Arguments& a, const Work& work, FragmentRows& rows, 
     rows.rescale(kept);
   }
 #pragma unroll
-  for (int key = 0; key < kPlaneKeys; key += 16) {
+  for (int key = 0; key < kWarpKeys; key += 16) {
     unsigned weights[4];
     FragmentRows::round_weights(scores + key / 2, weights);
 #pragma unroll
@@ -94,7 +94,7 @@ TN_INLINE void attend(const Arguments& a, const Work& work, FragmentRows& rows, 
 }
 
 TN_KERNEL(attention_tiled, kThreads) {
-  if constexpr (TN_TIER >= 90 && kKeyPlanes > 1 && !kPaged) {
+  if constexpr (TN_TIER >= 90 && kKeyWarps > 1 && !kPaged) {
     prefetch_keys(a);
   }
   begin_kernel();
@@ -102,14 +102,14 @@ TN_KERNEL(attention_tiled, kThreads) {
   if (work.split >= work.splits) {
     return;
   }
-  const int plane = threadIdx.x / 32;
+  const int warp = threadIdx.x / 32;
 #pragma unroll 1
   for (int tile = 0; tile < kStages - 1; ++tile) {
     copy_tile(a, work, tile);
   }
-  FragmentRows rows(a, work, plane / kKeyPlanes * 16);
+  FragmentRows rows(a, work, warp / kKeyWarps * 16);
 
-  const int own_key = plane % kKeyPlanes * kPlaneKeys;
+  const int own_key = warp % kKeyWarps * kWarpKeys;
 #pragma unroll 1
   for (int tile = 0; work.begin + tile * kTileKeys < work.end; ++tile) {
     if constexpr (kStages > 1) {
@@ -129,12 +129,12 @@ TN_KERNEL(attention_tiled, kThreads) {
     }
   }
 
-  if constexpr (kKeyPlanes == 1) {
+  if constexpr (kKeyWarps == 1) {
     rows.store(a, work);
   } else {
     __syncthreads();
-    rows.leave_parts(work, (Part*)shared + plane * kRows);
+    rows.leave_parts(work, (Part*)shared + warp * kRows);
     __syncthreads();
-    finish_rows<kKeyPlanes>(a, work, (Part*)shared);
+    finish_rows<kKeyWarps>(a, work, (Part*)shared);
   }
 }

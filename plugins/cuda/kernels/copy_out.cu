@@ -1,9 +1,9 @@
-// The end of a `wgmma` product that nothing follows but its rounding to 16 bits. A team rounds a
-// *piece* of rows into shared memory, and the copy engine stores it while the next tile is summed.
+// The end of a `wgmma` product that nothing follows but its rounding to 16 bits. A warpgroup rounds
+// a *piece* of rows into shared memory, and TMA stores it while the next tile is summed.
 
 constexpr int kPieces = 2;
 
-/// Rows of a job's 64 columns, swizzled as the copy engine expects them.
+/// Rows of a job's 64 columns, swizzled as TMA expects them.
 using Piece = unsigned char[kPieceRows * 128];
 
 /// `sums` are as drain_fragments takes them, for plain weights.
@@ -11,9 +11,9 @@ template <class Stored, int kCount>
 TN_INLINE void copy_out(const TensorMap& map, Piece (&pieces)[kPieces], int column, int first_row,
                         const float (&sums)[kCount]) {
   const int lane = threadIdx.x % 32;
-  const int run = threadIdx.x % kTeam / 32 * 2 + lane / 8 % 2;
+  const int run = threadIdx.x % kWarpgroupSize / 32 * 2 + lane / 8 % 2;
   const int own_byte = (lane / 16 * 8 + lane % 8) * 128 + (run ^ lane % 8) * 16;
-  const bool leads = threadIdx.x % kTeam == 0;
+  const bool leads = threadIdx.x % kWarpgroupSize == 0;
 #pragma unroll
   for (int number = 0; number < 2 * kCount / kPieceRows; ++number) {
     Piece& piece = pieces[number % kPieces];
@@ -21,7 +21,7 @@ TN_INLINE void copy_out(const TensorMap& map, Piece (&pieces)[kPieces], int colu
       if (leads) {
         number == 0 ? await_stores_read<0>() : await_stores_read<kPieces - 1>();
       }
-      sync_team();
+      sync_warpgroup();
     }
 #pragma unroll
     for (int row = 0; row < kPieceRows; row += 16) {
@@ -33,7 +33,7 @@ TN_INLINE void copy_out(const TensorMap& map, Piece (&pieces)[kPieces], int colu
                    : "memory");
     }
     publish_to_copy_engine();
-    sync_team();
+    sync_warpgroup();
     if (leads) {
       store_box(piece, map, column, first_row + number * kPieceRows);
     }

@@ -1,4 +1,4 @@
-// MAP, GATHER, SCATTER and DEQUANTIZE. A unit computes one run of kWidth neighbouring elements.
+// MAP, GATHER, SCATTER and DEQUANTIZE. A thread computes one run of kWidth neighbouring elements.
 //
 // Generated: compute_run.
 

@@ -1,4 +1,4 @@
-// PROGRAM. The program says what each unit does. Past the grid's limit, a block runs several cubes
+// PROGRAM. The program says what each unit does. Past the grid's limit, a CTA runs several cubes
 // in turn.
 //
 // Generated: run_program.

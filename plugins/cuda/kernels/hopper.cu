@@ -1,6 +1,7 @@
-// Hopper's asynchronous units: barriers in shared memory, the copy engine and `wgmma`.
+// Hopper's asynchronous hardware: barriers in shared memory, the tensor memory accelerator (TMA)
+// and `wgmma`.
 
-/// What the driver encodes to describe a tensor to the copy engine.
+/// What the driver encodes to describe a tensor to TMA.
 struct alignas(64) TensorMap {
   unsigned long long opaque[16];
 };
@@ -18,12 +19,12 @@ class Barrier {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address()) : "memory");
   }
 
-  /// Arrives at the same barrier of a cube of this cluster.
-  __device__ void arrive_in(int cube) {
+  /// Arrives at the same barrier of a CTA of this cluster.
+  __device__ void arrive_in(int cta) {
     asm volatile(
         "{ .reg .b32 remote; mapa.shared::cluster.u32 remote, %0, %1;"
         " mbarrier.arrive.shared::cluster.b64 _, [remote]; }" ::"r"(address()),
-        "r"(cube)
+        "r"(cta)
         : "memory");
   }
 
@@ -72,7 +73,7 @@ struct Turn {
   }
 };
 
-/// Makes new barriers visible to the copy engine and to the cluster.
+/// Makes new barriers visible to TMA and to the cluster.
 TN_INLINE void publish_barriers() {
   asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
 }
@@ -81,15 +82,15 @@ TN_INLINE void sync_cluster() {
   asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
 }
 
-/// Stores 16 bytes at the same place in the shared memory of a cube of this cluster.
+/// Stores 16 bytes at the same place in the shared memory of a CTA of this cluster.
 template <class Value>
-TN_INLINE void store_in_cube(int cube, Value* place, const Value& value) {
+TN_INLINE void store_in_cta(int cta, Value* place, const Value& value) {
   uint4 words;
   memcpy(&words, &value, sizeof(words));
   asm volatile(
       "{ .reg .b32 remote; mapa.shared::cluster.u32 remote, %0, %1;"
       " st.shared::cluster.v4.b32 [remote], {%2, %3, %4, %5}; }" ::"r"(shared_address(place)),
-      "r"(cube), "r"(words.x), "r"(words.y), "r"(words.z), "r"(words.w)
+      "r"(cta), "r"(words.x), "r"(words.y), "r"(words.z), "r"(words.w)
       : "memory");
 }
 
@@ -101,10 +102,10 @@ TN_INLINE void copy_bytes(void* target, long long source, int bytes, Barrier& ba
       : "memory");
 }
 
-/// Copies a box to the same place in each of a cluster's kCubes cubes.
-template <int kCubes>
+/// Copies a box to the same place in each of a cluster's kCtas CTAs.
+template <int kCtas>
 TN_INLINE void copy_box(void* target, const TensorMap& map, int column, int row, Barrier& barrier) {
-  if constexpr (kCubes == 1) {
+  if constexpr (kCtas == 1) {
     asm volatile(
         "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
         " [%0], [%1, {%2, %3}], [%4];" ::"r"(shared_address(target)),
@@ -115,7 +116,7 @@ TN_INLINE void copy_box(void* target, const TensorMap& map, int column, int row,
         "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
         ".multicast::cluster [%0], [%1, {%2, %3}], [%4], %5;" ::"r"(shared_address(target)),
         "l"(&map), "r"(column), "r"(row), "r"(barrier.address()),
-        "h"((unsigned short)((1 << kCubes) - 1))
+        "h"((unsigned short)((1 << kCtas) - 1))
         : "memory");
   }
 }
@@ -128,7 +129,7 @@ TN_INLINE void copy_box_4d(void* target, const TensorMap& map, int4 at, Barrier&
       : "memory");
 }
 
-/// Orders this unit's writes to shared memory before the reads of the copy engine and of `wgmma`.
+/// Orders this thread's writes to shared memory before the reads of TMA and of `wgmma`.
 TN_INLINE void publish_to_copy_engine() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
@@ -142,7 +143,7 @@ TN_INLINE void store_box(const void* source, const TensorMap& map, int column, i
       : "memory");
 }
 
-/// Until all but this unit's last kPending stores have read their boxes.
+/// Until all but this thread's last kPending stores have read their boxes.
 template <int kPending>
 TN_INLINE void await_stores_read() {
   asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(kPending) : "memory");

@@ -1,14 +1,14 @@
-// The left side of a one-row matmul, which each cube makes for itself in shared memory: the MAP
-// before it, the norm, and the rounding to Factor. A plane does a *block* of 256 values at a time.
+// The left side of a one-row matmul, which each CTA makes for itself in shared memory: the MAP
+// before it, the norm, and the rounding to Factor. A warp does a *block* of 256 values at a time.
 // Each block of f16 has a scale of its own, and an RMS norm's factor is left to the epilogue, so
-// the planes meet only once.
+// the warps meet only once.
 //
 // Generated: load_row, apply_affine and prefetch_affine.
 
 constexpr int kBlock = 256;
 
 struct LeftRow {
-  float* squares;        // of each plane
+  float* squares;        // of each warp
   float* scales;         // of each block
   float* totals;         // of each 16 rounded values, over 2^24: for weights with integer codes
   unsigned char* zeros;  // a block of f16, for those too
@@ -54,12 +54,12 @@ struct LeftRow {
 
     float own_squares = 0;
 #pragma unroll 1
-    for (int first = threadIdx.x / 32; first * kBlock < a.depth; first += kBlocksAtOnce * kPlanes) {
+    for (int first = threadIdx.x / 32; first * kBlock < a.depth; first += kBlocksAtOnce * kWarps) {
       float x[kBlocksAtOnce][kRuns][kLeftWidth] = {};
 #pragma unroll
       for (int i = 0; i < kBlocksAtOnce * kRuns; ++i) {
         // Loads past the end read column 0 and are dropped, so that none waits behind a branch.
-        const int k = column(first + i / kRuns * kPlanes, i % kRuns);
+        const int k = column(first + i / kRuns * kWarps, i % kRuns);
         const bool inside = k < a.depth;
         float (&run)[kLeftWidth] = x[i / kRuns][i % kRuns];
         load_row(a, 0, inside ? k : 0, run, inside && blockIdx.x == 0);
@@ -76,7 +76,7 @@ struct LeftRow {
       }
 #pragma unroll
       for (int i = 0; i < kBlocksAtOnce; ++i) {
-        const int block = first + i * kPlanes;
+        const int block = first + i * kWarps;
         if (block * kBlock < a.depth) {
           const float up = kSame<Factor, F16> ? scale_block(block, x[i]) : 1;
 #pragma unroll
@@ -100,8 +100,8 @@ struct LeftRow {
     if constexpr (kOperation == kRmsNorm) {
       float total = 0;
 #pragma unroll
-      for (int plane = 0; plane < kPlanes; ++plane) {
-        total += squares[plane];
+      for (int warp = 0; warp < kWarps; ++warp) {
+        total += squares[warp];
       }
       return rsqrtf(total / a.depth + a.epsilon);
     }

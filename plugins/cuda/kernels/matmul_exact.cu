@@ -1,15 +1,15 @@
-// A matmul that rounds no operand, for any type, scheme and strides. A cube computes kTileRows rows
-// of one job, a plane 32 of them, and a unit 8 rows of 4 columns on each side. Where the rows are
-// too few for all four planes, these share the depth too, and add their sums at the end.
+// A matmul that rounds no operand, for any type, scheme and strides. A CTA computes kTileRows rows
+// of one job, a warp 32 of them, and a thread 8 rows of 4 columns on each side. Where the rows are
+// too few for all four warps, these share the depth too, and add their sums at the end.
 //
 // Both sides pass through shared memory a *slab* at a time, widened to Sum, while the next slab is
 // read into registers.
 //
 // Generated: read_left, and each projection's kReadsAcross.
 
-constexpr int kRowPlanes = kTileRows / 32;
-constexpr int kDepthPlanes = 4 / kRowPlanes;
-constexpr int kSlab = kDepthPlanes == 4 ? 32 : 16;
+constexpr int kRowWarps = kTileRows / 32;
+constexpr int kDepthWarps = 4 / kRowWarps;
+constexpr int kSlab = kDepthWarps == 4 ? 32 : 16;
 
 template <int kLines>
 using Slab = Sum[kSlab][kLines];
@@ -26,8 +26,8 @@ union Shared {
 /// Where a row or column lies at one depth of a slab, so that transposing hits no bank twice.
 TN_INLINE int swizzled(int line, int depth) { return line ^ depth / 4 * (128 / kSlab); }
 
-/// This unit's share of a slab of kLines rows or columns. Neighbouring units read along the depth,
-/// or with kAcross, neighbouring lines.
+/// This thread's share of a slab of kLines rows or columns. Neighbouring threads read along the
+/// depth, or with kAcross, neighbouring lines.
 template <int kLines, int kRun, bool kAcross>
 struct Share {
   static constexpr int kRuns = kLines * kSlab / kRun / kThreads;
@@ -68,17 +68,17 @@ struct Share {
   }
 };
 
-/// A unit's sums: rows `row` to `row + 3` and 16 further, by columns from `place` on each side.
+/// A thread's sums: rows `row` to `row + 3` and 16 further, by columns from `place` on each side.
 struct Block {
-  const int plane = threadIdx.x / 32;
+  const int warp = threadIdx.x / 32;
   const int row = threadIdx.x % 32 / 8 * 4;
   const int place = threadIdx.x % 8 * 4;
   Sum sums[8][8] = {};
 
   __device__ __forceinline__ void add(const Slab<kTileRows>& left, const Slab<2 * kSpan>& right) {
-    constexpr int kOwnDepth = kSlab / kDepthPlanes;
-    const int first = plane / kRowPlanes * kOwnDepth;
-    const int own_row = swizzled(plane % kRowPlanes * 32 + row, first);
+    constexpr int kOwnDepth = kSlab / kDepthWarps;
+    const int first = warp / kRowWarps * kOwnDepth;
+    const int own_row = swizzled(warp % kRowWarps * 32 + row, first);
     const int own_place = swizzled(place, first);
 #pragma unroll
     for (int k = 0; k < kOwnDepth; ++k) {
@@ -96,17 +96,17 @@ struct Block {
     }
   }
 
-  /// Leaves the whole sums with the first kRowPlanes planes.
+  /// Leaves the whole sums with the first kRowWarps warps.
   __device__ __forceinline__ void gather(Sum (&parts)[3][64][32]) {
-    if (plane >= kRowPlanes) {
+    if (warp >= kRowWarps) {
 #pragma unroll
       for (int i = 0; i < 64; ++i) {
-        parts[plane - kRowPlanes][i][threadIdx.x % 32] = sums[i / 8][i % 8];
+        parts[warp - kRowWarps][i][threadIdx.x % 32] = sums[i / 8][i % 8];
       }
     }
     __syncthreads();
 #pragma unroll 1
-    for (int other = plane; plane < kRowPlanes && other < 4 - kRowPlanes; other += kRowPlanes) {
+    for (int other = warp; warp < kRowWarps && other < 4 - kRowWarps; other += kRowWarps) {
 #pragma unroll
       for (int i = 0; i < 64; ++i) {
         sums[i / 8][i % 8] += parts[other][i][threadIdx.x % 32];
@@ -159,12 +159,12 @@ TN_INLINE void multiply(const Arguments& a, const Tile& tile, Shared& shared) {
     block.add(slabs.left, slabs.right);
   }
   __syncthreads();
-  if constexpr (kDepthPlanes > 1) {
+  if constexpr (kDepthWarps > 1) {
     block.gather(shared.parts);
   }
   drain<Projection, kTileRows>(a, shared.slices, tile.column_tile, tile.rows,
                                [&](int number, Slice& slice) {
-                                 if (block.plane == number) {
+                                 if (block.warp == number) {
                                    block.deposit(slice);
                                  }
                                });
@@ -181,7 +181,7 @@ TN_INLINE void multiply_share(const Arguments& a, Tile tile, Shared& shared) {
   multiply<Projection<kNumber>>(a, tile, shared);
 }
 
-TN_KERNEL(matmul_exact, kThreads, kResidentCubes) {
+TN_KERNEL(matmul_exact, kThreads, kResidentCtas) {
   __shared__ __align__(16) Shared shared;
   begin_kernel();
   multiply_share(a, Tile::number(a, blockIdx.x, kTileRows), shared);

@@ -1,19 +1,19 @@
 // A matmul of up to kRows rows, bound by the reading of its weights.
 //
-// A cube takes a run of one projection's jobs, each two strips of weights. Its planes share those
-// jobs' chunks evenly, in order. Each plane streams its chunks through a ring of its own, with no
-// barrier, and leaves a partial sum for each job that it touched. The cube then adds these in a
-// fixed order. The rings fill before the kernel that makes the left side has ended. The last plane
+// A CTA takes a run of one projection's jobs, each two strips of weights. Its warps share those
+// jobs' chunks evenly, in order. Each warp streams its chunks through a ring of its own, with no
+// barrier, and leaves a partial sum for each job that it touched. The CTA then adds these in a
+// fixed order. The rings fill before the kernel that makes the left side has ended. The last warp
 // streams nothing: it has the epilogue's inputs ready when the sums are.
 //
-// With kOwnLeft the cube makes its one row as left_row.cu has it; else the rows are in memory.
+// With kOwnLeft the CTA makes its one row as left_row.cu has it; else the rows are in memory.
 
 extern __shared__ __align__(16) unsigned char shared[];
 
-/// Sums of [row][side][place in the strip]. A plane leaves those of job j at number j + plane.
+/// Sums of [row][side][place in the strip]. A warp leaves those of job j at number j + warp.
 using Partial = float[kRows][2][kSpan];
 
-/// The sums that one plane has of one job.
+/// The sums that one warp has of one job.
 template <class Projection>
 class Accumulator {
  public:
@@ -43,7 +43,7 @@ class Accumulator {
   __device__ __forceinline__ void add_codes(int chunk, const unsigned char* slots, float scale,
                                             const LeftRow& row) {
     const int first = chunk * Weights::kSteps * 4 + lane_ % 4;
-    // The zeros lie in other banks than the values that their quarter of the plane reads.
+    // The zeros lie in other banks than the values that their quarter of the warp reads.
     const Run<unsigned, 8>* x = lane_ / 4 == lane_ % 4 * 2
                                     ? (const Run<unsigned, 8>*)row.values + first
                                     : (const Run<unsigned, 8>*)row.zeros + (lane_ / 8 + 2) % 4;
@@ -143,7 +143,7 @@ class Accumulator {
   float totals_[kCount] = {};
 };
 
-/// A place among a cube's chunks.
+/// A place among a CTA's chunks.
 template <class Projection>
 struct Cursor {
   int job;
@@ -177,26 +177,26 @@ struct Cursor {
 };
 
 template <class Projection>
-TN_INLINE void multiply(const Arguments& a, int cube, int batch, int first_row, int row_count) {
+TN_INLINE void multiply(const Arguments& a, int cta, int batch, int first_row, int row_count) {
   using Weights = typename Projection::Weights;
   using Factor = typename Projection::Factor;
   constexpr int kStageBytes = 2 * Weights::kSlotBytes;
   constexpr int kStages = Projection::kStages;
   const int lane = threadIdx.x % 32;
-  const int plane = __shfl_sync(kAllLanes, threadIdx.x / 32, 0);
+  const int warp = __shfl_sync(kAllLanes, threadIdx.x / 32, 0);
   unsigned char* ring = shared + threadIdx.x / 32 * kStages * kStageBytes;
   Partial* partials = (Partial*)(shared + kRingBytes);
 
   const int least_jobs = job_count<Projection>(a) / Projection::shares(a);
   const int spare_jobs = job_count<Projection>(a) - least_jobs * Projection::shares(a);
-  const int first_job = cube * least_jobs + min(cube, spare_jobs);
-  const int jobs = least_jobs + (cube < spare_jobs);
+  const int first_job = cta * least_jobs + min(cta, spare_jobs);
+  const int jobs = least_jobs + (cta < spare_jobs);
   const int job_chunks = divide_up(a.depth, 64 * Weights::kSteps);
-  const int share = divide_up(jobs * job_chunks, kPlanes - 1);
-  const int count = min(share, jobs * job_chunks - plane * share);
+  const int share = divide_up(jobs * job_chunks, kWarps - 1);
+  const int count = min(share, jobs * job_chunks - warp * share);
 
-  Cursor<Projection> here(a, batch, first_job + plane * share / job_chunks,
-                          plane * share % job_chunks);
+  Cursor<Projection> here(a, batch, first_job + warp * share / job_chunks,
+                          warp * share % job_chunks);
   Cursor<Projection> ahead = here;
   const auto request = [&](int item, int stage) {
     if (item < count) {
@@ -232,7 +232,7 @@ TN_INLINE void multiply(const Arguments& a, int cube, int batch, int first_row, 
 
   using Sixteen = Run<unsigned, 4 * sizeof(typename Factor::Stored)>;
 #if TN_OWN_LEFT
-  const LeftRow row = LeftRow::at(a, (unsigned char*)(partials + a.most_jobs + kPlanes));
+  const LeftRow row = LeftRow::at(a, (unsigned char*)(partials + a.most_jobs + kWarps));
   row.make<Factor, Weights>(a);
   const auto left = [&](int, int k) { return ((const Sixteen*)row.values)[(unsigned)k / 16]; };
   const auto scale = [&](int chunk) {
@@ -281,7 +281,7 @@ TN_INLINE void multiply(const Arguments& a, int cube, int batch, int first_row, 
     request(item + kStages, stage);
     const int job = here.job;
     if (here.advance(a, job_chunks) || item + 1 == count) {
-      accumulator.flush(partials[job - first_job + plane]);
+      accumulator.flush(partials[job - first_job + warp]);
     }
   }
   constexpr int kWidth = Projection::kWidth;
@@ -298,7 +298,7 @@ TN_INLINE void multiply(const Arguments& a, int cube, int batch, int first_row, 
     if (exists) {
       epilogue.fetch(a, first_row + number, first_job + job, result % kRuns * kWidth);
     }
-    const int first_plane = job * job_chunks / share;
+    const int first_warp = job * job_chunks / share;
     if (round == 0) {
       __syncthreads();
     }
@@ -307,7 +307,7 @@ TN_INLINE void multiply(const Arguments& a, int cube, int batch, int first_row, 
     }
     float sums[2][kWidth] = {};
 #pragma unroll 1
-    for (int from = first_plane; from * share < (job + 1) * job_chunks; ++from) {
+    for (int from = first_warp; from * share < (job + 1) * job_chunks; ++from) {
 #pragma unroll
       for (int i = 0; i < 2 * kWidth; ++i) {
         sums[i / kWidth][i % kWidth] +=
@@ -320,13 +320,13 @@ TN_INLINE void multiply(const Arguments& a, int cube, int batch, int first_row, 
 }
 
 template <int kNumber = 0>
-TN_INLINE void multiply_share(const Arguments& a, int cube, int batch, int first_row, int count) {
+TN_INLINE void multiply_share(const Arguments& a, int cta, int batch, int first_row, int count) {
   if constexpr (kNumber + 1 < kProjections) {
-    if (const int shares = Projection<kNumber>::shares(a); cube >= shares) {
-      return multiply_share<kNumber + 1>(a, cube - shares, batch, first_row, count);
+    if (const int shares = Projection<kNumber>::shares(a); cta >= shares) {
+      return multiply_share<kNumber + 1>(a, cta - shares, batch, first_row, count);
     }
   }
-  multiply<Projection<kNumber>>(a, cube, batch, first_row, count);
+  multiply<Projection<kNumber>>(a, cta, batch, first_row, count);
 }
 
 TN_KERNEL(matmul_few, kThreads, 1) {

@@ -1,19 +1,19 @@
 // A matmul of 2 to kRows rows against packed weights, whose left side is held in registers.
 //
-// A cube takes a run of one projection's jobs, and kDepthPlanes of its planes share the depth. A
-// plane reads one chunk's depth of the left side, and streams that chunk of job after job past it,
-// through a ring of its own. So no load of the left side stands between the products. The cube then
-// adds the planes' sums in a fixed order. Planes that a short depth leaves over share the jobs too.
+// A CTA takes a run of one projection's jobs, and kDepthWarps of its warps share the depth. A
+// warp reads one chunk's depth of the left side, and streams that chunk of job after job past it,
+// through a ring of its own. So no load of the left side stands between the products. The CTA then
+// adds the warps' sums in a fixed order. Warps that a short depth leaves over share the jobs too.
 //
-// With kScalesLeft the rows are bf16, and each plane scales its part of them into f16's range.
+// With kScalesLeft the rows are bf16, and each warp scales its part of them into f16's range.
 
-constexpr int kPlanes = kThreads / 32;
+constexpr int kWarps = kThreads / 32;
 /// A *group* is the 8 rows of one product.
 constexpr int kGroups = kRows / 8;
 
 extern __shared__ __align__(16) unsigned char shared[];
 
-/// One plane's sums of one job, as its products leave them.
+/// One warp's sums of one job, as its products leave them.
 using Partial = float4[kGroups][32];
 
 /// Where one side of a job lies. A table of these spares the loop the work of finding it.
@@ -80,7 +80,7 @@ struct HeldRows {
   }
 };
 
-/// Adds the planes' sums. Then lanes trade, so that each has two neighbouring columns of one row.
+/// Adds the warps' sums. Then lanes trade, so that each has two neighbouring columns of one row.
 /// CUDA 13.0's optimizer can run for ever if this is inlined.
 template <class Projection>
 static __device__ __noinline__ void finish_jobs(const Arguments& a, const Partial* partials,
@@ -105,7 +105,7 @@ static __device__ __noinline__ void finish_jobs(const Arguments& a, const Partia
   }
   float own[2][2] = {};  // [side][row]
 #pragma unroll
-  for (int from = 0; from < Projection::kDepthPlanes; ++from) {
+  for (int from = 0; from < Projection::kDepthWarps; ++from) {
     const float4 part = partials[from * jobs + job][group][lane];
     own[0][0] += part.x;
     own[0][1] += part.y;
@@ -128,27 +128,27 @@ static __device__ __noinline__ void finish_jobs(const Arguments& a, const Partia
 }
 
 template <class Projection>
-TN_INLINE void multiply(const Arguments& a, int cube) {
+TN_INLINE void multiply(const Arguments& a, int cta) {
   using Weights = typename Projection::Weights;
-  constexpr int kDepthPlanes = Projection::kDepthPlanes;
-  constexpr int kJobPlanes = kPlanes / kDepthPlanes;
+  constexpr int kDepthWarps = Projection::kDepthWarps;
+  constexpr int kJobWarps = kWarps / kDepthWarps;
   constexpr int kStageBytes = 2 * Weights::kSlotBytes;
   const int lane = threadIdx.x % 32;
-  const int plane = __shfl_sync(kAllLanes, threadIdx.x / 32, 0);
+  const int warp = __shfl_sync(kAllLanes, threadIdx.x / 32, 0);
   unsigned char* ring = opaque(shared + threadIdx.x / 32 * kStages * kStageBytes);
   Strip* strips = (Strip*)(shared + kRingBytes);
   Partial* partials = (Partial*)(strips + 32);
 
   const int least_jobs = Projection::least_jobs(a);
   const int spare_jobs = job_count<Projection>(a) - least_jobs * Projection::shares(a);
-  const int first_job = cube * least_jobs + min(cube, spare_jobs);
-  const int jobs = least_jobs + (cube < spare_jobs);
+  const int first_job = cta * least_jobs + min(cta, spare_jobs);
+  const int jobs = least_jobs + (cta < spare_jobs);
   const int chunks = (unsigned)a.depth / (64 * Weights::kSteps);
-  const int own_job = (unsigned)plane / kDepthPlanes;
-  const int own_chunk = (unsigned)plane % kDepthPlanes;
-  const int end_chunk = own_job < min(kJobPlanes, jobs) ? chunks : 0;
+  const int own_job = (unsigned)warp / kDepthWarps;
+  const int own_chunk = (unsigned)warp % kDepthWarps;
+  const int end_chunk = own_job < min(kJobWarps, jobs) ? chunks : 0;
 
-  if (plane == 0) {
+  if (warp == 0) {
     Chunk chunk{lane % 2, 0, first_column<Projection>(first_job + lane / 2, lane % 2)};
     Weights::locate(a, chunk);
     strips[lane] = {chunk.start, chunk.words};
@@ -166,8 +166,8 @@ TN_INLINE void multiply(const Arguments& a, int cube) {
         Weights::copy(a, {side, 0, 0, next_chunk, strip.start, strip.words}, lane,
                       ring + stage * kStageBytes + side * Weights::kSlotBytes);
       }
-      next_job += kJobPlanes;
-      next_chunk += next_job < jobs ? 0 : kDepthPlanes;
+      next_job += kJobWarps;
+      next_chunk += next_job < jobs ? 0 : kDepthWarps;
       next_job = next_job < jobs ? next_job : own_job;
     }
     commit_copies();
@@ -178,7 +178,7 @@ TN_INLINE void multiply(const Arguments& a, int cube) {
 
   int stage = 0;
 #pragma unroll 1
-  for (int chunk = own_chunk; chunk < end_chunk; chunk += kDepthPlanes) {
+  for (int chunk = own_chunk; chunk < end_chunk; chunk += kDepthWarps) {
     HeldRows<Weights::kSteps> rows;
     rows.read(a, chunk);
 #pragma unroll 1
@@ -187,7 +187,7 @@ TN_INLINE void multiply(const Arguments& a, int cube) {
     }
     rows.convert();
 #pragma unroll 1
-    for (int job = own_job; job < jobs; job += kJobPlanes) {
+    for (int job = own_job; job < jobs; job += kJobWarps) {
       await_copies<kStages - 1>();
       __syncwarp();
       float sums[kGroups][4] = {};
@@ -224,13 +224,13 @@ TN_INLINE void multiply(const Arguments& a, int cube) {
 }
 
 template <int kNumber = 0>
-TN_INLINE void multiply_share(const Arguments& a, int cube) {
+TN_INLINE void multiply_share(const Arguments& a, int cta) {
   if constexpr (kNumber + 1 < kProjections) {
-    if (const int shares = Projection<kNumber>::shares(a); cube >= shares) {
-      return multiply_share<kNumber + 1>(a, cube - shares);
+    if (const int shares = Projection<kNumber>::shares(a); cta >= shares) {
+      return multiply_share<kNumber + 1>(a, cta - shares);
     }
   }
-  multiply<Projection<kNumber>>(a, cube);
+  multiply<Projection<kNumber>>(a, cta);
 }
 
 TN_KERNEL(matmul_held, kThreads, 1) { multiply_share(a, blockIdx.x); }

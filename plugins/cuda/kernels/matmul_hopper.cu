@@ -1,29 +1,29 @@
-// A matmul of many rows on `wgmma`. A cube stays resident, and computes tile after tile of
-// kTileRows rows by kTeams jobs. Its first team only feeds rings in shared memory, through the copy
-// engine, and runs ahead into the next tile. Each of the other teams computes one job.
+// A matmul of many rows on `wgmma`. A CTA stays resident, and computes tile after tile of
+// kTileRows rows by kWarpgroups jobs. Its first warpgroup only feeds rings in shared memory,
+// through TMA, and runs ahead into the next tile. Each of the other warpgroups computes one job.
 //
 // Weights are the instruction's left side, so packed ones decode in registers; plain ones are read
-// from shared memory. The kCluster cubes of a cluster take neighbouring jobs, and each fetches a
-// part of their common rows for all. Or, with kSplit, two cubes take half the depth of one tile,
+// from shared memory. The kCluster CTAs of a cluster take neighbouring jobs, and each fetches a
+// part of their common rows for all. Or, with kSplit, two CTAs take half the depth of one tile,
 // and each finishes half of its rows.
 //
 // Generated: product, which is one `wgmma` 32 bytes deep for kProductRows rows.
 
-constexpr int kConsumerPlanes = 4 * kTeams;
+constexpr int kConsumerWarps = 4 * kWarpgroups;
 constexpr int kLineBytes = 128;
 constexpr int kStepDepth = kLineBytes / kElementBytes;
 constexpr int kLeftBytes = kTileRows * kLineBytes;
 constexpr int kSideBytes = kSpan * kLineBytes;
-constexpr int kStageBytes = kLeftBytes + (kPacked ? 0 : 2 * kTeams * kSideBytes);
+constexpr int kStageBytes = kLeftBytes + (kPacked ? 0 : 2 * kWarpgroups * kSideBytes);
 
 struct Shared {
   unsigned char stages[kStages][kStageBytes];
 #ifdef TN_COPIED_TYPE
-  Piece pieces[kTeams][kPieces];
+  Piece pieces[kWarpgroups][kPieces];
 #else
-  Slice slices[kTeams][2];
+  Slice slices[kWarpgroups][2];
 #endif
-  // Of packed weights, two strips for each plane.
+  // Of packed weights, two strips for each warp.
   unsigned char chunks[kChunkStages][kChunkStageBytes];
   Ring<kStages> ring;
   Ring<kChunkStages> chunk_ring;
@@ -37,7 +37,7 @@ struct Turns {
   Turn<kChunkStages> chunk;
 };
 
-TN_INLINE int cube_in_cluster() { return blockIdx.x % kCluster; }
+TN_INLINE int cta_in_cluster() { return blockIdx.x % kCluster; }
 
 struct Depths {
   int first;
@@ -52,10 +52,10 @@ TN_INLINE Depths own_depths(const Arguments& a) {
 }
 
 TN_INLINE int first_job(const Tile& tile) {
-  return (tile.column_tile * kCluster + cube_in_cluster()) * kTeams;
+  return (tile.column_tile * kCluster + cta_in_cluster()) * kWarpgroups;
 }
 
-/// One unit copies the left side, and plain weights.
+/// One thread copies the left side, and plain weights.
 struct StepProducer {
   template <class Projection>
   TN_INLINE void work(const Arguments& a, const Tile& tile, Turns& turns) {
@@ -67,11 +67,11 @@ struct StepProducer {
       Barrier& filled = shared().ring.filled[turn.stage];
       shared().ring.emptied[turn.stage].await(turn.parity ^ 1);
       filled.arrive_expecting(kStageBytes);
-      copy_box<kCluster>(stage + cube_in_cluster() * kOwnRows * kLineBytes, a.left_map, k,
-                         tile.rows.first + cube_in_cluster() * kOwnRows, filled);
+      copy_box<kCluster>(stage + cta_in_cluster() * kOwnRows * kLineBytes, a.left_map, k,
+                         tile.rows.first + cta_in_cluster() * kOwnRows, filled);
       if constexpr (!kPacked) {
 #pragma unroll
-        for (int box = 0; box < 2 * kTeams; ++box) {
+        for (int box = 0; box < 2 * kWarpgroups; ++box) {
           copy_box<1>(stage + kLeftBytes + box * kSideBytes, Projection::map(a, box % 2), k,
                       first_column<Projection>(first_job(tile) + box / 2, box % 2), filled);
         }
@@ -80,7 +80,7 @@ struct StepProducer {
   }
 };
 
-/// One plane copies packed weights: a lane for each side of each consumer plane.
+/// One warp copies packed weights: a lane for each side of each consumer warp.
 struct ChunkProducer {
   template <class Projection>
   TN_INLINE void work(const Arguments& a, const Tile& tile, Turns& turns) {
@@ -98,10 +98,10 @@ struct ChunkProducer {
       Barrier& filled = shared().chunk_ring.filled[turn.stage];
       shared().chunk_ring.emptied[turn.stage].await(turn.parity ^ 1);
       if (lane == 0) {
-        filled.arrive_expecting(2 * kConsumerPlanes * Weights::bytes(a, chunk));
+        filled.arrive_expecting(2 * kConsumerWarps * Weights::bytes(a, chunk));
       }
       __syncwarp();
-      if (lane < 2 * kConsumerPlanes) {
+      if (lane < 2 * kConsumerWarps) {
         copy_bytes(shared().chunks[turn.stage] + lane * Weights::kChunkBytes,
                    Weights::address(chunk), Weights::bytes(a, chunk), filled);
       }
@@ -112,7 +112,7 @@ struct ChunkProducer {
 struct Consumer {
   using Sums = Sum[kTileRows / 2];
 
-  TN_INLINE int plane() { return threadIdx.x / 32 - kTeam / 32; }
+  TN_INLINE int warp() { return threadIdx.x / 32 - kWarpgroupSize / 32; }
 
   TN_INLINE void release(int stage) {
     if (threadIdx.x % 32 < kCluster) {
@@ -128,7 +128,7 @@ struct Consumer {
   TN_INLINE void start_step(const Turn<kStages>& turn, int first_row, Number (&sums)[kCount],
                             bool adds) {
     const unsigned char* stage = shared().stages[turn.stage];
-    const auto weights = describe_tile(stage + kLeftBytes + plane() / 4 * 2 * kSideBytes);
+    const auto weights = describe_tile(stage + kLeftBytes + warp() / 4 * 2 * kSideBytes);
     const auto rows = describe_tile(stage + first_row * kLineBytes);
     begin_products();
 #pragma unroll
@@ -139,7 +139,7 @@ struct Consumer {
   }
 
   /// The instruction keeps only 14 bits of FP8 products' sums, so each step's are added in f32.
-  /// While one team adds, the other's products keep the tensor cores busy.
+  /// While one warpgroup adds, the other's products keep the tensor cores busy.
   template <class Number, int kCount>
   TN_INLINE void multiply_fp8(const Arguments& a, Turn<kStages>& turn, Number (&sums)[kCount]) {
     Number part[kProductRows / 2] = {};
@@ -180,7 +180,7 @@ struct Consumer {
     release(previous);
   }
 
-  /// While one team decodes, the other's products keep the tensor cores busy.
+  /// While one warpgroup decodes, the other's products keep the tensor cores busy.
   template <class Projection>
   TN_INLINE void multiply_packed(const Arguments& a, int job, Turns& turns, Sums& sums) {
     using Weights = typename Projection::Weights;
@@ -188,14 +188,14 @@ struct Consumer {
     unsigned words[2];
 #pragma unroll
     for (int side = 0; side < 2; ++side) {
-      const int column = first_column<Projection>(job, side) + plane() % 4 * 8;
+      const int column = first_column<Projection>(job, side) + warp() % 4 * 8;
       words[side] = global<unsigned>(Weights::words(a, side, column))[lane / 4];
     }
 #pragma unroll 1
     for (int k = own_depths(a).first; k < own_depths(a).end;
          k += Weights::kSteps * 64, turns.chunk.advance()) {
       const unsigned char* units =
-          shared().chunks[turns.chunk.stage] + plane() * 2 * Weights::kChunkBytes;
+          shared().chunks[turns.chunk.stage] + warp() * 2 * Weights::kChunkBytes;
       shared().chunk_ring.filled[turns.chunk.stage].await(turns.chunk.parity);
       // Few rows keep the tensor cores busy too briefly to wait for after each step.
       constexpr int kAtOnce =
@@ -245,12 +245,12 @@ struct Consumer {
     }
   }
 
-  /// Trades halves with the other cube of the cluster, through the stages, which are free by now.
+  /// Trades halves with the other CTA of the cluster, through the stages, which are free by now.
   template <int kCount>
   TN_INLINE void join_halves(const Sum (&sums)[2 * kCount], Sum (&own)[kCount]) {
-    static_assert(kTeams * kTeam * sizeof(own) <= sizeof(Shared::stages));
+    static_assert(kWarpgroups * kWarpgroupSize * sizeof(own) <= sizeof(Shared::stages));
     const bool second = blockIdx.x % 2 == 1;
-    Run<Sum, 4>* inbox = (Run<Sum, 4>*)shared().stages + (threadIdx.x - kTeam);
+    Run<Sum, 4>* inbox = (Run<Sum, 4>*)shared().stages + (threadIdx.x - kWarpgroupSize);
     sync_cluster();
 #pragma unroll
     for (int i = 0; i < kCount; i += 4) {
@@ -260,12 +260,12 @@ struct Consumer {
         run.at[j] = second ? sums[i + j] : sums[kCount + i + j];
         own[i + j] = second ? sums[kCount + i + j] : sums[i + j];
       }
-      store_in_cube(!second, inbox + i / 4 * kTeams * kTeam, run);
+      store_in_cta(!second, inbox + i / 4 * kWarpgroups * kWarpgroupSize, run);
     }
     sync_cluster();
 #pragma unroll
     for (int i = 0; i < kCount; i += 4) {
-      const Run<Sum, 4> run = inbox[i / 4 * kTeams * kTeam];
+      const Run<Sum, 4> run = inbox[i / 4 * kWarpgroups * kWarpgroupSize];
 #pragma unroll
       for (int j = 0; j < 4; ++j) {
         own[i + j] += run.at[j];
@@ -276,17 +276,17 @@ struct Consumer {
   template <class Projection, int kCount>
   TN_INLINE void finish(const Arguments& a, int job, RowRange rows, const Sum (&sums)[kCount]) {
 #ifdef TN_COPIED_TYPE
-    copy_out<TN_COPIED_TYPE>(a.result_map, shared().pieces[plane() / 4],
+    copy_out<TN_COPIED_TYPE>(a.result_map, shared().pieces[warp() / 4],
                              first_column<Projection>(job, 0), rows.first, sums);
 #else
-    drain_fragments<Projection>(a, shared().slices[plane() / 4], job, rows, sums,
-                                plane() % 4 * (kPacked ? 8 : 16), kPacked ? kSpan : 8);
+    drain_fragments<Projection>(a, shared().slices[warp() / 4], job, rows, sums,
+                                warp() % 4 * (kPacked ? 8 : 16), kPacked ? kSpan : 8);
 #endif
   }
 
   template <class Projection>
   TN_INLINE void work(const Arguments& a, const Tile& tile, Turns& turns) {
-    const int job = first_job(tile) + plane() / 4;
+    const int job = first_job(tile) + warp() / 4;
     Sums sums = {};
     pin(sums);
     if constexpr (kPacked) {
@@ -330,7 +330,7 @@ TN_INLINE void work_on_tiles(const Arguments& a) {
   }
 }
 
-TN_INLINE void sync_cubes() {
+TN_INLINE void sync_ctas() {
   if constexpr (kCluster > 1) {
     sync_cluster();
   } else {
@@ -342,17 +342,17 @@ extern "C" __global__ void TN_CLUSTER __launch_bounds__(kThreads, 1)
     matmul_hopper(const __grid_constant__ Arguments a) {
   static_assert(sizeof(Shared) <= kSharedBytes);
   if (threadIdx.x == 0) {
-    shared().ring.initialize(kConsumerPlanes * kCluster);
-    shared().chunk_ring.initialize(kConsumerPlanes);
+    shared().ring.initialize(kConsumerWarps * kCluster);
+    shared().chunk_ring.initialize(kConsumerWarps);
     publish_barriers();
   }
-  sync_cubes();
+  sync_ctas();
   admit_successor();
-  // Packed weights are constants, so their plane need not wait.
+  // Packed weights are constants, so their warp need not wait.
   if (threadIdx.x / 32 != 1) {
     await_predecessor();
   }
-  if (threadIdx.x < kTeam) {
+  if (threadIdx.x < kWarpgroupSize) {
     lower_registers<40>();
     if (threadIdx.x == 0) {
       work_on_tiles<StepProducer>(a);
@@ -369,13 +369,13 @@ extern "C" __global__ void TN_CLUSTER __launch_bounds__(kThreads, 1)
       sync_cluster();
     }
   } else {
-    raise_registers<kTeams == 2 ? 232 : 152>();
+    raise_registers<kWarpgroups == 2 ? 232 : 152>();
     work_on_tiles<Consumer>(a);
 #ifdef TN_COPIED_TYPE
     await_stores();
 #endif
   }
-  // A cube's barriers must outlive the other cubes' arrivals at them.
+  // A CTA's barriers must outlive the other CTAs' arrivals at them.
   if constexpr (kCluster > 1) {
     sync_cluster();
   }

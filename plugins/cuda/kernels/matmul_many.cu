@@ -1,6 +1,6 @@
-// A matmul of many rows on `mma.sync`. A cube computes kTileRows rows of kTeams jobs, and a plane
-// all those rows for one strip of each side. The left side's next step and the weights' next chunk
-// are copied to shared memory while the present ones are multiplied.
+// A matmul of many rows on `mma.sync`. A CTA computes kTileRows rows of kWarpgroups jobs, and a
+// warp all those rows for one strip of each side. The left side's next step and the weights' next
+// chunk are copied to shared memory while the present ones are multiplied.
 
 extern __shared__ __align__(16) unsigned char shared[];
 
@@ -22,8 +22,8 @@ template <class Projection>
 TN_INLINE void multiply(const Arguments& a, const Tile& tile) {
   using Weights = typename Projection::Weights;
   const int lane = threadIdx.x % 32;
-  const int place = threadIdx.x % kTeam / 32 * 8;
-  const int job = tile.column_tile * kTeams + threadIdx.x / kTeam;
+  const int place = threadIdx.x % kWarpgroupSize / 32 * 8;
+  const int job = tile.column_tile * kWarpgroups + threadIdx.x / kWarpgroupSize;
   const auto chunk = [&](int number, int side) {
     Chunk located{side, tile.batch, first_column<Projection>(job, side) + place, number};
     Weights::locate(a, located);
@@ -74,8 +74,8 @@ TN_INLINE void multiply(const Arguments& a, const Tile& tile) {
     }
   }
   __syncthreads();
-  drain_fragments<Projection>(a, (Slice*)shared + threadIdx.x / kTeam * 2, job, tile.rows, sums,
-                              place, kSpan);
+  drain_fragments<Projection>(a, (Slice*)shared + threadIdx.x / kWarpgroupSize * 2, job, tile.rows,
+                              sums, place, kSpan);
 }
 
 template <int kNumber = 0>

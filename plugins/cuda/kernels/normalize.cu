@@ -1,4 +1,4 @@
-// RMS_NORM, LAYER_NORM and SOFTMAX, with the MAPs before and after. A Row's units compute it.
+// RMS_NORM, LAYER_NORM and SOFTMAX, with the MAPs before and after. A Row's threads compute it.
 //
 // Generated: store_row.
 

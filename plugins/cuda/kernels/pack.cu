@@ -1,12 +1,12 @@
-// Packs a slice of a tensor's rows. A cube writes a strip and its row words, and a plane a step.
+// Packs a slice of a tensor's rows. A CTA writes a strip and its row words, and a warp a step.
 //
 // Generated: row_scale.
 
 TN_KERNEL(pack, kThreads) {
-  constexpr int kPlanes = kThreads / 32;
-  __shared__ float bounds[kPlanes][8];
+  constexpr int kWarps = kThreads / 32;
+  __shared__ float bounds[kWarps][8];
   const int lane = threadIdx.x % 32;
-  const int plane = threadIdx.x / 32;
+  const int warp = threadIdx.x / 32;
   // The last row also fills what is left of its strip.
   const long long row = min((int)blockIdx.x * 8 + lane / 4, a.slice_rows - 1);
   const PlainRow plain{global<unsigned char>(a.data + row * a.row_bytes),
@@ -17,18 +17,18 @@ TN_KERNEL(pack, kThreads) {
 
   float bound = 0;
 #pragma unroll 1
-  for (int step = plane; step < a.depth / 64; step += kPlanes) {
+  for (int step = warp; step < a.depth / 64; step += kWarps) {
     const float own =
         Format::pack(plain, step, lane, units + step / Format::kUnitSteps * Format::kUnitBytes);
     bound = own < infinity() ? fmaxf(bound, own) : bound;
   }
   bound = maximum_over<4>(bound);
   if (lane % 4 == 0) {
-    bounds[plane][lane / 4] = bound;
+    bounds[warp][lane / 4] = bound;
   }
   __syncthreads();
-  if (plane == 0 && lane % 4 == 0) {
-    for (int other = 1; other < kPlanes; ++other) {
+  if (warp == 0 && lane % 4 == 0) {
+    for (int other = 1; other < kWarps; ++other) {
       bound = fmaxf(bound, bounds[other][lane / 4]);
     }
     global<unsigned>(row_words<Format>(a.target, a.rows, a.depth))[strip * 8 + lane / 4] =

@@ -1,6 +1,6 @@
 // The packed layouts of quantized weights [n, k]. The formats are in the files packed_*.cu.
 //
-// A *strip* is 8 rows, and a *step* is 64 columns of it. Lane 4g + t of a plane owns the 16 values
+// A *strip* is 8 rows, and a *step* is 64 columns of it. Lane 4g + t of a warp owns the 16 values
 // from 16t of row g: they share a scale in every format, and decode straight into the f16 pairs
 // that a tensor core takes. A strip is a run of *units* of one or four steps, and strips follow
 // each other. After the last come the *row words*, one for each row.

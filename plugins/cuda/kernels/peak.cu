@@ -8,7 +8,7 @@ TN_INLINE float with_value(float peak, float value) {
   return fabsf(value) < infinity() ? greater_peak(peak, value) : peak;
 }
 
-template <int kUnits>
+template <int kThreadCount>
 TN_INLINE float peak_over(float peak) {
-  return combine<kUnits>(peak, [](float x, float y) { return greater_peak(x, y); });
+  return combine<kThreadCount>(peak, [](float x, float y) { return greater_peak(x, y); });
 }

@@ -1,4 +1,4 @@
-// QUANTIZE, by the steps in abi/scheme.h. kLanes units write a block, each of them whole bytes.
+// QUANTIZE, by the steps in abi/scheme.h. kLanes threads write a block, each of them whole bytes.
 //
 // Generated: load_x.
 

@@ -1,5 +1,5 @@
-// REDUCE, with the MAPs before and after. kLanes units share a row in runs of kWidth. With kSplit,
-// `parts` cubes share one, and the last to finish merges their results in a fixed order.
+// REDUCE, with the MAPs before and after. kLanes threads share a row in runs of kWidth. With
+// kSplit, `parts` CTAs share one, and the last to finish merges their results in a fixed order.
 //
 // Generated: load_row and store_row.
 
@@ -48,21 +48,21 @@ struct alignas(16) State {
     }
   }
 
-  /// Leaves the first of a row's units with the state of them all.
-  template <int kPlanes = kLanes / 32>
-  __device__ __forceinline__ void add_row_units() {
+  /// Leaves the first of a row's threads with the state of them all.
+  template <int kWarps = kLanes / 32>
+  __device__ __forceinline__ void add_row_threads() {
     add_lanes<(kLanes < 32 ? kLanes : 32)>();
-    if constexpr (kPlanes > 1) {
-      __shared__ Number values[kPlanes];
-      __shared__ long long indices[kPlanes];
+    if constexpr (kWarps > 1) {
+      __shared__ Number values[kWarps];
+      __shared__ long long indices[kWarps];
       if (threadIdx.x % 32 == 0) {
         values[threadIdx.x / 32] = value;
         indices[threadIdx.x / 32] = index;
       }
       __syncthreads();
-      value = values[threadIdx.x % kPlanes];
-      index = indices[threadIdx.x % kPlanes];
-      add_lanes<kPlanes>();
+      value = values[threadIdx.x % kWarps];
+      index = indices[threadIdx.x % kWarps];
+      add_lanes<kWarps>();
     }
   }
 };
@@ -88,7 +88,7 @@ TN_KERNEL(reduce, kThreads) {
       state.add(values[i], column + i);
     }
   }
-  state.add_row_units();
+  state.add_row_threads();
 
   if constexpr (kSplit) {
     State* states = global<State>(a.states) + row * parts;
@@ -101,7 +101,7 @@ TN_KERNEL(reduce, kThreads) {
     }
     state.value = lane < parts ? states[lane].value : identity();
     state.index = lane < parts ? states[lane].index : kNoIndex;
-    state.add_row_units();
+    state.add_row_threads();
   }
   if (lane == 0) {
     const Result index = state.index == kNoIndex ? 0 : state.index;

@@ -1,4 +1,4 @@
-// ROPE. A unit turns one pair, or copies one element past the pairs, so y may be x.
+// ROPE. A thread turns one pair, or copies one element past the pairs, so y may be x.
 //
 // Generated: load_x, store_y, position and frequency.
 

@@ -1,5 +1,5 @@
-// One row, shared among kLanes units in runs of kWidth. A row that fits is read once, and held in
-// kHeld runs a unit; a longer one is read again for each pass.
+// One row, shared among kLanes threads in runs of kWidth. A row that fits is read once, and held in
+// kHeld runs a thread; a longer one is read again for each pass.
 //
 // Generated: load_row, which also stores the other results of a MAP before it when told to, and
 // apply_affine.
@@ -21,7 +21,7 @@ class Row {
     }
   }
 
-  /// Calls visit(column, values) for each of this unit's runs. Nothing is stored before the last
+  /// Calls visit(column, values) for each of this thread's runs. Nothing is stored before the last
   /// pass, as a result may take the place of an input.
   template <bool kLast = false, class Visit>
   __device__ __forceinline__ void pass(Visit visit) const {
@@ -57,8 +57,8 @@ class Row {
 
  private:
   __device__ int held_column(int i) const { return (i * kLanes + lane) * kWidth; }
-  /// With no branch between them, all of a unit's loads are under way at once.
-  __device__ bool holds(int i) const { return kFillsUnits || held_column(i) < a_.length; }
+  /// With no branch between them, all of a thread's loads are under way at once.
+  __device__ bool holds(int i) const { return kFillsThreads || held_column(i) < a_.length; }
 
   const Arguments& a_;
   float held_[kHeld > 0 ? kHeld : 1][kWidth];

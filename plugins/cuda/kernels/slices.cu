@@ -1,8 +1,8 @@
-// The end of a tiled matmul. A *team* of 128 units holds the sums of one job for many rows, in
-// whatever order its products left them. They pass through shared memory a *slice* of rows at a
+// The end of a tiled matmul. A *warpgroup* of 128 threads holds the sums of one job for many rows,
+// in whatever order its products left them. They pass through shared memory a *slice* of rows at a
 // time, so that the epilogue exists once in the code, and its loads and stores are coalesced.
 
-constexpr int kTeam = 128;
+constexpr int kWarpgroupSize = 128;
 constexpr int kSliceRows = 32;
 constexpr int kSlicePitch = 2 * kSpan + 4;  // spreads a fragment over all banks
 
@@ -14,17 +14,18 @@ struct RowRange {
   int end;
 };
 
-TN_INLINE void sync_team() {
-  asm volatile("bar.sync %0, %1;" ::"r"(1 + threadIdx.x / kTeam), "n"(kTeam) : "memory");
+TN_INLINE void sync_warpgroup() {
+  asm volatile("bar.sync %0, %1;" ::"r"(1 + threadIdx.x / kWarpgroupSize), "n"(kWarpgroupSize)
+               : "memory");
 }
 
-/// `deposit(number, slice)` writes this unit's sums of a slice. The two slices take turns, so one
+/// `deposit(number, slice)` writes this thread's sums of a slice. The two slices take turns, so one
 /// barrier for each is enough.
 template <class Projection, int kTileRows, class Deposit>
 TN_INLINE void drain(const Arguments& a, Slice* slices, int job, RowRange rows, Deposit deposit) {
   constexpr int kWidth = Projection::kWidth;
   constexpr int kRuns = kSpan / kWidth;
-  constexpr int kRowsAtOnce = kTeam / kRuns;
+  constexpr int kRowsAtOnce = kWarpgroupSize / kRuns;
   constexpr int kBatch = 2;
   const int offset = threadIdx.x % kRuns * kWidth;
 #pragma unroll 1
@@ -36,10 +37,11 @@ TN_INLINE void drain(const Arguments& a, Slice* slices, int job, RowRange rows, 
         deposit(known, slice);
       }
     }
-    sync_team();
+    sync_warpgroup();
     const int first = rows.first + number * kSliceRows;
 #pragma unroll 1
-    for (int row = threadIdx.x % kTeam / kRuns; row < kSliceRows; row += kBatch * kRowsAtOnce) {
+    for (int row = threadIdx.x % kWarpgroupSize / kRuns; row < kSliceRows;
+         row += kBatch * kRowsAtOnce) {
       Epilogue<Projection> epilogues[kBatch];
 #pragma unroll
       for (int i = 0; i < kBatch; ++i) {
@@ -60,7 +62,7 @@ TN_INLINE void drain(const Arguments& a, Slice* slices, int job, RowRange rows, 
       }
     }
   }
-  sync_team();
+  sync_warpgroup();
 }
 
 /// For the sums that tensor cores leave, with weights as their left side: lane 4g + t holds rows 2t
@@ -78,7 +80,7 @@ TN_INLINE void drain_fragments(const Arguments& a, Slice* slices, int job, RowRa
   });
 }
 
-/// Which tile a cube computes. Tiles are walked in bands of rows, so that the cubes that run
+/// Which tile a CTA computes. Tiles are walked in bands of rows, so that the CTAs that run
 /// together share both their sides in L2.
 struct Tile {
   int batch;

@@ -1,5 +1,5 @@
 // Makes the left side of a matmul: the MAP and the norm before it, then dense rows of Factor that
-// are padded with zeros to `pitch`. Rows of f16 are scaled into its range. A Row's units do one.
+// are padded with zeros to `pitch`. Rows of f16 are scaled into its range. A Row's threads do one.
 //
 // Generated: store_row, for a norm whose result is also an operand.
 

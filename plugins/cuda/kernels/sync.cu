@@ -1,4 +1,4 @@
-// How units, cubes and consecutive kernels meet.
+// How threads, CTAs and consecutive kernels meet.
 
 #define TN_KERNEL(name, ...)                                \
   extern "C" __global__ void __launch_bounds__(__VA_ARGS__) \
@@ -21,7 +21,7 @@ TN_INLINE void await_predecessor() {
 #endif
 }
 
-/// The next kernel may start once every unit of this one has called this, or has ended.
+/// The next kernel may start once every thread of this one has called this, or has ended.
 TN_INLINE void admit_successor() {
 #if TN_TIER >= 90
   asm volatile("griddepcontrol.launch_dependents;");
@@ -37,8 +37,8 @@ TN_INLINE void prefetch(long long address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
-/// Gives each of kLanes neighbouring units the combination of all their values. More than a plane
-/// of lanes are a whole cube. `merge` is commutative.
+/// Gives each of kLanes neighbouring threads the combination of all their values. More than a warp
+/// of lanes are a whole CTA. `merge` is commutative.
 template <int kLanes, class Merge>
 TN_INLINE float combine(float value, Merge merge) {
 #pragma unroll
@@ -46,19 +46,19 @@ TN_INLINE float combine(float value, Merge merge) {
     value = merge(value, __shfl_xor_sync(kAllLanes, value, mask));
   }
   if constexpr (kLanes > 32) {
-    constexpr int kPlanes = kLanes / 32;
-    __shared__ float of_plane[kPlanes];
+    constexpr int kWarps = kLanes / 32;
+    __shared__ float of_warp[kWarps];
     __syncthreads();
     if (threadIdx.x % 32 == 0) {
-      of_plane[threadIdx.x / 32] = value;
+      of_warp[threadIdx.x / 32] = value;
     }
     __syncthreads();
-    if constexpr ((kPlanes & (kPlanes - 1)) == 0) {
-      return combine<kPlanes>(of_plane[threadIdx.x % kPlanes], merge);
+    if constexpr ((kWarps & (kWarps - 1)) == 0) {
+      return combine<kWarps>(of_warp[threadIdx.x % kWarps], merge);
     }
-    value = of_plane[0];
-    for (int plane = 1; plane < kPlanes; ++plane) {
-      value = merge(value, of_plane[plane]);
+    value = of_warp[0];
+    for (int warp = 1; warp < kWarps; ++warp) {
+      value = merge(value, of_warp[warp]);
     }
   }
   return value;
@@ -75,14 +75,14 @@ TN_INLINE float maximum_over(float value) {
   return combine<kLanes>(value, [](float x, float y) { return fmaxf(x, y); });
 }
 
-/// True in the last of `cubes` cubes to get here, which then sees what the others wrote before.
+/// True in the last of `ctas` CTAs to get here, which then sees what the others wrote before.
 /// It leaves the counter at zero, for the next launch.
-TN_INLINE bool arrives_last(unsigned* counter, int cubes) {
+TN_INLINE bool arrives_last(unsigned* counter, int ctas) {
   __syncthreads();
   bool last = false;
   if (threadIdx.x == 0) {
     __threadfence();
-    last = atomicInc(counter, cubes - 1) == cubes - 1;
+    last = atomicInc(counter, ctas - 1) == ctas - 1;
     __threadfence();
   }
   return __syncthreads_or(last);

@@ -1,4 +1,4 @@
-// Pairs of 16-bit floats, the product that a plane computes together, and the copies that feed it.
+// Pairs of 16-bit floats, the product that a warp computes together, and the copies that feed it.
 
 TN_INLINE unsigned shared_address(const void* place) {
   return (unsigned)__cvta_generic_to_shared(place);
@@ -47,7 +47,7 @@ TN_INLINE void commit_copies() {
 #endif
 }
 
-/// Waits for all but the last kPending of this unit's committed groups.
+/// Waits for all but the last kPending of this thread's committed groups.
 template <int kPending>
 TN_INLINE void await_copies() {
 #if TN_TIER >= 80

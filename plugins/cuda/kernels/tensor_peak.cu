@@ -1,4 +1,4 @@
-// The first pass of a QUANTIZE with a tensor scale: each cube leaves the peak of its share.
+// The first pass of a QUANTIZE with a tensor scale: each CTA leaves the peak of its share.
 //
 // Generated: load_x.
 

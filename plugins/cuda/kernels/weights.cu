@@ -1,4 +1,4 @@
-// The three ways in which a plane reads the right side of a matmul. Each gives lane 4g + t the 16
+// The three ways in which a warp reads the right side of a matmul. Each gives lane 4g + t the 16
 // values from 16t of row g, for one step (64 deep) of a strip (8 rows), and zeros past the depth.
 //
 //   kSteps  the steps of a *chunk*, which `copy` brings into a *slot* of kSlotBytes

@@ -21,7 +21,7 @@ std::string stride_of(Source& source, int32_t index, int axis) {
   if (axis == value.rank() - 1 && (stride == Dim(0) || stride == Dim(1))) {
     return text(stride.factor, "ll");
   }
-  return source.word(text(value_name(index), "_stride", axis), dim_word(stride));
+  return source.argument(text(value_name(index), "_stride", axis), launch_dim(stride));
 }
 
 std::optional<Dim> product_of(Dim first, Dim second) {
@@ -48,8 +48,8 @@ std::string scale_of(Source& source, int32_t index, TenonType type, const std::s
     return "1.0f";
   }
   return text("load_one<", type_tag(type), ">(",
-              source.word(value_name(index) + name, source.plan.address(index, part)), ", ", number,
-              ")");
+              source.argument(value_name(index) + name, source.plan.address(index, part)), ", ",
+              number, ")");
 }
 
 /// Defines a function that runs the scheme's decoder for value `j` of block `number`.
@@ -70,8 +70,8 @@ std::string decoder_of(Source& source, int32_t index) {
   source.function(
       "float", name, "long long number, int j",
       text("const unsigned char* block = global<unsigned char>(", address_of(source, index),
-           ") + number * ", source.word(name + "_bytes", constant_word(scheme.block_bytes)), ";\n",
-           emitted.statements, "return ", emitted.results[0], ";"));
+           ") + number * ", source.argument(name + "_bytes", launch_constant(scheme.block_bytes)),
+           ";\n", emitted.statements, "return ", emitted.results[0], ";"));
   return name;
 }
 
@@ -82,7 +82,7 @@ std::string load_quantized(Source& source, int32_t index, const Run& run,
   const std::string decoder = decoder_of(source, index);
   const std::string block = std::has_single_bit(static_cast<uint64_t>(size))
                                 ? text(size)
-                                : source.word(decoder + "_block", constant_word(size));
+                                : source.argument(decoder + "_block", launch_constant(size));
   // Within one block, the compiler finds what the values of a run have in common.
   const bool one_block = value.rank() > 0 && value.stride(-1) == Dim(1) && size % run.width == 0;
   const std::string place = one_block ? text("run_start / ", block, ", ((int)(run_start % ", block,
@@ -99,8 +99,8 @@ std::string load_packed(Source& source, int32_t index, const Run& run, const std
   const Value& value = source.plan.value(index);
   const std::string name = value_name(index);
   return text("load_packed<", include_format(source, value), ">(", address_of(source, index), ", ",
-              source.integer(name + "_rows", dim_word(value.size(0))), ", ",
-              source.integer(name + "_depth", dim_word(value.size(1))), ", ", run.at[0], ", ",
+              source.integer(name + "_rows", launch_dim(value.size(0))), ", ",
+              source.integer(name + "_depth", launch_dim(value.size(1))), ", ", run.at[0], ", ",
               run.at[1], ", ", array, ");\n");
 }
 
@@ -152,7 +152,8 @@ Coordinates split_index(Source& source, const std::string& name, const std::stri
   Coordinates at(sizes.size());
   std::string rest = text("(", type, ")(", index, ")");
   for (size_t axis = sizes.size(); axis-- > 1;) {
-    const std::string size = source.word(text(name, "_size", axis), dim_word(sizes[axis]), type);
+    const std::string size =
+        source.argument(text(name, "_size", axis), launch_dim(sizes[axis]), type);
     at[axis] = text("(", rest, " % ", size, ")");
     rest = text(rest, " / ", size);
   }
@@ -170,7 +171,7 @@ Run run_in_row(Source& source, const Value& value, const std::string& row,
 }
 
 std::string address_of(Source& source, int32_t value) {
-  return source.word(value_name(value), source.plan.address(value));
+  return source.argument(value_name(value), source.plan.address(value));
 }
 
 std::string offset_of(Source& source, int32_t value, const Coordinates& at) {
@@ -224,7 +225,7 @@ std::string evaluate_map(Source& source, const Node& map, const Run& run, Arrays
   }
   if (map.expression.uses(TENON_IR_SYMBOL)) {
     for (int64_t symbol = 0; symbol < std::ssize(source.plan.request.symbols); ++symbol) {
-      names.symbols.push_back(source.word(text("symbol", symbol), dim_word({1, symbol})));
+      names.symbols.push_back(source.argument(text("symbol", symbol), launch_dim({1, symbol})));
     }
   }
   const Emitted emitted = emit(map.expression, Dialect::Cuda, names);

@@ -62,7 +62,7 @@ void add_accessor(Source& source, const std::string& name, const std::string& bo
 Run head_run(int width) { return {{"batch", "token", "head", "column"}, width}; }
 
 void add_key_lookup(Source& source, const Attention& op) {
-  const std::string capacity = source.integer("capacity", count_word(op.keys));
+  const std::string capacity = source.integer("capacity", launch_count(op.keys));
   std::string count = capacity;
   if (const int32_t lengths = op.node.input(3); lengths != kNone) {
     // A kernel may look at the length early, and must not find that in its cache later.
@@ -75,11 +75,11 @@ void add_key_lookup(Source& source, const Attention& op) {
   source.append("struct KeyPlace {\n  int page;\n  int row;\n};\n");
   std::string place = "batch, key";
   if (op.pages != kNone) {
-    const std::string size = source.integer("page_size", dim_word(op.k.size(1)));
+    const std::string size = source.integer("page_size", launch_dim(op.k.size(1)));
     source.function("int", "page_at", "int batch, int number",
                     return_element(source, op.pages, {"batch", "number"}));
     place = text("min(max(page_at(a, batch, key / ", size, "), 0), ",
-                 source.integer("page_count", dim_word(op.k.size(0))), " - 1), key % ", size);
+                 source.integer("page_count", launch_dim(op.k.size(0))), " - 1), key % ", size);
   }
   source.function("KeyPlace", "locate_key", "int batch, int key", text("return {", place, "};"));
 
@@ -90,36 +90,38 @@ void add_key_lookup(Source& source, const Attention& op) {
                                 : "return 0;");
 }
 
-/// Adds kernels/attention.cu and what it needs. Returns the number of cubes.
-Word add_shared_part(Source& source, const Attention& op, const Tiling& tiling, int width) {
+/// Adds kernels/attention.cu and what it needs. Returns the number of CTAs.
+LaunchInteger add_shared_part(Source& source, const Attention& op, const Tiling& tiling,
+                              int width) {
   constexpr int64_t kUnsplitKeys = 256;
   Plan& plan = source.plan;
-  const int64_t most_cubes = tiling.splits ? plan.target.multiprocessors : 0;
-  const Word tiles = [batches = op.q.size(0), tokens = op.q.size(1), groups = op.groups,
-                      heads = op.value_size > 0 ? op.group_heads : 0, tiling](const Frame& frame) {
+  const int64_t most_ctas = tiling.splits ? plan.target.multiprocessors : 0;
+  const LaunchInteger tiles = [batches = op.q.size(0), tokens = op.q.size(1), groups = op.groups,
+                               heads = op.value_size > 0 ? op.group_heads : 0,
+                               tiling](const Frame& frame) {
     return batches.at(frame.symbols) * groups *
            divide_up(tokens.at(frame.symbols) * heads, tiling.rows);
   };
-  const Word splits = [=, keys = count_word(op.keys)](const Frame& frame) {
+  const LaunchInteger splits = [=, keys = launch_count(op.keys)](const Frame& frame) {
     const int64_t useful =
         keys(frame) > kUnsplitKeys ? divide_up(keys(frame), kUnsplitKeys / 2) : 1;
-    return std::clamp<int64_t>(most_cubes / std::max<int64_t>(tiles(frame), 1), 1, useful);
+    return std::clamp<int64_t>(most_ctas / std::max<int64_t>(tiles(frame), 1), 1, useful);
   };
   source.constant("kRows", tiling.rows);
   source.constant("kTileKeys", tiling.tile_keys);
   source.constant("kValueSize", tiling.value_size);
   source.constant("kUnsplitKeys", kUnsplitKeys);
-  source.integer("tokens", dim_word(op.q.size(1)));
+  source.integer("tokens", launch_dim(op.q.size(1)));
   source.constant("kWidth", width);
-  source.integer("groups", constant_word(op.groups));
-  source.integer("group_heads", constant_word(op.group_heads));
+  source.integer("groups", launch_constant(op.groups));
+  source.integer("group_heads", launch_constant(op.group_heads));
   source.integer("splits", splits);
-  source.integer("causal", constant_word(op.node.integer(TENON_ATTRIBUTE_CAUSAL) != 0 ? 1 : 0));
-  source.integer("window",
-                 constant_word(std::min(op.node.integer(TENON_ATTRIBUTE_WINDOW), kMostPositions)));
+  source.integer("causal", launch_constant(op.node.integer(TENON_ATTRIBUTE_CAUSAL) != 0 ? 1 : 0));
+  source.integer(
+      "window", launch_constant(std::min(op.node.integer(TENON_ATTRIBUTE_WINDOW), kMostPositions)));
   source.real("scale", op.node.real(TENON_ATTRIBUTE_SCALE));
-  source.word("parts", plan.reserve_scratch(most_cubes * tiling.rows * tiling.part_bytes()));
-  source.word("counters", plan.reserve_persistent(most_cubes * int64_t{sizeof(uint32_t)}));
+  source.argument("parts", plan.reserve_scratch(most_ctas * tiling.rows * tiling.part_bytes()));
+  source.argument("counters", plan.reserve_persistent(most_ctas * int64_t{sizeof(uint32_t)}));
   add_key_lookup(source, op);
   add_accessor(source, "load_q", load(source, op.node.inputs[0], head_run(width), "values"), true);
   add_accessor(source, "store_y", store(source, op.node.outputs[0], head_run(width), "values"),
@@ -129,20 +131,19 @@ Word add_shared_part(Source& source, const Attention& op, const Tiling& tiling, 
 }
 
 void add_exact(Plan& plan, const Node& node, int64_t rows) {
-  constexpr int kPlanes = 4;
+  constexpr int kWarps = 4;
   const Attention op(plan, node);
   const auto padded = std::bit_ceil<uint64_t>(std::max<int64_t>(op.value_size, 64));
-  const Tiling tiling{rows, int64_t{kPlanes} * 32, static_cast<int64_t>(padded), true};
+  const Tiling tiling{rows, int64_t{kWarps} * 32, static_cast<int64_t>(padded), true};
   const int key_width = op.key_size % 4 == 0 ? 4 : 1;
-  Source source(plan, "attention_exact", kPlanes * 32);
+  Source source(plan, "attention_exact", kWarps * 32);
   source.constant("kKeyWidth", key_width);
-  source.integer("key_size", constant_word(op.key_size));
-  source.integer("value_size", constant_word(op.value_size));
-  const Word cubes = add_shared_part(source, op, tiling, 1);
+  source.integer("key_size", launch_constant(op.key_size));
+  source.integer("value_size", launch_constant(op.value_size));
+  const LaunchInteger ctas = add_shared_part(source, op, tiling, 1);
   add_accessor(source, "load_k", load(source, node.inputs[1], head_run(key_width), "values"), true);
   add_accessor(source, "load_v", load(source, node.inputs[2], head_run(1), "values"), true);
-  source.finish(cubes,
-                rows * (kPlanes * tiling.part_bytes() + op.key_size * int64_t{sizeof(float)}));
+  source.finish(ctas, rows * (kWarps * tiling.part_bytes() + op.key_size * int64_t{sizeof(float)}));
 }
 
 void add_row_address(Source& source, const std::string& name, int32_t value) {
@@ -151,8 +152,8 @@ void add_row_address(Source& source, const std::string& name, int32_t value) {
                        offset_of(source, value, {"page", "row", "group"}), ";"));
 }
 
-/// Adds kernels/attention_fragments.cu and what it needs. Returns the number of cubes.
-Word add_fragments(Source& source, const Attention& op, const Tiling& tiling) {
+/// Adds kernels/attention_fragments.cu and what it needs. Returns the number of CTAs.
+LaunchInteger add_fragments(Source& source, const Attention& op, const Tiling& tiling) {
   source.include("tensor_core.cu");
   source.constant("kKeySize", round_up(op.key_size, 16));
   source.alias("Key", type_tag(op.k.type));
@@ -165,38 +166,38 @@ Word add_fragments(Source& source, const Attention& op, const Tiling& tiling) {
   if (!tiling.splits) {
     source.compiled_in("splits", 1);
   }
-  Word cubes = add_shared_part(source, op, tiling, 2);
+  LaunchInteger ctas = add_shared_part(source, op, tiling, 2);
   source.append(kernel_file("attention_fragments.cu"));
-  return cubes;
+  return ctas;
 }
 
-/// With `shares_rows` the planes split the keys of 16 rows; else each has 16 rows of its own.
-void add_tiled(Plan& plan, const Node& node, bool shares_rows, int64_t planes, int64_t stages) {
+/// With `shares_rows` the warps split the keys of 16 rows; else each has 16 rows of its own.
+void add_tiled(Plan& plan, const Node& node, bool shares_rows, int64_t warps, int64_t stages) {
   const Attention op(plan, node);
   const int64_t key_size = round_up(op.key_size, 16);
   const int64_t value_size = round_up(op.value_size, 16);
   const int64_t own_keys = key_size + value_size > 256 ? 32 : 64;
-  const Tiling tiling{shares_rows ? kFragmentRows : kFragmentRows * planes,
-                      shares_rows ? 16 * planes : own_keys, value_size, shares_rows};
+  const Tiling tiling{shares_rows ? kFragmentRows : kFragmentRows * warps,
+                      shares_rows ? 16 * warps : own_keys, value_size, shares_rows};
   const int64_t stage_bytes = tiling.tile_keys * (2 * (key_size + value_size) + 32);
   stages = std::clamp<int64_t>(plan.target.shared_bytes / stage_bytes, 1, stages);
 
-  Source source(plan, "attention_tiled", static_cast<int>(planes) * 32);
-  source.constant("kKeyPlanes", shares_rows ? planes : 1);
+  Source source(plan, "attention_tiled", static_cast<int>(warps) * 32);
+  source.constant("kKeyWarps", shares_rows ? warps : 1);
   source.constant("kStages", stages);
-  const Word cubes = add_fragments(source, op, tiling);
+  const LaunchInteger ctas = add_fragments(source, op, tiling);
   add_row_address(source, "key_address", node.inputs[1]);
   add_row_address(source, "value_address", node.inputs[2]);
-  const int64_t part_bytes = shares_rows ? planes * kFragmentRows * tiling.part_bytes() : 0;
-  source.finish(cubes, std::max(stages * stage_bytes, part_bytes)).carveout_percent = 100;
+  const int64_t part_bytes = shares_rows ? warps * kFragmentRows * tiling.part_bytes() : 0;
+  source.finish(ctas, std::max(stages * stage_bytes, part_bytes)).carveout_percent = 100;
 }
 
 TensorMap cache_map(const Plan& plan, int32_t index, int64_t tile_keys) {
   const Value& cache = plan.value(index);
   const auto axis = [&](int number, int64_t box) {
     const Dim stride = plan.request.largest(cache.size(number)) > 1 ? cache.stride(number) : 8;
-    return TensorMap::Axis{dim_word(cache.size(number)),
-                           dim_word({2 * stride.factor, stride.symbol}),
+    return TensorMap::Axis{launch_dim(cache.size(number)),
+                           launch_dim({2 * stride.factor, stride.symbol}),
                            static_cast<uint32_t>(box)};
   };
   return {plan.address(index), 2, {axis(3, 64), axis(1, tile_keys), axis(2, 1), axis(0, 1)}};
@@ -211,7 +212,7 @@ void add_hopper(Plan& plan, const Node& node, int64_t tile_keys, int64_t stages)
   source.constant("kStages", stages);
   source.map("key_map", cache_map(plan, node.inputs[1], tile_keys));
   source.map("value_map", cache_map(plan, node.inputs[2], tile_keys));
-  const Word tiles = add_fragments(source, op, {128, tile_keys, op.value_size, false});
+  const LaunchInteger tiles = add_fragments(source, op, {128, tile_keys, op.value_size, false});
   source.integer("tiles", tiles);
   source.append(Wgmma{tile_keys, op.k.type, op.k.type, true}.function("score_product"));
   source.append(Wgmma{op.value_size, op.v.type, op.v.type, true, true}.function("value_product"));
@@ -262,13 +263,12 @@ Strategies attention_strategies(const Plan& planned, const Node& node) {
   Strategies strategies;
   if (suits_tensor_cores(planned, op)) {
     if (op.most_rows <= 8 * kFragmentRows) {
-      const int64_t planes =
+      const int64_t warps =
           planned.target.tier == kHopper && op.key_size + op.value_size <= kMostTiledHead ? 8 : 4;
-      strategies.push_back(
-          {{"attention_split", {{"planes", {4, 8}, planes}, {"stages", {2, 3}, 2}}},
-           [&node](Plan& plan, const Schedule& schedule) {
-             add_tiled(plan, node, true, schedule[0], schedule[1]);
-           }});
+      strategies.push_back({{"attention_split", {{"planes", {4, 8}, warps}, {"stages", {2, 3}, 2}}},
+                            [&node](Plan& plan, const Schedule& schedule) {
+                              add_tiled(plan, node, true, schedule[0], schedule[1]);
+                            }});
     } else {
       if (suits_copy_engine(planned, op)) {
         strategies.push_back({{"attention_hopper",

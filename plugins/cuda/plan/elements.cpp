@@ -11,7 +11,7 @@ constexpr int kMostThreads = 512;
 
 Axis thread_axis() { return {"threads", {128, 256, kMostThreads}, 256}; }
 
-/// The value whose elements the units share.
+/// The value whose elements the threads share.
 int32_t walked_value(const Node& node) {
   return node.op == TENON_OP_SCATTER ? node.inputs[0] : node.outputs[0];
 }
@@ -55,7 +55,7 @@ std::string indexed_code(Source& source, const Node& node, const Run& run) {
   const Dim rows = source.plan.value(gathers ? from : to).size(0);
   return text(compute_name(source.plan.value(from).type), " values[kWidth] = {};\n",
               "const long long index = index_of(a, ", run.at[0], ");\nif (index >= 0 && index < ",
-              source.word("table_rows", dim_word(rows)), ") {\n",
+              source.argument("table_rows", launch_dim(rows)), ") {\n",
               load(source, from, gathers ? in_table : run, "values"),
               gathers ? "" : store(source, to, in_table, "values"), "}\n",
               gathers ? store(source, to, run, "values") : "");
@@ -85,10 +85,10 @@ void add_elements(Plan& plan, const Node& node, int threads) {
   const int width = width_for(plan, node);
   Source source(plan, "elements", kMostThreads);
   source.constant("kWidth", width);
-  source.word("count", count_word(walked.shape));
+  source.argument("count", launch_count(walked.shape));
   const Run run{split_index(source, "element", "first", walked.shape), width};
   source.function("void", "compute_run", "long long first", run_code(source, node, run));
-  source.finish(divided_up(count_word(walked.shape), int64_t{threads} * width)).threads = threads;
+  source.finish(divided_up(launch_count(walked.shape), int64_t{threads} * width)).threads = threads;
   plan.request.values = original;
 }
 
@@ -96,19 +96,19 @@ void add_rope(Plan& plan, const Node& node, int threads) {
   const Value& x = plan.value(node.inputs[0]);
   const int64_t head_size = node.integer(TENON_ATTRIBUTE_HEAD_SIZE);
   const int64_t pairs = plan.value(node.inputs[2]).size(0).factor;
-  const Word heads = divided_up(dim_word(x.size(1)), head_size);
-  const Word count = [=, rows = x.size(0)](const Frame& frame) {
+  const LaunchInteger heads = divided_up(launch_dim(x.size(1)), head_size);
+  const LaunchInteger count = [=, rows = x.size(0)](const Frame& frame) {
     return rows.at(frame.symbols) * heads(frame) * (head_size - pairs);
   };
   Source source(plan, "rope", kMostThreads);
   source.include("rotation.cu");
   source.alias("Index", index_type(plan, x.shape));
-  source.word("count", count);
-  source.word("heads", heads);
-  source.word("head_size", constant_word(head_size));
-  source.word("pairs", constant_word(pairs));
+  source.argument("count", count);
+  source.argument("heads", heads);
+  source.argument("head_size", launch_constant(head_size));
+  source.argument("pairs", launch_constant(pairs));
   source.integer("interleaved",
-                 constant_word(node.integer(TENON_ATTRIBUTE_INTERLEAVED) != 0 ? 1 : 0));
+                 launch_constant(node.integer(TENON_ATTRIBUTE_INTERLEAVED) != 0 ? 1 : 0));
   source.function("float", "load_x", "long long row, long long column",
                   return_element(source, node.inputs[0], {"row", "column"}));
   source.function("void", "store_y", "long long row, long long column, float value",

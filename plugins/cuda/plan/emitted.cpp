@@ -6,7 +6,7 @@ namespace tenon::cuda {
 namespace {
 
 constexpr int64_t kMostCubes = INT32_MAX;
-constexpr int kPlaneWidth = 32;
+constexpr int kWarpSize = 32;
 
 /// Turing has only the first.
 constexpr std::array<TenonMatrixShape, 3> kMatrixShapes{{
@@ -17,23 +17,25 @@ constexpr std::array<TenonMatrixShape, 3> kMatrixShapes{{
 
 void add_program(Plan& plan, const Node& node, CubeSchedule schedule) {
   const Dim count = count_of(node);
-  const Word cubes = [=](const Frame& frame) { return schedule.cubes(count.at(frame.symbols)); };
+  const LaunchInteger cubes = [=](const Frame& frame) {
+    return schedule.cubes(count.at(frame.symbols));
+  };
   Source source(plan, "emitted", static_cast<int>(schedule.cube_size));
   source.flag("kFolded", schedule.cubes(plan.request.largest(count)) > kMostCubes);
-  source.word("cubes", cubes);
+  source.argument("cubes", cubes);
   ProgramNames names{.buffers = {}, .symbols = {}, .cube = "block", .shared = "shared_arrays"};
   for (const std::vector<int32_t>* operands : {&node.inputs, &node.outputs}) {
     for (const int32_t operand : *operands) {
       names.buffers.push_back(
-          source.word(text("buffer", names.buffers.size()), plan.address(operand)));
+          source.argument(text("buffer", names.buffers.size()), plan.address(operand)));
     }
   }
   for (int64_t symbol = 0; symbol < std::ssize(plan.request.symbols); ++symbol) {
-    names.symbols.push_back(source.word(text("symbol", symbol), dim_word({1, symbol})));
+    names.symbols.push_back(source.argument(text("symbol", symbol), launch_dim({1, symbol})));
   }
   source.append(program_prelude(Dialect::Cuda));
   const EmittedProgram emitted =
-      emit_program(plan.request, node, schedule, {Dialect::Cuda, kPlaneWidth}, names);
+      emit_program(plan.request, node, schedule, {Dialect::Cuda, kWarpSize}, names);
   source.append(emitted.globals);
   source.function("void", "run_program", "long long block, char* shared_arrays", emitted.body);
   source.finish([=](const Frame& frame) { return std::min(cubes(frame), kMostCubes); },
@@ -48,7 +50,7 @@ void Target::describe(TenonDeviceInfo& device) const {
                     (tier == kHopper ? TENON_FEATURE_ASYNC_PROXY : 0);
   device.shared_memory_bytes = shared_bytes;
   device.max_cube_size_x = device.max_units_per_cube = 1024;
-  device.min_plane_width = device.max_plane_width = kPlaneWidth;
+  device.min_plane_width = device.max_plane_width = kWarpSize;
   device.language = language_of(Dialect::Cuda);
   device.compute_units = multiprocessors;
   device.matrix_shapes = kMatrixShapes.data();

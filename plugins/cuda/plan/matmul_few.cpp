@@ -13,7 +13,7 @@ constexpr int64_t kExactRows = 4;
 constexpr int64_t kLeftBlock = 256;
 constexpr int64_t kMostOwnLeftBytes = int64_t{68} * 1024;
 
-/// Rows times jobs of one cube.
+/// Rows times jobs of one CTA.
 constexpr int64_t kMostResults = 128;
 
 /// At one row, decoding to f32 costs no more than decoding for a tensor core.
@@ -39,7 +39,7 @@ int64_t own_left_bytes(const Plan& plan, const Product& product, const std::vect
          blocks * kLeftBlock * (exact ? 4 : 2);
 }
 
-/// Every cube reads all that makes the row, so no cube may write over any of it.
+/// Every CTA reads all that makes the row, so no CTA may write over any of it.
 bool makes_own_left(const Plan& plan, const Product& product, const std::vector<Path>& paths) {
   const MatmulForm& form = product.form;
   const auto overwritten = [&](int32_t value) { return plan.overwrites(value); };
@@ -50,11 +50,11 @@ bool makes_own_left(const Plan& plan, const Product& product, const std::vector<
              std::min<int64_t>(kMostOwnLeftBytes, plan.target.shared_bytes / 2);
 }
 
-void add_own_left(Source& source, const Product& product, int64_t planes) {
+void add_own_left(Source& source, const Product& product, int64_t warps) {
   const Plan& plan = source.plan;
   const RowSource rows = left_source(product.form);
   const int width = run_width(plan.request, product.depth, 4) == 4 ? 4 : 1;
-  const int64_t blocks = divide_up(plan.request.largest(product.depth), kLeftBlock * planes);
+  const int64_t blocks = divide_up(plan.request.largest(product.depth), kLeftBlock * warps);
   const bool simple = rows.before == nullptr && rows.operation == nullptr;
   source.constant("kLeftWidth", width);
   source.constant("kBlocksAtOnce", width == 1 ? 1 : std::min<int64_t>(blocks, simple ? 5 : 2));
@@ -76,7 +76,7 @@ void add_own_left(Source& source, const Product& product, int64_t planes) {
 }
 
 struct FewSchedule {
-  int64_t planes;
+  int64_t warps;
   int64_t stages;  // the most, if they fit
 };
 
@@ -103,14 +103,14 @@ void add_few(Plan& plan, const MatmulForm& form, const FewSchedule& schedule) {
       product.folded
           ? 1
           : plan.largest_count(std::span(product.left.shape).first(product.left.rank() - 2));
-  const int64_t cubes = divide_up(plan.target.multiprocessors, std::max<int64_t>(batches, 1));
-  const std::vector<int64_t> shares = share_cubes(plan, product, paths, cubes, kMostResults / rows);
+  const int64_t ctas = divide_up(plan.target.multiprocessors, std::max<int64_t>(batches, 1));
+  const std::vector<int64_t> shares = share_ctas(plan, product, paths, ctas, kMostResults / rows);
   int64_t most_jobs = 1;
   for (size_t i = 0; i < paths.size(); ++i) {
     most_jobs = std::max(most_jobs, divide_up(product.most_jobs(*paths[i].projection, kFewSpan),
                                               std::max<int64_t>(shares[i], 1)));
   }
-  const int64_t other_bytes = (most_jobs + schedule.planes + 1) * rows * 2 * kFewSpan * 4 +
+  const int64_t other_bytes = (most_jobs + schedule.warps + 1) * rows * 2 * kFewSpan * 4 +
                               (own_left ? own_left_bytes(plan, product, paths) : 0);
   const int64_t room = plan.target.shared_bytes - other_bytes;
 
@@ -118,12 +118,12 @@ void add_few(Plan& plan, const MatmulForm& form, const FewSchedule& schedule) {
   int64_t ring_bytes = 0;
   bool constant_weights = true;
   for (size_t i = 0; i < paths.size(); ++i) {
-    const int64_t stage_bytes = 2 * schedule.planes * slot_bytes(plan, paths[i]);
+    const int64_t stage_bytes = 2 * schedule.warps * slot_bytes(plan, paths[i]);
 
     const int64_t stages =
         stage_bytes > 0 ? std::clamp<int64_t>(room / stage_bytes, 1, schedule.stages) : 1;
     ring_bytes = std::max(ring_bytes, stages * stage_bytes);
-    const Word jobs = product.jobs(*paths[i].projection, kFewSpan);
+    const LaunchInteger jobs = product.jobs(*paths[i].projection, kFewSpan);
     projections.push_back(
         {paths[i],
          [jobs, share = shares[i]](const Frame& frame) { return std::min(jobs(frame), share); },
@@ -134,31 +134,31 @@ void add_few(Plan& plan, const MatmulForm& form, const FewSchedule& schedule) {
     }
   }
 
-  Source source(plan, "matmul_few", static_cast<int>(schedule.planes + 1) * 32);
+  Source source(plan, "matmul_few", static_cast<int>(schedule.warps + 1) * 32);
   source.macro("TN_OWN_LEFT", own_left ? "1" : "0");
   source.flag("kLaneOrder", order == LeftOrder::Lanes);
-  source.constant("kPlanes", schedule.planes + 1);
+  source.constant("kWarps", schedule.warps + 1);
   source.constant("kRows", rows);
   source.constant("kRingBytes", ring_bytes);
   source.flag("kConstantWeights", constant_weights);
-  source.integer("most_jobs", constant_word(most_jobs));
+  source.integer("most_jobs", launch_constant(most_jobs));
   add_left_rows(source, left);
 
   if (own_left) {
-    add_own_left(source, product, schedule.planes + 1);
+    add_own_left(source, product, schedule.warps + 1);
   }
-  const Word total = add_projections(source, product, projections, kFewSpan, 2);
-  const Word all_cubes = [total, tiles = divided_up(product.rows, rows),
-                          count = product.batches](const Frame& frame) {
+  const LaunchInteger total = add_projections(source, product, projections, kFewSpan, 2);
+  const LaunchInteger all_ctas = [total, tiles = divided_up(product.rows, rows),
+                                  count = product.batches](const Frame& frame) {
     return total(frame) * tiles(frame) * count(frame);
   };
-  Dispatch& dispatch = source.finish(all_cubes, ring_bytes + other_bytes);
+  Dispatch& dispatch = source.finish(all_ctas, ring_bytes + other_bytes);
 
   // Rows in memory, and weights that pass through no ring, are read through the cache.
   const bool needs_cache =
       !own_left || std::ranges::count(paths, Reading::Decoded, &Path::reading) > 0;
   dispatch.carveout_percent = needs_cache ? 0 : 100;
-  // Two of these cubes on one multiprocessor would leave another idle, and end twice as late.
+  // Two of these CTAs on one multiprocessor would leave another idle, and end twice as late.
   if (!needs_cache && plan.target.tier == kHopper) {
     dispatch.shared_bytes = std::max(dispatch.shared_bytes, plan.target.shared_bytes / 2 + 1024);
   }
@@ -178,9 +178,9 @@ void propose_few(const Plan& plan, const Product& product, Strategies& strategie
     widest = std::max(widest, slot_bytes(plan, path));
   }
   const bool narrow = widest <= 1200;
-  const int64_t planes = plan.target.tier == kHopper ? 16 : narrow ? 8 : 4;
+  const int64_t warps = plan.target.tier == kHopper ? 16 : narrow ? 8 : 4;
   strategies.push_back(
-      {{"matmul_few", {{"planes", {4, 8, 12, 16}, planes}, {"stages", {2, 3, 4}, 2}}},
+      {{"matmul_few", {{"planes", {4, 8, 12, 16}, warps}, {"stages", {2, 3, 4}, 2}}},
        [form = product.form](Plan& added, const Schedule& schedule) {
          add_few(added, form, {schedule[0], schedule[1]});
        }});

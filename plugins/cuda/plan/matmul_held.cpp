@@ -6,17 +6,17 @@
 namespace tenon::cuda {
 namespace {
 
-constexpr int64_t kHeldPlanes = 16;
+constexpr int64_t kHeldWarps = 16;
 constexpr int64_t kGroupRows = 8;
-/// The table of a cube's strips.
+/// The table of a CTA's strips.
 constexpr int64_t kTableBytes = int64_t{32} * 16;
 
 struct HeldLayout {
   int64_t rows = 0;
   int64_t ring_bytes = 0;
-  int64_t job_bytes = 0;  // of all planes' sums
+  int64_t job_bytes = 0;  // of all warps' sums
   std::vector<int64_t> shares{};
-  int64_t most_jobs = 1;  // of a cube
+  int64_t most_jobs = 1;  // of a CTA
 };
 
 HeldLayout held_layout(const Plan& plan, const Product& product, int64_t rows, int64_t stages) {
@@ -24,17 +24,17 @@ HeldLayout held_layout(const Plan& plan, const Product& product, int64_t rows, i
   HeldLayout layout{round_up(rows, kGroupRows)};
   for (const Path& path : paths) {
     layout.ring_bytes =
-        std::max(layout.ring_bytes, kHeldPlanes * stages * 2 * slot_bytes(plan, path));
+        std::max(layout.ring_bytes, kHeldWarps * stages * 2 * slot_bytes(plan, path));
   }
-  layout.job_bytes = kHeldPlanes * layout.rows * 2 * kFewSpan * 4;
-  // In the end a plane has one group of one job.
+  layout.job_bytes = kHeldWarps * layout.rows * 2 * kFewSpan * 4;
+  // In the end a warp has one group of one job.
   const int64_t room =
       std::min((plan.target.shared_bytes - layout.ring_bytes - kTableBytes) / layout.job_bytes,
-               kHeldPlanes * kGroupRows / layout.rows);
+               kHeldWarps * kGroupRows / layout.rows);
   if (room < 1) {
     decline(stages, " stages of these weights leave no shared memory for the sums");
   }
-  layout.shares = share_cubes(plan, product, paths, plan.target.multiprocessors, room);
+  layout.shares = share_ctas(plan, product, paths, plan.target.multiprocessors, room);
   for (size_t i = 0; i < paths.size(); ++i) {
     layout.most_jobs =
         std::max(layout.most_jobs, divide_up(product.most_jobs(*paths[i].projection, kFewSpan),
@@ -52,7 +52,7 @@ struct HeldLeft {
 void add_groups(Plan& plan, const Product& product, const HeldLeft& left, int64_t groups,
                 int64_t stages) {
   const HeldLayout layout = held_layout(plan, product, groups * kGroupRows, stages);
-  Source source(plan, "matmul_held", kHeldPlanes * 32);
+  Source source(plan, "matmul_held", kHeldWarps * 32);
   source.constant("kRows", layout.rows);
   source.constant("kStages", stages);
   source.constant("kRingBytes", layout.ring_bytes);
@@ -62,10 +62,9 @@ void add_groups(Plan& plan, const Product& product, const HeldLeft& left, int64_
 
   std::vector<ProjectionCode> projections;
   for (const Path& path : product.paths(true)) {
-    const Word jobs = product.jobs(*path.projection, kFewSpan);
-    const Word shares = [jobs, most = layout.shares[projections.size()]](const Frame& frame) {
-      return std::min(jobs(frame), most);
-    };
+    const LaunchInteger jobs = product.jobs(*path.projection, kFewSpan);
+    const LaunchInteger shares = [jobs, most = layout.shares[projections.size()]](
+                                     const Frame& frame) { return std::min(jobs(frame), most); };
     const std::string least_jobs =
         source.integer(text("least_jobs", projections.size()), [jobs, shares](const Frame& frame) {
           return jobs(frame) / std::max<int64_t>(shares(frame), 1);
@@ -73,14 +72,14 @@ void add_groups(Plan& plan, const Product& product, const HeldLeft& left, int64_
     const int64_t chunks = product.depth.factor / kStepDepth / chunk_steps(plan, path);
     projections.push_back(
         {path, shares,
-         text("static constexpr int kDepthPlanes = ",
-              divide_up(chunks, divide_up(chunks, kHeldPlanes)), ";\n",
+         text("static constexpr int kDepthWarps = ",
+              divide_up(chunks, divide_up(chunks, kHeldWarps)), ";\n",
               function_text("int", "least_jobs", "", text("return ", least_jobs, ";")))});
   }
-  const Word cubes = add_projections(source, product, projections, kFewSpan, 2);
+  const LaunchInteger ctas = add_projections(source, product, projections, kFewSpan, 2);
   source.finish(
-      [cubes, groups, rows = product.rows](const Frame& frame) {
-        return divide_up(rows(frame), kGroupRows) == groups ? cubes(frame) : 0;
+      [ctas, groups, rows = product.rows](const Frame& frame) {
+        return divide_up(rows(frame), kGroupRows) == groups ? ctas(frame) : 0;
       },
       layout.ring_bytes + kTableBytes + layout.most_jobs * layout.job_bytes);
 }

@@ -14,12 +14,12 @@ constexpr int64_t kBarrierBytes = 512;
 constexpr int64_t kMostStages = 8;
 constexpr int64_t kLeastSplitDepth = 1024;
 
-TensorMap row_map(Word address, TenonType type, Dim depth, Word rows, Word pitch,
-                  int64_t box_rows) {
+TensorMap row_map(LaunchInteger address, TenonType type, Dim depth, LaunchInteger rows,
+                  LaunchInteger pitch, int64_t box_rows) {
   const int64_t bytes = type_bytes(type);
   return {std::move(address),
           static_cast<int>(bytes),
-          {{dim_word(depth), {}, static_cast<uint32_t>(kLineBytes / bytes)},
+          {{launch_dim(depth), {}, static_cast<uint32_t>(kLineBytes / bytes)},
            {std::move(rows), std::move(pitch), static_cast<uint32_t>(box_rows)}}};
 }
 
@@ -31,14 +31,14 @@ std::string weight_maps(Source& source, const Projection& projection) {
     const Dim stride = right.stride(-2);
     maps.at(side) = source.map(
         text("v", index, "_map"),
-        row_map(source.plan.address(index), right.type, right.size(-1), dim_word(right.size(-2)),
-                dim_word({stride.factor * type_bytes(right.type), stride.symbol}), kTileSpan));
+        row_map(source.plan.address(index), right.type, right.size(-1), launch_dim(right.size(-2)),
+                launch_dim({stride.factor * type_bytes(right.type), stride.symbol}), kTileSpan));
   }
   return function_text("const TensorMap&", "map", "int side",
                        text("return side == 0 ? ", maps[0], " : ", maps[1], ";"));
 }
 
-/// The copy engine takes rows that rise by multiples of 16 bytes.
+/// TMA takes rows that rise by multiples of 16 bytes.
 bool suits_copy_engine(const Plan& plan, const Projection& projection) {
   return std::ranges::all_of(projection.products, [&](const Node* node) {
     const Value& right = plan.value(node->inputs[1]);
@@ -59,7 +59,7 @@ bool multiplies_bytes(const Plan& plan, const Product& product) {
          left_in_place(plan, product, fp8 ? product.left.type : TenonType{TENON_TYPE_I8});
 }
 
-/// The stride of the result's rows, if it is only rounded to 16 bits and suits the copy engine.
+/// The stride of the result's rows, if it is only rounded to 16 bits and suits TMA.
 std::optional<Dim> copied_stride(const Plan& plan, const Product& product) {
   const Projection& projection = product.form.projections[0];
   const int32_t index = projection.products[0]->outputs[0];
@@ -76,19 +76,19 @@ std::optional<Dim> copied_stride(const Plan& plan, const Product& product) {
 
 struct TileShape {
   int64_t rows;
-  int64_t teams;  // one for each job
+  int64_t warpgroups;  // one for each job
 };
 
-/// What the two cubes of a cluster share: the values of the `cluster` axis.
+/// What the two CTAs of a cluster share: the values of the `cluster` axis.
 enum Sharing : int64_t { kAlone = 1, kSharedRows = 2, kSharedDepth = 3 };
 
 void add_hopper(Plan& plan, const MatmulForm& form, TileShape tile, int64_t sharing) {
   const bool split = sharing == kSharedDepth;
   const int64_t cluster = sharing == kSharedRows ? 2 : 1;
-  // Each cube finishes at least one slice.
+  // Each CTA finishes at least one slice.
   const int64_t tile_rows = split ? std::max<int64_t>(tile.rows, 64) : tile.rows;
-  if (tile.teams > 2 && tile_rows > 128) {
-    decline("three teams have registers for at most 128 rows");
+  if (tile.warpgroups > 2 && tile_rows > 128) {
+    decline("three warpgroups have registers for at most 128 rows");
   }
   const Product product(plan, form);
   const std::vector<Path> paths = product.paths(true);
@@ -99,7 +99,7 @@ void add_hopper(Plan& plan, const MatmulForm& form, TileShape tile, int64_t shar
   const LeftRows left = packed ? stage_left(plan, product, factor, LeftOrder::Fragments)
                                : left_rows(plan, product, factor);
 
-  Source source(plan, "matmul_hopper", static_cast<int>(tile.teams + 1) * kTeam);
+  Source source(plan, "matmul_hopper", static_cast<int>(tile.warpgroups + 1) * kWarpgroupSize);
   source.include("tensor_core.cu");
   source.include("hopper.cu");
   source.map("left_map", row_map(left.address, factor, product.depth, product.rows, left.pitch,
@@ -110,14 +110,14 @@ void add_hopper(Plan& plan, const MatmulForm& form, TileShape tile, int64_t shar
     const Projection& projection = *path.projection;
     if (packed) {
       const Value& right = plan.value(Product::weights(projection));
-      chunk_bytes = std::max(chunk_bytes, 8 * tile.teams * format_of(right).chunk_bytes());
+      chunk_bytes = std::max(chunk_bytes, 8 * tile.warpgroups * format_of(right).chunk_bytes());
     }
-    projections.push_back({path,
-                           divided_up(product.jobs(projection, kTileSpan), tile.teams * cluster),
-                           packed ? "" : weight_maps(source, projection)});
+    projections.push_back(
+        {path, divided_up(product.jobs(projection, kTileSpan), tile.warpgroups * cluster),
+         packed ? "" : weight_maps(source, projection)});
   }
   int64_t chunk_stages = packed ? 2 : 1;
-  if (packed && tile.teams == 2 && tile_rows < 256) {
+  if (packed && tile.warpgroups == 2 && tile_rows < 256) {
     chunk_stages = tile_rows <= 64 ? 5 : 3;
   }
   const std::optional<Dim> copied =
@@ -125,8 +125,9 @@ void add_hopper(Plan& plan, const MatmulForm& form, TileShape tile, int64_t shar
   const int64_t piece_rows = std::gcd(split ? tile_rows / 2 : tile_rows, 64);
   const int64_t result_bytes = copied ? 2 * piece_rows * kLineBytes : 2 * kSliceBytes;
   const int64_t other_bytes =
-      chunk_stages * chunk_bytes + tile.teams * result_bytes + kBarrierBytes;
-  const int64_t stage_bytes = (tile_rows + (packed ? 0 : 2 * tile.teams * kTileSpan)) * kLineBytes;
+      chunk_stages * chunk_bytes + tile.warpgroups * result_bytes + kBarrierBytes;
+  const int64_t stage_bytes =
+      (tile_rows + (packed ? 0 : 2 * tile.warpgroups * kTileSpan)) * kLineBytes;
   const int64_t stages =
       std::min((plan.target.shared_bytes - other_bytes) / stage_bytes, kMostStages);
   const int64_t shared_bytes = stages * stage_bytes + other_bytes;
@@ -134,7 +135,7 @@ void add_hopper(Plan& plan, const MatmulForm& form, TileShape tile, int64_t shar
   source.macro("TN_CLUSTER", sharing != kAlone ? "__cluster_dims__(2)" : "");
   source.flag("kSplit", split);
   source.constant("kCluster", cluster);
-  source.constant("kTeams", tile.teams);
+  source.constant("kWarpgroups", tile.warpgroups);
   source.constant("kTileRows", tile_rows);
   source.constant("kElementBytes", type_bytes(factor));
   source.constant("kStages", stages);
@@ -143,7 +144,7 @@ void add_hopper(Plan& plan, const MatmulForm& form, TileShape tile, int64_t shar
   source.constant("kSharedBytes", shared_bytes);
   source.flag("kPacked", packed);
   add_left_rows(source, left);
-  const Word columns = add_projections(source, product, projections, kTileSpan, 4);
+  const LaunchInteger columns = add_projections(source, product, projections, kTileSpan, 4);
   source.append(kernel_file("slices.cu"));
   if (copied) {
     const int32_t index = form.projections[0].products[0]->outputs[0];
@@ -152,7 +153,7 @@ void add_hopper(Plan& plan, const MatmulForm& form, TileShape tile, int64_t shar
     source.constant("kPieceRows", piece_rows);
     source.map("result_map",
                row_map(plan.address(index), result.type, result.size(-1), product.rows,
-                       dim_word({2 * copied->factor, copied->symbol}), piece_rows));
+                       launch_dim({2 * copied->factor, copied->symbol}), piece_rows));
     source.append(kernel_file("copy_out.cu"));
   }
   // FP8 needs registers for a step's sums beside the totals.
@@ -172,7 +173,8 @@ void add_hopper(Plan& plan, const MatmulForm& form, TileShape tile, int64_t shar
 int64_t tile_count(const Product& product, TileShape tile, int64_t cluster) {
   int64_t columns = 0;
   for (const Projection& projection : product.form.projections) {
-    columns += divide_up(product.most_jobs(projection, kTileSpan), tile.teams * cluster) * cluster;
+    columns +=
+        divide_up(product.most_jobs(projection, kTileSpan), tile.warpgroups * cluster) * cluster;
   }
   return columns * divide_up(product.most_rows, tile.rows);
 }
@@ -184,12 +186,12 @@ TileShape best_tile(const Plan& plan, const Product& product, int64_t cluster) {
   constexpr int64_t kLeastCost = 104;
   constexpr std::array<TileShape, 6> kShapes{
       {{32, 2}, {64, 2}, {128, 2}, {192, 2}, {256, 2}, {128, 3}}};
-  // Three teams have too few registers for the epilogues of several projections.
+  // Three warpgroups have too few registers for the epilogues of several projections.
   const auto shapes =
       std::span(kShapes).first(kShapes.size() - (product.form.projections.size() > 1 ? 1 : 0));
   return std::ranges::min(shapes, {}, [&](TileShape tile) {
     return divide_up(tile_count(product, tile, cluster), plan.target.multiprocessors) *
-           (std::max(tile.rows, kLeastCost) * tile.teams / 2 + kOverhead);
+           (std::max(tile.rows, kLeastCost) * tile.warpgroups / 2 + kOverhead);
   });
 }
 
@@ -219,13 +221,14 @@ void propose_hopper(const Plan& plan, const Product& product, Strategies& strate
     best = {256, 2};
     sharing.default_value = kSharedDepth;
   }
-  strategies.push_back(
-      {{"matmul_hopper",
-        {{"tile_rows", {32, 64, 128, 192, 256}, best.rows}, {"teams", {2, 3}, best.teams}, sharing},
-        TENON_FEATURE_ASYNC_PROXY},
-       [form = product.form](Plan& added, const Schedule& schedule) {
-         add_hopper(added, form, {schedule[0], schedule[1]}, schedule[2]);
-       }});
+  strategies.push_back({{"matmul_hopper",
+                         {{"tile_rows", {32, 64, 128, 192, 256}, best.rows},
+                          {"teams", {2, 3}, best.warpgroups},
+                          sharing},
+                         TENON_FEATURE_ASYNC_PROXY},
+                        [form = product.form](Plan& added, const Schedule& schedule) {
+                          add_hopper(added, form, {schedule[0], schedule[1]}, schedule[2]);
+                        }});
 }
 
 }  // namespace tenon::cuda

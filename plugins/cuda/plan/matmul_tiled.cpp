@@ -1,4 +1,4 @@
-// Plans kernels/matmul_many.cu and matmul_exact.cu, which give a cube one tile each.
+// Plans kernels/matmul_many.cu and matmul_exact.cu, which give a CTA one tile each.
 #include <algorithm>
 
 #include "plan/product.hpp"
@@ -8,23 +8,24 @@ namespace {
 
 constexpr int kEpilogueWidth = 4;
 
-/// Returns the number of cubes.
-Word add_tiles(Source& source, const Product& product, const std::vector<Path>& paths,
-               int64_t tile_rows, int teams) {
+/// Returns the number of CTAs.
+LaunchInteger add_tiles(Source& source, const Product& product, const std::vector<Path>& paths,
+                        int64_t tile_rows, int warpgroups) {
   std::vector<ProjectionCode> projections;
   for (const Path& path : paths) {
     const bool across = source.plan.value(Product::weights(*path.projection)).stride(-2) == Dim(1);
-    projections.push_back({path, divided_up(product.jobs(*path.projection, kTileSpan), teams),
+    projections.push_back({path, divided_up(product.jobs(*path.projection, kTileSpan), warpgroups),
                            text("static constexpr bool kReadsAcross = ", across ? 1 : 0, ";\n")});
   }
   source.constant("kTileRows", tile_rows);
-  const Word columns = add_projections(source, product, projections, kTileSpan, kEpilogueWidth);
+  const LaunchInteger columns =
+      add_projections(source, product, projections, kTileSpan, kEpilogueWidth);
   source.append(kernel_file("slices.cu"));
   return [columns, rows = divided_up(product.rows, tile_rows), batches = product.batches](
              const Frame& frame) { return columns(frame) * rows(frame) * batches(frame); };
 }
 
-void add_many(Plan& plan, const MatmulForm& form, int64_t tile_rows, int teams) {
+void add_many(Plan& plan, const MatmulForm& form, int64_t tile_rows, int warpgroups) {
   const Product product(plan, form);
   const std::vector<Path> paths = product.paths(true);
   const LeftRows left = left_rows(plan, product, paths[0].factor);
@@ -32,12 +33,12 @@ void add_many(Plan& plan, const MatmulForm& form, int64_t tile_rows, int teams) 
   for (const Path& path : paths) {
     widest = std::max<int64_t>(widest, slot_bytes(plan, path));
   }
-  Source source(plan, "matmul_many", teams * kTeam);
-  source.constant("kTeams", teams);
+  Source source(plan, "matmul_many", warpgroups * kWarpgroupSize);
+  source.constant("kWarpgroups", warpgroups);
   add_left_rows(source, left);
-  const Word cubes = add_tiles(source, product, paths, tile_rows, teams);
-  source.finish(
-      cubes, std::max(2 * tile_rows * (128 + 16) + widest * 16 * teams, 2 * kSliceBytes * teams));
+  const LaunchInteger ctas = add_tiles(source, product, paths, tile_rows, warpgroups);
+  source.finish(ctas, std::max(2 * tile_rows * (128 + 16) + widest * 16 * warpgroups,
+                               2 * kSliceBytes * warpgroups));
 }
 
 void add_exact(Plan& plan, const MatmulForm& form, int64_t tile_rows) {
@@ -50,9 +51,9 @@ void add_exact(Plan& plan, const MatmulForm& form, int64_t tile_rows) {
   const LeftRows left =
       direct ? LeftRows{} : stage_left(plan, product, TENON_TYPE_F32, LeftOrder::Rows);
   const int width = run_width(plan.request, product.depth, 4) == 4 ? 4 : 1;
-  Source source(plan, "matmul_exact", kTeam);
+  Source source(plan, "matmul_exact", kWarpgroupSize);
   // Reading value by value takes more registers.
-  source.constant("kResidentCubes", width == 4 ? 3 : 2);
+  source.constant("kResidentCtas", width == 4 ? 3 : 2);
   source.constant("kLeftWidth", width);
   add_left_rows(source, left);
   source.function("void", "read_left", "int row, int k, Sum (&values)[kLeftWidth]",
@@ -82,7 +83,7 @@ int64_t exact_rows(const Plan& plan, const Product& product) {
   }
   return std::ranges::min({128, 64, 32}, {}, [&](int64_t rows) {
     const int64_t tiles = jobs * divide_up(product.most_rows, rows);
-    // One cube alone leaves a multiprocessor idle for a third of the time.
+    // One CTA alone leaves a multiprocessor idle for a third of the time.
     return std::max<int64_t>(2 * divide_up(tiles, plan.target.multiprocessors), 3) *
            (rows + kOverhead);
   });

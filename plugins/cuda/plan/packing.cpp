@@ -143,16 +143,16 @@ Dispatch pack_dispatch(const Value& value, const Target& target) {
   Plan plan({}, target);
   Source source(plan, "pack", 256);
   source.alias("Format", include_format(source, value));
-  source.word("data", plan.address(0));
-  source.word("scales", plan.address(0, &Addresses::scales));
-  source.word("tensor_scale", plan.address(0, &Addresses::tensor_scale));
-  source.word("target", plan.address(1));
-  source.word("row_bytes", constant_word(row.data));
-  source.word("row_scale_bytes", constant_word(row.scales));
-  source.integer("rows", dim_word(value.size(0)));
-  source.integer("depth", dim_word(value.size(1)));
-  source.integer("first_row", dim_word({1, 0}));
-  source.integer("slice_rows", dim_word({1, 1}));
+  source.argument("data", plan.address(0));
+  source.argument("scales", plan.address(0, &Addresses::scales));
+  source.argument("tensor_scale", plan.address(0, &Addresses::tensor_scale));
+  source.argument("target", plan.address(1));
+  source.argument("row_bytes", launch_constant(row.data));
+  source.argument("row_scale_bytes", launch_constant(row.scales));
+  source.integer("rows", launch_dim(value.size(0)));
+  source.integer("depth", launch_dim(value.size(1)));
+  source.integer("first_row", launch_dim({1, 0}));
+  source.integer("slice_rows", launch_dim({1, 1}));
 
   std::string scale = "1";
   if (scheme.tensor_scale_type != TENON_TYPE_NONE) {
@@ -161,7 +161,7 @@ Dispatch pack_dispatch(const Value& value, const Target& target) {
     scale = text("load_one<", type_tag(scheme.scale_type), ">(a.scales, row)");
   }
   source.function("float", "row_scale", "long long row", text("return ", scale, ";"));
-  return std::move(source.finish(divided_up(dim_word({1, 1}), kStripRows)));
+  return std::move(source.finish(divided_up(launch_dim({1, 1}), kStripRows)));
 }
 
 }  // namespace tenon::cuda

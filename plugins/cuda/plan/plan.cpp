@@ -87,20 +87,20 @@ Target Target::of_tier(Tier tier, int multiprocessors) {
   return {tier, tier, multiprocessors, kibibytes * 1024};
 }
 
-Word Plan::address(int32_t index, int64_t Addresses::* part) const {
+LaunchInteger Plan::address(int32_t index, int64_t Addresses::* part) const {
   if (const auto found = materialized_.find(index); found != materialized_.end()) {
     return found->second;
   }
   return [index, part](const Frame& frame) { return frame.operands[index].*part; };
 }
 
-Word Plan::reserve_scratch(int64_t bytes) {
+LaunchInteger Plan::reserve_scratch(int64_t bytes) {
   const int64_t offset = program.scratch_bytes;
   program.scratch_bytes += round_up(bytes, kWorkspaceAlignment);
   return [offset](const Frame& frame) { return frame.scratch + offset; };
 }
 
-Word Plan::reserve_persistent(int64_t bytes) {
+LaunchInteger Plan::reserve_persistent(int64_t bytes) {
   const int64_t offset = program.persistent_bytes;
   program.persistent_bytes += round_up(bytes, kWorkspaceAlignment);
   return [offset](const Frame& frame) { return frame.persistent + offset; };
@@ -144,11 +144,11 @@ int64_t Plan::largest_count(std::span<const Dim> sizes) const {
   return count;
 }
 
-Word constant_word(int64_t value) {
+LaunchInteger launch_constant(int64_t value) {
   return [value](const Frame&) { return value; };
 }
 
-Word count_word(std::span<const Dim> sizes) {
+LaunchInteger launch_count(std::span<const Dim> sizes) {
   return [kept = std::vector(sizes.begin(), sizes.end())](const Frame& frame) {
     int64_t count = 1;
     for (const Dim size : kept) {
@@ -158,7 +158,7 @@ Word count_word(std::span<const Dim> sizes) {
   };
 }
 
-Word divided_up(Word count, int64_t step) {
+LaunchInteger divided_up(LaunchInteger count, int64_t step) {
   return [whole = std::move(count), step](const Frame& frame) {
     return divide_up(whole(frame), step);
   };
@@ -188,8 +188,8 @@ Estimate estimate_of(const Program& program, const Request& request, SymbolValue
   const std::vector<Addresses> nowhere(request.values.size());
   Estimate estimate;
   for (const Dispatch& dispatch : program.dispatches) {
-    if (const int64_t cubes = dispatch.cubes({symbols, nowhere}); cubes > 0) {
-      estimate = {dispatch.threads, cubes, dispatch.shared_bytes};
+    if (const int64_t ctas = dispatch.ctas({symbols, nowhere}); ctas > 0) {
+      estimate = {dispatch.threads, ctas, dispatch.shared_bytes};
     }
   }
   return estimate;

@@ -11,10 +11,10 @@ class Plan {
       : request(std::move(planned)), target(planned_target) {}
 
   const Value& value(int32_t index) const { return request.values[index]; }
-  Word address(int32_t index, int64_t Addresses::* part = &Addresses::data) const;
+  LaunchInteger address(int32_t index, int64_t Addresses::* part = &Addresses::data) const;
   /// Each returns the address of new memory.
-  Word reserve_scratch(int64_t bytes);
-  Word reserve_persistent(int64_t bytes);
+  LaunchInteger reserve_scratch(int64_t bytes);
+  LaunchInteger reserve_persistent(int64_t bytes);
   /// Gives an internal value a dense place in scratch memory.
   void materialize(int32_t index);
   /// From now on the value is a copy of it in scratch memory, which a kernel is added to make.
@@ -29,13 +29,13 @@ class Plan {
   Program program;
 
  private:
-  std::map<int32_t, Word> materialized_;
+  std::map<int32_t, LaunchInteger> materialized_;
 };
 
-Word constant_word(int64_t value);
-Word count_word(std::span<const Dim> sizes);
-inline Word dim_word(Dim dim) { return count_word({&dim, 1}); }
-Word divided_up(Word count, int64_t step);
+LaunchInteger launch_constant(int64_t value);
+LaunchInteger launch_count(std::span<const Dim> sizes);
+inline LaunchInteger launch_dim(Dim dim) { return launch_count({&dim, 1}); }
+LaunchInteger divided_up(LaunchInteger count, int64_t step);
 
 /// A candidate, with what adds its kernels to a plan.
 struct Strategy {

@@ -78,9 +78,9 @@ Product::Product(const Plan& plan, const MatmulForm& matmul)
     decline("a matmul has fewer than 2^31 rows in all its batches, columns and terms");
   }
   const std::span<const Dim> row_sizes = folded ? leading(left, 1) : leading(left, 1).last(1);
-  rows = count_word(row_sizes);
+  rows = launch_count(row_sizes);
   most_rows = plan.largest_count(row_sizes);
-  batches = folded ? constant_word(1) : count_word(leading(left, 2));
+  batches = folded ? launch_constant(1) : launch_count(leading(left, 2));
 }
 
 int32_t Product::weights(const Projection& projection, int side) {
@@ -132,8 +132,8 @@ std::vector<Path> Product::paths(bool rounds) const {
   return all;
 }
 
-Word Product::jobs(const Projection& projection, int span) const {
-  return divided_up(dim_word(plan_.value(weights(projection)).size(-2)),
+LaunchInteger Product::jobs(const Projection& projection, int span) const {
+  return divided_up(launch_dim(plan_.value(weights(projection)).size(-2)),
                     projection.products.size() == 2 ? span : 2 * span);
 }
 
@@ -152,25 +152,26 @@ LeftRows stage_left(Plan& plan, const Product& product, TenonType factor, LeftOr
                        form.norm};
   const int64_t most_rows = plan.largest_count(leading(product.left, 1));
   const int64_t pitch = round_up(plan.request.largest(product.depth), kStepDepth);
-  const LeftRows staged{
-      plan.reserve_scratch(round_up(most_rows, 8) * pitch * type_bytes(factor)),
-      constant_word(pitch * type_bytes(factor)),
-      factor == TENON_TYPE_F16 ? plan.reserve_scratch(most_rows * int64_t{sizeof(float)}) : Word()};
+  const LeftRows staged{plan.reserve_scratch(round_up(most_rows, 8) * pitch * type_bytes(factor)),
+                        launch_constant(pitch * type_bytes(factor)),
+                        factor == TENON_TYPE_F16
+                            ? plan.reserve_scratch(most_rows * int64_t{sizeof(float)})
+                            : LaunchInteger()};
 
   const RowTiling tiling = RowTiling::choose(plan, rows.value, most_rows <= 64 ? 1 : 4);
   Source source(plan, "stage", tiling.threads());
   source.alias("Factor", type_tag(factor));
   source.flag("kFragmentOrder", order == LeftOrder::Fragments);
   source.flag("kLaneOrder", order == LeftOrder::Lanes);
-  source.word("staged", staged.address);
-  source.word("pitch", constant_word(pitch));
-  source.word("row_factors", staged.factors ? staged.factors : constant_word(0));
-  const Word cubes = add_row_class(source, rows, tiling);
+  source.argument("staged", staged.address);
+  source.argument("pitch", launch_constant(pitch));
+  source.argument("row_factors", staged.factors ? staged.factors : launch_constant(0));
+  const LaunchInteger ctas = add_row_class(source, rows, tiling);
   const Run run = run_in_row(source, product.left, "row", "column", tiling.width);
   source.function("void", "store_row",
                   "long long row, long long column, const float (&values)[kWidth]",
                   form.norm != nullptr ? store(source, form.left, run, "values") : "");
-  source.finish(cubes);
+  source.finish(ctas);
   return staged;
 }
 
@@ -185,7 +186,7 @@ std::optional<LeftRows> left_in_place(const Plan& plan, const Product& product, 
     return std::nullopt;
   }
   return LeftRows{plan.address(product.form.left),
-                  dim_word({stride->factor * type_bytes(factor), stride->symbol}),
+                  launch_dim({stride->factor * type_bytes(factor), stride->symbol}),
                   {}};
 }
 
@@ -196,12 +197,12 @@ LeftRows left_rows(Plan& plan, const Product& product, TenonType factor) {
 
 void add_left_rows(Source& source, const LeftRows& left) {
   if (left.address) {
-    source.word("left", left.address);
-    source.word("left_pitch", left.pitch);
+    source.argument("left", left.address);
+    source.argument("left_pitch", left.pitch);
   }
   source.function("float", "left_factor", "int row",
                   left.factors ? text("return global<float>(",
-                                      source.word("left_factors", left.factors), ")[row];")
+                                      source.argument("left_factors", left.factors), ")[row];")
                                : "return 1;");
 }
 
@@ -220,22 +221,22 @@ int slot_bytes(const Plan& plan, const Path& path) {
   return path.reading == Reading::Plain ? kStripRows * (256 + 16) : 0;
 }
 
-std::vector<int64_t> share_cubes(const Plan& plan, const Product& product,
-                                 const std::vector<Path>& paths, int64_t cubes, int64_t most_jobs) {
+std::vector<int64_t> share_ctas(const Plan& plan, const Product& product,
+                                const std::vector<Path>& paths, int64_t ctas, int64_t most_jobs) {
   std::vector<int64_t> jobs;
   std::vector<int64_t> shares;
   for (const Path& path : paths) {
     jobs.push_back(product.most_jobs(*path.projection, kFewSpan));
     shares.push_back(divide_up(jobs.back(), most_jobs));
-    cubes -= shares.back();
+    ctas -= shares.back();
   }
   const auto load = [&](size_t i) {
     const int64_t cost = std::max(slot_bytes(plan, paths[i]) / chunk_steps(plan, paths[i]), 1);
     return shares[i] < jobs[i] ? divide_up(jobs[i], shares[i]) * cost : 0;
   };
-  // Further waves of cubes are filled too.
+  // Further waves of CTAs are filled too.
   const int64_t wave = plan.target.multiprocessors;
-  for (cubes = cubes < 0 ? (cubes % wave + wave) % wave : cubes; cubes > 0; --cubes) {
+  for (ctas = ctas < 0 ? (ctas % wave + wave) % wave : ctas; ctas > 0; --ctas) {
     size_t busiest = 0;
     for (size_t i = 1; i < paths.size(); ++i) {
       busiest = load(i) > load(busiest) ? i : busiest;

@@ -5,8 +5,8 @@
 
 namespace tenon::cuda {
 
-/// The threads of four planes, which share a tile.
-constexpr int kTeam = 128;
+/// The threads of four warps, which share a tile.
+constexpr int kWarpgroupSize = 128;
 
 /// How a kernel gets a projection's weights: the three structs of kernels/weights.cu.
 enum class Reading : uint8_t { Plain, Packed, Decoded };
@@ -32,7 +32,7 @@ class Product {
   Path path(const Projection& projection, bool rounds) const;
   std::vector<Path> paths(bool rounds) const;
   /// The jobs of a projection, as kernels/epilogue.cu counts them.
-  Word jobs(const Projection& projection, int span) const;
+  LaunchInteger jobs(const Projection& projection, int span) const;
   int64_t most_jobs(const Projection& projection, int span) const;
   /// Whether the left side is in memory, and stays there while the products are written.
   bool left_is_operand() const;
@@ -40,8 +40,8 @@ class Product {
   const MatmulForm& form;
   const Value& left;
   Dim depth;
-  Word rows;  // of a batch
-  Word batches;
+  LaunchInteger rows;  // of a batch
+  LaunchInteger batches;
   int64_t most_rows = 0;
   bool folded = true;
   bool integers = false;
@@ -55,9 +55,9 @@ std::optional<Dim> row_stride(const Plan& plan, int32_t index);
 
 /// The left side as aligned rows in memory, with the factors that undo their scaling, if any.
 struct LeftRows {
-  Word address;
-  Word pitch;
-  Word factors;
+  LaunchInteger address;
+  LaunchInteger pitch;
+  LaunchInteger factors;
 };
 
 enum class LeftOrder : uint8_t {
@@ -65,7 +65,7 @@ enum class LeftOrder : uint8_t {
   /// `wgmma` reads a step of 64 in order, but lane t of packed weights decodes the values 16t to
   /// 16t + 15 of it, and holds two of each 8 depths.
   Fragments,
-  /// Each step of 8 rows is two runs of 512 bytes, which a plane of `mma.sync` reads as they lie.
+  /// Each step of 8 rows is two runs of 512 bytes, which a warp of `mma.sync` reads as they lie.
   Lanes,
 };
 
@@ -81,14 +81,14 @@ void add_left_rows(Source& source, const LeftRows& left);
 /// What a kernel asks of one projection's generated struct.
 struct ProjectionCode {
   Path path;
-  Word shares;          // the cubes, or tiles of columns, that it gets
-  std::string members;  // any that only this kernel needs
+  LaunchInteger shares;  // the CTAs, or tiles of columns, that it gets
+  std::string members;   // any that only this kernel needs
 };
 
 /// Defines the sizes, each Projection<N>, and kernels/weights.cu and epilogue.cu. An epilogue takes
 /// runs of `width` columns where it can. Returns the sum of the shares.
-Word add_projections(Source& source, const Product& product,
-                     const std::vector<ProjectionCode>& projections, int span, int width);
+LaunchInteger add_projections(Source& source, const Product& product,
+                              const std::vector<ProjectionCode>& projections, int span, int width);
 
 /// Sizes of a path's chunks, as kernels/weights.cu has them.
 int chunk_steps(const Plan& plan, const Path& path);
@@ -98,9 +98,9 @@ constexpr int kFewSpan = 8;
 constexpr int kTileSpan = 32;
 constexpr int64_t kSliceBytes = int64_t{32} * (2 * kTileSpan + 4) * 4;
 
-/// Shares cubes among the projections of a few rows, so that the busiest has the least to read.
-std::vector<int64_t> share_cubes(const Plan& plan, const Product& product,
-                                 const std::vector<Path>& paths, int64_t cubes, int64_t most_jobs);
+/// Shares CTAs among the projections of a few rows, so that the busiest has the least to read.
+std::vector<int64_t> share_ctas(const Plan& plan, const Product& product,
+                                const std::vector<Path>& paths, int64_t ctas, int64_t most_jobs);
 
 // Each adds its candidate if it can compute the product.
 void propose_few(const Plan& plan, const Product& product, Strategies& strategies);

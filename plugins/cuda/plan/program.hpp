@@ -18,7 +18,7 @@ struct Target {
   Tier tier = kTuring;
   int architecture = kTuring;  // that they are compiled for: sm_86 runs kAmpere's
   int multiprocessors = 1;
-  int shared_bytes = 0;  // the most that one cube may have
+  int shared_bytes = 0;  // the most that one CTA may have
 
   /// The least that any device of a tier offers.
   static Target of_tier(Tier tier, int multiprocessors);
@@ -41,26 +41,26 @@ struct Frame {
   int64_t persistent = 0;
 };
 
-/// A number that is worked out at launch.
-using Word = std::function<int64_t(const Frame&)>;
+/// An integer that is computed at launch.
+using LaunchInteger = std::function<int64_t(const Frame&)>;
 
-/// Rows in device memory, which the copy engine moves in swizzled boxes that are 128 bytes wide.
+/// Rows in device memory, which TMA moves in swizzled boxes that are 128 bytes wide.
 struct TensorMap {
   static constexpr size_t kBytes = 128;
   static constexpr size_t kMostAxes = 4;
 
   struct Axis {
-    Word size;
-    Word stride_bytes;  // unused for the first axis, which is dense
+    LaunchInteger size;
+    LaunchInteger stride_bytes;  // unused for the first axis, which is dense
     uint32_t box = 1;
   };
 
-  Word address;
+  LaunchInteger address;
   int element_bytes = 2;
   std::vector<Axis> axes;
 };
 
-/// One kernel. Its only parameter holds the maps, and then 8 bytes for each word.
+/// One kernel. Its only parameter holds the maps, and then 8 bytes for each argument.
 struct Dispatch {
   static constexpr size_t kMostParameterBytes = 4096;
   static constexpr int kAnyCarveout = -1;
@@ -68,8 +68,8 @@ struct Dispatch {
   std::string name;
   std::string source;
   std::vector<TensorMap> maps;
-  std::vector<Word> words;
-  Word cubes;  // with none, it is not launched
+  std::vector<LaunchInteger> arguments;
+  LaunchInteger ctas;  // with none, it is not launched
   int threads = 0;
   int shared_bytes = 0;
   /// The share of a multiprocessor's memory that is not L1 cache. Only kernels that agree on it can

@@ -70,7 +70,7 @@ class ProjectionWriter {
   }
 
   std::string weights() {
-    const std::string columns = source_.integer(name_ + "_columns", dim_word(right().size(-2)));
+    const std::string columns = source_.integer(name_ + "_columns", launch_dim(right().size(-2)));
     std::string code = function_text("int", "columns", "", text("return ", columns, ";"));
     if (path_.reading == Reading::Decoded) {
       return code + reader();
@@ -85,12 +85,12 @@ class ProjectionWriter {
       return text(code, "using Weights = PackedWeights<Projection, ",
                   include_format(source_, right()), ">;\n");
     }
-    code += function_text("long long", "pitch", "int side", by_side([&](int32_t value) {
-                            const Dim stride = plan_.value(value).stride(-2);
-                            const Word pitch = dim_word({stride.factor * bytes, stride.symbol});
-                            return text("return ", source_.word(text("v", value, "_pitch"), pitch),
-                                        ";");
-                          }));
+    code += function_text(
+        "long long", "pitch", "int side", by_side([&](int32_t value) {
+          const Dim stride = plan_.value(value).stride(-2);
+          const LaunchInteger pitch = launch_dim({stride.factor * bytes, stride.symbol});
+          return text("return ", source_.argument(text("v", value, "_pitch"), pitch), ";");
+        }));
     return text(code, "using Weights = PlainWeights<Projection, ", type_tag(right().type), ">;\n");
   }
 
@@ -162,7 +162,7 @@ class ProjectionWriter {
     if (const Node* scatter = projection_.scatter) {
       const int32_t table = scatter->outputs[0];
       const std::string rows =
-          source_.word(name_ + "_table_rows", dim_word(plan_.value(table).size(0)));
+          source_.argument(name_ + "_table_rows", launch_dim(plan_.value(table).size(0)));
       target = return_element(source_, scatter->inputs[1], {"row"});
       code += text("if (target >= 0 && target < ", rows, ") {\n",
                    store(source_, table, {{"target", "column"}, run_.width}, "result"), "}");
@@ -187,8 +187,8 @@ class ProjectionWriter {
 
 }  // namespace
 
-Word add_projections(Source& source, const Product& product,
-                     const std::vector<ProjectionCode>& projections, int span, int width) {
+LaunchInteger add_projections(Source& source, const Product& product,
+                              const std::vector<ProjectionCode>& projections, int span, int width) {
   const Plan& plan = source.plan;
   source.include("tensor_core.cu");
   source.include("rotation.cu");
@@ -202,12 +202,12 @@ Word add_projections(Source& source, const Product& product,
                        plan.request.divisor(product.depth) % chunk == 0;
               }));
   source.integer("rows", product.rows);
-  source.integer("depth", dim_word(product.depth));
+  source.integer("depth", launch_dim(product.depth));
   source.append(kernel_file("weights.cu"));
   source.append(kernel_file("epilogue.cu"));
   source.append("template <int kNumber>\nstruct Projection;\n");
 
-  std::vector<Word> shares;
+  std::vector<LaunchInteger> shares;
   for (const ProjectionCode& each : projections) {
     const size_t number = shares.size();
     const std::string own = source.integer(text("projection", number, "_shares"), each.shares);
@@ -222,9 +222,9 @@ Word add_projections(Source& source, const Product& product,
                        function_text("int", "shares", "", text("return ", own, ";")), "};\n"));
     shares.push_back(each.shares);
   }
-  Word total = [shares](const Frame& frame) {
+  LaunchInteger total = [shares](const Frame& frame) {
     int64_t sum = 0;
-    for (const Word& share : shares) {
+    for (const LaunchInteger& share : shares) {
       sum += share(frame);
     }
     return sum;

@@ -30,14 +30,16 @@ int top_code(TenonType type) {
   }
 }
 
-Word row_count(const Value& x) { return count_word(std::span(x.shape).first(x.rank() - 1)); }
+LaunchInteger row_count(const Value& x) {
+  return launch_count(std::span(x.shape).first(x.rank() - 1));
+}
 
 void add_input(Source& source, int32_t input) {
   const Value& x = source.plan.value(input);
   source.include("peak.cu");
   source.alias("Index", index_type(source.plan, x.shape));
-  source.word("rows", row_count(x));
-  source.word("length", dim_word(x.size(-1)));
+  source.argument("rows", row_count(x));
+  source.argument("length", launch_dim(x.size(-1)));
   source.function("float", "load_x", "long long row, long long column",
                   return_element(source, input, run_in_row(source, x, "row", "column", 1).at));
 }
@@ -45,19 +47,21 @@ void add_input(Source& source, int32_t input) {
 void add_tensor_scale(Source& source, const Node& node) {
   Plan& plan = source.plan;
   const bool wanted = plan.value(node.outputs[0]).scheme->tensor_scale_type != TENON_TYPE_NONE;
-  const Word peaks = wanted ? plan.reserve_scratch(kThreads * sizeof(float)) : constant_word(0);
-  const Word cubes = [count = count_word(plan.value(node.inputs[0]).shape)](const Frame& frame) {
-    return std::min<int64_t>(divide_up(count(frame), int64_t{4} * kThreads), kThreads);
-  };
+  const LaunchInteger peaks =
+      wanted ? plan.reserve_scratch(kThreads * sizeof(float)) : launch_constant(0);
+  const LaunchInteger ctas =
+      [count = launch_count(plan.value(node.inputs[0]).shape)](const Frame& frame) {
+        return std::min<int64_t>(divide_up(count(frame), int64_t{4} * kThreads), kThreads);
+      };
   source.flag("kHasTensorScale", wanted);
-  source.word("peaks", peaks);
-  source.word("peak_count", cubes);
-  source.word("tensor_scale", plan.address(node.outputs[0], &Addresses::tensor_scale));
+  source.argument("peaks", peaks);
+  source.argument("peak_count", ctas);
+  source.argument("tensor_scale", plan.address(node.outputs[0], &Addresses::tensor_scale));
   if (wanted) {
     Source first(plan, "tensor_peak", kThreads);
     add_input(first, node.inputs[0]);
-    first.word("peaks", peaks);
-    first.finish(cubes);
+    first.argument("peaks", peaks);
+    first.finish(ctas);
   }
 }
 
@@ -79,13 +83,14 @@ void add_quantize(Plan& plan, const Node& node, int lanes) {
   source.alias("Scale", type_tag(rule.scale_type));
   source.alias("TensorScale", type_tag(rule.tensor_scale_type));
 
-  const Word row_blocks = divided_up(dim_word(y.size(-1)), rule.block);
-  source.word("codes", plan.address(output));
-  source.word("scales", plan.address(output, &Addresses::scales));
-  source.word("block", constant_word(rule.block));
-  source.word("block_bytes", constant_word(y.scheme->block_bytes));
-  source.word("row_blocks", row_blocks);
-  source.word("block_pitch", divided_up(dim_word(y.rank() > 1 ? y.stride(-2) : 0), rule.block));
+  const LaunchInteger row_blocks = divided_up(launch_dim(y.size(-1)), rule.block);
+  source.argument("codes", plan.address(output));
+  source.argument("scales", plan.address(output, &Addresses::scales));
+  source.argument("block", launch_constant(rule.block));
+  source.argument("block_bytes", launch_constant(y.scheme->block_bytes));
+  source.argument("row_blocks", row_blocks);
+  source.argument("block_pitch",
+                  divided_up(launch_dim(y.rank() > 1 ? y.stride(-2) : 0), rule.block));
   // Even an empty tensor gets its tensor scale.
   source.finish([=, rows = row_count(y)](const Frame& frame) {
     return std::max<int64_t>(divide_up(rows(frame) * row_blocks(frame), kThreads / lanes), 1);

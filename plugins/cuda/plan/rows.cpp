@@ -14,13 +14,13 @@ std::span<const Dim> row_shape(const Value& value) {
   return std::span(value.shape).first(value.rank() - 1);
 }
 
-/// Returns the number of cubes.
-Word add_tiling(Source& source, const Value& x, const RowTiling& tiling) {
+/// Returns the number of CTAs.
+LaunchInteger add_tiling(Source& source, const Value& x, const RowTiling& tiling) {
   source.constant("kWidth", tiling.width);
   source.constant("kLanes", tiling.lanes);
-  source.word("rows", count_word(row_shape(x)));
-  source.word("length", dim_word(x.size(-1)));
-  return divided_up(count_word(row_shape(x)), tiling.threads() / tiling.lanes);
+  source.argument("rows", launch_count(row_shape(x)));
+  source.argument("length", launch_dim(x.size(-1)));
+  return divided_up(launch_count(row_shape(x)), tiling.threads() / tiling.lanes);
 }
 
 void add_row_store(Source& source, const RowForm& form, int width) {
@@ -39,13 +39,13 @@ void add_row_store(Source& source, const RowForm& form, int width) {
 
 void add_normalize(Plan& plan, const RowForm& form, const RowTiling& tiling) {
   Source source(plan, "normalize", tiling.threads());
-  const Word cubes =
+  const LaunchInteger ctas =
       add_row_class(source, {form.before, form.anchor->inputs[0], form.anchor}, tiling);
   add_row_store(source, form, tiling.width);
-  source.finish(cubes);
+  source.finish(ctas);
 }
 
-/// How many cubes share each row, when there are too few rows to fill the device.
+/// How many CTAs share each row, when there are too few rows to fill the device.
 int64_t parts_of_row(const Plan& plan, const Value& x, const RowTiling& tiling) {
   const int64_t rows = std::max<int64_t>(plan.largest_count(row_shape(x)), 1);
   const int64_t worthwhile =
@@ -63,19 +63,19 @@ void add_reduce(Plan& plan, const RowForm& form, RowTiling tiling) {
   const int64_t split_rows = parts > 1 ? plan.largest_count(row_shape(x)) : 0;
 
   Source source(plan, "reduce", tiling.threads());
-  const Word cubes = add_tiling(source, x, tiling);
+  const LaunchInteger ctas = add_tiling(source, x, tiling);
   source.append("enum { kSum = 1, kProduct, kMaximum, kMinimum, kArgMaximum, kArgMinimum };\n");
   source.constant("kReduction", form.anchor->integer(TENON_ATTRIBUTE_REDUCTION));
   source.flag("kSplit", parts > 1);
   source.alias("Number", compute_name(x.type));
   source.alias("Wrapping", text(is_float(x.type) ? "" : "unsigned ", compute_name(x.type)));
   source.alias("Result", compute_name(plan.value(form.anchor->outputs[0]).type));
-  source.integer("parts", constant_word(parts));
-  source.word("states", plan.reserve_scratch(split_rows * parts * kStateBytes));
-  source.word("counters", plan.reserve_persistent(split_rows * int64_t{sizeof(uint32_t)}));
+  source.integer("parts", launch_constant(parts));
+  source.argument("states", plan.reserve_scratch(split_rows * parts * kStateBytes));
+  source.argument("counters", plan.reserve_persistent(split_rows * int64_t{sizeof(uint32_t)}));
   add_row_loader(source, {form.before, input}, tiling.width);
   add_row_store(source, form, 1);
-  source.finish([=](const Frame& frame) { return cubes(frame) * parts; });
+  source.finish([=](const Frame& frame) { return ctas(frame) * parts; });
 }
 
 }  // namespace
@@ -90,7 +90,7 @@ RowTiling RowTiling::choose(const Plan& plan, int32_t value, int64_t runs) {
   tiling.width = run_width(plan.request, x.size(-1), narrow ? 8 : 4);
   tiling.width = tiling.width >= 4 ? tiling.width : 1;
   const int64_t total = divide_up(length, tiling.width);
-  // Where rows lie side by side in memory, a unit for each makes the accesses coalesce.
+  // Where rows lie side by side in memory, a thread for each makes the accesses coalesce.
   const bool across = !x.internal() && x.rank() > 1 && x.stride(-2) == Dim(1) &&
                       x.stride(-1) != Dim(1) && plan.largest_count(row_shape(x)) >= 1024;
   if (!across && length > 4) {
@@ -142,10 +142,10 @@ void add_row_operation(Source& source, const RowSource& rows, int width) {
                   code);
 }
 
-Word add_row_class(Source& source, const RowSource& rows, const RowTiling& tiling) {
+LaunchInteger add_row_class(Source& source, const RowSource& rows, const RowTiling& tiling) {
   source.constant("kHeld", tiling.held);
-  source.flag("kFillsUnits", source.plan.value(rows.value).size(-1) ==
-                                 Dim(int64_t{tiling.held} * tiling.lanes * tiling.width));
+  source.flag("kFillsThreads", source.plan.value(rows.value).size(-1) ==
+                                   Dim(int64_t{tiling.held} * tiling.lanes * tiling.width));
   add_row_loader(source, rows, tiling.width);
   add_row_operation(source, rows, tiling.width);
   source.append(kernel_file("row.cu"));

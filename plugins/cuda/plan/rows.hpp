@@ -13,13 +13,13 @@ struct RowSource {
   const Node* operation = nullptr;
 };
 
-/// How units share rows, as kernels/row.cu has it.
+/// How threads share rows, as kernels/row.cu has it.
 struct RowTiling {
   int width = 1;
   int lanes = 1;
   int held = 0;
 
-  /// Gives each unit about `runs` runs.
+  /// Gives each thread about `runs` runs.
   static RowTiling choose(const Plan& plan, int32_t value, int64_t runs);
   int threads() const;
 };
@@ -28,7 +28,7 @@ struct RowTiling {
 void add_row_loader(Source& source, const RowSource& rows, int width);
 /// Defines kOperation, `epsilon` and apply_affine.
 void add_row_operation(Source& source, const RowSource& rows, int width);
-/// Defines all that kernels/row.cu needs, and adds it. Returns the number of cubes.
-Word add_row_class(Source& source, const RowSource& rows, const RowTiling& tiling);
+/// Defines all that kernels/row.cu needs, and adds it. Returns the number of CTAs.
+LaunchInteger add_row_class(Source& source, const RowSource& rows, const RowTiling& tiling);
 
 }  // namespace tenon::cuda

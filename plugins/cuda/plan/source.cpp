@@ -37,16 +37,17 @@ void Source::macro(std::string_view name, std::string_view replacement) {
   }
 }
 
-std::string Source::word(const std::string& name, Word value, std::string_view type) {
+std::string Source::argument(const std::string& name, LaunchInteger value, std::string_view type) {
   if (first_use(name)) {
     members_ += text("  alignas(8) ", type, " ", name, ";\n");
-    dispatch_.words.push_back(std::move(value));
+    dispatch_.arguments.push_back(std::move(value));
   }
   return "a." + name;
 }
 
 std::string Source::real(const std::string& name, double value) {
-  return word(name, constant_word(std::bit_cast<uint32_t>(static_cast<float>(value))), "float");
+  return argument(name, launch_constant(std::bit_cast<uint32_t>(static_cast<float>(value))),
+                  "float");
 }
 
 std::string Source::compiled_in(const std::string& name, int64_t value) {
@@ -69,18 +70,18 @@ void Source::function(std::string_view result, std::string_view name, std::strin
   append(function_text(result, name, parameters, body));
 }
 
-Dispatch& Source::finish(Word cubes, int64_t shared_bytes) {
-  if (dispatch_.maps.size() * TensorMap::kBytes + dispatch_.words.size() * sizeof(int64_t) >
+Dispatch& Source::finish(LaunchInteger ctas, int64_t shared_bytes) {
+  if (dispatch_.maps.size() * TensorMap::kBytes + dispatch_.arguments.size() * sizeof(int64_t) >
       Dispatch::kMostParameterBytes) {
     decline("the request has more operands and axes than a kernel's parameters hold");
   }
   if (shared_bytes > plan.target.shared_bytes) {
-    decline(dispatch_.name, " would need ", shared_bytes,
-            " bytes of shared memory, and a cube has ", plan.target.shared_bytes);
+    decline(dispatch_.name, " would need ", shared_bytes, " bytes of shared memory, and a CTA has ",
+            plan.target.shared_bytes);
   }
   dispatch_.source = text(prelude(Dialect::Cuda), constants_, includes_, "struct Arguments {\n",
                           maps_, members_, "};\n", code_, kernel_file(dispatch_.name + ".cu"));
-  dispatch_.cubes = std::move(cubes);
+  dispatch_.ctas = std::move(ctas);
   dispatch_.shared_bytes = static_cast<int>(shared_bytes);
   return plan.program.dispatches.emplace_back(std::move(dispatch_));
 }

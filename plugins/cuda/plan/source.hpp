@@ -26,9 +26,10 @@ class Source {
   void macro(std::string_view name, std::string_view replacement);
 
   // Each of these adds an argument once, and returns how kernel code reads it.
-  std::string word(const std::string& name, Word value, std::string_view type = "long long");
-  std::string integer(const std::string& name, Word value) {
-    return word(name, std::move(value), "int");
+  std::string argument(const std::string& name, LaunchInteger value,
+                       std::string_view type = "long long");
+  std::string integer(const std::string& name, LaunchInteger value) {
+    return argument(name, std::move(value), "int");
   }
   std::string real(const std::string& name, double value);
   std::string compiled_in(const std::string& name, int64_t value);
@@ -43,7 +44,7 @@ class Source {
   bool first_use(const std::string& name) { return names_.insert(name).second; }
 
   /// Appends the kernel's own file, and adds it to the plan.
-  Dispatch& finish(Word cubes, int64_t shared_bytes = 0);
+  Dispatch& finish(LaunchInteger ctas, int64_t shared_bytes = 0);
 
   Plan& plan;
 

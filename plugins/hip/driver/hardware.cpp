@@ -59,7 +59,7 @@ TenonDeviceInfo Hardware::describe(const Api& api) const {
   info.min_plane_width = info.max_plane_width = attribute(hipDeviceAttributeWarpSize);
   info.compute_units = attribute(hipDeviceAttributeMultiprocessorCount);
 
-  // hipRTC compiles for planes of 64 before gfx10, and for planes of 32 from there on.
+  // hipRTC compiles for wavefronts of 64 before gfx10, and for wavefronts of 32 from there on.
   const std::string_view model = std::string_view(architecture).substr(0, architecture.find(':'));
   const uint32_t compiled_width = !tier.nvidia && model.size() == std::size("gfx90a") - 1 ? 64 : 32;
   if (info.max_plane_width != compiled_width) {

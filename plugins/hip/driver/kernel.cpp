@@ -30,11 +30,12 @@ int DeviceBinding::launch(Context& context, hipStream_t stream, SymbolValues sym
   int launched = 0;
   for (const Call& call : calls) {
     Arguments arguments(call.dispatch, call.addresses, symbols);
-    if (arguments.cubes > 0) {
+    if (arguments.workgroups > 0) {
       void* parameter = &arguments;
       context.launch("launching a kernel", context.api.hipModuleLaunchKernel, call.function,
-                     std::min(arguments.cubes, kGridWidth), divide_up(arguments.cubes, kGridWidth),
-                     1, call.dispatch.units, 1, 1, 0, stream, &parameter, nullptr);
+                     std::min(arguments.workgroups, kGridWidth),
+                     divide_up(arguments.workgroups, kGridWidth), 1, call.dispatch.units, 1, 1, 0,
+                     stream, &parameter, nullptr);
       ++launched;
     }
   }

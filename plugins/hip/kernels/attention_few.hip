@@ -1,32 +1,33 @@
 // Attention for few queries, which streams the cache once.
 //
-// A cube has ROWS rows, and one of a.splits shares of their keys. A team of LANES lanes takes TURN
-// keys at a time, under a softmax of its own, and each lane has every LANES-th run of the columns.
-// In the end the teams meet in LDS. If there are several shares, attention_merge follows.
-#include "running.hip"
-#include "team.hip"
+// A workgroup has ROWS rows, and one of a.splits shares of their keys. A lane group of LANES lanes
+// takes TURN keys at a time, under a softmax of its own, and each lane has every LANES-th run of
+// the columns. In the end the lane groups meet in LDS. If there are several shares, attention_merge
+// follows.
+#include "lane_groups.hip"
+#include "online_softmax.hip"
 
-constexpr int kTeams = UNITS / LANES;
-constexpr int kTeamColumns = LANES * RUN;
-constexpr int kKeyRuns = divide_up(KEY_SIZE, kTeamColumns);
-constexpr int kValueRuns = divide_up(VALUE_SIZE, kTeamColumns);
+constexpr int kLaneGroups = WORKGROUP_SIZE / LANES;
+constexpr int kLaneGroupColumns = LANES * RUN;
+constexpr int kKeyRuns = divide_up(KEY_SIZE, kLaneGroupColumns);
+constexpr int kValueRuns = divide_up(VALUE_SIZE, kLaneGroupColumns);
 
-TN_INLINE int own_column(int run) { return (run * LANES + unit_number() % LANES) * RUN; }
+TN_INLINE int own_column(int run) { return (run * LANES + thread_id() % LANES) * RUN; }
 
-struct Running {
+struct OnlineSoftmax {
   float highest;
   float total;
   float sums[kValueRuns * RUN];
 };
 
-TN_INLINE void add_keys(Running& running, const float scores[TURN],
+TN_INLINE void add_keys(OnlineSoftmax& running, const float scores[TURN],
                         const float values[TURN][kValueRuns * RUN]) {
   float highest = running.highest;
   FOR(i, TURN) { highest = fmaxf(highest, scores[i]); }
-  const float fading = weight_of(running.highest, highest);
+  const float rescale = weight_of(running.highest, highest);
   running.highest = highest;
-  running.total *= fading;
-  FOR(j, kValueRuns * RUN) { running.sums[j] *= fading; }
+  running.total *= rescale;
+  FOR(j, kValueRuns * RUN) { running.sums[j] *= rescale; }
   FOR(i, TURN) {
     const float weight = weight_of(scores[i], highest);
     running.total += weight;
@@ -35,23 +36,24 @@ TN_INLINE void add_keys(Running& running, const float scores[TURN],
 }
 
 TN_INLINE void finish_row(const Arguments a, const Rows& rows, int row, int share,
-                          const Running& running) {
+                          const OnlineSoftmax& running) {
   __shared__ struct {
     float highest;
     float total;
-    float sums[kValueRuns * kTeamColumns];
-  } teams[kTeams];
-  auto& own = teams[unit_number() / LANES];
+    float sums[kValueRuns * kLaneGroupColumns];
+  } lane_groups[kLaneGroups];
+  auto& own = lane_groups[thread_id() / LANES];
   __syncthreads();
-  if (unit_number() % LANES == 0) {
+  if (thread_id() % LANES == 0) {
     own.highest = running.highest;
     own.total = running.total;
   }
   FOR(j, kValueRuns * RUN) { own.sums[own_column(j / RUN) + j % RUN] = running.sums[j]; }
   __syncthreads();
-  for (int column = unit_number(); row <= rows.last && column < VALUE_SIZE; column += UNITS) {
-    const Partial all = merged(kTeams, [&](int i) {
-      return Partial{teams[i].highest, teams[i].total, teams[i].sums[column]};
+  for (int column = thread_id(); row <= rows.last && column < VALUE_SIZE;
+       column += WORKGROUP_SIZE) {
+    const Partial all = merged(kLaneGroups, [&](int i) {
+      return Partial{lane_groups[i].highest, lane_groups[i].total, lane_groups[i].sums[column]};
     });
 #if HAS_SHARES
     const tn_long number = ((tn_long)rows.batch * a.groups + rows.group) * a.rows + row;
@@ -62,28 +64,30 @@ TN_INLINE void finish_row(const Arguments a, const Rows& rows, int row, int shar
   }
 }
 
-TN_INLINE void run_cube(const Arguments a) {
-  const Rows rows = rows_of_tile<ROWS>(a, tn_quotient(cube_number(), a.splits));
-  const int share = (int)tn_modulo(cube_number(), a.splits);
+TN_INLINE void run_workgroup(const Arguments a) {
+  const Rows rows = rows_of_tile<ROWS>(a, tn_quotient(workgroup_id(), a.splits));
+  const int share = (int)tn_modulo(workgroup_id(), a.splits);
   const int first_seen = first_key(a, rows.keys, rows.first);
   const int seen = greater(end_key(a, rows.keys, rows.last) - first_seen, 0);
-  const int share_keys = divide_up(divide_up(seen, a.splits), kTeams * TURN) * kTeams * TURN;
+  const int share_keys =
+      divide_up(divide_up(seen, a.splits), kLaneGroups * TURN) * kLaneGroups * TURN;
   const int end = first_seen + lesser((share + 1) * share_keys, seen);
 
   float queries[ROWS][kKeyRuns * RUN];
-  Sight sights[ROWS];
-  Running running[ROWS];
+  VisibleKeys visible_keys[ROWS];
+  OnlineSoftmax running[ROWS];
   FOR(row, ROWS) {
-    sights[row] = sight_of(a, rows, row, end);
+    visible_keys[row] = visible_keys_of(a, rows, row, end);
     running[row] = {MINUS_INFINITY, 0.0f, {}};
     FOR(run, kKeyRuns) {
-      load_query(a, rows.batch, rows.group, sights[row].row, own_column(run),
+      load_query(a, rows.batch, rows.group, visible_keys[row].row, own_column(run),
                  queries[row] + run * RUN);
     }
   }
 
-  NO_UNROLL for (int start = first_seen + share * share_keys; start < end; start += kTeams * TURN) {
-    const int own_key = start + unit_number() / LANES * TURN;
+  NO_UNROLL for (int start = first_seen + share * share_keys; start < end;
+                 start += kLaneGroups * TURN) {
+    const int own_key = start + thread_id() / LANES * TURN;
     float keys[TURN][kKeyRuns * RUN];
     float values[TURN][kValueRuns * RUN];
     FOR(i, TURN) {
@@ -100,7 +104,8 @@ TN_INLINE void run_cube(const Arguments a) {
       FOR(i, TURN) {
         float product = 0.0f;
         FOR(j, kKeyRuns * RUN) { product += queries[row][j] * keys[i][j]; }
-        scores[i] = score_of(a, rows, sights[row], own_key + i, team_sum<LANES>(product));
+        scores[i] =
+            score_of(a, rows, visible_keys[row], own_key + i, lane_group_sum<LANES>(product));
       }
       add_keys(running[row], scores, values);
     }

@@ -1,14 +1,15 @@
 // Attention for many queries, over the fragments of the file that comes before this one.
 //
-// A cube has ROWS rows, and takes their keys KEYS at a time. For the two products, each 16 rows
-// belong to kSharers planes, which take turns along the keys and then along the value columns. In
-// between, a team of kTeam units turns a row's scores into weights. RUN is the terms of a vector.
-#include "running.hip"
-#include "team.hip"
+// A workgroup has ROWS rows, and takes their keys KEYS at a time. For the two products, each 16
+// rows belong to kSharers wavefronts, which take turns along the keys and then along the value
+// columns. In between, a lane group of kLaneGroupSize threads turns a row's scores into weights.
+// RUN is the terms of a vector.
+#include "lane_groups.hip"
+#include "online_softmax.hip"
 
 constexpr int kBlocks = ROWS / 16;
-constexpr int kSharers = UNITS / PLANE / kBlocks;
-constexpr int kTeam = UNITS / ROWS;
+constexpr int kSharers = WORKGROUP_SIZE / WAVE_SIZE / kBlocks;
+constexpr int kLaneGroupSize = WORKGROUP_SIZE / ROWS;
 constexpr int kColumnFragments = divide_up(VALUE_SIZE, 16);
 constexpr int kOwnFragments = divide_up(kColumnFragments, kSharers);
 
@@ -31,31 +32,31 @@ struct Lds {
   };
   Vector weights[ROWS * kStepPitch];
   float scores[ROWS][KEYS + 1];
-  float of_row[ROWS];  // what its sums fade by in this step, and in the end its total
+  float of_row[ROWS];  // what its sums are rescaled by in this step, and in the end its total
 };
 
-// Returns the exponent that undoes the scaling of the team's row.
+// Returns the exponent that undoes the scaling of the lane group's row.
 TN_INLINE int keep_query(const Arguments a, const Rows& rows, int row, Lds& lds) {
   float values[RUN];
   int exponent = 0;
 #if FACTOR == FACTOR_F16
   float peak = 0.0f;
-  for (int vector = unit_number() % kTeam; vector < kHeadVectors; vector += kTeam) {
+  for (int vector = thread_id() % kLaneGroupSize; vector < kHeadVectors; vector += kLaneGroupSize) {
     load_query(a, rows.batch, rows.group, row, vector * RUN, values);
     FOR(i, RUN) { peak = with_finite_peak(peak, values[i]); }
   }
-  exponent = excess_exponent(team_maximum<kTeam>(peak));
+  exponent = excess_exponent(lane_group_maximum<kLaneGroupSize>(peak));
 #endif
-  for (int vector = unit_number() % kTeam; vector < kHeadVectors; vector += kTeam) {
+  for (int vector = thread_id() % kLaneGroupSize; vector < kHeadVectors; vector += kLaneGroupSize) {
     load_query(a, rows.batch, rows.group, row, vector * RUN, values);
     FOR(i, RUN) { values[i] = ldexpf(values[i], -exponent); }
-    lds.queries[unit_number() / kTeam * kHeadPitch + vector] = vector_of(values);
+    lds.queries[thread_id() / kLaneGroupSize * kHeadPitch + vector] = vector_of(values);
   }
   return exponent;
 }
 
 TN_INLINE void keep_keys(const Arguments a, const Rows& rows, int start, int end, Lds& lds) {
-  for (int item = unit_number(); item < KEYS * kHeadVectors; item += UNITS) {
+  for (int item = thread_id(); item < KEYS * kHeadVectors; item += WORKGROUP_SIZE) {
     const int key = item / kHeadVectors;
     const int vector = item % kHeadVectors;
     float values[RUN] = {};
@@ -66,9 +67,10 @@ TN_INLINE void keep_keys(const Arguments a, const Rows& rows, int start, int end
   }
 }
 
-// A unit turns a run of the keys that share a word into that word of RUN lines.
+// A thread turns a run of the keys that share a word into that word of RUN lines.
 TN_INLINE void keep_values(const Arguments a, const Rows& rows, int start, int end, Lds& lds) {
-  for (int item = unit_number(); item < 16 * kColumnFragments / RUN * kStepWords; item += UNITS) {
+  for (int item = thread_id(); item < 16 * kColumnFragments / RUN * kStepWords;
+       item += WORKGROUP_SIZE) {
     const int word = item % kStepWords;
     const int column = item / kStepWords * RUN;
     float values[kWordTerms][RUN] = {};
@@ -91,30 +93,30 @@ TN_INLINE void add_product(Sums& sums, const Vector* left, const Vector* right, 
   }
 }
 
-// A unit's part in the softmax of its team's row.
+// A thread's part in the softmax of its lane group's row.
 struct Softmax {
-  Sight sight;
+  VisibleKeys visible;
   int exponent;
   float highest;
-  float total;  // of this unit's keys
+  float total;  // of this thread's keys
 };
 
 TN_INLINE void weigh_scores(const Arguments a, const Rows& rows, int start, Softmax& softmax,
                             Lds& lds) {
-  constexpr int kOwnKeys = KEYS / kTeam;
-  const int line = unit_number() / kTeam;
-  const int own_key = unit_number() % kTeam * kOwnKeys;
+  constexpr int kOwnKeys = KEYS / kLaneGroupSize;
+  const int line = thread_id() / kLaneGroupSize;
+  const int own_key = thread_id() % kLaneGroupSize * kOwnKeys;
   float scores[kOwnKeys];
   float highest = softmax.highest;
   FOR(i, kOwnKeys) {
-    scores[i] = score_of(a, rows, softmax.sight, start + own_key + i,
+    scores[i] = score_of(a, rows, softmax.visible, start + own_key + i,
                          ldexpf(lds.scores[line][own_key + i], softmax.exponent));
     highest = fmaxf(highest, scores[i]);
   }
-  highest = team_maximum<kTeam>(highest);
-  const float fading = weight_of(softmax.highest, highest);
+  highest = lane_group_maximum<kLaneGroupSize>(highest);
+  const float rescale = weight_of(softmax.highest, highest);
   softmax.highest = highest;
-  softmax.total *= fading;
+  softmax.total *= rescale;
   FOR(i, kOwnKeys) {
     scores[i] = weight_of(scores[i], highest) * kWeightScale;
     softmax.total += scores[i];
@@ -124,18 +126,18 @@ TN_INLINE void weigh_scores(const Arguments a, const Rows& rows, int start, Soft
     lds.weights[line * kStepPitch + word / 4].words[word % 4] = word_of(scores + i * kWordTerms);
   }
   if (own_key == 0) {
-    lds.of_row[line] = fading;
+    lds.of_row[line] = rescale;
   }
 }
 
-TN_INLINE void run_cube(const Arguments a) {
+TN_INLINE void run_workgroup(const Arguments a) {
   __shared__ Lds lds;
-  const Rows rows = rows_of_tile<ROWS>(a, (tn_index)cube_number());
+  const Rows rows = rows_of_tile<ROWS>(a, (tn_index)workgroup_id());
   const int end = end_key(a, rows.keys, rows.last);
-  const int own_row = plane_number() % kBlocks * 16;
-  const int sharer = plane_number() / kBlocks;
-  const Sight sight = sight_of(a, rows, unit_number() / kTeam, end);
-  Softmax softmax{sight, keep_query(a, rows, sight.row, lds), MINUS_INFINITY, 0.0f};
+  const int own_row = wave_number() % kBlocks * 16;
+  const int sharer = wave_number() / kBlocks;
+  const VisibleKeys visible = visible_keys_of(a, rows, thread_id() / kLaneGroupSize, end);
+  Softmax softmax{visible, keep_query(a, rows, visible.row, lds), MINUS_INFINITY, 0.0f};
 
   Sums sums[kOwnFragments] = {};
   NO_UNROLL for (int start = first_key(a, rows.keys, rows.first); start < end; start += KEYS) {
@@ -161,9 +163,9 @@ TN_INLINE void run_cube(const Arguments a) {
     __syncthreads();
   }
 
-  const float total = team_sum<kTeam>(softmax.total);
-  if (unit_number() % kTeam == 0) {
-    lds.of_row[unit_number() / kTeam] = total;
+  const float total = lane_group_sum<kLaneGroupSize>(softmax.total);
+  if (thread_id() % kLaneGroupSize == 0) {
+    lds.of_row[thread_id() / kLaneGroupSize] = total;
   }
   __syncthreads();
   FOR(i, kLaneSums) {

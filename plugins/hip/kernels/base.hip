@@ -1,25 +1,21 @@
-// What every kernel starts with: its place in the grid, and access to device memory. A cube is a
-// workgroup, and a plane is a wavefront of PLANE lanes.
+// What every kernel starts with: its place in the grid, and access to device memory.
 #define FOR(i, count) TN_UNROLL for (int i = 0; i < (count); ++i)
 #define NO_UNROLL _Pragma("unroll 1")
 #define MINUS_INFINITY tn_from_bits(0xff800000u)
 
 #ifdef TN_NVIDIA
-#define CUBE_BOUNDS __launch_bounds__(UNITS)
+#define TN_LAUNCH_BOUNDS __launch_bounds__(UNITS)
 #define INLINED
 #define __builtin_memcpy memcpy
 #else
 // A lambda that is called keeps all that it refers to in scratch memory.
 #define INLINED __attribute__((always_inline))
-// With two planes to a SIMD, one computes while the other waits for memory.
-#define CUBE_BOUNDS __attribute__((amdgpu_flat_work_group_size(1, UNITS), amdgpu_waves_per_eu(2)))
+// With two wavefronts to a SIMD, one computes while the other waits for memory.
+#define TN_LAUNCH_BOUNDS \
+  __attribute__((amdgpu_flat_work_group_size(1, UNITS), amdgpu_waves_per_eu(2)))
 #endif
 
-TN_INLINE int unit_number() { return threadIdx.x; }
-TN_INLINE int lane_number() { return threadIdx.x % PLANE; }
-TN_INLINE int plane_number() { return threadIdx.x / PLANE; }
 TN_INLINE tn_long cube_number() { return blockIdx.x + (tn_long)blockIdx.y * GRID_WIDTH; }
-TN_INLINE tn_index unit_in_grid() { return (tn_index)cube_number() * UNITS + unit_number(); }
 
 template <class Number>
 constexpr Number lesser(Number first, Number second) {

@@ -1,4 +1,4 @@
-// A unit's products of signed bytes, and its rounding of 16 floats to integers for them.
+// A thread's products of signed bytes, and its rounding of 16 floats to integers for them.
 
 TN_INLINE int dot_four_bytes(tn_uint x, tn_uint y, int sum) {
 #if defined(DOT_MIXED_SIGNS)

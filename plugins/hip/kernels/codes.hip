@@ -1,4 +1,4 @@
-// A unit's reading of a *piece*, 16 neighbouring weights, of the common quantization formats.
+// A thread's reading of a *piece*, 16 neighbouring weights, of the common quantization formats.
 //
 // `wide` and `rest` are a block's parts in the SDK's split layout, and `piece` counts within the
 // block. Unless kAligned, `wide` is only even.

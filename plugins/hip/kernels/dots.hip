@@ -1,6 +1,6 @@
 // Fragments by each lane's own arithmetic: plain products of f32, and packed dot products of the
-// narrower factors. Lane l has the columns l % 8 and l % 8 + 8, of every (PLANE / 8)-th row from
-// l / 8.
+// narrower factors. Lane l has the columns l % 8 and l % 8 + 8, of every (WAVE_SIZE / 8)-th row
+// from l / 8.
 #include "bytes.hip"
 #include "factors.hip"
 
@@ -19,7 +19,7 @@ struct Fragment {
 typedef Fragment<kLaneRows> LeftFragment;
 typedef Fragment<2> RightFragment;
 
-TN_INLINE int sum_row(int i) { return lane_number() / 8 + i / 2 * (PLANE / 8); }
+TN_INLINE int sum_row(int i) { return lane_number() / 8 + i / 2 * (WAVE_SIZE / 8); }
 TN_INLINE int sum_column(int i) { return lane_number() % 8 + i % 2 * 8; }
 
 TN_INLINE LeftFragment left_fragment(const Vector* lines, int pitch) {

@@ -1,6 +1,6 @@
-// MAP, GATHER, SCATTER and DEQUANTIZE. A unit has one run of neighbouring elements.
-TN_INLINE void run_cube(const Arguments a) {
-  if (unit_in_grid() < a.count) {
-    compute_run(a, unit_in_grid());
+// MAP, GATHER, SCATTER and DEQUANTIZE. A thread has one run of neighbouring elements.
+TN_INLINE void run_workgroup(const Arguments a) {
+  if (thread_in_grid() < a.count) {
+    compute_run(a, thread_in_grid());
   }
 }

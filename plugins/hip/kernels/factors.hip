@@ -5,15 +5,15 @@
 #define FACTOR_I8 3
 #define FACTOR_CODES 4  // 16 signed bytes, and then a vector that starts with two floats for them
 
-// A plane multiplies *fragments*: 16 lines of left factors by 16 lines of right ones, where a line
-// is a row of vectors in LDS. Each of mfma.hip, wmma.hip and dots.hip defines:
+// A wavefront multiplies *fragments*: 16 lines of left factors by 16 lines of right ones, where a
+// line is a row of vectors in LDS. Each of mfma.hip, wmma.hip and dots.hip defines:
 //
 //   kFragmentVectors                         of each line, that one product takes
 //   Sums                                     a lane's kLaneSums of the 256 sums, by [i]
 //   sum_row(i), sum_column(i)                the left and the right line of each
 //   left_fragment(lines, pitch), and right_fragment, of the types LeftFragment and RightFragment
 //   multiply(sums, left, right)              which adds to the sums
-constexpr int kLaneSums = 256 / PLANE;
+constexpr int kLaneSums = 256 / WAVE_SIZE;
 
 #if FACTOR == FACTOR_I8
 typedef int Sum;

@@ -1,10 +1,11 @@
 // A matmul of few rows, which streams the weights once.
 //
-// A cube has ROWS rows of the left side, and holds SLAB pieces of 16 terms of each in LDS. With one
-// row it also computes the MAP and the norm that make it. A team of LANES lanes has JOBS jobs. Its
-// lanes take turns along the slab, TURN pieces at a time, so that their loads are neighbours.
+// A workgroup has ROWS rows of the left side, and holds SLAB pieces of 16 terms of each in LDS.
+// With one row it also computes the MAP and the norm that make it. A lane group of LANES lanes has
+// JOBS jobs. Its lanes take turns along the slab, TURN pieces at a time, so that their loads are
+// neighbours.
 #include "bytes.hip"
-#include "team.hip"
+#include "lane_groups.hip"
 #ifdef ROW_OP
 #include "row.hip"
 #endif
@@ -67,31 +68,31 @@ TN_INLINE tn_term plus_product(tn_term sum, const LeftPiece& left, const WeightP
 
 #endif
 
-TN_INLINE void run_cube(const Arguments a) {
+TN_INLINE void run_workgroup(const Arguments a) {
   __shared__ LeftPiece slab[ROWS][TURN][SLAB / TURN];
-  const int member = unit_number() % LANES;
+  const int member = thread_id() % LANES;
   const tn_index row_tiles = divide_up(a.rows, ROWS);
-  const tn_index first_row = tn_modulo(cube_number(), row_tiles) * ROWS;
-  const tn_index tile = tn_modulo(tn_quotient(cube_number(), row_tiles), a.tiles);
-  const tn_index batch = tn_quotient(cube_number(), row_tiles * a.tiles);
+  const tn_index first_row = tn_modulo(workgroup_id(), row_tiles) * ROWS;
+  const tn_index tile = tn_modulo(tn_quotient(workgroup_id(), row_tiles), a.tiles);
+  const tn_index batch = tn_quotient(workgroup_id(), row_tiles * a.tiles);
   const int projection = projection_of(a, tile);
-  const tn_index own_job = first_job(a, tile) + unit_number() / LANES * JOBS;
+  const tn_index own_job = first_job(a, tile) + thread_id() / LANES * JOBS;
   const tn_index pieces = divide_up(a.depth, 16);
 #ifdef ROW_OP
-  const Row made = measured_row<UNITS>(a, 0, a.length);
+  const Row made = measured_row<WORKGROUP_SIZE>(a, 0, a.length);
 #endif
 
   tn_term sums[ROWS][kSides] = {};
   for (tn_index start = 0; start < pieces; start += SLAB) {
     const int count = (int)lesser<tn_index>(pieces - start, SLAB);
     __syncthreads();
-    for (int item = unit_number(); item < ROWS * SLAB; item += UNITS) {
+    for (int item = thread_id(); item < ROWS * SLAB; item += WORKGROUP_SIZE) {
       const int row = item / SLAB;
       const int piece = item % SLAB;
       if (piece < count) {
         tn_term values[16];
 #ifdef ROW_OP
-        row_results<16>(a, made, 16 * (start + piece), cube_number() == 0, values);
+        row_results<16>(a, made, 16 * (start + piece), workgroup_id() == 0, values);
 #else
         load_left(a, batch, lesser(first_row + row, a.rows - 1), 16 * (start + piece), values);
 #endif
@@ -122,10 +123,10 @@ TN_INLINE void run_cube(const Arguments a) {
   }
 
   FOR(row, ROWS) {
-    FOR(i, kSides) { sums[row][i] = team_sum<LANES>(sums[row][i]); }
+    FOR(i, kSides) { sums[row][i] = lane_group_sum<LANES>(sums[row][i]); }
   }
-  // Every lane has all its team's sums, and finishes other ones. They stay in registers as long as
-  // no variable indexes them.
+  // Every lane has all its lane group's sums, and finishes other ones. They stay in registers as
+  // long as no variable indexes them.
   NO_UNROLL for (int item = member; item < ROWS * JOBS; item += LANES) {
     tn_term sides[2] = {};
     FOR(i, ROWS * JOBS) {

@@ -1,18 +1,19 @@
 // A matmul of many rows, over the fragments of the file that comes before this one.
 //
-// A cube has TILE_ROWS rows by TILE_COLUMNS columns, which are the two sides of each job in turn.
-// It holds LINE_VECTORS of each in LDS, and its units fetch the next ones, a piece each, while they
-// multiply those. The planes stand in two rows, and each has kDown by kAcross fragments.
-#include "team.hip"
+// A workgroup has TILE_ROWS rows by TILE_COLUMNS columns, which are the two sides of each job in
+// turn. It holds LINE_VECTORS of each in LDS, and its threads fetch the next ones, a piece each,
+// while they multiply those. The wavefronts stand in two rows, and each has kDown by kAcross
+// fragments.
+#include "lane_groups.hip"
 
 constexpr int kPitch = LINE_VECTORS + 1;  // odd, so that neighbouring lines are on different banks
 constexpr int kLinePieces = LINE_VECTORS / kPieceVectors;
-constexpr int kPlanesAcross = UNITS / PLANE / 2;
+constexpr int kWavesAcross = WORKGROUP_SIZE / WAVE_SIZE / 2;
 constexpr int kDown = TILE_ROWS / 2 / 16;
-constexpr int kAcross = TILE_COLUMNS / kPlanesAcross / 16;
+constexpr int kAcross = TILE_COLUMNS / kWavesAcross / 16;
 
 // The sums leave through LDS in bands of rows. So the epilogue, which is too long to unroll, does
-// not index registers, and neighbouring units store neighbouring columns.
+// not index registers, and neighbouring threads store neighbouring columns.
 constexpr int kBandRows = 32;
 constexpr int kBandPitch = TILE_COLUMNS + 2;
 
@@ -83,36 +84,36 @@ TN_INLINE Piece as_piece(const Piece& piece, const Tile&, int) { return piece; }
 // each row of the left side is. It comes from the scales and minima alone: a weight is at most 2^8
 // times the larger of its scale and a 128th of its minimum.
 TN_INLINE void find_column_exponents(const Arguments a, const Tile& tile) {
-  constexpr int kTeam = UNITS / TILE_COLUMNS;
-  const int line = unit_number() / kTeam;
+  constexpr int kLaneGroupSize = WORKGROUP_SIZE / TILE_COLUMNS;
+  const int line = thread_id() / kLaneGroupSize;
   float peak = 0.0f;
-  _Pragma("unroll 4") for (tn_index pair = unit_number() % kTeam; pair < a.depth / 32;
-                           pair += kTeam) {
+  _Pragma("unroll 4") for (tn_index pair = thread_id() % kLaneGroupSize; pair < a.depth / 32;
+                           pair += kLaneGroupSize) {
     FOR(half, 2) {
       const Codes codes = load_codes(WEIGHTS_AT(line), pair, half);
       peak = with_finite_peak(with_finite_peak(peak, codes.scale), codes.minimum * 0x1p-7f);
     }
   }
-  peak = team_maximum<kTeam>(peak);
-  if (unit_number() % kTeam == 0) {
+  peak = lane_group_maximum<kLaneGroupSize>(peak);
+  if (thread_id() % kLaneGroupSize == 0) {
     tile.column_exponents[line] = excess_exponent(peak) + 8;
   }
   __syncthreads();
 }
 #endif
 
-// A unit's share of kLines lines, on its way from device memory to LDS.
+// A thread's share of kLines lines, on its way from device memory to LDS.
 template <int kLines, class Held>
 struct Transit {
   static constexpr int kItems = kLines * kLinePieces;
-  static constexpr int kShare = (kItems + UNITS - 1) / UNITS;
+  static constexpr int kShare = (kItems + WORKGROUP_SIZE - 1) / WORKGROUP_SIZE;
   Held held[kShare];
 
   // Past the depth there are zeros.
   template <class Fetch>
   __device__ __forceinline__ void fetch(tn_index start, tn_index pieces, Fetch fetch_piece) {
     FOR(i, kShare) {
-      const int item = unit_number() + i * UNITS;
+      const int item = thread_id() + i * WORKGROUP_SIZE;
       held[i] = {};
       if (item < kItems && start + item % kLinePieces < pieces) {
         held[i] = fetch_piece(item / kLinePieces, start + item % kLinePieces);
@@ -122,7 +123,7 @@ struct Transit {
 
   __device__ __forceinline__ void keep(const Tile& tile, Vector* lines) const {
     FOR(i, kShare) {
-      const int item = unit_number() + i * UNITS;
+      const int item = thread_id() + i * WORKGROUP_SIZE;
       if (item < kItems) {
         *(Piece*)(lines + item / kLinePieces * kPitch + item % kLinePieces * kPieceVectors) =
             as_piece(held[i], tile, item / kLinePieces);
@@ -133,7 +134,7 @@ struct Transit {
 
 TN_INLINE void finish_band(const Arguments a, const Tile& tile, int first_line, const Sum* band) {
   constexpr int kJobs = TILE_COLUMNS / 2;
-  NO_UNROLL for (int item = unit_number(); item < kBandRows * kJobs; item += UNITS) {
+  NO_UNROLL for (int item = thread_id(); item < kBandRows * kJobs; item += WORKGROUP_SIZE) {
     const tn_index row = tile.first_row + first_line + item / kJobs;
     const tn_index job = tile.first_job + item % kJobs;
     if (row < a.rows && job < jobs_of(a, tile.projection)) {
@@ -151,7 +152,7 @@ TN_INLINE void finish_band(const Arguments a, const Tile& tile, int first_line, 
   }
 }
 
-TN_INLINE void run_cube(const Arguments a) {
+TN_INLINE void run_workgroup(const Arguments a) {
   __shared__ union {
     Vector lines[(TILE_ROWS + TILE_COLUMNS) * kPitch];
     Sum band[kBandRows * kBandPitch];
@@ -159,14 +160,14 @@ TN_INLINE void run_cube(const Arguments a) {
   __shared__ int column_exponents[SCALES_COLUMNS ? TILE_COLUMNS : 1];
   Vector* const left = lds.lines;
   Vector* const right = lds.lines + TILE_ROWS * kPitch;
-  const int own_row = plane_number() / kPlanesAcross * kDown * 16;
-  const int own_column = plane_number() % kPlanesAcross * kAcross * 16;
+  const int own_row = wave_number() / kWavesAcross * kDown * 16;
+  const int own_column = wave_number() % kWavesAcross * kAcross * 16;
 
-  // Neighbouring cubes read the same weights.
+  // Neighbouring workgroups read the same weights.
   const tn_index row_tiles = divide_up(a.rows, TILE_ROWS);
-  const tn_index number = tn_modulo(tn_quotient(cube_number(), row_tiles), a.tiles);
-  const Tile tile{projection_of(a, number), tn_quotient(cube_number(), row_tiles * a.tiles),
-                  tn_modulo(cube_number(), row_tiles) * TILE_ROWS, first_job(a, number),
+  const tn_index number = tn_modulo(tn_quotient(workgroup_id(), row_tiles), a.tiles);
+  const Tile tile{projection_of(a, number), tn_quotient(workgroup_id(), row_tiles * a.tiles),
+                  tn_modulo(workgroup_id(), row_tiles) * TILE_ROWS, first_job(a, number),
                   column_exponents};
   const tn_index pieces = divide_up(a.depth, 16);
 #if SCALES_COLUMNS

@@ -1,4 +1,4 @@
-// Fragments on CDNA's matrix cores, in planes of 64.
+// Fragments on CDNA's matrix cores, in wavefronts of 64.
 //
 // Lane l gives the instruction terms of line l % 16 of each side, and gets column l % 16 of the
 // four rows from l / 16 * 4. A sum does not care which terms meet in which instruction, so the lane

@@ -1,28 +1,28 @@
-// The left side of matmul_tiles, as factors narrower than f32. A cube has a row: it computes the
-// MAP and the norm that make it, and its units take turns to write its pieces.
+// The left side of matmul_tiles, as factors narrower than f32. A workgroup has a row: it computes
+// the MAP and the norm that make it, and its threads take turns to write its pieces.
 #include "bytes.hip"
 #include "factors.hip"
 #include "row.hip"
 
-TN_INLINE void run_cube(const Arguments a) {
-  const Row row = measured_row<UNITS>(a, (tn_index)cube_number(), a.length);
+TN_INLINE void run_workgroup(const Arguments a) {
+  const Row row = measured_row<WORKGROUP_SIZE>(a, (tn_index)workgroup_id(), a.length);
   int exponent = 0;
 #if FACTOR == FACTOR_F16
   float peak = 0.0f;
-  each_own_run<UNITS>(row, [&](tn_index k) INLINED {
+  each_own_run<WORKGROUP_SIZE>(row, [&](tn_index k) INLINED {
     float values[WIDTH];
     row_results<WIDTH>(a, row, k, false, values);
     FOR(i, WIDTH) { peak = with_finite_peak(peak, values[i]); }
   });
-  exponent = excess_exponent(team_maximum<UNITS>(peak));
-  if (unit_number() == 0) {
+  exponent = excess_exponent(lane_group_maximum<WORKGROUP_SIZE>(peak));
+  if (thread_id() == 0) {
     ((int*)a.exponents)[row.number] = exponent;
   }
 #endif
 
   const tn_index pieces = divide_up(a.length, 16);
   Piece* const packed = (Piece*)a.packed + (tn_long)row.number * pieces;
-  for (tn_index piece = unit_number(); piece < pieces; piece += UNITS) {
+  for (tn_index piece = thread_id(); piece < pieces; piece += WORKGROUP_SIZE) {
     float values[16];
     row_results<16>(a, row, 16 * piece, true, values);
 #if FACTOR == FACTOR_CODES

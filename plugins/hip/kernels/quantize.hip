@@ -1,16 +1,16 @@
-// QUANTIZE. A team of LANES units has a block: they take turns along its values to find the peak,
-// and then along its bytes.
-#include "team.hip"
+// QUANTIZE. A lane group of LANES threads has a block: they take turns along its values to find the
+// peak, and then along its bytes.
+#include "lane_groups.hip"
 
-TN_INLINE void run_cube(const Arguments a) {
-  const tn_index block = (tn_index)cube_number() * (UNITS / LANES) + unit_number() / LANES;
-  const int member = unit_number() % LANES;
+TN_INLINE void run_workgroup(const Arguments a) {
+  const tn_index block = (tn_index)workgroup_id() * (WORKGROUP_SIZE / LANES) + thread_id() / LANES;
+  const int member = thread_id() % LANES;
   const bool exists = block < a.blocks;
   float peak = 0.0f;
   for (tn_index j = member; exists && j < a.block_size; j += LANES) {
     peak = greater_peak(peak, block_value(a, block, j));
   }
-  peak = across_team<LANES>(peak, [](float x, float y) { return greater_peak(x, y); });
+  peak = across_lane_group<LANES>(peak, [](float x, float y) { return greater_peak(x, y); });
   if (!exists) {
     return;
   }

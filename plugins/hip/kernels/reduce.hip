@@ -1,5 +1,5 @@
-// REDUCE. A team of LANES units has a row, and its units take turns along it.
-#include "team.hip"
+// REDUCE. A lane group of LANES threads has a row, and its threads take turns along it.
+#include "lane_groups.hip"
 
 // TenonReduction's values.
 enum Reduction { kSum = 1, kProduct, kMaximum, kMinimum, kArgMaximum, kArgMinimum };
@@ -36,18 +36,18 @@ TN_INLINE Found combined(Found x, Found y) {
   return {takes ? y.value : x.value, !kSeeksColumn ? 0 : takes ? y.column : x.column};
 }
 
-TN_INLINE void run_cube(const Arguments a) {
-  const tn_index row = (tn_index)cube_number() * (UNITS / LANES) + unit_number() / LANES;
+TN_INLINE void run_workgroup(const Arguments a) {
+  const tn_index row = (tn_index)workgroup_id() * (WORKGROUP_SIZE / LANES) + thread_id() / LANES;
   const tn_index length = row < a.rows ? a.length : 0;
   const tn_term worst = kSeeksGreatest ? LOWEST : HIGHEST;
   Found found{REDUCTION == kSum ? 0 : REDUCTION == kProduct ? 1 : worst, length};
-  for (tn_index column = unit_number() % LANES * WIDTH; column < length; column += LANES * WIDTH) {
+  for (tn_index column = thread_id() % LANES * WIDTH; column < length; column += LANES * WIDTH) {
     tn_term values[WIDTH];
     take_run(a, row, column, values);
     FOR(i, WIDTH) { found = combined(found, {values[i], column + i}); }
   }
-  found = across_team<LANES>(found, [](Found x, Found y) { return combined(x, y); });
-  if (row < a.rows && unit_number() % LANES == 0) {
+  found = across_lane_group<LANES>(found, [](Found x, Found y) { return combined(x, y); });
+  if (row < a.rows && thread_id() % LANES == 0) {
     if constexpr (kSeeksColumn) {
       finish_row(a, row, found.column);
     } else {

@@ -1,11 +1,11 @@
-// ROPE. A unit has one item of a head: a pair to turn, or a column past the pairs to copy.
-TN_INLINE void run_cube(const Arguments a) {
-  if (unit_in_grid() >= a.count) {
+// ROPE. A thread has one item of a head: a pair to turn, or a column past the pairs to copy.
+TN_INLINE void run_workgroup(const Arguments a) {
+  if (thread_in_grid() >= a.count) {
     return;
   }
   const tn_index head_items = a.head_size - a.pairs;
-  const tn_index item = tn_modulo(unit_in_grid(), head_items);
-  const tn_index head = tn_quotient(unit_in_grid(), head_items);
+  const tn_index item = tn_modulo(thread_in_grid(), head_items);
+  const tn_index head = tn_quotient(thread_in_grid(), head_items);
   const tn_index row = tn_quotient(head, a.heads);
   const tn_index column = tn_modulo(head, a.heads) * a.head_size + item;
   if (item < a.pairs) {

@@ -1,4 +1,4 @@
-// A unit's turn of one pair, for RoPE. The hardware's own sine is too coarse for large angles.
+// A thread's turn of one pair, for RoPE. The hardware's own sine is too coarse for large angles.
 TN_INLINE void rotate_pair(float angle, float pair[2]) {
   const float sine = sinf(angle);
   const float cosine = cosf(angle);

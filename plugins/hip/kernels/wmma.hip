@@ -1,8 +1,8 @@
-// Fragments on the matrix instructions of RDNA 3 and 4, in planes of 32.
+// Fragments on the matrix instructions of RDNA 3 and 4, in wavefronts of 32.
 //
 // Lane l gives terms of line l % 16 of each side, and gets eight rows of column l % 16. On RDNA 3
-// it gives all 16 terms, so the two halves of a plane give the same, and gets every second row from
-// l / 16. On RDNA 4 it gives half l / 16 of the terms, and gets the rows from l / 16 * 8.
+// it gives all 16 terms, so the two halves of a wavefront give the same, and gets every second row
+// from l / 16. On RDNA 4 it gives half l / 16 of the terms, and gets the rows from l / 16 * 8.
 #include "factors.hip"
 
 #ifdef __GFX12__

@@ -16,16 +16,16 @@ constexpr int64_t kLeastShareKeys = 128;
 constexpr int64_t kLeastTunedCache = 1 << 21;
 constexpr int kStreamedRun = 8;
 
-Word all_groups(const Attention& attention) {
-  return times(constant_word(attention.groups), dim_word(attention.batches));
+LaunchInteger all_groups(const Attention& attention) {
+  return times(launch_constant(attention.groups), launch_dim(attention.batches));
 }
 
 /// What attention_few is, whatever its schedule.
-struct KeyTeams {
-  KeyTeams(const HipTarget& target, const Attention& attention) {
+struct KeyLaneGroups {
+  KeyLaneGroups(const HipTarget& target, const Attention& attention) {
     const int64_t runs =
         divide_up(std::max(attention.key_size, attention.value_size), kStreamedRun);
-    lanes = std::clamp<int64_t>(std::bit_ceil(static_cast<uint64_t>(runs)), 4, target.plane());
+    lanes = std::clamp<int64_t>(std::bit_ceil(static_cast<uint64_t>(runs)), 4, target.wave_size());
     rows = runs > lanes ? 1 : std::clamp<int64_t>(attention.most_rows, 1, 4);
     turn = runs > lanes ? 1 : 2;
   }
@@ -35,16 +35,17 @@ struct KeyTeams {
   int64_t turn;
 };
 
-void add_key_teams(Plan& plan, const Attention& attention, const KeyTeams& teams, int64_t splits) {
+void add_few_queries(Plan& plan, const Attention& attention, const KeyLaneGroups& lane_groups,
+                     int64_t splits) {
   constexpr int64_t kPartialBytes = 12;
   const int64_t results = plan.largest_count(std::array<Dim, 4>{
       attention.batches, attention.groups, attention.most_rows, attention.value_size});
   const Place shares =
       splits > 1 ? plan.reserve_scratch(results * splits * kPartialBytes) : Place{};
   const auto started = [&](const char* file, Touch touch) {
-    Source source(plan, file, kCubeUnits);
+    Source source(plan, file, kWorkgroupSize);
     define_attention(source, attention, kStreamedRun);
-    source.integer("splits", constant_word(splits));
+    source.integer("splits", launch_constant(splits));
     if (splits > 1) {
       source.define("HAS_SHARES", 1);
       source.address("shares", shares, touch);
@@ -53,32 +54,34 @@ void add_key_teams(Plan& plan, const Attention& attention, const KeyTeams& teams
   };
 
   Source source = started("attention_few", Touch::Write);
-  source.constant("ROWS", teams.rows);
-  source.constant("LANES", teams.lanes);
-  source.constant("TURN", teams.turn);
-  const Word tiles = times(all_groups(attention), divided_up(attention.rows, teams.rows));
-  source.finish(times(tiles, constant_word(splits)),
-                kCubeUnits / teams.lanes * 4 *
-                    (2 + round_up(attention.value_size, teams.lanes * kStreamedRun)));
+  source.constant("ROWS", lane_groups.rows);
+  source.constant("LANES", lane_groups.lanes);
+  source.constant("TURN", lane_groups.turn);
+  const LaunchInteger tiles =
+      times(all_groups(attention), divided_up(attention.rows, lane_groups.rows));
+  source.finish(times(tiles, launch_constant(splits)),
+                kWorkgroupSize / lane_groups.lanes * 4 *
+                    (2 + round_up(attention.value_size, lane_groups.lanes * kStreamedRun)));
   if (splits > 1) {
     Source merge = started("attention_merge", Touch::Read);
-    const Word count =
-        times(all_groups(attention), times(attention.rows, constant_word(attention.value_size)));
+    const LaunchInteger count =
+        times(all_groups(attention), times(attention.rows, launch_constant(attention.value_size)));
     merge.index("count", count);
-    merge.finish(divided_up(count, kCubeUnits));
+    merge.finish(divided_up(count, kWorkgroupSize));
   }
 }
 
-Strategy key_teams_strategy(const HipTarget& target, const Plan& plan, const Attention& attention) {
-  const KeyTeams teams(target, attention);
+Strategy few_queries_strategy(const HipTarget& target, const Plan& plan,
+                              const Attention& attention) {
+  const KeyLaneGroups lane_groups(target, attention);
   const int64_t tiles = plan.largest_count(std::array<Dim, 3>{
-      attention.batches, attention.groups, divide_up(attention.most_rows, teams.rows)});
+      attention.batches, attention.groups, divide_up(attention.most_rows, lane_groups.rows)});
   const int64_t filling = divide_up(2 * target.device.compute_units, std::max<int64_t>(tiles, 1));
   return {{"attention_few",
            {axis_of("splits", {1, 2, 4, 8, 16, 32, 64}, filling,
                     std::max<int64_t>(attention.most_keys / kLeastShareKeys, 1))}},
           [=](Plan& planned, const Schedule& schedule) {
-            add_key_teams(planned, attention, teams, schedule[0]);
+            add_few_queries(planned, attention, lane_groups, schedule[0]);
           }};
 }
 
@@ -117,7 +120,7 @@ std::optional<Strategy> row_tiles_strategy(const HipTarget& target, const Plan& 
     return std::nullopt;
   }
   const auto add = [&target, attention, factor](Plan& planned, const Schedule& schedule) {
-    Source source(planned, "attention_tiles", kCubeUnits);
+    Source source(planned, "attention_tiles", kWorkgroupSize);
     source.constant("ROWS", schedule[0]);
     source.constant("KEYS", schedule[1]);
     define_attention(source, attention, vector_terms(factor));
@@ -144,7 +147,7 @@ Strategies HipTarget::attention_strategies(const Plan& plan, const Attention& at
     strategy = row_tiles_strategy(*this, plan, attention);
   }
   if (!strategy) {
-    strategy = key_teams_strategy(*this, plan, attention);
+    strategy = few_queries_strategy(*this, plan, attention);
   }
   if (attention.most_keys * attention.groups * (attention.key_size + attention.value_size) <
       kLeastTunedCache) {

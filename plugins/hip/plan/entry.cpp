@@ -11,7 +11,7 @@ std::string whole_source(const Dispatch& dispatch, const Target& target) {
   for (const auto& [name, value] : dispatch.constants) {
     source += text("#define ", name, " ", value, "\n");
   }
-  source += dispatch.head + "struct Arguments {\ntn_long grid_cubes;\n";
+  source += dispatch.head + "struct Arguments {\ntn_long grid_workgroups;\n";
   for (const Address& address : dispatch.addresses) {
     source += text("tn_address ", address.name, ";\n");
   }
@@ -37,8 +37,8 @@ Work launchable_work(const Request& request, const Target& target, const Candida
 
 Arguments::Arguments(const Dispatch& dispatch, std::span<std::byte* const> addresses,
                      SymbolValues symbols)
-    : cubes(dispatch.cubes(symbols)) {
-  require(cubes <= kGridWidth * kGridHeight, dispatch.name, " would need ", cubes,
+    : workgroups(dispatch.cubes(symbols)) {
+  require(workgroups <= kGridWidth * kGridHeight, dispatch.name, " would need ", workgroups,
           " workgroups, which no grid holds");
   dispatch.write_numbers(symbols, std::ranges::copy(std::as_bytes(addresses), rest.data()).out);
 }

@@ -1,5 +1,5 @@
-// A dispatch as a HIP kernel. Its one parameter is a struct: the number of cubes, the addresses and
-// then the numbers.
+// A dispatch as a HIP kernel. Its one parameter is a struct: the number of workgroups, the
+// addresses and then the numbers.
 #pragma once
 
 #include "plan/target.hpp"
@@ -19,7 +19,7 @@ Work launchable_work(const Request& request, const Target& target, const Candida
 struct Arguments {
   Arguments(const Dispatch& dispatch, std::span<std::byte* const> addresses, SymbolValues symbols);
 
-  int64_t cubes;
+  int64_t workgroups;
   std::array<std::byte, kMostArgumentBytes - sizeof(int64_t)> rest;
 };
 

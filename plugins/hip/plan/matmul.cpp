@@ -15,12 +15,14 @@ constexpr double kLeastTunedTerms = 1 << 24;
 
 bool may_round(const Plan& plan) { return plan.request.precision != TENON_PRECISION_EXACT; }
 
-Word cubes_of(const Product& product, const Word& job_tiles, int64_t tile_rows) {
+LaunchInteger workgroups_of(const Product& product, const LaunchInteger& job_tiles,
+                            int64_t tile_rows) {
   return times(product.batches, times(job_tiles, divided_up(product.rows, tile_rows)));
 }
 
-/// How many cubes each compute unit gets, at the most rows.
-int64_t cubes_a_unit(const Target& target, const Product& product, int64_t rows, int64_t jobs) {
+/// How many workgroups each compute unit gets, at the most rows.
+int64_t workgroups_per_compute_unit(const Target& target, const Product& product, int64_t rows,
+                                    int64_t jobs) {
   return product.most_batches * divide_up(product.most_rows, rows) *
          divide_up(product.most_jobs, jobs) / std::max(target.device.compute_units, 1U);
 }
@@ -44,13 +46,13 @@ struct Streaming {
 void add_streamed(Plan& plan, const Product& product, const Streaming& streaming, int64_t lanes,
                   int64_t jobs) {
   const MatmulForm& form = product.form;
-  // With no columns there would be no cube to store what the left side's MAP and norm give.
+  // With no columns there would be no workgroup to store what the left side's MAP and norm give.
   const bool makes_left = (form.before != nullptr || form.norm != nullptr) &&
                           product.most_rows == 1 && product.most_batches == 1 &&
                           product.left_is_stable && !product.integers &&
                           plan.request.smallest(plan.value(product.all_weights()[0]).size(-2)) > 0;
   const int32_t left = makes_left ? kNone : product.stage_left(plan);
-  Source source(plan, "matmul_few", kCubeUnits);
+  Source source(plan, "matmul_few", kWorkgroupSize);
   source.constant("ROWS", streaming.rows);
   source.constant("TURN", streaming.turn);
   source.constant("SLAB", streaming.slab);
@@ -58,14 +60,14 @@ void add_streamed(Plan& plan, const Product& product, const Streaming& streaming
   source.constant("JOBS", jobs);
   source.define("BY_BYTES", streaming.by_bytes ? 1 : 0);
   source.define("TURNS_UNROLL", streaming.rows * jobs == 1 ? "_Pragma(\"unroll 2\")" : "NO_UNROLL");
-  const Word tiles = define_jobs(source, product, kCubeUnits / lanes * jobs);
+  const LaunchInteger tiles = define_jobs(source, product, kWorkgroupSize / lanes * jobs);
   if (makes_left) {
     define_row_pass(source, product.left_pass(), 4);
   } else {
     define_left(source, product, left, "load_left", 16);
   }
   (streaming.by_bytes ? define_load_codes : define_load_weights)(source, product);
-  source.finish(cubes_of(product, tiles, streaming.rows),
+  source.finish(workgroups_of(product, tiles, streaming.rows),
                 streaming.rows * streaming.slab * (streaming.by_bytes ? 48 : 80));
 }
 
@@ -73,9 +75,9 @@ Strategy streamed_strategy(const HipTarget& target, const Plan& plan, const Prod
   const Streaming streaming(target, plan, product);
   const int64_t turns =
       std::min(streaming.slab, divide_up(plan.request.largest(product.depth), 16)) / streaming.turn;
-  const Axis lanes = axis_of("lanes", {4, 8, 16, 32, 64}, turns / 2, target.plane());
-  const bool crowded =
-      cubes_a_unit(target, product, streaming.rows, kCubeUnits / lanes.default_value) >= 16;
+  const Axis lanes = axis_of("lanes", {4, 8, 16, 32, 64}, turns / 2, target.wave_size());
+  const bool crowded = workgroups_per_compute_unit(target, product, streaming.rows,
+                                                   kWorkgroupSize / lanes.default_value) >= 16;
   const Axis jobs = axis_of("jobs", {1, 2, 4}, crowded && streaming.rows == 1 ? 2 : 1,
                             streaming.rows == 1 ? 4 : 2);
   return {{"matmul_few", {lanes, jobs}}, [=](Plan& planned, const Schedule& schedule) {
@@ -93,7 +95,7 @@ std::function<void(Source&, Touch)> add_packing(Plan& plan, const Product& produ
     source.address("packed", packed, touch);
     source.address("exponents", exponents, touch);
   };
-  Source source(plan, "pack_left", kCubeUnits);
+  Source source(plan, "pack_left", kWorkgroupSize);
   define_factor(source, factor);
   declare_packed(source, Touch::Write);
   define_row_pass(source, product.left_pass(), 4);
@@ -108,12 +110,12 @@ void add_tiles(const HipTarget& target, Plan& plan, const Product& product, Fact
   const auto declare_packed = packs ? add_packing(plan, product, factor) : nullptr;
   const int32_t left = packs ? kNone : product.stage_left(plan);
 
-  Source source(plan, "matmul_tiles", kCubeUnits);
+  Source source(plan, "matmul_tiles", kWorkgroupSize);
   source.constant("TILE_ROWS", rows);
   source.constant("TILE_COLUMNS", columns);
   source.constant("LINE_VECTORS", vectors);
   source.define("LEFT_IS_PACKED", packs ? 1 : 0);
-  const Word tiles = define_jobs(source, product, columns / 2);
+  const LaunchInteger tiles = define_jobs(source, product, columns / 2);
   if (packs) {
     declare_packed(source, Touch::Read);
   } else {
@@ -131,15 +133,15 @@ void add_tiles(const HipTarget& target, Plan& plan, const Product& product, Fact
     define_load_weights(source, product);
   }
   target.append_fragments(source, factor);
-  source.finish(cubes_of(product, tiles, rows),
+  source.finish(workgroups_of(product, tiles, rows),
                 std::max((rows + columns) * (vectors + 1) * 16, 32 * (columns + 2) * 4) +
                     (scales_columns ? columns * 4 : 0));
 }
 
 Strategy tiles_strategy(const HipTarget& target, const Product& product, Factor factor) {
-  const bool wide = cubes_a_unit(target, product, 128, 64) >= 1;
+  const bool wide = workgroups_per_compute_unit(target, product, 128, 64) >= 1;
   const int64_t rows = product.most_rows <= 32 ? 32 : product.most_rows > 64 && wide ? 128 : 64;
-  // Two cubes fit in a compute unit's LDS, so that one multiplies while the other waits.
+  // Two workgroups fit in a compute unit's LDS, so that one multiplies while the other waits.
   const int64_t vectors = rows == 128 ? 4 : 8;
   return {{target.candidate_id("matmul", factor),
            {axis_of("tile_rows", {32, 64, 128}, rows),

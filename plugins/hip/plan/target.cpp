@@ -45,7 +45,7 @@ std::string_view HipTarget::kernel_file(std::string_view name) const {
 }
 
 void HipTarget::begin(Source& source) const {
-  source.define("PLANE", plane());
+  source.define("PLANE", wave_size());
   source.define("GRID_WIDTH", kGridWidth);
   source.define("OP_LAYER_NORM", TENON_OP_LAYER_NORM);
   source.define("OP_SOFTMAX", TENON_OP_SOFTMAX);
@@ -57,10 +57,13 @@ void HipTarget::begin(Source& source) const {
     source.define(tier.dot == Dot::Signed ? "DOT_SIGNED" : "DOT_MIXED_SIGNS", 1);
   }
   source.include("base");
+  if (source.name() != "program") {
+    source.include("grid");
+  }
 }
 
 Strategies HipTarget::program_strategies(const Plan& plan, const Node& program) const {
-  return emitted_strategies(plan, program, plane());
+  return emitted_strategies(plan, program, wave_size());
 }
 
 std::string_view HipTarget::fragment_file(Factor factor) const {

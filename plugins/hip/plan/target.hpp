@@ -11,11 +11,11 @@ using namespace sdk;
 using namespace sdk::gpu;
 // NOLINTEND(google-build-using-namespace)
 
-/// The cubes in a row of a grid. AMD counts a row's units in 32 bits.
+/// The workgroups in a row of a grid. AMD counts a row's threads in 32 bits.
 constexpr int64_t kGridWidth = 1 << 21;
 constexpr int64_t kGridHeight = 65535;
 /// Of the matmul and attention kernels.
-constexpr int64_t kCubeUnits = 256;
+constexpr int64_t kWorkgroupSize = 256;
 
 /// As kernels/factors.hip has them.
 enum class Factor : uint8_t { F32, F16, BF16, I8, Codes };
@@ -31,7 +31,7 @@ class HipTarget final : public Target {
   Strategies attention_strategies(const Plan& plan, const Attention& attention) const override;
   Strategies program_strategies(const Plan& plan, const Node& program) const override;
 
-  int64_t plane() const { return device.max_plane_width; }
+  int64_t wave_size() const { return device.max_plane_width; }
   /// A kernel's name for a candidate, such as "matmul_mfma_bf16".
   std::string candidate_id(std::string_view op, Factor factor) const;
   /// Adds the fastest fragments for such factors.

@@ -222,10 +222,10 @@ cl_int DeviceBuffer::find_start() {
   const Owned<cl_kernel> kernel = context.own_kernel("misalignment");
   cl_mem memory = memory_.get();
   Context::check(api.clSetKernelArg(kernel.get(), 0, sizeof(cl_mem), &memory), "binding a buffer");
-  const size_t units = 1;
+  const size_t work_items = 1;
   uint8_t low_byte = 0;
-  cl_int code = api.clEnqueueNDRangeKernel(context.own_queue(), kernel.get(), 1, nullptr, &units, &units,
-                                    0, nullptr, nullptr);
+  cl_int code = api.clEnqueueNDRangeKernel(context.own_queue(), kernel.get(), 1, nullptr,
+                                           &work_items, &work_items, 0, nullptr, nullptr);
   if (code == CL_SUCCESS) {
     code = api.clEnqueueReadBuffer(context.own_queue(), memory, CL_TRUE, 0, 1, &low_byte, 0,
                                    nullptr, nullptr);

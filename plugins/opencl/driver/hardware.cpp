@@ -50,9 +50,9 @@ class Report {
 
 /// The most work-items in a group that has one axis.
 size_t widest_group_of(const Report& report) {
-  const auto units = report.get<size_t>(CL_DEVICE_MAX_WORK_GROUP_SIZE);
+  const auto work_items = report.get<size_t>(CL_DEVICE_MAX_WORK_GROUP_SIZE);
   const auto sizes = report.list<size_t>(CL_DEVICE_MAX_WORK_ITEM_SIZES);
-  return sizes.empty() ? units : std::min(units, sizes[0]);
+  return sizes.empty() ? work_items : std::min(work_items, sizes[0]);
 }
 
 std::string_view flaw_of(const Report& report) {
@@ -120,9 +120,9 @@ TenonDeviceInfo limits_of(const Report& report, const Settings& settings) {
       {report.get<cl_ulong>(CL_DEVICE_MAX_MEM_ALLOC_SIZE) - buffer_padding_of(report),
        limits.memory_bytes, static_cast<uint64_t>(settings.max_allocation)});
   limits.shared_memory_bytes = report.get<cl_ulong>(CL_DEVICE_LOCAL_MEM_SIZE);
-  const size_t units =
+  const size_t work_items =
       std::min(widest_group_of(report), static_cast<size_t>(settings.max_cube_size));
-  limits.max_cube_size_x = limits.max_units_per_cube = static_cast<uint32_t>(units);
+  limits.max_cube_size_x = limits.max_units_per_cube = static_cast<uint32_t>(work_items);
   limits.max_cubes[0] = INT32_MAX;
   limits.max_cubes[1] = UINT16_MAX;
   limits.max_cubes[2] = 1;
@@ -174,10 +174,10 @@ void find_sub_groups(const Report& report, const Settings& settings, Hardware& h
     width = report.get<cl_uint>(CL_DEVICE_WAVEFRONT_WIDTH_AMD);
   }
   if (width > 1 && std::has_single_bit(static_cast<uint64_t>(width))) {
-    tier.planes = standard ? Planes::Khr : Planes::Intel;
-    tier.plane_width = static_cast<int>(width);
+    tier.sub_groups = standard ? SubGroups::Khr : SubGroups::Intel;
+    tier.sub_group_size = static_cast<int>(width);
     tier.requires_width = chooses;
-    tier.plane_votes = standard && report.has("cl_khr_subgroup_ballot") && width <= 64;
+    tier.sub_group_votes = standard && report.has("cl_khr_subgroup_ballot") && width <= 64;
   }
 }
 
@@ -188,7 +188,7 @@ void find_tier(const Report& report, const Settings& settings, Hardware& hardwar
                              ? report.get<cl_uint>(CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV)
                              : 0;
   if (settings.allows("planes") && nvidia >= 7) {
-    tier = {.planes = Planes::Ptx, .plane_width = 32, .plane_votes = true};
+    tier = {.sub_groups = SubGroups::Ptx, .sub_group_size = 32, .sub_group_votes = true};
   } else if (settings.allows("planes")) {
     find_sub_groups(report, settings, hardware);
   }
@@ -245,12 +245,12 @@ Hardware describe(const Api& api, const Report& report, const Settings& settings
   // A global size is a size_t of the device. AMD's driver takes 32 bits whatever that is.
   if (report.get<cl_uint>(CL_DEVICE_ADDRESS_BITS) < 64 ||
       report.has("cl_amd_device_attribute_query")) {
-    hardware.most_grid_units = UINT32_MAX;
+    hardware.most_global_size = UINT32_MAX;
   }
   hardware.later_language = later_language_of(report);
   hardware.command_buffers =
       settings.allows("command_buffers") && report.has("cl_khr_command_buffer");
-  hardware.understates_cube_size = report.has("cl_nv_device_attribute_query");
+  hardware.understates_work_group_size = report.has("cl_nv_device_attribute_query");
   find_tier(report, settings, hardware);
   return hardware;
 }

@@ -23,11 +23,11 @@ struct Hardware {
   size_t parameter_bytes = 0;
   /// What each buffer takes more, where the driver aligns its address to less than the ABI.
   uint64_t buffer_padding = 0;
-  int64_t most_grid_units = INT64_MAX;  // along one axis
-  std::string later_language;           // as -cl-std names it, if there is one after 1.2
+  int64_t most_global_size = INT64_MAX;  // along one axis
+  std::string later_language;            // as -cl-std names it, if there is one after 1.2
   bool command_buffers = false;
-  /// NVIDIA's driver reports 256 units for kernels that it runs with more.
-  bool understates_cube_size = false;
+  /// NVIDIA's driver reports 256 work-items for kernels that it runs with more.
+  bool understates_work_group_size = false;
 
   /// What the device's extensions and vendor promise. Opening it tries the instructions.
   Tier tier;

@@ -8,18 +8,20 @@
 namespace tenon::opencl {
 namespace {
 
-/// A kernel may build and yet need more registers or local memory than its cube can have.
+/// A kernel may build and yet need more registers or local memory than its work-group can have.
 void check_resources(const Context& context, const Dispatch& dispatch, cl_program program) {
   const Hardware& hardware = context.hardware;
   const Call call(context, dispatch, program, {});
   const auto ask = context.api.clGetKernelWorkGroupInfo;
-  const auto units = query<size_t>(ask, call.kernel(), hardware.device, CL_KERNEL_WORK_GROUP_SIZE);
+  const auto work_items =
+      query<size_t>(ask, call.kernel(), hardware.device, CL_KERNEL_WORK_GROUP_SIZE);
   const auto bytes = query<cl_ulong>(ask, call.kernel(), hardware.device, CL_KERNEL_LOCAL_MEM_SIZE);
-  if ((units < call.cube_size[0] && !hardware.understates_cube_size) ||
+  if ((work_items < call.local_size[0] && !hardware.understates_work_group_size) ||
       bytes > hardware.limits.shared_memory_bytes) {
-    fail(TENON_COMPILE_FAILED, dispatch.name, " was built for at most ", units, " units and with ",
-         bytes, " bytes of local memory. It needs ", call.cube_size[0], " units, and ",
-         hardware.name, " has ", hardware.limits.shared_memory_bytes, " bytes");
+    fail(TENON_COMPILE_FAILED, dispatch.name, " was built for at most ", work_items,
+         " work-items and with ", bytes, " bytes of local memory. It needs ", call.local_size[0],
+         " work-items, and ", hardware.name, " has ", hardware.limits.shared_memory_bytes,
+         " bytes");
   }
 }
 
@@ -27,10 +29,11 @@ void check_resources(const Context& context, const Dispatch& dispatch, cl_progra
 
 Call::Call(const Context& context, const Dispatch& dispatch, cl_program program,
            std::span<const Region> regions)
-    : cube_size{static_cast<size_t>(dispatch.units), 1},
+    : local_size{static_cast<size_t>(dispatch.units), 1},
       api_(context.api),
       dispatch_(dispatch),
-      most_cubes_(std::min<int64_t>(context.hardware.most_grid_units / dispatch.units, INT32_MAX)),
+      most_work_groups_(
+          std::min<int64_t>(context.hardware.most_global_size / dispatch.units, INT32_MAX)),
       passed_(struct_bytes(dispatch)) {
   cl_int code = CL_SUCCESS;
   kernel_ = {api_.clCreateKernel(program, entry_name(dispatch).c_str(), &code),
@@ -49,12 +52,12 @@ void Call::set(SymbolValues symbols) {
   dispatch_.write_numbers(symbols, passed_.data() + buffers * sizeof(uint64_t));
   Context::check(api_.clSetKernelArg(kernel(), buffers, passed_.size(), passed_.data()),
                  "setting a kernel's sizes");
-  const int64_t cubes = dispatch_.cubes(symbols);
+  const int64_t work_groups = dispatch_.cubes(symbols);
   // Only programs look at a second axis.
-  require(cubes <= most_cubes_ || dispatch_.name == "program", dispatch_.name, " would need ",
-          cubes, " work-groups, and the device runs ", most_cubes_);
-  const int64_t rows = divide_up(std::max<int64_t>(cubes, 1), most_cubes_);
-  grid_size = {static_cast<size_t>(divide_up(cubes, rows)) * cube_size[0],
+  require(work_groups <= most_work_groups_ || dispatch_.name == "program", dispatch_.name,
+          " would need ", work_groups, " work-groups, and the device runs ", most_work_groups_);
+  const int64_t rows = divide_up(std::max<int64_t>(work_groups, 1), most_work_groups_);
+  grid_size = {static_cast<size_t>(divide_up(work_groups, rows)) * local_size[0],
                static_cast<size_t>(rows)};
 }
 
@@ -62,7 +65,7 @@ cl_int Call::enqueue(cl_command_queue queue) const {
   return grid_size[0] == 0
              ? CL_SUCCESS
              : api_.clEnqueueNDRangeKernel(queue, kernel(), axes(), nullptr, grid_size.data(),
-                                           cube_size.data(), 0, nullptr, nullptr);
+                                           local_size.data(), 0, nullptr, nullptr);
 }
 
 DeviceKernel::DeviceKernel(Context& owner, Work planned, const Tier& tier)

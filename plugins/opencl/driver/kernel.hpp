@@ -19,13 +19,13 @@ class Call {
 
   cl_uint axes() const { return grid_size[1] > 1 ? 2 : 1; }
 
-  std::array<size_t, 2> cube_size;
-  std::array<size_t, 2> grid_size{};  // in units; with 0 there is nothing to run
+  std::array<size_t, 2> local_size;
+  std::array<size_t, 2> grid_size{};  // in work-items; with 0 there is nothing to run
 
  private:
   const Api& api_;
   const Dispatch& dispatch_;
-  int64_t most_cubes_;  // along one axis
+  int64_t most_work_groups_;  // along one axis
   Owned<cl_kernel> kernel_{nullptr, nullptr};
   std::vector<std::byte> passed_;
 };

@@ -40,10 +40,10 @@ bool works(Context& context, const Tier& tier, Probe probe, std::string_view nam
 
 Tier working_tier(Context& context) {
   Tier tier = context.hardware.tier;
-  if (tier.planes != Planes::None && !works(context, tier, Probe::Planes, "planes")) {
-    tier.planes = Planes::None;
-    tier.plane_width = 1;
-    tier.requires_width = tier.plane_votes = false;
+  if (tier.sub_groups != SubGroups::None && !works(context, tier, Probe::SubGroups, "planes")) {
+    tier.sub_groups = SubGroups::None;
+    tier.sub_group_size = 1;
+    tier.requires_width = tier.sub_group_votes = false;
   }
   for (const Dot dot : context.hardware.dots) {
     tier.dot = dot;

@@ -44,7 +44,7 @@ void DeviceReplay::record_commands() {
   for (size_t i = 0; i < calls_.size() && code == CL_SUCCESS; ++i) {
     const cl_sync_point_khr earlier = last;
     code = add_kernel(commands_.get(), nullptr, nullptr, calls_[i].kernel(), calls_[i].axes(),
-                      nullptr, calls_[i].grid_size.data(), calls_[i].cube_size.data(),
+                      nullptr, calls_[i].grid_size.data(), calls_[i].local_size.data(),
                       i > 0 ? 1 : 0, i > 0 ? &earlier : nullptr, &last, nullptr);
   }
   code = code == CL_SUCCESS ? finalize(commands_.get()) : code;

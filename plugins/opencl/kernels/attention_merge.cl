@@ -1,5 +1,5 @@
-// Joins the shares that attention_split left. A unit has one column of one row.
-#include "softened.cl"
+// Joins the shares that attention_split left. A work-item has one column of one row.
+#include "online_softmax.cl"
 
 KERNEL tenon_attention_merge(ARGUMENT_LIST) {
   const Arguments a = ARGUMENT_VALUES;
@@ -9,10 +9,10 @@ KERNEL tenon_attention_merge(ARGUMENT_LIST) {
   }
   const tn_index row = item / VALUE_SIZE;
   const int column = (int)(item % VALUE_SIZE);
-  Softened all = nothing_softened();
+  OnlineSoftmax all = empty_softmax();
   UNROLL_8_ON_GPU for (int share = 0; share < a.splits; ++share) {
     const global float* const kept = share_at(a.shares, row, a.splits, share);
-    all = add_softened(all, vload2(0, kept), kept[2 + column]);
+    all = merge_softmax(all, vload2(0, kept), kept[2 + column]);
   }
   const tn_index group = tn_quotient(row, a.rows);
   store_result(a, tn_quotient(group, a.groups), (int)tn_modulo(group, a.groups),

@@ -1,13 +1,13 @@
-// Attention for many queries. A cube has ROWS rows of a group, and takes their keys 64 at a time,
-// under a running maximum for each row.
+// Attention for many queries. A work-group has ROWS rows of a group, and takes their keys 64 at a
+// time, under a running maximum for each row.
 //
 // Both products pass through local memory: the scores by 32 terms at a time, and the values by 64
-// columns. A unit has four rows, by four keys and then by four columns of each 64.
+// columns. A work-item has four rows, by four keys and then by four columns of each 64.
 #define KEYS 64
 #define TERMS 32
 #define COLUMNS 64
 #define ACROSS 16
-#define ROWS (UNITS / ACROSS * 4)
+#define ROWS (WORK_GROUP_SIZE / ACROSS * 4)
 #define SPANS ((VALUE_SIZE + COLUMNS - 1) / COLUMNS)
 #define WEIGHT_PITCH (ROWS / 4 + 1)
 
@@ -32,19 +32,19 @@ KERNEL tenon_attention_tiled(ARGUMENT_LIST) {
   local float4* const key_terms = stage;
   local float4* const query_terms = stage + TERMS * KEYS / 4;
 
-  const int unit = unit_number();
-  const int across = unit % ACROSS;
-  const int down = unit / ACROSS;
-  // Under a causal mask the last rows have the most keys, so their cubes start first.
+  const int work_item = local_id();
+  const int across = work_item % ACROSS;
+  const int down = work_item / ACROSS;
+  // Under a causal mask the last rows have the most keys, so their work-groups start first.
   const int row_tiles = (a.rows + ROWS - 1) / ROWS;
-  const int first_row = (row_tiles - 1 - (int)tn_modulo(cube_number(), row_tiles)) * ROWS;
-  const int group = (int)tn_modulo(tn_quotient(cube_number(), row_tiles), a.groups);
-  const tn_index batch = tn_quotient(tn_quotient(cube_number(), row_tiles), a.groups);
+  const int first_row = (row_tiles - 1 - (int)tn_modulo(work_group_id(), row_tiles)) * ROWS;
+  const int group = (int)tn_modulo(tn_quotient(work_group_id(), row_tiles), a.groups);
+  const tn_index batch = tn_quotient(tn_quotient(work_group_id(), row_tiles), a.groups);
   const int last_row = min(first_row + ROWS, a.rows) - 1;
   const int keys = length_of(a, batch);
   const int end = end_key(a, keys, last_row);
 
-  // These have a member for each of the unit's rows.
+  // These have a member for each of the work-item's rows.
   float4 highest = -INFINITY;
   float4 total = 0.0f;
   float4 sums[SPANS][4];
@@ -57,13 +57,13 @@ KERNEL tenon_attention_tiled(ARGUMENT_LIST) {
 #pragma unroll 1
     do {
       meet();
-      UNROLL_ON_GPU for (int item = unit; item < ROWS * TERMS / RUN; item += UNITS) {
+      UNROLL_ON_GPU for (int item = work_item; item < ROWS * TERMS / RUN; item += WORK_GROUP_SIZE) {
         float values[RUN];
         load_query(a, batch, group, min(first_row + item % ROWS, last_row),
                    term + item / ROWS * RUN, values);
         keep_by_term(query_terms, ROWS, item % ROWS, item / ROWS * RUN, values);
       }
-      UNROLL_ON_GPU for (int item = unit; item < KEYS * TERMS / RUN; item += UNITS) {
+      UNROLL_ON_GPU for (int item = work_item; item < KEYS * TERMS / RUN; item += WORK_GROUP_SIZE) {
         float values[RUN] = {0.0f};
         if (start + item % KEYS < end) {
           load_key(a, batch, group, start + item % KEYS, term + item / KEYS * RUN, values);
@@ -96,9 +96,9 @@ KERNEL tenon_attention_tiled(ARGUMENT_LIST) {
     meet();
     UNROLL_ON_GPU for (int i = 0; i < ACROSS; ++i) { found = fmax(found, row_parts[down][i]); }
     const float4 base = select(found, (float4)(0.0f), found == -INFINITY);
-    const float4 fading = exp(highest - base);
+    const float4 rescale = exp(highest - base);
     highest = found;
-    total *= fading;
+    total *= rescale;
     FOR_EACH(i, 4) {
       const float4 weight = exp(scores[i] - base);
       total += weight;
@@ -106,12 +106,13 @@ KERNEL tenon_attention_tiled(ARGUMENT_LIST) {
     }
 
     FOR_EACH(span, SPANS) {
-      sums[span][0] *= fading.x;
-      sums[span][1] *= fading.y;
-      sums[span][2] *= fading.z;
-      sums[span][3] *= fading.w;
+      sums[span][0] *= rescale.x;
+      sums[span][1] *= rescale.y;
+      sums[span][2] *= rescale.z;
+      sums[span][3] *= rescale.w;
       meet();
-      UNROLL_ON_GPU for (int item = unit; item < KEYS * COLUMNS / RUN; item += UNITS) {
+      UNROLL_ON_GPU for (int item = work_item; item < KEYS * COLUMNS / RUN;
+                         item += WORK_GROUP_SIZE) {
         const int key = start + item / (COLUMNS / RUN);
         float values[RUN] = {0.0f};
         if (key < end) {

@@ -1,12 +1,12 @@
-// What every kernel starts with: its place in the grid, and access to device memory.
-#ifdef TN_REQUIRES_PLANE
-#define PLANE_ATTRIBUTE __attribute__((intel_reqd_sub_group_size(PLANE)))
+// What every kernel starts with: its attributes, and access to device memory.
+#ifdef TN_REQUIRES_SUB_GROUP_SIZE
+#define SUB_GROUP_ATTRIBUTE __attribute__((intel_reqd_sub_group_size(PLANE)))
 #else
-#define PLANE_ATTRIBUTE
+#define SUB_GROUP_ATTRIBUTE
 #endif
-#define KERNEL kernel __attribute__((reqd_work_group_size(UNITS, 1, 1))) PLANE_ATTRIBUTE void
+#define KERNEL kernel __attribute__((reqd_work_group_size(UNITS, 1, 1))) SUB_GROUP_ATTRIBUTE void
 
-#if defined(TN_KHR_PLANES) && defined(cl_khr_subgroups)
+#if defined(TN_KHR_SUB_GROUPS) && defined(cl_khr_subgroups)
 #pragma OPENCL EXTENSION cl_khr_subgroups : enable
 #endif
 
@@ -47,8 +47,6 @@ typedef uint4 tn_words4;
 #define tn_store_words2(address, value) (*(global uint2*)(address) = (value))
 #define tn_store_words4(address, value) (*(global uint4*)(address) = (value))
 
-#define cube_number() get_group_id(0)
-#define unit_number() ((int)get_local_id(0))
 #define meet() barrier(CLK_LOCAL_MEM_FENCE)
 
 TN_INLINE tn_index at_most(tn_index value, tn_index most) { return value < most ? value : most; }

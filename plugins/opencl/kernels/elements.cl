@@ -1,4 +1,4 @@
-// MAP, GATHER, SCATTER and DEQUANTIZE. Each unit computes one run of neighbouring elements.
+// MAP, GATHER, SCATTER and DEQUANTIZE. Each work-item computes one run of neighbouring elements.
 KERNEL tenon_elements(ARGUMENT_LIST) {
   const Arguments a = ARGUMENT_VALUES;
   const tn_index run = (tn_index)get_global_id(0);

@@ -39,7 +39,7 @@ TN_INLINE Codes unpack_q8_0(tn_address wide, tn_address rest, bool aligned, int 
 TN_INLINE Codes with_group_scales(uint4 codes, uint4 head, int group) {
   const uint low = EACH_BYTE(0x0fu);
   const uint top = EACH_BYTE(0x30u);
-  const uint late = (uint) - (group >> 2);  // a mask, as neighbouring units would branch apart
+  const uint late = (uint) - (group >> 2);  // a mask, as neighbouring work-items would branch apart
   const uint scales = (head.y & ~late) | (late & ((head.w & low) | ((head.y >> 2) & top)));
   const uint minima = (head.z & ~late) | (late & (((head.w >> 4) & low) | ((head.z >> 2) & top)));
   const int shift = 8 * (group & 3);

@@ -1,20 +1,21 @@
 // A matmul of few rows, at the speed at which weights can be read.
 //
-// A cube has ROWS rows of the left side, and keeps a slab of SLAB terms of each in local memory. At
-// one row it also computes the MAP and the norm that make it. A team of LANES units has JOBS jobs,
-// and its units take turns along the depth, so that their loads are neighbours. In the end the
-// teams' partial sums meet in local memory, and a unit finishes each job and row.
+// A work-group has ROWS rows of the left side, and keeps a slab of SLAB terms of each in local
+// memory. At one row it also computes the MAP and the norm that make it. A lane group of LANES
+// work-items has JOBS jobs, and its work-items take turns along the depth, so that their loads are
+// neighbours. In the end the lane groups' partial sums meet in local memory, and a work-item
+// finishes each job and row.
 #include "dot.cl"
-#include "plane.cl"
+#include "sub_groups.cl"
 #ifdef ROW_OP
-#define TEAM UNITS
+#define LANE_GROUP_SIZE WORK_GROUP_SIZE
 #include "row_statistics.cl"
 #endif
 
-#define TEAMS (UNITS / LANES)
-#define TILE_JOBS (TEAMS * JOBS)
+#define LANE_GROUPS (WORK_GROUP_SIZE / LANES)
+#define TILE_JOBS (LANE_GROUPS * JOBS)
 #define SUMS (ROWS * TILE_JOBS * 2)
-#define SHUFFLED (LANES < PLANE ? LANES : PLANE)
+#define SHUFFLED (LANES < SUB_GROUP_SIZE ? LANES : SUB_GROUP_SIZE)
 #define PARTS (LANES / SHUFFLED)
 
 #define VECTOR(type) JOINED(type, 4)
@@ -32,7 +33,8 @@ TN_INLINE void read_left(const Arguments a, Tile tile, int row, tn_index k, tn_t
 #ifdef ROW_OP
   FOR_EACH(i, WIDTH) { values[i] = 0.0f; }
   if (k < a.depth) {
-    finish_run(a, 0, k, tile.shift_and_scale.x, tile.shift_and_scale.y, cube_number() == 0, values);
+    finish_run(a, 0, k, tile.shift_and_scale.x, tile.shift_and_scale.y, work_group_id() == 0,
+               values);
   }
 #else
   load_left(a, tile.batch, at_most(tile.first_row + row, a.rows - 1), k, values);
@@ -53,7 +55,7 @@ TN_INLINE void read_left(const Arguments a, Tile tile, int row, tn_index k, tn_t
 #define GROUP_VECTOR(row, number, group) slab[((row) * 5 + (number)) * GROUPS + (group)]
 
 TN_INLINE void stage_slab(const Arguments a, Tile tile, tn_index start, local Terms* slab) {
-  for (int item = unit_number(); item < ROWS * GROUPS * 2; item += UNITS) {
+  for (int item = local_id(); item < ROWS * GROUPS * 2; item += WORK_GROUP_SIZE) {
     const int row = item / (GROUPS * 2);
     const int group = item / 2 % GROUPS;
     const int part = item % 2;
@@ -91,9 +93,8 @@ TN_INLINE void add_step(const Arguments a, Tile tile, int projection, tn_index s
   FOR_EACH(part, 2) {
     Codes weights[JOBS * 2];
     FOR_EACH(i, JOBS * 2) {
-      weights[i] =
-          load_codes(a, projection, i % 2, tile.batch,
-                     tile.first_job + unit_number() / LANES * JOBS + i / 2, start + k, part);
+      weights[i] = load_codes(a, projection, i % 2, tile.batch,
+                              tile.first_job + local_id() / LANES * JOBS + i / 2, start + k, part);
     }
     FOR_EACH(row, ROWS) {
       const uint4 high = as_uint4(GROUP_VECTOR(row, part, k / 32));
@@ -116,14 +117,14 @@ TN_INLINE void add_step(const Arguments a, Tile tile, int projection, tn_index s
 
 #else
 
-// A spare vector after each eight keeps units that read RUN terms each on different banks.
+// A spare vector after each eight keeps work-items that read RUN terms each on different banks.
 #define STEP RUN
 #define ROW_VECTORS (SLAB / 32 * 9)
 #define SLAB_VECTORS (ROWS * ROW_VECTORS)
 #define VECTOR_AT(row, k) slab[(row) * ROW_VECTORS + (k) / 4 + (k) / 32]
 
 TN_INLINE void stage_slab(const Arguments a, Tile tile, tn_index start, local Terms* slab) {
-  UNROLL_4_ON_GPU for (int item = unit_number(); item < ROWS * SLAB / 4; item += UNITS) {
+  UNROLL_4_ON_GPU for (int item = local_id(); item < ROWS * SLAB / 4; item += WORK_GROUP_SIZE) {
     const int row = item / (SLAB / 4);
     const int k = item % (SLAB / 4) * 4;
     if (start + k < a.depth + RUN) {
@@ -141,7 +142,7 @@ TN_INLINE void add_step(const Arguments a, Tile tile, int projection, tn_index s
   tn_term weights[JOBS * 2][RUN];
   FOR_EACH(i, JOBS * 2) {
     load_weights(a, projection, i % 2, tile.batch,
-                 tile.first_job + unit_number() / LANES * JOBS + i / 2, start + k, weights[i]);
+                 tile.first_job + local_id() / LANES * JOBS + i / 2, start + k, weights[i]);
   }
   FOR_EACH(row, ROWS) {
     FOR_EACH(vector, RUN / 4) {
@@ -158,21 +159,21 @@ TN_INLINE void add_step(const Arguments a, Tile tile, int projection, tn_index s
 
 #endif
 
-// Odd, so that a team's parts fall on different banks.
+// Odd, so that a lane group's parts fall on different banks.
 #define PART_PITCH (SUMS + 1)
 #define PART_VECTORS ((PARTS * PART_PITCH + 3) / 4)
 
 KERNEL tenon_matmul_few(ARGUMENT_LIST) {
   const Arguments a = ARGUMENT_VALUES;
   local Terms slab[SLAB_VECTORS > PART_VECTORS ? SLAB_VECTORS : PART_VECTORS];
-  const int lane = unit_number() % LANES;
+  const int lane = local_id() % LANES;
 
-  // Cubes that read the same weights are neighbours.
+  // Work-groups that read the same weights are neighbours.
   const tn_index row_tiles = (a.rows + ROWS - 1) / ROWS;
-  const tn_index rest = tn_quotient(cube_number(), row_tiles);
+  const tn_index rest = tn_quotient(work_group_id(), row_tiles);
   const tn_index tile_number = tn_modulo(rest, a.tiles);
   const int projection = projection_of(a, tile_number);
-  Tile tile = {tn_quotient(rest, a.tiles), tn_modulo(cube_number(), row_tiles) * ROWS,
+  Tile tile = {tn_quotient(rest, a.tiles), tn_modulo(work_group_id(), row_tiles) * ROWS,
                first_job(a, tile_number), (float2)(0.0f, 1.0f)};
 #ifdef ROW_OP
   tile.shift_and_scale = shift_and_scale(a, (local float*)slab, 0, a.length);
@@ -204,13 +205,13 @@ KERNEL tenon_matmul_few(ARGUMENT_LIST) {
       tn_term sum = sums[row][i];
       TN_UNROLL for (int gap = 1; gap < SHUFFLED; gap *= 2) { sum += SWAP(tn_term)(sum, gap); }
       if (lane % SHUFFLED == 0) {
-        parts[lane / SHUFFLED * PART_PITCH + (row * TEAMS + unit_number() / LANES) * JOBS * 2 + i] =
-            sum;
+        parts[lane / SHUFFLED * PART_PITCH + (row * LANE_GROUPS + local_id() / LANES) * JOBS * 2 +
+              i] = sum;
       }
     }
   }
   meet();
-  for (int item = unit_number(); item < SUMS / 2; item += UNITS) {
+  for (int item = local_id(); item < SUMS / 2; item += WORK_GROUP_SIZE) {
     const tn_index row = tile.first_row + item / TILE_JOBS;
     const tn_index job = tile.first_job + item % TILE_JOBS;
     if (row < a.rows && job < jobs_of(a, projection)) {

@@ -1,15 +1,15 @@
 // A matmul of many rows, with nothing rounded.
 //
-// A cube steps along the depth by two runs of RUN terms, which it keeps in local memory with the
-// depth outermost. Units fetch the next step into registers while they multiply this one. A unit
-// has UNIT_ROWS rows, in fours, by both sides of four jobs.
+// A work-group steps along the depth by two runs of RUN terms, which it keeps in local memory with
+// the depth outermost. Work-items fetch the next step into registers while they multiply this one.
+// A work-item has WORK_ITEM_ROWS rows, in fours, by both sides of four jobs.
 #include "tile.cl"
 
 #define STEP (2 * RUN)
 #define ACROSS (TILE_JOBS / 4)
-#define DOWN (TILE_ROWS / UNIT_ROWS)
-#define LEFT_FETCHES ((2 * TILE_ROWS + UNITS - 1) / UNITS)
-#define WEIGHT_FETCHES ((2 * SLOTS + UNITS - 1) / UNITS)
+#define DOWN (TILE_ROWS / WORK_ITEM_ROWS)
+#define LEFT_FETCHES ((2 * TILE_ROWS + WORK_GROUP_SIZE - 1) / WORK_GROUP_SIZE)
+#define WEIGHT_FETCHES ((2 * SLOTS + WORK_GROUP_SIZE - 1) / WORK_GROUP_SIZE)
 
 #define VECTOR(type) JOINED(type, 4)
 typedef VECTOR(tn_term) Terms;
@@ -28,22 +28,22 @@ KERNEL tenon_matmul_tiled(ARGUMENT_LIST) {
   local Terms left[STEP * TILE_ROWS / 4];
   local Terms weights[STEP * SLOTS / 4];
   const Tile tile = own_tile(a);
-  const int across = unit_number() % ACROSS;
-  const int down = unit_number() / ACROSS;
+  const int across = local_id() % ACROSS;
+  const int down = local_id() / ACROSS;
 
-  Terms sums[UNIT_ROWS][2];
-  FOR_EACH(row, UNIT_ROWS) { sums[row][0] = sums[row][1] = 0; }
+  Terms sums[WORK_ITEM_ROWS][2];
+  FOR_EACH(row, WORK_ITEM_ROWS) { sums[row][0] = sums[row][1] = 0; }
   tn_index start = 0;
   do {
     tn_term next_left[LEFT_FETCHES][RUN];
     tn_term next_weights[WEIGHT_FETCHES][RUN];
     FOR_EACH(fetch, LEFT_FETCHES) {
-      const int item = (unit_number() + fetch * UNITS) % (2 * TILE_ROWS);
+      const int item = (local_id() + fetch * WORK_GROUP_SIZE) % (2 * TILE_ROWS);
       load_left(a, tile.batch, at_most(tile.first_row + item % TILE_ROWS, a.rows - 1),
                 start + item / TILE_ROWS * RUN, next_left[fetch]);
     }
     FOR_EACH(fetch, WEIGHT_FETCHES) {
-      const int item = (unit_number() + fetch * UNITS) % (2 * SLOTS);
+      const int item = (local_id() + fetch * WORK_GROUP_SIZE) % (2 * SLOTS);
       const tn_index k = start + item / SLOTS * RUN;
       FOR_EACH(i, RUN) { next_weights[fetch][i] = 0; }
       if (k < a.depth) {
@@ -55,7 +55,7 @@ KERNEL tenon_matmul_tiled(ARGUMENT_LIST) {
       UNROLL_ON_GPU for (int k = 0; k < STEP; ++k) {
         const Terms first = weights[k * (SLOTS / 4) + across];
         const Terms second = weights[k * (SLOTS / 4) + ACROSS + across];
-        FOR_EACH(four, UNIT_ROWS / 4) {
+        FOR_EACH(four, WORK_ITEM_ROWS / 4) {
           const Terms rows = left[k * (TILE_ROWS / 4) + four * DOWN + down];
           const tn_term terms[4] = {rows.x, rows.y, rows.z, rows.w};
           FOR_EACH(i, 4) {
@@ -67,10 +67,10 @@ KERNEL tenon_matmul_tiled(ARGUMENT_LIST) {
     }
     meet();
     FOR_EACH(fetch, LEFT_FETCHES) {
-      keep_run(left, TILE_ROWS, unit_number() + fetch * UNITS, next_left[fetch]);
+      keep_run(left, TILE_ROWS, local_id() + fetch * WORK_GROUP_SIZE, next_left[fetch]);
     }
     FOR_EACH(fetch, WEIGHT_FETCHES) {
-      keep_run(weights, SLOTS, unit_number() + fetch * UNITS, next_weights[fetch]);
+      keep_run(weights, SLOTS, local_id() + fetch * WORK_GROUP_SIZE, next_weights[fetch]);
     }
     meet();
     start += STEP;
@@ -78,13 +78,13 @@ KERNEL tenon_matmul_tiled(ARGUMENT_LIST) {
 
   // The sums stay in registers only if no loop indexes them, and the epilogue is too long to
   // unroll.
-  tn_term results[2][UNIT_ROWS * 4];
-  FOR_EACH(row, UNIT_ROWS) {
+  tn_term results[2][WORK_ITEM_ROWS * 4];
+  FOR_EACH(row, WORK_ITEM_ROWS) {
     vstore4(sums[row][0], row, results[0]);
     vstore4(sums[row][1], row, results[1]);
   }
 #pragma unroll 1
-  for (int i = 0; i < UNIT_ROWS * 4; ++i) {
+  for (int i = 0; i < WORK_ITEM_ROWS * 4; ++i) {
     finish_in_tile(a, tile, (i / 16 * DOWN + down) * 4 + i / 4 % 4, across * 4 + i % 4,
                    results[0][i], results[1][i]);
   }

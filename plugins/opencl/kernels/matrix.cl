@@ -1,10 +1,12 @@
-// Tensor cores: a plane of 32 units multiplies 16 rows by 8 columns over 32 terms. The factors are
-// bf16 if BRAIN_FLOATS, or else f16, and a row of either side is four vectors in local memory.
+// Tensor cores: a sub-group of 32 work-items multiplies 16 rows by 8 columns over 32 terms. The
+// factors are bf16 if BF16_FACTORS, or else f16, and a row of either side is four vectors in local
+// memory.
 //
-// Unit u has the sums of columns 2 (u % 4) and the next, in rows u / 4 and u / 4 + 8. A fragment is
-// its share of 8 rows. The order of terms does not matter to a sum, so the unit takes vector u % 4
-// of row u / 4 as it lies, in one load, and gives half of it to each of two instructions.
-#if BRAIN_FLOATS
+// Work-item u has the sums of columns 2 (u % 4) and the next, in rows u / 4 and u / 4 + 8. A
+// fragment is its share of 8 rows. The order of terms does not matter to a sum, so the work-item
+// takes vector u % 4 of row u / 4 as it lies, in one load, and gives half of it to each of two
+// instructions.
+#if BF16_FACTORS
 #define FACTOR_NAME "bf16"
 #define narrow_factor tn_narrow_bf16
 #define widen_factor tn_widen_bf16
@@ -18,7 +20,7 @@
 
 typedef uint4 Fragment;
 
-TN_INLINE Fragment load_fragment(local uint4* rows) { return rows[unit_number() % 32]; }
+TN_INLINE Fragment load_fragment(local uint4* rows) { return rows[local_id() % 32]; }
 
 TN_INLINE uint pair_of_factors(float low, float high) {
   uint pair;
@@ -59,7 +61,7 @@ static __attribute__((noinline)) float row_product(local ushort* left, local ush
 }
 
 TN_INLINE void multiply_fragments(float sums[4], Fragment upper, Fragment lower, Fragment right) {
-  const int lane = unit_number() % 32;
+  const int lane = local_id() % 32;
   FOR_EACH(i, 4) {
     sums[i] +=
         row_product((i < 2 ? upper : lower) + lane / 4 * 32, right + (lane % 4 * 2 + i % 2) * 32);

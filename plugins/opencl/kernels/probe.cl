@@ -1,14 +1,14 @@
-// Tries one optional instruction on known values. Each unit writes 1 if it got what it should.
+// Tries one optional instruction on known values. Each work-item writes 1 if it got what it should.
 #include "dot.cl"
 #include "matrix.cl"
-#include "plane.cl"
+#include "sub_groups.cl"
 
-#if defined(PROBES_PLANES)
+#if defined(PROBES_SUB_GROUPS)
 
 TN_INLINE bool works(local uint4* rows, int seed) {
   bool right = true;
-  TN_UNROLL for (int gap = 1; gap < PLANE; gap *= 2) {
-    right &= swap_int(unit_number() + seed, gap) == (unit_number() ^ gap) + seed;
+  TN_UNROLL for (int gap = 1; gap < SUB_GROUP_SIZE; gap *= 2) {
+    right &= swap_int(local_id() + seed, gap) == (local_id() ^ gap) + seed;
   }
   return right;
 }
@@ -16,7 +16,7 @@ TN_INLINE bool works(local uint4* rows, int seed) {
 #elif defined(PROBES_DOT)
 
 TN_INLINE bool works(local uint4* rows, int seed) {
-  const int own = unit_number() + seed;
+  const int own = local_id() + seed;
   return dot_bytes(as_uint((char4)(own, -128, 3, -5)), as_uint((char4)(-2, 127, own, -7)), 1000) ==
          own - 128 * 127 + 35 + 1000;
 }
@@ -29,15 +29,15 @@ TN_INLINE float term_of(int row, int k, int seed) {
 }
 
 TN_INLINE bool works(local uint4* rows, int seed) {
-  if (unit_number() < 24 * 4) {
+  if (local_id() < 24 * 4) {
     float values[8];
-    FOR_EACH(i, 8) { values[i] = term_of(unit_number() / 4, unit_number() % 4 * 8 + i, seed); }
-    rows[unit_number()] = eight_factors(values);
+    FOR_EACH(i, 8) { values[i] = term_of(local_id() / 4, local_id() % 4 * 8 + i, seed); }
+    rows[local_id()] = eight_factors(values);
   }
   meet();
   float sums[4] = {0.0f, 0.0f, 0.0f, 0.0f};
   multiply_fragments(sums, load_fragment(rows), load_fragment(rows + 32), load_fragment(rows + 64));
-  const int lane = unit_number() % 32;
+  const int lane = local_id() % 32;
   bool right = true;
   FOR_EACH(i, 4) {
     float expected = 0.0f;
@@ -56,5 +56,5 @@ TN_INLINE bool works(local uint4* rows, int seed) {
 KERNEL tenon_probe(ARGUMENT_LIST) {
   const Arguments a = ARGUMENT_VALUES;
   local uint4 rows[24 * 4];
-  a.verdicts[unit_number()] = works(rows, a.seed) ? 1 : 0;
+  a.verdicts[local_id()] = works(rows, a.seed) ? 1 : 0;
 }

@@ -1,7 +1,6 @@
 // A program of the kernel IR, or one in OpenCL C. The SDK's emitter writes its statements.
 
 // Its grid may be folded.
-#undef cube_number
 #define cube_number() ((ulong)get_group_id(1) * get_num_groups(0) + get_group_id(0))
 
 KERNEL tenon_program(ARGUMENT_LIST) {

@@ -1,6 +1,6 @@
-// REDUCE. A team of LANES units shares a row: each takes every LANES-th run of it.
-#define TEAM LANES
-#include "team.cl"
+// REDUCE. A lane group of LANES work-items shares a row: each takes every LANES-th run of it.
+#define LANE_GROUP_SIZE LANES
+#include "lane_groups.cl"
 
 #define REDUCE_SUM 1
 #define REDUCE_PRODUCT 2
@@ -61,13 +61,13 @@ TN_INLINE Partial merged(Partial held, Partial offered) {
 #define result_of(partial) (partial)
 #endif
 
-TEAM_REDUCTION(team_merge, Partial, merged, swapped)
+LANE_GROUP_REDUCTION(lane_group_merge, Partial, merged, swapped)
 
 KERNEL tenon_reduce(ARGUMENT_LIST) {
   const Arguments a = ARGUMENT_VALUES;
-  local Partial slots[TEAM_SLOTS];
-  const int lane = unit_number() % LANES;
-  const tn_index row = (tn_index)cube_number() * (UNITS / LANES) + unit_number() / LANES;
+  local Partial slots[REDUCTION_SLOTS];
+  const int lane = local_id() % LANES;
+  const tn_index row = (tn_index)work_group_id() * (WORK_GROUP_SIZE / LANES) + local_id() / LANES;
   const tn_index end = row < a.rows ? a.length : 0;
   const tn_term identity = REDUCTION == REDUCE_SUM       ? 0
                            : REDUCTION == REDUCE_PRODUCT ? 1
@@ -79,7 +79,7 @@ KERNEL tenon_reduce(ARGUMENT_LIST) {
     take_run(a, row, column, values);
     FOR_EACH(i, WIDTH) { partial = merged(partial, partial_of(values[i], column + i)); }
   }
-  partial = team_merge(slots, partial);
+  partial = lane_group_merge(slots, partial);
   if (lane == 0 && row < a.rows) {
     finish_row(a, row, result_of(partial));
   }

@@ -1,4 +1,4 @@
-// ROPE. Each unit turns one pair of a head, or copies one of the columns after its pairs.
+// ROPE. Each work-item turns one pair of a head, or copies one of the columns after its pairs.
 KERNEL tenon_rope(ARGUMENT_LIST) {
   const Arguments a = ARGUMENT_VALUES;
   const tn_index item = (tn_index)get_global_id(0);

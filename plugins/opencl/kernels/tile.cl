@@ -1,9 +1,9 @@
-// Where a cube of a tiled matmul works: TILE_ROWS rows by TILE_JOBS jobs. Its weights are SLOTS
-// rows: first side 0 of each job, and then side 1.
+// Where a work-group of a tiled matmul works: TILE_ROWS rows by TILE_JOBS jobs. Its weights are
+// SLOTS rows: first side 0 of each job, and then side 1.
 #define SLOTS (2 * TILE_JOBS)
 
-// Neighbouring cubes fill a band of so many tiles of rows, column by column, so that the cubes
-// which run together share both their sides in the cache.
+// Neighbouring work-groups fill a band of so many tiles of rows, column by column, so that the
+// work-groups which run together share both their sides in the cache.
 #define BAND 8
 
 typedef struct {
@@ -15,12 +15,12 @@ typedef struct {
 
 TN_INLINE Tile own_tile(const Arguments a) {
   const tn_index row_tiles = (a.rows + TILE_ROWS - 1) / TILE_ROWS;
-  const tn_index number = tn_modulo(cube_number(), row_tiles * a.tiles);
+  const tn_index number = tn_modulo(work_group_id(), row_tiles * a.tiles);
   const tn_index band_start = tn_quotient(number / BAND, a.tiles) * BAND;
   const tn_index height = at_most(row_tiles - band_start, BAND);
   const tn_index in_band = number - band_start * a.tiles;
   const tn_index column = tn_quotient(in_band, height);
-  const Tile tile = {projection_of(a, column), tn_quotient(cube_number(), row_tiles * a.tiles),
+  const Tile tile = {projection_of(a, column), tn_quotient(work_group_id(), row_tiles * a.tiles),
                      (band_start + tn_modulo(in_band, height)) * TILE_ROWS, first_job(a, column)};
   return tile;
 }

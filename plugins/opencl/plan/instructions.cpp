@@ -14,18 +14,18 @@ void select_dot(Source& source, Dot dot) {
 }
 
 void select_matrices(Source& source, Matrices matrices, TenonType factor) {
-  source.define("BRAIN_FLOATS", factor == TENON_TYPE_BF16 ? 1 : 0);
+  source.define("BF16_FACTORS", factor == TENON_TYPE_BF16 ? 1 : 0);
   if (matrices == Matrices::Ptx) {
     source.define("TN_PTX_MATRICES", 1);
   }
 }
 
 Work probe_work(const OpenClTarget& target, Probe probe) {
-  constexpr int64_t kUnits = 128;
+  constexpr int64_t kWorkItems = 128;
   Plan plan({}, target);
-  Source source(plan, "probe", kUnits);
-  if (probe == Probe::Planes) {
-    source.define("PROBES_PLANES", 1);
+  Source source(plan, "probe", kWorkItems);
+  if (probe == Probe::SubGroups) {
+    source.define("PROBES_SUB_GROUPS", 1);
   } else if (probe == Probe::Dot) {
     source.define("PROBES_DOT", 1);
     select_dot(source, target.tier.dot);
@@ -33,9 +33,9 @@ Work probe_work(const OpenClTarget& target, Probe probe) {
     select_matrices(source, target.tier.matrices,
                     probe == Probe::F16Matrices ? TENON_TYPE_F16 : TENON_TYPE_BF16);
   }
-  source.address("verdicts", plan.reserve_scratch(kUnits), Touch::Write);
-  source.integer("seed", constant_word(0));
-  source.finish(constant_word(1));
+  source.address("verdicts", plan.reserve_scratch(kWorkItems), Touch::Write);
+  source.integer("seed", launch_constant(0));
+  source.finish(launch_constant(1));
   return std::move(plan.work);
 }
 

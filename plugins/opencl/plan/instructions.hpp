@@ -10,9 +10,10 @@ namespace tenon::opencl {
 void select_dot(Source& source, Dot dot);
 void select_matrices(Source& source, Matrices matrices, TenonType factor);
 
-enum class Probe : uint8_t { Planes, Dot, F16Matrices, Bf16Matrices };
+enum class Probe : uint8_t { SubGroups, Dot, F16Matrices, Bf16Matrices };
 
-/// One cube, each of whose units writes a byte to scratch memory: 1 if the instruction works.
+/// One work-group, each of whose work-items writes a byte to scratch memory: 1 if the instruction
+/// works.
 Work probe_work(const OpenClTarget& target, Probe probe);
 
 }  // namespace tenon::opencl

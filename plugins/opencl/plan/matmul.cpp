@@ -12,16 +12,16 @@ constexpr int64_t kSlabTerms = 4096;
 constexpr int64_t kLeastTunedWeights = 200000;
 constexpr int64_t kLeastTunedProducts = 1 << 24;
 
-Word grid(const Product& product, Word tiles, int64_t tile_rows) {
+LaunchInteger grid(const Product& product, LaunchInteger tiles, int64_t tile_rows) {
   return times(times(std::move(tiles), divided_up(product.rows, tile_rows)), product.batches);
 }
 
-int64_t most_cubes(const Product& product, int64_t tile_rows, int64_t tile_jobs) {
+int64_t most_work_groups(const Product& product, int64_t tile_rows, int64_t tile_jobs) {
   return divide_up(product.most_rows, tile_rows) * divide_up(product.most_jobs, tile_jobs) *
          product.most_batches;
 }
 
-/// Whether the matmul's own cubes can make the left side: then a fused form is one dispatch.
+/// Whether the matmul's own work-groups can make the left side: then a fused form is one dispatch.
 bool makes_left(const Plan& plan, const Product& product) {
   const MatmulForm& form = product.form;
   const Value& first = plan.value(Product::weights(form.projections[0], 0));
@@ -37,7 +37,7 @@ bool multiplies_bytes(const OpenClTarget& target, const Plan& plan, const Produc
 
 struct FewShape {
   int64_t rows;
-  int64_t units;
+  int64_t work_items;
   int64_t lanes;
   int64_t jobs;
 };
@@ -52,9 +52,9 @@ void add_few(const OpenClTarget& target, Plan& plan, const Product& product, Few
   const bool long_row = bytes && plan.request.largest(product.depth) > kSlabTerms;
   const int64_t terms = kSlabTerms * (!long_row ? 1 : roomy ? 4 : 2);
   const int64_t slab = std::max(terms / shape.rows, shape.lanes * step);
-  const int64_t tile_jobs = shape.units / shape.lanes * shape.jobs;
+  const int64_t tile_jobs = shape.work_items / shape.lanes * shape.jobs;
 
-  Source source(plan, "matmul_few", shape.units);
+  Source source(plan, "matmul_few", shape.work_items);
   source.constant("ROWS", shape.rows);
   source.constant("LANES", shape.lanes);
   source.constant("JOBS", shape.jobs);
@@ -63,7 +63,7 @@ void add_few(const OpenClTarget& target, Plan& plan, const Product& product, Few
   // Enough loads are under way at once to cover the memory's latency, within the registers.
   source.define("UNROLL_STEPS",
                 shape.rows * shape.jobs > 2 ? "_Pragma(\"unroll 1\")" : "UNROLL_4_ON_GPU");
-  const Word tiles = define_jobs(source, product, tile_jobs);
+  const LaunchInteger tiles = define_jobs(source, product, tile_jobs);
   const int width = bytes ? 16 : 4;
   if (fused) {
     define_row_pass(source, product.left_pass(), width);
@@ -79,22 +79,23 @@ void add_few(const OpenClTarget& target, Plan& plan, const Product& product, Few
     define_weight_runs(source, product);
   }
   const int64_t slab_bytes = shape.rows * slab / 32 * (bytes ? 5 : 9) * 16;
-  const int64_t parts = divide_up(shape.lanes, target.tier.plane_width);
+  const int64_t parts = divide_up(shape.lanes, target.tier.sub_group_size);
   const int64_t part_bytes = round_up(parts * (shape.rows * tile_jobs * 2 + 1) * 4, 16);
   source.finish(grid(product, tiles, shape.rows), std::max(slab_bytes, part_bytes));
 }
 
 Strategy few_strategy(const OpenClTarget& target, const Plan& plan, const Product& product) {
   const int64_t rows = product.most_rows <= 1 ? 1 : product.most_rows <= 4 ? 4 : 8;
-  const int64_t units = target.cube_size(256);
+  const int64_t work_items = target.cube_size(256);
   const int64_t step = multiplies_bytes(target, plan, product) ? 32 : weight_run(plan, product);
   // Where the depth is not the weights' dense axis, neighbouring jobs are what lies together.
   const bool across = plan.value(product.all_weights()[0]).stride(-1) != Dim(1);
   const int64_t lanes = across || plan.request.largest(product.depth) < 32 * step ? 8 : 32;
-  const bool plenty = most_cubes(product, rows, units / lanes * 2) >= 2 * target.enough_cubes();
+  const bool plenty =
+      most_work_groups(product, rows, work_items / lanes * 2) >= 2 * target.enough_work_groups();
   Candidate candidate{"matmul_few",
-                      {axis_of("units", {64, 128, 256}, units, units),
-                       axis_of("lanes", {4, 8, 16, 32, 64}, lanes, units),
+                      {axis_of("units", {64, 128, 256}, work_items, work_items),
+                       axis_of("lanes", {4, 8, 16, 32, 64}, lanes, work_items),
                        axis_of("jobs", {1, 2, 4}, plenty && rows < 8 ? 2 : 1, rows == 1 ? 4 : 2)}};
   return {candidate, [&target, product, rows](Plan& planned, const Schedule& schedule) {
             add_few(target, planned, product, {rows, schedule[0], schedule[1], schedule[2]});
@@ -104,14 +105,14 @@ Strategy few_strategy(const OpenClTarget& target, const Plan& plan, const Produc
 void add_tiled(Plan& plan, const Product& product, const Schedule& schedule) {
   const int64_t tile_rows = schedule[0];
   const int64_t tile_jobs = schedule[1] / 2;
-  const int64_t unit_rows = schedule[2];
+  const int64_t work_item_rows = schedule[2];
   const int32_t left = product.stage_left(plan);
   const int run = weight_run(plan, product);
-  Source source(plan, "matmul_tiled", tile_rows / unit_rows * (tile_jobs / 4));
+  Source source(plan, "matmul_tiled", tile_rows / work_item_rows * (tile_jobs / 4));
   source.constant("TILE_ROWS", tile_rows);
   source.constant("TILE_JOBS", tile_jobs);
-  source.constant("UNIT_ROWS", unit_rows);
-  const Word tiles = define_jobs(source, product, tile_jobs);
+  source.constant("WORK_ITEM_ROWS", work_item_rows);
+  const LaunchInteger tiles = define_jobs(source, product, tile_jobs);
   define_left(source, product, left, "load_left", run);
   define_weight_runs(source, product);
   source.finish(grid(product, tiles, tile_rows),
@@ -119,15 +120,15 @@ void add_tiled(Plan& plan, const Product& product, const Schedule& schedule) {
 }
 
 Strategy tiled_strategy(const OpenClTarget& target, const Product& product) {
-  const int64_t units = target.cube_size(256);
+  const int64_t work_items = target.cube_size(256);
   const bool large =
-      product.most_rows > 64 && units == 256 &&
-      3 * most_cubes(product, 128, 64) >= std::max<int64_t>(target.enough_cubes(), 96);
-  const int64_t tile_rows = large ? 128 : product.most_rows > 32 && units >= 128 ? 64 : 32;
+      product.most_rows > 64 && work_items == 256 &&
+      3 * most_work_groups(product, 128, 64) >= std::max<int64_t>(target.enough_work_groups(), 96);
+  const int64_t tile_rows = large ? 128 : product.most_rows > 32 && work_items >= 128 ? 64 : 32;
   Candidate candidate{"matmul_tiled",
                       {axis_of("tile_rows", {32, 64, 128}, tile_rows),
                        axis_of("tile_columns", {64, 128}, large ? 128 : 64),
-                       axis_of("unit_rows", {4, 8}, large || units < 64 ? 8 : 4)}};
+                       axis_of("unit_rows", {4, 8}, large || work_items < 64 ? 8 : 4)}};
   return {candidate, [product](Plan& planned, const Schedule& schedule) {
             add_tiled(planned, product, schedule);
           }};
@@ -160,7 +161,7 @@ void add_matrix(const OpenClTarget& target, Plan& plan, const Product& product, 
     select_matrices(source, target.tier.matrices, factor);
     source.address("narrowed", narrowed, touch);
     source.address("row_factors", factors, touch);
-    source.index("pitch", times(divided_up(dim_word(product.depth), 32), constant_word(32)));
+    source.index("pitch", times(divided_up(launch_dim(product.depth), 32), launch_constant(32)));
   };
 
   Source narrowing(plan, "narrow_rows", target.cube_size(256));
@@ -174,7 +175,7 @@ void add_matrix(const OpenClTarget& target, Plan& plan, const Product& product, 
   source.constant("TILE_ROWS", tile_rows);
   source.constant("TILE_JOBS", tile_jobs);
   declare_left(source, Touch::Read);
-  const Word tiles = define_jobs(source, product, tile_jobs);
+  const LaunchInteger tiles = define_jobs(source, product, tile_jobs);
   define_fetching(source, product, factor);
   source.finish(grid(product, tiles, tile_rows),
                 2 * (tile_rows + 2 * tile_jobs) * 64 + 24 * tile_jobs + 16);
@@ -182,7 +183,7 @@ void add_matrix(const OpenClTarget& target, Plan& plan, const Product& product, 
 
 Strategy matrix_strategy(const OpenClTarget& target, const Product& product, TenonType factor) {
   const int64_t tile_rows = product.most_rows > 64 ? 128 : product.most_rows > 32 ? 64 : 32;
-  const bool wide = most_cubes(product, tile_rows, 64) >= target.enough_cubes();
+  const bool wide = most_work_groups(product, tile_rows, 64) >= target.enough_work_groups();
   Candidate candidate{
       "matmul_matrix",
       {axis_of("tile_rows", {32, 64, 128}, tile_rows),

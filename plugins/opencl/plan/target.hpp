@@ -10,16 +10,16 @@ using namespace sdk;
 using namespace sdk::gpu;
 // NOLINTEND(google-build-using-namespace)
 
-enum class Planes : uint8_t { None, Khr, Intel, Ptx };
+enum class SubGroups : uint8_t { None, Khr, Intel, Ptx };
 enum class Dot : uint8_t { None, Khr, Ptx, Gcn, Rdna3, Emulated };
 enum class Matrices : uint8_t { None, Ptx, Emulated };
 
 /// The instructions that kernels may use beyond OpenCL C 1.2.
 struct Tier {
-  Planes planes = Planes::None;
-  int plane_width = 1;
-  bool requires_width = false;  // kernels have to ask for it
-  bool plane_votes = false;     // which programs need
+  SubGroups sub_groups = SubGroups::None;
+  int sub_group_size = 1;
+  bool requires_width = false;   // kernels have to ask for it
+  bool sub_group_votes = false;  // which programs need
   Dot dot = Dot::None;
   Matrices matrices = Matrices::None;
   bool half = false;
@@ -27,7 +27,7 @@ struct Tier {
   bool device_scope = false;
 
   bool needs_later_language() const {
-    return planes == Planes::Khr || dot == Dot::Khr || device_scope;
+    return sub_groups == SubGroups::Khr || dot == Dot::Khr || device_scope;
   }
 };
 
@@ -42,8 +42,10 @@ class OpenClTarget final : public Target {
   Strategies attention_strategies(const Plan& plan, const Attention& attention) const override;
   Strategies program_strategies(const Plan& plan, const Node& program) const override;
 
-  /// The cubes that keep the device busy.
-  int64_t enough_cubes() const { return std::max<int64_t>(2 * int64_t{device.compute_units}, 16); }
+  /// The work-groups that keep the device busy.
+  int64_t enough_work_groups() const {
+    return std::max<int64_t>(2 * int64_t{device.compute_units}, 16);
+  }
 
   Tier tier;
 };

@@ -11,7 +11,7 @@ namespace tenon::opencl {
 bool has_codes(const Plan& plan, const Product& product);
 /// Whether the `Codes` of any have a minimum.
 bool has_minima(const Plan& plan, const Product& product);
-/// The neighbouring weights that a unit reads best at once: 8 or 16.
+/// The neighbouring weights that a work-item reads best at once: 8 or 16.
 int weight_run(const Plan& plan, const Product& product);
 
 // The parameters of each function start with (int projection, int side, batch, job).

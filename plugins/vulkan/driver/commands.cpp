@@ -138,12 +138,12 @@ void Commands::bind_arguments(std::span<const std::byte> arguments) {
 }
 
 void Commands::dispatch(VkPipeline pipeline, std::span<const std::byte> arguments,
-                        uint32_t first_cube, uint32_t cubes) {
+                        uint32_t first_workgroup, uint32_t workgroups) {
   if (std::exchange(bound_, pipeline) != pipeline) {
     vk_.vkCmdBindPipeline(buffer_, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline);
   }
   std::array<std::byte, 256> pushed{};
-  std::memcpy(pushed.data(), &first_cube, sizeof(first_cube));
+  std::memcpy(pushed.data(), &first_workgroup, sizeof(first_workgroup));
   uint32_t pushed_bytes = kArgumentOffset;
   if (kArgumentOffset + arguments.size() <= gpu_.context.hardware.target.push_bytes) {
     std::ranges::copy(arguments, pushed.begin() + kArgumentOffset);
@@ -153,7 +153,7 @@ void Commands::dispatch(VkPipeline pipeline, std::span<const std::byte> argument
   }
   vk_.vkCmdPushConstants(buffer_, gpu_.pipelines.layout(), VK_SHADER_STAGE_COMPUTE_BIT, 0,
                          pushed_bytes, pushed.data());
-  vk_.vkCmdDispatch(buffer_, cubes, 1, 1);
+  vk_.vkCmdDispatch(buffer_, workgroups, 1, 1);
   ++count;
 }
 

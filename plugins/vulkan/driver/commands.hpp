@@ -30,8 +30,8 @@ class Commands {
             uint64_t source_offset, uint64_t bytes);
   /// The offset and the count are multiples of 4.
   void fill(const Memory& target, uint64_t offset, uint8_t value, uint64_t bytes);
-  void dispatch(VkPipeline pipeline, std::span<const std::byte> arguments, uint32_t first_cube,
-                uint32_t cubes);
+  void dispatch(VkPipeline pipeline, std::span<const std::byte> arguments, uint32_t first_workgroup,
+                uint32_t workgroups);
 
   /// The operations and the commands that it holds.
   double work = 0;

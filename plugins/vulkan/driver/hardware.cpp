@@ -9,8 +9,8 @@
 namespace tenon::vulkan {
 namespace {
 
-/// The widest plane that the kernel IR allows.
-constexpr uint32_t kWidestPlane = 64;
+/// The widest subgroup that the kernel IR allows.
+constexpr uint32_t kLargestSubgroup = 64;
 
 TenonDeviceClass class_of(VkPhysicalDeviceType type) {
   switch (type) {
@@ -64,7 +64,7 @@ Hardware::Hardware(const Api& api, VkPhysicalDevice handle, const Settings& sett
   note_lacking_types();
   choose_queue_family();
   describe(settings);
-  describe_planes(settings);
+  describe_subgroups(settings);
 
   target.dot_products =
       dot_product_.shaderIntegerDotProduct != 0 && settings.allows("dot") &&
@@ -75,8 +75,8 @@ Hardware::Hardware(const Api& api, VkPhysicalDevice handle, const Settings& sett
   target.matrices =
       settings.emulated.contains("matrices") || target.device.device_class != TENON_CLASS_SOFTWARE;
   if (matrices_.cooperativeMatrix != 0 && features12_.shaderFloat16 != 0 &&
-      features12_.vulkanMemoryModel != 0 && target.plane_width > 0 && settings.allows("matrices") &&
-      knows("GL_KHR_cooperative_matrix")) {
+      features12_.vulkanMemoryModel != 0 && target.subgroup_size > 0 &&
+      settings.allows("matrices") && knows("GL_KHR_cooperative_matrix")) {
     describe_matrices();
   }
   if (ray_query_.rayQuery != 0 && structures_.accelerationStructure != 0 &&
@@ -323,7 +323,7 @@ void Hardware::describe(const Settings& settings) {
 }
 
 /// All kernels of a device have one width. Where a driver could vary it, it is pinned.
-void Hardware::describe_planes(const Settings& settings) {
+void Hardware::describe_subgroups(const Settings& settings) {
   constexpr VkSubgroupFeatureFlags kOperations =
       VK_SUBGROUP_FEATURE_BASIC_BIT | VK_SUBGROUP_FEATURE_ARITHMETIC_BIT |
       VK_SUBGROUP_FEATURE_BALLOT_BIT | VK_SUBGROUP_FEATURE_SHUFFLE_BIT |
@@ -340,9 +340,9 @@ void Hardware::describe_planes(const Settings& settings) {
     const auto control = TENON_ASK(SubgroupSizeControlProperties, SUBGROUP_SIZE_CONTROL_PROPERTIES);
     if ((control.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT) != 0 &&
         control.minSubgroupSize < control.maxSubgroupSize) {
-      sets_plane_width = true;
+      sets_subgroup_size = true;
       least = control.minSubgroupSize;
-      most = std::min(control.maxSubgroupSize, std::max(least, kWidestPlane));
+      most = std::min(control.maxSubgroupSize, std::max(least, kLargestSubgroup));
       target.device.max_units_per_cube =
           std::min<int64_t>(target.device.max_units_per_cube,
                             control.maxComputeWorkgroupSubgroups *
@@ -354,10 +354,10 @@ void Hardware::describe_planes(const Settings& settings) {
     fail(TENON_UNAVAILABLE, "the setting plane_width is ", width, ", and ", properties.deviceName,
          " has the powers of two from ", least, " to ", most);
   }
-  if (width > 1 && width <= kWidestPlane) {
-    target.plane_width = static_cast<int>(width);
+  if (width > 1 && width <= kLargestSubgroup) {
+    target.subgroup_size = static_cast<int>(width);
     target.device.features |= TENON_FEATURE_PLANES;
-    target.device.min_plane_width = target.device.max_plane_width = target.plane_width;
+    target.device.min_plane_width = target.device.max_plane_width = target.subgroup_size;
   }
 }
 

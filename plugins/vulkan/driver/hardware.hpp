@@ -30,7 +30,7 @@ class Hardware {
   uint32_t timestamp_bits = 0;
   /// The host can map the device's own memory, at no cost to kernels.
   bool unified = false;
-  bool sets_plane_width = false;
+  bool sets_subgroup_size = false;
   bool reports_budget = false;
   SubmissionLimit submission{Identity{}};
   FloatControls f16_controls;
@@ -49,7 +49,7 @@ class Hardware {
   void choose_queue_family();
   Identity identify(const Settings& settings) const;
   void describe(const Settings& settings);
-  void describe_planes(const Settings& settings);
+  void describe_subgroups(const Settings& settings);
   void describe_matrices();
 
   const Api& api_;

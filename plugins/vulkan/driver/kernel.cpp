@@ -77,12 +77,12 @@ Touch BoundKernel::touch_of(const gpu::Address& address, SymbolValues symbols) c
 void BoundKernel::record(Recorder& recorder, SymbolValues symbols) const {
   for (size_t step = 0; step < steps_->pipelines.size(); ++step) {
     const gpu::Dispatch& dispatch = steps_->work.dispatches[step];
-    const int64_t cubes = dispatch.cubes(symbols);
-    if (cubes == 0) {
+    const int64_t workgroups = dispatch.cubes(symbols);
+    if (workgroups == 0) {
       continue;
     }
-    require(cubes <= UINT32_MAX, dispatch.name, " would need ", cubes,
-            " cubes, and a launch has 2^32");
+    require(workgroups <= UINT32_MAX, dispatch.name, " would need ", workgroups,
+            " workgroups, and a launch has 2^32");
     std::array<std::byte, kMostArgumentBytes> arguments;
     std::array<Touch, kMostAddresses> touches;
     const size_t addresses = dispatch.addresses.size();
@@ -93,19 +93,19 @@ void BoundKernel::record(Recorder& recorder, SymbolValues symbols) const {
     }
     dispatch.write_numbers(symbols, arguments.data() + addresses * sizeof(uint64_t));
 
-    // The parts of a grid need no order among themselves. One with fewer cubes than the device has
-    // compute units takes as long as one that fills it.
+    // The parts of a grid need no order among themselves. One with fewer workgroups than the device
+    // has compute units takes as long as one that fills it.
     const SubmissionLimit& limit = hardware_.submission;
-    const double cube_work =
-        work_of(steps_->request, dispatch, symbols) / static_cast<double>(cubes);
-    const auto most_cubes = static_cast<int64_t>(
-        std::clamp(std::floor(limit.work / cube_work), static_cast<double>(limit.compute_units),
-                   static_cast<double>(hardware_.target.device.max_cubes[0])));
-    for (int64_t first = 0; first < cubes; first += most_cubes) {
-      const int64_t count = std::min(cubes - first, most_cubes);
-      Commands& commands =
-          recorder.room_for(cube_work * static_cast<double>(std::max(count, limit.compute_units)) +
-                            kWorkOfALaunch * static_cast<double>(limit.compute_units));
+    const double workgroup_cost =
+        work_of(steps_->request, dispatch, symbols) / static_cast<double>(workgroups);
+    const auto most_workgroups = static_cast<int64_t>(std::clamp(
+        std::floor(limit.work / workgroup_cost), static_cast<double>(limit.compute_units),
+        static_cast<double>(hardware_.target.device.max_cubes[0])));
+    for (int64_t first = 0; first < workgroups; first += most_workgroups) {
+      const int64_t count = std::min(workgroups - first, most_workgroups);
+      Commands& commands = recorder.room_for(
+          workgroup_cost * static_cast<double>(std::max(count, limit.compute_units)) +
+          kWorkOfALaunch * static_cast<double>(limit.compute_units));
       if (first == 0 || commands.count == 0) {
         commands.touch(std::span(touches).first(addresses));
       }

@@ -139,12 +139,12 @@ std::unique_ptr<Pipeline> Pipelines::build(const Shader& shader, const Spirv& mo
   whole.stage.pSpecializationInfo = &constants;
   auto width = blank<VkPipelineShaderStageRequiredSubgroupSizeCreateInfo>(
       VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO);
-  width.requiredSubgroupSize = hardware.target.plane_width;
-  if (hardware.sets_plane_width && hardware.target.plane_width > 0) {
+  width.requiredSubgroupSize = hardware.target.subgroup_size;
+  if (hardware.sets_subgroup_size && hardware.target.subgroup_size > 0) {
     chain(whole.stage, width);
   }
-  if (hardware.target.plane_width > 0 &&
-      shader.constants.at(0) % hardware.target.plane_width == 0) {
+  if (hardware.target.subgroup_size > 0 &&
+      shader.constants.at(0) % hardware.target.subgroup_size == 0) {
     whole.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
   }
   auto pipeline = std::make_unique<Pipeline>(context_);

@@ -1,15 +1,16 @@
 // ATTENTION of many queries over an f16 cache, on cooperative matrices.
 //
-// A cube keeps TILE_KEYS keys and values in shared memory. Each plane has M rows, whose queries and
-// sums stay in matrices. Nothing says which unit holds which element of a matrix, so scores pass
-// through shared memory to the kLanes units that share a row, and their weights come back that way.
+// A workgroup keeps TILE_KEYS keys and values in shared memory. Each subgroup has M rows, whose
+// queries and sums stay in matrices. Nothing says which invocation holds which element of a matrix,
+// so scores pass through shared memory to the kLanes invocations that share a row, and their
+// weights come back that way.
 #include "halves.glsl"
+#include "lane_groups.glsl"
 #include "matrices.glsl"
-#include "teams.glsl"
 
-const int kPlanes = UNITS / PLANE;
-const int kTileRows = kPlanes * M;
-const int kLanes = PLANE / M;
+const int kSubgroups = WORKGROUP_SIZE / SUBGROUP_SIZE;
+const int kTileRows = kSubgroups * M;
+const int kLanes = SUBGROUP_SIZE / M;
 const int kKeySteps = (KEY_SIZE + K - 1) / K;
 const int kValueSteps = (VALUE_SIZE + N - 1) / N;
 const int kKeyOctets = kKeySteps * K / 8;
@@ -32,7 +33,7 @@ shared uvec4 weights[kTileRows * kWeightStride];
 
 tn_index batch;
 int group;
-int plane_row;  // within the tile, as is the next
+int subgroup_row;  // within the tile, as is the next
 int own_row;
 int part;  // of the row
 
@@ -48,7 +49,9 @@ uvec4 rounded(float run[RUN], float factor) {
 }
 
 float row_maximum(float value) {
-  [[unroll]] for (int gap = M; gap < PLANE; gap *= 2) { value = max(value, exchange(value, gap)); }
+  [[unroll]] for (int gap = M; gap < SUBGROUP_SIZE; gap *= 2) {
+    value = max(value, exchange(value, gap));
+  }
   return value;
 }
 
@@ -65,9 +68,9 @@ float take_queries(int row) {
     load_query(batch, group, row, octet * 8, run);
     tiles[own_row * kKeyStride + octet] = rounded(run, power_of_two(exponent));
   }
-  plane_barrier();
+  subgroup_barrier();
   [[unroll]] for (int i = 0; i < kKeySteps; ++i) {
-    coopMatLoad(queries[i], tiles, plane_row * kKeyStride + i * (K / 8), kKeyStride, BY_ROWS);
+    coopMatLoad(queries[i], tiles, subgroup_row * kKeyStride + i * (K / 8), kKeyStride, BY_ROWS);
   }
   return power_of_two(-exponent);
 }
@@ -75,12 +78,12 @@ float take_queries(int row) {
 // A key past the end is not seen, and the last one that is stands in for it.
 void keep_tiles(int start, int end) {
   float run[RUN];
-  for (int item = unit_number(); item < TILE_KEYS * kKeyOctets; item += UNITS) {
+  for (int item = invocation_id(); item < TILE_KEYS * kKeyOctets; item += WORKGROUP_SIZE) {
     int key = item / kKeyOctets;
     load_key(batch, group, min(start + key, end - 1), item % kKeyOctets * 8, run);
     tiles[key * kKeyStride + item % kKeyOctets] = rounded(run, 1.0);
   }
-  for (int item = unit_number(); item < TILE_KEYS * kValueOctets; item += UNITS) {
+  for (int item = invocation_id(); item < TILE_KEYS * kValueOctets; item += WORKGROUP_SIZE) {
     int key = item / kValueOctets;
     load_value(batch, group, min(start + key, end - 1), item % kValueOctets * 8, run);
     tiles[kValueStart + key * kValueStride + item % kValueOctets] = rounded(run, 1.0);
@@ -95,22 +98,22 @@ void score_keys() {
       coopMatLoad(keys, tiles, key * kKeyStride + i * (K / 8), kKeyStride, BY_COLUMNS);
       products = coopMatMulAdd(queries[i], keys, products);
     }
-    coopMatStore(products, scores, plane_row * kScoreStride + key / 4, kScoreStride, BY_ROWS);
+    coopMatStore(products, scores, subgroup_row * kScoreStride + key / 4, kScoreStride, BY_ROWS);
   }
-  plane_barrier();
+  subgroup_barrier();
 }
 
 // Multiplies each row of the sums by its factor, through a matrix that repeats those.
-// Its barriers also let the plane see the weights that were written before.
+// Its barriers also let the subgroup see the weights that were written before.
 void scale_sums(float factor) {
-  plane_barrier();
+  subgroup_barrier();
   for (int quad = part; quad < N / 4; quad += kLanes) {
     scores[own_row * kScoreStride + quad] = vec4(factor);
   }
-  plane_barrier();
+  subgroup_barrier();
   if (subgroupAny(factor != 1.0)) {
     SumMatrix factors;
-    coopMatLoad(factors, scores, plane_row * kScoreStride, kScoreStride, BY_ROWS);
+    coopMatLoad(factors, scores, subgroup_row * kScoreStride, kScoreStride, BY_ROWS);
     [[unroll]] for (int i = 0; i < kValueSteps; ++i) { sums[i] = sums[i] * factors; }
   }
 }
@@ -118,7 +121,7 @@ void scale_sums(float factor) {
 void add_values() {
   for (int key = 0; key < TILE_KEYS; key += K) {
     LeftMatrix left;
-    coopMatLoad(left, weights, plane_row * kWeightStride + key / 8, kWeightStride, BY_ROWS);
+    coopMatLoad(left, weights, subgroup_row * kWeightStride + key / 8, kWeightStride, BY_ROWS);
     [[unroll]] for (int i = 0; i < kValueSteps; ++i) {
       RightMatrix values;
       coopMatLoad(values, tiles, kValueStart + key * kValueStride + i * (N / 8), kValueStride,
@@ -130,15 +133,15 @@ void add_values() {
 
 void store_sums(int tile_row) {
   [[dont_unroll]] for (int own = 0; own < kValueSteps; ++own) {
-    plane_barrier();
+    subgroup_barrier();
     [[unroll]] for (int i = 0; i < kValueSteps; ++i) {
       if (i == own) {
-        coopMatStore(sums[i], scores, plane_row * kScoreStride, kScoreStride, BY_ROWS);
+        coopMatStore(sums[i], scores, subgroup_row * kScoreStride, kScoreStride, BY_ROWS);
       }
     }
-    plane_barrier();
-    for (int item = int(gl_SubgroupInvocationID); item < M * N; item += PLANE) {
-      int row = plane_row + item / N;
+    subgroup_barrier();
+    for (int item = int(gl_SubgroupInvocationID); item < M * N; item += SUBGROUP_SIZE) {
+      int row = subgroup_row + item / N;
       int column = own * N + item % N;
       if (tile_row + row < a.rows && column < VALUE_SIZE) {
         store_result(batch, group, tile_row + row, column,
@@ -150,12 +153,12 @@ void store_sums(int tile_row) {
 
 void main() {
   // Causal rows that come late see the most keys, so they start first.
-  tn_index cube = tn_index(cube_number());
-  int tile_row = ((a.rows - 1) / kTileRows - int(cube / a.heads)) * kTileRows;
-  group = int(cube % a.heads % a.groups);
-  batch = cube % a.heads / a.groups;
-  plane_row = int(gl_SubgroupID) * M;
-  own_row = plane_row + int(gl_SubgroupInvocationID) % M;
+  tn_index workgroup = tn_index(workgroup_id());
+  int tile_row = ((a.rows - 1) / kTileRows - int(workgroup / a.heads)) * kTileRows;
+  group = int(workgroup % a.heads % a.groups);
+  batch = workgroup % a.heads / a.groups;
+  subgroup_row = int(gl_SubgroupID) * M;
+  own_row = subgroup_row + int(gl_SubgroupInvocationID) % M;
   part = int(gl_SubgroupInvocationID) / M;
 
   int row = min(tile_row + own_row, a.rows - 1);
@@ -164,7 +167,7 @@ void main() {
   int end = end_key(length, min(tile_row + kTileRows, a.rows) - 1);
   float scale = take_queries(row) * a.scale;
   float top = NEGATIVE_INFINITY;
-  float total = 0.0;  // of this unit's keys
+  float total = 0.0;  // of this invocation's keys
   [[unroll]] for (int i = 0; i < kValueSteps; ++i) { sums[i] = SumMatrix(0.0); }
 
   for (int start = first_key(length, tile_row); start < end; start += TILE_KEYS) {
@@ -188,8 +191,8 @@ void main() {
     }
     highest = row_maximum(highest);
     float base = highest == NEGATIVE_INFINITY ? 0.0 : highest;
-    float fade = highest > top ? exp(top - base) : 1.0;
-    total *= fade;
+    float rescale = highest > top ? exp(top - base) : 1.0;
+    total *= rescale;
     top = highest;
     [[unroll]] for (int i = 0; i < kOwnOctets; ++i) {
       vec4 low = exp(own[2 * i] - base);
@@ -198,11 +201,11 @@ void main() {
       weights[own_row * kWeightStride + part * kOwnOctets + i] =
           uvec4(to_halves(low), to_halves(high));
     }
-    scale_sums(fade);
+    scale_sums(rescale);
     add_values();
   }
 
-  [[unroll]] for (int gap = M; gap < PLANE; gap *= 2) { total += exchange(total, gap); }
+  [[unroll]] for (int gap = M; gap < SUBGROUP_SIZE; gap *= 2) { total += exchange(total, gap); }
   scale_sums(floatBitsToUint(total) == 0u ? 0.0 : 1.0 / total);
   store_sums(tile_row);
 }

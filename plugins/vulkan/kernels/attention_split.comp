@@ -1,28 +1,28 @@
 // ATTENTION of few queries, which goes as fast as the cache can be read.
 //
-// A tile is ROWS rows of one group. Up to a.splits cubes share its keys, as many as the length in
-// device memory is worth, and the teams of a cube take turns with those. A cube that is not alone
-// leaves its part in scratch memory. With COUNTS the last one to finish merges the parts; otherwise
-// this kernel runs again with MERGES.
-#include "running_softmax.glsl"
+// A tile is ROWS rows of one group. Up to a.splits workgroups share its keys, as many as the length
+// in device memory is worth, and the lane groups of a workgroup take turns with those. A workgroup
+// that is not alone leaves its part in scratch memory. With COUNTS the last one to finish merges
+// the parts; otherwise this kernel runs again with MERGES.
+#include "online_softmax.glsl"
 
-const int kTeams = UNITS / LANES;
-const int kStep = kTeams * KEYS;
+const int kLaneGroups = WORKGROUP_SIZE / LANES;
+const int kStep = kLaneGroups * KEYS;
 const int kPartFloats = VALUE_SIZE + 2;  // of a row: its sums, its top and its total
 
 #if COUNTS
 #extension GL_KHR_memory_scope_semantics : require
 #pragma use_vulkan_memory_model
-#define SEEN_BY_CUBES devicecoherent
+#define SEEN_BY_WORKGROUPS devicecoherent
 #else
-#define SEEN_BY_CUBES
+#define SEEN_BY_WORKGROUPS
 #endif
 layout(buffer_reference, std430, buffer_reference_align = 4) buffer Parts {
-  SEEN_BY_CUBES float at[];
+  SEEN_BY_WORKGROUPS float at[];
 };
 
-shared vec4 team_sums[kTeams][kValueQuads * LANES];
-shared vec2 team_weights[kTeams];  // the top and the total
+shared vec4 lane_group_sums[kLaneGroups][kValueQuads * LANES];
+shared vec2 lane_group_weights[kLaneGroups];  // the top and the total
 
 tn_index tile;
 tn_index batch;
@@ -36,7 +36,7 @@ Parts part_of(int split, int row) {
 void read_keys(int first, int end) {
   [[unroll]] for (int j = 0; j < KEYS; ++j) {
     // A key past the end is not seen, and the last one that is stands in for it.
-    int key = min(first + j * kTeams, end - 1);
+    int key = min(first + j * kLaneGroups, end - 1);
     float run[RUN];
     [[unroll]] for (int quad = 0; quad < kKeyQuads; quad += kRunQuads) {
       load_key(batch, group, key, column_of(quad), run);
@@ -49,29 +49,29 @@ void read_keys(int first, int end) {
   }
 }
 
-void merge_teams(int split, bool alone) {
-  int team = unit_number() / LANES;
+void merge_lane_groups(int split, bool alone) {
+  int lane_group = invocation_id() / LANES;
   [[dont_unroll]] for (int row = 0; row < min(ROWS, a.rows - first_row); ++row) {
     [[unroll]] for (int i = 0; i < ROWS; ++i) {
       if (i == row) {
         [[unroll]] for (int quad = 0; quad < kValueQuads; ++quad) {
-          team_sums[team][column_of(quad) / 4] = sums[i][quad];
+          lane_group_sums[lane_group][column_of(quad) / 4] = sums[i][quad];
         }
-        if (unit_number() % LANES == 0) {
-          team_weights[team] = vec2(tops[i], totals[i]);
+        if (invocation_id() % LANES == 0) {
+          lane_group_weights[lane_group] = vec2(tops[i], totals[i]);
         }
       }
     }
     barrier();
-    for (int column = unit_number(); column < VALUE_SIZE; column += UNITS) {
+    for (int column = invocation_id(); column < VALUE_SIZE; column += WORKGROUP_SIZE) {
       float top = NEGATIVE_INFINITY;
-      for (int each = 0; each < kTeams; ++each) {
-        top = max(top, team_weights[each].x);
+      for (int each = 0; each < kLaneGroups; ++each) {
+        top = max(top, lane_group_weights[each].x);
       }
       vec2 merged = vec2(0.0);
-      for (int each = 0; each < kTeams; ++each) {
-        merged += exp(team_weights[each].x - base_of(top)) *
-                  vec2(team_sums[each][column / 4][column % 4], team_weights[each].y);
+      for (int each = 0; each < kLaneGroups; ++each) {
+        merged += exp(lane_group_weights[each].x - base_of(top)) *
+                  vec2(lane_group_sums[each][column / 4][column % 4], lane_group_weights[each].y);
       }
       if (alone) {
         store_result(batch, group, first_row + row, column, normalized(merged.x, merged.y));
@@ -90,7 +90,7 @@ void merge_teams(int split, bool alone) {
 
 void merge_splits(int used) {
   int items = min(ROWS, a.rows - first_row) * VALUE_SIZE;
-  for (int item = unit_number(); item < items; item += UNITS) {
+  for (int item = invocation_id(); item < items; item += WORKGROUP_SIZE) {
     int row = item / VALUE_SIZE;
     int column = item % VALUE_SIZE;
     float top = NEGATIVE_INFINITY;
@@ -118,10 +118,11 @@ void device_barrier() {
                  gl_StorageSemanticsBuffer | gl_StorageSemanticsShared, gl_SemanticsAcquireRelease);
 }
 
-// The last cube sees the parts of all the others, and leaves the counter at 0 for the next launch.
+// The last workgroup sees the parts of all the others, and leaves the counter at 0 for the next
+// launch.
 bool arrives_last(int used) {
   device_barrier();
-  if (unit_number() == 0) {
+  if (invocation_id() == 0) {
     Counter counter = Counter(a.counters + int64_t(tile) * 4);
     is_last = atomicAdd(counter.arrived, 1, gl_ScopeDevice, gl_StorageSemanticsBuffer,
                         gl_SemanticsAcquireRelease) == used - 1;
@@ -137,8 +138,8 @@ bool arrives_last(int used) {
 void main() {
   // The first splits of all tiles come first: at a short length the others have nothing to do.
   int row_tiles = (a.rows + ROWS - 1) / ROWS;
-  int split = int(tn_index(cube_number()) / a.tiles);
-  tile = tn_index(cube_number()) % a.tiles;
+  int split = int(tn_index(workgroup_id()) / a.tiles);
+  tile = tn_index(workgroup_id()) % a.tiles;
   first_row = int(tile % row_tiles) * ROWS;
   group = int(tile / row_tiles % a.groups);
   batch = tile / row_tiles / a.groups;
@@ -159,10 +160,10 @@ void main() {
   start_rows(batch, group, first_row, length);
   int end = first + min((split + 1) * share, span);
   for (int start = first + split * share; start < end; start += kStep) {
-    read_keys(start + unit_number() / LANES, end);
-    attend(batch, group, first_row, start + unit_number() / LANES, kTeams, end);
+    read_keys(start + invocation_id() / LANES, end);
+    attend(batch, group, first_row, start + invocation_id() / LANES, kLaneGroups, end);
   }
-  merge_teams(split, used == 1);
+  merge_lane_groups(split, used == 1);
 #if COUNTS
   if (used > 1 && arrives_last(used)) {
     merge_splits(used);

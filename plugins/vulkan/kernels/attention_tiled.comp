@@ -1,8 +1,8 @@
-// ATTENTION of many queries in f32. A cube keeps TILE_KEYS keys and values in shared memory, and
-// each of its teams takes them all into its own ROWS rows.
-#include "running_softmax.glsl"
+// ATTENTION of many queries in f32. A workgroup keeps TILE_KEYS keys and values in shared memory,
+// and each of its lane groups takes them all into its own ROWS rows.
+#include "online_softmax.glsl"
 
-const int kTileRows = UNITS / LANES * ROWS;
+const int kTileRows = WORKGROUP_SIZE / LANES * ROWS;
 
 shared vec4 key_tile[TILE_KEYS][kKeyQuads * LANES];
 shared vec4 value_tile[TILE_KEYS][kValueQuads * LANES];
@@ -10,13 +10,13 @@ shared vec4 value_tile[TILE_KEYS][kValueQuads * LANES];
 // A key past the end is not seen, and the last one that is stands in for it.
 void keep_tiles(tn_index batch, int group, int start, int end) {
   float run[RUN];
-  for (int item = unit_number(); item < TILE_KEYS * kKeyQuads * LANES; item += UNITS) {
+  for (int item = invocation_id(); item < TILE_KEYS * kKeyQuads * LANES; item += WORKGROUP_SIZE) {
     int key = item / (kKeyQuads * LANES);
     int quad = item % (kKeyQuads * LANES);
     load_key(batch, group, min(start + key, end - 1), quad * 4, run);
     key_tile[key][quad] = quad_of(run, 0);
   }
-  for (int item = unit_number(); item < TILE_KEYS * kValueQuads * LANES; item += UNITS) {
+  for (int item = invocation_id(); item < TILE_KEYS * kValueQuads * LANES; item += WORKGROUP_SIZE) {
     int key = item / (kValueQuads * LANES);
     int quad = item % (kValueQuads * LANES);
     load_value(batch, group, min(start + key, end - 1), quad * 4, run);
@@ -26,11 +26,11 @@ void keep_tiles(tn_index batch, int group, int start, int end) {
 
 void main() {
   // Causal rows that come late see the most keys, so they start first.
-  tn_index cube = tn_index(cube_number());
-  int tile_row = ((a.rows - 1) / kTileRows - int(cube / a.heads)) * kTileRows;
-  int group = int(cube % a.heads % a.groups);
-  tn_index batch = cube % a.heads / a.groups;
-  int first_row = tile_row + unit_number() / LANES * ROWS;
+  tn_index workgroup = tn_index(workgroup_id());
+  int tile_row = ((a.rows - 1) / kTileRows - int(workgroup / a.heads)) * kTileRows;
+  int group = int(workgroup % a.heads % a.groups);
+  tn_index batch = workgroup % a.heads / a.groups;
+  int first_row = tile_row + invocation_id() / LANES * ROWS;
   int length = length_of(batch);
   int end = end_key(length, min(tile_row + kTileRows, a.rows) - 1);
   start_rows(batch, group, first_row, length);

@@ -1,9 +1,9 @@
-// MAP, GATHER, SCATTER and DEQUANTIZE: each unit computes one run of neighbouring elements.
-#include "teams.glsl"
+// MAP, GATHER, SCATTER and DEQUANTIZE: each invocation computes one run of neighbouring elements.
+#include "lane_groups.glsl"
 
 void main() {
-  tn_index first = tn_index(cube_number()) * UNITS;
-  if (unit_number() < a.count - first) {
-    compute_run(first + unit_number());
+  tn_index first = tn_index(workgroup_id()) * WORKGROUP_SIZE;
+  if (invocation_id() < a.count - first) {
+    compute_run(first + invocation_id());
   }
 }

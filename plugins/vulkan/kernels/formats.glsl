@@ -167,8 +167,9 @@ vec4 decode_quad(int format, Piece got, int piece, int part, const int quad, flo
   return IS(Q4_K) ? scaled - run.minimum * gain : scaled;
 }
 
-// Tiles take a row in steps of 64 values, each of which kSharers units fetch together. A unit's
-// *share* is one piece of 16-bit weights, or else two runs, which are one piece where that can be.
+// Tiles take a row in steps of 64 values, each of which kSharers invocations fetch together. An
+// invocation's *share* is one piece of 16-bit weights, or else two runs, which are one piece where
+// that can be.
 const int kSharers = (FORMATS & ~(1 << FORMAT_F16 | 1 << FORMAT_BF16)) == 0 ? 8 : 2;
 
 const int kSharePieces = kSharers == 8 ? 1 : 8;

@@ -19,9 +19,9 @@ float lifted(float x) {
 }
 
 float lowered(float x) {
-  precise float units = abs(x) * (1.0 / kLiftedUnit);
-  precise float result = units < 8388608.0
-                             ? tn_with_sign(uintBitsToFloat(uint(roundEven(units))), x)
+  precise float invocations = abs(x) * (1.0 / kLiftedUnit);
+  precise float result = invocations < 8388608.0
+                             ? tn_with_sign(uintBitsToFloat(uint(roundEven(invocations))), x)
                              : x * (1.0 / kLift);
   return result;
 }

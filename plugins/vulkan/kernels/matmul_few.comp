@@ -1,11 +1,11 @@
 // MATMUL of one row or a few, which goes as fast as the weights can be read.
 //
-// A cube keeps a slab of ROWS left rows in shared memory. A team of LANES units owns JOBS jobs. In
-// a step each unit fetches PIECES pieces of each row of weights, before it needs any of them and
-// before a slab is made. With BYTES the slab is 16-bit integers under a scale for each run, whose
-// high and low bytes go through integer dot products.
-// With LEFT_PASS the cube computes its one row's MAP and norm for itself.
-#include "faint.glsl"
+// A workgroup keeps a slab of ROWS left rows in shared memory. A lane group of LANES invocations
+// owns JOBS jobs. In a step each invocation fetches PIECES pieces of each row of weights, before it
+// needs any of them and before a slab is made. With BYTES the slab is 16-bit integers under a scale
+// for each run, whose high and low bytes go through integer dot products. With LEFT_PASS the
+// workgroup computes its one row's MAP and norm for itself.
+#include "underflow.glsl"
 #if LEFT_PASS
 #include "statistics.glsl"
 #endif
@@ -102,7 +102,7 @@ void keep_run(int row, int run, const bool first_time) {
 void make_slab(int start, int count, const bool first_time) {
   const int kValues = BYTES != 0 ? 16 : 4;  // of an item
   int items = count / kValues;
-  for (int i = unit_number(); i < ROWS * items; i += UNITS) {
+  for (int i = invocation_id(); i < ROWS * items; i += WORKGROUP_SIZE) {
     int row = ROWS > 1 ? i / items : 0;
     int item = start / kValues + i - row * items;
 #if BYTES
@@ -157,7 +157,7 @@ void accumulate(const int format, const int first_side, const int last_side) {
   const int step = LANES * PIECES * values;
   int depth = int(a.depth);
   for (int start = 0; start < depth; start += step) {
-    int first_piece = start / values + unit_number() % LANES;
+    int first_piece = start / values + invocation_id() % LANES;
     Piece got[PIECES][2][JOBS];
     [[unroll]] for (int i = 0; i < PIECES; ++i) {
       [[unroll]] for (int side = first_side; side <= last_side; ++side) {
@@ -184,13 +184,13 @@ void accumulate(const int format, const int first_side, const int last_side) {
 }
 
 void main() {
-  tn_index cube = tn_index(cube_number());
+  tn_index workgroup = tn_index(workgroup_id());
   tn_index groups = ROWS > 1 ? (a.rows + ROWS - 1) / ROWS : a.rows;
-  tn_index tile = cube / groups % a.tiles;
-  first_row = cube % groups * ROWS;
-  batch = cube / groups / a.tiles;
+  tn_index tile = workgroup / groups % a.tiles;
+  first_row = workgroup % groups * ROWS;
+  batch = workgroup / groups / a.tiles;
   int projection = projection_of(tile);
-  tn_index own_job = first_job(tile) + unit_number() / LANES * JOBS;
+  tn_index own_job = first_job(tile) + invocation_id() / LANES * JOBS;
   [[unroll]] for (int side = 0; side < 2; ++side) {
     [[unroll]] for (int job = 0; job < JOBS; ++job) {
       weights[side][job] = weight_row(projection, side, batch, own_job + job);
@@ -200,7 +200,7 @@ void main() {
 #if LEFT_PASS
   stores_left = LEFT_STORES != 0 && tile == 0;
 #if !SCALES_LATE
-  statistics = row_statistics(batch, a.length, unit_number(), UNITS);
+  statistics = row_statistics(batch, a.length, invocation_id(), WORKGROUP_SIZE);
 #endif
 #endif
 
@@ -209,7 +209,7 @@ void main() {
   float scale = 1.0;
 #if LEFT_PASS
 #if SCALES_LATE
-  scale = norm_scale(team_sum(squares, UNITS));
+  scale = norm_scale(lane_group_sum(squares, WORKGROUP_SIZE));
 #endif
 #endif
   [[unroll]] for (int i = 0; i < 2 * JOBS * ROWS; ++i) {
@@ -217,11 +217,11 @@ void main() {
     const int job = i / 2 % JOBS;
     const int row = i / 2 / JOBS;
     sums[side][job][row] =
-        team_sum(sums[side][job][row], LANES) * weights[side][job].factor * scale;
+        lane_group_sum(sums[side][job][row], LANES) * weights[side][job].factor * scale;
   }
-  bool mends = met_faint_factors();
+  bool recomputes = may_have_underflowed();
   // Each lane picks a pair of sums, so that the epilogues run side by side.
-  for (int own = unit_number() % LANES; own < JOBS * ROWS; own += LANES) {
+  for (int own = invocation_id() % LANES; own < JOBS * ROWS; own += LANES) {
     vec2 pair = vec2(0.0);
     [[unroll]] for (int i = 0; i < JOBS * ROWS; ++i) {
       pair = i == own ? vec2(sums[0][i % JOBS][i / JOBS], sums[1][i % JOBS][i / JOBS]) : pair;
@@ -229,8 +229,8 @@ void main() {
     tn_index row = first_row + own / JOBS;
     tn_index job = own_job + own % JOBS;
     if (row < a.rows && job < jobs_of(projection)) {
-      if (mends) {
-        pair = mended(pair, projection, batch, own / JOBS, job, scale);
+      if (recomputes) {
+        pair = recompute_small_sums(pair, projection, batch, own / JOBS, job, scale);
       }
       finish_job(projection, batch, row, job, pair.x, pair.y);
     }

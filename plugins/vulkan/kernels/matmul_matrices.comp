@@ -1,25 +1,26 @@
 // MATMUL of many rows on cooperative matrices.
 //
-// A cube computes TILE_ROWS by TILE_COLUMNS. Its planes stand ACROSS wide, and each keeps a block
-// of matrices. Columns 2j and 2j + 1 are the sides of job j. Only the weights pass through shared
-// memory: while one step of them is multiplied, the next is decoded and a third is fetched. A plane
-// reads its left rows itself, and where they are ARRANGED, AHEAD slices before it needs them.
+// A workgroup computes TILE_ROWS by TILE_COLUMNS. Its subgroups stand ACROSS wide, and each keeps a
+// block of matrices. Columns 2j and 2j + 1 are the sides of job j. Only the weights pass through
+// shared memory: while one step of them is multiplied, the next is decoded and a third is fetched.
+// A subgroup reads its left rows itself, and where they are ARRANGED, AHEAD slices before it needs
+// them.
 #include "left_blocks.glsl"
 #include "weight_tiles.glsl"
 
-const int kDown = UNITS / PLANE / ACROSS;
+const int kDown = WORKGROUP_SIZE / SUBGROUP_SIZE / ACROSS;
 const int kMatrixRows = TILE_ROWS / kDown / M;
 const int kMatrixColumns = TILE_COLUMNS / ACROSS / N;
 const int kSlices = STEP_DEPTH / K;
 
-shared float results[UNITS / PLANE * M * N];
+shared float results[WORKGROUP_SIZE / SUBGROUP_SIZE * M * N];
 shared int row_exponents[TILE_ROWS];
 
 layout(buffer_reference, std430, buffer_reference_align = 16) readonly buffer Octets {
   uvec4 at[];
 };
 
-tn_address next_slice;                  // this plane's blocks of it
+tn_address next_slice;                  // this subgroup's blocks of it
 uvec4 left_ahead[AHEAD * kMatrixRows];  // a queue of slices
 SumMatrix sums[kMatrixRows][kMatrixColumns];
 
@@ -95,12 +96,14 @@ void accumulate(tn_address first_slice, int first_column) {
   }
 }
 
-// Finishes the matrix that a plane has put in `results`. A unit takes ROWS_AT_ONCE rows of a job.
+// Finishes the matrix that a subgroup has put in `results`. An invocation takes ROWS_AT_ONCE rows
+// of a job.
 void finish_matrix(int projection, tn_index batch, tn_index first_row, tn_index tile,
                    ivec2 corner) {
   const int kRowStep = M / ROWS_AT_ONCE;
   int start = int(gl_SubgroupID) * M * N;
-  for (int item = 2 * int(gl_SubgroupInvocationID); item < kRowStep * N; item += 2 * PLANE) {
+  for (int item = 2 * int(gl_SubgroupInvocationID); item < kRowStep * N;
+       item += 2 * SUBGROUP_SIZE) {
     int column = corner.x + item % N;
     int row = corner.y + item / N;
     tn_index job = first_job(tile) + column / 2;
@@ -119,20 +122,20 @@ void finish_matrix(int projection, tn_index batch, tn_index first_row, tn_index 
 }
 
 void main() {
-  tn_index cube = tn_index(cube_number());
+  tn_index workgroup = tn_index(workgroup_id());
   tn_index row_tiles = (a.rows + TILE_ROWS - 1) / TILE_ROWS;
-  tn_index tile = cube / row_tiles % a.tiles;
-  tn_index first_row = cube % row_tiles * TILE_ROWS;
-  tn_index batch = cube / row_tiles / a.tiles;
+  tn_index tile = workgroup / row_tiles % a.tiles;
+  tn_index first_row = workgroup % row_tiles * TILE_ROWS;
+  tn_index batch = workgroup / row_tiles / a.tiles;
   int projection = projection_of(tile);
-  for (int row = unit_number(); row < TILE_ROWS; row += UNITS) {
+  for (int row = invocation_id(); row < TILE_ROWS; row += WORKGROUP_SIZE) {
     int64_t number = int64_t(batch * a.rows + min(first_row + row, a.rows - 1));
     row_exponents[row] = int(tn_load_bits32(a.exponents + number * 4));
   }
   begin_weights(projection, batch, first_job(tile));
 
-  int plane = int(gl_SubgroupID);
-  ivec2 corner = ivec2(plane % ACROSS * kMatrixColumns * N, plane / ACROSS * kMatrixRows * M);
+  int subgroup = int(gl_SubgroupID);
+  ivec2 corner = ivec2(subgroup % ACROSS * kMatrixColumns * N, subgroup / ACROSS * kMatrixRows * M);
   [[dont_unroll]] for (int attempt = 0; attempt < 2; ++attempt) {
     accumulate(a.halves + (batch * a.padded_rows + first_row + corner.y) * (2 * K), corner.x);
     if (attempt == 1 || !refit()) {
@@ -145,13 +148,13 @@ void main() {
   [[dont_unroll]] for (int own = 0; own < kMatrixRows * kMatrixColumns; ++own) {
     [[unroll]] for (int i = 0; i < kMatrixRows * kMatrixColumns; ++i) {
       if (i == own) {
-        coopMatStore(sums[i / kMatrixColumns][i % kMatrixColumns], results, plane * M * N, N,
+        coopMatStore(sums[i / kMatrixColumns][i % kMatrixColumns], results, subgroup * M * N, N,
                      BY_ROWS);
       }
     }
-    plane_barrier();
+    subgroup_barrier();
     finish_matrix(projection, batch, first_row, tile,
                   corner + ivec2(own % kMatrixColumns * N, own / kMatrixColumns * M));
-    plane_barrier();
+    subgroup_barrier();
   }
 }

@@ -1,21 +1,22 @@
 // MATMUL of many rows in f32 or i32, with nothing rounded. It needs no feature.
 //
-// A cube computes kTileRows rows by kTileJobs jobs, TILE_DEPTH terms at a time, and fetches the
-// next terms while it multiplies those in shared memory. Its units stand ACROSS wide. Each has
-// UNIT_ROWS rows and UNIT_JOBS jobs, which lie a whole line of units apart.
-#include "faint.glsl"
+// A workgroup computes kTileRows rows by kTileJobs jobs, TILE_DEPTH terms at a time, and fetches
+// the next terms while it multiplies those in shared memory. Its invocations stand ACROSS wide.
+// Each has INVOCATION_ROWS rows and INVOCATION_JOBS jobs, which lie a whole line of invocations
+// apart.
+#include "underflow.glsl"
 
 #ifndef Quad
 #define Quad vec4
 #endif
 
-const int kDown = UNITS / ACROSS;
-const int kTileRows = kDown * UNIT_ROWS;
-const int kTileJobs = ACROSS * UNIT_JOBS;
+const int kDown = WORKGROUP_SIZE / ACROSS;
+const int kTileRows = kDown * INVOCATION_ROWS;
+const int kTileJobs = ACROSS * INVOCATION_JOBS;
 const int kQuads = TILE_DEPTH / 4;
 const int kRuns = TILE_DEPTH / 16;
-const int kLeftLoads = (kTileRows * kQuads + UNITS - 1) / UNITS;
-const int kRightLoads = (2 * kTileJobs * kRuns + UNITS - 1) / UNITS;
+const int kLeftLoads = (kTileRows * kQuads + WORKGROUP_SIZE - 1) / WORKGROUP_SIZE;
+const int kRightLoads = (2 * kTileJobs * kRuns + WORKGROUP_SIZE - 1) / WORKGROUP_SIZE;
 
 shared Quad left_tile[kQuads][kTileRows + 1];
 shared Quad right_tile[kQuads][2 * kTileJobs + 1];  // the first sides, and then the second ones
@@ -34,25 +35,25 @@ Quad left_quad(int row, int column, const bool first_time) {
 
 void fetch_tiles(int start) {
   [[unroll]] for (int i = 0; i < kLeftLoads; ++i) {
-    int item = unit_number() + i * UNITS;
+    int item = invocation_id() + i * WORKGROUP_SIZE;
     next_left[i] = left_quad(item / kQuads, start + item % kQuads * 4, true);
   }
   [[unroll]] for (int i = 0; i < kRightLoads; ++i) {
-    next_right[i] = fetch_run(weights[i], start / 16 + unit_number() % kRuns);
+    next_right[i] = fetch_run(weights[i], start / 16 + invocation_id() % kRuns);
   }
 }
 
 void keep_tiles(int start) {
   [[unroll]] for (int i = 0; i < kLeftLoads; ++i) {
-    int item = unit_number() + i * UNITS;
+    int item = invocation_id() + i * WORKGROUP_SIZE;
     if (item < kTileRows * kQuads) {
       left_tile[item % kQuads][item / kQuads] = next_left[i];
       watch(next_left[i]);
     }
   }
-  int run = unit_number() % kRuns;
+  int run = invocation_id() % kRuns;
   [[unroll]] for (int i = 0; i < kRightLoads; ++i) {
-    int column = (unit_number() + i * UNITS) / kRuns;
+    int column = (invocation_id() + i * WORKGROUP_SIZE) / kRuns;
     if (column < 2 * kTileJobs) {
       EACH_QUAD for (int quad = 0; quad < 4; ++quad) {
         Quad values =
@@ -65,23 +66,23 @@ void keep_tiles(int start) {
 }
 
 void main() {
-  tn_index cube = tn_index(cube_number());
+  tn_index workgroup = tn_index(workgroup_id());
   tn_index row_tiles = (a.rows + kTileRows - 1) / kTileRows;
-  tn_index tile = cube / row_tiles % a.tiles;
-  first_row = cube % row_tiles * kTileRows;
-  batch = cube / row_tiles / a.tiles;
+  tn_index tile = workgroup / row_tiles % a.tiles;
+  first_row = workgroup % row_tiles * kTileRows;
+  batch = workgroup / row_tiles / a.tiles;
   int projection = projection_of(tile);
   [[unroll]] for (int i = 0; i < kRightLoads; ++i) {
-    int column = (unit_number() + i * UNITS) / kRuns;
+    int column = (invocation_id() + i * WORKGROUP_SIZE) / kRuns;
     weights[i] =
         weight_row(projection, column / kTileJobs % 2, batch, first_job(tile) + column % kTileJobs);
   }
 
-  int x = unit_number() % ACROSS;
-  int y = unit_number() / ACROSS;
-  tn_term sums[UNIT_ROWS][2 * UNIT_JOBS];
-  [[unroll]] for (int i = 0; i < UNIT_ROWS * 2 * UNIT_JOBS; ++i) {
-    sums[i % UNIT_ROWS][i / UNIT_ROWS] = tn_term(0);
+  int x = invocation_id() % ACROSS;
+  int y = invocation_id() / ACROSS;
+  tn_term sums[INVOCATION_ROWS][2 * INVOCATION_JOBS];
+  [[unroll]] for (int i = 0; i < INVOCATION_ROWS * 2 * INVOCATION_JOBS; ++i) {
+    sums[i % INVOCATION_ROWS][i / INVOCATION_ROWS] = tn_term(0);
   }
   // The first turn only fetches.
   for (int start = -TILE_DEPTH; start < int(a.depth); start += TILE_DEPTH) {
@@ -93,13 +94,13 @@ void main() {
       fetch_tiles(start + TILE_DEPTH);
     }
     [[dont_unroll]] for (int quad = 0; start >= 0 && quad < kQuads; ++quad) {
-      Quad right[2 * UNIT_JOBS];
-      [[unroll]] for (int column = 0; column < 2 * UNIT_JOBS; ++column) {
+      Quad right[2 * INVOCATION_JOBS];
+      [[unroll]] for (int column = 0; column < 2 * INVOCATION_JOBS; ++column) {
         right[column] = right_tile[quad][x + column * ACROSS];
       }
-      [[unroll]] for (int row = 0; row < UNIT_ROWS; ++row) {
+      [[unroll]] for (int row = 0; row < INVOCATION_ROWS; ++row) {
         Quad left = left_tile[quad][y + row * kDown];
-        [[unroll]] for (int column = 0; column < 2 * UNIT_JOBS; ++column) {
+        [[unroll]] for (int column = 0; column < 2 * INVOCATION_JOBS; ++column) {
           [[unroll]] for (int i = 0; i < 4; ++i) {
             sums[row][column] += left[i] * right[column][i];
           }
@@ -109,21 +110,22 @@ void main() {
     barrier();
   }
 
-  bool mends = met_faint_factors();
+  bool recomputes = may_have_underflowed();
   // The epilogue is compiled once, and so the sums are picked rather than indexed.
-  [[dont_unroll]] for (int own = 0; own < UNIT_ROWS * UNIT_JOBS; ++own) {
+  [[dont_unroll]] for (int own = 0; own < INVOCATION_ROWS * INVOCATION_JOBS; ++own) {
     tn_term first = tn_term(0);
     tn_term second = tn_term(0);
-    [[unroll]] for (int i = 0; i < UNIT_ROWS * UNIT_JOBS; ++i) {
-      first = i == own ? sums[i / UNIT_JOBS][i % UNIT_JOBS] : first;
-      second = i == own ? sums[i / UNIT_JOBS][UNIT_JOBS + i % UNIT_JOBS] : second;
+    [[unroll]] for (int i = 0; i < INVOCATION_ROWS * INVOCATION_JOBS; ++i) {
+      first = i == own ? sums[i / INVOCATION_JOBS][i % INVOCATION_JOBS] : first;
+      second = i == own ? sums[i / INVOCATION_JOBS][INVOCATION_JOBS + i % INVOCATION_JOBS] : second;
     }
-    tn_index row = first_row + y + own / UNIT_JOBS * kDown;
-    tn_index job = first_job(tile) + x + own % UNIT_JOBS * ACROSS;
+    tn_index row = first_row + y + own / INVOCATION_JOBS * kDown;
+    tn_index job = first_job(tile) + x + own % INVOCATION_JOBS * ACROSS;
     if (row < a.rows && job < jobs_of(projection)) {
-#if MENDS
-      if (mends) {
-        vec2 pair = mended(vec2(first, second), projection, batch, int(row - first_row), job, 1.0);
+#if CHECKS_UNDERFLOW
+      if (recomputes) {
+        vec2 pair = recompute_small_sums(vec2(first, second), projection, batch,
+                                         int(row - first_row), job, 1.0);
         first = pair.x;
         second = pair.y;
       }

@@ -9,8 +9,8 @@
 #define BY_ROWS gl_CooperativeMatrixLayoutRowMajor
 #define BY_COLUMNS gl_CooperativeMatrixLayoutColumnMajor
 
-// The units of a plane meet, and see what each has written to shared memory.
-void plane_barrier() {
+// The invocations of a subgroup meet, and see what each has written to shared memory.
+void subgroup_barrier() {
   controlBarrier(gl_ScopeSubgroup, gl_ScopeSubgroup, gl_StorageSemanticsShared,
                  gl_SemanticsAcquireRelease);
 }

@@ -1,3 +1,3 @@
-// PROGRAM: the SDK's emitter writes all that a unit does.
+// PROGRAM: the SDK's emitter writes all that an invocation does.
 
 void main() { TN_PROGRAM }

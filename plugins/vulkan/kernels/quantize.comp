@@ -1,9 +1,10 @@
-// QUANTIZE: a team of LANES units finds a block's peak, and then each writes bytes of its codes.
-#include "teams.glsl"
+// QUANTIZE: a lane group of LANES invocations finds a block's peak, and then each writes bytes of
+// its codes.
+#include "lane_groups.glsl"
 
 void main() {
-  int lane = unit_number() % LANES;
-  tn_index block = tn_index(cube_number()) * (UNITS / LANES) + unit_number() / LANES;
+  int lane = invocation_id() % LANES;
+  tn_index block = tn_index(workgroup_id()) * (WORKGROUP_SIZE / LANES) + invocation_id() / LANES;
   bool exists = block < a.blocks;
   float peak = 0.0;
   for (tn_index j = lane; exists && j < a.block_size; j += LANES) {

@@ -1,6 +1,6 @@
-// REDUCE: a team of LANES units shares a row. Each unit folds every LANES-th run, and the team then
-// folds their results in a fixed order.
-#include "teams.glsl"
+// REDUCE: a lane group of LANES invocations shares a row. Each invocation folds every LANES-th run,
+// and the lane group then folds their results in a fixed order.
+#include "lane_groups.glsl"
 
 #define SUM 1
 #define PRODUCT 2
@@ -51,8 +51,8 @@ void fold(inout tn_term result, inout tn_index place, tn_term value, tn_index co
 }
 
 void main() {
-  int lane = unit_number() % LANES;
-  tn_index row = tn_index(cube_number()) * (UNITS / LANES) + unit_number() / LANES;
+  int lane = invocation_id() % LANES;
+  tn_index row = tn_index(workgroup_id()) * (WORKGROUP_SIZE / LANES) + invocation_id() / LANES;
   tn_index length = row < a.rows ? a.length : tn_index(0);
   tn_term result = REDUCTION == SUM       ? tn_term(0)
                    : REDUCTION == PRODUCT ? tn_term(1)

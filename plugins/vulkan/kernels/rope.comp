@@ -1,12 +1,12 @@
-// ROPE: each unit turns one pair of a head, or copies one of the columns after the pairs.
-#include "teams.glsl"
+// ROPE: each invocation turns one pair of a head, or copies one of the columns after the pairs.
+#include "lane_groups.glsl"
 
 void main() {
-  tn_index start = tn_index(cube_number()) * UNITS;
-  if (unit_number() >= a.count - start) {
+  tn_index start = tn_index(workgroup_id()) * WORKGROUP_SIZE;
+  if (invocation_id() >= a.count - start) {
     return;
   }
-  tn_index number = start + unit_number();
+  tn_index number = start + invocation_id();
   tn_index items = a.head_size - a.pairs;
   tn_index item = number % items;
   tn_index row = number / items / a.heads;

@@ -1,5 +1,6 @@
-// What a norm or softmax needs to know of a whole row. A team of units reads it, run by run.
-#include "teams.glsl"
+// What a norm or softmax needs to know of a whole row. A lane group of invocations reads it, run by
+// run.
+#include "lane_groups.glsl"
 
 #define RMS_NORM 8
 #define LAYER_NORM 9
@@ -13,7 +14,7 @@
 float norm_scale(float squares) { return rsqrtf(squares / float(a.length) + a.epsilon); }
 #endif
 
-// The shift and the scale for finish_run. A team with no row passes the length 0.
+// The shift and the scale for finish_run. A lane group with no row passes the length 0.
 vec2 row_statistics(tn_index row, tn_index length, int lane, const int lanes) {
   float values[WIDTH];
   float shift = 0.0;
@@ -36,10 +37,10 @@ vec2 row_statistics(tn_index row, tn_index length, int lane, const int lanes) {
     }
   }
 #if ROW_OP == SOFTMAX
-  shift = team_maximum(shift, lanes);
+  shift = lane_group_maximum(shift, lanes);
   shift = shift == NEGATIVE_INFINITY ? 0.0 : shift;
 #else
-  shift = team_sum(shift, lanes) / float(a.length);
+  shift = lane_group_sum(shift, lanes) / float(a.length);
 #endif
 #endif
 
@@ -54,7 +55,7 @@ vec2 row_statistics(tn_index row, tn_index length, int lane, const int lanes) {
       total += ROW_OP == SOFTMAX ? exp(centred) : centred * centred;
     }
   }
-  total = team_sum(total, lanes);
+  total = lane_group_sum(total, lanes);
 #if ROW_OP == SOFTMAX
   return vec2(shift, floatBitsToUint(total) == 0u ? 0.0 : 1.0 / total);
 #else

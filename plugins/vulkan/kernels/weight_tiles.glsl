@@ -1,15 +1,16 @@
-// How a cube of matmul_matrices brings TILE_COLUMNS rows of weights into shared memory, as f16.
+// How a workgroup of matmul_matrices brings TILE_COLUMNS rows of weights into shared memory, as
+// f16.
 //
-// A step is the STEP_DEPTH terms that formats.glsl shares among units. Weights become f16 under a
-// power of two that suits those of any trained model. A cube watches the peak of each column as it
-// goes, and if one does not fit, it starts again with fitting powers.
+// A step is the STEP_DEPTH terms that formats.glsl shares among invocations. Weights become f16
+// under a power of two that suits those of any trained model. A workgroup watches the peak of each
+// column as it goes, and if one does not fit, it starts again with fitting powers.
 #include "halves.glsl"
-#include "teams.glsl"
+#include "lane_groups.glsl"
 
 const int kStride = STEP_DEPTH / 8 + 1;  // odd, so that columns start in different banks
 const int kTileOctets = TILE_COLUMNS * kStride;
 const int kShares = TILE_COLUMNS * kSharers;
-const int kLoads = (kShares + UNITS - 1) / UNITS;  // of a unit
+const int kLoads = (kShares + WORKGROUP_SIZE - 1) / WORKGROUP_SIZE;  // of an invocation
 const int kUsualExponent = 10;
 
 shared uvec4 weight_tiles[2 * kTileOctets];
@@ -23,9 +24,11 @@ int exponents[kLoads];
 float peaks[kLoads];
 Share fetched[kLoads];
 
-int sharer() { return unit_number() % kSharers; }
-int column_of(int load) { return unit_number() % kShares / kSharers + load * UNITS / kSharers; }
-bool has_share() { return kShares >= UNITS || unit_number() < kShares; }
+int sharer() { return invocation_id() % kSharers; }
+int column_of(int load) {
+  return invocation_id() % kShares / kSharers + load * WORKGROUP_SIZE / kSharers;
+}
+bool has_share() { return kShares >= WORKGROUP_SIZE || invocation_id() < kShares; }
 
 void begin_weights(int projection, tn_index batch, tn_index job) {
   [[unroll]] for (int i = 0; i < kLoads; ++i) {
@@ -33,10 +36,10 @@ void begin_weights(int projection, tn_index batch, tn_index job) {
     exponents[i] = fits_halves(weights[i].format) ? 0 : kUsualExponent;
     peaks[i] = 0.0;
   }
-  for (int column = unit_number(); column < TILE_COLUMNS; column += UNITS) {
+  for (int column = invocation_id(); column < TILE_COLUMNS; column += WORKGROUP_SIZE) {
     column_peaks[column] = 0u;
   }
-  if (unit_number() == 0) {
+  if (invocation_id() == 0) {
     starts_again = 0u;
   }
 }
@@ -121,7 +124,7 @@ bool refit() {
   return starts_again != 0u;
 }
 
-// Tells all units what each column's sums are under.
+// Tells all invocations what each column's sums are under.
 void end_weights() {
   [[unroll]] for (int i = 0; i < kLoads; ++i) {
     if (has_share() && sharer() == 0) {

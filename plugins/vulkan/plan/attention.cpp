@@ -20,22 +20,22 @@ int64_t widest_head(const Attention& attention) {
   return std::max({attention.key_size, attention.value_size, int64_t{1}});
 }
 
-/// A team within a plane whose units hold `columns` each, or a larger one if they would hold too
-/// many.
+/// A lane group within a subgroup whose invocations hold `columns` each, or a larger one if they
+/// would hold too many.
 int64_t lanes_for(const Target& target, const Attention& attention, int64_t columns) {
   constexpr int64_t kMostColumns = 32;
   const auto lanes = [&](int64_t each) {
     return static_cast<int64_t>(std::bit_ceil<uint64_t>(divide_up(widest_head(attention), each)));
   };
-  return std::max(std::min<int64_t>(lanes(columns), target.plane_width), lanes(kMostColumns));
+  return std::max(std::min<int64_t>(lanes(columns), target.subgroup_size), lanes(kMostColumns));
 }
 
 /// The groups of all sequences.
-Word heads_of(const Attention& attention) {
-  return times(dim_word(attention.batches), constant_word(attention.groups));
+LaunchInteger heads_of(const Attention& attention) {
+  return times(launch_dim(attention.batches), launch_constant(attention.groups));
 }
 
-void add_split(Plan& plan, const Attention& attention, int64_t units, int64_t keys,
+void add_split(Plan& plan, const Attention& attention, int64_t invocations, int64_t keys,
                int64_t least_keys) {
   constexpr int kRun = 8;
   const Target& target = Target::of(plan);
@@ -51,9 +51,9 @@ void add_split(Plan& plan, const Attention& attention, int64_t units, int64_t ke
   const Place parts =
       plan.reserve_scratch(shared_tiles * splits * rows * (attention.value_size + 2) * 4);
   const bool counts = target.has(TENON_FEATURE_DEVICE_MEMORY_SCOPE);
-  const Word tiles = times(heads_of(attention), divided_up(attention.rows, rows));
+  const LaunchInteger tiles = times(heads_of(attention), divided_up(attention.rows, rows));
   for (int merges = 0; merges < (counts || splits == 1 ? 1 : 2); ++merges) {
-    Source source(plan, "attention_split", units);
+    Source source(plan, "attention_split", invocations);
     source.constant("LANES", lanes);
     source.constant("ROWS", rows);
     source.constant("KEYS", keys);
@@ -64,72 +64,72 @@ void add_split(Plan& plan, const Attention& attention, int64_t units, int64_t ke
       source.address("counters", plan.reserve_persistent(shared_tiles * 4), Touch::Both);
     }
     source.index("tiles", tiles);
-    source.integer("splits", constant_word(splits));
-    source.integer("least_keys", constant_word(least_keys));
+    source.integer("splits", launch_constant(splits));
+    source.integer("least_keys", launch_constant(least_keys));
     define_attention(source, attention, kRun);
-    source.finish(times(tiles, constant_word(merges != 0 ? 1 : splits)),
-                  units / lanes * (round_up(attention.value_size, lanes * kRun) * 4 + 8) + 16 +
-                      Target::team_bytes(units));
+    source.finish(times(tiles, launch_constant(merges != 0 ? 1 : splits)),
+                  invocations / lanes * (round_up(attention.value_size, lanes * kRun) * 4 + 8) +
+                      16 + Target::exchange_bytes(invocations));
   }
 }
 
 Strategy split_strategy(const Target& target, const Attention& attention) {
   const bool light = target.compact() || widest_head(attention) > 128;
-  const int64_t units = target.cube_size(light || target.plane_width < 16 ? 64 : 256);
+  const int64_t invocations = target.cube_size(light || target.subgroup_size < 16 ? 64 : 256);
   return {{"attention_split",
-           {axis_of("units", {64, 128, 256, 512}, units, target.cube_size(512)),
+           {axis_of("units", {64, 128, 256, 512}, invocations, target.cube_size(512)),
             axis_of("keys", {1, 2, 4}, light ? 1 : 2), axis_of("least_keys", {64, 128, 256}, 128)}},
           [attention](Plan& plan, const Schedule& chosen) {
             add_split(plan, attention, chosen[0], chosen[1], chosen[2]);
           }};
 }
 
-void add_tiled(Plan& plan, const Attention& attention, int64_t units, int64_t rows) {
+void add_tiled(Plan& plan, const Attention& attention, int64_t invocations, int64_t rows) {
   constexpr int kRun = 4;
   const Target& target = Target::of(plan);
   const int64_t lanes = lanes_for(target, attention, 16);
   const int64_t key_bytes = 4 * (round_up(attention.key_size, lanes * kRun) +
                                  round_up(attention.value_size, lanes * kRun));
   const auto tile_keys = static_cast<int64_t>(std::bit_floor<uint64_t>(std::clamp<int64_t>(
-      std::min<int64_t>(target.shared_room(units), 16 << 10) / key_bytes, 1, 32)));
-  Source source(plan, "attention_tiled", units);
+      std::min<int64_t>(target.shared_room(invocations), 16 << 10) / key_bytes, 1, 32)));
+  Source source(plan, "attention_tiled", invocations);
   source.constant("LANES", lanes);
   source.constant("ROWS", rows);
   source.constant("KEYS", std::min<int64_t>(tile_keys, target.compact() ? 1 : 2));
   source.constant("TILE_KEYS", tile_keys);
   source.index("heads", heads_of(attention));
   define_attention(source, attention, kRun);
-  source.finish(times(heads_of(attention), divided_up(attention.rows, units / lanes * rows)),
-                tile_keys * key_bytes + Target::team_bytes(units));
+  source.finish(times(heads_of(attention), divided_up(attention.rows, invocations / lanes * rows)),
+                tile_keys * key_bytes + Target::exchange_bytes(invocations));
 }
 
 Strategy tiled_strategy(const Target& target, const Attention& attention) {
   return {{"attention_tiled",
            {axis_of("units", {64, 128, 256}, 128, target.cube_size(256)),
-            axis_of("rows", {1, 2, 4}, target.compact() || target.plane_width == 0 ? 1 : 2)}},
+            axis_of("rows", {1, 2, 4}, target.compact() || target.subgroup_size == 0 ? 1 : 2)}},
           [attention](Plan& plan, const Schedule& chosen) {
             add_tiled(plan, attention, chosen[0], chosen[1]);
           }};
 }
 
 struct MatrixTile {
-  int64_t planes;
+  int64_t subgroups;
   int64_t keys;
 
   int64_t shared_bytes(const Target& target, const Attention& attention) const {
     const TenonMatrixShape& shape = *target.matrix_shape();
-    const int64_t rows = planes * shape.m;
+    const int64_t rows = subgroups * shape.m;
     const int64_t key_stride = round_up(attention.key_size, shape.k) / 8 | 1;
     const int64_t value_stride = round_up(attention.value_size, shape.n) / 8 | 1;
     return 16 * (std::max(keys * (key_stride + value_stride), rows * key_stride) +
                  rows * (keys / 4 + 1 + keys / 8 + 1)) +
-           Target::team_bytes(planes * target.plane_width);
+           Target::exchange_bytes(subgroups * target.subgroup_size);
   }
-  /// Each unit that shares a row has whole octets of its scores.
+  /// Each invocation that shares a row has whole octets of its scores.
   bool fits(const Target& target, const Attention& attention) const {
-    const int64_t lanes = target.plane_width / target.matrix_shape()->m;
+    const int64_t lanes = target.subgroup_size / target.matrix_shape()->m;
     return lanes > 0 && keys % (8 * lanes) == 0 &&
-           planes * target.plane_width <= target.cube_size(1024) &&
+           subgroups * target.subgroup_size <= target.cube_size(1024) &&
            shared_bytes(target, attention) <=
                static_cast<int64_t>(target.device.shared_memory_bytes);
   }
@@ -138,15 +138,16 @@ struct MatrixTile {
 void add_matrices(Plan& plan, const Attention& attention, MatrixTile tile) {
   const Target& target = Target::of(plan);
   if (!tile.fits(target, attention)) {
-    decline("a tile of ", tile.keys, " keys does not suit ", tile.planes, " planes of this device");
+    decline("a tile of ", tile.keys, " keys does not suit ", tile.subgroups,
+            " subgroups of this device");
   }
-  Source source(plan, "attention_matrices", tile.planes * target.plane_width);
+  Source source(plan, "attention_matrices", tile.subgroups * target.subgroup_size);
   target.define_matrix_shape(source);
   source.constant("TILE_KEYS", tile.keys);
   source.index("heads", heads_of(attention));
   define_attention(source, attention, 8);
   source.finish(times(heads_of(attention),
-                      divided_up(attention.rows, tile.planes * target.matrix_shape()->m)),
+                      divided_up(attention.rows, tile.subgroups * target.matrix_shape()->m)),
                 tile.shared_bytes(target, attention));
 }
 
@@ -162,7 +163,7 @@ std::optional<Strategy> matrices_strategy(const Plan& plan, const Attention& att
   for (const MatrixTile tile : {MatrixTile{4, target.compact() ? 16 : 32}, {2, 32}, {2, 16}}) {
     if (tile.fits(target, attention)) {
       return Strategy{{"attention_matrices",
-                       {axis_of("planes", {2, 4, 8}, tile.planes),
+                       {axis_of("planes", {2, 4, 8}, tile.subgroups),
                         axis_of("tile_keys", {16, 32, 64}, tile.keys)},
                        TENON_FEATURE_COOPERATIVE_MATRIX},
                       [attention](Plan& planned, const Schedule& chosen) {

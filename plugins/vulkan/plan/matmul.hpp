@@ -10,19 +10,20 @@ gpu::Strategy few_rows_strategy(const gpu::Plan& plan, const gpu::Product& produ
 gpu::Strategy tiled_strategy(const gpu::Plan& plan, const gpu::Product& product);
 gpu::Strategy matrices_strategy(const gpu::Plan& plan, const gpu::Product& product);
 
-/// The cubes of a kernel whose tiles have so many rows.
-inline gpu::Word cubes_for(const gpu::Product& product, gpu::Word tiles, int64_t tile_rows) {
+/// The workgroups of a kernel whose tiles have so many rows.
+inline gpu::LaunchInteger workgroups_for(const gpu::Product& product, gpu::LaunchInteger tiles,
+                                         int64_t tile_rows) {
   return gpu::times(gpu::times(std::move(tiles), product.batches),
                     gpu::divided_up(product.rows, tile_rows));
 }
 
-/// Whether tiles of this size still give each compute unit so many cubes.
+/// Whether tiles of this size still give each compute unit so many workgroups.
 inline bool fills_device(const Target& target, const gpu::Product& product, int64_t tile_rows,
-                         int64_t tile_jobs, double cubes_each) {
+                         int64_t tile_jobs, double workgroups_each) {
   return static_cast<double>(divide_up(product.most_rows, tile_rows)) *
              static_cast<double>(divide_up(product.most_jobs, tile_jobs)) *
              static_cast<double>(product.most_batches) >=
-         cubes_each * target.device.compute_units;
+         workgroups_each * target.device.compute_units;
 }
 
 }  // namespace tenon::vulkan

@@ -11,13 +11,13 @@ namespace {
 
 constexpr int64_t kShortestSlab = 256;  // a block of any format
 constexpr int64_t kUsualSlab = 2048;
-/// More would leave room for too few cubes at a time.
+/// More would leave room for too few workgroups at a time.
 constexpr int64_t kMostSlabBytes = 40 << 10;
-/// The pieces that a unit holds at once, for each side.
+/// The pieces that an invocation holds at once, for each side.
 constexpr int64_t kMostPieces = 8;
 
 struct FewRows {
-  int64_t units;
+  int64_t invocations;
   int64_t lanes;
   int64_t jobs;
   int64_t pieces;
@@ -27,7 +27,7 @@ struct FewRows {
   int64_t slab_bytes(int64_t slab) const { return rows * (bytes ? slab * 5 / 2 : slab * 4 + 128); }
   int64_t longest_slab(const Target& target) const {
     int64_t slab = kShortestSlab;
-    while (slab_bytes(2 * slab) <= std::min(target.shared_room(units), kMostSlabBytes)) {
+    while (slab_bytes(2 * slab) <= std::min(target.shared_room(invocations), kMostSlabBytes)) {
       slab *= 2;
     }
     return slab;
@@ -43,7 +43,7 @@ bool stores_anything(const Plan& plan, const RowPass& pass) {
   });
 }
 
-/// One row that always exists, and has a cube to store what its pass writes.
+/// One row that always exists, and has a workgroup to store what its pass writes.
 bool takes_left_pass(const Plan& plan, const Product& product) {
   const MatmulForm& form = product.form;
   const Dim columns = plan.value(Product::weights(form.projections[0], 0)).size(-2);
@@ -54,7 +54,8 @@ bool takes_left_pass(const Plan& plan, const Product& product) {
 void add_few_rows(Plan& plan, const Product& product, const FewRows& few) {
   const Weights weights(plan, product);
   const int64_t longest = few.longest_slab(Target::of(plan));
-  if (few.step(weights) > longest || few.lanes > few.units || few.jobs * few.pieces > kMostPieces) {
+  if (few.step(weights) > longest || few.lanes > few.invocations ||
+      few.jobs * few.pieces > kMostPieces) {
     decline("a step of this schedule does not fit in shared memory and registers");
   }
   const auto depth = static_cast<uint64_t>(plan.request.largest(product.depth));
@@ -64,7 +65,7 @@ void add_few_rows(Plan& plan, const Product& product, const FewRows& few) {
   const bool left_pass = takes_left_pass(plan, product);
   const int32_t left = left_pass ? kNone : product.stage_left(plan);
 
-  Source source(plan, "matmul_few", few.units);
+  Source source(plan, "matmul_few", few.invocations);
   source.constant("LANES", few.lanes);
   source.constant("JOBS", few.jobs);
   source.constant("PIECES", few.pieces);
@@ -73,7 +74,7 @@ void add_few_rows(Plan& plan, const Product& product, const FewRows& few) {
   source.define("BYTES", few.bytes ? 1 : 0);
   source.define("LEFT_PASS", left_pass ? 1 : 0);
   source.define("ACCUMULATE_EACH_FORMAT", weights.each_format(product));
-  const Word tiles = define_jobs(source, product, few.units / few.lanes * few.jobs);
+  const LaunchInteger tiles = define_jobs(source, product, few.invocations / few.lanes * few.jobs);
   if (left_pass) {
     source.define("LEFT_STORES", stores_anything(plan, product.left_pass()) ? 1 : 0);
     define_row_pass(source, product.left_pass(), 4);
@@ -81,20 +82,20 @@ void add_few_rows(Plan& plan, const Product& product, const FewRows& few) {
     define_left(source, product, left, "load_left", 4);
   }
   weights.define(source, product);
-  source.finish(cubes_for(product, tiles, few.rows),
-                few.slab_bytes(slab) + Target::team_bytes(few.units));
+  source.finish(workgroups_for(product, tiles, few.rows),
+                few.slab_bytes(slab) + Target::exchange_bytes(few.invocations));
 }
 
-/// Every cube makes the left side anew, so cubes take as many jobs as leave the device full. What
-/// is left of a unit's registers goes to pieces in flight.
+/// Every workgroup makes the left side anew, so workgroups take as many jobs as leave the device
+/// full. What is left of an invocation's registers goes to pieces in flight.
 FewRows usual_schedule(const Plan& plan, const Product& product, bool bytes) {
   const Target& target = Target::of(plan);
   const Weights weights(plan, product);
   const auto pieces_a_row = static_cast<int64_t>(std::bit_ceil(
       static_cast<uint64_t>(plan.request.largest(product.depth) / weights.piece_values())));
-  const int64_t plane = target.plane_width > 0 ? target.plane_width : 16;
-  FewRows few{.units = target.cube_size(target.compact() ? 128 : 256),
-              .lanes = std::clamp<int64_t>(pieces_a_row, 4, std::max<int64_t>(plane, 4)),
+  const int64_t subgroup = target.subgroup_size > 0 ? target.subgroup_size : 16;
+  FewRows few{.invocations = target.cube_size(target.compact() ? 128 : 256),
+              .lanes = std::clamp<int64_t>(pieces_a_row, 4, std::max<int64_t>(subgroup, 4)),
               .jobs = 1,
               .pieces = 1,
               .rows = product.most_rows <= 1                       ? 1
@@ -103,7 +104,7 @@ FewRows usual_schedule(const Plan& plan, const Product& product, bool bytes) {
               .bytes = bytes};
   if (!target.compact() && !weights.decoded()) {
     while (few.jobs < 4 &&
-           fills_device(target, product, few.rows, few.units / few.lanes * few.jobs * 2, 3)) {
+           fills_device(target, product, few.rows, few.invocations / few.lanes * few.jobs * 2, 3)) {
       few.jobs *= 2;
     }
     few.pieces = std::clamp<int64_t>(pieces_a_row / few.lanes, 1, 4 / few.jobs);
@@ -122,7 +123,7 @@ Strategy few_rows_strategy(const Plan& plan, const Product& product, bool bytes)
   const auto most_rows = static_cast<uint64_t>(product.most_rows);
   const Candidate candidate{
       bytes ? "matmul_few_bytes" : "matmul_few",
-      {axis_of("units", {64, 128, 256, 512}, usual.units, plan.target.cube_size(512)),
+      {axis_of("units", {64, 128, 256, 512}, usual.invocations, plan.target.cube_size(512)),
        axis_of("lanes", {4, 8, 16, 32, 64, 128}, usual.lanes),
        axis_of("jobs", {1, 2, 4}, usual.jobs, most_unrolled),
        axis_of("pieces", {1, 2, 4}, usual.pieces, most_unrolled),

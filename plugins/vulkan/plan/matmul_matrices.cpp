@@ -9,40 +9,40 @@ using namespace gpu;  // NOLINT(google-build-using-namespace)
 
 namespace {
 
-/// The sums that a unit may keep in registers.
+/// The sums that an invocation may keep in registers.
 constexpr int64_t kMostSums = 128;
 /// The kernel may read so many rows past the last, and so many slices past the depth.
 constexpr int64_t kSpareRows = 512;
 constexpr int64_t kMostAhead = 4;
-constexpr int64_t kPlaneBlocks = 4;
+constexpr int64_t kSubgroupBlocks = 4;
 constexpr int64_t kStepDepth = 64;
 
 struct Tile {
   int64_t rows;
   int64_t columns;
-  int64_t planes;
+  int64_t subgroups;
 
-  int64_t units(const Target& target) const { return planes * target.plane_width; }
+  int64_t invocations(const Target& target) const { return subgroups * target.subgroup_size; }
   int64_t shared_bytes(const Target& target) const {
     const TenonMatrixShape& shape = *target.matrix_shape();
-    return 2 * columns * (kStepDepth * 2 + 16) + planes * shape.m * shape.n * 4 + rows * 4 +
-           columns * 12 + 16 + Target::team_bytes(units(target));
+    return 2 * columns * (kStepDepth * 2 + 16) + subgroups * shape.m * shape.n * 4 + rows * 4 +
+           columns * 12 + 16 + Target::exchange_bytes(invocations(target));
   }
-  /// The planes in a line, or 0 if none will do. Each of them reads the same left rows, so they are
-  /// only as many as give a plane two matrices of rows.
+  /// The subgroups in a line, or 0 if none will do. Each of them reads the same left rows, so they
+  /// are only as many as give a subgroup two matrices of rows.
   int64_t across(const Target& target) const {
     const TenonMatrixShape& shape = *target.matrix_shape();
-    const int64_t count =
-        std::min({std::max<int64_t>(2 * shape.m * planes / rows, 1), planes, columns / shape.n});
-    return rows * count / planes >= shape.m ? count : 0;
+    const int64_t count = std::min(
+        {std::max<int64_t>(2 * shape.m * subgroups / rows, 1), subgroups, columns / shape.n});
+    return rows * count / subgroups >= shape.m ? count : 0;
   }
-  /// The matrices of rows that a plane has.
+  /// The matrices of rows that a subgroup has.
   int64_t down(const Target& target) const {
-    return rows * across(target) / planes / target.matrix_shape()->m;
+    return rows * across(target) / subgroups / target.matrix_shape()->m;
   }
   bool fits(const Target& target) const {
-    return across(target) > 0 && rows * columns <= kMostSums * units(target) &&
-           units(target) <= target.cube_size(1024) &&
+    return across(target) > 0 && rows * columns <= kMostSums * invocations(target) &&
+           invocations(target) <= target.cube_size(1024) &&
            shared_bytes(target) <= static_cast<int64_t>(target.device.shared_memory_bytes);
   }
 };
@@ -51,8 +51,8 @@ struct Tile {
 struct Halves {
   Place values;
   Place exponents;
-  Word padded_rows;  // of a batch
-  Word slice_bytes;
+  LaunchInteger padded_rows;  // of a batch
+  LaunchInteger slice_bytes;
 
   void declare(Source& source, Touch touch) const {
     source.address("halves", values, touch);
@@ -71,52 +71,54 @@ Halves add_halving(Plan& plan, const Product& product) {
     return plan.largest_count(
         std::array<Dim, 3>{product.most_batches, round_up(product.most_rows, m), of_a_row});
   };
-  const Word padded_rows = times(divided_up(product.rows, m), constant_word(m));
+  const LaunchInteger padded_rows = times(divided_up(product.rows, m), launch_constant(m));
   const Halves halves{plan.reserve_scratch(bytes(stride * 2) + kSpareRows * k * 2),
                       plan.reserve_scratch(bytes(4)), padded_rows,
-                      times(times(product.batches, padded_rows), constant_word(k * 2))};
-  const int64_t units = plan.target.cube_size(target.compact() ? 64 : 256);
-  Source source(plan, "halve_rows", units);
+                      times(times(product.batches, padded_rows), launch_constant(k * 2))};
+  const int64_t invocations = plan.target.cube_size(target.compact() ? 64 : 256);
+  Source source(plan, "halve_rows", invocations);
   target.define_matrix_shape(source);
   source.define("STEP_DEPTH", kStepDepth);
   halves.declare(source, Touch::Write);
   source.index("batch_rows", product.rows);
   define_row_pass(source, product.left_pass(), 4);
-  source.finish(times(product.batches, product.rows), Target::team_bytes(units));
+  source.finish(times(product.batches, product.rows), Target::exchange_bytes(invocations));
   return halves;
 }
 
 void add_arranging(Plan& plan, const Product& product, const Halves& halves) {
-  constexpr int64_t kPlanes = 4;  // the blocks that the last cube has too many lie in spare rows
+  constexpr int64_t kSubgroups =
+      4;  // the blocks that the last workgroup has too many lie in spare rows
   const Target& target = Target::of(plan);
   const TenonMatrixShape& shape = *target.matrix_shape();
-  Source source(plan, "arrange_rows", kPlanes * target.plane_width);
+  Source source(plan, "arrange_rows", kSubgroups * target.subgroup_size);
   target.define_matrix_shape(source);
-  source.define("PLANE_BLOCKS", kPlaneBlocks);
+  source.define("SUBGROUP_BLOCKS", kSubgroupBlocks);
   source.address("halves", halves.values, Touch::Both);
-  const Word slices =
-      times(divided_up(dim_word(product.depth), kStepDepth), constant_word(kStepDepth / shape.k));
-  const Word blocks = times(slices, times(product.batches, divided_up(product.rows, shape.m)));
-  source.finish(divided_up(blocks, kPlanes * kPlaneBlocks));
+  const LaunchInteger slices = times(divided_up(launch_dim(product.depth), kStepDepth),
+                                     launch_constant(kStepDepth / shape.k));
+  const LaunchInteger blocks =
+      times(slices, times(product.batches, divided_up(product.rows, shape.m)));
+  source.finish(divided_up(blocks, kSubgroups * kSubgroupBlocks));
 }
 
 void add_matrices(Plan& plan, const Product& product, Tile tile, bool arranged) {
   const Target& target = Target::of(plan);
   if (!tile.fits(target)) {
-    decline("a tile of ", tile.rows, " by ", tile.columns, " does not suit ", tile.planes,
-            " planes of this device");
+    decline("a tile of ", tile.rows, " by ", tile.columns, " does not suit ", tile.subgroups,
+            " subgroups of this device");
   }
   const Halves halves = add_halving(plan, product);
   if (arranged) {
     add_arranging(plan, product, halves);
   }
-  Source source(plan, "matmul_matrices", tile.units(target));
+  Source source(plan, "matmul_matrices", tile.invocations(target));
   target.define_matrix_shape(source);
   source.constant("ACROSS", tile.across(target));
   source.constant("TILE_ROWS", tile.rows);
   source.constant("TILE_COLUMNS", tile.columns);
   source.constant("ARRANGED", arranged ? 1 : 0);
-  // A plane of many rows has no registers to spare, and enough to multiply while it waits.
+  // A subgroup of many rows has no registers to spare, and enough to multiply while it waits.
   source.constant("AHEAD", tile.down(target) >= 4 ? 1 : kMostAhead);
   source.define("STEP_DEPTH", kStepDepth);
   const int rows_at_once = target.compact() ? 1 : 4;
@@ -126,10 +128,10 @@ void add_matrices(Plan& plan, const Product& product, Tile tile, bool arranged) 
   }
 
   halves.declare(source, Touch::Read);
-  const Word tiles = define_jobs(source, product, tile.columns / 2);
+  const LaunchInteger tiles = define_jobs(source, product, tile.columns / 2);
   define_finish_rows(source, product, rows_at_once);
   Weights(plan, product).define(source, product);
-  source.finish(cubes_for(product, tiles, tile.rows), tile.shared_bytes(target));
+  source.finish(workgroups_for(product, tiles, tile.rows), tile.shared_bytes(target));
 }
 
 /// The largest tile that fills the device. The tallest decodes each weight for the most rows, which
@@ -161,13 +163,13 @@ Strategy matrices_strategy(const Plan& plan, const Product& product) {
   const int64_t m = target.matrix_shape()->m;
   const int64_t n = target.matrix_shape()->n;
   const Tile usual = usual_tile(plan, product);
-  // A unit's part of a block must be one load.
-  const bool arranges = m * target.matrix_shape()->k == int64_t{8} * target.plane_width;
+  // An invocation's part of a block must be one load.
+  const bool arranges = m * target.matrix_shape()->k == int64_t{8} * target.subgroup_size;
   const Candidate candidate{
       "matmul_matrices",
       {axis_of("tile_rows", {m, 2 * m, 4 * m, 8 * m, 16 * m}, usual.rows),
        axis_of("tile_columns", {2 * n, 4 * n, 8 * n}, usual.columns),
-       axis_of("planes", {2, 4, 8}, usual.planes),
+       axis_of("planes", {2, 4, 8}, usual.subgroups),
        arranges ? axis_of("arranged", {0, 1}, 1) : axis_of("arranged", {0}, 0)},
       TENON_FEATURE_COOPERATIVE_MATRIX};
   return {candidate, [product](Plan& planned, const Schedule& chosen) {

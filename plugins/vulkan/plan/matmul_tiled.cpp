@@ -10,36 +10,37 @@ namespace {
 constexpr int64_t kAcross = 16;
 constexpr int64_t kUsualTileDepth = 16;
 
-int64_t units_of(const Target& target) { return target.cube_size(256); }
+int64_t invocations_of(const Target& target) { return target.cube_size(256); }
 
-int64_t tiled_shared_bytes(int64_t units, int64_t unit_rows, int64_t unit_jobs, int64_t depth) {
-  return (units / kAcross * unit_rows + 2 * kAcross * unit_jobs + 2) * depth * 4 +
-         Target::team_bytes(units);
+int64_t tiled_shared_bytes(int64_t invocations, int64_t invocation_rows, int64_t invocation_jobs,
+                           int64_t depth) {
+  return (invocations / kAcross * invocation_rows + 2 * kAcross * invocation_jobs + 2) * depth * 4 +
+         Target::exchange_bytes(invocations);
 }
 
-void add_tiled(Plan& plan, const Product& product, int64_t unit_rows, int64_t unit_jobs,
+void add_tiled(Plan& plan, const Product& product, int64_t invocation_rows, int64_t invocation_jobs,
                int64_t tile_depth) {
-  const int64_t units = units_of(Target::of(plan));
-  const int64_t tile_rows = units / kAcross * unit_rows;
-  const int64_t tile_jobs = kAcross * unit_jobs;
+  const int64_t invocations = invocations_of(Target::of(plan));
+  const int64_t tile_rows = invocations / kAcross * invocation_rows;
+  const int64_t tile_jobs = kAcross * invocation_jobs;
   const int32_t left = product.stage_left(plan);
-  Source source(plan, "matmul_tiled", units);
+  Source source(plan, "matmul_tiled", invocations);
   source.constant("ACROSS", kAcross);
-  source.constant("UNIT_ROWS", unit_rows);
-  source.constant("UNIT_JOBS", unit_jobs);
+  source.constant("INVOCATION_ROWS", invocation_rows);
+  source.constant("INVOCATION_JOBS", invocation_jobs);
   source.constant("TILE_DEPTH", tile_depth);
-  const Word tiles = define_jobs(source, product, tile_jobs);
+  const LaunchInteger tiles = define_jobs(source, product, tile_jobs);
   define_left(source, product, left, "load_left", 4);
   Weights(plan, product).define(source, product);
-  source.finish(cubes_for(product, tiles, tile_rows),
-                tiled_shared_bytes(units, unit_rows, unit_jobs, tile_depth));
+  source.finish(workgroups_for(product, tiles, tile_rows),
+                tiled_shared_bytes(invocations, invocation_rows, invocation_jobs, tile_depth));
 }
 
 }  // namespace
 
 Strategy tiled_strategy(const Plan& plan, const Product& product) {
   const Target& target = Target::of(plan);
-  const int64_t down = units_of(target) / kAcross;
+  const int64_t down = invocations_of(target) / kAcross;
   int64_t rows = target.compact() ? 2 : 8;
   int64_t jobs = target.compact() ? 1 : 4;
   while (rows > 2 && (rows * down >= 2 * product.most_rows ||
@@ -48,7 +49,7 @@ Strategy tiled_strategy(const Plan& plan, const Product& product) {
         2;
   }
   // The largest tile is just past the 16 KiB that every device has.
-  if (tiled_shared_bytes(units_of(target), rows, jobs, kUsualTileDepth) >
+  if (tiled_shared_bytes(invocations_of(target), rows, jobs, kUsualTileDepth) >
       static_cast<int64_t>(target.device.shared_memory_bytes)) {
     rows /= 2;
   }

@@ -5,7 +5,7 @@ namespace {
 
 /// What kernels make of the first push constants, which are members of `block`.
 std::string read_head(std::string_view block) {
-  return text("uint cube_number() { return ", block, "tn_first_cube + gl_WorkGroupID.x; }\n",
+  return text("uint cube_number() { return ", block, "tn_first_workgroup + gl_WorkGroupID.x; }\n",
               "#undef TN_RUN_TIME_ZERO\n#define TN_RUN_TIME_ZERO ", block, "tn_zero\n");
 }
 
@@ -27,11 +27,11 @@ std::string declare_arguments(const gpu::Dispatch& dispatch, const Target& targe
             kMostArgumentBytes);
   }
   if (kArgumentOffset + bytes <= target.push_bytes) {
-    return text(renaming, "layout(push_constant) uniform Arguments {\nuint tn_first_cube;\n",
+    return text(renaming, "layout(push_constant) uniform Arguments {\nuint tn_first_workgroup;\n",
                 "uint tn_zero;\n", members, "} a;\n", read_head("a."));
   }
   return text(renaming,
-              "layout(push_constant) uniform Part { uint tn_first_cube; uint tn_zero; };\n",
+              "layout(push_constant) uniform Part { uint tn_first_workgroup; uint tn_zero; };\n",
               "layout(binding = 0) uniform Arguments {\n", members, "} a;\n", read_head(""));
 }
 

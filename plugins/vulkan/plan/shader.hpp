@@ -6,8 +6,8 @@
 namespace tenon::vulkan {
 
 /// A dispatch may be cut into several. So the push constants start with the number of a part's
-/// first cube, and a zero. The arguments follow from this offset on, or else fill a uniform buffer.
-/// The addresses come first, and then the numbers.
+/// first workgroup, and a zero. The arguments follow from this offset on, or else fill a uniform
+/// buffer. The addresses come first, and then the numbers.
 constexpr uint32_t kArgumentOffset = 8;
 constexpr uint32_t kMostArgumentBytes = 4096;
 
@@ -24,7 +24,7 @@ struct Shader {
   std::string source;
   /// GLSL wants a sensible default for each constant. A pipeline overrides them all.
   std::string defaults;
-  /// By their numbers. The first is the number of units in a cube.
+  /// By their numbers. The first is the number of invocations in a workgroup.
   std::vector<uint32_t> constants;
 };
 

@@ -18,9 +18,12 @@ std::string_view Target::kernel_file(std::string_view name) const {
 }
 
 void Target::begin(Source& source) const {
-  source.define("PLANE", plane_width);
+  source.define("PLANE", subgroup_size);
   if (has(TENON_FEATURE_DEVICE_MEMORY_SCOPE)) {
     source.define("TN_DEVICE_SCOPE", 1);
+  }
+  if (source.name() != "program") {
+    source.include("grid");
   }
   source.include("memory");
   source.define("FLUSHES", flushes_subnormals ? 1 : 0);
@@ -49,7 +52,7 @@ void Target::define_matrix_shape(Source& source) const {
 }
 
 Strategies Target::program_strategies(const Plan& plan, const Node& program) const {
-  return emitted_strategies(plan, program, plane_width);
+  return emitted_strategies(plan, program, subgroup_size);
 }
 
 }  // namespace tenon::vulkan

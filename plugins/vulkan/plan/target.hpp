@@ -25,19 +25,19 @@ class Target : public gpu::Target {
   bool has(uint64_t feature) const { return (device.features & feature) != 0; }
   /// So small a device has little latency to hide. It starts from schedules that compile quickly.
   bool compact() const { return device.compute_units <= 4; }
-  /// The shared memory that a cube has beside what teams.glsl takes.
-  int64_t shared_room(int64_t units) const {
-    return static_cast<int64_t>(device.shared_memory_bytes) - team_bytes(units);
+  /// The shared memory that a workgroup has beside what lane_groups.glsl takes.
+  int64_t shared_room(int64_t invocations) const {
+    return static_cast<int64_t>(device.shared_memory_bytes) - exchange_bytes(invocations);
   }
-  static int64_t team_bytes(int64_t units) { return 4 * units; }
+  static int64_t exchange_bytes(int64_t invocations) { return 4 * invocations; }
   /// The listed shape that the plugin's own kernels use, or null.
   const TenonMatrixShape* matrix_shape() const;
   /// Defines that shape for matrices.glsl.
   void define_matrix_shape(gpu::Source& source) const;
 
   std::vector<TenonMatrixShape> matrix_shapes;
-  /// 0 without planes.
-  int plane_width = 0;
+  /// 0 without subgroups.
+  int subgroup_size = 0;
   /// The tiers that the plugin's own kernels use. A driver that only emulates one is better off
   /// without it, though programs may still have its matrices.
   bool dot_products = false;

@@ -157,7 +157,7 @@ void Weights::define(Source& source, const Product& product) const {
   };
   const bool true_f32 =
       is_f32(product.form.left) && std::ranges::all_of(product.all_weights(), is_f32);
-  source.define("MENDS", true_f32 && source.plan.target.flushes_subnormals ? 1 : 0);
+  source.define("CHECKS_UNDERFLOW", true_f32 && source.plan.target.flushes_subnormals ? 1 : 0);
   if (decoded()) {
     define_weights(source, product, "load_weights", 4);
     source.append_file("decoded");

@@ -25,7 +25,7 @@ struct Target : gpu::Target {
       const int64_t jobs = cube_size(64);
       gpu::Source source(plan, "matmul", jobs);
       source.define("RUN", kRun);
-      const gpu::Word tiles = gpu::define_jobs(source, product, jobs);
+      const gpu::LaunchInteger tiles = gpu::define_jobs(source, product, jobs);
       gpu::define_left(source, product, left, "load_left", kRun);
       gpu::define_weights(source, product, "load_weights", kRun);
       source.finish(gpu::times(tiles, gpu::times(product.rows, product.batches)));

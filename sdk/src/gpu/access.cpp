@@ -197,7 +197,7 @@ Coordinates split_index(Source& source, const std::string& name, const std::stri
   for (int axis = static_cast<int>(sizes.size()) - 1; axis >= 0; --axis) {
     at[axis] = outer;
     if (axis > 0) {
-      const std::string size = source.index(text(name, "_size", axis), dim_word(sizes[axis]));
+      const std::string size = source.index(text(name, "_size", axis), launch_dim(sizes[axis]));
       at[axis] = text("tn_modulo(", outer, ", ", size, ")");
       outer = text("tn_quotient(", outer, ", ", size, ")");
     }
@@ -217,7 +217,7 @@ std::string stride_of(Source& source, int32_t value, int axis) {
   if (stride.factor == 0 || (stride == Dim(1) && axis == source.value(value).rank() - 1)) {
     return text(stride.factor);
   }
-  return source.index(text("v", value, "_stride", axis), dim_word(stride));
+  return source.index(text("v", value, "_stride", axis), launch_dim(stride));
 }
 
 std::string offset_of(Source& source, int32_t value, const Coordinates& at) {
@@ -341,7 +341,7 @@ std::string evaluate_map(Source& source, const Node& map, const Run& run, Held& 
   names.symbols.resize(source.request.symbols.size());
   for (const Instruction& instruction : map.expression.instructions) {
     if (const int64_t symbol = instruction.immediate; instruction.opcode == TENON_IR_SYMBOL) {
-      names.symbols[symbol] = source.wide(text("symbol", symbol), dim_word({1, symbol}));
+      names.symbols[symbol] = source.wide(text("symbol", symbol), launch_dim({1, symbol}));
     }
   }
   const Emitted emitted = (source.plan.target.flushes_subnormals ? emit_gradual : emit)(

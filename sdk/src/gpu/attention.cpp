@@ -16,7 +16,7 @@ constexpr std::string_view kHeadOfRow = "group * a.group_heads + tn_modulo(row, 
 
 void define_visibility(Source& source, const Attention& attention) {
   const Node& node = *attention.node;
-  const std::string keys = source.integer("keys", dim_word(attention.keys));
+  const std::string keys = source.integer("keys", launch_dim(attention.keys));
   source.function(
       "int", "length_of", "tn_index batch",
       node.input(kLengths) == kNone
@@ -27,13 +27,14 @@ void define_visibility(Source& source, const Attention& attention) {
   const int64_t behind = window > 0 ? std::min(window - 1, kFar) : kFar;
   const int64_t ahead = node.integer(TENON_ATTRIBUTE_CAUSAL) != 0 ? 1 : kFar;
   const std::string position =
-      text("return tn_clamp_to(keys - ", source.integer("queries", dim_word(attention.queries)),
+      text("return tn_clamp_to(keys - ", source.integer("queries", launch_dim(attention.queries)),
            " + TN_CAST(int, ", kQueryOfRow, ")");
   source.function(
       "int", "first_key", "int keys, int row",
-      text(position, " - ", source.integer("behind", constant_word(behind)), ", keys);"));
-  source.function("int", "end_key", "int keys, int row",
-                  text(position, " + ", source.integer("ahead", constant_word(ahead)), ", keys);"));
+      text(position, " - ", source.integer("behind", launch_constant(behind)), ", keys);"));
+  source.function(
+      "int", "end_key", "int keys, int row",
+      text(position, " + ", source.integer("ahead", launch_constant(ahead)), ", keys);"));
 }
 
 void define_cache(Source& source, const Node& node, Input input, int run) {
@@ -41,12 +42,12 @@ void define_cache(Source& source, const Node& node, Input input, int run) {
   Run place{{"batch", "key", "group", "column"}, run};
   std::string code;
   if (node.input(kPages) != kNone) {
-    const std::string page_size = source.integer("page_size", dim_word(cache.size(1)));
+    const std::string page_size = source.integer("page_size", launch_dim(cache.size(1)));
     code = text("int page[1];\n",
                 load(source, node.inputs[kPages],
                      {{"batch", text("tn_quotient(key, ", page_size, ")")}}, "page"));
     place.at[0] =
-        text("tn_clamp_to(page[0], ", source.integer("pages", dim_word(cache.size(0))), " - 1)");
+        text("tn_clamp_to(page[0], ", source.integer("pages", launch_dim(cache.size(0))), " - 1)");
     place.at[1] = text("tn_modulo(key, ", page_size, ")");
   }
   source.function("void", input == kKeys ? "load_key" : "load_value",
@@ -71,7 +72,7 @@ Attention::Attention(const Plan& plan, const Node& attention) : node(&attention)
   group_heads = q.size(2).factor / groups;
   key_size = q.size(3).factor;
   value_size = v.size(3).factor;
-  rows = times(dim_word(queries), constant_word(group_heads));
+  rows = times(launch_dim(queries), launch_constant(group_heads));
   most_rows = plan.largest_count(std::array{queries, Dim(group_heads)});
   most_keys = plan.request.largest(keys);
   if (std::max({most_rows, most_keys, plan.request.largest(v.size(0))}) >= kFar) {
@@ -85,8 +86,8 @@ void define_attention(Source& source, const Attention& attention, int run) {
   source.define("VALUE_SIZE", attention.value_size);
   source.define("RUN", run);
   source.integer("rows", attention.rows);
-  source.integer("groups", constant_word(attention.groups));
-  source.integer("group_heads", constant_word(attention.group_heads));
+  source.integer("groups", launch_constant(attention.groups));
+  source.integer("group_heads", launch_constant(attention.group_heads));
   source.real("scale", node.real(TENON_ATTRIBUTE_SCALE));
   define_visibility(source, attention);
   define_cache(source, node, kKeys, run);

@@ -4,29 +4,29 @@
 
 namespace tenon::sdk::gpu {
 
-Word constant_word(int64_t value) {
+LaunchInteger launch_constant(int64_t value) {
   return [value](SymbolValues) { return value; };
 }
 
-Word dim_word(Dim dim) {
+LaunchInteger launch_dim(Dim dim) {
   return [dim](SymbolValues symbols) { return dim.at(symbols); };
 }
 
-Word count_word(std::span<const Dim> sizes) {
-  Word count = constant_word(1);
+LaunchInteger launch_count(std::span<const Dim> sizes) {
+  LaunchInteger count = launch_constant(1);
   for (const Dim size : sizes) {
-    count = times(std::move(count), dim_word(size));
+    count = times(std::move(count), launch_dim(size));
   }
   return count;
 }
 
-Word times(Word first, Word second) {
+LaunchInteger times(LaunchInteger first, LaunchInteger second) {
   return [left = std::move(first), right = std::move(second)](SymbolValues symbols) {
     return left(symbols) * right(symbols);
   };
 }
 
-Word divided_up(Word count, int64_t step) {
+LaunchInteger divided_up(LaunchInteger count, int64_t step) {
   return [all = std::move(count), step](SymbolValues symbols) {
     return divide_up(all(symbols), step);
   };

@@ -36,7 +36,7 @@ std::string table_code(Source& source, const Node& node, const Run& run) {
       text(declare(source.value(node.inputs[1]).type, "chosen", 1),
            load(source, node.inputs[1], {{run.at[0]}}, "chosen"),
            declare(to.type, "values", run.width), "if (chosen[0] >= 0 && chosen[0] < ",
-           source.index("table_rows", dim_word((gathers ? from : to).size(0))), ") {\n",
+           source.index("table_rows", launch_dim((gathers ? from : to).size(0))), ") {\n",
            load(source, node.inputs[0], gathers ? in_table : run, "values"));
   if (!gathers) {
     return text(code, store(source, node.outputs[0], in_table, "values"), "}");
@@ -65,7 +65,7 @@ void add_elements(Plan& plan, const Node& node) {
     width = run_width(plan.request, walked.size(-1), widest);
   }
   const Run run{split_index(source, "element", text("run * ", width), walked.shape), width};
-  const Word runs = divided_up(count_word(walked.shape), width);
+  const LaunchInteger runs = divided_up(launch_count(walked.shape), width);
   source.index("count", runs);
   const auto code = has_table ? table_code : node.op == TENON_OP_MAP ? map_code : dequantize_code;
   source.function("void", "compute_run", "tn_index run", code(source, node, run));
@@ -77,14 +77,14 @@ void add_rope(Plan& plan, const Node& node) {
   Source source(plan, "rope", units);
   const Value& x = source.value(node.inputs[0]);
   const Rotation rotation(source.request, node);
-  const Word heads = divided_up(dim_word(x.size(1)), rotation.head_size);
-  const Word items =
-      times(times(dim_word(x.size(0)), heads), constant_word(rotation.head_size - rotation.pairs));
+  const LaunchInteger heads = divided_up(launch_dim(x.size(1)), rotation.head_size);
+  const LaunchInteger items = times(times(launch_dim(x.size(0)), heads),
+                                    launch_constant(rotation.head_size - rotation.pairs));
   source.index("count", items);
   source.index("heads", heads);
-  source.index("head_size", constant_word(rotation.head_size));
-  source.index("pairs", constant_word(rotation.pairs));
-  source.integer("interleaved", constant_word(rotation.interleaved ? 1 : 0));
+  source.index("head_size", launch_constant(rotation.head_size));
+  source.index("pairs", launch_constant(rotation.pairs));
+  source.integer("interleaved", launch_constant(rotation.interleaved ? 1 : 0));
   define_angle(source, node, "angle_of");
   source.function("float", "load_x", "tn_index row, tn_index column",
                   return_element(source, node.inputs[0], {"row", "column"}));

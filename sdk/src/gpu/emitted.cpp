@@ -20,7 +20,7 @@ void add_emitted(Plan& plan, const Node& program, CubeSchedule schedule, int64_t
   }
   while (names.symbols.size() < plan.request.symbols.size()) {
     const int64_t symbol = std::ssize(names.symbols);
-    names.symbols.push_back(source.wide(text("symbol", symbol), dim_word({1, symbol})));
+    names.symbols.push_back(source.wide(text("symbol", symbol), launch_dim({1, symbol})));
   }
   const Dialect dialect = plan.target.dialect;
   const EmittedProgram emitted =
@@ -29,7 +29,9 @@ void add_emitted(Plan& plan, const Node& program, CubeSchedule schedule, int64_t
   source.define("SHARED_BYTES", emitted.shared_bytes);
   source.append(program_prelude(dialect));
   source.append(emitted.globals);
-  const Word cubes = [=](SymbolValues symbols) { return schedule.cubes(count.at(symbols)); };
+  const LaunchInteger cubes = [=](SymbolValues symbols) {
+    return schedule.cubes(count.at(symbols));
+  };
   std::string& body = source.finish(cubes, emitted.shared_bytes).body;
   body.replace(body.rfind(kMarker), kMarker.size(), emitted.body);
 }

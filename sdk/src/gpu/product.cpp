@@ -19,8 +19,8 @@ Dim columns_of(const Request& request, const Projection& projection) {
   return request.values[Product::weights(projection, 0)].size(-2);
 }
 
-Word jobs_word(const Request& request, const Projection& projection) {
-  return divided_up(dim_word(columns_of(request, projection)), is_pair(projection) ? 1 : 2);
+LaunchInteger job_count(const Request& request, const Projection& projection) {
+  return divided_up(launch_dim(columns_of(request, projection)), is_pair(projection) ? 1 : 2);
 }
 
 /// In the order of computing, without the scatter.
@@ -62,16 +62,16 @@ std::string by_projection(const Product& product, const std::function<std::strin
 }
 
 std::string head_jobs(Source& source, size_t number, const Rotation& rotation) {
-  return source.index(text("head_jobs", number), constant_word(rotation.head_size / 2));
+  return source.index(text("head_jobs", number), launch_constant(rotation.head_size / 2));
 }
 
 std::string turned_pairs(Source& source, size_t number, const Rotation& rotation) {
-  return source.index(text("pairs", number), constant_word(rotation.pairs));
+  return source.index(text("pairs", number), launch_constant(rotation.pairs));
 }
 
 std::string column_count(Source& source, const Product& product, size_t number) {
   return source.index(text("columns", number),
-                      dim_word(columns_of(source.request, product.form.projections[number])));
+                      launch_dim(columns_of(source.request, product.form.projections[number])));
 }
 
 /// Defines the function that gives the column of a job's side, and returns a call of it.
@@ -171,7 +171,7 @@ class Epilogue {
       const int32_t table = scatter->outputs[0];
       code +=
           text("if (chosen[0] >= 0 && chosen[0] < ",
-               source_.index(text("table_rows", number_), dim_word(source_.value(table).size(0))),
+               source_.index(text("table_rows", number_), launch_dim(source_.value(table).size(0))),
                ") {\n",
                store(source_, table, {{"TN_CAST(tn_index, chosen[0])", column.run.at[1]}},
                      column.held.arrays.at(scatter->inputs[0])),
@@ -202,9 +202,9 @@ Product::Product(const Plan& plan, MatmulForm matmul) : form(std::move(matmul)) 
   }
   const std::span<const Dim> all = leading(left, 1);
   const size_t batch_axes = folded ? 0 : all.size() - 1;
-  batches = count_word(all.first(batch_axes));
+  batches = launch_count(all.first(batch_axes));
   most_batches = plan.largest_count(all.first(batch_axes));
-  rows = count_word(all.subspan(batch_axes));
+  rows = launch_count(all.subspan(batch_axes));
   most_rows = plan.largest_count(all.subspan(batch_axes));
   for (const Projection& projection : form.projections) {
     most_jobs += divide_up(plan.request.largest(columns_of(plan.request, projection)),
@@ -271,13 +271,13 @@ int32_t Product::stage_left(Plan& plan) const {
   return copy;
 }
 
-Word define_jobs(Source& source, const Product& product, int64_t tile_jobs) {
+LaunchInteger define_jobs(Source& source, const Product& product, int64_t tile_jobs) {
   const std::vector<Projection>& projections = product.form.projections;
   source.define("PROJECTIONS", std::ssize(projections));
   source.define("tn_term", product.integers ? "int" : "float");
   source.index("rows", product.rows);
-  source.index("depth", dim_word(product.depth));
-  Word tiles = constant_word(0);
+  source.index("depth", launch_dim(product.depth));
+  LaunchInteger tiles = launch_constant(0);
   std::string finding = "int projection = 0;\ntn_index first = 0;\n";
   for (size_t number = 0; number < projections.size(); ++number) {
     if (number > 0) {
@@ -285,7 +285,7 @@ Word define_jobs(Source& source, const Product& product, int64_t tile_jobs) {
       finding +=
           text("if (tile >= ", first, ") {\nprojection = ", number, ";\nfirst = ", first, ";\n}\n");
     }
-    const Word own = divided_up(jobs_word(source.request, projections[number]), tile_jobs);
+    const LaunchInteger own = divided_up(job_count(source.request, projections[number]), tile_jobs);
     tiles = [earlier = tiles, own](SymbolValues symbols) {
       return earlier(symbols) + own(symbols);
     };

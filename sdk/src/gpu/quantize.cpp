@@ -74,12 +74,12 @@ void add_peak(Plan& plan, const Coding& coding, int32_t value, int64_t cubes,
   define_rule(source, coding);
   merge_axes(source, {value}, source.value(value).rank());
   const std::vector<Dim>& shape = source.value(value).shape;
-  source.index("count", count_word(shape));
-  source.index("cubes", constant_word(cubes));
+  source.index("count", launch_count(shape));
+  source.index("cubes", launch_constant(cubes));
   source.function("float", "load_element", "tn_index element",
                   return_element(source, value, split_index(source, "element", "element", shape)));
   source.function("void", "store_peak", "tn_index cube, float peak", storing(source));
-  source.finish(constant_word(cubes));
+  source.finish(launch_constant(cubes));
 }
 
 void add_tensor_scale(Plan& plan, const Node& node, const Coding& coding) {
@@ -143,14 +143,14 @@ void add_quantize(Plan& plan, const Node& node, int64_t lanes) {
   merge_axes(source, {input, output}, source.value(input).rank() - 1);
   const std::vector<Dim>& shape = source.value(input).shape;
   const auto leading = std::span(shape).first(shape.size() - 1);
-  const Word row_blocks = divided_up(dim_word(shape.back()), scheme.block);
-  const Word blocks = times(count_word(leading), row_blocks);
+  const LaunchInteger row_blocks = divided_up(launch_dim(shape.back()), scheme.block);
+  const LaunchInteger blocks = times(launch_count(leading), row_blocks);
   source.index("blocks", blocks);
   source.index("row_blocks", row_blocks);
-  source.index("length", dim_word(shape.back()));
-  source.index("block_size", constant_word(scheme.block));
-  source.index("block_bytes", constant_word(scheme.block_bytes));
-  source.index("code_bytes", constant_word(scheme.block_bytes - (coding.inside ? 2 : 0)));
+  source.index("length", launch_dim(shape.back()));
+  source.index("block_size", launch_constant(scheme.block));
+  source.index("block_bytes", launch_constant(scheme.block_bytes));
+  source.index("code_bytes", launch_constant(scheme.block_bytes - (coding.inside ? 2 : 0)));
 
   Coordinates at = split_index(source, "row", "tn_quotient(block, a.row_blocks)", leading);
   source.function("tn_index", "stored_block", "tn_index block",

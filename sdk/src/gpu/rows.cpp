@@ -39,7 +39,7 @@ int define_width(Source& source, const RowPass& pass, int widest) {
   const Dim length = source.value(pass.value).size(-1);
   const int width = run_width(source.request, length, widest) == widest ? widest : 1;
   source.define("WIDTH", width);
-  source.index("length", dim_word(length));
+  source.index("length", launch_dim(length));
   return width;
 }
 
@@ -148,7 +148,7 @@ void add_rows(Plan& plan, const RowPass& pass, int64_t lanes) {
   Source source(plan, reduces ? "reduce" : "normalize", units);
   source.define("LANES", lanes);
   const std::vector<Dim>& shape = plan.value(pass.value).shape;
-  const Word rows = count_word(std::span(shape).first(shape.size() - 1));
+  const LaunchInteger rows = launch_count(std::span(shape).first(shape.size() - 1));
   source.index("rows", rows);
   const int width = define_width(source, pass, kWidestRun);
   const Coordinates row = row_coordinates(source, pass, true);
@@ -181,7 +181,7 @@ Strategies row_strategies(const Plan& plan, const RowForm& form) {
   const std::vector<Dim>& shape = plan.value(pass.value).shape;
   const int64_t length = plan.request.largest(shape.back());
   const int64_t elements = plan.largest_count(shape);
-  // A short row keeps few units busy. Many rows fill the device without large teams.
+  // A short row keeps few units busy. Many rows fill the device without large lane groups.
   const int64_t usual = length <= 64                                 ? 8
                         : length <= 1024 && elements >= 256 * length ? 32
                         : length < 32768                             ? 256

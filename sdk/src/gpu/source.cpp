@@ -81,27 +81,27 @@ std::string Source::address(const std::string& name, Place place, Touch touch) {
   return "a." + name;
 }
 
-std::string Source::number(const std::string& name, Number::Type type, Word value) {
+std::string Source::number(const std::string& name, Number::Type type, LaunchInteger value) {
   if (first_use("." + name)) {
     dispatch_.numbers.push_back({name, type, std::move(value)});
   }
   return "a." + name;
 }
 
-std::string Source::index(const std::string& name, Word value) {
+std::string Source::index(const std::string& name, LaunchInteger value) {
   return number(name, wide_ ? Number::Long : Number::Int, std::move(value));
 }
 
-std::string Source::integer(const std::string& name, Word value) {
+std::string Source::integer(const std::string& name, LaunchInteger value) {
   return number(name, Number::Int, std::move(value));
 }
 
-std::string Source::wide(const std::string& name, Word value) {
+std::string Source::wide(const std::string& name, LaunchInteger value) {
   return number(name, Number::Long, std::move(value));
 }
 
 std::string Source::real(const std::string& name, double value) {
-  return number(name, Number::Real, constant_word(Scalar::of(static_cast<float>(value)).bits));
+  return number(name, Number::Real, launch_constant(Scalar::of(static_cast<float>(value)).bits));
 }
 
 void Source::function(std::string_view result, std::string_view name, std::string_view parameters,
@@ -110,7 +110,7 @@ void Source::function(std::string_view result, std::string_view name, std::strin
       text("TN_INLINE ", result, " ", name, "(TN_PARAMETERS ", parameters, ") {\n", body, "\n}\n"));
 }
 
-Dispatch& Source::finish(Word cubes, int64_t shared_bytes) {
+Dispatch& Source::finish(LaunchInteger cubes, int64_t shared_bytes) {
   const TenonDeviceInfo& device = plan.target.device;
   if (dispatch_.units > std::min(device.max_cube_size_x, device.max_units_per_cube)) {
     decline("the device has no cubes of ", dispatch_.units, " units for ", dispatch_.name);

@@ -142,7 +142,7 @@ Dispatch numbered(size_t number, int shared_bytes = 0) {
   Dispatch dispatch;
   dispatch.name = "kernel";
   dispatch.source = text(number);
-  dispatch.cubes = [](const Frame&) { return 1; };
+  dispatch.ctas = [](const Frame&) { return 1; };
   dispatch.shared_bytes = shared_bytes;
   return dispatch;
 }

@@ -142,7 +142,7 @@ class OpenClDriver : public testing::Test {
     Dispatch dispatch;
     dispatch.name = name;
     dispatch.units = kUnits;
-    dispatch.cubes = constant_word(cubes);
+    dispatch.cubes = launch_constant(cubes);
     const Work work{std::vector(dispatches, dispatch)};
     return std::make_shared<DeviceKernel>(*context_, work, Tier{})->bind({}, {}, {});
   }
@@ -254,7 +254,7 @@ TEST_F(OpenClDriver, OnlyProgramsInUseAndTheLatestOthersStayBuilt) {
 }
 
 TEST_F(OpenClDriver, AGridStaysWithinTheDevicesGlobalSize) {
-  hardware_.most_grid_units = UINT32_MAX;
+  hardware_.most_global_size = UINT32_MAX;
   constexpr int64_t kCubes = (int64_t{1} << 32) / kUnits;
   EXPECT_EQ(launch(bind(1, "elements", kCubes - 1)), TENON_OK);
   EXPECT_EQ(launch(bind(1, "elements", kCubes)), TENON_INVALID_ARGUMENT);

@@ -7,9 +7,9 @@ namespace tenon::opencl {
 
 /// With 132 compute units and 48 KiB of local memory.
 OpenClTarget large_gpu(Tier tier);
-constexpr Tier kPtxTier{.planes = Planes::Ptx,
-                        .plane_width = 32,
-                        .plane_votes = true,
+constexpr Tier kPtxTier{.sub_groups = SubGroups::Ptx,
+                        .sub_group_size = 32,
+                        .sub_group_votes = true,
                         .dot = Dot::Ptx,
                         .matrices = Matrices::Ptx};
 

@@ -16,7 +16,7 @@ Tier tier_named(const std::string& name) {
       {"ptx", kPtxTier},
       {"gcn", {.dot = Dot::Gcn, .half = true}},
       {"rdna3", {.dot = Dot::Rdna3, .half = true}},
-      {"khr", {Planes::Khr, 16, true, true, Dot::Khr, Matrices::None, true, true, true}}};
+      {"khr", {SubGroups::Khr, 16, true, true, Dot::Khr, Matrices::None, true, true, true}}};
   require(tiers.contains(name), "there is no tier ", name);
   return tiers.at(name);
 }
@@ -33,7 +33,7 @@ void write_sources(const Tier& tier, const std::string& folder) {
   const auto plan = [&](const std::string& name, const Request& request) {
     write(name, default_work(request, target));
   };
-  write("planes", probe_work(target, Probe::Planes));
+  write("planes", probe_work(target, Probe::SubGroups));
   write("dot", probe_work(target, Probe::Dot));
   write("f16", probe_work(target, Probe::F16Matrices));
   write("bf16", probe_work(target, Probe::Bf16Matrices));

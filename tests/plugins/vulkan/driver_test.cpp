@@ -82,7 +82,7 @@ class Driver : public testing::Test {
     dispatch.head = hardware->target.kernel_file("memory");
     dispatch.body = "void main() { atomicAdd(At_bits32(a.sum).value, uint(STEP)); }\n";
     dispatch.addresses = {{"sum", {gpu::Part::Data, 0}, true, true}};
-    dispatch.cubes = gpu::constant_word(cubes);
+    dispatch.cubes = gpu::launch_constant(cubes);
     return dispatch;
   }
 

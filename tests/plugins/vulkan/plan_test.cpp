@@ -16,7 +16,7 @@ constexpr int64_t kContext = 8192;
 
 struct Kind {
   const char* name;
-  int plane_width;
+  int subgroup_size;
   uint64_t shared_bytes;
   uint32_t most_units;
   std::array<uint32_t, 3> matrix;  // zeros for none
@@ -32,11 +32,11 @@ constexpr std::array<Kind, 5> kKinds{{{"PlanesOf32", 32, 48 << 10, 1024, {16, 16
 
 Target target_of(const Kind& kind) {
   Target target;
-  target.plane_width = kind.plane_width;
+  target.subgroup_size = kind.subgroup_size;
   target.device.shared_memory_bytes = kind.shared_bytes;
   target.device.max_cube_size_x = target.device.max_units_per_cube = kind.most_units;
   target.device.compute_units = 64;
-  target.flushes_subnormals = kind.plane_width == 32;
+  target.flushes_subnormals = kind.subgroup_size == 32;
   if (const auto [m, n, k] = kind.matrix; m > 0) {
     target.device.features = TENON_FEATURE_COOPERATIVE_MATRIX | TENON_FEATURE_DEVICE_MEMORY_SCOPE;
     target.matrix_shapes = {{sizeof(TenonMatrixShape), m, n, k, kF16, kF32}};
@@ -151,7 +151,7 @@ TEST_P(Planned, EachTierIsUsedWhereTheDeviceHasIt) {
             target.dot_products ? "matmul_few_bytes" : "matmul_few");
   const std::string many = kernels(queries_keys_values(512, TENON_FORMAT_Q4_0, TENON_FORMAT_Q4_0));
   if (const TenonMatrixShape* shape = target.matrices ? target.matrix_shape() : nullptr) {
-    EXPECT_EQ(many, int64_t{shape->m} * shape->k == int64_t{8} * target.plane_width
+    EXPECT_EQ(many, int64_t{shape->m} * shape->k == int64_t{8} * target.subgroup_size
                         ? "halve_rows arrange_rows matmul_matrices"
                         : "halve_rows matmul_matrices");
   } else {

@@ -21,7 +21,7 @@ class Attention {
   int64_t group_heads = 1;
   int64_t key_size = 0;
   int64_t value_size = 0;
-  Word rows;  // of a group
+  LaunchInteger rows;  // of a group
   int64_t most_rows = 0;
   int64_t most_keys = 0;
 };

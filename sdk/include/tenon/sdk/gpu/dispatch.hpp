@@ -8,15 +8,15 @@
 
 namespace tenon::sdk::gpu {
 
-/// A number that is worked out at launch.
-using Word = std::function<int64_t(SymbolValues)>;
+/// An integer that is computed at launch, from the symbols' values.
+using LaunchInteger = std::function<int64_t(SymbolValues)>;
 
-Word constant_word(int64_t value);
-Word dim_word(Dim dim);
+LaunchInteger launch_constant(int64_t value);
+LaunchInteger launch_dim(Dim dim);
 /// The product of the sizes.
-Word count_word(std::span<const Dim> sizes);
-Word times(Word first, Word second);
-Word divided_up(Word count, int64_t step);
+LaunchInteger launch_count(std::span<const Dim> sizes);
+LaunchInteger times(LaunchInteger first, LaunchInteger second);
+LaunchInteger divided_up(LaunchInteger count, int64_t step);
 
 enum class Part : uint8_t { Data, Scales, TensorScale, Scratch, Persistent };
 
@@ -40,11 +40,11 @@ struct Address {
 
 /// Any other argument.
 struct Number {
-  enum Type : uint8_t { Long, Int, Real };  // a Real's word gives the bits of an f32
+  enum Type : uint8_t { Long, Int, Real };  // a Real's value gives the bits of an f32
 
   std::string name;
   Type type = Int;
-  Word value;
+  LaunchInteger value;
 
   size_t bytes() const { return type == Long ? 8 : 4; }
   /// As kernel code names it.
@@ -63,7 +63,7 @@ struct Dispatch {
   std::vector<Address> addresses;
   std::vector<Number> numbers;  // the Long ones first, so that they need no padding
 
-  Word cubes;  // it is not launched where this gives 0
+  LaunchInteger cubes;  // it is not launched where this gives 0
   int64_t units = 1;
   int64_t shared_bytes = 0;
 

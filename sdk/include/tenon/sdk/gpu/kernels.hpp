@@ -23,8 +23,8 @@ Strategies element_strategies(const Plan& plan, const Node& node);
 /// The file "rotation" is included. It defines `void rotate_pair(float angle, float pair[2])`.
 Strategies rope_strategies(const Plan& plan, const Node& node);
 
-/// A RowForm. A team of LANES neighbouring units, a power of two, shares each of a.rows rows of
-/// a.length values, in runs of WIDTH that divide it. LANES and WIDTH are macros.
+/// A RowForm. A lane group of LANES neighbouring units, a power of two, shares each of a.rows rows
+/// of a.length values, in runs of WIDTH that divide it. LANES and WIDTH are macros.
 ///
 /// The file "reduce" has REDUCTION (a TenonReduction), the type tn_term of the values, IS_REAL (0
 /// or 1), and the tn_terms LOWEST and HIGHEST.
@@ -54,12 +54,12 @@ struct RowPass {
 /// Returns WIDTH, a power of two up to `widest`.
 int define_row_pass(Source& source, const RowPass& pass, int widest);
 
-/// QUANTIZE. In the file "quantize", a team of LANES units writes each of a.blocks blocks, of
+/// QUANTIZE. In the file "quantize", a lane group of LANES units writes each of a.blocks blocks, of
 /// a.block_size values in a.code_bytes bytes of codes.
 ///
 ///   float block_value(block, j)
 ///   float greater_peak(float peak, float value)    has no TN_PARAMETERS; a peak starts as 0
-///   float block_step(block, float peak, bool stores)   one unit of the team stores the scale
+///   float block_step(block, float peak, bool stores)   one unit of the lane group stores the scale
 ///   void store_codes(block, byte, float step)
 ///
 /// A tensor scale is found first, by two dispatches of the file "peak". Its a.cubes cubes share

@@ -27,8 +27,8 @@ class Product {
 
   MatmulForm form;
   Dim depth;
-  Word rows;  // of a batch; the left side's row r of batch b is its row b * rows + r
-  Word batches;
+  LaunchInteger rows;  // of a batch; the left side's row r of batch b is its row b * rows + r
+  LaunchInteger batches;
   int64_t most_rows = 0;
   int64_t most_batches = 1;
   int64_t most_jobs = 0;  // of all projections together
@@ -47,7 +47,7 @@ class Product {
 ///   void finish_job(int projection, batch, row, job, tn_term first, tn_term second)
 ///
 /// finish_job runs the MAP, RoPE and scatter, and stores. It takes only rows and jobs that exist.
-Word define_jobs(Source& source, const Product& product, int64_t tile_jobs);
+LaunchInteger define_jobs(Source& source, const Product& product, int64_t tile_jobs);
 /// After define_jobs, defines finish_job for `count` rows that lie `step` apart, with the loads of
 /// all before any store. Only the first row need exist:
 ///

@@ -37,6 +37,7 @@ class Source {
   /// For the kernel in the file `name`, with cubes of so many units.
   Source(Plan& owner, std::string name, int64_t units);
 
+  const std::string& name() const { return dispatch_.name; }
   const Value& value(int32_t index) const { return request.values[index]; }
 
   /// A macro. Like all names here, it keeps what it is given first.
@@ -51,9 +52,9 @@ class Source {
 
   // Each of these adds an argument, and returns how kernel code reads it.
   std::string address(const std::string& name, Place place, Touch touch);
-  std::string index(const std::string& name, Word value);  // a tn_index
-  std::string integer(const std::string& name, Word value);
-  std::string wide(const std::string& name, Word value);
+  std::string index(const std::string& name, LaunchInteger value);  // a tn_index
+  std::string integer(const std::string& name, LaunchInteger value);
+  std::string wide(const std::string& name, LaunchInteger value);
   std::string real(const std::string& name, double value);
 
   /// Adds code that may read the arguments.
@@ -66,7 +67,7 @@ class Source {
 
   /// Appends the kernel's own file, and adds the dispatch to the plan. Declines if a cube would be
   /// larger than the device allows.
-  Dispatch& finish(Word cubes, int64_t shared_bytes = 0);
+  Dispatch& finish(LaunchInteger cubes, int64_t shared_bytes = 0);
 
   Plan& plan;
   /// The plan's symbols and values, which a planner may reshape for this kernel alone.
@@ -74,7 +75,7 @@ class Source {
 
  private:
   std::string expand(std::string_view file);
-  std::string number(const std::string& name, Number::Type type, Word value);
+  std::string number(const std::string& name, Number::Type type, LaunchInteger value);
 
   Dispatch dispatch_;
   std::set<std::string> names_;

@@ -1,6 +1,7 @@
-// Attention in f32, key by key. A team of LANES units keeps ROWS rows, and each unit holds every
-// LANES-th run of a head. The weights of a row are relative to the greatest score so far.
-#include "teams.glsl"
+// Attention in f32, by the online softmax. A lane group of LANES invocations keeps ROWS rows, and
+// each invocation holds every LANES-th run of a head. The weights of a row are relative to the
+// greatest score so far.
+#include "lane_groups.glsl"
 
 const int kRunQuads = RUN / 4;
 const int kKeyQuads = (KEY_SIZE + LANES * RUN - 1) / (LANES * RUN) * kRunQuads;
@@ -8,7 +9,7 @@ const int kValueQuads = (VALUE_SIZE + LANES * RUN - 1) / (LANES * RUN) * kRunQua
 
 // The column of a lane's quad.
 int column_of(int quad) {
-  return (quad / kRunQuads * LANES + unit_number() % LANES) * RUN + quad % kRunQuads * 4;
+  return (quad / kRunQuads * LANES + invocation_id() % LANES) * RUN + quad % kRunQuads * 4;
 }
 
 vec4 quad_of(float run[RUN], const int quad) {
@@ -53,7 +54,7 @@ void attend(tn_index batch, int group, int first_row, int first, const int apart
       [[unroll]] for (int quad = 0; quad < kKeyQuads; ++quad) {
         product += dot(queries[i][quad], keys[j][quad]);
       }
-      product = team_sum(product, LANES);
+      product = lane_group_sum(product, LANES);
       int key = first + j * apart;
       scores[j] = NEGATIVE_INFINITY;
       if (key >= visible[i].x && key < min(visible[i].y, end)) {
@@ -61,10 +62,10 @@ void attend(tn_index batch, int group, int first_row, int first, const int apart
       }
       top = max(top, scores[j]);
     }
-    float fade = exp(tops[i] - base_of(top));
+    float rescale = exp(tops[i] - base_of(top));
     tops[i] = top;
-    totals[i] *= fade;
-    [[unroll]] for (int quad = 0; quad < kValueQuads; ++quad) { sums[i][quad] *= fade; }
+    totals[i] *= rescale;
+    [[unroll]] for (int quad = 0; quad < kValueQuads; ++quad) { sums[i][quad] *= rescale; }
     [[unroll]] for (int j = 0; j < KEYS; ++j) {
       float weight = exp(scores[j] - base_of(top));
       totals[i] += weight;

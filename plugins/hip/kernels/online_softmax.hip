@@ -1,4 +1,5 @@
-// What attention's kernels share: a cube's rows, and a softmax that meets its keys a few at a time.
+// What attention's kernels share: a workgroup's rows, and the online softmax, which takes the keys
+// a few at a time.
 
 // The kRows rows from `first` of one group. Those past `last` repeat it, and are not stored.
 struct Rows {
@@ -21,21 +22,21 @@ TN_INLINE Rows rows_of_tile(const Arguments a, tn_index tile) {
 }
 
 // One row, and the keys before `limit` that it sees.
-struct Sight {
+struct VisibleKeys {
   int row;
   int first;
   int end;
 };
 
-TN_INLINE Sight sight_of(const Arguments a, const Rows& rows, int place, int limit) {
+TN_INLINE VisibleKeys visible_keys_of(const Arguments a, const Rows& rows, int place, int limit) {
   const int row = lesser(rows.first + place, rows.last);
   return {row, first_key(a, rows.keys, row), lesser(end_key(a, rows.keys, row), limit)};
 }
 
-TN_INLINE float score_of(const Arguments a, const Rows& rows, const Sight& sight, int key,
+TN_INLINE float score_of(const Arguments a, const Rows& rows, const VisibleKeys& visible, int key,
                          float product) {
-  return key >= sight.first && key < sight.end
-             ? product * a.scale + mask_of(a, rows.batch, rows.group, sight.row, key)
+  return key >= visible.first && key < visible.end
+             ? product * a.scale + mask_of(a, rows.batch, rows.group, visible.row, key)
              : MINUS_INFINITY;
 }
 

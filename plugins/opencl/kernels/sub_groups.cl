@@ -1,8 +1,10 @@
-// Exchanges within a plane: a run of PLANE neighbouring units. Without planes PLANE is 1.
+// Exchanges within a sub-group: a run of SUB_GROUP_SIZE neighbouring work-items. Without sub-groups
+// SUB_GROUP_SIZE is 1.
 
-// The value of the unit whose number differs by the bits `gap`, which is less than PLANE.
+// The value of the work-item whose number differs by the bits `gap`, which is less than
+// SUB_GROUP_SIZE.
 TN_INLINE uint swap_bits(uint value, int gap) {
-#if PLANE == 1
+#if SUB_GROUP_SIZE == 1
   return value;
 #elif defined(TN_PTX_PLANES)
   uint other;
@@ -10,7 +12,7 @@ TN_INLINE uint swap_bits(uint value, int gap) {
                    : "=r"(other)
                    : "r"(value), "r"(gap));
   return other;
-#elif defined(TN_INTEL_PLANES)
+#elif defined(TN_INTEL_SUB_GROUPS)
   return intel_sub_group_shuffle_xor(value, (uint)gap);
 #else
   return sub_group_shuffle_xor(value, (uint)gap);

@@ -1,8 +1,10 @@
-// A unit's place in its cube, and how a team of neighbouring units combines its values.
+// An invocation's place in its workgroup, and how a lane group of neighbouring invocations combines
+// its values.
 //
-// PLANE is the width of a plane, or 0 where there are none. A team is a power of two. What it
-// cannot pass within a plane goes through shared memory, so every unit of a cube makes each call.
-#if PLANE > 0
+// SUBGROUP_SIZE is the width of a subgroup, or 0 where there are none. A lane group's size is a
+// power of two. What it cannot pass within a subgroup goes through shared memory, so every
+// invocation of a workgroup makes each call.
+#if SUBGROUP_SIZE > 0
 #extension GL_KHR_shader_subgroup_arithmetic : require
 #extension GL_KHR_shader_subgroup_shuffle : require
 #endif
@@ -10,26 +12,26 @@
 const uint kInfinityBits = 0x7f800000u;
 #define NEGATIVE_INFINITY uintBitsToFloat(0xff800000u)
 
-int unit_number() {
-#if PLANE > 0
-  return int(gl_SubgroupID * PLANE + gl_SubgroupInvocationID);
+int invocation_id() {
+#if SUBGROUP_SIZE > 0
+  return int(gl_SubgroupID * SUBGROUP_SIZE + gl_SubgroupInvocationID);
 #else
   return int(gl_LocalInvocationID.x);
 #endif
 }
 
-shared uint passed[UNITS];
+shared uint passed[WORKGROUP_SIZE];
 
-// The value of the unit whose number differs in the bit `gap`.
+// The value of the invocation whose number differs in the bit `gap`.
 uint exchange(uint value, int gap) {
-#if PLANE > 0
-  if (gap < PLANE) {
+#if SUBGROUP_SIZE > 0
+  if (gap < SUBGROUP_SIZE) {
     return subgroupShuffleXor(value, uint(gap));
   }
 #endif
-  passed[unit_number()] = value;
+  passed[invocation_id()] = value;
   barrier();
-  value = passed[unit_number() ^ gap];
+  value = passed[invocation_id() ^ gap];
   barrier();
   return value;
 }
@@ -42,12 +44,12 @@ int64_t exchange(int64_t value, int gap) {
   return packInt2x32(ivec2(exchange(words.x, gap), exchange(words.y, gap)));
 }
 
-float team_sum(float value, const int lanes) {
+float lane_group_sum(float value, const int lanes) {
   int gap = 1;
-#if PLANE > 0
-  if (lanes >= PLANE) {
+#if SUBGROUP_SIZE > 0
+  if (lanes >= SUBGROUP_SIZE) {
     value = subgroupAdd(value);
-    gap = PLANE;
+    gap = SUBGROUP_SIZE;
   }
 #endif
   [[unroll]] for (; gap < lanes; gap *= 2) { value += exchange(value, gap); }
@@ -55,7 +57,7 @@ float team_sum(float value, const int lanes) {
 }
 
 // It may pass over a NaN.
-float team_maximum(float value, const int lanes) {
+float lane_group_maximum(float value, const int lanes) {
   [[unroll]] for (int gap = 1; gap < lanes; gap *= 2) { value = max(value, exchange(value, gap)); }
   return value;
 }
