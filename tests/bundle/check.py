@@ -405,7 +405,7 @@ def main() -> int:
     options = parser.parse_args()
     if options.models:
         os.environ["TENON_TEST_MODELS"] = str(options.models)
-    if unknown := set(options.parts) - set(PARTS | QUICK_PARTS):
+    if unknown := set(options.parts) - {*PARTS, *QUICK_PARTS}:
         parser.error(f"there is no part {min(unknown)}")
 
     listing = reach_drivers()
