@@ -1,7 +1,8 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_executable(tenon-program ${sources})
 target_compile_options(tenon-program PRIVATE -O1)
-set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+# Unoptimized, GCC 15 turns on its library's assertions, whose messages name the builder's folders.
+set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS "-O0;-D_GLIBCXX_NO_ASSERTIONS")
 target_include_directories(tenon-program PRIVATE .)
 target_include_directories(tenon-program SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})
 target_link_libraries(tenon-program PRIVATE

@@ -174,12 +174,14 @@ def test_find_package_and_pkg_config(prefix, llama, expected, tmp_path):
 def test_the_manuals_cpp_compiles(prefix, tmp_path):
     pages = "".join(page.read_text() for page in [SOURCE / "README.md", *SOURCE.glob("docs/*.md")])
     pieces = re.findall(r"(?s)```cpp\n(.*?)```", pages)
-    headers = ["tenon", "onnx", "models", "engine", "external", "sdk/program_builder"]
+    headers = ["tenon", "onnx", "models", "engine", "external", "program", "quantization"]
     text = "".join(f'#include "tenon/{name}.hpp"\n' for name in headers)
-    text += "#include <atomic>\nusing namespace tenon;\n"
+    text += "#include <atomic>\n#include <iostream>\nusing namespace tenon;\n"
     text += "using sdk::ProgramBuilder, sdk::Memory, sdk::Term;\n"
     text += "extern Context context; extern Graph graph; extern Value x, weights;\n"
     text += "extern Tensor ids, mask; extern Model model; extern void *stream, *address;\n"
+    text += "extern Graph prefill_graph, decode_graph; extern Value input; extern char* path;\n"
+    text += "extern std::vector<Tensor> inputs, outputs; extern std::span<std::byte> bytes;\n"
     for number, piece in enumerate(pieces):
         text += f"void piece{number}() {{\n{piece}}}\n"
     (tmp_path / "manual.cpp").write_text(text)
