@@ -14,18 +14,15 @@ endif()
 # All that works with no driver, so that tests can generate and compile kernels anywhere.
 file(GLOB sources CONFIGURE_DEPENDS plan/*.cpp compile/*.cpp)
 add_library(tenon_cuda_kernels STATIC ${sources})
-target_include_directories(tenon_cuda_kernels PUBLIC . PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
+target_include_directories(tenon_cuda_kernels PUBLIC .)
 target_include_directories(tenon_cuda_kernels SYSTEM PUBLIC
   "${TENON_CUDA_INCLUDE}" "${TENON_NVRTC_INCLUDE}")
-target_link_libraries(tenon_cuda_kernels PUBLIC Tenon::sdk ${CMAKE_DL_LIBS})
+target_link_libraries(tenon_cuda_kernels PUBLIC Tenon::gpu ${CMAKE_DL_LIBS})
 set_target_properties(tenon_cuda_kernels PROPERTIES
   CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 
 file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cu)
-tenon_embed(tenon_cuda_kernels ${kernels})
-list(TRANSFORM kernels REPLACE ".*/(.*)" "KernelFile{\"\\1\",\n#include \"\\1.inc\"\n},\n")
-list(JOIN kernels "" entries)
-file(CONFIGURE OUTPUT kernel_files.inc CONTENT "${entries}")
+tenon_embed_kernels(tenon_cuda_kernels ${kernels})
 
 file(GLOB sources CONFIGURE_DEPENDS driver/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/plugin[.]cpp$")

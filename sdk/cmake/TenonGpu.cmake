@@ -1,10 +1,10 @@
 # Makes Tenon::gpu, the planning layer that plugins for GPU APIs share. Only they link it.
 function(tenon_add_gpu_library root)
   file(GLOB sources CONFIGURE_DEPENDS "${root}/src/gpu/*.cpp")
-  file(GLOB kernels CONFIGURE_DEPENDS "${root}/src/gpu/*.inl")
+  file(GLOB kernels CONFIGURE_DEPENDS "${root}/src/gpu/kernels/*.inl")
   add_library(tenon_gpu STATIC EXCLUDE_FROM_ALL ${sources})
   add_library(Tenon::gpu ALIAS tenon_gpu)
-  tenon_embed(tenon_gpu ${kernels})
+  tenon_embed_kernels(tenon_gpu ${kernels})
   target_link_libraries(tenon_gpu PUBLIC Tenon::sdk)
   # Its time goes into joining strings, which more optimizing only makes slow to compile.
   target_compile_options(tenon_gpu PRIVATE -ffunction-sections $<$<CONFIG:Release>:-Os>)

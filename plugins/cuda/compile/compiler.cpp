@@ -88,7 +88,7 @@ std::string Compiler::key(const Dispatch& dispatch, const Target& target) const 
   for (const std::string& option : options(target)) {
     joined += " " + option;
   }
-  return text(joined, "\n", dispatch.source);
+  return text(joined, "\n", whole_source(dispatch));
 }
 
 Compiled Compiler::compile(const Dispatch& dispatch, const Target& target) const {
@@ -108,8 +108,9 @@ Compiled Compiler::compile(const Dispatch& dispatch, const Target& target) const
     check(get(program, bytes.data()));
     return bytes;
   };
-  check(TENON_NVRTC(nvrtcCreateProgram)(&program, dispatch.source.c_str(), dispatch.name.c_str(), 0,
-                                        nullptr, nullptr));
+  const std::string source = whole_source(dispatch);
+  check(TENON_NVRTC(nvrtcCreateProgram)(&program, source.c_str(), dispatch.name.c_str(), 0, nullptr,
+                                        nullptr));
   const std::unique_ptr<nvrtcProgram, decltype(&nvrtcDestroyProgram)> owner(
       &program, TENON_NVRTC(nvrtcDestroyProgram));
 

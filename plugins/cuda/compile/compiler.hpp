@@ -4,7 +4,7 @@
 #include <nvrtc.h>
 
 #include "compile/library.hpp"
-#include "plan/program.hpp"
+#include "plan/entry.hpp"
 
 namespace tenon::cuda {
 

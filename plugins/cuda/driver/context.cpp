@@ -94,7 +94,7 @@ void Context::check(CUresult result, std::string_view action) {
 }
 
 std::shared_ptr<const Module> Context::module_for(const Dispatch& dispatch) {
-  const auto [loaded, dropped] = modules_.find_or_add(dispatch.source);
+  const auto [loaded, dropped] = modules_.find_or_add(whole_source(dispatch));
   unload(dropped);
   const std::scoped_lock one(loaded->loading);
   if (loaded->function == nullptr) {
@@ -142,13 +142,13 @@ void Context::load(Module& loaded, const Dispatch& dispatch) {
   check(driver.module_function(&found, loaded.handle, dispatch.name.c_str()), action);
   check(driver.function_attribute(&static_bytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, found),
         action);
-  loaded.most_shared_bytes = target.shared_bytes - static_bytes;
+  loaded.most_shared_bytes = static_cast<int>(target.shared_bytes()) - static_bytes;
   check(driver.set_function_attribute(found, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                                       loaded.most_shared_bytes),
         action);
-  if (dispatch.carveout_percent != Dispatch::kAnyCarveout) {
+  if (const std::optional<int> percent = LaunchDetails::of(dispatch).carveout_percent) {
     check(driver.set_function_attribute(found, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
-                                        dispatch.carveout_percent),
+                                        *percent),
           action);
   }
   loaded.function = found;

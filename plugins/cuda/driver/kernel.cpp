@@ -1,22 +1,24 @@
 #include "driver/kernel.hpp"
 
+#include <algorithm>
 #include <cstring>
 
 #include "driver/memory.hpp"
+#include "tenon/sdk/program.hpp"
 
 namespace tenon::cuda {
 namespace {
 
 static_assert(sizeof(CUtensorMap) == TensorMap::kBytes);
 
-CUtensorMap encode(Context& context, const TensorMap& map, const Frame& frame) {
+CUtensorMap encode(Context& context, const TensorMap& map, int64_t address, SymbolValues symbols) {
   std::array<cuuint64_t, TensorMap::kMostAxes> sizes{};
   std::array<cuuint64_t, TensorMap::kMostAxes> strides{};
   std::array<cuuint32_t, TensorMap::kMostAxes> box{};
   constexpr std::array<cuuint32_t, TensorMap::kMostAxes> kEveryElement{1, 1, 1, 1};
   for (size_t axis = 0; axis < map.axes.size(); ++axis) {
-    sizes.at(axis) = map.axes[axis].size(frame);
-    strides.at(axis) = axis > 0 ? map.axes[axis].stride_bytes(frame) : 0;
+    sizes.at(axis) = map.axes[axis].size(symbols);
+    strides.at(axis) = axis > 0 ? map.axes[axis].stride_bytes(symbols) : 0;
     box.at(axis) = map.axes[axis].box;
   }
   CUtensorMap encoded{};
@@ -24,10 +26,9 @@ CUtensorMap encode(Context& context, const TensorMap& map, const Frame& frame) {
       context.driver.encode_tensor_map(
           &encoded,
           map.element_bytes == 1 ? CU_TENSOR_MAP_DATA_TYPE_UINT8 : CU_TENSOR_MAP_DATA_TYPE_UINT16,
-          map.axes.size(), std::bit_cast<void*>(map.address(frame)), sizes.data(), &strides[1],
-          box.data(), kEveryElement.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
-          CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
-          CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
+          map.axes.size(), std::bit_cast<void*>(address), sizes.data(), &strides[1], box.data(),
+          kEveryElement.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+          CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
       "describing a tensor to TMA");
   return encoded;
 }
@@ -35,43 +36,48 @@ CUtensorMap encode(Context& context, const TensorMap& map, const Frame& frame) {
 /// A kernel's parameter at one launch.
 class Parameter {
  public:
-  Parameter(Context& context, const Dispatch& dispatch, const Frame& frame) {
+  Parameter(Context& context, const Dispatch& dispatch, const Addresses& addresses,
+            SymbolValues symbols) {
     std::byte* place = bytes_.data();
     const auto append = [&place](const auto& part) {
       std::memcpy(place, &part, sizeof(part));
       place += sizeof(part);
     };
-    for (const TensorMap& map : dispatch.maps) {
-      append(encode(context, map, frame));
+    auto address = addresses.begin();
+    for (const auto& [name, map] : LaunchDetails::of(dispatch).maps) {
+      append(encode(context, map, *address++, symbols));
     }
-    for (const LaunchInteger& argument : dispatch.arguments) {
-      append(argument(frame));
-    }
+    std::for_each(address, addresses.end(), append);
+    dispatch.write_numbers(symbols, place);
   }
 
   void** list() { return &first_; }
 
  private:
-  alignas(CUtensorMap) std::array<std::byte, Dispatch::kMostParameterBytes> bytes_{};
+  alignas(CUtensorMap) std::array<std::byte, kMostParameterBytes> bytes_{};
   void* first_ = bytes_.data();
 };
 
-unsigned cta_count(const Dispatch& dispatch, const Frame& frame) {
-  const int64_t ctas = dispatch.ctas(frame);
-  require(ctas <= INT32_MAX, dispatch.name, " would need ", ctas,
+/// Only a program may have more CTAs than a grid's first axis holds.
+std::array<int64_t, 3> grid_of(const Target& target, const Dispatch& dispatch, int64_t ctas) {
+  require(ctas <= INT32_MAX || dispatch.name == "program", dispatch.name, " would need ", ctas,
           " CTAs, and a launch has fewer than 2^31");
-  return static_cast<unsigned>(ctas);
+  return fold_grid(ctas, target.device.max_cubes);
 }
 
 CUgraphNode add_node(Context& context, CUgraph graph, CUgraphNode previous,
-                     const LoadedDispatch& loaded, const Frame& frame) {
+                     const LoadedDispatch& loaded, const Addresses& addresses,
+                     SymbolValues symbols) {
   const Driver& driver = context.driver;
-  Parameter parameter(context, loaded.dispatch, frame);
+  Parameter parameter(context, loaded.dispatch, addresses, symbols);
+  const auto grid = grid_of(context.target, loaded.dispatch, loaded.dispatch.cubes(symbols));
   CUDA_KERNEL_NODE_PARAMS description{};
   description.func = loaded.function;
-  description.gridDimX = cta_count(loaded.dispatch, frame);
-  description.blockDimX = loaded.dispatch.threads;
-  description.gridDimY = description.gridDimZ = description.blockDimY = description.blockDimZ = 1;
+  description.gridDimX = grid[0];
+  description.gridDimY = grid[1];
+  description.gridDimZ = grid[2];
+  description.blockDimX = loaded.dispatch.units;
+  description.blockDimY = description.blockDimZ = 1;
   description.sharedMemBytes = loaded.dispatch.shared_bytes;
   description.kernelParams = parameter.list();
 
@@ -98,38 +104,55 @@ LoadedDispatch::LoadedDispatch(Context& context, Dispatch planned)
     decline(dispatch.name, " would need ", dispatch.shared_bytes,
             " bytes of shared memory, and its own arrays leave a CTA ", code->most_shared_bytes);
   }
-  std::string().swap(dispatch.source);
+  std::string().swap(dispatch.head);
+  std::string().swap(dispatch.body);
 }
 
-bool LoadedDispatch::launch(Context& context, const Frame& frame, CUstream stream,
-                            bool overlaps) const {
-  CUlaunchConfig config{};
-  config.gridDimX = cta_count(dispatch, frame);
-  if (config.gridDimX == 0) {
+Addresses LoadedDispatch::find(std::span<const Tensor> operands, const Region& scratch,
+                               const Region& persistent) const {
+  Addresses found;
+  for (const auto& [name, map] : LaunchDetails::of(dispatch).maps) {
+    found.push_back(address_of(map.place.find(operands, scratch, persistent)));
+  }
+  for (const Address& address : dispatch.addresses) {
+    found.push_back(address_of(address.place.find(operands, scratch, persistent)));
+  }
+  return found;
+}
+
+bool LoadedDispatch::launch(Context& context, const Addresses& addresses, SymbolValues symbols,
+                            CUstream stream, bool overlaps) const {
+  const int64_t ctas = dispatch.cubes(symbols);
+  if (ctas == 0) {
     return false;
   }
+  const auto grid = grid_of(context.target, dispatch, ctas);
   CUlaunchAttribute early{};
   early.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
   early.value.programmaticStreamSerializationAllowed = 1;
-  config.blockDimX = dispatch.threads;
-  config.gridDimY = config.gridDimZ = config.blockDimY = config.blockDimZ = 1;
+  CUlaunchConfig config{};
+  config.gridDimX = grid[0];
+  config.gridDimY = grid[1];
+  config.gridDimZ = grid[2];
+  config.blockDimX = dispatch.units;
+  config.blockDimY = config.blockDimZ = 1;
   config.sharedMemBytes = dispatch.shared_bytes;
   config.hStream = stream;
   config.attrs = &early;
   config.numAttrs = overlaps && context.target.tier == kHopper ? 1 : 0;
-  Parameter parameter(context, dispatch, frame);
+  Parameter parameter(context, dispatch, addresses, symbols);
   context.check(context.driver.launch(&config, function, parameter.list(), nullptr), dispatch.name);
   return true;
 }
 
-DeviceKernel::DeviceKernel(Context& context, Program program) {
+DeviceKernel::DeviceKernel(Context& context, Work work) {
   std::vector<LoadedDispatch> loaded;
-  for (Dispatch& dispatch : program.dispatches) {
+  for (Dispatch& dispatch : work.dispatches) {
     loaded.emplace_back(context, std::move(dispatch));
   }
   dispatch_count = loaded.size();
-  scratch_bytes = program.scratch_bytes;
-  persistent_bytes = program.persistent_bytes;
+  scratch_bytes = work.scratch_bytes;
+  persistent_bytes = work.persistent_bytes;
   dispatches_ = std::make_shared<const std::vector<LoadedDispatch>>(std::move(loaded));
 }
 
@@ -137,12 +160,9 @@ std::shared_ptr<Binding> DeviceKernel::bind(std::span<const Tensor> operands, co
                                             const Region& persistent) const {
   auto binding = std::make_shared<DeviceBinding>();
   binding->dispatches = dispatches_;
-  for (const Tensor& tensor : operands) {
-    binding->operands.push_back(
-        {address_of(tensor.data), address_of(tensor.scales), address_of(tensor.tensor_scale)});
+  for (const LoadedDispatch& loaded : *dispatches_) {
+    binding->addresses.push_back(loaded.find(operands, scratch, persistent));
   }
-  binding->scratch = address_of(scratch);
-  binding->persistent = address_of(persistent);
   return binding;
 }
 
@@ -154,10 +174,10 @@ Graph::Graph(Context& context, const std::vector<Launch>& launches)
   CUgraphNode last = nullptr;
   for (const Launch& each : launches) {
     const auto& binding = static_cast<const DeviceBinding&>(*each.binding);
-    const Frame frame = binding.frame(each.symbols);
-    for (const LoadedDispatch& loaded : *binding.dispatches) {
-      if (loaded.dispatch.ctas(frame) > 0) {
-        last = add_node(context, graph.get(), last, loaded, frame);
+    for (size_t i = 0; i < binding.addresses.size(); ++i) {
+      if (const LoadedDispatch& loaded = (*binding.dispatches)[i];
+          loaded.dispatch.cubes(each.symbols) > 0) {
+        last = add_node(context, graph.get(), last, loaded, binding.addresses[i], each.symbols);
       }
     }
   }

@@ -1,17 +1,23 @@
-// Programs on the device: loaded, bound to memory, and launched one by one or as a graph.
+// Dispatches on the device: loaded, bound to memory, and launched one by one or as a graph.
 #pragma once
 
 #include "driver/context.hpp"
 
 namespace tenon::cuda {
 
+/// A dispatch's places in device memory: those of its tensor maps, and then its addresses.
+using Addresses = std::vector<int64_t>;
+
 struct LoadedDispatch {
   /// Declines if the CTA's shared memory, with what the source itself declares, is too much.
   LoadedDispatch(Context& context, Dispatch planned);
 
+  Addresses find(std::span<const Tensor> operands, const Region& scratch = {},
+                 const Region& persistent = {}) const;
   /// With `overlaps` it may start before the stream's last kernel has ended. False if it had
   /// nothing to compute.
-  bool launch(Context& context, const Frame& frame, CUstream stream, bool overlaps) const;
+  bool launch(Context& context, const Addresses& addresses, SymbolValues symbols, CUstream stream,
+              bool overlaps) const;
 
   std::shared_ptr<const Module> code;
   CUfunction function;
@@ -22,7 +28,7 @@ using Dispatches = std::shared_ptr<const std::vector<LoadedDispatch>>;
 
 class DeviceKernel : public Kernel {
  public:
-  DeviceKernel(Context& context, Program program);
+  DeviceKernel(Context& context, Work work);
 
   std::shared_ptr<Binding> bind(std::span<const Tensor> operands, const Region& scratch,
                                 const Region& persistent) const override;
@@ -32,12 +38,8 @@ class DeviceKernel : public Kernel {
 };
 
 struct DeviceBinding : Binding {
-  Frame frame(SymbolValues symbols) const { return {symbols, operands, scratch, persistent}; }
-
   Dispatches dispatches;
-  std::vector<Addresses> operands;
-  int64_t scratch = 0;
-  int64_t persistent = 0;
+  std::vector<Addresses> addresses;  // of each
 };
 
 /// A CUDA graph. On Hopper each of its kernels may start before the one before it has ended.

@@ -31,7 +31,7 @@ class Gpu : public Device {
   std::shared_ptr<Kernel> prepare(const Request& request, const Candidate& candidate,
                                   const Schedule& schedule) override {
     return std::make_shared<DeviceKernel>(
-        context_, program_for(request, context_.target, candidate.id, schedule));
+        context_, launchable_work(request, context_.target, candidate.id, schedule));
   }
   Extensions extensions() const override {
     return {.replay = true,
@@ -55,8 +55,7 @@ class Gpu : public Device {
   }
   Estimate estimate(const Request& request, const Candidate& candidate, const Schedule& schedule,
                     SymbolValues symbols) override {
-    return estimate_of(program_for(request, context_.target, candidate.id, schedule), request,
-                       symbols);
+    return launchable_work(request, context_.target, candidate.id, schedule).estimate(symbols);
   }
   double temperature() override { return thermometer_.celsius(); }
   std::shared_ptr<Replay> record(std::vector<Launch> launches) override {
@@ -84,7 +83,7 @@ Tier highest_tier(const Host& host) {
 struct Found {
   CUdevice device = 0;
   int ordinal = 0;
-  Target target;
+  Target target{kTuring, 1};
   std::array<char, 256> name{};
   std::array<char, 32> pci_address{};
   std::string driver;
@@ -134,7 +133,7 @@ class CudaInstance : public Instance {
     driver_.check_query(driver_.device_memory(&memory, gpu.device), "a GPU's memory");
     driver_.device_uuid(&uuid, gpu.device);  // zeros stand for an unknown one
 
-    TenonDeviceInfo info{};
+    TenonDeviceInfo info = gpu.target.device;
     info.device_class =
         ask(CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0 ? TENON_CLASS_INTEGRATED : TENON_CLASS_DISCRETE;
     info.name = gpu.name.data();
@@ -142,12 +141,7 @@ class CudaInstance : public Instance {
     info.driver = gpu.driver.c_str();
     std::memcpy(info.uuid, uuid.bytes, sizeof(info.uuid));
     info.pci_address = gpu.pci_address.data();
-    gpu.target.describe(info);
-    info.types = kAllElementTypes;
     info.memory_bytes = info.max_allocation_bytes = info.max_binding_bytes = memory;
-    info.max_cubes[0] = ask(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X);
-    info.max_cubes[1] = ask(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y);
-    info.max_cubes[2] = ask(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z);
     return info;
   }
 
@@ -185,11 +179,11 @@ class CudaInstance : public Instance {
     }
     // Hopper's own instructions exist on no later GPU.
     const Tier own = actual == kHopper ? kHopper : actual >= kAmpere ? kAmpere : kTuring;
-    gpu.target =
-        Target::of_tier(std::min(own, highest), ask(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT));
+    gpu.target = Target(std::min(own, highest), ask(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT));
     gpu.target.architecture = actual;
     if (own <= highest) {
-      gpu.target.shared_bytes = ask(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+      gpu.target.device.shared_memory_bytes =
+          ask(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
     }
     gpu.driver = text("CUDA ", driver_.version / 1000, ".", driver_.version % 1000 / 10, ", ",
                       compiler_->version(), ", sm_", gpu.target.tier, " kernels");

@@ -80,8 +80,9 @@ class StreamQueue : public Queue {
     const Submission submission(stream_, Current::kOnlyLaunches);
     const auto& bound = static_cast<const DeviceBinding&>(*binding);
     bool overlaps = false;
-    for (const LoadedDispatch& loaded : *bound.dispatches) {
-      overlaps = loaded.launch(context_, bound.frame(symbols), stream_.get(), overlaps) || overlaps;
+    for (size_t i = 0; i < bound.addresses.size(); ++i) {
+      const LoadedDispatch& loaded = (*bound.dispatches)[i];
+      overlaps |= loaded.launch(context_, bound.addresses[i], symbols, stream_.get(), overlaps);
     }
   }
 
@@ -107,7 +108,7 @@ class StreamQueue : public Queue {
     Plan plan({}, context_.target);
     const LoadedDispatch fault(context_, Source(plan, "fault", 1).finish(launch_constant(1)));
     const Submission submission(stream_);
-    fault.launch(context_, {}, stream_.get(), false);
+    fault.launch(context_, {}, {}, stream_.get(), false);
   }
 
   /// Slice by slice, the plain rows go to the device, where a kernel rearranges them.
@@ -122,44 +123,45 @@ class StreamQueue : public Queue {
     const int64_t slice_rows =
         std::max<int64_t>(kPackingSliceBytes / (row.data + row.scales) / kStripRows, 1) *
         kStripRows;
-    const std::array<Addresses, 2> operands{plain_slice(row, std::min(slice_rows, rows)),
-                                            Addresses{address_of(target)}};
+    const Tensor plain = plain_slice(row, std::min(slice_rows, rows));
+    const Addresses addresses = kernel.find(std::array{plain, Tensor{target, {}, {}}});
     const Submission submission(stream_);
-    const auto upload = [&](int64_t to, const std::byte* from, int64_t first, int64_t bytes) {
+    const auto upload = [&](const Region& to, const std::byte* from, int64_t first, int64_t bytes) {
       if (bytes > 0) {
         require(from != nullptr, "a part of the constant to be packed is NULL");
-        transfers_.write(to, {from + first, static_cast<size_t>(bytes)});
+        transfers_.write(address_of(to), {from + first, static_cast<size_t>(bytes)});
       }
     };
     if (const TenonType type = value.scheme->tensor_scale_type; type != TENON_TYPE_NONE) {
-      upload(operands[0].tensor_scale, source.tensor_scale, 0, type_bytes(type));
+      upload(plain.tensor_scale, source.tensor_scale, 0, type_bytes(type));
     }
     for (int64_t first = 0; first < rows; first += slice_rows) {
       const int64_t count = std::min(slice_rows, rows - first);
-      upload(operands[0].data, source.data, first * row.data, count * row.data);
-      upload(operands[0].scales, source.scales, first * row.scales, count * row.scales);
+      upload(plain.data, source.data, first * row.data, count * row.data);
+      upload(plain.scales, source.scales, first * row.scales, count * row.scales);
       const std::array<int64_t, 2> symbols{first, count};
-      kernel.launch(context_, {symbols, operands}, stream_.get(), false);
+      kernel.launch(context_, addresses, symbols, stream_.get(), false);
     }
   }
 
  private:
   /// Room for so many plain rows, which lasts until the next call.
-  Addresses plain_slice(const PlainRowBytes& row, int64_t rows) {
+  Tensor plain_slice(const PlainRowBytes& row, int64_t rows) {
     constexpr int64_t kAlignment = 256;
     const int64_t scales = kAlignment + round_up(rows * row.data, kAlignment);
     const auto bytes = static_cast<uint64_t>(scales + rows * row.scales);
     if (!plain_ || plain_->bytes() < bytes) {
-      plain_.emplace(context_, bytes);
+      plain_.reset();
+      plain_ = std::make_shared<DeviceBuffer>(context_, bytes);
     }
-    return {plain_->address() + kAlignment, plain_->address() + scales, plain_->address()};
+    return {{plain_, kAlignment}, {plain_, static_cast<uint64_t>(scales)}, {plain_, 0}};
   }
 
   Context& context_;
   const Driver& driver_;
   mutable Stream stream_;
   Transfers transfers_;
-  std::optional<DeviceBuffer> plain_;
+  std::shared_ptr<DeviceBuffer> plain_;
 };
 
 }  // namespace

@@ -3,7 +3,8 @@
 // see. How many splits are worth having is known only from the length in device memory: the other
 // CTAs leave at once.
 //
-// Generated: key_count, locate_key, mask_at, load_q and store_y.
+// Generated: the sizes GROUPS, GROUP_HEADS, KEY_SIZE, VALUE_SIZE and SPLITS, and key_count,
+// locate_key, mask_at, load_q and store_y.
 
 /// Scores are kept as powers of two, unless a mask may hold values that this would overflow.
 constexpr float kLog2E = 1.4426950408889634f;
@@ -35,22 +36,22 @@ struct Work {
   int end;
 
   __device__ __forceinline__ Work(const Arguments& a, unsigned cta) {
-    const int row_tiles = divide_up(a.tokens * a.group_heads, kRows);
-    split = cta % a.splits;
-    tile = cta / a.splits;
-    group = tile % a.groups;
-    batch = tile / a.groups / row_tiles;
+    const int row_tiles = divide_up(a.tokens * GROUP_HEADS, kRows);
+    split = cta % SPLITS;
+    tile = cta / SPLITS;
+    group = tile % GROUPS;
+    batch = tile / GROUPS / row_tiles;
     // Later rows see more keys, so they start first.
-    first_row = (row_tiles - 1 - tile / a.groups % row_tiles) * kRows;
-    rows = min(kRows, a.tokens * a.group_heads - first_row);
+    first_row = (row_tiles - 1 - tile / GROUPS % row_tiles) * kRows;
+    rows = min(kRows, a.tokens * GROUP_HEADS - first_row);
     keys = key_count(a, batch);
 
     const int first = query(a, 0).first_key;
     const int count = max(query(a, rows - 1).end_key - first, 0);
     int share = count;
     splits = 1;
-    if (count > kUnsplitKeys && a.splits > 1) {
-      share = divide_up(max(divide_up(count, a.splits), kUnsplitKeys / 2), kTileKeys) * kTileKeys;
+    if (count > kUnsplitKeys && SPLITS > 1) {
+      share = divide_up(max(divide_up(count, SPLITS), kUnsplitKeys / 2), kTileKeys) * kTileKeys;
       splits = divide_up(count, share);
     }
     begin = first + split * share;
@@ -60,9 +61,9 @@ struct Work {
   /// Rows past the last repeat it.
   __device__ __forceinline__ Query query(const Arguments& a, int row) const {
     const int number = first_row + min(row, rows - 1);
-    const int token = number / a.group_heads;
+    const int token = number / GROUP_HEADS;
     const int next = keys - a.tokens + token + 1;
-    return {token, group * a.group_heads + number % a.group_heads,
+    return {token, group * GROUP_HEADS + number % GROUP_HEADS,
             a.window > 0 ? max(next - a.window, 0) : 0, a.causal ? next : keys};
   }
 };
@@ -134,7 +135,7 @@ struct Blend {
       for (int j = 0; j < kWidth; ++j) {
         run[j] = sums[i + j] * factor;
       }
-      if (column + i < a.value_size) {
+      if (column + i < VALUE_SIZE) {
         store_y(a, work.batch, query.token, query.head, column + i, run);
       }
     }
@@ -145,7 +146,7 @@ struct Blend {
 template <int kParts>
 TN_INLINE void finish_rows(const Arguments& a, const Work& work, const Part* parts) {
   constexpr int kSplitsAtOnce = 16;
-  Part* of_splits = global<Part>(a.parts) + (long long)work.tile * a.splits * kRows;
+  Part* of_splits = global<Part>(a.parts) + (long long)work.tile * SPLITS * kRows;
 #pragma unroll 1
   for (int item = threadIdx.x * 4; item < work.rows * kValueSize; item += kThreads * 4) {
     const int row = item / kValueSize;

@@ -11,12 +11,12 @@ extern __shared__ __align__(16) unsigned char shared[];
 TN_INLINE void score_key(const Arguments& a, const Work& work, KeyPlace place, const float* queries,
                          float (&scores)[kRows]) {
 #pragma unroll 4
-  for (int column = 0; column < a.key_size; column += kKeyWidth) {
+  for (int column = 0; column < KEY_SIZE; column += kKeyWidth) {
     float key[kKeyWidth];
     load_k(a, place.page, place.row, work.group, column, key);
 #pragma unroll
     for (int row = 0; row < kRows; ++row) {
-      const auto query = *(const Run<float, kKeyWidth>*)(queries + row * a.key_size + column);
+      const auto query = *(const Run<float, kKeyWidth>*)(queries + row * KEY_SIZE + column);
 #pragma unroll
       for (int i = 0; i < kKeyWidth; ++i) {
         scores[row] += query.at[i] * key[i];
@@ -40,10 +40,10 @@ TN_KERNEL(attention_exact, kThreads) {
   for (int row = 0; row < kRows; ++row) {
     rows[row] = work.query(a, row);
 #pragma unroll 1
-    for (int column = threadIdx.x; column < a.key_size; column += kThreads) {
+    for (int column = threadIdx.x; column < KEY_SIZE; column += kThreads) {
       float value[1];
       load_q(a, work.batch, rows[row].token, rows[row].head, column, value);
-      queries[row * a.key_size + column] = value[0];
+      queries[row * KEY_SIZE + column] = value[0];
     }
   }
   __syncthreads();
@@ -82,7 +82,7 @@ TN_KERNEL(attention_exact, kThreads) {
       float values[kColumns][1] = {};
 #pragma unroll
       for (int i = 0; i < kColumns; ++i) {
-        if (i * 32 + lane < a.value_size) {
+        if (i * 32 + lane < VALUE_SIZE) {
           load_v(a, place.page, place.row, work.group, i * 32 + lane, values[i]);
         }
       }

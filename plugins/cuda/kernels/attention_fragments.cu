@@ -18,7 +18,7 @@ class FragmentRows {
       for (int i = 0; i < 2 * kKeySlices; ++i) {
         const int column = i * 8 + threadIdx.x % 4 * 2;
         values[half][i][0] = values[half][i][1] = 0;
-        if (column < a.key_size) {
+        if (column < KEY_SIZE) {
           load_q(a, work.batch, rows_[half].token, rows_[half].head, column, values[half][i]);
         }
       }
@@ -127,7 +127,7 @@ class FragmentRows {
         const int column = i * 8 + threadIdx.x % 4 * 2;
         const float pair[2] = {sums[i * 4 + half * 2] * factor,
                                sums[i * 4 + half * 2 + 1] * factor};
-        if (row(half) < work.rows && column < a.value_size) {
+        if (row(half) < work.rows && column < VALUE_SIZE) {
           store_y(a, work.batch, rows_[half].token, rows_[half].head, column, pair);
         }
       }

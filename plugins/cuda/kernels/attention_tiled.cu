@@ -33,10 +33,10 @@ TN_INLINE void copy_tile(const Arguments& a, const Work& work, int tile) {
           }
         }
       };
-      copy_row(keys + row * kKeyPitch, key_address(a, place.page, place.row, work.group),
-               a.key_size, kKeySize);
+      copy_row(keys + row * kKeyPitch, key_address(a, place.page, place.row, work.group), KEY_SIZE,
+               kKeySize);
       copy_row(values + row * kValuePitch, value_address(a, place.page, place.row, work.group),
-               a.value_size, kValueSize);
+               VALUE_SIZE, kValueSize);
     }
   }
   commit_copies();
@@ -51,9 +51,9 @@ TN_INLINE void prefetch_keys(const Arguments& a) {
   }
   for (int key = work.begin + threadIdx.x; key < min(work.end, work.begin + kUnsplitKeys);
        key += kThreads) {
-    for (int column = 0; column < max(a.key_size, a.value_size); column += 32) {
-      prefetch(key_address(a, work.batch, key, work.group) + min(column, a.key_size - 1) * 2);
-      prefetch(value_address(a, work.batch, key, work.group) + min(column, a.value_size - 1) * 2);
+    for (int column = 0; column < max(KEY_SIZE, VALUE_SIZE); column += 32) {
+      prefetch(key_address(a, work.batch, key, work.group) + min(column, KEY_SIZE - 1) * 2);
+      prefetch(value_address(a, work.batch, key, work.group) + min(column, VALUE_SIZE - 1) * 2);
     }
   }
 }

@@ -3,7 +3,7 @@
 // Each block of f16 has a scale of its own, and an RMS norm's factor is left to the epilogue, so
 // the warps meet only once.
 //
-// Generated: load_row, apply_affine and prefetch_affine.
+// Generated: read_run, apply_affine and prefetch_affine.
 
 constexpr int kBlock = 256;
 
@@ -23,9 +23,9 @@ struct LeftRow {
   template <class Term>
   TN_INLINE float mean(const Arguments& a, Term term) {
     float total = 0;
-    for (int k = threadIdx.x * kLeftWidth; k < a.depth; k += kThreads * kLeftWidth) {
-      float run[kLeftWidth];
-      load_row(a, 0, k, run, false);
+    for (int k = threadIdx.x * WIDTH; k < a.depth; k += kThreads * WIDTH) {
+      float run[WIDTH];
+      read_run(a, 0, k, false, run);
 #pragma unroll
       for (const float value : run) {
         total += term(value);
@@ -37,17 +37,17 @@ struct LeftRow {
   /// Ends with a barrier.
   template <class Factor, class Weights>
   __device__ __forceinline__ void make(const Arguments& a) const {
-    constexpr int kRuns = kBlock / 32 / kLeftWidth;
+    constexpr int kRuns = kBlock / 32 / WIDTH;
     const int lane = threadIdx.x % 32;
     const auto column = [&](int block, int run) {
-      return block * kBlock + (run * 32 + lane) * kLeftWidth;
+      return block * kBlock + (run * 32 + lane) * WIDTH;
     };
     if (threadIdx.x < kBlock / 2) {
       ((unsigned*)zeros)[threadIdx.x] = 0;
     }
     float offset = 0;
     float factor = 1;
-    if constexpr (kOperation == kLayerNorm) {
+    if constexpr (ROW_OP == OP_LAYER_NORM) {
       offset = mean(a, [](float x) { return x; });
       factor = rsqrtf(mean(a, [&](float x) { return (x - offset) * (x - offset); }) + a.epsilon);
     }
@@ -55,14 +55,14 @@ struct LeftRow {
     float own_squares = 0;
 #pragma unroll 1
     for (int first = threadIdx.x / 32; first * kBlock < a.depth; first += kBlocksAtOnce * kWarps) {
-      float x[kBlocksAtOnce][kRuns][kLeftWidth] = {};
+      float x[kBlocksAtOnce][kRuns][WIDTH] = {};
 #pragma unroll
       for (int i = 0; i < kBlocksAtOnce * kRuns; ++i) {
         // Loads past the end read column 0 and are dropped, so that none waits behind a branch.
         const int k = column(first + i / kRuns * kWarps, i % kRuns);
         const bool inside = k < a.depth;
-        float (&run)[kLeftWidth] = x[i / kRuns][i % kRuns];
-        load_row(a, 0, inside ? k : 0, run, inside && blockIdx.x == 0);
+        float (&run)[WIDTH] = x[i / kRuns][i % kRuns];
+        read_run(a, 0, inside ? k : 0, inside && blockIdx.x == 0, run);
 #pragma unroll
         for (float& value : run) {
           own_squares += inside ? value * value : 0;
@@ -86,7 +86,7 @@ struct LeftRow {
         }
       }
     }
-    if constexpr (kOperation == kRmsNorm) {
+    if constexpr (ROW_OP == OP_RMS_NORM) {
       own_squares = sum_over<32>(own_squares);
       if (lane == 0) {
         squares[threadIdx.x / 32] = own_squares;
@@ -97,7 +97,7 @@ struct LeftRow {
 
   /// What every sum is yet to be multiplied by.
   __device__ __forceinline__ float pending_factor(const Arguments& a) const {
-    if constexpr (kOperation == kRmsNorm) {
+    if constexpr (ROW_OP == OP_RMS_NORM) {
       float total = 0;
 #pragma unroll
       for (int warp = 0; warp < kWarps; ++warp) {
@@ -110,11 +110,11 @@ struct LeftRow {
 
  private:
   template <class Factor, class Weights>
-  __device__ __forceinline__ void keep(int column, const float (&run)[kLeftWidth], float up) const {
-    Run<typename Factor::Stored, kLeftWidth> rounded;
+  __device__ __forceinline__ void keep(int column, const float (&run)[WIDTH], float up) const {
+    Run<typename Factor::Stored, WIDTH> rounded;
     float total = 0;
 #pragma unroll
-    for (int i = 0; i < kLeftWidth; ++i) {
+    for (int i = 0; i < WIDTH; ++i) {
       float raised = 1;
       if constexpr (Weights::kIntegerCodes) {
         raised = Weights::Format::kRaisesOddPairs && i / 2 % 2 == 1 ? 16 : 1;
@@ -122,9 +122,9 @@ struct LeftRow {
       rounded.at[i] = Factor::narrow(run[i] * (up / raised));
       total += Factor::widen(rounded.at[i]) * (raised * 0x1p-24f);
     }
-    ((decltype(rounded)*)values)[column / kLeftWidth] = rounded;
+    ((decltype(rounded)*)values)[column / WIDTH] = rounded;
     if constexpr (Weights::kIntegerCodes) {
-      static_assert(kLeftWidth == 4 || !Weights::kIntegerCodes);
+      static_assert(WIDTH == 4 || !Weights::kIntegerCodes);
       total = sum_over<4>(total);
       if (column % 16 == 0) {
         totals[column / 16] = total;
@@ -133,12 +133,11 @@ struct LeftRow {
   }
 
   template <int kRuns>
-  __device__ __forceinline__ float scale_block(int block,
-                                               const float (&x)[kRuns][kLeftWidth]) const {
+  __device__ __forceinline__ float scale_block(int block, const float (&x)[kRuns][WIDTH]) const {
     float peak = 0;
 #pragma unroll
-    for (int i = 0; i < kRuns * kLeftWidth; ++i) {
-      peak = fmaxf(peak, fabsf(x[i / kLeftWidth][i % kLeftWidth]));
+    for (int i = 0; i < kRuns * WIDTH; ++i) {
+      peak = fmaxf(peak, fabsf(x[i / WIDTH][i % WIDTH]));
     }
 #if TN_TIER >= 80
     const Scaling scaling =

@@ -219,7 +219,7 @@ TN_INLINE void multiply(const Arguments& a, int cta, int batch, int first_row, i
     await_predecessor();
   }
 #if TN_OWN_LEFT
-  prefetch_affine(a);
+  prefetch_affine(a, threadIdx.x);
 #endif
   // The left side arrives behind the weights that are asked for before it. That costs little with
   // plain weights; packed ones have yet to be decoded, so they leave part of the ring for later.

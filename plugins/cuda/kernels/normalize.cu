@@ -1,6 +1,6 @@
 // RMS_NORM, LAYER_NORM and SOFTMAX, with the MAPs before and after. A Row's threads compute it.
 //
-// Generated: store_row.
+// Generated: write_run.
 
 TN_KERNEL(normalize, kThreads) {
   begin_kernel();
@@ -10,8 +10,8 @@ TN_KERNEL(normalize, kThreads) {
   }
   row.read();
   const RowStatistics statistics(a, row);
-  row.pass<true>([&](long long column, float (&values)[kWidth]) {
+  row.pass<true>([&](long long column, float (&values)[WIDTH]) {
     statistics.apply(a, column, values);
-    store_row(a, row.index, column, values);
+    write_run(a, row.index, column, values);
   });
 }

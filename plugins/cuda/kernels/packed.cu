@@ -201,7 +201,7 @@ TN_INLINE long long row_words(long long address, int rows, int depth) {
 /// kCount values from a column that is a multiple of kCount, which divides 16.
 template <class Format, int kCount>
 TN_INLINE void load_packed(long long address, int rows, int depth, int row, int column,
-                           float (&values)[kCount]) {
+                           float* values) {
   const int step = column / 64;
   const Bytes unit = global<unsigned char>(address + row / 8 * strip_bytes<Format>(depth)) +
                      step / Format::kUnitSteps * Format::kUnitBytes;

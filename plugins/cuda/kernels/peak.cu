@@ -1,14 +1,16 @@
-// The peak of a set of values, as abi/scheme.h defines it.
+// The peak that a tensor's scale comes from. Each CTA stores the peak of its share.
+//
+// Generated: load_element and store_peak.
 
-TN_INLINE float greater_peak(float x, float y) {
-  return fabsf(y) > fabsf(x) || (fabsf(y) == fabsf(x) && y > x) ? y : x;
-}
-
-TN_INLINE float with_value(float peak, float value) {
-  return fabsf(value) < infinity() ? greater_peak(peak, value) : peak;
-}
-
-template <int kThreadCount>
-TN_INLINE float peak_over(float peak) {
-  return combine<kThreadCount>(peak, [](float x, float y) { return greater_peak(x, y); });
+TN_KERNEL(peak, kThreads) {
+  begin_kernel();
+  float found = 0;
+#pragma unroll 4
+  for (tn_index i = blockIdx.x * kThreads + threadIdx.x; i < a.count; i += a.cubes * kThreads) {
+    found = greater_peak(found, load_element(a, i));
+  }
+  found = combine<kThreads>(found, [](float x, float y) { return greater_peak(x, y); });
+  if (threadIdx.x == 0) {
+    store_peak(a, blockIdx.x, found);
+  }
 }

@@ -1,111 +1,64 @@
-// REDUCE, with the MAPs before and after. kLanes threads share a row in runs of kWidth. With
-// kSplit, `parts` CTAs share one, and the last to finish merges their results in a fixed order.
-//
-// Generated: load_row and store_row.
+// REDUCE, with the MAPs before and after. kLanes threads share a row in runs of WIDTH. If PARTS is
+// defined, so many CTAs share one, and the last to finish merges their results in a fixed order.
+#include "reduction.inl"
 
-constexpr bool kFindsIndex = kReduction == kArgMaximum || kReduction == kArgMinimum;
-constexpr bool kFindsHighest = kReduction == kMaximum || kReduction == kArgMaximum;
-constexpr long long kNoIndex = 0x7fffffffffffffffll;
-
-TN_INLINE Number identity() {
-  if constexpr (kReduction == kSum || kReduction == kProduct) {
-    return kReduction == kProduct;
-  } else if constexpr (kSame<Number, float>) {
-    return kFindsHighest ? -infinity() : infinity();
-  } else {
-    constexpr long long kTop = kNoIndex >> (64 - 8 * sizeof(Number));
-    return kFindsHighest ? -kTop - 1 : kTop;
-  }
-}
-
-TN_INLINE bool beats(Number x, Number y) {
-  return (kFindsHighest ? x > y : x < y) || (x != x && y == y);
-}
-
-/// The reduction of some of a row's elements.
-struct alignas(16) State {
-  Number value = identity();
-  long long index = kNoIndex;
-
-  __device__ __forceinline__ void add(Number other, long long other_index) {
-    if constexpr (kReduction == kSum) {
-      value = (Wrapping)value + (Wrapping)other;
-    } else if constexpr (kReduction == kProduct) {
-      value = (Wrapping)value * (Wrapping)other;
-    } else if (beats(other, value) ||
-               (kFindsIndex && !beats(value, other) && other_index < index)) {
-      value = other;
-      index = other_index;
-    }
-  }
-
-  template <int kCount>
-  __device__ __forceinline__ void add_lanes() {
+template <int kCount>
+TN_INLINE Partial merged_over_lanes(Partial own) {
 #pragma unroll
-    for (int mask = kCount / 2; mask > 0; mask /= 2) {
-      add(__shfl_xor_sync(kAllLanes, value, mask),
-          kFindsIndex ? __shfl_xor_sync(kAllLanes, index, mask) : 0);
-    }
+  for (int mask = kCount / 2; mask > 0; mask /= 2) {
+    own = merged(own, partial_of(__shfl_xor_sync(kAllLanes, own.value, mask),
+                                 GIVES_INDEX ? __shfl_xor_sync(kAllLanes, own.column, mask) : 0));
   }
+  return own;
+}
 
-  /// Leaves the first of a row's threads with the state of them all.
-  template <int kWarps = kLanes / 32>
-  __device__ __forceinline__ void add_row_threads() {
-    add_lanes<(kLanes < 32 ? kLanes : 32)>();
-    if constexpr (kWarps > 1) {
-      __shared__ Number values[kWarps];
-      __shared__ long long indices[kWarps];
-      if (threadIdx.x % 32 == 0) {
-        values[threadIdx.x / 32] = value;
-        indices[threadIdx.x / 32] = index;
-      }
-      __syncthreads();
-      value = values[threadIdx.x % kWarps];
-      index = indices[threadIdx.x % kWarps];
-      add_lanes<kWarps>();
+/// The first of a row's threads gets the result of them all.
+template <int kWarps = kLanes / 32>
+TN_INLINE Partial merged_over_row(Partial own) {
+  own = merged_over_lanes<(kLanes < 32 ? kLanes : 32)>(own);
+  if constexpr (kWarps > 1) {
+    __shared__ Partial of_warp[kWarps];
+    if (threadIdx.x % 32 == 0) {
+      of_warp[threadIdx.x / 32] = own;
     }
+    __syncthreads();
+    own = merged_over_lanes<kWarps>(of_warp[threadIdx.x % kWarps]);
   }
-};
+  return own;
+}
 
 TN_KERNEL(reduce, kThreads) {
   begin_kernel();
-  const int parts = kSplit ? a.parts : 1;
+#ifdef PARTS
+  const int parts = PARTS;
+#else
+  constexpr int parts = 1;
+#endif
   const int part = blockIdx.x % parts;
   const int lane = threadIdx.x % kLanes;
-  const long long row =
-      (long long)(blockIdx.x / parts) * (kThreads / kLanes) + threadIdx.x / kLanes;
+  const tn_index row = (tn_index)(blockIdx.x / parts) * (kThreads / kLanes) + threadIdx.x / kLanes;
   if (row >= a.rows) {
     return;
   }
-  State state;
+  Partial partial = empty_partial(a.length);
 #pragma unroll 2
-  for (long long column = (part * kLanes + lane) * kWidth; column < a.length;
-       column += parts * kLanes * kWidth) {
-    Number values[kWidth];
-    load_row(a, row, column, values, true);
-#pragma unroll
-    for (int i = 0; i < kWidth; ++i) {
-      state.add(values[i], column + i);
-    }
+  for (tn_index column = (part * kLanes + lane) * WIDTH; column < a.length;
+       column += parts * kLanes * WIDTH) {
+    partial = with_run(a, partial, row, column);
   }
-  state.add_row_threads();
+  partial = merged_over_row(partial);
 
-  if constexpr (kSplit) {
-    State* states = global<State>(a.states) + row * parts;
-    if (lane == 0) {
-      states[part].value = state.value;
-      states[part].index = state.index;
-    }
-    if (!arrives_last(global<unsigned>(a.counters) + row, parts)) {
-      return;
-    }
-    state.value = lane < parts ? states[lane].value : identity();
-    state.index = lane < parts ? states[lane].index : kNoIndex;
-    state.add_row_threads();
-  }
+#ifdef PARTS
+  Partial* of_parts = global<Partial>(a.partials) + row * parts;
   if (lane == 0) {
-    const Result index = state.index == kNoIndex ? 0 : state.index;
-    const Result result[1] = {kFindsIndex ? index : (Result)state.value};
-    store_row(a, row, 0, result);
+    of_parts[part] = partial;
+  }
+  if (!arrives_last(global<unsigned>(a.counters) + row, parts)) {
+    return;
+  }
+  partial = merged_over_row(lane < parts ? of_parts[lane] : empty_partial(a.length));
+#endif
+  if (lane == 0) {
+    finish_partial(a, row, partial);
   }
 }

@@ -10,3 +10,5 @@ TN_INLINE void rotate(float angle, float& u, float& v) {
   v = u * sine + v * cosine;
   u = turned;
 }
+
+TN_INLINE void rotate_pair(float angle, float pair[2]) { rotate(angle, pair[0], pair[1]); }

@@ -1,7 +1,7 @@
 // Makes the left side of a matmul: the MAP and the norm before it, then dense rows of Factor that
 // are padded with zeros to `pitch`. Rows of f16 are scaled into its range. A Row's threads do one.
 //
-// Generated: store_row, for a norm whose result is also an operand.
+// Generated: write_run, for a norm whose result is also an operand.
 
 /// Where a value goes: see LeftOrder in plan/product.hpp.
 TN_INLINE long long place_of(const Arguments& a, long long row, long long k) {
@@ -25,7 +25,7 @@ TN_KERNEL(stage, kThreads) {
   Scaling scaling{1, 1};
   if constexpr (kSame<Factor, F16>) {
     float peak = 0;
-    row.pass([&](long long column, float (&values)[kWidth]) {
+    row.pass([&](long long column, float (&values)[WIDTH]) {
       statistics.apply(a, column, values);
 #pragma unroll
       for (const float value : values) {
@@ -38,18 +38,18 @@ TN_KERNEL(stage, kThreads) {
     }
   }
 
-  row.pass<true>([&](long long column, float (&values)[kWidth]) {
+  row.pass<true>([&](long long column, float (&values)[WIDTH]) {
     statistics.apply(a, column, values);
-    store_row(a, row.index, column, values);
-    constexpr int kRun = kFragmentOrder && kWidth > 2 ? 2 : kWidth > 8 ? 8 : kWidth;
+    write_run(a, row.index, column, values);
+    constexpr int kRun = kFragmentOrder && WIDTH > 2 ? 2 : WIDTH > 8 ? 8 : WIDTH;
 #pragma unroll
-    for (int start = 0; start < kWidth; start += kRun) {
+    for (int start = 0; start < WIDTH; start += kRun) {
       float run[kRun];
 #pragma unroll
       for (int i = 0; i < kRun; ++i) {
         run[i] = values[start + i] * scaling.up;
       }
-      store<Factor, true>(a.staged, place_of(a, row.index, column + start), 1, run);
+      store_staged<Factor>(a.staged, place_of(a, row.index, column + start), run);
     }
   });
 #pragma unroll 1

@@ -1,9 +1,17 @@
 // How threads, CTAs and consecutive kernels meet.
 
-#define TN_KERNEL(name, ...)                                \
-  extern "C" __global__ void __launch_bounds__(__VA_ARGS__) \
-      name(const __grid_constant__ Arguments a)
+// A kernel that passes on the address of its arguments, to TMA or to a function that is not
+// inlined, needs them left in place. The others go without __grid_constant__: with it, NVRTC never
+// finishes compiling some of them, such as a reduction in parts.
+#ifdef TN_ARGUMENTS_IN_PLACE
+#define TN_PARAMETER const __grid_constant__ Arguments a
+#else
+#define TN_PARAMETER const Arguments a
+#endif
+#define TN_KERNEL(name, ...) \
+  extern "C" __global__ void __launch_bounds__(__VA_ARGS__) name(TN_PARAMETER)
 
+constexpr int kThreads = UNITS;
 constexpr unsigned kAllLanes = 0xffffffffu;
 
 TN_INLINE float infinity() { return tn_from_bits(0x7f800000u); }
@@ -37,9 +45,9 @@ TN_INLINE void prefetch(long long address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
-/// Gives each of kLanes neighbouring threads the combination of all their values. More than a warp
-/// of lanes are a whole CTA. `merge` is commutative.
-template <int kLanes, class Merge>
+/// Gives each of kLanes neighbouring threads the combination of all their values. If they are more
+/// than a warp, all kCtaSize threads of the CTA take part. `merge` is commutative.
+template <int kLanes, int kCtaSize = kLanes, class Merge>
 TN_INLINE float combine(float value, Merge merge) {
 #pragma unroll
   for (int mask = (kLanes < 32 ? kLanes : 32) / 2; mask > 0; mask /= 2) {
@@ -47,10 +55,11 @@ TN_INLINE float combine(float value, Merge merge) {
   }
   if constexpr (kLanes > 32) {
     constexpr int kWarps = kLanes / 32;
-    __shared__ float of_warp[kWarps];
+    __shared__ float of_all[kCtaSize / 32];
+    const float* of_warp = of_all + (kCtaSize > kLanes ? threadIdx.x / kLanes * kWarps : 0);
     __syncthreads();
     if (threadIdx.x % 32 == 0) {
-      of_warp[threadIdx.x / 32] = value;
+      of_all[threadIdx.x / 32] = value;
     }
     __syncthreads();
     if constexpr ((kWarps & (kWarps - 1)) == 0) {

@@ -27,10 +27,6 @@ std::vector<Path> paths_for(const Product& product) {
   return paths;
 }
 
-RowSource left_source(const MatmulForm& form) {
-  return {form.before, form.norm != nullptr ? form.norm->inputs[0] : form.left, form.norm};
-}
-
 /// The shared memory of kernels/left_row.cu.
 int64_t own_left_bytes(const Plan& plan, const Product& product, const std::vector<Path>& paths) {
   const bool exact = std::ranges::count(paths, TenonType{TENON_TYPE_F32}, &Path::factor) > 0;
@@ -41,38 +37,33 @@ int64_t own_left_bytes(const Plan& plan, const Product& product, const std::vect
 
 /// Every CTA reads all that makes the row, so no CTA may write over any of it.
 bool makes_own_left(const Plan& plan, const Product& product, const std::vector<Path>& paths) {
-  const MatmulForm& form = product.form;
-  const auto overwritten = [&](int32_t value) { return plan.overwrites(value); };
-  return product.most_rows == 1 && product.folded && !overwritten(left_source(form).value) &&
-         (form.before == nullptr || std::ranges::none_of(form.before->inputs, overwritten)) &&
-         (form.norm == nullptr || product.left.internal()) &&
+  return product.most_rows == 1 && product.folded && product.left_is_stable &&
+         (product.form.norm == nullptr || product.left.internal()) &&
          own_left_bytes(plan, product, paths) <=
-             std::min<int64_t>(kMostOwnLeftBytes, plan.target.shared_bytes / 2);
+             std::min<int64_t>(kMostOwnLeftBytes, Target::of(plan).shared_bytes() / 2);
 }
 
 void add_own_left(Source& source, const Product& product, int64_t warps) {
   const Plan& plan = source.plan;
-  const RowSource rows = left_source(product.form);
+  const RowPass pass = product.left_pass();
   const int width = run_width(plan.request, product.depth, 4) == 4 ? 4 : 1;
   const int64_t blocks = divide_up(plan.request.largest(product.depth), kLeftBlock * warps);
-  const bool simple = rows.before == nullptr && rows.operation == nullptr;
-  source.constant("kLeftWidth", width);
+  const bool simple = pass.before == nullptr && pass.anchor == nullptr;
   source.constant("kBlocksAtOnce", width == 1 ? 1 : std::min<int64_t>(blocks, simple ? 5 : 2));
-  add_row_loader(source, rows, width);
-  add_row_operation(source, rows, width);
+  define_row_steps(source, pass, width);
   std::string prefetches;
   for (const size_t number : {1, 2}) {
-    const int32_t terms = rows.operation != nullptr ? rows.operation->input(number) : kNone;
+    const int32_t terms = pass.anchor != nullptr ? pass.anchor->input(number) : kNone;
     if (terms != kNone) {
       prefetches +=
           text("prefetch(", address_of(source, terms), " + ", type_bytes(plan.value(terms).type),
-               " * ", offset_of(source, terms, {"k"}), ");\n");
+               "ll * ", offset_of(source, terms, {"k"}), ");\n");
     }
   }
   source.function(
-      "void", "prefetch_affine", "",
-      text("for (int k = threadIdx.x * 16; k < a.depth; k += kThreads * 16) {\n", prefetches, "}"));
-  source.append(kernel_file("left_row.cu"));
+      "void", "prefetch_affine", "int thread",
+      text("for (int k = thread * 16; k < a.depth; k += kThreads * 16) {\n", prefetches, "}"));
+  source.append_file("left_row");
 }
 
 struct FewSchedule {
@@ -84,7 +75,7 @@ void add_few(Plan& plan, const MatmulForm& form, const FewSchedule& schedule) {
   const Product product(plan, form);
   const std::vector<Path> paths = paths_for(product);
   const bool own_left = makes_own_left(plan, product, paths);
-  LeftRows left;
+  std::optional<LeftRows> left;
   LeftOrder order = LeftOrder::Rows;
   if (!own_left) {
     const TenonType factor = paths[0].factor;
@@ -93,26 +84,23 @@ void add_few(Plan& plan, const MatmulForm& form, const FewSchedule& schedule) {
                                                  ? left_in_place(plan, product, factor)
                                                  : std::nullopt;
     order = in_place || factor == TENON_TYPE_F32 ? LeftOrder::Rows : LeftOrder::Lanes;
-    left = in_place ? *in_place : stage_left(plan, product, factor, order);
+    left = in_place ? *in_place : stage_rows(plan, product, factor, order);
   }
   int64_t rows = product.most_rows <= 8 ? 8 : kMostRows;
   if (own_left || paths[0].factor == TENON_TYPE_F32) {
     rows = product.most_rows == 1 ? 1 : kExactRows;
   }
-  const int64_t batches =
-      product.folded
-          ? 1
-          : plan.largest_count(std::span(product.left.shape).first(product.left.rank() - 2));
-  const int64_t ctas = divide_up(plan.target.multiprocessors, std::max<int64_t>(batches, 1));
+  const int64_t ctas =
+      divide_up(Target::of(plan).multiprocessors(), std::max<int64_t>(product.most_batches, 1));
   const std::vector<int64_t> shares = share_ctas(plan, product, paths, ctas, kMostResults / rows);
   int64_t most_jobs = 1;
   for (size_t i = 0; i < paths.size(); ++i) {
-    most_jobs = std::max(most_jobs, divide_up(product.most_jobs(*paths[i].projection, kFewSpan),
+    most_jobs = std::max(most_jobs, divide_up(product.most_jobs_of(*paths[i].projection, kFewSpan),
                                               std::max<int64_t>(shares[i], 1)));
   }
   const int64_t other_bytes = (most_jobs + schedule.warps + 1) * rows * 2 * kFewSpan * 4 +
                               (own_left ? own_left_bytes(plan, product, paths) : 0);
-  const int64_t room = plan.target.shared_bytes - other_bytes;
+  const int64_t room = Target::of(plan).shared_bytes() - other_bytes;
 
   std::vector<ProjectionCode> projections;
   int64_t ring_bytes = 0;
@@ -124,18 +112,16 @@ void add_few(Plan& plan, const MatmulForm& form, const FewSchedule& schedule) {
         stage_bytes > 0 ? std::clamp<int64_t>(room / stage_bytes, 1, schedule.stages) : 1;
     ring_bytes = std::max(ring_bytes, stages * stage_bytes);
     const LaunchInteger jobs = product.jobs(*paths[i].projection, kFewSpan);
-    projections.push_back(
-        {paths[i],
-         [jobs, share = shares[i]](const Frame& frame) { return std::min(jobs(frame), share); },
-         text("static constexpr int kStages = ", stages, ";\n")});
+    projections.push_back({paths[i], at_most(jobs, shares[i]),
+                           text("static constexpr int kStages = ", stages, ";\n")});
     for (const Node* node : paths[i].projection->products) {
       constant_weights =
           constant_weights && plan.value(node->inputs[1]).role == TENON_ROLE_CONSTANT;
     }
   }
 
-  Source source(plan, "matmul_few", static_cast<int>(schedule.warps + 1) * 32);
-  source.macro("TN_OWN_LEFT", own_left ? "1" : "0");
+  Source source(plan, "matmul_few", (schedule.warps + 1) * 32);
+  source.define("TN_OWN_LEFT", own_left ? "1" : "0");
   source.flag("kLaneOrder", order == LeftOrder::Lanes);
   source.constant("kWarps", schedule.warps + 1);
   source.constant("kRows", rows);
@@ -148,20 +134,17 @@ void add_few(Plan& plan, const MatmulForm& form, const FewSchedule& schedule) {
     add_own_left(source, product, schedule.warps + 1);
   }
   const LaunchInteger total = add_projections(source, product, projections, kFewSpan, 2);
-  const LaunchInteger all_ctas = [total, tiles = divided_up(product.rows, rows),
-                                  count = product.batches](const Frame& frame) {
-    return total(frame) * tiles(frame) * count(frame);
-  };
-  Dispatch& dispatch = source.finish(all_ctas, ring_bytes + other_bytes);
 
   // Rows in memory, and weights that pass through no ring, are read through the cache.
   const bool needs_cache =
       !own_left || std::ranges::count(paths, Reading::Decoded, &Path::reading) > 0;
-  dispatch.carveout_percent = needs_cache ? 0 : 100;
+  LaunchDetails::of(source).carveout_percent = needs_cache ? 0 : 100;
+  int64_t shared_bytes = ring_bytes + other_bytes;
   // Two of these CTAs on one multiprocessor would leave another idle, and end twice as late.
-  if (!needs_cache && plan.target.tier == kHopper) {
-    dispatch.shared_bytes = std::max(dispatch.shared_bytes, plan.target.shared_bytes / 2 + 1024);
+  if (!needs_cache && Target::of(plan).tier == kHopper) {
+    shared_bytes = std::max(shared_bytes, Target::of(plan).shared_bytes() / 2 + 1024);
   }
+  source.finish(times(times(total, divided_up(product.rows, rows)), product.batches), shared_bytes);
 }
 
 }  // namespace
@@ -178,7 +161,7 @@ void propose_few(const Plan& plan, const Product& product, Strategies& strategie
     widest = std::max(widest, slot_bytes(plan, path));
   }
   const bool narrow = widest <= 1200;
-  const int64_t warps = plan.target.tier == kHopper ? 16 : narrow ? 8 : 4;
+  const int64_t warps = Target::of(plan).tier == kHopper ? 16 : narrow ? 8 : 4;
   strategies.push_back(
       {{"matmul_few", {{"planes", {4, 8, 12, 16}, warps}, {"stages", {2, 3, 4}, 2}}},
        [form = product.form](Plan& added, const Schedule& schedule) {

@@ -28,16 +28,16 @@ HeldLayout held_layout(const Plan& plan, const Product& product, int64_t rows, i
   }
   layout.job_bytes = kHeldWarps * layout.rows * 2 * kFewSpan * 4;
   // In the end a warp has one group of one job.
-  const int64_t room =
-      std::min((plan.target.shared_bytes - layout.ring_bytes - kTableBytes) / layout.job_bytes,
-               kHeldWarps * kGroupRows / layout.rows);
+  const int64_t room = std::min(
+      (Target::of(plan).shared_bytes() - layout.ring_bytes - kTableBytes) / layout.job_bytes,
+      kHeldWarps * kGroupRows / layout.rows);
   if (room < 1) {
     decline(stages, " stages of these weights leave no shared memory for the sums");
   }
-  layout.shares = share_ctas(plan, product, paths, plan.target.multiprocessors, room);
+  layout.shares = share_ctas(plan, product, paths, Target::of(plan).multiprocessors(), room);
   for (size_t i = 0; i < paths.size(); ++i) {
     layout.most_jobs =
-        std::max(layout.most_jobs, divide_up(product.most_jobs(*paths[i].projection, kFewSpan),
+        std::max(layout.most_jobs, divide_up(product.most_jobs_of(*paths[i].projection, kFewSpan),
                                              std::max<int64_t>(layout.shares[i], 1)));
   }
   return layout;
@@ -53,6 +53,7 @@ void add_groups(Plan& plan, const Product& product, const HeldLeft& left, int64_
                 int64_t stages) {
   const HeldLayout layout = held_layout(plan, product, groups * kGroupRows, stages);
   Source source(plan, "matmul_held", kHeldWarps * 32);
+  source.define("TN_ARGUMENTS_IN_PLACE", 1);
   source.constant("kRows", layout.rows);
   source.constant("kStages", stages);
   source.constant("kRingBytes", layout.ring_bytes);
@@ -63,23 +64,22 @@ void add_groups(Plan& plan, const Product& product, const HeldLeft& left, int64_
   std::vector<ProjectionCode> projections;
   for (const Path& path : product.paths(true)) {
     const LaunchInteger jobs = product.jobs(*path.projection, kFewSpan);
-    const LaunchInteger shares = [jobs, most = layout.shares[projections.size()]](
-                                     const Frame& frame) { return std::min(jobs(frame), most); };
-    const std::string least_jobs =
-        source.integer(text("least_jobs", projections.size()), [jobs, shares](const Frame& frame) {
-          return jobs(frame) / std::max<int64_t>(shares(frame), 1);
+    const LaunchInteger shares = at_most(jobs, layout.shares[projections.size()]);
+    const std::string least_jobs = source.integer(
+        text("least_jobs", projections.size()), [jobs, shares](SymbolValues symbols) {
+          return jobs(symbols) / std::max<int64_t>(shares(symbols), 1);
         });
     const int64_t chunks = product.depth.factor / kStepDepth / chunk_steps(plan, path);
     projections.push_back(
         {path, shares,
          text("static constexpr int kDepthWarps = ",
               divide_up(chunks, divide_up(chunks, kHeldWarps)), ";\n",
-              function_text("int", "least_jobs", "", text("return ", least_jobs, ";")))});
+              member_function("int", "least_jobs", "", text("return ", least_jobs, ";")))});
   }
   const LaunchInteger ctas = add_projections(source, product, projections, kFewSpan, 2);
   source.finish(
-      [ctas, groups, rows = product.rows](const Frame& frame) {
-        return divide_up(rows(frame), kGroupRows) == groups ? ctas(frame) : 0;
+      [ctas, groups, rows = product.rows](SymbolValues symbols) {
+        return divide_up(rows(symbols), kGroupRows) == groups ? ctas(symbols) : 0;
       },
       layout.ring_bytes + kTableBytes + layout.most_jobs * layout.job_bytes);
 }
@@ -90,7 +90,7 @@ void add_held(Plan& plan, const MatmulForm& form, int64_t stages) {
   const std::optional<LeftRows> in_place =
       left_in_place(plan, product, bf16 ? TENON_TYPE_BF16 : TENON_TYPE_F16);
   const HeldLeft left{
-      in_place ? *in_place : stage_left(plan, product, TENON_TYPE_F16, LeftOrder::Lanes),
+      in_place ? *in_place : stage_rows(plan, product, TENON_TYPE_F16, LeftOrder::Lanes),
       in_place.has_value()};
   int64_t least_rows = 1;
   for (const Dim size : std::span(product.left.shape).first(product.left.rank() - 1)) {
@@ -110,7 +110,7 @@ void propose_held(const Plan& plan, const Product& product, Strategies& strategi
            product.depth.factor > 0 &&
            product.depth.factor % (int64_t{kStepDepth} * chunk_steps(plan, path)) == 0;
   };
-  if (plan.target.tier != kHopper || !product.folded || product.most_rows < 2 ||
+  if (Target::of(plan).tier != kHopper || !product.folded || product.most_rows < 2 ||
       product.most_rows > 2 * kGroupRows || !std::ranges::all_of(product.paths(true), suits)) {
     return;
   }

@@ -14,10 +14,10 @@ constexpr int64_t kBarrierBytes = 512;
 constexpr int64_t kMostStages = 8;
 constexpr int64_t kLeastSplitDepth = 1024;
 
-TensorMap row_map(LaunchInteger address, TenonType type, Dim depth, LaunchInteger rows,
-                  LaunchInteger pitch, int64_t box_rows) {
+TensorMap row_map(Place place, TenonType type, Dim depth, LaunchInteger rows, LaunchInteger pitch,
+                  int64_t box_rows) {
   const int64_t bytes = type_bytes(type);
-  return {std::move(address),
+  return {place,
           static_cast<int>(bytes),
           {{launch_dim(depth), {}, static_cast<uint32_t>(kLineBytes / bytes)},
            {std::move(rows), std::move(pitch), static_cast<uint32_t>(box_rows)}}};
@@ -27,22 +27,22 @@ std::string weight_maps(Source& source, const Projection& projection) {
   std::array<std::string, 2> maps;
   for (const int side : {0, 1}) {
     const int32_t index = Product::weights(projection, side);
-    const Value& right = source.plan.value(index);
+    const Value& right = source.value(index);
     const Dim stride = right.stride(-2);
-    maps.at(side) = source.map(
-        text("v", index, "_map"),
-        row_map(source.plan.address(index), right.type, right.size(-1), launch_dim(right.size(-2)),
+    maps.at(side) = add_map(
+        source, text("v", index, "_map"),
+        row_map(source.plan.place(index), right.type, right.size(-1), launch_dim(right.size(-2)),
                 launch_dim({stride.factor * type_bytes(right.type), stride.symbol}), kTileSpan));
   }
-  return function_text("const TensorMap&", "map", "int side",
-                       text("return side == 0 ? ", maps[0], " : ", maps[1], ";"));
+  return member_function("const TensorMap&", "map", "int side",
+                         text("return side == 0 ? ", maps[0], " : ", maps[1], ";"));
 }
 
 /// TMA takes rows that rise by multiples of 16 bytes.
 bool suits_copy_engine(const Plan& plan, const Projection& projection) {
   return std::ranges::all_of(projection.products, [&](const Node* node) {
     const Value& right = plan.value(node->inputs[1]);
-    return !right.scheme && has_aligned_rows(plan.request, right, 16) &&
+    return dense_row_alignment(plan.request, right) >= 16 &&
            plan.request.smallest(right.stride(-2)) > 0 &&
            plan.request.smallest(right.size(-2)) > 0 &&
            plan.request.divisor(right.stride(-2)) * type_bytes(right.type) % 16 == 0;
@@ -68,7 +68,7 @@ std::optional<Dim> copied_stride(const Plan& plan, const Product& product) {
       projection.after != nullptr || projection.rope != nullptr || projection.scatter != nullptr ||
       (result.type != TENON_TYPE_F16 && result.type != TENON_TYPE_BF16) ||
       plan.request.divisor(result.size(-1)) % 8 != 0 ||
-      !has_aligned_rows(plan.request, result, 16)) {
+      dense_row_alignment(plan.request, result) < 16) {
     return std::nullopt;
   }
   return row_stride(plan, index);
@@ -96,14 +96,15 @@ void add_hopper(Plan& plan, const MatmulForm& form, TileShape tile, int64_t shar
   const bool bytes = multiplies_bytes(plan, product);
   const TenonType factor = bytes ? product.left.type : paths[0].factor;
   const TenonType weights = bytes ? plan.value(Product::weights(form.projections[0])).type : factor;
-  const LeftRows left = packed ? stage_left(plan, product, factor, LeftOrder::Fragments)
+  const LeftRows left = packed ? stage_rows(plan, product, factor, LeftOrder::Fragments)
                                : left_rows(plan, product, factor);
 
-  Source source(plan, "matmul_hopper", static_cast<int>(tile.warpgroups + 1) * kWarpgroupSize);
-  source.include("tensor_core.cu");
-  source.include("hopper.cu");
-  source.map("left_map", row_map(left.address, factor, product.depth, product.rows, left.pitch,
-                                 tile_rows / cluster));
+  Source source(plan, "matmul_hopper", (tile.warpgroups + 1) * kWarpgroupSize);
+  source.include("tensor_core");
+  source.include("hopper");
+  add_map(
+      source, "left_map",
+      row_map(left.place, factor, product.depth, product.rows, left.pitch, tile_rows / cluster));
   std::vector<ProjectionCode> projections;
   int64_t chunk_bytes = 16;
   for (const Path& path : paths) {
@@ -129,10 +130,10 @@ void add_hopper(Plan& plan, const MatmulForm& form, TileShape tile, int64_t shar
   const int64_t stage_bytes =
       (tile_rows + (packed ? 0 : 2 * tile.warpgroups * kTileSpan)) * kLineBytes;
   const int64_t stages =
-      std::min((plan.target.shared_bytes - other_bytes) / stage_bytes, kMostStages);
+      std::min((Target::of(plan).shared_bytes() - other_bytes) / stage_bytes, kMostStages);
   const int64_t shared_bytes = stages * stage_bytes + other_bytes;
 
-  source.macro("TN_CLUSTER", sharing != kAlone ? "__cluster_dims__(2)" : "");
+  source.define("TN_CLUSTER", sharing != kAlone ? "__cluster_dims__(2)" : "");
   source.flag("kSplit", split);
   source.constant("kCluster", cluster);
   source.constant("kWarpgroups", tile.warpgroups);
@@ -145,16 +146,16 @@ void add_hopper(Plan& plan, const MatmulForm& form, TileShape tile, int64_t shar
   source.flag("kPacked", packed);
   add_left_rows(source, left);
   const LaunchInteger columns = add_projections(source, product, projections, kTileSpan, 4);
-  source.append(kernel_file("slices.cu"));
+  source.append_file("slices");
   if (copied) {
     const int32_t index = form.projections[0].products[0]->outputs[0];
     const Value& result = plan.value(index);
-    source.macro("TN_COPIED_TYPE", type_tag(result.type));
+    source.define("TN_COPIED_TYPE", type_tag(result.type));
     source.constant("kPieceRows", piece_rows);
-    source.map("result_map",
-               row_map(plan.address(index), result.type, result.size(-1), product.rows,
-                       launch_dim({2 * copied->factor, copied->symbol}), piece_rows));
-    source.append(kernel_file("copy_out.cu"));
+    add_map(source, "result_map",
+            row_map(plan.place(index), result.type, result.size(-1), product.rows,
+                    launch_dim({2 * copied->factor, copied->symbol}), piece_rows));
+    source.append_file("copy_out");
   }
   // FP8 needs registers for a step's sums beside the totals.
   const int64_t product_rows = is_fp8(factor) && tile_rows > 128 ? tile_rows / 2 : tile_rows;
@@ -163,8 +164,8 @@ void add_hopper(Plan& plan, const MatmulForm& form, TileShape tile, int64_t shar
   source.append(Wgmma{product_rows, weights, factor, packed}.function("product"));
   source.finish(
       [columns, cluster, split, rows = divided_up(product.rows, tile_rows),
-       clusters = plan.target.multiprocessors / cluster](const Frame& frame) {
-        const int64_t tiles = columns(frame) * rows(frame);
+       clusters = Target::of(plan).multiprocessors() / cluster](SymbolValues symbols) {
+        const int64_t tiles = columns(symbols) * rows(symbols);
         return split ? 2 * tiles : std::min(tiles, clusters) * cluster;
       },
       shared_bytes);
@@ -174,7 +175,7 @@ int64_t tile_count(const Product& product, TileShape tile, int64_t cluster) {
   int64_t columns = 0;
   for (const Projection& projection : product.form.projections) {
     columns +=
-        divide_up(product.most_jobs(projection, kTileSpan), tile.warpgroups * cluster) * cluster;
+        divide_up(product.most_jobs_of(projection, kTileSpan), tile.warpgroups * cluster) * cluster;
   }
   return columns * divide_up(product.most_rows, tile.rows);
 }
@@ -190,7 +191,7 @@ TileShape best_tile(const Plan& plan, const Product& product, int64_t cluster) {
   const auto shapes =
       std::span(kShapes).first(kShapes.size() - (product.form.projections.size() > 1 ? 1 : 0));
   return std::ranges::min(shapes, {}, [&](TileShape tile) {
-    return divide_up(tile_count(product, tile, cluster), plan.target.multiprocessors) *
+    return divide_up(tile_count(product, tile, cluster), Target::of(plan).multiprocessors()) *
            (std::max(tile.rows, kLeastCost) * tile.warpgroups / 2 + kOverhead);
   });
 }
@@ -205,7 +206,7 @@ void propose_hopper(const Plan& plan, const Product& product, Strategies& strate
   };
   const bool floats = round_alike(paths) &&
                       (std::ranges::all_of(paths, packed) || std::ranges::all_of(paths, plain));
-  if (plan.target.tier != kHopper || !product.folded ||
+  if (Target::of(plan).tier != kHopper || !product.folded ||
       !(floats || multiplies_bytes(plan, product))) {
     return;
   }
@@ -217,7 +218,8 @@ void propose_hopper(const Plan& plan, const Product& product, Strategies& strate
   // The tallest tile uses shared memory best, so it is worth halving a long depth for.
   const int64_t halves = 2 * tile_count(product, {256, 2}, 1);
   if (plan.request.smallest(product.depth) >= 4 * kLeastSplitDepth && product.most_rows > 192 &&
-      halves <= plan.target.multiprocessors && 4 * halves > 3 * plan.target.multiprocessors) {
+      halves <= Target::of(plan).multiprocessors() &&
+      4 * halves > 3 * Target::of(plan).multiprocessors()) {
     best = {256, 2};
     sharing.default_value = kSharedDepth;
   }

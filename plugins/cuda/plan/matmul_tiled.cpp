@@ -13,16 +13,15 @@ LaunchInteger add_tiles(Source& source, const Product& product, const std::vecto
                         int64_t tile_rows, int warpgroups) {
   std::vector<ProjectionCode> projections;
   for (const Path& path : paths) {
-    const bool across = source.plan.value(Product::weights(*path.projection)).stride(-2) == Dim(1);
+    const bool across = source.value(Product::weights(*path.projection)).stride(-2) == Dim(1);
     projections.push_back({path, divided_up(product.jobs(*path.projection, kTileSpan), warpgroups),
                            text("static constexpr bool kReadsAcross = ", across ? 1 : 0, ";\n")});
   }
   source.constant("kTileRows", tile_rows);
   const LaunchInteger columns =
       add_projections(source, product, projections, kTileSpan, kEpilogueWidth);
-  source.append(kernel_file("slices.cu"));
-  return [columns, rows = divided_up(product.rows, tile_rows), batches = product.batches](
-             const Frame& frame) { return columns(frame) * rows(frame) * batches(frame); };
+  source.append_file("slices");
+  return times(times(columns, divided_up(product.rows, tile_rows)), product.batches);
 }
 
 void add_many(Plan& plan, const MatmulForm& form, int64_t tile_rows, int warpgroups) {
@@ -48,26 +47,28 @@ void add_exact(Plan& plan, const MatmulForm& form, int64_t tile_rows) {
     path.reading = Reading::Decoded;
   }
   const bool direct = product.left_is_operand();
-  const LeftRows left =
-      direct ? LeftRows{} : stage_left(plan, product, TENON_TYPE_F32, LeftOrder::Rows);
+  std::optional<LeftRows> left;
+  if (!direct) {
+    left = stage_rows(plan, product, TENON_TYPE_F32, LeftOrder::Rows);
+  }
   const int width = run_width(plan.request, product.depth, 4) == 4 ? 4 : 1;
   Source source(plan, "matmul_exact", kWarpgroupSize);
   // Reading value by value takes more registers.
   source.constant("kResidentCtas", width == 4 ? 3 : 2);
   source.constant("kLeftWidth", width);
   add_left_rows(source, left);
-  source.function("void", "read_left", "int row, int k, Sum (&values)[kLeftWidth]",
-                  direct ? load(source, form.left,
-                                run_in_row(source, product.left, "row", "k", width), "values")
-                         : "load<F32, true>(a.left + row * a.left_pitch, k, 1, values);");
+  source.function(
+      "void", "read_left", "int row, int k, Sum (&values)[kLeftWidth]",
+      direct ? load(source, form.left, run_in_row(source, form.left, "row", "k", width), "values")
+             : "load_staged(a.left + row * a.left_pitch, k, values);");
   source.finish(add_tiles(source, product, paths, tile_rows, 1));
 }
 
 /// Tall tiles, once there are enough of them to fill the device.
 Axis row_axis(const Plan& plan, const Product& product) {
   const int64_t tiles =
-      product.most_rows / 128 * product.most_jobs(product.form.projections[0], kTileSpan) / 2;
-  return {"tile_rows", {64, 128}, tiles >= plan.target.multiprocessors * 3 / 4 ? 128 : 64};
+      product.most_rows / 128 * product.most_jobs_of(product.form.projections[0], kTileSpan) / 2;
+  return {"tile_rows", {64, 128}, tiles >= Target::of(plan).multiprocessors() * 3 / 4 ? 128 : 64};
 }
 
 /// The height with which the busiest multiprocessor ends soonest.
@@ -76,15 +77,13 @@ int64_t exact_rows(const Plan& plan, const Product& product) {
   constexpr int64_t kOverhead = 8;
   int64_t jobs = 0;
   for (const Projection& projection : product.form.projections) {
-    jobs += product.most_jobs(projection, kTileSpan);
+    jobs += product.most_jobs_of(projection, kTileSpan);
   }
-  if (!product.folded) {
-    jobs *= plan.largest_count(std::span(product.left.shape).first(product.left.rank() - 2));
-  }
+  jobs *= product.most_batches;
   return std::ranges::min({128, 64, 32}, {}, [&](int64_t rows) {
     const int64_t tiles = jobs * divide_up(product.most_rows, rows);
     // One CTA alone leaves a multiprocessor idle for a third of the time.
-    return std::max<int64_t>(2 * divide_up(tiles, plan.target.multiprocessors), 3) *
+    return std::max<int64_t>(2 * divide_up(tiles, Target::of(plan).multiprocessors()), 3) *
            (rows + kOverhead);
   });
 }
@@ -99,10 +98,10 @@ void propose_many(const Plan& plan, const Product& product, Strategies& strategi
   const Axis rows = row_axis(plan, product);
   const bool fits_two = std::ranges::all_of(paths, [&](const Path& path) {
     return 2 * rows.default_value * (128 + 16) + int64_t{32} * slot_bytes(plan, path) <=
-           plan.target.shared_bytes;
+           Target::of(plan).shared_bytes();
   });
   Axis tile_rows = rows;
-  tile_rows.default_value = plan.target.tier == kTuring ? 64 : rows.default_value;
+  tile_rows.default_value = Target::of(plan).tier == kTuring ? 64 : rows.default_value;
   strategies.push_back({{"matmul_many", {tile_rows, {"teams", {1, 2}, fits_two ? 2 : 1}}},
                         [form = product.form](Plan& added, const Schedule& schedule) {
                           add_many(added, form, schedule[0], static_cast<int>(schedule[1]));

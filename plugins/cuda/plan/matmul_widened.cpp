@@ -10,13 +10,12 @@ namespace {
 constexpr int64_t kLeastRows = 128;
 constexpr int64_t kMostWeights = int64_t{1} << 27;
 
-void add_widened(Plan& plan, const MatmulForm& form, const std::set<int32_t>& weights,
+void add_widened(Plan& plan, const MatmulForm& form, const std::vector<int32_t>& weights,
                  TenonType factor) {
   for (const int32_t index : weights) {
     plan.replace_by_copy(index, factor);
   }
-  const Strategy plain = matmul_strategies(plan, form).at(0);
-  plain.add(plan, plain.candidate.default_schedule());
+  plan.add_default(plan.target.matmul_strategies(plan, gpu::Product(plan, form)));
 }
 
 }  // namespace
@@ -28,15 +27,12 @@ void propose_widened(const Plan& plan, const Product& product, Strategies& strat
       std::ranges::count(paths, Reading::Decoded, &Path::reading) != std::ssize(paths)) {
     return;
   }
-  std::set<int32_t> weights;
+  const std::vector<int32_t> weights = product.all_weights();
   int64_t count = 0;
-  for (const Projection& projection : product.form.projections) {
-    for (const int side : {0, 1}) {
-      const int32_t index = Product::weights(projection, side);
-      count += weights.insert(index).second ? plan.largest_count(plan.value(index).shape) : 0;
-    }
+  for (const int32_t index : weights) {
+    count += plan.largest_count(plan.value(index).shape);
   }
-  if (count <= kMostWeights && !weights.contains(product.form.left)) {
+  if (count <= kMostWeights && std::ranges::count(weights, product.form.left) == 0) {
     strategies.insert(strategies.begin(), {{"matmul_widened"},
                                            [form = product.form, weights, factor = paths[0].factor](
                                                Plan& added, const Schedule&) {

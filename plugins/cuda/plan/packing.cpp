@@ -2,12 +2,15 @@
 
 #include <algorithm>
 
+#include "plan/templates.hpp"
+#include "tenon/sdk/gpu/access.hpp"
+
 namespace tenon::cuda {
 namespace {
 
-constexpr std::string_view kBlocks = "packed_blocks.cu";
-constexpr std::string_view kSuperblocks = "packed_superblocks.cu";
-constexpr std::string_view kScaled = "packed_scaled.cu";
+constexpr std::string_view kBlocks = "packed_blocks";
+constexpr std::string_view kSuperblocks = "packed_superblocks";
+constexpr std::string_view kScaled = "packed_scaled";
 
 /// The layout of each is the number of its GGUF format.
 constexpr std::array<PackedFormat, 8> kGgufFormats{{
@@ -87,18 +90,25 @@ const PackedFormat& format_of(const Value& value) {
 
 std::string include_format(Source& source, const Value& value) {
   const PackedFormat& format = format_of(value);
-  source.macro("TN_PACKED", "1");
-  source.include("packed.cu");
+  source.define("TN_PACKED", "1");
+  source.include("packed");
   source.include(format.file);
   return std::string(format.name);
 }
 
-void check_layouts(const Request& request) {
-  for (const Value& value : request.values) {
-    if (value.layout != 0) {
-      format_of(value);
-    }
-  }
+bool Target::reads_layout(const Value& value) const {
+  const PackedFormat* format = find_format(value);
+  return format != nullptr && format->layout == value.layout;
+}
+
+std::string Target::load_packed(Source& source, int32_t value, const Run& run,
+                                const std::string& array) const {
+  const Value& packed = source.value(value);
+  return text("load_packed<", include_format(source, packed), ", ", run.width, ">(",
+              address_of(source, value), ", ",
+              source.integer(text("v", value, "_rows"), launch_dim(packed.size(0))), ", ",
+              source.integer(text("v", value, "_depth"), launch_dim(packed.size(1))), ", ",
+              run.at[0], ", ", run.at[1], ", ", array, ");\n");
 }
 
 Layout choose_layout(std::span<const Use> uses) {
@@ -142,13 +152,13 @@ Dispatch pack_dispatch(const Value& value, const Target& target) {
   const PlainRowBytes row = plain_row_bytes(value);
   Plan plan({}, target);
   Source source(plan, "pack", 256);
-  source.alias("Format", include_format(source, value));
-  source.argument("data", plan.address(0));
-  source.argument("scales", plan.address(0, &Addresses::scales));
-  source.argument("tensor_scale", plan.address(0, &Addresses::tensor_scale));
-  source.argument("target", plan.address(1));
-  source.argument("row_bytes", launch_constant(row.data));
-  source.argument("row_scale_bytes", launch_constant(row.scales));
+  add_alias(source, "Format", include_format(source, value));
+  source.address("data", plan.place(0), Touch::Read);
+  source.address("scales", plan.place(0, Part::Scales), Touch::Read);
+  source.address("tensor_scale", plan.place(0, Part::TensorScale), Touch::Read);
+  source.address("target", plan.place(1), Touch::Write);
+  source.wide("row_bytes", launch_constant(row.data));
+  source.wide("row_scale_bytes", launch_constant(row.scales));
   source.integer("rows", launch_dim(value.size(0)));
   source.integer("depth", launch_dim(value.size(1)));
   source.integer("first_row", launch_dim({1, 0}));
@@ -156,9 +166,9 @@ Dispatch pack_dispatch(const Value& value, const Target& target) {
 
   std::string scale = "1";
   if (scheme.tensor_scale_type != TENON_TYPE_NONE) {
-    scale = text("load_one<", type_tag(scheme.tensor_scale_type), ">(a.tensor_scale, 0)");
+    scale = read_element(scheme.tensor_scale_type, "a.tensor_scale", "0");
   } else if (scheme.scale_type != TENON_TYPE_NONE && scheme.block == value.size(1).factor) {
-    scale = text("load_one<", type_tag(scheme.scale_type), ">(a.scales, row)");
+    scale = read_element(scheme.scale_type, "a.scales", "row");
   }
   source.function("float", "row_scale", "long long row", text("return ", scale, ";"));
   return std::move(source.finish(divided_up(launch_dim({1, 1}), kStripRows)));

@@ -1,8 +1,7 @@
 // Which weights are packed, into which layout of kernels/packed.cu, and by which kernel.
 #pragma once
 
-#include "plan/source.hpp"
-#include "tenon/sdk/backend.hpp"
+#include "plan/target.hpp"
 
 namespace tenon::cuda {
 
@@ -25,8 +24,6 @@ struct PackedFormat {
 const PackedFormat& format_of(const Value& value);
 /// Adds that format to a kernel, and returns its name there.
 std::string include_format(Source& source, const Value& value);
-/// Declines a request that has a layout which `choose_layout` would not have given.
-void check_layouts(const Request& request);
 Layout choose_layout(std::span<const Use> uses);
 int64_t packed_bytes(const Value& value);
 

@@ -9,20 +9,10 @@ namespace tenon::cuda {
 namespace {
 
 constexpr int64_t kMostSize = (int64_t{1} << 31) - 4096;
-constexpr size_t kMostProjections = 8;
 constexpr int64_t kLeastTunedWeights = 200000;
 
 std::span<const Dim> leading(const Value& value, int dropped) {
   return std::span(value.shape).first(value.rank() - dropped);
-}
-
-bool same_in_all_batches(const Request& request, const Value& right) {
-  for (int axis = 0; axis + 2 < right.rank(); ++axis) {
-    if (request.largest(right.shape[axis]) > 1 && right.strides[axis].factor != 0) {
-      return false;
-    }
-  }
-  return true;
 }
 
 Reading reading_of(const Request& request, const Value& right) {
@@ -31,7 +21,7 @@ Reading reading_of(const Request& request, const Value& right) {
   }
   const bool whole_copies = request.divisor(right.size(-1)) * type_bytes(right.type) % 16 == 0;
   return !right.scheme && is_float(right.type) && whole_copies &&
-                 has_aligned_rows(request, right, 16)
+                 dense_row_alignment(request, right) >= 16
              ? Reading::Plain
              : Reading::Decoded;
 }
@@ -48,9 +38,9 @@ TenonType factor_of(const Value& right, Tier tier) {
 }  // namespace
 
 std::optional<Dim> row_stride(const Plan& plan, int32_t index) {
-  Plan merged(plan.request, plan.target);
-  merge_axes(merged, {index}, plan.value(index).rank() - 1);
-  const Value& value = merged.value(index);
+  Request merged{.symbols = plan.request.symbols, .values = {plan.value(index)}, .nodes = {}};
+  merge_axes(merged, {0}, plan.value(index).rank() - 1);
+  const Value& value = merged.values[0];
   if (value.rank() != 2) {
     return std::nullopt;
   }
@@ -61,33 +51,17 @@ std::optional<Dim> row_stride(const Plan& plan, int32_t index) {
 }
 
 Product::Product(const Plan& plan, const MatmulForm& matmul)
-    : form(matmul),
-      left(plan.value(form.left)),
-      depth(left.size(-1)),
-      integers(plan.value(weights(form.projections[0])).type == TENON_TYPE_I8),
-      plan_(plan) {
+    : gpu::Product(plan, matmul), left(plan.value(form.left)), plan_(plan) {
   int64_t largest = std::max(plan.largest_count(leading(left, 1)), plan.request.largest(depth));
-  for (const Projection& projection : form.projections) {
-    for (const int side : {0, 1}) {
-      const Value& right = plan.value(weights(projection, side));
-      folded = folded && same_in_all_batches(plan.request, right);
-      largest = std::max(largest, plan.request.largest(right.size(-2)));
-    }
+  for (const int32_t right : all_weights()) {
+    largest = std::max(largest, plan.request.largest(plan.value(right).size(-2)));
   }
   if (largest > kMostSize) {
     decline("a matmul has fewer than 2^31 rows in all its batches, columns and terms");
   }
-  const std::span<const Dim> row_sizes = folded ? leading(left, 1) : leading(left, 1).last(1);
-  rows = launch_count(row_sizes);
-  most_rows = plan.largest_count(row_sizes);
-  batches = folded ? launch_constant(1) : launch_count(leading(left, 2));
 }
 
-int32_t Product::weights(const Projection& projection, int side) {
-  return (side == 0 ? projection.products.front() : projection.products.back())->inputs[1];
-}
-
-bool Product::fuses(const Projection& projection, int span) const {
+bool Product::fits_span(const Projection& projection, int span) const {
   const Node* rope = projection.rope;
   if (rope == nullptr) {
     return true;
@@ -103,7 +77,8 @@ bool Product::fuses(const Projection& projection, int span) const {
 Path Product::path(const Projection& projection, bool rounds) const {
   const Value& first = plan_.value(weights(projection, 0));
   const Value& second = plan_.value(weights(projection, 1));
-  Path path{&projection, reading_of(plan_.request, first), factor_of(first, plan_.target.tier)};
+  Path path{&projection, reading_of(plan_.request, first),
+            factor_of(first, Target::of(plan_).tier)};
   if (reading_of(plan_.request, second) != path.reading || second.layout != first.layout ||
       second.type != first.type || second.scheme.has_value() != first.scheme.has_value()) {
     path.reading = Reading::Decoded;
@@ -112,7 +87,7 @@ Path Product::path(const Projection& projection, bool rounds) const {
     };
     // bf16 would round f16 weights, which only quantized ones may be.
     const bool holds_both = narrow(first) && narrow(second) && first.type != TENON_TYPE_F16 &&
-                            second.type != TENON_TYPE_F16 && plan_.target.tier >= kAmpere;
+                            second.type != TENON_TYPE_F16 && Target::of(plan_).tier >= kAmpere;
     path.factor = holds_both ? TENON_TYPE_BF16 : TENON_TYPE_F32;
   }
   const bool lossless =
@@ -137,73 +112,68 @@ LaunchInteger Product::jobs(const Projection& projection, int span) const {
                     projection.products.size() == 2 ? span : 2 * span);
 }
 
-int64_t Product::most_jobs(const Projection& projection, int span) const {
+int64_t Product::most_jobs_of(const Projection& projection, int span) const {
   return divide_up(plan_.request.largest(plan_.value(weights(projection)).size(-2)),
                    projection.products.size() == 2 ? span : 2 * span);
 }
 
 bool Product::left_is_operand() const {
-  return form.before == nullptr && form.norm == nullptr && !plan_.overwrites(form.left);
+  return form.before == nullptr && form.norm == nullptr && !plan_.overwritten(form.left);
 }
 
-LeftRows stage_left(Plan& plan, const Product& product, TenonType factor, LeftOrder order) {
-  const MatmulForm& form = product.form;
-  const RowSource rows{form.before, form.norm != nullptr ? form.norm->inputs[0] : form.left,
-                       form.norm};
+LeftRows stage_rows(Plan& plan, const Product& product, TenonType factor, LeftOrder order) {
+  const RowPass pass = product.left_pass();
   const int64_t most_rows = plan.largest_count(leading(product.left, 1));
   const int64_t pitch = round_up(plan.request.largest(product.depth), kStepDepth);
-  const LeftRows staged{plan.reserve_scratch(round_up(most_rows, 8) * pitch * type_bytes(factor)),
-                        launch_constant(pitch * type_bytes(factor)),
-                        factor == TENON_TYPE_F16
-                            ? plan.reserve_scratch(most_rows * int64_t{sizeof(float)})
-                            : LaunchInteger()};
+  LeftRows staged{plan.reserve_scratch(round_up(most_rows, 8) * pitch * type_bytes(factor)),
+                  launch_constant(pitch * type_bytes(factor))};
+  if (factor == TENON_TYPE_F16) {
+    staged.factors = plan.reserve_scratch(most_rows * int64_t{sizeof(float)});
+  }
 
-  const RowTiling tiling = RowTiling::choose(plan, rows.value, most_rows <= 64 ? 1 : 4);
+  const RowTiling tiling = RowTiling::choose(plan, pass.value, most_rows <= 64 ? 1 : 4);
   Source source(plan, "stage", tiling.threads());
-  source.alias("Factor", type_tag(factor));
+  add_alias(source, "Factor", type_tag(factor));
   source.flag("kFragmentOrder", order == LeftOrder::Fragments);
   source.flag("kLaneOrder", order == LeftOrder::Lanes);
-  source.argument("staged", staged.address);
-  source.argument("pitch", launch_constant(pitch));
-  source.argument("row_factors", staged.factors ? staged.factors : launch_constant(0));
-  const LaunchInteger ctas = add_row_class(source, rows, tiling);
-  const Run run = run_in_row(source, product.left, "row", "column", tiling.width);
-  source.function("void", "store_row",
-                  "long long row, long long column, const float (&values)[kWidth]",
-                  form.norm != nullptr ? store(source, form.left, run, "values") : "");
-  source.finish(ctas);
+  source.address("staged", staged.place, Touch::Write);
+  source.address("row_factors", staged.factors.value_or(staged.place), Touch::Write);
+  source.wide("pitch", launch_constant(pitch));
+  source.finish(add_row_class(source, pass, tiling));
   return staged;
 }
 
 std::optional<LeftRows> left_in_place(const Plan& plan, const Product& product, TenonType factor) {
   const Value& left = product.left;
   if (!product.left_is_operand() || left.type != factor || left.scheme ||
-      plan.request.divisor(product.depth) % 8 != 0 || !has_aligned_rows(plan.request, left, 16)) {
+      plan.request.divisor(product.depth) % 8 != 0 ||
+      dense_row_alignment(plan.request, left) < 16) {
     return std::nullopt;
   }
   const std::optional<Dim> stride = row_stride(plan, product.form.left);
   if (!stride) {
     return std::nullopt;
   }
-  return LeftRows{plan.address(product.form.left),
-                  launch_dim({stride->factor * type_bytes(factor), stride->symbol}),
-                  {}};
+  return LeftRows{plan.place(product.form.left),
+                  launch_dim({stride->factor * type_bytes(factor), stride->symbol})};
 }
 
 LeftRows left_rows(Plan& plan, const Product& product, TenonType factor) {
   const std::optional<LeftRows> in_place = left_in_place(plan, product, factor);
-  return in_place ? *in_place : stage_left(plan, product, factor, LeftOrder::Rows);
+  return in_place ? *in_place : stage_rows(plan, product, factor, LeftOrder::Rows);
 }
 
-void add_left_rows(Source& source, const LeftRows& left) {
-  if (left.address) {
-    source.argument("left", left.address);
-    source.argument("left_pitch", left.pitch);
+void add_left_rows(Source& source, const std::optional<LeftRows>& left) {
+  if (left) {
+    source.address("left", left->place, Touch::Read);
+    source.wide("left_pitch", left->pitch);
   }
-  source.function("float", "left_factor", "int row",
-                  left.factors ? text("return global<float>(",
-                                      source.argument("left_factors", left.factors), ")[row];")
-                               : "return 1;");
+  const std::string factor =
+      left && left->factors
+          ? text("global<float>(", source.address("left_factors", *left->factors, Touch::Read),
+                 ")[row]")
+          : "1";
+  source.function("float", "left_factor", "int row", text("return ", factor, ";"));
 }
 
 int chunk_steps(const Plan& plan, const Path& path) {
@@ -226,7 +196,7 @@ std::vector<int64_t> share_ctas(const Plan& plan, const Product& product,
   std::vector<int64_t> jobs;
   std::vector<int64_t> shares;
   for (const Path& path : paths) {
-    jobs.push_back(product.most_jobs(*path.projection, kFewSpan));
+    jobs.push_back(product.most_jobs_of(*path.projection, kFewSpan));
     shares.push_back(divide_up(jobs.back(), most_jobs));
     ctas -= shares.back();
   }
@@ -235,7 +205,7 @@ std::vector<int64_t> share_ctas(const Plan& plan, const Product& product,
     return shares[i] < jobs[i] ? divide_up(jobs[i], shares[i]) * cost : 0;
   };
   // Further waves of CTAs are filled too.
-  const int64_t wave = plan.target.multiprocessors;
+  const int64_t wave = Target::of(plan).multiprocessors();
   for (ctas = ctas < 0 ? (ctas % wave + wave) % wave : ctas; ctas > 0; --ctas) {
     size_t busiest = 0;
     for (size_t i = 1; i < paths.size(); ++i) {
@@ -257,12 +227,9 @@ namespace {
 Strategies fused_strategies(const Plan& plan, const Product& product) {
   const MatmulForm& form = product.form;
   Strategies strategies;
-  if (form.projections.size() > kMostProjections) {
-    return strategies;
-  }
   const auto all_fuse = [&](int span) {
-    return std::ranges::all_of(form.projections,
-                               [&](const Projection& each) { return product.fuses(each, span); });
+    return std::ranges::all_of(
+        form.projections, [&](const Projection& each) { return product.fits_span(each, span); });
   };
   const bool has_terms = plan.request.smallest(product.depth) > 0;
   if (has_terms && all_fuse(kFewSpan)) {
@@ -293,18 +260,16 @@ Strategies fused_strategies(const Plan& plan, const Product& product) {
 
 }  // namespace
 
-Strategies matmul_strategies(const Plan& plan, const MatmulForm& form) {
-  const Product product(plan, form);
+Strategies Target::matmul_strategies(const Plan& plan, const gpu::Product& shared) const {
+  const Product product(plan, shared.form);
   Strategies strategies = fused_strategies(plan, product);
   int64_t weights = 0;
-  for (const Projection& projection : form.projections) {
+  for (const Projection& projection : product.form.projections) {
     weights += plan.largest_count(plan.value(Product::weights(projection)).shape);
   }
   // Only the first candidate of a large product is worth the compiling that a search takes.
   for (size_t i = weights < kLeastTunedWeights ? 0 : 1; i < strategies.size(); ++i) {
-    for (Axis& axis : strategies[i].candidate.axes) {
-      axis.values = {axis.default_value};
-    }
+    fix_schedule(strategies[i].candidate);
   }
   return strategies;
 }

@@ -1,7 +1,9 @@
 // What the matmul kernels' planners share: a form's sizes, its left side, and its projections.
 #pragma once
 
-#include "plan/access.hpp"
+#include "plan/entry.hpp"
+#include "plan/templates.hpp"
+#include "tenon/sdk/gpu/product.hpp"
 
 namespace tenon::cuda {
 
@@ -19,32 +21,23 @@ struct Path {
   TenonType factor = TENON_TYPE_F32;
 };
 
-/// A MatmulForm with its sizes. Batches that share their right sides are folded into the rows.
-class Product {
+/// The SDK's sizes of a matmul, with the ways in which these kernels can compute it.
+class Product : public gpu::Product {
  public:
   Product(const Plan& plan, const MatmulForm& matmul);
 
-  /// The right side that a side of a projection's jobs reads.
-  static int32_t weights(const Projection& projection, int side = 0);
   /// Whether a projection's epilogue works with jobs of that span.
-  bool fuses(const Projection& projection, int span) const;
+  bool fits_span(const Projection& projection, int span) const;
   /// The fastest path, or with `rounds` false the fastest that rounds nothing.
   Path path(const Projection& projection, bool rounds) const;
   std::vector<Path> paths(bool rounds) const;
   /// The jobs of a projection, as kernels/epilogue.cu counts them.
   LaunchInteger jobs(const Projection& projection, int span) const;
-  int64_t most_jobs(const Projection& projection, int span) const;
+  int64_t most_jobs_of(const Projection& projection, int span) const;
   /// Whether the left side is in memory, and stays there while the products are written.
   bool left_is_operand() const;
 
-  const MatmulForm& form;
   const Value& left;
-  Dim depth;
-  LaunchInteger rows;  // of a batch
-  LaunchInteger batches;
-  int64_t most_rows = 0;
-  bool folded = true;
-  bool integers = false;
 
  private:
   const Plan& plan_;
@@ -55,9 +48,9 @@ std::optional<Dim> row_stride(const Plan& plan, int32_t index);
 
 /// The left side as aligned rows in memory, with the factors that undo their scaling, if any.
 struct LeftRows {
-  LaunchInteger address;
+  Place place;
   LaunchInteger pitch;
-  LaunchInteger factors;
+  std::optional<Place> factors{};
 };
 
 enum class LeftOrder : uint8_t {
@@ -70,13 +63,13 @@ enum class LeftOrder : uint8_t {
 };
 
 /// Adds kernels/stage.cu, which pads rows to whole steps.
-LeftRows stage_left(Plan& plan, const Product& product, TenonType factor, LeftOrder order);
+LeftRows stage_rows(Plan& plan, const Product& product, TenonType factor, LeftOrder order);
 /// The left operand as it is, if it has that type, and aligned rows of a multiple of 8 values.
 std::optional<LeftRows> left_in_place(const Plan& plan, const Product& product, TenonType factor);
 /// In place where that can be, and else staged.
 LeftRows left_rows(Plan& plan, const Product& product, TenonType factor);
-/// Defines `left`, `left_pitch` and left_factor.
-void add_left_rows(Source& source, const LeftRows& left);
+/// Defines left_factor and, if there are such rows, `left` and `left_pitch`.
+void add_left_rows(Source& source, const std::optional<LeftRows>& left);
 
 /// What a kernel asks of one projection's generated struct.
 struct ProjectionCode {

@@ -20,14 +20,14 @@ class ProjectionWriter {
         sum_(projection_.products[0]->outputs[0]),
         read_width_(read_width),
         result_(projection_.after != nullptr ? projection_.after->outputs[0] : sum_),
-        run_(run_in_row(source, plan_.value(sum_), "row", "column", epilogue_width(width))) {}
+        run_(run_in_row(source, sum_, "row", "column", epilogue_width(width))) {}
 
   std::string members() {
     std::string code = text("static constexpr int kWidth = ", run_.width,
                             ";\nstatic constexpr bool kTwoProducts = ",
                             projection_.products.size() == 2 ? "true" : "false",
                             ";\nusing Factor = ", type_tag(path_.factor),
-                            ";\nusing Result = ", compute_name(plan_.value(result_).type), ";\n");
+                            ";\nusing Result = ", held_type(plan_.value(result_).type), ";\n");
     code += weights();
     code += mapping();
     code += rotation();
@@ -71,25 +71,25 @@ class ProjectionWriter {
 
   std::string weights() {
     const std::string columns = source_.integer(name_ + "_columns", launch_dim(right().size(-2)));
-    std::string code = function_text("int", "columns", "", text("return ", columns, ";"));
+    std::string code = member_function("int", "columns", "", text("return ", columns, ";"));
     if (path_.reading == Reading::Decoded) {
       return code + reader();
     }
     const int64_t bytes = type_bytes(right().type);
     code +=
-        function_text("long long", "address", "int side, int batch", by_side([&](int32_t value) {
-                        return text("return ", address_of(source_, value), " + ", bytes, " * ",
-                                    offset_of(source_, value, batch_coordinates()), ";");
-                      }));
+        member_function("long long", "address", "int side, int batch", by_side([&](int32_t value) {
+                          return text("return ", address_of(source_, value), " + ", bytes, "ll * ",
+                                      offset_of(source_, value, batch_coordinates()), ";");
+                        }));
     if (path_.reading == Reading::Packed) {
       return text(code, "using Weights = PackedWeights<Projection, ",
                   include_format(source_, right()), ">;\n");
     }
-    code += function_text(
+    code += member_function(
         "long long", "pitch", "int side", by_side([&](int32_t value) {
           const Dim stride = plan_.value(value).stride(-2);
           const LaunchInteger pitch = launch_dim({stride.factor * bytes, stride.symbol});
-          return text("return ", source_.argument(text("v", value, "_pitch"), pitch), ";");
+          return text("return ", source_.wide(text("v", value, "_pitch"), pitch), ";");
         }));
     return text(code, "using Weights = PlainWeights<Projection, ", type_tag(right().type), ">;\n");
   }
@@ -102,40 +102,40 @@ class ProjectionWriter {
     return text(
         "static constexpr int kReadWidth = ", width,
         ";\nusing Weights = DecodedWeights<Projection>;\n",
-        function_text("void", "read",
-                      "int side, int batch, int column, int k, Sum (&values)[kReadWidth]",
-                      by_side([&](int32_t value) { return load(source_, value, run, "values"); })));
+        member_function(
+            "void", "read", "int side, int batch, int column, int k, Sum (&values)[kReadWidth]",
+            by_side([&](int32_t value) { return load(source_, value, run, "values"); })));
   }
 
   std::string mapping() {
-    Arrays arrays{{projection_.products.back()->outputs[0], "second"}};
-    arrays[sum_] = "first";
+    Held held{.arrays = {{projection_.products.back()->outputs[0], "second"}}};
+    held.arrays[sum_] = "first";
     std::string fields;
     std::string loads;
     std::string code;
     for (const Node* node : projection_.products) {
-      code += store_outputs(source_, *node, run_, arrays);
+      code += store_outputs(source_, *node, run_, held);
     }
     if (const Node* after = projection_.after) {
       for (const int32_t input : after->inputs) {
-        if (arrays.emplace(input, text("inputs.x", input)).second) {
+        if (held.arrays.emplace(input, text("inputs.x", input)).second) {
           fields += declare(plan_.value(input).type, text("x", input), run_.width);
-          loads += load(source_, input, run_, arrays[input]);
+          loads += load(source_, input, run_, held.arrays[input]);
         }
       }
-      arrays[result_] = "result";
-      code += evaluate_map(source_, *after, run_, arrays);
-      code += store_outputs(source_, *after, run_, arrays);
+      held.arrays[result_] = "result";
+      code += evaluate_map(source_, *after, run_, held);
+      code += store_outputs(source_, *after, run_, held);
     } else {
       code += "memcpy(result, first, sizeof(result));";
     }
     return text(
         "struct Inputs {\n", fields, "};\n",
-        function_text("void", "load_inputs", "int row, int column, Inputs& inputs", loads),
-        function_text("void", "map_sums",
-                      "int row, int column, const Inputs& inputs, const Sum (&first)[kWidth], "
-                      "const Sum (&second)[kWidth], Result (&result)[kWidth]",
-                      code));
+        member_function("void", "load_inputs", "int row, int column, Inputs& inputs", loads),
+        member_function("void", "map_sums",
+                        "int row, int column, const Inputs& inputs, const Sum (&first)[kWidth], "
+                        "const Sum (&second)[kWidth], Result (&result)[kWidth]",
+                        code));
   }
 
   std::string rotation() {
@@ -147,10 +147,10 @@ class ProjectionWriter {
         text("static constexpr int kPairs = ", plan_.value(rope->inputs[2]).size(0).factor,
              ";\nstatic constexpr int kHeadSize = ", rope->integer(TENON_ATTRIBUTE_HEAD_SIZE),
              ";\nstatic constexpr bool kSplitHeads = ", interleaved() ? "false" : "true", ";\n");
-    code += function_text("long long", "position", "int row",
-                          return_element(source_, rope->inputs[1], {"row"}));
-    return code + function_text("float", "frequency", "int pair",
-                                return_element(source_, rope->inputs[2], {"pair"}));
+    code += member_function("long long", "position", "int row",
+                            return_element(source_, rope->inputs[1], {"row"}));
+    return code + member_function("float", "frequency", "int pair",
+                                  return_element(source_, rope->inputs[2], {"pair"}));
   }
 
   std::string storing() {
@@ -162,15 +162,15 @@ class ProjectionWriter {
     if (const Node* scatter = projection_.scatter) {
       const int32_t table = scatter->outputs[0];
       const std::string rows =
-          source_.argument(name_ + "_table_rows", launch_dim(plan_.value(table).size(0)));
+          source_.wide(name_ + "_table_rows", launch_dim(plan_.value(table).size(0)));
       target = return_element(source_, scatter->inputs[1], {"row"});
       code += text("if (target >= 0 && target < ", rows, ") {\n",
                    store(source_, table, {{"target", "column"}, run_.width}, "result"), "}");
     }
-    return function_text("long long", "target_row", "int row", target) +
-           function_text("void", "store_result",
-                         "int row, long long target, int column, const Result (&result)[kWidth]",
-                         code);
+    return member_function("long long", "target_row", "int row", target) +
+           member_function("void", "store_result",
+                           "int row, long long target, int column, const Result (&result)[kWidth]",
+                           code);
   }
 
   Source& source_;
@@ -190,9 +190,9 @@ class ProjectionWriter {
 LaunchInteger add_projections(Source& source, const Product& product,
                               const std::vector<ProjectionCode>& projections, int span, int width) {
   const Plan& plan = source.plan;
-  source.include("tensor_core.cu");
-  source.include("rotation.cu");
-  source.alias("Sum", product.integers ? "int" : "float");
+  source.include("tensor_core");
+  source.include("rotation");
+  add_alias(source, "Sum", product.integers ? "int" : "float");
   source.constant("kSpan", span);
   source.flag("kReadsWeightsOnce", span == kFewSpan);
   source.constant("kProjections", std::ssize(projections));
@@ -203,13 +203,13 @@ LaunchInteger add_projections(Source& source, const Product& product,
               }));
   source.integer("rows", product.rows);
   source.integer("depth", launch_dim(product.depth));
-  source.append(kernel_file("weights.cu"));
-  source.append(kernel_file("epilogue.cu"));
+  source.append_file("weights");
+  source.append_file("epilogue");
   source.append("template <int kNumber>\nstruct Projection;\n");
 
-  std::vector<LaunchInteger> shares;
-  for (const ProjectionCode& each : projections) {
-    const size_t number = shares.size();
+  LaunchInteger total = launch_constant(0);
+  for (size_t number = 0; number < projections.size(); ++number) {
+    const ProjectionCode& each = projections[number];
     const std::string own = source.integer(text("projection", number, "_shares"), each.shares);
     // A lane of a few-row kernel takes 16 neighbours, which share most of their decoding.
     const bool shares_decoding = span == kFewSpan &&
@@ -219,16 +219,9 @@ LaunchInteger add_projections(Source& source, const Product& product,
         ProjectionWriter(source, product, each.path, number, width, shares_decoding ? 16 : 4)
             .members();
     source.append(text("template <>\nstruct Projection<", number, "> {\n", members, each.members,
-                       function_text("int", "shares", "", text("return ", own, ";")), "};\n"));
-    shares.push_back(each.shares);
+                       member_function("int", "shares", "", text("return ", own, ";")), "};\n"));
+    total = plus(total, each.shares);
   }
-  LaunchInteger total = [shares](const Frame& frame) {
-    int64_t sum = 0;
-    for (const LaunchInteger& share : shares) {
-      sum += share(frame);
-    }
-    return sum;
-  };
   source.integer("shares", total);
   return total;
 }

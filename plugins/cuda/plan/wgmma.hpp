@@ -1,7 +1,7 @@
 // `wgmma` names each of its up to 128 sums in its text, so its wrappers are generated.
 #pragma once
 
-#include "plan/program.hpp"
+#include "plan/target.hpp"
 
 namespace tenon::cuda {
 

@@ -7,26 +7,17 @@ namespace tenon::hip {
 std::string entry_name(const Dispatch& dispatch) { return "tenon_" + dispatch.name; }
 
 std::string whole_source(const Dispatch& dispatch, const Target& target) {
-  std::string source = text(prelude(target.dialect), "#define ENTRY ", entry_name(dispatch), "\n");
-  for (const auto& [name, value] : dispatch.constants) {
-    source += text("#define ", name, " ", value, "\n");
-  }
-  source += dispatch.head + "struct Arguments {\ntn_long grid_workgroups;\n";
-  for (const Address& address : dispatch.addresses) {
-    source += text("tn_address ", address.name, ";\n");
-  }
-  for (const Number& number : dispatch.numbers) {
-    source += text(number.type_name(), " ", number.name, ";\n");
-  }
-  return text(source, "};\n", dispatch.body, target.kernel_file("entry"));
+  return text(prelude(target.dialect), "#define ENTRY ", entry_name(dispatch), "\n",
+              dispatch.constant_macros(), dispatch.head,
+              "struct Arguments {\ntn_long grid_workgroups;\n", dispatch.argument_members(), "};\n",
+              dispatch.body, target.kernel_file("entry"));
 }
 
 Work launchable_work(const Request& request, const Target& target, const Candidate& candidate,
                      const Schedule& schedule) {
   Work work = work_for(request, target, candidate.id, schedule);
   for (const Dispatch& dispatch : work.dispatches) {
-    const size_t bytes =
-        (1 + dispatch.addresses.size()) * sizeof(int64_t) + dispatch.number_bytes();
+    const size_t bytes = sizeof(int64_t) + dispatch.argument_bytes();
     if (bytes > kMostArgumentBytes) {
       decline("the operands of ", dispatch.name, " take ", bytes,
               " bytes of arguments, and a kernel has ", kMostArgumentBytes);

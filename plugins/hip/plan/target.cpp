@@ -1,7 +1,6 @@
 #include "plan/target.hpp"
 
 #include "tenon/sdk/gpu/kernels.hpp"
-#include "tenon/sdk/kernel_files.hpp"
 
 namespace tenon::hip {
 namespace {
@@ -22,6 +21,7 @@ std::string_view name_of(Factor factor) {
 }  // namespace
 
 HipTarget::HipTarget(const TenonDeviceInfo& hardware, Tier instructions) : tier(instructions) {
+  kernel_files = kKernelFiles;
   // The SDK's HIP prelude is written in AMD's builtins.
   dialect = tier.nvidia ? Dialect::Cuda : Dialect::Hip;
   device = hardware;
@@ -40,15 +40,9 @@ HipTarget::HipTarget(const TenonDeviceInfo& hardware, Tier instructions) : tier(
   }
 }
 
-std::string_view HipTarget::kernel_file(std::string_view name) const {
-  return find_kernel_file(kKernelFiles, name);
-}
-
 void HipTarget::begin(Source& source) const {
   source.define("PLANE", wave_size());
   source.define("GRID_WIDTH", kGridWidth);
-  source.define("OP_LAYER_NORM", TENON_OP_LAYER_NORM);
-  source.define("OP_SOFTMAX", TENON_OP_SOFTMAX);
   source.define("TN_EXACT_DIVISION", 1);
   if (tier.nvidia) {
     source.define("TN_NVIDIA", 1);

@@ -25,7 +25,6 @@ class HipTarget final : public Target {
   /// `hardware` has the device's limits. Its features are set from the tier.
   HipTarget(const TenonDeviceInfo& hardware, Tier instructions);
 
-  std::string_view kernel_file(std::string_view name) const override;
   void begin(Source& source) const override;
   Strategies matmul_strategies(const Plan& plan, const Product& product) const override;
   Strategies attention_strategies(const Plan& plan, const Attention& attention) const override;

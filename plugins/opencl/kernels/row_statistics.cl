@@ -2,10 +2,6 @@
 // LANE_GROUP_SIZE work-items.
 #include "lane_groups.cl"
 
-#define OP_RMS_NORM 8
-#define OP_LAYER_NORM 9
-#define OP_SOFTMAX 10
-
 LANE_GROUP_REDUCTION(lane_group_sum, float, plus, swap_float)
 LANE_GROUP_REDUCTION(lane_group_maximum, float, fmax, swap_float)
 

@@ -5,23 +5,19 @@ namespace {
 
 std::string arguments_of(const Dispatch& dispatch) {
   std::string passed;
-  std::string members;
   std::string list;
   std::string values;
   for (const Address& address : dispatch.addresses) {
-    passed += text("  long ", address.name, ";\n");
-    members += text("  tn_address ", address.name, ";\n");
+    passed += text("long ", address.name, ";\n");
     list += text("global uchar* buffer_", address.name, ", ");
     values += text("buffer_", address.name, " + passed.", address.name, ", ");
   }
   for (const Number& number : dispatch.numbers) {
-    const std::string member = text("  ", number.type_name(), " ", number.name, ";\n");
-    passed += member;
-    members += member;
+    passed += text(number.type_name(), " ", number.name, ";\n");
     values += text("passed.", number.name, ", ");
   }
-  return text("typedef struct {\n", passed, "} Passed;\ntypedef struct {\n", members,
-              "} Arguments;\n#define ARGUMENT_LIST ", list,
+  return text("typedef struct {\n", passed, "} Passed;\ntypedef struct {\n",
+              dispatch.argument_members(), "} Arguments;\n#define ARGUMENT_LIST ", list,
               "const Passed passed\n#define ARGUMENT_VALUES {", values, "}\n");
 }
 
@@ -30,11 +26,8 @@ std::string arguments_of(const Dispatch& dispatch) {
 std::string entry_name(const Dispatch& dispatch) { return "tenon_" + dispatch.name; }
 
 std::string whole_source(const Dispatch& dispatch) {
-  std::string source(prelude(Dialect::OpenCl));
-  for (const auto& [name, value] : dispatch.constants) {
-    source += text("#define ", name, " ", value, "\n");
-  }
-  return text(source, dispatch.head, arguments_of(dispatch), dispatch.body);
+  return text(prelude(Dialect::OpenCl), "#define ENTRY ", entry_name(dispatch), "\n",
+              dispatch.constant_macros(), dispatch.head, arguments_of(dispatch), dispatch.body);
 }
 
 size_t struct_bytes(const Dispatch& dispatch) {

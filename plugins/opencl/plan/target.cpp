@@ -1,7 +1,6 @@
 #include "plan/target.hpp"
 
 #include "tenon/sdk/gpu/kernels.hpp"
-#include "tenon/sdk/kernel_files.hpp"
 
 namespace tenon::opencl {
 namespace {
@@ -13,6 +12,7 @@ constexpr KernelFile kKernelFiles[]{
 }  // namespace
 
 OpenClTarget::OpenClTarget(const TenonDeviceInfo& limits, Tier instructions) : tier(instructions) {
+  kernel_files = kKernelFiles;
   dialect = Dialect::OpenCl;
   device = limits;
   device.language = language_of(dialect);
@@ -20,10 +20,6 @@ OpenClTarget::OpenClTarget(const TenonDeviceInfo& limits, Tier instructions) : t
   device.features = TENON_FEATURE_ATOMICS | (tier.sub_group_votes ? TENON_FEATURE_PLANES : 0) |
                     (tier.device_scope ? TENON_FEATURE_DEVICE_MEMORY_SCOPE : 0);
   device.min_plane_width = device.max_plane_width = tier.sub_group_votes ? tier.sub_group_size : 0;
-}
-
-std::string_view OpenClTarget::kernel_file(std::string_view name) const {
-  return find_kernel_file(kKernelFiles, name);
 }
 
 void OpenClTarget::begin(Source& source) const {

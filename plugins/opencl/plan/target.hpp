@@ -36,7 +36,6 @@ class OpenClTarget final : public Target {
   /// The features of `limits` are set from the tier.
   OpenClTarget(const TenonDeviceInfo& limits, Tier instructions);
 
-  std::string_view kernel_file(std::string_view name) const override;
   void begin(Source& source) const override;
   Strategies matmul_strategies(const Plan& plan, const Product& product) const override;
   Strategies attention_strategies(const Plan& plan, const Attention& attention) const override;

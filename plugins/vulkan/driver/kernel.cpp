@@ -110,7 +110,7 @@ void BoundKernel::record(Recorder& recorder, SymbolValues symbols) const {
         commands.touch(std::span(touches).first(addresses));
       }
       commands.dispatch(steps_->pipelines[step]->get(),
-                        std::span(arguments).first(argument_bytes(dispatch)), first, count);
+                        std::span(arguments).first(dispatch.argument_bytes()), first, count);
       ++recorder.dispatches;
     }
   }

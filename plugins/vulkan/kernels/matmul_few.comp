@@ -33,7 +33,7 @@ float sums[2][JOBS][ROWS];
 
 #if LEFT_PASS
 // An RMS norm's scale can wait for the end, which saves a pass over the row.
-#define SCALES_LATE (ROW_OP == RMS_NORM && !LEFT_STORES)
+#define SCALES_LATE (ROW_OP == OP_RMS_NORM && !LEFT_STORES)
 vec2 statistics = vec2(0.0, 1.0);
 float squares = 0.0;
 bool stores_left;

@@ -2,15 +2,11 @@
 // run.
 #include "lane_groups.glsl"
 
-#define RMS_NORM 8
-#define LAYER_NORM 9
-#define SOFTMAX 10
-
 // The columns of the runs that fall to a lane.
 #define EACH_RUN(column, lane, lanes, length) \
   for (tn_index column = (lane) * WIDTH; column < (length); column += (lanes) * WIDTH)
 
-#if ROW_OP == RMS_NORM || ROW_OP == LAYER_NORM
+#if ROW_OP == OP_RMS_NORM || ROW_OP == OP_LAYER_NORM
 float norm_scale(float squares) { return rsqrtf(squares / float(a.length) + a.epsilon); }
 #endif
 
@@ -19,7 +15,7 @@ vec2 row_statistics(tn_index row, tn_index length, int lane, const int lanes) {
   float values[WIDTH];
   float shift = 0.0;
   // A matmul's left pass needs no such care, since the sum of products would flush what it kept.
-#if ROW_OP == LAYER_NORM && FLUSHES && !defined(LEFT_PASS)
+#if ROW_OP == OP_LAYER_NORM && TN_FLUSHES && !defined(LEFT_PASS)
   EACH_RUN(column, lane, lanes, length) {
     load_run(row, column, values);
     [[unroll]] for (int i = 0; i < WIDTH; ++i) { shift = tn_gradual_add(shift, values[i]); }
@@ -28,15 +24,15 @@ vec2 row_statistics(tn_index row, tn_index length, int lane, const int lanes) {
     shift = tn_gradual_add(shift, exchange(shift, gap));
   }
   shift = tn_gradual_divide(shift, float(a.length));
-#elif ROW_OP == LAYER_NORM || ROW_OP == SOFTMAX
-  shift = ROW_OP == SOFTMAX ? NEGATIVE_INFINITY : 0.0;
+#elif ROW_OP == OP_LAYER_NORM || ROW_OP == OP_SOFTMAX
+  shift = ROW_OP == OP_SOFTMAX ? NEGATIVE_INFINITY : 0.0;
   EACH_RUN(column, lane, lanes, length) {
     load_run(row, column, values);
     [[unroll]] for (int i = 0; i < WIDTH; ++i) {
-      shift = ROW_OP == SOFTMAX ? max(shift, values[i]) : shift + values[i];
+      shift = ROW_OP == OP_SOFTMAX ? max(shift, values[i]) : shift + values[i];
     }
   }
-#if ROW_OP == SOFTMAX
+#if ROW_OP == OP_SOFTMAX
   shift = lane_group_maximum(shift, lanes);
   shift = shift == NEGATIVE_INFINITY ? 0.0 : shift;
 #else
@@ -52,11 +48,11 @@ vec2 row_statistics(tn_index row, tn_index length, int lane, const int lanes) {
     load_run(row, column, values);
     [[unroll]] for (int i = 0; i < WIDTH; ++i) {
       float centred = values[i] - shift;
-      total += ROW_OP == SOFTMAX ? exp(centred) : centred * centred;
+      total += ROW_OP == OP_SOFTMAX ? exp(centred) : centred * centred;
     }
   }
   total = lane_group_sum(total, lanes);
-#if ROW_OP == SOFTMAX
+#if ROW_OP == OP_SOFTMAX
   return vec2(shift, floatBitsToUint(total) == 0u ? 0.0 : 1.0 / total);
 #else
   return vec2(shift, norm_scale(total));

@@ -1,5 +1,7 @@
 #include "plan/shader.hpp"
 
+#include <algorithm>
+
 namespace tenon::vulkan {
 namespace {
 
@@ -10,18 +12,13 @@ std::string read_head(std::string_view block) {
 }
 
 std::string declare_arguments(const gpu::Dispatch& dispatch, const Target& target) {
-  std::string members;
-  std::string renaming;
-  for (const gpu::Address& address : dispatch.addresses) {
-    members += text("tn_address ", address.name, ";\n");
-  }
-  for (const gpu::Number& number : dispatch.numbers) {
-    members += text(number.type_name(), " ", number.name, ";\n");
-    if (number.name == "length") {  // after a dot, GLSL takes that word for its method
-      renaming = "#define length tn_length\n";
-    }
-  }
-  const size_t bytes = argument_bytes(dispatch);
+  const std::string members = dispatch.argument_members();
+  // After a dot, GLSL takes that word for its method.
+  const std::string_view renaming =
+      std::ranges::count(dispatch.numbers, "length", &gpu::Number::name) > 0
+          ? "#define length tn_length\n"
+          : "";
+  const size_t bytes = dispatch.argument_bytes();
   if (bytes > kMostArgumentBytes) {
     decline(dispatch.name, " would have ", bytes, " bytes of arguments, and a kernel takes ",
             kMostArgumentBytes);
@@ -36,10 +33,6 @@ std::string declare_arguments(const gpu::Dispatch& dispatch, const Target& targe
 }
 
 }  // namespace
-
-size_t argument_bytes(const gpu::Dispatch& dispatch) {
-  return dispatch.addresses.size() * sizeof(uint64_t) + dispatch.number_bytes();
-}
 
 Shader::Shader(const gpu::Dispatch& dispatch, const Target& target)
     : name(dispatch.name),

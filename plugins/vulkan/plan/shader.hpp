@@ -11,8 +11,6 @@ namespace tenon::vulkan {
 constexpr uint32_t kArgumentOffset = 8;
 constexpr uint32_t kMostArgumentBytes = 4096;
 
-size_t argument_bytes(const gpu::Dispatch& dispatch);
-
 struct Shader {
   /// Declines a dispatch with too many arguments.
   Shader(const gpu::Dispatch& dispatch, const Target& target);

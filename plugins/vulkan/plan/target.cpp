@@ -1,11 +1,9 @@
 #include "plan/target.hpp"
 
-#include "tenon/sdk/kernel_files.hpp"
-
 namespace tenon::vulkan {
 namespace {
 
-constexpr KernelFile kKernelFiles[]{
+constexpr gpu::KernelFile kKernelFiles[]{
 #include "kernel_files.inc"
 };
 
@@ -13,8 +11,9 @@ constexpr KernelFile kKernelFiles[]{
 
 using namespace gpu;  // NOLINT(google-build-using-namespace)
 
-std::string_view Target::kernel_file(std::string_view name) const {
-  return find_kernel_file(kKernelFiles, name);
+Target::Target() {
+  kernel_files = kKernelFiles;
+  dialect = Dialect::Glsl;
 }
 
 void Target::begin(Source& source) const {
@@ -26,7 +25,6 @@ void Target::begin(Source& source) const {
     source.include("grid");
   }
   source.include("memory");
-  source.define("FLUSHES", flushes_subnormals ? 1 : 0);
   if (flushes_subnormals) {
     source.include("gradual");
   }

@@ -10,9 +10,8 @@ using namespace sdk;  // NOLINT(google-build-using-namespace): the plugin is wri
 
 class Target : public gpu::Target {
  public:
-  Target() { dialect = Dialect::Glsl; }
+  Target();
 
-  std::string_view kernel_file(std::string_view name) const override;
   void begin(gpu::Source& source) const override;
   gpu::Strategies matmul_strategies(const gpu::Plan& plan,
                                     const gpu::Product& product) const override;

@@ -7,13 +7,12 @@ namespace example {
 
 using namespace tenon::sdk;
 
-struct Target : gpu::Target {
-  std::string_view kernel_file(std::string_view name) const override {
-    static const std::map<std::string_view, std::string_view> files{
+constexpr gpu::KernelFile kKernelFiles[]{
 #include "kernel_files.inc"
-    };
-    return files.at(name);
-  }
+};
+
+struct Target : gpu::Target {
+  Target() { kernel_files = kKernelFiles; }
 
   void begin(gpu::Source& source) const override { source.include("base"); }
 
@@ -41,24 +40,18 @@ struct Target : gpu::Target {
 
 /// A kernel's parameters are a buffer and an offset for each address, and then its numbers.
 inline std::string source_of(const gpu::Dispatch& dispatch) {
-  std::string source(prelude(Dialect::OpenCl));
-  for (const auto& [name, value] : dispatch.constants) {
-    source += text("#define ", name, " ", value, "\n");
-  }
-  std::string members;
   std::string parameters;
   std::string arguments;
   for (const gpu::Address& each : dispatch.addresses) {
-    members += text("tn_address ", each.name, ";\n");
     parameters += text(", tn_address buffer_", each.name, ", long offset_", each.name);
     arguments += text("buffer_", each.name, " + offset_", each.name, ", ");
   }
   for (const gpu::Number& each : dispatch.numbers) {
-    members += text(each.type_name(), " ", each.name, ";\n");
     parameters += text(", ", each.type_name(), " number_", each.name);
     arguments += text("number_", each.name, ", ");
   }
-  return text(source, dispatch.head, "typedef struct {\n", members, "} Arguments;\n",
+  return text(prelude(Dialect::OpenCl), dispatch.constant_macros(), dispatch.head,
+              "typedef struct {\n", dispatch.argument_members(), "} Arguments;\n",
               "#define PARAMETERS", parameters.substr(1), "\n#define ARGUMENTS {", arguments, "}\n",
               dispatch.body);
 }

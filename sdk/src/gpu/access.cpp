@@ -108,7 +108,14 @@ std::string move_plain(Source& source, int32_t index, const Run& run, const std:
 std::string define_decoder(Source& source, int32_t index) {
   std::string name = text("decode_v", index);
   if (source.first_use(name)) {
+    const Value& value = source.value(index);
     const auto block_bits = [&](const std::string& offset, int bytes) {
+      // The compiler then makes one load serve two neighbouring bytes.
+      if (bytes == 1 && value.alignment >= 2 && value.scheme->block_bytes % 2 == 0) {
+        return text("((tn_load_bits16(",
+                    block_byte(source, index, "block", text("((", offset, ") & -2)")), ") >> (((",
+                    offset, ") & 1) * 8)) & 255u)");
+      }
       std::string bits;
       for (int byte = 0; byte < bytes; ++byte) {
         bits += text(byte == 0 ? "(" : " | ", "(tn_load_bits8(",
@@ -118,7 +125,7 @@ std::string define_decoder(Source& source, int32_t index) {
       return bits + ")";
     };
     const Emitted decoder = (emulates_subnormals(source.plan) ? emit_gradual : emit)(
-        source.value(index).scheme->decoder, source.plan.target.dialect,
+        value.scheme->decoder, source.plan.target.dialect,
         {.inputs = {"j", block_scale_of(source, index, "block"), tensor_scale_of(source, index)},
          .block_bits = block_bits});
     source.function("float", name, "tn_index block, int j",
@@ -166,22 +173,22 @@ int64_t dense_row_alignment(const Request& request, const Value& value) {
   return dense ? request.row_alignment(value) : 0;
 }
 
-void merge_axes(Source& source, std::vector<int32_t> values, int axes) {
+void merge_axes(Request& request, std::vector<int32_t> values, int axes) {
   std::ranges::sort(values);
   values.erase(std::unique(values.begin(), values.end()), values.end());
   for (int outer = axes - 2; outer >= 0; --outer) {
-    const Dim outer_size = source.value(values[0]).size(outer);
-    const Dim inner_size = source.value(values[0]).size(outer + 1);
+    const Dim outer_size = request.values[values[0]].size(outer);
+    const Dim inner_size = request.values[values[0]].size(outer + 1);
     const std::optional<Dim> size = joined(outer_size, inner_size);
     bool merges = size.has_value();
     for (const int32_t index : values) {
-      const Value& value = source.value(index);
+      const Value& value = request.values[index];
       merges = merges && value.layout == 0 &&
                (value.internal() || outer_size == Dim(1) || inner_size == Dim(1) ||
                 joined(value.stride(outer + 1), inner_size) == value.stride(outer));
     }
     for (size_t i = 0; merges && i < values.size(); ++i) {
-      Value& value = source.request.values[values[i]];
+      Value& value = request.values[values[i]];
       value.shape[outer] = *size;
       value.strides[outer] = value.stride(inner_size == Dim(1) ? outer : outer + 1);
       value.shape.erase(value.shape.begin() + outer + 1);
@@ -203,6 +210,14 @@ Coordinates split_index(Source& source, const std::string& name, const std::stri
     }
   }
   return at;
+}
+
+Run run_in_row(Source& source, int32_t value, const std::string& row, const std::string& column,
+               int width) {
+  const std::span<const Dim> shape = source.value(value).shape;
+  Run run{split_index(source, "row", row, shape.first(shape.size() - 1)), width};
+  run.at.push_back(column);
+  return run;
 }
 
 std::string address_of(Source& source, int32_t value, Touch touch, Part part) {

@@ -8,7 +8,7 @@ namespace {
 /// More than any two positions are apart.
 constexpr int64_t kFar = int64_t{1} << 30;
 
-enum Input : uint8_t { kQueries, kKeys, kValues, kLengths, kMask, kPages };
+using enum Attention::Input;
 
 constexpr std::string_view kRowParameters = "tn_index batch, int group, int row, ";
 constexpr std::string_view kQueryOfRow = "tn_quotient(row, a.group_heads)";
@@ -37,7 +37,7 @@ void define_visibility(Source& source, const Attention& attention) {
       text(position, " + ", source.integer("ahead", launch_constant(ahead)), ", keys);"));
 }
 
-void define_cache(Source& source, const Node& node, Input input, int run) {
+void define_cache(Source& source, const Node& node, Attention::Input input, int run) {
   const Value& cache = source.value(node.inputs[input]);
   Run place{{"batch", "key", "group", "column"}, run};
   std::string code;

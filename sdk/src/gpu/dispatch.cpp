@@ -20,10 +20,21 @@ LaunchInteger launch_count(std::span<const Dim> sizes) {
   return count;
 }
 
+LaunchInteger plus(LaunchInteger first, LaunchInteger second) {
+  return [left = std::move(first), right = std::move(second)](SymbolValues symbols) {
+    return left(symbols) + right(symbols);
+  };
+}
+
 LaunchInteger times(LaunchInteger first, LaunchInteger second) {
   return [left = std::move(first), right = std::move(second)](SymbolValues symbols) {
     return left(symbols) * right(symbols);
   };
+}
+
+LaunchInteger at_most(LaunchInteger count, int64_t most) {
+  return
+      [all = std::move(count), most](SymbolValues symbols) { return std::min(all(symbols), most); };
 }
 
 LaunchInteger divided_up(LaunchInteger count, int64_t step) {
@@ -47,6 +58,25 @@ std::string_view Number::type_name() const {
   return type == Long ? "tn_long" : type == Int ? "int" : "float";
 }
 
+std::string Dispatch::constant_macros() const {
+  std::string macros;
+  for (const auto& [constant, value] : constants) {
+    macros += text("#define ", constant, " ", value, "\n");
+  }
+  return macros;
+}
+
+std::string Dispatch::argument_members() const {
+  std::string members;
+  for (const Address& address : addresses) {
+    members += text("tn_address ", address.name, ";\n");
+  }
+  for (const Number& number : numbers) {
+    members += text(number.type_name(), " ", number.name, ";\n");
+  }
+  return members;
+}
+
 size_t Dispatch::number_bytes() const {
   size_t bytes = 0;
   for (const Number& number : numbers) {
@@ -67,8 +97,9 @@ void Dispatch::write_numbers(SymbolValues symbols, std::byte* target) const {
 Estimate Work::estimate(SymbolValues symbols) const {
   Estimate found;
   for (const Dispatch& dispatch : dispatches) {
-    if (dispatch.shared_bytes >= found.shared_bytes) {
-      found = {dispatch.units, dispatch.cubes(symbols), dispatch.shared_bytes};
+    const int64_t cubes = dispatch.cubes(symbols);
+    if (found.cube_count == 0 || (cubes > 0 && dispatch.shared_bytes >= found.shared_bytes)) {
+      found = {dispatch.units, cubes, dispatch.shared_bytes};
     }
   }
   return found;

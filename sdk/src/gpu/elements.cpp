@@ -57,7 +57,7 @@ void add_elements(Plan& plan, const Node& node) {
   if (node.op == TENON_OP_MAP && !node.expression.uses(TENON_IR_COORDINATE)) {
     std::vector<int32_t> values = node.inputs;
     values.insert(values.end(), node.outputs.begin(), node.outputs.end());
-    merge_axes(source, values, walked.rank());
+    merge_axes(source.request, values, walked.rank());
   }
   const int widest = type_bytes(source.value(node.outputs[0]).type) < 4 ? 8 : 4;
   int width = 1;

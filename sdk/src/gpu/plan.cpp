@@ -13,6 +13,10 @@ namespace {
 constexpr int64_t kPlaceAlignment = 256;
 constexpr int64_t kSaturated = int64_t{1} << 55;
 
+constexpr KernelFile kDefaultFiles[]{
+#include "kernel_files.inc"
+};
+
 Strategies node_strategies(const Plan& plan, const Node& node) {
   switch (node.op) {
     case TENON_OP_MAP:
@@ -24,7 +28,7 @@ Strategies node_strategies(const Plan& plan, const Node& node) {
     case TENON_OP_RMS_NORM:
     case TENON_OP_LAYER_NORM:
     case TENON_OP_SOFTMAX:
-      return row_strategies(plan, {.anchor = &node});
+      return plan.target.row_strategies(plan, {.anchor = &node});
     case TENON_OP_MATMUL:
       return plan.target.matmul_strategies(
           plan, Product(plan, {.left = node.inputs[0], .projections = {{.products = {&node}}}}));
@@ -87,14 +91,13 @@ void add_parts(Plan& plan, const Schedule& /*schedule*/) {
 
 Strategies strategies_for(const Plan& plan) {
   for (const Value& value : plan.request.values) {
-    if (value.layout != 0 && !(value.layout == kSplitLayout && splits(value)) &&
-        !plan.target.reads_layout(value)) {
+    if (value.layout != 0 && !plan.target.reads_layout(value)) {
       decline("the layout ", value.layout, " is unknown for such a value");
     }
   }
   const Form form = classify(plan.request);
   if (const auto* rows = std::get_if<RowForm>(&form)) {
-    return row_strategies(plan, *rows);
+    return plan.target.row_strategies(plan, *rows);
   }
   if (const auto* matmul = std::get_if<MatmulForm>(&form);
       matmul && Product::fuses(plan, *matmul)) {
@@ -125,9 +128,27 @@ Place reserve(Part part, int64_t& used, int64_t bytes) {
 
 }  // namespace
 
+Strategies Target::row_strategies(const Plan& plan, const RowForm& form) const {
+  return lane_group_strategies(plan, form);
+}
+
+bool Target::reads_layout(const Value& value) const {
+  return value.layout == kSplitLayout && splits(value);
+}
+
 std::string Target::load_packed(Source& source, int32_t value, const Run& /*run*/,
                                 const std::string& /*array*/) const {
   decline("the layout ", source.value(value).layout, " is unknown");
+}
+
+std::string_view Target::kernel_file(std::string_view name) const {
+  for (const std::span<const KernelFile> files : {kernel_files, {kDefaultFiles}}) {
+    if (const auto found = std::ranges::find(files, name, &KernelFile::name);
+        found != files.end()) {
+      return found->text;
+    }
+  }
+  fail(TENON_INTERNAL, "there is no kernel file ", name);
 }
 
 int64_t Target::cube_size(int64_t wanted) const {
@@ -162,13 +183,24 @@ int32_t Plan::add_scratch_value(TenonType type, std::vector<Dim> shape, int64_t 
   return index;
 }
 
+void Plan::replace_by_last(int32_t index) {
+  request.values[index] = request.values.back();
+  request.values.pop_back();
+  in_scratch_[index] = in_scratch_.extract(static_cast<int32_t>(request.values.size())).mapped();
+}
+
 void Plan::materialize(int32_t index) {
   if (value(index).internal()) {
-    const int32_t made = add_scratch_value(value(index).type, value(index).shape);
-    request.values[index] = request.values[made];
-    request.values.pop_back();
-    in_scratch_[index] = in_scratch_.extract(made).mapped();
+    add_scratch_value(value(index).type, value(index).shape);
+    replace_by_last(index);
   }
+}
+
+void Plan::replace_by_copy(int32_t index, TenonType type) {
+  // This op's kernel converts whatever it reads.
+  const Node copying{TENON_OP_DEQUANTIZE, {index}, {add_scratch_value(type, value(index).shape)}};
+  add_default(element_strategies(*this, copying));
+  replace_by_last(index);
 }
 
 bool Plan::overwritten(int32_t index) const {

@@ -197,7 +197,8 @@ Product::Product(const Plan& plan, MatmulForm matmul) : form(std::move(matmul)) 
   for (const int32_t index : all_weights()) {
     const Value& right = plan.value(index);
     for (int axis = 0; axis + 2 < right.rank(); ++axis) {
-      folded = folded && (right.stride(axis).factor == 0 || right.size(axis) == Dim(1));
+      folded =
+          folded && (right.stride(axis).factor == 0 || plan.request.largest(right.size(axis)) <= 1);
     }
   }
   const std::span<const Dim> all = leading(left, 1);
@@ -257,7 +258,7 @@ RowPass Product::left_pass() const {
 int32_t Product::stage_left(Plan& plan) const {
   plan.materialize(form.left);
   if (form.norm != nullptr) {
-    plan.add_default(row_strategies(plan, {form.before, form.norm}));
+    plan.add_default(plan.target.row_strategies(plan, {form.before, form.norm}));
   } else if (form.before != nullptr) {
     plan.add_default(element_strategies(plan, *form.before));
   }
@@ -285,10 +286,7 @@ LaunchInteger define_jobs(Source& source, const Product& product, int64_t tile_j
       finding +=
           text("if (tile >= ", first, ") {\nprojection = ", number, ";\nfirst = ", first, ";\n}\n");
     }
-    const LaunchInteger own = divided_up(job_count(source.request, projections[number]), tile_jobs);
-    tiles = [earlier = tiles, own](SymbolValues symbols) {
-      return earlier(symbols) + own(symbols);
-    };
+    tiles = plus(tiles, divided_up(job_count(source.request, projections[number]), tile_jobs));
   }
   source.index("tiles", tiles);
   source.constant("TN_TILE_JOBS", tile_jobs);

@@ -1,29 +1,20 @@
 // QUANTIZE, by the rule of abi/scheme.h.
-#include <limits>
-
 #include "tenon/sdk/gpu/kernels.hpp"
+#include "tenon/sdk/quantize_rule.hpp"
 
 namespace tenon::sdk::gpu {
 namespace {
-
-constexpr std::string_view kRule =
-#include "quantize_rule.inl.inc"
-    ;
 
 constexpr int64_t kQuantizeUnits = 256;
 constexpr int64_t kPeakCubes = 256;
 constexpr int64_t kLeastTunedValues = 1 << 18;
 
-/// A writable scheme, apart from where its bytes lie.
-struct Coding {
+/// A writable scheme's rule, and where its bytes lie.
+struct Coding : QuantizeRule {
   explicit Coding(const Scheme& scheme)
-      : inside(scheme.format != TENON_FORMAT_SCALED),
-        planar(scheme.format == TENON_FORMAT_Q4_0),
-        code(!inside  ? scheme.value_type
-             : planar ? TenonType{TENON_TYPE_I4}
-                      : TenonType{TENON_TYPE_I8}),
-        scale(inside ? TenonType{TENON_TYPE_F16} : scheme.scale_type),
-        full_range(inside ? planar : compute_type(code) == TENON_TYPE_I32 && !scheme.symmetric) {}
+      : QuantizeRule(of(scheme)),
+        inside(scheme.format != TENON_FORMAT_SCALED),
+        planar(scheme.format == TENON_FORMAT_Q4_0) {}
 
   std::string ideal_scale(TenonType type) const {
     return text("ideal_scale(peak, ", full_range && type != TENON_TYPE_E8M0 ? "true" : "false",
@@ -32,32 +23,21 @@ struct Coding {
 
   bool inside;  // the scale leads its block
   bool planar;  // Q4_0's order and bias of codes
-  TenonType code;
-  TenonType scale;
-  bool full_range;
 };
 
 /// The largest finite value of a type, as source text.
 std::string largest_of(TenonType type) {
-  const int bits = type_info(type).bits;
-  const float largest = compute_type(type) == TENON_TYPE_I32
-                            ? static_cast<float>((1 << (bits - 1)) - 1)
-                        : type == TENON_TYPE_F16  ? decode_float(type, 0x7bff)
-                        : type == TENON_TYPE_BF16 ? decode_float(type, 0x7f7f)
-                        : type == TENON_TYPE_F32 || type == TENON_TYPE_E8M0
-                            ? std::numeric_limits<float>::max()
-                            : decode_float(type, encode_float(type, 1e30F));
-  return text("tn_from_bits(", Scalar::of(largest).bits, "u)");
+  return text("tn_from_bits(", Scalar::of(largest_value(type)).bits, "u)");
 }
 
 void define_rule(Source& source, const Coding& coding) {
-  source.define("TOP", largest_of(coding.code));
+  source.define("TOP", largest_of(coding.value_type));
   source.define("BOTTOM", coding.full_range ? "(-TOP - 1.0f)" : "(-TOP)");
-  source.define("CODE_BITS", type_info(coding.code).bits);
-  if (compute_type(coding.code) == TENON_TYPE_F32) {
-    source.define("ENCODE_CODE", text("tn_encode_", type_name(coding.code)));
+  source.define("CODE_BITS", type_info(coding.value_type).bits);
+  if (compute_type(coding.value_type) == TENON_TYPE_F32) {
+    source.define("ENCODE_CODE", text("tn_encode_", type_name(coding.value_type)));
   }
-  source.append(kRule);
+  source.append_file("quantize_rule");
 }
 
 /// Statements that make `scale` the value that a type stores for `ideal`.
@@ -72,7 +52,7 @@ void add_peak(Plan& plan, const Coding& coding, int32_t value, int64_t cubes,
               const std::function<std::string(Source&)>& storing) {
   Source source(plan, "peak", plan.target.cube_size(kQuantizeUnits));
   define_rule(source, coding);
-  merge_axes(source, {value}, source.value(value).rank());
+  merge_axes(source.request, {value}, source.value(value).rank());
   const std::vector<Dim>& shape = source.value(value).shape;
   source.index("count", launch_count(shape));
   source.index("cubes", launch_constant(cubes));
@@ -89,9 +69,9 @@ void add_tensor_scale(Plan& plan, const Node& node, const Coding& coding) {
   });
   const TenonType type = plan.value(node.outputs[0]).scheme->tensor_scale_type;
   std::string ideal =
-      coding.scale == TENON_TYPE_NONE ? coding.ideal_scale(type) : "ideal_scale(peak, false)";
-  if (coding.scale == TENON_TYPE_F8_E4M3) {
-    ideal = text("divide_exactly(", ideal, ", ", largest_of(coding.scale), ")");
+      coding.scale_type == TENON_TYPE_NONE ? coding.ideal_scale(type) : "ideal_scale(peak, false)";
+  if (coding.scale_type == TENON_TYPE_F8_E4M3) {
+    ideal = text("divide_exactly(", ideal, ", ", largest_of(coding.scale_type), ")");
   }
   add_peak(plan, coding, peaks, 1, [&](Source& source) {
     return rounded_scale(type, ideal) +
@@ -102,22 +82,22 @@ void add_tensor_scale(Plan& plan, const Node& node, const Coding& coding) {
 
 std::string step_code(Source& source, int32_t output, const Coding& coding) {
   const std::string outer = text("const float outer = ", tensor_scale_of(source, output), ";\n");
-  if (coding.scale == TENON_TYPE_NONE) {
+  if (coding.scale_type == TENON_TYPE_NONE) {
     return outer + "return outer;";
   }
   const std::string ideal = text("magnitude_bits(outer) == 0u ? 0.0f : divide_exactly(",
-                                 coding.ideal_scale(coding.scale), ", outer)");
+                                 coding.ideal_scale(coding.scale_type), ", outer)");
   const std::string storing =
       coding.inside
-          ? write_element(coding.scale, "block_address(TN_ARGUMENTS block)", "0", "scale")
-          : write_element(coding.scale, address_of(source, output, Touch::Write, Part::Scales),
+          ? write_element(coding.scale_type, "block_address(TN_ARGUMENTS block)", "0", "scale")
+          : write_element(coding.scale_type, address_of(source, output, Touch::Write, Part::Scales),
                           "stored_block(TN_ARGUMENTS block)", "scale");
-  return text(outer, rounded_scale(coding.scale, ideal), "if (stores) {\n", storing,
+  return text(outer, rounded_scale(coding.scale_type, ideal), "if (stores) {\n", storing,
               "}\nreturn outer * scale;");
 }
 
 std::string codes_code(const Coding& coding) {
-  const int bits = type_info(coding.code).bits;
+  const int bits = type_info(coding.value_type).bits;
   std::string code = "tn_uint codes = 0u;\n";
   for (int i = 0; i < 8 / bits; ++i) {
     code += text("codes |= code_of(block_value(TN_ARGUMENTS block, ",
@@ -140,7 +120,7 @@ void add_quantize(Plan& plan, const Node& node, int64_t lanes) {
   Source source(plan, "quantize", units);
   source.define("LANES", lanes);
   define_rule(source, coding);
-  merge_axes(source, {input, output}, source.value(input).rank() - 1);
+  merge_axes(source.request, {input, output}, source.value(input).rank() - 1);
   const std::vector<Dim>& shape = source.value(input).shape;
   const auto leading = std::span(shape).first(shape.size() - 1);
   const LaunchInteger row_blocks = divided_up(launch_dim(shape.back()), scheme.block);

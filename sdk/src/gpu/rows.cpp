@@ -25,7 +25,7 @@ Coordinates row_coordinates(Source& source, const RowPass& pass, bool merges) {
   }
   const std::vector<Dim>& shape = source.value(pass.value).shape;
   if (merges) {
-    merge_axes(source, values, static_cast<int>(shape.size()) - 1);
+    merge_axes(source.request, values, static_cast<int>(shape.size()) - 1);
   }
   return split_index(source, "row", "row", std::span(shape).first(shape.size() - 1));
 }
@@ -35,12 +35,25 @@ Run run_at(Coordinates row, const std::string& column, int width) {
   return {std::move(row), width};
 }
 
-int define_width(Source& source, const RowPass& pass, int widest) {
-  const Dim length = source.value(pass.value).size(-1);
-  const int width = run_width(source.request, length, widest) == widest ? widest : 1;
+/// Runs of `widest`, if they divide the row.
+int width_of(const Source& source, const RowPass& pass, int widest) {
+  return run_width(source.request, source.value(pass.value).size(-1), widest) == widest ? widest
+                                                                                        : 1;
+}
+
+void define_sizes(Source& source, const RowPass& pass, int width) {
   source.define("WIDTH", width);
-  source.index("length", launch_dim(length));
-  return width;
+  source.index("length", launch_dim(source.value(pass.value).size(-1)));
+}
+
+void define_operation(Source& source, const RowPass& pass) {
+  source.define("OP_RMS_NORM", TENON_OP_RMS_NORM);
+  source.define("OP_LAYER_NORM", TENON_OP_LAYER_NORM);
+  source.define("OP_SOFTMAX", TENON_OP_SOFTMAX);
+  source.define("ROW_OP", pass.anchor != nullptr ? pass.anchor->op : 0);
+  if (pass.anchor != nullptr && pass.anchor->op != TENON_OP_SOFTMAX) {
+    source.real("epsilon", pass.anchor->real(TENON_ATTRIBUTE_EPSILON));
+  }
 }
 
 std::string read_input(Source& source, const RowPass& pass, const Run& run, Held& held) {
@@ -61,37 +74,51 @@ std::string store_all(Source& source, std::initializer_list<const Node*> nodes, 
   return code;
 }
 
-std::string normalize_code(Source& source, const RowPass& pass, const Run& run, Held& held) {
-  const Node& anchor = *pass.anchor;
-  std::string code;
-  const bool gradual = anchor.op != TENON_OP_SOFTMAX && emulates_subnormals(source.plan);
-  std::string result = held.arrays.at(pass.value) + "[i]";
-  const auto apply = [&](std::string_view name, std::string_view sign, const std::string& operand) {
-    result = gradual ? text("tn_gradual_", name, "(", result, ", ", operand, ")")
-                     : text("(", result, " ", sign, " ", operand, ")");
-  };
-  apply("subtract", "-", "shift");
-  if (anchor.op == TENON_OP_SOFTMAX) {
-    result = "exp" + result;
+/// Arithmetic on element i of a run, and the statements that load what it reads.
+struct Formula {
+  std::string value;
+  bool gradual = false;
+  std::string loads{};
+
+  void apply(std::string_view name, std::string_view sign, std::string_view operand) {
+    value = gradual ? text("tn_gradual_", name, "(", value, ", ", operand, ")")
+                    : text("(", value, " ", sign, " ", operand, ")");
   }
-  apply("multiply", "*", "scale");
-  for (const auto& [number, name] : {std::pair(1, "weight"), {2, "bias"}}) {
-    if (anchor.input(number) != kNone) {
-      code += text(declare(TENON_TYPE_F32, name, run.width),
-                   load(source, anchor.inputs[number], {{"column"}, run.width}, name));
-      apply(number == 1 ? "multiply" : "add", number == 1 ? "*" : "+", text(name, "[i]"));
+
+  void apply_weight_and_bias(Source& source, const Node& norm, int width) {
+    const auto loaded = [&](size_t input, const std::string& array) {
+      loads += text(declare(TENON_TYPE_F32, array, width),
+                    load(source, norm.inputs[input], {{"column"}, width}, array));
+      return array + "[i]";
+    };
+    if (norm.input(1) != kNone) {
+      apply("multiply", "*", loaded(1, "weight"));
+    }
+    if (norm.input(2) != kNone) {
+      apply("add", "+", loaded(2, "bias"));
     }
   }
-  code += held.add(source, anchor.outputs[0], run, false);
-  return code + for_run(text(held.arrays.at(anchor.outputs[0]), "[i] = ", result));
+};
+
+std::string normalize_code(Source& source, const RowPass& pass, const Run& run, Held& held) {
+  const Node& anchor = *pass.anchor;
+  Formula result{held.arrays.at(pass.value) + "[i]",
+                 anchor.op != TENON_OP_SOFTMAX && emulates_subnormals(source.plan)};
+  result.apply("subtract", "-", "shift");
+  if (anchor.op == TENON_OP_SOFTMAX) {
+    result.value = "exp" + result.value;
+  }
+  result.apply("multiply", "*", "scale");
+  result.apply_weight_and_bias(source, anchor, run.width);
+  const std::string declared = held.add(source, anchor.outputs[0], run, false);
+  return result.loads + declared +
+         for_run(text(held.arrays.at(anchor.outputs[0]), "[i] = ", result.value));
 }
 
 void define_pass(Source& source, const RowPass& pass, const Run& run) {
   const TenonOp op = pass.anchor != nullptr ? pass.anchor->op : 0;
-  source.define("ROW_OP", op);
-  if (op == TENON_OP_RMS_NORM || op == TENON_OP_LAYER_NORM) {
-    source.real("epsilon", pass.anchor->real(TENON_ATTRIBUTE_EPSILON));
-  }
+  define_sizes(source, pass, run.width);
+  define_operation(source, pass);
   Held held;
   const auto give = [&](int32_t value) {
     return for_run(text("values[i] = ", held.arrays.at(value), "[i]"));
@@ -109,7 +136,60 @@ void define_pass(Source& source, const RowPass& pass, const Run& run) {
            store_all(source, {pass.before, pass.anchor, pass.after}, run, held), "}"));
 }
 
-void define_reduction(Source& source, const RowPass& pass, const Coordinates& row, int width) {
+void add_rows(Plan& plan, const RowPass& pass, int64_t lanes) {
+  const bool reduces = pass.anchor->op == TENON_OP_REDUCE;
+  const int64_t units = std::max(lanes, plan.target.cube_size(128));
+  Source source(plan, reduces ? "reduce" : "normalize", units);
+  source.define("LANES", lanes);
+  const std::vector<Dim>& shape = plan.value(pass.value).shape;
+  const LaunchInteger rows = launch_count(std::span(shape).first(shape.size() - 1));
+  source.index("rows", rows);
+  const int width = width_of(source, pass, kWidestRun);
+  if (reduces) {
+    define_reduction(source, pass, width);
+  } else {
+    define_pass(source, pass, run_at(row_coordinates(source, pass, true), "column", width));
+  }
+  source.finish(divided_up(rows, units / lanes));
+}
+
+}  // namespace
+
+int define_row_pass(Source& source, const RowPass& pass, int widest) {
+  const int width = width_of(source, pass, widest);
+  define_pass(source, pass, run_at(row_coordinates(source, pass, false), "column", width));
+  return width;
+}
+
+void define_row_steps(Source& source, const RowPass& pass, int width) {
+  define_sizes(source, pass, width);
+  define_operation(source, pass);
+  source.real("epsilon", 0);
+  const Run run = run_in_row(source, pass.value, "row", "column", width);
+  const std::string_view place = "tn_index row, tn_index column, ";
+
+  Held read{.arrays = {{pass.value, "values"}}};
+  std::string code = pass.before != nullptr ? evaluate_map(source, *pass.before, run, read)
+                                            : load(source, pass.value, run, "values");
+  source.function("void", "read_run", text(place, "bool stores, TN_INOUT float values[WIDTH]"),
+                  text(code, "if (stores) {\n", store_all(source, {pass.before}, run, read), "}"));
+
+  Formula affine{"values[i]"};
+  Held written;
+  if (pass.anchor != nullptr) {
+    affine.apply_weight_and_bias(source, *pass.anchor, width);
+    written.arrays[pass.anchor->outputs[0]] = "values";
+  }
+  source.function("void", "apply_affine", "tn_index column, TN_INOUT float values[WIDTH]",
+                  affine.loads + for_run("values[i] = " + affine.value));
+  code = pass.after != nullptr ? evaluate_map(source, *pass.after, run, written) : "";
+  source.function("void", "write_run", text(place, "float values[WIDTH]"),
+                  code + store_all(source, {pass.anchor, pass.after}, run, written));
+}
+
+void define_reduction(Source& source, const RowPass& pass, int width) {
+  define_sizes(source, pass, width);
+  const Coordinates row = row_coordinates(source, pass, true);
   const TenonType term = compute_type(source.value(pass.value).type);
   const int64_t kind = pass.anchor->integer(TENON_ATTRIBUTE_REDUCTION);
   source.define("REDUCTION", kind);
@@ -142,41 +222,21 @@ void define_reduction(Source& source, const RowPass& pass, const Coordinates& ro
       code + store_all(source, {pass.anchor, pass.after}, last, results));
 }
 
-void add_rows(Plan& plan, const RowPass& pass, int64_t lanes) {
-  const bool reduces = pass.anchor->op == TENON_OP_REDUCE;
-  const int64_t units = std::max(lanes, plan.target.cube_size(128));
-  Source source(plan, reduces ? "reduce" : "normalize", units);
-  source.define("LANES", lanes);
-  const std::vector<Dim>& shape = plan.value(pass.value).shape;
-  const LaunchInteger rows = launch_count(std::span(shape).first(shape.size() - 1));
-  source.index("rows", rows);
-  const int width = define_width(source, pass, kWidestRun);
-  const Coordinates row = row_coordinates(source, pass, true);
-  if (reduces) {
-    define_reduction(source, pass, row, width);
-  } else {
-    define_pass(source, pass, run_at(row, "column", width));
-  }
-  source.finish(divided_up(rows, units / lanes));
-}
-
-}  // namespace
-
-int define_row_pass(Source& source, const RowPass& pass, int widest) {
-  const int width = define_width(source, pass, widest);
-  define_pass(source, pass, run_at(row_coordinates(source, pass, false), "column", width));
-  return width;
-}
-
-Strategies row_strategies(const Plan& plan, const RowForm& form) {
-  const RowPass pass{form.before, form.anchor->inputs[0], form.anchor, form.after};
-  const bool reduces = form.anchor->op == TENON_OP_REDUCE;
-  if (reduces && form.before != nullptr && form.after != nullptr) {
+void check_early_stores(const Plan& plan, const RowForm& form) {
+  if (form.before != nullptr && form.after != nullptr) {
     for (const int32_t output : form.before->outputs) {
       if (std::ranges::count(form.after->inputs, plan.value(output).alias) > 0) {
-        decline("value ", output, " may overwrite what is read after the reduction");
+        decline("value ", output, " may overwrite what is read after ", op_name(form.anchor->op));
       }
     }
+  }
+}
+
+Strategies lane_group_strategies(const Plan& plan, const RowForm& form) {
+  const RowPass pass = RowPass::of(form);
+  const bool reduces = form.anchor->op == TENON_OP_REDUCE;
+  if (reduces) {
+    check_early_stores(plan, form);
   }
   const std::vector<Dim>& shape = plan.value(pass.value).shape;
   const int64_t length = plan.request.largest(shape.back());

@@ -6,10 +6,6 @@
 namespace tenon::sdk::gpu {
 namespace {
 
-constexpr std::string_view kLanguage =
-#include "language.inl.inc"
-    ;
-
 /// Half of an int's range, which leaves room for tiles that pass a tensor's end.
 constexpr double kNarrowLimit = 1 << 30;
 
@@ -40,7 +36,8 @@ Source::Source(Plan& owner, std::string name, int64_t units)
   if (plan.target.dialect == Dialect::Glsl) {
     define("TN_IN_GLSL", 1);
   }
-  dispatch_.head = kLanguage;
+  define("TN_FLUSHES", plan.target.flushes_subnormals ? 1 : 0);
+  include("language");
   plan.target.begin(*this);
 }
 

@@ -23,7 +23,7 @@ class Compiles : public testing::TestWithParam<Tier> {
     }
   }
 
-  static Target target() { return Target::of_tier(GetParam(), 132); }
+  static Target target() { return {GetParam(), 132}; }
 
   void check(const Dispatch& dispatch) const {
     const std::string log = compiler_->compile(dispatch, target()).log;
@@ -35,7 +35,7 @@ class Compiles : public testing::TestWithParam<Tier> {
   void check(const Request& request) const {
     const Candidate first = candidates_for(request, target()).at(0);
     for (const Dispatch& dispatch :
-         program_for(request, target(), first.id, first.default_schedule()).dispatches) {
+         launchable_work(request, target(), first.id, first.default_schedule()).dispatches) {
       check(dispatch);
     }
   }

@@ -57,7 +57,7 @@ class CudaDevice : public testing::Test {
     ASSERT_EQ(driver.push_context(own), CUDA_SUCCESS);
     ASSERT_EQ(driver.create_stream(&stream, CU_STREAM_NON_BLOCKING), CUDA_SUCCESS);
     ASSERT_EQ(driver.allocate(&memory, kSmall), CUDA_SUCCESS);
-    context.emplace(driver, *compiler_, host_, 0, Target::of_tier(kTuring, 1));
+    context.emplace(driver, *compiler_, host_, 0, Target(kTuring, 1));
     queue = make_queue(*context);
   }
 

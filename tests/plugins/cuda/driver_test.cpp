@@ -141,8 +141,8 @@ Host host_with_a_full_cache() {
 Dispatch numbered(size_t number, int shared_bytes = 0) {
   Dispatch dispatch;
   dispatch.name = "kernel";
-  dispatch.source = text(number);
-  dispatch.ctas = [](const Frame&) { return 1; };
+  dispatch.body = text(number);
+  dispatch.cubes = launch_constant(1);
   dispatch.shared_bytes = shared_bytes;
   return dispatch;
 }
@@ -170,7 +170,7 @@ class CudaDriver : public testing::Test {
     EXPECT_FALSE(stand_in.unloaded_while_busy);
   }
 
-  void open() { context.emplace(driver_, *compiler_, host_, 0, Target::of_tier(kHopper, 132)); }
+  void open() { context.emplace(driver_, *compiler_, host_, 0, Target(kHopper, 132)); }
 
   /// The status of `body` while the driver answers with `result`.
   template <class Body>
@@ -276,7 +276,7 @@ TEST_F(CudaDriver, CountsTheSharedMemoryThatASourceDeclares) {
   const auto loading = [&](int bytes) {
     return status_under(CUDA_SUCCESS, [&] { LoadedDispatch(*context, numbered(0, bytes)); });
   };
-  const int room = context->target.shared_bytes - kDeclaredSharedBytes;
+  const int room = context->target.shared_bytes() - kDeclaredSharedBytes;
   EXPECT_EQ(loading(room), TENON_OK);
   EXPECT_EQ(loading(room + 1), TENON_DECLINED);
 }
@@ -286,7 +286,7 @@ TEST_F(CudaDriver, UnloadsOnlyOldModulesThatNothingHolds) {
   const LoadedDispatch held(*context, numbered(0));
   constexpr size_t kSources = 3 * sdk::kMostIdleModules;
   for (size_t number = 1; number < kSources; ++number) {
-    LoadedDispatch(*context, numbered(number)).launch(*context, {}, nullptr, false);
+    LoadedDispatch(*context, numbered(number)).launch(*context, {}, {}, nullptr, false);
     context->module_for(numbered(1));
     ASSERT_LE(stand_in.modules, sdk::kMostIdleModules + 2);
   }

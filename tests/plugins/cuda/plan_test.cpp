@@ -7,10 +7,9 @@
 namespace tenon::cuda {
 namespace {
 
-Program default_program(const Request& request,
-                        const Target& target = Target::of_tier(kHopper, 132)) {
+Work default_work(const Request& request, const Target& target = Target(kHopper, 132)) {
   const Candidate first = candidates_for(request, target).at(0);
-  return program_for(request, target, first.id, first.default_schedule());
+  return launchable_work(request, target, first.id, first.default_schedule());
 }
 
 std::vector<Weights> usual_weights() {
@@ -31,7 +30,7 @@ std::vector<Request> requests_of(const Layer& layer) {
 TEST(Plan, DecodesALayerInFiveKernels) {
   for (const Weights& weights : usual_weights()) {
     for (const Request& request : requests_of({weights})) {
-      EXPECT_EQ(default_program(request).dispatches.size(), 1) << to_string(request);
+      EXPECT_EQ(default_work(request).dispatches.size(), 1) << to_string(request);
     }
   }
 }
@@ -40,10 +39,10 @@ TEST(Plan, DefaultSchedulesFitEveryTier) {
   for (const Tier tier : {kTuring, kAmpere, kHopper}) {
     for (const Symbol rows : {Symbol{1, 1, 1}, Symbol{2, 16, 1}, Symbol{17, 512, 1}}) {
       for (const Weights& weights : usual_weights()) {
-        const Target target = Target::of_tier(tier, 40);
+        const Target target = Target(tier, 40);
         for (const Request& request : requests_of({weights, rows})) {
           for (const Candidate& each : candidates_for(request, target)) {
-            EXPECT_NO_THROW(program_for(request, target, each.id, each.default_schedule()))
+            EXPECT_NO_THROW(launchable_work(request, target, each.id, each.default_schedule()))
                 << each.id << " on sm_" << +tier << "\n"
                 << to_string(request);
           }
@@ -57,7 +56,7 @@ TEST(Plan, AnEstimateIsOfTheProductAndGrowsWithItsRows) {
   const auto estimate = [](int64_t rows) {
     const Request request =
         matmul_request(TENON_TYPE_BF16, {TENON_TYPE_BF16}, kF32, rows, 4096, 4096);
-    return estimate_of(default_program(request), request, {});
+    return default_work(request).estimate({});
   };
   EXPECT_GT(estimate(1024).shared_bytes, 0);
   EXPECT_EQ(estimate(1024).cube_size % 32, 0);
@@ -66,7 +65,7 @@ TEST(Plan, AnEstimateIsOfTheProductAndGrowsWithItsRows) {
 
 TEST(Plan, RequestsThatDifferInSizeShareTheirSource) {
   const auto source = [](int64_t m, int64_t n, int64_t k) {
-    return default_program(matmul_request(kF32, {}, kF32, m, n, k)).dispatches.at(0).source;
+    return whole_source(default_work(matmul_request(kF32, {}, kF32, m, n, k)).dispatches.at(0));
   };
   EXPECT_EQ(source(100, 200, 48), source(37, 64, 1024));
 }
@@ -74,9 +73,9 @@ TEST(Plan, RequestsThatDifferInSizeShareTheirSource) {
 // The SDK validates requests first, but it may know an op before this plugin has its kernel.
 TEST(Plan, DeclinesAnOpThatItHasNoKernelFor) {
   Request request = Layer{}.embedding(1024);
-  ASSERT_FALSE(candidates_for(request, Target::of_tier(kHopper, 132)).empty());
+  ASSERT_FALSE(candidates_for(request, Target(kHopper, 132)).empty());
   request.nodes.at(0).op = 9999;
-  EXPECT_EQ(guard([&] { default_program(request); }, [](const char*) {}), TENON_DECLINED);
+  EXPECT_EQ(guard([&] { default_work(request); }, [](const char*) {}), TENON_DECLINED);
 }
 
 TEST(Packing, AddsAtMostThreePercent) {
@@ -95,7 +94,7 @@ TEST(Packing, AddsAtMostThreePercent) {
 TEST(Packing, DeclinesALayoutOfAnotherFormat) {
   Request request = matmul_request(kF32, Weights::gguf(TENON_FORMAT_Q4_0), kF32, 1, 64, 512);
   request.values[2].layout += 1;
-  EXPECT_EQ(guard([&] { default_program(request); }, [](const char*) {}), TENON_DECLINED);
+  EXPECT_EQ(guard([&] { default_work(request); }, [](const char*) {}), TENON_DECLINED);
 }
 
 }  // namespace

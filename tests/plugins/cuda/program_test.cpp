@@ -39,7 +39,7 @@ Dispatch everything(Tier tier) {
       .values = {Value::dense(TENON_TYPE_F16, {4096}), Value::dense(TENON_TYPE_F32, {4096})},
       .nodes = {{TENON_OP_PROGRAM, {0}, {1}, {{TENON_ATTRIBUTE_COUNT, {1024}}}, k.program()}}};
   validate(request);
-  return program_for(request, Target::of_tier(tier, 132), "program", {64, 2, 2}).dispatches.at(0);
+  return launchable_work(request, Target(tier, 132), "program", {64, 2, 2}).dispatches.at(0);
 }
 
 TEST(Programs, CompileForEachTier) {
@@ -50,13 +50,13 @@ TEST(Programs, CompileForEachTier) {
     GTEST_SKIP() << missing.what();
   }
   for (const Tier tier : {kTuring, kAmpere, kHopper}) {
-    const std::string log = compiler->compile(everything(tier), Target::of_tier(tier, 132)).log;
+    const std::string log = compiler->compile(everything(tier), Target(tier, 132)).log;
     EXPECT_EQ(log.find("warning"), std::string::npos) << log;
   }
 }
 
 TEST(Programs, KeepEachSyncInOrderAndFenceBothSidesOfTheDeviceScope) {
-  const std::string source = everything(kHopper).source;
+  const std::string source = whole_source(everything(kHopper));
   EXPECT_NE(source.find("tn_sync_plane(tn_width);\ntn_sync_cube(tn_width);\ntn_sync_device(tn_"
                         "width);\ntn_async_fence();\n"),
             std::string::npos);

@@ -1,7 +1,7 @@
 // The requests that a transformer layer and a few lone ops make.
 #pragma once
 
-#include "plan/program.hpp"
+#include "plan/entry.hpp"
 
 namespace tenon::cuda {
 

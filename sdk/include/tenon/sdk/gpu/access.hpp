@@ -20,10 +20,13 @@ int run_width(const Request& request, Dim size, int most);
 int64_t dense_row_alignment(const Request& request, const Value& value);
 
 /// Joins those of the first `axes` axes that all these values, of one shape there, walk as one.
-void merge_axes(Source& source, std::vector<int32_t> values, int axes);
+void merge_axes(Request& request, std::vector<int32_t> values, int axes);
 /// The coordinates of element number `index` of a shape. `name` tells its arguments apart.
 Coordinates split_index(Source& source, const std::string& name, const std::string& index,
                         std::span<const Dim> sizes);
+/// A run of a value's row number `row`, which counts through all axes but the last.
+Run run_in_row(Source& source, int32_t value, const std::string& row, const std::string& column,
+               int width);
 
 /// The tn_address of a part of a value.
 std::string address_of(Source& source, int32_t value, Touch touch = Touch::Read,

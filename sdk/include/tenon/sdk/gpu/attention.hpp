@@ -10,8 +10,13 @@ namespace tenon::sdk::gpu {
 
 class Attention {
  public:
+  enum Input : uint8_t { kQueries, kKeys, kValues, kLengths, kMask, kPages };
+
   /// Declines 2^30 rows or keys, or more.
   Attention(const Plan& plan, const Node& attention);
+
+  /// kNone if it is absent.
+  int32_t input(Input which) const { return node->input(which); }
 
   const Node* node;
   Dim batches;

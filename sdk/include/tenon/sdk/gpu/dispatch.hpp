@@ -2,6 +2,7 @@
 // folder needs a driver.
 #pragma once
 
+#include <any>
 #include <functional>
 
 #include "tenon/sdk/backend.hpp"
@@ -15,7 +16,9 @@ LaunchInteger launch_constant(int64_t value);
 LaunchInteger launch_dim(Dim dim);
 /// The product of the sizes.
 LaunchInteger launch_count(std::span<const Dim> sizes);
+LaunchInteger plus(LaunchInteger first, LaunchInteger second);
 LaunchInteger times(LaunchInteger first, LaunchInteger second);
+LaunchInteger at_most(LaunchInteger count, int64_t most);
 LaunchInteger divided_up(LaunchInteger count, int64_t step);
 
 enum class Part : uint8_t { Data, Scales, TensorScale, Scratch, Persistent };
@@ -66,8 +69,16 @@ struct Dispatch {
   LaunchInteger cubes;  // it is not launched where this gives 0
   int64_t units = 1;
   int64_t shared_bytes = 0;
+  /// What only the plugin's API has, such as CUDA's tensor maps. The SDK never reads it.
+  std::any details;
 
+  /// A `#define` line for each constant.
+  std::string constant_macros() const;
+  /// A member's declaration for each address, and then for each number.
+  std::string argument_members() const;
   size_t number_bytes() const;
+  /// With 8 for each address.
+  size_t argument_bytes() const { return addresses.size() * sizeof(int64_t) + number_bytes(); }
   /// Writes the numbers one after another.
   void write_numbers(SymbolValues symbols, std::byte* target) const;
 };
@@ -78,7 +89,7 @@ struct Work {
   int64_t scratch_bytes = 0;
   int64_t persistent_bytes = 0;
 
-  /// Of the last dispatch among those with the most shared memory, which does the most work.
+  /// Of the last launch among those with the most shared memory, which does the most work.
   Estimate estimate(SymbolValues symbols) const;
 };
 

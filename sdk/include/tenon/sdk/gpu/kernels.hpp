@@ -1,4 +1,8 @@
-// The ops that are planned alike for every API, and what each asks of the plugin's kernel file.
+// The ops that are planned alike for every API, and what each asks of the plugin's kernel files.
+//
+// The SDK has the files "elements", "rope", "rotation" and "reduction", in src/gpu/kernels. A
+// plugin's file of the same name takes the place of one. The first two end with the plugin's file
+// "each_unit": an entry point in which every unit calls `run_unit(cube, unit)`.
 //
 // Every kernel has UNITS, a power of two. Each function below is generated, and its parameters
 // follow TN_PARAMETERS. Unless stated, numbers are of the type tn_index.
@@ -23,36 +27,52 @@ Strategies element_strategies(const Plan& plan, const Node& node);
 /// The file "rotation" is included. It defines `void rotate_pair(float angle, float pair[2])`.
 Strategies rope_strategies(const Plan& plan, const Node& node);
 
-/// A RowForm. A lane group of LANES neighbouring units, a power of two, shares each of a.rows rows
-/// of a.length values, in runs of WIDTH that divide it. LANES and WIDTH are macros.
-///
-/// The file "reduce" has REDUCTION (a TenonReduction), the type tn_term of the values, IS_REAL (0
-/// or 1), and the tn_terms LOWEST and HIGHEST.
-///
-///   void take_run(row, column, tn_term values[WIDTH])    once for each run
-///   void finish_row(row, result)                         a tn_term, or for ARG kinds a tn_index
-///
-/// The file "normalize" has what `define_row_pass` gives. A row's last load_run comes before its
-/// first finish_run.
-Strategies row_strategies(const Plan& plan, const RowForm& form);
+/// A RowForm. A lane group of LANES neighbouring units shares each of a.rows rows. LANES is a
+/// macro, and a power of two. The file "reduce" has what `define_reduction` gives, and the file
+/// "normalize" what `define_row_pass` gives.
+Strategies lane_group_strategies(const Plan& plan, const RowForm& form);
 
-/// What `value` is made by: a MAP, a norm or softmax, and a MAP. Each may be absent.
+/// A MAP, then a reduction, a norm or softmax, and then a MAP. Each may be absent. Kernels read
+/// each row of a.length values in runs of WIDTH, a macro that divides it.
 struct RowPass {
   const Node* before = nullptr;
   int32_t value = kNone;  // the anchor's input
   const Node* anchor = nullptr;
   const Node* after = nullptr;
+
+  static RowPass of(const RowForm& form) {
+    return {form.before, form.anchor->inputs[0], form.anchor, form.after};
+  }
 };
 
-/// Defines WIDTH, a.length, ROW_OP (the anchor's TenonOp, or 0), a.epsilon for a norm, and:
+/// Defines REDUCTION (a TenonReduction), the type tn_term of the values, IS_REAL (0 or 1), the
+/// tn_terms LOWEST and HIGHEST, and these two. The file "reduction" has the arithmetic between
+/// them.
+///
+///   void take_run(row, column, tn_term values[WIDTH])    once for each run
+///   void finish_row(row, result)                         a tn_term, or for ARG kinds a tn_index
+void define_reduction(Source& source, const RowPass& pass, int width);
+
+/// Defines ROW_OP (0, OP_RMS_NORM, OP_LAYER_NORM or OP_SOFTMAX), a.epsilon for a norm, and:
 ///
 ///   void load_run(row, column, float values[WIDTH])      the anchor's input; it stores nothing
 ///   void finish_run(row, column, float shift, float scale, bool stores, float values[WIDTH])
 ///
 /// finish_run gives the anchor's output: (x - shift) * scale and then any weight and bias, or for
-/// softmax exp(x - shift) * scale. If `stores`, it writes every operand that the pass computes.
-/// Returns WIDTH, a power of two up to `widest`.
+/// softmax exp(x - shift) * scale. If `stores`, it writes every operand that the pass computes. So
+/// a row's last load_run comes before its first finish_run. Returns WIDTH: `widest`, or else 1.
 int define_row_pass(Source& source, const RowPass& pass, int widest);
+
+/// The same pass in steps, for a kernel that holds a row in registers and so reads it only once:
+///
+///   void read_run(row, column, bool stores, float values[WIDTH])   stores the first MAP's operands
+///   void apply_affine(column, float values[WIDTH])                 the weight and the bias
+///   void write_run(row, column, float values[WIDTH])               takes the anchor's output
+void define_row_steps(Source& source, const RowPass& pass, int width);
+
+/// Declines unless the first MAP's outputs may be stored before the second's inputs are loaded, as
+/// take_run and read_run do.
+void check_early_stores(const Plan& plan, const RowForm& form);
 
 /// QUANTIZE. In the file "quantize", a lane group of LANES units writes each of a.blocks blocks, of
 /// a.block_size values in a.code_bytes bytes of codes.

@@ -1,6 +1,6 @@
 // From a request to its candidates, and from a candidate to its dispatches.
 //
-// A plugin derives from Target. It gives the kernel files that kernels.hpp lists, and its own
+// A plugin derives from Target. It gives the kernel files that kernels.hpp asks for, and its own
 // strategies for matmul (product.hpp) and attention (attention.hpp).
 #pragma once
 
@@ -25,33 +25,47 @@ struct Strategy {
 /// The best guess comes first.
 using Strategies = std::vector<Strategy>;
 
+/// tenon_embed_kernels() lists a plugin's in "kernel_files.inc":
+///
+///   constexpr KernelFile kKernelFiles[]{
+///   #include "kernel_files.inc"
+///   };
+struct KernelFile {
+  std::string_view name;  // without its extension
+  std::string_view text;
+};
+
 /// What kernels are made for.
 class Target {
  public:
   virtual ~Target() = default;
 
-  /// The text of one of the plugin's kernel files, named without its extension.
-  virtual std::string_view kernel_file(std::string_view name) const = 0;
   /// Adds what each kernel starts with: at least the memory functions that source.hpp lists.
   virtual void begin(Source& source) const = 0;
   /// With none, a form runs as its parts.
   virtual Strategies matmul_strategies(const Plan& plan, const Product& product) const = 0;
   virtual Strategies attention_strategies(const Plan& plan, const Attention& attention) const = 0;
   virtual Strategies program_strategies(const Plan& plan, const Node& program) const = 0;
+  /// By default, `lane_group_strategies` of kernels.hpp.
+  virtual Strategies row_strategies(const Plan& plan, const RowForm& form) const;
 
-  /// For layouts other than that of split_layout.hpp: whether the plugin reads this value, and
-  /// statements that do so, as `load` in access.hpp gives them.
-  virtual bool reads_layout(const Value& /*value*/) const { return false; }
+  /// Whether the plugin reads a packed value. By default it reads the layout of split_layout.hpp.
+  virtual bool reads_layout(const Value& value) const;
+  /// Statements that read any other layout, as `load` in access.hpp gives them.
   virtual std::string load_packed(Source& source, int32_t value, const Run& run,
                                   const std::string& array) const;
 
+  /// The text of the plugin's file of that name, or else of the SDK's.
+  std::string_view kernel_file(std::string_view name) const;
   /// The greatest power of two, up to `wanted`, that a cube's size may be.
   int64_t cube_size(int64_t wanted) const;
 
+  std::span<const KernelFile> kernel_files;
   Dialect dialect{};
   TenonDeviceInfo device{};  // its features and limits
   /// Its f32 arithmetic takes subnormals as zero. Then `begin` defines tn_gradual_NAME, which MAPs
   /// call for floor, ceil, sqrt, rsqrt, pow, the numeric opcodes but remainder, and comparisons.
+  /// ROPE calls tn_gradual_rotate_pair. Kernels see this as the macro TN_FLUSHES.
   bool flushes_subnormals = false;
 };
 
@@ -68,6 +82,9 @@ class Plan {
   int32_t add_scratch_value(TenonType type, std::vector<Dim> shape, int64_t row_multiple = 1);
   /// Moves an internal value to scratch memory.
   void materialize(int32_t index);
+  /// From now on the value is a dense copy of it in scratch memory. Adds the dispatch that makes
+  /// it.
+  void replace_by_copy(int32_t index, TenonType type);
   /// Whether a value that the request writes may share this one's memory.
   bool overwritten(int32_t index) const;
   /// The greatest product of these sizes; it saturates.
@@ -80,6 +97,9 @@ class Plan {
   Work work;
 
  private:
+  /// Puts the last value, which is in scratch memory, in the place of this one.
+  void replace_by_last(int32_t index);
+
   std::map<int32_t, Place> in_scratch_;
 };
 

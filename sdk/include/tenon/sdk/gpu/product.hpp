@@ -16,7 +16,7 @@ class Product {
 
   /// Whether jobs can compute this form. Otherwise it runs as its parts.
   static bool fuses(const Plan& plan, const MatmulForm& form);
-  static int32_t weights(const Projection& projection, int side);
+  static int32_t weights(const Projection& projection, int side = 0);
   /// Those of every side of every projection, each once.
   std::vector<int32_t> all_weights() const;
   /// The MAP and the norm that give the left side.

@@ -11,7 +11,8 @@
 //   TN_INOUT               marks an array parameter that a function writes
 //   TN_UNROLL              stands before a loop
 //   TN_PARAMETERS          opens a generated function's parameters, and TN_ARGUMENTS a call of one:
-//                          `const Arguments a,` and `a,`. In GLSL both are empty, as `a` is global
+//                          `const Arguments a,` and `a,`. In GLSL both are empty, as `a` is global.
+//                          Target::begin may define another TN_PARAMETERS
 //   tn_decode_T(bits)      the value of an element of type T (f32, f16, i8, bool...), and
 //   tn_encode_T(value)     its bits
 //
@@ -45,8 +46,10 @@ class Source {
   void define(const std::string& name, int64_t value) { define(name, text(value)); }
   /// One of Dispatch::constants.
   void constant(const std::string& name, int64_t value);
+  void flag(const std::string& name, bool holds) { constant(name, holds ? 1 : 0); }
   /// Adds a kernel file before the arguments are declared, or after all code so far. Its
-  /// `#include "name.extension"` lines bring in other kernel files. No file is added twice.
+  /// `#include "name"` lines bring in other kernel files, with or without an extension. No file is
+  /// added twice.
   void include(std::string_view file) { dispatch_.head += expand(file); }
   void append_file(std::string_view file) { append(expand(file)); }
 
@@ -57,6 +60,8 @@ class Source {
   std::string wide(const std::string& name, LaunchInteger value);
   std::string real(const std::string& name, double value);
 
+  /// Adds code before the arguments are declared.
+  void append_head(std::string_view code) { dispatch_.head += code; }
   /// Adds code that may read the arguments.
   void append(std::string_view code) { dispatch_.body += code; }
   /// Adds `result name(TN_PARAMETERS parameters) { body }`. There is at least one parameter.
@@ -68,6 +73,8 @@ class Source {
   /// Appends the kernel's own file, and adds the dispatch to the plan. Declines if a cube would be
   /// larger than the device allows.
   Dispatch& finish(LaunchInteger cubes, int64_t shared_bytes = 0);
+
+  std::any& details() { return dispatch_.details; }
 
   Plan& plan;
   /// The plan's symbols and values, which a planner may reshape for this kernel alone.

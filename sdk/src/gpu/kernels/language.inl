@@ -14,7 +14,9 @@
 #else
 #define TN_INOUT
 #define TN_UNROLL _Pragma("unroll")
+#ifndef TN_PARAMETERS
 #define TN_PARAMETERS const Arguments a,
+#endif
 #define TN_ARGUMENTS a,
 #define TN_ROUND rint
 #endif

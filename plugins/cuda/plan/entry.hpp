@@ -1,0 +1,47 @@
+// How a dispatch becomes a CUDA kernel: its whole source, and its parameter.
+#pragma once
+
+#include "plan/target.hpp"
+
+namespace tenon::cuda {
+
+/// Rows in device memory, which TMA moves in swizzled boxes that are 128 bytes wide.
+struct TensorMap {
+  static constexpr size_t kBytes = 128;
+  static constexpr size_t kMostAxes = 4;
+
+  struct Axis {
+    LaunchInteger size;
+    LaunchInteger stride_bytes;  // unused for the first axis, which is dense
+    uint32_t box = 1;
+  };
+
+  Place place;
+  int element_bytes = 2;
+  std::vector<Axis> axes;
+};
+
+/// What a launch has beside its Dispatch.
+struct LaunchDetails {
+  std::map<std::string, TensorMap> maps;
+  /// The share of a multiprocessor's memory that is not L1 cache. Only kernels that agree on it can
+  /// overlap there.
+  std::optional<int> carveout_percent;
+
+  static LaunchDetails& of(Source& source);
+  static const LaunchDetails& of(const Dispatch& dispatch);
+};
+
+/// A kernel has one parameter. It holds the tensor maps, the addresses and then the numbers.
+constexpr size_t kMostParameterBytes = 4096;
+
+/// Adds a tensor map to the arguments, and returns how kernel code reads it.
+std::string add_map(Source& source, const std::string& name, TensorMap map);
+
+/// Its entry point has the dispatch's name.
+std::string whole_source(const Dispatch& dispatch);
+/// Declines work whose arguments do not fit the parameter.
+Work launchable_work(const Request& request, const Target& target, const std::string& candidate,
+                     const Schedule& schedule);
+
+}  // namespace tenon::cuda
