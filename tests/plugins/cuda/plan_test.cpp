@@ -70,6 +70,22 @@ TEST(Plan, RequestsThatDifferInSizeShareTheirSource) {
   EXPECT_EQ(source(100, 200, 48), source(37, 64, 1024));
 }
 
+TEST(Plan, TakesFromTheSdkOnlyTheKernelFilesThatItLacks) {
+  const Target target(kHopper, 132);
+  EXPECT_NE(target.kernel_file("rope").find("run_unit"), std::string::npos);
+  EXPECT_NE(target.kernel_file("rotation").find("sincospif"), std::string::npos);
+  EXPECT_THROW(target.kernel_file("absent"), Error);
+}
+
+TEST(Plan, AnEstimateIsOfTheKernelThatTheseRowsLaunch) {
+  const Work work = default_work(Layer{Weights::gguf(TENON_FORMAT_Q4_0), {2, 16, 1}}.gate_and_up());
+  for (const int64_t rows : {2, 16}) {
+    const Dispatch& launched = work.dispatches.at(rows <= 8 ? 1 : 2);
+    EXPECT_EQ(work.estimate({&rows, 1}).shared_bytes, launched.shared_bytes);
+    EXPECT_GT(work.estimate({&rows, 1}).cube_count, 0);
+  }
+}
+
 // The SDK validates requests first, but it may know an op before this plugin has its kernel.
 TEST(Plan, DeclinesAnOpThatItHasNoKernelFor) {
   Request request = Layer{}.embedding(1024);
