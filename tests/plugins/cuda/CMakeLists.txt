@@ -9,4 +9,6 @@ if(TARGET tenon_cuda_kernels)
   get_property(nvrtc_folder TARGET tenon_cuda PROPERTY TENON_NVRTC_FOLDER)
   set_tests_properties(cuda_tests cuda_driver_tests cuda_device_tests PROPERTIES
     ENVIRONMENT_MODIFICATION "LD_LIBRARY_PATH=path_list_append:${nvrtc_folder}")
+
+  add_subdirectory(emulator)
 endif()
