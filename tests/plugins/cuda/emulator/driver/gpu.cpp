@@ -41,6 +41,9 @@ int attribute_of(const Gpu& gpu, CUdevice_attribute attribute) {
 void start_driver(Gpu& gpu) {
   gpu.architecture = number_from("TENON_TEST_CUDA_ARCHITECTURE", 80);
   gpu.multiprocessors = number_from("TENON_TEST_CUDA_MULTIPROCESSORS", 4);
+  if (const char* file = std::getenv("TENON_TEST_CUDA_TRACE")) {
+    gpu.trace_file = file;
+  }
   if (gpu.shared_bytes() == 0 || gpu.multiprocessors < 2) {
     fail(CUDA_ERROR_NO_DEVICE, "set TENON_TEST_CUDA_ARCHITECTURE to 75, 80 or 90, and ",
          "TENON_TEST_CUDA_MULTIPROCESSORS to 2 or more");

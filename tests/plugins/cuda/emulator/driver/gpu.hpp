@@ -1,7 +1,8 @@
-// The emulated GPU behind the driver's entry points. Two variables describe it:
+// The emulated GPU behind the driver's entry points. These variables set it up:
 //
 //   TENON_TEST_CUDA_ARCHITECTURE     75, 80 (the default) or 90
 //   TENON_TEST_CUDA_MULTIPROCESSORS  4 by default, so that grids stay small
+//   TENON_TEST_CUDA_TRACE            a file, which gets a line for each launch
 #pragma once
 
 #include <cstdio>
@@ -20,6 +21,7 @@ struct Gpu {
 
   int architecture = 0;
   int multiprocessors = 0;
+  std::string trace_file;
   std::mutex mutex;
   GlobalMemory memory;
   CUresult failure = CUDA_SUCCESS;  // of a kernel: all later work fails with it

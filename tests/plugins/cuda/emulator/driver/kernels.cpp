@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstring>
 #include <deque>
+#include <fstream>
 
 #include "driver/gpu.hpp"
 #include "machine/launch.hpp"
@@ -91,10 +92,21 @@ Launch make_launch(const CUfunc_st& function, const Shape& shape, void** paramet
   return launch;
 }
 
+void trace(const Launch& launch, const std::string& file) {
+  std::ofstream(file, std::ios::app)
+      << launch.name << " ctas=" << uint64_t{launch.grid[0]} * launch.grid[1] * launch.grid[2]
+      << " threads=" << launch.thread_count() << " cluster=" << launch.cluster_size
+      << " shared=" << launch.dynamic_shared_bytes << " parameters=" << launch.parameters.size()
+      << '\n';
+}
+
 /// As on a GPU, the call that launches a failing kernel succeeds, and every later one fails.
 void run_launch(Gpu& gpu, Launch& launch) {
   if (gpu.failure != CUDA_SUCCESS) {
     return;
+  }
+  if (!gpu.trace_file.empty()) {
+    trace(launch, gpu.trace_file);
   }
   try {
     launch.run(gpu.memory);

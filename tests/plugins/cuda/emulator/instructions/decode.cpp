@@ -56,13 +56,20 @@ Space Opcode::take_space() {
   if (!take_prefixed("shared").empty()) {
     return Space::kShared;
   }
-  if (!take_prefixed("param").empty()) {
-    return Space::kParameter;
-  }
   if (take("global") || take("const")) {
     return Space::kGlobal;
   }
-  return take("local") ? Space::kLocal : Space::kGeneric;
+  if (take("local")) {
+    return Space::kLocal;
+  }
+  const Space written = take_prefixed("param").empty() ? Space::kGeneric : Space::kParameter;
+  // A variable knows its own space. A function's parameters, for example, lie in local memory.
+  for (const Operand& operand : instruction.operands) {
+    if (!operand.variables.empty()) {
+      return operand.variables[0].space;
+    }
+  }
+  return written;
 }
 
 void Opcode::take_memory_hints() {

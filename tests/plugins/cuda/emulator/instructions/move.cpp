@@ -69,11 +69,6 @@ Handler decode_access(Opcode& opcode) {
   instruction.space = opcode.take_space();
   opcode.take_memory_hints();
   opcode.take_one_of({"v2", "v4"});
-  // A variable knows its own space: a function's parameters, for example, lie in local memory.
-  const std::vector<Symbol>& named = instruction.operands.at(stores ? 0 : 1).variables;
-  if (!named.empty()) {
-    instruction.space = named[0].space;
-  }
   const auto choose = [&](auto zero) -> Handler {
     return stores ? store<decltype(zero)> : load<decltype(zero)>;
   };
