@@ -63,6 +63,8 @@ ON_ONE_ARCHITECTURE = [
     (AMPERE, "extensions/faults/sticky", "fault"),
     (HOPPER, "matmul/f16_f16/130x136x192", "matmul_hopper"),
     (HOPPER, "matmul/i8_i8/130x136x192", "matmul_hopper"),
+    (HOPPER, "matmul/f8_e4m3_f8_e4m3/tf32", "matmul_hopper"),
+    (HOPPER, "matmul/bf16_into_bf16/deep", "matmul_hopper"),
     (HOPPER, "quantized/q4_k/matmul/129x200x512", "matmul_hopper pack stage"),
     (HOPPER, "quantized/q4_k/matmul/8x256x1024", "matmul_held"),
     (HOPPER, "attention/f16/llama/70_queries", "attention_hopper"),
