@@ -84,11 +84,20 @@ def test_emulated_kernels_agree_with_the_reference(conform, architecture, cases,
     assert conform(architecture, "--filter", cases) >= set(kernels.split())
 
 
+GROUPS = [
+    "models/",
+    "features/",
+    "program/plane/",
+    "program/sync/",
+    "random/program/",
+    "quantized/q4_k/",
+    "attention/f16/llama/",
+    "fused/norm_swiglu/",
+]
+
+
 @long
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
-@pytest.mark.parametrize(
-    "cases",
-    ["models/", "features/", "program/", "quantized/q4_k/", "/llama/", "fused/norm_swiglu/"],
-)
+@pytest.mark.parametrize("cases", GROUPS)
 def test_whole_groups_of_cases_pass(conform, architecture, cases):
     conform(architecture, "--filter", cases, timeout=3600)
