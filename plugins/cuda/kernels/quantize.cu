@@ -8,10 +8,12 @@ TN_KERNEL(quantize, kThreads) {
   const tn_index block = (tn_index)blockIdx.x * (kThreads / LANES) + threadIdx.x / LANES;
   const bool exists = block < a.blocks;
   float peak = 0;
+#if HAS_BLOCK_SCALES
   for (tn_index j = lane; exists && j < a.block_size; j += LANES) {
     peak = greater_peak(peak, block_value(a, block, j));
   }
   peak = combine<LANES, kThreads>(peak, [](float x, float y) { return greater_peak(x, y); });
+#endif
   if (exists) {
     const float step = block_step(a, block, peak, lane == 0);
 #pragma unroll 1

@@ -20,7 +20,7 @@ std::string add_map(Source& source, const std::string& name, TensorMap map) {
 }
 
 std::string whole_source(const Dispatch& dispatch) {
-  std::string source = text(prelude(Dialect::Cuda), "#define ENTRY ", dispatch.name, "\n");
+  std::string source = text(prelude(Dialect::Cuda), "#define TN_ENTRY ", dispatch.name, "\n");
   for (const auto& [name, value] : dispatch.constants) {
     source += text("constexpr int ", name, " = ", value, ";\n");
   }

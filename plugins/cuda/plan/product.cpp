@@ -69,9 +69,9 @@ bool Product::fits_span(const Projection& projection, int span) const {
   const int64_t head_size = rope->integer(TENON_ATTRIBUTE_HEAD_SIZE);
   const int64_t pairs = plan_.value(rope->inputs[2]).size(0).factor;
   if (rope->integer(TENON_ATTRIBUTE_INTERLEAVED) != 0) {
-    return pairs > 0 && head_size % 2 == 0;
+    return pairs > 0;
   }
-  return projection.products.size() == 1 && 2 * pairs == head_size && pairs % span == 0;
+  return 2 * pairs == head_size && pairs % span == 0;
 }
 
 Path Product::path(const Projection& projection, bool rounds) const {

@@ -26,7 +26,7 @@ std::string arguments_of(const Dispatch& dispatch) {
 std::string entry_name(const Dispatch& dispatch) { return "tenon_" + dispatch.name; }
 
 std::string whole_source(const Dispatch& dispatch) {
-  return text(prelude(Dialect::OpenCl), "#define ENTRY ", entry_name(dispatch), "\n",
+  return text(prelude(Dialect::OpenCl), "#define TN_ENTRY ", entry_name(dispatch), "\n",
               dispatch.constant_macros(), dispatch.head, arguments_of(dispatch), dispatch.body);
 }
 

@@ -96,16 +96,3 @@ float tn_gradual_maximum(float x, float y) { return tn_gradual_less(y, x) || tn_
 
 #define TN_PLANE_ADD tn_gradual_add
 #define TN_PLANE_MAXIMUM tn_gradual_maximum
-
-#include "rotation.inl"
-
-void tn_gradual_rotate_pair(float angle, inout float pair[2]) {
-  const bool tiny = is_tiny(pair[0]) && is_tiny(pair[1]);
-  if (tiny) {
-    pair = float[2](lifted(pair[0]), lifted(pair[1]));
-  }
-  rotate_pair(angle, pair);
-  if (tiny) {
-    pair = float[2](lowered(pair[0]), lowered(pair[1]));
-  }
-}

@@ -28,6 +28,9 @@ void Target::begin(Source& source) const {
   if (flushes_subnormals) {
     source.include("gradual");
   }
+  if (flushes_subnormals && source.name() == "rope") {
+    source.include("gradual_rotation");
+  }
 }
 
 /// Kernels move a row of a matrix 16 bytes at a time. The largest shape repays those moves best.

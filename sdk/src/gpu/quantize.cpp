@@ -119,6 +119,7 @@ void add_quantize(Plan& plan, const Node& node, int64_t lanes) {
   const int64_t units = plan.target.cube_size(kQuantizeUnits);
   Source source(plan, "quantize", units);
   source.define("LANES", lanes);
+  source.define("HAS_BLOCK_SCALES", coding.scale_type != TENON_TYPE_NONE ? 1 : 0);
   define_rule(source, coding);
   merge_axes(source.request, {input, output}, source.value(input).rank() - 1);
   const std::vector<Dim>& shape = source.value(input).shape;

@@ -77,8 +77,17 @@ TEST_P(Compiles, UnroundedKernels) {
   check(matmul_request(kF32, {}, kF32, 1576, 768, 3072));
   check(matmul_request(kF32, {}, kF32, 197, 64, 197));
   check(matmul_request(kF32, Weights::gguf(TENON_FORMAT_Q3_K), kF32, 1, 4096, 4096));
+  check(Layer{Weights::gguf(TENON_FORMAT_IQ4_XS)}.gate_and_up());
+  check(Layer{{kF32}, kManyRows}.gate_and_up());
   check(matmul_request(TENON_TYPE_I8, {TENON_TYPE_I8}, TENON_TYPE_I32, 256, 256, 256));
   check(Layer{.weights = {}, .cache = kF32}.attention());
+}
+
+TEST_P(Compiles, WithIndicesOf64Bits) {
+  const Layer wide{.weights = Weights::gguf(TENON_FORMAT_Q6_K), .width = 8192, .context = 1 << 21};
+  check(wide.logits(152064));
+  check(wide.embedding(152064));
+  check(wide.attention());
 }
 
 TEST_P(Compiles, PackingAndGathering) {

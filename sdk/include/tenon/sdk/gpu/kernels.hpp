@@ -2,7 +2,8 @@
 //
 // The SDK has the files "elements", "rope", "rotation" and "reduction", in src/gpu/kernels. A
 // plugin's file of the same name takes the place of one. The first two end with the plugin's file
-// "each_unit": an entry point in which every unit calls `run_unit(cube, unit)`.
+// "each_unit": an entry point in which every unit calls `run_unit(cube, unit)`. The names
+// "language" and "quantize_rule" are the SDK's too.
 //
 // Every kernel has UNITS, a power of two. Each function below is generated, and its parameters
 // follow TN_PARAMETERS. Unless stated, numbers are of the type tn_index.
@@ -75,7 +76,7 @@ void define_row_steps(Source& source, const RowPass& pass, int width);
 void check_early_stores(const Plan& plan, const RowForm& form);
 
 /// QUANTIZE. In the file "quantize", a lane group of LANES units writes each of a.blocks blocks, of
-/// a.block_size values in a.code_bytes bytes of codes.
+/// a.block_size values in a.code_bytes bytes of codes. Unless HAS_BLOCK_SCALES, no peak is needed.
 ///
 ///   float block_value(block, j)
 ///   float greater_peak(float peak, float value)    has no TN_PARAMETERS; a peak starts as 0
