@@ -153,7 +153,7 @@ def test_oclgrind_is_heard(suite, oclgrind):
 
 
 def test_a_failed_build_gives_the_compilers_log(suite, oclgrind):
-    broken = oclgrind | {"OCLGRIND_BUILD_OPTIONS": "-Dget_global_id=no_such_name+"}
+    broken = oclgrind | {"OCLGRIND_BUILD_OPTIONS": "-Dget_group_id=no_such_name+"}
     done, report = suite("opencl:0", "--filter", "map/negate/f32/edges", **broken)
     assert report["counts"]["failed"] == 1
     assert "building elements" in done.stdout
