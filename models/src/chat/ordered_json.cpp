@@ -1,5 +1,6 @@
 #include "chat/ordered_json.hpp"
 
+#include "chat/json_strings.hpp"
 #include "error.hpp"
 
 namespace tenon::models {
@@ -10,13 +11,10 @@ void require_bounded_nesting(std::string_view json, const std::string& what) {
   constexpr size_t kMostLevels = 128;
   constexpr size_t kMostMembers = 1 << 16;
   std::vector<size_t> members;  // of each object or array that is open
-  bool in_string = false;
   for (size_t at = 0; at < json.size(); ++at) {
     const char each = json[at];
     if (each == '"') {
-      in_string = !in_string;
-    } else if (in_string) {
-      at += each == '\\' ? 1 : 0;
+      at = closing_quote(json, at);
     } else if (each == '{' || each == '[') {
       members.push_back(0);
       require(members.size() <= kMostLevels, what, " is past the limit of ", kMostLevels,

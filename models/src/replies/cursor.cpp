@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "chat/json_strings.hpp"
+
 namespace tenon::models {
 namespace {
 
@@ -13,13 +15,10 @@ struct Extent {
 /// Of the first object or array.
 Extent json_extent(std::string_view json) {
   int depth = 0;
-  bool in_string = false;
   for (size_t at = 0; at < json.size(); ++at) {
     const char each = json[at];
     if (each == '"') {
-      in_string = !in_string;
-    } else if (in_string) {
-      at += each == '\\' ? 1 : 0;
+      at = closing_quote(json, at);
     } else if ((each == '{' || each == '[') && ++depth > kMostCallLevels) {
       return {.too_deep = true};
     } else if ((each == '}' || each == ']') && --depth == 0) {
