@@ -1,5 +1,6 @@
 // Every quantization scheme: decoding, products, packing and writing.
 #include "cases/cases.hpp"
+#include "tenon/sdk/formats/gguf.hpp"
 
 namespace tenon::conformance {
 namespace {
@@ -20,8 +21,8 @@ Scheme future_scheme() {
 
 std::vector<Scheme> schemes() {
   std::vector<Scheme> all{future_scheme()};
-  for (TenonFormat format = TENON_FORMAT_Q4_0; format <= TENON_FORMAT_MXFP4; ++format) {
-    all.push_back(Scheme::gguf(format));
+  for (const sdk::Format& format : sdk::kGgufFormats) {
+    all.push_back(Scheme::gguf(format.id));
   }
   // Each kind of value meets a scale per tensor, row and block, and two levels; the scales' types
   // rotate among them.

@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "tenon/sdk/formats/gguf.hpp"
+
 namespace tenon::conformance {
 namespace {
 
@@ -114,7 +116,7 @@ sdk::Scheme Draft::scheme(const std::string& name, int64_t row_length) const {
   if (!own.chance("scaled", 3)) {
     const std::vector<TenonFormat> common{TENON_FORMAT_Q8_0, TENON_FORMAT_Q4_0, TENON_FORMAT_Q4_K,
                                           TENON_FORMAT_Q6_K};
-    const int64_t formats = TENON_FORMAT_MXFP4 - TENON_FORMAT_Q4_0 + 1;
+    const int64_t formats = std::ssize(sdk::kGgufFormats);
     return sdk::Scheme::gguf(own.chance("rare_format")
                                  ? TENON_FORMAT_Q4_0 + own.below("any_format", formats)
                                  : own.among("format", common));

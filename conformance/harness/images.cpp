@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "tenon/sdk/error.hpp"
+#include "tenon/sdk/formats/gguf.hpp"
 
 namespace tenon::conformance {
 namespace {
@@ -78,7 +79,38 @@ std::string coordinates(const std::vector<int64_t>& shape, int64_t element) {
   return text("[", joined, "]");
 }
 
+uint32_t first_entry(const uint8_t* block, const sdk::Field& field) {
+  uint32_t bits = 0;
+  for (int place = 0; const sdk::Slice& slice : field.slices) {
+    for (int bit = slice.first; bit < slice.first + slice.width; ++bit) {
+      bits |= (block[bit / 8] >> bit % 8 & 1U) << place++;
+    }
+  }
+  return bits;
+}
+
+void set_entry(uint8_t* block, const sdk::Field& field, int entry, uint32_t bits) {
+  for (const sdk::Slice& slice : field.slices) {
+    for (int64_t bit = slice.bit(entry); bit < slice.bit(entry) + slice.width; ++bit, bits /= 2) {
+      block[bit / 8] = (block[bit / 8] & ~(1U << bit % 8)) | bits % 2 << bit % 8;
+    }
+  }
+}
+
 }  // namespace
+
+void rescale_block(const TenonScheme& scheme, const reference::Memory& memory, int64_t number,
+                   double factor) {
+  uint8_t* block = memory.data + number * scheme.block_bytes;
+  const sdk::Format& format = *sdk::find_gguf(scheme.format);
+  for (const sdk::Field& field : {format.factor, format.offset}) {
+    if (field.bits() == 16) {
+      const double value =
+          reference::decode_real(TENON_TYPE_F16, first_entry(block, field)) * factor;
+      set_entry(block, field, 0, sdk::encode_float(TENON_TYPE_F16, static_cast<float>(value)));
+    }
+  }
+}
 
 void fill_random_block(const TenonScheme& scheme, const reference::Memory& memory, int64_t number,
                        Random& random) {
@@ -92,11 +124,18 @@ void fill_random_block(const TenonScheme& scheme, const reference::Memory& memor
     } while (sdk::is_fp8(scheme.value_type) &&
              !(std::fabs(reference::decode_real(scheme.value_type, byte)) <= 448));
   }
-  for (const int offset : reference::half_offsets(scheme.format)) {
-    reference::store(TENON_TYPE_F16, block + offset, scale(scheme.block > 32 ? 0x1p-10 : 0x1p-6));
-  }
-  if (scheme.format == TENON_FORMAT_MXFP4) {
-    block[0] = static_cast<uint8_t>(122 + random() % 3);
+  if (const sdk::Format* format = sdk::find_gguf(scheme.format)) {
+    const double size = format->scales ? 0x1p-10 : 0x1p-6;
+    for (const sdk::Field& field : {format->factor, format->offset}) {
+      for (int entry = 0; field && entry < format->block / field.span; ++entry) {
+        const uint32_t bits =
+            field.bits() == 16
+                ? sdk::encode_float(TENON_TYPE_F16, static_cast<float>(scale(size).value))
+            : format->factor_type == TENON_TYPE_E8M0 ? 122 + random() % 3
+                                                     : random() % 48;
+        set_entry(block, field, entry, bits);
+      }
+    }
   }
   if (scheme.scale_type != TENON_TYPE_NONE) {
     const double size = random() % 2 == 0 ? 0x1p-4 : 0x1p-5;

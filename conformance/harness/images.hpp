@@ -25,6 +25,9 @@ using Images = std::array<Image, 3>;
 /// Any codes but NaN and infinity, under scales of either sign that differ from block to block.
 void fill_random_block(const TenonScheme& scheme, const reference::Memory& memory, int64_t number,
                        Random& random);
+/// Multiplies the values of a GGUF block whose factors are f16.
+void rescale_block(const TenonScheme& scheme, const reference::Memory& memory, int64_t number,
+                   double factor);
 
 /// Throws Failure unless each element of a plain operand at `data` is as expected.
 void verify_elements(const TenonValue& value, int32_t operand, sdk::SymbolValues symbols,

@@ -47,6 +47,7 @@ void scribble_expression(const TenonExpression* expression) {
   if (expression != nullptr) {
     scribble_each(expression->results, expression->result_count);
     scribble_each(expression->instructions, expression->instruction_count);
+    scribble_each(expression->table, expression->table_count);
     scribble_each(expression, 1);
   }
 }

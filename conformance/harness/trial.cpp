@@ -411,6 +411,11 @@ void run_problem(const Session& session, const Problem& problem, uint64_t seed) 
     }
     return;
   }
+  for (const sdk::Value& value : problem.request.values) {
+    if (value.scheme && !value.scheme->decoder.table.empty() && session.api.ir_version < 2) {
+      throw Unsupported("a codebook needs version 2 of the kernel IR");
+    }
+  }
   const bool knows_half = session.api.abi_minor > 0;
   const bool mixed = problem.request.precision == TENON_PRECISION_MIXED;
   if (!knows_half || !mixed || multiplies_quantized(problem.request)) {

@@ -63,10 +63,7 @@ Tensor Network::weights(WeightType type, int64_t rows, int64_t columns, double s
       squares += 4 * std::pow(reference::decode(scheme, memory, block * scheme.block + i), 2);
     }
     const double factor = size / std::sqrt(squares / scheme.block + 1e-9);
-    for (const int offset : reference::half_offsets(scheme.format)) {
-      uint8_t* scale = memory.data + block * scheme.block_bytes + offset;
-      reference::store(kF16, scale, {reference::load(kF16, scale).value * std::min(factor, 1.0)});
-    }
+    rescale_block(scheme, memory, block, std::min(factor, 1.0));
   }
   return tensor;
 }

@@ -56,7 +56,8 @@ double iq4_xs(const uint8_t* block, int j) {
   return half(block) * scale * kNonLinearLevels[nibble(block + 8 + ptrdiff_t{16} * group, j % 32)];
 }
 
-double gguf_value(TenonFormat format, const uint8_t* block, int j) {
+double gguf_value(const TenonScheme& scheme, const uint8_t* block, int j) {
+  const TenonFormat format = scheme.format;
   switch (format) {
     case TENON_FORMAT_Q4_0:
       return half(block) * (nibble(block + 2, j) - 8);
@@ -142,7 +143,7 @@ double decode(const TenonScheme& scheme, const Memory& memory, int64_t offset) {
   const auto j = static_cast<int>(offset % scheme.block);
   const uint8_t* block = memory.data + number * scheme.block_bytes;
   if (scheme.format != TENON_FORMAT_SCALED) {
-    return f32(gguf_value(scheme.format, block, j));
+    return f32(gguf_value(scheme, block, j));
   }
   const int bits = bits_of(scheme.value_type);
   const int raw = field(block[j * bits / 8], j * bits % 8, bits);
@@ -150,30 +151,6 @@ double decode(const TenonScheme& scheme, const Memory& memory, int64_t offset) {
                                                  : raw - (raw >> (bits - 1) << bits);
   return f32(f32(code * scale(scheme.scale_type, memory.scales, number)) *
              scale(scheme.tensor_scale_type, memory.tensor_scale, 0));
-}
-
-std::vector<int> half_offsets(TenonFormat format) {
-  switch (format) {
-    case TENON_FORMAT_Q4_0:
-    case TENON_FORMAT_Q5_0:
-    case TENON_FORMAT_Q8_0:
-    case TENON_FORMAT_IQ4_NL:
-    case TENON_FORMAT_IQ4_XS:
-      return {0};
-    case TENON_FORMAT_Q4_1:
-    case TENON_FORMAT_Q5_1:
-    case TENON_FORMAT_Q4_K:
-    case TENON_FORMAT_Q5_K:
-      return {0, 2};
-    case TENON_FORMAT_Q2_K:
-      return {80, 82};
-    case TENON_FORMAT_Q3_K:
-      return {108};
-    case TENON_FORMAT_Q6_K:
-      return {208};
-    default:
-      return {};
-  }
 }
 
 void quantize(const TenonScheme& scheme, std::span<const Number> values, int64_t length,

@@ -18,9 +18,6 @@ struct Memory {
 /// The f32 value at an element offset.
 double decode(const TenonScheme& scheme, const Memory& memory, int64_t offset);
 
-/// Where a GGUF block keeps its f16 scales.
-std::vector<int> half_offsets(TenonFormat format);
-
 /// Writes dense rows of `length` values, by the rule in abi/scheme.h.
 void quantize(const TenonScheme& scheme, std::span<const Number> values, int64_t length,
               const Memory& memory);

@@ -1,5 +1,6 @@
 // What emitted OpenCL C calls. It needs version 1.2, and no extension.
 #define TN_INLINE static inline __attribute__((always_inline))
+#define TN_TABLE constant
 #define TN_CAST(type, value) ((type)(value))
 #define TN_I64 long
 #define TN_U64 ulong

@@ -1,5 +1,6 @@
 // What emitted CUDA C++ calls. It includes no header, so NVRTC needs no toolkit at run time.
 #define TN_INLINE static __device__ __forceinline__
+#define TN_TABLE static __device__ __align__(16) const
 #define TN_CAST(type, value) ((type)(value))
 #define TN_I64 long long
 #define TN_U64 unsigned long long

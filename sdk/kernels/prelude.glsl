@@ -5,6 +5,7 @@
 #extension GL_EXT_shader_explicit_arithmetic_types : require
 
 #define TN_INLINE
+#define TN_TABLE const
 #define TN_CAST(type, value) type(value)
 #define TN_I64 int64_t
 #define TN_U64 uint64_t

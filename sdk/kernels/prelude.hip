@@ -1,6 +1,7 @@
 // What emitted HIP calls on an AMD device. Beyond the C math functions, which hipRTC declares, it
 // needs only the compiler's builtins.
 #define TN_INLINE static __attribute__((device, always_inline)) inline
+#define TN_TABLE static __attribute__((device)) const
 #define TN_CAST(type, value) ((type)(value))
 #define TN_I64 long long
 #define TN_U64 unsigned long long

@@ -147,6 +147,8 @@ std::string plain_operation(const Expression& expression, const Instruction& ins
                  : emit_widen(stored, emit_cast(storage_type_name(stored, dialect), bits, dialect),
                               dialect);
     }
+    case TENON_IR_TABLE_LOAD:
+      return names.table_word(a);
     case TENON_IR_CAST:
       return cast_operation(expression.instructions[instruction.operands[0]].type, instruction.type,
                             a, dialect);

@@ -194,6 +194,9 @@ void evaluate(const Expression& expression, const Sources& sources, std::span<Sc
         values[i] = load_element(static_cast<TenonType>(instruction.immediate),
                                  sources.block + operand(0).bits);
         break;
+      case TENON_IR_TABLE_LOAD:
+        values[i] = {expression.table.at(operand(0).bits)};
+        break;
       default:
         values[i] = compute(instruction, instructions[instruction.operands[0]].type, operand(0),
                             operand(1), operand(2));

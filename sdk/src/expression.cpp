@@ -21,7 +21,7 @@ Expression Expression::from_abi(const TenonExpression* expression) {
         {each.opcode, each.type, std::to_array(each.operands), each.immediate});
   }
   copy.results.assign(source.results, source.results + source.result_count);
-
+  copy.table.assign(source.table, source.table + source.table_count);
   return copy;
 }
 
@@ -59,6 +59,10 @@ Term ExpressionBuilder::integer(int64_t value, TenonType type) {
 
 Term ExpressionBuilder::block_load(TenonType type, Term byte_offset) {
   return add({TENON_IR_BLOCK_LOAD, compute_type(type), {byte_offset.index, -1, -1, -1}, type});
+}
+
+Term ExpressionBuilder::table_load(Term index) {
+  return add({TENON_IR_TABLE_LOAD, TENON_TYPE_I32, {index.index, -1, -1, -1}});
 }
 
 Term ExpressionBuilder::add(const Instruction& instruction) {

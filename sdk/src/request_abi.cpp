@@ -112,9 +112,10 @@ const TenonExpression* AbiRequest::convert(const Expression& expression) {
                             0,
                             immediate});
   }
-  return keep<TenonExpression>({{sizeof(TenonExpression), count_of(expression.results),
-                                 keep(expression.results), keep(std::move(instructions)),
-                                 count_of(expression.instructions), sizeof(TenonInstruction)}});
+  return keep<TenonExpression>(
+      {{sizeof(TenonExpression), count_of(expression.results), keep(expression.results),
+        keep(std::move(instructions)), count_of(expression.instructions), sizeof(TenonInstruction),
+        keep(expression.table), expression.table.size()}});
 }
 
 const TenonScheme* AbiRequest::convert(const Scheme& scheme) {

@@ -59,6 +59,7 @@ void check_map(const Check& c) {
     c.that(instruction.opcode != TENON_IR_SYMBOL || number < c.request.symbols.size(),
            "its expression reads a missing symbol");
     c.that(instruction.opcode != TENON_IR_BLOCK_LOAD, "only a decoder has a block to load from");
+    c.that(instruction.opcode != TENON_IR_TABLE_LOAD, "only a decoder has a table to load from");
   }
 }
 

@@ -14,6 +14,7 @@ constexpr std::array<OpcodeInfo, 71> kOpcodes = [] {
   table[TENON_IR_COORDINATE] = {"coordinate", 0, Source};
   table[TENON_IR_SYMBOL] = {"symbol", 0, Source};
   table[TENON_IR_BLOCK_LOAD] = {"block_load", 1, Source};
+  table[TENON_IR_TABLE_LOAD] = {"table_load", 1, Source};
   table[TENON_IR_CAST] = {"cast", 1, Conversion};
   table[TENON_IR_BITCAST] = {"bitcast", 1, Conversion};
   table[TENON_IR_NARROW] = {"narrow", 1, Conversion};
@@ -66,6 +67,8 @@ bool source_fits(const Instruction& instruction, const OperandTypes& types) {
       return types[0] == TENON_TYPE_I32 && stored.bits >= 8 && stored.bits <= 32 &&
              stored.compute_type == instruction.type;
     }
+    case TENON_IR_TABLE_LOAD:
+      return types[0] == TENON_TYPE_I32 && instruction.type == TENON_TYPE_I32;
     default:
       return instruction.type == TENON_TYPE_I64 && instruction.immediate >= 0;
   }
@@ -156,6 +159,8 @@ void verify(const Expression& expression) {
     require(result >= 0 && static_cast<size_t>(result) < all.size(), "the expression's result %",
             result, " is no instruction");
   }
+  require(!expression.table.empty() || !expression.uses(TENON_IR_TABLE_LOAD),
+          "the expression loads from a table, and has none");
 }
 
 std::string to_string(const Instruction& instruction) {
@@ -180,6 +185,9 @@ std::string to_string(const Expression& expression) {
   lines += "give";
   for (const int32_t result : expression.results) {
     lines += text(" %", result);
+  }
+  for (const int32_t word : expression.table) {
+    lines += text(" #", word);
   }
   return lines;
 }

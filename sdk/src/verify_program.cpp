@@ -148,7 +148,8 @@ class Verifier {
 
   void check_pure() const {
     const TenonOpcode opcode = now().opcode;
-    that(opcode != TENON_IR_INPUT && opcode != TENON_IR_COORDINATE && opcode != TENON_IR_BLOCK_LOAD,
+    that(opcode != TENON_IR_INPUT && opcode != TENON_IR_COORDINATE &&
+             opcode != TENON_IR_BLOCK_LOAD && opcode != TENON_IR_TABLE_LOAD,
          "it belongs in an expression");
     that(
         opcode != TENON_IR_SYMBOL || static_cast<size_t>(now().immediate) < request_.symbols.size(),

@@ -72,6 +72,8 @@ def decode(stored, name, length, *settings):
 @pytest.mark.parametrize("native", ["true", "false"])
 @pytest.mark.parametrize("name", FORMATS)
 def test_random_blocks_decode_to_the_bits_that_gguf_gives(name, native):
+    if not hasattr(gguf.quants, name):
+        pytest.skip(f"this version of the gguf package lacks {name}")
     kind = gguf.GGMLQuantizationType[name]
     block, block_bytes = gguf.GGML_QUANT_SIZES[kind]
     stored = np.random.default_rng(1).integers(

@@ -34,6 +34,21 @@ TENON_EXPORT const char* tenon_type_name(TenonType type);
 /* TENON_TYPE_NONE for a name, in either case, that is no type's. */
 TENON_EXPORT TenonType tenon_type_named(const char* name);
 
+typedef struct TenonFormatInfo {
+  uint32_t size;
+  uint32_t gguf_type; /* its number in a GGUF file */
+  const char* name;   /* as in "q4_k" */
+  int64_t block;      /* values */
+  int64_t block_bytes;
+} TenonFormatInfo;
+
+/* Fails unless the format is one of GGUF's. Those run without a gap from TENON_FORMAT_Q4_0. */
+TENON_EXPORT TenonStatus tenon_format_info(TenonFormat format, TenonFormatInfo* info);
+/* For each of `count` blocks of such a format, a bound on the magnitude of its values. It reads
+ * only the blocks' factors, so it is far quicker than to decode them. */
+TENON_EXPORT TenonStatus tenon_format_peaks(TenonFormat format, const void* blocks, uint64_t count,
+                                            float* peaks);
+
 /* ---- Runtimes: settings, plugins and their devices ---- */
 
 typedef struct TenonRuntimeOptions {

@@ -9,7 +9,7 @@ using sdk::Term;
 
 PortableProgram::PortableProgram(Graph& graph, const std::vector<View>& inputs,
                                  const std::vector<View>& outputs)
-    : graph_(graph), views_(inputs), scales_(inputs.size()) {
+    : graph_(graph), views_(inputs), scales_(inputs.size()), tables_(inputs.size()) {
   for (size_t i = 0; i < inputs.size(); ++i) {
     const std::array<StorageId, 3> parts = graph[inputs[i]].parts;
     buffers.push_back(declare(node_.inputs, parts[0] == kNone ? inputs[i] : graph.whole(parts[0])));
@@ -17,6 +17,16 @@ PortableProgram::PortableProgram(Graph& graph, const std::vector<View>& inputs,
       if (parts[part] != kNone) {
         scales_[i][part - 1] = declare(node_.inputs, graph.whole(parts[part]));
       }
+    }
+    if (const auto scheme = graph[inputs[i]].scheme; scheme && !scheme->decoder.table.empty()) {
+      const std::vector<int32_t>& table = scheme->decoder.table;
+      const HostData host{reinterpret_cast<const std::byte*>(table.data()), scheme,
+                          identity_of_key("tenon:table of " + scheme->name())};
+      tables_[i] = declare(node_.inputs, graph.add({.kind = Storage::Kind::Constant,
+                                                    .type = TENON_TYPE_I32,
+                                                    .shape = {std::ssize(table)},
+                                                    .name = scheme->name() + " codebook",
+                                                    .host = host}));
     }
   }
   for (const View& output : outputs) {
@@ -65,7 +75,9 @@ Term PortableProgram::decode(size_t operand, Term element) {
   const auto from_block = [&](TenonType type, Term byte) {
     const Term place = block * size(scheme.block_bytes) + cast(byte, TENON_TYPE_I64);
     Term bits = buffers[operand][place];
-    bits = sdk::type_bytes(type) == 2 ? bits | buffers[operand][place + 1] << 8 : bits;
+    for (int i = 1; i < sdk::type_bytes(type); ++i) {
+      bits = bits | buffers[operand][place + i] << 8 * i;
+    }
     return sdk::compute_type(type) == TENON_TYPE_F32 ? value_of_bits(bits, type)
                                                      : narrow(bits, type);
   };
@@ -77,6 +89,8 @@ Term PortableProgram::decode(size_t operand, Term element) {
     terms.push_back(each.opcode == TENON_IR_INPUT ? inputs[each.immediate]
                     : each.opcode == TENON_IR_BLOCK_LOAD
                         ? from_block(static_cast<TenonType>(each.immediate), {&k, each.operands[0]})
+                    : each.opcode == TENON_IR_TABLE_LOAD
+                        ? tables_[operand][Term{&k, each.operands[0]}]
                         : k.add(each));
   }
   return terms[scheme.decoder.results[0]];

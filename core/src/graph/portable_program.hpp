@@ -37,6 +37,7 @@ class PortableProgram {
   Node node_{TENON_OP_PROGRAM};
   std::vector<View> views_;
   std::vector<std::array<sdk::Memory, 2>> scales_;  // of blocks, and of the tensor
+  std::vector<sdk::Memory> tables_;                 // of decoders
 };
 
 }  // namespace tenon::core

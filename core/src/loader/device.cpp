@@ -172,6 +172,9 @@ void Device::finish() const { check(api_.queue_finish(queue_.get()), id()); }
 std::string Device::exceeded_limit(const sdk::Request& request) const {
   const std::vector<int64_t> largest = maxima_of(request);
   for (const sdk::Value& value : std::span(request.values).first(request.operand_count())) {
+    if (value.scheme && !value.scheme->decoder.table.empty() && api_.ir_version < 2) {
+      return text(value.scheme->name(), " has a codebook, which needs version 2 of the kernel IR");
+    }
     const sdk::Geometry geometry = value.at(largest);
     const int64_t elements =
         geometry.count() == 0 ? 0 : geometry.span().second - geometry.span().first + 1;

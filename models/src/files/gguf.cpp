@@ -5,6 +5,7 @@
 #include <iomanip>
 
 #include "files/limits.hpp"
+#include "tenon/tenon.h"
 
 namespace tenon::models {
 namespace {
@@ -15,24 +16,33 @@ namespace fs = std::filesystem;
 constexpr std::array<uint64_t, 13> kValueBytes{1, 1, 2, 2, 4, 4, 4, 1, 0, 0, 8, 8, 8};
 constexpr double kLargestCount = 1 << 20;
 
-constexpr std::array<TensorType, 16> kTensorTypes{{
-    {0, "F32", 1, 4, 0},
-    {1, "F16", 1, 2, 0, TENON_TYPE_F16},
-    {30, "BF16", 1, 2, 0, TENON_TYPE_BF16},
-    {2, "Q4_0", 32, 18, TENON_FORMAT_Q4_0},
-    {3, "Q4_1", 32, 20, TENON_FORMAT_Q4_1},
-    {6, "Q5_0", 32, 22, TENON_FORMAT_Q5_0},
-    {7, "Q5_1", 32, 24, TENON_FORMAT_Q5_1},
-    {8, "Q8_0", 32, 34, TENON_FORMAT_Q8_0},
-    {10, "Q2_K", 256, 84, TENON_FORMAT_Q2_K},
-    {11, "Q3_K", 256, 110, TENON_FORMAT_Q3_K},
-    {12, "Q4_K", 256, 144, TENON_FORMAT_Q4_K},
-    {13, "Q5_K", 256, 176, TENON_FORMAT_Q5_K},
-    {14, "Q6_K", 256, 210, TENON_FORMAT_Q6_K},
-    {20, "IQ4_NL", 32, 18, TENON_FORMAT_IQ4_NL},
-    {23, "IQ4_XS", 256, 136, TENON_FORMAT_IQ4_XS},
-    {39, "MXFP4", 32, 17, TENON_FORMAT_MXFP4},
-}};
+const std::vector<TensorType>& tensor_types() {
+  static const std::vector<TensorType> kAll = [] {
+    std::vector<TensorType> all{{0, "F32", 1, 4, 0},
+                                {1, "F16", 1, 2, 0, TENON_TYPE_F16},
+                                {30, "BF16", 1, 2, 0, TENON_TYPE_BF16}};
+    TenonFormatInfo info{};
+    info.size = sizeof info;
+    for (TenonFormat format = TENON_FORMAT_Q4_0; tenon_format_info(format, &info) == TENON_OK;
+         ++format) {
+      std::string name = info.name;
+      std::ranges::transform(name, name.begin(),
+                             [](char each) { return each >= 'a' ? each - 'a' + 'A' : each; });
+      all.push_back({info.gguf_type, name, info.block, info.block_bytes, format});
+    }
+    return all;
+  }();
+  return kAll;
+}
+
+/// GGUF's name for a type that Tenon does not read.
+std::string unread_type(uint32_t id) {
+  const std::map<uint32_t, std::string> names{
+      {9, "Q8_1"},   {15, "Q8_K"},       {24, "I8"},         {25, "I16"},        {26, "I32"},
+      {27, "I64"},   {28, "F64"},        {31, "Q4_0_4_4"},   {32, "Q4_0_4_8"},   {33, "Q4_0_8_8"},
+      {34, "TQ1_0"}, {36, "IQ4_NL_4_4"}, {37, "IQ4_NL_4_8"}, {38, "IQ4_NL_8_8"}, {43, "F8_E4M3"}};
+  return names.contains(id) ? names.at(id) : text(id);
+}
 
 struct Cursor {
   const MappedFile& file;
@@ -98,7 +108,7 @@ int64_t small_count(const Gguf& gguf, std::string_view key, double otherwise) {
 }  // namespace
 
 const TensorType& tensor_type_of(const Weight& weight) {
-  return *std::ranges::find_if(kTensorTypes, [&](const TensorType& each) {
+  return *std::ranges::find_if(tensor_types(), [&](const TensorType& each) {
     return each.type == weight.type && each.format == weight.format;
   });
 }
@@ -176,19 +186,20 @@ void Gguf::add_weights(Weights& weights) const {
     Shape shape(rank);
     std::generate(shape.rbegin(), shape.rend(), [&] { return cursor.read<int64_t>(); });
     const auto id = cursor.read<uint32_t>();
-    const auto* type = std::ranges::find(kTensorTypes, id, &TensorType::id);
-    if (type == kTensorTypes.end()) {
-      refuse(name(), "the tensor ", tensor, " has the GGUF type ", id,
-             ", which is not supported: use F32, F16, BF16, Q4_0 to Q8_0, Q2_K to Q6_K, IQ4_NL, "
-             "IQ4_XS or MXFP4");
+    const auto type = std::ranges::find(tensor_types(), id, &TensorType::id);
+    if (type == tensor_types().end()) {
+      std::string known;
+      for (const TensorType& each : tensor_types()) {
+        known += text(known.empty() ? "" : ", ", each.name);
+      }
+      refuse(name(), "the tensor ", tensor, " has the GGUF type ", unread_type(id),
+             ", which is not supported: use one of ", known);
     }
     // These come first: g++ 15 destroys a nested aggregate twice if a later initializer throws.
     const auto offset = cursor.read<uint64_t>();
     const uint64_t bytes = stored_bytes(shape, type->block, type->block_bytes, name(), tensor);
-    listed.push_back({tensor,
-                      {type->type, type->format, shape, {}, file_.owner(), std::string(type->name)},
-                      offset,
-                      bytes});
+    listed.push_back(
+        {tensor, {type->type, type->format, shape, {}, file_.owner(), type->name}, offset, bytes});
   }
   const uint64_t alignment = std::max<int64_t>(small_count(*this, "general.alignment", 32), 1);
   const uint64_t start = (cursor.position + alignment - 1) / alignment * alignment;

@@ -12,7 +12,7 @@ enum GgufValueType : uint32_t { kU32 = 4, kI32 = 5, kF32 = 6, kBool = 7, kString
 
 struct TensorType {
   uint32_t id;
-  std::string_view name;
+  std::string name;
   int64_t block;
   int64_t block_bytes;
   TenonFormat format;

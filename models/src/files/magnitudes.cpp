@@ -6,35 +6,12 @@
 #include <cstring>
 
 #include "files/gguf.hpp"
+#include "tenon/runtime.hpp"
 
 namespace tenon::models {
 namespace {
 
 constexpr int64_t kPlainBlock = 32;
-
-/// A value of a block is its f16 scale times at most `scales`, plus its f16 minimum times at most
-/// `minimums`. The minimum follows the scale.
-struct BlockRange {
-  TenonFormat format;
-  size_t scale_offset;
-  float scales;
-  float minimums = 0;
-};
-
-constexpr std::array<BlockRange, 12> kRanges{{
-    {TENON_FORMAT_Q4_0, 0, 8},
-    {TENON_FORMAT_Q4_1, 0, 15, 1},
-    {TENON_FORMAT_Q5_0, 0, 16},
-    {TENON_FORMAT_Q5_1, 0, 31, 1},
-    {TENON_FORMAT_Q8_0, 0, 128},
-    {TENON_FORMAT_Q2_K, 80, 15 * 3, -15},
-    {TENON_FORMAT_Q3_K, 108, 32 * 4},
-    {TENON_FORMAT_Q4_K, 0, 63 * 15, -63},
-    {TENON_FORMAT_Q5_K, 0, 63 * 31, -63},
-    {TENON_FORMAT_Q6_K, 208, 128 * 32},
-    {TENON_FORMAT_IQ4_NL, 0, 127},
-    {TENON_FORMAT_IQ4_XS, 0, 32 * 127},
-}};
 
 template <class Bits>
 Bits bits_at(const char* bytes) {
@@ -72,19 +49,6 @@ float plain_peak(const Weight& weight, int64_t first, int64_t count) {
   return weight.type == TENON_TYPE_F16 ? widened_f16(bits) : std::bit_cast<float>(bits << 16U);
 }
 
-float quantized_peak(const BlockRange& range, const char* block) {
-  const char* scale = block + range.scale_offset;
-  const float scaled = widened_f16(bits_at<uint16_t>(scale)) * range.scales;
-  if (range.minimums == 0) {
-    return std::abs(scaled);
-  }
-  const float minimum = widened_f16(bits_at<uint16_t>(scale + 2)) * range.minimums;
-  return std::max({std::abs(scaled), std::abs(minimum), std::abs(scaled + minimum)});
-}
-
-/// Its first byte is a power of two, and its largest code stands for 6.
-float mxfp4_peak(const char* block) { return std::ldexp(6.0F, bits_at<uint8_t>(block) - 127); }
-
 }  // namespace
 
 int64_t block_length(const Weight& weight) {
@@ -103,11 +67,8 @@ void block_peaks(const Weight& weight, int64_t row, std::vector<float>& peaks) {
     return;
   }
   const int64_t block_bytes = tensor_type_of(weight).block_bytes;
-  const auto* range = std::ranges::find(kRanges, weight.format, &BlockRange::format);
-  for (int64_t i = 0; i < count; ++i) {
-    const char* bytes = &weight.bytes[(row * count + i) * block_bytes];
-    peaks[i] = range != kRanges.end() ? quantized_peak(*range, bytes) : mxfp4_peak(bytes);
-  }
+  check(tenon_format_peaks(weight.format, &weight.bytes[row * count * block_bytes], count,
+                           peaks.data()));
 }
 
 std::vector<float> magnitudes(const Weight& vector) {

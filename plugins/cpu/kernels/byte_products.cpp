@@ -3,6 +3,7 @@
 #include "kernels/panel_reader.hpp"
 #include "kernels/peaks.hpp"
 #include "kernels/prefetcher.hpp"
+#include "tenon/sdk/formats/gguf.hpp"
 
 TENON_TIER_BEGIN
 namespace tenon::cpu::TENON_TIER {
@@ -157,55 +158,49 @@ const FormatKernels* kernels_of() {
   return &kKernels;
 }
 
-const FormatKernels* find_scaled(TenonType value_type, int64_t block) {
-  const bool whole_groups = block % kByteGroup == 0;
-  switch (value_type) {
-    case TENON_TYPE_I8:
-      return whole_groups ? kernels_of<ScaledBytes<32>, true>() : kernels_of<ScaledBytes<16>>();
-    case TENON_TYPE_I4:
-      return whole_groups ? kernels_of<ScaledIntegers<4, 32>, true>()
-                          : kernels_of<ScaledIntegers<4, 16>>();
-    case TENON_TYPE_I2:
-      return kernels_of<ScaledIntegers<2, 16>>();
-    case TENON_TYPE_F4_E2M1:
-      return whole_groups ? kernels_of<ScaledE2M1<32>>() : kernels_of<ScaledE2M1<16>, true>();
-    default:
-      return nullptr;
+/// Packing has put each four neighbours of a scaled scheme at one shift of a word.
+template <TenonType kType, int kBits>
+constexpr sdk::Format kScaled = [] {
+  sdk::Format format = sdk::scaled_codes(kType, kBits, kByteGroup);
+  format.codes.slices[0] = sdk::planar(0, kBits, 4);
+  return format;
+}();
+
+template <TenonType kType, int kBits, int kCommonGroup>
+const FormatKernels* scaled_kernels(int64_t block) {
+  return block % 32 == 0 && kBits > 2
+             ? kernels_of<Step<kScaled<kType, kBits>, kBits == 2 ? 16 : 32>, kCommonGroup == 32>()
+             : kernels_of<Step<kScaled<kType, kBits>, 16>, kCommonGroup == 16>();
+}
+
+template <size_t kNumber>
+constexpr sdk::Format kGguf = sdk::kGgufFormats[kNumber];
+
+template <size_t kNumber = 0>
+const FormatKernels* gguf_kernels(TenonFormat format) {
+  if constexpr (kNumber < sdk::kGgufFormats.size()) {
+    constexpr std::array<TenonFormat, 5> kCommon{TENON_FORMAT_Q4_0, TENON_FORMAT_Q8_0,
+                                                 TENON_FORMAT_Q4_K, TENON_FORMAT_Q5_K,
+                                                 TENON_FORMAT_Q6_K};
+    constexpr bool kIsCommon = std::ranges::count(kCommon, kGguf<kNumber>.id) > 0;
+    return format == kGguf<kNumber>.id ? kernels_of<Step<kGguf<kNumber>>, kIsCommon>()
+                                       : gguf_kernels<kNumber + 1>(format);
   }
+  return nullptr;
 }
 
 const FormatKernels* find_format(TenonFormat format, TenonType value_type, int64_t block) {
-  switch (format) {
-    case TENON_FORMAT_SCALED:
-      return find_scaled(value_type, block);
-    case TENON_FORMAT_Q4_0:
-      return kernels_of<Q4_0, true>();
-    case TENON_FORMAT_Q4_1:
-      return kernels_of<Q4_1>();
-    case TENON_FORMAT_Q5_0:
-      return kernels_of<Q5_0>();
-    case TENON_FORMAT_Q5_1:
-      return kernels_of<Q5_1>();
-    case TENON_FORMAT_Q8_0:
-      return kernels_of<Q8_0, true>();
-    case TENON_FORMAT_Q2_K:
-      return kernels_of<Q2_K>();
-    case TENON_FORMAT_Q3_K:
-      return kernels_of<Q3_K>();
-    case TENON_FORMAT_Q4_K:
-      return kernels_of<Q4_K, true>();
-    case TENON_FORMAT_Q5_K:
-      return kernels_of<Q5_K, true>();
-    case TENON_FORMAT_Q6_K:
-      return kernels_of<Q6_K, true>();
-    case TENON_FORMAT_IQ4_NL:
-      return kernels_of<IQ4_NL>();
-    case TENON_FORMAT_IQ4_XS:
-      return kernels_of<IQ4_XS>();
-    case TENON_FORMAT_MXFP4:
-      return kernels_of<MXFP4>();
+  switch (format == TENON_FORMAT_SCALED ? value_type : TenonType{TENON_TYPE_NONE}) {
+    case TENON_TYPE_I8:
+      return scaled_kernels<TENON_TYPE_I8, 8, 32>(block);
+    case TENON_TYPE_I4:
+      return scaled_kernels<TENON_TYPE_I4, 4, 32>(block);
+    case TENON_TYPE_I2:
+      return scaled_kernels<TENON_TYPE_I2, 2, 0>(block);
+    case TENON_TYPE_F4_E2M1:
+      return scaled_kernels<TENON_TYPE_F4_E2M1, 4, 16>(block);
     default:
-      return nullptr;
+      return gguf_kernels(format);
   }
 }
 

@@ -1,11 +1,9 @@
-// How each quantization format decodes in a packed panel, where each lane follows one weight row.
-//
-// A format is constructed on one step of the panel: a GGUF block, or 32 values of a scaled scheme.
-// It gives the codes of each group of values as bytes, four to a word, with a scale and an offset.
+// How a quantization format decodes in a packed panel, where each lane follows one weight row.
 #pragma once
 
 #include "kernels/byte_dot.hpp"
 #include "kernels/widen.hpp"
+#include "tenon/sdk/formats/format.hpp"
 
 TENON_TIER_BEGIN
 namespace tenon::cpu::TENON_TIER {
@@ -24,224 +22,205 @@ HWY_INLINE Affine centred(Floats scale, int zero) {
 /// Stands for the zero of a format whose groups have offsets of their own.
 constexpr int kHasMinimum = -1;
 
-/// Some lanes of one step.
-struct Step {
-  const int32_t* words;
-  const std::byte* extras;
+/// Some lanes of one step of a panel: a GGUF block, or 32 values of a scaled scheme. It gives the
+/// codes of each group of values as bytes, four to a word, with a scale and an offset.
+template <const sdk::Format& kFormat, int kLongestGroup = kByteGroup>
+class Step {
+  /// Small levels are raised until none is negative, since such codes multiply faster.
+  static constexpr bool kSigned = kFormat.top() > 63;
+  static constexpr int kRaise = kFormat.has_levels() && !kSigned ? kFormat.top() : 0;
 
-  HWY_INLINE Ints word(int number) const { return load(words + number * kPanel); }
-  /// `width` bits of each byte of a word, moved from bit `from` to bit `to`.
-  HWY_INLINE Ints fields(int number, int from, int width, int to = 0) const {
-    const Ints moved = from >= to ? shift_right(word(number), from - to)
-                                  : hn::ShiftLeftSame(word(number), to - from);
-    return masked(moved, (((1 << width) - 1) << to) * 0x01010101);
-  }
-  /// `width` bits of the step's words, from bit `start` up.
-  HWY_INLINE Ints bits(int start, int width) const {
-    return masked(shift_right(word(start >> 5), start & 31), (1 << width) - 1);
-  }
-  /// Word `i` of 32 codes in 16 bytes, whose low halves come first.
-  HWY_INLINE Ints nibbles(int first_word, int i) const {
-    return fields(first_word + i % 4, i / 4 * 4, 4);
-  }
-  HWY_INLINE Floats low_half(int number) const {
-    return widen_halves(to_halves(hn::ShiftRight<16>(hn::ShiftLeft<16>(word(number)))));
-  }
-  HWY_INLINE Floats high_half(int number) const {
-    return widen_halves(to_halves(hn::ShiftRight<16>(word(number))));
-  }
-  HWY_INLINE Floats extra_half() const { return widen<TENON_TYPE_F16>(extras); }
-};
-
-template <int kValuesInStep, int kValuesInGroup, int kWordsInStep, int kExtraBytesInStep,
-          int kLargestCode, int kZeroCode>
-struct Format : Step {
-  static constexpr int kValues = kValuesInStep;
-  static constexpr int kGroup = kValuesInGroup;
-  static constexpr int kWords = kWordsInStep;
-  static constexpr int kExtraBytes = kExtraBytesInStep;
-  static constexpr int kLargest = kLargestCode;
-  static constexpr int kZero = kZeroCode;
+ public:
+  static constexpr int kValues = kFormat.block;
+  static constexpr int kGroup =
+      std::min({kLongestGroup, kFormat.scales ? kFormat.scales.span : kValues,
+                kFormat.factor ? kFormat.factor.span : kValues});
+  static constexpr int kWords = kFormat.bytes / 4;
+  static constexpr int kExtraBytes = kFormat.bytes % 4;
+  static constexpr int kZero = kFormat.offset ? kHasMinimum
+                               : kSigned      ? 0
+                                              : kRaise + kFormat.codes.zero;
+  static constexpr int kLargest = kSigned ? kSignedCodes
+                                  : kRaise > 0
+                                      ? 2 * kRaise
+                                      : ((1 << kFormat.codes.bits()) - 1) * kFormat.codes.step;
   /// Whether the scales of a TENON_FORMAT_SCALED scheme apply on top.
-  static constexpr bool kScaled = false;
-};
+  static constexpr bool kScaled = kFormat.id == TENON_FORMAT_SCALED;
 
-constexpr std::array<int8_t, 16> kNonLinear{-127, -104, -83, -65, -49, -35, -22, -10,
-                                            1,    13,   25,  38,  53,  69,  89,  113};
-/// Twice each E2M1 value, plus 12.
-constexpr std::array<int8_t, 16> kRaisedE2M1{12, 13, 14, 15, 16, 18, 20, 24,
-                                             12, 11, 10, 9,  8,  6,  4,  0};
+  HWY_INLINE Step(const int32_t* words, const std::byte* extras) : words_(words), extras_(extras) {}
 
-struct Q4_0 : Format<32, 32, 4, 2, 15, 8> {
-  HWY_INLINE Ints codes(int /*group*/, int i) const { return nibbles(0, i); }
-  HWY_INLINE Affine affine(int /*group*/) const { return centred(extra_half(), kZero); }
-};
-
-struct Q4_1 : Format<32, 32, 5, 0, 15, kHasMinimum> {
-  HWY_INLINE Ints codes(int /*group*/, int i) const { return nibbles(1, i); }
-  HWY_INLINE Affine affine(int /*group*/) const { return {low_half(0), high_half(0)}; }
-};
-
-/// Codes whose fifth bits fill the word before their nibbles.
-HWY_INLINE Ints five_bits(const Step& step, int high_word, int i) {
-  // Four copies, 7 bits apart, bring each of four bits to bit 4 of a byte of its own.
-  const Ints once = step.bits(high_word * 32 + i * 4, 4);
-  const Ints twice = hn::Or(hn::ShiftLeft<4>(once), hn::ShiftLeft<11>(once));
-  return hn::Or(step.nibbles(high_word + 1, i),
-                masked(hn::Or(twice, hn::ShiftLeft<14>(twice)), 0x10101010));
-}
-
-struct Q5_0 : Format<32, 32, 5, 2, 31, 16> {
-  HWY_INLINE Ints codes(int /*group*/, int i) const { return five_bits(*this, 0, i); }
-  HWY_INLINE Affine affine(int /*group*/) const { return centred(extra_half(), kZero); }
-};
-
-struct Q5_1 : Format<32, 32, 6, 0, 31, kHasMinimum> {
-  HWY_INLINE Ints codes(int /*group*/, int i) const { return five_bits(*this, 1, i); }
-  HWY_INLINE Affine affine(int /*group*/) const { return {low_half(0), high_half(0)}; }
-};
-
-struct Q8_0 : Format<32, 32, 8, 2, kSignedCodes, 0> {
-  HWY_INLINE Ints codes(int /*group*/, int i) const { return word(i); }
-  HWY_INLINE Affine affine(int /*group*/) const { return centred(extra_half(), kZero); }
-};
-
-/// Word `i` of a group of 16 two-bit codes, in runs of 32 bytes that hold 128 values.
-HWY_INLINE Ints two_bits(const Step& step, int first_word, int group, int i, int to = 0) {
-  return step.fields(first_word + (group >> 3) * 8 + (group & 1) * 4 + i, group & 6, 2, to);
-}
-
-struct Q2_K : Format<256, 16, 21, 0, 3, kHasMinimum> {
-  Floats scale = low_half(20);
-  Floats minimum = hn::Neg(high_half(20));
-
-  HWY_INLINE Ints codes(int group, int i) const { return two_bits(*this, 4, group, i); }
-  HWY_INLINE Affine affine(int group) const {
-    return {scale * to_floats(bits(group * 8, 4)), minimum * to_floats(bits(group * 8 + 4, 4))};
-  }
-};
-
-struct Q3_K : Format<256, 16, 27, 2, 7, 4> {
-  Floats scale = extra_half();
-
-  HWY_INLINE Ints codes(int group, int i) const {
-    return hn::Or(two_bits(*this, 8, group, i), fields((group & 1) * 4 + i, group >> 1, 1, 2));
-  }
-  HWY_INLINE Affine affine(int group) const {
-    const Ints low = bits((96 + (group & 7)) * 8 + (group >> 3) * 4, 4);
-    const Ints high = bits((104 + (group & 3)) * 8 + (group >> 2) * 2, 2);
-    return centred(scale * to_floats(low + hn::ShiftLeft<4>(high) - splat(32)), kZero);
-  }
-};
-
-/// Q4_K and Q5_K: eight 6-bit scales and minimums in words 1 to 3, spread here to a byte each.
-template <int kWordsInStep, int kLargestCode>
-struct WithMinimums : Format<256, 32, kWordsInStep, 0, kLargestCode, kHasMinimum> {
-  Floats scale = this->low_half(0);
-  Floats minimum = hn::Neg(this->high_half(0));
-  Ints scales[2] = {this->fields(1, 0, 6), last_four(1, 0)};
-  Ints minimums[2] = {this->fields(2, 0, 6), last_four(2, 4)};
-
-  HWY_INLINE Ints last_four(int number, int shift) const {
-    return hn::Or(this->fields(3, shift, 4), this->fields(number, 6, 2, 4));
-  }
-  HWY_INLINE Ints low_bits(int first_word, int group, int i) const {
-    return this->fields(first_word + (group >> 1) * 8 + i, (group & 1) * 4, 4);
-  }
-  HWY_INLINE Affine affine(int group) const {
-    const int shift = (group & 3) * 8;
-    return {scale * to_floats(masked(shift_right(scales[group >> 2], shift), 63)),
-            minimum * to_floats(masked(shift_right(minimums[group >> 2], shift), 63))};
-  }
-};
-
-struct Q4_K : WithMinimums<36, 15> {
-  HWY_INLINE Ints codes(int group, int i) const { return low_bits(4, group, i); }
-};
-
-struct Q5_K : WithMinimums<44, 31> {
-  HWY_INLINE Ints codes(int group, int i) const {
-    return hn::Or(low_bits(12, group, i), fields(4 + i, group, 1, 4));
-  }
-};
-
-struct Q6_K : Format<256, 16, 52, 2, 63, 32> {
-  Floats scale = extra_half();
-
-  HWY_INLINE Ints codes(int group, int i) const {
-    const Ints low = fields((group >> 3) * 16 + (group & 3) * 4 + i, group & 4, 4);
-    return hn::Or(low, two_bits(*this, 32, group, i, 4));
-  }
-  HWY_INLINE Affine affine(int group) const {
-    const Ints raised = hn::ShiftLeftSame(word(48 + (group >> 2)), 24 - (group & 3) * 8);
-    return centred(scale * to_floats(hn::ShiftRight<24>(raised)), kZero);
-  }
-};
-
-struct IQ4_NL : Format<32, 32, 4, 2, kSignedCodes, 0> {
-  HWY_INLINE Ints codes(int /*group*/, int i) const { return look_up(kNonLinear, nibbles(0, i)); }
-  HWY_INLINE Affine affine(int /*group*/) const { return centred(extra_half(), kZero); }
-};
-
-struct IQ4_XS : Format<256, 32, 34, 0, kSignedCodes, 0> {
-  Floats scale = low_half(0);
-
-  HWY_INLINE Ints codes(int group, int i) const {
-    return look_up(kNonLinear, nibbles(2 + group * 4, i));
-  }
-  HWY_INLINE Affine affine(int group) const {
-    const Ints six = bits(32 + group * 4, 4) + hn::ShiftLeft<4>(bits(16 + group * 2, 2));
-    return centred(scale * to_floats(six - splat(32)), kZero);
-  }
-};
-
-struct MXFP4 : Format<32, 32, 4, 1, 24, 12> {
-  HWY_INLINE Ints codes(int /*group*/, int i) const { return look_up(kRaisedE2M1, nibbles(0, i)); }
-  /// Half of 2^(exponent - 127), where GGUF reads 255 as a number too.
-  HWY_INLINE Affine affine(int /*group*/) const {
-    const Ints exponent = widen_integers<uint8_t>(extras);
-    const Ints subnormal = hn::ShiftLeft<21>(exponent + splat(1));
-    const Ints normal = hn::ShiftLeft<23>(exponent - splat(1));
-    return centred(from_bits(hn::IfThenElse(exponent < splat(2), subnormal, normal)), kZero);
-  }
-};
-
-/// The codes of a scaled scheme. Packing has put each four neighbours at one shift of a word.
-template <int kBits, int kValuesInGroup, int kLargestCode, int kZeroCode>
-struct Scaled : Format<32, kValuesInGroup, kBits, 0, kLargestCode, kZeroCode> {
-  static constexpr bool kScaled = true;
-
-  HWY_INLINE Ints stored(int group, int i) const {
-    constexpr int kPlanes = 8 / kBits;
-    const int number = group * (kValuesInGroup / 4 / kPlanes) + i / kPlanes;
-    if constexpr (kBits == 8) {
-      return this->word(number);
+  HWY_INLINE Ints codes(int group, int word) const {
+    const auto value = static_cast<unsigned>(group * kGroup + word * 4);
+    if constexpr (kFormat.has_codebook()) {
+      return look_up(kLevels, digits(value));
     } else {
-      return this->fields(number, i % kPlanes * kBits, kBits);
+      const Ints stored = four_entries<kFormat.codes>(value);
+      if constexpr (kFormat.has_levels()) {
+        return look_up(kLevels, stored);
+      } else {
+        const Ints flipped =
+            kSigned ? stored : hn::Xor(stored, splat(kFormat.codes.flip * kEachByte));
+        return kFormat.codes.step == 2 ? flipped + flipped : flipped;
+      }
     }
   }
-};
 
-template <int kValuesInGroup>
-struct ScaledBytes : Scaled<8, kValuesInGroup, kSignedCodes, 0> {
-  HWY_INLINE Ints codes(int group, int i) const { return this->stored(group, i); }
-  HWY_INLINE Affine affine(int /*group*/) const { return centred(splat(1.0F), this->kZero); }
-};
-
-template <int kBits, int kValuesInGroup>
-struct ScaledIntegers : Scaled<kBits, kValuesInGroup, (1 << kBits) - 1, 1 << (kBits - 1)> {
-  HWY_INLINE Ints codes(int group, int i) const {
-    return hn::Xor(this->stored(group, i), splat(this->kZero * 0x01010101));
+  HWY_INLINE Affine affine(int group) const {
+    const auto value = static_cast<unsigned>(group * kGroup);
+    const Floats scale =
+        times<kFormat.scales>(kFormat.factor.span == kValues ? factor_ : factor(value), value);
+    if constexpr (kFormat.offset.span > 0) {
+      return {scale, times<kFormat.minima>(offset_, value)};
+    } else {
+      return centred(scale, kZero);
+    }
   }
-  HWY_INLINE Affine affine(int /*group*/) const { return centred(splat(1.0F), this->kZero); }
-};
 
-template <int kValuesInGroup>
-struct ScaledE2M1 : Scaled<4, kValuesInGroup, 24, 12> {
-  HWY_INLINE Ints codes(int group, int i) const {
-    return look_up(kRaisedE2M1, this->stored(group, i));
+ private:
+  static constexpr int32_t kEachByte = 0x01010101;
+  /// The bytes that fill no word are the factor. Those of a step's words start after or before it.
+  static constexpr int kFirstBit = kFormat.factor.slices[0].first == 0 ? 8 * kExtraBytes : 0;
+
+  /// With a codebook, a sign picks among the upper eight.
+  static constexpr sdk::Levels kLevels = [] {
+    sdk::Levels levels{};
+    for (int i = 0; i < 16; ++i) {
+      const int level = kFormat.levels[kFormat.has_codebook() ? i % 8 : i];
+      const int sign = kFormat.has_codebook() && i >= 8 ? -1 : 1;
+      levels[i] = static_cast<int8_t>(kRaise + (kFormat.nudges() ? level + sign : level * sign));
+    }
+    return levels;
+  }();
+
+  /// An entry has the digits of its first four values in the low halves of its bytes.
+  static constexpr auto kCodebook = [] {
+    std::array<int32_t, kFormat.entry_count()> entries{};
+    for (size_t i = 0; i < entries.size() * kFormat.codes.span; ++i) {
+      const auto value = static_cast<int>(i % kFormat.codes.span);
+      entries[i / kFormat.codes.span] |= kFormat.digit(i / kFormat.codes.span, value)
+                                         << (value % 4 * 8 + value / 4 * 4);
+    }
+    return entries;
+  }();
+
+  /// The word that holds a bit of the block, with that bit moved to bit `to` of the same `unit`.
+  HWY_INLINE Ints moved(int64_t bit, unsigned unit, int to) const {
+    const auto place = static_cast<unsigned>(bit - kFirstBit);
+    const Ints word = load(words_ + place / 32 * kPanel);
+    const auto from = static_cast<int>(place % unit);
+    if (__builtin_constant_p(from)) {
+      return from >= to ? shift_right(word, from - to) : hn::ShiftLeftSame(word, to - from);
+    }
+    return hn::ShiftLeftSame(shift_right(word, from), to);
   }
-  HWY_INLINE Affine affine(int /*group*/) const { return centred(splat(0.5F), this->kZero); }
+
+  /// Four neighbouring fields, each moved to a byte of its own.
+  template <int kWidth>
+  static HWY_INLINE Ints spread(Ints fields) {
+    const Ints own = masked(fields, (1 << 4 * kWidth) - 1);
+    const Ints pairs = hn::Or(own, hn::ShiftLeft<16 - 2 * kWidth>(own));
+    const Ints apart = kWidth == 1 ? pairs : masked(pairs, ((1 << 2 * kWidth) - 1) * 0x10001);
+    return masked(hn::Or(apart, hn::ShiftLeft<8 - kWidth>(apart)), ((1 << kWidth) - 1) * kEachByte);
+  }
+
+  /// A field's stored bits, from slice number kSlice on. With kFour, a byte for each of the four
+  /// entries around that one.
+  template <sdk::Field kField, bool kFour, size_t kSlice = 0, int kTo = 0>
+  HWY_INLINE Ints stored(unsigned entry) const {
+    constexpr sdk::Slice kOwn = kField.slices[kSlice];
+    constexpr auto kMask =
+        static_cast<int32_t>((((1U << kOwn.width) - 1) << kTo) * (kFour ? kEachByte : 1));
+    Ints bits;
+    if constexpr (kFour && !kOwn.bytewise()) {
+      bits = hn::ShiftLeft<kTo>(spread<kOwn.width>(moved(kOwn.bit(entry), 32, 0)));
+    } else {
+      bits = masked(moved(kOwn.bit(entry), kFour ? 8 : 32, kTo), kMask);
+    }
+    if constexpr (kTo + kOwn.width < kField.bits()) {
+      bits = hn::Or(bits, stored<kField, kFour, kSlice + 1, kTo + kOwn.width>(entry));
+    }
+    return bits;
+  }
+
+  template <sdk::Field kField>
+  HWY_INLINE Ints four_entries(unsigned entry) const {
+    return stored<kField, true>(entry & ~3U);
+  }
+
+  template <sdk::Field kField>
+  HWY_INLINE Ints entry_of(unsigned value) const {
+    const unsigned entry = value / kField.span;
+    // Joining four entries at once lets their groups share that work.
+    if constexpr (kField.slices[1].width > 0 && kField.bytewise()) {
+      return masked(shift_right(four_entries<kField>(entry), static_cast<int>(entry % 4 * 8)), 255);
+    } else {
+      return stored<kField, false>(entry);
+    }
+  }
+
+  template <sdk::Field kField>
+  HWY_INLINE Floats times(Floats factor, unsigned value) const {
+    if constexpr (kField.span > 0) {
+      const Ints bits = hn::Xor(entry_of<kField>(value), splat(kField.flip));
+      const Ints doubled = kField.step == 2 ? bits + bits : bits;
+      return (kField.step < 0 ? hn::Neg(factor) : factor) * to_floats(doubled - splat(kField.zero));
+    }
+    return factor;
+  }
+
+  /// Four digits of a codebook's entry, each under its sign.
+  HWY_INLINE Ints digits(unsigned value) const {
+    const Ints entry = hn::GatherIndex(kInts, kCodebook.data(), entry_of<kFormat.codes>(value));
+    const auto half = static_cast<int>(value % 8);
+    const Ints own =
+        kFormat.codes.span == 4 ? entry : masked(shift_right(entry, half), 7 * kEachByte);
+    Ints signs = entry_of<kFormat.signs>(value);
+    if constexpr (kFormat.nudges()) {
+      return hn::Or(own, masked(splat(0) - signs, 8 * kEachByte));
+    } else if constexpr (kFormat.signs.bits() == 7) {
+      constexpr sdk::Levels kParities{0, 1, 1, 0, 1, 0, 0, 1, 1, 0, 0, 1, 0, 1, 1, 0};
+      const Ints folded = masked(hn::Xor(signs, hn::ShiftRight<4>(signs)), 15);
+      signs = half == 0 ? signs : hn::Or(signs, hn::ShiftLeft<7>(look_up(kParities, folded)));
+    }
+    return hn::Or(own, hn::ShiftLeft<3>(spread<1>(shift_right(signs, half))));
+  }
+
+  static HWY_INLINE Floats widen_half(Ints bits) {
+    return widen_halves(to_halves(hn::ShiftRight<16>(hn::ShiftLeft<16>(bits))));
+  }
+
+  /// With the format's gain.
+  HWY_INLINE Floats factor(unsigned value) const {
+    Floats factor = splat(1.0F);
+    if constexpr (kExtraBytes == 2) {
+      factor = widen<TENON_TYPE_F16>(extras_);
+    } else if constexpr (kExtraBytes == 1) {
+      const Ints exponent = widen_integers<uint8_t>(extras_);
+      factor = from_bits(hn::IfThenElse(exponent < splat(2), hn::ShiftLeft<21>(exponent + splat(1)),
+                                        hn::ShiftLeft<23>(exponent - splat(1))));
+    } else if constexpr (kFormat.has_gguf_bytes()) {
+      // Under one more exponent bit, an E4M3 is an f16 that is 256 times too small.
+      const Ints bits = entry_of<kFormat.factor>(value);
+      factor =
+          widen_half(hn::IfThenZeroElse(bits == splat(127), hn::ShiftLeft<7>(masked(bits, 127)))) *
+          splat(256.0F);
+    } else if constexpr (kFormat.factor.span > 0) {
+      factor = widen_half(entry_of<kFormat.factor>(value));
+    }
+    return kFormat.gain == 1 ? factor : factor * splat(kFormat.gain);
+  }
+
+  HWY_INLINE Floats offset() const {
+    if constexpr (kFormat.offset.span > 0) {
+      return widen_half(entry_of<kFormat.offset>(0));
+    }
+    return splat(0.0F);
+  }
+
+  const int32_t* words_;
+  const std::byte* extras_;
+  Floats factor_ = factor(0);
+  Floats offset_ = offset();
 };
 
 }  // namespace tenon::cpu::TENON_TIER

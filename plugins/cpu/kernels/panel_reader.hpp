@@ -118,7 +118,7 @@ struct PanelReader {
   }
 
   static HWY_INLINE Format open(const int32_t* words, const std::byte* extras, int vector) {
-    return Format{Step{words + vector * kLanes, extras + vector * kLanes * Format::kExtraBytes}};
+    return {words + vector * kLanes, extras + vector * kLanes * Format::kExtraBytes};
   }
 
   static HWY_INLINE Affine affine_of(const Format& format, int group, Floats block_scale) {

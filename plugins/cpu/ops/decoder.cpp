@@ -44,6 +44,12 @@ void Decoder::decode(const Tile& tile, int64_t count, float* target) const {
       tier_.elements.widen(type, stored, count, buffer);
       return buffer;
     }
+    if (source.opcode == TENON_IR_TABLE_LOAD) {
+      std::ranges::transform(std::span(static_cast<const int32_t*>(a), count),
+                             static_cast<int32_t*>(buffer),
+                             [&](int32_t number) { return scheme_.decoder.table[number]; });
+      return buffer;
+    }
     if (source.immediate < 2) {
       return source.immediate == 0 ? static_cast<const void*>(tile.numbers) : tile.scales;
     }

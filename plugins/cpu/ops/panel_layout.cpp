@@ -33,11 +33,9 @@ void shuffle_codes(int bits, bool back, std::byte* words, int64_t stride, int64_
   }
 }
 
-/// Where the units and the extras start in a GGUF block. K formats have their odd bytes last.
+/// Where the units and the extras start in a GGUF block. The extras are its factor.
 std::pair<int64_t, int64_t> block_parts(const PanelFormat& format) {
-  return format.step == kScaledStep
-             ? std::pair<int64_t, int64_t>{format.extra_bytes, 0}
-             : std::pair<int64_t, int64_t>{0, format.step_bytes - format.extra_bytes};
+  return {format.extras_start == 0 ? format.extra_bytes : 0, format.extras_start};
 }
 
 PanelFormat float_format(const sdk::Scheme* scheme, TenonType type) {
@@ -82,19 +80,16 @@ std::optional<PanelFormat> PanelFormat::of(const Tier& tier, const sdk::Value& v
   if (scheme.format == TENON_FORMAT_SCALED) {
     return scaled_format(tier, scheme, depth);
   }
-  const FormatKernels* kernels = tier.bytes.find_format(scheme.format, TENON_TYPE_NONE, 0);
-  if (kernels == nullptr) {
-    return std::nullopt;
-  }
-  const sdk::Scheme known = sdk::Scheme::gguf(scheme.format);
-  if (known.block != scheme.block || known.block_bytes != scheme.block_bytes) {
+  const std::optional<sdk::Format> known = scheme.description(depth);
+  if (!known) {
     return std::nullopt;
   }
   return PanelFormat{.scheme = &scheme,
-                     .kernels = kernels,
+                     .kernels = tier.bytes.find_format(scheme.format, TENON_TYPE_NONE, 0),
                      .step = scheme.block,
                      .step_bytes = scheme.block_bytes,
-                     .extra_bytes = scheme.block_bytes % 4};
+                     .extra_bytes = scheme.block_bytes % 4,
+                     .extras_start = known->factor.slices[0].first / 8};
 }
 
 PanelLayout::PanelLayout(const PanelFormat& format, int64_t matrices, int64_t rows, int64_t depth)

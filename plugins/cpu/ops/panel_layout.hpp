@@ -25,7 +25,8 @@ struct PanelFormat {
   int64_t step = 1;                        // values
   int64_t step_bytes = 0;                  // of a step of a plain row
   int64_t unit_bytes = 4;
-  int64_t extra_bytes = 0;  // for each block of a row
+  int64_t extra_bytes = 0;   // for each block of a row
+  int64_t extras_start = 0;  // in a GGUF block
 
   /// Empty if rows of at most `depth` values cannot be packed.
   static std::optional<PanelFormat> of(const Tier& tier, const sdk::Value& value, int64_t depth);

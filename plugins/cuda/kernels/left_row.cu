@@ -117,7 +117,7 @@ struct LeftRow {
     for (int i = 0; i < WIDTH; ++i) {
       float raised = 1;
       if constexpr (Weights::kIntegerCodes) {
-        raised = Weights::Format::kRaisesOddPairs && i / 2 % 2 == 1 ? 16 : 1;
+        raised = Weights::Lane::kRaisesOddPairs && i / 2 % 2 == 1 ? 16 : 1;
       }
       rounded.at[i] = Factor::narrow(run[i] * (up / raised));
       total += Factor::widen(rounded.at[i]) * (raised * 0x1p-24f);

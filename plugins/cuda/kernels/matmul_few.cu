@@ -65,11 +65,11 @@ class Accumulator {
       const float total = row.totals[first + step * 4];
 #pragma unroll
       for (int side = 0; side < 2; ++side) {
-        if constexpr (Weights::Format::kHasOffset) {
+        if constexpr (Weights::Layout::kHasOffset) {
           sums[side] += dots[2 * side] * F16::widen(lines[side]);
           sums[side] += total * F16::widen(lines[side] >> 16);
         } else {
-          sums[side] += (dots[2 * side] - Weights::Format::kZero * total) * F16::widen(lines[side]);
+          sums[side] += (dots[2 * side] - Weights::Lane::kZero * total) * F16::widen(lines[side]);
         }
       }
     }
@@ -228,6 +228,7 @@ TN_INLINE void multiply(const Arguments& a, int cta, int batch, int first_row, i
   for (int stage = 0; stage < kEarlyStages; ++stage) {
     request(stage, stage);
   }
+  Weights::begin();
   await_predecessor();
 
   using Sixteen = Run<unsigned, 4 * sizeof(typename Factor::Stored)>;

@@ -174,6 +174,7 @@ TN_INLINE void multiply(const Arguments& a, int cta) {
   };
   // The left side arrives behind the weights that are asked for before it, so only one stage is.
   request(0);
+  Weights::begin();
   await_predecessor();
 
   int stage = 0;

@@ -206,8 +206,9 @@ struct Consumer {
           unsigned pairs[kAtOnce][2][8];
 #pragma unroll
           for (int i = 0; i < kAtOnce; ++i) {
-            Weights::decode(units, first + i, lane, words[0], pairs[i][0]);
-            Weights::decode(units + Weights::kChunkBytes, first + i, lane, words[1], pairs[i][1]);
+            Weights::lane_of(units, first + i, lane).halves(words[0], pairs[i][0]);
+            Weights::lane_of(units + Weights::kChunkBytes, first + i, lane)
+                .halves(words[1], pairs[i][1]);
           }
           multiply_decoded(pairs, turns.step, sums);
         }

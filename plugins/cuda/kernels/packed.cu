@@ -1,214 +1,167 @@
-// The packed layouts of quantized weights [n, k]. The formats are in the files packed_*.cu.
+// The packed layout of quantized weights [n, k], for any format. plan/packing.cpp generates a
+// format's description, `Format`, from the SDK's.
 //
 // A *strip* is 8 rows, and a *step* is 64 columns of it. Lane 4g + t of a warp owns the 16 values
 // from 16t of row g: they share a scale in every format, and decode straight into the f16 pairs
-// that a tensor core takes. A strip is a run of *units* of one or four steps, and strips follow
-// each other. After the last come the *row words*, one for each row.
+// that a tensor core takes. A strip is a run of *units* of one to four steps, and strips follow
+// each other. A unit holds the bits that the plain blocks hold, sorted into *planes*.
 //
-// A format has:
-//   kUnitSteps, kUnitBytes, and kChunkSteps: the steps that a matmul copies at once
-//   pack      writes a lane's part of a step, and returns a bound on its values' magnitude
-//   row_word  from the greatest such bound in a row
-//   halves    a lane's values, divided by `factor` of the row word, as 8 pairs of f16
-//   value     number i of a lane's values, to the bit
-// One whose codes are integers has a kZero of 0 or more, and for a one-row matmul also:
-//   codes     a lane's codes as the bits of f16, which makes them 2^24 times too small; with
-//             kRaisesOddPairs, every second pair is 16 times larger than that
-//   line      a pair: the slope that takes code - kZero to what `halves` gives, and with kHasOffset
-//             what is added to that
+// After the last strip come each strip's *row words*, which keep decoded values within f16, and its
+// rows' scales. A format may have either or both.
 
 using Bytes = const unsigned char*;
-
-/// One row in its plain layout.
-struct PlainRow {
-  Bytes data;
-  Bytes scales;
-  float scale;  // the row's own, or the tensor's
-};
 
 template <class Word>
 TN_INLINE Word field(Bytes place, int number) {
   return ((const Word*)place)[number];
 }
 
-template <class Word>
-TN_INLINE void set_field(unsigned char* place, int number, Word word) {
-  ((Word*)place)[number] = word;
+TN_INLINE constexpr unsigned low_bits(int count) { return (1ull << count) - 1; }
+/// Fields are cut into two planes, each a power of two wide. This is the first.
+TN_INLINE constexpr int first_plane(int bits) {
+  return bits >= 8 ? 8 : bits >= 4 ? 4 : bits >= 2 ? 2 : bits;
 }
 
-TN_INLINE unsigned subtract_pairs(unsigned x, unsigned y) {
-  asm("sub.f16x2 %0, %0, %1;" : "+r"(x) : "r"(y));
-  return x;
-}
-
-TN_INLINE unsigned multiply_pairs(unsigned x, unsigned y) {
-  asm("mul.f16x2 %0, %0, %1;" : "+r"(x) : "r"(y));
-  return x;
-}
-
-TN_INLINE unsigned multiply_add_pairs(unsigned x, unsigned y, unsigned z) {
-  asm("fma.rn.f16x2 %0, %0, %1, %2;" : "+r"(x) : "r"(y), "r"(z));
-  return x;
-}
-
-TN_INLINE constexpr unsigned twice(unsigned half) { return half * 0x10001u; }
-
-TN_INLINE unsigned low_twice(unsigned pair) {
-  asm("{ .reg .b16 low, high; mov.b32 {low, high}, %0; mov.b32 %0, {low, low}; }" : "+r"(pair));
-  return pair;
-}
-
-TN_INLINE unsigned high_twice(unsigned pair) {
-  asm("{ .reg .b16 low, high; mov.b32 {low, high}, %0; mov.b32 %0, {high, high}; }" : "+r"(pair));
-  return pair;
-}
-
-/// (bits & mask) | rest, in one instruction.
-TN_INLINE unsigned insert(unsigned bits, unsigned mask, unsigned rest) {
-  asm("lop3.b32 %0, %0, %1, %2, 0xea;" : "+r"(bits) : "r"(mask), "r"(rest));
-  return bits;
-}
-
-// An integer in the low bits of the f16 1024 adds itself to it; so does one 4 bits up in 64.
-constexpr unsigned kHalf1024 = 0x6400;
-constexpr unsigned kHalf64 = 0x5400;
-
-/// A lane's 16 codes of 4 bits. In each word, neighbours lie 16 bits apart.
-struct alignas(8) Nibbles {
-  unsigned words[2];
-
-  TN_INLINE int shift(int i) { return i % 8 / 2 * 4 + i % 2 * 16; }
-
-  template <class Code>
-  TN_INLINE Nibbles of(Code code) {
-    Nibbles nibbles{};
-#pragma unroll
-    for (int i = 0; i < 16; ++i) {
-      nibbles.words[i / 8] |= (code(i) & 15u) << shift(i);
-    }
-    return nibbles;
-  }
-
-  __device__ int code(int i) const { return (i < 8 ? words[0] : words[1]) >> shift(i) & 15; }
-
-  __device__ __forceinline__ void codes(unsigned (&pairs)[8]) const {
-#pragma unroll
-    for (int j = 0; j < 8; ++j) {
-      pairs[j] = words[j / 4] >> (j % 4 / 2 * 8) & twice(j % 2 == 0 ? 0x0f : 0xf0);
-    }
-  }
-
-  /// Codes 2j and 2j + 1, less `zero`.
-  __device__ __forceinline__ unsigned pair(int j, int zero) const {
-    const unsigned bits = words[j / 4] >> (j % 4 / 2 * 8);
-    return j % 2 == 0 ? subtract_pairs(insert(bits, twice(0x0f), twice(kHalf1024)),
-                                       twice(kHalf1024 + zero))
-                      : subtract_pairs(insert(bits, twice(0xf0), twice(kHalf64)),
-                                       twice(kHalf64 + zero * 16));
-  }
-};
-
-/// A lane's 16 fields of kBits (1 or 2) that extend its Nibbles. Neighbours lie 16 bits apart.
-template <int kBits>
-struct HighBits {
-  static constexpr unsigned kMask = (1 << kBits) - 1;
-
-  TN_INLINE int shift(int i) { return i / 2 * kBits + i % 2 * 16; }
-
-  template <class Field>
-  TN_INLINE unsigned of(Field bits) {
-    unsigned word = 0;
-#pragma unroll
-    for (int i = 0; i < 16; ++i) {
-      word |= (bits(i) & kMask) << shift(i);
-    }
-    return word;
-  }
-
-  TN_INLINE int code(const Nibbles& low, unsigned word, int i) {
-    return low.code(i) | (word >> shift(i) & kMask) << 4;
-  }
-
-  /// Codes 2j and 2j + 1 in the low bits of the f16 `base`.
-  TN_INLINE unsigned bits(const Nibbles& low, unsigned word, int j, unsigned base) {
-    const unsigned moved = j * kBits < 4 ? word << (4 - j * kBits) : word >> (j * kBits - 4);
-    const unsigned high = insert(moved, twice(kMask << 4), twice(base));
-    return insert(low.words[j / 4] >> (j % 4 * 4), twice(0x0f), high);
-  }
-
-  /// The same codes, less `zero`.
-  TN_INLINE unsigned pair(const Nibbles& low, unsigned word, int j, int zero) {
-    return subtract_pairs(bits(low, word, j, kHalf1024), twice(kHalf1024 + zero));
-  }
-
-  TN_INLINE void codes(const Nibbles& low, unsigned word, unsigned (&pairs)[8]) {
-#pragma unroll
-    for (int j = 0; j < 8; ++j) {
-      pairs[j] = bits(low, word, j, 0);
-    }
-  }
-};
-
-/// A lane's 16 codes of 8 bits.
-struct alignas(16) Octets {
-  unsigned words[4];
-
-  TN_INLINE Octets of(Bytes codes, unsigned flipped) {
-    Octets octets;
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      octets.words[i] = load_bytes(codes + 4 * i, 4) ^ flipped * 0x01010101u;
-    }
-    return octets;
-  }
-
-  /// Codes 2j and 2j + 1, less 128.
-  __device__ __forceinline__ unsigned pair(int j) const {
-    const unsigned biased = __byte_perm(words[j / 2], kHalf1024, j % 2 == 0 ? 0x5150 : 0x5352);
-    return subtract_pairs(biased, twice(kHalf1024 + 128));
-  }
-};
-
-/// The row word of formats with f16 scales: a power of two that keeps every value within f16, as a
-/// pair of f16. It is 1 for any ordinary weights.
-struct ShrunkRow {
-  static constexpr bool kRaisesOddPairs = false;
-  static constexpr bool kHasOffset = false;
-  TN_INLINE unsigned row_word(const PlainRow&, float bound) {
-    const int excess = max((int)(tn_to_bits(bound) >> 23) - 127 - 14, 0);
-    return twice((15 - excess) << 10);
-  }
-  TN_INLINE float factor(unsigned word) { return tn_from_bits((127 + 15 - (word >> 26)) << 23); }
-};
-
-/// The row word of formats that have a scale for each row or for the tensor: that scale.
-struct ScaledRow {
-  static constexpr int kZero = -1;
-  TN_INLINE unsigned row_word(const PlainRow& row, float) { return tn_to_bits(row.scale); }
-  TN_INLINE float factor(unsigned word) { return tn_from_bits(word); }
+/// The bits that a unit holds for one value.
+struct Stored {
+  unsigned code;
+  unsigned signs;
+  unsigned scales;   // the scale, under the minimum or under a sign that a whole group shares
+  unsigned factors;  // the factor, under the offset
 };
 
 template <class Format>
-TN_INLINE long long strip_bytes(int depth) {
-  return (long long)(depth / (64 * Format::kUnitSteps)) * Format::kUnitBytes;
-}
+struct PackedLayout {
+  static constexpr int kSteps = Format::kUnitSteps;
+  static constexpr bool kCodebook = Format::kTableWords > 0;
+  static constexpr bool kGroupSign = Format::kSignSpan > 8;
+  static constexpr bool kHasOffset = Format::kOffsetSign != 0;
+  /// Such codes become bytes in the order of their values. The others are cut out as pairs.
+  static constexpr bool kInOrder = Format::kCodeBits == 8 || Format::kLowLevels != 0;
 
-template <class Format>
-TN_INLINE long long row_words(long long address, int rows, int depth) {
-  return address + divide_up(rows, 8) * strip_bytes<Format>(depth);
-}
+  static constexpr int kLowCode = first_plane(Format::kCodeBits);
+  static constexpr int kHighCode = Format::kCodeBits - kLowCode;
+  /// With a codebook, a lane has a string of *records*: the codes and the signs of 8 values.
+  static constexpr int kRecordCodes = 8 / Format::kCodeSpan * Format::kCodeBits;
+  static constexpr int kRecordBits = kRecordCodes + (kGroupSign ? 0 : Format::kSignBits);
+  static constexpr int kScaleBits = Format::kScaleBits + Format::kMinimumBits + kGroupSign;
+  static constexpr int kLowScale = first_plane(kScaleBits);
+  static constexpr int kHighScale = kScaleBits - kLowScale;
+  static constexpr int kScaleLanes = Format::kScaleSpan / 16;
+  static constexpr int kFactorBits = Format::kFactorBits + (kHasOffset ? 16 : 0);
 
-/// kCount values from a column that is a multiple of kCount, which divides 16.
-template <class Format, int kCount>
-TN_INLINE void load_packed(long long address, int rows, int depth, int row, int column,
-                           float* values) {
-  const int step = column / 64;
-  const Bytes unit = global<unsigned char>(address + row / 8 * strip_bytes<Format>(depth)) +
-                     step / Format::kUnitSteps * Format::kUnitBytes;
-  const unsigned word = global<unsigned>(row_words<Format>(address, rows, depth))[row];
-#pragma unroll
-  for (int i = 0; i < kCount; ++i) {
-    values[i] = Format::value(unit, step % Format::kUnitSteps, row % 8 * 4 + column % 64 / 16, word,
-                              (column & (16 - kCount)) + i);
+  // Where planes start, in bytes.
+  static constexpr int kHighCodes = 64 * kSteps * kLowCode;
+  static constexpr int kLowScales = 8 * kSteps * kRecordBits;
+  static constexpr int kHighScales = kLowScales + 16 / kScaleLanes * kLowScale;
+  static constexpr int kFactors = kHighScales + 16 / kScaleLanes * kHighScale;
+  static constexpr int kRowBytes = 4 * ((kFactorBits > 0) + Format::kHasRowScale);
+
+  TN_INLINE long long strip_bytes(int depth) {
+    return (long long)(depth / (64 * kSteps)) * Format::kUnitBytes;
   }
-}
+  TN_INLINE long long row_words(long long address, int rows, int depth, int strip) {
+    return address + divide_up(rows, 8) * strip_bytes(depth) + strip * 8 * kRowBytes;
+  }
+  /// `words` are those of the row's strip.
+  TN_INLINE float& row_scale(long long words, int row) {
+    return global<float>(words)[2 * kRowBytes - 8 + row];
+  }
+
+  /// The number of a lane's 16 codes in a plane. Two such share a word of single bits.
+  TN_INLINE int slot(int width, int step, int lane) {
+    return width == 1 ? lane * kSteps + step : step * 32 + lane;
+  }
+  /// A pair has a code in each half of a word. An odd pair lies 4 bits above the one before it.
+  TN_INLINE constexpr int pair_bit(int width, int pair) {
+    return pair % 2 * 4 + pair / 2 * width % 4 + pair / 2 * width / 4 * 8;
+  }
+  TN_INLINE int code_bit(int width, int step, int lane, int i) {
+    const int half_bit = slot(width, step, lane) * 8 * width + pair_bit(width, i / 2);
+    return kInOrder ? (slot(width, step, lane) * 16 + i) * width
+                    : half_bit / 16 * 32 + half_bit % 16 + i % 2 * 16;
+  }
+  /// Byte s of a word has the scales of step s, for as many groups of lanes as fit.
+  TN_INLINE int scale_bit(int width, int step, int lane) {
+    const int bit = lane / kScaleLanes * width;
+    return bit / 8 * 32 + bit % 8 + step * 8;
+  }
+  TN_INLINE int factor_number(int step, int lane) {
+    return (lane / 4 * 64 * kSteps + step * 64 + lane % 4 * 16) / Format::kFactorSpan;
+  }
+
+  /// Calls `move(bits, first, width, place)` for each slice of the fields of a lane's value i: so
+  /// many of those bits belong at that bit of the unit.
+  template <class Move>
+  TN_INLINE void each_slice(int step, int lane, int i, Stored& stored, Move move) {
+    if constexpr (kCodebook) {
+      const int record = (lane * 8 + step * 2 + i / 8) * kRecordBits;
+      move(stored.code, 0, Format::kCodeBits,
+           record + i % 8 / Format::kCodeSpan * Format::kCodeBits);
+      move(stored.signs, 0, kRecordBits - kRecordCodes, record + kRecordCodes);
+    } else {
+      move(stored.code, 0, kLowCode, code_bit(kLowCode, step, lane, i));
+      move(stored.code, kLowCode, kHighCode, 8 * kHighCodes + code_bit(kHighCode, step, lane, i));
+    }
+    move(stored.scales, 0, kLowScale, 8 * kLowScales + scale_bit(kLowScale, step, lane));
+    move(stored.scales, kLowScale, kHighScale, 8 * kHighScales + scale_bit(kHighScale, step, lane));
+    move(stored.factors, 0, kFactorBits, 8 * kFactors + factor_number(step, lane) * kFactorBits);
+  }
+
+  TN_INLINE unsigned eight_signs(unsigned stored) {
+    return Format::kSignBits == 7 ? stored | (__popc(stored) & 1) << 7 : stored;
+  }
+
+  TN_INLINE float level(const Stored& stored, int i) {
+    if constexpr (kCodebook) {
+      const int level =
+          ((const signed char*)
+               Format::table())[stored.code * Format::kCodeSpan + i % Format::kCodeSpan];
+      const int sign = kGroupSign ? stored.scales >> Format::kScaleBits : stored.signs;
+      return Format::kSignBits == 1           ? level + 1 - 2 * sign
+             : eight_signs(sign) >> i % 8 & 1 ? -level
+                                              : level;
+    } else if constexpr (Format::kLowLevels != 0) {
+      return (signed char)((stored.code < 8 ? Format::kLowLevels : Format::kHighLevels) >>
+                           stored.code % 8 * 8);
+    } else if constexpr (kSame<typename Format::Code, I8>) {
+      return (int)stored.code * Format::kCodeStep - Format::kCodeZero;
+    } else {
+      return Format::Code::widen(stored.code);
+    }
+  }
+
+  /// A lane's value i, to the bit, but for its row's scale.
+  TN_INLINE float value(Bytes unit, int step, int lane, int i) {
+    Stored stored{};
+    each_slice(step, lane, i, stored, [&](unsigned& bits, int first, int width, int place) {
+      if (width > 0) {
+        const unsigned next =
+            kCodebook && place < 8 * kLowScales ? field<unsigned>(unit, place / 32 + 1) : 0;
+        bits |= (__funnelshift_r(field<unsigned>(unit, place / 32), next, place) & low_bits(width))
+                << first;
+      }
+    });
+    const int scale =
+        (stored.scales & low_bits(Format::kScaleBits)) * Format::kScaleStep - Format::kScaleZero;
+    const float scaled = Format::widen_factor(stored.factors & low_bits(Format::kFactorBits)) *
+                         (Format::kScaleBits > 0 ? scale : 1) * (level(stored, i) * Format::kGain);
+    const int minimum = Format::kMinimumBits > 0 ? stored.scales >> Format::kScaleBits : 1;
+    return kHasOffset ? scaled + F16::widen(stored.factors >> 16) * minimum : scaled;
+  }
+
+  /// kCount values from a column that is a multiple of kCount, which divides 16.
+  template <int kCount>
+  TN_INLINE void load(long long address, int rows, int depth, int row, int column, float* values) {
+    const int step = column / 64;
+    const Bytes unit = global<unsigned char>(address + row / 8 * strip_bytes(depth)) +
+                       step / kSteps * Format::kUnitBytes;
+    const float scale =
+        Format::kHasRowScale ? row_scale(row_words(address, rows, depth, row / 8), row % 8) : 1;
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      values[i] = scale * value(unit, step % kSteps, row % 8 * 4 + column % 64 / 16,
+                                (column & (16 - kCount)) + i);
+    }
+  }
+};

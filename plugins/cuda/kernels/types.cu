@@ -78,13 +78,3 @@ TN_INLINE void store_staged(long long address, long long offset, const float (&v
   }
   *(decltype(run)*)(global<typename Type::Stored>(address) + offset) = run;
 }
-
-/// The bits of a field of a quantized block, which may have any alignment.
-TN_INLINE unsigned load_bytes(const unsigned char* place, int count) {
-  unsigned bits = 0;
-#pragma unroll
-  for (int i = 0; i < count; ++i) {
-    bits |= (unsigned)place[i] << (8 * i);
-  }
-  return bits;
-}

@@ -20,6 +20,8 @@ struct Chunk {
 struct AnyWeights {
   static constexpr bool kIntegerCodes = false;
 
+  /// Every thread of the CTA calls it before any decodes.
+  TN_INLINE void begin() {}
   TN_INLINE void locate(const Arguments&, Chunk&) {}
   TN_INLINE float factor(const Arguments&, int, int) { return 1; }
 };
@@ -109,14 +111,32 @@ struct DecodedWeights : AnyWeights {
 };
 
 #ifdef TN_PACKED
+/// Gathers are quicker from shared memory, which pays where each weight is used once.
+template <class Format>
+TN_INLINE int* shared_table() {
+  __shared__ __align__(16) int words[Format::kTableWords];
+  return words;
+}
+
 /// A layout of packed.cu. A slot holds the chunk's units, and then the strip's row words.
-template <class Projection, class PackedFormat>
+template <class Projection, class Format>
 struct PackedWeights : AnyWeights {
-  using Format = PackedFormat;
+  using Layout = PackedLayout<Format>;
+  using Lane = Unpacker<Format>;
+  static constexpr bool kSharesTable = Layout::kCodebook && kReadsWeightsOnce;
   static constexpr int kSteps = Format::kChunkSteps;
   static constexpr int kChunkBytes = kSteps / Format::kUnitSteps * Format::kUnitBytes;
   static constexpr int kSlotBytes = kChunkBytes + 32;
-  static constexpr bool kIntegerCodes = Format::kZero >= 0;
+  static constexpr bool kIntegerCodes = Lane::kIntegers && Layout::kFactorBits > 0;
+
+  TN_INLINE void begin() {
+    if constexpr (kSharesTable) {
+      for (int i = threadIdx.x; i < Format::kTableWords / 4; i += kThreads) {
+        ((uint4*)shared_table<Format>())[i] = ((const uint4*)Format::table())[i];
+      }
+      __syncthreads();
+    }
+  }
 
   TN_INLINE int strip_of(const Arguments& a, int column) {
     return min(column, Projection::columns(a) - 1) / 8;
@@ -124,7 +144,7 @@ struct PackedWeights : AnyWeights {
 
   TN_INLINE void locate(const Arguments& a, Chunk& chunk) {
     chunk.start = Projection::address(a, chunk.side, 0) +
-                  (long long)strip_of(a, chunk.column) * (int)strip_bytes<Format>(a.depth);
+                  (long long)strip_of(a, chunk.column) * (int)Layout::strip_bytes(a.depth);
     chunk.words = words(a, chunk.side, chunk.column);
   }
 
@@ -136,12 +156,12 @@ struct PackedWeights : AnyWeights {
   TN_INLINE int bytes(const Arguments& a, Chunk chunk) {
     return kWholeChunks
                ? kChunkBytes
-               : min((int)strip_bytes<Format>(a.depth) - chunk.number * kChunkBytes, kChunkBytes);
+               : min((int)Layout::strip_bytes(a.depth) - chunk.number * kChunkBytes, kChunkBytes);
   }
 
   TN_INLINE long long words(const Arguments& a, int side, int column) {
-    return row_words<Format>(Projection::address(a, side, 0), Projection::columns(a), a.depth) +
-           strip_of(a, column) * 32;
+    return Layout::row_words(Projection::address(a, side, 0), Projection::columns(a), a.depth,
+                             strip_of(a, column));
   }
 
   TN_INLINE void copy(const Arguments& a, Chunk chunk, int lane, unsigned char* slot) {
@@ -160,27 +180,39 @@ struct PackedWeights : AnyWeights {
     }
   }
 
-  TN_INLINE void decode(const unsigned char* units, int step, int lane, unsigned word,
-                        unsigned (&pairs)[8]) {
-    Format::halves(units + step / Format::kUnitSteps * Format::kUnitBytes,
-                   step % Format::kUnitSteps, lane, word, pairs);
+  TN_INLINE Lane lane_of(const unsigned char* units, int step, int lane) {
+    const unsigned char* unit = units + step / Format::kUnitSteps * Format::kUnitBytes;
+    if constexpr (kSharesTable) {
+      return {unit, step % Format::kUnitSteps, lane, shared_table<Format>()};
+    } else {
+      return {unit, step % Format::kUnitSteps, lane, Format::table()};
+    }
   }
 
   TN_INLINE void halves(const Arguments&, Chunk, const unsigned char* slot, int step, int lane,
                         unsigned (&pairs)[8]) {
-    decode(slot, step, lane, field<unsigned>(slot + kChunkBytes, lane / 4), pairs);
+    lane_of(slot, step, lane).halves(field<unsigned>(slot + kChunkBytes, lane / 4), pairs);
   }
 
   /// Returns the codes' line.
   TN_INLINE unsigned codes(const unsigned char* slot, int step, int lane, unsigned (&pairs)[8]) {
-    const unsigned char* unit = slot + step / Format::kUnitSteps * Format::kUnitBytes;
-    Format::codes(unit, step % Format::kUnitSteps, lane, pairs);
-    return Format::line(unit, step % Format::kUnitSteps, lane,
-                        field<unsigned>(slot + kChunkBytes, lane / 4));
+    const Lane own = lane_of(slot, step, lane);
+#pragma unroll
+    for (int j = 0; j < 8; ++j) {
+      pairs[j] = own.codes(j);
+    }
+    return own.line(field<unsigned>(slot + kChunkBytes, lane / 4));
   }
 
+  /// It undoes the row word.
   TN_INLINE float factor(const Arguments& a, int side, int column) {
-    return Format::factor(global<unsigned>(words(a, side, column))[column % 8]);
+    const long long place = words(a, side, column);
+    const unsigned word = global<unsigned>(place)[column % 8];
+    const unsigned exponent = Layout::kFactorBits == 0 ? 127
+                              : Format::kHalfFactor    ? 127 + 15 - (word >> 26)
+                                                       : 254 - (word >> 23);
+    return tn_from_bits(exponent << 23) * Format::kGain *
+           (Format::kHasRowScale ? Layout::row_scale(place, column % 8) : 1);
   }
 };
 #endif

@@ -100,7 +100,7 @@ void add_few(Plan& plan, const MatmulForm& form, const FewSchedule& schedule) {
   }
   const int64_t other_bytes = (most_jobs + schedule.warps + 1) * rows * 2 * kFewSpan * 4 +
                               (own_left ? own_left_bytes(plan, product, paths) : 0);
-  const int64_t room = Target::of(plan).shared_bytes() - other_bytes;
+  const int64_t room = Target::of(plan).shared_bytes() - other_bytes - table_bytes(plan, product);
 
   std::vector<ProjectionCode> projections;
   int64_t ring_bytes = 0;

@@ -28,9 +28,10 @@ HeldLayout held_layout(const Plan& plan, const Product& product, int64_t rows, i
   }
   layout.job_bytes = kHeldWarps * layout.rows * 2 * kFewSpan * 4;
   // In the end a warp has one group of one job.
-  const int64_t room = std::min(
-      (Target::of(plan).shared_bytes() - layout.ring_bytes - kTableBytes) / layout.job_bytes,
-      kHeldWarps * kGroupRows / layout.rows);
+  const int64_t room = std::min((Target::of(plan).shared_bytes() - layout.ring_bytes - kTableBytes -
+                                 table_bytes(plan, product)) /
+                                    layout.job_bytes,
+                                kHeldWarps * kGroupRows / layout.rows);
   if (room < 1) {
     decline(stages, " stages of these weights leave no shared memory for the sums");
   }

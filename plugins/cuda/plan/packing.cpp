@@ -3,74 +3,83 @@
 #include <algorithm>
 
 #include "plan/templates.hpp"
-#include "tenon/sdk/gpu/access.hpp"
+#include "tenon/sdk/gpu/weights.hpp"
 
 namespace tenon::cuda {
 namespace {
 
-constexpr std::string_view kBlocks = "packed_blocks";
-constexpr std::string_view kSuperblocks = "packed_superblocks";
-constexpr std::string_view kScaled = "packed_scaled";
-
-/// The layout of each is the number of its GGUF format.
-constexpr std::array<PackedFormat, 8> kGgufFormats{{
-    {TENON_FORMAT_Q4_0, "Q4_0", kBlocks, 1, 288, 4},
-    {TENON_FORMAT_Q4_1, "Q4_1", kBlocks, 1, 320, 4},
-    {TENON_FORMAT_Q5_0, "Q5_0", kBlocks, 1, 352, 4},
-    {TENON_FORMAT_Q5_1, "Q5_1", kBlocks, 1, 384, 4},
-    {TENON_FORMAT_Q8_0, "Q8_0", kBlocks, 1, 544, 2},
-    {TENON_FORMAT_Q4_K, "Q4_K", kSuperblocks, 4, 1152, 4},
-    {TENON_FORMAT_Q5_K, "Q5_K", kSuperblocks, 4, 1408, 4},
-    {TENON_FORMAT_Q6_K, "Q6_K", kSuperblocks, 4, 1680, 4},
-}};
-constexpr PackedFormat kRowI8{256, "RowBytes<I8>", kScaled, 1, 512, 2};
-constexpr PackedFormat kRowE4M3{257, "RowBytes<E4M3>", kScaled, 1, 512, 2};
-constexpr PackedFormat kRowE5M2{258, "RowBytes<E5M2>", kScaled, 1, 512, 2};
-constexpr PackedFormat kNvfp4{259, "NVFP4", kScaled, 1, 288, 4};
-
 constexpr int64_t kMostPackedSize = int64_t{1} << 28;
+constexpr int kLongestUnit = 4 * kStepDepth;
 
-const PackedFormat* scaled_format(const Scheme& scheme, int64_t depth) {
-  if (scheme.value_type == TENON_TYPE_F4_E2M1) {
-    return scheme.block == 16 && scheme.scale_type == TENON_TYPE_F8_E4M3 ? &kNvfp4 : nullptr;
+/// A GGUF format's layout is its number. Those of scaled schemes follow, from 256.
+constexpr std::array<TenonType, 6> kScaledLayouts{TENON_TYPE_I8,      TENON_TYPE_F8_E4M3,
+                                                  TENON_TYPE_F8_E5M2, TENON_TYPE_F4_E2M1,
+                                                  TENON_TYPE_I4,      TENON_TYPE_I2};
+
+/// The members that kernels/packed.cu reads.
+std::string description(Source& source, const PackedFormat& packed, const Scheme& scheme) {
+  const Format& format = packed.format;
+  const auto levels = std::bit_cast<std::array<uint64_t, 2>>(format.levels);
+  const bool e4m3 = format.code_type == TENON_TYPE_F8_E4M3;
+  const int top = format.has_integers() ? format.top() : e4m3 ? 448 : 57344;
+  const std::initializer_list<std::pair<std::string_view, int64_t>> integers{
+      {"UnitSteps", packed.unit_steps},
+      {"UnitBytes", packed.unit_bytes},
+      {"ChunkSteps", packed.chunk_steps()},
+      {"CodeBits", format.codes.bits()},
+      {"CodeSpan", format.codes.span},
+      {"CodeStep", format.codes.step},
+      {"CodeZero", format.codes.zero},
+      {"TableWords", std::ssize(scheme.decoder.table)},
+      {"SignBits", format.signs.bits()},
+      {"SignSpan", format.signs.span},
+      {"ScaleBits", format.scales.bits()},
+      {"ScaleSpan", std::max(format.scales.span, 16)},
+      {"ScaleStep", format.scales.step},
+      {"ScaleZero", format.scales.zero},
+      {"MinimumBits", format.minima.bits()},
+      {"FactorBits", format.factor.bits()},
+      {"FactorSpan", std::clamp(format.factor.span, 16, kLongestUnit)},
+      {"HalfFactor", format.id != TENON_FORMAT_SCALED && format.factor.bits() == 16},
+      {"OffsetSign", format.offset ? format.minima.step : 0},
+      {"HasRowScale", packed.has_row_scale},
+      {"Top", top * std::abs(format.scales.extreme())},
+      {"TopMinimum", std::abs(format.minima.extreme())}};
+  std::string members;
+  for (const auto& [name, number] : integers) {
+    members += text("static constexpr int k", name, " = ", number, ";\n");
   }
-  const bool one_scale_a_row =
-      scheme.scale_type == TENON_TYPE_NONE ||
-      (scheme.block == depth && scheme.tensor_scale_type == TENON_TYPE_NONE);
-  switch (one_scale_a_row ? scheme.value_type : TenonType{TENON_TYPE_NONE}) {
-    case TENON_TYPE_I8:
-      return &kRowI8;
-    case TENON_TYPE_F8_E4M3:
-      return &kRowE4M3;
-    case TENON_TYPE_F8_E5M2:
-      return &kRowE5M2;
-    default:
-      return nullptr;
-  }
+  return text(members, "static constexpr unsigned long long kLowLevels = ", levels[0],
+              "ull, kHighLevels = ", levels[1],
+              "ull;\nstatic constexpr float kGain = ", format.gain, "f;\nusing Code = ",
+              format.has_integers() ? "I8"
+              : e4m3                ? "E4M3"
+                                    : "E5M2",
+              ";\nTN_INLINE float widen_factor(unsigned bits) { return ",
+              format.factor ? factor_widening(format) + "(bits)" : "1",
+              "; }\nTN_INLINE const int* table() { return ",
+              format.has_codebook() ? define_table(source, scheme) : "nullptr", "; }\n");
 }
 
-const PackedFormat* scheme_format(const Scheme& scheme, int64_t depth) {
-  if (scheme.format == TENON_FORMAT_SCALED) {
-    return scaled_format(scheme, depth);
-  }
-  const auto* found =
-      std::ranges::find(kGgufFormats, uint64_t{scheme.format}, &PackedFormat::layout);
-  return found != kGgufFormats.end() ? found : nullptr;
-}
-
-/// The format that suits a value's scheme and shape, if any.
-const PackedFormat* find_format(const Value& value) {
-  const auto in_range = [](Dim size) {
-    return size.constant() && size.factor > 0 && size.factor < kMostPackedSize;
+/// Defines `read_fields(row, column, fields)`, for a value of plain rows.
+void define_read_fields(Source& source, const Format& format) {
+  const int data = format.id == TENON_FORMAT_SCALED ? format.wide_bytes() : format.bytes;
+  const auto block_bits = [&](const std::string& offset, int bytes) {
+    return read_bytes(text("(", offset, " < ", data, " ? data : scales - ", data, ") + ", offset),
+                      bytes);
   };
-  if (!value.scheme || value.rank() != 2 || !std::ranges::all_of(value.shape, in_range)) {
-    return nullptr;
+  const Emitted fields =
+      emit(fields_of(format), Dialect::Cuda, {.inputs = {"j"}, .block_bits = block_bits});
+  std::string body =
+      text("const int j = (unsigned)column % ", format.block,
+           ";\nconst long long block = (unsigned)column / ", format.block,
+           ";\nconst long long data = a.data + row * a.row_bytes + block * ", data,
+           ";\nconst long long scales = a.scales + row * a.row_scale_bytes + block * ",
+           format.bytes - data, ";\n", fields.statements);
+  for (size_t i = 0; i < fields.results.size(); ++i) {
+    body += text("fields[", i, "] = ", fields.results[i], ";\n");
   }
-  const int64_t depth = value.size(1).factor;
-  const bool dense = value.stride(1) == Dim(1) && value.stride(0) == Dim(depth);
-  return dense && depth % kStepDepth == 0 && depth % value.scheme->block == 0
-             ? scheme_format(*value.scheme, depth)
-             : nullptr;
+  source.function("void", "read_fields", "long long row, int column, unsigned (&fields)[6]", body);
 }
 
 bool multiplies_by(const Use& use) {
@@ -80,31 +89,71 @@ bool multiplies_by(const Use& use) {
 
 }  // namespace
 
-const PackedFormat& format_of(const Value& value) {
-  const PackedFormat* format = find_format(value);
-  if (format == nullptr || format->layout != value.layout) {
+std::optional<PackedFormat> PackedFormat::of(const Value& value) {
+  const auto in_range = [](Dim size) {
+    return size.constant() && size.factor > 0 && size.factor < kMostPackedSize;
+  };
+  if (!value.scheme || value.rank() != 2 || !std::ranges::all_of(value.shape, in_range)) {
+    return std::nullopt;
+  }
+  const Scheme& scheme = *value.scheme;
+  const int64_t depth = value.size(1).factor;
+  const std::optional<Format> format = scheme.description(depth);
+  const bool tensor_scale = scheme.tensor_scale_type != TENON_TYPE_NONE;
+  const bool row_scale = format && !format->factor && scheme.scale_type != TENON_TYPE_NONE;
+  // The product of those two would be rounded once too often.
+  if (!format || (row_scale && tensor_scale) || value.stride(1) != Dim(1) ||
+      value.stride(0) != Dim(depth) || depth % kStepDepth != 0 || depth % scheme.block != 0) {
+    return std::nullopt;
+  }
+  const int unit = std::clamp(format->block, kStepDepth, kLongestUnit);
+  int row_bits = 0;
+  for (const Field& field : format->fields()) {
+    row_bits += field ? field.bits() * std::max(unit / field.span, 1) : 0;
+  }
+  PackedFormat packed{*format,
+                      format->id,
+                      text("Format_", format->name),
+                      row_scale || tensor_scale,
+                      unit / kStepDepth,
+                      static_cast<int>(round_up(row_bits, 16))};
+  if (format->id == TENON_FORMAT_SCALED) {
+    packed.layout =
+        256 + (std::ranges::find(kScaledLayouts, scheme.value_type) - kScaledLayouts.begin());
+    packed.name += text(packed.layout, "_", format->factor.span, "_", format->factor_type, "_",
+                        packed.has_row_scale);
+  }
+  return packed;
+}
+
+PackedFormat format_of(const Value& value) {
+  const std::optional<PackedFormat> format = PackedFormat::of(value);
+  if (!format || format->layout != value.layout) {
     decline("the layout ", value.layout, " is unknown for this type and shape");
   }
   return *format;
 }
 
 std::string include_format(Source& source, const Value& value) {
-  const PackedFormat& format = format_of(value);
+  const PackedFormat format = format_of(value);
   source.define("TN_PACKED", "1");
   source.include("packed");
-  source.include(format.file);
-  return std::string(format.name);
+  if (source.first_use(format.name)) {
+    source.append_head(
+        text("struct ", format.name, " {\n", description(source, format, *value.scheme), "};\n"));
+  }
+  return format.name;
 }
 
 bool Target::reads_layout(const Value& value) const {
-  const PackedFormat* format = find_format(value);
-  return format != nullptr && format->layout == value.layout;
+  const std::optional<PackedFormat> format = PackedFormat::of(value);
+  return format && format->layout == value.layout;
 }
 
 std::string Target::load_packed(Source& source, int32_t value, const Run& run,
                                 const std::string& array) const {
   const Value& packed = source.value(value);
-  return text("load_packed<", include_format(source, packed), ", ", run.width, ">(",
+  return text("PackedLayout<", include_format(source, packed), ">::load<", run.width, ">(",
               address_of(source, value), ", ",
               source.integer(text("v", value, "_rows"), launch_dim(packed.size(0))), ", ",
               source.integer(text("v", value, "_depth"), launch_dim(packed.size(1))), ", ",
@@ -113,13 +162,13 @@ std::string Target::load_packed(Source& source, int32_t value, const Run& run,
 
 Layout choose_layout(std::span<const Use> uses) {
   Value value = uses[0].request.values[uses[0].operand];
-  const PackedFormat* format = find_format(value);
+  const std::optional<PackedFormat> format = PackedFormat::of(value);
   const auto reads_whole = [&](const Use& use) {
     const Value& seen = use.request.values[use.operand];
-    return seen.shape == value.shape && find_format(seen) == format &&
+    return seen.shape == value.shape && seen.scheme == value.scheme && PackedFormat::of(seen) &&
            !(multiplies_by(use) && use.request.precision == TENON_PRECISION_EXACT);
   };
-  if (format == nullptr || !std::ranges::all_of(uses, reads_whole) ||
+  if (!format || !std::ranges::all_of(uses, reads_whole) ||
       std::ranges::none_of(uses, multiplies_by)) {
     return {};
   }
@@ -134,10 +183,11 @@ Layout choose_layout(std::span<const Use> uses) {
 }
 
 int64_t packed_bytes(const Value& value) {
-  const PackedFormat& format = format_of(value);
+  const PackedFormat format = format_of(value);
+  const int64_t words = (format.format.factor ? 1 : 0) + (format.has_row_scale ? 1 : 0);
   const int64_t units = value.size(1).factor / kStepDepth / format.unit_steps;
   return divide_up(value.size(0).factor, kStripRows) *
-         (units * format.unit_bytes + kStripRows * int64_t{sizeof(uint32_t)});
+         (units * format.unit_bytes + kStripRows * words * 4);
 }
 
 PlainRowBytes plain_row_bytes(const Value& value) {
@@ -170,6 +220,7 @@ Dispatch pack_dispatch(const Value& value, const Target& target) {
   } else if (scheme.scale_type != TENON_TYPE_NONE && scheme.block == value.size(1).factor) {
     scale = read_element(scheme.scale_type, "a.scales", "row");
   }
+  define_read_fields(source, format_of(value).format);
   source.function("float", "row_scale", "long long row", text("return ", scale, ";"));
   return std::move(source.finish(divided_up(launch_dim({1, 1}), kStripRows)));
 }

@@ -1,4 +1,4 @@
-// Which weights are packed, into which layout of kernels/packed.cu, and by which kernel.
+// Which weights are packed, into the layout of kernels/packed.cu, and by which kernel.
 #pragma once
 
 #include "plan/target.hpp"
@@ -8,21 +8,25 @@ namespace tenon::cuda {
 constexpr int kStripRows = 8;
 constexpr int kStepDepth = 64;
 
-/// The host's copy of a format's constants.
+/// A format in the layout of kernels/packed.cu.
 struct PackedFormat {
-  uint64_t layout;
-  std::string_view name;
-  std::string_view file;
-  int unit_steps;
-  int unit_bytes;
-  int chunk_steps;
+  /// Empty unless the value's scheme and shape suit that layout.
+  static std::optional<PackedFormat> of(const Value& value);
 
-  int chunk_bytes() const { return chunk_steps / unit_steps * unit_bytes; }
+  int chunk_steps() const { return std::max(unit_steps, format.codes.bits() == 8 ? 2 : 4); }
+  int chunk_bytes() const { return chunk_steps() / unit_steps * unit_bytes; }
+
+  Format format;
+  uint64_t layout = 0;
+  std::string name;  // of its description in a kernel
+  bool has_row_scale = false;
+  int unit_steps = 0;
+  int unit_bytes = 0;
 };
 
 /// The format of a value that is packed.
-const PackedFormat& format_of(const Value& value);
-/// Adds that format to a kernel, and returns its name there.
+PackedFormat format_of(const Value& value);
+/// Adds that format's description to a kernel, and returns its name there.
 std::string include_format(Source& source, const Value& value);
 Layout choose_layout(std::span<const Use> uses);
 int64_t packed_bytes(const Value& value);

@@ -80,6 +80,7 @@ Path Product::path(const Projection& projection, bool rounds) const {
   Path path{&projection, reading_of(plan_.request, first),
             factor_of(first, Target::of(plan_).tier)};
   if (reading_of(plan_.request, second) != path.reading || second.layout != first.layout ||
+      (first.layout != 0 && format_of(second).name != format_of(first).name) ||
       second.type != first.type || second.scheme.has_value() != first.scheme.has_value()) {
     path.reading = Reading::Decoded;
     const auto narrow = [](const Value& value) {
@@ -179,7 +180,7 @@ void add_left_rows(Source& source, const std::optional<LeftRows>& left) {
 int chunk_steps(const Plan& plan, const Path& path) {
   const Value& right = plan.value(Product::weights(*path.projection));
   if (path.reading == Reading::Packed) {
-    return format_of(right).chunk_steps;
+    return format_of(right).chunk_steps();
   }
   return path.reading == Reading::Plain && type_bytes(right.type) == 2 ? 2 : 1;
 }
@@ -189,6 +190,15 @@ int slot_bytes(const Plan& plan, const Path& path) {
     return format_of(plan.value(Product::weights(*path.projection))).chunk_bytes() + 32;
   }
   return path.reading == Reading::Plain ? kStripRows * (256 + 16) : 0;
+}
+
+int64_t table_bytes(const Plan& plan, const Product& product) {
+  int64_t bytes = 0;
+  for (const int32_t index : product.all_weights()) {
+    const Value& weights = plan.value(index);
+    bytes += weights.layout != 0 ? 4 * std::ssize(weights.scheme->decoder.table) : 0;
+  }
+  return bytes;
 }
 
 std::vector<int64_t> share_ctas(const Plan& plan, const Product& product,

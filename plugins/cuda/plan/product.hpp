@@ -86,6 +86,8 @@ LaunchInteger add_projections(Source& source, const Product& product,
 /// Sizes of a path's chunks, as kernels/weights.cu has them.
 int chunk_steps(const Plan& plan, const Path& path);
 int slot_bytes(const Plan& plan, const Path& path);
+/// At least the static shared memory that codebooks take in a kernel of few rows.
+int64_t table_bytes(const Plan& plan, const Product& product);
 
 constexpr int kFewSpan = 8;
 constexpr int kTileSpan = 32;

@@ -203,6 +203,11 @@ LaunchInteger add_projections(Source& source, const Product& product,
               }));
   source.integer("rows", product.rows);
   source.integer("depth", launch_dim(product.depth));
+  if (std::ranges::any_of(projections, [](const ProjectionCode& each) {
+        return each.path.reading == Reading::Packed;
+      })) {
+    source.include("unpack");
+  }
   source.append_file("weights");
   source.append_file("epilogue");
   source.append("template <int kNumber>\nstruct Projection;\n");

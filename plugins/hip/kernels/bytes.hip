@@ -1,4 +1,16 @@
 // A thread's products of signed bytes, and its rounding of 16 floats to integers for them.
+#include "codes.inl"
+
+// Each code less its zero, as a signed byte.
+TN_INLINE Vector signed_bytes(const Codes& codes) {
+  Vector bytes;
+  FOR(i, 4) {
+    const tn_uint word = codes.words[i];
+    bytes.words[i] =
+        codes.zero == 0 ? word : (word + TN_EACH_BYTE(128 - codes.zero)) ^ TN_EACH_BYTE(128);
+  }
+  return bytes;
+}
 
 TN_INLINE int dot_four_bytes(tn_uint x, tn_uint y, int sum) {
 #if defined(DOT_MIXED_SIGNS)

@@ -34,7 +34,8 @@ TN_INLINE void keep(const float values[16], LeftPiece& piece) {
 #define load_piece load_codes
 
 TN_INLINE float plus_product(float sum, const LeftPiece& left, const Codes& weights) {
-  const int whole = dot_bytes(weights.bytes, left.low, 256 * dot_bytes(weights.bytes, left.high));
+  const Vector bytes = signed_bytes(weights);
+  const int whole = dot_bytes(bytes, left.low, 256 * dot_bytes(bytes, left.high));
   const float steps = weights.scale * (float)whole;
   return sum + left.step * (HAS_MINIMA ? steps + weights.minimum * left.sum : steps);
 }
@@ -55,9 +56,9 @@ TN_INLINE void keep(const tn_term values[16], LeftPiece& piece) {
 }
 
 TN_INLINE WeightPiece load_piece(const Arguments a, int projection, int side, tn_index batch,
-                                 tn_index job, tn_index pair, int half) {
+                                 tn_index job, tn_index number) {
   WeightPiece piece;
-  load_weights(a, projection, side, batch, job, pair, half, piece.terms);
+  load_weights(a, projection, side, batch, job, 16 * number, piece.terms);
   return piece;
 }
 
@@ -109,8 +110,7 @@ TN_INLINE void run_workgroup(const Arguments a) {
           const tn_uint piece = turn * TURN + part;
           WeightPiece weights[kSides];
           FOR(i, kSides) {
-            weights[i] = load_piece(a, known, i % 2, batch, own_job + i / 2, start / 2 + piece / 2,
-                                    piece % 2);
+            weights[i] = load_piece(a, known, i % 2, batch, own_job + i / 2, start + piece);
           }
           FOR(row, ROWS) {
             FOR(i, kSides) {

@@ -47,19 +47,19 @@ TN_INLINE Piece fetch_left(const Arguments a, const Tile& tile, int line, tn_ind
 typedef Codes Fetched;
 
 TN_INLINE Codes fetch_weights(const Arguments a, const Tile& tile, int line, tn_index piece) {
-  return load_codes(WEIGHTS_AT(line), piece >> 1, piece & 1);
+  return load_codes(WEIGHTS_AT(line), piece);
 }
 
 TN_INLINE Piece as_piece(Codes codes, const Tile& tile, int line) {
 #if FACTOR == FACTOR_CODES
-  return piece_of(codes.bytes, codes.scale, codes.minimum);
+  return piece_of(signed_bytes(codes), codes.scale, codes.minimum);
 #else
   if (SCALES_COLUMNS) {
     codes.scale = ldexpf(codes.scale, -tile.column_exponents[line]);
     codes.minimum = ldexpf(codes.minimum, -tile.column_exponents[line]);
   }
   float values[16];
-  decode_piece(codes, values);
+  TN_EXPAND(codes, tn_integer_code(byte, codes), values);
   return piece_of(values);
 #endif
 }
@@ -68,10 +68,10 @@ typedef Piece Fetched;
 
 TN_INLINE Piece fetch_weights(const Arguments a, const Tile& tile, int line, tn_index piece) {
 #if WEIGHTS_ARE_FACTORS
-  return ((const Piece*)weight_row(WEIGHTS_AT(line), 0))[piece];
+  return ((const Piece*)weight_row(WEIGHTS_AT(line)))[piece];
 #else
   Sum values[16];
-  load_weights(WEIGHTS_AT(line), piece >> 1, piece & 1, values);
+  load_weights(WEIGHTS_AT(line), 16 * piece, values);
   return piece_of(values);
 #endif
 }
@@ -90,7 +90,7 @@ TN_INLINE void find_column_exponents(const Arguments a, const Tile& tile) {
   _Pragma("unroll 4") for (tn_index pair = thread_id() % kLaneGroupSize; pair < a.depth / 32;
                            pair += kLaneGroupSize) {
     FOR(half, 2) {
-      const Codes codes = load_codes(WEIGHTS_AT(line), pair, half);
+      const Codes codes = load_codes(WEIGHTS_AT(line), 2 * pair + half);
       peak = with_finite_peak(with_finite_peak(peak, codes.scale), codes.minimum * 0x1p-7f);
     }
   }

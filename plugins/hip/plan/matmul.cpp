@@ -1,7 +1,8 @@
 // The matmul candidates: kernels/matmul_few.hip, and matmul_tiles.hip with pack_left.hip.
 #include <algorithm>
 
-#include "plan/weights.hpp"
+#include "plan/target.hpp"
+#include "tenon/sdk/gpu/weights.hpp"
 
 namespace tenon::hip {
 namespace {
@@ -27,13 +28,24 @@ int64_t workgroups_per_compute_unit(const Target& target, const Product& product
          divide_up(product.most_jobs, jobs) / std::max(target.device.compute_units, 1U);
 }
 
+/// Whether all the weights are such factors already, in rows of whole, aligned pieces.
+bool are_factors(const Plan& plan, const Product& product, Factor factor) {
+  constexpr std::array<TenonType, 5> kTypes{TENON_TYPE_F32, TENON_TYPE_F16, TENON_TYPE_BF16,
+                                            TENON_TYPE_I8, TENON_TYPE_NONE};
+  return plan.request.divisor(product.depth) % 16 == 0 &&
+         std::ranges::all_of(product.all_weights(), [&](int32_t index) {
+           return plan.value(index).type == kTypes.at(static_cast<size_t>(factor)) &&
+                  dense_row_alignment(plan.request, plan.value(index)) >= 16;
+         });
+}
+
 /// What matmul_few is, whatever its schedule.
 struct Streaming {
   Streaming(const HipTarget& target, const Plan& plan, const Product& product)
       : rows(product.most_rows <= 1   ? 1
              : product.most_rows <= 4 ? 4
                                       : 8),
-        turn(are_codes(plan, product) ? 2 : 1),
+        turn(has_integer_codes(plan, product) ? 2 : 1),
         by_bytes(turn == 2 && target.tier.dot != Dot::None && may_round(plan)),
         slab(kSlabPieces * (by_bytes ? 2 : 1) / rows) {}
 
@@ -66,7 +78,11 @@ void add_streamed(Plan& plan, const Product& product, const Streaming& streaming
   } else {
     define_left(source, product, left, "load_left", 16);
   }
-  (streaming.by_bytes ? define_load_codes : define_load_weights)(source, product);
+  if (streaming.by_bytes) {
+    define_load_codes(source, product);
+  } else {
+    define_load_weights(source, product, 16);
+  }
   source.finish(workgroups_of(product, tiles, streaming.rows),
                 streaming.rows * streaming.slab * (streaming.by_bytes ? 48 : 80));
 }
@@ -121,16 +137,21 @@ void add_tiles(const HipTarget& target, Plan& plan, const Product& product, Fact
   } else {
     define_left(source, product, left, "load_left", 16);
   }
-  const bool scales_columns = factor == Factor::F16 && are_codes(plan, product);
+  const bool scales_columns = factor == Factor::F16 && has_integer_codes(plan, product);
   source.define("SCALES_COLUMNS", scales_columns ? 1 : 0);
-  if (are_codes(plan, product)) {
+  if (has_integer_codes(plan, product)) {
     source.define("WEIGHTS_ARE_CODES", 1);
     define_load_codes(source, product);
   } else if (are_factors(plan, product, factor)) {
     source.define("WEIGHTS_ARE_FACTORS", 1);
-    define_weight_row(source, product);
+    define_for_weights(source, product, "tn_address", "weight_row", "",
+                       [&](int32_t weights, const Coordinates& row) {
+                         return text("return ", address_of(source, weights), " + (tn_long)",
+                                     offset_of(source, weights, row), " * ",
+                                     type_bytes(source.value(weights).type), ";");
+                       });
   } else {
-    define_load_weights(source, product);
+    define_load_weights(source, product, 16);
   }
   target.append_fragments(source, factor);
   source.finish(workgroups_of(product, tiles, rows),
@@ -171,7 +192,7 @@ std::optional<Factor> narrow_factor(const Tier& tier, const Plan& plan, const Pr
   if (tier.multiplies_bf16 && all_fit(TENON_TYPE_BF16, true)) {
     return Factor::BF16;
   }
-  if (tier.dot == Dot::None || !are_codes(plan, product)) {
+  if (tier.dot == Dot::None || !has_integer_codes(plan, product)) {
     return std::nullopt;
   }
   if (plan.request.precision == TENON_PRECISION_MIXED && tier.matrices == Matrices::None) {

@@ -15,9 +15,9 @@ TN_INLINE int dot_bytes(uint first, uint second, int sum) {
 #endif
 }
 
-TN_INLINE int dot_16_bytes(uint4 first, uint4 second, int sum) {
-  sum = dot_bytes(first.x, second.x, sum);
-  sum = dot_bytes(first.y, second.y, sum);
-  sum = dot_bytes(first.z, second.z, sum);
-  return dot_bytes(first.w, second.w, sum);
+TN_INLINE int dot_16_bytes(const uint first[4], uint4 second, int sum) {
+  sum = dot_bytes(first[0], second.x, sum);
+  sum = dot_bytes(first[1], second.y, sum);
+  sum = dot_bytes(first[2], second.z, sum);
+  return dot_bytes(first[3], second.w, sum);
 }

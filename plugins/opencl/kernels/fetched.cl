@@ -2,7 +2,7 @@
 //
 // With SCALES_WEIGHTS they are rounded to f16 under their row's gain. The row's `peak` is then at
 // least 1/256 of each finite weight that has passed.
-#include "formats.cl"
+#include "codes.inl"
 #include "matrix.cl"
 
 typedef struct {
@@ -16,13 +16,15 @@ TN_INLINE void widen_range(Range* range, float size) {
 
 #if FETCHES_CODES
 typedef Codes Fetched;
+#define fetch_weights(a, projection, side, batch, job, k, part, range) \
+  load_codes(a, projection, side, batch, job, 2 * (int)((k) >> 5) + (part))
 
 TN_INLINE void keep_weights(Fetched fetched, Range* range, local uint4* target) {
   widen_range(range, fmax(fabs(fetched.scale), fabs(fetched.minimum) * 0x1p-7f));
   fetched.scale *= range->gain;
   fetched.minimum *= range->gain;
   float values[16];
-  expand_codes(fetched, values);
+  TN_EXPAND(fetched, tn_integer_code(byte, fetched), values);
   target[0] = eight_factors(values);
   target[1] = eight_factors(values + 8);
 }

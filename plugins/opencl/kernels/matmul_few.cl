@@ -94,7 +94,8 @@ TN_INLINE void add_step(const Arguments a, Tile tile, int projection, tn_index s
     Codes weights[JOBS * 2];
     FOR_EACH(i, JOBS * 2) {
       weights[i] = load_codes(a, projection, i % 2, tile.batch,
-                              tile.first_job + local_id() / LANES * JOBS + i / 2, start + k, part);
+                              tile.first_job + local_id() / LANES * JOBS + i / 2,
+                              2 * (int)((start + k) >> 5) + part);
     }
     FOR_EACH(row, ROWS) {
       const uint4 high = as_uint4(GROUP_VECTOR(row, part, k / 32));
@@ -103,8 +104,8 @@ TN_INLINE void add_step(const Arguments a, Tile tile, int projection, tn_index s
       const float step_size = part == 0 ? notes.x : notes.z;
       const int sum = as_int(part == 0 ? notes.y : notes.w);
       FOR_EACH(i, JOBS * 2) {
-        const int upper = dot_16_bytes(weights[i].codes, high, 0);
-        const int whole = dot_16_bytes(weights[i].codes, low, 256 * upper - weights[i].zero * sum);
+        const int upper = dot_16_bytes(weights[i].words, high, 0);
+        const int whole = dot_16_bytes(weights[i].words, low, 256 * upper - weights[i].zero * sum);
         float term = weights[i].scale * (float)whole;
         if (HAS_MINIMA) {
           term += weights[i].minimum * (float)sum;

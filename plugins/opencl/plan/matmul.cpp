@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "plan/instructions.hpp"
-#include "plan/weights.hpp"
+#include "tenon/sdk/gpu/weights.hpp"
 
 namespace tenon::opencl {
 namespace {
@@ -32,7 +32,17 @@ bool makes_left(const Plan& plan, const Product& product) {
 
 bool multiplies_bytes(const OpenClTarget& target, const Plan& plan, const Product& product) {
   return target.tier.dot != Dot::None && plan.request.precision != TENON_PRECISION_EXACT &&
-         has_codes(plan, product);
+         has_integer_codes(plan, product);
+}
+
+/// The neighbouring weights that a work-item reads best at once.
+int weight_run(const Plan& plan, const Product& product) {
+  return has_any_codes(plan, product) ? 16 : 8;
+}
+
+void define_weight_runs(Source& source, const Product& product) {
+  source.define("RUN", weight_run(source.plan, product));
+  define_load_weights(source, product, weight_run(source.plan, product));
 }
 
 struct FewShape {
@@ -73,8 +83,7 @@ void add_few(const OpenClTarget& target, Plan& plan, const Product& product, Few
   }
   if (bytes) {
     select_dot(source, target.tier.dot);
-    source.define("HAS_MINIMA", has_minima(plan, product) ? 1 : 0);
-    define_codes(source, product);
+    define_load_codes(source, product);
   } else {
     define_weight_runs(source, product);
   }
@@ -149,6 +158,36 @@ std::optional<TenonType> factor_type(const Plan& plan, const Product& product) {
     }
   }
   return std::nullopt;
+}
+
+/// Defines `Fetched fetch_weights(..., k, int part, Range*)` for kernels/fetched.cl.
+void define_fetching(Source& source, const Product& product, TenonType factor) {
+  const bool codes = has_integer_codes(source.plan, product);
+  const bool scales =
+      factor == TENON_TYPE_F16 && std::ranges::any_of(product.all_weights(), [&](int32_t index) {
+        return source.value(index).scheme.has_value();
+      });
+  source.define("FETCHES_CODES", codes ? 1 : 0);
+  source.define("SCALES_WEIGHTS", scales ? 1 : 0);
+  source.include("fetched");
+  if (codes) {
+    define_load_codes(source, product);
+    return;
+  }
+  const auto fetching = [&](int32_t weights, const Coordinates& row) {
+    const Value& value = source.value(weights);
+    const std::string first = "const tn_index k = start + 16 * part;\n";
+    if (!scales && value.type == factor && dense_row_alignment(source.request, value) >= 16 &&
+        run_width(source.request, value.size(-1), 32) == 32) {
+      return text(first, "const tn_address at = ", address_of(source, weights), " + 2 * (long)(",
+                  offset_of(source, weights, row),
+                  " + k);\nreturn (uint8)(tn_load_words4(at), tn_load_words4(at + 16));");
+    }
+    return text(first, "float values[16];\n", load_weights(source, weights, row, 16, 32),
+                "return sixteen_factors(values, range);");
+  };
+  define_for_weights(source, product, "Fetched", "fetch_weights",
+                     "tn_index start, int part, Range* range", fetching);
 }
 
 void add_matrix(const OpenClTarget& target, Plan& plan, const Product& product, TenonType factor,

@@ -28,7 +28,7 @@ int slot_of(int run) { return (run & (kSlabRuns - 1)) ^ ((run >> 3 & 1) * 7); }
 
 tn_index batch;
 tn_index first_row;
-Row weights[2][JOBS];
+WeightRow weights[2][JOBS];
 float sums[2][JOBS][ROWS];
 
 #if LEFT_PASS
@@ -113,13 +113,14 @@ void make_slab(int start, int count, const bool first_time) {
   }
 }
 
-void multiply(const int format, Piece got, int piece, inout float results[ROWS]) {
-  const int values = piece_values(format);
+void multiply(const int reader, WeightRow of, PieceWords got, int piece,
+              inout float results[ROWS]) {
+  const int values = piece_values(reader);
   [[unroll]] for (int part = 0; part < max(values / 16, 1); ++part) {
 #if BYTES
-    int slot = slot_of(run_of(format, piece, part));
-    Run run = unpack_run(format, got, piece, part);
-    float offset = run.scale * float(zero_of(format)) + run.minimum;
+    int slot = slot_of(run_of(reader, piece, part));
+    Codes run = unpack(reader, of, got, piece, part);
+    float offset = run.scale * float(run.zero) - run.minimum;
     [[unroll]] for (int row = 0; row < ROWS; ++row) {
       vec2 scales = left_scales[row][slot];
       int total = 0;
@@ -127,18 +128,18 @@ void multiply(const int format, Piece got, int piece, inout float results[ROWS])
         ivec4 left = ivec4(left_codes[row][place][slot]);
         total *= 256;
         [[unroll]] for (int quad = 0; quad < 4; ++quad) {
-          total += dotPacked4x8EXT(int(run.codes[quad]), left[quad]);
+          total += dotPacked4x8EXT(int(run.words[quad]), left[quad]);
         }
       }
       results[row] += run.scale * float(total) * scales.x;
-      if (!IS(Q8_0) && !IS(I8)) {
+      if (run.zero != 0 || HAS_MINIMA != 0) {
         results[row] -= offset * scales.y;
       }
     }
 #else
-    int first = values >= 16 ? run_of(format, piece, part) * 4 : piece * (values / 4);
+    int first = values >= 16 ? run_of(reader, piece, part) * 4 : piece * (values / 4);
     [[unroll]] for (int quad = 0; quad < min(values / 4, 4); ++quad) {
-      vec4 right = decode_quad(format, got, piece, part, quad, 1.0);
+      vec4 right = decode_quad(reader, of, got, piece, part, quad, 1.0);
       watch(right);
       [[unroll]] for (int row = 0; row < ROWS; ++row) {
         vec4 left = left_quads[row][(first + quad) & 3][slot_of(first >> 2)];
@@ -151,18 +152,18 @@ void multiply(const int format, Piece got, int piece, inout float results[ROWS])
   }
 }
 
-// The whole depth, for the sides from `first_side` to `last_side`, which have one format.
-void accumulate(const int format, const int first_side, const int last_side) {
-  const int values = piece_values(format);
+// The whole depth, for the sides from `first_side` to `last_side`, which have one reader.
+void accumulate(const int reader, const int first_side, const int last_side) {
+  const int values = piece_values(reader);
   const int step = LANES * PIECES * values;
   int depth = int(a.depth);
   for (int start = 0; start < depth; start += step) {
     int first_piece = start / values + invocation_id() % LANES;
-    Piece got[PIECES][2][JOBS];
+    PieceWords got[PIECES][2][JOBS];
     [[unroll]] for (int i = 0; i < PIECES; ++i) {
       [[unroll]] for (int side = first_side; side <= last_side; ++side) {
         [[unroll]] for (int job = 0; job < JOBS; ++job) {
-          got[i][side][job] = fetch(format, weights[side][job], first_piece + i * LANES);
+          got[i][side][job] = fetch(reader, weights[side][job], first_piece + i * LANES);
         }
       }
     }
@@ -176,7 +177,8 @@ void accumulate(const int format, const int first_side, const int last_side) {
     [[unroll]] for (int i = 0; i < PIECES; ++i) {
       [[unroll]] for (int side = first_side; side <= last_side; ++side) {
         [[unroll]] for (int job = 0; job < JOBS; ++job) {
-          multiply(format, got[i][side][job], first_piece + i * LANES, sums[side][job]);
+          multiply(reader, weights[side][job], got[i][side][job], first_piece + i * LANES,
+                   sums[side][job]);
         }
       }
     }
@@ -204,7 +206,7 @@ void main() {
 #endif
 #endif
 
-  ACCUMULATE_EACH_FORMAT
+  ACCUMULATE_EACH_READER
 
   float scale = 1.0;
 #if LEFT_PASS

@@ -23,7 +23,7 @@ shared Quad right_tile[kQuads][2 * kTileJobs + 1];  // the first sides, and then
 
 tn_index batch;
 tn_index first_row;
-Row weights[kRightLoads];
+WeightRow weights[kRightLoads];
 Quad next_left[kLeftLoads];
 Fetched next_right[kRightLoads];
 

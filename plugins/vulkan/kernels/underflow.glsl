@@ -25,11 +25,11 @@ vec2 recompute_small_sums(vec2 sums, int projection, tn_index batch, int row, tn
                           float scale) {
   [[dont_unroll]] for (int side = 0; side < 2; ++side) {
     if (unsigned_bits(sums[side]) < kUnderflowRiskBits) {
-      Row right = weight_row(projection, side, batch, job);
+      WeightRow right = weight_row(projection, side, batch, job);
       float sum = 0.0;
       [[dont_unroll]] for (int k = 0; k < int(a.depth); ++k) {
-        Piece got = fetch(right.format, right, k / 4);
-        float weight = decode_quad(right.format, got, k / 4, 0, 0, 1.0)[k % 4];
+        PieceWords got = fetch(right.reader, right, k / 4);
+        float weight = decode_quad(right.reader, right, got, k / 4, 0, 0, 1.0)[k % 4];
         sum =
             tn_gradual_add(sum, tn_gradual_multiply(left_quad(row, k & ~3, false)[k % 4], weight));
       }

@@ -19,7 +19,7 @@ shared int column_exponents[TILE_COLUMNS];
 shared float column_factors[TILE_COLUMNS];
 shared uint starts_again;
 
-Row weights[kLoads];
+WeightRow weights[kLoads];
 int exponents[kLoads];
 float peaks[kLoads];
 Share fetched[kLoads];
@@ -33,7 +33,7 @@ bool has_share() { return kShares >= WORKGROUP_SIZE || invocation_id() < kShares
 void begin_weights(int projection, tn_index batch, tn_index job) {
   [[unroll]] for (int i = 0; i < kLoads; ++i) {
     weights[i] = weight_row(projection, column_of(i) % 2, batch, job + column_of(i) / 2);
-    exponents[i] = fits_halves(weights[i].format) ? 0 : kUsualExponent;
+    exponents[i] = fits_halves(weights[i].reader) ? 0 : kUsualExponent;
     peaks[i] = 0.0;
   }
   for (int column = invocation_id(); column < TILE_COLUMNS; column += WORKGROUP_SIZE) {
@@ -52,18 +52,17 @@ void fetch_weights(int step) {
   }
 }
 
-#if FORMATS != 1 << FORMAT_DECODED
+#if !DECODED
 // Under the exponent of 1,024 a byte is its own value in f16, so a pair takes two operations.
 uvec2 scaled_codes(const int load, int step, int quad) {
-  int zero;
-  Run run = share_run(weights[load], fetched[load], step, sharer(), quad / 4, zero);
-  vec2 line = vec2(run.scale, -run.minimum) * power_of_two(exponents[load]);
-  peaks[load] = max(peaks[load], abs(line.x) * float(max(zero, 15)) + abs(line.y));
+  Codes run = share_run(weights[load], fetched[load], step, sharer(), quad / 4);
+  vec2 line = vec2(run.scale, run.minimum) * power_of_two(exponents[load]);
+  peaks[load] = max(peaks[load], abs(line.x) * float(run.top) + abs(line.y));
   f16vec2 pairs[2];
   [[unroll]] for (int odd = 0; odd < 2; ++odd) {
     precise f16vec2 codes =
-        unpackFloat2x16(run.codes[quad % 4] >> 8 * odd & 0x00ff00ffu | 0x64006400u) -
-        float16_t(1024 + zero);
+        unpackFloat2x16(tn_unsigned_quad(run, quad % 4) >> 8 * odd & 0x00ff00ffu | 0x64006400u) -
+        float16_t(1024 + tn_bias(run));
     pairs[odd] = fma(codes, f16vec2(line.x), f16vec2(line.y));
   }
   return uvec2(packFloat2x16(f16vec2(pairs[0].x, pairs[1].x)),
@@ -72,12 +71,12 @@ uvec2 scaled_codes(const int load, int step, int quad) {
 #endif
 
 uvec2 rounded_quad(const int load, int step, int quad) {
-#if FORMATS != 1 << FORMAT_DECODED
-  if (has_scaled_codes(weights[load].format)) {
+#if !DECODED
+  if (code_type(weights[load].reader) == TYPE_I8) {
     return scaled_codes(load, step, quad);
   }
 #endif
-  bool fits = fits_halves(weights[load].format);
+  bool fits = fits_halves(weights[load].reader);
   vec4 values = share_quad(weights[load], fetched[load], step, sharer(), quad,
                            fits ? 1.0 : power_of_two(exponents[load]));
   peaks[load] = fits ? 0.0 : peak_with(peaks[load], values);
@@ -89,14 +88,15 @@ void keep_weights(int step, int tile) {
   [[unroll]] for (int i = 0; i < kLoads; ++i) {
     if (has_share()) {
       int place = tile * kTileOctets + column_of(i) * kStride;
-#if FORMATS == 1 << FORMAT_F16
-      weight_tiles[place + sharer()] = fetched[i].pieces[0].codes;
+#if ALL_F16
+      uint words[16] = fetched[i].pieces[0].words;
+      weight_tiles[place + sharer()] = uvec4(words[0], words[1], words[2], words[3]);
 #else
       uvec2 earlier = uvec2(0u);
       EACH_QUAD for (int quad = 0; quad < 16 / kSharers; ++quad) {
         uvec2 rounded = rounded_quad(i, step, quad);
         if ((quad & 1) != 0) {
-          weight_tiles[place + octet_of(weights[i].format, sharer(), quad / 2)] =
+          weight_tiles[place + octet_of(weights[i].reader, sharer(), quad / 2)] =
               uvec4(earlier, rounded);
         }
         earlier = rounded;
@@ -114,7 +114,7 @@ bool refit() {
   barrier();
   [[unroll]] for (int i = 0; i < kLoads; ++i) {
     float peak = uintBitsToFloat(column_peaks[column_of(i)]);
-    if (peak > 65504.0 || (peak < 1.0 && peak > 0.0 && !never_underflows(weights[i].format))) {
+    if (peak > 65504.0 || (peak < 1.0 && peak > 0.0 && !never_underflows(weights[i].reader))) {
       exponents[i] =
           min(exponents[i] + exponent_for(peak), 126) - (peak > 3e38 ? kUsualExponent : 0);
       atomicOr(starts_again, 1u);

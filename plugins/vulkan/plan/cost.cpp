@@ -211,7 +211,7 @@ double work_of_product(const Request& request, const Node& node, bool few, Symbo
       count_at(request.values[node.outputs[0]], symbols) * size_at(weights, -1, symbols);
   const bool decoded = std::ranges::any_of(request.nodes, [&](const Node& each) {
     return each.op == TENON_OP_MATMUL &&
-           format_of(request, request.values[each.inputs[1]]) == Format::Decoded;
+           !gpu::WeightReader::of(request, request.values[each.inputs[1]], true);
   });
   const double rows = std::clamp(size_at(request.values[node.outputs[0]], -2, symbols), 1.0,
                                  few ? kFewRowsOfADecoding : kManyRowsOfADecoding);

@@ -73,7 +73,7 @@ void add_few_rows(Plan& plan, const Product& product, const FewRows& few) {
   source.constant("SLAB", slab);
   source.define("BYTES", few.bytes ? 1 : 0);
   source.define("LEFT_PASS", left_pass ? 1 : 0);
-  source.define("ACCUMULATE_EACH_FORMAT", weights.each_format(product));
+  source.define("ACCUMULATE_EACH_READER", weights.each_reader(product));
   const LaunchInteger tiles = define_jobs(source, product, few.invocations / few.lanes * few.jobs);
   if (left_pass) {
     source.define("LEFT_STORES", stores_anything(plan, product.left_pass()) ? 1 : 0);

@@ -21,11 +21,6 @@ std::string element_address(TenonType type, const std::string& address, const st
   return text(address, " + TN_CAST(tn_long, ", offset, ") * ", type_bytes(type));
 }
 
-/// The end of the name of the function that moves so many bytes.
-std::string piece_name(int64_t bytes) {
-  return bytes > 4 ? text("words", bytes / 4) : text("bits", bytes * 8);
-}
-
 /// A run as aligned pieces of 4, 8 or 16 bytes, each of which holds several elements.
 struct Pieces {
   Pieces(const Request& request, const Value& value, int run_width)
@@ -47,7 +42,7 @@ struct Pieces {
     for (int64_t byte = 0; byte < width * element; byte += element) {
       if (byte % bytes == 0) {
         code += text("const ", piece_type(), " tn_piece", byte / bytes, " = tn_load_",
-                     piece_name(bytes), "(tn_at + ", byte, ");\n");
+                     access_name(bytes), "(tn_at + ", byte, ");\n");
       }
       const std::string bits = element == 4 ? word_at(byte)
                                             : text("(", word_at(byte), " >> ", byte % 4 * 8,
@@ -67,7 +62,7 @@ struct Pieces {
       code += text(word_at(byte), byte % 4 == 0 ? " = " : " |= ", "tn_encode_", type_name(type),
                    "(", array, "[", byte / element, "]) << ", byte % 4 * 8, "u;\n");
       if ((byte + element) % bytes == 0) {
-        code += text("tn_store_", piece_name(bytes), "(tn_at + ", byte / bytes * bytes,
+        code += text("tn_store_", access_name(bytes), "(tn_at + ", byte / bytes * bytes,
                      ", tn_piece", byte / bytes, ");\n");
       }
     }
@@ -116,18 +111,18 @@ std::string define_decoder(Source& source, int32_t index) {
                     block_byte(source, index, "block", text("((", offset, ") & -2)")), ") >> (((",
                     offset, ") & 1) * 8)) & 255u)");
       }
-      std::string bits;
-      for (int byte = 0; byte < bytes; ++byte) {
-        bits += text(byte == 0 ? "(" : " | ", "(tn_load_bits8(",
-                     block_byte(source, index, "block", text("(", offset, " + ", byte, ")")),
-                     ") << ", byte * 8, "u)");
-      }
-      return bits + ")";
+      return read_bytes(block_byte(source, index, "block", offset), bytes);
+    };
+    const auto table_word = [&](const std::string& number) {
+      return value.layout == kSplitLayout
+                 ? read_element(TENON_TYPE_I32, split_arrays(source, index).table, number)
+                 : text(define_table(source, *value.scheme), "[", number, "]");
     };
     const Emitted decoder = (emulates_subnormals(source.plan) ? emit_gradual : emit)(
         value.scheme->decoder, source.plan.target.dialect,
         {.inputs = {"j", block_scale_of(source, index, "block"), tensor_scale_of(source, index)},
-         .block_bits = block_bits});
+         .block_bits = block_bits,
+         .table_word = table_word});
     source.function("float", name, "tn_index block, int j",
                     text(decoder.statements, "return ", decoder.results[0], ";"));
   }
@@ -161,6 +156,10 @@ std::optional<Dim> joined(Dim outer, Dim inner) {
 }
 
 }  // namespace
+
+std::string access_name(int64_t bytes) {
+  return bytes > 4 ? text("words", bytes / 4) : text("bits", bytes * 8);
+}
 
 int run_width(const Request& request, Dim size, int most) {
   const auto divisor = static_cast<uint64_t>(request.divisor(size));
@@ -249,14 +248,23 @@ std::string read_element(TenonType type, const std::string& address, const std::
   const std::string place = element_address(type, address, offset);
   return type == TENON_TYPE_I64 ? text("tn_load_long(", place, ")")
                                 : text("tn_decode_", type_name(type), "(tn_load_",
-                                       piece_name(type_bytes(type)), "(", place, "))");
+                                       access_name(type_bytes(type)), "(", place, "))");
+}
+
+std::string read_bytes(const std::string& address, int count) {
+  std::string bits;
+  for (int byte = 0; byte < count; ++byte) {
+    bits += text(byte == 0 ? "(" : " | ", "tn_load_bits8(", address, " + ", byte, ") << ", byte * 8,
+                 "u");
+  }
+  return bits + ")";
 }
 
 std::string write_element(TenonType type, const std::string& address, const std::string& offset,
                           const std::string& value) {
   const std::string place = element_address(type, address, offset);
   return type == TENON_TYPE_I64 ? text("tn_store_long(", place, ", ", value, ");\n")
-                                : text("tn_store_", piece_name(type_bytes(type)), "(", place,
+                                : text("tn_store_", access_name(type_bytes(type)), "(", place,
                                        ", tn_encode_", type_name(type), "(", value, "));\n");
 }
 
@@ -272,6 +280,19 @@ std::string tensor_scale_of(Source& source, int32_t value) {
   return type == TENON_TYPE_NONE
              ? "1.0f"
              : read_element(type, address_of(source, value, Touch::Read, Part::TensorScale), "0");
+}
+
+std::string define_table(Source& source, const Scheme& scheme) {
+  std::string name = text("table_of_", scheme.name());
+  if (source.first_use(name)) {
+    std::string words;
+    for (const int32_t word : scheme.decoder.table) {
+      words += text(word == INT32_MIN ? "~0x7fffffff" : text(word), ", ");
+    }
+    source.append_head(
+        text("TN_TABLE int ", name, "[", scheme.decoder.table.size(), "] = {", words, "};\n"));
+  }
+  return name;
 }
 
 std::string_view held_type(TenonType type) {

@@ -365,7 +365,8 @@ void define_for_weights(Source& source, const Product& product, std::string_view
                                : column + first;
   });
   source.function(result, name,
-                  text("int projection, int side, tn_index batch, tn_index job, ", parameters),
+                  text("int projection, int side, tn_index batch, tn_index job",
+                       parameters.empty() ? "" : ", ", parameters),
                   body);
 }
 

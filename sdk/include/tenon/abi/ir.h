@@ -9,8 +9,9 @@
 
 #include "tenon/abi/types.h"
 
-/* Raised when instructions are added. A plugin declines those that it does not know. */
-#define TENON_IR_VERSION 1
+/* Raised when instructions are added. A plugin declines those that it does not know, and Tenon
+ * sends it none that are newer than its `ir_version`. */
+#define TENON_IR_VERSION 2
 
 /* The operands are called a, b, c and d. Unless stated, they have the result's type. */
 typedef uint32_t TenonOpcode;
@@ -21,6 +22,7 @@ enum {
   TENON_IR_COORDINATE = 3, /* I64: the element's index along axis `immediate` */
   TENON_IR_SYMBOL = 4,     /* I64: the value of the request's symbol number `immediate` */
   TENON_IR_BLOCK_LOAD = 5, /* decoders only: the TenonType `immediate` at byte a (I32) of a block */
+  TENON_IR_TABLE_LOAD = 6, /* decoders only, from version 2: I32, word a (I32) of the `table` */
 
   /* Conversions. */
   TENON_IR_CAST = 10,    /* from any type. F32 to integer truncates and saturates, and NaN gives 0;
@@ -90,6 +92,9 @@ typedef struct TenonExpression {
   const TenonInstruction* instructions;
   uint32_t instruction_count;
   uint32_t instruction_stride;
+  /* From version 2 of the IR: constants that TABLE_LOAD reads, such as a codebook. */
+  const int32_t* table;
+  uint64_t table_count;
 } TenonExpression;
 
 #endif

@@ -2,7 +2,7 @@
  *
  * A program runs as a grid of cubes (workgroups), each of the same number of units (threads). A
  * plane (a warp or subgroup) is a run of neighbouring units of a cube. It is a TenonExpression with
- * no results, whose instructions are those of ir.h, but for INPUT, COORDINATE and BLOCK_LOAD, and
+ * no results, whose instructions are those of ir.h, but for INPUT, COORDINATE and the loads, and
  * those below. They run in order, and a result is visible until the end of its block.
  */
 #ifndef TENON_ABI_PROGRAM_H

@@ -29,7 +29,9 @@ enum {
   TENON_FORMAT_Q6_K = 11,
   TENON_FORMAT_IQ4_NL = 12,
   TENON_FORMAT_IQ4_XS = 13,
-  TENON_FORMAT_MXFP4 = 14
+  TENON_FORMAT_MXFP4 = 14,
+  /* From ABI 1.1. Where a format has a codebook, its decoder's table holds the entries in order,
+   * with a signed byte for each value. */
 };
 
 /* SCALED, Q8_0 (symmetric I8, f16 scale) and Q4_0 (full-range I4, f16 scale) can be written. Every

@@ -23,6 +23,8 @@ struct SourceNames {
   std::vector<std::string> symbols{};
   /// For decoders: the unsigned bits of the `bytes` bytes at `offset` of the block.
   std::function<std::string(const std::string& offset, int bytes)> block_bits{};
+  /// For decoders: the word of the table with that number, as an int.
+  std::function<std::string(const std::string& number)> table_word{};
   /// Starts the name of each variable, so that several expressions can share a scope.
   std::string prefix = "t";
 };

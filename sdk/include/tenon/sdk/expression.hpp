@@ -35,6 +35,7 @@ const OpcodeInfo& opcode_info(TenonOpcode opcode);
 struct Expression {
   std::vector<Instruction> instructions;
   std::vector<int32_t> results;
+  std::vector<int32_t> table{};
 
   /// One input of `type`'s compute type, passed through.
   static Expression identity(TenonType type);
@@ -78,6 +79,7 @@ class ExpressionBuilder {
   Term real(float value);
   Term integer(int64_t value, TenonType type = TENON_TYPE_I32);
   Term block_load(TenonType type, Term byte_offset);
+  Term table_load(Term index);
 
   /// Checks and appends an instruction, or finds an equal earlier one.
   virtual Term add(const Instruction& instruction);

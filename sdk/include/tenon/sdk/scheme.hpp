@@ -5,6 +5,7 @@
 
 #include "tenon/abi/scheme.h"
 #include "tenon/sdk/expression.hpp"
+#include "tenon/sdk/formats/format.hpp"
 
 namespace tenon::sdk {
 
@@ -17,7 +18,7 @@ struct Scheme {
   TenonType tensor_scale_type = TENON_TYPE_NONE;
   int64_t block = 0;
   int64_t block_bytes = 0;
-  Expression decoder;
+  Expression decoder{};
 
   static Scheme gguf(TenonFormat format);
   /// With no `scale_type`, `block` need only fill whole bytes.
@@ -26,9 +27,20 @@ struct Scheme {
   static Scheme from_abi(const TenonScheme* scheme);
 
   std::string name() const;
+  /// The layout of rows of at most `length` values, unless only the decoder can read them. A SCALED
+  /// block's scales count as its last bytes. A scale for a whole row or tensor is left out.
+  std::optional<Format> description(int64_t length) const;
   bool writable() const;
   bool operator==(const Scheme&) const = default;
 };
+
+/// The format's values, times the scales that the scheme has.
+Expression decoder_of(const Format& format, const Scheme& scheme);
+/// Like a decoder, but it gives the value's entry of each of `Format::fields`, as its stored
+/// bits ^ flip.
+Expression fields_of(const Format& format);
+/// The levels of a codebook's entries as signed bytes, four to a word. It is the decoder's table.
+std::vector<int32_t> table_of(const Format& format);
 
 /// The three parts of a quantized tensor in host memory.
 template <class Byte>

@@ -11,6 +11,7 @@
 #define TN_PARAMETERS
 #define TN_ARGUMENTS
 #define TN_ROUND roundEven
+#define TN_STRUCT(Name) struct Name
 #else
 #define TN_INOUT
 #define TN_UNROLL _Pragma("unroll")
@@ -19,6 +20,7 @@
 #endif
 #define TN_ARGUMENTS a,
 #define TN_ROUND rint
+#define TN_STRUCT(Name) typedef struct Name Name; struct Name
 #endif
 
 #define tn_decode_f32 tn_from_bits
@@ -34,6 +36,9 @@
 #define tn_decode_e8m0 tn_widen_e8m0
 #define tn_encode_e8m0 tn_narrow_e8m0
 #define tn_encode_f4_e2m1 tn_narrow_f4_e2m1
+// As GGUF reads its factors of 8 bits.
+#define tn_decode_gguf_e8m0(bits) tn_from_bits((bits) < 2u ? 0x00200000u << (bits) : ((bits) - 1u) << 23u)
+#define tn_decode_gguf_f8_e4m3(bits) (tn_widen_f16((bits) == 127u ? 0u : ((bits) & 127u) << 7u) * 256.0f)
 
 #define tn_decode_bool(bits) ((bits) != 0u)
 #define tn_encode_bool(value) ((value) ? 1u : 0u)

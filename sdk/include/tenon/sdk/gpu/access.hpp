@@ -14,6 +14,8 @@ struct Run {
   int width = 1;
 };
 
+/// The end of the name of the function that loads or stores so many bytes.
+std::string access_name(int64_t bytes);
 /// The widest power of two up to `most` that always divides `size`.
 int run_width(const Request& request, Dim size, int most);
 /// A power of two that divides the address of each row, or 0 if rows are not plain and dense.
@@ -39,9 +41,13 @@ std::string offset_of(Source& source, int32_t value, const Coordinates& at);
 std::string read_element(TenonType type, const std::string& address, const std::string& offset);
 std::string write_element(TenonType type, const std::string& address, const std::string& offset,
                           const std::string& value);
+/// An expression for up to four bytes of any alignment, as a tn_uint.
+std::string read_bytes(const std::string& address, int count);
 /// An expression for the scale of a quantized value's block, or for its tensor scale: 1 if absent.
 std::string block_scale_of(Source& source, int32_t value, const std::string& block);
 std::string tensor_scale_of(Source& source, int32_t value);
+/// Defines the table of a scheme's decoder as an array of int, and returns its name.
+std::string define_table(Source& source, const Scheme& scheme);
 
 /// The type that kernel code holds an element in, and a declaration of an array of them.
 std::string_view held_type(TenonType type);

@@ -1,8 +1,7 @@
-// A packed layout that lets kernels read GGUF's blocks in aligned pieces of 16 bytes.
+// A packed layout that lets kernels read GGUF's blocks in aligned words.
 //
-// A block is cut into its wide part, a multiple of 16 bytes that holds its codes, and the few bytes
-// before or after that. All the wide parts come first, in the blocks' order, and then all the rest.
-// It takes no more memory than the plain layout, and the scheme's own decoder can read it.
+// The blocks' wide parts come first, in their order, and then all their rests: see
+// formats/format.hpp. A codebook follows. The scheme's own decoder can read this layout too.
 #pragma once
 
 #include "tenon/sdk/gpu/access.hpp"
@@ -18,16 +17,15 @@ bool splits(const Value& value);
 /// A dense constant's bytes in that layout.
 std::vector<std::byte> split_blocks(const Value& value, const std::byte* blocks);
 
-/// Where a quantized value keeps the two parts of a block, in the split layout or in the plain one.
-struct BlockParts {
-  std::string wide;  // each a tn_address
+/// The tn_address of each array of a value in that layout.
+struct SplitArrays {
+  std::string wide;
   std::string rest;
-  bool aligned = false;  // `wide` is a multiple of 16
+  std::string table;
 };
 
-/// `block` is the block's number. All of a block that is not cut counts as its wide part.
-BlockParts block_parts(Source& source, int32_t value, const std::string& block);
-/// The tn_address of a block's byte number `byte`, an int, as the plain layout counts them.
+SplitArrays split_arrays(Source& source, int32_t value);
+/// The tn_address of a block's byte number `byte`, an int, in the split layout or the plain one.
 std::string block_byte(Source& source, int32_t value, const std::string& block,
                        const std::string& byte);
 
