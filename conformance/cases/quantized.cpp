@@ -55,7 +55,7 @@ bool is_common(const Scheme& scheme) {
   const bool nvfp4 = scheme.value_type == TENON_TYPE_F4_E2M1 && scheme.block == 16;
   return per_row || nvfp4 || scheme.format == TENON_FORMAT_Q4_0 ||
          scheme.format == TENON_FORMAT_Q8_0 || scheme.format == TENON_FORMAT_Q4_K ||
-         scheme.format == TENON_FORMAT_Q6_K;
+         scheme.format == TENON_FORMAT_Q6_K || scheme.format == TENON_FORMAT_IQ3_S;
 }
 
 int32_t weights(Problem& p, const Scheme& scheme, Shape shape, View view = View::Dense) {

@@ -56,8 +56,29 @@ double iq4_xs(const uint8_t* block, int j) {
   return half(block) * scale * kNonLinearLevels[nibble(block + 8 + ptrdiff_t{16} * group, j % 32)];
 }
 
+/// A block of a format with a codebook. The suite takes the codebook itself from the request.
+struct CodedValue {
+  const TenonExpression& decoder;
+  const uint8_t* block;
+  int j;
+
+  int level(uint32_t entry, int width) const {
+    return reinterpret_cast<const int8_t*>(decoder.table)[entry * width + j % width];
+  }
+  int sign(uint32_t eight) const { return (eight >> j % 8) % 2 == 1 ? -1 : 1; }
+  int odd_nibble(int start, int span) const {
+    return 1 + 2 * field(block[start + j / span / 2], j / span % 2 * 4, 4);
+  }
+
+  double iq3_s() const {
+    const uint32_t entry = block[2 + j / 4] + 256 * field(block[66 + j / 32], j / 4 % 8, 1);
+    return half(block) * odd_nibble(106, 32) * level(entry, 4) * sign(block[74 + j / 8]);
+  }
+};
+
 double gguf_value(const TenonScheme& scheme, const uint8_t* block, int j) {
   const TenonFormat format = scheme.format;
+  const CodedValue coded{*scheme.decoder, block, j};
   switch (format) {
     case TENON_FORMAT_Q4_0:
       return half(block) * (nibble(block + 2, j) - 8);
@@ -85,6 +106,8 @@ double gguf_value(const TenonScheme& scheme, const uint8_t* block, int j) {
       return iq4_xs(block, j);
     case TENON_FORMAT_MXFP4:
       return std::ldexp(decode_real(TENON_TYPE_F4_E2M1, nibble(block + 1, j)), block[0] - 127);
+    case TENON_FORMAT_IQ3_S:
+      return coded.iq3_s();
     default:
       // The suite's stand-in for a format of the future: a byte a value, offset by 100.
       return (block[j] - 100) / 64.0;

@@ -12,7 +12,7 @@ from programs import DEVICE, as_json, call, create, distance, installed, library
 
 # In the order of TenonFormat, from 2.
 FORMATS = ["Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K"]
-FORMATS += ["IQ4_NL", "IQ4_XS", "MXFP4"]
+FORMATS += ["IQ4_NL", "IQ4_XS", "MXFP4", "IQ3_S"]
 U8 = 8
 
 

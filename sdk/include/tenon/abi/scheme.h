@@ -32,6 +32,7 @@ enum {
   TENON_FORMAT_MXFP4 = 14,
   /* From ABI 1.1. Where a format has a codebook, its decoder's table holds the entries in order,
    * with a signed byte for each value. */
+  TENON_FORMAT_IQ3_S = 15,
 };
 
 /* SCALED, Q8_0 (symmetric I8, f16 scale) and Q4_0 (full-range I4, f16 scale) can be written. Every

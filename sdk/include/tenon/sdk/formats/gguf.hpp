@@ -81,6 +81,13 @@ inline constexpr std::array kGgufFormats{
            .levels = kTwiceE2M1,
            .factor = {32, {adjacent(0, 8)}},
            .factor_type = TENON_TYPE_E8M0},
+    Format{.id = TENON_FORMAT_IQ3_S, .name = "iq3_s", .gguf_type = 21, .block = 256, .bytes = 110,
+           .codes = {4, {adjacent(2, 8), adjacent(66, 1)}},
+           .levels = {1, 3, 5, 7, 9, 11, 13, 15},
+           .codebook = kIq3sCodebook,
+           .signs = {8, {adjacent(74, 8)}},
+           .scales = odd_scales(32, adjacent(106, 4)),
+           .factor = half(0, 256)},
 };
 // clang-format on
 
