@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 
 namespace tenon::reference {
@@ -56,6 +57,10 @@ double iq4_xs(const uint8_t* block, int j) {
   return half(block) * scale * kNonLinearLevels[nibble(block + 8 + ptrdiff_t{16} * group, j % 32)];
 }
 
+uint32_t little_endian(const uint8_t* bytes, int count) {
+  return count == 0 ? 0 : bytes[0] + 256 * little_endian(bytes + 1, count - 1);
+}
+
 /// A block of a format with a codebook. The suite takes the codebook itself from the request.
 struct CodedValue {
   const TenonExpression& decoder;
@@ -66,15 +71,57 @@ struct CodedValue {
     return reinterpret_cast<const int8_t*>(decoder.table)[entry * width + j % width];
   }
   int sign(uint32_t eight) const { return (eight >> j % 8) % 2 == 1 ? -1 : 1; }
+  /// The eighth bit makes the number of minus signs even.
+  int sign_of_seven(uint32_t seven) const { return sign(seven + 128 * (std::popcount(seven) % 2)); }
   int odd_nibble(int start, int span) const {
     return 1 + 2 * field(block[start + j / span / 2], j / span % 2 * 4, 4);
+  }
+  /// A word has seven signs for each 8 of its 32 values, and then their scale.
+  double under_word(int start) const {
+    const uint32_t word = little_endian(block + start, 4);
+    return half(block) * (1 + 2 * (word >> 28)) * sign_of_seven((word >> j % 32 / 8 * 7) % 128);
   }
 
   double iq3_s() const {
     const uint32_t entry = block[2 + j / 4] + 256 * field(block[66 + j / 32], j / 4 % 8, 1);
     return half(block) * odd_nibble(106, 32) * level(entry, 4) * sign(block[74 + j / 8]);
   }
+  double iq3_xxs() const { return under_word(66 + j / 32 * 4) * level(block[2 + j / 4], 4) / 2; }
+  double iq2_s() const {
+    const uint32_t entry = block[2 + j / 8] + 256 * field(block[66 + j / 32], j / 8 % 4 * 2, 2);
+    return half(block) * odd_nibble(74, 16) * level(entry, 8) * sign(block[34 + j / 8]) / 8;
+  }
+  double iq2_xs() const {
+    const uint32_t both = little_endian(&block[2 + j / 8 * 2], 2);
+    return half(block) * odd_nibble(66, 16) * level(both % 512, 8) * sign_of_seven(both / 512) / 8;
+  }
+  double iq2_xxs() const {
+    return under_word(6 + j / 32 * 8) * level(block[2 + j / 32 * 8 + j / 8 % 4], 8) / 8;
+  }
+  double iq1_s() const {
+    const auto word = static_cast<int>(little_endian(&block[34 + j / 32 * 2], 2));
+    const uint32_t entry = block[2 + j / 8] + 256 * field(word, j / 8 % 4 * 3, 3);
+    return half(block) * (1 + 2 * field(word, 12, 3)) *
+           (level(entry, 8) + (word < 32768 ? 1 : -1)) / 8;
+  }
+  double iq1_m() const {
+    const std::array<uint8_t, 2> factor{static_cast<uint8_t>(block[49] / 16 + block[51] / 16 * 16),
+                                        static_cast<uint8_t>(block[53] / 16 + block[55] / 16 * 16)};
+    const int high = field(block[32 + j / 16], j / 8 % 2 * 4, 4);
+    const int scale =
+        field(static_cast<int>(little_endian(&block[48 + j / 64 * 2], 2)), j / 16 % 4 * 3, 3);
+    return half(factor.data()) * (1 + 2 * scale) *
+           (level(block[j / 8] + 256 * (high % 8), 8) + (high < 8 ? 1 : -1)) / 8;
+  }
 };
+
+double nvfp4(const uint8_t* block, int j) {
+  const int factor = block[j / 16];
+  return (factor == 127   ? 0
+          : factor == 255 ? 480
+                          : decode_real(TENON_TYPE_F8_E4M3, factor % 128)) *
+         decode_real(TENON_TYPE_F4_E2M1, field(block[4 + j / 16 * 8 + j % 8], j / 8 % 2 * 4, 4));
+}
 
 double gguf_value(const TenonScheme& scheme, const uint8_t* block, int j) {
   const TenonFormat format = scheme.format;
@@ -108,6 +155,26 @@ double gguf_value(const TenonScheme& scheme, const uint8_t* block, int j) {
       return std::ldexp(decode_real(TENON_TYPE_F4_E2M1, nibble(block + 1, j)), block[0] - 127);
     case TENON_FORMAT_IQ3_S:
       return coded.iq3_s();
+    case TENON_FORMAT_IQ3_XXS:
+      return coded.iq3_xxs();
+    case TENON_FORMAT_IQ2_S:
+      return coded.iq2_s();
+    case TENON_FORMAT_IQ2_XS:
+      return coded.iq2_xs();
+    case TENON_FORMAT_IQ2_XXS:
+      return coded.iq2_xxs();
+    case TENON_FORMAT_IQ1_S:
+      return coded.iq1_s();
+    case TENON_FORMAT_IQ1_M:
+      return coded.iq1_m();
+    case TENON_FORMAT_TQ2_0:
+      return half(block + 64) * (crumb(block, j) - 1);
+    case TENON_FORMAT_Q2_0:
+      return half(block) * (field(block[2 + j / 4], j % 4 * 2, 2) - 1);
+    case TENON_FORMAT_Q1_0:
+      return field(block[2 + j / 8], j % 8, 1) == 1 ? half(block) : -half(block);
+    case TENON_FORMAT_NVFP4:
+      return nvfp4(block, j);
     default:
       // The suite's stand-in for a format of the future: a byte a value, offset by 100.
       return (block[j] - 100) / 64.0;

@@ -12,7 +12,8 @@ from programs import DEVICE, as_json, call, create, distance, installed, library
 
 # In the order of TenonFormat, from 2.
 FORMATS = ["Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K"]
-FORMATS += ["IQ4_NL", "IQ4_XS", "MXFP4", "IQ3_S"]
+FORMATS += ["IQ4_NL", "IQ4_XS", "MXFP4", "IQ3_S", "IQ3_XXS", "IQ2_S", "IQ2_XS", "IQ2_XXS"]
+FORMATS += ["IQ1_S", "IQ1_M", "TQ2_0", "Q2_0", "Q1_0", "NVFP4"]
 U8 = 8
 
 

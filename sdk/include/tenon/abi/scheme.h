@@ -33,6 +33,16 @@ enum {
   /* From ABI 1.1. Where a format has a codebook, its decoder's table holds the entries in order,
    * with a signed byte for each value. */
   TENON_FORMAT_IQ3_S = 15,
+  TENON_FORMAT_IQ3_XXS = 16,
+  TENON_FORMAT_IQ2_S = 17,
+  TENON_FORMAT_IQ2_XS = 18,
+  TENON_FORMAT_IQ2_XXS = 19,
+  TENON_FORMAT_IQ1_S = 20,
+  TENON_FORMAT_IQ1_M = 21,
+  TENON_FORMAT_TQ2_0 = 22,
+  TENON_FORMAT_Q2_0 = 23,
+  TENON_FORMAT_Q1_0 = 24,
+  TENON_FORMAT_NVFP4 = 25,
 };
 
 /* SCALED, Q8_0 (symmetric I8, f16 scale) and Q4_0 (full-range I4, f16 scale) can be written. Every
