@@ -54,6 +54,18 @@ TEST_F(Operations, ViewsCompose) {
   EXPECT_EQ(of(slice(x, 1, 3, 0)), Floats{});
 }
 
+TEST_F(Operations, AnOpMayHaveSeveralResults) {
+  const Value x = counting({2, 3});
+  const std::vector<Value> parts =
+      graph.apply_several("split", {x}, {{"axis", {1}}, {"sizes", {1, 0, 2}}}, 3);
+  EXPECT_EQ(of(parts[0]), (Floats{0, 3}));
+  EXPECT_EQ(of(parts[1]), Floats{});
+  EXPECT_EQ(of(parts[2] * parts[0]), (Floats{0, 0, 12, 15}));
+  EXPECT_THROW(graph.apply("split", {x}, {{"axis", {1}}, {"sizes", {1, 2}}}), Error);
+  EXPECT_THROW(graph.apply_several("split", {x}, {{"axis", {1}}, {"sizes", {1, 1}}}, 2), Error);
+  EXPECT_THROW(graph.apply_several("exp", {x}, {}, 2), Error);
+}
+
 TEST_F(Operations, ReductionsTakeAnyAxis) {
   const Value x = counting({2, 3});
   EXPECT_EQ(of(sum(x, 0)), (Floats{3, 5, 7}));

@@ -1,6 +1,8 @@
 // Graphs. ops.hpp has the functions that join their values.
 #pragma once
 
+#include <algorithm>
+
 #include "tenon/value.hpp"
 
 namespace tenon {
@@ -70,6 +72,22 @@ class Graph {
   Value apply(const char* op, const std::vector<Value>& inputs,
               const std::vector<Argument>& arguments = {}) const {
     return owner_.apply(op, inputs, arguments);
+  }
+  /// For an op that has `count` results.
+  std::vector<Value> apply_several(const char* op, const std::vector<Value>& inputs,
+                                   const std::vector<Argument>& arguments, size_t count) const {
+    std::vector<TenonValueId> ids;
+    std::ranges::transform(inputs, std::back_inserter(ids),
+                           [&](const Value& x) { return id_of(x); });
+    const std::vector<TenonArgument> named = detail::in_c(arguments);
+    std::vector<TenonValueId> made(count);
+    check(tenon_graph_apply_several(get(), op, ids.data(), detail::count(ids), named.data(),
+                                    detail::count(named), sizeof(TenonArgument), made.data(),
+                                    detail::count(made)));
+    std::vector<Value> results;
+    std::ranges::transform(made, std::back_inserter(results),
+                           [&](TenonValueId id) { return value(id); });
+    return results;
   }
   void output(const std::string& name, const Value& value) const {
     check(tenon_graph_output(get(), name.c_str(), id_of(value)));

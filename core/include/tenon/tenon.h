@@ -229,6 +229,13 @@ TENON_EXPORT TenonStatus tenon_graph_apply(TenonGraph* graph, const char* op,
                                            const TenonValueId* inputs, uint32_t input_count,
                                            const TenonArgument* arguments, uint32_t argument_count,
                                            uint32_t argument_stride, TenonValueId* result);
+/* The same for an op of any number of results. `result_count` must be that number. */
+TENON_EXPORT TenonStatus tenon_graph_apply_several(TenonGraph* graph, const char* op,
+                                                   const TenonValueId* inputs, uint32_t input_count,
+                                                   const TenonArgument* arguments,
+                                                   uint32_t argument_count,
+                                                   uint32_t argument_stride, TenonValueId* results,
+                                                   uint32_t result_count);
 TENON_EXPORT TenonStatus tenon_graph_output(TenonGraph* graph, const char* name,
                                             TenonValueId value);
 TENON_EXPORT TenonStatus tenon_graph_value_info(const TenonGraph* graph, TenonValueId value,

@@ -136,21 +136,26 @@ inline Value Owner::adopt(TenonValueId id) const {
   return value;
 }
 
-inline Value Owner::apply(const char* op, std::span<const Value> inputs,
-                          std::span<const Argument> arguments) const {
+inline std::vector<TenonArgument> in_c(std::span<const Argument> arguments) {
   static_assert(sizeof(Dim) == sizeof(TenonDim));
-  std::array<TenonValueId, 8> few{};
-  std::vector<TenonValueId> many(inputs.size() > few.size() ? inputs.size() : 0);
-  TenonValueId* ids = many.empty() ? few.data() : many.data();
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    ids[i] = id_of(inputs[i]);
-  }
   std::vector<TenonArgument> named;
   named.reserve(arguments.size());
   for (const Argument& each : arguments) {
     named.push_back(
         {sizeof(TenonArgument), count(each.list), each.name, each.list.data(), each.real});
   }
+  return named;
+}
+
+inline Value Owner::apply(const char* op, std::span<const Value> inputs,
+                          std::span<const Argument> arguments) const {
+  std::array<TenonValueId, 8> few{};
+  std::vector<TenonValueId> many(inputs.size() > few.size() ? inputs.size() : 0);
+  TenonValueId* ids = many.empty() ? few.data() : many.data();
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    ids[i] = id_of(inputs[i]);
+  }
+  const std::vector<TenonArgument> named = in_c(arguments);
   TenonValueId made = -1;
   check(stream ? tenon_stream_apply(stream.get(), op, ids, count(inputs), named.data(),
                                     count(named), sizeof(TenonArgument), &made)

@@ -171,7 +171,17 @@ TenonStatus tenon_graph_apply(TenonGraph* graph, const char* op, const TenonValu
                               uint32_t input_count, const TenonArgument* arguments,
                               uint32_t argument_count, uint32_t argument_stride,
                               TenonValueId* result) {
-  return add_value(graph, result, [&](Graph& built) {
+  return tenon_graph_apply_several(graph, op, inputs, input_count, arguments, argument_count,
+                                   argument_stride, result, 1);
+}
+
+TenonStatus tenon_graph_apply_several(TenonGraph* graph, const char* op, const TenonValueId* inputs,
+                                      uint32_t input_count, const TenonArgument* arguments,
+                                      uint32_t argument_count, uint32_t argument_stride,
+                                      TenonValueId* results, uint32_t result_count) {
+  return api_call([&] {
+    Graph& built = given(graph, "graph").graph;
+    TenonValueId* next = given(results, result_count, "results").data();
     Call call{built, {}, {}};
     for (const TenonValueId input : given(inputs, input_count, "inputs")) {
       call.inputs.push_back(input == kNone ? View{} : view_of(*graph, input));
@@ -179,7 +189,10 @@ TenonStatus tenon_graph_apply(TenonGraph* graph, const char* op, const TenonValu
     call.arguments =
         arguments_of(built, sdk::read_sized(given(arguments, argument_count, "arguments").data(),
                                             argument_count, argument_stride));
-    return apply_op(given_text(op, "op"), call);
+    for (const View& result : apply_op(given_text(op, "op"), call, result_count)) {
+      *next++ = static_cast<TenonValueId>(graph->values.size());
+      graph->values.push_back(result);
+    }
   });
 }
 

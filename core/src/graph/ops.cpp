@@ -85,21 +85,25 @@ int Call::axis(int rank, std::optional<int64_t> otherwise) const {
   return static_cast<int>(number < 0 ? number + rank : number);
 }
 
-View apply_op(std::string_view name, const Call& call) {
+Results apply_op(std::string_view name, const Call& call, size_t result_count) {
   const Op& op = find_op(name);
   Graph& graph = call.graph;
   const size_t node_count = graph.nodes.size();
   const size_t storage_count = graph.storages.size();
   try {
     check_signature(op, call);
-    View result = op.build(call);
-    require(result.rank() <= TENON_MAX_RANK, "its result's rank is above the limit of ",
-            TENON_MAX_RANK);
+    Results results = op.build(call);
+    require(results.size() == result_count, "the number of its results is ", results.size(),
+            ", not ", result_count);
+    for (const View& result : results) {
+      require(result.rank() <= TENON_MAX_RANK, "its result's rank is above the limit of ",
+              TENON_MAX_RANK);
+    }
     for (Node& node : std::span(graph.nodes).subspan(node_count)) {
       node.label =
           &node == &graph.nodes.back() || node.op != TENON_OP_DEQUANTIZE ? name : "dequantize";
     }
-    return result;
+    return results;
   } catch (const sdk::Error& error) {
     graph.nodes.resize(node_count);
     graph.storages.resize(storage_count);

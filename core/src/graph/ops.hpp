@@ -32,17 +32,23 @@ struct Call {
   int axis(int rank, std::optional<int64_t> otherwise = {}) const;
 };
 
+/// Most ops have one, and return it as it is.
+struct Results : std::vector<View> {
+  Results() = default;
+  Results(View only) : vector{std::move(only)} {}  // NOLINT(google-explicit-constructor)
+};
+
 struct Op {
   std::string_view name;
   size_t required_inputs;
   size_t most_inputs;
   std::vector<std::string_view> arguments;
-  std::function<View(const Call&)> build;
+  std::function<Results(const Call&)> build;
 };
 
-/// Adds an op to the call's graph. On an error the graph is as it was, and the text names the op
-/// and its inputs.
-View apply_op(std::string_view name, const Call& call);
+/// Adds an op, which must have so many results, to the call's graph. On an error the graph is as it
+/// was, and the text names the op and its inputs.
+Results apply_op(std::string_view name, const Call& call, size_t result_count = 1);
 
 /// To and from the structs of the public API.
 Dims dims_of(const Graph& graph, std::span<const TenonDim> list);

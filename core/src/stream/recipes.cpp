@@ -68,7 +68,7 @@ Recipe Recipes::build(std::string_view op, std::span<const TenonArgument> argume
                               ? inputs[i]->seen_in(add_operand(graph, *inputs[i], i, numbers[i]))
                               : View{});
   }
-  const View result = apply_op(op, call);
+  const View result = apply_op(op, call)[0];
   Recipe recipe{std::string(op), call.arguments, {inputs.begin(), inputs.end()}};
   recipe.result = kind_of(graph, result);
   const auto viewed = std::ranges::find(call.inputs, result.storage, &View::storage);

@@ -59,7 +59,7 @@ Graph Routine::graph_of(const Segment& segment, std::span<const int32_t> blocks)
                                 : op.recipe->inputs[call.inputs.size()]->seen_in(storages[local]));
     }
     const size_t node_count = graph.nodes.size();
-    storages[op.result] = apply_op(op.recipe->op, call).storage;
+    storages[op.result] = apply_op(op.recipe->op, call)[0].storage;
     for (Node& node : std::span(graph.nodes).subspan(node_count)) {
       node.block = blocks[number];
     }

@@ -77,6 +77,21 @@ View slice_op(const Call& call) {
   return with_axis_moved(gather(graph, with_axis_moved(x, axis, 0), indices), 0, axis);
 }
 
+Results split_op(const Call& call) {
+  const View& x = call.inputs[0];
+  const int axis = call.axis(x.rank());
+  Results parts;
+  int64_t start = 0;
+  for (const Dim size : call.list("sizes")) {
+    require(size.constant(), "its sizes cannot be symbolic");
+    parts.push_back(slice_op(
+        {call.graph, {x}, {{"axis", {{axis}}}, {"start", {{start}}}, {"count", {{size}}}}}));
+    start += size.factor;
+  }
+  require(x.shape[axis] == start, "its sizes must add up to that of axis ", axis);
+  return parts;
+}
+
 View concat_op(const Call& call) {
   Graph& graph = call.graph;
   const View& first = call.inputs[0];
@@ -151,6 +166,7 @@ void add_layout_ops(std::vector<Op>& ops) {
   ops.push_back({"permute", 1, 1, {"axes"}, permute_op});
   ops.push_back({"transpose", 1, 1, {}, transpose_op});
   ops.push_back({"slice", 1, 1, {"axis", "start", "count", "step"}, slice_op});
+  ops.push_back({"split", 1, 1, {"axis", "sizes"}, split_op});
   ops.push_back({"concat", 1, SIZE_MAX, {"axis"}, concat_op});
 }
 
