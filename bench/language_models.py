@@ -20,7 +20,7 @@ from probes import THREADS, read_bandwidth
 from table import BUILD, HERE, Row
 
 LLAMA, BANDWIDTH, ONE_ON_CUDA = "llama.cpp", "read bandwidth", "one sequence on cuda"
-RELEASE = "release 1.0"  # whose default precision is int8
+RELEASE = "release 1.0"  # whose default precision on the CPU is int8
 # The peers that are there only if an option names their folder.
 FOLDER_OPTIONS = {LLAMA: "llama", RELEASE: "release"}
 CONTENDER = "bin/tenon-contender"
@@ -134,7 +134,7 @@ class Match:
         if name not in self.sides:
             self.sides[name] = self.stack.enter_context(contextlib.closing(self.start(name)))
         side = self.sides[name]
-        side.begin(work, chunk, work.sequences if name == "Tenon" else 1)
+        side.begin(work, chunk, 1 if name == ONE_ON_CUDA else work.sequences)
         if not self.options.untuned:
             side.ask("tune", min(work.tokens, chunk) if work.kind == "prefill" else work.sequences)
         if name not in self.errors:
@@ -189,6 +189,20 @@ class Match:
         for row in rows:
             row.excused = work.either and not row.is_fast() and any(map(Row.is_fast, rows))
         yield from rows
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", choices=("cuda", "vulkan", "opencl", "cpu"), required=True)
+    parser.add_argument(
+        "--models",
+        type=Path,
+        default=BUILD / "bench-models",
+        metavar="DIR",
+        help="where the models are kept. Those that are missing are made",
+    )
+    parser.add_argument("--release", type=Path, metavar="DIR", help="a build of release 1.0")
+    parser.add_argument("--llama", type=Path, metavar="PREFIX")
+    parser.add_argument("--untuned", action="store_true", help="tune nothing first")
 
 
 def model_rows(options: argparse.Namespace, works: list[Work]) -> Iterator[Row]:

@@ -43,18 +43,20 @@ SHAPES = {
 }
 # Where a block has its f16 scale, and then that of its minimums.
 SCALE_OFFSETS = {
-    Type.Q4_0: (0,),
-    Type.Q5_0: (0,),
-    Type.Q8_0: (0,),
+    **dict.fromkeys((Type.Q4_0, Type.Q5_0, Type.Q8_0, Type.IQ4_NL, Type.IQ4_XS), (0,)),
+    **dict.fromkeys((Type.IQ1_S, Type.IQ2_XXS, Type.IQ2_XS, Type.IQ2_S), (0,)),
+    **dict.fromkeys((Type.IQ3_XXS, Type.IQ3_S), (0,)),
+    **dict.fromkeys((Type.Q4_1, Type.Q5_1, Type.Q4_K, Type.Q5_K), (0, 2)),
     Type.Q2_K: (80, 82),
     Type.Q3_K: (108,),
-    Type.Q4_K: (0, 2),
-    Type.Q5_K: (0, 2),
     Type.Q6_K: (208,),
-    Type.IQ4_XS: (0,),
+    Type.IQ1_M: (48,),  # four bits at the top of each of four words
 }
+# The gguf package quantizes to these.
+QUANTIZED = (Type.TQ2_0, Type.MXFP4)
+TYPES = (Type.F16, Type.BF16, *SCALE_OFFSETS, *QUANTIZED, Type.NVFP4)
 # The usual type, and the finer one for the output and for some value and down projections.
-MIXES = {each.name.lower(): (each, each) for each in (Type.F16, Type.BF16, *SCALE_OFFSETS)} | {
+MIXES = {each.name.lower(): (each, each) for each in TYPES} | {
     "q4_k_m": (Type.Q4_K, Type.Q6_K),
     "q5_k_m": (Type.Q5_K, Type.Q6_K),
 }
@@ -63,6 +65,7 @@ MIXES = {each.name.lower(): (each, each) for each in (Type.F16, Type.BF16, *SCAL
 PIECE, POOL_PIECES = 256, 1 << 14
 # The root mean squares of what the output and down projections read, and of the logits.
 ATTENDED, GATED, LOGIT = 0.4, 0.6, 2.0
+E2M1_DEVIATION = 2.93  # of random codes
 
 
 @dataclass(frozen=True)
@@ -105,19 +108,40 @@ def weights_of(shape: Shape, mix: str) -> Iterator[Weight]:
 
 def set_scales(blocks: Any, kind: Type, scales: list[Any]) -> None:
     for offset, scale in zip(SCALE_OFFSETS[kind], scales, strict=False):
-        blocks[:, offset : offset + 2].view("<f2")[:, 0] = scale
+        if kind == Type.IQ1_M:
+            words = blocks[:, offset:].view("<u2")
+            bits = np.array(scale, "<f2").view("<u2").reshape(-1, 1)
+            words[:] = words & 0xFFF | bits >> np.arange(0, 16, 4, np.uint16) << 12
+        else:
+            blocks[:, offset : offset + 2].view("<f2")[:, 0] = scale
+
+
+def with_nvfp4_scales(blocks: Any, deviation: float) -> Any:
+    """A block starts with four scales of E4M3. The least of those is too large for small weights,
+    so only some of these are not 0."""
+    scales = np.empty((126, blocks.shape[1]), np.uint8)
+    scales[:], scales[:, :4] = 0x22, np.arange(1, 127)[:, None]
+    steps = gguf.dequantize(scales, Type.NVFP4)[:, 0]
+    wanted = deviation / E2M1_DEVIATION
+    chosen = np.searchsorted(steps, wanted)
+    kept = np.random.default_rng(0).random((len(blocks), 4)) < (wanted / steps[chosen]) ** 2
+    blocks[:, :4] = kept * (chosen + 1)
+    return blocks
 
 
 @functools.cache
 def pool(kind: Type, deviation: float) -> Any:
     """Encoded pieces, a row of bytes each, whose values have a mean of 0."""
     random = np.random.default_rng(kind.value)
-    if kind not in SCALE_OFFSETS:
-        values = deviation * random.standard_normal((POOL_PIECES, PIECE), np.float32)
+    if kind in (Type.F16, Type.BF16, *QUANTIZED):
+        values = random.standard_normal((POOL_PIECES, PIECE), np.float32)
+        values *= deviation / gguf.dequantize(gguf.quantize(values[:1024], kind), kind).std()
         return gguf.quantize(values, kind).view(np.uint8)
     block_values, block_bytes = gguf.GGML_QUANT_SIZES[kind]
     count = POOL_PIECES * PIECE // block_values
     blocks = random.integers(0, 256, (count, block_bytes), np.uint8)
+    if kind == Type.NVFP4:
+        return with_nvfp4_scales(blocks, deviation).reshape(POOL_PIECES, -1)
 
     def decoded(*scales: float) -> Any:
         set_scales(blocks[:1024], kind, list(scales))

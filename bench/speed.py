@@ -9,16 +9,21 @@ PREFIX has the include/ and lib/ of a llama.cpp for that device. --only matches 
 
 import argparse
 import sys
-from pathlib import Path
 
 import kernels  # first: it puts the build's Python package in reach
 from against_blas import against_clblast, against_openblas
 from against_torch import bf16_matmuls, causal_attention, few_rows, fp8_matmul, fused_rows
-from language_models import BANDWIDTH, LLAMA, ONE_ON_CUDA, RELEASE, Work, model_rows
+from language_models import BANDWIDTH, LLAMA, ONE_ON_CUDA, RELEASE, Work, add_options, model_rows
 from sampling import sampling
-from table import BUILD, Table
+from table import Table
 
 VULKAN_MODELS = ("8b-q4_0", "8b-q4_k_m", "8b-f16", "1b-q4_0")
+# A change may cost the GPU plugins 2% of the last release's speed.
+KEPT = [
+    Work(kind, model, tokens, {RELEASE: 0.98})
+    for model in ("8b-q4_0", "8b-q4_k_m", "8b-f16")
+    for kind, tokens in (("decode", 128), ("prefill", 512))
+]
 CPU_MODELS = ("1b-q4_0", "1b-q4_k_m", "1b-q8_0")
 
 WORKS = {
@@ -37,15 +42,18 @@ WORKS = {
         Work("decode", "8b-q4_0", 128, {LLAMA: 1.4}, depth=8192),
         Work("decode", "8b-q4_0", 128, {ONE_ON_CUDA: 8.0}, sequences=16),
         Work("first token", "8b-q4_0", 32, {LLAMA: 1.0}),
+        *KEPT,
     ],
     "vulkan": [
         Work("decode", VULKAN_MODELS[0], 128, {LLAMA: 1.2, ONE_ON_CUDA: 0.5}),
         *(Work("decode", model, 128, {LLAMA: 1.2}) for model in VULKAN_MODELS[1:]),
         *(Work("prefill", model, 512, {LLAMA: 1.1}) for model in VULKAN_MODELS),
+        *KEPT,
     ],
     "opencl": [
         Work("decode", "8b-q4_0", 128, {LLAMA: 1.0, ONE_ON_CUDA: 0.5}),
         Work("prefill", "8b-q4_0", 512, {LLAMA: 0.5}),
+        *KEPT,
     ],
     "cpu": [
         *(
@@ -70,17 +78,7 @@ KERNELS: dict[str, list[kernels.Rows]] = {
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", choices=WORKS, required=True)
-    parser.add_argument(
-        "--models",
-        type=Path,
-        default=BUILD / "bench-models",
-        metavar="DIR",
-        help="where the models are kept. Those that are missing are made",
-    )
-    parser.add_argument("--release", type=Path, metavar="DIR", help="a build of release 1.0")
-    parser.add_argument("--llama", type=Path, metavar="PREFIX")
-    parser.add_argument("--untuned", action="store_true", help="tune nothing first")
+    add_options(parser)
     Table.add_options(parser)
     options = parser.parse_args()
 

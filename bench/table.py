@@ -12,6 +12,7 @@ HERE = Path(__file__).resolve().parent
 # A bundle holds this folder, and a checkout has it beside the build.
 BUILD = HERE.parent if (HERE.parent / "bin").exists() else HERE.parent / "build"
 HEADING = "| Work | Tenon | Peer | Ratio | Bar | Error |\n" + "|---" * 6 + "|"
+CURVE_HEIGHT = 240
 
 
 def spread(values: list[float]) -> str:
@@ -57,13 +58,30 @@ class Row:
         )
 
 
-def chart(rows: list[Row]) -> str:
+def curve(seconds: dict[int, float], top: int, left: int, width: int) -> str:
+    """The time of a prompt by its length, in which a cliff shows as a step."""
+    longest, slowest, base = max(seconds), max(seconds.values()), top + CURVE_HEIGHT - 30
+    points = " ".join(
+        f"{left + width * length / longest:.1f},{base - (base - top) * time / slowest:.1f}"
+        for length, time in seconds.items()
+    )
+    return (
+        f'<path d="M{left} {top}V{base}h{width}" fill="none" stroke="#222"/>'
+        f'<polyline points="{points}" fill="none" stroke="#2a7f62" stroke-width="1.5"/>'
+        f'<text x="{left - 8}" y="{top + 10}" text-anchor="end">{slowest * 1e3:.1f} ms</text>'
+        f'<text x="{left + width}" y="{base + 16}" text-anchor="end">'
+        f"the time of a prompt, from 0 to {longest} tokens</text>"
+    )
+
+
+def chart(rows: list[Row], seconds: dict[int, float]) -> str:
     """An SVG with a bar for each ratio, and a line where the peer stands."""
     left, width, pitch = 430, 300, 20
     scale = width / max(1.0, *(row.ratio() for row in rows))
     height = pitch * (len(rows) + 1)
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{left + width + 60}" height="{height}" '
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{left + width + 60}" '
+        f'height="{height + (CURVE_HEIGHT if seconds else 0)}" '
         'font-family="sans-serif" font-size="12"><rect width="100%" height="100%" fill="#fff"/>'
     ]
     for number, row in enumerate(rows):
@@ -76,6 +94,8 @@ def chart(rows: list[Row]) -> str:
             f'<text x="{left + max(length, scale) + 5:.0f}" y="{top + 13}">'
             f"{row.ratio():.2f}×</text>",
         ]
+    if seconds:
+        parts.append(curve(seconds, height, 80, left + width - 80))
     parts.append(f'<path d="M{left + scale:.0f} 4V{height - 4}" stroke="#222"/></svg>\n')
     return "\n".join(parts)
 
@@ -86,6 +106,7 @@ class Table:
     def __init__(self, options: argparse.Namespace) -> None:
         self.options = options
         self.rows: list[Row] = []
+        self.seconds: dict[int, float] = {}  # of prompts, by their length
         print(HEADING, flush=True)
 
     @staticmethod
@@ -101,7 +122,7 @@ class Table:
         if self.options.json:
             self.options.json.write_text(json.dumps([asdict(each) for each in self.rows]))
         if self.options.chart:
-            self.options.chart.write_text(chart(self.rows))
+            self.options.chart.write_text(chart(self.rows, self.seconds))
 
     def exit_status(self) -> int:
         return 0 if all(row.is_fast() and row.agrees() for row in self.rows) else 1

@@ -10,6 +10,8 @@
 static struct llama_model* model;
 static struct llama_context* context;
 static int thread_count;
+static int sequence_count;
+static struct llama_batch batch;
 
 static void require(bool holds, const char* what) {
   if (!holds) {
@@ -39,9 +41,13 @@ int side_open(const char* path, const char* device, int threads) {
 }
 
 void side_begin(SideSession shape) {
-  require(shape.sequences == 1, "be timed on several sequences here");
+  sequence_count = shape.sequences;
+  llama_batch_free(batch);
+  batch = llama_batch_init(shape.length > sequence_count ? shape.length : sequence_count, 0, 1);
   struct llama_context_params options = llama_context_default_params();
-  options.n_ctx = options.n_batch = (uint32_t)shape.length;
+  options.n_ctx = (uint32_t)(shape.length * sequence_count);
+  options.n_batch = (uint32_t)shape.length;
+  options.n_seq_max = (uint32_t)sequence_count;
   options.n_ubatch = (uint32_t)shape.chunk;
   options.n_threads = options.n_threads_batch = thread_count;
   options.flash_attn_type = LLAMA_FLASH_ATTN_TYPE_ENABLED;
@@ -53,13 +59,44 @@ void side_begin(SideSession shape) {
 
 void side_tune(int tokens) { (void)tokens; }
 
-void side_rewind(int position) { llama_memory_seq_rm(llama_get_memory(context), 0, position, -1); }
+void side_rewind(int position) {
+  for (int i = 0; i < sequence_count; ++i) {
+    llama_memory_seq_rm(llama_get_memory(context), i, position, -1);
+  }
+}
 
-const float* side_feed(const int32_t* tokens, int count) {
-  require(llama_decode(context, llama_batch_get_one((llama_token*)tokens, count)) == 0, "decode");
+static void add_tokens(int sequence, const int32_t* tokens, int count) {
+  const int first = llama_memory_seq_pos_max(llama_get_memory(context), sequence) + 1;
+  for (int i = 0; i < count; ++i) {
+    const int place = batch.n_tokens++;
+    batch.token[place] = tokens[i];
+    batch.pos[place] = first + i;
+    batch.n_seq_id[place] = 1;
+    batch.seq_id[place][0] = sequence;
+    batch.logits[place] = (int8_t)(i + 1 == count);
+  }
+}
+
+static const float* run_batch(void) {
+  require(llama_decode(context, batch) == 0, "decode");
+  batch.n_tokens = 0;
   return llama_get_logits_ith(context, -1);
 }
 
-void side_step(int32_t token) { side_feed(&token, 1); }
+const float* side_feed(const int32_t* tokens, int count) {
+  const float* logits = NULL;
+  for (int i = 0; i < sequence_count; ++i) {
+    add_tokens(i, tokens, count);
+    logits = run_batch();
+  }
+  return logits;
+}
+
+void side_step(int32_t token) {
+  for (int i = 0; i < sequence_count; ++i) {
+    add_tokens(i, &token, 1);
+  }
+  run_batch();
+}
 
 double side_step_bytes(void) { return 0; }

@@ -5,7 +5,7 @@
 #include "side.h"
 #include "tenon/models.h"
 
-enum { kMostSequences = 64 };
+enum { kMostSequences = 256 };
 
 static TenonContext* context;
 static TenonModel* model;
