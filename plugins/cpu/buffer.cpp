@@ -16,7 +16,7 @@ constexpr size_t kHugePage = size_t{2} << 20;
 
 }  // namespace
 
-Buffer::Buffer(uint64_t bytes) : bytes_(bytes) {
+Buffer::Buffer(uint64_t bytes) {
   if (bytes < kHugePage) {
     data_ = static_cast<std::byte*>(
         std::aligned_alloc(kAlignment, (bytes / kAlignment + 1) * kAlignment));
@@ -44,11 +44,6 @@ Buffer::~Buffer() {
   } else if (owned_) {
     std::free(data_);
   }
-}
-
-std::byte* address(const sdk::Region& region) {
-  return region.buffer ? static_cast<const Buffer&>(*region.buffer).data() + region.offset
-                       : nullptr;
 }
 
 }  // namespace tenon::cpu

@@ -9,17 +9,12 @@ class Buffer : public sdk::Buffer {
  public:
   explicit Buffer(uint64_t bytes);
   /// Over the caller's memory. No kernel relies on more alignment than its elements' own.
-  Buffer(void* address, uint64_t bytes)
-      : bytes_(bytes), data_(static_cast<std::byte*>(address)), owned_(false) {}
+  explicit Buffer(void* address) : data_(static_cast<std::byte*>(address)), owned_(false) {}
   ~Buffer() override;
 
   void* native() const override { return data_; }
 
-  std::byte* data() const { return data_; }
-  uint64_t bytes() const { return bytes_; }
-
  private:
-  uint64_t bytes_;
   std::byte* data_ = nullptr;
   bool owned_ = true;
   void* mapping_ = nullptr;  // null for a small buffer, which comes from the heap
@@ -27,6 +22,8 @@ class Buffer : public sdk::Buffer {
 };
 
 /// Null for a region without a buffer.
-std::byte* address(const sdk::Region& region);
+inline std::byte* address(const sdk::Region& region) {
+  return region.buffer ? static_cast<std::byte*>(region.buffer->native()) + region.offset : nullptr;
+}
 
 }  // namespace tenon::cpu

@@ -109,8 +109,8 @@ sdk::Extensions Device::extensions() const {
           .external = true};
 }
 
-std::shared_ptr<sdk::Buffer> Device::wrap_memory(void* address, uint64_t bytes) {
-  return std::make_shared<Buffer>(address, bytes);
+std::shared_ptr<sdk::Buffer> Device::wrap_memory(void* address, uint64_t /*bytes*/) {
+  return std::make_shared<Buffer>(address);
 }
 
 double Device::temperature() {

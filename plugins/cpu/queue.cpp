@@ -86,9 +86,7 @@ void Queue::pack(const sdk::Value& value, sdk::QuantizedParts<const std::byte> s
   const std::optional<PanelLayout> layout = PanelLayout::of_constant(machine_.tier, value);
   sdk::require(layout && value.layout == PanelLayout::kId, "the layout ", value.layout,
                " is not one that the plugin chooses for this constant");
-  const uint64_t room = static_cast<const Buffer&>(*target.buffer).bytes() - target.offset;
-  sdk::require(static_cast<uint64_t>(layout->bytes()) <= room, "the packed constant takes ",
-               layout->bytes(), " bytes, and its buffer has room for ", room);
+  target.require_room(layout->bytes());
   const int64_t row_stride =
       value.scheme ? sdk::round_up(layout->depth(), value.scheme->block) : layout->depth();
   std::byte* packed = address(target);

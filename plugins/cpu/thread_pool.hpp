@@ -39,8 +39,6 @@ class ThreadPool {
   /// `threads` includes the one that calls `run`. If the system refuses some, the rest take their
   /// shares. The others block signals, so that the application's own threads get them.
   explicit ThreadPool(int threads);
-  ThreadPool(const ThreadPool&) = delete;
-  ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();
 
   int threads() const { return static_cast<int>(shares_.size()); }

@@ -1,4 +1,4 @@
-// The host's services, and what a plugin without an extension answers.
+// The host's services.
 #include "tenon/sdk/backend.hpp"
 
 #include <charconv>
@@ -63,49 +63,5 @@ void Host::cache_store(std::string_view key, std::string_view bytes) const {
     host_.cache_store(host_.context, key.data(), key.size(), bytes.data(), bytes.size());
   }
 }
-
-void* Buffer::native() const { decline("the device gives no addresses"); }
-
-void* Queue::native() const { decline("the device has no streams"); }
-
-std::shared_ptr<Buffer> Device::wrap_memory(void* /*address*/, uint64_t /*bytes*/) {
-  decline("the device takes no memory of the caller's");
-}
-
-std::shared_ptr<Queue> Device::wrap_stream(void* /*stream*/) {
-  decline("the device has no streams");
-}
-
-double Event::seconds_since(Event& /*start*/) { decline("the device has no timestamps"); }
-
-std::shared_ptr<Scene> Queue::build_scene(const Region& /*triangles*/, uint64_t /*count*/) {
-  decline("the device has no ray queries");
-}
-
-void Queue::submit_fault() { decline("the device injects no faults"); }
-
-void Queue::replay(const std::shared_ptr<Replay>& /*replay*/) {
-  decline("the device does not replay");
-}
-
-void Queue::pack(const Value& /*value*/, QuantizedParts<const std::byte> /*source*/,
-                 const Region& /*target*/) {
-  decline("the device does not pack");
-}
-
-Estimate Device::estimate(const Request& /*request*/, const Candidate& /*candidate*/,
-                          const Schedule& /*schedule*/, SymbolValues /*symbols*/) {
-  decline("the device gives no estimates");
-}
-
-double Device::temperature() { fail(TENON_UNAVAILABLE, "the device has no sensor"); }
-
-uint64_t Device::free_bytes() { fail(TENON_UNAVAILABLE, "the driver does not say what is free"); }
-
-std::shared_ptr<Replay> Device::record(std::vector<Launch> /*launches*/) {
-  decline("the device does not replay");
-}
-
-Layout Device::choose_layout(std::span<const Use> /*uses*/) { return {}; }
 
 }  // namespace tenon::sdk

@@ -23,6 +23,8 @@ template <class Inner>
 struct Handle {
   std::shared_ptr<const Opening> opening;
   std::shared_ptr<Inner> inner;
+
+  const Host& host() const { return opening->root->host; }
 };
 
 struct Prepared {
@@ -33,7 +35,6 @@ struct Prepared {
 struct Bound {
   std::shared_ptr<Prepared> prepared;
   std::vector<Tensor> operands;
-  std::vector<std::array<uint64_t, 2>> buffer_bytes;  // of each operand's data and scales
   std::array<Region, 2> workspace;
   std::shared_ptr<Binding> binding;
 };
@@ -43,15 +44,20 @@ struct Recorded {
   std::shared_ptr<Replay> replay;
 };
 
-template <class Body>
-TenonStatus call(const Root& root, Body&& body) noexcept {
-  return guard(body, [&](const char* message) { root.host.set_error(message); });
+/// `kBody` as a function of the ABI, whose first parameter is a handle. What it throws becomes a
+/// status.
+template <auto kBody, class Owner, class... Rest>
+TenonStatus entry(Owner* owner, Rest... rest) {
+  if (owner == nullptr) {
+    return TENON_INVALID_ARGUMENT;
+  }
+  return guard([&] { kBody(*owner, rest...); },
+               [&](const char* message) { owner->host().set_error(message); });
 }
 
-template <class Inner, class Body>
-TenonStatus call(const Handle<Inner>* handle, Body&& body) noexcept {
-  return handle == nullptr ? TenonStatus{TENON_INVALID_ARGUMENT}
-                           : call(*handle->opening->root, body);
+template <class Released>
+void release(Released* handle) {
+  delete handle;
 }
 
 /// Checks a handle that is passed beside `owner`.
@@ -76,11 +82,11 @@ const void* find_extension(TenonDevice* device, const char* name, uint32_t versi
 
 struct TenonInstance {
   std::shared_ptr<tenon::sdk::detail::Root> root;
+
+  const tenon::sdk::Host& host() const { return root->host; }
 };
 struct TenonDevice : tenon::sdk::detail::Handle<tenon::sdk::Device> {};
-struct TenonBuffer : tenon::sdk::detail::Handle<tenon::sdk::Buffer> {
-  uint64_t bytes = 0;
-};
+struct TenonBuffer : tenon::sdk::detail::Handle<tenon::sdk::Buffer> {};
 struct TenonQueue : tenon::sdk::detail::Handle<tenon::sdk::Queue> {};
 struct TenonEvent : tenon::sdk::detail::Handle<tenon::sdk::Event> {};
 struct TenonKernel : tenon::sdk::detail::Handle<tenon::sdk::detail::Prepared> {};

@@ -109,6 +109,18 @@ Geometry Value::at(SymbolValues values) const {
   return geometry;
 }
 
+std::pair<int64_t, int64_t> Value::byte_range(SymbolValues values, bool scales) const {
+  const Geometry geometry = at(values);
+  if (geometry.count() == 0) {
+    return {};
+  }
+  const auto [first, last] = geometry.span();
+  const int64_t bytes = scales   ? type_bytes(scheme->scale_type)
+                        : scheme ? scheme->block_bytes
+                                 : type_bytes(type);
+  return {first * bytes, (last / (scheme ? scheme->block : 1) + 1) * bytes};
+}
+
 int64_t Node::integer(TenonAttributeKey key) const {
   const auto found = attributes.find(key);
   return found == attributes.end() ? 0 : found->second.integer;

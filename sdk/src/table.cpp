@@ -7,101 +7,77 @@
 namespace tenon::sdk::detail {
 namespace {
 
-template <class Handle>
-void release(Handle* handle) {
-  delete handle;
-}
-
 void require_device(const Root& root, uint32_t index) {
   require(index < root.instance->device_count(), "there is no device ", index, ": the plugin has ",
           root.instance->device_count());
 }
 
-TenonStatus device_info(TenonInstance* instance, uint32_t index, TenonDeviceInfo* info) {
-  return call(*instance->root, [&] {
-    require_device(*instance->root, index);
-    write_sized(info, instance->root->instance->device_info(index));
-  });
+void device_info(TenonInstance& instance, uint32_t index, TenonDeviceInfo* info) {
+  require_device(*instance.root, index);
+  write_sized(info, instance.root->instance->device_info(index));
 }
 
-TenonStatus device_create(TenonInstance* instance, uint32_t index, TenonDevice** device) {
-  return call(*instance->root, [&] {
-    require_device(*instance->root, index);
-    const auto opening =
-        std::make_shared<Opening>(Opening{instance->root, instance->root->instance->open(index)});
-    *device = new TenonDevice{{opening, opening->device}};
-  });
+void device_create(TenonInstance& instance, uint32_t index, TenonDevice** device) {
+  require_device(*instance.root, index);
+  const auto opening =
+      std::make_shared<Opening>(Opening{instance.root, instance.root->instance->open(index)});
+  *device = new TenonDevice{{opening, opening->device}};
 }
 
-TenonStatus buffer_create(TenonDevice* device, uint64_t bytes, TenonBuffer** buffer) {
-  return call(device, [&] {
-    if (bytes > uint64_t{1} << 56) {
-      fail(TENON_OUT_OF_MEMORY, "no device holds a buffer of ", bytes, " bytes");
-    }
-    *buffer = new TenonBuffer{{device->opening, device->inner->allocate(bytes)}, bytes};
-  });
+void buffer_create(TenonDevice& device, uint64_t bytes, TenonBuffer** buffer) {
+  if (bytes > uint64_t{1} << 56) {
+    fail(TENON_OUT_OF_MEMORY, "no device holds a buffer of ", bytes, " bytes");
+  }
+  *buffer = new TenonBuffer{{device.opening, device.inner->allocate(bytes)}};
+  (*buffer)->inner->size = bytes;
 }
 
-TenonStatus queue_create(TenonDevice* device, TenonQueue** queue) {
-  return call(device,
-              [&] { *queue = new TenonQueue{{device->opening, device->inner->create_queue()}}; });
+void queue_create(TenonDevice& device, TenonQueue** queue) {
+  *queue = new TenonQueue{{device.opening, device.inner->create_queue()}};
 }
 
-TenonStatus queue_finish(TenonQueue* queue) {
-  return call(queue, [&] { queue->inner->finish(); });
+void queue_finish(TenonQueue& queue) { queue.inner->finish(); }
+
+void write(TenonQueue& queue, TenonRegion target, const void* source, uint64_t bytes) {
+  const Region region = checked(*queue.opening, target, bytes);
+  if (bytes > 0) {
+    queue.inner->write(region, {static_cast<const std::byte*>(source), bytes});
+  }
 }
 
-TenonStatus write(TenonQueue* queue, TenonRegion target, const void* source, uint64_t bytes) {
-  return call(queue, [&] {
-    const Region region = checked(*queue->opening, target, bytes);
-    if (bytes > 0) {
-      queue->inner->write(region, {static_cast<const std::byte*>(source), bytes});
-    }
-  });
+void read(TenonQueue& queue, void* target, TenonRegion source, uint64_t bytes) {
+  const Region region = checked(*queue.opening, source, bytes);
+  if (bytes > 0) {
+    queue.inner->read({static_cast<std::byte*>(target), bytes}, region);
+  }
 }
 
-TenonStatus read(TenonQueue* queue, void* target, TenonRegion source, uint64_t bytes) {
-  return call(queue, [&] {
-    const Region region = checked(*queue->opening, source, bytes);
-    if (bytes > 0) {
-      queue->inner->read({static_cast<std::byte*>(target), bytes}, region);
-    }
-  });
+void copy(TenonQueue& queue, TenonRegion target, TenonRegion source, uint64_t bytes) {
+  const Region to = checked(*queue.opening, target, bytes);
+  const Region from = checked(*queue.opening, source, bytes);
+  require(to.buffer != from.buffer || to.offset >= from.offset + bytes ||
+              from.offset >= to.offset + bytes,
+          "the two ranges of a copy overlap");
+  if (bytes > 0) {
+    queue.inner->copy(to, from, bytes);
+  }
 }
 
-TenonStatus copy(TenonQueue* queue, TenonRegion target, TenonRegion source, uint64_t bytes) {
-  return call(queue, [&] {
-    const Region to = checked(*queue->opening, target, bytes);
-    const Region from = checked(*queue->opening, source, bytes);
-    require(to.buffer != from.buffer || to.offset >= from.offset + bytes ||
-                from.offset >= to.offset + bytes,
-            "the two ranges of a copy overlap");
-    if (bytes > 0) {
-      queue->inner->copy(to, from, bytes);
-    }
-  });
+void fill(TenonQueue& queue, TenonRegion target, uint8_t value, uint64_t bytes) {
+  const Region region = checked(*queue.opening, target, bytes);
+  if (bytes > 0) {
+    queue.inner->fill(region, value, bytes);
+  }
 }
 
-TenonStatus fill(TenonQueue* queue, TenonRegion target, uint8_t value, uint64_t bytes) {
-  return call(queue, [&] {
-    const Region region = checked(*queue->opening, target, bytes);
-    if (bytes > 0) {
-      queue->inner->fill(region, value, bytes);
-    }
-  });
+void event_record(TenonQueue& queue, TenonEvent** event) {
+  *event = new TenonEvent{{queue.opening, queue.inner->record(false)}};
 }
 
-TenonStatus event_record(TenonQueue* queue, TenonEvent** event) {
-  return call(queue,
-              [&] { *event = new TenonEvent{{queue->opening, queue->inner->record(false)}}; });
-}
+void event_wait(TenonEvent& event) { event.inner->wait(); }
 
-TenonStatus event_wait(TenonEvent* event) {
-  return call(event, [&] { event->inner->wait(); });
-}
-
-TenonStatus queue_wait(TenonQueue* queue, TenonEvent* event) {
-  return call(queue, [&] { queue->inner->wait(sibling(*queue, event, "event")); });
+void queue_wait(TenonQueue& queue, TenonEvent* event) {
+  queue.inner->wait(sibling(queue, event, "event"));
 }
 
 std::vector<Candidate> candidates_for(Device& device, const Request& request) {
@@ -113,37 +89,33 @@ std::vector<Candidate> candidates_for(Device& device, const Request& request) {
   return device.propose(request);
 }
 
-TenonStatus propose(TenonDevice* device, const TenonRequest* request, TenonCandidateSink sink,
-                    void* user) {
-  return call(device, [&] {
-    for (const Candidate& each : candidates_for(*device->inner, Request::from_abi(request))) {
-      std::vector<TenonAxis> axes;
-      for (const Axis& axis : each.axes) {
-        axes.push_back({sizeof(TenonAxis), static_cast<uint32_t>(axis.values.size()),
-                        axis.name.c_str(), axis.values.data(), axis.default_value});
-      }
-      const TenonCandidate candidate{
-          sizeof(TenonCandidate), 0,           each.id.c_str(),
-          each.features,          axes.data(), static_cast<uint32_t>(axes.size()),
-          sizeof(TenonAxis)};
-      sink(user, &candidate);
+void propose(TenonDevice& device, const TenonRequest* request, TenonCandidateSink sink,
+             void* user) {
+  for (const Candidate& each : candidates_for(*device.inner, Request::from_abi(request))) {
+    std::vector<TenonAxis> axes;
+    for (const Axis& axis : each.axes) {
+      axes.push_back({sizeof(TenonAxis), static_cast<uint32_t>(axis.values.size()),
+                      axis.name.c_str(), axis.values.data(), axis.default_value});
     }
-  });
+    const TenonCandidate candidate{
+        sizeof(TenonCandidate), 0,           each.id.c_str(),
+        each.features,          axes.data(), static_cast<uint32_t>(axes.size()),
+        sizeof(TenonAxis)};
+    sink(user, &candidate);
+  }
 }
 
-TenonStatus prepare(TenonDevice* device, const TenonRequest* request, const char* id,
-                    const int64_t* schedule, uint32_t axis_count, TenonKernel** kernel,
-                    TenonKernelInfo* info) {
-  return call(device, [&] {
-    auto prepared = std::make_shared<Prepared>(Prepared{Request::from_abi(request), nullptr});
-    const Candidate candidate =
-        scheduled(*device->inner, prepared->request, id, {schedule, axis_count});
-    prepared->kernel =
-        device->inner->prepare(prepared->request, candidate, {schedule, schedule + axis_count});
-    const Kernel& made = *prepared->kernel;
-    write_sized(info, {0, made.dispatch_count, made.scratch_bytes, made.persistent_bytes});
-    *kernel = new TenonKernel{{device->opening, std::move(prepared)}};
-  });
+void prepare(TenonDevice& device, const TenonRequest* request, const char* id,
+             const int64_t* schedule, uint32_t axis_count, TenonKernel** kernel,
+             TenonKernelInfo* info) {
+  auto prepared = std::make_shared<Prepared>(Prepared{Request::from_abi(request), nullptr});
+  const Candidate candidate =
+      scheduled(*device.inner, prepared->request, id, {schedule, axis_count});
+  prepared->kernel =
+      device.inner->prepare(prepared->request, candidate, {schedule, schedule + axis_count});
+  const Kernel& made = *prepared->kernel;
+  write_sized(info, {0, made.dispatch_count, made.scratch_bytes, made.persistent_bytes});
+  *kernel = new TenonKernel{{device.opening, std::move(prepared)}};
 }
 
 Region workspace(const Opening& opening, TenonRegion region, uint64_t bytes) {
@@ -161,47 +133,38 @@ void bind_operand(Bound& bound, const Opening& opening, const TenonTensorHandle&
           value.alignment, " bytes");
   Tensor& operand = bound.operands.emplace_back();
   operand.data = checked(opening, tensor.data, 0);
-  auto& bytes = bound.buffer_bytes.emplace_back(std::array<uint64_t, 2>{tensor.data.buffer->bytes});
   if (!value.scheme || value.layout != 0) {
     return;
   }
   if (value.scheme->scale_type != TENON_TYPE_NONE) {
     operand.scales = checked(opening, tensor.scales, 0);
-    bytes[1] = tensor.scales.buffer->bytes;
   }
   if (const TenonType type = value.scheme->tensor_scale_type; type != TENON_TYPE_NONE) {
     operand.tensor_scale = checked(opening, tensor.tensor_scale, type_bytes(type));
   }
 }
 
-TenonStatus bind(TenonKernel* kernel, const TenonTensorHandle* tensors, uint32_t count,
-                 uint32_t stride, TenonRegion scratch, TenonRegion persistent,
-                 TenonBinding** binding) {
-  return call(kernel, [&] {
-    const Opening& opening = *kernel->opening;
-    const Kernel& made = *kernel->inner->kernel;
-    const size_t expected = kernel->inner->request.operand_count();
-    require(count == expected, "the kernel has ", expected, " operands, and ", count,
-            " were given");
-    auto bound = std::make_shared<Bound>();
-    bound->prepared = kernel->inner;
-    for (const TenonTensorHandle& tensor : read_sized(tensors, count, stride)) {
-      bind_operand(*bound, opening, tensor);
-    }
-    bound->workspace = {workspace(opening, scratch, made.scratch_bytes),
-                        workspace(opening, persistent, made.persistent_bytes)};
-    bound->binding = made.bind(bound->operands, bound->workspace[0], bound->workspace[1]);
-    *binding = new TenonBinding{{kernel->opening, std::move(bound)}};
-  });
+void bind(TenonKernel& kernel, const TenonTensorHandle* tensors, uint32_t count, uint32_t stride,
+          TenonRegion scratch, TenonRegion persistent, TenonBinding** binding) {
+  const Opening& opening = *kernel.opening;
+  const Kernel& made = *kernel.inner->kernel;
+  const size_t expected = kernel.inner->request.operand_count();
+  require(count == expected, "the kernel has ", expected, " operands, and ", count, " were given");
+  auto bound = std::make_shared<Bound>();
+  bound->prepared = kernel.inner;
+  for (const TenonTensorHandle& tensor : read_sized(tensors, count, stride)) {
+    bind_operand(*bound, opening, tensor);
+  }
+  bound->workspace = {workspace(opening, scratch, made.scratch_bytes),
+                      workspace(opening, persistent, made.persistent_bytes)};
+  bound->binding = made.bind(bound->operands, bound->workspace[0], bound->workspace[1]);
+  *binding = new TenonBinding{{kernel.opening, std::move(bound)}};
 }
 
-TenonStatus launch(TenonQueue* queue, TenonBinding* binding, const int64_t* symbols,
-                   uint32_t count) {
-  return call(queue, [&] {
-    const Bound& bound = *sibling(*queue, binding, "binding");
-    check_launch(bound, {symbols, count});
-    queue->inner->launch(bound.binding, {symbols, count});
-  });
+void launch(TenonQueue& queue, TenonBinding* binding, const int64_t* symbols, uint32_t count) {
+  const Bound& bound = *sibling(queue, binding, "binding");
+  check_launch(bound, {symbols, count});
+  queue.inner->launch(bound.binding, {symbols, count});
 }
 
 }  // namespace
@@ -225,7 +188,7 @@ Candidate scheduled(Device& device, const Request& request, const char* id,
 Region checked(const Opening& opening, TenonRegion region, uint64_t bytes) {
   require(region.buffer != nullptr, "a buffer is NULL");
   require(region.buffer->opening.get() == &opening, "a buffer belongs to another device");
-  const uint64_t size = region.buffer->bytes;
+  const uint64_t size = region.buffer->inner->size;
   require(region.offset <= size && bytes <= size - region.offset, bytes, " bytes at offset ",
           region.offset, " leave a buffer of ", size, " bytes");
   return {region.buffer->inner, region.offset};
@@ -243,24 +206,14 @@ void check_launch(const Bound& bound, SymbolValues symbols) {
   }
   for (size_t i = 0; i < bound.operands.size(); ++i) {
     const Value& value = request.values[i];
-    const Geometry geometry = value.at(symbols);
-    if (value.layout != 0 || geometry.count() == 0) {
-      continue;
-    }
-    const std::pair<int64_t, int64_t> span = geometry.span();
-    const int64_t block = value.scheme ? value.scheme->block : 1;
-    const auto inside = [&](const Region& region, int64_t unit, uint64_t size) {
-      const auto start = static_cast<int64_t>(region.offset);
-      require(start + span.first * unit >= 0 &&
-                  start + (span.second / block + 1) * unit <= static_cast<int64_t>(size),
-              "operand ", i, " leaves its buffer of ", size, " bytes");
-    };
-    inside(bound.operands[i].data,
-           value.scheme ? value.scheme->block_bytes : type_bytes(value.type),
-           bound.buffer_bytes[i][0]);
-    if (bound.operands[i].scales.buffer) {
-      inside(bound.operands[i].scales, type_bytes(value.scheme->scale_type),
-             bound.buffer_bytes[i][1]);
+    for (const bool scales : {false, true}) {
+      const Region& region = scales ? bound.operands[i].scales : bound.operands[i].data;
+      if (value.layout == 0 && region.buffer) {
+        const auto start = static_cast<int64_t>(region.offset);
+        const auto [first, end] = value.byte_range(symbols, scales);
+        require(start + first >= 0 && start + end <= static_cast<int64_t>(region.buffer->size),
+                "operand ", i, " leaves its buffer of ", region.buffer->size, " bytes");
+      }
     }
   }
 }
@@ -288,28 +241,28 @@ TenonPlugin table_without_instance(const char* name, const char* version, uint32
           .version = version,
           .instance_create = nullptr,
           .instance_release = release,
-          .device_info = device_info,
-          .device_create = device_create,
+          .device_info = entry<device_info>,
+          .device_create = entry<device_create>,
           .device_release = release,
-          .buffer_create = buffer_create,
+          .buffer_create = entry<buffer_create>,
           .buffer_release = release,
-          .queue_create = queue_create,
+          .queue_create = entry<queue_create>,
           .queue_release = release,
-          .queue_finish = queue_finish,
-          .write = write,
-          .read = read,
-          .copy = copy,
-          .fill = fill,
-          .event_record = event_record,
+          .queue_finish = entry<queue_finish>,
+          .write = entry<write>,
+          .read = entry<read>,
+          .copy = entry<copy>,
+          .fill = entry<fill>,
+          .event_record = entry<event_record>,
           .event_release = release,
-          .event_wait = event_wait,
-          .queue_wait = queue_wait,
-          .propose = propose,
-          .prepare = prepare,
+          .event_wait = entry<event_wait>,
+          .queue_wait = entry<queue_wait>,
+          .propose = entry<propose>,
+          .prepare = entry<prepare>,
           .kernel_release = release,
-          .bind = bind,
+          .bind = entry<bind>,
           .binding_release = release,
-          .launch = launch,
+          .launch = entry<launch>,
           .extension = find_extension};
 }
 

@@ -37,10 +37,7 @@ std::shared_ptr<sdk::Binding> Operation::bind(std::span<const sdk::Tensor> opera
   for (size_t i = 0; i < storages_.size(); ++i) {
     const sdk::Tensor tensor = i < operands.size() ? operands[i] : sdk::Tensor{};
     if (const std::optional<PanelLayout>& layout = storages_[i].layout) {
-      const uint64_t room =
-          static_cast<const Buffer&>(*tensor.data.buffer).bytes() - tensor.data.offset;
-      sdk::require(static_cast<uint64_t>(layout->bytes()) <= room, "operand ", i, " takes ",
-                   layout->bytes(), " bytes packed, and its buffer has room for ", room);
+      tensor.data.require_room(layout->bytes());
     }
     views.emplace_back(storages_[i],
                        sdk::QuantizedParts<std::byte>{address(tensor.data), address(tensor.scales),

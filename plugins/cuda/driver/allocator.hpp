@@ -13,8 +13,6 @@ namespace tenon::cuda {
 class Allocator {
  public:
   Allocator(Context& context, CUdevice device);
-  Allocator(const Allocator&) = delete;
-  Allocator& operator=(const Allocator&) = delete;
   ~Allocator();
 
   CUdeviceptr allocate(uint64_t bytes);

@@ -22,12 +22,10 @@ struct Module {
 
 /// While the application captures a stream, on any thread, allocating and waiting fail and spoil
 /// its capture. This exempts the calling thread for a scope.
-class RelaxedCapture {
+class RelaxedCapture : NotCopyable {
  public:
   explicit RelaxedCapture(const Driver& driver)
       : driver_(driver), exchanged_(driver.exchange_capture_mode(&mode_) == CUDA_SUCCESS) {}
-  RelaxedCapture(const RelaxedCapture&) = delete;
-  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
   ~RelaxedCapture() {
     if (exchanged_) {
       driver_.exchange_capture_mode(&mode_);
@@ -48,8 +46,6 @@ class Context {
  public:
   Context(const Driver& opened, const Compiler& compiler, const Host& host, CUdevice device,
           const Target& device_target);
-  Context(const Context&) = delete;
-  Context& operator=(const Context&) = delete;
   ~Context();
 
   /// Throws for an error, and remembers one that has spoiled the context.
@@ -103,8 +99,6 @@ class Current {
   enum Calls : uint8_t { kAnyCall, kOnlyLaunches };
 
   explicit Current(Context& context, Calls calls = kAnyCall);
-  Current(const Current&) = delete;
-  Current& operator=(const Current&) = delete;
   ~Current();
 
  private:
@@ -114,11 +108,9 @@ class Current {
 
 /// Owns a handle of the driver's.
 template <class Handle, CUresult (*Driver::*kRelease)(Handle)>
-class Owned {
+class Owned : NotCopyable {
  public:
   explicit Owned(Context& context) : context_(context) {}
-  Owned(const Owned&) = delete;
-  Owned& operator=(const Owned&) = delete;
   ~Owned() {
     if (handle_ != Handle{}) {
       context_.clean_up([this] { (context_.driver.*kRelease)(handle_); });

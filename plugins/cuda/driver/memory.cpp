@@ -33,17 +33,14 @@ void copy_in_parallel(std::byte* target, const std::byte* source, size_t bytes) 
 
 }  // namespace
 
-DeviceBuffer::DeviceBuffer(Context& context, uint64_t bytes)
-    : context_(context), bytes_(std::max<uint64_t>(bytes, 1)), owned_(true) {
+DeviceBuffer::DeviceBuffer(Context& context, uint64_t bytes) : context_(context), owned_(true) {
   const Current current(context);
-  address_ = context.allocator().allocate(bytes_);
+  size = bytes;
+  address_ = context.allocator().allocate(std::max<uint64_t>(bytes, 1));
 }
 
-DeviceBuffer::DeviceBuffer(Context& context, void* address, uint64_t bytes)
-    : context_(context),
-      address_(reinterpret_cast<CUdeviceptr>(address)),
-      bytes_(bytes),
-      owned_(false) {
+DeviceBuffer::DeviceBuffer(Context& context, void* address)
+    : context_(context), address_(reinterpret_cast<CUdeviceptr>(address)), owned_(false) {
   if (address_ % 256 != 0) {
     decline("the address is no multiple of 256");
   }
@@ -51,7 +48,7 @@ DeviceBuffer::DeviceBuffer(Context& context, void* address, uint64_t bytes)
 
 DeviceBuffer::~DeviceBuffer() {
   if (owned_) {
-    context_.clean_up([this] { context_.allocator().release(address_, bytes_, exported_); });
+    context_.clean_up([this] { context_.allocator().release(address_, size, exported_); });
   }
 }
 

@@ -9,17 +9,15 @@ class DeviceBuffer : public Buffer {
  public:
   DeviceBuffer(Context& context, uint64_t bytes);
   /// Over the caller's memory.
-  DeviceBuffer(Context& context, void* address, uint64_t bytes);
+  DeviceBuffer(Context& context, void* address);
   ~DeviceBuffer() override;
 
   int64_t address() const { return static_cast<int64_t>(address_); }
   void* native() const override;
-  uint64_t bytes() const { return bytes_; }
 
  private:
   Context& context_;
   CUdeviceptr address_ = 0;
-  uint64_t bytes_;
   bool owned_;
   mutable std::atomic<bool> exported_ = false;
 };
@@ -39,8 +37,6 @@ class Transfers {
   class Slot {
    public:
     Slot(Context& context, size_t bytes);
-    Slot(const Slot&) = delete;
-    Slot& operator=(const Slot&) = delete;
     ~Slot();
 
     /// Waits until the stream is done with it.

@@ -47,8 +47,8 @@ class Gpu : public Device {
     const Current current(context_);
     return context_.allocator().free_bytes();
   }
-  std::shared_ptr<Buffer> wrap_memory(void* address, uint64_t bytes) override {
-    return std::make_shared<DeviceBuffer>(context_, address, bytes);
+  std::shared_ptr<Buffer> wrap_memory(void* address, uint64_t /*bytes*/) override {
+    return std::make_shared<DeviceBuffer>(context_, address);
   }
   std::shared_ptr<Queue> wrap_stream(void* stream) override {
     return make_queue(context_, static_cast<CUstream>(stream));

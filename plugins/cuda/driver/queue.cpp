@@ -115,9 +115,7 @@ class StreamQueue : public Queue {
   void pack(const Value& value, QuantizedParts<const std::byte> source,
             const Region& target) override {
     const LoadedDispatch kernel(context_, pack_dispatch(value, context_.target));
-    const auto room = static_cast<const DeviceBuffer&>(*target.buffer).bytes() - target.offset;
-    require(static_cast<uint64_t>(packed_bytes(value)) <= room, "a packed constant of ",
-            packed_bytes(value), " bytes leaves its buffer");
+    target.require_room(packed_bytes(value));
     const PlainRowBytes row = plain_row_bytes(value);
     const int64_t rows = value.size(0).factor;
     const int64_t slice_rows =
@@ -150,7 +148,7 @@ class StreamQueue : public Queue {
     constexpr int64_t kAlignment = 256;
     const int64_t scales = kAlignment + round_up(rows * row.data, kAlignment);
     const auto bytes = static_cast<uint64_t>(scales + rows * row.scales);
-    if (!plain_ || plain_->bytes() < bytes) {
+    if (!plain_ || plain_->size < bytes) {
       plain_.reset();
       plain_ = std::make_shared<DeviceBuffer>(context_, bytes);
     }

@@ -20,8 +20,6 @@ class OwnStream : public Owned<CUstream, &Driver::destroy_stream> {
 class Stream {
  public:
   Stream(Context& context, std::optional<CUstream> lent);
-  Stream(const Stream&) = delete;
-  Stream& operator=(const Stream&) = delete;
   ~Stream();
 
   CUstream get() const { return lent_ ? *lent_ : own_->get(); }
@@ -47,8 +45,6 @@ class Stream {
 class Submission {
  public:
   explicit Submission(Stream& stream, Current::Calls calls = Current::kAnyCall);
-  Submission(const Submission&) = delete;
-  Submission& operator=(const Submission&) = delete;
   ~Submission();
 
  private:

@@ -90,7 +90,7 @@ void Context::check(hipError_t result, std::string_view action) const {
   }
 }
 
-DeviceBuffer::DeviceBuffer(Context& context, uint64_t size) : bytes(size) {
+DeviceBuffer::DeviceBuffer(Context& context, uint64_t bytes) {
   const TenonDeviceInfo& device = context.hardware.target.device;
   if (bytes > device.memory_bytes) {
     fail(TENON_OUT_OF_MEMORY, device.name, " has ", device.memory_bytes, " bytes of memory, and ",

@@ -13,11 +13,9 @@ template <class Handle>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, std::function<void(Handle)>>;
 
 /// Makes a GPU the thread's current one for a while, since the application may use HIP too.
-class Selection {
+class Selection : NotCopyable {
  public:
   Selection(const Api& api, int ordinal);
-  Selection(const Selection&) = delete;
-  Selection& operator=(const Selection&) = delete;
   ~Selection();
 
   hipError_t result;
@@ -29,11 +27,9 @@ class Selection {
 
 /// While the application captures a stream, on any thread, allocating and waiting fail and spoil
 /// its capture. This exempts the calling thread for a while.
-class RelaxedCapture {
+class RelaxedCapture : NotCopyable {
  public:
   explicit RelaxedCapture(const Api& api);
-  RelaxedCapture(const RelaxedCapture&) = delete;
-  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
   ~RelaxedCapture();
 
  private:
@@ -126,12 +122,10 @@ class Context {
 
 class DeviceBuffer final : public Buffer {
  public:
-  DeviceBuffer(Context& context, uint64_t size);
+  DeviceBuffer(Context& context, uint64_t bytes);
 
   /// Null for a region without a buffer.
   static std::byte* address(const Region& region);
-
-  const uint64_t bytes;
 
  private:
   Owned<void*> memory_;

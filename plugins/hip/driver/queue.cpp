@@ -138,9 +138,7 @@ class StreamQueue final : public Queue {
   void pack(const Value& value, QuantizedParts<const std::byte> source,
             const Region& target) override {
     const std::vector<std::byte> blocks = split_blocks(value, source.data);
-    const uint64_t room = static_cast<const DeviceBuffer&>(*target.buffer).bytes - target.offset;
-    require(blocks.size() <= room, "a packed constant has ", blocks.size(),
-            " bytes, and its buffer has room for ", room);
+    target.require_room(blocks.size());
     write(target, blocks);
   }
 

@@ -68,8 +68,6 @@ class DeviceBuffer final : public Buffer {
  public:
   DeviceBuffer(Context& context, uint64_t bytes);
 
-  uint64_t bytes() const { return claim_.bytes; }
-
   static cl_mem of(const Region& region) {
     return static_cast<const DeviceBuffer&>(*region.buffer).memory_.get();
   }
@@ -80,10 +78,8 @@ class DeviceBuffer final : public Buffer {
 
  private:
   /// A share of the device's memory. It is counted first, so no two threads take the same room.
-  struct Claim {
+  struct Claim : sdk::NotCopyable {
     Claim(Context& owner, uint64_t wanted);
-    Claim(const Claim&) = delete;
-    Claim& operator=(const Claim&) = delete;
     ~Claim() { context.allocated_bytes -= bytes; }
 
     Context& context;

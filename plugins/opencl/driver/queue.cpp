@@ -152,9 +152,7 @@ class DeviceQueue final : public Queue {
   void pack(const Value& value, QuantizedParts<const std::byte> source,
             const Region& target) override {
     const std::vector<std::byte> packed = split_blocks(value, source.data);
-    const uint64_t room = static_cast<const DeviceBuffer&>(*target.buffer).bytes();
-    require(packed.size() <= room - target.offset, "a packed constant of ", packed.size(),
-            " bytes leaves its buffer");
+    target.require_room(packed.size());
     if (!packed.empty()) {
       write(target, packed);
     }

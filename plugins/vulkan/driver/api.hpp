@@ -44,13 +44,11 @@ namespace tenon::vulkan {
 using namespace sdk;  // NOLINT(google-build-using-namespace): the plugin is written in these terms
 
 /// The functions of extensions that a driver lacks are null.
-class Api {
+class Api : NotCopyable {
  public:
   /// The process's one instance, which is never destroyed: after some thirty instances in turn,
   /// NVIDIA's driver no longer starts. Throws TENON_UNAVAILABLE if there is no loader or no driver.
   static const Api& shared();
-  Api(const Api&) = delete;
-  Api& operator=(const Api&) = delete;
 
   VkInstance instance = VK_NULL_HANDLE;
   TENON_VULKAN_INSTANCE_FUNCTIONS(TENON_VULKAN_POINTER)

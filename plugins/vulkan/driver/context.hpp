@@ -18,8 +18,6 @@ using Kept = std::vector<std::shared_ptr<const void>>;
 class Context {
  public:
   Context(const Api& api, const Hardware& opened);
-  Context(const Context&) = delete;
-  Context& operator=(const Context&) = delete;
   ~Context();
 
   /// Throws unless the call succeeded. A lost device stays lost, and a lack of memory passes. Any
@@ -59,11 +57,9 @@ class Context {
 
 /// A handle that `Destroy`, a member of DeviceApi, releases.
 template <class Handle, auto Destroy>
-class Owned {
+class Owned : NotCopyable {
  public:
   explicit Owned(const Context& context) : context_(context) {}
-  Owned(const Owned&) = delete;
-  Owned& operator=(const Owned&) = delete;
   ~Owned() {
     if (handle_ != VK_NULL_HANDLE) {
       (context_.vk.*Destroy)(context_.device, handle_, nullptr);

@@ -9,8 +9,6 @@ namespace tenon::vulkan {
 struct Gpu {
   Gpu(const Api& api, const Hardware& hardware, const Compiler& compiler, const Host& host)
       : context(api, hardware), allocator(context), pipelines(context, compiler, host) {}
-  Gpu(const Gpu&) = delete;
-  Gpu& operator=(const Gpu&) = delete;
   ~Gpu() { context.drain(); }
 
   std::shared_ptr<Memory> allocate(Purpose purpose, uint64_t bytes) {

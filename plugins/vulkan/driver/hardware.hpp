@@ -9,14 +9,12 @@
 
 namespace tenon::vulkan {
 
-class Hardware {
+class Hardware : NotCopyable {
  public:
   /// Throws TENON_UNAVAILABLE, with what it lacks, for a device that cannot run the plugin. `knows`
   /// says whether the compiler has a GLSL extension.
   Hardware(const Api& api, VkPhysicalDevice handle, const Settings& settings,
            const std::function<bool(std::string_view)>& knows);
-  Hardware(const Hardware&) = delete;
-  Hardware& operator=(const Hardware&) = delete;
 
   /// With one queue of `queue_family`.
   VkResult open(VkDevice* device) const;

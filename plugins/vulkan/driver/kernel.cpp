@@ -62,16 +62,8 @@ Touch BoundKernel::touch_of(const gpu::Address& address, SymbolValues symbols) c
   if (part == Part::TensorScale) {
     return {start, start + type_bytes(value.scheme->tensor_scale_type), address.written};
   }
-  const Geometry geometry = value.at(symbols);
-  if (geometry.count() == 0) {
-    return {};
-  }
-  const auto [first, last] = geometry.span();
-  const int64_t block = value.scheme ? value.scheme->block : 1;
-  const int64_t bytes = part == Part::Scales ? type_bytes(value.scheme->scale_type)
-                        : value.scheme       ? value.scheme->block_bytes
-                                             : type_bytes(value.type);
-  return {start + first * bytes, start + (last / block + 1) * bytes, address.written};
+  const auto [first, end] = value.byte_range(symbols, part == Part::Scales);
+  return {start + first, start + end, address.written};
 }
 
 void BoundKernel::record(Recorder& recorder, SymbolValues symbols) const {

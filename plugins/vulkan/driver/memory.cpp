@@ -25,14 +25,14 @@ bool is_unused(const Block& block) {
 
 }  // namespace
 
-Memory::Memory(Allocator& allocator, Purpose purpose, uint64_t bytes)
-    : allocator_(allocator), bytes_(bytes) {
+Memory::Memory(Allocator& allocator, Purpose purpose, uint64_t bytes) : allocator_(allocator) {
+  size = bytes;
   std::tie(block_, offset_) = allocator.take(purpose, bytes);
 }
 
 /// Noting a hole takes host memory. Without any, the range stays taken until the device closes.
 Memory::~Memory() {
-  guard([&] { allocator_.give_back(block_, offset_, bytes_); }, [](const char*) {});
+  guard([&] { allocator_.give_back(block_, offset_, size); }, [](const char*) {});
 }
 
 /// The best first. A discrete GPU's tensors never spill to the host, where they would crawl.

@@ -42,7 +42,6 @@ class Memory : public Buffer {
     return static_cast<const Memory&>(*region.buffer);
   }
 
-  uint64_t bytes() const { return bytes_; }
   VkBuffer buffer() const { return block_->buffer.get(); }
   /// Its start in `buffer`.
   uint64_t offset() const { return offset_; }
@@ -56,7 +55,6 @@ class Memory : public Buffer {
 
  private:
   Allocator& allocator_;
-  uint64_t bytes_;
   Block* block_ = nullptr;
   uint64_t offset_ = 0;
 };

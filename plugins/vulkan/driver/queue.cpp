@@ -101,7 +101,7 @@ void BatchQueue::finish() {
 
 /// A queue that moves little keeps little.
 const Memory& BatchQueue::memory_of(Stage& stage, Purpose purpose, uint64_t bytes) {
-  if (!stage.memory || stage.memory->bytes() < bytes) {
+  if (!stage.memory || stage.memory->size < bytes) {
     stage.memory =
         gpu_.allocate(purpose, bytes > kSmallStageBytes ? kStageBytes : kSmallStageBytes);
   }
@@ -111,7 +111,7 @@ const Memory& BatchQueue::memory_of(Stage& stage, Purpose purpose, uint64_t byte
 void BatchQueue::write_staged(const Region& target, std::span<const std::byte> source) {
   for (uint64_t done = 0; done < source.size();) {
     const uint64_t bytes = std::min(source.size() - done, kStageBytes);
-    if (uploaded_ > 0 && uploaded_ + bytes > uploads_.at(upload_).memory->bytes()) {
+    if (uploaded_ > 0 && uploaded_ + bytes > uploads_.at(upload_).memory->size) {
       flush();
       uploads_.at(upload_).submission = last_;
       const size_t next = (upload_ + 1) % uploads_.size();
@@ -270,8 +270,7 @@ void BatchQueue::pack(const Value& value, QuantizedParts<const std::byte> source
                       const Region& target) {
   require(source.data != nullptr, "the constant to be packed is NULL");
   const std::vector<std::byte> packed = gpu::split_blocks(value, source.data);
-  require(packed.size() <= Memory::of(target).bytes() - target.offset, "a packed constant of ",
-          packed.size(), " bytes leaves its buffer");
+  target.require_room(packed.size());
   write(target, packed);
 }
 

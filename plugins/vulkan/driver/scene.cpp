@@ -85,7 +85,7 @@ void TriangleScene::build(Commands& commands) {
                      VK_PIPELINE_STAGE_ALL_COMMANDS_BIT,
                      VK_ACCESS_MEMORY_READ_BIT | VK_ACCESS_MEMORY_WRITE_BIT);
   };
-  commands.copy(*instance_, 0, *staged_instance_, 0, instance_->bytes());
+  commands.copy(*instance_, 0, *staged_instance_, 0, instance_->size);
   for (const Level* level : {&bottom_, &top_}) {
     order_everything();
     const VkAccelerationStructureBuildRangeInfoKHR* range = &level->range;

@@ -220,7 +220,7 @@ TEST_F(Driver, AllocationsStopAtTheDevicesCount) {
   EXPECT_TRUE(fails(TENON_OUT_OF_MEMORY, "no more such objects",
                     [&] { gpu->allocate(Purpose::Tensors, kOwnBlock); }));
   second.reset();
-  EXPECT_EQ(gpu->allocate(Purpose::Tensors, kOwnBlock)->bytes(), kOwnBlock);
+  EXPECT_EQ(gpu->allocate(Purpose::Tensors, kOwnBlock)->size, kOwnBlock);
 }
 
 TEST_F(Driver, BuffersAreAlignedWhereTheDriversOwnAreNot) {

@@ -28,25 +28,39 @@ class Host {
   TenonHost host_;
 };
 
+/// A base for what owns a handle, or is pointed at.
+class NotCopyable {
+ public:
+  NotCopyable() = default;
+  NotCopyable(const NotCopyable&) = delete;
+  NotCopyable& operator=(const NotCopyable&) = delete;
+};
+
 /// What every object of a plugin is: shared, and never copied. The SDK destroys each before its
 /// device, and each device before its instance, so plain references upwards are safe.
-class Object {
+class Object : NotCopyable {
  public:
-  Object() = default;
-  Object(const Object&) = delete;
-  Object& operator=(const Object&) = delete;
   virtual ~Object() = default;
 };
 
 class Buffer : public Object {
  public:
   /// For the external extension.
-  virtual void* native() const;
+  virtual void* native() const { decline("the device gives no addresses"); }
+
+  /// In bytes. The SDK sets it for each buffer that the host is given.
+  uint64_t size = 0;
 };
 
 struct Region {
   std::shared_ptr<Buffer> buffer;
   uint64_t offset = 0;
+
+  /// Rejects a packed constant of so many bytes that would leave the buffer.
+  void require_room(uint64_t bytes) const {
+    require(bytes <= buffer->size - offset, "a packed constant takes ", bytes,
+            " bytes, and its buffer has room for ", buffer->size - offset);
+  }
 };
 
 /// The memory of one operand.
@@ -74,7 +88,7 @@ class Event : public Object {
  public:
   virtual void wait() = 0;
   /// For the timestamp extension.
-  virtual double seconds_since(Event& start);
+  virtual double seconds_since(Event& /*start*/) { decline("the device has no timestamps"); }
 };
 
 struct Launch {
@@ -101,12 +115,16 @@ class Queue : public Object {
   virtual void finish() = 0;
 
   /// For the external, scene, fault, replay and packing extensions.
-  virtual void* native() const;
-  virtual std::shared_ptr<Scene> build_scene(const Region& triangles, uint64_t count);
-  virtual void submit_fault();
-  virtual void replay(const std::shared_ptr<Replay>& replay);
-  virtual void pack(const Value& value, QuantizedParts<const std::byte> source,
-                    const Region& target);
+  virtual void* native() const { decline("the device has no streams"); }
+  virtual std::shared_ptr<Scene> build_scene(const Region& /*triangles*/, uint64_t /*count*/) {
+    decline("the device has no ray queries");
+  }
+  virtual void submit_fault() { decline("the device injects no faults"); }
+  virtual void replay(const std::shared_ptr<Replay>&) { decline("the device does not replay"); }
+  virtual void pack(const Value&, QuantizedParts<const std::byte> /*source*/,
+                    const Region& /*target*/) {
+    decline("the device does not pack");
+  }
 };
 
 struct Use {
@@ -151,14 +169,19 @@ class Device : public Object {
 
   virtual Extensions extensions() const { return {}; }
   /// For the external, estimate, temperature, memory, replay and packing extensions.
-  virtual std::shared_ptr<Buffer> wrap_memory(void* address, uint64_t bytes);
-  virtual std::shared_ptr<Queue> wrap_stream(void* stream);
-  virtual Estimate estimate(const Request& request, const Candidate& candidate,
-                            const Schedule& schedule, SymbolValues symbols);
-  virtual double temperature();
-  virtual uint64_t free_bytes();
-  virtual std::shared_ptr<Replay> record(std::vector<Launch> launches);
-  virtual Layout choose_layout(std::span<const Use> uses);
+  virtual std::shared_ptr<Buffer> wrap_memory(void* /*address*/, uint64_t /*bytes*/) {
+    decline("the device takes no memory of the caller's");
+  }
+  virtual std::shared_ptr<Queue> wrap_stream(void*) { decline("the device has no streams"); }
+  virtual Estimate estimate(const Request&, const Candidate&, const Schedule&, SymbolValues) {
+    decline("the device gives no estimates");
+  }
+  virtual double temperature() { fail(TENON_UNAVAILABLE, "the device has no sensor"); }
+  virtual uint64_t free_bytes() { fail(TENON_UNAVAILABLE, "the driver does not say what is free"); }
+  virtual std::shared_ptr<Replay> record(std::vector<Launch>) {
+    decline("the device does not replay");
+  }
+  virtual Layout choose_layout(std::span<const Use>) { return {}; }
 };
 
 /// A derived class is constructed from a `const Host&` that outlives it. The constructor throws

@@ -71,6 +71,9 @@ struct Value {
   Dim stride(int axis) const { return strides[axis < 0 ? axis + rank() : axis]; }
   bool internal() const { return role == TENON_ROLE_INTERNAL; }
   Geometry at(SymbolValues values) const;
+  /// Where the data of a value that is not packed, or else its blocks' `scales`, start and end at
+  /// one launch. Both count bytes from those of element 0.
+  std::pair<int64_t, int64_t> byte_range(SymbolValues values, bool scales) const;
   bool operator==(const Value&) const = default;
 };
 
