@@ -1,5 +1,7 @@
 #include "tenon/sdk/emit.hpp"
 
+#include <algorithm>
+
 #include "dialects.hpp"
 #include "emit_instruction.hpp"
 #include "tenon/sdk/error.hpp"
@@ -7,31 +9,25 @@
 namespace tenon::sdk {
 namespace {
 
-std::string_view infix(TenonOpcode opcode) {
-  switch (opcode) {
-    case TENON_IR_ADD:
-      return " + ";
-    case TENON_IR_SUBTRACT:
-      return " - ";
-    case TENON_IR_MULTIPLY:
-      return " * ";
-    case TENON_IR_DIVIDE:
-      return " / ";
-    case TENON_IR_AND:
-      return " & ";
-    case TENON_IR_OR:
-      return " | ";
-    case TENON_IR_XOR:
-      return " ^ ";
-    case TENON_IR_EQUAL:
-      return " == ";
-    case TENON_IR_NOT_EQUAL:
-      return " != ";
-    case TENON_IR_LESS:
-      return " < ";
-    default:
-      return " <= ";
-  }
+/// What flushing subnormals changes. The others work on bits, or may be wrong by more than a
+/// subnormal anyway.
+constexpr std::array<TenonOpcode, 17> kGradual{
+    TENON_IR_FLOOR,  TENON_IR_CEIL,      TENON_IR_SQRT,    TENON_IR_RSQRT,    TENON_IR_POW,
+    TENON_IR_NEGATE, TENON_IR_ABS,       TENON_IR_ADD,     TENON_IR_SUBTRACT, TENON_IR_MULTIPLY,
+    TENON_IR_DIVIDE, TENON_IR_MINIMUM,   TENON_IR_MAXIMUM, TENON_IR_EQUAL,    TENON_IR_NOT_EQUAL,
+    TENON_IR_LESS,   TENON_IR_LESS_EQUAL};
+
+/// A compiler must not see that a difference, a quotient or a comparison has a value on both sides.
+std::string emit_operand(const Expression& expression, const Instruction& instruction, int number,
+                         Dialect dialect, const SourceNames& names) {
+  const int32_t operand = instruction.operands[number];
+  const std::string name = text(names.prefix, operand);
+  const bool cancels = instruction.opcode == TENON_IR_SUBTRACT ||
+                       instruction.opcode == TENON_IR_DIVIDE ||
+                       opcode_info(instruction.opcode).signature == Signature::Comparison;
+  return cancels && number == 1 && expression.instructions[operand].type == TENON_TYPE_F32
+             ? emit_opaque(name, dialect)
+             : name;
 }
 
 std::string real_operation(TenonOpcode opcode, const std::string& a, const std::string& b) {
@@ -53,7 +49,7 @@ std::string real_operation(TenonOpcode opcode, const std::string& a, const std::
     case TENON_IR_MAXIMUM:
       return text("tn_", info.name, "_f32(", a, ", ", b, ")");
     default:
-      return info.operand_count == 1 ? text(info.name, "f(", a, ")") : text(a, infix(opcode), b);
+      return info.operand_count == 1 ? text(info.name, "f(", a, ")") : text(a, info.infix, b);
   }
 }
 
@@ -87,7 +83,7 @@ std::string integer_operation(const Instruction& instruction, const std::string&
     case TENON_IR_SHIFT_RIGHT:
       return text(a, " >> ", shift);
     default:
-      return wrapped(text(left, infix(instruction.opcode), b));
+      return wrapped(text(left, opcode_info(instruction.opcode).infix, b));
   }
 }
 
@@ -131,6 +127,17 @@ std::string plain_operation(const Expression& expression, const Instruction& ins
   const std::string a = operand(0);
   const std::string b = operand(1);
   const auto stored = static_cast<TenonType>(instruction.immediate);
+  const int32_t first = instruction.operands[0];
+  const TenonType from = first >= 0 ? expression.instructions[first].type : instruction.type;
+  const OpcodeInfo& info = opcode_info(instruction.opcode);
+  if (names.gradual && from == TENON_TYPE_F32) {
+    if (instruction.opcode == TENON_IR_CAST && instruction.type == TENON_TYPE_BOOL) {
+      return text("tn_gradual_not_equal(", a, ", 0.0f)");
+    }
+    if (std::ranges::count(kGradual, instruction.opcode) > 0) {
+      return text("tn_gradual_", info.name, "(", a, info.operand_count == 2 ? ", " + b : "", ")");
+    }
+  }
   switch (instruction.opcode) {
     case TENON_IR_CONSTANT:
       return emit_constant(instruction.type, instruction.immediate, dialect);
@@ -150,8 +157,7 @@ std::string plain_operation(const Expression& expression, const Instruction& ins
     case TENON_IR_TABLE_LOAD:
       return names.table_word(a);
     case TENON_IR_CAST:
-      return cast_operation(expression.instructions[instruction.operands[0]].type, instruction.type,
-                            a, dialect);
+      return cast_operation(from, instruction.type, a, dialect);
     case TENON_IR_BITCAST:
       return instruction.type == TENON_TYPE_F32
                  ? text("tn_from_bits(", emit_cast(spelling(dialect).u32, a, dialect), ")")
@@ -163,11 +169,11 @@ std::string plain_operation(const Expression& expression, const Instruction& ins
     default:
       break;
   }
-  if (expression.instructions[instruction.operands[0]].type == TENON_TYPE_BOOL) {
+  if (from == TENON_TYPE_BOOL) {
     return logical_operation(instruction.opcode, a, b);
   }
-  if (opcode_info(instruction.opcode).signature == Signature::Comparison) {
-    return text(a, infix(instruction.opcode), b);
+  if (info.signature == Signature::Comparison) {
+    return text(a, info.infix, b);
   }
   return instruction.type == TENON_TYPE_F32 ? real_operation(instruction.opcode, a, b)
                                             : integer_operation(instruction, a, b, dialect);
@@ -177,19 +183,6 @@ std::string plain_operation(const Expression& expression, const Instruction& ins
 
 std::string emit_opaque(const std::string& value, Dialect dialect) {
   return dialect == Dialect::Glsl ? text("tn_opaque(", value, ")") : value;
-}
-
-/// A compiler must not see that a difference, a quotient or a comparison has a value on both sides.
-std::string emit_operand(const Expression& expression, const Instruction& instruction, int number,
-                         Dialect dialect, const SourceNames& names) {
-  const int32_t operand = instruction.operands[number];
-  const std::string name = text(names.prefix, operand);
-  const bool cancels = instruction.opcode == TENON_IR_SUBTRACT ||
-                       instruction.opcode == TENON_IR_DIVIDE ||
-                       opcode_info(instruction.opcode).signature == Signature::Comparison;
-  return cancels && number == 1 && expression.instructions[operand].type == TENON_TYPE_F32
-             ? emit_opaque(name, dialect)
-             : name;
 }
 
 /// Any F32 that a compiler could know starts as a constant or as an integer.

@@ -11,18 +11,8 @@ namespace tenon::sdk {
 /// anything. So no F32 that they could know reaches an operation as it is.
 std::string emit_opaque(const std::string& value, Dialect dialect);
 
-/// The source of an instruction's operand.
-std::string emit_operand(const Expression& expression, const Instruction& instruction, int number,
-                         Dialect dialect, const SourceNames& names);
-
 /// The source of the value of an instruction of ir.h, over the variables of earlier ones.
 std::string emit_operation(const Expression& expression, const Instruction& instruction,
                            Dialect dialect, const SourceNames& names);
-
-/// As `emit_operation` and `emit`, through the functions that gpu::Target::flushes_subnormals
-/// lists.
-std::string emit_gradual_operation(const Expression& expression, const Instruction& instruction,
-                                   Dialect dialect, const SourceNames& names);
-Emitted emit_gradual(const Expression& expression, Dialect dialect, const SourceNames& names);
 
 }  // namespace tenon::sdk

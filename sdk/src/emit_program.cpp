@@ -17,16 +17,7 @@ class Emitter {
  public:
   Emitter(const Request& request, const Node& node, CubeSchedule schedule, ProgramTarget target,
           const ProgramNames& names)
-      : request_(request),
-        node_(node),
-        code_(target.plane_width == 0 ? lower_planes(node.expression, schedule.cube_size)
-                                      : node.expression),
-        all_(code_.instructions),
-        schedule_(schedule),
-        dialect_(target.dialect),
-        operation_(target.flushes_subnormals ? emit_gradual_operation : emit_operation),
-        width_(std::min(target.plane_width, schedule.cube_size)),
-        names_(names) {}
+      : request_(request), node_(node), schedule_(schedule), target_(target), names_(names) {}
 
   EmittedProgram run() {
     const Dim count = count_of(node_);
@@ -37,12 +28,13 @@ class Emitter {
                                     (count.constant() ? "" : " * " + names_.symbols[count.symbol])),
         define_wide("tn_cube", emit_cast(wide(), names_.cube, dialect_)),
         define_wide("tn_cubes", text("tn_count == 0 ? 1 : (tn_count - 1) / ", covered, " + 1")),
-        "const int tn_width = ", width_, ";\n", "if (tn_cube >= tn_cubes) return;\n");
-    const SourceNames sources{.symbols = names_.symbols};
+        "const int tn_width = ", std::min(target_.plane_width, schedule_.cube_size), ";\n",
+        "if (tn_cube >= tn_cubes) return;\n");
+    const SourceNames sources{.symbols = names_.symbols, .gradual = target_.flushes_subnormals};
     for (at_ = 0; at_ < all_.size(); ++at_) {
       emitted_.body += is_program_opcode(now().opcode)
                            ? statement()
-                           : define(operation_(code_, now(), dialect_, sources));
+                           : define(emit_operation(code_, now(), dialect_, sources));
     }
     return std::move(emitted_);
   }
@@ -312,13 +304,13 @@ class Emitter {
 
   const Request& request_;
   const Node& node_;
-  Expression code_;
-  std::span<const Instruction> all_;
   CubeSchedule schedule_;
-  Dialect dialect_;
-  decltype(&emit_operation) operation_;
-  int64_t width_;
+  ProgramTarget target_;
   const ProgramNames& names_;
+  Dialect dialect_ = target_.dialect;
+  Expression code_ = target_.plane_width == 0 ? lower_planes(node_.expression, schedule_.cube_size)
+                                              : node_.expression;
+  std::span<const Instruction> all_ = code_.instructions;
   size_t at_ = 0;
   EmittedProgram emitted_;
 };

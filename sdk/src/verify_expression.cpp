@@ -1,4 +1,4 @@
-// What each opcode takes and gives: the verifier and the printer.
+// What each opcode takes and gives: the verifier, and the printer of expressions.
 #include "tenon/sdk/error.hpp"
 #include "tenon/sdk/expression.hpp"
 
@@ -33,23 +33,23 @@ constexpr std::array<OpcodeInfo, 71> kOpcodes = [] {
   table[TENON_IR_POW] = {"pow", 2, Real};
   table[TENON_IR_NEGATE] = {"negate", 1, Numeric};
   table[TENON_IR_ABS] = {"abs", 1, Numeric};
-  table[TENON_IR_ADD] = {"add", 2, Numeric};
-  table[TENON_IR_SUBTRACT] = {"subtract", 2, Numeric};
-  table[TENON_IR_MULTIPLY] = {"multiply", 2, Numeric};
-  table[TENON_IR_DIVIDE] = {"divide", 2, Numeric};
+  table[TENON_IR_ADD] = {"add", 2, Numeric, " + "};
+  table[TENON_IR_SUBTRACT] = {"subtract", 2, Numeric, " - "};
+  table[TENON_IR_MULTIPLY] = {"multiply", 2, Numeric, " * "};
+  table[TENON_IR_DIVIDE] = {"divide", 2, Numeric, " / "};
   table[TENON_IR_REMAINDER] = {"remainder", 2, Numeric};
   table[TENON_IR_MINIMUM] = {"minimum", 2, Numeric};
   table[TENON_IR_MAXIMUM] = {"maximum", 2, Numeric};
   table[TENON_IR_NOT] = {"not", 1, Logical};
-  table[TENON_IR_AND] = {"and", 2, Logical};
-  table[TENON_IR_OR] = {"or", 2, Logical};
-  table[TENON_IR_XOR] = {"xor", 2, Logical};
+  table[TENON_IR_AND] = {"and", 2, Logical, " & "};
+  table[TENON_IR_OR] = {"or", 2, Logical, " | "};
+  table[TENON_IR_XOR] = {"xor", 2, Logical, " ^ "};
   table[TENON_IR_SHIFT_LEFT] = {"shift_left", 2, Integer};
   table[TENON_IR_SHIFT_RIGHT] = {"shift_right", 2, Integer};
-  table[TENON_IR_EQUAL] = {"equal", 2, Comparison};
-  table[TENON_IR_NOT_EQUAL] = {"not_equal", 2, Comparison};
-  table[TENON_IR_LESS] = {"less", 2, Comparison};
-  table[TENON_IR_LESS_EQUAL] = {"less_equal", 2, Comparison};
+  table[TENON_IR_EQUAL] = {"equal", 2, Comparison, " == "};
+  table[TENON_IR_NOT_EQUAL] = {"not_equal", 2, Comparison, " != "};
+  table[TENON_IR_LESS] = {"less", 2, Comparison, " < "};
+  table[TENON_IR_LESS_EQUAL] = {"less_equal", 2, Comparison, " <= "};
   table[TENON_IR_SELECT] = {"select", 3, Select};
   return table;
 }();
@@ -161,20 +161,6 @@ void verify(const Expression& expression) {
   }
   require(!expression.table.empty() || !expression.uses(TENON_IR_TABLE_LOAD),
           "the expression loads from a table, and has none");
-}
-
-std::string to_string(const Instruction& instruction) {
-  const OpcodeInfo& info = opcode_info(instruction.opcode);
-  std::string line = text(info.name, ".", type_name(instruction.type));
-  for (const int32_t operand : instruction.operands) {
-    if (operand != -1) {
-      line += text(" %", operand);
-    }
-  }
-  if (info.signature == Source || instruction.immediate != 0) {
-    line += text(" #", instruction.immediate);
-  }
-  return line;
 }
 
 std::string to_string(const Expression& expression) {

@@ -76,25 +76,9 @@ char kind_of(const Instruction& instruction) {
   return instruction.type == TENON_TYPE_NONE ? '-' : 'v';
 }
 
-std::string line_of(size_t number, const Instruction& instruction) {
-  std::string line = text("%", number, " = ", form_of(instruction.opcode).name);
-  line += instruction.type == TENON_TYPE_NONE ? "" : text(".", type_name(instruction.type));
-  for (const int32_t operand : instruction.operands) {
-    line += operand == kNone ? "" : text(" %", operand);
-  }
-  const bool counts = instruction.immediate != 0 || instruction.opcode == TENON_IR_CONSTANT ||
-                      instruction.opcode == TENON_IR_BUFFER;
-  return counts ? text(line, " #", instruction.immediate) : line;
-}
-
 class Verifier {
  public:
-  Verifier(const Request& request, const Node& node)
-      : request_(request),
-        node_(node),
-        all_(node.expression.instructions),
-        visible_(all_.size()),
-        uniform_(all_.size()) {}
+  Verifier(const Request& request, const Node& node) : request_(request), node_(node) {}
 
   void run() {
     for (at_ = 0; at_ < all_.size(); ++at_) {
@@ -127,7 +111,7 @@ class Verifier {
   bool converged() const { return std::ranges::all_of(blocks_, &Block::uniform); }
   void that(bool holds, std::string_view rule) const {
     if (!holds) {
-      fail(TENON_INVALID_ARGUMENT, line_of(at_, now()), ": ", rule);
+      fail(TENON_INVALID_ARGUMENT, "%", at_, " = ", to_string(now()), ": ", rule);
     }
   }
 
@@ -302,9 +286,9 @@ class Verifier {
 
   const Request& request_;
   const Node& node_;
-  std::span<const Instruction> all_;
-  std::vector<bool> visible_;
-  std::vector<bool> uniform_;
+  std::span<const Instruction> all_ = node_.expression.instructions;
+  std::vector<bool> visible_ = std::vector<bool>(all_.size());
+  std::vector<bool> uniform_ = visible_;
   std::vector<Block> blocks_;
   size_t at_ = 0;
 };
@@ -331,13 +315,25 @@ void verify_program(const Request& request, const Node& program) {
   Verifier(request, program).run();
 }
 
+std::string to_string(const Instruction& instruction) {
+  std::string line(form_of(instruction.opcode).name);
+  line += instruction.type == TENON_TYPE_NONE ? "" : text(".", type_name(instruction.type));
+  for (const int32_t operand : instruction.operands) {
+    line += operand == kNone ? "" : text(" %", operand);
+  }
+  const bool counts = instruction.immediate != 0 || instruction.opcode < TENON_IR_CAST ||
+                      instruction.opcode == TENON_IR_BUFFER;
+  return counts ? text(line, " #", instruction.immediate) : line;
+}
+
 std::string print_program(const Expression& program) {
   std::string lines;
   size_t depth = 0;
   for (size_t i = 0; i < program.instructions.size(); ++i) {
     const TenonOpcode opcode = program.instructions[i].opcode;
     depth -= depth > 0 && (opcode == TENON_IR_ELSE || opcode == TENON_IR_END) ? 1 : 0;
-    lines += text(std::string(2 * depth, ' '), line_of(i, program.instructions[i]), "\n");
+    lines +=
+        text(std::string(2 * depth, ' '), "%", i, " = ", to_string(program.instructions[i]), "\n");
     depth += opcode >= TENON_IR_IF && opcode <= TENON_IR_EACH ? 1 : 0;
   }
   return lines;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "../emit_instruction.hpp"
 #include "subnormals.hpp"
 #include "tenon/sdk/gpu/split_layout.hpp"
 
@@ -118,11 +117,12 @@ std::string define_decoder(Source& source, int32_t index) {
                  ? read_element(TENON_TYPE_I32, split_arrays(source, index).table, number)
                  : text(define_table(source, *value.scheme), "[", number, "]");
     };
-    const Emitted decoder = (emulates_subnormals(source.plan) ? emit_gradual : emit)(
+    const Emitted decoder = emit(
         value.scheme->decoder, source.plan.target.dialect,
         {.inputs = {"j", block_scale_of(source, index, "block"), tensor_scale_of(source, index)},
          .block_bits = block_bits,
-         .table_word = table_word});
+         .table_word = table_word,
+         .gradual = emulates_subnormals(source.plan)});
     source.function("float", name, "tn_index block, int j",
                     text(decoder.statements, "return ", decoder.results[0], ";"));
   }
@@ -380,8 +380,8 @@ std::string evaluate_map(Source& source, const Node& map, const Run& run, Held& 
       names.symbols[symbol] = source.wide(text("symbol", symbol), launch_dim({1, symbol}));
     }
   }
-  const Emitted emitted = (source.plan.target.flushes_subnormals ? emit_gradual : emit)(
-      map.expression, source.plan.target.dialect, names);
+  names.gradual = source.plan.target.flushes_subnormals;
+  const Emitted emitted = emit(map.expression, source.plan.target.dialect, names);
   std::string body = emitted.statements;
   for (size_t i = 0; i < map.outputs.size(); ++i) {
     code += held.add(source, map.outputs[i], run, false);

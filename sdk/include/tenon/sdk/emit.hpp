@@ -27,6 +27,8 @@ struct SourceNames {
   std::function<std::string(const std::string& number)> table_word{};
   /// Starts the name of each variable, so that several expressions can share a scope.
   std::string prefix = "t";
+  /// Calls the functions that gpu::Target::flushes_subnormals lists, in place of the hardware's.
+  bool gradual = false;
 };
 
 struct Emitted {

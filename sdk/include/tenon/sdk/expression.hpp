@@ -27,6 +27,7 @@ struct OpcodeInfo {
   std::string_view name;
   int operand_count;
   Signature signature;
+  std::string_view infix{};  // C's operator for it, with its spaces
 };
 
 /// Declines an unknown opcode.
