@@ -36,33 +36,16 @@ Term Term::constant(double value) const {
                                   : builder->integer(static_cast<int64_t>(value), type());
 }
 
-Term ExpressionBuilder::input(int64_t number, TenonType type) {
-  return add({.opcode = TENON_IR_INPUT, .type = compute_type(type), .immediate = number});
-}
-
-Term ExpressionBuilder::coordinate(int64_t axis) {
-  return add({.opcode = TENON_IR_COORDINATE, .type = TENON_TYPE_I64, .immediate = axis});
-}
-
-Term ExpressionBuilder::symbol(int64_t number) {
-  return add({.opcode = TENON_IR_SYMBOL, .type = TENON_TYPE_I64, .immediate = number});
-}
-
-Term ExpressionBuilder::real(float value) {
-  return integer(Scalar::of(value).bits, TENON_TYPE_F32);
-}
-
 Term ExpressionBuilder::integer(int64_t value, TenonType type) {
   const int64_t held = type == TENON_TYPE_I32 ? static_cast<int32_t>(value) : value;
-  return add({.opcode = TENON_IR_CONSTANT, .type = type, .immediate = held});
+  return make(TENON_IR_CONSTANT, type, {}, held);
 }
 
-Term ExpressionBuilder::block_load(TenonType type, Term byte_offset) {
-  return add({TENON_IR_BLOCK_LOAD, compute_type(type), {byte_offset.index, -1, -1, -1}, type});
-}
-
-Term ExpressionBuilder::table_load(Term index) {
-  return add({TENON_IR_TABLE_LOAD, TENON_TYPE_I32, {index.index, -1, -1, -1}});
+Term ExpressionBuilder::make(TenonOpcode opcode, TenonType type,
+                             std::initializer_list<Term> operands, int64_t immediate) {
+  Instruction instruction{.opcode = opcode, .type = type, .immediate = immediate};
+  std::ranges::transform(operands, instruction.operands.begin(), &Term::index);
+  return add(instruction);
 }
 
 Term ExpressionBuilder::add(const Instruction& instruction) {
@@ -90,7 +73,6 @@ std::vector<Term> ExpressionBuilder::splice(const Expression& expression,
                                                          : add(instruction));
   }
   std::vector<Term> results;
-  results.reserve(expression.results.size());
   for (const int32_t result : expression.results) {
     results.push_back(terms[result]);
   }
@@ -126,33 +108,9 @@ Expression ExpressionBuilder::finish(const std::vector<Term>& results) const {
   return expression;
 }
 
-Term apply(TenonOpcode opcode, Term a) {
-  return a.builder->add({opcode, a.type(), {a.index, -1, -1, -1}});
-}
-
 Term apply(TenonOpcode opcode, Term a, Term b) {
   const bool compares = opcode_info(opcode).signature == Signature::Comparison;
-  const TenonType type = compares ? TenonType{TENON_TYPE_BOOL} : a.type();
-  return a.builder->add({opcode, type, {a.index, b.index, -1, -1}});
-}
-
-Term select(Term condition, Term if_true, Term if_false) {
-  return condition.builder->add(
-      {TENON_IR_SELECT, if_true.type(), {condition.index, if_true.index, if_false.index, -1}});
-}
-
-Term cast(Term a, TenonType type) {
-  return a.type() == type ? a : a.builder->add({TENON_IR_CAST, type, {a.index, -1, -1, -1}});
-}
-
-Term bitcast(Term a, TenonType type) {
-  return a.builder->add({TENON_IR_BITCAST, type, {a.index, -1, -1, -1}});
-}
-
-Term narrow(Term a, TenonType type) {
-  return a.type() == type
-             ? a
-             : a.builder->add({TENON_IR_NARROW, a.type(), {a.index, -1, -1, -1}, type});
+  return a.builder->make(opcode, compares ? TenonType{TENON_TYPE_BOOL} : a.type(), {a, b});
 }
 
 }  // namespace tenon::sdk

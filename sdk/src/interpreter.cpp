@@ -35,13 +35,7 @@ int32_t update(TenonOpcode opcode, int32_t& place, int32_t value) {
 class Interpreter::Cube {
  public:
   Cube(const Interpreter& program, const Launch& launch, int64_t number, Scalar* workspace)
-      : program_(program),
-        all_(program.instructions_),
-        launch_(launch),
-        number_(number),
-        workspace_(workspace),
-        size_(program.schedule_.cube_size),
-        width_(std::min(size_, kPlaneWidth)) {}
+      : program_(program), launch_(launch), number_(number), workspace_(workspace) {}
 
   void run() {
     std::fill_n(registers(0), size_ * program_.unit_words_, Scalar{});
@@ -213,12 +207,12 @@ class Interpreter::Cube {
   }
 
   const Interpreter& program_;
-  std::span<const Instruction> all_;
+  std::span<const Instruction> all_ = program_.instructions_;
   const Launch& launch_;
   int64_t number_;
   Scalar* workspace_;
-  int64_t size_;
-  int64_t width_;
+  int64_t size_ = program_.schedule_.cube_size;
+  int64_t width_ = std::min(size_, kPlaneWidth);
 };
 
 Interpreter::Interpreter(const Node& program, CubeSchedule schedule)

@@ -74,14 +74,21 @@ class ExpressionBuilder {
   virtual ~ExpressionBuilder() = default;
 
   /// `type` is the input's element type; the term has its compute type.
-  Term input(int64_t number, TenonType type = TENON_TYPE_F32);
-  Term coordinate(int64_t axis);
-  Term symbol(int64_t number);
-  Term real(float value);
+  Term input(int64_t number, TenonType type = TENON_TYPE_F32) {
+    return make(TENON_IR_INPUT, compute_type(type), {}, number);
+  }
+  Term coordinate(int64_t axis) { return make(TENON_IR_COORDINATE, TENON_TYPE_I64, {}, axis); }
+  Term symbol(int64_t number) { return make(TENON_IR_SYMBOL, TENON_TYPE_I64, {}, number); }
+  Term real(float value) { return integer(Scalar::of(value).bits, TENON_TYPE_F32); }
   Term integer(int64_t value, TenonType type = TENON_TYPE_I32);
-  Term block_load(TenonType type, Term byte_offset);
-  Term table_load(Term index);
+  Term block_load(TenonType type, Term byte_offset) {
+    return make(TENON_IR_BLOCK_LOAD, compute_type(type), {byte_offset}, type);
+  }
+  Term table_load(Term index) { return make(TENON_IR_TABLE_LOAD, TENON_TYPE_I32, {index}); }
 
+  /// As `add`, from the instruction's parts.
+  Term make(TenonOpcode opcode, TenonType type, std::initializer_list<Term> operands = {},
+            int64_t immediate = 0);
   /// Checks and appends an instruction, or finds an equal earlier one.
   virtual Term add(const Instruction& instruction);
   /// Appends another expression, with `inputs` in place of its own, and returns its results.
@@ -98,12 +105,18 @@ class ExpressionBuilder {
   std::vector<Instruction> instructions_;
 };
 
-Term apply(TenonOpcode opcode, Term a);
+inline Term apply(TenonOpcode opcode, Term a) { return a.builder->make(opcode, a.type(), {a}); }
 Term apply(TenonOpcode opcode, Term a, Term b);
-Term select(Term condition, Term if_true, Term if_false);
-Term cast(Term a, TenonType type);
-Term bitcast(Term a, TenonType type);
-Term narrow(Term a, TenonType type);
+inline Term select(Term condition, Term if_true, Term if_false) {
+  return condition.builder->make(TENON_IR_SELECT, if_true.type(), {condition, if_true, if_false});
+}
+inline Term cast(Term a, TenonType type) {
+  return a.type() == type ? a : a.builder->make(TENON_IR_CAST, type, {a});
+}
+inline Term bitcast(Term a, TenonType type) { return a.builder->make(TENON_IR_BITCAST, type, {a}); }
+inline Term narrow(Term a, TenonType type) {
+  return a.type() == type ? a : a.builder->make(TENON_IR_NARROW, a.type(), {a}, type);
+}
 
 inline Term operator-(Term a) { return apply(TENON_IR_NEGATE, a); }
 inline Term operator~(Term a) { return apply(TENON_IR_NOT, a); }

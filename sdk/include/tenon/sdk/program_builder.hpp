@@ -12,23 +12,35 @@
 
 namespace tenon::sdk {
 
-class ProgramBuilder;
-
 /// A buffer, a shared array or a local one.
 struct Memory {
-  ProgramBuilder* builder = nullptr;
   Term id;
 
-  Term operator[](Term offset) const;
-  Term operator[](int64_t offset) const;
-  void store(Term offset, Term value) const;
-  void store(int64_t offset, Term value) const;
+  Term operator[](Term offset) const {
+    return id.builder->make(TENON_IR_LOAD, compute_type(id.type()), {id, offset});
+  }
+  Term operator[](int64_t offset) const { return (*this)[index(offset)]; }
+  void store(Term offset, Term value) const {
+    id.builder->make(TENON_IR_STORE, TENON_TYPE_NONE, {id, offset, value});
+  }
+  void store(int64_t offset, Term value) const { store(index(offset), value); }
   /// `vector` is a local array of 2 or 4.
-  void load_vector(Term offset, const Memory& vector) const;
-  void store_vector(Term offset, const Memory& vector) const;
+  void load_vector(Term offset, const Memory& vector) const {
+    id.builder->make(TENON_IR_LOAD_VECTOR, TENON_TYPE_NONE, {id, offset, vector.id});
+  }
+  void store_vector(Term offset, const Memory& vector) const {
+    id.builder->make(TENON_IR_STORE_VECTOR, TENON_TYPE_NONE, {id, offset, vector.id});
+  }
   /// `opcode` is one of the ATOMIC ones.
-  Term atomic(TenonOpcode opcode, Term offset, Term value) const;
-  Term tile(Term offset, Term stride) const;
+  Term atomic(TenonOpcode opcode, Term offset, Term value) const {
+    return id.builder->make(opcode, TENON_TYPE_I32, {id, offset, value});
+  }
+  Term tile(Term offset, Term stride) const {
+    return id.builder->make(TENON_IR_TILE, id.type(), {id, offset, stride});
+  }
+
+ private:
+  Term index(int64_t offset) const { return id.builder->integer(offset, TENON_TYPE_I64); }
 };
 
 /// Mistakes are found when the program's request is validated.
@@ -45,20 +57,34 @@ class ProgramBuilder : public ExpressionBuilder {
 
   /// `number` counts the node's inputs, and then its outputs.
   Memory buffer(int64_t number, TenonType type) {
-    return {this, make(TENON_IR_BUFFER, type, {}, number)};
+    return {make(TENON_IR_BUFFER, type, {}, number)};
   }
   Memory shared(TenonType type, int64_t length) {
-    return {this, make(TENON_IR_SHARED, type, {}, length)};
+    return {make(TENON_IR_SHARED, type, {}, length)};
   }
   Memory local(TenonType type, int64_t length = 1) {
-    return {this, make(TENON_IR_LOCAL, type, {}, length)};
+    return {make(TENON_IR_LOCAL, type, {}, length)};
   }
 
-  void when(Term condition, const Block& then, const Block& otherwise = {});
-  void loop(Term start, Term end, Term step, const Body& body);
+  void when(Term condition, const Block& then, const Block& otherwise = {}) {
+    make(TENON_IR_IF, TENON_TYPE_NONE, {condition});
+    then();
+    if (otherwise) {
+      make(TENON_IR_ELSE, TENON_TYPE_NONE);
+      otherwise();
+    }
+    make(TENON_IR_END, TENON_TYPE_NONE);
+  }
+  void loop(Term start, Term end, Term step, const Body& body) {
+    body(make(TENON_IR_LOOP, start.type(), {start, end, step}));
+    make(TENON_IR_END, TENON_TYPE_NONE);
+  }
   /// From 0 in steps of 1.
   void loop(Term end, const Body& body) { loop(end.constant(0), end, end.constant(1), body); }
-  void each(const Body& body);
+  void each(const Body& body) {
+    body(make(TENON_IR_EACH, TENON_TYPE_I64));
+    make(TENON_IR_END, TENON_TYPE_NONE);
+  }
 
   void sync(TenonScope scope) { make(TENON_IR_SYNC, TENON_TYPE_NONE, {}, scope); }
   void async_fence() { make(TENON_IR_ASYNC_FENCE, TENON_TYPE_NONE); }
@@ -88,8 +114,6 @@ class ProgramBuilder : public ExpressionBuilder {
     return make(TENON_IR_RAY_QUERY, TENON_TYPE_I32, {scene, ray.id});
   }
 
-  Term make(TenonOpcode opcode, TenonType type, std::initializer_list<Term> operands = {},
-            int64_t immediate = 0);
   /// An equal earlier instruction may be out of sight, so none is shared.
   Term add(const Instruction& instruction) override { return append(instruction); }
 
