@@ -1,28 +1,12 @@
 // QUANTIZE, by the rule in abi/scheme.h. Each thread takes whole blocks.
 #include <cmath>
 #include <cstring>
-#include <limits>
 
 #include "ops/catalog.hpp"
+#include "tenon/sdk/quantize_rule.hpp"
 
 namespace tenon::cpu {
 namespace {
-
-/// The largest finite value of a type of codes or scales.
-float largest_value(TenonType type) {
-  switch (type) {
-    case TENON_TYPE_I8:
-    case TENON_TYPE_I4:
-    case TENON_TYPE_I2:
-      return static_cast<float>((1 << (sdk::type_info(type).bits - 1)) - 1);
-    case TENON_TYPE_F16:
-      return sdk::decode_float(type, 0x7bff);
-    case TENON_TYPE_BF16:
-      return sdk::decode_float(type, 0x7f7f);
-    default:
-      return sdk::decode_float(type, sdk::encode_float(type, std::numeric_limits<float>::max()));
-  }
-}
 
 /// Packs codes of `kBits` bits, from the low bits of each byte up.
 template <int kBits>
@@ -39,27 +23,14 @@ void pack_codes(const std::byte* codes, int64_t bytes, std::byte* target) {
 
 class BlockWriter {
  public:
-  BlockWriter(const Tier& tier, const sdk::Scheme& scheme)
-      : tier_(tier),
-        scheme_(scheme),
-        gguf_(scheme.format != TENON_FORMAT_SCALED),
-        code_type_(scheme.format == TENON_FORMAT_Q4_0   ? TenonType{TENON_TYPE_I4}
-                   : scheme.format == TENON_FORMAT_Q8_0 ? TenonType{TENON_TYPE_I8}
-                                                        : scheme.value_type),
-        scale_type_(gguf_ ? TenonType{TENON_TYPE_F16} : scheme.scale_type),
-        bits_(sdk::type_info(code_type_).bits),
-        scale_bytes_(sdk::type_bytes(scale_type_)),
-        full_range_(gguf_ ? code_type_ == TENON_TYPE_I4
-                          : sdk::compute_type(code_type_) == TENON_TYPE_I32 && !scheme.symmetric),
-        top_(largest_value(code_type_)),
-        largest_scale_(largest_value(scale_type_)) {}
+  BlockWriter(const Tier& tier, const sdk::Scheme& scheme) : tier_(tier), scheme_(scheme) {}
 
   /// Writes block number `block` from at most a block of values, under the stored tensor scale.
   void write(const float* values, int64_t count, float tensor_scale,
              sdk::QuantizedParts<std::byte> target, int64_t block) const {
     std::byte* data = target.data + block * scheme_.block_bytes;
     float step = tensor_scale;
-    if (scale_type_ != TENON_TYPE_NONE) {
+    if (rule_.scale_type != TENON_TYPE_NONE) {
       step *= write_scale(tier_.rows.peak(values, count), tensor_scale,
                           gguf_ ? data : target.scales + block * scale_bytes_);
     }
@@ -67,8 +38,8 @@ class BlockWriter {
       const int64_t present = std::clamp<int64_t>(count - tile.first, 0, tile.count);
       const int64_t bytes = (tile.count * bits_ + 7) / 8;
       std::byte codes[kTile];
-      tier_.elements.encode(code_type_, values + std::min(tile.first, count), present, step,
-                            full_range_ ? -top_ - 1 : -top_, top_, codes);
+      tier_.elements.encode(rule_.value_type, values + std::min(tile.first, count), present, step,
+                            rule_.full_range ? -top_ - 1 : -top_, top_, codes);
       std::fill(codes + present, codes + sdk::round_up(tile.count, 4), std::byte{});
       pack(codes, bytes, data + (gguf_ ? scale_bytes_ : tile.first * bits_ / 8));
     });
@@ -77,12 +48,13 @@ class BlockWriter {
  private:
   /// Returns the scale as stored.
   float write_scale(float peak, float tensor_scale, std::byte* target) const {
-    const float ideal =
-        full_range_ && scale_type_ != TENON_TYPE_E8M0 ? peak / -(top_ + 1) : std::fabs(peak) / top_;
+    const float ideal = rule_.full_range && rule_.scale_type != TENON_TYPE_E8M0
+                            ? peak / -(top_ + 1)
+                            : std::fabs(peak) / top_;
     const float scale = tensor_scale == 0 ? 0 : ideal / tensor_scale;
     uint32_t bits =
-        sdk::encode_float(scale_type_, std::clamp(scale, -largest_scale_, largest_scale_));
-    const float stored = sdk::decode_float(scale_type_, bits);
+        sdk::encode_float(rule_.scale_type, std::clamp(scale, -largest_scale_, largest_scale_));
+    const float stored = sdk::decode_float(rule_.scale_type, bits);
     bits = stored == 0 ? 0 : bits;
     std::memcpy(target, &bits, scale_bytes_);
     return stored;
@@ -105,14 +77,12 @@ class BlockWriter {
 
   const Tier& tier_;
   const sdk::Scheme& scheme_;
-  bool gguf_;
-  TenonType code_type_;
-  TenonType scale_type_;
-  int bits_;
-  int64_t scale_bytes_;
-  bool full_range_;
-  float top_;
-  float largest_scale_;
+  sdk::QuantizeRule rule_ = sdk::QuantizeRule::of(scheme_);
+  bool gguf_ = scheme_.format != TENON_FORMAT_SCALED;
+  int bits_ = sdk::type_info(rule_.value_type).bits;
+  int64_t scale_bytes_ = sdk::type_bytes(rule_.scale_type);
+  float top_ = sdk::largest_value(rule_.value_type);
+  float largest_scale_ = sdk::largest_value(rule_.scale_type);
 };
 
 class Quantize : public Operation {

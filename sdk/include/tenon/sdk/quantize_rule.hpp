@@ -15,6 +15,6 @@ struct QuantizeRule {
 };
 
 /// The largest code or scale of a type.
-float largest_value(TenonType type);
+inline float largest_value(TenonType type) { return type_info(type).largest; }
 
 }  // namespace tenon::sdk

@@ -59,8 +59,5 @@ void dequantize(const Scheme& scheme, QuantizedParts<const std::byte> source, in
 float peak_of(std::span<const float> values);
 /// Stores the tensor scale that goes with a tensor's peak.
 void write_tensor_scale(const Scheme& scheme, float peak, std::byte* target);
-/// Writes block number `block` from at most a block of values, under the stored tensor scale.
-void quantize_block(const Scheme& scheme, std::span<const float> values,
-                    QuantizedParts<std::byte> target, int64_t block);
 
 }  // namespace tenon::sdk

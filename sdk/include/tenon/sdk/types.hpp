@@ -16,6 +16,7 @@ struct TypeInfo {
   int bits;
   TenonType compute_type;  // what a load widens it to
   bool scheme_only;
+  float largest = 0x1.fffffep127F;  // as a code or a scale of a scheme
 };
 
 /// Declines an unknown type.
