@@ -56,24 +56,31 @@ double work_of(const Expression& expression) {
 }
 
 /// Walks a program as one unit does, far enough to count the turns of its loops.
-class LoopCounter {
- public:
-  /// `place` is 0 for the first unit, element and turn, and 1 for the last.
-  LoopCounter(SymbolValues symbols, double cubes, double units, double count, double place)
-      : symbols_(symbols), cubes_(cubes), units_(units), count_(count), place_(place) {}
+struct LoopCounter {
+  struct Block {
+    double runs;
+    bool has_allowance;  // nested loops share one, which would otherwise grow out of all bounds
+  };
+
+  SymbolValues symbols;
+  double cubes;
+  double units;
+  double count;
+  double place;  // 0 for the first unit, element and turn, and 1 for the last
+  std::vector<double> values{};
 
   /// The work of the whole grid, if all units were like this one.
   double work_of_grid(const Expression& program) {
     double work = 0;
-    std::vector<Block> blocks{{cubes_ * units_, false}};
+    std::vector<Block> blocks{{cubes * units, false}};
     for (const Instruction& instruction : program.instructions) {
-      values_.push_back(value_of(instruction));
+      values.push_back(value_of(instruction));
       work += blocks.back().runs * work_of(instruction);
       if (instruction.opcode == TENON_IR_IF) {
         blocks.push_back(blocks.back());
       } else if (instruction.opcode == TENON_IR_EACH) {
         blocks.push_back(blocks.back());
-        blocks.back().runs *= std::ceil(count_ / (cubes_ * units_));
+        blocks.back().runs *= std::ceil(count / (cubes * units));
       } else if (instruction.opcode == TENON_IR_LOOP) {
         blocks.push_back(inside(instruction, blocks.back()));
       } else if (instruction.opcode == TENON_IR_END) {
@@ -83,14 +90,8 @@ class LoopCounter {
     return work;
   }
 
- private:
-  struct Block {
-    double runs;
-    bool has_allowance;  // nested loops share one, which would otherwise grow out of all bounds
-  };
-
   double operand(const Instruction& instruction, int number) const {
-    return instruction.operands[number] >= 0 ? values_[instruction.operands[number]] : NAN;
+    return instruction.operands[number] >= 0 ? values[instruction.operands[number]] : NAN;
   }
 
   Block inside(const Instruction& loop, Block outside) const {
@@ -109,19 +110,19 @@ class LoopCounter {
       case TENON_IR_CONSTANT:
         return static_cast<double>(instruction.immediate);
       case TENON_IR_SYMBOL:
-        return static_cast<double>(symbols_[instruction.immediate]);
+        return static_cast<double>(symbols[instruction.immediate]);
       case TENON_IR_UNIT:
-        return place_ * (units_ - 1);
+        return place * (units - 1);
       case TENON_IR_CUBE:
-        return place_ * (cubes_ - 1);
+        return place * (cubes - 1);
       case TENON_IR_EACH:
-        return place_ * (count_ - 1);
+        return place * (count - 1);
       case TENON_IR_LOOP:
-        return place_ == 0 ? a : b - 1;
+        return place == 0 ? a : b - 1;
       case TENON_IR_CUBE_SIZE:
-        return units_;
+        return units;
       case TENON_IR_CUBE_COUNT:
-        return cubes_;
+        return cubes;
       case TENON_IR_PLANE_WIDTH:
         return 32;
       case TENON_IR_CAST:
@@ -148,13 +149,6 @@ class LoopCounter {
         return NAN;
     }
   }
-
-  SymbolValues symbols_;
-  double cubes_;
-  double units_;
-  double count_;
-  double place_;
-  std::vector<double> values_;
 };
 
 double count_at(const Value& value, SymbolValues symbols) {
@@ -226,9 +220,9 @@ double work_of_attention(const Request& request, const Node& node, SymbolValues 
 
 double work_of_program(const Node& node, const gpu::Dispatch& dispatch, SymbolValues symbols) {
   const auto from = [&](double place) {
-    return LoopCounter(symbols, static_cast<double>(dispatch.cubes(symbols)),
+    return LoopCounter{symbols, static_cast<double>(dispatch.cubes(symbols)),
                        static_cast<double>(dispatch.units),
-                       static_cast<double>(count_of(node).at(symbols)), place)
+                       static_cast<double>(count_of(node).at(symbols)), place}
         .work_of_grid(node.expression);
   };
   return std::max(from(0), from(1));
