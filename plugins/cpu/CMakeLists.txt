@@ -3,12 +3,8 @@ add_library(tenon_cpu_threads OBJECT processors.cpp thread_pool.cpp)
 target_include_directories(tenon_cpu_threads PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(tenon_cpu_threads PUBLIC Threads::Threads)
 
-tenon_add_plugin(cpu
-  buffer.cpp device.cpp plugin.cpp queue.cpp tiers.cpp
-  ops/attention.cpp ops/attention_few.cpp ops/attention_many.cpp ops/decoder.cpp ops/indexing.cpp
-  ops/left_side.cpp ops/map.cpp ops/matmul.cpp ops/operation.cpp ops/panel_layout.cpp
-  ops/product.cpp ops/program.cpp ops/quantize.cpp ops/reduce.cpp ops/rope.cpp ops/rows.cpp
-  ops/interpreted.cpp ops/rounded_product.cpp ops/view.cpp)
+file(GLOB operations CONFIGURE_DEPENDS ops/*.cpp)
+tenon_add_plugin(cpu buffer.cpp plugin.cpp queue.cpp tiers.cpp ${operations})
 target_link_libraries(tenon_cpu PRIVATE tenon_cpu_threads)
 # Scratch memory and registers hold whichever type the step at hand needs.
 target_compile_options(tenon_cpu PRIVATE -fno-strict-aliasing)

@@ -1,13 +1,155 @@
 // The plugin's entry point. Its one device is the host's processor.
 #include <algorithm>
 
-#include "device.hpp"
+#include "buffer.hpp"
+#include "ops/catalog.hpp"
 #include "processors.hpp"
+#include "queue.hpp"
 #include "tenon/sdk/interpreter.hpp"
 #include "tiers.hpp"
 
 namespace tenon::cpu {
 namespace {
+
+/// The most that packing may add to a constant, in hundredths of its size.
+constexpr int64_t kPackingOverhead = 3;
+
+OperationPointer make_operation(const Setup& setup) {
+  if (std::holds_alternative<sdk::MatmulForm>(setup.form)) {
+    return make_matmul(setup);
+  }
+  switch (setup.node().op) {
+    case TENON_OP_MAP:
+      return make_map(setup);
+    case TENON_OP_REDUCE:
+      return make_reduce(setup);
+    case TENON_OP_GATHER:
+    case TENON_OP_SCATTER:
+      return make_indexing(setup);
+    case TENON_OP_DEQUANTIZE:
+      return make_dequantize(setup);
+    case TENON_OP_QUANTIZE:
+      return make_quantize(setup);
+    case TENON_OP_RMS_NORM:
+    case TENON_OP_LAYER_NORM:
+    case TENON_OP_SOFTMAX:
+      return make_rows(setup);
+    case TENON_OP_ROPE:
+      return make_rope(setup);
+    case TENON_OP_ATTENTION:
+      return make_attention(setup);
+    case TENON_OP_PROGRAM:
+      return make_interpreted(setup);
+    default:
+      sdk::decline("the CPU plugin has no kernel for ", sdk::op_name(setup.node().op));
+  }
+}
+
+sdk::Candidate candidate_of(const Setup& setup) {
+  if (std::holds_alternative<sdk::MatmulForm>(setup.form)) {
+    return matmul_candidate(setup);
+  }
+  TenonDeviceInfo limits{};
+  sdk::Interpreter::describe(limits);
+  const sdk::Node& node = setup.node();
+  return node.op == TENON_OP_PROGRAM ? sdk::program_candidate(node, limits)
+                                     : sdk::Candidate{std::string(sdk::op_name(node.op))};
+}
+
+bool is_weight(const sdk::Use& use) {
+  const sdk::Node& node = use.request.nodes[0];
+  return node.op == TENON_OP_MATMUL && node.inputs[1] == use.operand;
+}
+
+bool reads_rows(const sdk::Use& use) {
+  const TenonOp op = use.request.nodes[0].op;
+  return op == TENON_OP_MATMUL || op == TENON_OP_GATHER || op == TENON_OP_DEQUANTIZE;
+}
+
+/// An opening of the processor: it turns requests into operations, and lays out weights.
+class Device : public sdk::Device {
+ public:
+  Device(const Tier& tier, std::shared_ptr<ThreadPool> pool, uint64_t memory_bytes)
+      : pool_(std::move(pool)), machine_{tier, *pool_}, memory_bytes_(memory_bytes) {}
+
+  std::shared_ptr<sdk::Buffer> allocate(uint64_t bytes) override {
+    health_.check();
+    // A system that overcommits would grant this, and end the process when it is used.
+    if (bytes > memory_bytes_) {
+      sdk::fail(TENON_OUT_OF_MEMORY, "the host has no memory for a buffer of ", bytes,
+                " bytes: the process may use ", memory_bytes_);
+    }
+    return std::make_shared<Buffer>(bytes);
+  }
+
+  std::shared_ptr<sdk::Queue> create_queue() override {
+    health_.check();
+    return make_queue(machine_, health_);
+  }
+
+  std::vector<sdk::Candidate> propose(const sdk::Request& request) override {
+    Setup setup{machine_, request};
+    sdk::Candidate candidate = candidate_of(setup);
+    setup.schedule = candidate.default_schedule();
+    make_operation(setup);  // planning is cheap, and declines whatever `prepare` would
+    return {std::move(candidate)};
+  }
+
+  std::shared_ptr<sdk::Kernel> prepare(const sdk::Request& request,
+                                       const sdk::Candidate& /*candidate*/,
+                                       const sdk::Schedule& schedule) override {
+    health_.check();
+    return make_operation({.machine = machine_, .request = request, .schedule = schedule});
+  }
+
+  sdk::Extensions extensions() const override {
+    return {.replay = true,
+            .packing = true,
+            .timestamps = true,
+            .faults = true,
+            .temperature = true,
+            .external = true};
+  }
+
+  std::shared_ptr<sdk::Buffer> wrap_memory(void* address, uint64_t /*bytes*/) override {
+    return std::make_shared<Buffer>(address);
+  }
+
+  double temperature() override {
+    const std::optional<double> celsius = processor_temperature();
+    if (!celsius) {
+      sdk::fail(TENON_UNAVAILABLE, "hwmon lists no sensor of a processor");
+    }
+    return *celsius;
+  }
+
+  std::shared_ptr<sdk::Replay> record(std::vector<sdk::Launch> launches) override {
+    auto replay = std::make_shared<Replay>();
+    replay->launches = std::move(launches);
+    return replay;
+  }
+
+  sdk::Layout choose_layout(std::span<const sdk::Use> uses) override {
+    const sdk::Value& value = uses[0].request.values[uses[0].operand];
+    const bool suits = std::ranges::all_of(uses, [&](const sdk::Use& use) {
+      const sdk::Value& seen = use.request.values[use.operand];
+      return reads_rows(use) && seen.shape == value.shape &&
+             PanelLayout::of_constant(machine_.tier, seen);
+    });
+    const std::optional<PanelLayout> layout = PanelLayout::of_constant(machine_.tier, value);
+    if (!layout || !suits || std::ranges::none_of(uses, is_weight) ||
+        layout->bytes() * 100 > layout->plain_bytes() * (100 + kPackingOverhead)) {
+      return {};
+    }
+    return {PanelLayout::kId, static_cast<uint64_t>(layout->bytes())};
+  }
+
+ private:
+  std::shared_ptr<ThreadPool> pool_;
+  Machine machine_;
+  uint64_t memory_bytes_;
+  Health health_;
+};
 
 /// A setting of 0 leaves the choice to the plugin.
 int thread_count(const sdk::Host& host) {
@@ -19,13 +161,7 @@ int thread_count(const sdk::Host& host) {
 
 class Instance : public sdk::Instance {
  public:
-  explicit Instance(const sdk::Host& host)
-      : host_(host),
-        tier_(choose_tier(host.word_setting("tier"))),
-        threads_(thread_count(host)),
-        memory_bytes_(usable_memory_bytes()),
-        name_(processor_name()),
-        driver_(sdk::text("tenon-cpu ", TENON_VERSION, " ", tier_.name)) {}
+  explicit Instance(const sdk::Host& host) : host_(host) {}
 
   uint32_t device_count() const override { return 1; }
 
@@ -64,11 +200,11 @@ class Instance : public sdk::Instance {
 
  private:
   const sdk::Host& host_;
-  Tier tier_;
-  int threads_;
-  uint64_t memory_bytes_;
-  std::string name_;
-  std::string driver_;
+  Tier tier_ = choose_tier(host_.word_setting("tier"));
+  int threads_ = thread_count(host_);
+  uint64_t memory_bytes_ = usable_memory_bytes();
+  std::string name_ = processor_name();
+  std::string driver_ = sdk::text("tenon-cpu ", TENON_VERSION, " ", tier_.name);
   std::mutex mutex_;
   std::weak_ptr<ThreadPool> pool_;
 };

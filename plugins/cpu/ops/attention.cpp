@@ -7,18 +7,13 @@ namespace {
 
 class Attention : public Operation {
  public:
-  Attention(const Machine& machine, const sdk::Request& request, const sdk::Node& node)
-      : Operation(machine, request),
-        node_(node),
-        shape_(request, node),
-        few_(*this, shape_),
-        many_(*this, shape_) {}
+  using Operation::Operation;
 
   void run(const Frame& frame) const override {
-    if (frame[node_.outputs[0]].geometry().count() == 0) {
+    if (frame[node().outputs[0]].geometry().count() == 0) {
       return;
     }
-    const AttentionLaunch launch(frame, node_, shape_);
+    const AttentionLaunch launch(frame, shape_);
     if (launch.query_count() == 1 || launch.query_count() * shape_.group_heads < kPanel) {
       few_.run(frame, launch);
     } else {
@@ -27,35 +22,12 @@ class Attention : public Operation {
   }
 
  private:
-  const sdk::Node& node_;
-  AttentionShape shape_;
-  FewQueries few_;
-  ManyQueries many_;
+  AttentionShape shape_{*this, node()};
+  FewQueries few_{shape_};
+  ManyQueries many_{shape_};
 };
 
 }  // namespace
-
-AttentionShape::AttentionShape(const sdk::Request& request, const sdk::Node& node)
-    : heads(request.values[node.inputs[0]].size(2).factor),
-      groups(request.values[node.inputs[1]].size(2).factor),
-      group_heads(heads / groups),
-      key_size(request.values[node.inputs[1]].size(3).factor),
-      value_size(request.values[node.inputs[2]].size(3).factor),
-      scale(static_cast<float>(node.real(TENON_ATTRIBUTE_SCALE))),
-      causal(node.integer(TENON_ATTRIBUTE_CAUSAL) != 0),
-      window(node.integer(TENON_ATTRIBUTE_WINDOW)) {}
-
-AttentionLaunch::AttentionLaunch(const Frame& frame, const sdk::Node& node,
-                                 const AttentionShape& shape)
-    : frame_(frame),
-      shape_(shape),
-      queries_(frame[node.inputs[0]]),
-      keys_(frame[node.inputs[1]]),
-      values_(frame[node.inputs[2]]),
-      lengths_(frame.optional(node.input(3))),
-      mask_(frame.optional(node.input(4))),
-      pages_(frame.optional(node.input(5))),
-      output_(frame[node.outputs[0]]) {}
 
 Range AttentionLaunch::visible_keys(int64_t batch, int64_t query) const {
   const int64_t room = keys_.size(1) * (pages_ != nullptr ? pages_->size(1) : 1);
@@ -125,9 +97,6 @@ void AttentionLaunch::write_output(const Query& query, float* sums, float total)
   output_.write({row_of(query) * shape_.value_size, shape_.value_size}, sums);
 }
 
-OperationPointer make_attention(const Machine& machine, const sdk::Request& request,
-                                const sdk::Node& node) {
-  return std::make_shared<Attention>(machine, request, node);
-}
+OperationPointer make_attention(const Setup& setup) { return std::make_shared<Attention>(setup); }
 
 }  // namespace tenon::cpu

@@ -10,16 +10,20 @@ constexpr int64_t kKeyTile = 64;
 
 /// The sizes and attributes that a request fixes.
 struct AttentionShape {
-  AttentionShape(const sdk::Request& request, const sdk::Node& node);
+  Operation& owner;
+  const sdk::Node& node;
+  int64_t heads = owner.largest(node.inputs[0], 2);
+  int64_t groups = owner.largest(node.inputs[1], 2);
+  int64_t group_heads = heads / groups;
+  int64_t key_size = owner.largest(node.inputs[1], 3);
+  int64_t value_size = owner.largest(node.inputs[2], 3);
+  float scale = static_cast<float>(node.real(TENON_ATTRIBUTE_SCALE));
+  bool causal = node.integer(TENON_ATTRIBUTE_CAUSAL) != 0;
+  int64_t window = node.integer(TENON_ATTRIBUTE_WINDOW);
 
-  int64_t heads;
-  int64_t groups;
-  int64_t group_heads;
-  int64_t key_size;
-  int64_t value_size;
-  float scale;
-  bool causal;
-  int64_t window;
+  Scratch<float> floats_for_each_thread(int64_t count) const {
+    return owner.reserve_for_each_thread<float>(count);
+  }
 };
 
 /// One query of one head.
@@ -31,7 +35,7 @@ struct Query {
 
 class AttentionLaunch {
  public:
-  AttentionLaunch(const Frame& frame, const sdk::Node& node, const AttentionShape& shape);
+  AttentionLaunch(const Frame& frame, const AttentionShape& shape) : frame_(frame), shape_(shape) {}
 
   int64_t batches() const { return queries_.size(0); }
   int64_t query_count() const { return queries_.size(1); }
@@ -72,19 +76,19 @@ class AttentionLaunch {
 
   const Frame& frame_;
   const AttentionShape& shape_;
-  const View& queries_;
-  const View& keys_;
-  const View& values_;
-  const View* lengths_;
-  const View* mask_;
-  const View* pages_;
-  const View& output_;
+  const View& queries_ = frame_[shape_.node.inputs[0]];
+  const View& keys_ = frame_[shape_.node.inputs[1]];
+  const View& values_ = frame_[shape_.node.inputs[2]];
+  const View* lengths_ = frame_.optional(shape_.node.input(3));
+  const View* mask_ = frame_.optional(shape_.node.input(4));
+  const View* pages_ = frame_.optional(shape_.node.input(5));
+  const View& output_ = frame_[shape_.node.outputs[0]];
 };
 
 /// For a few queries. Each streams its keys from memory, which threads share by group and by range.
 class FewQueries {
  public:
-  FewQueries(Operation& owner, const AttentionShape& shape);
+  explicit FewQueries(const AttentionShape& shape) : shape_(shape) {}
 
   void run(const Frame& frame, const AttentionLaunch& launch) const;
 
@@ -97,32 +101,38 @@ class FewQueries {
              int64_t splits) const;
 
   const AttentionShape& shape_;
-  int64_t key_stride_;
-  int64_t value_stride_;
-  int64_t state_size_;  // a head's sums, then their peak and total
-  int64_t most_splits_;
-  Scratch<float> queries_;
-  Scratch<float> scores_;
-  Scratch<float> tile_;
-  Scratch<float> own_states_;
-  Scratch<float> split_states_;
+  int64_t key_stride_ = sdk::round_up(shape_.key_size, kPanel);
+  int64_t value_stride_ = sdk::round_up(shape_.value_size, kPanel);
+  int64_t state_size_ = value_stride_ + kPanel;  // a head's sums, then their peak and total
+  int64_t most_splits_ = shape_.owner.machine.pool.threads();
+  Scratch<float> queries_ = shape_.floats_for_each_thread(shape_.heads * key_stride_);
+  Scratch<float> scores_ = shape_.floats_for_each_thread(shape_.group_heads * kKeyTile);
+  Scratch<float> tile_ =
+      shape_.floats_for_each_thread(kKeyTile * std::max(key_stride_, value_stride_));
+  Scratch<float> own_states_ = shape_.floats_for_each_thread(shape_.heads * state_size_);
+  Scratch<float> split_states_ =
+      shape_.owner.reserve_shared<float>(most_splits_ * shape_.heads * state_size_);
 };
 
 /// For many queries. The heads of one group, for some queries, are the columns of two matrix
 /// products, so that the softmax never crosses lanes.
 class ManyQueries {
  public:
-  ManyQueries(Operation& owner, const AttentionShape& shape);
+  explicit ManyQueries(const AttentionShape& shape) : shape_(shape) {}
 
   void run(const Frame& frame, const AttentionLaunch& launch) const;
 
  private:
   class Task;
 
+  /// The columns that share each tile of keys, once that is widened.
+  static constexpr int64_t kColumns = 8 * kPanel;
+
   const AttentionShape& shape_;
-  Scratch<float> queries_;
-  Scratch<float> outputs_;
-  Scratch<float> tile_;
+  Scratch<float> queries_ = shape_.floats_for_each_thread(kColumns * shape_.key_size);
+  Scratch<float> outputs_ = shape_.floats_for_each_thread(kColumns * shape_.value_size);
+  Scratch<float> tile_ =
+      shape_.floats_for_each_thread(kKeyTile * (shape_.key_size + shape_.value_size));
 };
 
 }  // namespace tenon::cpu

@@ -13,18 +13,6 @@ float shift_of(float peak) { return peak == kNoPeak ? 0 : peak; }
 
 }  // namespace
 
-FewQueries::FewQueries(Operation& owner, const AttentionShape& shape)
-    : shape_(shape),
-      key_stride_(sdk::round_up(shape.key_size, kPanel)),
-      value_stride_(sdk::round_up(shape.value_size, kPanel)),
-      state_size_(value_stride_ + kPanel),
-      most_splits_(owner.machine().pool.threads()),
-      queries_(owner.reserve_for_each_thread<float>(shape.heads * key_stride_)),
-      scores_(owner.reserve_for_each_thread<float>(shape.group_heads * kKeyTile)),
-      tile_(owner.reserve_for_each_thread<float>(kKeyTile * std::max(key_stride_, value_stride_))),
-      own_states_(owner.reserve_for_each_thread<float>(shape.heads * state_size_)),
-      split_states_(owner.reserve_shared<float>(most_splits_ * shape.heads * state_size_)) {}
-
 void FewQueries::add_tile(const Frame& frame, const AttentionLaunch& launch, int thread,
                           Query first, Range tile, float* states) const {
   const Tier& tier = frame.tier;

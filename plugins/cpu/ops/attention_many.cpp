@@ -6,8 +6,6 @@
 namespace tenon::cpu {
 namespace {
 
-/// The columns that share each tile of keys, once that is widened.
-constexpr int64_t kColumns = 8 * kPanel;
 constexpr int64_t kScoresInPanel = kKeyTile * kPanel;
 
 }  // namespace
@@ -23,11 +21,9 @@ class ManyQueries::Task {
         batch_(batch),
         group_(group),
         columns_(columns),
-        width_(tier_.floats.tile_panels * kPanel),
         queries_(frame.at(plan.queries_, thread)),
         outputs_(frame.at(plan.outputs_, thread)),
-        keys_(frame.at(plan.tile_, thread)),
-        values_(keys_ + kKeyTile * shape_.key_size) {}
+        keys_(frame.at(plan.tile_, thread)) {}
 
   void run() {
     start();
@@ -201,22 +197,16 @@ class ManyQueries::Task {
   int64_t batch_;
   int64_t group_;
   Range columns_;
-  int64_t width_;   // the columns of one product
-  float* queries_;  // panels of [key_size]
-  float* outputs_;  // panels of [value_size]
+  int64_t width_ = tier_.floats.tile_panels * kPanel;  // the columns of one product
+  float* queries_;                                     // panels of [key_size]
+  float* outputs_;                                     // panels of [value_size]
   float* keys_;
-  float* values_;
+  float* values_ = keys_ + kKeyTile * shape_.key_size;
   std::array<Range, kColumns> visible_{};
   std::array<float, kColumns> peaks_{};
   std::array<float, kColumns> totals_{};
   alignas(64) std::array<float, kScoresInPanel> mask_{};
 };
-
-ManyQueries::ManyQueries(Operation& owner, const AttentionShape& shape)
-    : shape_(shape),
-      queries_(owner.reserve_for_each_thread<float>(kColumns * shape.key_size)),
-      outputs_(owner.reserve_for_each_thread<float>(kColumns * shape.value_size)),
-      tile_(owner.reserve_for_each_thread<float>(kKeyTile * (shape.key_size + shape.value_size))) {}
 
 void ManyQueries::run(const Frame& frame, const AttentionLaunch& launch) const {
   const Range columns{0, launch.query_count() * shape_.group_heads};

@@ -1,40 +1,25 @@
-// The operation for each form of request. The request outlives it.
+// The operation for each form of request.
 #pragma once
 
 #include "ops/operation.hpp"
-#include "tenon/sdk/forms.hpp"
 
 namespace tenon::cpu {
 
 using OperationPointer = std::shared_ptr<Operation>;
 
-OperationPointer make_map(const Machine& machine, const sdk::Request& request,
-                          const sdk::Node& node);
+OperationPointer make_map(const Setup& setup);
 /// GATHER and SCATTER.
-OperationPointer make_indexing(const Machine& machine, const sdk::Request& request,
-                               const sdk::Node& node);
-OperationPointer make_dequantize(const Machine& machine, const sdk::Request& request,
-                                 const sdk::Node& node);
-OperationPointer make_quantize(const Machine& machine, const sdk::Request& request,
-                               const sdk::Node& node);
-OperationPointer make_rope(const Machine& machine, const sdk::Request& request,
-                           const sdk::Node& node);
-OperationPointer make_attention(const Machine& machine, const sdk::Request& request,
-                                const sdk::Node& node);
-
-OperationPointer make_reduce(const Machine& machine, const sdk::Request& request,
-                             const sdk::RowForm& form);
+OperationPointer make_indexing(const Setup& setup);
+OperationPointer make_dequantize(const Setup& setup);
+OperationPointer make_quantize(const Setup& setup);
+OperationPointer make_rope(const Setup& setup);
+OperationPointer make_attention(const Setup& setup);
+OperationPointer make_reduce(const Setup& setup);
 /// Norms and softmax.
-OperationPointer make_rows(const Machine& machine, const sdk::Request& request,
-                           const sdk::RowForm& form);
+OperationPointer make_rows(const Setup& setup);
+OperationPointer make_interpreted(const Setup& setup);
 
-sdk::Candidate interpreted_candidate(const sdk::Node& node);
-OperationPointer make_interpreted(const Machine& machine, const sdk::Request& request,
-                                  const sdk::Node& node, const sdk::Schedule& schedule);
-
-sdk::Candidate matmul_candidate(const Machine& machine, const sdk::Request& request,
-                                const sdk::MatmulForm& form);
-OperationPointer make_matmul(const Machine& machine, const sdk::Request& request,
-                             const sdk::MatmulForm& form, const sdk::Schedule& schedule);
+sdk::Candidate matmul_candidate(const Setup& setup);
+OperationPointer make_matmul(const Setup& setup);
 
 }  // namespace tenon::cpu

@@ -18,17 +18,16 @@ void copy_elements(const View* source, Range elements, const View& target, int64
 
 class Indexing : public Operation {
  public:
-  Indexing(const Machine& machine, const sdk::Request& request, const sdk::Node& node)
-      : Operation(machine, request), node_(node) {}
+  using Operation::Operation;
 
   void run(const Frame& frame) const override {
-    const View& input = frame[node_.inputs[0]];
-    const View& output = frame[node_.outputs[0]];
+    const View& input = frame[node().inputs[0]];
+    const View& output = frame[node().outputs[0]];
     const bool same_type = input.type() == output.type() && input.plain();
     const View source = same_type ? input.as_bits() : input;
     const View target = same_type ? output.as_bits() : output;
-    const View& indices = frame[node_.inputs[1]];
-    const bool gather = node_.op == TENON_OP_GATHER;
+    const View& indices = frame[node().inputs[1]];
+    const bool gather = node().op == TENON_OP_GATHER;
     const int64_t table_rows = (gather ? source : target).size(0);
     const int64_t count = (gather ? target : source).geometry().count();
     const int64_t length = count == 0 ? 0 : count / indices.size(0);
@@ -49,37 +48,24 @@ class Indexing : public Operation {
       }
     });
   }
-
- private:
-  const sdk::Node& node_;
 };
 
 class Dequantize : public Operation {
  public:
-  Dequantize(const Machine& machine, const sdk::Request& request, const sdk::Node& node)
-      : Operation(machine, request), node_(node) {}
+  using Operation::Operation;
 
   void run(const Frame& frame) const override {
-    const View& source = frame[node_.inputs[0]];
+    const View& source = frame[node().inputs[0]];
     frame.for_ranges(source.geometry().count(), kDecodeTaskElements, [&](Range elements, int) {
-      copy_elements(&source, elements, frame[node_.outputs[0]], elements.first);
+      copy_elements(&source, elements, frame[node().outputs[0]], elements.first);
     });
   }
-
- private:
-  const sdk::Node& node_;
 };
 
 }  // namespace
 
-OperationPointer make_indexing(const Machine& machine, const sdk::Request& request,
-                               const sdk::Node& node) {
-  return std::make_shared<Indexing>(machine, request, node);
-}
+OperationPointer make_indexing(const Setup& setup) { return std::make_shared<Indexing>(setup); }
 
-OperationPointer make_dequantize(const Machine& machine, const sdk::Request& request,
-                                 const sdk::Node& node) {
-  return std::make_shared<Dequantize>(machine, request, node);
-}
+OperationPointer make_dequantize(const Setup& setup) { return std::make_shared<Dequantize>(setup); }
 
 }  // namespace tenon::cpu

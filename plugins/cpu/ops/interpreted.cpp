@@ -7,19 +7,12 @@ namespace {
 
 class Interpreted : public Operation {
  public:
-  Interpreted(const Machine& machine, const sdk::Request& request, const sdk::Node& node,
-              const sdk::Schedule& schedule)
-      : Operation(machine, request),
-        node_(node),
-        interpreter_(node, sdk::CubeSchedule::of(schedule)),
-        buffers_(reserve_shared<sdk::Interpreter::Buffer>(std::ssize(node.inputs) +
-                                                          std::ssize(node.outputs))),
-        workspace_(reserve_for_each_thread<sdk::Scalar>(interpreter_.workspace_words())) {}
+  using Operation::Operation;
 
   void run(const Frame& frame) const override {
     sdk::Interpreter::Buffer* buffers = frame.at(buffers_);
     size_t count = 0;
-    for (const std::vector<int32_t>* operands : {&node_.inputs, &node_.outputs}) {
+    for (const std::vector<int32_t>* operands : {&node().inputs, &node().outputs}) {
       for (const int32_t operand : *operands) {
         const sdk::Geometry& geometry = frame[operand].geometry();
         buffers[count++] =
@@ -36,23 +29,17 @@ class Interpreted : public Operation {
   }
 
  private:
-  const sdk::Node& node_;
-  sdk::Interpreter interpreter_;
-  Scratch<sdk::Interpreter::Buffer> buffers_;
-  Scratch<sdk::Scalar> workspace_;
+  sdk::Interpreter interpreter_{node(), sdk::CubeSchedule::of(schedule)};
+  Scratch<sdk::Interpreter::Buffer> buffers_ = reserve_shared<sdk::Interpreter::Buffer>(
+      std::ssize(node().inputs) + std::ssize(node().outputs));
+  Scratch<sdk::Scalar> workspace_ =
+      reserve_for_each_thread<sdk::Scalar>(interpreter_.workspace_words());
 };
 
 }  // namespace
 
-sdk::Candidate interpreted_candidate(const sdk::Node& node) {
-  TenonDeviceInfo limits{};
-  sdk::Interpreter::describe(limits);
-  return sdk::program_candidate(node, limits);
-}
-
-OperationPointer make_interpreted(const Machine& machine, const sdk::Request& request,
-                                  const sdk::Node& node, const sdk::Schedule& schedule) {
-  return std::make_shared<Interpreted>(machine, request, node, schedule);
+OperationPointer make_interpreted(const Setup& setup) {
+  return std::make_shared<Interpreted>(setup);
 }
 
 }  // namespace tenon::cpu

@@ -111,11 +111,11 @@ LeftRows LeftRows::slice(Range rows) const {
 LeftSide::LeftSide(Operation& owner, const sdk::MatmulForm& form, Needs needs, int64_t wanted_rows)
     : left_(form.left),
       source_(form.norm != nullptr ? form.norm->inputs[0] : form.left),
-      before_(MapStage::of(owner.machine().tier, form.before)),
+      before_(MapStage::of(owner.machine.tier, form.before)),
       norm_(form.norm != nullptr ? std::optional<NormStage>(*form.norm) : std::nullopt),
       needs_(needs),
       integers_(owner.value(left_).type == TENON_TYPE_I8),
-      allows_bytes_(owner.request().precision == TENON_PRECISION_MIXED) {
+      allows_bytes_(owner.request.precision == TENON_PRECISION_MIXED) {
   const int64_t depth = owner.largest(left_, -1);
   row_words_ = padded_words(depth) + kPanel;
   row_chunks_ = needs.rounded ? sdk::divide_up(depth, kChunk) : 0;

@@ -3,9 +3,7 @@
 
 #include <cstring>
 
-#include "ops/map.hpp"
-#include "ops/rows.hpp"
-#include "tenon/sdk/forms.hpp"
+#include "ops/stages.hpp"
 
 namespace tenon::cpu {
 

@@ -1,8 +1,7 @@
-#include "ops/map.hpp"
-
 #include <cstring>
 
 #include "ops/catalog.hpp"
+#include "ops/stages.hpp"
 
 namespace tenon::cpu {
 namespace {
@@ -26,11 +25,10 @@ void fill_coordinates(const sdk::Geometry& geometry, int64_t axis, Range element
 
 class Map : public Operation {
  public:
-  Map(const Machine& machine, const sdk::Request& request, const sdk::Node& node)
-      : Operation(machine, request), output_(node.outputs[0]), stage_(machine.tier, node) {}
+  using Operation::Operation;
 
   void run(const Frame& frame) const override {
-    const View& output = frame[output_];
+    const View& output = frame[node().outputs[0]];
     if (std::ranges::none_of(frame.views, &View::scattered) || output.geometry().rank < 2) {
       frame.for_ranges(output.geometry().count(), kTaskElements,
                        [&](Range elements, int) { stage_.run(frame, elements); });
@@ -47,8 +45,7 @@ class Map : public Operation {
   }
 
  private:
-  int32_t output_;
-  MapStage stage_;
+  MapStage stage_{machine.tier, node()};
 };
 
 }  // namespace
@@ -106,9 +103,6 @@ void consume(const Frame& frame, const std::optional<MapStage>& after, Passed co
   }
 }
 
-OperationPointer make_map(const Machine& machine, const sdk::Request& request,
-                          const sdk::Node& node) {
-  return std::make_shared<Map>(machine, request, node);
-}
+OperationPointer make_map(const Setup& setup) { return std::make_shared<Map>(setup); }
 
 }  // namespace tenon::cpu

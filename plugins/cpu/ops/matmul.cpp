@@ -5,7 +5,6 @@
 
 #include "ops/catalog.hpp"
 #include "ops/product.hpp"
-#include "ops/rope.hpp"
 
 namespace tenon::cpu {
 namespace {
@@ -58,7 +57,7 @@ class Projection {
  public:
   Projection(Operation& owner, const sdk::Projection& form, const Tiling& tiling)
       : form_(form),
-        after_(MapStage::of(owner.machine().tier, form.after)),
+        after_(MapStage::of(owner.machine.tier, form.after)),
         streams_(tiling.streams) {
     int64_t step = kTileColumns;
     if (form.rope != nullptr) {
@@ -160,15 +159,7 @@ class Projection {
 
 class Matmul : public Operation {
  public:
-  Matmul(const Machine& machine, const sdk::Request& request, const sdk::MatmulForm& form,
-         const Tiling& tiling)
-      : Operation(machine, request),
-        left_(form.left),
-        tile_rows_(tiling.rows),
-        bands_(tiling.bands),
-        projections_(plan(form, tiling)),
-        left_side_(*this, form, needs(),
-                   std::max(kMostRows, bands_ ? tile_rows_ * machine.pool.threads() : 0)) {
+  explicit Matmul(const Setup& setup) : Operation(setup) {
     int64_t floats = 0;
     for (const Projection& projection : projections_) {
       floats = std::max(floats, projection.scratch_floats());
@@ -183,7 +174,7 @@ class Matmul : public Operation {
     }
     const int64_t group = rows_sharing_weights(frame);
     const int64_t capacity = left_side_.capacity();
-    if (bands_ && group >= kLeastBand &&
+    if (tiling_.bands && group >= kLeastBand &&
         std::min(rows, capacity) >= kLeastBand * frame.pool.threads()) {
       run_bands(frame, rows / group, group);
       return;
@@ -201,15 +192,15 @@ class Matmul : public Operation {
   }
 
  private:
-  std::vector<Projection> plan(const sdk::MatmulForm& form, const Tiling& tiling) {
+  std::vector<Projection> plan() {
     std::vector<Projection> projections;
-    projections.reserve(form.projections.size());
-    for (const sdk::Projection& projection : form.projections) {
+    projections.reserve(products_.projections.size());
+    for (const sdk::Projection& projection : products_.projections) {
       if (projection.scatter != nullptr &&
           !sdk::is_float(value(projection.scatter->inputs[0]).type)) {
         sdk::decline("only floats are scattered after a matmul");
       }
-      projections.emplace_back(*this, projection, tiling);
+      projections.emplace_back(*this, projection, tiling_);
     }
     return projections;
   }
@@ -239,7 +230,7 @@ class Matmul : public Operation {
   /// from one core's cache to another's.
   void run_bands(const Frame& frame, int64_t groups, int64_t group) const {
     const int64_t threads = frame.pool.threads();
-    const int64_t tallest = std::min(tile_rows_, left_side_.capacity() / threads / 4 * 4);
+    const int64_t tallest = std::min(tiling_.rows, left_side_.capacity() / threads / 4 * 4);
     const int64_t bands =
         sdk::round_up(sdk::divide_up(group, tallest), threads / std::gcd(threads, groups));
     frame.pool.run(groups * bands, [&](int64_t task, int thread) {
@@ -279,8 +270,8 @@ class Matmul : public Operation {
     const int64_t wanted = parallel ? (matrices ? 1 : kTasksForThread) * frame.pool.threads() : 1;
     const int64_t step = matrices ? 2 * kMatrixRows : kRowStep;
     const int64_t cuts =
-        std::max(sdk::divide_up(group, tile_rows_), sdk::divide_up(wanted, groups * tiles));
-    const int64_t height = std::min(tile_rows_, sdk::round_up(sdk::divide_up(group, cuts), step));
+        std::max(sdk::divide_up(group, tiling_.rows), sdk::divide_up(wanted, groups * tiles));
+    const int64_t height = std::min(tiling_.rows, sdk::round_up(sdk::divide_up(group, cuts), step));
     const int64_t blocks = sdk::divide_up(group, height);
     const auto run_task = [&](int64_t task, int thread) {
       const int64_t block = task / tiles;
@@ -301,18 +292,21 @@ class Matmul : public Operation {
     });
   }
 
-  int32_t left_;
-  int64_t tile_rows_;
-  bool bands_;
-  std::vector<Projection> projections_;
-  LeftSide left_side_;
+  const sdk::MatmulForm& products_ = std::get<sdk::MatmulForm>(form);
+  int32_t left_ = products_.left;
+  Tiling tiling_{machine.tier, schedule, most_rows(request, products_)};
+  std::vector<Projection> projections_ = plan();
+  LeftSide left_side_{
+      *this, products_, needs(),
+      std::max(kMostRows, tiling_.bands ? tiling_.rows* machine.pool.threads() : 0)};
   Scratch<float> sums_;
 };
 
 }  // namespace
 
-sdk::Candidate matmul_candidate(const Machine& machine, const sdk::Request& request,
-                                const sdk::MatmulForm& form) {
+sdk::Candidate matmul_candidate(const Setup& setup) {
+  const auto& [machine, request, any_form, schedule] = setup;
+  const auto& form = std::get<sdk::MatmulForm>(any_form);
   const auto with_columns = [](int64_t usual) {
     return sdk::Candidate{"matmul", {{"columns", {32, 64, 128, 256}, usual}}};
   };
@@ -341,10 +335,6 @@ sdk::Candidate matmul_candidate(const Machine& machine, const sdk::Request& requ
   return candidate;
 }
 
-OperationPointer make_matmul(const Machine& machine, const sdk::Request& request,
-                             const sdk::MatmulForm& form, const sdk::Schedule& schedule) {
-  return std::make_shared<Matmul>(machine, request, form,
-                                  Tiling(machine.tier, schedule, most_rows(request, form)));
-}
+OperationPointer make_matmul(const Setup& setup) { return std::make_shared<Matmul>(setup); }
 
 }  // namespace tenon::cpu

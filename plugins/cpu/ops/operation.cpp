@@ -10,8 +10,7 @@ constexpr int64_t kLargestArrayBytes = int64_t{1} << 44;
 
 }  // namespace
 
-Operation::Operation(const Machine& machine, const sdk::Request& request)
-    : machine_(machine), request_(request) {
+Operation::Operation(const Setup& setup) : Setup(setup) {
   storages_.reserve(request.values.size());
   for (const sdk::Value& each : request.values) {
     storages_.emplace_back(machine.tier, each);
@@ -46,12 +45,6 @@ std::shared_ptr<sdk::Binding> Operation::bind(std::span<const sdk::Tensor> opera
   return std::make_shared<Binding>(*this, std::move(views), address(scratch));
 }
 
-Binding::Binding(const Operation& operation, std::vector<View> views, std::byte* scratch)
-    : operation_(operation),
-      views_(std::move(views)),
-      scratch_(scratch),
-      symbols_(operation.request().symbols.size()) {}
-
 void Binding::run(sdk::SymbolValues symbols) {
   if (!sized_ || !std::ranges::equal(symbols, symbols_)) {
     std::ranges::copy(symbols, symbols_.begin());
@@ -60,7 +53,7 @@ void Binding::run(sdk::SymbolValues symbols) {
     }
     sized_ = true;
   }
-  operation_.run(Frame{operation_.machine(), symbols, views_, scratch_});
+  operation_.run(Frame{operation_.machine, symbols, views_, scratch_});
 }
 
 }  // namespace tenon::cpu

@@ -4,6 +4,7 @@
 
 #include "ops/view.hpp"
 #include "tenon/sdk/backend.hpp"
+#include "tenon/sdk/forms.hpp"
 #include "thread_pool.hpp"
 
 namespace tenon::cpu {
@@ -52,9 +53,23 @@ struct Frame : Machine {
   }
 };
 
-class Operation : public sdk::Kernel {
+/// What an operation is made from. The request outlives it.
+struct Setup {
+  Machine machine;
+  const sdk::Request& request;
+  sdk::Form form = sdk::classify(request);
+  sdk::Schedule schedule{};
+
+  /// The only node of the request, or the anchor of its RowForm.
+  const sdk::Node& node() const {
+    const auto* rows = std::get_if<sdk::RowForm>(&form);
+    return rows != nullptr ? *rows->anchor : request.nodes[0];
+  }
+};
+
+class Operation : public sdk::Kernel, public Setup {
  public:
-  Operation(const Machine& machine, const sdk::Request& request);
+  explicit Operation(const Setup& setup);
 
   std::shared_ptr<sdk::Binding> bind(std::span<const sdk::Tensor> operands,
                                      const sdk::Region& scratch,
@@ -62,12 +77,10 @@ class Operation : public sdk::Kernel {
   /// It neither allocates nor throws.
   virtual void run(const Frame& frame) const = 0;
 
-  const Machine& machine() const { return machine_; }
-  const sdk::Request& request() const { return request_; }
-  const sdk::Value& value(int32_t number) const { return request_.values[number]; }
+  const sdk::Value& value(int32_t number) const { return request.values[number]; }
   /// The greatest size of an axis at any launch.
   int64_t largest(int32_t number, int axis) const {
-    return request_.largest(value(number).size(axis));
+    return request.largest(value(number).size(axis));
   }
 
   /// Adds an array to the scratch workspace, during construction.
@@ -77,21 +90,20 @@ class Operation : public sdk::Kernel {
   }
   template <class Element>
   Scratch<Element> reserve_for_each_thread(int64_t count) {
-    const auto [offset, stride] = reserve(count, sizeof(Element), machine_.pool.threads());
+    const auto [offset, stride] = reserve(count, sizeof(Element), machine.pool.threads());
     return {offset, stride};
   }
 
  private:
   Scratch<std::byte> reserve(int64_t count, int64_t element_bytes, int copies);
 
-  Machine machine_;
-  const sdk::Request& request_;
   std::vector<Storage> storages_;
 };
 
 class Binding : public sdk::Binding {
  public:
-  Binding(const Operation& operation, std::vector<View> views, std::byte* scratch);
+  Binding(const Operation& operation, std::vector<View> views, std::byte* scratch)
+      : operation_(operation), views_(std::move(views)), scratch_(scratch) {}
 
   void run(sdk::SymbolValues symbols);
 
@@ -99,7 +111,8 @@ class Binding : public sdk::Binding {
   const Operation& operation_;
   std::vector<View> views_;
   std::byte* scratch_;
-  std::vector<int64_t> symbols_;  // those that the views are sized for
+  /// Those that the views are sized for.
+  std::vector<int64_t> symbols_ = std::vector<int64_t>(operation_.request.symbols.size());
   bool sized_ = false;
 };
 

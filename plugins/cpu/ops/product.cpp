@@ -2,8 +2,6 @@
 
 #include <cstring>
 
-#include "ops/rounded_product.hpp"
-
 namespace tenon::cpu {
 namespace {
 
@@ -164,15 +162,7 @@ void multiply_panels(const Tier& tier, const Tile& tile, const Panels& panels) {
 class PlainWeights {
  public:
   PlainWeights(const Tier& tier, const View& view, const Tile& tile)
-      : tier_(tier),
-        view_(view),
-        tile_(tile),
-        depth_(view.size(-1)),
-        first_row_(tile.matrix * view.size(-2) + tile.columns.first),
-        offset_(view.geometry().offset(first_row_, view.geometry().rank - 1)),
-        bytes_(view.storage().element_bytes),
-        integers_(view.type() == TENON_TYPE_I8),
-        floats_(view.plain() && !integers_) {}
+      : tier_(tier), view_(view), tile_(tile) {}
 
   void multiply() const {
     if (floats_ && tile_.left.few && view_.stride(-1) == 1) {
@@ -257,12 +247,12 @@ class PlainWeights {
   const Tier& tier_;
   const View& view_;
   const Tile& tile_;
-  int64_t depth_;
-  int64_t first_row_;
-  int64_t offset_;
-  int64_t bytes_;
-  bool integers_;
-  bool floats_;
+  int64_t depth_ = view_.size(-1);
+  int64_t first_row_ = tile_.matrix * view_.size(-2) + tile_.columns.first;
+  int64_t offset_ = view_.geometry().offset(first_row_, view_.geometry().rank - 1);
+  int64_t bytes_ = view_.storage().element_bytes;
+  bool integers_ = view_.type() == TENON_TYPE_I8;
+  bool floats_ = view_.plain() && !integers_;
 };
 
 }  // namespace
@@ -270,13 +260,13 @@ class PlainWeights {
 Product::Product(Operation& owner, const sdk::Node& node, int64_t columns)
     : weights_(node.inputs[1]), output_(node.outputs[0]) {
   const sdk::Value& value = owner.value(weights_);
-  if (!value.scheme || !has_whole_blocks(owner.request(), value, value.scheme->block)) {
+  if (!value.scheme || !has_whole_blocks(owner.request, value, value.scheme->block)) {
     return;
   }
   const int64_t depth = std::max<int64_t>(owner.largest(weights_, -1), 1);
-  const std::optional<PanelFormat> format = PanelFormat::of(owner.machine().tier, value, depth);
+  const std::optional<PanelFormat> format = PanelFormat::of(owner.machine.tier, value, depth);
   rounds_ =
-      format && format->kernels != nullptr && owner.request().precision != TENON_PRECISION_EXACT;
+      format && format->kernels != nullptr && owner.request.precision != TENON_PRECISION_EXACT;
   if (format && value.layout == 0) {
     format_ = format;
     repacked_ =

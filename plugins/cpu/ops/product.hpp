@@ -20,6 +20,37 @@ struct Tile {
   std::span<const Destination> destinations{};
 };
 
+/// The panels of a tile's columns.
+struct Panels {
+  const PanelLayout& layout;
+  const std::byte* packed;
+  int64_t first;
+  int64_t count;
+
+  PackedPanel operator[](int64_t number) const { return layout.panel(packed, first + number); }
+
+  /// What follows a chunk of some panels: the same chunk of the next ones, then the next chunk of
+  /// the first ones, and last the start of the next tile, which is likely this thread's next task.
+  Upcoming after(Range some, Range chunk) const {
+    int64_t panel = some.end();
+    int64_t start = chunk.first;
+    if (panel == count) {
+      const bool ends = chunk.end() >= layout.depth();
+      panel = ends ? count : 0;
+      start = ends ? 0 : chunk.end();
+    }
+    if (first + panel >= layout.panel_count()) {
+      return {};
+    }
+    return {(*this)[panel].codes + layout.unit_bytes(start),
+            layout.unit_bytes(layout.padded_depth()),
+            layout.unit_bytes(std::min(kChunk, layout.padded_depth() - start))};
+  }
+};
+
+/// Sets the tile's sums from quantized weights, by the kernels that suit the form of its left rows.
+void multiply_rounded(const Tier& tier, const Tile& tile, const Panels& panels);
+
 class Product {
  public:
   /// `columns` is the width of the widest tile.

@@ -59,20 +59,6 @@ Operator wide_operator(TenonOpcode opcode, TenonType result, TenonType operand) 
   }
 }
 
-sdk::Scalar lane(TenonType type, const void* tile, int64_t i) {
-  return {type == TENON_TYPE_I64   ? static_cast<const int64_t*>(tile)[i]
-          : type == TENON_TYPE_F32 ? int64_t{static_cast<const uint32_t*>(tile)[i]}
-                                   : int64_t{static_cast<const int32_t*>(tile)[i]}};
-}
-
-void set_lane(TenonType type, void* tile, int64_t i, sdk::Scalar value) {
-  if (type == TENON_TYPE_I64) {
-    static_cast<int64_t*>(tile)[i] = value.bits;
-  } else {
-    static_cast<int32_t*>(tile)[i] = static_cast<int32_t>(value.bits);
-  }
-}
-
 /// The last instruction that reads each one: past the end for a result, and -1 if none needs it.
 std::vector<int32_t> last_readers(const sdk::Expression& expression) {
   const auto count = static_cast<int32_t>(expression.instructions.size());

@@ -15,6 +15,20 @@ constexpr int64_t lane_bytes(TenonType compute_type) {
   return compute_type == TENON_TYPE_I64 ? 8 : 4;
 }
 
+inline sdk::Scalar lane(TenonType type, const void* tile, int64_t i) {
+  return {type == TENON_TYPE_I64   ? static_cast<const int64_t*>(tile)[i]
+          : type == TENON_TYPE_F32 ? int64_t{static_cast<const uint32_t*>(tile)[i]}
+                                   : int64_t{static_cast<const int32_t*>(tile)[i]}};
+}
+
+inline void set_lane(TenonType type, void* tile, int64_t i, sdk::Scalar value) {
+  if (type == TENON_TYPE_I64) {
+    static_cast<int64_t*>(tile)[i] = value.bits;
+  } else {
+    static_cast<int32_t*>(tile)[i] = static_cast<int32_t>(value.bits);
+  }
+}
+
 class Program {
  public:
   /// Gives the tile of a source instruction, whose operand is `a`: in `buffer`, or else in memory

@@ -87,18 +87,11 @@ class BlockWriter {
 
 class Quantize : public Operation {
  public:
-  Quantize(const Machine& machine, const sdk::Request& request, const sdk::Node& node,
-           const sdk::Scheme& scheme)
-      : Operation(machine, request),
-        node_(node),
-        scheme_(scheme),
-        writer_(machine.tier, scheme),
-        block_(reserve_for_each_thread<float>(std::min(scheme.block, largest(node.inputs[0], -1)))),
-        peaks_(reserve_for_each_thread<float>(1)) {}
+  using Operation::Operation;
 
   void run(const Frame& frame) const override {
-    const View& source = frame[node_.inputs[0]];
-    const sdk::QuantizedParts<std::byte> target = frame[node_.outputs[0]].memory();
+    const View& source = frame[node().inputs[0]];
+    const sdk::QuantizedParts<std::byte> target = frame[node().outputs[0]].memory();
     float tensor_scale = 1;
     if (scheme_.tensor_scale_type != TENON_TYPE_NONE) {
       sdk::write_tensor_scale(scheme_, peak(frame, source), target.tensor_scale);
@@ -139,19 +132,15 @@ class Quantize : public Operation {
     return overall;
   }
 
-  const sdk::Node& node_;
-  const sdk::Scheme& scheme_;
-  BlockWriter writer_;
-  Scratch<float> block_;
-  Scratch<float> peaks_;
+  const sdk::Scheme& scheme_ = *value(node().outputs[0]).scheme;
+  BlockWriter writer_{machine.tier, scheme_};
+  Scratch<float> block_ =
+      reserve_for_each_thread<float>(std::min(scheme_.block, largest(node().inputs[0], -1)));
+  Scratch<float> peaks_ = reserve_for_each_thread<float>(1);
 };
 
 }  // namespace
 
-OperationPointer make_quantize(const Machine& machine, const sdk::Request& request,
-                               const sdk::Node& node) {
-  return std::make_shared<Quantize>(machine, request, node,
-                                    *request.values[node.outputs[0]].scheme);
-}
+OperationPointer make_quantize(const Setup& setup) { return std::make_shared<Quantize>(setup); }
 
 }  // namespace tenon::cpu

@@ -4,7 +4,7 @@
 #include <limits>
 
 #include "ops/catalog.hpp"
-#include "ops/map.hpp"
+#include "ops/stages.hpp"
 
 namespace tenon::cpu {
 namespace {
@@ -24,10 +24,7 @@ struct Partial {
 class Reduction {
  public:
   Reduction(const RowKernels& kernels, int64_t kind, TenonType type)
-      : kernels_(kernels),
-        kind_(kind),
-        type_(type),
-        maximum_(kind == TENON_REDUCE_MAXIMUM || kind == TENON_REDUCE_ARG_MAXIMUM) {}
+      : kernels_(kernels), kind_(kind), type_(type) {}
 
   /// The result for an empty row.
   Partial identity() const {
@@ -56,9 +53,7 @@ class Reduction {
     const auto* floats = static_cast<const float*>(values);
     if (type_ != TENON_TYPE_F32) {
       for (int64_t i = 0; i < columns.count; ++i) {
-        const int64_t value = type_ == TENON_TYPE_I64 ? static_cast<const int64_t*>(values)[i]
-                                                      : static_cast<const int32_t*>(values)[i];
-        merge(partial, {0, value, columns.first + i});
+        merge(partial, {0, lane(type_, values, i).bits, columns.first + i});
       }
     } else if (kind_ == TENON_REDUCE_SUM) {
       partial.real += kernels_.sum(floats, columns.count);
@@ -80,13 +75,9 @@ class Reduction {
   /// Sets lane `i` of a tile of the output's compute type.
   void finish(const Partial& partial, TenonType output, void* lanes, int64_t i) const {
     const int64_t integer = kind_ >= TENON_REDUCE_ARG_MAXIMUM ? partial.index : partial.integer;
-    if (output == TENON_TYPE_I64) {
-      static_cast<int64_t*>(lanes)[i] = integer;
-    } else if (output == TENON_TYPE_I32) {
-      static_cast<int32_t*>(lanes)[i] = static_cast<int32_t>(integer);
-    } else {
-      static_cast<float*>(lanes)[i] = static_cast<float>(partial.real);
-    }
+    set_lane(output, lanes, i,
+             sdk::is_index(output) ? sdk::Scalar{integer}
+                                   : sdk::Scalar::of(static_cast<float>(partial.real)));
   }
 
  private:
@@ -102,19 +93,12 @@ class Reduction {
   const RowKernels& kernels_;
   int64_t kind_;
   TenonType type_;
-  bool maximum_;
+  bool maximum_ = kind_ == TENON_REDUCE_MAXIMUM || kind_ == TENON_REDUCE_ARG_MAXIMUM;
 };
 
 class Reduce : public Operation {
  public:
-  Reduce(const Machine& machine, const sdk::Request& request, const sdk::RowForm& form)
-      : Operation(machine, request),
-        input_(form.anchor->inputs[0]),
-        output_(form.anchor->outputs[0]),
-        before_(MapStage::of(machine.tier, form.before)),
-        after_(MapStage::of(machine.tier, form.after)),
-        reduction_(machine.tier.rows, form.anchor->integer(TENON_ATTRIBUTE_REDUCTION),
-                   sdk::compute_type(value(input_).type)) {}
+  using Operation::Operation;
 
   void run(const Frame& frame) const override {
     const int64_t rows = frame[input_].rows();
@@ -180,18 +164,16 @@ class Reduce : public Operation {
     consume(frame, after_, {output_, lanes}, rows);
   }
 
-  int32_t input_;
-  int32_t output_;
-  std::optional<MapStage> before_;
-  std::optional<MapStage> after_;
-  Reduction reduction_;
+  int32_t input_ = node().inputs[0];
+  int32_t output_ = node().outputs[0];
+  std::optional<MapStage> before_ = MapStage::of(machine.tier, std::get<sdk::RowForm>(form).before);
+  std::optional<MapStage> after_ = MapStage::of(machine.tier, std::get<sdk::RowForm>(form).after);
+  Reduction reduction_{machine.tier.rows, node().integer(TENON_ATTRIBUTE_REDUCTION),
+                       sdk::compute_type(value(input_).type)};
 };
 
 }  // namespace
 
-OperationPointer make_reduce(const Machine& machine, const sdk::Request& request,
-                             const sdk::RowForm& form) {
-  return std::make_shared<Reduce>(machine, request, form);
-}
+OperationPointer make_reduce(const Setup& setup) { return std::make_shared<Reduce>(setup); }
 
 }  // namespace tenon::cpu

@@ -1,7 +1,8 @@
-#include "ops/rounded_product.hpp"
-
+// Products of quantized weights and rounded activations.
 #include <bit>
 #include <functional>
+
+#include "ops/product.hpp"
 
 namespace tenon::cpu {
 namespace {
@@ -11,41 +12,36 @@ constexpr int64_t kMostPanels = kTileColumns / kPanel;
 class RoundedProduct {
  public:
   RoundedProduct(const Tier& tier, const Tile& tile, const Panels& panels)
-      : tier_(tier),
-        tile_(tile),
-        left_(tile.left),
-        panels_(panels),
-        kernels_(*panels.layout.format().kernels),
-        depth_(panels.layout.padded_depth()),
-        width_(tier.floats.tile_panels) {}
+      : tier_(tier), tile_(tile), panels_(panels) {}
 
-  void multiply_bytes() const {
-    if (left_.count == 1 && kernels_.stream_bytes != nullptr) {
+  void multiply() const {
+    if (left_.rounding == Rounding::kBytes && left_.count == 1 &&
+        kernels_.stream_bytes != nullptr) {
       stream(kernels_.stream_bytes);
-      return;
+    } else if (left_.rounding == Rounding::kBytes) {
+      for_unpacked<ByteChunk>(kChunk, left_.few, kernels_.multiply);
+    } else if (left_.rounding == Rounding::kSplitShorts) {
+      stream(kernels_.stream_shorts);
+    } else if (left_.rounding == Rounding::kBf16Pairs) {
+      const MatrixKernels& matrices = *tier_.matrices;
+      matrices.acquire();
+      for_unpacked<Bf16Group>(
+          kByteGroup, false, [&](const Bf16Product& product, const Upcoming& upcoming) {
+            matrices.multiply(product, left_.rounded_stride, kernels_.layout, upcoming);
+          });
+      matrices.release();
+    } else {
+      for_unpacked<ShortChunk>(kChunk, left_.few,
+                               [&](const ShortProduct& product, const Upcoming& upcoming) {
+                                 tier_.shorts.multiply(product, kernels_.layout, upcoming);
+                               });
     }
-    for_unpacked<ByteChunk>(kChunk, left_.few, kernels_.multiply);
+    if (left_.rounding != Rounding::kBytes) {
+      add_left_out();
+    }
   }
 
-  void multiply_split_shorts() const { stream(kernels_.stream_shorts); }
-
-  void multiply_shorts() const {
-    for_unpacked<ShortChunk>(kChunk, left_.few,
-                             [&](const ShortProduct& product, const Upcoming& upcoming) {
-                               tier_.shorts.multiply(product, kernels_.layout, upcoming);
-                             });
-  }
-
-  void multiply_bf16_pairs() const {
-    const MatrixKernels& matrices = *tier_.matrices;
-    matrices.acquire();
-    for_unpacked<Bf16Group>(
-        kByteGroup, false, [&](const Bf16Product& product, const Upcoming& upcoming) {
-          matrices.multiply(product, left_.rounded_stride, kernels_.layout, upcoming);
-        });
-    matrices.release();
-  }
-
+ private:
   /// Multiplies, as floats, the groups that rounding has left out.
   void add_left_out() const {
     if (std::none_of(left_.left_out, left_.left_out + left_.count * left_.chunks,
@@ -63,7 +59,6 @@ class RoundedProduct {
     }
   }
 
- private:
   template <class Chunk>
   void stream(void (*multiply)(const PackedProduct<Chunk>&)) const {
     for_pieces({0, panels_.count}, tile_.streams, [&](Range some) {
@@ -161,31 +156,17 @@ class RoundedProduct {
 
   const Tier& tier_;
   const Tile& tile_;
-  const LeftRows& left_;
   const Panels& panels_;
-  const FormatKernels& kernels_;
-  int64_t depth_;
-  int64_t width_;  // the panels of one call of a kernel
+  const LeftRows& left_ = tile_.left;
+  const FormatKernels& kernels_ = *panels_.layout.format().kernels;
+  int64_t depth_ = panels_.layout.padded_depth();
+  int64_t width_ = tier_.floats.tile_panels;  // the panels of one call of a kernel
 };
 
 }  // namespace
 
 void multiply_rounded(const Tier& tier, const Tile& tile, const Panels& panels) {
-  const RoundedProduct product(tier, tile, panels);
-  switch (tile.left.rounding) {
-    case Rounding::kBytes:
-      product.multiply_bytes();
-      return;
-    case Rounding::kSplitShorts:
-      product.multiply_split_shorts();
-      break;
-    case Rounding::kBf16Pairs:
-      product.multiply_bf16_pairs();
-      break;
-    default:
-      product.multiply_shorts();
-  }
-  product.add_left_out();
+  RoundedProduct(tier, tile, panels).multiply();
 }
 
 }  // namespace tenon::cpu

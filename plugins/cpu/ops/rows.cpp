@@ -1,10 +1,8 @@
 // Norms and softmax: a thread holds a whole row as floats, between the MAPs of a RowForm.
-#include "ops/rows.hpp"
-
 #include <cmath>
 
 #include "ops/catalog.hpp"
-#include "ops/map.hpp"
+#include "ops/stages.hpp"
 
 namespace tenon::cpu {
 namespace {
@@ -47,44 +45,34 @@ void softmax(const RowKernels& kernels, float* values, int64_t length) {
 
 class Rows : public Operation {
  public:
-  Rows(const Machine& machine, const sdk::Request& request, const sdk::RowForm& form)
-      : Operation(machine, request),
-        anchor_(*form.anchor),
-        before_(MapStage::of(machine.tier, form.before)),
-        after_(MapStage::of(machine.tier, form.after)),
-        norm_(anchor_),
-        row_(reserve_for_each_thread<float>(largest(anchor_.inputs[0], -1) + kPanel)) {}
+  using Operation::Operation;
 
   void run(const Frame& frame) const override {
-    const View& input = frame[anchor_.inputs[0]];
+    const View& input = frame[node().inputs[0]];
     const int64_t length = input.size(-1);
     frame.for_rows(length == 0 ? 0 : input.rows(), length, [&](Range rows, int thread) {
       float* values = frame.at(row_, thread);
       for (int64_t row = rows.first; row < rows.end(); ++row) {
         const Range elements{row * length, length};
-        produce(frame, before_, anchor_.inputs[0], elements, values);
-        if (anchor_.op == TENON_OP_SOFTMAX) {
+        produce(frame, before_, node().inputs[0], elements, values);
+        if (node().op == TENON_OP_SOFTMAX) {
           softmax(frame.tier.rows, values, length);
         } else {
           norm_.normalize(frame, values, length);
         }
-        consume(frame, after_, {anchor_.outputs[0], values}, elements);
+        consume(frame, after_, {node().outputs[0], values}, elements);
       }
     });
   }
 
  private:
-  const sdk::Node& anchor_;
-  std::optional<MapStage> before_;
-  std::optional<MapStage> after_;
-  NormStage norm_;
-  Scratch<float> row_;
+  std::optional<MapStage> before_ = MapStage::of(machine.tier, std::get<sdk::RowForm>(form).before);
+  std::optional<MapStage> after_ = MapStage::of(machine.tier, std::get<sdk::RowForm>(form).after);
+  NormStage norm_{node()};
+  Scratch<float> row_ = reserve_for_each_thread<float>(largest(node().inputs[0], -1) + kPanel);
 };
 
 }  // namespace
-
-NormStage::NormStage(const sdk::Node& node)
-    : node_(node), epsilon_(node.real(TENON_ATTRIBUTE_EPSILON)) {}
 
 void NormStage::normalize(const Frame& frame, float* values, int64_t length) const {
   const RowKernels& kernels = frame.tier.rows;
@@ -107,9 +95,6 @@ void NormStage::normalize(const Frame& frame, float* values, int64_t length) con
   });
 }
 
-OperationPointer make_rows(const Machine& machine, const sdk::Request& request,
-                           const sdk::RowForm& form) {
-  return std::make_shared<Rows>(machine, request, form);
-}
+OperationPointer make_rows(const Setup& setup) { return std::make_shared<Rows>(setup); }
 
 }  // namespace tenon::cpu
