@@ -1,12 +1,25 @@
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/tenon/plugins")
 
-# tenon_open_late(TARGET FOLDER) lets all that links the target open a library of that folder by
-# its name. It is a run path, which an install replaces: that loads nothing from where it was built.
-function(tenon_open_late target folder)
-  get_filename_component(folder "${folder}" ABSOLUTE)
-  if(IS_DIRECTORY "${folder}" AND NOT folder MATCHES "^(/usr)?/lib")
-    target_link_options(${target} INTERFACE "LINKER:-rpath,${folder}")
-  endif()
+# tenon_add_gpu_plugin(NAME HEADER_FOLDERS...) makes the current folder's plugin from two libraries.
+# tenon_NAME_kernels needs no driver, so that tests can generate and compile kernels anywhere.
+# tenon_NAME_driver is the rest but for the entry point, so that tests can stand in for the driver.
+function(tenon_add_gpu_plugin name)
+  set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+  set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+  file(GLOB sources CONFIGURE_DEPENDS plan/*.cpp compile/*.cpp)
+  file(GLOB kernels CONFIGURE_DEPENDS kernels/*)
+  add_library(tenon_${name}_kernels STATIC ${sources})
+  tenon_embed_kernels(tenon_${name}_kernels ${kernels})
+  target_include_directories(tenon_${name}_kernels PUBLIC .)
+  target_include_directories(tenon_${name}_kernels SYSTEM PUBLIC ${ARGN})
+  target_link_libraries(tenon_${name}_kernels PUBLIC Tenon::gpu ${CMAKE_DL_LIBS})
+
+  file(GLOB sources CONFIGURE_DEPENDS driver/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "/plugin[.]cpp$")
+  add_library(tenon_${name}_driver STATIC ${sources})
+  target_link_libraries(tenon_${name}_driver PUBLIC tenon_${name}_kernels Threads::Threads)
+  tenon_add_plugin(${name} driver/plugin.cpp)
+  target_link_libraries(tenon_${name} PRIVATE tenon_${name}_driver)
 endfunction()
 
 add_custom_target(tenon-plugins)

@@ -11,28 +11,7 @@ if(NOT TENON_CUDA_INCLUDE OR NOT TENON_NVRTC_INCLUDE OR cuda_version LESS 12030)
   return()
 endif()
 
-# All that works with no driver, so that tests can generate and compile kernels anywhere.
-file(GLOB sources CONFIGURE_DEPENDS plan/*.cpp compile/*.cpp)
-add_library(tenon_cuda_kernels STATIC ${sources})
-target_include_directories(tenon_cuda_kernels PUBLIC .)
-target_include_directories(tenon_cuda_kernels SYSTEM PUBLIC
-  "${TENON_CUDA_INCLUDE}" "${TENON_NVRTC_INCLUDE}")
-target_link_libraries(tenon_cuda_kernels PUBLIC Tenon::gpu ${CMAKE_DL_LIBS})
-set_target_properties(tenon_cuda_kernels PROPERTIES
-  CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
-
-file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cu)
-tenon_embed_kernels(tenon_cuda_kernels ${kernels})
-
-file(GLOB sources CONFIGURE_DEPENDS driver/*.cpp)
-list(FILTER sources EXCLUDE REGEX "/plugin[.]cpp$")
-add_library(tenon_cuda_driver STATIC ${sources})
-target_link_libraries(tenon_cuda_driver PUBLIC tenon_cuda_kernels Threads::Threads)
-set_target_properties(tenon_cuda_driver PROPERTIES
-  CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
-
-tenon_add_plugin(cuda driver/plugin.cpp)
-target_link_libraries(tenon_cuda PRIVATE tenon_cuda_driver)
+tenon_add_gpu_plugin(cuda "${TENON_CUDA_INCLUDE}" "${TENON_NVRTC_INCLUDE}")
 
 # The plugin looks for NVRTC in lib/tenon/nvrtc. The build has links there, to the toolkit's and to
 # the one that `./dev` fetches for drivers of CUDA 12. An install takes the oldest along, since that

@@ -13,19 +13,8 @@ file(MAKE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/include")
 file(CREATE_LINK "${TENON_HIP_INCLUDE}/hip" "${CMAKE_CURRENT_BINARY_DIR}/include/hip" SYMBOLIC)
 target_include_directories(tenon_hip_headers SYSTEM INTERFACE "${CMAKE_CURRENT_BINARY_DIR}/include")
 
-# All that is the same on both of HIP's platforms.
-file(GLOB sources CONFIGURE_DEPENDS plan/*.cpp)
-file(GLOB kernels CONFIGURE_DEPENDS kernels/*.hip)
-add_library(tenon_hip_kernels STATIC ${sources})
-tenon_embed_kernels(tenon_hip_kernels ${kernels})
-target_include_directories(tenon_hip_kernels PUBLIC .)
-target_link_libraries(tenon_hip_kernels PUBLIC Tenon::gpu)
+tenon_add_gpu_plugin(hip)
 target_compile_options(tenon_hip_kernels PRIVATE $<$<CONFIG:Release>:-Os>)
-set_target_properties(tenon_hip_kernels PROPERTIES
-  CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
-
-file(GLOB sources CONFIGURE_DEPENDS driver/*.cpp)
-tenon_add_plugin(hip ${sources} platform/amd.cpp)
-target_compile_definitions(tenon_hip PRIVATE __HIP_PLATFORM_AMD__)
-target_link_libraries(tenon_hip PRIVATE
-  tenon_hip_kernels tenon_hip_headers Threads::Threads ${CMAKE_DL_LIBS})
+target_sources(tenon_hip_driver PRIVATE platform/amd.cpp)
+target_compile_definitions(tenon_hip_driver PUBLIC __HIP_PLATFORM_AMD__)
+target_link_libraries(tenon_hip_driver PUBLIC tenon_hip_headers)

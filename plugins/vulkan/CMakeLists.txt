@@ -3,29 +3,13 @@ if(NOT TENON_VULKAN_INCLUDE OR NOT TENON_SHADERC_INCLUDE)
   return()
 endif()
 
-# All that works with no driver, so that tests can generate and compile kernels anywhere.
-file(GLOB sources CONFIGURE_DEPENDS plan/*.cpp compile/*.cpp)
-add_library(tenon_vulkan_kernels STATIC ${sources})
-target_include_directories(tenon_vulkan_kernels PUBLIC .)
-target_include_directories(tenon_vulkan_kernels SYSTEM PUBLIC
-  "${TENON_VULKAN_INCLUDE}" "${TENON_SHADERC_INCLUDE}")
-target_link_libraries(tenon_vulkan_kernels PUBLIC Tenon::gpu ${CMAKE_DL_LIBS})
-tenon_open_late(tenon_vulkan_kernels "${TENON_SHADERC_INCLUDE}/../lib")
+tenon_add_gpu_plugin(vulkan "${TENON_VULKAN_INCLUDE}" "${TENON_SHADERC_INCLUDE}")
 target_compile_options(tenon_vulkan_kernels PRIVATE $<$<CONFIG:Release>:-Os>)
-set_target_properties(tenon_vulkan_kernels PROPERTIES
-  CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
-
-file(GLOB kernels CONFIGURE_DEPENDS kernels/*)
-tenon_embed_kernels(tenon_vulkan_kernels ${kernels})
-
-# Apart from the entry point, so that tests can make the driver's calls fail.
-file(GLOB sources CONFIGURE_DEPENDS driver/*.cpp)
-list(FILTER sources EXCLUDE REGEX "/plugin\\.cpp$")
-add_library(tenon_vulkan_driver STATIC ${sources})
-target_link_libraries(tenon_vulkan_driver PUBLIC tenon_vulkan_kernels Threads::Threads)
-set_target_properties(tenon_vulkan_driver PROPERTIES
-  CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
-
-tenon_add_plugin(vulkan driver/plugin.cpp)
-target_link_libraries(tenon_vulkan PRIVATE tenon_vulkan_driver)
 target_link_options(tenon_vulkan PRIVATE LINKER:-z,nodelete)  # it keeps the process's VkInstance
+
+# shaderc is opened by its name, through a run path. An install replaces that, and so loads nothing
+# from where it was built.
+get_filename_component(folder "${TENON_SHADERC_INCLUDE}/../lib" ABSOLUTE)
+if(IS_DIRECTORY "${folder}" AND NOT folder MATCHES "^(/usr)?/lib")
+  target_link_options(tenon_vulkan_kernels INTERFACE "LINKER:-rpath,${folder}")
+endif()
