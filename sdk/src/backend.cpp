@@ -1,4 +1,4 @@
-// The host's services.
+// The host's services, and the sharing of open devices.
 #include "tenon/sdk/backend.hpp"
 
 #include <charconv>
@@ -6,6 +6,13 @@
 #include "tenon/sdk/sized.hpp"
 
 namespace tenon::sdk {
+
+std::string in_lower_case(std::string letters) {
+  for (char& letter : letters) {
+    letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+  }
+  return letters;
+}
 
 Host::Host(const TenonHost* host) : host_(read_sized(host)) {}
 
@@ -21,12 +28,8 @@ std::optional<std::string> Host::setting(const char* name) const {
 }
 
 std::optional<std::string> Host::word_setting(const char* name) const {
-  std::optional<std::string> value = setting(name);
-  for (size_t i = 0; value && i < value->size(); ++i) {
-    char& letter = (*value)[i];
-    letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
-  }
-  return value;
+  const std::optional<std::string> value = setting(name);
+  return value ? in_lower_case(*value) : value;
 }
 
 std::optional<int64_t> Host::integer_setting(const char* name) const {
@@ -40,6 +43,26 @@ std::optional<int64_t> Host::integer_setting(const char* name) const {
   require(error == std::errc() && stop == end, "the setting ", name, " is \"", *value,
           "\", which is no whole number");
   return number;
+}
+
+std::optional<int64_t> Host::positive_setting(const char* name) const {
+  const std::optional<int64_t> value = integer_setting(name);
+  require(value.value_or(1) > 0, "the setting ", name, " must be positive");
+  return value;
+}
+
+std::set<std::string> Host::list_setting(const char* name, std::string_view choices) const {
+  const std::string list = word_setting(name).value_or("");
+  std::set<std::string> words;
+  for (size_t start = list.find_first_not_of(", "); start != std::string::npos;) {
+    const size_t end = list.find_first_of(", ", start);
+    const std::string word = list.substr(start, end - start);
+    require(text(" ", choices, ",").find(text(" ", word, ",")) != std::string::npos, "the setting ",
+            name, " names ", word, ": use any of ", choices);
+    words.insert(word);
+    start = list.find_first_not_of(", ", end);
+  }
+  return words;
 }
 
 std::optional<std::string> Host::cache_load(std::string_view key) const {
@@ -62,6 +85,23 @@ void Host::cache_store(std::string_view key, std::string_view bytes) const {
   if (host_.cache_store != nullptr) {
     host_.cache_store(host_.context, key.data(), key.size(), bytes.data(), bytes.size());
   }
+}
+
+std::string Host::cached(std::string_view key, const std::function<std::string()>& make) const {
+  std::optional<std::string> bytes = cache_load(key);
+  if (!bytes) {
+    cache_store(key, bytes.emplace(make()));
+  }
+  return std::move(*bytes);
+}
+
+std::shared_ptr<Device> DeviceList::open(uint32_t index) {
+  const std::scoped_lock lock(opening_);
+  std::shared_ptr<Device> device = devices[index].opened.lock();
+  if (!device) {
+    devices[index].opened = device = devices[index].open();
+  }
+  return device;
 }
 
 }  // namespace tenon::sdk

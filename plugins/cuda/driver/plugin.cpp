@@ -1,6 +1,5 @@
 // The plugin's entry point: it finds the GPUs, describes them and opens them.
 #include <algorithm>
-#include <cctype>
 #include <cstring>
 #include <deque>
 
@@ -82,7 +81,6 @@ Tier highest_tier(const Host& host) {
 /// A GPU that the driver has, with the text that its TenonDeviceInfo points at.
 struct Found {
   CUdevice device = 0;
-  int ordinal = 0;
   Target target{kTuring, 1};
   std::array<char, 256> name{};
   std::array<char, 32> pci_address{};
@@ -90,7 +88,7 @@ struct Found {
   std::optional<Context> context;  // from its first opening on
 };
 
-class CudaInstance : public Instance {
+class CudaInstance : public DeviceList {
  public:
   explicit CudaInstance(const Host& host) : host_(host), driver_(Driver::open()) {
     const Tier highest = highest_tier(host);
@@ -103,10 +101,10 @@ class CudaInstance : public Instance {
     std::string unused;
     for (int ordinal = 0; ordinal < count; ++ordinal) {
       Found& gpu = found_.emplace_back();
-      gpu.ordinal = ordinal;
       try {
-        identify(gpu);
+        identify(gpu, ordinal);
         describe(gpu, highest);
+        devices.push_back({info_of(gpu, ordinal), [&] { return open_gpu(gpu); }});
       } catch (const Error& error) {
         unused += text(unused.empty() ? "" : "; ", "GPU ", ordinal, " (", gpu.name.data(), " at ",
                        gpu.pci_address.data(), "): ", error.what());
@@ -121,48 +119,13 @@ class CudaInstance : public Instance {
     }
   }
 
-  uint32_t device_count() const override { return found_.size(); }
-
-  TenonDeviceInfo device_info(uint32_t index) const override {
-    const Found& gpu = found_[index];
-    const auto ask = [&](CUdevice_attribute what) {
-      return static_cast<uint32_t>(driver_.attribute(gpu.device, what));
-    };
-    size_t memory = 0;
-    CUuuid uuid{};
-    driver_.check_query(driver_.device_memory(&memory, gpu.device), "a GPU's memory");
-    driver_.device_uuid(&uuid, gpu.device);  // zeros stand for an unknown one
-
-    TenonDeviceInfo info = gpu.target.device;
-    info.device_class =
-        ask(CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0 ? TENON_CLASS_INTEGRATED : TENON_CLASS_DISCRETE;
-    info.name = gpu.name.data();
-    info.native_number = gpu.ordinal;
-    info.driver = gpu.driver.c_str();
-    std::memcpy(info.uuid, uuid.bytes, sizeof(info.uuid));
-    info.pci_address = gpu.pci_address.data();
-    info.memory_bytes = info.max_allocation_bytes = info.max_binding_bytes = memory;
-    return info;
-  }
-
-  std::shared_ptr<Device> open(uint32_t index) override {
-    const std::scoped_lock lock(opening_);
-    Found& gpu = found_[index];
-    return std::make_shared<Gpu>(
-        gpu.context ? *gpu.context
-                    : gpu.context.emplace(driver_, *compiler_, host_, gpu.device, gpu.target),
-        gpu.pci_address.data());
-  }
-
  private:
-  void identify(Found& gpu) const {
-    driver_.check_query(driver_.device_at(&gpu.device, gpu.ordinal), "a GPU");
+  void identify(Found& gpu, int ordinal) const {
+    driver_.check_query(driver_.device_at(&gpu.device, ordinal), "a GPU");
     driver_.device_name(gpu.name.data(), static_cast<int>(gpu.name.size()) - 1, gpu.device);
     driver_.device_pci_address(gpu.pci_address.data(), static_cast<int>(gpu.pci_address.size()) - 1,
                                gpu.device);
-    for (char& letter : gpu.pci_address) {
-      letter = static_cast<char>(std::tolower(letter));
-    }
+    std::ranges::copy(in_lower_case(gpu.pci_address.data()), gpu.pci_address.begin());
   }
 
   void describe(Found& gpu, Tier highest) {
@@ -189,10 +152,34 @@ class CudaInstance : public Instance {
                       compiler_->version(), ", sm_", gpu.target.tier, " kernels");
   }
 
+  TenonDeviceInfo info_of(const Found& gpu, int ordinal) const {
+    size_t memory = 0;
+    CUuuid uuid{};
+    driver_.check_query(driver_.device_memory(&memory, gpu.device), "a GPU's memory");
+    driver_.device_uuid(&uuid, gpu.device);  // zeros stand for an unknown one
+    const bool integrated = driver_.attribute(gpu.device, CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0;
+
+    TenonDeviceInfo info = gpu.target.device;
+    info.device_class = integrated ? TENON_CLASS_INTEGRATED : TENON_CLASS_DISCRETE;
+    info.name = gpu.name.data();
+    info.native_number = ordinal;
+    info.driver = gpu.driver.c_str();
+    std::memcpy(info.uuid, uuid.bytes, sizeof(info.uuid));
+    info.pci_address = gpu.pci_address.data();
+    info.memory_bytes = info.max_allocation_bytes = info.max_binding_bytes = memory;
+    return info;
+  }
+
+  std::shared_ptr<Device> open_gpu(Found& gpu) {
+    if (!gpu.context) {
+      gpu.context.emplace(driver_, *compiler_, host_, gpu.device, gpu.target);
+    }
+    return std::make_shared<Gpu>(*gpu.context, gpu.pci_address.data());
+  }
+
   const Host& host_;
   Driver driver_;
   std::optional<Compiler> compiler_;  // once there is a GPU to use it for
-  std::mutex opening_;
   std::deque<Found> found_;
 };
 

@@ -1,8 +1,5 @@
 #include "driver/hardware.hpp"
 
-#include <algorithm>
-#include <cctype>
-
 namespace tenon::hip {
 namespace {
 
@@ -17,12 +14,6 @@ std::string queried_text(const Api& api, hipError_t (*query)(char*, int, int), i
   std::array<char, 257> letters{};
   check_query(api, query(letters.data(), static_cast<int>(letters.size()) - 1, ordinal), ordinal);
   return letters.data();
-}
-
-std::string in_lower_case(std::string letters) {
-  std::ranges::transform(letters, letters.begin(),
-                         [](unsigned char letter) { return std::tolower(letter); });
-  return letters;
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 // The HIP plugin's instance, its devices and its entry point.
+#include <list>
+
 #include "driver/kernel.hpp"
-#include "driver/queue.hpp"
 #include "plan/entry.hpp"
 #include "tenon/sdk/gpu/split_layout.hpp"
 
@@ -65,9 +66,9 @@ class HipDevice final : public Device {
   Modules modules_;
 };
 
-class HipInstance final : public Instance {
+class HipInstance final : public DeviceList {
  public:
-  explicit HipInstance(const Host& host) : host_(host), api_(host) {
+  explicit HipInstance(const Host& host) : api_(host) {
     int count = 0;
     // The count's error is the telling one where there is no GPU.
     const hipError_t started = api_.hipInit(0);
@@ -79,7 +80,9 @@ class HipInstance final : public Instance {
     const std::string highest_tier = host.word_setting("tier").value_or("matrix");
     for (int ordinal = 0; ordinal < count; ++ordinal) {
       try {
-        gpus_.push_back({std::make_unique<Hardware>(api_, ordinal, highest_tier), {}});
+        const Hardware& gpu = gpus_.emplace_back(api_, ordinal, highest_tier);
+        devices.push_back(
+            {gpu.target.device, [&] { return std::make_shared<HipDevice>(api_, host, gpu); }});
       } catch (const Error& error) {
         if (error.status() != TENON_UNAVAILABLE) {
           throw;
@@ -94,32 +97,9 @@ class HipInstance final : public Instance {
     }
   }
 
-  uint32_t device_count() const override { return static_cast<uint32_t>(gpus_.size()); }
-  TenonDeviceInfo device_info(uint32_t index) const override {
-    return gpus_[index].hardware->target.device;
-  }
-
-  /// A GPU that is open already is shared, with its modules and any failure.
-  std::shared_ptr<Device> open(uint32_t index) override {
-    const std::scoped_lock lock(mutex_);
-    Gpu& gpu = gpus_[index];
-    std::shared_ptr<Device> device = gpu.opened.lock();
-    if (!device) {
-      gpu.opened = device = std::make_shared<HipDevice>(api_, host_, *gpu.hardware);
-    }
-    return device;
-  }
-
  private:
-  struct Gpu {
-    std::unique_ptr<Hardware> hardware;
-    std::weak_ptr<Device> opened;
-  };
-
-  const Host& host_;
   Api api_;
-  std::mutex mutex_;
-  std::vector<Gpu> gpus_;
+  std::list<Hardware> gpus_;
 };
 
 }  // namespace

@@ -75,43 +75,25 @@ class OpenClDevice final : public Device {
   bool packs_;
 };
 
-class OpenClInstance final : public Instance {
+class OpenClInstance final : public DeviceList {
  public:
-  explicit OpenClInstance(const Host& host)
-      : host_(host),
-        settings_(host),
-        api_(Api::load()),
-        hardware_(find(api_, host, settings_)),
-        opened_(hardware_.size()) {}
-
-  uint32_t device_count() const override { return static_cast<uint32_t>(hardware_.size()); }
-  TenonDeviceInfo device_info(uint32_t index) const override { return hardware_[index].info(); }
-
-  /// Openings that overlap share one context, and so its programs.
-  std::shared_ptr<Device> open(uint32_t index) override {
-    const std::lock_guard lock(mutex_);
-    std::shared_ptr<Device> device = opened_[index].lock();
-    if (!device) {
-      opened_[index] = device = std::make_shared<OpenClDevice>(api_, host_, hardware_[index],
-                                                               settings_.allows("packing"));
+  explicit OpenClInstance(const Host& host) : settings_{host} {
+    // Some drivers set themselves up on the first query, and not safely for threads.
+    static std::mutex mutex;
+    const std::lock_guard lock(mutex);
+    found_ = find_hardware(api_, host, settings_);
+    for (const Hardware& hardware : found_) {
+      devices.push_back({hardware.info(), [&] {
+                           return std::make_shared<OpenClDevice>(api_, host, hardware,
+                                                                 settings_.allows("packing"));
+                         }});
     }
-    return device;
   }
 
  private:
-  /// Some drivers set themselves up on the first query, and not safely for threads.
-  static std::vector<Hardware> find(const Api& api, const Host& host, const Settings& settings) {
-    static std::mutex mutex;
-    const std::lock_guard lock(mutex);
-    return find_hardware(api, host, settings);
-  }
-
-  const Host& host_;
   Settings settings_;
-  Api api_;
-  std::vector<Hardware> hardware_;
-  std::mutex mutex_;
-  std::vector<std::weak_ptr<Device>> opened_;
+  Api api_ = Api::load();
+  std::vector<Hardware> found_;
 };
 
 }  // namespace

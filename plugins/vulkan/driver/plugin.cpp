@@ -82,9 +82,9 @@ Compiler open_compiler() try { return Compiler(); } catch (const Error& error) {
   fail(has_gpu ? TenonStatus{TENON_DEVICE_FAILED} : error.status(), error.what());
 }
 
-class VulkanInstance : public Instance {
+class VulkanInstance : public DeviceList {
  public:
-  explicit VulkanInstance(const Host& host) : host_(host), settings_(host) {
+  explicit VulkanInstance(const Host& host) : host_(host) {
     std::string reasons;
     for (const VkPhysicalDevice device : physical_devices(api_)) {
       guard([&] { add(device); },
@@ -97,54 +97,35 @@ class VulkanInstance : public Instance {
     if (found_.empty()) {
       fail(TENON_UNAVAILABLE, "the Vulkan drivers have no device that the plugin can use", reasons);
     }
-    std::ranges::stable_sort(
-        found_, {}, [](const Found& each) { return each.hardware->target.device.device_class; });
-  }
-
-  uint32_t device_count() const override { return found_.size(); }
-  TenonDeviceInfo device_info(uint32_t index) const override {
-    return found_[index].hardware->target.device;
-  }
-  std::shared_ptr<Device> open(uint32_t index) override {
-    const std::scoped_lock lock(opening_);
-    Found& found = found_[index];
-    if (!found.gpu) {
-      found.gpu = std::make_unique<Gpu>(api_, *found.hardware, compiler_, host_);
-    }
-    return std::make_shared<Opened>(*found.gpu);
+    std::ranges::stable_sort(devices, {},
+                             [](const Listed& each) { return each.info.device_class; });
   }
 
  private:
-  struct Found {
-    std::unique_ptr<Hardware> hardware;
-    std::unique_ptr<Gpu> gpu;  // from its first opening on
-  };
-
   /// The answer is kept, because the compiler's first use takes longer than all else at start-up.
   bool compiler_knows(std::string_view extension) const {
     const std::string key = text("whether shaderc ", compiler_.identity(), " has ", extension);
-    if (const std::optional<std::string> kept = host_.cache_load(key)) {
-      return *kept == "yes";
-    }
-    const bool known = compiler_.knows(extension);
-    host_.cache_store(key, known ? "yes" : "no");
-    return known;
+    return host_.cached(key, [&] { return compiler_.knows(extension) ? "yes" : "no"; }) == "yes";
   }
 
   void add(VkPhysicalDevice device) {
-    found_.push_back({std::make_unique<Hardware>(
-                          api_, device, settings_,
-                          [&](std::string_view extension) { return compiler_knows(extension); }),
-                      nullptr});
+    const Hardware& hardware = found_.emplace_back(
+        api_, device, settings_, [&](std::string_view name) { return compiler_knows(name); });
+    devices.push_back(
+        {hardware.target.device, [&] { return std::make_shared<Opened>(gpu_of(hardware)); }});
+  }
+
+  Gpu& gpu_of(const Hardware& hardware) {
+    return gpus_.try_emplace(&hardware, api_, hardware, compiler_, host_).first->second;
   }
 
   const Host& host_;
-  Settings settings_;
+  Settings settings_{host_};
   // First, so that a driver does not bring an older C++ runtime than shaderc needs.
   Compiler compiler_ = open_compiler();
   const Api& api_ = Api::shared();
-  std::mutex opening_;
-  std::vector<Found> found_;
+  std::list<Hardware> found_;
+  std::map<const Hardware*, Gpu> gpus_;  // each from its first opening on
 };
 
 }  // namespace

@@ -40,10 +40,10 @@ Floats column_sums(const Runtime& runtime, int64_t columns, int64_t depth) {
 }
 
 TEST(OpenClSettings, ABadOneIsNamedWithWhatItTakes) {
-  for (const auto& [setting, words] : {std::pair("disable=dot,plains", "plains, and takes planes"),
-                                       {"emulate=planes", "takes dot, matrices"},
+  for (const auto& [setting, words] : {std::pair("disable=dot,plains", "plains: use any of planes"),
+                                       {"emulate=planes", "use any of dot, matrices"},
                                        {"plane_width=24", "power of two from 2 to 128"},
-                                       {"max_allocation=0", "number of bytes"}}) {
+                                       {"max_allocation=0", "must be positive"}}) {
     const std::string reason = rejection(Runtime({std::string("plugins.opencl.") + setting}));
     EXPECT_NE(reason.find(words), std::string::npos) << reason;
   }

@@ -66,7 +66,7 @@ class Driver : public testing::Test {
           return api->vkEnumeratePhysicalDevices(api->instance, count, list);
         });
     require(!devices.empty(), "there is no Vulkan device");
-    hardware.emplace(*api, devices[0], Settings(host), [](std::string_view) { return false; });
+    hardware.emplace(*api, devices[0], Settings{host}, [](std::string_view) { return false; });
     gpu.emplace(*api, *hardware, *compiler, host);
     queue.emplace(*gpu);
     counter = {gpu->allocate(Purpose::Tensors, sizeof(int32_t))};

@@ -103,7 +103,7 @@ class Vendors : public testing::Test {
   }
 
   std::unique_ptr<Hardware> describe() const {
-    return std::make_unique<Hardware>(Api::shared(), device, Settings(host),
+    return std::make_unique<Hardware>(Api::shared(), device, Settings{host},
                                       [](std::string_view) { return false; });
   }
   std::unique_ptr<Hardware> describe(const Identity& identity) const {

@@ -3,11 +3,17 @@
 // exceptions into statuses. abi/table.h and abi/extensions.h state each function's contract.
 #pragma once
 
+#include <functional>
+#include <mutex>
+#include <set>
+
 #include "tenon/plugin.h"
 #include "tenon/sdk/error.hpp"
 #include "tenon/sdk/request.hpp"
 
 namespace tenon::sdk {
+
+std::string in_lower_case(std::string letters);
 
 /// The host's services.
 class Host {
@@ -21,8 +27,13 @@ class Host {
   std::optional<std::string> word_setting(const char* name) const;
   /// Rejects a setting that is no whole number.
   std::optional<int64_t> integer_setting(const char* name) const;
+  std::optional<int64_t> positive_setting(const char* name) const;
+  /// The words of a list such as "dot, matrices". Rejects one that the list `choices` lacks.
+  std::set<std::string> list_setting(const char* name, std::string_view choices) const;
   std::optional<std::string> cache_load(std::string_view key) const;
   void cache_store(std::string_view key, std::string_view bytes) const;
+  /// What the cache has under the key, or else what `make` gives, which is then stored.
+  std::string cached(std::string_view key, const std::function<std::string()>& make) const;
 
  private:
   TenonHost host_;
@@ -191,6 +202,26 @@ class Instance : public Object {
   virtual uint32_t device_count() const = 0;
   virtual TenonDeviceInfo device_info(uint32_t index) const = 0;
   virtual std::shared_ptr<Device> open(uint32_t index) = 0;
+};
+
+/// An instance whose constructor lists its devices. Openings that overlap share one Device.
+class DeviceList : public Instance {
+ public:
+  uint32_t device_count() const override { return devices.size(); }
+  TenonDeviceInfo device_info(uint32_t index) const override { return devices[index].info; }
+  std::shared_ptr<Device> open(uint32_t index) override;
+
+ protected:
+  struct Listed {
+    TenonDeviceInfo info;
+    std::function<std::shared_ptr<Device>()> open;  // called by one thread at a time
+    std::weak_ptr<Device> opened{};
+  };
+
+  std::vector<Listed> devices;
+
+ private:
+  std::mutex opening_;
 };
 
 namespace detail {
