@@ -94,64 +94,48 @@ void Context::check(CUresult result, std::string_view action) {
 }
 
 std::shared_ptr<const Module> Context::module_for(const Dispatch& dispatch) {
-  const auto [loaded, dropped] = modules_.find_or_add(whole_source(dispatch));
-  unload(dropped);
-  const std::scoped_lock one(loaded->loading);
-  if (loaded->function == nullptr) {
-    load(*loaded, dispatch);
-  }
-  return loaded;
+  return modules_.get(
+      whole_source(dispatch), [&](Module& added) { load(added, dispatch); },
+      [&](const Modules& dropped) { unload(dropped); });
 }
 
 void Context::unload(const Modules& modules) {
-  if (modules.empty()) {
-    return;
-  }
   const Current current(*this);
   if (streams_->finish() != CUDA_SUCCESS) {
     return;  // work may still be running them, so they go with the context
   }
   for (const std::shared_ptr<Module>& each : modules) {
-    const std::scoped_lock lock(each->loading);
     if (each->handle != nullptr) {
       driver.unload_module(each->handle);
     }
   }
 }
 
-std::string Context::image(const Dispatch& dispatch) const {
-  const std::string key = compiler_.key(dispatch, target);
-  if (std::optional<std::string> cached = host_.cache_load(key)) {
-    return std::move(*cached);
-  }
-  host_.log(TENON_LOG_DEBUG, text("compiling ", dispatch.name));
-  Compiled compiled = compiler_.compile(dispatch, target);
-  host_.cache_store(key, compiled.image);
-  return std::move(compiled.image);
-}
-
 void Context::load(Module& loaded, const Dispatch& dispatch) {
-  const std::string code = image(dispatch);
+  const std::string code = host_.cached(compiler_.key(dispatch, target), [&] {
+    host_.log(TENON_LOG_DEBUG, "compiling " + dispatch.name);
+    return compiler_.compile(dispatch, target).image;
+  });
   const std::string action = "loading " + dispatch.name;
   const Current current(*this);
   if (loaded.handle == nullptr) {
     check(driver.load_module(&loaded.handle, code.c_str()), action);
   }
-  CUfunction found = nullptr;
   int static_bytes = 0;
-  check(driver.module_function(&found, loaded.handle, dispatch.name.c_str()), action);
-  check(driver.function_attribute(&static_bytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, found),
+  check(driver.module_function(&loaded.function, loaded.handle, dispatch.name.c_str()), action);
+  check(driver.function_attribute(&static_bytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES,
+                                  loaded.function),
         action);
   loaded.most_shared_bytes = static_cast<int>(target.shared_bytes()) - static_bytes;
-  check(driver.set_function_attribute(found, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+  check(driver.set_function_attribute(loaded.function,
+                                      CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                                       loaded.most_shared_bytes),
         action);
   if (const std::optional<int> percent = LaunchDetails::of(dispatch).carveout_percent) {
-    check(driver.set_function_attribute(found, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
-                                        *percent),
+    check(driver.set_function_attribute(
+              loaded.function, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, *percent),
           action);
   }
-  loaded.function = found;
 }
 
 Current::Current(Context& context, Calls calls) : driver_(context.driver) {

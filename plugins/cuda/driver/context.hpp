@@ -2,8 +2,6 @@
 #pragma once
 
 #include <atomic>
-#include <mutex>
-#include <unordered_map>
 
 #include "compile/compiler.hpp"
 #include "driver/driver.hpp"
@@ -14,7 +12,6 @@ namespace tenon::cuda {
 
 /// One source's kernel. It stays loaded while it is held, and for the work submitted by then.
 struct Module {
-  std::mutex loading;
   CUmodule handle = nullptr;
   CUfunction function = nullptr;
   int most_shared_bytes = 0;  // that a launch may ask for, beside what the source declares
@@ -75,7 +72,6 @@ class Context {
 
   using Modules = sdk::ModuleCache<Module>::Modules;
 
-  std::string image(const Dispatch& dispatch) const;
   void load(Module& loaded, const Dispatch& dispatch);
   /// Waits for the work that may use them.
   void unload(const Modules& modules);

@@ -42,15 +42,6 @@ Selection::~Selection() {
   }
 }
 
-RelaxedCapture::RelaxedCapture(const Api& api)
-    : api_(api), exchanged_(api.hipThreadExchangeStreamCaptureMode(&mode_) == hipSuccess) {}
-
-RelaxedCapture::~RelaxedCapture() {
-  if (exchanged_) {
-    static_cast<void>(api_.hipThreadExchangeStreamCaptureMode(&mode_));
-  }
-}
-
 Owned<hipStream_t> Context::create_stream() {
   Owned<hipStream_t> stream = create("creating a stream", api.hipStreamDestroy,
                                      api.hipStreamCreateWithFlags, hipStreamNonBlocking);

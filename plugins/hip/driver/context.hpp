@@ -1,11 +1,10 @@
-// An open GPU: its failure, its memory, and the ownership of HIP's handles.
+// An open GPU: its failure, its memory, its modules, and the ownership of HIP's handles.
 #pragma once
 
 #include <atomic>
-#include <mutex>
-#include <set>
 
 #include "driver/hardware.hpp"
+#include "tenon/sdk/driver/module_cache.hpp"
 
 namespace tenon::hip {
 
@@ -29,8 +28,13 @@ class Selection : NotCopyable {
 /// its capture. This exempts the calling thread for a while.
 class RelaxedCapture : NotCopyable {
  public:
-  explicit RelaxedCapture(const Api& api);
-  ~RelaxedCapture();
+  explicit RelaxedCapture(const Api& api)
+      : api_(api), exchanged_(api.hipThreadExchangeStreamCaptureMode(&mode_) == hipSuccess) {}
+  ~RelaxedCapture() {
+    if (exchanged_) {
+      static_cast<void>(api_.hipThreadExchangeStreamCaptureMode(&mode_));
+    }
+  }
 
  private:
   const Api& api_;
@@ -38,9 +42,17 @@ class RelaxedCapture : NotCopyable {
   bool exchanged_;
 };
 
+/// One source's kernel. It stays loaded while it is held, and for the work submitted by then.
+struct Module {
+  std::string code;  // HIP may read it until the module is unloaded
+  Owned<hipModule_t> handle;
+  hipFunction_t function = nullptr;
+};
+
 class Context {
  public:
-  Context(const Api& functions, const Hardware& described) : api(functions), hardware(described) {}
+  Context(const Api& functions, const Host& host, const Hardware& described)
+      : api(functions), hardware(described), host_(host) {}
 
   /// Calls a function of HIP on this GPU. Throws if it fails, or if earlier work has.
   template <class... Parameters>
@@ -105,6 +117,10 @@ class Context {
   Owned<hipStream_t> create_stream();
   Owned<hipEvent_t> create_event(bool timed);
 
+  /// Loads a source, unless it is loaded. A failure to compile is TENON_COMPILE_FAILED, with the
+  /// compiler's log.
+  std::shared_ptr<const Module> module_for(const Dispatch& dispatch);
+
   /// Held while a stream is being captured, which a wait for it would spoil.
   static std::recursive_mutex& capturing();
 
@@ -116,9 +132,13 @@ class Context {
   /// A wait for the whole GPU is refused while the application captures any stream.
   void finish_streams() noexcept;
 
+  const Host& host_;
   std::atomic<hipError_t> failure_ = hipSuccess;
   std::set<hipStream_t> streams_;  // under `capturing`
+  ModuleCache<Module> modules_;
 };
+
+std::shared_ptr<Queue> make_queue(Context& context);
 
 class DeviceBuffer final : public Buffer {
  public:

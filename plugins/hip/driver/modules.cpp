@@ -1,53 +1,17 @@
-#include "driver/modules.hpp"
-
+// From a dispatch to a loaded kernel, through hipRTC and the host's cache of code objects.
+#include "driver/context.hpp"
 #include "plan/entry.hpp"
 
 namespace tenon::hip {
+namespace {
 
-Modules::Modules(Context& context, const Host& host)
-    : context_(context),
-      host_(host),
-      options_(Api::compiler_options(context.hardware.architecture)) {}
-
-std::shared_ptr<const Module> Modules::module_for(const Dispatch& dispatch) {
-  const std::string source = whole_source(dispatch, context_.hardware.target);
-  std::shared_ptr<Module> loaded = loaded_.find_or_add(source).module;
-  const std::scoped_lock lock(loaded->loading);
-  const Api& api = context_.api;
-  if (!loaded->handle) {
-    loaded->code = code_object(dispatch.name, source);
-    loaded->handle = context_.create("loading " + dispatch.name, api.hipModuleUnload,
-                                     api.hipModuleLoadData, loaded->code.data());
-  }
-  if (loaded->function == nullptr) {
-    context_.call("finding " + dispatch.name, api.hipModuleGetFunction, &loaded->function,
-                  loaded->handle.get(), entry_name(dispatch).c_str());
-  }
-  return loaded;
-}
-
-std::string Modules::code_object(const std::string& name, const std::string& source) const {
-  std::string key = context_.api.version;
-  for (const std::string& option : options_) {
-    key += " " + option;
-  }
-  key += "\n" + source;
-  std::optional<std::string> code = host_.cache_load(key);
-  if (!code) {
-    host_.log(TENON_LOG_DEBUG, "compiling " + name);
-    code = compile(name, source);
-    host_.cache_store(key, *code);
-  }
-  return std::move(*code);
-}
-
-std::string Modules::compile(const std::string& name, const std::string& source) const {
-  const Api& api = context_.api;
+std::string compile(const Api& api, const std::string& name, const std::string& source,
+                    const std::string& architecture) {
   std::string log;
   const auto check = [&](hiprtcResult result) {
     if (result != HIPRTC_SUCCESS) {
       fail(result == HIPRTC_ERROR_OUT_OF_MEMORY ? TENON_OUT_OF_MEMORY : TENON_COMPILE_FAILED,
-           "compiling ", name, " for ", context_.hardware.architecture, " failed with ",
+           "compiling ", name, " for ", architecture, " failed with ",
            api.hiprtcGetErrorString(result), ":\n", log.c_str());
     }
   };
@@ -56,8 +20,9 @@ std::string Modules::compile(const std::string& name, const std::string& source)
   const std::unique_ptr<hiprtcProgram, decltype(api.hiprtcDestroyProgram)> destroying(
       &program, api.hiprtcDestroyProgram);
 
+  const std::vector<std::string> chosen = Api::compiler_options(architecture);
   std::vector<const char*> options;
-  for (const std::string& option : options_) {
+  for (const std::string& option : chosen) {
     options.push_back(option.c_str());
   }
   const hiprtcResult result =
@@ -72,6 +37,28 @@ std::string Modules::compile(const std::string& name, const std::string& source)
   std::string code(size, '\0');
   check(api.hiprtcGetCode(program, code.data()));
   return code;
+}
+
+}  // namespace
+
+std::shared_ptr<const Module> Context::module_for(const Dispatch& dispatch) {
+  const std::string source = whole_source(dispatch, hardware.target);
+  return modules_.get(source, [&](Module& added) {
+    std::string key = api.version;
+    for (const std::string& option : Api::compiler_options(hardware.architecture)) {
+      key += " " + option;
+    }
+    if (!added.handle) {
+      added.code = host_.cached(text(key, "\n", source), [&] {
+        host_.log(TENON_LOG_DEBUG, "compiling " + dispatch.name);
+        return compile(api, dispatch.name, source, hardware.architecture);
+      });
+      added.handle = create("loading " + dispatch.name, api.hipModuleUnload, api.hipModuleLoadData,
+                            added.code.data());
+    }
+    call("finding " + dispatch.name, api.hipModuleGetFunction, &added.function, added.handle.get(),
+         entry_name(dispatch).c_str());
+  });
 }
 
 }  // namespace tenon::hip

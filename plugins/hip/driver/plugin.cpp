@@ -14,7 +14,7 @@ constexpr size_t kSurelyLaunchableOperands = 24;
 class HipDevice final : public Device {
  public:
   HipDevice(const Api& api, const Host& host, const Hardware& hardware)
-      : target_(hardware.target), context_(api, hardware), modules_(context_, host) {}
+      : target_(hardware.target), context_(api, host, hardware) {}
 
   std::shared_ptr<Buffer> allocate(uint64_t bytes) override {
     return std::make_shared<DeviceBuffer>(context_, bytes);
@@ -31,7 +31,7 @@ class HipDevice final : public Device {
 
   std::shared_ptr<Kernel> prepare(const Request& request, const Candidate& candidate,
                                   const Schedule& schedule) override {
-    return std::make_shared<DeviceKernel>(modules_,
+    return std::make_shared<DeviceKernel>(context_,
                                           launchable_work(request, target_, candidate, schedule));
   }
 
@@ -63,7 +63,6 @@ class HipDevice final : public Device {
  private:
   const HipTarget& target_;
   Context context_;
-  Modules modules_;
 };
 
 class HipInstance final : public DeviceList {

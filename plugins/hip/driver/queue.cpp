@@ -1,5 +1,4 @@
-#include "driver/queue.hpp"
-
+// Queues and events, as HIP's streams and events.
 #include <algorithm>
 
 #include "driver/kernel.hpp"

@@ -101,21 +101,18 @@ Program Context::program(const std::string& name, const std::string& source, con
       text("-w -cl-std=", tier.needs_later_language() ? hardware.later_language : "CL1.2",
            divides ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
   const std::string key = text(hardware.name, "\n", hardware.driver, "\n", options, "\n", source);
-  const std::shared_ptr<Built> built = programs_.find_or_add(key).module;
-
-  const std::lock_guard lock(built->mutex);
-  if (!built->program) {
+  const std::shared_ptr<Program> built = programs_.get(key, [&](Program& added) {
     if (const std::optional<std::string> binary = host.cache_load(key)) {
-      built->program = from_binary(*binary, options);
+      added = from_binary(*binary, options);
     }
-  }
-  if (!built->program) {
-    built->program = from_source(name, source, options);
-    if (const std::string binary = binary_of(built->program.get()); !binary.empty()) {
-      host.cache_store(key, binary);
+    if (!added) {
+      added = from_source(name, source, options);
+      if (const std::string binary = binary_of(added.get()); !binary.empty()) {
+        host.cache_store(key, binary);
+      }
     }
-  }
-  return {built, built->program.get()};
+  });
+  return {built, built->get()};
 }
 
 Owned<cl_kernel> Context::own_kernel(const std::string& name) {

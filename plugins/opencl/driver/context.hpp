@@ -2,7 +2,6 @@
 #pragma once
 
 #include <atomic>
-#include <mutex>
 
 #include "driver/hardware.hpp"
 #include "tenon/sdk/driver/module_cache.hpp"
@@ -46,11 +45,6 @@ class Context {
   std::atomic<uint64_t> allocated_bytes = 0;
 
  private:
-  struct Built {
-    std::mutex mutex;
-    Owned<cl_program> program{nullptr, nullptr};
-  };
-
   /// Waits for the queue's work, and says whether it succeeded.
   bool completes(cl_command_queue queue) const;
   Owned<cl_program> from_binary(const std::string& binary, const std::string& options);
@@ -61,7 +55,7 @@ class Context {
   Owned<cl_context> context_{nullptr, nullptr};
   Owned<cl_command_queue> queue_{nullptr, nullptr};
   std::atomic<cl_int> failure_ = CL_SUCCESS;
-  sdk::ModuleCache<Built> programs_;
+  sdk::ModuleCache<Program> programs_;
 };
 
 class DeviceBuffer final : public Buffer {

@@ -12,13 +12,8 @@ std::string_view bytes_of(const Range& range) {
 
 }  // namespace
 
-Pipelines::Pipelines(Context& context, const Compiler& compiler, const Host& host, size_t most)
-    : context_(context),
-      compiler_(compiler),
-      host_(host),
-      set_layout_(context),
-      layout_(context),
-      most_(most) {
+Pipelines::Pipelines(Context& context, const Compiler& compiler, const Host& host)
+    : context_(context), compiler_(compiler), host_(host) {
   const VkDescriptorSetLayoutBinding arguments{0, VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER_DYNAMIC, 1,
                                                VK_SHADER_STAGE_COMPUTE_BIT, nullptr};
   auto set =
@@ -39,58 +34,21 @@ Pipelines::Pipelines(Context& context, const Compiler& compiler, const Host& hos
 }
 
 std::shared_ptr<const Pipeline> Pipelines::get(const Shader& shader) {
-  const auto [module, pipeline] = entries_for(shader);
-  {
-    const std::scoped_lock making(module->making);
-    if (!module->made) {
-      module->made = compile(shader);
-    }
-  }
-  const std::scoped_lock making(pipeline->making);
-  if (!pipeline->made) {
-    pipeline->made = build(shader, *module->made);
-  }
-  return *pipeline->made;
-}
-
-auto Pipelines::entries_for(const Shader& shader)
-    -> std::pair<std::shared_ptr<ModuleEntry>, std::shared_ptr<PipelineEntry>> {
-  const std::scoped_lock lock(mutex_);
-  Variants& variants = by_source_[shader.source];
-  const auto [variant, added] = variants.by_constants.try_emplace(shader.constants);
-  variant->second.last_asked = ++asked_;
-  std::pair entries{variants.module, variant->second.pipeline};
-  if (added && ++remembered_ > most_) {
-    forget_oldest();
-  }
-  return entries;
-}
-
-/// The search costs little beside the building of the pipeline that takes its place.
-void Pipelines::forget_oldest() {
-  uint64_t oldest = UINT64_MAX;
-  for (const auto& [source, variants] : by_source_) {
-    for (const auto& [constants, variant] : variants.by_constants) {
-      oldest = std::min(oldest, variant.last_asked);
-    }
-  }
-  for (auto& [source, variants] : by_source_) {
-    remembered_ -= std::erase_if(
-        variants.by_constants, [&](const auto& each) { return each.second.last_asked == oldest; });
-  }
-  std::erase_if(by_source_, [](const auto& each) { return each.second.by_constants.empty(); });
+  const auto make = [&](std::unique_ptr<Pipeline>& added) {
+    added = build(shader,
+                  *modules_.get(shader.source, [&](Spirv& module) { module = compile(shader); }));
+  };
+  const auto built = pipelines_.get(shader.whole_source(), make);
+  return {built, built->get()};
 }
 
 Spirv Pipelines::compile(const Shader& shader) const {
   const std::string key = text("SPIR-V by shaderc ", compiler_.identity(), "\n", shader.source);
-  Spirv module;
-  if (const std::optional<std::string> kept = host_.cache_load(key)) {
-    module.resize(kept->size() / sizeof(uint32_t));
-    std::memcpy(module.data(), kept->data(), module.size() * sizeof(uint32_t));
-  } else {
-    module = compiler_.compile(shader.name, shader.whole_source());
-    host_.cache_store(key, bytes_of(module));
-  }
+  const std::string bytes = host_.cached(key, [&] {
+    return std::string(bytes_of(compiler_.compile(shader.name, shader.whole_source())));
+  });
+  Spirv module(bytes.size() / sizeof(uint32_t));
+  std::memcpy(module.data(), bytes.data(), module.size() * sizeof(uint32_t));
   for (const auto& [capability, feature] : context_.hardware.lacking) {
     if (declares(module, capability)) {
       fail(TENON_COMPILE_FAILED, shader.name, " needs the Vulkan feature ", feature,

@@ -1,10 +1,10 @@
 // A whole plugin for a GPU, in OpenCL 1.2. The SDK's planner turns each request into dispatches of
 // the files in kernels/, and this file compiles and launches them. Another API changes only this.
 #include <algorithm>
-#include <mutex>
 
 #include "opencl.hpp"
 #include "target.hpp"
+#include "tenon/sdk/driver/module_cache.hpp"
 #include "tenon/sdk/sized.hpp"
 
 namespace example {
@@ -154,27 +154,23 @@ class Context : public Device {
  private:
   /// Requests that differ only in their sizes have the same source.
   Owned<cl_program> compiled(const std::string& source) {
-    const std::lock_guard lock(mutex_);
-    if (!programs_.contains(source)) {
+    return *programs_.get(source, [&](Owned<cl_program>& program) {
       const char* letters = source.c_str();
-      const auto program = create(CL(clReleaseProgram), CL(clCreateProgramWithSource),
-                                  handle_.get(), 1, &letters, nullptr);
+      program = create(CL(clReleaseProgram), CL(clCreateProgramWithSource), handle_.get(), 1,
+                       &letters, nullptr);
       if (CL(clBuildProgram)(program.get(), 1, &device_, "-w", nullptr, nullptr) != CL_SUCCESS) {
         std::vector<char> log(1 << 20);
         CALL(clGetProgramBuildInfo, program.get(), device_, CL_PROGRAM_BUILD_LOG, log.size(),
              log.data(), nullptr);
         fail(TENON_COMPILE_FAILED, "a kernel does not compile: ", log.data());
       }
-      programs_[source] = program;
-    }
-    return programs_[source];
+    });
   }
 
   cl_device_id device_;
   Owned<cl_context> handle_;
   Target target_;
-  std::mutex mutex_;
-  std::map<std::string, Owned<cl_program>> programs_;
+  ModuleCache<Owned<cl_program>> programs_;
 };
 
 /// It has one device: the first GPU, or else the first device of any kind.

@@ -266,26 +266,20 @@ TEST_F(Driver, AReplayJoinsEarlierWorkOnlyIfBothFitInASubmission) {
   EXPECT_EQ(count(), 4);
 }
 
-TEST_F(Driver, ThePipelineThatWasAskedForLongestAgoIsForgotten) {
-  Pipelines pipelines(gpu->context, *compiler, host, 2);
-  const auto get = [&](int step) { return pipelines.get(Shader(adding(step), hardware->target)); };
+TEST_F(Driver, OneSourceAndItsConstantsHaveOnePipeline) {
+  const auto get = [&](int step) {
+    return gpu->pipelines.get(Shader(adding(step), hardware->target));
+  };
   const std::weak_ptr<const Pipeline> first = get(1);
-  const std::weak_ptr<const Pipeline> second = get(2);
+  EXPECT_NE(get(2), first.lock());
   EXPECT_EQ(get(1), first.lock());
-  const auto held = get(3);
-  EXPECT_FALSE(first.expired());
-  EXPECT_TRUE(second.expired());
-  get(4);
-  get(5);
-  EXPECT_EQ(held.use_count(), 1);
 }
 
-TEST_F(Driver, ThreadsGetPipelinesThatOthersPushOut) {
-  Pipelines pipelines(gpu->context, *compiler, host, 1);
+TEST_F(Driver, ThreadsGetThePipelinesThatOthersAreBuilding) {
   std::atomic<int> made = 0;
   const auto ask = [&](int step) {
     for (int turn = 0; turn < 6; ++turn) {
-      const auto pipeline = pipelines.get(Shader(adding(step + turn % 2), hardware->target));
+      const auto pipeline = gpu->pipelines.get(Shader(adding(step + turn % 2), hardware->target));
       made += pipeline->get() != VK_NULL_HANDLE ? 1 : 0;
     }
   };

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -15,27 +16,32 @@ namespace tenon::sdk {
 /// A new source that finds more modules than this which nothing holds drops the older half.
 constexpr size_t kMostIdleModules = 512;
 
-/// Thread-safe. A new module is empty: its first holder fills it, under a lock of the module's own.
+/// Thread-safe.
 template <class Module>
 class ModuleCache {
  public:
   using Modules = std::vector<std::shared_ptr<Module>>;
 
-  struct Found {
-    std::shared_ptr<Module> module;
-    Modules dropped;  // unloading may wait for the device, so it is left to the caller
-  };
-
-  Found find_or_add(const std::string& source) {
-    const std::scoped_lock lock(mutex_);
-    const bool is_new = !entries_.contains(source);
-    Entry& entry = entries_[source];
+  /// A new module is empty, and its first holder calls `load`. If that throws, the next one does.
+  /// Other sources load meanwhile, and while `unload` is told of the modules that are dropped.
+  std::shared_ptr<Module> get(const std::string& source, const std::function<void(Module&)>& load,
+                              const std::function<void(const Modules&)>& unload = {}) {
+    std::unique_lock lock(mutex_);
+    const auto [place, is_new] = entries_.try_emplace(source);
+    Entry& entry = place->second;
     entry.last_use = ++uses_;
-    Found found{entry.module, {}};
-    if (is_new) {
-      found.dropped = take_surplus();
+    std::shared_ptr<Module> held = entry.module;
+    const Modules dropped = is_new ? take_surplus() : Modules{};
+    lock.unlock();
+    if (unload && !dropped.empty()) {
+      unload(dropped);
     }
-    return found;
+    const std::scoped_lock loading(entry.loading);
+    if (!entry.loaded) {
+      load(*held);
+      entry.loaded = true;
+    }
+    return held;
   }
 
   /// For a destructor: it takes no lock.
@@ -50,6 +56,8 @@ class ModuleCache {
   struct Entry {
     std::shared_ptr<Module> module = std::make_shared<Module>();
     uint64_t last_use = 0;
+    std::mutex loading;
+    bool loaded = false;
   };
 
   // Under the lock, a module that only its entry holds cannot gain another holder.
@@ -66,7 +74,7 @@ class ModuleCache {
     std::ranges::sort(idle, {}, [](auto entry) { return entry->second.last_use; });
     Modules surplus(idle.size() - kMostIdleModules / 2);
     for (size_t i = 0; i < surplus.size(); ++i) {
-      surplus[i] = std::move(entries_.extract(idle[i]).mapped().module);
+      surplus[i] = entries_.extract(idle[i]).mapped().module;
     }
     return surplus;
   }
