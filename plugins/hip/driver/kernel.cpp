@@ -4,12 +4,9 @@
 
 namespace tenon::hip {
 
-DeviceKernel::DeviceKernel(Modules& modules, Work planned) : work_(std::move(planned)) {
-  dispatch_count = static_cast<uint32_t>(work_.dispatches.size());
-  scratch_bytes = work_.scratch_bytes;
-  persistent_bytes = work_.persistent_bytes;
-  for (const Dispatch& dispatch : work_.dispatches) {
-    modules_.push_back(modules.module_for(dispatch));
+DeviceKernel::DeviceKernel(Context& context, Work planned) : WorkKernel(std::move(planned)) {
+  for (const Dispatch& dispatch : work.dispatches) {
+    modules_.push_back(context.module_for(dispatch));
   }
 }
 
@@ -17,8 +14,8 @@ std::shared_ptr<Binding> DeviceKernel::bind(std::span<const Tensor> operands, co
                                             const Region& persistent) const {
   auto binding = std::make_shared<DeviceBinding>();
   for (size_t i = 0; i < modules_.size(); ++i) {
-    binding->calls.push_back({work_.dispatches[i], modules_[i]->function, {}});
-    for (const Address& address : work_.dispatches[i].addresses) {
+    binding->calls.push_back({work.dispatches[i], modules_[i]->function, {}});
+    for (const Address& address : work.dispatches[i].addresses) {
       binding->calls[i].addresses.push_back(
           DeviceBuffer::address(address.place.find(operands, scratch, persistent)));
     }

@@ -1,19 +1,18 @@
 // Loaded work, its bindings, and runs of those as graphs.
 #pragma once
 
-#include "driver/modules.hpp"
+#include "driver/context.hpp"
 
 namespace tenon::hip {
 
-class DeviceKernel final : public Kernel {
+class DeviceKernel final : public WorkKernel {
  public:
-  DeviceKernel(Modules& modules, Work planned);
+  DeviceKernel(Context& context, Work planned);
 
   std::shared_ptr<Binding> bind(std::span<const Tensor> operands, const Region& scratch,
                                 const Region& persistent) const override;
 
  private:
-  Work work_;
   std::vector<std::shared_ptr<const Module>> modules_;  // of each dispatch
 };
 

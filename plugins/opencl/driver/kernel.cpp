@@ -69,10 +69,7 @@ cl_int Call::enqueue(cl_command_queue queue) const {
 }
 
 DeviceKernel::DeviceKernel(Context& owner, Work planned, const Tier& tier)
-    : context(owner), work(std::move(planned)) {
-  dispatch_count = static_cast<uint32_t>(work.dispatches.size());
-  scratch_bytes = work.scratch_bytes;
-  persistent_bytes = work.persistent_bytes;
+    : WorkKernel(std::move(planned)), context(owner) {
   for (const Dispatch& dispatch : work.dispatches) {
     programs.push_back(owner.program(dispatch.name, whole_source(dispatch), tier));
     check_resources(owner, dispatch, programs.back().get());

@@ -30,7 +30,7 @@ class Call {
   std::vector<std::byte> passed_;
 };
 
-class DeviceKernel final : public Kernel, public std::enable_shared_from_this<DeviceKernel> {
+class DeviceKernel final : public WorkKernel, public std::enable_shared_from_this<DeviceKernel> {
  public:
   DeviceKernel(Context& owner, Work planned, const Tier& tier);
 
@@ -38,7 +38,6 @@ class DeviceKernel final : public Kernel, public std::enable_shared_from_this<De
                                 const Region& persistent) const override;
 
   const Context& context;
-  const Work work;
   std::vector<Program> programs;
 };
 

@@ -28,8 +28,9 @@ struct Calls : Binding {
   std::vector<std::pair<const gpu::Dispatch*, Owned<cl_kernel>>> kernels;
 };
 
-struct Programs : Kernel {
-  gpu::Work work;
+struct Programs : gpu::WorkKernel {
+  using WorkKernel::WorkKernel;
+
   std::vector<Owned<cl_program>> programs;  // for each dispatch
 
   std::shared_ptr<Binding> bind(std::span<const Tensor> operands, const Region& scratch,
@@ -140,11 +141,7 @@ class Context : public Device {
 
   std::shared_ptr<Kernel> prepare(const Request& request, const Candidate& candidate,
                                   const Schedule& schedule) override {
-    auto kernel = std::make_shared<Programs>();
-    kernel->work = gpu::work_for(request, target_, candidate.id, schedule);
-    kernel->dispatch_count = kernel->work.dispatches.size();
-    kernel->scratch_bytes = kernel->work.scratch_bytes;
-    kernel->persistent_bytes = kernel->work.persistent_bytes;
+    auto kernel = std::make_shared<Programs>(gpu::work_for(request, target_, candidate.id, schedule));
     for (const gpu::Dispatch& dispatch : kernel->work.dispatches) {
       kernel->programs.push_back(compiled(source_of(dispatch)));
     }

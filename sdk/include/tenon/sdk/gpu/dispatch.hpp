@@ -93,4 +93,15 @@ struct Work {
   Estimate estimate(SymbolValues symbols) const;
 };
 
+/// A kernel that runs some work.
+struct WorkKernel : Kernel {
+  explicit WorkKernel(Work planned) : work(std::move(planned)) {
+    dispatch_count = work.dispatches.size();
+    scratch_bytes = work.scratch_bytes;
+    persistent_bytes = work.persistent_bytes;
+  }
+
+  Work work;
+};
+
 }  // namespace tenon::sdk::gpu
