@@ -21,6 +21,7 @@ float tn_with_sign(float magnitude, float of) {
 #define ceilf ceil
 #define rintf roundEven
 #define fabsf abs
+#define fmaxf max
 #define expf exp
 
 float sqrtf(float x) { return x < 0.0 ? tn_from_bits(kTnNan) : sqrt(x); }

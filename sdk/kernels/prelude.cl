@@ -25,6 +25,7 @@ TN_INLINE uint tn_narrow_f16(float value) {
 #define ceilf ceil
 #define rintf rint
 #define fabsf fabs
+#define fmaxf fmax
 #define sqrtf sqrt
 #define rsqrtf rsqrt
 #define expf exp

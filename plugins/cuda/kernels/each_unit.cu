@@ -1,4 +1,4 @@
-// For the SDK's kernels, in which a thread needs nothing of another.
+// The entry point of the SDK's kernels.
 
 TN_KERNEL(TN_ENTRY, kThreads) {
   begin_kernel();

@@ -1,6 +1,7 @@
 // QUANTIZE. LANES threads find a block's peak, and then each writes whole bytes of its codes.
 //
 // Generated: block_value, block_step and store_codes.
+#include "lane_groups.cu"
 
 TN_KERNEL(quantize, kThreads) {
   begin_kernel();
@@ -12,7 +13,7 @@ TN_KERNEL(quantize, kThreads) {
   for (tn_index j = lane; exists && j < a.block_size; j += LANES) {
     peak = greater_peak(peak, block_value(a, block, j));
   }
-  peak = combine<LANES, kThreads>(peak, [](float x, float y) { return greater_peak(x, y); });
+  TN_MERGE_LANES(float, peak, greater_peak, LANES);
 #endif
   if (exists) {
     const float step = block_step(a, block, peak, lane == 0);

@@ -2,29 +2,13 @@
 // defined, so many CTAs share one, and the last to finish merges their results in a fixed order.
 #include "reduction.inl"
 
-template <int kCount>
-TN_INLINE Partial merged_over_lanes(Partial own) {
-#pragma unroll
-  for (int mask = kCount / 2; mask > 0; mask /= 2) {
-    own = merged(own, partial_of(__shfl_xor_sync(kAllLanes, own.value, mask),
-                                 GIVES_INDEX ? __shfl_xor_sync(kAllLanes, own.column, mask) : 0));
-  }
-  return own;
+TN_INLINE Partial exchanged(Partial own, int mask) {
+  return partial_of(__shfl_xor_sync(kAllLanes, own.value, mask),
+                    GIVES_INDEX ? __shfl_xor_sync(kAllLanes, own.column, mask) : 0);
 }
 
-/// The first of a row's threads gets the result of them all.
-template <int kWarps = kLanes / 32>
 TN_INLINE Partial merged_over_row(Partial own) {
-  own = merged_over_lanes<(kLanes < 32 ? kLanes : 32)>(own);
-  if constexpr (kWarps > 1) {
-    __shared__ Partial of_warp[kWarps];
-    if (threadIdx.x % 32 == 0) {
-      of_warp[threadIdx.x / 32] = own;
-    }
-    __syncthreads();
-    own = merged_over_lanes<kWarps>(of_warp[threadIdx.x % kWarps]);
-  }
-  return own;
+  return combine<kLanes>(own, [](Partial x, Partial y) { return merged(x, y); });
 }
 
 TN_KERNEL(reduce, kThreads) {

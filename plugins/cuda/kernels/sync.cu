@@ -45,18 +45,20 @@ TN_INLINE void prefetch(long long address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
+TN_INLINE float exchanged(float value, int mask) { return __shfl_xor_sync(kAllLanes, value, mask); }
+
 /// Gives each of kLanes neighbouring threads the combination of all their values. If they are more
 /// than a warp, all kCtaSize threads of the CTA take part. `merge` is commutative.
-template <int kLanes, int kCtaSize = kLanes, class Merge>
-TN_INLINE float combine(float value, Merge merge) {
+template <int kLanes, int kCtaSize = kLanes, class Value, class Merge>
+TN_INLINE Value combine(Value value, Merge merge) {
 #pragma unroll
   for (int mask = (kLanes < 32 ? kLanes : 32) / 2; mask > 0; mask /= 2) {
-    value = merge(value, __shfl_xor_sync(kAllLanes, value, mask));
+    value = merge(value, exchanged(value, mask));
   }
   if constexpr (kLanes > 32) {
     constexpr int kWarps = kLanes / 32;
-    __shared__ float of_all[kCtaSize / 32];
-    const float* of_warp = of_all + (kCtaSize > kLanes ? threadIdx.x / kLanes * kWarps : 0);
+    __shared__ Value of_all[kCtaSize / 32];
+    const Value* of_warp = of_all + (kCtaSize > kLanes ? threadIdx.x / kLanes * kWarps : 0);
     __syncthreads();
     if (threadIdx.x % 32 == 0) {
       of_all[threadIdx.x / 32] = value;

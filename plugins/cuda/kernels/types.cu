@@ -10,18 +10,8 @@ TN_INLINE Element* global(long long address) {
 using tn_address = long long;
 using tn_words2 = uint2;
 using tn_words4 = uint4;
-
-#define TN_MEMORY_FUNCTIONS(name, Held, Stored)                                          \
-  TN_INLINE Held tn_load_##name(tn_address address) { return *global<Stored>(address); } \
-  TN_INLINE void tn_store_##name(tn_address address, Held value) {                       \
-    *global<Stored>(address) = value;                                                    \
-  }
-TN_MEMORY_FUNCTIONS(bits8, unsigned, unsigned char)
-TN_MEMORY_FUNCTIONS(bits16, unsigned, unsigned short)
-TN_MEMORY_FUNCTIONS(bits32, unsigned, unsigned)
-TN_MEMORY_FUNCTIONS(long, long long, long long)
-TN_MEMORY_FUNCTIONS(words2, uint2, uint2)
-TN_MEMORY_FUNCTIONS(words4, uint4, uint4)
+#define TN_POINTER(Stored, address) global<Stored>(address)
+#include "memory.inl"
 
 #if TN_TIER >= 80
 TN_INLINE unsigned round_to_bf16(float value) {

@@ -72,9 +72,7 @@ LaunchInteger add_shared_part(Source& source, const Attention& op, const Tiling&
   constexpr int64_t kUnsplitKeys = 256;
   Plan& plan = source.plan;
   const int64_t most_ctas = tiling.splits ? Target::of(plan).multiprocessors() : 0;
-  const LaunchInteger tiles =
-      times(times(launch_dim(op.batches), launch_constant(op.value_size > 0 ? op.groups : 0)),
-            divided_up(op.rows, tiling.rows));
+  const LaunchInteger tiles = op.value_size > 0 ? op.tiles(tiling.rows) : launch_constant(0);
   const LaunchInteger splits = [=, keys = op.keys](SymbolValues symbols) {
     const int64_t count = keys.at(symbols);
     const int64_t useful = count > kUnsplitKeys ? divide_up(count, kUnsplitKeys / 2) : 1;

@@ -21,7 +21,7 @@ LaunchInteger add_tiles(Source& source, const Product& product, const std::vecto
   const LaunchInteger columns =
       add_projections(source, product, projections, kTileSpan, kEpilogueWidth);
   source.append_file("slices");
-  return times(times(columns, divided_up(product.rows, tile_rows)), product.batches);
+  return product.cubes(columns, tile_rows);
 }
 
 void add_many(Plan& plan, const MatmulForm& form, int64_t tile_rows, int warpgroups) {

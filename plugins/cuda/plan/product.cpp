@@ -11,10 +11,6 @@ namespace {
 constexpr int64_t kMostSize = (int64_t{1} << 31) - 4096;
 constexpr int64_t kLeastTunedWeights = 200000;
 
-std::span<const Dim> leading(const Value& value, int dropped) {
-  return std::span(value.shape).first(value.rank() - dropped);
-}
-
 Reading reading_of(const Request& request, const Value& right) {
   if (right.layout != 0) {
     return Reading::Packed;

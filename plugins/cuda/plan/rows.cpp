@@ -10,15 +10,11 @@ constexpr int kMostHeldValues = 32;
 constexpr int kLeastThreads = 128;
 constexpr int kMostLanes = 1024;
 
-std::span<const Dim> row_shape(const Value& value) {
-  return std::span(value.shape).first(value.rank() - 1);
-}
-
 /// Returns the number of CTAs.
 LaunchInteger add_tiling(Source& source, const Value& x, const RowTiling& tiling) {
   source.constant("kLanes", tiling.lanes);
-  source.index("rows", launch_count(row_shape(x)));
-  return divided_up(launch_count(row_shape(x)), tiling.threads() / tiling.lanes);
+  source.index("rows", launch_count(leading(x)));
+  return divided_up(launch_count(leading(x)), tiling.threads() / tiling.lanes);
 }
 
 void add_normalize(Plan& plan, const RowPass& pass, RowTiling tiling) {
@@ -28,7 +24,7 @@ void add_normalize(Plan& plan, const RowPass& pass, RowTiling tiling) {
 
 /// How many CTAs share each row, when there are too few rows to fill the device.
 int64_t parts_of_row(const Plan& plan, const Value& x, const RowTiling& tiling) {
-  const int64_t rows = std::max<int64_t>(plan.largest_count(row_shape(x)), 1);
+  const int64_t rows = std::max<int64_t>(plan.largest_count(leading(x)), 1);
   const int64_t worthwhile =
       plan.request.largest(x.size(-1)) / (int64_t{2} * tiling.lanes * tiling.width);
   const int64_t parts =
@@ -45,7 +41,7 @@ void add_reduce(Plan& plan, const RowPass& pass, RowTiling tiling) {
   Source source(plan, "reduce", tiling.threads());
   const LaunchInteger ctas = add_tiling(source, x, tiling);
   if (parts > 1) {
-    const int64_t rows = plan.largest_count(row_shape(x));
+    const int64_t rows = plan.largest_count(leading(x));
     source.define("PARTS", source.integer("parts", launch_constant(parts)));
     source.address("partials", plan.reserve_scratch(rows * parts * kPartialBytes), Touch::Both);
     source.address("counters", plan.reserve_persistent(rows * 4), Touch::Both);
@@ -68,7 +64,7 @@ RowTiling RowTiling::choose(const Plan& plan, int32_t value, int64_t runs) {
   const int64_t total = divide_up(length, tiling.width);
   // Where rows lie side by side in memory, a thread for each makes the accesses coalesce.
   const bool across = !x.internal() && x.rank() > 1 && x.stride(-2) == Dim(1) &&
-                      x.stride(-1) != Dim(1) && plan.largest_count(row_shape(x)) >= 1024;
+                      x.stride(-1) != Dim(1) && plan.largest_count(leading(x)) >= 1024;
   if (!across && length > 4) {
     const auto wanted = static_cast<int64_t>(std::bit_ceil<uint64_t>(divide_up(total, runs)));
     tiling.lanes = wanted <= 64 ? 32 : static_cast<int>(std::min<int64_t>(wanted, kMostLanes));

@@ -4,8 +4,8 @@
 // takes TURN keys at a time, under a softmax of its own, and each lane has every LANES-th run of
 // the columns. In the end the lane groups meet in LDS. If there are several shares, attention_merge
 // follows.
+#include "attention_shares.inl"
 #include "lane_groups.hip"
-#include "online_softmax.hip"
 
 constexpr int kLaneGroups = WORKGROUP_SIZE / LANES;
 constexpr int kLaneGroupColumns = LANES * RUN;
@@ -50,48 +50,38 @@ TN_INLINE void finish_row(const Arguments a, const Rows& rows, int row, int shar
   }
   FOR(j, kValueRuns * RUN) { own.sums[own_column(j / RUN) + j % RUN] = running.sums[j]; }
   __syncthreads();
-  for (int column = thread_id(); row <= rows.last && column < VALUE_SIZE;
+  for (int column = thread_id(); rows.first + row <= rows.last && column < VALUE_SIZE;
        column += WORKGROUP_SIZE) {
-    const Partial all = merged(kLaneGroups, [&](int i) {
-      return Partial{lane_groups[i].highest, lane_groups[i].total, lane_groups[i].sums[column]};
-    });
-#if HAS_SHARES
-    const tn_long number = ((tn_long)rows.batch * a.groups + rows.group) * a.rows + row;
-    ((Partial*)a.shares)[(number * a.splits + share) * VALUE_SIZE + column] = all;
-#else
-    store_result(a, rows.batch, rows.group, row, column, mean_of(all.sum, all.total));
-#endif
+    MERGE_PARTIALS(all, kLaneGroups, lane_groups[each].highest, lane_groups[each].total,
+                   lane_groups[each].sums[column]);
+    finish_share(a, rows, row, share, column, all);
   }
 }
 
 TN_INLINE void run_workgroup(const Arguments a) {
-  const Rows rows = rows_of_tile<ROWS>(a, tn_quotient(workgroup_id(), a.splits));
+  const Rows rows = rows_of_tile(a, tn_quotient(workgroup_id(), a.splits), ROWS);
   const int share = (int)tn_modulo(workgroup_id(), a.splits);
-  const int first_seen = first_key(a, rows.keys, rows.first);
-  const int seen = greater(end_key(a, rows.keys, rows.last) - first_seen, 0);
-  const int share_keys =
-      divide_up(divide_up(seen, a.splits), kLaneGroups * TURN) * kLaneGroups * TURN;
-  const int end = first_seen + lesser((share + 1) * share_keys, seen);
+  const KeyShare own = share_of_keys(a, rows, share, a.splits, kLaneGroups * TURN, 1);
 
   float queries[ROWS][kKeyRuns * RUN];
   VisibleKeys visible_keys[ROWS];
   OnlineSoftmax running[ROWS];
   FOR(row, ROWS) {
-    visible_keys[row] = visible_keys_of(a, rows, row, end);
-    running[row] = {MINUS_INFINITY, 0.0f, {}};
+    visible_keys[row] = visible_keys_of(a, rows, row);
+    visible_keys[row].end = tn_min(visible_keys[row].end, own.end);
+    running[row] = {TN_MINUS_INFINITY, 0.0f, {}};
     FOR(run, kKeyRuns) {
       load_query(a, rows.batch, rows.group, visible_keys[row].row, own_column(run),
                  queries[row] + run * RUN);
     }
   }
 
-  NO_UNROLL for (int start = first_seen + share * share_keys; start < end;
-                 start += kLaneGroups * TURN) {
+  NO_UNROLL for (int start = own.first; start < own.end; start += kLaneGroups * TURN) {
     const int own_key = start + thread_id() / LANES * TURN;
     float keys[TURN][kKeyRuns * RUN];
     float values[TURN][kValueRuns * RUN];
     FOR(i, TURN) {
-      const int key = lesser(own_key + i, end - 1);
+      const int key = tn_min(own_key + i, own.end - 1);
       FOR(run, kKeyRuns) {
         load_key(a, rows.batch, rows.group, key, own_column(run), keys[i] + run * RUN);
       }
@@ -110,5 +100,5 @@ TN_INLINE void run_workgroup(const Arguments a) {
       add_keys(running[row], scores, values);
     }
   }
-  FOR(row, ROWS) { finish_row(a, rows, rows.first + row, share, running[row]); }
+  FOR(row, ROWS) { finish_row(a, rows, row, share, running[row]); }
 }

@@ -5,7 +5,7 @@
 // columns. In between, a lane group of kLaneGroupSize threads turns a row's scores into weights.
 // RUN is the terms of a vector.
 #include "lane_groups.hip"
-#include "online_softmax.hip"
+#include "online_softmax.inl"
 
 constexpr int kBlocks = ROWS / 16;
 constexpr int kSharers = WORKGROUP_SIZE / WAVE_SIZE / kBlocks;
@@ -132,12 +132,12 @@ TN_INLINE void weigh_scores(const Arguments a, const Rows& rows, int start, Soft
 
 TN_INLINE void run_workgroup(const Arguments a) {
   __shared__ Lds lds;
-  const Rows rows = rows_of_tile<ROWS>(a, (tn_index)workgroup_id());
+  const Rows rows = rows_of_tile(a, (tn_index)workgroup_id(), ROWS);
   const int end = end_key(a, rows.keys, rows.last);
   const int own_row = wave_number() % kBlocks * 16;
   const int sharer = wave_number() / kBlocks;
-  const VisibleKeys visible = visible_keys_of(a, rows, thread_id() / kLaneGroupSize, end);
-  Softmax softmax{visible, keep_query(a, rows, visible.row, lds), MINUS_INFINITY, 0.0f};
+  const VisibleKeys visible = visible_keys_of(a, rows, thread_id() / kLaneGroupSize);
+  Softmax softmax{visible, keep_query(a, rows, visible.row, lds), TN_MINUS_INFINITY, 0.0f};
 
   Sums sums[kOwnFragments] = {};
   NO_UNROLL for (int start = first_key(a, rows.keys, rows.first); start < end; start += KEYS) {
@@ -173,8 +173,7 @@ TN_INLINE void run_workgroup(const Arguments a) {
     FOR(j, kOwnFragments) {
       const int column = 16 * (j * kSharers + sharer) + sum_column(i);
       if (rows.first + line <= rows.last && column < VALUE_SIZE) {
-        store_result(a, rows.batch, rows.group, rows.first + line, column,
-                     mean_of(sums[j][i], lds.of_row[line]));
+        store_mean(a, rows, line, column, sums[j][i], lds.of_row[line]);
       }
     }
   }

@@ -1,7 +1,6 @@
 // What every kernel starts with: its place in the grid, and access to device memory.
 #define FOR(i, count) TN_UNROLL for (int i = 0; i < (count); ++i)
 #define NO_UNROLL _Pragma("unroll 1")
-#define MINUS_INFINITY tn_from_bits(0xff800000u)
 
 #ifdef TN_NVIDIA
 #define TN_LAUNCH_BOUNDS __launch_bounds__(UNITS)
@@ -17,14 +16,6 @@
 
 TN_INLINE tn_long cube_number() { return blockIdx.x + (tn_long)blockIdx.y * GRID_WIDTH; }
 
-template <class Number>
-constexpr Number lesser(Number first, Number second) {
-  return second < first ? second : first;
-}
-template <class Number>
-constexpr Number greater(Number first, Number second) {
-  return second > first ? second : first;
-}
 template <class Number>
 constexpr Number divide_up(Number count, int step) {
   return (count + step - 1) / step;
@@ -50,13 +41,5 @@ struct alignas(8) tn_words2 {
 struct alignas(16) tn_words4 {
   tn_uint x, y, z, w;
 };
-
-#define MEMORY_FUNCTIONS(name, Held, Stored)                                      \
-  TN_INLINE Held tn_load_##name(tn_address address) { return *(Stored*)address; } \
-  TN_INLINE void tn_store_##name(tn_address address, Held value) { *(Stored*)address = value; }
-MEMORY_FUNCTIONS(bits8, tn_uint, unsigned char)
-MEMORY_FUNCTIONS(bits16, tn_uint, unsigned short)
-MEMORY_FUNCTIONS(bits32, tn_uint, tn_uint)
-MEMORY_FUNCTIONS(long, tn_long, tn_long)
-MEMORY_FUNCTIONS(words2, tn_words2, tn_words2)
-MEMORY_FUNCTIONS(words4, tn_words4, tn_words4)
+#define TN_POINTER(Stored, address) (Stored*)(address)
+#include "memory.inl"

@@ -47,7 +47,7 @@ TN_INLINE Rounded rounded_to(const float values[16]) {
   constexpr tn_uint kLeastNormal = 0x00800000u;
   constexpr tn_uint kInfinite = 0x7f800000u;
   tn_uint peak = kLeastNormal;
-  FOR(i, 16) { peak = greater(peak, tn_to_bits(values[i]) & 0x7fffffffu); }
+  FOR(i, 16) { peak = tn_max(peak, tn_to_bits(values[i]) & 0x7fffffffu); }
   const int exponent = (int)(peak >> 23) - 127;
   const float near_one = ldexpf(tn_from_bits(peak), -exponent);
   const float factor = kTop / near_one;

@@ -62,6 +62,6 @@ TN_INLINE Piece piece_of(Vector bytes, float first, float second) {
 
 // A row of f16 factors is scaled by a power of two that brings its finite peak just below 2^15.
 TN_INLINE float with_finite_peak(float peak, float value) {
-  return fabsf(value) < -MINUS_INFINITY ? fmaxf(peak, fabsf(value)) : peak;
+  return fabsf(value) < -TN_MINUS_INFINITY ? fmaxf(peak, fabsf(value)) : peak;
 }
 TN_INLINE int excess_exponent(float peak) { return (int)(tn_to_bits(peak) >> 23) - 127 - 14; }

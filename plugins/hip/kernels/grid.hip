@@ -7,6 +7,3 @@ TN_INLINE int thread_id() { return threadIdx.x; }
 TN_INLINE int lane_number() { return threadIdx.x % WAVE_SIZE; }
 TN_INLINE int wave_number() { return threadIdx.x / WAVE_SIZE; }
 TN_INLINE tn_long workgroup_id() { return cube_number(); }
-TN_INLINE tn_index thread_in_grid() {
-  return (tn_index)workgroup_id() * WORKGROUP_SIZE + thread_id();
-}

@@ -48,6 +48,9 @@ TN_INLINE Value across_lane_group(Value value, Merge merge) {
   return value;
 }
 
+#define TN_MERGE_LANES(Type, value, merge, lanes) \
+  value = across_lane_group<lanes>(value, [](Type x, Type y) { return merge(x, y); })
+
 template <int kLaneGroupSize, class Number>
 TN_INLINE Number lane_group_sum(Number value) {
   return across_lane_group<kLaneGroupSize>(value, [](Number x, Number y) { return x + y; });

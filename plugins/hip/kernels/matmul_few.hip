@@ -7,7 +7,7 @@
 #include "bytes.hip"
 #include "lane_groups.hip"
 #ifdef ROW_OP
-#include "row.hip"
+#include "row_statistics.inl"
 #endif
 
 constexpr int kSides = 2 * JOBS;
@@ -80,12 +80,12 @@ TN_INLINE void run_workgroup(const Arguments a) {
   const tn_index own_job = first_job(a, tile) + thread_id() / LANES * JOBS;
   const tn_index pieces = divide_up(a.depth, 16);
 #ifdef ROW_OP
-  const Row made = measured_row<WORKGROUP_SIZE>(a, 0, a.length);
+  const Row made = measured_row(a, 0, true, thread_id());
 #endif
 
   tn_term sums[ROWS][kSides] = {};
   for (tn_index start = 0; start < pieces; start += SLAB) {
-    const int count = (int)lesser<tn_index>(pieces - start, SLAB);
+    const int count = (int)tn_min(pieces - start, SLAB);
     __syncthreads();
     for (int item = thread_id(); item < ROWS * SLAB; item += WORKGROUP_SIZE) {
       const int row = item / SLAB;
@@ -93,9 +93,12 @@ TN_INLINE void run_workgroup(const Arguments a) {
       if (piece < count) {
         tn_term values[16];
 #ifdef ROW_OP
-        row_results<16>(a, made, 16 * (start + piece), workgroup_id() == 0, values);
+        FOR(run, 16 / WIDTH) {
+          row_results(a, made, 16 * (start + piece) + run * WIDTH, workgroup_id() == 0,
+                      values + run * WIDTH);
+        }
 #else
-        load_left(a, batch, lesser(first_row + row, a.rows - 1), 16 * (start + piece), values);
+        load_left(a, batch, tn_min(first_row + row, a.rows - 1), 16 * (start + piece), values);
 #endif
         keep(values, slab[row][piece % TURN][piece / TURN]);
       }

@@ -26,7 +26,7 @@ struct Tile {
 };
 
 TN_INLINE tn_index left_row(const Arguments a, const Tile& tile, int line) {
-  return lesser(tile.first_row + line, a.rows - 1);
+  return tn_min(tile.first_row + line, a.rows - 1);
 }
 
 TN_INLINE Piece fetch_left(const Arguments a, const Tile& tile, int line, tn_index piece) {

@@ -1,12 +1,13 @@
 // The norms and softmax. A lane group of LANES threads has a row, and each pass reads it from the
 // cache.
-#include "row.hip"
+#define ROW_LANES LANES
+#include "row_statistics.inl"
 
 TN_INLINE void run_workgroup(const Arguments a) {
   const tn_index number = (tn_index)workgroup_id() * (WORKGROUP_SIZE / LANES) + thread_id() / LANES;
-  const Row row = measured_row<LANES>(a, number, number < a.rows ? a.length : 0);
-  each_own_run<LANES>(row, [&](tn_index k) INLINED {
+  const Row row = measured_row(a, number, number < a.rows, thread_id());
+  FOR_OWN_RUNS(k, row, row.end) {
     float values[WIDTH];
-    row_results<WIDTH>(a, row, k, true, values);
-  });
+    row_results(a, row, k, true, values);
+  }
 }

@@ -2,19 +2,13 @@
 // the MAP and the norm that make it, and its threads take turns to write its pieces.
 #include "bytes.hip"
 #include "factors.hip"
-#include "row.hip"
+#include "row_statistics.inl"
 
 TN_INLINE void run_workgroup(const Arguments a) {
-  const Row row = measured_row<WORKGROUP_SIZE>(a, (tn_index)workgroup_id(), a.length);
+  const Row row = measured_row(a, (tn_index)workgroup_id(), true, thread_id());
   int exponent = 0;
 #if FACTOR == FACTOR_F16
-  float peak = 0.0f;
-  each_own_run<WORKGROUP_SIZE>(row, [&](tn_index k) INLINED {
-    float values[WIDTH];
-    row_results<WIDTH>(a, row, k, false, values);
-    FOR(i, WIDTH) { peak = with_finite_peak(peak, values[i]); }
-  });
-  exponent = excess_exponent(lane_group_maximum<WORKGROUP_SIZE>(peak));
+  exponent = excess_exponent(finite_peak_of(a, row));
   if (thread_id() == 0) {
     ((int*)a.exponents)[row.number] = exponent;
   }
@@ -24,7 +18,9 @@ TN_INLINE void run_workgroup(const Arguments a) {
   Piece* const packed = (Piece*)a.packed + (tn_long)row.number * pieces;
   for (tn_index piece = thread_id(); piece < pieces; piece += WORKGROUP_SIZE) {
     float values[16];
-    row_results<16>(a, row, 16 * piece, true, values);
+    FOR(run, 16 / WIDTH) {
+      row_results(a, row, 16 * piece + run * WIDTH, true, values + run * WIDTH);
+    }
 #if FACTOR == FACTOR_CODES
     const Rounded rounded = rounded_to<127>(values);
     packed[piece] = piece_of(low_bytes(rounded.integers), rounded.step, rounded.step * rounded.sum);

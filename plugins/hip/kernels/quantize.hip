@@ -10,7 +10,7 @@ TN_INLINE void run_workgroup(const Arguments a) {
   for (tn_index j = member; exists && j < a.block_size; j += LANES) {
     peak = greater_peak(peak, block_value(a, block, j));
   }
-  peak = across_lane_group<LANES>(peak, [](float x, float y) { return greater_peak(x, y); });
+  TN_MERGE_LANES(float, peak, greater_peak, LANES);
   if (!exists) {
     return;
   }

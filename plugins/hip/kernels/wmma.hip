@@ -31,7 +31,7 @@ typedef Operand LeftFragment;
 typedef Operand RightFragment;
 
 TN_INLINE Operand left_fragment(const Vector* lines, int pitch) {
-  struct alignas(lesser(kOperandBytes, 16)) Words {
+  struct alignas(tn_min(kOperandBytes, 16)) Words {
     tn_uint of[kOperandBytes / 4];
   };
   const Words* const line = (const Words*)(lines + lane_number() % 16 * pitch);

@@ -1,4 +1,4 @@
-// The attention candidates: kernels/attention_tiles.hip, and attention_few.hip with its merge.
+// The attention candidates: kernels/attention_tiles.hip and attention_few.hip.
 #include "tenon/sdk/gpu/attention.hpp"
 
 #include <algorithm>
@@ -12,77 +12,24 @@ constexpr int64_t kMostHeadSize = 1024;
 /// More value columns would not leave their sums in registers.
 constexpr int64_t kMostTiledValueSize = 256;
 constexpr int64_t kMostStreamedQueries = 16;
-constexpr int64_t kLeastShareKeys = 128;
 constexpr int64_t kLeastTunedCache = 1 << 21;
 constexpr int kStreamedRun = 8;
 
-LaunchInteger all_groups(const Attention& attention) {
-  return times(launch_constant(attention.groups), launch_dim(attention.batches));
-}
-
-/// What attention_few is, whatever its schedule.
-struct KeyLaneGroups {
-  KeyLaneGroups(const HipTarget& target, const Attention& attention) {
-    const int64_t runs =
-        divide_up(std::max(attention.key_size, attention.value_size), kStreamedRun);
-    lanes = std::clamp<int64_t>(std::bit_ceil(static_cast<uint64_t>(runs)), 4, target.wave_size());
-    rows = runs > lanes ? 1 : std::clamp<int64_t>(attention.most_rows, 1, 4);
-    turn = runs > lanes ? 1 : 2;
-  }
-
-  int64_t lanes;
-  int64_t rows;
-  int64_t turn;
-};
-
-void add_few_queries(Plan& plan, const Attention& attention, const KeyLaneGroups& lane_groups,
-                     int64_t splits) {
-  constexpr int64_t kPartialBytes = 12;
-  const int64_t results = plan.largest_count(std::array<Dim, 4>{
-      attention.batches, attention.groups, attention.most_rows, attention.value_size});
-  const Place shares =
-      splits > 1 ? plan.reserve_scratch(results * splits * kPartialBytes) : Place{};
-  const auto started = [&](const char* file, Touch touch) {
-    Source source(plan, file, kWorkgroupSize);
-    define_attention(source, attention, kStreamedRun);
-    source.integer("splits", launch_constant(splits));
-    if (splits > 1) {
-      source.define("HAS_SHARES", 1);
-      source.address("shares", shares, touch);
-    }
-    return source;
-  };
-
-  Source source = started("attention_few", Touch::Write);
-  source.constant("ROWS", lane_groups.rows);
-  source.constant("LANES", lane_groups.lanes);
-  source.constant("TURN", lane_groups.turn);
-  const LaunchInteger tiles =
-      times(all_groups(attention), divided_up(attention.rows, lane_groups.rows));
-  source.finish(times(tiles, launch_constant(splits)),
-                kWorkgroupSize / lane_groups.lanes * 4 *
-                    (2 + round_up(attention.value_size, lane_groups.lanes * kStreamedRun)));
-  if (splits > 1) {
-    Source merge = started("attention_merge", Touch::Read);
-    const LaunchInteger count =
-        times(all_groups(attention), times(attention.rows, launch_constant(attention.value_size)));
-    merge.index("count", count);
-    merge.finish(divided_up(count, kWorkgroupSize));
-  }
-}
-
 Strategy few_queries_strategy(const HipTarget& target, const Plan& plan,
                               const Attention& attention) {
-  const KeyLaneGroups lane_groups(target, attention);
-  const int64_t tiles = plan.largest_count(std::array<Dim, 3>{
-      attention.batches, attention.groups, divide_up(attention.most_rows, lane_groups.rows)});
-  const int64_t filling = divide_up(2 * target.device.compute_units, std::max<int64_t>(tiles, 1));
-  return {{"attention_few",
-           {axis_of("splits", {1, 2, 4, 8, 16, 32, 64}, filling,
-                    std::max<int64_t>(attention.most_keys / kLeastShareKeys, 1))}},
-          [=](Plan& planned, const Schedule& schedule) {
-            add_few_queries(planned, attention, lane_groups, schedule[0]);
-          }};
+  const int64_t runs = divide_up(std::max(attention.key_size, attention.value_size), kStreamedRun);
+  const auto lanes =
+      std::clamp<int64_t>(std::bit_ceil(static_cast<uint64_t>(runs)), 4, target.wave_size());
+  const int64_t rows = runs > lanes ? 1 : std::clamp<int64_t>(attention.most_rows, 1, 4);
+  const int64_t kept_floats = 2 + round_up(attention.value_size, lanes * kStreamedRun);
+  const SplitKernel kernel{.file = "attention_few",
+                           .units = kWorkgroupSize,
+                           .rows = rows,
+                           .run = kStreamedRun,
+                           .constants = {{"LANES", lanes}, {"TURN", runs > lanes ? 1 : 2}},
+                           .shared_bytes = kWorkgroupSize / lanes * kept_floats * 4};
+  const int64_t tiles = std::max<int64_t>(attention.most_tiles(plan, rows), 1);
+  return split_keys_strategy(attention, kernel, divide_up(2 * target.device.compute_units, tiles));
 }
 
 /// Keys and values are never rounded, so the factor is their own type or f32.
@@ -125,7 +72,7 @@ std::optional<Strategy> row_tiles_strategy(const HipTarget& target, const Plan& 
     source.constant("KEYS", schedule[1]);
     define_attention(source, attention, vector_terms(factor));
     target.append_fragments(source, factor);
-    source.finish(times(all_groups(attention), divided_up(attention.rows, schedule[0])),
+    source.finish(attention.tiles(schedule[0]),
                   tile_bytes(attention, factor, schedule[0], schedule[1]));
   };
   return Strategy{{target.candidate_id("attention", factor),
@@ -137,11 +84,7 @@ std::optional<Strategy> row_tiles_strategy(const HipTarget& target, const Plan& 
 }  // namespace
 
 Strategies HipTarget::attention_strategies(const Plan& plan, const Attention& attention) const {
-  for (const int64_t size : {attention.key_size, attention.value_size}) {
-    if (size < 1 || size > kMostHeadSize) {
-      decline("a head has ", size, " columns, and the kernels take 1 to ", kMostHeadSize);
-    }
-  }
+  attention.check_heads(kMostHeadSize, kMostHeadSize);
   std::optional<Strategy> strategy;
   if (plan.request.largest(attention.queries) > kMostStreamedQueries) {
     strategy = row_tiles_strategy(*this, plan, attention);
@@ -149,8 +92,7 @@ Strategies HipTarget::attention_strategies(const Plan& plan, const Attention& at
   if (!strategy) {
     strategy = few_queries_strategy(*this, plan, attention);
   }
-  if (attention.most_keys * attention.groups * (attention.key_size + attention.value_size) <
-      kLeastTunedCache) {
+  if (attention.most_cached() < kLeastTunedCache) {
     fix_schedule(strategy->candidate);
   }
   return {*strategy};

@@ -16,18 +16,6 @@ constexpr double kLeastTunedTerms = 1 << 24;
 
 bool may_round(const Plan& plan) { return plan.request.precision != TENON_PRECISION_EXACT; }
 
-LaunchInteger workgroups_of(const Product& product, const LaunchInteger& job_tiles,
-                            int64_t tile_rows) {
-  return times(product.batches, times(job_tiles, divided_up(product.rows, tile_rows)));
-}
-
-/// How many workgroups each compute unit gets, at the most rows.
-int64_t workgroups_per_compute_unit(const Target& target, const Product& product, int64_t rows,
-                                    int64_t jobs) {
-  return product.most_batches * divide_up(product.most_rows, rows) *
-         divide_up(product.most_jobs, jobs) / std::max(target.device.compute_units, 1U);
-}
-
 /// Whether all the weights are such factors already, in rows of whole, aligned pieces.
 bool are_factors(const Plan& plan, const Product& product, Factor factor) {
   constexpr std::array<TenonType, 5> kTypes{TENON_TYPE_F32, TENON_TYPE_F16, TENON_TYPE_BF16,
@@ -57,12 +45,7 @@ struct Streaming {
 
 void add_streamed(Plan& plan, const Product& product, const Streaming& streaming, int64_t lanes,
                   int64_t jobs) {
-  const MatmulForm& form = product.form;
-  // With no columns there would be no workgroup to store what the left side's MAP and norm give.
-  const bool makes_left = (form.before != nullptr || form.norm != nullptr) &&
-                          product.most_rows == 1 && product.most_batches == 1 &&
-                          product.left_is_stable && !product.integers &&
-                          plan.request.smallest(plan.value(product.all_weights()[0]).size(-2)) > 0;
+  const bool makes_left = product.cubes_make_left(plan) && product.most_batches == 1;
   const int32_t left = makes_left ? kNone : product.stage_left(plan);
   Source source(plan, "matmul_few", kWorkgroupSize);
   source.constant("ROWS", streaming.rows);
@@ -83,7 +66,7 @@ void add_streamed(Plan& plan, const Product& product, const Streaming& streaming
   } else {
     define_load_weights(source, product, 16);
   }
-  source.finish(workgroups_of(product, tiles, streaming.rows),
+  source.finish(product.cubes(tiles, streaming.rows),
                 streaming.rows * streaming.slab * (streaming.by_bytes ? 48 : 80));
 }
 
@@ -92,8 +75,8 @@ Strategy streamed_strategy(const HipTarget& target, const Plan& plan, const Prod
   const int64_t turns =
       std::min(streaming.slab, divide_up(plan.request.largest(product.depth), 16)) / streaming.turn;
   const Axis lanes = axis_of("lanes", {4, 8, 16, 32, 64}, turns / 2, target.wave_size());
-  const bool crowded = workgroups_per_compute_unit(target, product, streaming.rows,
-                                                   kWorkgroupSize / lanes.default_value) >= 16;
+  const bool crowded = product.fills(streaming.rows, kWorkgroupSize / lanes.default_value,
+                                     16.0 * std::max(target.device.compute_units, 1U));
   const Axis jobs = axis_of("jobs", {1, 2, 4}, crowded && streaming.rows == 1 ? 2 : 1,
                             streaming.rows == 1 ? 4 : 2);
   return {{"matmul_few", {lanes, jobs}}, [=](Plan& planned, const Schedule& schedule) {
@@ -154,13 +137,13 @@ void add_tiles(const HipTarget& target, Plan& plan, const Product& product, Fact
     define_load_weights(source, product, 16);
   }
   target.append_fragments(source, factor);
-  source.finish(workgroups_of(product, tiles, rows),
+  source.finish(product.cubes(tiles, rows),
                 std::max((rows + columns) * (vectors + 1) * 16, 32 * (columns + 2) * 4) +
                     (scales_columns ? columns * 4 : 0));
 }
 
 Strategy tiles_strategy(const HipTarget& target, const Product& product, Factor factor) {
-  const bool wide = workgroups_per_compute_unit(target, product, 128, 64) >= 1;
+  const bool wide = product.fills(128, 64, std::max(target.device.compute_units, 1U));
   const int64_t rows = product.most_rows <= 32 ? 32 : product.most_rows > 64 && wide ? 128 : 64;
   // Two workgroups fit in a compute unit's LDS, so that one multiplies while the other waits.
   const int64_t vectors = rows == 128 ? 4 : 8;

@@ -5,7 +5,7 @@
 // COLUMN_LANES work-items, each with RUN columns, adds the values of every LANE_GROUPS-th key under
 // a running maximum of its own. In the end the lane groups' sums meet in local memory. With several
 // shares, attention_merge follows.
-#include "online_softmax.cl"
+#include "attention_shares.inl"
 
 #define KEY_RUNS ((KEY_SIZE + RUN - 1) / RUN)
 #define LANE_GROUPS (WORK_GROUP_SIZE / COLUMN_LANES)
@@ -19,24 +19,15 @@ KERNEL tenon_attention_split(ARGUMENT_LIST) {
   local float2 lane_group_totals[LANE_GROUPS][ROWS];
 
   const int work_item = local_id();
-  const int row_tiles = (a.rows + ROWS - 1) / ROWS;
   const int share = (int)tn_modulo(work_group_id(), a.splits);
-  const tn_index tile = tn_quotient(work_group_id(), a.splits);
-  const int first_row = (int)tn_modulo(tile, row_tiles) * ROWS;
-  const int group = (int)tn_modulo(tn_quotient(tile, row_tiles), a.groups);
-  const tn_index batch = tn_quotient(tn_quotient(tile, row_tiles), a.groups);
-  const int last_row = min(first_row + ROWS, a.rows) - 1;
-
-  const int keys = length_of(a, batch);
-  const int first_seen = first_key(a, keys, first_row);
-  const int seen = max(end_key(a, keys, last_row) - first_seen, 0);
-  const int share_size = ((seen + a.splits - 1) / a.splits + 15) & -16;
-  const int end = first_seen + min((share + 1) * share_size, seen);
+  const Rows rows = rows_of_tile(a, tn_quotient(work_group_id(), a.splits), ROWS);
+  const KeyShare own = share_of_keys(a, rows, share, a.splits, 16, 1);
 
   for (int item = work_item; item < ROWS * KEY_RUNS; item += WORK_GROUP_SIZE) {
     const int run = item % KEY_RUNS;
     float values[RUN];
-    load_query(a, batch, group, min(first_row + item / KEY_RUNS, last_row), run * RUN, values);
+    load_query(a, rows.batch, rows.group, min(rows.first + item / KEY_RUNS, rows.last), run * RUN,
+               values);
     FOR_EACH(i, RUN / 4) { queries[item / KEY_RUNS][run * (RUN / 4) + i] = vload4(i, values); }
   }
 
@@ -51,16 +42,16 @@ KERNEL tenon_attention_split(ARGUMENT_LIST) {
     FOR_EACH(i, RUN) { sums[row][i] = 0.0f; }
   }
 
-  int start = first_seen + share * share_size;
+  int start = own.first;
   do {
     meet();
     const int key = start + work_item;
-    if (key < end) {
+    if (key < own.end) {
       float4 products[ROWS];
       FOR_EACH(row, ROWS) { products[row] = 0.0f; }
       UNROLL_8_ON_GPU for (int run = 0; run < KEY_RUNS; ++run) {
         float values[RUN];
-        load_key(a, batch, group, key, run * RUN, values);
+        load_key(a, rows.batch, rows.group, key, run * RUN, values);
         FOR_EACH(row, ROWS) {
           FOR_EACH(i, RUN / 4) {
             products[row] += queries[row][run * (RUN / 4) + i] * vload4(i, values);
@@ -68,39 +59,34 @@ KERNEL tenon_attention_split(ARGUMENT_LIST) {
         }
       }
       FOR_EACH(row, ROWS) {
-        const int own = min(first_row + row, last_row);
         const float product = products[row].x + products[row].y + products[row].z + products[row].w;
-        scores[row][work_item] = key >= first_key(a, keys, own) && key < end_key(a, keys, own)
-                                     ? product * a.scale + mask_of(a, batch, group, own, key)
-                                     : -INFINITY;
+        scores[row][work_item] = score_of(a, rows, visible_keys_of(a, rows, row), key, product);
       }
     }
     meet();
 
-    const int count = min(end - start, WORK_GROUP_SIZE);
-    float base[ROWS];
+    const int count = min(own.end - start, WORK_GROUP_SIZE);
     FOR_EACH(row, ROWS) {
       float found = highest[row];
       for (int i = lane_group; i < count; i += LANE_GROUPS) {
         found = fmax(found, scores[row][i]);
       }
-      base[row] = found == -INFINITY ? 0.0f : found;
-      const float rescale = exp(highest[row] - base[row]);
+      const float rescale = weight_of(highest[row], found);
       highest[row] = found;
       total[row] *= rescale;
       FOR_EACH(i, RUN) { sums[row][i] *= rescale; }
     }
     UNROLL_4_ON_GPU for (int i = lane_group; i < count; i += LANE_GROUPS) {
       float values[RUN];
-      load_value(a, batch, group, start + i, column, values);
+      load_value(a, rows.batch, rows.group, start + i, column, values);
       FOR_EACH(row, ROWS) {
-        const float weight = exp(scores[row][i] - base[row]);
+        const float weight = weight_of(scores[row][i], highest[row]);
         total[row] += weight;
         FOR_EACH(j, RUN) { sums[row][j] += weight * values[j]; }
       }
     }
     start += WORK_GROUP_SIZE;
-  } while (start < end);
+  } while (start < own.end);
 
   FOR_EACH(row, ROWS) {
     FOR_EACH(i, RUN) { lane_group_sums[lane_group][row][column + i] = sums[row][i]; }
@@ -109,23 +95,12 @@ KERNEL tenon_attention_split(ARGUMENT_LIST) {
     }
   }
   meet();
-  for (int item = work_item; item < (last_row - first_row + 1) * VALUE_SIZE;
+  for (int item = work_item; item < (rows.last - rows.first + 1) * VALUE_SIZE;
        item += WORK_GROUP_SIZE) {
     const int row = item / VALUE_SIZE;
     const int own_column = item % VALUE_SIZE;
-    OnlineSoftmax all = empty_softmax();
-    for (int i = 0; i < LANE_GROUPS; ++i) {
-      all = merge_softmax(all, lane_group_totals[i][row], lane_group_sums[i][row][own_column]);
-    }
-#if SPLITS_KEYS
-    global float* const kept = share_at(
-        a.shares, ((long)batch * a.groups + group) * a.rows + first_row + row, a.splits, share);
-    kept[2 + own_column] = all.sum;
-    if (own_column == 0) {
-      vstore2((float2)(all.highest, all.total), 0, kept);
-    }
-#else
-    store_result(a, batch, group, first_row + row, own_column, result_of(all));
-#endif
+    MERGE_PARTIALS(all, LANE_GROUPS, lane_group_totals[each][row].x, lane_group_totals[each][row].y,
+                   lane_group_sums[each][row][own_column]);
+    finish_share(a, rows, row, share, own_column, all);
   }
 }

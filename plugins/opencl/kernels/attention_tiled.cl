@@ -3,6 +3,8 @@
 //
 // Both products pass through local memory: the scores by 32 terms at a time, and the values by 64
 // columns. A work-item has four rows, by four keys and then by four columns of each 64.
+#include "online_softmax.inl"
+
 #define KEYS 64
 #define TERMS 32
 #define COLUMNS 64
@@ -35,14 +37,8 @@ KERNEL tenon_attention_tiled(ARGUMENT_LIST) {
   const int work_item = local_id();
   const int across = work_item % ACROSS;
   const int down = work_item / ACROSS;
-  // Under a causal mask the last rows have the most keys, so their work-groups start first.
-  const int row_tiles = (a.rows + ROWS - 1) / ROWS;
-  const int first_row = (row_tiles - 1 - (int)tn_modulo(work_group_id(), row_tiles)) * ROWS;
-  const int group = (int)tn_modulo(tn_quotient(work_group_id(), row_tiles), a.groups);
-  const tn_index batch = tn_quotient(tn_quotient(work_group_id(), row_tiles), a.groups);
-  const int last_row = min(first_row + ROWS, a.rows) - 1;
-  const int keys = length_of(a, batch);
-  const int end = end_key(a, keys, last_row);
+  const Rows rows = rows_of_tile(a, (tn_index)work_group_id(), ROWS);
+  const int end = end_key(a, rows.keys, rows.last);
 
   // These have a member for each of the work-item's rows.
   float4 highest = -INFINITY;
@@ -50,7 +46,7 @@ KERNEL tenon_attention_tiled(ARGUMENT_LIST) {
   float4 sums[SPANS][4];
   FOR_EACH(i, SPANS * 4) { sums[i / 4][i % 4] = 0.0f; }
 
-  int start = first_key(a, keys, first_row);
+  int start = first_key(a, rows.keys, rows.first);
   do {
     float4 scores[4] = {0.0f, 0.0f, 0.0f, 0.0f};  // for each key
     int term = 0;
@@ -59,14 +55,15 @@ KERNEL tenon_attention_tiled(ARGUMENT_LIST) {
       meet();
       UNROLL_ON_GPU for (int item = work_item; item < ROWS * TERMS / RUN; item += WORK_GROUP_SIZE) {
         float values[RUN];
-        load_query(a, batch, group, min(first_row + item % ROWS, last_row),
+        load_query(a, rows.batch, rows.group, min(rows.first + item % ROWS, rows.last),
                    term + item / ROWS * RUN, values);
         keep_by_term(query_terms, ROWS, item % ROWS, item / ROWS * RUN, values);
       }
       UNROLL_ON_GPU for (int item = work_item; item < KEYS * TERMS / RUN; item += WORK_GROUP_SIZE) {
         float values[RUN] = {0.0f};
         if (start + item % KEYS < end) {
-          load_key(a, batch, group, start + item % KEYS, term + item / KEYS * RUN, values);
+          load_key(a, rows.batch, rows.group, start + item % KEYS, term + item / KEYS * RUN,
+                   values);
         }
         keep_by_term(key_terms, KEYS, item % KEYS, item / KEYS * RUN, values);
       }
@@ -84,10 +81,7 @@ KERNEL tenon_attention_tiled(ARGUMENT_LIST) {
       float own[4];
       vstore4(scores[i], 0, own);
       FOR_EACH(j, 4) {
-        const int row = min(first_row + 4 * down + j, last_row);
-        own[j] = key >= first_key(a, keys, row) && key < end_key(a, keys, row)
-                     ? own[j] * a.scale + mask_of(a, batch, group, row, key)
-                     : -INFINITY;
+        own[j] = score_of(a, rows, visible_keys_of(a, rows, 4 * down + j), key, own[j]);
       }
       scores[i] = vload4(0, own);
       found = fmax(found, scores[i]);
@@ -116,7 +110,8 @@ KERNEL tenon_attention_tiled(ARGUMENT_LIST) {
         const int key = start + item / (COLUMNS / RUN);
         float values[RUN] = {0.0f};
         if (key < end) {
-          load_value(a, batch, group, key, span * COLUMNS + item % (COLUMNS / RUN) * RUN, values);
+          load_value(a, rows.batch, rows.group, key, span * COLUMNS + item % (COLUMNS / RUN) * RUN,
+                     values);
         }
         FOR_EACH(i, RUN / 4) { stage[item * (RUN / 4) + i] = vload4(i, values); }
       }
@@ -141,10 +136,10 @@ KERNEL tenon_attention_tiled(ARGUMENT_LIST) {
   }
 #pragma unroll 1
   for (int i = 0; i < SPANS * 16; ++i) {
-    const int row = first_row + 4 * down + i / 4 % 4;
+    const int row = rows.first + 4 * down + i / 4 % 4;
     const int column = i / 16 * COLUMNS + 4 * across + i % 4;
-    if (row <= last_row && column < VALUE_SIZE) {
-      store_result(a, batch, group, row, column, results[i]);
+    if (row <= rows.last && column < VALUE_SIZE) {
+      store_result(a, rows.batch, rows.group, row, column, results[i]);
     }
   }
 }

@@ -26,6 +26,8 @@
 #define UNROLL_4_ON_GPU _Pragma("unroll 4")
 #define UNROLL_8_ON_GPU _Pragma("unroll 8")
 #endif
+#undef TN_UNROLL_LOADS
+#define TN_UNROLL_LOADS(count) UNROLL_##count##_ON_GPU
 
 #define JOINED(first, second) first##second
 #define FOR_EACH(i, count) TN_UNROLL for (int i = 0; i < (count); ++i)
@@ -33,20 +35,7 @@
 typedef global uchar* tn_address;
 typedef uint2 tn_words2;
 typedef uint4 tn_words4;
-
-#define tn_load_bits8(address) ((uint) * (address))
-#define tn_load_bits16(address) ((uint) * (global ushort*)(address))
-#define tn_load_bits32(address) (*(global uint*)(address))
-#define tn_load_long(address) (*(global long*)(address))
-#define tn_load_words2(address) (*(global uint2*)(address))
-#define tn_load_words4(address) (*(global uint4*)(address))
-#define tn_store_bits8(address, value) (*(address) = (uchar)(value))
-#define tn_store_bits16(address, value) (*(global ushort*)(address) = (ushort)(value))
-#define tn_store_bits32(address, value) (*(global uint*)(address) = (value))
-#define tn_store_long(address, value) (*(global long*)(address) = (value))
-#define tn_store_words2(address, value) (*(global uint2*)(address) = (value))
-#define tn_store_words4(address, value) (*(global uint4*)(address) = (value))
+#define TN_POINTER(Stored, address) (global Stored*)(address)
+#include "memory.inl"
 
 #define meet() barrier(CLK_LOCAL_MEM_FENCE)
-
-TN_INLINE tn_index at_most(tn_index value, tn_index most) { return value < most ? value : most; }

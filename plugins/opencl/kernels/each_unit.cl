@@ -1,5 +1,9 @@
-// For the SDK's kernels, in which a work-item needs nothing of another.
+// The entry point of the SDK's kernels.
 KERNEL TN_ENTRY(ARGUMENT_LIST) {
-  const Arguments a = ARGUMENT_VALUES;
+  Arguments a = ARGUMENT_VALUES;
+#ifdef REDUCTION_SLOTS
+  local long slots[REDUCTION_SLOTS];
+  a.slots = slots;
+#endif
   run_unit(a, (tn_index)work_group_id(), local_id());
 }

@@ -1,6 +1,6 @@
-// Reductions over lane groups: runs of LANE_GROUP_SIZE neighbouring work-items. All work-items of
-// the work-group take part, and each gets its lane group's result. LANE_GROUP_REDUCTION defines
-// `Type name(local Type* slots, Type value)`, which needs REDUCTION_SLOTS slots.
+// Reductions over lane groups: runs of neighbouring work-items. All work-items of the work-group
+// take part, and each gets its lane group's result. Only a kernel may declare local memory, so it
+// points a.slots to REDUCTION_SLOTS values.
 #include "sub_groups.cl"
 
 #define REDUCTION_SLOTS (WORK_GROUP_SIZE / SUB_GROUP_SIZE)
@@ -8,51 +8,46 @@
 #if SUB_GROUP_SIZE > 1
 
 // Sub-groups reduce by shuffles, and then meet.
-#define LANE_GROUP_REDUCTION(name, Type, merge, swap)                                      \
-  TN_INLINE Type name(local Type* slots, Type value) {                                     \
-    TN_UNROLL for (int gap = 1; gap < LANE_GROUP_SIZE && gap < SUB_GROUP_SIZE; gap *= 2) { \
-      value = merge(value, swap(value, gap));                                              \
-    }                                                                                      \
-    if (LANE_GROUP_SIZE > SUB_GROUP_SIZE) {                                                \
-      const int first = local_id() / LANE_GROUP_SIZE * (LANE_GROUP_SIZE / SUB_GROUP_SIZE); \
-      meet();                                                                              \
-      if (local_id() % SUB_GROUP_SIZE == 0) {                                              \
-        slots[local_id() / SUB_GROUP_SIZE] = value;                                        \
-      }                                                                                    \
-      meet();                                                                              \
-      value = slots[first];                                                                \
-      for (int i = 1; i < LANE_GROUP_SIZE / SUB_GROUP_SIZE; ++i) {                         \
-        value = merge(value, slots[first + i]);                                            \
-      }                                                                                    \
-    }                                                                                      \
-    return value;                                                                          \
+#define TN_MERGE_LANES(Type, value, merge, lanes)                                                 \
+  TN_UNROLL for (int gap = 1; gap < lanes && gap < SUB_GROUP_SIZE; gap *= 2) {                    \
+    const Type other = SWAP(Type)(value, gap);                                                    \
+    value = merge(value, other);                                                                  \
+  }                                                                                               \
+  if (lanes > SUB_GROUP_SIZE) {                                                                   \
+    local Type* const own = (local Type*)a.slots + local_id() / lanes * (lanes / SUB_GROUP_SIZE); \
+    meet();                                                                                       \
+    if (local_id() % SUB_GROUP_SIZE == 0) {                                                       \
+      ((local Type*)a.slots)[local_id() / SUB_GROUP_SIZE] = value;                                \
+    }                                                                                             \
+    meet();                                                                                       \
+    value = own[0];                                                                               \
+    for (int i = 1; i < lanes / SUB_GROUP_SIZE; ++i) {                                            \
+      value = merge(value, own[i]);                                                               \
+    }                                                                                             \
   }
 
 #else
 
-// The first LEADERS work-items of a lane group gather the others' values, and all read theirs.
-#define LEADERS (LANE_GROUP_SIZE > 32 ? 16 : LANE_GROUP_SIZE)
-#define LANE_GROUP_REDUCTION(name, Type, merge, swap)                                 \
-  TN_INLINE Type name(local Type* slots, Type value) {                                \
-    const int lane = local_id() % LANE_GROUP_SIZE;                                    \
-    local Type* const own = slots + (local_id() - lane);                              \
+// The first few work-items of a lane group gather the others' values, and all read theirs.
+#define TN_MERGE_LANES(Type, value, merge, lanes)                                     \
+  {                                                                                   \
+    const int leaders = lanes > 32 ? 16 : lanes;                                      \
+    const int member = local_id() % lanes;                                            \
+    local Type* const own = (local Type*)a.slots + (local_id() - member);             \
     meet();                                                                           \
-    own[lane] = value;                                                                \
+    own[member] = value;                                                              \
     meet();                                                                           \
-    if (LANE_GROUP_SIZE > LEADERS) {                                                  \
-      if (lane < LEADERS) {                                                           \
-        for (int i = lane + LEADERS; i < LANE_GROUP_SIZE; i += LEADERS) {             \
+    if (lanes > 32) {                                                                 \
+      if (member < leaders) {                                                         \
+        for (int i = member + leaders; i < lanes; i += leaders) {                     \
           value = merge(value, own[i]);                                               \
         }                                                                             \
-        own[lane] = value;                                                            \
+        own[member] = value;                                                          \
       }                                                                               \
       meet();                                                                         \
     }                                                                                 \
     value = own[0];                                                                   \
-    UNROLL_ON_GPU for (int i = 1; i < LEADERS; ++i) { value = merge(value, own[i]); } \
-    return value;                                                                     \
+    UNROLL_ON_GPU for (int i = 1; i < leaders; ++i) { value = merge(value, own[i]); } \
   }
 
 #endif
-
-TN_INLINE float plus(float first, float second) { return first + second; }

@@ -8,8 +8,7 @@
 #include "dot.cl"
 #include "sub_groups.cl"
 #ifdef ROW_OP
-#define LANE_GROUP_SIZE WORK_GROUP_SIZE
-#include "row_statistics.cl"
+#include "row_statistics.inl"
 #endif
 
 #define LANE_GROUPS (WORK_GROUP_SIZE / LANES)
@@ -37,7 +36,7 @@ TN_INLINE void read_left(const Arguments a, Tile tile, int row, tn_index k, tn_t
                values);
   }
 #else
-  load_left(a, tile.batch, at_most(tile.first_row + row, a.rows - 1), k, values);
+  load_left(a, tile.batch, tn_min(tile.first_row + row, a.rows - 1), k, values);
 #endif
 }
 
@@ -165,7 +164,7 @@ TN_INLINE void add_step(const Arguments a, Tile tile, int projection, tn_index s
 #define PART_VECTORS ((PARTS * PART_PITCH + 3) / 4)
 
 KERNEL tenon_matmul_few(ARGUMENT_LIST) {
-  const Arguments a = ARGUMENT_VALUES;
+  Arguments a = ARGUMENT_VALUES;
   local Terms slab[SLAB_VECTORS > PART_VECTORS ? SLAB_VECTORS : PART_VECTORS];
   const int lane = local_id() % LANES;
 
@@ -177,7 +176,9 @@ KERNEL tenon_matmul_few(ARGUMENT_LIST) {
   Tile tile = {tn_quotient(rest, a.tiles), tn_modulo(work_group_id(), row_tiles) * ROWS,
                first_job(a, tile_number), (float2)(0.0f, 1.0f)};
 #ifdef ROW_OP
-  tile.shift_and_scale = shift_and_scale(a, (local float*)slab, 0, a.length);
+  a.slots = slab;
+  const Row made = measured_row(a, 0, true, local_id());
+  tile.shift_and_scale = (float2)(made.shift, made.scale);
   meet();
 #endif
 
@@ -187,7 +188,7 @@ KERNEL tenon_matmul_few(ARGUMENT_LIST) {
   do {
     stage_slab(a, tile, start, slab);
     meet();
-    const int end = (int)at_most(a.depth - start, SLAB);
+    const int end = (int)tn_min(a.depth - start, SLAB);
     // A loop for each projection has no branch on the format between its loads.
     FOR_EACH(each, PROJECTIONS) {
       if (each == projection) {

@@ -29,8 +29,8 @@ TN_INLINE void accumulate(const Arguments a, Tile tile, local uint4 left[2][4 * 
     uint4 next_left[LEFT_FETCHES];
     FOR_EACH(fetch, LEFT_FETCHES) {
       const int item = (local_id() + fetch * WORK_GROUP_SIZE) % (4 * TILE_ROWS);
-      const tn_index row = tile.batch * a.rows + at_most(tile.first_row + item / 4, a.rows - 1);
-      const long first = (long)row * a.pitch + at_most(start, a.pitch - 32);
+      const tn_index row = tile.batch * a.rows + tn_min(tile.first_row + item / 4, a.rows - 1);
+      const long first = (long)row * a.pitch + tn_min(start, a.pitch - 32);
       next_left[fetch] = tn_load_words4(a.narrowed + 2 * first + 16 * (item % 4));
     }
     // Weights are decoded after the products, which hides the wait for them.
@@ -39,7 +39,7 @@ TN_INLINE void accumulate(const Arguments a, Tile tile, local uint4 left[2][4 * 
       const int item = local_id() + fetch * WORK_GROUP_SIZE;
       next_weights[fetch] = fetch_weights(a, tile.projection, item / 2 / TILE_JOBS, tile.batch,
                                           tile.first_job + item / 2 % TILE_JOBS,
-                                          at_most(start, a.pitch - 32), item % 2, &ranges[fetch]);
+                                          tn_min(start, a.pitch - 32), item % 2, &ranges[fetch]);
     }
 
     const int buffer = (int)(start / 32 % 2);
@@ -132,7 +132,7 @@ KERNEL tenon_matmul_matrix(ARGUMENT_LIST) {
     const int row = SUB_GROUP_ROW + i / 8 * 16 + i / 2 % 2 * 8 + lane / 4;
     const float factor =
         ((global float*)
-             a.row_factors)[tile.batch * a.rows + at_most(tile.first_row + row, a.rows - 1)];
+             a.row_factors)[tile.batch * a.rows + tn_min(tile.first_row + row, a.rows - 1)];
     const int job = SUB_GROUP_JOB + i / 4 % 2 * 8 + lane % 4 * 2 + i % 2;
     finish_in_tile(a, tile, row, job, results[0][i] * inverse_gains[job] * factor,
                    results[1][i] * inverse_gains[TILE_JOBS + job] * factor);

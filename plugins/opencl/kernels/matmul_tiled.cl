@@ -39,7 +39,7 @@ KERNEL tenon_matmul_tiled(ARGUMENT_LIST) {
     tn_term next_weights[WEIGHT_FETCHES][RUN];
     FOR_EACH(fetch, LEFT_FETCHES) {
       const int item = (local_id() + fetch * WORK_GROUP_SIZE) % (2 * TILE_ROWS);
-      load_left(a, tile.batch, at_most(tile.first_row + item % TILE_ROWS, a.rows - 1),
+      load_left(a, tile.batch, tn_min(tile.first_row + item % TILE_ROWS, a.rows - 1),
                 start + item / TILE_ROWS * RUN, next_left[fetch]);
     }
     FOR_EACH(fetch, WEIGHT_FETCHES) {

@@ -17,7 +17,7 @@ TN_INLINE Tile own_tile(const Arguments a) {
   const tn_index row_tiles = (a.rows + TILE_ROWS - 1) / TILE_ROWS;
   const tn_index number = tn_modulo(work_group_id(), row_tiles * a.tiles);
   const tn_index band_start = tn_quotient(number / BAND, a.tiles) * BAND;
-  const tn_index height = at_most(row_tiles - band_start, BAND);
+  const tn_index height = tn_min(row_tiles - band_start, BAND);
   const tn_index in_band = number - band_start * a.tiles;
   const tn_index column = tn_quotient(in_band, height);
   const Tile tile = {projection_of(a, column), tn_quotient(work_group_id(), row_tiles * a.tiles),

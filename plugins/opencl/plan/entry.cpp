@@ -17,7 +17,8 @@ std::string arguments_of(const Dispatch& dispatch) {
     values += text("passed.", number.name, ", ");
   }
   return text("typedef struct {\n", passed, "} Passed;\ntypedef struct {\n",
-              dispatch.argument_members(), "} Arguments;\n#define ARGUMENT_LIST ", list,
+              dispatch.argument_members(),
+              "local void* slots;\n} Arguments;\n#define ARGUMENT_LIST ", list,
               "const Passed passed\n#define ARGUMENT_VALUES {", values, "}\n");
 }
 

@@ -12,24 +12,6 @@ constexpr int64_t kSlabTerms = 4096;
 constexpr int64_t kLeastTunedWeights = 200000;
 constexpr int64_t kLeastTunedProducts = 1 << 24;
 
-LaunchInteger grid(const Product& product, LaunchInteger tiles, int64_t tile_rows) {
-  return times(times(std::move(tiles), divided_up(product.rows, tile_rows)), product.batches);
-}
-
-int64_t most_work_groups(const Product& product, int64_t tile_rows, int64_t tile_jobs) {
-  return divide_up(product.most_rows, tile_rows) * divide_up(product.most_jobs, tile_jobs) *
-         product.most_batches;
-}
-
-/// Whether the matmul's own work-groups can make the left side: then a fused form is one dispatch.
-bool makes_left(const Plan& plan, const Product& product) {
-  const MatmulForm& form = product.form;
-  const Value& first = plan.value(Product::weights(form.projections[0], 0));
-  return (form.before != nullptr || form.norm != nullptr) && product.most_rows == 1 &&
-         product.most_batches == 1 && product.left_is_stable && !product.integers &&
-         plan.request.smallest(first.size(-2)) > 0;
-}
-
 bool multiplies_bytes(const OpenClTarget& target, const Plan& plan, const Product& product) {
   return target.tier.dot != Dot::None && plan.request.precision != TENON_PRECISION_EXACT &&
          has_integer_codes(plan, product);
@@ -53,7 +35,7 @@ struct FewShape {
 };
 
 void add_few(const OpenClTarget& target, Plan& plan, const Product& product, FewShape shape) {
-  const bool fused = makes_left(plan, product);
+  const bool fused = product.cubes_make_left(plan) && product.most_batches == 1;
   const int32_t left = fused ? kNone : product.stage_left(plan);
   const bool bytes = multiplies_bytes(target, plan, product);
   const int64_t step = bytes ? 32 : weight_run(plan, product);
@@ -90,7 +72,7 @@ void add_few(const OpenClTarget& target, Plan& plan, const Product& product, Few
   const int64_t slab_bytes = shape.rows * slab / 32 * (bytes ? 5 : 9) * 16;
   const int64_t parts = divide_up(shape.lanes, target.tier.sub_group_size);
   const int64_t part_bytes = round_up(parts * (shape.rows * tile_jobs * 2 + 1) * 4, 16);
-  source.finish(grid(product, tiles, shape.rows), std::max(slab_bytes, part_bytes));
+  source.finish(product.cubes(tiles, shape.rows), std::max(slab_bytes, part_bytes));
 }
 
 Strategy few_strategy(const OpenClTarget& target, const Plan& plan, const Product& product) {
@@ -101,7 +83,7 @@ Strategy few_strategy(const OpenClTarget& target, const Plan& plan, const Produc
   const bool across = plan.value(product.all_weights()[0]).stride(-1) != Dim(1);
   const int64_t lanes = across || plan.request.largest(product.depth) < 32 * step ? 8 : 32;
   const bool plenty =
-      most_work_groups(product, rows, work_items / lanes * 2) >= 2 * target.enough_work_groups();
+      product.fills(rows, work_items / lanes * 2, 2.0 * target.enough_work_groups());
   Candidate candidate{"matmul_few",
                       {axis_of("units", {64, 128, 256}, work_items, work_items),
                        axis_of("lanes", {4, 8, 16, 32, 64}, lanes, work_items),
@@ -124,15 +106,14 @@ void add_tiled(Plan& plan, const Product& product, const Schedule& schedule) {
   const LaunchInteger tiles = define_jobs(source, product, tile_jobs);
   define_left(source, product, left, "load_left", run);
   define_weight_runs(source, product);
-  source.finish(grid(product, tiles, tile_rows),
+  source.finish(product.cubes(tiles, tile_rows),
                 int64_t{2} * run * (tile_rows + 2 * tile_jobs) * 4);
 }
 
 Strategy tiled_strategy(const OpenClTarget& target, const Product& product) {
   const int64_t work_items = target.cube_size(256);
-  const bool large =
-      product.most_rows > 64 && work_items == 256 &&
-      3 * most_work_groups(product, 128, 64) >= std::max<int64_t>(target.enough_work_groups(), 96);
+  const bool large = product.most_rows > 64 && work_items == 256 &&
+                     product.fills(128, 64, std::max(target.enough_work_groups(), 96U) / 3.0);
   const int64_t tile_rows = large ? 128 : product.most_rows > 32 && work_items >= 128 ? 64 : 32;
   Candidate candidate{"matmul_tiled",
                       {axis_of("tile_rows", {32, 64, 128}, tile_rows),
@@ -216,13 +197,13 @@ void add_matrix(const OpenClTarget& target, Plan& plan, const Product& product, 
   declare_left(source, Touch::Read);
   const LaunchInteger tiles = define_jobs(source, product, tile_jobs);
   define_fetching(source, product, factor);
-  source.finish(grid(product, tiles, tile_rows),
+  source.finish(product.cubes(tiles, tile_rows),
                 2 * (tile_rows + 2 * tile_jobs) * 64 + 24 * tile_jobs + 16);
 }
 
 Strategy matrix_strategy(const OpenClTarget& target, const Product& product, TenonType factor) {
   const int64_t tile_rows = product.most_rows > 64 ? 128 : product.most_rows > 32 ? 64 : 32;
-  const bool wide = most_work_groups(product, tile_rows, 64) >= target.enough_work_groups();
+  const bool wide = product.fills(tile_rows, 64, target.enough_work_groups());
   Candidate candidate{
       "matmul_matrix",
       {axis_of("tile_rows", {32, 64, 128}, tile_rows),

@@ -3,15 +3,11 @@
 #include "tenon/sdk/gpu/kernels.hpp"
 
 namespace tenon::opencl {
-namespace {
-
-constexpr KernelFile kKernelFiles[]{
-#include "kernel_files.inc"
-};
-
-}  // namespace
 
 OpenClTarget::OpenClTarget(const TenonDeviceInfo& limits, Tier instructions) : tier(instructions) {
+  static constexpr KernelFile kKernelFiles[]{
+#include "kernel_files.inc"
+  };
   kernel_files = kKernelFiles;
   dialect = Dialect::OpenCl;
   device = limits;

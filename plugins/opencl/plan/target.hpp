@@ -42,9 +42,7 @@ class OpenClTarget final : public Target {
   Strategies program_strategies(const Plan& plan, const Node& program) const override;
 
   /// The work-groups that keep the device busy.
-  int64_t enough_work_groups() const {
-    return std::max<int64_t>(2 * int64_t{device.compute_units}, 16);
-  }
+  uint32_t enough_work_groups() const { return std::max(2 * device.compute_units, 16U); }
 
   Tier tier;
 };

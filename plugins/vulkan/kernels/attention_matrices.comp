@@ -7,6 +7,7 @@
 #include "halves.glsl"
 #include "lane_groups.glsl"
 #include "matrices.glsl"
+#include "online_softmax.inl"
 
 const int kSubgroups = WORKGROUP_SIZE / SUBGROUP_SIZE;
 const int kTileRows = kSubgroups * M;
@@ -31,8 +32,7 @@ shared uvec4 tiles[kCacheOctets > kQueryOctets ? kCacheOctets : kQueryOctets];
 shared vec4 scores[kTileRows * kScoreStride];
 shared uvec4 weights[kTileRows * kWeightStride];
 
-tn_index batch;
-int group;
+Rows rows;
 int subgroup_row;  // within the tile, as is the next
 int own_row;
 int part;  // of the row
@@ -60,12 +60,12 @@ float take_queries(int row) {
   float run[RUN];
   float peak = 0.0;
   for (int octet = part; octet < kKeyOctets; octet += kLanes) {
-    load_query(batch, group, row, octet * 8, run);
+    load_query(rows.batch, rows.group, row, octet * 8, run);
     peak = peak_with(peak_with(peak, quad_of(run, 0)), quad_of(run, 1));
   }
   int exponent = exponent_for(row_maximum(peak));
   for (int octet = part; octet < kKeyOctets; octet += kLanes) {
-    load_query(batch, group, row, octet * 8, run);
+    load_query(rows.batch, rows.group, row, octet * 8, run);
     tiles[own_row * kKeyStride + octet] = rounded(run, power_of_two(exponent));
   }
   subgroup_barrier();
@@ -80,12 +80,12 @@ void keep_tiles(int start, int end) {
   float run[RUN];
   for (int item = invocation_id(); item < TILE_KEYS * kKeyOctets; item += WORKGROUP_SIZE) {
     int key = item / kKeyOctets;
-    load_key(batch, group, min(start + key, end - 1), item % kKeyOctets * 8, run);
+    load_key(rows.batch, rows.group, min(start + key, end - 1), item % kKeyOctets * 8, run);
     tiles[key * kKeyStride + item % kKeyOctets] = rounded(run, 1.0);
   }
   for (int item = invocation_id(); item < TILE_KEYS * kValueOctets; item += WORKGROUP_SIZE) {
     int key = item / kValueOctets;
-    load_value(batch, group, min(start + key, end - 1), item % kValueOctets * 8, run);
+    load_value(rows.batch, rows.group, min(start + key, end - 1), item % kValueOctets * 8, run);
     tiles[kValueStart + key * kValueStride + item % kValueOctets] = rounded(run, 1.0);
   }
 }
@@ -131,7 +131,7 @@ void add_values() {
   }
 }
 
-void store_sums(int tile_row) {
+void store_sums() {
   [[dont_unroll]] for (int own = 0; own < kValueSteps; ++own) {
     subgroup_barrier();
     [[unroll]] for (int i = 0; i < kValueSteps; ++i) {
@@ -143,8 +143,8 @@ void store_sums(int tile_row) {
     for (int item = int(gl_SubgroupInvocationID); item < M * N; item += SUBGROUP_SIZE) {
       int row = subgroup_row + item / N;
       int column = own * N + item % N;
-      if (tile_row + row < a.rows && column < VALUE_SIZE) {
-        store_result(batch, group, tile_row + row, column,
+      if (rows.first + row < a.rows && column < VALUE_SIZE) {
+        store_result(rows.batch, rows.group, rows.first + row, column,
                      scores[row * kScoreStride + item % N / 4][item % 4]);
       }
     }
@@ -152,25 +152,20 @@ void store_sums(int tile_row) {
 }
 
 void main() {
-  // Causal rows that come late see the most keys, so they start first.
   tn_index workgroup = tn_index(workgroup_id());
-  int tile_row = ((a.rows - 1) / kTileRows - int(workgroup / a.heads)) * kTileRows;
-  group = int(workgroup % a.heads % a.groups);
-  batch = workgroup % a.heads / a.groups;
+  rows = rows_in_group(workgroup % a.heads, int(workgroup / a.heads), kTileRows);
   subgroup_row = int(gl_SubgroupID) * M;
   own_row = subgroup_row + int(gl_SubgroupInvocationID) % M;
   part = int(gl_SubgroupInvocationID) / M;
 
-  int row = min(tile_row + own_row, a.rows - 1);
-  int length = length_of(batch);
-  ivec2 visible = ivec2(first_key(length, row), end_key(length, row));
-  int end = end_key(length, min(tile_row + kTileRows, a.rows) - 1);
-  float scale = take_queries(row) * a.scale;
-  float top = NEGATIVE_INFINITY;
+  VisibleKeys visible = visible_keys_of(rows, own_row);
+  int end = end_key(rows.keys, rows.last);
+  float scale = take_queries(visible.row) * a.scale;
+  float top = TN_MINUS_INFINITY;
   float total = 0.0;  // of this invocation's keys
   [[unroll]] for (int i = 0; i < kValueSteps; ++i) { sums[i] = SumMatrix(0.0); }
 
-  for (int start = first_key(length, tile_row); start < end; start += TILE_KEYS) {
+  for (int start = first_key(rows.keys, rows.first); start < end; start += TILE_KEYS) {
     barrier();
     keep_tiles(start, end);
     barrier();
@@ -182,15 +177,15 @@ void main() {
       vec4 products = scores[own_row * kScoreStride + quad];
       [[unroll]] for (int j = 0; j < 4; ++j) {
         int key = start + quad * 4 + j;
-        own[i][j] = NEGATIVE_INFINITY;
-        if (key >= visible.x && key < visible.y) {
-          own[i][j] = products[j] * scale + mask_of(batch, group, row, key);
+        own[i][j] = TN_MINUS_INFINITY;
+        if (key >= visible.first && key < visible.end) {
+          own[i][j] = products[j] * scale + mask_of(rows.batch, rows.group, visible.row, key);
         }
         highest = max(highest, own[i][j]);
       }
     }
     highest = row_maximum(highest);
-    float base = highest == NEGATIVE_INFINITY ? 0.0 : highest;
+    float base = highest == TN_MINUS_INFINITY ? 0.0 : highest;
     float rescale = highest > top ? exp(top - base) : 1.0;
     total *= rescale;
     top = highest;
@@ -206,6 +201,6 @@ void main() {
   }
 
   [[unroll]] for (int gap = M; gap < SUBGROUP_SIZE; gap *= 2) { total += exchange(total, gap); }
-  scale_sums(floatBitsToUint(total) == 0u ? 0.0 : 1.0 / total);
-  store_sums(tile_row);
+  scale_sums(mean_of(1.0, total));
+  store_sums();
 }

@@ -4,7 +4,7 @@
 // in device memory is worth, and the lane groups of a workgroup take turns with those. A workgroup
 // that is not alone leaves its part in scratch memory. With COUNTS the last one to finish merges
 // the parts; otherwise this kernel runs again with MERGES.
-#include "online_softmax.glsl"
+#include "attention_lanes.glsl"
 
 const int kLaneGroups = WORKGROUP_SIZE / LANES;
 const int kStep = kLaneGroups * KEYS;
@@ -25,9 +25,6 @@ shared vec4 lane_group_sums[kLaneGroups][kValueQuads * LANES];
 shared vec2 lane_group_weights[kLaneGroups];  // the top and the total
 
 tn_index tile;
-tn_index batch;
-int group;
-int first_row;
 
 Parts part_of(int split, int row) {
   return Parts(a.parts + ((int64_t(tile) * a.splits + split) * ROWS + row) * (kPartFloats * 4));
@@ -39,11 +36,11 @@ void read_keys(int first, int end) {
     int key = min(first + j * kLaneGroups, end - 1);
     float run[RUN];
     [[unroll]] for (int quad = 0; quad < kKeyQuads; quad += kRunQuads) {
-      load_key(batch, group, key, column_of(quad), run);
+      load_key(rows.batch, rows.group, key, column_of(quad), run);
       [[unroll]] for (int i = 0; i < kRunQuads; ++i) { keys[j][quad + i] = quad_of(run, i); }
     }
     [[unroll]] for (int quad = 0; quad < kValueQuads; quad += kRunQuads) {
-      load_value(batch, group, key, column_of(quad), run);
+      load_value(rows.batch, rows.group, key, column_of(quad), run);
       [[unroll]] for (int i = 0; i < kRunQuads; ++i) { values[j][quad + i] = quad_of(run, i); }
     }
   }
@@ -51,7 +48,7 @@ void read_keys(int first, int end) {
 
 void merge_lane_groups(int split, bool alone) {
   int lane_group = invocation_id() / LANES;
-  [[dont_unroll]] for (int row = 0; row < min(ROWS, a.rows - first_row); ++row) {
+  [[dont_unroll]] for (int row = 0; row <= rows.last - rows.first; ++row) {
     [[unroll]] for (int i = 0; i < ROWS; ++i) {
       if (i == row) {
         [[unroll]] for (int quad = 0; quad < kValueQuads; ++quad) {
@@ -64,23 +61,16 @@ void merge_lane_groups(int split, bool alone) {
     }
     barrier();
     for (int column = invocation_id(); column < VALUE_SIZE; column += WORKGROUP_SIZE) {
-      float top = NEGATIVE_INFINITY;
-      for (int each = 0; each < kLaneGroups; ++each) {
-        top = max(top, lane_group_weights[each].x);
-      }
-      vec2 merged = vec2(0.0);
-      for (int each = 0; each < kLaneGroups; ++each) {
-        merged += exp(lane_group_weights[each].x - base_of(top)) *
-                  vec2(lane_group_sums[each][column / 4][column % 4], lane_group_weights[each].y);
-      }
+      MERGE_PARTIALS(all, kLaneGroups, lane_group_weights[each].x, lane_group_weights[each].y,
+                     lane_group_sums[each][column / 4][column % 4]);
       if (alone) {
-        store_result(batch, group, first_row + row, column, normalized(merged.x, merged.y));
+        store_mean(rows, row, column, all.sum, all.total);
       } else {
         Parts part = part_of(split, row);
-        part.at[column] = merged.x;
+        part.at[column] = all.sum;
         if (column == 0) {
-          part.at[VALUE_SIZE] = top;
-          part.at[VALUE_SIZE + 1] = merged.y;
+          part.at[VALUE_SIZE] = all.highest;
+          part.at[VALUE_SIZE + 1] = all.total;
         }
       }
     }
@@ -89,21 +79,16 @@ void merge_lane_groups(int split, bool alone) {
 }
 
 void merge_splits(int used) {
-  int items = min(ROWS, a.rows - first_row) * VALUE_SIZE;
+  int items = (rows.last - rows.first + 1) * VALUE_SIZE;
   for (int item = invocation_id(); item < items; item += WORKGROUP_SIZE) {
     int row = item / VALUE_SIZE;
     int column = item % VALUE_SIZE;
-    float top = NEGATIVE_INFINITY;
-    vec2 merged = vec2(0.0);
+    Partial all = Partial(TN_MINUS_INFINITY, 0.0, 0.0);
     for (int split = 0; split < used; ++split) {
       Parts part = part_of(split, row);
-      float its_top = part.at[VALUE_SIZE];
-      float base = base_of(max(top, its_top));
-      merged = merged * exp(top - base) +
-               vec2(part.at[column], part.at[VALUE_SIZE + 1]) * exp(its_top - base);
-      top = max(top, its_top);
+      all = merged(all, part.at[VALUE_SIZE], part.at[VALUE_SIZE + 1], part.at[column]);
     }
-    store_result(batch, group, first_row + row, column, normalized(merged.x, merged.y));
+    store_mean(rows, row, column, all.sum, all.total);
   }
 }
 
@@ -137,36 +122,27 @@ bool arrives_last(int used) {
 
 void main() {
   // The first splits of all tiles come first: at a short length the others have nothing to do.
-  int row_tiles = (a.rows + ROWS - 1) / ROWS;
   int split = int(tn_index(workgroup_id()) / a.tiles);
   tile = tn_index(workgroup_id()) % a.tiles;
-  first_row = int(tile % row_tiles) * ROWS;
-  group = int(tile / row_tiles % a.groups);
-  batch = tile / row_tiles / a.groups;
-
-  int length = length_of(batch);
-  int first = first_key(length, first_row);
-  int span = max(end_key(length, min(first_row + ROWS, a.rows) - 1) - first, 0);
-  int share = (max((span + a.splits - 1) / a.splits, a.least_keys) + kStep - 1) / kStep * kStep;
-  int used = max((span + share - 1) / share, 1);
+  rows = rows_of_tile(tile, ROWS);
+  KeyShare share = share_of_keys(rows, split, a.splits, kStep, a.least_keys);
 #if MERGES
-  if (used > 1) {
-    merge_splits(used);
+  if (share.count > 1) {
+    merge_splits(share.count);
   }
 #else
-  if (split >= used) {
+  if (split >= share.count) {
     return;
   }
-  start_rows(batch, group, first_row, length);
-  int end = first + min((split + 1) * share, span);
-  for (int start = first + split * share; start < end; start += kStep) {
-    read_keys(start + invocation_id() / LANES, end);
-    attend(batch, group, first_row, start + invocation_id() / LANES, kLaneGroups, end);
+  start_rows(0, share.end);
+  for (int start = share.first; start < share.end; start += kStep) {
+    read_keys(start + invocation_id() / LANES, share.end);
+    attend(start + invocation_id() / LANES, kLaneGroups);
   }
-  merge_lane_groups(split, used == 1);
+  merge_lane_groups(split, share.count == 1);
 #if COUNTS
-  if (used > 1 && arrives_last(used)) {
-    merge_splits(used);
+  if (share.count > 1 && arrives_last(share.count)) {
+    merge_splits(share.count);
   }
 #endif
 #endif

@@ -9,9 +9,6 @@
 #extension GL_KHR_shader_subgroup_shuffle : require
 #endif
 
-const uint kInfinityBits = 0x7f800000u;
-#define NEGATIVE_INFINITY uintBitsToFloat(0xff800000u)
-
 int invocation_id() {
 #if SUBGROUP_SIZE > 0
   return int(gl_SubgroupID * SUBGROUP_SIZE + gl_SubgroupInvocationID);
@@ -55,9 +52,10 @@ float lane_group_sum(float value, const int lanes) {
   [[unroll]] for (; gap < lanes; gap *= 2) { value += exchange(value, gap); }
   return value;
 }
+#define TN_SUM_LANES(value, lanes) value = lane_group_sum(value, lanes)
 
-// It may pass over a NaN.
-float lane_group_maximum(float value, const int lanes) {
-  [[unroll]] for (int gap = 1; gap < lanes; gap *= 2) { value = max(value, exchange(value, gap)); }
-  return value;
-}
+#define TN_MERGE_LANES(Type, value, merge, lanes)       \
+  [[unroll]] for (int gap = 1; gap < lanes; gap *= 2) { \
+    const Type other = exchange(value, gap);            \
+    value = merge(value, other);                        \
+  }

@@ -7,7 +7,7 @@
 // workgroup computes its one row's MAP and norm for itself.
 #include "underflow.glsl"
 #if LEFT_PASS
-#include "statistics.glsl"
+#include "row_statistics.inl"
 #endif
 #if BYTES
 #extension GL_EXT_integer_dot_product : require
@@ -202,7 +202,8 @@ void main() {
 #if LEFT_PASS
   stores_left = LEFT_STORES != 0 && tile == 0;
 #if !SCALES_LATE
-  statistics = row_statistics(batch, a.length, invocation_id(), WORKGROUP_SIZE);
+  Row made = measured_row(batch, true, invocation_id());
+  statistics = vec2(made.shift, made.scale);
 #endif
 #endif
 

@@ -1,6 +1,4 @@
 // Device memory, by address: what the SDK's generated code reads and writes through.
-#extension GL_EXT_control_flow_attributes : require
-
 #define tn_address uint64_t
 #define tn_words2 uvec2
 #define tn_words4 uvec4

@@ -1,13 +1,12 @@
 // The norms and softmax, with the MAPs around them: a lane group of LANES invocations shares a row.
-#include "statistics.glsl"
+#define ROW_LANES LANES
+#include "row_statistics.inl"
 
 void main() {
-  int lane = invocation_id() % LANES;
-  tn_index row = tn_index(workgroup_id()) * (WORKGROUP_SIZE / LANES) + invocation_id() / LANES;
-  tn_index length = row < a.rows ? a.length : tn_index(0);
-  vec2 found = row_statistics(row, length, lane, LANES);
-  EACH_RUN(column, lane, LANES, length) {
+  tn_index number = tn_index(workgroup_id()) * (WORKGROUP_SIZE / LANES) + invocation_id() / LANES;
+  Row row = measured_row(number, number < a.rows, invocation_id());
+  FOR_OWN_RUNS(k, row, row.end) {
     float values[WIDTH];
-    finish_run(row, column, found.x, found.y, true, values);
+    row_results(row, k, true, values);
   }
 }

@@ -10,9 +10,7 @@ void main() {
   for (tn_index j = lane; exists && j < a.block_size; j += LANES) {
     peak = greater_peak(peak, block_value(block, j));
   }
-  [[unroll]] for (int gap = 1; gap < LANES; gap *= 2) {
-    peak = greater_peak(peak, exchange(peak, gap));
-  }
+  TN_MERGE_LANES(float, peak, greater_peak, LANES);
   if (exists) {
     float step = block_step(block, peak, lane == 0);
     for (tn_index byte = lane; byte < a.code_bytes; byte += LANES) {

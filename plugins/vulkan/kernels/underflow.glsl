@@ -16,8 +16,9 @@ void watch(vec4 factors) { least_bits = min(least_bits, floatBitsToUint(factors)
 
 // Every invocation of the workgroup calls it.
 bool may_have_underflowed() {
-  return lane_group_maximum(any(lessThan(least_bits, uvec4(2u * kUnderflowRiskBits))) ? 1.0 : 0.0,
-                            WORKGROUP_SIZE) > 0.0;
+  int seen = any(lessThan(least_bits, uvec4(2u * kUnderflowRiskBits))) ? 1 : 0;
+  TN_MERGE_LANES(int, seen, max, WORKGROUP_SIZE);
+  return seen > 0;
 }
 
 // The sums of a job for a row of the tile.

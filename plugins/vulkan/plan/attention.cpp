@@ -4,9 +4,6 @@
 #include "plan/target.hpp"
 
 namespace tenon::vulkan {
-
-using namespace gpu;  // NOLINT(google-build-using-namespace)
-
 namespace {
 
 constexpr int64_t kFewQueries = 16;
@@ -17,7 +14,7 @@ constexpr int64_t kMostSplits = 64;
 constexpr int64_t kLeastTunedValues = 1 << 20;
 
 int64_t widest_head(const Attention& attention) {
-  return std::max({attention.key_size, attention.value_size, int64_t{1}});
+  return std::max(attention.key_size, attention.value_size);
 }
 
 /// A lane group within a subgroup whose invocations hold `columns` each, or a larger one if they
@@ -30,19 +27,13 @@ int64_t lanes_for(const Target& target, const Attention& attention, int64_t colu
   return std::max(std::min<int64_t>(lanes(columns), target.subgroup_size), lanes(kMostColumns));
 }
 
-/// The groups of all sequences.
-LaunchInteger heads_of(const Attention& attention) {
-  return times(launch_dim(attention.batches), launch_constant(attention.groups));
-}
-
 void add_split(Plan& plan, const Attention& attention, int64_t invocations, int64_t keys,
                int64_t least_keys) {
   constexpr int kRun = 8;
   const Target& target = Target::of(plan);
   const int64_t rows = std::clamp<int64_t>(attention.most_rows, 1, target.compact() ? 2 : 4);
   const int64_t lanes = lanes_for(target, attention, kRun);
-  const int64_t most_tiles = plan.largest_count(std::array<Dim, 3>{
-      attention.batches, attention.groups, divide_up(attention.most_rows, rows)});
+  const int64_t most_tiles = attention.most_tiles(plan, rows);
   const int64_t splits = std::max<int64_t>(
       std::min({4 * target.device.compute_units / std::max<int64_t>(most_tiles, 1), kMostSplits,
                 divide_up(attention.most_keys, least_keys)}),
@@ -51,7 +42,7 @@ void add_split(Plan& plan, const Attention& attention, int64_t invocations, int6
   const Place parts =
       plan.reserve_scratch(shared_tiles * splits * rows * (attention.value_size + 2) * 4);
   const bool counts = target.has(TENON_FEATURE_DEVICE_MEMORY_SCOPE);
-  const LaunchInteger tiles = times(heads_of(attention), divided_up(attention.rows, rows));
+  const LaunchInteger tiles = attention.tiles(rows);
   for (int merges = 0; merges < (counts || splits == 1 ? 1 : 2); ++merges) {
     Source source(plan, "attention_split", invocations);
     source.constant("LANES", lanes);
@@ -97,9 +88,9 @@ void add_tiled(Plan& plan, const Attention& attention, int64_t invocations, int6
   source.constant("ROWS", rows);
   source.constant("KEYS", std::min<int64_t>(tile_keys, target.compact() ? 1 : 2));
   source.constant("TILE_KEYS", tile_keys);
-  source.index("heads", heads_of(attention));
+  source.index("heads", times(launch_dim(attention.batches), launch_constant(attention.groups)));
   define_attention(source, attention, kRun);
-  source.finish(times(heads_of(attention), divided_up(attention.rows, invocations / lanes * rows)),
+  source.finish(attention.tiles(invocations / lanes * rows),
                 tile_keys * key_bytes + Target::exchange_bytes(invocations));
 }
 
@@ -144,10 +135,9 @@ void add_matrices(Plan& plan, const Attention& attention, MatrixTile tile) {
   Source source(plan, "attention_matrices", tile.subgroups * target.subgroup_size);
   target.define_matrix_shape(source);
   source.constant("TILE_KEYS", tile.keys);
-  source.index("heads", heads_of(attention));
+  source.index("heads", times(launch_dim(attention.batches), launch_constant(attention.groups)));
   define_attention(source, attention, 8);
-  source.finish(times(heads_of(attention),
-                      divided_up(attention.rows, tile.subgroups * target.matrix_shape()->m)),
+  source.finish(attention.tiles(tile.subgroups * target.matrix_shape()->m),
                 tile.shared_bytes(target, attention));
 }
 
@@ -177,17 +167,13 @@ std::optional<Strategy> matrices_strategy(const Plan& plan, const Attention& att
 }  // namespace
 
 Strategies Target::attention_strategies(const Plan& plan, const Attention& attention) const {
-  if (widest_head(attention) > kWidestHead || attention.key_size == 0 ||
-      attention.value_size == 0) {
-    decline("attention takes heads of 1 to ", kWidestHead, " columns");
-  }
+  attention.check_heads(kWidestHead, kWidestHead);
   const bool few = plan.request.largest(attention.queries) <= kFewQueries;
   Strategies all{few ? split_strategy(*this, attention) : tiled_strategy(*this, attention)};
   if (const auto with_matrices = few ? std::nullopt : matrices_strategy(plan, attention)) {
     all.insert(slow_matrices ? all.end() : all.begin(), *with_matrices);
   }
-  if (attention.most_keys * attention.groups * (attention.key_size + attention.value_size) <
-      kLeastTunedValues) {
+  if (attention.most_cached() < kLeastTunedValues) {
     all.resize(1);
     fix_schedule(all[0].candidate);
   }

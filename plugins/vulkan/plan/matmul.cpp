@@ -4,9 +4,6 @@
 #include <algorithm>
 
 namespace tenon::vulkan {
-
-using namespace gpu;  // NOLINT(google-build-using-namespace)
-
 namespace {
 
 constexpr int64_t kFewRows = 16;

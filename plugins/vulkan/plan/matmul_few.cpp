@@ -4,9 +4,6 @@
 #include "plan/matmul.hpp"
 
 namespace tenon::vulkan {
-
-using namespace gpu;  // NOLINT(google-build-using-namespace)
-
 namespace {
 
 constexpr int64_t kShortestSlab = 256;  // a block of any format
@@ -43,14 +40,6 @@ bool stores_anything(const Plan& plan, const RowPass& pass) {
   });
 }
 
-/// One row that always exists, and has a workgroup to store what its pass writes.
-bool takes_left_pass(const Plan& plan, const Product& product) {
-  const MatmulForm& form = product.form;
-  const Dim columns = plan.value(Product::weights(form.projections[0], 0)).size(-2);
-  return (form.before != nullptr || form.norm != nullptr) && product.most_rows == 1 &&
-         product.left_is_stable && plan.request.smallest(columns) > 0;
-}
-
 void add_few_rows(Plan& plan, const Product& product, const FewRows& few) {
   const Weights weights(plan, product);
   const int64_t longest = few.longest_slab(Target::of(plan));
@@ -62,7 +51,7 @@ void add_few_rows(Plan& plan, const Product& product, const FewRows& few) {
   const int64_t slab = std::min(
       std::max({static_cast<int64_t>(std::bit_ceil(depth)), kUsualSlab, few.step(weights)}),
       longest);
-  const bool left_pass = takes_left_pass(plan, product);
+  const bool left_pass = product.cubes_make_left(plan);
   const int32_t left = left_pass ? kNone : product.stage_left(plan);
 
   Source source(plan, "matmul_few", few.invocations);
@@ -82,7 +71,7 @@ void add_few_rows(Plan& plan, const Product& product, const FewRows& few) {
     define_left(source, product, left, "load_left", 4);
   }
   weights.define(source, product);
-  source.finish(workgroups_for(product, tiles, few.rows),
+  source.finish(product.cubes(tiles, few.rows),
                 few.slab_bytes(slab) + Target::exchange_bytes(few.invocations));
 }
 
@@ -103,8 +92,8 @@ FewRows usual_schedule(const Plan& plan, const Product& product, bool bytes) {
                                                                    : 4,
               .bytes = bytes};
   if (!target.compact() && !weights.decoded()) {
-    while (few.jobs < 4 &&
-           fills_device(target, product, few.rows, few.invocations / few.lanes * few.jobs * 2, 3)) {
+    while (few.jobs < 4 && product.fills(few.rows, few.invocations / few.lanes * few.jobs * 2,
+                                         3.0 * target.device.compute_units)) {
       few.jobs *= 2;
     }
     few.pieces = std::clamp<int64_t>(pieces_a_row / few.lanes, 1, 4 / few.jobs);

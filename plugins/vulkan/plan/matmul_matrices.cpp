@@ -4,9 +4,6 @@
 #include "plan/matmul.hpp"
 
 namespace tenon::vulkan {
-
-using namespace gpu;  // NOLINT(google-build-using-namespace)
-
 namespace {
 
 /// The sums that an invocation may keep in registers.
@@ -87,8 +84,8 @@ Halves add_halving(Plan& plan, const Product& product) {
 }
 
 void add_arranging(Plan& plan, const Product& product, const Halves& halves) {
-  constexpr int64_t kSubgroups =
-      4;  // the blocks that the last workgroup has too many lie in spare rows
+  // The blocks that the last workgroup has too many lie in spare rows.
+  constexpr int64_t kSubgroups = 4;
   const Target& target = Target::of(plan);
   const TenonMatrixShape& shape = *target.matrix_shape();
   Source source(plan, "arrange_rows", kSubgroups * target.subgroup_size);
@@ -131,7 +128,7 @@ void add_matrices(Plan& plan, const Product& product, Tile tile, bool arranged) 
   const LaunchInteger tiles = define_jobs(source, product, tile.columns / 2);
   define_finish_rows(source, product, rows_at_once);
   Weights(plan, product).define(source, product);
-  source.finish(workgroups_for(product, tiles, tile.rows), tile.shared_bytes(target));
+  source.finish(product.cubes(tiles, tile.rows), tile.shared_bytes(target));
 }
 
 /// The largest tile that fills the device. The tallest decodes each weight for the most rows, which
@@ -146,9 +143,9 @@ Tile usual_tile(const Plan& plan, const Product& product) {
   }
   for (int64_t rows = (Weights(plan, product).bytes() ? 16 : 8) * m; rows >= 2 * m; rows /= 2) {
     const Tile tile{rows, 4 * n, 4};
-    const bool fills =
-        rows < 2 * product.most_rows &&
-        fills_device(target, product, rows, tile.columns / 2, rows > 8 * m ? 4 : 1.4);
+    const bool fills = rows < 2 * product.most_rows &&
+                       product.fills(rows, tile.columns / 2,
+                                     (rows > 8 * m ? 4 : 1.4) * target.device.compute_units);
     if (tile.fits(target) && (fills || rows == smallest.rows)) {
       return tile;
     }

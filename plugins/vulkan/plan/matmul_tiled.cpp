@@ -2,9 +2,6 @@
 #include "plan/matmul.hpp"
 
 namespace tenon::vulkan {
-
-using namespace gpu;  // NOLINT(google-build-using-namespace)
-
 namespace {
 
 constexpr int64_t kAcross = 16;
@@ -32,7 +29,7 @@ void add_tiled(Plan& plan, const Product& product, int64_t invocation_rows, int6
   const LaunchInteger tiles = define_jobs(source, product, tile_jobs);
   define_left(source, product, left, "load_left", 4);
   Weights(plan, product).define(source, product);
-  source.finish(workgroups_for(product, tiles, tile_rows),
+  source.finish(product.cubes(tiles, tile_rows),
                 tiled_shared_bytes(invocations, invocation_rows, invocation_jobs, tile_depth));
 }
 
@@ -43,8 +40,9 @@ Strategy tiled_strategy(const Plan& plan, const Product& product) {
   const int64_t down = invocations_of(target) / kAcross;
   int64_t rows = target.compact() ? 2 : 8;
   int64_t jobs = target.compact() ? 1 : 4;
-  while (rows > 2 && (rows * down >= 2 * product.most_rows ||
-                      !fills_device(target, product, rows * down, jobs * kAcross, 0.9))) {
+  while (rows > 2 &&
+         (rows * down >= 2 * product.most_rows ||
+          !product.fills(rows * down, jobs * kAcross, 0.9 * target.device.compute_units))) {
     (jobs * 2 > rows || (jobs * 2 == rows && rows * down < 2 * product.most_rows) ? jobs : rows) /=
         2;
   }

@@ -1,17 +1,11 @@
 #include "plan/target.hpp"
 
 namespace tenon::vulkan {
-namespace {
-
-constexpr gpu::KernelFile kKernelFiles[]{
-#include "kernel_files.inc"
-};
-
-}  // namespace
-
-using namespace gpu;  // NOLINT(google-build-using-namespace)
 
 Target::Target() {
+  static constexpr KernelFile kKernelFiles[]{
+#include "kernel_files.inc"
+  };
   kernel_files = kKernelFiles;
   dialect = Dialect::Glsl;
 }

@@ -6,20 +6,21 @@
 
 namespace tenon::vulkan {
 
-using namespace sdk;  // NOLINT(google-build-using-namespace): the plugin is written in these terms
+// NOLINTBEGIN(google-build-using-namespace): the plugin is written in these terms
+using namespace sdk;
+using namespace sdk::gpu;
+// NOLINTEND(google-build-using-namespace)
 
 class Target : public gpu::Target {
  public:
   Target();
 
-  void begin(gpu::Source& source) const override;
-  gpu::Strategies matmul_strategies(const gpu::Plan& plan,
-                                    const gpu::Product& product) const override;
-  gpu::Strategies attention_strategies(const gpu::Plan& plan,
-                                       const gpu::Attention& attention) const override;
-  gpu::Strategies program_strategies(const gpu::Plan& plan, const Node& program) const override;
+  void begin(Source& source) const override;
+  Strategies matmul_strategies(const Plan& plan, const Product& product) const override;
+  Strategies attention_strategies(const Plan& plan, const Attention& attention) const override;
+  Strategies program_strategies(const Plan& plan, const Node& program) const override;
 
-  static const Target& of(const gpu::Plan& plan) { return static_cast<const Target&>(plan.target); }
+  static const Target& of(const Plan& plan) { return static_cast<const Target&>(plan.target); }
 
   bool has(uint64_t feature) const { return (device.features & feature) != 0; }
   /// So small a device has little latency to hide. It starts from schedules that compile quickly.
@@ -32,7 +33,7 @@ class Target : public gpu::Target {
   /// The listed shape that the plugin's own kernels use, or null.
   const TenonMatrixShape* matrix_shape() const;
   /// Defines that shape for matrices.glsl.
-  void define_matrix_shape(gpu::Source& source) const;
+  void define_matrix_shape(Source& source) const;
 
   std::vector<TenonMatrixShape> matrix_shapes;
   /// 0 without subgroups.

@@ -27,7 +27,7 @@ struct Target : gpu::Target {
       const gpu::LaunchInteger tiles = gpu::define_jobs(source, product, jobs);
       gpu::define_left(source, product, left, "load_left", kRun);
       gpu::define_weights(source, product, "load_weights", kRun);
-      source.finish(gpu::times(tiles, gpu::times(product.rows, product.batches)));
+      source.finish(product.cubes(tiles, 1));
     };
     return {{{"plain"}, add}};
   }

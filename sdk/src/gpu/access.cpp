@@ -213,8 +213,7 @@ Coordinates split_index(Source& source, const std::string& name, const std::stri
 
 Run run_in_row(Source& source, int32_t value, const std::string& row, const std::string& column,
                int width) {
-  const std::span<const Dim> shape = source.value(value).shape;
-  Run run{split_index(source, "row", row, shape.first(shape.size() - 1)), width};
+  Run run{split_index(source, "row", row, leading(source.value(value))), width};
   run.at.push_back(column);
   return run;
 }

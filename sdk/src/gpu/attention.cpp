@@ -7,6 +7,7 @@ namespace {
 
 /// More than any two positions are apart.
 constexpr int64_t kFar = int64_t{1} << 30;
+constexpr int64_t kLeastShareKeys = 128;
 
 using enum Attention::Input;
 
@@ -56,6 +57,37 @@ void define_cache(Source& source, const Node& node, Attention::Input input, int 
                                      input == kKeys ? "KEY_SIZE" : "VALUE_SIZE"));
 }
 
+void add_split_keys(Plan& plan, const Attention& attention, const SplitKernel& kernel,
+                    int64_t splits) {
+  const int64_t share_bytes = (2 + attention.value_size) * int64_t{sizeof(float)};
+  const Place shares =
+      splits > 1 ? plan.reserve_scratch(attention.most_tiles(plan, 1) * splits * share_bytes)
+                 : Place{};
+  const auto started = [&](const std::string& file, Touch touch) {
+    Source source(plan, file, kernel.units);
+    define_attention(source, attention, kernel.run);
+    source.integer("splits", launch_constant(splits));
+    source.define("SPLITS_KEYS", splits > 1 ? 1 : 0);
+    if (splits > 1) {
+      source.address("shares", shares, touch);
+    }
+    return source;
+  };
+
+  Source source = started(kernel.file, Touch::Write);
+  source.constant("ROWS", kernel.rows);
+  for (const auto& [name, value] : kernel.constants) {
+    source.constant(name, value);
+  }
+  source.finish(times(attention.tiles(kernel.rows), launch_constant(splits)), kernel.shared_bytes);
+  if (splits > 1) {
+    Source merge = started("attention_merge", Touch::Read);
+    const LaunchInteger count = times(attention.tiles(1), launch_constant(attention.value_size));
+    merge.index("count", count);
+    merge.finish(divided_up(count, kernel.units));
+  }
+}
+
 }  // namespace
 
 Attention::Attention(const Plan& plan, const Node& attention) : node(&attention) {
@@ -78,6 +110,30 @@ Attention::Attention(const Plan& plan, const Node& attention) : node(&attention)
   if (std::max({most_rows, most_keys, plan.request.largest(v.size(0))}) >= kFar) {
     decline("attention takes fewer than 2^30 keys, pages and queries of a group's heads");
   }
+}
+
+void Attention::check_heads(int64_t most_key_size, int64_t most_value_size) const {
+  if (key_size < 1 || key_size > most_key_size || value_size < 1 || value_size > most_value_size) {
+    decline("a head must have 1 to ", most_key_size, " key columns and 1 to ", most_value_size,
+            " value columns");
+  }
+}
+
+LaunchInteger Attention::tiles(int64_t tile_rows) const {
+  return times(launch_count(std::array{batches, Dim(groups)}), divided_up(rows, tile_rows));
+}
+
+int64_t Attention::most_tiles(const Plan& plan, int64_t tile_rows) const {
+  return plan.largest_count(std::array<Dim, 3>{batches, groups, divide_up(most_rows, tile_rows)});
+}
+
+Strategy split_keys_strategy(const Attention& attention, const SplitKernel& kernel,
+                             int64_t usual_splits) {
+  const int64_t most = std::max<int64_t>(attention.most_keys / kLeastShareKeys, 1);
+  return {{kernel.file, {axis_of("splits", {1, 2, 4, 8, 16, 32, 64}, usual_splits, most)}},
+          [=](Plan& plan, const Schedule& schedule) {
+            add_split_keys(plan, attention, kernel, schedule[0]);
+          }};
 }
 
 void define_attention(Source& source, const Attention& attention, int run) {

@@ -9,10 +9,6 @@ namespace {
 
 constexpr size_t kMostProjections = 8;
 
-std::span<const Dim> leading(const Value& value, size_t dropped) {
-  return std::span(value.shape).first(value.shape.size() - dropped);
-}
-
 bool is_pair(const Projection& projection) { return projection.products.size() == 2; }
 
 Dim columns_of(const Request& request, const Projection& projection) {
@@ -253,6 +249,23 @@ std::vector<int32_t> Product::all_weights() const {
 
 RowPass Product::left_pass() const {
   return {form.before, form.norm != nullptr ? form.norm->inputs[0] : form.left, form.norm};
+}
+
+bool Product::cubes_make_left(const Plan& plan) const {
+  // With no columns there would be no cube to store what the pass writes.
+  return (form.before != nullptr || form.norm != nullptr) && most_rows == 1 && left_is_stable &&
+         !integers && plan.request.smallest(columns_of(plan.request, form.projections[0])) > 0;
+}
+
+LaunchInteger Product::cubes(const LaunchInteger& tiles, int64_t tile_rows) const {
+  return times(times(tiles, batches), divided_up(rows, tile_rows));
+}
+
+bool Product::fills(int64_t tile_rows, int64_t tile_jobs, double wanted_cubes) const {
+  return static_cast<double>(divide_up(most_rows, tile_rows)) *
+             static_cast<double>(divide_up(most_jobs, tile_jobs)) *
+             static_cast<double>(most_batches) >=
+         wanted_cubes;
 }
 
 int32_t Product::stage_left(Plan& plan) const {

@@ -123,9 +123,8 @@ void add_quantize(Plan& plan, const Node& node, int64_t lanes) {
   define_rule(source, coding);
   merge_axes(source.request, {input, output}, source.value(input).rank() - 1);
   const std::vector<Dim>& shape = source.value(input).shape;
-  const auto leading = std::span(shape).first(shape.size() - 1);
   const LaunchInteger row_blocks = divided_up(launch_dim(shape.back()), scheme.block);
-  const LaunchInteger blocks = times(launch_count(leading), row_blocks);
+  const LaunchInteger blocks = times(launch_count(leading(source.value(input))), row_blocks);
   source.index("blocks", blocks);
   source.index("row_blocks", row_blocks);
   source.index("length", launch_dim(shape.back()));
@@ -133,7 +132,8 @@ void add_quantize(Plan& plan, const Node& node, int64_t lanes) {
   source.index("block_bytes", launch_constant(scheme.block_bytes));
   source.index("code_bytes", launch_constant(scheme.block_bytes - (coding.inside ? 2 : 0)));
 
-  Coordinates at = split_index(source, "row", "tn_quotient(block, a.row_blocks)", leading);
+  Coordinates at =
+      split_index(source, "row", "tn_quotient(block, a.row_blocks)", leading(source.value(input)));
   source.function("tn_index", "stored_block", "tn_index block",
                   text("return tn_quotient(", offset_of(source, output, at),
                        ", a.block_size) + tn_modulo(block, a.row_blocks);"));

@@ -23,11 +23,10 @@ Coordinates row_coordinates(Source& source, const RowPass& pass, bool merges) {
       values.insert(values.end(), map->outputs.begin(), map->outputs.end());
     }
   }
-  const std::vector<Dim>& shape = source.value(pass.value).shape;
   if (merges) {
-    merge_axes(source.request, values, static_cast<int>(shape.size()) - 1);
+    merge_axes(source.request, values, source.value(pass.value).rank() - 1);
   }
-  return split_index(source, "row", "row", std::span(shape).first(shape.size() - 1));
+  return split_index(source, "row", "row", leading(source.value(pass.value)));
 }
 
 Run run_at(Coordinates row, const std::string& column, int width) {
@@ -119,6 +118,7 @@ void define_pass(Source& source, const RowPass& pass, const Run& run) {
   const TenonOp op = pass.anchor != nullptr ? pass.anchor->op : 0;
   define_sizes(source, pass, run.width);
   define_operation(source, pass);
+  source.define("EMULATES_SUBNORMALS", emulates_subnormals(source.plan) ? 1 : 0);
   Held held;
   const auto give = [&](int32_t value) {
     return for_run(text("values[i] = ", held.arrays.at(value), "[i]"));
@@ -141,8 +141,7 @@ void add_rows(Plan& plan, const RowPass& pass, int64_t lanes) {
   const int64_t units = std::max(lanes, plan.target.cube_size(128));
   Source source(plan, reduces ? "reduce" : "normalize", units);
   source.define("LANES", lanes);
-  const std::vector<Dim>& shape = plan.value(pass.value).shape;
-  const LaunchInteger rows = launch_count(std::span(shape).first(shape.size() - 1));
+  const LaunchInteger rows = launch_count(leading(plan.value(pass.value)));
   source.index("rows", rows);
   const int width = width_of(source, pass, kWidestRun);
   if (reduces) {

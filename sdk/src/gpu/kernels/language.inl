@@ -10,7 +10,6 @@
 #define TN_UNROLL [[unroll]]
 #define TN_PARAMETERS
 #define TN_ARGUMENTS
-#define TN_ROUND roundEven
 #define TN_STRUCT(Name) struct Name
 #else
 #define TN_INOUT
@@ -19,9 +18,9 @@
 #define TN_PARAMETERS const Arguments a,
 #endif
 #define TN_ARGUMENTS a,
-#define TN_ROUND rint
 #define TN_STRUCT(Name) typedef struct Name Name; struct Name
 #endif
+#define TN_UNROLL_LOADS(count)
 
 #define tn_decode_f32 tn_from_bits
 #define tn_encode_f32 tn_to_bits
@@ -54,6 +53,10 @@
 // Neither operand is negative, and unsigned division is the cheaper.
 #define tn_quotient(x, y) TN_CAST(tn_index, TN_CAST(tn_unsigned_index, x) / TN_CAST(tn_unsigned_index, y))
 #define tn_modulo(x, y) TN_CAST(tn_index, TN_CAST(tn_unsigned_index, x) % TN_CAST(tn_unsigned_index, y))
+
+#define tn_min(x, y) ((y) < (x) ? (y) : (x))
+#define tn_max(x, y) ((y) > (x) ? (y) : (x))
+#define TN_MINUS_INFINITY tn_from_bits(0xff800000u)
 
 TN_INLINE int tn_clamp_to(int value, int most) {
   return value < 0 ? 0 : value > most ? most : value;

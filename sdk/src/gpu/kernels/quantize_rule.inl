@@ -69,6 +69,6 @@ TN_INLINE tn_uint code_of(float value, float step_size) {
 #ifdef ENCODE_CODE
   return ENCODE_CODE(code);
 #else
-  return TN_CAST(tn_uint, TN_CAST(int, TN_ROUND(code))) & ((1u << CODE_BITS) - 1u);
+  return TN_CAST(tn_uint, TN_CAST(int, rintf(code))) & ((1u << CODE_BITS) - 1u);
 #endif
 }

@@ -1,4 +1,4 @@
-// The arithmetic of REDUCE. A plugin's file "reduce" shares a row's runs among units, and merges
+// The arithmetic of REDUCE. The file "reduce" shares a row's runs among units, and merges
 // their Partials.
 #define REDUCE_SUM 1
 #define REDUCE_PRODUCT 2
@@ -27,13 +27,10 @@
 
 // The reduction of some of a row's values. `column` is the winner's, and counts only if
 // GIVES_INDEX.
-struct Partial {
+TN_STRUCT(Partial) {
   tn_term value;
   tn_index column;
 };
-#ifndef TN_IN_GLSL
-typedef struct Partial Partial;
-#endif
 
 TN_INLINE Partial partial_of(tn_term value, tn_index column) {
   Partial partial;
@@ -54,16 +51,20 @@ TN_INLINE bool beats(tn_term x, tn_term y) {
   return !term_is_nan(y) && (term_is_nan(x) || (SEEKS_MAXIMUM ? term_less(y, x) : term_less(x, y)));
 }
 
+TN_INLINE tn_term merged_terms(tn_term held, tn_term offered) {
+  return REDUCTION == REDUCE_SUM       ? term_sum(held, offered)
+         : REDUCTION == REDUCE_PRODUCT ? term_product(held, offered)
+         : beats(offered, held)        ? offered
+                                       : held;
+}
+
 TN_INLINE Partial merged(Partial held, Partial offered) {
-#if REDUCTION == REDUCE_SUM
-  return partial_of(term_sum(held.value, offered.value), held.column);
-#elif REDUCTION == REDUCE_PRODUCT
-  return partial_of(term_product(held.value, offered.value), held.column);
-#else
-  const bool is_earlier = GIVES_INDEX && offered.column < held.column;
-  const bool wins =
-      is_earlier ? !beats(held.value, offered.value) : beats(offered.value, held.value);
+#if GIVES_INDEX
+  const bool wins = offered.column < held.column ? !beats(held.value, offered.value)
+                                                 : beats(offered.value, held.value);
   return partial_of(wins ? offered.value : held.value, wins ? offered.column : held.column);
+#else
+  return partial_of(merged_terms(held.value, offered.value), held.column);
 #endif
 }
 

@@ -21,6 +21,10 @@ int run_width(const Request& request, Dim size, int most);
 /// A power of two that divides the address of each row, or 0 if rows are not plain and dense.
 int64_t dense_row_alignment(const Request& request, const Value& value);
 
+/// A value's sizes without the last few.
+inline std::span<const Dim> leading(const Value& value, size_t dropped = 1) {
+  return std::span(value.shape).first(value.shape.size() - dropped);
+}
 /// Joins those of the first `axes` axes that all these values, of one shape there, walk as one.
 void merge_axes(Request& request, std::vector<int32_t> values, int axes);
 /// The coordinates of element number `index` of a shape. `name` tells its arguments apart.

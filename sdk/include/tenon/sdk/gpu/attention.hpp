@@ -17,6 +17,13 @@ class Attention {
 
   /// kNone if it is absent.
   int32_t input(Input which) const { return node->input(which); }
+  /// Declines an empty head, and one that is wider than the kernels take.
+  void check_heads(int64_t most_key_size, int64_t most_value_size) const;
+  /// The tiles of so many rows, in all groups of all sequences.
+  LaunchInteger tiles(int64_t tile_rows) const;
+  int64_t most_tiles(const Plan& plan, int64_t tile_rows) const;
+  /// The elements of a sequence's keys and values.
+  int64_t most_cached() const { return most_keys * groups * (key_size + value_size); }
 
   const Node* node;
   Dim batches;
@@ -46,5 +53,20 @@ class Attention {
 /// A column to load is a multiple of RUN, and what lies past a head's end is 0. The output may
 /// share the queries' memory, so a row is stored only after its last load.
 void define_attention(Source& source, const Attention& attention, int run);
+
+/// A kernel for few queries. A cube has a tile of ROWS rows and one of a.splits shares of their
+/// keys, and ends with `finish_share` of the file "attention_shares".
+struct SplitKernel {
+  std::string file;
+  int64_t units = 0;
+  int64_t rows = 1;
+  int run = 1;
+  std::vector<std::pair<std::string, int64_t>> constants;  // any others
+  int64_t shared_bytes = 0;
+};
+
+/// The candidate has the file's name. With several splits, the file "attention_merge" follows.
+Strategy split_keys_strategy(const Attention& attention, const SplitKernel& kernel,
+                             int64_t usual_splits);
 
 }  // namespace tenon::sdk::gpu

@@ -2,22 +2,24 @@
 // each invocation holds every LANES-th run of a head. The weights of a row are relative to the
 // greatest score so far.
 #include "lane_groups.glsl"
+#include "online_softmax.inl"
 
 const int kRunQuads = RUN / 4;
 const int kKeyQuads = (KEY_SIZE + LANES * RUN - 1) / (LANES * RUN) * kRunQuads;
 const int kValueQuads = (VALUE_SIZE + LANES * RUN - 1) / (LANES * RUN) * kRunQuads;
+
+vec4 quad_of(float run[RUN], const int quad) {
+  return vec4(run[4 * quad], run[4 * quad + 1], run[4 * quad + 2], run[4 * quad + 3]);
+}
 
 // The column of a lane's quad.
 int column_of(int quad) {
   return (quad / kRunQuads * LANES + invocation_id() % LANES) * RUN + quad % kRunQuads * 4;
 }
 
-vec4 quad_of(float run[RUN], const int quad) {
-  return vec4(run[4 * quad], run[4 * quad + 1], run[4 * quad + 2], run[4 * quad + 3]);
-}
-
+Rows rows;
 vec4 queries[ROWS][kKeyQuads];
-ivec2 visible[ROWS];  // the first key, and the end
+VisibleKeys visible[ROWS];
 float tops[ROWS];
 float totals[ROWS];
 vec4 sums[ROWS][kValueQuads];
@@ -26,26 +28,24 @@ vec4 sums[ROWS][kValueQuads];
 vec4 keys[KEYS][kKeyQuads];
 vec4 values[KEYS][kValueQuads];
 
-// What scores are taken relative to, so that a row that has seen nothing has no NaN.
-float base_of(float top) { return top == NEGATIVE_INFINITY ? 0.0 : top; }
-
-void start_rows(tn_index batch, int group, int first_row, int length) {
+// The lane group has the places from `first_place` of the tile, and no key from `end` on.
+void start_rows(int first_place, int end) {
   [[unroll]] for (int i = 0; i < ROWS; ++i) {
-    int row = min(first_row + i, a.rows - 1);
+    visible[i] = visible_keys_of(rows, first_place + i);
+    visible[i].end = min(visible[i].end, end);
     [[unroll]] for (int quad = 0; quad < kKeyQuads; quad += kRunQuads) {
       float run[RUN];
-      load_query(batch, group, row, column_of(quad), run);
+      load_query(rows.batch, rows.group, visible[i].row, column_of(quad), run);
       [[unroll]] for (int j = 0; j < kRunQuads; ++j) { queries[i][quad + j] = quad_of(run, j); }
     }
-    visible[i] = ivec2(first_key(length, row), end_key(length, row));
-    tops[i] = NEGATIVE_INFINITY;
+    tops[i] = TN_MINUS_INFINITY;
     totals[i] = 0.0;
     [[unroll]] for (int quad = 0; quad < kValueQuads; ++quad) { sums[i][quad] = vec4(0.0); }
   }
 }
 
-// Takes in the keys `first`, `first + apart` and so on, as far as they lie before `end`.
-void attend(tn_index batch, int group, int first_row, int first, const int apart, int end) {
+// Takes in the keys `first`, `first + apart` and so on.
+void attend(int first, const int apart) {
   [[unroll]] for (int i = 0; i < ROWS; ++i) {
     float scores[KEYS];
     float top = tops[i];
@@ -54,28 +54,19 @@ void attend(tn_index batch, int group, int first_row, int first, const int apart
       [[unroll]] for (int quad = 0; quad < kKeyQuads; ++quad) {
         product += dot(queries[i][quad], keys[j][quad]);
       }
-      product = lane_group_sum(product, LANES);
-      int key = first + j * apart;
-      scores[j] = NEGATIVE_INFINITY;
-      if (key >= visible[i].x && key < min(visible[i].y, end)) {
-        scores[j] = product * a.scale + mask_of(batch, group, min(first_row + i, a.rows - 1), key);
-      }
+      scores[j] = score_of(rows, visible[i], first + j * apart, lane_group_sum(product, LANES));
       top = max(top, scores[j]);
     }
-    float rescale = exp(tops[i] - base_of(top));
+    float rescale = weight_of(tops[i], top);
     tops[i] = top;
     totals[i] *= rescale;
     [[unroll]] for (int quad = 0; quad < kValueQuads; ++quad) { sums[i][quad] *= rescale; }
     [[unroll]] for (int j = 0; j < KEYS; ++j) {
-      float weight = exp(scores[j] - base_of(top));
+      float weight = weight_of(scores[j], top);
       totals[i] += weight;
       [[unroll]] for (int quad = 0; quad < kValueQuads; ++quad) {
         sums[i][quad] += weight * values[j][quad];
       }
     }
   }
-}
-
-float normalized(float sum, float total) {
-  return floatBitsToUint(total) == 0u ? 0.0 : sum / total;
 }
