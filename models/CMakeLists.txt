@@ -44,6 +44,9 @@ set_target_properties(tenon_jinja PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBI
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 list(REMOVE_ITEM sources ${importer} ${answers} ${jinja})
+# Their loops pass over every weight of a model, and -O2 does not vectorize them.
+set_source_files_properties(src/quantized/packed_codes.cpp src/quantized/repacking.cpp
+  PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 add_library(tenon-models SHARED ${sources})
 add_library(Tenon::models ALIAS tenon-models)
 target_include_directories(tenon-models

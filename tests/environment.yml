@@ -21,6 +21,7 @@ dependencies:
   - llama.cpp=9222=cpu*  # not on pip: its tests are skipped there
   - pip
   - pip:
+      - compressed-tensors
       - gguf
       - onnx==1.24.*  # its node tests grow with each version
       - onnxruntime

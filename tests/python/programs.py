@@ -207,11 +207,18 @@ class Session:
             None,
         )
 
-    def cache_bytes(self):
-        """What a step reads of the cache."""
+    def _info(self):
         info = (ctypes.c_uint64 * 5)(40)
         call("session_info", self.handle, info)
-        return info[4]
+        return info
+
+    def weight_bytes(self):
+        """What a step reads of the weights."""
+        return self._info()[3]
+
+    def cache_bytes(self):
+        """What a step reads of the cache."""
+        return self._info()[4]
 
     def select(self, sequence):
         call("session_select", self.handle, sequence)

@@ -85,7 +85,7 @@ def test_an_incomplete_file_is_named_with_the_cause(llama, kind, end, cause, tmp
             'RoPE scaling "longrope" is not supported',
         ),
         ({"hidden_act": "relu2"}, 'activation "relu2" is not supported'),
-        ({"quantization_config": {"bits": 4}}, "quantized safetensors are not supported"),
+        ({"quantization_config": {"bits": 4}}, "quantization_config.quant_method is missing"),
         ({"hidden_size": None}, "hidden_size is missing"),
         ({"hidden_size": "128"}, "hidden_size must be a number"),
         ({"num_attention_heads": 0}, "num_attention_heads cannot be 0"),

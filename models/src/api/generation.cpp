@@ -3,6 +3,7 @@
 #include "api/handles.hpp"
 #include "generation/sampler.hpp"
 #include "generation/session.hpp"
+#include "quantized/matrix.hpp"
 #include "writing/writing.hpp"
 
 using namespace tenon::models;
@@ -22,6 +23,7 @@ TenonStatus tenon_model_open(const char* path, TenonModel** model) {
     const Model& read = opened->model;
     // Building the graph checks every tensor, so a model that opens is whole.
     Decoder decoder(read, {std::vector<TenonType>(read.layers.size(), TENON_TYPE_F32), 1}, 1);
+    decoder.only_checks = true;
     read.family.logits(decoder);
     decoder.require_all_used();
     opened->info = {sizeof(TenonModelInfo),
@@ -33,7 +35,8 @@ TenonStatus tenon_model_open(const char* path, TenonModel** model) {
                     0,
                     read.width};
     for (const auto& [name, weight] : read.weights) {
-      opened->info.weight_bytes += weight.bytes.size();
+      opened->info.weight_bytes +=
+          weight.quantized ? weight.quantized->file_bytes : weight.bytes.size();
     }
     *model = opened.release();
   });
@@ -51,8 +54,15 @@ const char* tenon_model_file(const TenonModel* model, uint32_t index) {
 
 TenonStatus tenon_model_write(TenonContext* context, const TenonModel* model, const char* type,
                               const char* path) {
-  return api_call({context, model, type, path},
-                  [&] { write_model(tenon::Context::share(context), model->model, type, path); });
+  return api_call({context, model, type, path}, [&] {
+    for (const auto& [name, weight] : model->model.weights) {
+      if (weight.quantized) {
+        refuse(model->model.path, "its quantization_config has already quantized ", name,
+               ": run the folder as it is, or convert the model that it was made from");
+      }
+    }
+    write_model(tenon::Context::share(context), model->model, type, path);
+  });
 }
 
 TenonStatus tenon_session_create(TenonContext* context, const TenonModel* model,

@@ -3,19 +3,9 @@
 #include <cmath>
 
 #include "error.hpp"
+#include "quantized/matrix.hpp"
 
 namespace tenon::models {
-namespace {
-
-std::string describe(const Shape& shape) {
-  std::string sizes;
-  for (const int64_t size : shape) {
-    sizes += text(sizes.empty() ? "" : ", ", size);
-  }
-  return "[" + sizes + "]";
-}
-
-}  // namespace
 
 Decoder::Decoder(const Model& described, CacheSettings cache, int64_t most_tokens)
     : model(described), cache_(std::move(cache)) {
@@ -36,6 +26,24 @@ Decoder::Decoder(const Model& described, CacheSettings cache, int64_t most_token
 
 bool Decoder::has(std::string_view name) const { return model.find(name, layer) != nullptr; }
 
+MatrixValues Decoder::values_of(const std::string& name, const Weight& stored) {
+  if (stored.quantized) {
+    return only_checks ? MatrixValues{graph.input(name, TENON_TYPE_F32,
+                                                  {stored.shape.begin(), stored.shape.end()})}
+                       : quantized_.add(graph, name, stored);
+  }
+  TenonScheme scheme{};
+  scheme.size = sizeof scheme;
+  scheme.format = stored.format;
+  return {.weights = graph.constant(name, {.type = stored.type,
+                                           .shape = stored.shape,
+                                           .data = std::as_bytes(std::span(stored.bytes)),
+                                           .owner = stored.owner,
+                                           .scheme = stored.format != 0 ? &scheme : nullptr,
+                                           .key = stored.key()}),
+          .bytes = stored.bytes.size()};
+}
+
 Decoder::Loaded& Decoder::load(std::string_view name, const Shape& shape, int64_t share) {
   const std::string full = model.name_in_files(name, layer);
   const auto found = model.weights.find(full);
@@ -52,27 +60,25 @@ Decoder::Loaded& Decoder::load(std::string_view name, const Shape& shape, int64_
            ", and the model's settings call for ", describe(shape));
   }
   Loaded& loaded = loaded_[full];
-  if (!loaded.value) {
-    TenonScheme scheme{};
-    scheme.size = sizeof scheme;
-    scheme.format = stored.format;
-    loaded.value = graph.constant(full, {.type = stored.type,
-                                         .shape = shape,
-                                         .data = std::as_bytes(std::span(stored.bytes)),
-                                         .owner = stored.owner,
-                                         .scheme = stored.format != 0 ? &scheme : nullptr,
-                                         .key = stored.key()});
+  if (!loaded.values.weights) {
+    loaded.values = values_of(full, stored);
   }
-  loaded.step_bytes = std::max<uint64_t>(loaded.step_bytes, stored.bytes.size() / share);
+  loaded.step_bytes = std::max<uint64_t>(loaded.step_bytes, loaded.values.bytes / share);
   return loaded;
 }
 
 Value Decoder::weight(std::string_view name, const Shape& shape) {
-  return load(name, shape, 1).value;
+  return load(name, shape, 1).values.weights;
 }
 
 Value Decoder::look_up(std::string_view name, int64_t row_count, const Value& indices) {
-  return gather(load(name, {row_count, model.width}, row_count).value, indices, 0, TENON_TYPE_F32);
+  const MatrixValues& table = load(name, {row_count, model.width}, row_count).values;
+  if (const auto& quantized = model.find(name, layer)->quantized;
+      quantized && !quantized->order.empty()) {
+    refuse(model.path, "the table ", model.name_in_files(name, layer),
+           " is quantized in activation order, which is supported only for linear layers");
+  }
+  return table.rows(indices);
 }
 
 Value Decoder::bias_of(std::string_view name, int64_t outputs) {
@@ -83,10 +89,11 @@ Value Decoder::bias_of(std::string_view name, int64_t outputs) {
 Value Decoder::linear(const Value& x, std::string_view name, int64_t outputs) {
   const int64_t inputs = x.shape().back().factor;
   const std::string matrix = text(name, ".weight");
-  return tenon::linear(x,
-                       model.has_transposed_layers() ? transpose(weight(matrix, {inputs, outputs}))
-                                                     : weight(matrix, {outputs, inputs}),
-                       bias_of(name, outputs));
+  const Weight* stored = model.find(matrix, layer);
+  const MatrixValues values = stored != nullptr && model.is_transposed(*stored)
+                                  ? MatrixValues{transpose(weight(matrix, {inputs, outputs}))}
+                                  : load(matrix, {outputs, inputs}, 1).values;
+  return values.linear(x, bias_of(name, outputs));
 }
 
 Value Decoder::activation(const Value& x) const {
@@ -132,9 +139,9 @@ Value Decoder::attend(const Value& queries, const Value& keys, const Value& valu
 
 Value Decoder::to_vocabulary(const Value& x) {
   states = x;
-  const Value matrix = weight(has("output.weight") ? "output.weight" : "token_embd.weight",
-                              {model.vocabulary, model.width});
-  return tenon::linear(x, matrix, bias_of("output", model.vocabulary));
+  const char* name = has("output.weight") ? "output.weight" : "token_embd.weight";
+  const MatrixValues& matrix = load(name, {model.vocabulary, model.width}, 1).values;
+  return matrix.linear(x, bias_of("output", model.vocabulary));
 }
 
 void Decoder::require_all_used() const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "families/model.hpp"
+#include "quantized/products.hpp"
 #include "tenon/tenon.hpp"
 
 namespace tenon::models {
@@ -50,14 +51,17 @@ class Decoder {
   Value rows;
   Value states;  // what `to_vocabulary` was given
   int64_t layer = 0;
+  /// The graph will not run, so it needs no repacked weights.
+  bool only_checks = false;
 
  private:
   struct Loaded {
-    Value value;
+    MatrixValues values;
     uint64_t step_bytes = 0;
   };
 
   Value bias_of(std::string_view name, int64_t outputs);
+  MatrixValues values_of(const std::string& name, const Weight& stored);
   Loaded& load(std::string_view name, const Shape& shape, int64_t share);
 
   CacheSettings cache_;
@@ -65,6 +69,7 @@ class Decoder {
   Value places_;
   Value pages_;
   std::map<std::string, Loaded> loaded_;
+  QuantizedConstants quantized_;
 };
 
 }  // namespace tenon::models

@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include "quantized/methods.hpp"
+
 namespace tenon::models {
 namespace {
 
@@ -70,10 +72,6 @@ void read_scaling(const Config& config, const Config& rope, const Model& model,
 
 /// Settings that any family may have, and that Tenon does not follow.
 void refuse_unsupported(const Config& config) {
-  if (config.is_set("quantization_config")) {
-    config.refuse("quantization_config",
-                  ": quantized safetensors are not supported: use a GGUF file of the model");
-  }
   if (config.has("is_causal") && !config.get<bool>("is_causal")) {
     config.refuse("is_causal", " is false, and only causal attention is supported");
   }
@@ -183,6 +181,10 @@ Model read_folder_model(const fs::path& folder) {
   const Config config(std::move(all), file);
   refuse_unsupported(config);
   model.weights = read_safetensors(folder);
+  if (config.is_set("quantization_config")) {
+    read_quantized(config.inner("quantization_config"), model.family.transposed_in_folders, folder,
+                   model.weights);
+  }
   model.family.read_config(config, model);
   tie_embeddings(config, model);
   const fs::path beside = folder / "generation_config.json";

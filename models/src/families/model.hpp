@@ -89,7 +89,10 @@ struct Model {
   std::string name_in_files(std::string_view name, int64_t layer) const;
   /// Null if the model lacks the tensor.
   const Weight* find(std::string_view name, int64_t layer) const;
-  bool has_transposed_layers() const { return from_folder && family.transposed_in_folders; }
+  /// Whether a layer's matrix is [inputs, outputs]. A quantized one never is.
+  bool is_transposed(const Weight& matrix) const {
+    return from_folder && family.transposed_in_folders && !matrix.quantized;
+  }
 };
 
 Model read_gguf_model(const std::filesystem::path& path);

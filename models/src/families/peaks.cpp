@@ -71,8 +71,8 @@ double linear_peak(const Model& model, int64_t layer, std::string_view norm, std
                    int64_t first, int64_t count) {
   const std::vector<float> gains = gains_of(model, layer, norm);
   const Weight& matrix = *model.find(text(name, ".weight"), layer);
-  const double longest = model.has_transposed_layers() ? longest_column(matrix, gains, first, count)
-                                                       : longest_row(matrix, gains, first, count);
+  const double longest = model.is_transposed(matrix) ? longest_column(matrix, gains, first, count)
+                                                     : longest_row(matrix, gains, first, count);
   const double peak = std::sqrt(static_cast<double>(gains.size()) * longest);
   const Weight* bias = model.find(text(name, ".bias"), layer);
   if (bias == nullptr) {

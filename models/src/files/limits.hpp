@@ -27,6 +27,7 @@ constexpr Limit kRank{TENON_MAX_RANK, "axes in a tensor"};
 constexpr Limit kName{1024, "bytes in the name of a tensor or a key"};
 constexpr Limit kString{1 << 20, "bytes in a string"};
 constexpr Limit kShards{1024, "shards"};
+constexpr Limit kModulePatterns{4096, "patterns of modules in quantization_config"};
 constexpr Limit kHeadSize{1 << 14, "values in a head"};
 
 constexpr Limit kGgufHeader{64 << 20, "bytes in a header"};

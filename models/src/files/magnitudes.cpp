@@ -6,6 +6,8 @@
 #include <cstring>
 
 #include "files/gguf.hpp"
+#include "files/small_floats.hpp"
+#include "quantized/matrix.hpp"
 #include "tenon/runtime.hpp"
 
 namespace tenon::models {
@@ -18,14 +20,6 @@ Bits bits_at(const char* bytes) {
   Bits bits = 0;
   std::memcpy(&bits, bytes, sizeof bits);
   return bits;
-}
-
-/// An infinity or a NaN gives a number above the largest f16.
-float widened_f16(uint32_t bits) {
-  const uint32_t magnitude = bits & 0x7fffU;
-  const float value = magnitude < 0x400U ? static_cast<float>(magnitude) * 0x1p-24F
-                                         : std::bit_cast<float>((magnitude << 13U) + (112U << 23U));
-  return bits == magnitude ? value : -value;
 }
 
 /// Without their signs, floats are ordered as their bits are. Signed integers compare fastest.
@@ -46,16 +40,23 @@ float plain_peak(const Weight& weight, int64_t first, int64_t count) {
     return std::bit_cast<float>(largest_bits<uint32_t>(&weight.bytes[4 * first], count));
   }
   const uint32_t bits = largest_bits<uint16_t>(&weight.bytes[2 * first], count);
-  return weight.type == TENON_TYPE_F16 ? widened_f16(bits) : std::bit_cast<float>(bits << 16U);
+  return weight.type == TENON_TYPE_F16 ? widened_f16(bits) : widened_bf16(bits);
 }
 
 }  // namespace
 
 int64_t block_length(const Weight& weight) {
+  if (weight.quantized) {
+    return weight.quantized->peak_span();
+  }
   return weight.format != 0 ? tensor_type_of(weight).block : kPlainBlock;
 }
 
 void block_peaks(const Weight& weight, int64_t row, std::vector<float>& peaks) {
+  if (weight.quantized) {
+    weight.quantized->peaks(row, peaks);
+    return;
+  }
   const int64_t length = weight.shape.back();
   const int64_t block = block_length(weight);
   const int64_t count = (length + block - 1) / block;

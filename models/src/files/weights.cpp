@@ -4,6 +4,14 @@
 
 namespace tenon::models {
 
+std::string describe(const Shape& shape) {
+  std::string sizes;
+  for (const int64_t size : shape) {
+    sizes += text(sizes.empty() ? "" : ", ", size);
+  }
+  return "[" + sizes + "]";
+}
+
 uint64_t stored_bytes(const Shape& shape, int64_t block, int64_t block_bytes,
                       const std::string& file, std::string_view name) {
   int64_t count = 1;

@@ -8,6 +8,8 @@
 
 namespace tenon::models {
 
+struct QuantizedMatrix;
+
 struct Weight {
   TenonType type = TENON_TYPE_F32;  // NONE: a type that Tenon does not read
   TenonFormat format = 0;           // 0 unless quantized
@@ -16,12 +18,16 @@ struct Weight {
   std::shared_ptr<const void> owner;
   std::string type_name;
   const Mapping* mapping = nullptr;  // of the file that has `bytes`; `owner` keeps it alive
+  /// Set for a folder's quantized matrix, whose format is SCALED and whose `bytes` are its codes.
+  std::shared_ptr<const QuantizedMatrix> quantized{};
 
   /// As in TenonConstant.
   std::string key() const { return mapping != nullptr ? mapping->key_of(bytes) : ""; }
 };
 
 using Weights = std::map<std::string, Weight, std::less<>>;
+
+std::string describe(const Shape& shape);
 
 /// The bytes of a tensor that is stored in blocks. Refuses a shape that overflows.
 uint64_t stored_bytes(const Shape& shape, int64_t block, int64_t block_bytes,
