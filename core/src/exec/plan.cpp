@@ -92,11 +92,13 @@ sdk::Symbol bucket_of(const Graph& graph, int64_t symbol, int64_t value) {
     return padded_bucket(graph, symbol, value);
   }
   const sdk::Symbol range = graph.symbols.range(symbol);
+  // Up to 512 rows, a matmul's best tiles depend on how many there are.
+  constexpr std::array<int64_t, 11> kTops{0, 1, 16, 32, 64, 96, 128, 192, 256, 384, 512};
   int64_t low = 0;
   int64_t high = 0;
   while (high < value) {
     low = high + 1;
-    high = high == 0 ? 1 : high == 1 ? 16 : high == 16 ? 512 : high * 4;
+    high = high < kTops.back() ? *std::ranges::upper_bound(kTops, high) : high * 4;
   }
   return {std::max(low, range.minimum), std::min(high, range.maximum)};
 }

@@ -4,8 +4,8 @@
 //
 // Weights are the instruction's left side, so packed ones decode in registers; plain ones are read
 // from shared memory. The kCluster CTAs of a cluster take neighbouring jobs, and each fetches a
-// part of their common rows for all. Or, with kSplit, two CTAs take half the depth of one tile,
-// and each finishes half of its rows.
+// part of their common rows for all. Or kSplits CTAs each take a part of the depth of one tile,
+// and then finish a part of its rows.
 //
 // Generated: product, which is one `wgmma` 32 bytes deep for kProductRows rows.
 
@@ -45,10 +45,9 @@ struct Depths {
 };
 
 TN_INLINE Depths own_depths(const Arguments& a) {
-  const int middle = a.depth / 512 * 256;
-  return !kSplit               ? Depths{0, a.depth}
-         : blockIdx.x % 2 == 0 ? Depths{0, middle}
-                               : Depths{middle, a.depth};
+  const int part = blockIdx.x % kSplits;
+  const auto start = [&](int number) { return a.depth / 256 * number / kSplits * 256; };
+  return {start(part), part + 1 < kSplits ? start(part + 1) : a.depth};
 }
 
 TN_INLINE int first_job(const Tile& tile) {
@@ -198,8 +197,9 @@ struct Consumer {
           shared().chunks[turns.chunk.stage] + warp() * 2 * Weights::kChunkBytes;
       shared().chunk_ring.filled[turns.chunk.stage].await(turns.chunk.parity);
       // Few rows keep the tensor cores busy too briefly to wait for after each step.
-      constexpr int kAtOnce =
-          kWholeChunks && kTileRows <= 64 && kStages > Weights::kSteps ? Weights::kSteps : 1;
+      constexpr int kAtOnce = kWholeChunks && kTileRows <= 96 && kStages > Weights::kSteps
+                                  ? Weights::kSteps / (kWarpgroups / 2)
+                                  : 1;
 #pragma unroll
       for (int first = 0; first < Weights::kSteps; first += kAtOnce) {
         if (kWholeChunks || k + first * 64 < a.depth) {
@@ -246,30 +246,34 @@ struct Consumer {
     }
   }
 
-  /// Trades halves with the other CTA of the cluster, through the stages, which are free by now.
+  /// Trades rows with the other CTAs of the cluster, through the stages, which are free by now.
   template <int kCount>
-  TN_INLINE void join_halves(const Sum (&sums)[2 * kCount], Sum (&own)[kCount]) {
-    static_assert(kWarpgroups * kWarpgroupSize * sizeof(own) <= sizeof(Shared::stages));
-    const bool second = blockIdx.x % 2 == 1;
-    Run<Sum, 4>* inbox = (Run<Sum, 4>*)shared().stages + (threadIdx.x - kWarpgroupSize);
+  TN_INLINE void join_splits(const Sum (&sums)[kSplits * kCount], Sum (&own)[kCount]) {
+    constexpr int kConsumers = kWarpgroups * kWarpgroupSize;
+    static_assert((kSplits - 1) * kConsumers * sizeof(own) <= sizeof(Shared::stages));
+    const int rank = blockIdx.x % kSplits;
+    const auto inbox = [](int sender, int i) {
+      return (Run<Sum, 4>*)shared().stages + (sender * kCount + i) / 4 * kConsumers +
+             (threadIdx.x - kWarpgroupSize);
+    };
     sync_cluster();
 #pragma unroll
-    for (int i = 0; i < kCount; i += 4) {
-      Run<Sum, 4> run;
-#pragma unroll
-      for (int j = 0; j < 4; ++j) {
-        run.at[j] = second ? sums[i + j] : sums[kCount + i + j];
-        own[i + j] = second ? sums[kCount + i + j] : sums[i + j];
+    for (int i = 0; i < kSplits * kCount; i += 4) {
+      const int owner = i / kCount;
+      const Run<Sum, 4> run{{sums[i], sums[i + 1], sums[i + 2], sums[i + 3]}};
+      if (owner == rank) {
+        memcpy(own + i % kCount, run.at, sizeof(run));
+      } else {
+        store_in_cta(owner, inbox(rank - (rank > owner), i % kCount), run);
       }
-      store_in_cta(!second, inbox + i / 4 * kWarpgroups * kWarpgroupSize, run);
     }
     sync_cluster();
 #pragma unroll
-    for (int i = 0; i < kCount; i += 4) {
-      const Run<Sum, 4> run = inbox[i / 4 * kWarpgroups * kWarpgroupSize];
+    for (int i = 0; i < (kSplits - 1) * kCount; i += 4) {
+      const Run<Sum, 4> run = *inbox(i / kCount, i % kCount);
 #pragma unroll
       for (int j = 0; j < 4; ++j) {
-        own[i + j] += run.at[j];
+        own[i % kCount + j] += run.at[j];
       }
     }
   }
@@ -298,11 +302,12 @@ struct Consumer {
       multiply_plain(a, turns.step, sums);
     }
     pin(sums);
-    if constexpr (kSplit) {
-      Sum own[kTileRows / 4];
-      join_halves(sums, own);
-      const int first = tile.rows.first + blockIdx.x % 2 * kTileRows / 2;
-      finish<Projection>(a, job, {first, min(first + kTileRows / 2, tile.rows.end)}, own);
+    if constexpr (kSplits > 1) {
+      constexpr int kOwnRows = kTileRows / kSplits;
+      Sum own[kOwnRows / 2] = {};
+      join_splits(sums, own);
+      const int first = tile.rows.first + blockIdx.x % kSplits * kOwnRows;
+      finish<Projection>(a, job, {first, min(first + kOwnRows, tile.rows.end)}, own);
     } else {
       finish<Projection>(a, job, tile.rows, sums);
     }
@@ -323,7 +328,7 @@ TN_INLINE void work_on_share(const Arguments& a, Tile tile, Turns& turns) {
 template <class Role>
 TN_INLINE void work_on_tiles(const Arguments& a) {
   Turns turns;
-  constexpr int kTogether = kSplit ? 2 : kCluster;
+  constexpr int kTogether = kSplits * kCluster;
   const int tiles = divide_up(a.rows, kTileRows) * a.shares;
 #pragma unroll 1
   for (int index = blockIdx.x / kTogether; index < tiles; index += gridDim.x / kTogether) {
@@ -354,7 +359,7 @@ extern "C" __global__ void TN_CLUSTER __launch_bounds__(kThreads, 1)
     await_predecessor();
   }
   if (threadIdx.x < kWarpgroupSize) {
-    lower_registers<40>();
+    lower_registers < kWarpgroups<4 ? 40 : 32>();
     if (threadIdx.x == 0) {
       work_on_tiles<StepProducer>(a);
     }
@@ -363,14 +368,14 @@ extern "C" __global__ void TN_CLUSTER __launch_bounds__(kThreads, 1)
       work_on_tiles<ChunkProducer>(a);
     }
 #endif
-    if constexpr (kSplit) {
-      // The two meetings of join_halves.
+    if constexpr (kSplits > 1) {
+      // The two meetings of join_splits.
       __syncwarp();
       sync_cluster();
       sync_cluster();
     }
   } else {
-    raise_registers<kWarpgroups == 2 ? 232 : 152>();
+    raise_registers<kWarpgroups == 2 ? 232 : kWarpgroups == 3 ? 152 : 112>();
     work_on_tiles<Consumer>(a);
 #ifdef TN_COPIED_TYPE
     await_stores();

@@ -32,7 +32,7 @@ TN_INLINE void drain(const Arguments& a, Slice* slices, int job, RowRange rows, 
   for (int number = 0; number * kSliceRows < rows.end - rows.first; ++number) {
     Slice& slice = slices[number % 2];
 #pragma unroll
-    for (int known = 0; known < kTileRows / kSliceRows; ++known) {
+    for (int known = 0; known < divide_up(kTileRows, kSliceRows); ++known) {
       if (known == number) {
         deposit(known, slice);
       }
@@ -73,7 +73,7 @@ TN_INLINE void drain_fragments(const Arguments& a, Slice* slices, int job, RowRa
   const int lane = threadIdx.x % 32;
   drain<Projection, 2 * kCount>(a, slices, job, rows, [&](int number, Slice& slice) {
 #pragma unroll
-    for (int i = 0; i < 16; ++i) {
+    for (int i = 0; i < 16 && number * 16 + i < kCount; ++i) {
       slice[i / 4 * 8 + lane % 4 * 2 + i % 2][place + i / 2 % 2 * gap + lane / 4] =
           sums[number * 16 + i];
     }

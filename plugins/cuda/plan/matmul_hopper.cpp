@@ -11,7 +11,7 @@ namespace {
 
 constexpr int64_t kLineBytes = 128;
 constexpr int64_t kBarrierBytes = 512;
-constexpr int64_t kMostStages = 8;
+constexpr int64_t kMostStages = 16;
 constexpr int64_t kLeastSplitDepth = 1024;
 
 TensorMap row_map(Place place, TenonType type, Dim depth, LaunchInteger rows, LaunchInteger pitch,
@@ -79,16 +79,18 @@ struct TileShape {
   int64_t warpgroups;  // one for each job
 };
 
-/// What the two CTAs of a cluster share: the values of the `cluster` axis.
-enum Sharing : int64_t { kAlone = 1, kSharedRows = 2, kSharedDepth = 3 };
+/// What the CTAs of a cluster share: the values of the `cluster` axis.
+enum Sharing : int64_t { kAlone = 1, kSharedRows = 2, kDepthInTwo = 3, kDepthInFour = 4 };
+
+int64_t splits_of(int64_t sharing) {
+  return sharing == kDepthInFour ? 4 : sharing == kDepthInTwo ? 2 : 1;
+}
 
 void add_hopper(Plan& plan, const MatmulForm& form, TileShape tile, int64_t sharing) {
-  const bool split = sharing == kSharedDepth;
+  const int64_t splits = splits_of(sharing);
   const int64_t cluster = sharing == kSharedRows ? 2 : 1;
-  // Each CTA finishes at least one slice.
-  const int64_t tile_rows = split ? std::max<int64_t>(tile.rows, 64) : tile.rows;
-  if (tile.warpgroups > 2 && tile_rows > 128) {
-    decline("three warpgroups have registers for at most 128 rows");
+  if (tile.rows > 512 >> (tile.warpgroups - 1)) {
+    decline(tile.warpgroups, " warpgroups have too few registers for ", tile.rows, " rows");
   }
   const Product product(plan, form);
   const std::vector<Path> paths = product.paths(true);
@@ -104,7 +106,7 @@ void add_hopper(Plan& plan, const MatmulForm& form, TileShape tile, int64_t shar
   source.include("hopper");
   add_map(
       source, "left_map",
-      row_map(left.place, factor, product.depth, product.rows, left.pitch, tile_rows / cluster));
+      row_map(left.place, factor, product.depth, product.rows, left.pitch, tile.rows / cluster));
   std::vector<ProjectionCode> projections;
   int64_t chunk_bytes = 16;
   for (const Path& path : paths) {
@@ -117,27 +119,36 @@ void add_hopper(Plan& plan, const MatmulForm& form, TileShape tile, int64_t shar
         {path, divided_up(product.jobs(projection, kTileSpan), tile.warpgroups * cluster),
          packed ? "" : weight_maps(source, projection)});
   }
-  int64_t chunk_stages = packed ? 2 : 1;
-  if (packed && tile.warpgroups == 2 && tile_rows < 256) {
-    chunk_stages = tile_rows <= 64 ? 5 : 3;
-  }
+  const int64_t piece_rows = std::gcd(tile.rows / splits, 64);
   const std::optional<Dim> copied =
-      packed || left.factors ? std::nullopt : copied_stride(plan, product);
-  const int64_t piece_rows = std::gcd(split ? tile_rows / 2 : tile_rows, 64);
+      packed || left.factors || piece_rows < 16 ? std::nullopt : copied_stride(plan, product);
   const int64_t result_bytes = copied ? 2 * piece_rows * kLineBytes : 2 * kSliceBytes;
-  const int64_t other_bytes =
-      chunk_stages * chunk_bytes + tile.warpgroups * result_bytes + kBarrierBytes;
   const int64_t stage_bytes =
-      (tile_rows + (packed ? 0 : 2 * tile.warpgroups * kTileSpan)) * kLineBytes;
+      (tile.rows + (packed ? 0 : 2 * tile.warpgroups * kTileSpan)) * kLineBytes;
+  int64_t other_bytes = tile.warpgroups * result_bytes + kBarrierBytes;
+  int64_t chunk_stages = packed ? 2 : 1;
+  if (packed && tile.rows <= 96) {
+    // Few rows wait for memory, so both rings hold about the same depth.
+    const int64_t room = Target::of(plan).shared_bytes() - other_bytes;
+    chunk_stages = std::clamp<int64_t>(room / (chunk_bytes + 3 * stage_bytes), 2, 5);
+  } else if (packed && tile.warpgroups == 2 && tile.rows < 256) {
+    chunk_stages = 3;
+  }
+  other_bytes += chunk_stages * chunk_bytes;
   const int64_t stages =
       std::min((Target::of(plan).shared_bytes() - other_bytes) / stage_bytes, kMostStages);
+  const int64_t traded_bytes = (splits - 1) * tile.rows / splits * tile.warpgroups * kTileSpan * 8;
+  if (stages < 2 || stages * stage_bytes < traded_bytes) {
+    decline("this tile leaves too little shared memory for its stages");
+  }
   const int64_t shared_bytes = stages * stage_bytes + other_bytes;
 
-  source.define("TN_CLUSTER", sharing != kAlone ? "__cluster_dims__(2)" : "");
-  source.flag("kSplit", split);
+  source.define("TN_CLUSTER",
+                sharing != kAlone ? text("__cluster_dims__(", cluster * splits, ")") : "");
+  source.constant("kSplits", splits);
   source.constant("kCluster", cluster);
   source.constant("kWarpgroups", tile.warpgroups);
-  source.constant("kTileRows", tile_rows);
+  source.constant("kTileRows", tile.rows);
   source.constant("kElementBytes", type_bytes(factor));
   source.constant("kStages", stages);
   source.constant("kChunkStages", chunk_stages);
@@ -158,15 +169,15 @@ void add_hopper(Plan& plan, const MatmulForm& form, TileShape tile, int64_t shar
     source.append_file("copy_out");
   }
   // FP8 needs registers for a step's sums beside the totals.
-  const int64_t product_rows = is_fp8(factor) && tile_rows > 128 ? tile_rows / 2 : tile_rows;
+  const int64_t product_rows = is_fp8(factor) && tile.rows > 128 ? tile.rows / 2 : tile.rows;
   source.flag("kFp8", is_fp8(factor));
   source.constant("kProductRows", product_rows);
   source.append(Wgmma{product_rows, weights, factor, packed}.function("product"));
   source.finish(
-      [columns, cluster, split, rows = divided_up(product.rows, tile_rows),
+      [columns, cluster, splits, rows = divided_up(product.rows, tile.rows),
        clusters = Target::of(plan).multiprocessors() / cluster](SymbolValues symbols) {
         const int64_t tiles = columns(symbols) * rows(symbols);
-        return split ? 2 * tiles : std::min(tiles, clusters) * cluster;
+        return splits > 1 ? splits * tiles : std::min(tiles, clusters) * cluster;
       },
       shared_bytes);
 }
@@ -213,7 +224,7 @@ void propose_hopper(const Plan& plan, const Product& product, Strategies& strate
   Axis sharing{"cluster", {kAlone, kSharedRows}, product.most_rows > 64 ? kSharedRows : kAlone};
   TileShape best = best_tile(plan, product, sharing.default_value);
   if (plan.request.smallest(product.depth) >= kLeastSplitDepth) {
-    sharing.values.push_back(kSharedDepth);
+    sharing.values.insert(sharing.values.end(), {kDepthInTwo, kDepthInFour});
   }
   // The tallest tile uses shared memory best, so it is worth halving a long depth for.
   const int64_t halves = 2 * tile_count(product, {256, 2}, 1);
@@ -221,11 +232,11 @@ void propose_hopper(const Plan& plan, const Product& product, Strategies& strate
       halves <= Target::of(plan).multiprocessors() &&
       4 * halves > 3 * Target::of(plan).multiprocessors()) {
     best = {256, 2};
-    sharing.default_value = kSharedDepth;
+    sharing.default_value = kDepthInTwo;
   }
   strategies.push_back({{"matmul_hopper",
-                         {{"tile_rows", {32, 64, 128, 192, 256}, best.rows},
-                          {"teams", {2, 3}, best.warpgroups},
+                         {{"tile_rows", {32, 64, 96, 128, 192, 256}, best.rows},
+                          {"teams", {2, 3, 4}, best.warpgroups},
                           sharing},
                          TENON_FEATURE_ASYNC_PROXY},
                         [form = product.form](Plan& added, const Schedule& schedule) {
