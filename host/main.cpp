@@ -62,7 +62,7 @@ class CommandLine {
                                            std::to_string(TENON_ABI_MINOR));
     app_.footer(
         "Examples:\n  tenon run hf:HuggingFaceTB/SmolLM2-135M-Instruct \"Why is the sky blue?\"\n"
-        "  tenon quantize model-folder --type q8_0 --output model.gguf\n"
+        "  tenon quantize model-folder --type q4_k_m --output model.gguf\n"
         "  tenon exec model.onnx --input x=x.npy --output-dir out\n"
         "  tenon bench model model.gguf --device all");
     json(command(app_, "devices", "List the devices, and why a plugin is not used", list_devices));
@@ -225,9 +225,14 @@ class CommandLine {
   void declare_preparation() {
     CLI::App* writer = computes(names_model(
         command(app_, "quantize", "Write a model as a GGUF file of another type", quantize_model)));
-    choice(writer, "--type", options_.type, {"q8_0", "q4_0", "f16", "bf16"},
-           "The type of its matrices")
-        ->required();
+    std::vector<std::string> types;
+    while (const char* type = tenon_written_type(types.size())) {
+      types.emplace_back(type);
+    }
+    choice(writer, "--type", options_.type, types, "The type of its matrices")->required();
+    writer->add_flag("--pure", options_.pure, "Give no matrix more bits than the others");
+    add_file_option(*writer, "--imatrix", options_.importance, "F",
+                    "An importance matrix, from llama-imatrix");
     writer->add_option("--output", options_.output, "The .gguf file")->required();
 
     takes_inputs(json(runs_model(

@@ -61,6 +61,8 @@ struct Options {
   std::vector<int64_t> sizes;
   std::string type = "f32";
   std::string weights;
+  bool pure = false;
+  std::string importance;
 };
 
 /// With the command line's settings, and a log that goes to standard error.

@@ -22,6 +22,7 @@ void quantize_model(const Options& options) {
   for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
     std::signal(number, [](int) { interrupted = 1; });
   }
+  uint32_t requantized = 0;
   {
     Progress progress("quantizing " + options.model, model.info().weight_bytes);
     auto watcher = [&](std::string_view stage, uint64_t done, uint64_t /*total*/) {
@@ -31,8 +32,15 @@ void quantize_model(const Options& options) {
       return interrupted == 0;
     };
     context.watch(watcher);
-    model.write(context, options.type, options.output);
+    const char* importance = options.importance.empty() ? nullptr : options.importance.c_str();
+    requantized = model.write(context, {0, options.pure ? 1U : 0U, options.type.c_str(), importance},
+                              options.output);
     context.stop_watching();
+  }
+  if (requantized > 0) {
+    notice("warning: " + std::to_string(requantized) +
+           " matrices were already quantized, and requantizing adds to their error; for a better "
+           "file, start from the model in f16 or bf16");
   }
   notice("wrote " + options.output + " (" +
          size_text(static_cast<double>(std::filesystem::file_size(options.output))) + ")");

@@ -48,6 +48,14 @@ TENON_EXPORT TenonStatus tenon_format_info(TenonFormat format, TenonFormatInfo* 
  * only the blocks' factors, so it is far quicker than to decode them. */
 TENON_EXPORT TenonStatus tenon_format_peaks(TenonFormat format, const void* blocks, uint64_t count,
                                             float* peaks);
+/* Quantizes `rows` rows of `length` values, a whole number of blocks each, on the context's host
+ * threads. It searches each block's scales for the least error, so it is slower and more accurate
+ * than the op `quantize`, and it writes more formats: all that have f16 factors and no codebook,
+ * from Q2_K up. `importance` is NULL, or weighs the error of each of the `length` columns. It fails
+ * on a value that is not finite, or too large for the format. */
+TENON_EXPORT TenonStatus tenon_format_encode(TenonContext* context, TenonFormat format,
+                                             const float* values, uint64_t rows, uint64_t length,
+                                             const float* importance, void* blocks);
 
 /* ---- Runtimes: settings, plugins and their devices ---- */
 

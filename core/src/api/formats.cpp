@@ -2,6 +2,8 @@
 #include <cmath>
 
 #include "api/handles.hpp"
+#include "encoding/block_encoder.hpp"
+#include "support/parallel.hpp"
 #include "tenon/sdk/formats/gguf.hpp"
 #include "tenon/sdk/sized.hpp"
 
@@ -63,5 +65,31 @@ TenonStatus tenon_format_peaks(TenonFormat format, const void* blocks, uint64_t 
       }
       peaks[i] = peak;
     }
+  });
+}
+
+TenonStatus tenon_format_encode(TenonContext* context, TenonFormat format, const float* values,
+                                uint64_t rows, uint64_t length, const float* importance,
+                                void* blocks) {
+  return api_call([&] {
+    const sdk::Format& known = format_of(format);
+    const BlockEncoder encoder(known);
+    const size_t block = known.block;
+    require(length % block == 0, "a row of ", length, " values is no whole number of ", known.name,
+            "'s blocks, which have ", block);
+    require(rows * length == 0 || (values != nullptr && blocks != nullptr),
+            "values or blocks is NULL");
+    const std::span weights(importance, importance != nullptr ? length : 0);
+    require(std::ranges::all_of(weights, [](float each) { return each >= 0 && each < INFINITY; }),
+            "an importance is negative or not finite");
+    const auto encode_row = [&](size_t row) {
+      for (size_t column = 0; column < length; column += block) {
+        const size_t first = row * length + column;
+        encoder.encode({values + first, block},
+                       weights.empty() ? weights : weights.subspan(column, block),
+                       static_cast<uint8_t*>(blocks) + first / block * known.bytes);
+      }
+    };
+    in_parallel(rows, encode_row, given(context, "context").context->runtime().settings().threads);
   });
 }

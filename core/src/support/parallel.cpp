@@ -7,7 +7,8 @@
 
 namespace tenon::core {
 
-void in_parallel(size_t count, const std::function<void(size_t)>& body) {
+void in_parallel(size_t count, const std::function<void(size_t)>& body, size_t threads) {
+  threads = threads > 0 ? threads : std::thread::hardware_concurrency();
   std::atomic<size_t> next = 0;
   const auto work = [&] {
     for (size_t i = next++; i < count; i = next++) {
@@ -20,7 +21,7 @@ void in_parallel(size_t count, const std::function<void(size_t)>& body) {
     }
   };
   std::vector<std::future<void>> helpers;
-  while (helpers.size() + 1 < std::min<size_t>(count, std::thread::hardware_concurrency())) {
+  while (helpers.size() + 1 < std::min(count, threads)) {
     helpers.push_back(std::async(std::launch::async | std::launch::deferred, work));
   }
   work();

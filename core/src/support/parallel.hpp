@@ -5,7 +5,8 @@
 
 namespace tenon::core {
 
-/// Calls `body` with each number below `count`. What it throws reaches the caller.
-void in_parallel(size_t count, const std::function<void(size_t)>& body);
+/// Calls `body` with each number below `count`. What it throws reaches the caller. With
+/// `threads` 0 there is one for each processor.
+void in_parallel(size_t count, const std::function<void(size_t)>& body, size_t threads = 0);
 
 }  // namespace tenon::core

@@ -38,10 +38,24 @@ TENON_EXPORT const TenonModelInfo* tenon_model_info(const TenonModel* model);
  * making a session fails with TENON_BAD_FILE; sessions that exist are not affected. */
 TENON_EXPORT const char* tenon_model_file(const TenonModel* model, uint32_t index);
 
-/* Writes the model and its tokenizer as one GGUF file, whose matrices the context's device converts
- * to `type`: "q8_0", "q4_0", "f16" or "bf16". If it fails, `path` is as it was. It refuses to
- * replace a file of the model. The context's watcher gets the stage "writing", in the source's
- * bytes. */
+typedef struct TenonWriteOptions {
+  uint32_t size;
+  /* Nonzero gives every matrix the same type. Otherwise those that matter most get more bits. */
+  uint32_t pure;
+  const char* type;       /* one that tenon_written_type lists, in either case */
+  const char* importance; /* a file that llama-imatrix wrote, or NULL */
+} TenonWriteOptions;
+
+/* The types that a model can be written in, such as "q4_k_m". NULL past the last. */
+TENON_EXPORT const char* tenon_written_type(uint32_t index);
+/* Writes the model and its tokenizer as one GGUF file. If it fails, `path` is as it was. It refuses
+ * to replace one of its inputs. The context's watcher gets the stage "writing", in the source's
+ * bytes. `requantized`, unless it is NULL, gets the number of matrices that were already quantized
+ * and have changed their type: those carry the errors of both types. */
+TENON_EXPORT TenonStatus tenon_model_write_with(TenonContext* context, const TenonModel* model,
+                                                const TenonWriteOptions* options, const char* path,
+                                                uint32_t* requantized);
+/* The same, with a type and no other option. */
 TENON_EXPORT TenonStatus tenon_model_write(TenonContext* context, const TenonModel* model,
                                            const char* type, const char* path);
 

@@ -26,6 +26,13 @@ class Model {
   void write(const Context& context, const std::string& type, const std::string& path) const {
     check(tenon_model_write(context.get(), get(), type.c_str(), path.c_str()));
   }
+  /// Returns how many matrices were requantized.
+  uint32_t write(const Context& context, TenonWriteOptions options, const std::string& path) const {
+    options.size = sizeof options;
+    uint32_t requantized = 0;
+    check(tenon_model_write_with(context.get(), get(), &options, path.c_str(), &requantized));
+    return requantized;
+  }
   TenonModel* get() const { return handle_.get(); }
 
  private:

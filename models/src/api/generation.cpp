@@ -4,6 +4,7 @@
 #include "generation/sampler.hpp"
 #include "generation/session.hpp"
 #include "quantized/matrix.hpp"
+#include "writing/mixes.hpp"
 #include "writing/writing.hpp"
 
 using namespace tenon::models;
@@ -52,17 +53,30 @@ const char* tenon_model_file(const TenonModel* model, uint32_t index) {
   return model != nullptr && index < model->files.size() ? model->files[index].c_str() : nullptr;
 }
 
-TenonStatus tenon_model_write(TenonContext* context, const TenonModel* model, const char* type,
-                              const char* path) {
-  return api_call({context, model, type, path}, [&] {
+const char* tenon_written_type(uint32_t index) { return Mix::name_at(index); }
+
+TenonStatus tenon_model_write_with(TenonContext* context, const TenonModel* model,
+                                   const TenonWriteOptions* options, const char* path,
+                                   uint32_t* requantized) {
+  const TenonWriteOptions whole = completed(options);
+  return api_call({context, model, whole.type, path}, [&] {
     for (const auto& [name, weight] : model->model.weights) {
       if (weight.quantized) {
         refuse(model->model.path, "its quantization_config has already quantized ", name,
                ": run the folder as it is, or convert the model that it was made from");
       }
     }
-    write_model(tenon::Context::share(context), model->model, type, path);
+    const uint32_t count = write_model(tenon::Context::share(context), model->model, whole, path);
+    if (requantized != nullptr) {
+      *requantized = count;
+    }
   });
+}
+
+TenonStatus tenon_model_write(TenonContext* context, const TenonModel* model, const char* type,
+                              const char* path) {
+  const TenonWriteOptions options{sizeof options, 0, type, nullptr};
+  return tenon_model_write_with(context, model, &options, path, nullptr);
 }
 
 TenonStatus tenon_session_create(TenonContext* context, const TenonModel* model,

@@ -107,9 +107,9 @@ int64_t small_count(const Gguf& gguf, std::string_view key, double otherwise) {
 
 }  // namespace
 
-const TensorType& tensor_type_of(const Weight& weight) {
+const TensorType& tensor_type_of(TenonType type, TenonFormat format) {
   return *std::ranges::find_if(tensor_types(), [&](const TensorType& each) {
-    return each.type == weight.type && each.format == weight.format;
+    return each.type == type && each.format == format;
   });
 }
 

@@ -20,7 +20,10 @@ struct TensorType {
 };
 
 /// The type in which a file holds a tensor of this type and format.
-const TensorType& tensor_type_of(const Weight& weight);
+const TensorType& tensor_type_of(TenonType type, TenonFormat format);
+inline const TensorType& tensor_type_of(const Weight& weight) {
+  return tensor_type_of(weight.type, weight.format);
+}
 
 class Gguf {
  public:

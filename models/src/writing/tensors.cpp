@@ -6,6 +6,8 @@
 #include "families/gguf_model.hpp"
 #include "files/magnitudes.hpp"
 #include "tenon/tenon.hpp"
+#include "writing/importance.hpp"
+#include "writing/mixes.hpp"
 #include "writing/writing.hpp"
 
 namespace tenon::models {
@@ -13,27 +15,6 @@ namespace {
 
 /// The values that are converted at once.
 constexpr int64_t kPieceValues = 1 << 23;
-
-struct Target {
-  std::string_view name;
-  int64_t file_type;  // GGUF's number for a file of mostly this
-  TenonType type;
-  TenonFormat format;
-};
-
-constexpr std::array<Target, 4> kTargets{{{"q8_0", 7, TENON_TYPE_F32, TENON_FORMAT_Q8_0},
-                                          {"q4_0", 2, TENON_TYPE_F32, TENON_FORMAT_Q4_0},
-                                          {"f16", 1, TENON_TYPE_F16, 0},
-                                          {"bf16", 32, TENON_TYPE_BF16, 0}}};
-
-const Target& target_named(std::string_view name) {
-  const auto same = [](char a, char b) { return a == std::tolower(static_cast<unsigned char>(b)); };
-  const auto* found = std::ranges::find_if(
-      kTargets, [&](const Target& each) { return std::ranges::equal(each.name, name, same); });
-  require(found != kTargets.end(), "the type \"", name,
-          "\" cannot be written; these can: q8_0, q4_0, f16, bf16");
-  return *found;
-}
 
 /// A tensor of the file, and where it comes from.
 struct Conversion {
@@ -43,18 +24,15 @@ struct Conversion {
   /// The rows of a head, if each is to stand beside the one that RoPE pairs it with.
   int64_t paired_rows = 0;
 
-  Weight written(const Target& target) const {
+  Weight written(const Model& model, const Mix& mix) const {
     Weight weight{TENON_TYPE_F32, 0, source.shape, {}, {}, {}};
     if (transposed) {
       std::ranges::reverse(weight.shape);
     }
     if (weight.shape.size() == 2 && !name.starts_with("position_embd.")) {
-      weight.type = target.type;
-      weight.format = target.format;
-      if (weight.shape[1] % tensor_type_of(weight).block != 0) {
-        weight.type = TENON_TYPE_F16;
-        weight.format = 0;
-      }
+      const TensorType& chosen = mix.type_of(model, name, weight.shape[1]);
+      weight.type = chosen.type;
+      weight.format = chosen.format;
     }
     return weight;
   }
@@ -110,15 +88,12 @@ std::vector<Conversion> conversions_of(const Model& model) {
   return all;
 }
 
-/// Rows of `length` values, from one type to another.
+/// `count` rows of the source, in the target's type. A quantized target's rows come in f32.
 std::vector<std::byte> convert(const Context& context, const Stream& stream,
                                const Conversion& conversion, std::string_view rows, int64_t count,
                                const Weight& target) {
   const Weight& source = conversion.source;
   const auto bytes = std::as_bytes(std::span(rows));
-  if (source.type == target.type && source.format == target.format && !conversion.transposed) {
-    return {bytes.begin(), bytes.end()};
-  }
   const int64_t length = source.shape.size() > 1 ? source.shape.back() : 1;
   const Tensor stored = source.format != 0
                             ? Tensor(context, TENON_TYPE_U8, {count, std::ssize(rows) / count})
@@ -127,37 +102,66 @@ std::vector<std::byte> convert(const Context& context, const Stream& stream,
   Value x = stream.value(stored);
   x = source.format != 0 ? quantized(Scheme::gguf(source.format), length, x) : x;
   x = conversion.transposed ? transpose(x) : x;
-  x = target.format != 0 ? values_of(quantize(x, Scheme::gguf(target.format)))
-                         : cast(x, target.type);
-  const Tensor result = x.tensor();
+  const Tensor result = cast(x, target.type).tensor();
   std::vector<std::byte> converted(result.bytes());
   result.read(std::span(converted));
   return converted;
 }
 
-/// Refuses weights that are too large for an f16, or for the f16 scale of a block.
-void require_in_range(const Model& model, const Conversion& conversion, int64_t first_row,
-                      int64_t rows, const Weight& target) {
-  const Weight& source = conversion.source;
-  const bool bounded = target.type == TENON_TYPE_F16 || target.format != 0;
-  if (!bounded || (source.type == target.type && source.format == target.format)) {
-    return;
+std::vector<std::byte> encode(const Context& context, const Model& model, const std::string& name,
+                              std::span<const std::byte> floats, const Weight& target,
+                              std::span<const float> importance) {
+  const TensorType& type = tensor_type_of(target);
+  const uint64_t count = floats.size() / sizeof(float);
+  std::vector<std::byte> blocks(count / type.block * type.block_bytes);
+  if (tenon_format_encode(context.get(), target.format,
+                          reinterpret_cast<const float*>(floats.data()), count / target.shape[1],
+                          target.shape[1], importance.data(), blocks.data()) != TENON_OK) {
+    refuse(model.path, "the tensor ", name, ": ", tenon_last_error(), ": use the type bf16");
   }
+  return blocks;
+}
+
+void require_in_range_of_f16(const Model& model, const Conversion& conversion, int64_t first_row,
+                             int64_t rows) {
   constexpr float kLargestF16 = 65504;
-  const float largest_code = target.format == TENON_FORMAT_Q8_0   ? 127
-                             : target.format == TENON_FORMAT_Q4_0 ? 8
-                                                                  : 1;
   std::vector<float> peaks;
   for (int64_t row = first_row; row < first_row + rows; ++row) {
-    block_peaks(source, row, peaks);
-    if (const float peak = std::ranges::max(peaks); peak > kLargestF16 * largest_code) {
-      refuse(model.path, "the tensor ", conversion.name, " reaches ", peak, ", which ",
-             tensor_type_of(target).name, " cannot hold: use the type bf16");
+    block_peaks(conversion.source, row, peaks);
+    if (const float peak = std::ranges::max(peaks); peak > kLargestF16) {
+      refuse(model.path, "the tensor ", conversion.name, " reaches ", peak,
+             ", which F16 cannot hold: use the type bf16");
     }
   }
 }
 
-GgufKeys keys_of(const Model& model, const Target& target) {
+struct Converter {
+  const Context& context;
+  const Model& model;
+  const Importance& importance;
+  const Stream stream{context};
+
+  std::vector<std::byte> rows(const Conversion& conversion, int64_t first, int64_t count,
+                              int64_t row_bytes, const Weight& target) const {
+    const Weight& source = conversion.source;
+    const std::string_view stored = source.bytes.substr(first * row_bytes, count * row_bytes);
+    if (source.type == target.type && source.format == target.format && !conversion.transposed) {
+      const auto bytes = std::as_bytes(std::span(stored));
+      return {bytes.begin(), bytes.end()};
+    }
+    if (target.type == TENON_TYPE_F16 && source.type != TENON_TYPE_F16) {
+      require_in_range_of_f16(model, conversion, first, count);
+    }
+    std::vector<std::byte> plain = convert(context, stream, conversion, stored, count, target);
+    if (target.format == 0) {
+      return plain;
+    }
+    return encode(context, model, conversion.name, plain, target,
+                  importance.of(conversion.name, target.shape[1]));
+  }
+};
+
+GgufKeys keys_of(const Model& model, const Mix& mix) {
   GgufKeys keys;
   bool marked = true;
   if (model.from_folder) {
@@ -175,16 +179,22 @@ GgufKeys keys_of(const Model& model, const Target& target) {
   if (marked) {
     keys.set_count("tenon.version", 1);
   }
-  keys.set_count("general.file_type", target.file_type);
+  keys.set_count("general.file_type", mix.file_type());
   keys.set_count("general.quantization_version", 2);
   return keys;
 }
 
 /// A GGUF file in a model's folder is no part of the model, but may be an earlier output.
-void require_no_input(const Model& model, const std::filesystem::path& path) {
-  for (const std::string& file : model.files()) {
-    if (std::error_code absent; !(model.from_folder && file.ends_with(".gguf")) &&
-                                std::filesystem::equivalent(file, path, absent)) {
+void require_no_input(const Model& model, const char* importance,
+                      const std::filesystem::path& path) {
+  std::vector<std::string> inputs = model.files();
+  std::erase_if(inputs,
+                [&](const std::string& file) { return model.from_folder && file.ends_with(".gguf"); });
+  if (importance != nullptr) {
+    inputs.emplace_back(importance);
+  }
+  for (const std::string& file : inputs) {
+    if (std::error_code absent; std::filesystem::equivalent(file, path, absent)) {
       refuse(path, "cannot be written: it is the input ", file, "; name another file");
     }
   }
@@ -192,19 +202,24 @@ void require_no_input(const Model& model, const std::filesystem::path& path) {
 
 }  // namespace
 
-void write_model(const Context& context, const Model& model, std::string_view type,
-                 const std::filesystem::path& path) {
-  const Target& target = target_named(type);
-  require_no_input(model, path);
+uint32_t write_model(const Context& context, const Model& model, const TenonWriteOptions& options,
+                     const std::filesystem::path& path) {
+  const Mix mix(options.type, options.pure != 0);
+  require_no_input(model, options.importance, path);
+  const auto importance = options.importance != nullptr ? Importance(options.importance) : Importance();
   const std::vector<Conversion> conversions = conversions_of(model);
   std::vector<std::pair<std::string, Weight>> tensors;
   uint64_t total = 0;
+  uint32_t requantized = 0;
   for (const Conversion& each : conversions) {
-    tensors.emplace_back(each.name, each.written(target));
+    tensors.emplace_back(each.name, each.written(model, mix));
     total += each.source.bytes.size();
+    const TenonFormat format = tensors.back().second.format;
+    requantized += format != 0 && each.source.format != 0 && format != each.source.format ? 1 : 0;
   }
-  GgufWriter writer(path, keys_of(model, target), tensors);
-  const Stream stream(context);
+  importance.require_fit(tensors);
+  GgufWriter writer(path, keys_of(model, mix), tensors);
+  const Converter converter{context, model, importance};
   uint64_t done = 0;
   for (size_t number = 0; number < conversions.size(); ++number) {
     const Conversion& each = conversions[number];
@@ -222,10 +237,8 @@ void write_model(const Context& context, const Model& model, std::string_view ty
     for (int64_t first = 0; first < rows && row_bytes > 0; first += piece) {
       context.report("writing", done, total);
       const int64_t count = std::min(piece, rows - first);
-      require_in_range(model, each, first, count, tensors[number].second);
-      const std::vector<std::byte> bytes = convert(
-          context, stream, each, each.source.bytes.substr(first * row_bytes, count * row_bytes),
-          count, tensors[number].second);
+      const std::vector<std::byte> bytes =
+          converter.rows(each, first, count, row_bytes, tensors[number].second);
       const size_t size = bytes.size() / count;
       for (int64_t row = 0; row < count; row += each.paired_rows > 0 ? 1 : count) {
         writer.write(
@@ -243,6 +256,7 @@ void write_model(const Context& context, const Model& model, std::string_view ty
   context.report("writing", total, total);
   model.inputs.require_same();
   writer.finish();
+  return requantized;
 }
 
 }  // namespace tenon::models

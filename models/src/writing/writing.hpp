@@ -5,12 +5,13 @@
 
 #include "families/model.hpp"
 #include "files/gguf_writer.hpp"
+#include "tenon/models.h"
 
 namespace tenon::models {
 
-/// `type` is "q8_0", "q4_0", "f16" or "bf16", in either case.
-void write_model(const Context& context, const Model& model, std::string_view type,
-                 const std::filesystem::path& path);
+/// Returns how many matrices went from one quantized type to another.
+uint32_t write_model(const Context& context, const Model& model, const TenonWriteOptions& options,
+                     const std::filesystem::path& path);
 
 /// The keys of a model that was read from a folder.
 void add_settings(const Model& model, GgufKeys& keys);

@@ -60,13 +60,13 @@ class RoundedProduct {
   }
 
   template <class Chunk>
-  void stream(void (*multiply)(const PackedProduct<Chunk>&)) const {
+  void stream(void (*kernel)(const PackedProduct<Chunk>&)) const {
     for_pieces({0, panels_.count}, tile_.streams, [&](Range some) {
       PackedPanel packed[kMostStreams];
       for (int64_t i = 0; i < some.count; ++i) {
         packed[i] = panels_[some.first + i];
       }
-      multiply({.left = left_.part<Chunk>(0),
+      kernel({.left = left_.part<Chunk>(0),
                 .chunk_stride = left_.rounded_stride,
                 .rows = left_.count,
                 .panels = packed,

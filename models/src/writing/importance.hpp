@@ -1,0 +1,31 @@
+// An importance matrix: how strongly a sample of text drives each column of a model's matrices.
+#pragma once
+
+#include <span>
+
+#include "files/weights.hpp"
+
+namespace tenon::models {
+
+class Importance {
+ public:
+  /// Every column matters alike.
+  Importance() = default;
+  /// Reads what `llama-imatrix` writes: a GGUF file, or the older .dat.
+  explicit Importance(const std::filesystem::path& path);
+
+  /// Empty if the file lacks the matrix. Refuses an entry of another length.
+  std::span<const float> of(const std::string& matrix, int64_t columns) const;
+  /// Refuses a file that was made for another model than the one with these tensors.
+  void require_fit(const std::vector<std::pair<std::string, Weight>>& tensors) const;
+
+ private:
+  void read_gguf();
+  void read_dat(const MappedFile& file);
+  void add(const std::string& matrix, std::string_view floats);
+
+  std::string path_;
+  std::map<std::string, std::vector<float>> columns_;
+};
+
+}  // namespace tenon::models
