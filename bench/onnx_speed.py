@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times ONNX encoders in f32 beside their peers: ONNX Runtime on a CPU, eager PyTorch on CUDA.
+"""Times ONNX encoders beside their peers: ONNX Runtime on a CPU, and PyTorch on CUDA.
 
 On a CPU it downloads MiniLM. On CUDA the weights are seeded. docs/speed.md has the method.
 """
@@ -23,9 +23,10 @@ sys.path.append(str(HERE.parent / "tests/python"))
 import encoders  # noqa: E402
 
 TENON = BUILD / "bin/tenon"
-ROUNDS = 8
-REPEATS = 15
+ROUNDS = 4
+REPEATS = 30
 TOLERANCE = 1e-3
+F16_TOLERANCE = 1e-2  # of two sides that both round
 SENTENCES = [(1, 16), (1, 128), (8, 128)]
 
 
@@ -95,6 +96,29 @@ def cuda_row(options: argparse.Namespace, work: str, module: Any, arrays: list[A
         return compare(options, row, model, inputs, peer)
 
 
+def f16_row(options: argparse.Namespace, work: str, module: Any, arrays: list[Any]) -> Row:
+    import torch
+
+    arrays = [each.astype(np.float16) if each.dtype == np.float32 else each for each in arrays]
+    tensors = [torch.from_numpy(each).cuda() for each in arrays]
+    with tempfile.TemporaryDirectory() as folder, torch.no_grad():
+        small = [each[:2] for each in arrays]
+        model = encoders.export(module.half(), Path(folder, "model.onnx"), small, {0: "batch"})
+        module.cuda()(*tensors)
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            result = module(*tensors)
+
+        def peer() -> Any:
+            graph.replay()
+            torch.cuda.synchronize()
+            return result
+
+        inputs = {f"input{number}": each for number, each in enumerate(arrays)}
+        row = Row(f"{work} in f16", "runs/s", "PyTorch in a CUDA graph", 1.1, 0, F16_TOLERANCE)
+        return compare(options, row, model, inputs, peer)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=("cpu", "cuda"), required=True)
@@ -111,6 +135,10 @@ def main() -> int:
             table.add(cuda_row(options, f"MiniLM, {b} × {n}", encoders.seeded_minilm(), arrays))
     for b in (1, 8) if options.device == "cuda" and options.only.search("ViT") else ():
         table.add(cuda_row(options, f"ViT, {b}", encoders.vit(False), encoders.images(b)))
+    if options.device == "cuda" and options.only.search("f16"):
+        sentences = encoders.sentences(32, 128)
+        table.add(f16_row(options, "BERT-base, 32 × 128", encoders.bert(), sentences))
+        table.add(f16_row(options, "ViT-base, 32", encoders.vit(False), encoders.images(32)))
     return table.exit_status()
 
 

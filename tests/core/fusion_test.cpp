@@ -227,6 +227,36 @@ TEST(Recognition, FindsAttentionWithSharedKeysAndAMask) {
   expect_fused(matmul(softmax(linear(x, x)), x), {"attention"});
 }
 
+TEST(Recognition, FindsAttentionWhateverStandsAroundItsSoftmax) {
+  constexpr double kHidden = -std::numeric_limits<double>::infinity();
+  using Way = std::function<Value(const Value& scores, const Value& bias, const Value& seen)>;
+  const std::vector<Way> ways{
+      [](auto& s, auto& bias, auto&) { return softmax((s + bias) * 0.25); },
+      [](auto& s, auto& bias, auto&) { return softmax(bias + s * 0.5 / 2 + bias * bias); },
+      [](auto& s, auto&, auto& seen) { return softmax(select(seen, s / 4, Graph::of(s).number(kHidden))); },
+      [](auto& s, auto& bias, auto& seen) { return softmax(select(seen, Graph::of(s).number(-3e38), s) / 4 + bias); },
+      [](auto& s, auto& bias, auto&) {
+        const Value weights = softmax(s + bias);
+        return select(not_equal(weights, weights), Graph::of(s).number(0), weights);
+      }};
+  for (const Way& way : ways) {
+    const Graph graph;
+    const Value scores = matmul(data(graph, {2, 3, 5, 16}), data(graph, {2, 3, 16, 7}, 2));
+    const Value weights = way(scores, data(graph, {3, 5, 7}, 3), data(graph, {5, 7}, 4) < 0.5);
+    graph.output("y", matmul(weights, data(graph, {2, 3, 7, 8}, 5)));
+    const Ops found = launches(device(), graph);
+    EXPECT_EQ(found.back(), "attention") << &way - ways.data();
+    expect_fused(graph, found);
+  }
+}
+
+TEST(Recognition, LeavesAFillThatASumCannotStandFor) {
+  const Graph graph;
+  const Value x = data(graph, {6, 8});
+  graph.output("y", matmul(softmax(select(data(graph, {6, 6}, 2) < 0, linear(x, x), graph.number(-2))), x));
+  EXPECT_EQ(std::ranges::count(launches(device(), graph), "attention"), 0);
+}
+
 TEST(Recognition, KeepsAttentionApartIfItsWeightsAreNeeded) {
   const Graph graph;
   const Value x = data(graph, {6, 8});

@@ -69,13 +69,15 @@ def vit(published, **sizes):
     return FirstOutput(model, ["pixel_values"]).eval()
 
 
-def seeded_minilm(layers=6):
+def bert(**sizes):
     torch.manual_seed(1)
-    config = transformers.BertConfig(
-        hidden_size=384, num_hidden_layers=layers, num_attention_heads=12, intermediate_size=1536
-    )
-    names = ["input_ids", "attention_mask", "token_type_ids"]
-    return FirstOutput(transformers.BertModel(config), names).eval()
+    model = transformers.BertModel(transformers.BertConfig(**sizes))
+    return FirstOutput(model, ["input_ids", "attention_mask", "token_type_ids"]).eval()
+
+
+def seeded_minilm(layers=6):
+    sizes = {"hidden_size": 384, "num_attention_heads": 12, "intermediate_size": 1536}
+    return bert(num_hidden_layers=layers, **sizes)
 
 
 def published_minilm():

@@ -143,3 +143,60 @@ def test_a_file_from_llama_quantize_runs_as_it_is(mix, wide, tmp_path):
         assert error < 0.03
     memory = as_json("explain", path, "--device", DEVICE, "--strict")["memory"]
     assert memory["constant_bytes"] <= 1.05 * path.stat().st_size
+
+
+def check_logits(model, path, folder):
+    tokens = small_models.tokens(40)
+    for way in ((), ("--step",)):
+        expected = small_models.reference(model, tokens)
+        assert distance(logits(path, tokens, folder, *way), expected) < 0.01
+
+
+def rewritten(source, path, tensors_for):
+    """A copy in which `tensors_for` gives each matrix's replacements: names, bytes and types."""
+    reader, writer = gguf.GGUFReader(source), gguf.GGUFWriter(path, "llama")
+    for name, field in reader.fields.items():
+        if name.startswith("llama."):
+            writer.add_key_value(name, field.contents(), field.types[0])
+    for tensor in reader.tensors:
+        plain = [(tensor.name, tensor.data, None)]
+        for name, data, kind in tensors_for(tensor) if tensor.data.ndim == 2 else plain:
+            writer.add_tensor(name, data, raw_dtype=kind)
+    return small_models.finish(writer, path)
+
+
+def test_a_file_of_tq1_0_runs(wide, tmp_path):
+    model, source = wide
+    kind = gguf.GGMLQuantizationType.TQ1_0
+
+    def ternary(tensor):
+        return [(tensor.name, gguf.quants.quantize(tensor.data.astype(np.float32), kind), kind)]
+
+    path = rewritten(source, tmp_path / "model.gguf", ternary)
+    assert "TQ1_0" in load_decoded(model, path)
+    check_logits(model, path, tmp_path)
+
+
+@pytest.mark.parametrize("name", ["F16", "F8_E4M3"])
+def test_the_scale_beside_a_matrix_counts(name, wide, tmp_path):
+    if not hasattr(gguf.GGMLQuantizationType, name):
+        pytest.skip(f"this version of the gguf package lacks {name}")
+    model, source = wide
+    kind = gguf.GGMLQuantizationType[name]
+
+    def as_fp8(tensor):
+        return torch.tensor(tensor.data * 64).to(torch.float8_e4m3fn)
+
+    def unscaled(tensor):
+        return [(tensor.name, (as_fp8(tensor).float() / 64).numpy(), None)]
+
+    def scaled(tensor):
+        if tensor.name == "token_embd.weight":
+            return unscaled(tensor)
+        codes = as_fp8(tensor).half() if name == "F16" else as_fp8(tensor).view(torch.uint8)
+        stem, scale = tensor.name.removesuffix("weight"), np.float32([1 / 64])
+        parts = [(stem + "scale", scale, None), (stem + "input_scale", scale, None)]
+        return [(tensor.name, codes.numpy(), kind), *parts]
+
+    load_decoded(model, rewritten(source, tmp_path / "plain.gguf", unscaled))
+    check_logits(model, rewritten(source, tmp_path / "model.gguf", scaled), tmp_path)

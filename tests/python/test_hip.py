@@ -310,7 +310,8 @@ FAMILIES = {
 def test_the_families_are_all_the_kernel_files():
     files = (SOURCE / "plugins/hip/kernels").iterdir()
     own = {file.stem for file in files if "void run_workgroup" in file.read_text()}
-    assert own - {"each_unit"} == set(FAMILIES) - {"elements", "rope"}
+    of_the_sdk = {"elements", "rope", "reduce", "peak", "attention_merge"}
+    assert own - {"each_unit"} == set(FAMILIES) - of_the_sdk
 
 
 @needs_rocm

@@ -129,7 +129,7 @@ def test_foreign_gguf_files_are_named(llama, tmp_path):
     small_models.write_gguf(
         llama.model, path, extend=lambda writer: writer.add_tensor("extra", np.zeros(4, np.int16))
     )
-    assert "the tensor extra has the GGUF type 25" in refused(path, tmp_path)
+    assert "the tensor extra has the GGUF type I16" in refused(path, tmp_path)
     assert "no such file or folder" in refused(tmp_path / "absent.gguf", tmp_path)
     assert "has no config.json" in refused(tmp_path, tmp_path)
 

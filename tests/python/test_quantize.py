@@ -24,11 +24,9 @@ from programs import (
 )
 
 
-def quantize(source, kind, path):
-    assert (
-        output("quantize", source, "--type", kind, "--output", path, "--device", DEVICE, "--strict")
-        == ""
-    )
+def quantize(source, kind, path, *more):
+    words = ("--type", kind, "--output", path, "--device", DEVICE, "--strict", *more)
+    assert output("quantize", source, *words) == ""
     return path
 
 
@@ -53,11 +51,11 @@ def test_a_folder_becomes_the_tensors_that_gguf_would_write(variant, tmp_path):
     assert distance(got, small_models.reference(model, tokens)) < 1e-3
 
 
-@pytest.mark.parametrize("kind", ["q8_0", "Q4_0", "f16", "bf16"])
+@pytest.mark.parametrize("kind", ["q8_0", "Q4_0", "q4_1", "q5_0", "q5_1", "f16", "bf16"])
 def test_each_type_is_as_near_as_ggufs_own_and_keeps_the_tokenizer(kind, llama, tmp_path):
     source = tensors(llama.gguf)
     for origin in (llama.gguf, llama.folder):
-        path = quantize(origin, kind, tmp_path / "model.gguf")
+        path = quantize(origin, kind, tmp_path / "model.gguf", "--pure")
         for name, tensor in tensors(path).items():
             exact = source[name].data
             assert tensor.tensor_type.name == (kind.upper() if exact.ndim == 2 else "F32")
@@ -131,7 +129,7 @@ def test_a_failure_leaves_the_old_file_and_nothing_else(llama, tmp_path):
     assert "no such file" in refusal(
         "quantize", tmp_path / "none", "--type", "f16", "--output", path
     )
-    assert run("quantize", llama.gguf, "--type", "q4_k", "--output", path).returncode == 2
+    assert run("quantize", llama.gguf, "--type", "iq2_xs", "--output", path).returncode == 2
     assert list(tmp_path.iterdir()) == [path]
     assert path.read_text() == "old"
 
@@ -148,7 +146,7 @@ def test_an_interrupt_leaves_nothing(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("kind", ["q8_0", "q4_0"])
+@pytest.mark.parametrize("kind", ["q8_0", "q4_0", "q4_k_m"])
 def test_llama_cpp_generates_sensible_text_from_a_written_model(kind, tmp_path):
     program = installed("llama-simple")
     path = quantize(download("HuggingFaceTB/SmolLM2-135M-Instruct"), kind, tmp_path / "model.gguf")

@@ -6,7 +6,7 @@ import pytest
 import quantized_folders as folders
 import small_models
 import torch
-from programs import DEVICE, Session, as_json, distance, logits, refusal
+from programs import DEVICE, Session, as_json, distance, logits, refusal, run
 from quantized_folders import awq, compressed, fp4, fp8, gptq, mxfp4
 from safetensors.torch import load_file, save_file
 
@@ -261,6 +261,7 @@ def test_a_tensor_with_too_few_bytes_is_refused(tmp_path):
 
 def test_a_quantized_folder_is_not_quantized_again(tmp_path):
     target = tmp_path / "model.gguf"
-    line = refusal("quantize", write("awq", tmp_path), "--type", "q8_0", "--output", target)
-    assert "quantization_config has already quantized" in line
+    done = run("quantize", write("awq", tmp_path), "--type", "q8_0", "--output", target)
+    assert done.returncode == 1
+    assert "quantization_config has already quantized" in done.stderr
     assert not target.exists()

@@ -17,6 +17,8 @@ struct Site {
   }
 };
 
+bool is_matched_type(TenonType type) { return sdk::is_float(type) || type == TENON_TYPE_BOOL; }
+
 class Matcher {
  public:
   Matcher(Graph& graph, const Order& order, Dim length)
@@ -26,11 +28,8 @@ class Matcher {
     switch (formula.kind) {
       case Formula::Kind::Tensor:
         return capture(formula.number, site.view());
-      case Formula::Kind::Product: {
-        const Node* writer = writer_of(site.view());
-        return writer != nullptr && writer->op == TENON_OP_MATMUL && graph_.is_whole(site.view()) &&
-               capture(formula.number, site.view());
-      }
+      case Formula::Kind::Anything:
+        return true;
       case Formula::Kind::Number:
         return (found.numbers[formula.number] = number(site)).has_value();
       case Formula::Kind::Exactly:
@@ -74,7 +73,7 @@ class Matcher {
 
   const Node* writer_of(const View& view) const {
     const NodeId id = view ? order_.only_writer(view.storage) : kNone;
-    return id != kNone && sdk::is_float(graph_[view].type) ? &graph_.nodes[id] : nullptr;
+    return id != kNone && is_matched_type(graph_[view].type) ? &graph_.nodes[id] : nullptr;
   }
 
   /// The writer, if the view is its result as it is or broadcast.
@@ -95,13 +94,15 @@ class Matcher {
   }
 
   bool matches_operation(const Formula& formula, Site site) {
-    if (site.now().opcode != formula.number || site.now().type != TENON_TYPE_F32) {
+    if (site.now().opcode != formula.number || !is_matched_type(site.now().type)) {
       return false;
     }
-    const auto in_order = [&](size_t first) {
+    const auto in_order = [&](size_t swap) {
       return attempt([&] {
-        return matches(formula.parts[0], site.operand(first)) &&
-               (formula.parts.size() == 1 || matches(formula.parts[1], site.operand(1 - first)));
+        size_t number = 0;
+        return std::ranges::all_of(formula.parts, [&](const Formula& part) {
+          return matches(part, site.operand(number++ ^ swap));
+        });
       });
     };
     return in_order(0) ||

@@ -9,7 +9,7 @@ namespace tenon::core {
 struct Formula {
   enum class Kind {
     Tensor,     // any view: the same one wherever its slot stands
-    Product,    // the same, and all that a matmul gives
+    Anything,   // a value of any type
     Number,     // any number
     Exactly,    // `value`
     Length,     // that of the rows, to the power of `value`, which is 1 or -1

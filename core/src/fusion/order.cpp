@@ -21,6 +21,7 @@ bool Liveness::needs(const Node& node) const {
 }
 
 void Liveness::keep(const Node& node) {
+  read_.resize(graph_.storages.size());
   graph_.each_storage(node.inputs, [&](StorageId id) { read_[id] = true; });
 }
 

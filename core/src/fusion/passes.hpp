@@ -57,8 +57,9 @@ uint64_t recognize_ops(Graph& graph);
 /// ops read. It changes results, so no setting switches it off.
 void widen_intermediates(Graph& graph);
 
-/// The ATTENTION that computes the same as a matmul, if there is one.
-std::optional<Node> as_attention(Graph& graph, const Order& order, const Node& matmul);
+/// The ATTENTION that computes the same as a matmul, after the MAP for its mask if it needs one.
+/// Empty if there is none.
+std::vector<Node> as_attention(Graph& graph, const Order& order, const Node& matmul);
 
 /// Two nodes that one of the named patterns could fuse.
 struct Opportunity {

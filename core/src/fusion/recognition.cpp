@@ -1,5 +1,6 @@
 // Norms and softmax, from the ways in which people write them out.
 #include <algorithm>
+#include <numeric>
 
 #include "fusion/formula.hpp"
 #include "fusion/passes.hpp"
@@ -82,23 +83,43 @@ std::optional<Node> as_row_op(Graph& graph, const Order& order, const Node& map,
   return node;
 }
 
-/// From the last node, so that a formula takes as much as it can.
-uint64_t replace_all(
-    Graph& graph, const std::function<std::optional<Node>(const Order&, const Node&)>& recognize) {
+/// From the last node, so that a formula takes as much as it can. `recognize` gives the node's
+/// replacement, after any new nodes that it needs.
+uint64_t replace_all(Graph& graph,
+                     const std::function<std::vector<Node>(const Order&, const Node&)>& recognize) {
   const Order order(graph);
   Liveness liveness(graph);
+  std::vector<NodeId> places(graph.nodes.size());
+  std::iota(places.begin(), places.end(), 0);
+  std::vector<Node> added;
   uint64_t count = 0;
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (!liveness.needs(*node)) {
+  for (auto id = static_cast<NodeId>(graph.nodes.size()); id-- > 0;) {
+    Node& node = graph.nodes[id];
+    if (!liveness.needs(node)) {
       continue;
     }
-    if (std::optional<Node> whole = recognize(order, *node)) {
-      whole->label = sdk::op_name(whole->op);
-      whole->block = node->block;
-      *node = std::move(*whole);
-      ++count;
+    std::vector<Node> found = recognize(order, node);
+    for (Node& each : found) {
+      each.block = node.block;
+      liveness.keep(each);
     }
-    liveness.keep(*node);
+    if (found.empty()) {
+      liveness.keep(node);
+      continue;
+    }
+    node = std::move(found.back());
+    node.label = sdk::op_name(node.op);
+    ++count;
+    std::move(found.begin(), found.end() - 1, std::back_inserter(added));
+    places.resize(places.size() + found.size() - 1, id);
+  }
+  if (!added.empty()) {
+    // Each new node comes just before the one that needs it.
+    std::ranges::move(added, std::back_inserter(graph.nodes));
+    std::vector<NodeId> sorted(places.size());
+    std::iota(sorted.begin(), sorted.end(), 0);
+    std::ranges::sort(sorted, {}, [&](NodeId id) { return std::pair(places[id], -id); });
+    rearrange(graph.nodes, std::move(sorted));
   }
   return count;
 }
@@ -139,11 +160,11 @@ uint64_t recognize_ops(Graph& graph) {
       for (auto known = formulas->begin(); !whole && known != formulas->end(); ++known) {
         whole = as_row_op(graph, order, node, *known);
       }
-      return whole;
+      return whole ? std::vector{std::move(*whole)} : std::vector<Node>();
     });
   }
   const uint64_t attentions = replace_all(graph, [&](const Order& order, const Node& node) {
-    return node.op == TENON_OP_MATMUL ? as_attention(graph, order, node) : std::nullopt;
+    return node.op == TENON_OP_MATMUL ? as_attention(graph, order, node) : std::vector<Node>();
   });
   return count + attentions + (attentions > 0 ? absorb_copies(graph) : 0);
 }

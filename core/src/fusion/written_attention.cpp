@@ -1,19 +1,11 @@
 // Attention, from softmax(q k * scale + mask) v.
 #include <algorithm>
 
-#include "fusion/formula.hpp"
 #include "fusion/passes.hpp"
+#include "fusion/written_scores.hpp"
 
 namespace tenon::core {
 namespace {
-
-/// Slot 0 is the product, slot 1 the mask; number 0 is a factor, and number 1 a divisor.
-Formula scores_formula() {
-  const Formula product{Formula::Kind::Product};
-  const Formula scaled = either({product * Formula{Formula::Kind::Number, 0},
-                                 product / Formula{Formula::Kind::Number, 1}, product});
-  return either({scaled + tensor(1), scaled});
-}
 
 /// Gives matmuls' operands the axes [batch, tokens, heads, size]. The scores are [..., t, s], and
 /// either matmul may have folded some of those batch axes into its rows.
@@ -81,31 +73,15 @@ class Axes {
 
 }  // namespace
 
-std::optional<Node> as_attention(Graph& graph, const Order& order, const Node& matmul) {
-  // What others need too would be computed twice.
-  const auto source = [&](const View& view) {
-    const NodeId id = order.only_writer(view.storage);
-    return id != kNone && graph[view].kind == Storage::Kind::Temporary &&
-                   order.readers(view.storage).size() == 1 && graph.is_whole(view) &&
-                   graph.is_whole(graph.nodes[id].outputs[0])
-               ? &graph.nodes[id]
-               : nullptr;
-  };
-  const Node* softmax = source(matmul.inputs[0]);
-  const Node* last =
-      softmax != nullptr && softmax->op == TENON_OP_SOFTMAX ? source(softmax->inputs[0]) : nullptr;
-  if (last == nullptr) {
-    return std::nullopt;
+std::vector<Node> as_attention(Graph& graph, const Order& order, const Node& matmul) {
+  const Node* softmax = softmax_behind(graph, order, matmul.inputs[0]);
+  const std::optional<Scores> found =
+      softmax != nullptr ? Scores::behind(graph, order, *softmax) : std::nullopt;
+  if (!found || found->shape.size() < 2) {
+    return {};
   }
-  const Dims& scores = last->outputs[0].shape;
-  const std::optional<Match> found = last->op == TENON_OP_MATMUL
-                                         ? Match{{last->outputs[0]}, {}, {}}
-                                         : match(graph, order, *last, scores_formula());
-  const Node* first =
-      found && found->tensors[0].shape == scores ? source(found->tensors[0]) : nullptr;
-  if (first == nullptr || scores.size() < 2) {
-    return std::nullopt;
-  }
+  const Dims& scores = found->shape;
+  const Node* first = found->product;
   const View& q = first->inputs[0];
   const View& k = first->inputs[1];
   const View v =
@@ -122,29 +98,31 @@ std::optional<Node> as_attention(Graph& graph, const Order& order, const Node& m
   if (!suits(q) || !suits(k) || !suits(v) || !stays(q) || !stays(k) ||
       k.size(-2) != scores.back() || v.size(-2) != scores.back() ||
       softmax->inputs[0].size(-1) != scores.back() || graph.symbols.product(scores) == 0) {
-    return std::nullopt;
+    return {};
   }
   const Axes axes(graph.symbols, scores, k, v);
   if (!axes.fit()) {
-    return std::nullopt;
+    return {};
   }
-  const double scale = found->numbers[0].value_or(1) / found->numbers[1].value_or(1);
   Node node{TENON_OP_ATTENTION,
             {axes.of_queries(q), axes.keys(), axes.values()},
             {axes.of_queries(matmul.outputs[0])},
-            {{TENON_ATTRIBUTE_SCALE, {.real = scale}}}};
-  if (const View& mask = found->tensors[1]) {
-    const View by_token = mask.shape == scores ? axes.of_queries(mask) : View{};
+            {{TENON_ATTRIBUTE_SCALE, {.real = found->scale}}}};
+  std::vector<Node> nodes;
+  const std::optional<View> mask = found->mask(graph, nodes);
+  if (!mask || !node.inputs[0] || !node.outputs[0]) {
+    return {};
+  }
+  if (*mask) {
+    const View by_token = axes.of_queries(*mask);
     if (!by_token) {
-      return std::nullopt;
+      return {};
     }
     node.inputs.insert(node.inputs.end(), {View{}, permuted(by_token, {0, 2, 1, 3})});
   }
-  if (!node.inputs[0] || !node.outputs[0]) {
-    return std::nullopt;
-  }
   found->pin(graph);
-  return node;
+  nodes.push_back(std::move(node));
+  return nodes;
 }
 
 }  // namespace tenon::core

@@ -75,7 +75,18 @@ std::optional<Packing> choose_packing(Graph& graph, const Device& device,
          packing.requests.emplace_back(request.request, device.abi_minor()).get()});
   }
   packing.layout = device.choose_layout(packing.stated);
-  return packing.layout.id != 0 ? std::optional(std::move(packing)) : std::nullopt;
+  if (packing.layout.id != 0) {
+    return packing;
+  }
+  // Matrix instructions read 16-bit weights along the rows, so those are stored that way.
+  const auto multiplies = [](const Use& use) {
+    return use.node->op == TENON_OP_MATMUL && use.view == &use.node->inputs[1];
+  };
+  const TenonType type = graph[*view].type;
+  const bool turns = dense != *view && (type == TENON_TYPE_F16 || type == TENON_TYPE_BF16) &&
+                     std::ranges::all_of(uses, multiplies);
+  packing.layout.bytes = graph.bytes(view->storage);
+  return turns ? std::optional(std::move(packing)) : std::nullopt;
 }
 
 void adopt_layout(Graph& graph, const std::vector<Use>& uses, const Packing& packing) {
@@ -102,7 +113,11 @@ Buffer pack(const Graph& graph, const Device& device, const Packing& packing) {
   TenonValue value = stated[0].request->values[stated[0].operand];
   value.layout = layout.id;
   Buffer buffer = device.allocate(layout.bytes);
-  device.pack(value, source, {buffer});
+  if (layout.id != 0) {
+    device.pack(value, source, {buffer});
+  } else {
+    device.write({buffer}, source.data, layout.bytes);
+  }
   return buffer;
 }
 

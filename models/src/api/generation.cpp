@@ -37,7 +37,7 @@ TenonStatus tenon_model_open(const char* path, TenonModel** model) {
                     read.width};
     for (const auto& [name, weight] : read.weights) {
       opened->info.weight_bytes +=
-          weight.quantized ? weight.quantized->file_bytes : weight.bytes.size();
+          weight.quantized ? weight.quantized->file_bytes : weight.in_file().size();
     }
     *model = opened.release();
   });

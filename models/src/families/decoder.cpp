@@ -35,11 +35,16 @@ MatrixValues Decoder::values_of(const std::string& name, const Weight& stored) {
   TenonScheme scheme{};
   scheme.size = sizeof scheme;
   scheme.format = stored.format;
-  return {.weights = graph.constant(name, {.type = stored.type,
+  if (stored.type == TENON_TYPE_F8_E4M3) {
+    scheme.format = TENON_FORMAT_SCALED;
+    scheme.value_type = stored.type;
+  }
+  const bool plain = scheme.format == 0;
+  return {.weights = graph.constant(name, {.type = plain ? stored.type : TenonType{TENON_TYPE_F32},
                                            .shape = stored.shape,
                                            .data = std::as_bytes(std::span(stored.bytes)),
                                            .owner = stored.owner,
-                                           .scheme = stored.format != 0 ? &scheme : nullptr,
+                                           .scheme = plain ? nullptr : &scheme,
                                            .key = stored.key()}),
           .bytes = stored.bytes.size()};
 }
@@ -81,9 +86,16 @@ Value Decoder::look_up(std::string_view name, int64_t row_count, const Value& in
   return table.rows(indices);
 }
 
-Value Decoder::bias_of(std::string_view name, int64_t outputs) {
-  const std::string bias = text(name, ".bias");
-  return has(bias) ? weight(bias, {outputs}) : Value();
+Value Decoder::project(const Value& x, const MatrixValues& matrix, std::string_view name,
+                       int64_t outputs) {
+  const std::string bias_name = text(name, ".bias");
+  const Value bias = has(bias_name) ? weight(bias_name, {outputs}) : Value();
+  // GGUF keeps the scale of a whole matrix of NVFP4 or FP8 beside it.
+  if (const std::string scale = text(name, ".scale"); has(scale)) {
+    const Value scaled = matrix.linear(x, {}) * weight(scale, {1});
+    return bias ? scaled + bias : scaled;
+  }
+  return matrix.linear(x, bias);
 }
 
 Value Decoder::linear(const Value& x, std::string_view name, int64_t outputs) {
@@ -93,7 +105,7 @@ Value Decoder::linear(const Value& x, std::string_view name, int64_t outputs) {
   const MatrixValues values = stored != nullptr && model.is_transposed(*stored)
                                   ? MatrixValues{transpose(weight(matrix, {inputs, outputs}))}
                                   : load(matrix, {outputs, inputs}, 1).values;
-  return values.linear(x, bias_of(name, outputs));
+  return project(x, values, name, outputs);
 }
 
 Value Decoder::activation(const Value& x) const {
@@ -141,7 +153,7 @@ Value Decoder::to_vocabulary(const Value& x) {
   states = x;
   const char* name = has("output.weight") ? "output.weight" : "token_embd.weight";
   const MatrixValues& matrix = load(name, {model.vocabulary, model.width}, 1).values;
-  return matrix.linear(x, bias_of("output", model.vocabulary));
+  return project(x, matrix, "output", model.vocabulary);
 }
 
 void Decoder::require_all_used() const {
@@ -150,7 +162,9 @@ void Decoder::require_all_used() const {
     // Some checkpoints keep tables that follow from the settings.
     const bool derived = name.ends_with(".inv_freq") || name.ends_with(".attn.bias") ||
                          name.ends_with(".masked_bias");
-    if (of_layer && !derived && !loaded_.contains(name)) {
+    // It would serve to quantize activations, which stay in 16 bits here.
+    const bool spare = derived || name.ends_with(".input_scale");
+    if ((of_layer || name.ends_with(".scale")) && !spare && !loaded_.contains(name)) {
       refuse(model.path, "a ", model.architecture, " model of ", model.layers.size(),
              " layers has no use for its tensor ", name);
     }

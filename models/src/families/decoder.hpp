@@ -60,7 +60,7 @@ class Decoder {
     uint64_t step_bytes = 0;
   };
 
-  Value bias_of(std::string_view name, int64_t outputs);
+  Value project(const Value& x, const MatrixValues& matrix, std::string_view name, int64_t outputs);
   MatrixValues values_of(const std::string& name, const Weight& stored);
   Loaded& load(std::string_view name, const Shape& shape, int64_t share);
 

@@ -42,11 +42,6 @@ void refuse_unsupported(const Keys& keys, const Model& model) {
   if (keys.gguf.has("prism.hadamard.version")) {
     refuse(model.path, "prism.hadamard.version: rotated weights are not supported");
   }
-  for (const auto& [name, weight] : model.weights) {
-    if (name.ends_with(".scale")) {
-      refuse(model.path, "the tensor ", name, " scales a matrix, which is not supported");
-    }
-  }
 }
 
 }  // namespace

@@ -73,7 +73,9 @@ double linear_peak(const Model& model, int64_t layer, std::string_view norm, std
   const Weight& matrix = *model.find(text(name, ".weight"), layer);
   const double longest = model.is_transposed(matrix) ? longest_column(matrix, gains, first, count)
                                                      : longest_row(matrix, gains, first, count);
-  const double peak = std::sqrt(static_cast<double>(gains.size()) * longest);
+  const Weight* scale = model.find(text(name, ".scale"), layer);
+  const double peak = std::sqrt(static_cast<double>(gains.size()) * longest) *
+                      (scale != nullptr ? magnitudes(*scale)[0] : 1);
   const Weight* bias = model.find(text(name, ".bias"), layer);
   if (bias == nullptr) {
     return peak;

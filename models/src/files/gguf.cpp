@@ -5,6 +5,7 @@
 #include <iomanip>
 
 #include "files/limits.hpp"
+#include "files/ternary.hpp"
 #include "tenon/tenon.h"
 
 namespace tenon::models {
@@ -20,7 +21,8 @@ const std::vector<TensorType>& tensor_types() {
   static const std::vector<TensorType> kAll = [] {
     std::vector<TensorType> all{{0, "F32", 1, 4, 0},
                                 {1, "F16", 1, 2, 0, TENON_TYPE_F16},
-                                {30, "BF16", 1, 2, 0, TENON_TYPE_BF16}};
+                                {30, "BF16", 1, 2, 0, TENON_TYPE_BF16},
+{43, "F8_E4M3", 1, 1, 0, TENON_TYPE_F8_E4M3}};
     TenonFormatInfo info{};
     info.size = sizeof info;
     for (TenonFormat format = TENON_FORMAT_Q4_0; tenon_format_info(format, &info) == TENON_OK;
@@ -30,6 +32,7 @@ const std::vector<TensorType>& tensor_types() {
                              [](char each) { return each >= 'a' ? each - 'a' + 'A' : each; });
       all.push_back({info.gguf_type, name, info.block, info.block_bytes, format});
     }
+    all.push_back({kTernaryType, "TQ1_0", 256, kTernaryBlockBytes, TENON_FORMAT_TQ2_0});
     return all;
   }();
   return kAll;
@@ -40,7 +43,7 @@ std::string unread_type(uint32_t id) {
   const std::map<uint32_t, std::string> names{
       {9, "Q8_1"},   {15, "Q8_K"},       {24, "I8"},         {25, "I16"},        {26, "I32"},
       {27, "I64"},   {28, "F64"},        {31, "Q4_0_4_4"},   {32, "Q4_0_4_8"},   {33, "Q4_0_8_8"},
-      {34, "TQ1_0"}, {36, "IQ4_NL_4_4"}, {37, "IQ4_NL_4_8"}, {38, "IQ4_NL_8_8"}, {43, "F8_E4M3"}};
+      {36, "IQ4_NL_4_4"}, {37, "IQ4_NL_4_8"}, {38, "IQ4_NL_8_8"}};
   return names.contains(id) ? names.at(id) : text(id);
 }
 
@@ -207,6 +210,9 @@ void Gguf::add_weights(Weights& weights) const {
     each.weight.bytes = file_.range(start + std::min(each.offset, UINT64_MAX - start), each.bytes,
                                     "the tensor " + each.name);
     each.weight.mapping = file_.owner().get();
+    if (each.weight.type_name == "TQ1_0") {
+      widen_ternary(each.weight);
+    }
     weights[each.name] = std::move(each.weight);
   }
 }

@@ -39,6 +39,9 @@ float plain_peak(const Weight& weight, int64_t first, int64_t count) {
   if (weight.type == TENON_TYPE_F32) {
     return std::bit_cast<float>(largest_bits<uint32_t>(&weight.bytes[4 * first], count));
   }
+  if (weight.type == TENON_TYPE_F8_E4M3) {
+    return widened_e4m3(largest_bits<uint8_t>(&weight.bytes[first], count));
+  }
   const uint32_t bits = largest_bits<uint16_t>(&weight.bytes[2 * first], count);
   return weight.type == TENON_TYPE_F16 ? widened_f16(bits) : widened_bf16(bits);
 }

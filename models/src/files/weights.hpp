@@ -20,9 +20,12 @@ struct Weight {
   const Mapping* mapping = nullptr;  // of the file that has `bytes`; `owner` keeps it alive
   /// Set for a folder's quantized matrix, whose format is SCALED and whose `bytes` are its codes.
   std::shared_ptr<const QuantizedMatrix> quantized{};
+  /// The file's bytes, where `bytes` were converted from them.
+  std::string_view source{};
 
+  std::string_view in_file() const { return source.empty() ? bytes : source; }
   /// As in TenonConstant.
-  std::string key() const { return mapping != nullptr ? mapping->key_of(bytes) : ""; }
+  std::string key() const { return mapping != nullptr ? mapping->key_of(in_file()) : ""; }
 };
 
 using Weights = std::map<std::string, Weight, std::less<>>;

@@ -26,7 +26,7 @@ TenonType default_cache_type(const Context& context, const Model& model) {
   bool narrow = false;
   for (const auto& [name, weight] : model.weights) {
     narrow = narrow || weight.format != 0 || weight.type == TENON_TYPE_F16 ||
-             weight.type == TENON_TYPE_BF16;
+             weight.type == TENON_TYPE_BF16 || weight.type == TENON_TYPE_F8_E4M3;
   }
   const bool on_cpu = context.device().info->device_class == TENON_CLASS_CPU;
   return narrow && !on_cpu ? TENON_TYPE_F16 : TENON_TYPE_F32;

@@ -8,6 +8,7 @@
 
 #include "error.hpp"
 #include "onnx/external_data.hpp"
+#include "onnx/promotions.hpp"
 #include "onnx/protobuf.hpp"
 
 namespace tenon::models::onnx {
@@ -105,6 +106,10 @@ class ProtoReader {
     const auto bytes =
         static_cast<size_t>((count_of(stored->shape) * stored->element.bits + 7) / 8);
     if (stored->element.type == TENON_TYPE_NONE) {
+      // Only narrow_f64_norms reads these.
+      stored->bytes = proto.has_raw_data != 0
+                          ? std::as_bytes(std::span(proto.raw_data.data, proto.raw_data.len))
+                          : std::as_bytes(std::span(proto.double_data, proto.n_double_data));
       return stored;
     }
     if (number_in(proto.data_location) == ONNX__TENSOR_PROTO__DATA_LOCATION__EXTERNAL) {
@@ -166,6 +171,10 @@ class ProtoReader {
 
 }  // namespace
 
+bool lists(std::string_view words, std::string_view word) {
+  return text(" ", words, " ").find(text(" ", word, " ")) != std::string::npos;
+}
+
 std::string Port::describe() const {
   std::string sizes;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
@@ -191,6 +200,7 @@ void File::read(const std::filesystem::path& path) {
   }
   try {
     graph = reader.graph_of(*reader.model->graph);
+    narrow_f64_norms(graph);
   } catch (const Error& error) {
     if (error.status() != TENON_INVALID_ARGUMENT) {
       throw;

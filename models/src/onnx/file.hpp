@@ -28,6 +28,9 @@ struct Node {
   std::map<std::string, Attribute, std::less<>> attributes;
 };
 
+/// Whether `word` is among `words`, which spaces separate.
+bool lists(std::string_view words, std::string_view word);
+
 struct Port {
   std::string name;
   ElementType element;

@@ -3,14 +3,12 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "onnx/promotions.hpp"
+
 namespace tenon::models::onnx {
 namespace {
 
 constexpr int64_t kLastOpset = 29;
-
-bool lists(std::string_view words, std::string_view word) {
-  return text(" ", words, " ").find(text(" ", word, " ")) != std::string::npos;
-}
 
 void find_unsupported(const Subgraph& graph, int64_t opset, std::set<std::string>& found) {
   const auto check_type = [&](const ElementType& element, int least_bits) {
@@ -53,13 +51,13 @@ class Walk {
  public:
   Walk(const File& file, Builder& builder, const Terms& inputs) : file_(file), builder_(builder) {
     for (size_t i = 0; i < inputs.size(); ++i) {
-      named_[file.graph.inputs[i].name] = {inputs[i], {i}};
+      named_[file.graph.inputs[i].name] = {{inputs[i]}, {i}};
     }
   }
 
   Terms lower(const Subgraph& graph) {
     for (const std::shared_ptr<const Stored>& tensor : graph.initializers) {
-      named_[tensor->name] = {builder_.stored(tensor), {}};
+      named_[tensor->name] = {{builder_.stored(tensor)}, {}};
     }
     for (const Node& node : graph.nodes) {
       try {
@@ -70,7 +68,7 @@ class Walk {
     }
     Terms outputs;
     for (const Port& port : graph.outputs) {
-      outputs.push_back(find(port.name).term);
+      outputs.push_back(find(port.name).operand.declared());
       branch_sources_.insert(find(port.name).sources.begin(), find(port.name).sources.end());
     }
     return outputs;
@@ -78,7 +76,7 @@ class Walk {
 
  private:
   struct Named {
-    Term term;
+    Operand operand;
     std::set<size_t> sources;  // the model's inputs on whose values it depends
   };
 
@@ -97,11 +95,14 @@ class Walk {
     Call call{builder_,    graph, node,
               file_.opset, {},    [this](const Subgraph& branch) { return lower(branch); }};
     std::set<size_t> sources;
+    std::vector<Operand> operands;
     for (const std::string& name : node.inputs) {
       const Named input = name.empty() ? Named{} : find(name);
-      call.inputs.push_back(input.term);
+      operands.push_back(input.operand);
       sources.insert(input.sources.begin(), input.sources.end());
     }
+    const Demotion demotion(node, std::move(operands));
+    call.inputs = demotion.inputs();
     Terms results;
     builder_.node = describe(node);
     try {
@@ -117,7 +118,7 @@ class Walk {
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       if (call.wants(i)) {
         require(i < results.size(), "it has no output ", i);
-        named_[node.outputs[i]] = {results[i], results[i].known ? std::set<size_t>() : sources};
+        named_[node.outputs[i]] = {demotion.result(results[i]), results[i].known ? std::set<size_t>() : sources};
       }
     }
   }

@@ -56,8 +56,12 @@ Term reshape(const Term& x, const Dims& shape) {
   if (same_shape(x.shape, shape)) {
     return x;
   }
+  if (x.unmerged && x.unmerged->type == x.type) {
+    return reshape(*x.unmerged, shape);
+  }
   if (!stays_on_host(x, shape)) {
     Term result = x.with(reshape(x.value(), shape));
+    result.unmerged = x.order.empty() ? nullptr : std::make_shared<Term>(x);
     result.origin = x.origin;
     return result;
   }
@@ -97,6 +101,11 @@ Term permute(const Term& x, const Axes& axes) {
     result.order.push_back(static_cast<int>(std::ranges::find(axes, axis) - axes.begin()));
   }
   result.order.resize(std::ranges::is_sorted(result.order) ? 0 : axes.size());
+  const auto last_two = [](const Term& each) { return each.sizes(each.rank() - 2, each.rank()); };
+  if (x.unmerged && x.unmerged->rank() > 1 && std::ranges::is_sorted(axes.begin(), axes.end() - 1) &&
+      axes.back() == x.rank() - 2 && same_shape(last_two(x), last_two(*x.unmerged))) {
+    result.unmerged = std::make_shared<Term>(moved(*x.unmerged, -1, -2));
+  }
   return result;
 }
 

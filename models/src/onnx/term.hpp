@@ -84,6 +84,9 @@ class Term {
   /// The core fuses a softmax or a norm with the product that reads it, unless a cast comes
   /// between.
   enum class Origin { Other, Softmax, Norm } origin = Origin::Other;
+  /// The same elements in the same order, before a reshape that had to copy them. Exporters often
+  /// undo such a reshape, and the copy is then not needed.
+  std::shared_ptr<const Term> unmerged{};
   std::shared_ptr<Value> made = std::make_shared<Value>();
 };
 

@@ -76,8 +76,7 @@ Path Product::path(const Projection& projection, bool rounds) const {
   Path path{&projection, reading_of(plan_.request, first),
             factor_of(first, Target::of(plan_).tier)};
   if (reading_of(plan_.request, second) != path.reading || second.layout != first.layout ||
-      (first.layout != 0 && format_of(second).name != format_of(first).name) ||
-      second.type != first.type || second.scheme.has_value() != first.scheme.has_value()) {
+      second.type != first.type) {
     path.reading = Reading::Decoded;
     const auto narrow = [](const Value& value) {
       return value.scheme || value.type != TENON_TYPE_F32;

@@ -221,6 +221,10 @@ bool Product::fuses(const Plan& plan, const MatmulForm& form) {
         (is_pair(projection) || Rotation(plan.request, *projection.rope).head_size % 2 != 0)) {
       return false;
     }
+    // A kernel has one fast reader for both sides of a pair.
+    if (plan.value(weights(projection, 0)).scheme != plan.value(weights(projection, 1)).scheme) {
+      return false;
+    }
   }
   for (int32_t output = 0; output < std::ssize(plan.request.values); ++output) {
     for (const Node& reader : plan.request.nodes) {

@@ -75,10 +75,10 @@ TEST(OpenClPlan, OnlyWhatMayBeRoundedTakesTensorCoresOrByteProducts) {
   EXPECT_TRUE(holds(source_of(step), "#define BYTE_PRODUCTS 0"));
 }
 
-TEST(OpenClPlan, CommonFormatsNeedNoDecoder) {
+TEST(OpenClPlan, KnownFormatsNeedNoDecoder) {
   for (const Value& weights :
        {gguf(TENON_FORMAT_Q4_0), gguf(TENON_FORMAT_Q8_0), gguf(TENON_FORMAT_Q4_K),
-        gguf(TENON_FORMAT_Q6_K),
+        gguf(TENON_FORMAT_Q6_K), gguf(TENON_FORMAT_Q3_K), gguf(TENON_FORMAT_IQ2_XS),
         Value{.scheme = Scheme::scaled(TENON_TYPE_I8, true, 4096, TENON_TYPE_F32)},
         Value{.scheme = Scheme::scaled(TENON_TYPE_F8_E4M3, true, 4096, TENON_TYPE_F32)},
         Value{.scheme = Scheme::scaled(TENON_TYPE_F4_E2M1, true, 16, TENON_TYPE_F8_E4M3,
@@ -86,7 +86,9 @@ TEST(OpenClPlan, CommonFormatsNeedNoDecoder) {
     EXPECT_FALSE(holds(source_of(Layer{weights}.gate_and_up()), "decode_v"))
         << weights.scheme->name();
   }
-  EXPECT_TRUE(holds(source_of(Layer{gguf(TENON_FORMAT_Q3_K)}.gate_and_up()), "decode_v"));
+  Value future = gguf(TENON_FORMAT_Q3_K);
+  future.scheme->format = 1000;
+  EXPECT_TRUE(holds(source_of(Layer{future}.gate_and_up()), "decode_v"));
 }
 
 TEST(OpenClPlan, RequestsThatDifferInSizeShareTheirSource) {

@@ -82,15 +82,17 @@ TEST(Cost, OnlyTheChosenRowsOfATableCount) {
 }
 
 TEST(Cost, WeightsThatNeedTheirDecoderCostMore) {
-  const auto of_format = [](TenonFormat format) {
+  const auto of_scheme = [](const Scheme& scheme) {
     Request request;
     request.values = {Value::dense(TENON_TYPE_F32, {16, 4096}),
-                      Value::dense(TENON_TYPE_F32, {4096, 4096}, Scheme::gguf(format)),
+                      Value::dense(TENON_TYPE_F32, {4096, 4096}, scheme),
                       Value::dense(TENON_TYPE_F32, {16, 4096})};
     request.nodes = {{TENON_OP_MATMUL, {0, 1}, {2}}};
     return work_of_default(request);
   };
-  EXPECT_GT(of_format(TENON_FORMAT_Q5_K), 4 * of_format(TENON_FORMAT_Q4_K));
+  Scheme future = Scheme::gguf(TENON_FORMAT_Q5_K);
+  future.format = 1000;
+  EXPECT_GT(of_scheme(future), 4 * of_scheme(Scheme::gguf(TENON_FORMAT_Q5_K)));
 }
 
 }  // namespace

@@ -63,7 +63,15 @@ Term is_inf_op(const Call& c) {
 Term cast_to(const Call& c, TenonType type) {
   require(c.flag("saturate", true) || (type != TENON_TYPE_F8_E4M3 && type != TENON_TYPE_F8_E5M2),
           "a cast to FP8 must saturate");
-  return c[0].type == type ? c[0] : rounded(c[0], type);
+  Term y = c[0].type == type ? c[0] : rounded(c[0], type);
+  y.origin = c[0].origin == Term::Origin::Softmax && is_float(type) ? c[0].origin : y.origin;
+  return y;
+}
+
+Term where_op(const Call& c) {
+  Term y = select(c[0], c[1], c[2]);
+  y.origin = c[1].number() == 0 && c[2].origin == Term::Origin::Softmax ? c[2].origin : y.origin;
+  return y;
 }
 
 Results dropout_op(const Call& c) {
@@ -122,7 +130,7 @@ void add_elementwise_ops(OpTable& ops) {
 
   ops["Greater"] = {"", [](const Call& c) { return c[1] < c[0]; }};
   ops["GreaterOrEqual"] = {"", [](const Call& c) { return c[1] <= c[0]; }};
-  ops["Where"] = {"", [](const Call& c) { return select(c[0], c[1], c[2]); }};
+  ops["Where"] = {"", where_op};
   ops["Min"] = {"", [](const Call& c) { return folded("minimum", c); }};
   ops["Max"] = {"", [](const Call& c) { return folded("maximum", c); }};
   ops["Sum"] = {"", in_f32([](const Call& c) { return folded("add", c); })};
