@@ -13,7 +13,8 @@ class Executable {
   using States = std::map<std::string, Tensor>;
 
   Executable(const Context& context, const Graph& graph,
-             TenonPrecision precision = TENON_PRECISION_MIXED, const States& states = {}) {
+             TenonPrecision precision = TENON_PRECISION_MIXED, const States& states = {},
+             std::span<const int64_t> expected = {}) {
     std::vector<const char*> names;
     std::vector<const TenonTensor*> tensors;
     for (const auto& [name, tensor] : states) {
@@ -21,7 +22,7 @@ class Executable {
       tensors.push_back(tensor.get());
     }
     const TenonCompileOptions options{sizeof options,       precision, names.data(), tensors.data(),
-                                      detail::count(names), 0};
+                                      detail::count(names), detail::count(expected), expected.data()};
     handle_ = detail::make(tenon_executable_release, tenon_executable_create, context.get(),
                            graph.get(), &options);
   }

@@ -282,7 +282,10 @@ typedef struct TenonCompileOptions {
   const char* const* state_names;
   const TenonTensor* const* states;
   uint32_t state_count;
-  uint32_t reserved;
+  /* The runs that are likely to come first, each as a value for every symbol, in the order of
+   * their declaration. Their kernels compile while the constants are uploaded. */
+  uint32_t expected_count; /* of values */
+  const int64_t* expected;
 } TenonCompileOptions;
 
 typedef struct TenonLaunchInfo {
@@ -370,6 +373,10 @@ TENON_EXPORT TenonStatus tenon_executable_plan(TenonExecutable* executable, cons
 TENON_EXPORT TenonStatus tenon_executable_tune(TenonExecutable* executable, const int64_t* symbols,
                                                uint32_t symbol_count, TenonTuningSink sink,
                                                void* user);
+/* While `defers` is nonzero, a new plan uses the tuning results that are cached, and searches for
+ * none. A call with 0 then tunes those plans, within the usual budget. */
+TENON_EXPORT TenonStatus tenon_executable_defer_tuning(TenonExecutable* executable,
+                                                       uint32_t defers);
 /* A tensor over a state's memory, to read or to reset it. That is all that can be done with one
  * whose ops run on the CPU for want of memory. */
 TENON_EXPORT TenonStatus tenon_executable_state(TenonExecutable* executable, const char* name,

@@ -42,6 +42,8 @@ TenonStatus tenon_executable_create(TenonContext* context, const TenonGraph* gra
       const TenonCompileOptions asked = sdk::read_sized(options);
       copy.precision = precision_for_plugins(asked.precision);
       completed.states = states_of(asked);
+      const std::span expected = given(asked.expected, asked.expected_count, "expected");
+      completed.expected.assign(expected.begin(), expected.end());
     }
     result = new TenonExecutable{{target, std::move(copy), std::move(completed)}};
   });
@@ -107,6 +109,10 @@ TenonStatus tenon_executable_tune(TenonExecutable* executable, const int64_t* sy
                            }
                          });
   });
+}
+
+TenonStatus tenon_executable_defer_tuning(TenonExecutable* executable, uint32_t defers) {
+  return api_call([&] { given(executable, "executable").executable.defer_tuning(defers != 0); });
 }
 
 TenonStatus tenon_executable_state(TenonExecutable* executable, const char* name,

@@ -130,10 +130,28 @@ Executable::Executable(std::shared_ptr<Context> context, Graph graph, CompileOpt
     : context_(std::move(context)),
       options_(std::move(options)),
       graph_(placed(std::move(graph))),
+      precompiler_(graph_, *context_, options_.fusion, expected_runs()),
       residents_(graph_, *context_, options_.states),
       values_(graph_.symbols.count()),
       declared_(graph_.symbols.declared().size()),
-      bounds_(declared_.size()) {}
+      bounds_(declared_.size()) {
+  precompiler_.stop();
+}
+
+std::vector<std::vector<int64_t>> Executable::expected_runs() const {
+  const std::vector<int64_t>& ids = graph_.symbols.declared();
+  std::vector<std::vector<int64_t>> runs;
+  for (size_t i = 0; i < options_.expected.size(); i += ids.size()) {
+    require(!ids.empty() && i + ids.size() <= options_.expected.size(), "the graph has ",
+            ids.size(), " symbols, and each expected run needs a value for each");
+    std::vector<int64_t>& run = runs.emplace_back();
+    for (const int64_t symbol : ids) {
+      const sdk::Symbol range = graph_.symbols.range(symbol);
+      run.push_back(std::clamp(options_.expected[i + run.size()], range.minimum, range.maximum));
+    }
+  }
+  return runs;
+}
 
 void Executable::require_fit(std::string_view kind, StorageId id, const Tensor* tensor) const {
   const Storage& storage = graph_.storages[id];
@@ -257,17 +275,9 @@ void Executable::find_bounds(std::span<const int64_t> declared) {
 
 std::unique_ptr<Plan> Executable::make_plan(std::span<const int64_t> declared,
                                             TuningBudget* budget) {
-  const std::vector<int64_t>& ids = graph_.symbols.declared();
-  const auto narrowed = [&] {
-    Graph graph = graph_;
-    for (size_t i = 0; i < ids.size(); ++i) {
-      graph.symbols.restrict(ids[i], bucket_of(graph_, ids[i], declared[i]));
-    }
-    return graph;
-  };
   PlanOptions options{options_.fusion, transforms_, budget, options_.spare_bindings};
   try {
-    return std::make_unique<Plan>(narrowed(), *context_, residents_, options);
+    return std::make_unique<Plan>(narrowed(graph_, declared), *context_, residents_, options);
   } catch (const sdk::Error& error) {
     if (!options.fusion.runs(Pass::Structural) || error.status() != TENON_COMPILE_FAILED) {
       throw;
@@ -276,7 +286,7 @@ std::unique_ptr<Plan> Executable::make_plan(std::span<const int64_t> declared,
                                     text("the plan runs unfused: ", error.what()));
   }
   options.fusion.enabled = false;
-  return std::make_unique<Plan>(narrowed(), *context_, residents_, options);
+  return std::make_unique<Plan>(narrowed(graph_, declared), *context_, residents_, options);
 }
 
 Plan& Executable::add_plan(std::span<const int64_t> declared, TuningBudget* budget) {
@@ -294,6 +304,9 @@ Plan& Executable::add_plan(std::span<const int64_t> declared, TuningBudget* budg
       budget = nullptr;  // room was kept for the default kernels' workspaces, not for the winners'
     }
   }
+  if (!plans_.empty()) {
+    precompiler_ = {};  // by a second plan its work is done, or of no use
+  }
   if (plans_.size() >= kMostPlans && !plans_.contains(bounds_)) {
     plans_.erase(
         std::ranges::min_element(plans_, {}, [](const auto& each) { return each.second.used; }));
@@ -310,13 +323,33 @@ Plan& Executable::plan(std::span<const int64_t> declared) {
   if (!options_.tunes) {
     return add_plan(declared, nullptr);
   }
+  if (!defers_) {
+    return add_tuned_plan(declared, plans_.empty());
+  }
+  TuningBudget budget{.searches = false};
+  Plan& made = add_plan(declared, &budget);
+  if (budget.missed) {
+    untuned_[bounds_].assign(declared.begin(), declared.end());
+  }
+  return made;
+}
+
+Plan& Executable::add_tuned_plan(std::span<const int64_t> declared, bool first) {
   // A graph with symbols has more plans to come, such as decoding after a prompt.
-  const double share =
-      declared.empty() || !plans_.empty() ? *options_.budget : *options_.budget / 2;
+  const double share = first && !declared.empty() ? *options_.budget / 2 : *options_.budget;
   TuningBudget budget{share};
   Plan& made = add_plan(declared, &budget);
   *options_.budget -= share - budget.seconds;
   return made;
+}
+
+void Executable::defer_tuning(bool defers) {
+  defers_ = defers;
+  for (bool first = true; !defers && !untuned_.empty(); first = false) {
+    const std::vector<int64_t> declared = std::move(untuned_.extract(untuned_.begin()).mapped());
+    find_bounds(declared);
+    add_tuned_plan(declared, first);
+  }
 }
 
 void Executable::tune(std::span<const int64_t> declared,

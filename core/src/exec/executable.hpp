@@ -2,6 +2,7 @@
 #pragma once
 
 #include "exec/plan.hpp"
+#include "exec/precompiler.hpp"
 #include "tenon/sdk/error.hpp"
 
 namespace tenon::core {
@@ -13,6 +14,7 @@ struct CompileOptions {
   std::shared_ptr<double> budget{};
   size_t spare_bindings = 0;  // as in PlanOptions
   ExternalStates states{};
+  std::vector<int64_t> expected{};  // as in TenonCompileOptions
 
   static CompileOptions of(const Settings& settings) {
     return {settings.fusion, settings.strategy == Strategy::Autotune,
@@ -39,6 +41,8 @@ class Executable {
   /// Tunes that plan to the end, and makes it anew.
   void tune(std::span<const int64_t> declared,
             const std::function<void(const TenonTuningReport&)>& report);
+  /// As tenon_executable_defer_tuning has it.
+  void defer_tuning(bool defers);
   Tensor state(std::string_view name) const;
   bool is_state(const Buffer& buffer) const { return residents_.states.contains(buffer); }
 
@@ -52,10 +56,12 @@ class Executable {
   void mark_external_states(Graph& graph) const;
   bool overlaps_state(const Tensor& tensor) const;
   Graph placed(Graph graph);
+  std::vector<std::vector<int64_t>> expected_runs() const;
   void find_bounds(std::span<const int64_t> declared);
   std::unique_ptr<Plan> make_plan(std::span<const int64_t> declared, TuningBudget* budget);
   /// Drops the plan that has lain idle longest if there are many, and all if memory runs out.
   Plan& add_plan(std::span<const int64_t> declared, TuningBudget* budget);
+  Plan& add_tuned_plan(std::span<const int64_t> declared, bool first);
   /// If the error is a lack of memory, drops all plans, and with them the tensors of their last
   /// runs. Returns whether there were any.
   bool makes_room_for(const sdk::Error& error);
@@ -66,8 +72,12 @@ class Executable {
   CompileOptions options_;
   Transforms transforms_{};
   Graph graph_;
+  Precompiler precompiler_;
   Residents residents_;
   std::map<std::vector<int64_t>, Kept> plans_;  // by each symbol's upper bound
+  bool defers_ = false;
+  /// The declared values of each plan whose tuning is deferred, by the same key.
+  std::map<std::vector<int64_t>, std::vector<int64_t>> untuned_;
   uint64_t clock_ = 0;
   std::vector<int64_t> values_;  // of all symbols, in this run
   std::vector<int64_t> declared_;

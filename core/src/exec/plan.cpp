@@ -15,25 +15,6 @@ namespace {
 
 constexpr size_t kMostCachedKernels = 4096;
 
-/// Turns each symbol that has one value into a constant, which plugins can specialize for.
-void simplify(Graph& graph) {
-  const auto simplify_all = [&](Dims& dims) {
-    std::ranges::transform(dims, dims.begin(),
-                           [&](Dim dim) { return graph.symbols.simplify(dim); });
-  };
-  for (Storage& storage : graph.storages) {
-    simplify_all(storage.shape);
-  }
-  for (Node& node : graph.nodes) {
-    for (std::vector<View>* views : {&node.inputs, &node.outputs}) {
-      for (View& view : *views) {
-        simplify_all(view.shape);
-        simplify_all(view.strides);
-      }
-    }
-  }
-}
-
 /// The storages whose memory a group touches.
 std::vector<StorageId> storages_of(const Graph& graph, const Group& group) {
   if (const Node& node = group.nodes[0]; node.op == kTransfer) {
@@ -103,6 +84,32 @@ sdk::Symbol bucket_of(const Graph& graph, int64_t symbol, int64_t value) {
   return {std::max(low, range.minimum), std::min(high, range.maximum)};
 }
 
+void fix_single_values(Graph& graph) {
+  const auto simplify_all = [&](Dims& dims) {
+    std::ranges::transform(dims, dims.begin(),
+                           [&](Dim dim) { return graph.symbols.simplify(dim); });
+  };
+  for (Storage& storage : graph.storages) {
+    simplify_all(storage.shape);
+  }
+  for (Node& node : graph.nodes) {
+    for (std::vector<View>* views : {&node.inputs, &node.outputs}) {
+      for (View& view : *views) {
+        simplify_all(view.shape);
+        simplify_all(view.strides);
+      }
+    }
+  }
+}
+
+Graph narrowed(const Graph& graph, std::span<const int64_t> declared) {
+  Graph narrow = graph;
+  for (size_t i = 0; const int64_t symbol : graph.symbols.declared()) {
+    narrow.symbols.restrict(symbol, bucket_of(graph, symbol, declared[i++]));
+  }
+  return narrow;
+}
+
 Plan::Plan(Graph graph, Context& context, const Residents& residents, const PlanOptions& options)
     : graph_(std::move(graph)),
       context_(context),
@@ -112,7 +119,7 @@ Plan::Plan(Graph graph, Context& context, const Residents& residents, const Plan
   if (graph_.padding) {
     fix_sizes();
   }
-  simplify(graph_);
+  fix_single_values(graph_);
   for (const auto& [storage, region] : residents.regions) {
     regions_[storage] = region;
   }

@@ -17,10 +17,15 @@ struct PlanOptions {
   bool allocates = true;  // without memory, a plan can only be asked about
 };
 
-/// The sizes that share a plan with `value`: 0, 1, up to 16, up to 512, and from there four times
-/// as many each. One row, a few and many want different kernels, and memory is planned for the top.
+/// The sizes that share a plan with `value`: 0, 1, nine ranges up to 512, and from there four times
+/// as many each. Each range wants other kernels, and memory is planned for its top.
 /// A padded graph has narrower buckets, since it computes each one's top.
 sdk::Symbol bucket_of(const Graph& graph, int64_t symbol, int64_t value);
+
+/// With each declared symbol's range narrowed to the bucket of its value.
+Graph narrowed(const Graph& graph, std::span<const int64_t> declared);
+/// Turns each symbol that has one value into a constant, which plugins can specialize for.
+void fix_single_values(Graph& graph);
 
 class Plan {
  public:

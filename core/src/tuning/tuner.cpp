@@ -100,14 +100,16 @@ std::vector<Decision> Tuner::decide(const Graph& graph, std::span<const Region> 
   std::ranges::stable_sort(queue, std::greater(), &Job::cost);
 
   std::vector<Decision> decisions(groups.size());
-  const bool searches = budget.unlimited || (!device_.runtime().settings().tuning.frozen &&
+  const bool wanted = budget.unlimited || (!device_.runtime().settings().tuning.frozen &&
                                              device_.runtime().settings().tuning.budget > 0);
+  const bool searches = wanted && budget.searches;
   for (uint32_t number = 0; number < queue.size(); ++number) {
     const Task& task = queue[number]->task;
     Store& store = store_ ? *store_ : store_.emplace(device_);
     const std::string bucket = store.bucket_of(task.groups[0]->request.request);
     const std::optional<Verdict> known = store.find(bucket);
     const bool cached = known && (known->whole || !budget.unlimited);
+    budget.missed = budget.missed || (!cached && wanted && !searches);
     Findings findings{known.value_or(Verdict{})};
     if (!cached && searches) {
       budget.before_search(number, queue.size());

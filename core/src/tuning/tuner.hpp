@@ -20,6 +20,8 @@ struct TuningBudget {
   std::function<void(const TenonTuningReport&)> report{};
   /// Called before each search, with the requests that are done and all of them. It may throw.
   std::function<void(uint64_t, uint64_t)> before_search{};
+  bool searches = true;  // or else only the cache is asked
+  bool missed = false;   // it is set if a search was left out for that reason
 };
 
 class Tuner {

@@ -33,7 +33,7 @@ class OnnxSession {
   OnnxSession(const Context& context, const OnnxModel& model,
               TenonPrecision precision = TENON_PRECISION_MIXED)
       : output_count_(model.outputs().size()) {
-    const TenonCompileOptions options{sizeof options, precision, nullptr, nullptr, 0, 0};
+    const TenonCompileOptions options{sizeof options, precision, nullptr, nullptr, 0, 0, nullptr};
     handle_ = detail::make(tenon_onnx_session_release, tenon_onnx_session_create, context.get(),
                            model.get(), &options);
   }

@@ -28,7 +28,19 @@ Engine::Engine(const Context& context, const Model& model,
   for (uint32_t sequence = 0; sequence < session_.sequences(); ++sequence) {
     slots_.push_back({sequence});
   }
+  session_.defer_tuning(true);
   session_.plan(1);  // so that no answer stalls after its first token
+}
+
+/// No answer waits for tuning, so its results serve the next start.
+Engine::~Engine() {
+  const auto busy = [](const Slot& slot) { return slot.generation != nullptr; };
+  if (last_number_ > 0 && !was_cancelled_ && std::ranges::none_of(slots_, busy)) {
+    try {
+      session_.defer_tuning(false);
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next start tries again
+    }
+  }
 }
 
 uint64_t Engine::submit(std::string_view json) {
@@ -91,6 +103,7 @@ void Engine::take_in(const UpdateSink& sink) {
   std::ranges::move(std::exchange(submitted_, {}), std::back_inserter(waiting_));
   const std::set<uint64_t> cancelled = std::exchange(cancelled_, {});
   lock.unlock();
+  was_cancelled_ = was_cancelled_ || !cancelled.empty();
 
   const auto end_if_due = [&](std::unique_ptr<Generation>& generation) {
     if (generation && cancelled.contains(generation->number)) {
@@ -119,6 +132,10 @@ void Engine::admit() {
     Slot& slot = *std::ranges::min_element(slots_, {}, rank);
     if (slot.generation) {
       return;
+    }
+    // It must get the kernels that later starts will have.
+    if (must_repeat(next)) {
+      session_.defer_tuning(false);
     }
     next.cached_tokens = reusable(slot, next);
     truncate(slot, next.cached_tokens);

@@ -14,6 +14,9 @@ class Engine {
  public:
   Engine(const Context& context, const Model& model, std::shared_ptr<const Tokenizer> tokenizer,
          const TenonSessionOptions& options);
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+  ~Engine();
 
   int64_t context_length() const { return facts_.context_length; }
   /// Any thread may call these two.
@@ -57,6 +60,7 @@ class Engine {
   Constraints constraints_;
   std::vector<Slot> slots_;
   std::deque<std::unique_ptr<Generation>> waiting_;
+  bool was_cancelled_ = false;  // then its user is in a hurry to leave
 
   std::mutex inbox_mutex_;  // guards these three
   std::vector<std::unique_ptr<Generation>> submitted_;

@@ -92,8 +92,13 @@ Session::Session(const Context& context, const Model& model, const TenonSessionO
   decoder.graph.output("logits", logits);
   decoder.graph.output("likeliest", likeliest_of(logits, decoder));
   decoder.graph.output("states", decoder.states);
+  // Decoding always comes, and most chats start with a short prompt.
+  std::vector<int64_t> expected;
+  for (const int64_t tokens : {1, 32, 64}) {
+    std::ranges::copy(symbols_for(tokens), std::back_inserter(expected));
+  }
   try {
-    executable_.emplace(context, decoder.graph, options.precision);
+    executable_.emplace(context, decoder.graph, options.precision, Executable::States{}, expected);
   } catch (const Error& error) {
     if (error.status() != TENON_OUT_OF_MEMORY) {
       throw;

@@ -29,6 +29,10 @@ class Session {
     check(tenon_executable_tune(executable_->get(), symbols.data(), symbols.size(), sink, user));
   }
 
+  void defer_tuning(bool defers) const {
+    check(tenon_executable_defer_tuning(executable_->get(), defers ? 1 : 0));
+  }
+
   /// `logits` is null, or has room for a row for each token.
   void feed(std::span<const int32_t> tokens, float* logits);
   void select(uint32_t sequence);

@@ -25,9 +25,11 @@ CUtensorMap encode(Context& context, const TensorMap& map, int64_t address, Symb
   context.check(
       context.driver.encode_tensor_map(
           &encoded,
-          map.element_bytes == 1 ? CU_TENSOR_MAP_DATA_TYPE_UINT8 : CU_TENSOR_MAP_DATA_TYPE_UINT16,
+          map.element_bytes == 1   ? CU_TENSOR_MAP_DATA_TYPE_UINT8
+          : map.element_bytes == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16
+                                   : CU_TENSOR_MAP_DATA_TYPE_UINT64,
           map.axes.size(), std::bit_cast<void*>(address), sizes.data(), &strides[1], box.data(),
-          kEveryElement.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+          kEveryElement.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, map.element_bytes == 8 ? CU_TENSOR_MAP_SWIZZLE_NONE : CU_TENSOR_MAP_SWIZZLE_128B,
           CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
       "describing a tensor to TMA");
   return encoded;

@@ -94,14 +94,6 @@ TN_INLINE void store_in_cta(int cta, Value* place, const Value& value) {
       : "memory");
 }
 
-TN_INLINE void copy_bytes(void* target, long long source, int bytes, Barrier& barrier) {
-  asm volatile(
-      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
-          "r"(shared_address(target)),
-      "l"(source), "r"(bytes), "r"(barrier.address())
-      : "memory");
-}
-
 /// Copies a box to the same place in each of a cluster's kCtas CTAs.
 template <int kCtas>
 TN_INLINE void copy_box(void* target, const TensorMap& map, int column, int row, Barrier& barrier) {

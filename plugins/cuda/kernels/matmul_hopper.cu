@@ -23,8 +23,8 @@ struct Shared {
 #else
   Slice slices[kWarpgroups][2];
 #endif
-  // Of packed weights, two strips for each warp.
-  unsigned char chunks[kChunkStages][kChunkStageBytes];
+  // Of packed weights: for each side of each job, a box with a strip for each warp.
+  alignas(kLineBytes) unsigned char chunks[kChunkStages][2 * kWarpgroups][kChunkBoxBytes];
   Ring<kStages> ring;
   Ring<kChunkStages> chunk_ring;
 };
@@ -79,30 +79,24 @@ struct StepProducer {
   }
 };
 
-/// One warp copies packed weights: a lane for each side of each consumer warp.
+/// One thread copies packed weights. A copy of any size takes it as long as a step takes a
+/// warpgroup, so each fetches four strips.
 struct ChunkProducer {
   template <class Projection>
   TN_INLINE void work(const Arguments& a, const Tile& tile, Turns& turns) {
     using Weights = typename Projection::Weights;
-    const int lane = threadIdx.x % 32;
-    const int column =
-        first_column<Projection>(first_job(tile) + lane / 8, lane % 2) + lane / 2 % 4 * 8;
-    Chunk chunk{lane % 2, 0, column};
-    Weights::locate(a, chunk);
     Turn<kChunkStages>& turn = turns.chunk;
 #pragma unroll 1
     for (int k = own_depths(a).first; k < own_depths(a).end;
          k += Weights::kSteps * 64, turn.advance()) {
-      chunk.number = (unsigned)k / (Weights::kSteps * 64);
+      const int word = (unsigned)k / (Weights::kSteps * 64) * (Weights::kChunkBytes / 8);
       Barrier& filled = shared().chunk_ring.filled[turn.stage];
       shared().chunk_ring.emptied[turn.stage].await(turn.parity ^ 1);
-      if (lane == 0) {
-        filled.arrive_expecting(2 * kConsumerWarps * Weights::bytes(a, chunk));
-      }
-      __syncwarp();
-      if (lane < 2 * kConsumerWarps) {
-        copy_bytes(shared().chunks[turn.stage] + lane * Weights::kChunkBytes,
-                   Weights::address(chunk), Weights::bytes(a, chunk), filled);
+      filled.arrive_expecting(2 * kConsumerWarps * Weights::kChunkBytes);
+#pragma unroll
+      for (int box = 0; box < 2 * kWarpgroups; ++box) {
+        copy_box<1>(shared().chunks[turn.stage][box], Projection::map(a, box % 2), word,
+                    first_column<Projection>(first_job(tile) + box / 2, box % 2) / 8, filled);
       }
     }
   }
@@ -194,11 +188,11 @@ struct Consumer {
     for (int k = own_depths(a).first; k < own_depths(a).end;
          k += Weights::kSteps * 64, turns.chunk.advance()) {
       const unsigned char* units =
-          shared().chunks[turns.chunk.stage] + warp() * 2 * Weights::kChunkBytes;
+          shared().chunks[turns.chunk.stage][warp() / 4 * 2] + warp() % 4 * Weights::kChunkBytes;
       shared().chunk_ring.filled[turns.chunk.stage].await(turns.chunk.parity);
       // Few rows keep the tensor cores busy too briefly to wait for after each step.
       constexpr int kAtOnce = kWholeChunks && kTileRows <= 96 && kStages > Weights::kSteps
-                                  ? Weights::kSteps / (kWarpgroups / 2)
+                                  ? Weights::kSteps
                                   : 1;
 #pragma unroll
       for (int first = 0; first < Weights::kSteps; first += kAtOnce) {
@@ -207,7 +201,7 @@ struct Consumer {
 #pragma unroll
           for (int i = 0; i < kAtOnce; ++i) {
             Weights::lane_of(units, first + i, lane).halves(words[0], pairs[i][0]);
-            Weights::lane_of(units + Weights::kChunkBytes, first + i, lane)
+            Weights::lane_of(units + kChunkBoxBytes, first + i, lane)
                 .halves(words[1], pairs[i][1]);
           }
           multiply_decoded(pairs, turns.step, sums);
@@ -359,12 +353,12 @@ extern "C" __global__ void TN_CLUSTER __launch_bounds__(kThreads, 1)
     await_predecessor();
   }
   if (threadIdx.x < kWarpgroupSize) {
-    lower_registers < kWarpgroups<4 ? 40 : 32>();
+    lower_registers<40>();
     if (threadIdx.x == 0) {
       work_on_tiles<StepProducer>(a);
     }
 #ifdef TN_PACKED
-    if (threadIdx.x / 32 == 1) {
+    if (threadIdx.x == 32) {
       work_on_tiles<ChunkProducer>(a);
     }
 #endif
@@ -375,7 +369,7 @@ extern "C" __global__ void TN_CLUSTER __launch_bounds__(kThreads, 1)
       sync_cluster();
     }
   } else {
-    raise_registers<kWarpgroups == 2 ? 232 : kWarpgroups == 3 ? 152 : 112>();
+    raise_registers<kWarpgroups == 2 ? 232 : 152>();
     work_on_tiles<Consumer>(a);
 #ifdef TN_COPIED_TYPE
     await_stores();

@@ -35,6 +35,12 @@ TN_INLINE unsigned insert(unsigned bits, unsigned mask, unsigned rest) {
   return bits;
 }
 
+/// Unlike __byte_perm, it heeds the top bit of each selector.
+TN_INLINE unsigned permute(unsigned low, unsigned high, unsigned selectors) {
+  asm("prmt.b32 %0, %1, %2, %0;" : "+r"(selectors) : "r"(low), "r"(high));
+  return selectors;
+}
+
 // An integer in the low bits of the f16 1024 adds itself to it; so does one 4 bits up in 64.
 constexpr unsigned kHalf1024 = 0x6400;
 constexpr unsigned kHalf64 = 0x5400;
@@ -182,14 +188,18 @@ class Unpacker {
                  ? levels
                  : (levels ^ each_byte(128)) + each_byte(1) - record_signs(quad / 2) * each_byte(2);
     } else if constexpr (Format::kLowLevels != 0) {
-      // One permutation picks among eight bytes. A third one chooses by each code's top bit.
+      // Each half of the levels has one sign, and is a table of eight magnitudes. A code with its
+      // top bit set picks the sign of a byte, which is 0, so the other table is the one that counts.
       const unsigned word = field<Run<unsigned, 2>>(unit_, step_ * 32 + lane_).at[quad / 2];
-      const auto among = [&](unsigned long long levels) {
-        return __byte_perm(levels ^ each_byte(128), levels >> 32 ^ each_byte(128),
-                           (word & 0x77777777) >> quad % 2 * 16);
+      const auto among = [&](unsigned long long levels, unsigned codes) {
+        constexpr unsigned long long kTops = 0x8080808080808080;
+        const bool negative = (levels & kTops) != 0;
+        const auto magnitudes = negative ? (kTops - (levels & ~kTops)) & ~kTops : levels;
+        const unsigned picked = permute(magnitudes, magnitudes >> 32, codes >> quad % 2 * 16);
+        return negative ? -picked : picked;
       };
-      return __byte_perm(among(Format::kLowLevels), among(Format::kHighLevels),
-                         insert(word >> 1, 0x44444444, 0x32103210) >> quad % 2 * 16);
+      return each_byte(128) + among(Format::kLowLevels, word) +
+             among(Format::kHighLevels, word ^ 0x88888888);
     } else {
       return field<Run<unsigned, 4>>(unit_, step_ * 32 + lane_).at[quad];
     }

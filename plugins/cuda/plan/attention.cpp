@@ -231,7 +231,10 @@ Strategies Target::attention_strategies(const Plan& planned, const Attention& op
   }
   Strategies strategies;
   if (suits_tensor_cores(planned, op)) {
-    if (op.most_rows <= 8 * kFragmentRows) {
+    // Splitting the keys pays where whole tiles of rows would leave the device idle.
+    const int64_t heads = planned.largest_count(std::array{op.batches, Dim(op.groups)});
+    if (op.most_rows <= kFragmentRows ||
+        (op.most_rows <= 8 * kFragmentRows && heads < multiprocessors())) {
       const int64_t warps =
           tier == kHopper && op.key_size + op.value_size <= kMostTiledHead ? 8 : 4;
       strategies.push_back({{"attention_split", {{"planes", {4, 8}, warps}, {"stages", {2, 3}, 2}}},

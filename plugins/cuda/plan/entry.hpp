@@ -5,7 +5,8 @@
 
 namespace tenon::cuda {
 
-/// Rows in device memory, which TMA moves in swizzled boxes that are 128 bytes wide.
+/// Rows in device memory, which TMA moves in boxes. Those of 1 or 2 bytes an element are 128 bytes
+/// wide, and swizzled. Those of 8 bytes an element stay as they are.
 struct TensorMap {
   static constexpr size_t kBytes = 128;
   static constexpr size_t kMostAxes = 4;

@@ -23,16 +23,28 @@ TensorMap row_map(Place place, TenonType type, Dim depth, LaunchInteger rows, La
            {std::move(rows), std::move(pitch), static_cast<uint32_t>(box_rows)}}};
 }
 
+/// A row of a packed tensor's map is a strip, in words of 8 bytes.
+TensorMap weight_map(const Plan& plan, int32_t index) {
+  const Value& right = plan.value(index);
+  if (right.layout == 0) {
+    const Dim stride = right.stride(-2);
+    return row_map(plan.place(index), right.type, right.size(-1), launch_dim(right.size(-2)),
+                   launch_dim({stride.factor * type_bytes(right.type), stride.symbol}), kTileSpan);
+  }
+  const PackedFormat format = format_of(right);
+  const int64_t pitch = format.strip_bytes(right.size(1).factor);
+  return {plan.place(index),
+          8,
+          {{launch_constant(pitch / 8), {}, static_cast<uint32_t>(format.chunk_bytes() / 8)},
+           {divided_up(launch_dim(right.size(0)), kStripRows), launch_constant(pitch),
+            kTileSpan / kStripRows}}};
+}
+
 std::string weight_maps(Source& source, const Projection& projection) {
   std::array<std::string, 2> maps;
   for (const int side : {0, 1}) {
     const int32_t index = Product::weights(projection, side);
-    const Value& right = source.value(index);
-    const Dim stride = right.stride(-2);
-    maps.at(side) = add_map(
-        source, text("v", index, "_map"),
-        row_map(source.plan.place(index), right.type, right.size(-1), launch_dim(right.size(-2)),
-                launch_dim({stride.factor * type_bytes(right.type), stride.symbol}), kTileSpan));
+    maps.at(side) = add_map(source, text("v", index, "_map"), weight_map(source.plan, index));
   }
   return member_function("const TensorMap&", "map", "int side",
                          text("return side == 0 ? ", maps[0], " : ", maps[1], ";"));
@@ -108,17 +120,18 @@ void add_hopper(Plan& plan, const MatmulForm& form, TileShape tile, int64_t shar
       source, "left_map",
       row_map(left.place, factor, product.depth, product.rows, left.pitch, tile.rows / cluster));
   std::vector<ProjectionCode> projections;
-  int64_t chunk_bytes = 16;
+  int64_t box_bytes = 16;
   for (const Path& path : paths) {
     const Projection& projection = *path.projection;
     if (packed) {
       const Value& right = plan.value(Product::weights(projection));
-      chunk_bytes = std::max(chunk_bytes, 8 * tile.warpgroups * format_of(right).chunk_bytes());
+      box_bytes = std::max(box_bytes, round_up(4 * format_of(right).chunk_bytes(), kLineBytes));
     }
     projections.push_back(
         {path, divided_up(product.jobs(projection, kTileSpan), tile.warpgroups * cluster),
-         packed ? "" : weight_maps(source, projection)});
+         weight_maps(source, projection)});
   }
+  const int64_t chunk_bytes = 2 * tile.warpgroups * box_bytes;
   const int64_t piece_rows = std::gcd(tile.rows / splits, 64);
   const std::optional<Dim> copied =
       packed || left.factors || piece_rows < 16 ? std::nullopt : copied_stride(plan, product);
@@ -152,7 +165,7 @@ void add_hopper(Plan& plan, const MatmulForm& form, TileShape tile, int64_t shar
   source.constant("kElementBytes", type_bytes(factor));
   source.constant("kStages", stages);
   source.constant("kChunkStages", chunk_stages);
-  source.constant("kChunkStageBytes", chunk_bytes);
+  source.constant("kChunkBoxBytes", box_bytes);
   source.constant("kSharedBytes", shared_bytes);
   source.flag("kPacked", packed);
   add_left_rows(source, left);
@@ -191,19 +204,39 @@ int64_t tile_count(const Product& product, TileShape tile, int64_t cluster) {
   return columns * divide_up(product.most_rows, tile.rows);
 }
 
-/// The shape with which the last wave of tiles ends soonest.
-TileShape best_tile(const Plan& plan, const Product& product, int64_t cluster) {
-  // In rows: what a tile costs beyond its products, and the least that reading its weights takes.
-  constexpr int64_t kOverhead = 72;
-  constexpr int64_t kLeastCost = 104;
-  constexpr std::array<TileShape, 6> kShapes{
-      {{32, 2}, {64, 2}, {128, 2}, {192, 2}, {256, 2}, {128, 3}}};
+struct TilePlan {
+  TileShape shape;
+  int64_t sharing;
+};
+
+/// The tiling with which the last wave of tiles ends soonest. Times are in rows of a tile.
+TilePlan best_tiling(const Plan& plan, const Product& product, bool packed) {
+  constexpr int64_t kCostOfSteps = 40;  // beyond their products, so tall tiles gain
+  constexpr int64_t kCostOfEnds = 32;
+  constexpr int64_t kCostOfJoining = 12;
+  const int64_t reading = packed ? 56 : 104;  // the least that a tile's weights take
+  const int64_t units = Target::of(plan).multiprocessors();
+  const int64_t depth = plan.request.smallest(product.depth);
+  const int64_t sharing = product.most_rows > 96 ? kSharedRows : kAlone;
+  std::vector<TilePlan> all;
+  for (const int64_t rows : {32, 64, 96, 128, 192, 256}) {
+    all.push_back({{rows, 2}, sharing});
+    // Splitting pays only within one wave. Clusters of four leave some multiprocessors unused.
+    const int64_t tiles = tile_count(product, {rows, 2}, 1);
+    if (depth >= 4 * kLeastSplitDepth && 2 * tiles <= units) {
+      all.push_back({{rows, 2}, 5 * tiles <= units && rows <= 128 ? kDepthInFour : kDepthInTwo});
+    }
+  }
   // Three warpgroups have too few registers for the epilogues of several projections.
-  const auto shapes =
-      std::span(kShapes).first(kShapes.size() - (product.form.projections.size() > 1 ? 1 : 0));
-  return std::ranges::min(shapes, {}, [&](TileShape tile) {
-    return divide_up(tile_count(product, tile, cluster), Target::of(plan).multiprocessors()) *
-           (std::max(tile.rows, kLeastCost) * tile.warpgroups / 2 + kOverhead);
+  if (product.form.projections.size() == 1) {
+    all.push_back({{128, 3}, sharing});
+  }
+  return std::ranges::min(all, {}, [&](TilePlan each) {
+    const int64_t splits = splits_of(each.sharing);
+    const int64_t tiles = tile_count(product, each.shape, each.sharing == kSharedRows ? 2 : 1);
+    const int64_t products = std::max(each.shape.rows, reading) * each.shape.warpgroups / 2;
+    return divide_up(tiles, units) *
+           ((products + kCostOfSteps) / splits + kCostOfEnds + (splits > 1 ? kCostOfJoining : 0));
   });
 }
 
@@ -221,22 +254,14 @@ void propose_hopper(const Plan& plan, const Product& product, Strategies& strate
       !(floats || multiplies_bytes(plan, product))) {
     return;
   }
-  Axis sharing{"cluster", {kAlone, kSharedRows}, product.most_rows > 64 ? kSharedRows : kAlone};
-  TileShape best = best_tile(plan, product, sharing.default_value);
+  const auto [best, usual_sharing] = best_tiling(plan, product, packed(paths[0]));
+  Axis sharing{"cluster", {kAlone, kSharedRows}, usual_sharing};
   if (plan.request.smallest(product.depth) >= kLeastSplitDepth) {
     sharing.values.insert(sharing.values.end(), {kDepthInTwo, kDepthInFour});
   }
-  // The tallest tile uses shared memory best, so it is worth halving a long depth for.
-  const int64_t halves = 2 * tile_count(product, {256, 2}, 1);
-  if (plan.request.smallest(product.depth) >= 4 * kLeastSplitDepth && product.most_rows > 192 &&
-      halves <= Target::of(plan).multiprocessors() &&
-      4 * halves > 3 * Target::of(plan).multiprocessors()) {
-    best = {256, 2};
-    sharing.default_value = kDepthInTwo;
-  }
   strategies.push_back({{"matmul_hopper",
                          {{"tile_rows", {32, 64, 96, 128, 192, 256}, best.rows},
-                          {"teams", {2, 3, 4}, best.warpgroups},
+                          {"teams", {2, 3}, best.warpgroups},
                           sharing},
                          TENON_FEATURE_ASYNC_PROXY},
                         [form = product.form](Plan& added, const Schedule& schedule) {

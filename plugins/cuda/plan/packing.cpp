@@ -9,7 +9,9 @@ namespace tenon::cuda {
 namespace {
 
 constexpr int64_t kMostPackedSize = int64_t{1} << 28;
-constexpr int kLongestUnit = 4 * kStepDepth;
+
+/// TMA moves at most 2 KiB of a strip at once.
+int longest_unit(const Format& format) { return (format.codes.bits() == 8 && format.codes.span == 1 ? 2 : 4) * kStepDepth; }
 
 /// A GGUF format's layout is its number. Those of scaled schemes follow, from 256.
 constexpr std::array<TenonType, 6> kScaledLayouts{TENON_TYPE_I8,      TENON_TYPE_F8_E4M3,
@@ -39,7 +41,7 @@ std::string description(Source& source, const PackedFormat& packed, const Scheme
       {"ScaleZero", format.scales.zero},
       {"MinimumBits", format.minima.bits()},
       {"FactorBits", format.factor.bits()},
-      {"FactorSpan", std::clamp(format.factor.span, 16, kLongestUnit)},
+      {"FactorSpan", std::clamp(format.factor.span, 16, longest_unit(format))},
       {"HalfFactor", format.id != TENON_FORMAT_SCALED && format.factor.bits() == 16},
       {"OffsetSign", format.offset ? format.minima.step : 0},
       {"HasRowScale", packed.has_row_scale},
@@ -106,7 +108,7 @@ std::optional<PackedFormat> PackedFormat::of(const Value& value) {
       value.stride(0) != Dim(depth) || depth % kStepDepth != 0 || depth % scheme.block != 0) {
     return std::nullopt;
   }
-  const int unit = std::clamp(format->block, kStepDepth, kLongestUnit);
+  const int unit = std::clamp(format->block, kStepDepth, longest_unit(*format));
   int row_bits = 0;
   for (const Field& field : format->fields()) {
     row_bits += field ? field.bits() * std::max(unit / field.span, 1) : 0;
@@ -136,7 +138,6 @@ PackedFormat format_of(const Value& value) {
 
 std::string include_format(Source& source, const Value& value) {
   const PackedFormat format = format_of(value);
-  source.define("TN_PACKED", "1");
   source.include("packed");
   if (source.first_use(format.name)) {
     source.append_head(
@@ -175,8 +176,8 @@ Layout choose_layout(std::span<const Use> uses) {
   value.layout = format->layout;
   const PlainRowBytes row = plain_row_bytes(value);
   const int64_t bytes = packed_bytes(value);
-  // Row words and the padding of the last strip may add 3%.
-  if (bytes * 100 > value.size(0).factor * (row.data + row.scales) * 103) {
+  // Row words and the padding of the last strip may add 3%, and a page.
+  if ((bytes - 4096) * 100 > value.size(0).factor * (row.data + row.scales) * 103) {
     return {};
   }
   return {format->layout, static_cast<uint64_t>(bytes)};
@@ -185,9 +186,8 @@ Layout choose_layout(std::span<const Use> uses) {
 int64_t packed_bytes(const Value& value) {
   const PackedFormat format = format_of(value);
   const int64_t words = (format.format.factor ? 1 : 0) + (format.has_row_scale ? 1 : 0);
-  const int64_t units = value.size(1).factor / kStepDepth / format.unit_steps;
   return divide_up(value.size(0).factor, kStripRows) *
-         (units * format.unit_bytes + kStripRows * words * 4);
+         (format.strip_bytes(value.size(1).factor) + kStripRows * words * 4);
 }
 
 PlainRowBytes plain_row_bytes(const Value& value) {

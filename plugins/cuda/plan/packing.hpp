@@ -15,6 +15,7 @@ struct PackedFormat {
 
   int chunk_steps() const { return std::max(unit_steps, format.codes.bits() == 8 ? 2 : 4); }
   int chunk_bytes() const { return chunk_steps() / unit_steps * unit_bytes; }
+  int64_t strip_bytes(int64_t depth) const { return depth / kStepDepth / unit_steps * unit_bytes; }
 
   Format format;
   uint64_t layout = 0;

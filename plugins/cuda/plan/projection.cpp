@@ -206,6 +206,7 @@ LaunchInteger add_projections(Source& source, const Product& product,
   if (std::ranges::any_of(projections, [](const ProjectionCode& each) {
         return each.path.reading == Reading::Packed;
       })) {
+    source.define("TN_PACKED", "1");
     source.include("unpack");
   }
   source.append_file("weights");

@@ -6,6 +6,7 @@
 
 #include "layer.hpp"
 #include "plan/entry.hpp"
+#include "tenon/sdk/formats/gguf.hpp"
 #include "tenon/sdk/gpu/split_layout.hpp"
 
 namespace tenon::opencl {
@@ -77,14 +78,15 @@ TEST(OpenClPlan, OnlyWhatMayBeRoundedTakesTensorCoresOrByteProducts) {
 
 TEST(OpenClPlan, KnownFormatsNeedNoDecoder) {
   for (const Value& weights :
-       {gguf(TENON_FORMAT_Q4_0), gguf(TENON_FORMAT_Q8_0), gguf(TENON_FORMAT_Q4_K),
-        gguf(TENON_FORMAT_Q6_K), gguf(TENON_FORMAT_Q3_K), gguf(TENON_FORMAT_IQ2_XS),
-        Value{.scheme = Scheme::scaled(TENON_TYPE_I8, true, 4096, TENON_TYPE_F32)},
+       {Value{.scheme = Scheme::scaled(TENON_TYPE_I8, true, 4096, TENON_TYPE_F32)},
         Value{.scheme = Scheme::scaled(TENON_TYPE_F8_E4M3, true, 4096, TENON_TYPE_F32)},
         Value{.scheme = Scheme::scaled(TENON_TYPE_F4_E2M1, true, 16, TENON_TYPE_F8_E4M3,
                                        TENON_TYPE_F32)}}) {
     EXPECT_FALSE(holds(source_of(Layer{weights}.gate_and_up()), "decode_v"))
         << weights.scheme->name();
+  }
+  for (const sdk::Format& format : sdk::kGgufFormats) {
+    EXPECT_FALSE(holds(source_of(Layer{gguf(format.id)}.gate_and_up()), "decode_v")) << format.name;
   }
   Value future = gguf(TENON_FORMAT_Q3_K);
   future.scheme->format = 1000;

@@ -102,6 +102,7 @@ struct Format {
   int bytes = 0;
   Field codes{};
   /// What a code of 4 bits, or a codebook's digit, stands for. If all are 0, a code is its level.
+  /// For a code, the first eight have one sign, and the last eight the other.
   Levels levels{};
   /// With this, a code picks an entry: a digit for each of the 4 or 8 values that share the code.
   /// An entry is 16 bits in hexadecimal, whose lowest are the first value's digit.

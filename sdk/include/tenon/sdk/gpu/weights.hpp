@@ -17,7 +17,7 @@ class WeightReader {
   static std::optional<WeightReader> of(const Request& request, const Value& value,
                                         bool pairs = false);
 
-  int run_values() const { return std::min(16, 128 / format.codes.bits()); }
+  int run_values() const { return std::min(16, 128 * format.codes.span / format.codes.bits()); }
   int piece_values() const { return run_values() * (partner > 0 ? 2 : 1); }
   /// The run that is a part of a piece.
   int64_t run_of(int64_t piece, int part) const {

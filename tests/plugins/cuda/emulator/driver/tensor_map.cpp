@@ -28,6 +28,8 @@ uint32_t element_bytes_of(CUtensorMapDataType type) {
     case CU_TENSOR_MAP_DATA_TYPE_INT32:
     case CU_TENSOR_MAP_DATA_TYPE_FLOAT32:
       return 4;
+    case CU_TENSOR_MAP_DATA_TYPE_UINT64:
+      return 8;
     default:
       fail(CUDA_ERROR_INVALID_VALUE, "the emulator does not know tensor map type ", type);
   }
