@@ -232,6 +232,10 @@ namespace {
 Strategies fused_strategies(const Plan& plan, const Product& product) {
   const MatmulForm& form = product.form;
   Strategies strategies;
+  // A norm whose result is stored runs alone, so that each CTA can make its one row from that.
+  if (product.most_rows == 1 && form.norm != nullptr && !product.left.internal()) {
+    return strategies;
+  }
   const auto all_fuse = [&](int span) {
     return std::ranges::all_of(
         form.projections, [&](const Projection& each) { return product.fits_span(each, span); });

@@ -9,6 +9,10 @@
 #include "sub_groups.cl"
 #ifdef ROW_OP
 #include "row_statistics.inl"
+// An RMS norm's scale can wait for the end, which saves a pass over the row.
+#define SCALES_LATE (ROW_OP == OP_RMS_NORM && !LEFT_STORES)
+#else
+#define SCALES_LATE 0
 #endif
 
 #define LANE_GROUPS (WORK_GROUP_SIZE / LANES)
@@ -25,6 +29,7 @@ typedef struct {
   tn_index first_row;
   tn_index first_job;
   float2 shift_and_scale;
+  float* squares;  // of the terms that this work-item has read
 } Tile;
 
 // WIDTH terms of a row of the tile; zeros past the depth.
@@ -32,6 +37,10 @@ TN_INLINE void read_left(const Arguments a, Tile tile, int row, tn_index k, tn_t
 #ifdef ROW_OP
   FOR_EACH(i, WIDTH) { values[i] = 0.0f; }
   if (k < a.depth) {
+    if (SCALES_LATE) {
+      load_run(a, 0, k, values);
+      FOR_EACH(i, WIDTH) { *tile.squares += values[i] * values[i]; }
+    }
     finish_run(a, 0, k, tile.shift_and_scale.x, tile.shift_and_scale.y, work_group_id() == 0,
                values);
   }
@@ -173,9 +182,10 @@ KERNEL tenon_matmul_few(ARGUMENT_LIST) {
   const tn_index rest = tn_quotient(work_group_id(), row_tiles);
   const tn_index tile_number = tn_modulo(rest, a.tiles);
   const int projection = projection_of(a, tile_number);
+  float squares = 0.0f;
   Tile tile = {tn_quotient(rest, a.tiles), tn_modulo(work_group_id(), row_tiles) * ROWS,
-               first_job(a, tile_number), (float2)(0.0f, 1.0f)};
-#ifdef ROW_OP
+               first_job(a, tile_number), (float2)(0.0f, 1.0f), &squares};
+#if defined(ROW_OP) && !SCALES_LATE
   a.slots = slab;
   const Row made = measured_row(a, 0, true, local_id());
   tile.shift_and_scale = (float2)(made.shift, made.scale);
@@ -201,6 +211,12 @@ KERNEL tenon_matmul_few(ARGUMENT_LIST) {
     start += SLAB;
   } while (start < a.depth);
 
+#if SCALES_LATE
+  a.slots = slab;
+  TN_SUM_LANES(squares, WORK_GROUP_SIZE);
+  FOR_EACH(i, JOBS * 2) { sums[0][i] *= norm_scale(squares); }
+  meet();
+#endif
   local tn_term* const parts = (local tn_term*)slab;
   FOR_EACH(row, ROWS) {
     FOR_EACH(i, JOBS * 2) {

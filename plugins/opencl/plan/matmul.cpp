@@ -58,6 +58,7 @@ void add_few(const OpenClTarget& target, Plan& plan, const Product& product, Few
   const LaunchInteger tiles = define_jobs(source, product, tile_jobs);
   const int width = bytes ? 16 : 4;
   if (fused) {
+    source.define("LEFT_STORES", product.left_pass().stores(plan) ? 1 : 0);
     define_row_pass(source, product.left_pass(), width);
   } else {
     source.define("WIDTH", width);

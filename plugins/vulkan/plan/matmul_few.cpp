@@ -32,14 +32,6 @@ struct FewRows {
   int64_t step(const Weights& weights) const { return lanes * pieces * weights.piece_values(); }
 };
 
-bool stores_anything(const Plan& plan, const RowPass& pass) {
-  return std::ranges::any_of(std::array{pass.before, pass.anchor}, [&](const Node* node) {
-    return node != nullptr && std::ranges::any_of(node->outputs, [&](int32_t output) {
-             return !plan.value(output).internal();
-           });
-  });
-}
-
 void add_few_rows(Plan& plan, const Product& product, const FewRows& few) {
   const Weights weights(plan, product);
   const int64_t longest = few.longest_slab(Target::of(plan));
@@ -65,7 +57,7 @@ void add_few_rows(Plan& plan, const Product& product, const FewRows& few) {
   source.define("ACCUMULATE_EACH_READER", weights.each_reader(product));
   const LaunchInteger tiles = define_jobs(source, product, few.invocations / few.lanes * few.jobs);
   if (left_pass) {
-    source.define("LEFT_STORES", stores_anything(plan, product.left_pass()) ? 1 : 0);
+    source.define("LEFT_STORES", product.left_pass().stores(plan) ? 1 : 0);
     define_row_pass(source, product.left_pass(), 4);
   } else {
     define_left(source, product, left, "load_left", 4);

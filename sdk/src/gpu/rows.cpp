@@ -154,6 +154,12 @@ void add_rows(Plan& plan, const RowPass& pass, int64_t lanes) {
 
 }  // namespace
 
+bool RowPass::stores(const Plan& plan) const {
+  const auto is_stored = [&](int32_t output) { return !plan.value(output).internal(); };
+  return (before != nullptr && std::ranges::any_of(before->outputs, is_stored)) ||
+         (anchor != nullptr && std::ranges::any_of(anchor->outputs, is_stored));
+}
+
 int define_row_pass(Source& source, const RowPass& pass, int widest) {
   const int width = width_of(source, pass, widest);
   define_pass(source, pass, run_at(row_coordinates(source, pass, false), "column", width));

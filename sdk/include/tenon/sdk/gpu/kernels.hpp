@@ -44,6 +44,8 @@ struct RowPass {
   static RowPass of(const RowForm& form) {
     return {form.before, form.anchor->inputs[0], form.anchor, form.after};
   }
+  /// Whether `before` or the anchor has an output in memory.
+  bool stores(const Plan& plan) const;
 };
 
 /// Defines REDUCTION (a TenonReduction), the type tn_term of the values, IS_REAL (0 or 1), the
