@@ -12,7 +12,7 @@
 namespace tenon::cuda {
 namespace {
 
-class Gpu : public Device {
+class Gpu : public PlanningDevice {
  public:
   Gpu(Context& context, std::string pci_address)
       : context_(context), thermometer_(std::move(pci_address)) {}
@@ -24,13 +24,9 @@ class Gpu : public Device {
     return std::make_shared<DeviceBuffer>(context_, bytes);
   }
   std::shared_ptr<Queue> create_queue() override { return make_queue(context_); }
-  std::vector<Candidate> propose(const Request& request) override {
-    return candidates_for(request, context_.target);
-  }
-  std::shared_ptr<Kernel> prepare(const Request& request, const Candidate& candidate,
-                                  const Schedule& schedule) override {
-    return std::make_shared<DeviceKernel>(
-        context_, launchable_work(request, context_.target, candidate.id, schedule));
+  const Target& target() const override { return context_.target; }
+  std::shared_ptr<Kernel> load(const Request& /*request*/, Work work) override {
+    return std::make_shared<DeviceKernel>(context_, std::move(work));
   }
   Extensions extensions() const override {
     return {.replay = true,
@@ -51,10 +47,6 @@ class Gpu : public Device {
   }
   std::shared_ptr<Queue> wrap_stream(void* stream) override {
     return make_queue(context_, static_cast<CUstream>(stream));
-  }
-  Estimate estimate(const Request& request, const Candidate& candidate, const Schedule& schedule,
-                    SymbolValues symbols) override {
-    return launchable_work(request, context_.target, candidate.id, schedule).estimate(symbols);
   }
   double temperature() override { return thermometer_.celsius(); }
   std::shared_ptr<Replay> record(std::vector<Launch> launches) override {

@@ -31,16 +31,11 @@ std::string whole_source(const Dispatch& dispatch) {
   return text(source, dispatch.argument_members(), "};\n", dispatch.body);
 }
 
-Work launchable_work(const Request& request, const Target& target, const std::string& candidate,
-                     const Schedule& schedule) {
-  Work work = work_for(request, target, candidate, schedule);
-  for (const Dispatch& dispatch : work.dispatches) {
-    if (LaunchDetails::of(dispatch).maps.size() * TensorMap::kBytes + dispatch.argument_bytes() >
-        kMostParameterBytes) {
-      decline("the request has more operands and axes than a kernel's parameters hold");
-    }
+void Target::check_arguments(const Dispatch& dispatch) const {
+  if (LaunchDetails::of(dispatch).maps.size() * TensorMap::kBytes + dispatch.argument_bytes() >
+      kMostParameterBytes) {
+    decline("the request has more operands and axes than a kernel's parameters hold");
   }
-  return work;
 }
 
 }  // namespace tenon::cuda

@@ -41,8 +41,5 @@ std::string add_map(Source& source, const std::string& name, TensorMap map);
 
 /// Its entry point has the dispatch's name.
 std::string whole_source(const Dispatch& dispatch);
-/// Declines work whose arguments do not fit the parameter.
-Work launchable_work(const Request& request, const Target& target, const std::string& candidate,
-                     const Schedule& schedule);
 
 }  // namespace tenon::cuda

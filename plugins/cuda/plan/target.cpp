@@ -1,7 +1,5 @@
 #include "plan/target.hpp"
 
-#include "tenon/sdk/gpu/kernels.hpp"
-
 namespace tenon::cuda {
 namespace {
 
@@ -47,10 +45,6 @@ void Target::begin(Source& source) const {
   source.define("TN_PARAMETERS", "const Arguments& a,");
   source.include("types");
   source.include("sync");
-}
-
-Strategies Target::program_strategies(const Plan& plan, const Node& program) const {
-  return emitted_strategies(plan, program, kWarpSize);
 }
 
 }  // namespace tenon::cuda

@@ -23,7 +23,7 @@ class Target final : public gpu::Target {
   void begin(Source& source) const override;
   Strategies matmul_strategies(const Plan& plan, const gpu::Product& shared) const override;
   Strategies attention_strategies(const Plan& planned, const Attention& op) const override;
-  Strategies program_strategies(const Plan& plan, const Node& program) const override;
+  void check_arguments(const Dispatch& dispatch) const override;
   Strategies row_strategies(const Plan& planned, const RowForm& form) const override;
   bool reads_layout(const Value& value) const override;
   std::string load_packed(Source& source, int32_t value, const Run& run,

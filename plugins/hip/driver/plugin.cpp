@@ -2,8 +2,6 @@
 #include <list>
 
 #include "driver/kernel.hpp"
-#include "plan/entry.hpp"
-#include "tenon/sdk/gpu/split_layout.hpp"
 
 namespace tenon::hip {
 namespace {
@@ -11,28 +9,21 @@ namespace {
 /// So few operands cannot have too many arguments, which spares `propose` the planning.
 constexpr size_t kSurelyLaunchableOperands = 24;
 
-class HipDevice final : public Device {
+class HipDevice final : public PlanningDevice {
  public:
   HipDevice(const Api& api, const Host& host, const Hardware& hardware)
-      : target_(hardware.target), context_(api, host, hardware) {}
+      : context_(api, host, hardware) {}
 
   std::shared_ptr<Buffer> allocate(uint64_t bytes) override {
     return std::make_shared<DeviceBuffer>(context_, bytes);
   }
   std::shared_ptr<Queue> create_queue() override { return make_queue(context_); }
-
-  std::vector<Candidate> propose(const Request& request) override {
-    std::vector<Candidate> candidates = candidates_for(request, target_);
-    if (request.operand_count() > kSurelyLaunchableOperands) {
-      launchable_work(request, target_, candidates[0], candidates[0].default_schedule());
-    }
-    return candidates;
+  const Target& target() const override { return context_.hardware.target; }
+  bool may_have_too_many_arguments(const Request& request) const override {
+    return request.operand_count() > kSurelyLaunchableOperands;
   }
-
-  std::shared_ptr<Kernel> prepare(const Request& request, const Candidate& candidate,
-                                  const Schedule& schedule) override {
-    return std::make_shared<DeviceKernel>(context_,
-                                          launchable_work(request, target_, candidate, schedule));
+  std::shared_ptr<Kernel> load(const Request& /*request*/, Work work) override {
+    return std::make_shared<DeviceKernel>(context_, std::move(work));
   }
 
   // It injects no faults, because ROCm ends the process when a kernel fails.
@@ -47,21 +38,11 @@ class HipDevice final : public Device {
     return free;
   }
 
-  Estimate estimate(const Request& request, const Candidate& candidate, const Schedule& schedule,
-                    SymbolValues symbols) override {
-    return launchable_work(request, target_, candidate, schedule).estimate(symbols);
-  }
-
   std::shared_ptr<Replay> record(std::vector<Launch> launches) override {
     return std::make_shared<Graph>(context_, launches);
   }
 
-  Layout choose_layout(std::span<const Use> uses) override {
-    return choose_split_layout(uses[0].request.values[uses[0].operand]);
-  }
-
  private:
-  const HipTarget& target_;
   Context context_;
 };
 

@@ -85,7 +85,7 @@ class Staging {
   size_t used_ = 0;
 };
 
-class StreamQueue final : public Queue {
+class StreamQueue final : public SplittingQueue {
  public:
   explicit StreamQueue(Context& context)
       : context_(context), api_(context.api), stream_(context.create_stream()) {}
@@ -132,13 +132,6 @@ class StreamQueue final : public Queue {
 
   void finish() override {
     context_.call("waiting for a stream", api_.hipStreamSynchronize, stream_.get());
-  }
-
-  void pack(const Value& value, QuantizedParts<const std::byte> source,
-            const Region& target) override {
-    const std::vector<std::byte> blocks = split_blocks(value, source.data);
-    target.require_room(blocks.size());
-    write(target, blocks);
   }
 
  private:

@@ -13,17 +13,12 @@ std::string whole_source(const Dispatch& dispatch, const Target& target) {
               dispatch.body, target.kernel_file("entry"));
 }
 
-Work launchable_work(const Request& request, const Target& target, const Candidate& candidate,
-                     const Schedule& schedule) {
-  Work work = work_for(request, target, candidate.id, schedule);
-  for (const Dispatch& dispatch : work.dispatches) {
-    const size_t bytes = sizeof(int64_t) + dispatch.argument_bytes();
-    if (bytes > kMostArgumentBytes) {
-      decline("the operands of ", dispatch.name, " take ", bytes,
-              " bytes of arguments, and a kernel has ", kMostArgumentBytes);
-    }
+void HipTarget::check_arguments(const Dispatch& dispatch) const {
+  const size_t bytes = sizeof(int64_t) + dispatch.argument_bytes();
+  if (bytes > kMostArgumentBytes) {
+    decline("the operands of ", dispatch.name, " take ", bytes,
+            " bytes of arguments, and a kernel has ", kMostArgumentBytes);
   }
-  return work;
 }
 
 Arguments::Arguments(const Dispatch& dispatch, std::span<std::byte* const> addresses,

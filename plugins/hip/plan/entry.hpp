@@ -11,9 +11,6 @@ constexpr size_t kMostArgumentBytes = 4096;
 
 std::string entry_name(const Dispatch& dispatch);
 std::string whole_source(const Dispatch& dispatch, const Target& target);
-/// As `work_for`, but it also declines work whose arguments are too many.
-Work launchable_work(const Request& request, const Target& target, const Candidate& candidate,
-                     const Schedule& schedule);
 
 /// The struct for one launch.
 struct Arguments {

@@ -1,7 +1,5 @@
 #include "plan/target.hpp"
 
-#include "tenon/sdk/gpu/kernels.hpp"
-
 namespace tenon::hip {
 namespace {
 
@@ -54,10 +52,6 @@ void HipTarget::begin(Source& source) const {
   if (source.name() != "program") {
     source.include("grid");
   }
-}
-
-Strategies HipTarget::program_strategies(const Plan& plan, const Node& program) const {
-  return emitted_strategies(plan, program, wave_size());
 }
 
 std::string_view HipTarget::fragment_file(Factor factor) const {

@@ -28,7 +28,7 @@ class HipTarget final : public Target {
   void begin(Source& source) const override;
   Strategies matmul_strategies(const Plan& plan, const Product& product) const override;
   Strategies attention_strategies(const Plan& plan, const Attention& attention) const override;
-  Strategies program_strategies(const Plan& plan, const Node& program) const override;
+  void check_arguments(const Dispatch& dispatch) const override;
 
   int64_t wave_size() const { return device.max_plane_width; }
   /// A kernel's name for a candidate, such as "matmul_mfma_bf16".

@@ -2,8 +2,6 @@
 #include "driver/probe.hpp"
 #include "driver/queue.hpp"
 #include "driver/replay.hpp"
-#include "plan/entry.hpp"
-#include "tenon/sdk/gpu/split_layout.hpp"
 
 namespace tenon::opencl {
 namespace {
@@ -13,31 +11,26 @@ namespace {
 constexpr size_t kFewOperands = 8;
 constexpr size_t kFullProfileParameterBytes = 1024;
 
-class OpenClDevice final : public Device {
+class OpenClDevice final : public PlanningDevice {
  public:
   OpenClDevice(const Api& api, const Host& host, const Hardware& hardware, bool packs)
       : context_(api, host, hardware),
         target_(hardware.info(), working_tier(context_)),
-        packs_(packs) {}
+        packs_(packs) {
+    target_.most_parameter_bytes = hardware.parameter_bytes;
+  }
 
   std::shared_ptr<Buffer> allocate(uint64_t bytes) override {
     return std::make_shared<DeviceBuffer>(context_, bytes);
   }
   std::shared_ptr<Queue> create_queue() override { return make_queue(context_); }
-
-  std::vector<Candidate> propose(const Request& request) override {
-    std::vector<Candidate> candidates = candidates_for(request, target_);
-    if (std::max(request.operand_count(), request.symbols.size()) > kFewOperands ||
-        context_.hardware.parameter_bytes < kFullProfileParameterBytes) {
-      plan(request, candidates[0], candidates[0].default_schedule());
-    }
-    return candidates;
+  const Target& target() const override { return target_; }
+  bool may_have_too_many_arguments(const Request& request) const override {
+    return std::max(request.operand_count(), request.symbols.size()) > kFewOperands ||
+           target_.most_parameter_bytes < kFullProfileParameterBytes;
   }
-
-  std::shared_ptr<Kernel> prepare(const Request& request, const Candidate& candidate,
-                                  const Schedule& schedule) override {
-    return std::make_shared<DeviceKernel>(context_, plan(request, candidate, schedule),
-                                          target_.tier);
+  std::shared_ptr<Kernel> load(const Request& /*request*/, Work work) override {
+    return std::make_shared<DeviceKernel>(context_, std::move(work), target_.tier);
   }
 
   Extensions extensions() const override {
@@ -45,31 +38,11 @@ class OpenClDevice final : public Device {
         .replay = true, .packing = packs_, .timestamps = true, .faults = true, .estimates = true};
   }
 
-  Estimate estimate(const Request& request, const Candidate& candidate, const Schedule& schedule,
-                    SymbolValues symbols) override {
-    return plan(request, candidate, schedule).estimate(symbols);
-  }
-
   std::shared_ptr<Replay> record(std::vector<Launch> launches) override {
     return std::make_shared<DeviceReplay>(context_, std::move(launches));
   }
 
-  Layout choose_layout(std::span<const Use> uses) override {
-    return choose_split_layout(uses[0].request.values[uses[0].operand]);
-  }
-
  private:
-  Work plan(const Request& request, const Candidate& candidate, const Schedule& schedule) const {
-    Work work = work_for(request, target_, candidate.id, schedule);
-    for (const Dispatch& dispatch : work.dispatches) {
-      if (parameter_bytes(dispatch) > context_.hardware.parameter_bytes) {
-        decline("so many operands take ", parameter_bytes(dispatch),
-                " bytes of parameters, and a kernel has ", context_.hardware.parameter_bytes);
-      }
-    }
-    return work;
-  }
-
   Context context_;
   OpenClTarget target_;
   bool packs_;

@@ -49,7 +49,7 @@ class DeviceEvent final : public Event {
   bool timed_;
 };
 
-class DeviceQueue final : public Queue {
+class DeviceQueue final : public SplittingQueue {
  public:
   explicit DeviceQueue(Context& context)
       : context_(context), api_(context.api), queue_(context.create_queue()) {}
@@ -147,15 +147,6 @@ class DeviceQueue final : public Queue {
     Context::check(api_.clSetUserEventStatus(awaited, CL_OUT_OF_RESOURCES), "failing an event");
     context_.check_work(code, "recording an event");
     marker.wait();
-  }
-
-  void pack(const Value& value, QuantizedParts<const std::byte> source,
-            const Region& target) override {
-    const std::vector<std::byte> packed = split_blocks(value, source.data);
-    target.require_room(packed.size());
-    if (!packed.empty()) {
-      write(target, packed);
-    }
   }
 
  private:

@@ -40,4 +40,11 @@ size_t parameter_bytes(const Dispatch& dispatch) {
   return dispatch.addresses.size() * sizeof(int64_t) + struct_bytes(dispatch);
 }
 
+void OpenClTarget::check_arguments(const Dispatch& dispatch) const {
+  if (parameter_bytes(dispatch) > most_parameter_bytes) {
+    decline("so many operands take ", parameter_bytes(dispatch),
+            " bytes of parameters, and a kernel has ", most_parameter_bytes);
+  }
+}
+
 }  // namespace tenon::opencl

@@ -1,7 +1,5 @@
 #include "plan/target.hpp"
 
-#include "tenon/sdk/gpu/kernels.hpp"
-
 namespace tenon::opencl {
 
 OpenClTarget::OpenClTarget(const TenonDeviceInfo& limits, Tier instructions) : tier(instructions) {
@@ -38,10 +36,6 @@ void OpenClTarget::begin(Source& source) const {
   if (source.name() != "program") {
     source.include("grid");
   }
-}
-
-Strategies OpenClTarget::program_strategies(const Plan& plan, const Node& program) const {
-  return emitted_strategies(plan, program, device.max_plane_width);
 }
 
 }  // namespace tenon::opencl

@@ -39,12 +39,13 @@ class OpenClTarget final : public Target {
   void begin(Source& source) const override;
   Strategies matmul_strategies(const Plan& plan, const Product& product) const override;
   Strategies attention_strategies(const Plan& plan, const Attention& attention) const override;
-  Strategies program_strategies(const Plan& plan, const Node& program) const override;
+  void check_arguments(const Dispatch& dispatch) const override;
 
   /// The work-groups that keep the device busy.
   uint32_t enough_work_groups() const { return std::max(2 * device.compute_units, 16U); }
 
   Tier tier;
+  size_t most_parameter_bytes = SIZE_MAX;
 };
 
 }  // namespace tenon::opencl

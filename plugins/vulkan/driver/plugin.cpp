@@ -3,14 +3,13 @@
 
 #include "driver/kernel.hpp"
 #include "driver/queue.hpp"
-#include "tenon/sdk/gpu/split_layout.hpp"
 
 namespace tenon::vulkan {
 namespace {
 
-class Opened : public Device {
+class Opened : public PlanningDevice {
  public:
-  explicit Opened(Gpu& gpu) : gpu_(gpu), target_(gpu.context.hardware.target) {}
+  explicit Opened(Gpu& gpu) : gpu_(gpu) {}
 
   std::shared_ptr<Buffer> allocate(uint64_t bytes) override {
     return gpu_.allocate(Purpose::Tensors, bytes);
@@ -19,13 +18,9 @@ class Opened : public Device {
     gpu_.context.require_alive();
     return std::make_shared<BatchQueue>(gpu_);
   }
-  std::vector<Candidate> propose(const Request& request) override {
-    return gpu::candidates_for(request, target_);
-  }
-  std::shared_ptr<Kernel> prepare(const Request& request, const Candidate& candidate,
-                                  const Schedule& schedule) override {
-    return std::make_shared<PipelineKernel>(
-        gpu_, request, gpu::work_for(request, target_, candidate.id, schedule));
+  const Target& target() const override { return gpu_.context.hardware.target; }
+  std::shared_ptr<Kernel> load(const Request& request, Work work) override {
+    return std::make_shared<PipelineKernel>(gpu_, request, std::move(work));
   }
 
   Extensions extensions() const override {
@@ -34,27 +29,19 @@ class Opened : public Device {
             .timestamps = gpu_.context.hardware.timestamp_bits > 0,
             .faults = true,
             .estimates = true,
-            .scenes = target_.has(TENON_FEATURE_RAY_QUERY),
+            .scenes = target().has(TENON_FEATURE_RAY_QUERY),
             .memory = gpu_.context.hardware.reports_budget};
   }
   uint64_t free_bytes() override {
     gpu_.context.collect();
     return gpu_.context.hardware.free_bytes();
   }
-  Estimate estimate(const Request& request, const Candidate& candidate, const Schedule& schedule,
-                    SymbolValues symbols) override {
-    return gpu::work_for(request, target_, candidate.id, schedule).estimate(symbols);
-  }
   std::shared_ptr<Replay> record(std::vector<Launch> launches) override {
     return std::make_shared<Recording>(gpu_, std::move(launches));
-  }
-  Layout choose_layout(std::span<const Use> uses) override {
-    return gpu::choose_split_layout(uses[0].request.values[uses[0].operand]);
   }
 
  private:
   Gpu& gpu_;
-  const Target& target_;
 };
 
 std::vector<VkPhysicalDevice> physical_devices(const Api& api) {

@@ -7,7 +7,6 @@
 #include "driver/kernel.hpp"
 #include "driver/scene.hpp"
 #include "plan/cost.hpp"
-#include "tenon/sdk/gpu/split_layout.hpp"
 
 namespace tenon::vulkan {
 namespace {
@@ -264,14 +263,6 @@ void BatchQueue::replay(const std::shared_ptr<Replay>& recorded) {
       throw;
     }
   }
-}
-
-void BatchQueue::pack(const Value& value, QuantizedParts<const std::byte> source,
-                      const Region& target) {
-  require(source.data != nullptr, "the constant to be packed is NULL");
-  const std::vector<std::byte> packed = gpu::split_blocks(value, source.data);
-  target.require_room(packed.size());
-  write(target, packed);
 }
 
 std::shared_ptr<Scene> BatchQueue::build_scene(const Region& triangles, uint64_t count) {

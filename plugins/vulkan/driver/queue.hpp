@@ -4,10 +4,11 @@
 #include <list>
 
 #include "driver/commands.hpp"
+#include "tenon/sdk/gpu/split_layout.hpp"
 
 namespace tenon::vulkan {
 
-class BatchQueue final : public Queue, public Recorder {
+class BatchQueue final : public SplittingQueue, public Recorder {
  public:
   explicit BatchQueue(Gpu& gpu) : gpu_(gpu), context_(gpu.context) {}
   ~BatchQueue() override;
@@ -21,8 +22,6 @@ class BatchQueue final : public Queue, public Recorder {
   void wait(const std::shared_ptr<Event>& event) override;
   void finish() override;
   void replay(const std::shared_ptr<Replay>& recorded) override;
-  void pack(const Value& value, QuantizedParts<const std::byte> source,
-            const Region& target) override;
   std::shared_ptr<Scene> build_scene(const Region& triangles, uint64_t count) override;
   void submit_fault() override;
 

@@ -46,8 +46,4 @@ void Target::define_matrix_shape(Source& source) const {
   source.define("K", matrix_shape()->k);
 }
 
-Strategies Target::program_strategies(const Plan& plan, const Node& program) const {
-  return emitted_strategies(plan, program, subgroup_size);
-}
-
 }  // namespace tenon::vulkan

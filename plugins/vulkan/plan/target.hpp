@@ -18,7 +18,6 @@ class Target : public gpu::Target {
   void begin(Source& source) const override;
   Strategies matmul_strategies(const Plan& plan, const Product& product) const override;
   Strategies attention_strategies(const Plan& plan, const Attention& attention) const override;
-  Strategies program_strategies(const Plan& plan, const Node& program) const override;
 
   static const Target& of(const Plan& plan) { return static_cast<const Target&>(plan.target); }
 

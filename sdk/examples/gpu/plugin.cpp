@@ -101,7 +101,7 @@ struct CommandQueue : Queue {
   }
 };
 
-class Context : public Device {
+class Context : public gpu::PlanningDevice {
  public:
   Context(cl_device_id device, const TenonDeviceInfo& info)
       : device_(device),
@@ -139,9 +139,9 @@ class Context : public Device {
     return gpu::candidates_for(request, target_);
   }
 
-  std::shared_ptr<Kernel> prepare(const Request& request, const Candidate& candidate,
-                                  const Schedule& schedule) override {
-    auto kernel = std::make_shared<Programs>(gpu::work_for(request, target_, candidate.id, schedule));
+  const Target& target() const override { return target_; }
+  std::shared_ptr<Kernel> load(const Request& /*request*/, gpu::Work work) override {
+    auto kernel = std::make_shared<Programs>(std::move(work));
     for (const gpu::Dispatch& dispatch : kernel->work.dispatches) {
       kernel->programs.push_back(compiled(source_of(dispatch)));
     }

@@ -31,11 +31,6 @@ struct Target : gpu::Target {
     };
     return {{{"plain"}, add}};
   }
-
-  gpu::Strategies attention_strategies(const gpu::Plan&, const gpu::Attention&) const override {
-    return {};
-  }
-  gpu::Strategies program_strategies(const gpu::Plan&, const Node&) const override { return {}; }
 };
 
 /// A kernel's parameters are a buffer and an offset for each address, and then its numbers.

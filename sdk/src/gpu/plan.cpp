@@ -128,6 +128,10 @@ Place reserve(Part part, int64_t& used, int64_t bytes) {
 
 }  // namespace
 
+Strategies Target::program_strategies(const Plan& plan, const Node& program) const {
+  return emitted_strategies(plan, program, device.max_plane_width);
+}
+
 Strategies Target::row_strategies(const Plan& plan, const RowForm& form) const {
   return lane_group_strategies(plan, form);
 }
@@ -238,7 +242,22 @@ Work work_for(const Request& request, const Target& target, const std::string& c
       strategies, [&](const Strategy& strategy) { return strategy.candidate.id == candidate; });
   require(chosen != strategies.end(), "the request has no candidate ", candidate);
   chosen->add(plan, schedule);
+  for (const Dispatch& dispatch : plan.work.dispatches) {
+    target.check_arguments(dispatch);
+  }
   return std::move(plan.work);
+}
+
+std::vector<Candidate> PlanningDevice::propose(const Request& request) {
+  std::vector<Candidate> candidates = candidates_for(request, target());
+  if (may_have_too_many_arguments(request)) {
+    work_for(request, target(), candidates[0].id, candidates[0].default_schedule());
+  }
+  return candidates;
+}
+
+Layout PlanningDevice::choose_layout(std::span<const Use> uses) {
+  return choose_split_layout(uses[0].request.values[uses[0].operand]);
 }
 
 Axis axis_of(std::string name, std::vector<int64_t> values, int64_t usual, int64_t most) {

@@ -35,7 +35,7 @@ class Compiles : public testing::TestWithParam<Tier> {
   void check(const Request& request) const {
     const Candidate first = candidates_for(request, target()).at(0);
     for (const Dispatch& dispatch :
-         launchable_work(request, target(), first.id, first.default_schedule()).dispatches) {
+         work_for(request, target(), first.id, first.default_schedule()).dispatches) {
       check(dispatch);
     }
   }

@@ -9,7 +9,7 @@ namespace {
 
 Work default_work(const Request& request, const Target& target = Target(kHopper, 132)) {
   const Candidate first = candidates_for(request, target).at(0);
-  return launchable_work(request, target, first.id, first.default_schedule());
+  return work_for(request, target, first.id, first.default_schedule());
 }
 
 std::vector<Weights> usual_weights() {
@@ -42,7 +42,7 @@ TEST(Plan, DefaultSchedulesFitEveryTier) {
         const Target target = Target(tier, 40);
         for (const Request& request : requests_of({weights, rows})) {
           for (const Candidate& each : candidates_for(request, target)) {
-            EXPECT_NO_THROW(launchable_work(request, target, each.id, each.default_schedule()))
+            EXPECT_NO_THROW(work_for(request, target, each.id, each.default_schedule()))
                 << each.id << " on sm_" << +tier << "\n"
                 << to_string(request);
           }

@@ -39,7 +39,7 @@ Dispatch everything(Tier tier) {
       .values = {Value::dense(TENON_TYPE_F16, {4096}), Value::dense(TENON_TYPE_F32, {4096})},
       .nodes = {{TENON_OP_PROGRAM, {0}, {1}, {{TENON_ATTRIBUTE_COUNT, {1024}}}, k.program()}}};
   validate(request);
-  return launchable_work(request, Target(tier, 132), "program", {64, 2, 2}).dispatches.at(0);
+  return work_for(request, Target(tier, 132), "program", {64, 2, 2}).dispatches.at(0);
 }
 
 TEST(Programs, CompileForEachTier) {

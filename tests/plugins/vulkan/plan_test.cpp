@@ -32,7 +32,7 @@ constexpr std::array<Kind, 5> kKinds{{{"PlanesOf32", 32, 48 << 10, 1024, {16, 16
 
 Target target_of(const Kind& kind) {
   Target target;
-  target.subgroup_size = kind.subgroup_size;
+  target.device.max_plane_width = target.subgroup_size = kind.subgroup_size;
   target.device.shared_memory_bytes = kind.shared_bytes;
   target.device.max_cube_size_x = target.device.max_units_per_cube = kind.most_units;
   target.device.compute_units = 64;

@@ -44,10 +44,13 @@ class Target {
   virtual void begin(Source& source) const = 0;
   /// With none, a form runs as its parts.
   virtual Strategies matmul_strategies(const Plan& plan, const Product& product) const = 0;
-  virtual Strategies attention_strategies(const Plan& plan, const Attention& attention) const = 0;
-  virtual Strategies program_strategies(const Plan& plan, const Node& program) const = 0;
+  virtual Strategies attention_strategies(const Plan&, const Attention&) const { return {}; }
+  /// By default, `emitted_strategies` of kernels.hpp, for the device's widest planes.
+  virtual Strategies program_strategies(const Plan& plan, const Node& program) const;
   /// By default, `lane_group_strategies` of kernels.hpp.
   virtual Strategies row_strategies(const Plan& plan, const RowForm& form) const;
+  /// Declines a dispatch whose arguments are more than the API passes to a kernel.
+  virtual void check_arguments(const Dispatch&) const {}
 
   /// Whether the plugin reads a packed value. By default it reads the layout of split_layout.hpp.
   virtual bool reads_layout(const Value& value) const;
@@ -108,6 +111,27 @@ std::vector<Candidate> candidates_for(const Request& request, const Target& targ
 /// The work does not refer to the request.
 Work work_for(const Request& request, const Target& target, const std::string& candidate,
               const Schedule& schedule);
+
+/// A device whose kernels are the planner's, and whose packed layout is that of split_layout.hpp.
+class PlanningDevice : public Device {
+ public:
+  std::vector<Candidate> propose(const Request& request) override;
+  std::shared_ptr<Kernel> prepare(const Request& request, const Candidate& candidate,
+                                  const Schedule& schedule) override {
+    return load(request, work_for(request, target(), candidate.id, schedule));
+  }
+  Estimate estimate(const Request& request, const Candidate& candidate, const Schedule& schedule,
+                    SymbolValues symbols) override {
+    return work_for(request, target(), candidate.id, schedule).estimate(symbols);
+  }
+  Layout choose_layout(std::span<const Use> uses) override;
+
+ protected:
+  virtual const Target& target() const = 0;
+  virtual std::shared_ptr<Kernel> load(const Request& request, Work work) = 0;
+  /// If so, `propose` plans the first candidate, in order to decline what `prepare` would.
+  virtual bool may_have_too_many_arguments(const Request&) const { return false; }
+};
 
 /// An axis of those `values` that are at most `most`, whose default is the nearest to `usual`.
 Axis axis_of(std::string name, std::vector<int64_t> values, int64_t usual,

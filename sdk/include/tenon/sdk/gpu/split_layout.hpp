@@ -17,6 +17,20 @@ bool splits(const Value& value);
 /// A dense constant's bytes in that layout.
 std::vector<std::byte> split_blocks(const Value& value, const std::byte* blocks);
 
+/// A queue that packs constants in that layout on the host, and writes them.
+class SplittingQueue : public Queue {
+ public:
+  void pack(const Value& value, QuantizedParts<const std::byte> source,
+            const Region& target) override {
+    require(source.data != nullptr, "the constant to be packed is NULL");
+    const std::vector<std::byte> packed = split_blocks(value, source.data);
+    target.require_room(packed.size());
+    if (!packed.empty()) {
+      write(target, packed);
+    }
+  }
+};
+
 /// The tn_address of each array of a value in that layout.
 struct SplitArrays {
   std::string wide;
