@@ -29,7 +29,8 @@ CUtensorMap encode(Context& context, const TensorMap& map, int64_t address, Symb
           : map.element_bytes == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16
                                    : CU_TENSOR_MAP_DATA_TYPE_UINT64,
           map.axes.size(), std::bit_cast<void*>(address), sizes.data(), &strides[1], box.data(),
-          kEveryElement.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, map.element_bytes == 8 ? CU_TENSOR_MAP_SWIZZLE_NONE : CU_TENSOR_MAP_SWIZZLE_128B,
+          kEveryElement.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
+          map.element_bytes == 8 ? CU_TENSOR_MAP_SWIZZLE_NONE : CU_TENSOR_MAP_SWIZZLE_128B,
           CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
       "describing a tensor to TMA");
   return encoded;
@@ -60,11 +61,21 @@ class Parameter {
   void* first_ = bytes_.data();
 };
 
-/// Only a program may have more CTAs than a grid's first axis holds.
-std::array<int64_t, 3> grid_of(const Target& target, const Dispatch& dispatch, int64_t ctas) {
+/// The description of a launch or of a graph's node, with its grid, its CTA and its shared memory.
+template <class Description>
+Description sized_for(const Target& target, const Dispatch& dispatch, int64_t ctas) {
+  // Only a program may have more CTAs than a grid's first axis holds.
   require(ctas <= INT32_MAX || dispatch.name == "program", dispatch.name, " would need ", ctas,
           " CTAs, and a launch has fewer than 2^31");
-  return fold_grid(ctas, target.device.max_cubes);
+  const auto grid = fold_grid(ctas, target.device.max_cubes);
+  Description description{};
+  description.gridDimX = grid[0];
+  description.gridDimY = grid[1];
+  description.gridDimZ = grid[2];
+  description.blockDimX = dispatch.units;
+  description.blockDimY = description.blockDimZ = 1;
+  description.sharedMemBytes = dispatch.shared_bytes;
+  return description;
 }
 
 CUgraphNode add_node(Context& context, CUgraph graph, CUgraphNode previous,
@@ -72,15 +83,9 @@ CUgraphNode add_node(Context& context, CUgraph graph, CUgraphNode previous,
                      SymbolValues symbols) {
   const Driver& driver = context.driver;
   Parameter parameter(context, loaded.dispatch, addresses, symbols);
-  const auto grid = grid_of(context.target, loaded.dispatch, loaded.dispatch.cubes(symbols));
-  CUDA_KERNEL_NODE_PARAMS description{};
+  auto description = sized_for<CUDA_KERNEL_NODE_PARAMS>(context.target, loaded.dispatch,
+                                                        loaded.dispatch.cubes(symbols));
   description.func = loaded.function;
-  description.gridDimX = grid[0];
-  description.gridDimY = grid[1];
-  description.gridDimZ = grid[2];
-  description.blockDimX = loaded.dispatch.units;
-  description.blockDimY = description.blockDimZ = 1;
-  description.sharedMemBytes = loaded.dispatch.shared_bytes;
   description.kernelParams = parameter.list();
 
   const bool overlaps =
@@ -128,44 +133,16 @@ bool LoadedDispatch::launch(Context& context, const Addresses& addresses, Symbol
   if (ctas == 0) {
     return false;
   }
-  const auto grid = grid_of(context.target, dispatch, ctas);
   CUlaunchAttribute early{};
   early.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
   early.value.programmaticStreamSerializationAllowed = 1;
-  CUlaunchConfig config{};
-  config.gridDimX = grid[0];
-  config.gridDimY = grid[1];
-  config.gridDimZ = grid[2];
-  config.blockDimX = dispatch.units;
-  config.blockDimY = config.blockDimZ = 1;
-  config.sharedMemBytes = dispatch.shared_bytes;
+  auto config = sized_for<CUlaunchConfig>(context.target, dispatch, ctas);
   config.hStream = stream;
   config.attrs = &early;
   config.numAttrs = overlaps && context.target.tier == kHopper ? 1 : 0;
   Parameter parameter(context, dispatch, addresses, symbols);
   context.check(context.driver.launch(&config, function, parameter.list(), nullptr), dispatch.name);
   return true;
-}
-
-DeviceKernel::DeviceKernel(Context& context, Work work) {
-  std::vector<LoadedDispatch> loaded;
-  for (Dispatch& dispatch : work.dispatches) {
-    loaded.emplace_back(context, std::move(dispatch));
-  }
-  dispatch_count = loaded.size();
-  scratch_bytes = work.scratch_bytes;
-  persistent_bytes = work.persistent_bytes;
-  dispatches_ = std::make_shared<const std::vector<LoadedDispatch>>(std::move(loaded));
-}
-
-std::shared_ptr<Binding> DeviceKernel::bind(std::span<const Tensor> operands, const Region& scratch,
-                                            const Region& persistent) const {
-  auto binding = std::make_shared<DeviceBinding>();
-  binding->dispatches = dispatches_;
-  for (const LoadedDispatch& loaded : *dispatches_) {
-    binding->addresses.push_back(loaded.find(operands, scratch, persistent));
-  }
-  return binding;
 }
 
 Graph::Graph(Context& context, const std::vector<Launch>& launches)
@@ -175,11 +152,9 @@ Graph::Graph(Context& context, const std::vector<Launch>& launches)
   context.check(context.driver.create_graph(graph.place(), 0), "creating a graph");
   CUgraphNode last = nullptr;
   for (const Launch& each : launches) {
-    const auto& binding = static_cast<const DeviceBinding&>(*each.binding);
-    for (size_t i = 0; i < binding.addresses.size(); ++i) {
-      if (const LoadedDispatch& loaded = (*binding.dispatches)[i];
-          loaded.dispatch.cubes(each.symbols) > 0) {
-        last = add_node(context, graph.get(), last, loaded, binding.addresses[i], each.symbols);
+    for (const auto& [loaded, addresses] : static_cast<const DeviceBinding&>(*each.binding).calls) {
+      if (loaded.dispatch.cubes(each.symbols) > 0) {
+        last = add_node(context, graph.get(), last, loaded, addresses, each.symbols);
       }
     }
   }

@@ -1,6 +1,8 @@
 // Dispatches on the device: loaded, bound to memory, and launched one by one or as a graph.
 #pragma once
 
+#include <utility>
+
 #include "driver/context.hpp"
 
 namespace tenon::cuda {
@@ -24,22 +26,29 @@ struct LoadedDispatch {
   Dispatch dispatch;  // without its source
 };
 
-using Dispatches = std::shared_ptr<const std::vector<LoadedDispatch>>;
-
-class DeviceKernel : public Kernel {
- public:
-  DeviceKernel(Context& context, Work work);
-
-  std::shared_ptr<Binding> bind(std::span<const Tensor> operands, const Region& scratch,
-                                const Region& persistent) const override;
-
- private:
-  Dispatches dispatches_;
+struct DeviceBinding : Binding {
+  std::vector<std::pair<const LoadedDispatch&, Addresses>> calls;
 };
 
-struct DeviceBinding : Binding {
-  Dispatches dispatches;
-  std::vector<Addresses> addresses;  // of each
+class DeviceKernel : public WorkKernel {
+ public:
+  DeviceKernel(Context& context, Work planned) : WorkKernel(std::move(planned)) {
+    for (Dispatch& dispatch : std::exchange(work.dispatches, {})) {
+      loaded_.emplace_back(context, std::move(dispatch));
+    }
+  }
+
+  std::shared_ptr<Binding> bind(std::span<const Tensor> operands, const Region& scratch,
+                                const Region& persistent) const override {
+    auto binding = std::make_shared<DeviceBinding>();
+    for (const LoadedDispatch& each : loaded_) {
+      binding->calls.emplace_back(each, each.find(operands, scratch, persistent));
+    }
+    return binding;
+  }
+
+ private:
+  std::vector<LoadedDispatch> loaded_;
 };
 
 /// A CUDA graph. On Hopper each of its kernels may start before the one before it has ended.

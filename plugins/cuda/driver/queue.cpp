@@ -78,11 +78,9 @@ class StreamQueue : public Queue {
   /// The first kernel waits for all earlier work, which may still be writing its constants.
   void launch(const std::shared_ptr<Binding>& binding, SymbolValues symbols) override {
     const Submission submission(stream_, Current::kOnlyLaunches);
-    const auto& bound = static_cast<const DeviceBinding&>(*binding);
     bool overlaps = false;
-    for (size_t i = 0; i < bound.addresses.size(); ++i) {
-      const LoadedDispatch& loaded = (*bound.dispatches)[i];
-      overlaps |= loaded.launch(context_, bound.addresses[i], symbols, stream_.get(), overlaps);
+    for (const auto& [loaded, addresses] : static_cast<const DeviceBinding&>(*binding).calls) {
+      overlaps |= loaded.launch(context_, addresses, symbols, stream_.get(), overlaps);
     }
   }
 

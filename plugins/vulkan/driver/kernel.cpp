@@ -15,50 +15,34 @@ constexpr double kWorkOfALaunch = 1e5;
 
 }  // namespace
 
-PipelineKernel::PipelineKernel(Gpu& gpu, const Request& request, gpu::Work work)
-    : hardware_(gpu.context.hardware) {
+PipelineKernel::PipelineKernel(Gpu& gpu, Request planned_request, Work planned)
+    : WorkKernel(std::move(planned)),
+      hardware(gpu.context.hardware),
+      request(std::move(planned_request)) {
   gpu.context.require_alive();
-  dispatch_count = work.dispatches.size();
-  scratch_bytes = work.scratch_bytes;
-  persistent_bytes = work.persistent_bytes;
-  std::vector<std::shared_ptr<const Pipeline>> pipelines;
-  for (gpu::Dispatch& dispatch : work.dispatches) {
-    pipelines.push_back(gpu.pipelines.get(Shader(dispatch, hardware_.target)));
+  for (Dispatch& dispatch : work.dispatches) {
+    pipelines.push_back(gpu.pipelines.get(Shader(dispatch, hardware.target)));
     std::string().swap(dispatch.head);
     std::string().swap(dispatch.body);
   }
-  steps_ = std::make_shared<const Steps>(Steps{request, std::move(work), std::move(pipelines)});
 }
 
 std::shared_ptr<Binding> PipelineKernel::bind(std::span<const Tensor> operands,
                                               const Region& scratch,
                                               const Region& persistent) const {
-  return std::make_shared<BoundKernel>(hardware_, steps_, operands, scratch, persistent);
-}
-
-BoundKernel::BoundKernel(const Hardware& hardware, std::shared_ptr<const Steps> steps,
-                         std::span<const Tensor> operands, Region scratch, Region persistent)
-    : hardware_(hardware),
-      steps_(std::move(steps)),
-      operands_(operands.begin(), operands.end()),
-      scratch_(std::move(scratch)),
-      persistent_(std::move(persistent)) {}
-
-uint64_t BoundKernel::address_at(gpu::Place place) const {
-  return address_of(place.find(operands_, scratch_, persistent_));
+  return std::make_shared<BoundKernel>(shared_from_this(), operands, scratch, persistent);
 }
 
 /// All of the operand or the workspace that the address lies in.
 Touch BoundKernel::touch_of(const gpu::Address& address, SymbolValues symbols) const {
-  using gpu::Part;
   const Part part = address.place.part;
   const uint64_t start = address_at({part, address.place.operand});
   if (part == Part::Scratch || part == Part::Persistent) {
-    const gpu::Work& work = steps_->work;
+    const gpu::Work& work = kernel_->work;
     return {start, start + (part == Part::Scratch ? work.scratch_bytes : work.persistent_bytes),
             address.written};
   }
-  const Value& value = steps_->request.values[address.place.operand];
+  const Value& value = kernel_->request.values[address.place.operand];
   if (part == Part::TensorScale) {
     return {start, start + type_bytes(value.scheme->tensor_scale_type), address.written};
   }
@@ -67,8 +51,8 @@ Touch BoundKernel::touch_of(const gpu::Address& address, SymbolValues symbols) c
 }
 
 void BoundKernel::record(Recorder& recorder, SymbolValues symbols) const {
-  for (size_t step = 0; step < steps_->pipelines.size(); ++step) {
-    const gpu::Dispatch& dispatch = steps_->work.dispatches[step];
+  for (size_t step = 0; step < kernel_->pipelines.size(); ++step) {
+    const gpu::Dispatch& dispatch = kernel_->work.dispatches[step];
     const int64_t workgroups = dispatch.cubes(symbols);
     if (workgroups == 0) {
       continue;
@@ -87,12 +71,12 @@ void BoundKernel::record(Recorder& recorder, SymbolValues symbols) const {
 
     // The parts of a grid need no order among themselves. One with fewer workgroups than the device
     // has compute units takes as long as one that fills it.
-    const SubmissionLimit& limit = hardware_.submission;
+    const SubmissionLimit& limit = kernel_->hardware.submission;
     const double workgroup_cost =
-        work_of(steps_->request, dispatch, symbols) / static_cast<double>(workgroups);
+        work_of(kernel_->request, dispatch, symbols) / static_cast<double>(workgroups);
     const auto most_workgroups = static_cast<int64_t>(std::clamp(
         std::floor(limit.work / workgroup_cost), static_cast<double>(limit.compute_units),
-        static_cast<double>(hardware_.target.device.max_cubes[0])));
+        static_cast<double>(kernel_->hardware.target.device.max_cubes[0])));
     for (int64_t first = 0; first < workgroups; first += most_workgroups) {
       const int64_t count = std::min(workgroups - first, most_workgroups);
       Commands& commands = recorder.room_for(
@@ -101,7 +85,7 @@ void BoundKernel::record(Recorder& recorder, SymbolValues symbols) const {
       if (first == 0 || commands.count == 0) {
         commands.touch(std::span(touches).first(addresses));
       }
-      commands.dispatch(steps_->pipelines[step]->get(),
+      commands.dispatch(kernel_->pipelines[step]->get(),
                         std::span(arguments).first(dispatch.argument_bytes()), first, count);
       ++recorder.dispatches;
     }

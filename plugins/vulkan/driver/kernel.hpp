@@ -7,40 +7,38 @@
 
 namespace tenon::vulkan {
 
-/// What a kernel and its bindings share.
-struct Steps {
-  Request request;
-  gpu::Work work;
-  std::vector<std::shared_ptr<const Pipeline>> pipelines;
-};
-
-class PipelineKernel : public Kernel {
+class PipelineKernel : public WorkKernel, public std::enable_shared_from_this<PipelineKernel> {
  public:
-  PipelineKernel(Gpu& gpu, const Request& request, gpu::Work work);
+  PipelineKernel(Gpu& gpu, Request planned_request, Work planned);
 
   std::shared_ptr<Binding> bind(std::span<const Tensor> operands, const Region& scratch,
                                 const Region& persistent) const override;
 
- private:
-  const Hardware& hardware_;
-  std::shared_ptr<const Steps> steps_;
+  const Hardware& hardware;
+  Request request;
+  std::vector<std::shared_ptr<const Pipeline>> pipelines;  // of each dispatch
 };
 
-/// It keeps its buffers.
+/// It keeps its kernel and its buffers.
 class BoundKernel : public Binding {
  public:
-  BoundKernel(const Hardware& hardware, std::shared_ptr<const Steps> steps,
-              std::span<const Tensor> operands, Region scratch, Region persistent);
+  BoundKernel(std::shared_ptr<const PipelineKernel> kernel, std::span<const Tensor> operands,
+              Region scratch, Region persistent)
+      : kernel_(std::move(kernel)),
+        operands_(operands.begin(), operands.end()),
+        scratch_(std::move(scratch)),
+        persistent_(std::move(persistent)) {}
 
   void record(Recorder& recorder, SymbolValues symbols) const;
-  bool has_persistent_memory() const { return steps_->work.persistent_bytes > 0; }
+  bool has_persistent_memory() const { return kernel_->persistent_bytes > 0; }
 
  private:
-  uint64_t address_at(gpu::Place place) const;
-  Touch touch_of(const gpu::Address& address, SymbolValues symbols) const;
+  uint64_t address_at(Place place) const {
+    return address_of(place.find(operands_, scratch_, persistent_));
+  }
+  Touch touch_of(const Address& address, SymbolValues symbols) const;
 
-  const Hardware& hardware_;
-  std::shared_ptr<const Steps> steps_;
+  std::shared_ptr<const PipelineKernel> kernel_;
   std::vector<Tensor> operands_;
   Region scratch_;
   Region persistent_;

@@ -264,7 +264,8 @@ TEST_F(CudaDriver, ThePageCacheIsFreeOnlyOnUnifiedMemory) {
 }
 
 TEST_F(CudaDriver, ALaunchLeavesTheCaptureModeAlone) {
-  const std::shared_ptr<Binding> binding = DeviceKernel(*context, {{numbered(0)}}).bind({}, {}, {});
+  const DeviceKernel kernel(*context, {{numbered(0)}});
+  const std::shared_ptr<Binding> binding = kernel.bind({}, {}, {});
   const std::shared_ptr<Queue> queue = make_queue(*context);
   stand_in.mode_exchanges = 0;
   queue->launch(binding, {});

@@ -89,8 +89,9 @@ class Driver : public testing::Test {
   std::shared_ptr<Binding> bound(gpu::Dispatch dispatch, int64_t persistent_bytes = 0) {
     Request request;
     request.values = {Value::dense(TENON_TYPE_I32, {1})};
-    const PipelineKernel kernel(*gpu, request, {{std::move(dispatch)}, 0, persistent_bytes});
-    return kernel.bind(std::array{Tensor{counter, {}, {}}}, {}, {});
+    const auto kernel = std::make_shared<PipelineKernel>(
+        *gpu, request, Work{{std::move(dispatch)}, 0, persistent_bytes});
+    return kernel->bind(std::array{Tensor{counter, {}, {}}}, {}, {});
   }
 
   int32_t count() {

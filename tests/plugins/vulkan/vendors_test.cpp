@@ -117,10 +117,10 @@ class Vendors : public testing::Test {
     request.values.assign(3, Value::dense(TENON_TYPE_F32, {4096, 4096}));
     request.nodes = {{TENON_OP_MATMUL, {0, 1}, {2}}};
     const Candidate first = gpu::candidates_for(request, real->target).at(0);
-    const PipelineKernel kernel(
+    const auto kernel = std::make_shared<PipelineKernel>(
         *gpu, request, gpu::work_for(request, real->target, first.id, first.default_schedule()));
     real->submission = describe(identity)->submission;
-    return Recording(*gpu, {{kernel.bind(std::array<Tensor, 3>{}, {}, {}), {}}}).parts().size();
+    return Recording(*gpu, {{kernel->bind(std::array<Tensor, 3>{}, {}, {}), {}}}).parts().size();
   }
 
   const TenonHost services = sized<TenonHost>();
