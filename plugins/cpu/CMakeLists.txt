@@ -4,7 +4,7 @@ target_include_directories(tenon_cpu_threads PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}
 target_link_libraries(tenon_cpu_threads PUBLIC Threads::Threads)
 
 file(GLOB operations CONFIGURE_DEPENDS ops/*.cpp)
-tenon_add_plugin(cpu buffer.cpp plugin.cpp queue.cpp tiers.cpp ${operations})
+tenon_add_plugin(cpu plugin.cpp tiers.cpp ${operations})
 target_link_libraries(tenon_cpu PRIVATE tenon_cpu_threads)
 # Scratch memory and registers hold whichever type the step at hand needs.
 target_compile_options(tenon_cpu PRIVATE -fno-strict-aliasing)

@@ -2,11 +2,9 @@
 #include <algorithm>
 
 #include "buffer.hpp"
-#include "ops/catalog.hpp"
 #include "processors.hpp"
 #include "queue.hpp"
 #include "tenon/sdk/interpreter.hpp"
-#include "tiers.hpp"
 
 namespace tenon::cpu {
 namespace {
@@ -84,7 +82,7 @@ class Device : public sdk::Device {
 
   std::shared_ptr<sdk::Queue> create_queue() override {
     health_.check();
-    return make_queue(machine_, health_);
+    return std::make_shared<Queue>(machine_, health_);
   }
 
   std::vector<sdk::Candidate> propose(const sdk::Request& request) override {

@@ -23,4 +23,8 @@ std::string processor_name();
 /// The machine's memory, within the limits of the process's control groups.
 uint64_t usable_memory_bytes(const std::string& root = "");
 
+struct Tier;
+/// The best tier that the processor runs, and that is no higher than the one named `cap`.
+Tier choose_tier(const std::optional<std::string>& cap);
+
 }  // namespace tenon::cpu

@@ -52,13 +52,6 @@ class BlockedSignals {
 
 }  // namespace
 
-DefaultFloatMode::DefaultFloatMode() {
-  std::fegetenv(&saved_);
-  std::fesetenv(FE_DFL_ENV);
-}
-
-DefaultFloatMode::~DefaultFloatMode() { std::fesetenv(&saved_); }
-
 ThreadPool::ThreadPool(int threads) : shares_(threads) {
   const BlockedSignals blocked;
   try {

@@ -20,10 +20,13 @@ namespace tenon::cpu {
 /// While it lives, the thread rounds to nearest, keeps subnormals and traps nothing.
 class DefaultFloatMode {
  public:
-  DefaultFloatMode();
+  DefaultFloatMode() {
+    std::fegetenv(&saved_);
+    std::fesetenv(FE_DFL_ENV);
+  }
   DefaultFloatMode(const DefaultFloatMode&) = delete;
   DefaultFloatMode& operator=(const DefaultFloatMode&) = delete;
-  ~DefaultFloatMode();
+  ~DefaultFloatMode() { std::fesetenv(&saved_); }
 
  private:
   std::fenv_t saved_{};

@@ -1,5 +1,4 @@
-#include "tiers.hpp"
-
+// Chooses the instruction set that kernels use.
 #if defined(__x86_64__)
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -7,6 +6,8 @@
 
 #include <array>
 
+#include "kernels/tier.hpp"
+#include "processors.hpp"
 #include "tenon/sdk/error.hpp"
 
 namespace tenon::cpu {

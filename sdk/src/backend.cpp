@@ -16,22 +16,6 @@ std::string in_lower_case(std::string letters) {
 
 Host::Host(const TenonHost* host) : host_(read_sized(host)) {}
 
-void Host::log(TenonLogLevel level, const std::string& message) const {
-  host_.log(host_.context, level, message.c_str());
-}
-
-void Host::set_error(const char* message) const { host_.set_error(host_.context, message); }
-
-std::optional<std::string> Host::setting(const char* name) const {
-  const char* value = host_.setting != nullptr ? host_.setting(host_.context, name) : nullptr;
-  return value != nullptr ? std::optional<std::string>(value) : std::nullopt;
-}
-
-std::optional<std::string> Host::word_setting(const char* name) const {
-  const std::optional<std::string> value = setting(name);
-  return value ? in_lower_case(*value) : value;
-}
-
 std::optional<int64_t> Host::integer_setting(const char* name) const {
   const std::optional<std::string> value = setting(name);
   if (!value) {

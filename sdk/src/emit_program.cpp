@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "dialects.hpp"
-#include "emit_instruction.hpp"
 #include "tenon/sdk/error.hpp"
 
 namespace tenon::sdk {

@@ -7,10 +7,6 @@
 
 namespace tenon::sdk {
 
-Expression Expression::identity(TenonType type) {
-  return {{{.opcode = TENON_IR_INPUT, .type = compute_type(type)}}, {0}};
-}
-
 Expression Expression::from_abi(const TenonExpression* expression) {
   require(expression != nullptr, "an expression is missing");
   const TenonExpression source = read_sized(expression);
@@ -23,10 +19,6 @@ Expression Expression::from_abi(const TenonExpression* expression) {
   copy.results.assign(source.results, source.results + source.result_count);
   copy.table.assign(source.table, source.table + source.table_count);
   return copy;
-}
-
-bool Expression::uses(TenonOpcode opcode) const {
-  return std::ranges::find(instructions, opcode, &Instruction::opcode) != instructions.end();
 }
 
 TenonType Term::type() const { return builder->instructions()[index].type; }

@@ -112,10 +112,6 @@ void CubeSchedule::validate() const {
   check("the vector width", vector_width, 4);
 }
 
-int64_t CubeSchedule::cubes(int64_t count) const {
-  return std::max<int64_t>(divide_up(count, cube_size * items * vector_width), 1);
-}
-
 Dim count_of(const Node& program) {
   return {program.integer(TENON_ATTRIBUTE_COUNT),
           program.integer(TENON_ATTRIBUTE_COUNT_SYMBOL) - 1};

@@ -121,32 +121,11 @@ std::pair<int64_t, int64_t> Value::byte_range(SymbolValues values, bool scales) 
   return {first * bytes, (last / (scheme ? scheme->block : 1) + 1) * bytes};
 }
 
-int64_t Node::integer(TenonAttributeKey key) const {
-  const auto found = attributes.find(key);
-  return found == attributes.end() ? 0 : found->second.integer;
-}
-
-double Node::real(TenonAttributeKey key) const {
-  const auto found = attributes.find(key);
-  return found == attributes.end() ? 0 : found->second.real;
-}
-
 bool Node::operator==(const Node& other) const {
   return op == other.op && inputs == other.inputs && outputs == other.outputs &&
          attributes == other.attributes && expression == other.expression &&
          (source && other.source ? *source == *other.source : source == other.source);
 }
-
-size_t Request::operand_count() const {
-  return std::ranges::find_if(values, &Value::internal) - values.begin();
-}
-
-bool Request::writes(int32_t value) const {
-  return std::ranges::any_of(
-      nodes, [&](const Node& node) { return std::ranges::count(node.outputs, value) > 0; });
-}
-
-int64_t Request::smallest(Dim dim) const { return -largest({-dim.factor, dim.symbol}); }
 
 int64_t Request::largest(Dim dim) const {
   if (dim.constant()) {
@@ -154,10 +133,6 @@ int64_t Request::largest(Dim dim) const {
   }
   const Symbol& symbol = symbols[dim.symbol];
   return dim.factor * (dim.factor < 0 ? symbol.minimum : symbol.maximum);
-}
-
-int64_t Request::divisor(Dim dim) const {
-  return std::abs(dim.factor) * (dim.constant() ? 1 : symbols[dim.symbol].divisor);
 }
 
 int64_t Request::row_alignment(const Value& value) const {

@@ -1,4 +1,6 @@
 // Requests and candidates, to and from the ABI's structs.
+#include <algorithm>
+
 #include "tenon/sdk/error.hpp"
 #include "tenon/sdk/program.hpp"
 #include "tenon/sdk/sized.hpp"
@@ -8,13 +10,18 @@ namespace {
 
 bool has_expression(TenonOp op) { return op == TENON_OP_MAP || op == TENON_OP_PROGRAM; }
 
+/// `convert(element)` for each of the elements.
+template <class Range, class Convert>
+auto converted(const Range& elements, Convert convert) {
+  std::vector<decltype(convert(*std::begin(elements)))> results;
+  results.reserve(std::size(elements));
+  std::ranges::transform(elements, std::back_inserter(results), convert);
+  return results;
+}
+
 std::vector<Dim> read_dims(const TenonDim* dims, uint32_t count) {
-  std::vector<Dim> copy;
-  copy.reserve(count);
-  for (const TenonDim& dim : std::span(dims, count)) {
-    copy.emplace_back(dim.factor, dim.symbol);
-  }
-  return copy;
+  return converted(std::span(dims, count),
+                   [](TenonDim dim) { return Dim(dim.factor, dim.symbol); });
 }
 
 Node read_node(const TenonNode& source) {
@@ -126,12 +133,7 @@ const TenonScheme* AbiRequest::convert(const Scheme& scheme) {
 }
 
 const TenonDim* AbiRequest::convert(const std::vector<Dim>& dims) {
-  std::vector<TenonDim> converted;
-  converted.reserve(dims.size());
-  for (const Dim dim : dims) {
-    converted.push_back({dim.factor, dim.symbol});
-  }
-  return keep(std::move(converted));
+  return keep(converted(dims, [](Dim dim) { return TenonDim{dim.factor, dim.symbol}; }));
 }
 
 TenonValue AbiRequest::convert(const Value& value) {
@@ -173,18 +175,11 @@ TenonNode AbiRequest::convert(const Node& node) {
 }
 
 AbiRequest::AbiRequest(const Request& request, uint32_t abi_minor) {
-  std::vector<TenonSymbol> symbols;
-  std::vector<TenonValue> values;
-  std::vector<TenonNode> nodes;
-  for (const Symbol& symbol : request.symbols) {
-    symbols.push_back({sizeof(TenonSymbol), 0, symbol.minimum, symbol.maximum, symbol.divisor});
-  }
-  for (const Value& value : request.values) {
-    values.push_back(convert(value));
-  }
-  for (const Node& node : request.nodes) {
-    nodes.push_back(convert(node));
-  }
+  auto symbols = converted(request.symbols, [](const Symbol& symbol) {
+    return TenonSymbol{sizeof(TenonSymbol), 0, symbol.minimum, symbol.maximum, symbol.divisor};
+  });
+  auto values = converted(request.values, [this](const Value& value) { return convert(value); });
+  auto nodes = converted(request.nodes, [this](const Node& node) { return convert(node); });
   request_ = {sizeof(TenonRequest),      request.precision,   keep(std::move(symbols)),
               count_of(request.symbols), sizeof(TenonSymbol), keep(std::move(values)),
               count_of(request.values),  sizeof(TenonValue),  keep(std::move(nodes)),

@@ -112,7 +112,7 @@ def test_the_plugin_and_the_emulator_compile_with_the_prototypes_of_rocm_7(tmp_p
         )
     version = tmp_path / "hip/hip_version.h"
     version.write_text(re.sub(r"MAJOR \d+", "MAJOR 7", version.read_text()))
-    sources = ["plugins/hip/platform/amd.cpp", "plugins/hip/driver/modules.cpp"]
+    sources = ["plugins/hip/platform/amd.cpp", "plugins/hip/driver/context.cpp"]
     sources += ["tests/plugins/hip/emulator/compiler.cpp"]
     unit = "".join(f'#include "{SOURCE / name}"\n' for name in sources)
     # An overload in place of the emulator's definition would make this ambiguous.

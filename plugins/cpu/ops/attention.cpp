@@ -1,7 +1,5 @@
 #include "ops/attention.hpp"
 
-#include "ops/catalog.hpp"
-
 namespace tenon::cpu {
 namespace {
 
@@ -38,11 +36,6 @@ Range AttentionLaunch::visible_keys(int64_t batch, int64_t query) const {
   return {first, (shape_.causal ? next : length) - first};
 }
 
-Range AttentionLaunch::next_tile(Range range) const {
-  const int64_t in_page = keys_.size(1) - range.first % keys_.size(1);
-  return {range.first, std::min({range.count, kKeyTile, in_page})};
-}
-
 int64_t AttentionLaunch::offset(const View& view, int64_t batch, int64_t key, int64_t group) const {
   int64_t page = batch;
   if (pages_ != nullptr) {
@@ -52,24 +45,6 @@ int64_t AttentionLaunch::offset(const View& view, int64_t batch, int64_t key, in
     key %= view.size(1);
   }
   return page * view.stride(0) + key * view.stride(1) + group * view.stride(2);
-}
-
-void AttentionLaunch::prefetch_query(const Query& query) const {
-  queries_.prefetch({row_of(query) * shape_.key_size, shape_.key_size});
-}
-
-void AttentionLaunch::prefetch_output(const Query& query) const {
-  output_.prefetch({row_of(query) * shape_.value_size, shape_.value_size});
-}
-
-void AttentionLaunch::read_query(const Query& query, float* target) const {
-  queries_.read({row_of(query) * shape_.key_size, shape_.key_size}, target);
-  frame_.tier.rows.normalize(target, shape_.key_size, 0, shape_.scale, nullptr, nullptr);
-}
-
-void AttentionLaunch::read_mask(const Query& query, Range tile, float* target) const {
-  const int64_t row = (query.batch * shape_.heads + query.head) * query_count() + query.number;
-  mask_->read({row * mask_->size(3) + tile.first, tile.count}, target);
 }
 
 void AttentionLaunch::read_tile(const View& view, int64_t offset, int64_t count, float* target,

@@ -53,15 +53,28 @@ class AttentionLaunch {
   /// Its ends never fall as `query` rises.
   Range visible_keys(int64_t batch, int64_t query) const;
   /// The first keys of `range`: at most kKeyTile, and within one page.
-  Range next_tile(Range range) const;
+  Range next_tile(Range range) const {
+    const int64_t in_page = keys_.size(1) - range.first % keys_.size(1);
+    return {range.first, std::min({range.count, kKeyTile, in_page})};
+  }
   /// Where a key's row of one group starts, in `keys()` or `values()`.
   int64_t offset(const View& view, int64_t batch, int64_t key, int64_t group) const;
 
-  void prefetch_query(const Query& query) const;
-  void prefetch_output(const Query& query) const;
+  void prefetch_query(const Query& query) const {
+    queries_.prefetch({row_of(query) * shape_.key_size, shape_.key_size});
+  }
+  void prefetch_output(const Query& query) const {
+    output_.prefetch({row_of(query) * shape_.value_size, shape_.value_size});
+  }
   /// Includes the scale.
-  void read_query(const Query& query, float* target) const;
-  void read_mask(const Query& query, Range tile, float* target) const;
+  void read_query(const Query& query, float* target) const {
+    queries_.read({row_of(query) * shape_.key_size, shape_.key_size}, target);
+    frame_.tier.rows.normalize(target, shape_.key_size, 0, shape_.scale, nullptr, nullptr);
+  }
+  void read_mask(const Query& query, Range tile, float* target) const {
+    const int64_t row = (query.batch * shape_.heads + query.head) * query_count() + query.number;
+    mask_->read({row * mask_->size(3) + tile.first, tile.count}, target);
+  }
   /// Reads the rows of a tile of `keys()` or `values()`, `stride` floats apart.
   void read_tile(const View& view, int64_t offset, int64_t count, float* target,
                  int64_t stride) const;

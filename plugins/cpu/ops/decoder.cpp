@@ -1,15 +1,9 @@
-#include "ops/decoder.hpp"
-
 #include <cstring>
+
+#include "ops/view.hpp"
 
 namespace tenon::cpu {
 namespace {
-
-float scale_at(TenonType type, const std::byte* scales, int64_t number) {
-  return type == TENON_TYPE_NONE
-             ? 1
-             : sdk::load_element(type, scales + number * sdk::type_bytes(type)).real();
-}
 
 template <int64_t kBytes>
 void collect(const std::byte* const* blocks, const int32_t* offsets, int64_t count,
@@ -28,9 +22,6 @@ struct Decoder::Tile {
   const std::byte* blocks[kTile];
   float tensor_scale;
 };
-
-Decoder::Decoder(const Tier& tier, const sdk::Scheme& scheme)
-    : tier_(tier), scheme_(scheme), program_(tier, scheme.decoder) {}
 
 void Decoder::decode(const Tile& tile, int64_t count, float* target) const {
   const auto fetch = [&](const sdk::Instruction& source, const void* a,
@@ -64,12 +55,12 @@ void Decoder::decode(const Tile& tile, int64_t count, float* target) const {
 void Decoder::read_plain(sdk::QuantizedParts<const std::byte> source, int64_t offset,
                          int64_t stride, int64_t count, float* target) const {
   Tile tile;
-  tile.tensor_scale = scale_at(scheme_.tensor_scale_type, source.tensor_scale, 0);
+  tile.tensor_scale = sdk::scale_at(scheme_.tensor_scale_type, source.tensor_scale, 0);
   for_pieces({0, count}, program_.tile(), [&](Range piece) {
     for (int64_t i = 0; i < piece.count;) {
       const int64_t place = offset + (piece.first + i) * stride;
       const int64_t block = place / scheme_.block;
-      const float scale = scale_at(scheme_.scale_type, source.scales, block);
+      const float scale = sdk::scale_at(scheme_.scale_type, source.scales, block);
       for (int64_t number = place % scheme_.block; number < scheme_.block && i < piece.count;
            number += stride, ++i) {
         tile.numbers[i] = static_cast<int32_t>(number);

@@ -1,5 +1,5 @@
 // GATHER, SCATTER and DEQUANTIZE: copies from one view to another.
-#include "ops/catalog.hpp"
+#include "ops/operation.hpp"
 
 namespace tenon::cpu {
 namespace {

@@ -1,5 +1,5 @@
 // PROGRAM, through the SDK's interpreter. Each thread takes whole cubes.
-#include "ops/catalog.hpp"
+#include "ops/operation.hpp"
 #include "tenon/sdk/interpreter.hpp"
 
 namespace tenon::cpu {

@@ -1,6 +1,5 @@
 #include <cstring>
 
-#include "ops/catalog.hpp"
 #include "ops/stages.hpp"
 
 namespace tenon::cpu {
@@ -49,10 +48,6 @@ class Map : public Operation {
 };
 
 }  // namespace
-
-std::optional<MapStage> MapStage::of(const Tier& tier, const sdk::Node* node) {
-  return node != nullptr ? std::optional<MapStage>(std::in_place, tier, *node) : std::nullopt;
-}
 
 void MapStage::run(const Frame& frame, Range elements, std::span<const Passed> inputs,
                    Passed kept) const {

@@ -3,7 +3,6 @@
 #include <numeric>
 #include <ranges>
 
-#include "ops/catalog.hpp"
 #include "ops/product.hpp"
 
 namespace tenon::cpu {

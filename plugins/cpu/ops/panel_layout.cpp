@@ -118,22 +118,6 @@ std::optional<PanelLayout> PanelLayout::of_constant(const Tier& tier, const sdk:
   return PanelLayout(*format, value.at({}).count(value.rank() - 2), value.size(-2).factor, depth);
 }
 
-bool PanelLayout::has_tensor_scale() const {
-  return format_.scaled() && format_.scheme->tensor_scale_type != TENON_TYPE_NONE;
-}
-
-int64_t PanelLayout::units_offset(int64_t panel) const {
-  return panel * steps_ * units_in_step_ * format_.unit_bytes * kPanel;
-}
-
-int64_t PanelLayout::extras_offset(int64_t panel) const {
-  return units_offset(panel_count()) + panel * blocks_ * format_.extra_bytes * kPanel;
-}
-
-int64_t PanelLayout::bytes() const {
-  return extras_offset(panel_count()) + (has_tensor_scale() ? int64_t{sizeof(float)} : 0);
-}
-
 int64_t PanelLayout::plain_bytes() const {
   if (format_.scheme == nullptr) {
     return matrices_ * rows_ * depth_ * format_.step_bytes;

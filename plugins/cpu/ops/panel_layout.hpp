@@ -53,7 +53,9 @@ class PanelLayout {
   int64_t unit_bytes(int64_t depth) const {
     return depth / format_.step * units_in_step_ * format_.unit_bytes * kPanel;
   }
-  int64_t bytes() const;
+  int64_t bytes() const {
+    return extras_offset(panel_count()) + (has_tensor_scale() ? int64_t{sizeof(float)} : 0);
+  }
   int64_t plain_bytes() const;
 
   /// Rows and panels are numbered through all the matrices.
@@ -76,9 +78,15 @@ class PanelLayout {
   float tensor_scale(const std::byte* packed) const;
 
  private:
-  bool has_tensor_scale() const;
-  int64_t units_offset(int64_t panel) const;
-  int64_t extras_offset(int64_t panel) const;
+  bool has_tensor_scale() const {
+    return format_.scaled() && format_.scheme->tensor_scale_type != TENON_TYPE_NONE;
+  }
+  int64_t units_offset(int64_t panel) const {
+    return panel * steps_ * units_in_step_ * format_.unit_bytes * kPanel;
+  }
+  int64_t extras_offset(int64_t panel) const {
+    return units_offset(panel_count()) + panel * blocks_ * format_.extra_bytes * kPanel;
+  }
   void pack_row(const std::byte* source, const std::byte* scales, std::byte* units,
                 std::byte* extras) const;
 

@@ -2,8 +2,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "ops/catalog.hpp"
-#include "tenon/sdk/quantize_rule.hpp"
+#include "ops/operation.hpp"
 
 namespace tenon::cpu {
 namespace {

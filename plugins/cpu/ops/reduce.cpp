@@ -3,7 +3,6 @@
 #include <cmath>
 #include <limits>
 
-#include "ops/catalog.hpp"
 #include "ops/stages.hpp"
 
 namespace tenon::cpu {

@@ -1,4 +1,3 @@
-#include "ops/catalog.hpp"
 #include "ops/stages.hpp"
 
 namespace tenon::cpu {

@@ -1,7 +1,6 @@
 // Norms and softmax: a thread holds a whole row as floats, between the MAPs of a RowForm.
 #include <cmath>
 
-#include "ops/catalog.hpp"
 #include "ops/stages.hpp"
 
 namespace tenon::cpu {

@@ -17,7 +17,9 @@ class MapStage {
       : node_(node), program_(tier, node.expression) {}
 
   /// Empty for a null node.
-  static std::optional<MapStage> of(const Tier& tier, const sdk::Node* node);
+  static std::optional<MapStage> of(const Tier& tier, const sdk::Node* node) {
+    return node != nullptr ? std::optional<MapStage>(std::in_place, tier, *node) : std::nullopt;
+  }
 
   /// Stores each output that is an operand, and copies the one that `kept` names there. `kept` may
   /// share its memory with one of `inputs`.

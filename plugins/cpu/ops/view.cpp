@@ -50,12 +50,6 @@ void View::resize(sdk::SymbolValues symbols) {
   merged_ = merge_axes(geometry_);
 }
 
-bool View::scattered() const {
-  constexpr int64_t kCacheLine = 64;
-  return geometry_.rank > 1 && !storage_->value.internal() && size(-1) > kSquare &&
-         std::abs(stride(-1)) * storage_->element_bytes >= kCacheLine;
-}
-
 View View::as_bits() const {
   View bits = *this;
   if (plain() && sdk::compute_type(type_) == TENON_TYPE_F32 && type_ != TENON_TYPE_F32) {
@@ -149,10 +143,6 @@ const void* View::borrow(Range elements, void* buffer) const {
   }
   read(elements, buffer);
   return buffer;
-}
-
-int64_t View::index(int64_t number) const {
-  return sdk::load_element(type_, element(number * geometry_.strides[0])).bits;
 }
 
 void View::write(Range elements, const void* source) const {

@@ -2,12 +2,36 @@
 // about strides, element types, schemes and packing.
 #pragma once
 
-#include "ops/decoder.hpp"
+#include "ops/panel_layout.hpp"
+#include "ops/program.hpp"
 
 namespace tenon::cpu {
 
 /// Scattered rows are walked in squares of this side, so that they share each cache line.
 constexpr int64_t kSquare = 64;
+
+/// Decodes any quantization scheme, by running its decoder over a tile of values.
+class Decoder {
+ public:
+  Decoder(const Tier& tier, const sdk::Scheme& scheme)
+      : tier_(tier), scheme_(scheme), program_(tier, scheme.decoder) {}
+
+  /// The values at `offset`, `offset + stride` and so on of a plain tensor.
+  void read_plain(sdk::QuantizedParts<const std::byte> source, int64_t offset, int64_t stride,
+                  int64_t count, float* target) const;
+  /// Part of a row of a packed tensor.
+  void read_packed(const PanelLayout& layout, const std::byte* packed, int64_t row, Range columns,
+                   float* target) const;
+
+ private:
+  struct Tile;
+
+  void decode(const Tile& tile, int64_t count, float* target) const;
+
+  const Tier& tier_;
+  const sdk::Scheme& scheme_;
+  Program program_;
+};
 
 /// How a value is stored, as far as its request tells.
 struct Storage {
@@ -41,8 +65,14 @@ class View {
   }
   /// The product of all sizes but the last.
   int64_t rows() const { return geometry_.count(geometry_.rank - 1); }
+
   /// Whether neighbours in a row lie in different cache lines, as in a transposed matrix.
-  bool scattered() const;
+  bool scattered() const {
+    constexpr int64_t kCacheLine = 64;
+    return geometry_.rank > 1 && !storage_->value.internal() && size(-1) > kSquare &&
+           std::abs(stride(-1)) * storage_->element_bytes >= kCacheLine;
+  }
+
   bool plain() const { return !storage_->decoder && !storage_->layout; }
 
   sdk::QuantizedParts<std::byte> memory() const { return memory_; }
@@ -62,7 +92,9 @@ class View {
   /// Reads along one axis of a view that is not packed.
   void read_run(int64_t offset, int64_t stride, int64_t count, void* target) const;
   /// An element of a view of rank 1 and an index type.
-  int64_t index(int64_t number) const;
+  int64_t index(int64_t number) const {
+    return sdk::load_element(type_, element(number * geometry_.strides[0])).bits;
+  }
   /// Whether the elements lie in memory, in order and without gaps.
   bool dense() const {
     return memory_.data != nullptr && plain() && merged_.rank == 1 && merged_.strides[0] == 1;

@@ -3,10 +3,15 @@
 
 #include <nvrtc.h>
 
-#include "compile/library.hpp"
 #include "plan/entry.hpp"
+#include "tenon/sdk/driver/library.hpp"
 
 namespace tenon::cuda {
+
+/// One of NVIDIA's libraries: the driver, NVRTC or NVML.
+inline sdk::Library open_library(const std::string& path) {
+  return sdk::Library({path}, "update it to CUDA 12 (driver 525) or later", TENON_DEVICE_FAILED);
+}
 
 struct Compiled {
   std::string image;  // a cubin; or PTX, for a device that is newer than the compiler

@@ -162,4 +162,29 @@ void Allocator::release_pinned(void* memory, size_t bytes) noexcept {
         [&](const char*) { driver_.free_pinned(memory); });
 }
 
+DeviceBuffer::DeviceBuffer(Context& context, uint64_t bytes) : context_(context), owned_(true) {
+  const Current current(context);
+  size = bytes;
+  address_ = context.allocator().allocate(std::max<uint64_t>(bytes, 1));
+}
+
+DeviceBuffer::DeviceBuffer(Context& context, void* address)
+    : context_(context), address_(reinterpret_cast<CUdeviceptr>(address)), owned_(false) {
+  if (address_ % 256 != 0) {
+    decline("the address is no multiple of 256");
+  }
+}
+
+DeviceBuffer::~DeviceBuffer() {
+  if (owned_) {
+    context_.clean_up([this] { context_.allocator().release(address_, size, exported_); });
+  }
+}
+
+int64_t address_of(const Region& region) {
+  return region.buffer ? static_cast<const DeviceBuffer&>(*region.buffer).address() +
+                             static_cast<int64_t>(region.offset)
+                       : 0;
+}
+
 }  // namespace tenon::cuda

@@ -50,4 +50,28 @@ class Allocator {
   std::multimap<size_t, void*> spare_pinned_;
 };
 
+class DeviceBuffer : public Buffer {
+ public:
+  DeviceBuffer(Context& context, uint64_t bytes);
+  /// Over the caller's memory.
+  DeviceBuffer(Context& context, void* address);
+  ~DeviceBuffer() override;
+
+  int64_t address() const { return static_cast<int64_t>(address_); }
+
+  void* native() const override {
+    exported_ = true;
+    return reinterpret_cast<void*>(address_);
+  }
+
+ private:
+  Context& context_;
+  CUdeviceptr address_ = 0;
+  bool owned_;
+  mutable std::atomic<bool> exported_ = false;
+};
+
+/// 0 for a region with no buffer.
+int64_t address_of(const Region& region);
+
 }  // namespace tenon::cuda

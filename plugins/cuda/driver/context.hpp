@@ -3,7 +3,6 @@
 
 #include <atomic>
 
-#include "compile/compiler.hpp"
 #include "driver/driver.hpp"
 #include "tenon/sdk/backend.hpp"
 #include "tenon/sdk/driver/module_cache.hpp"
@@ -121,5 +120,8 @@ class Owned : NotCopyable {
   Context& context_;
   Handle handle_{};
 };
+
+/// A queue is a CUDA stream.
+std::shared_ptr<Queue> make_queue(Context& context, std::optional<CUstream> given = {});
 
 }  // namespace tenon::cuda

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "driver/memory.hpp"
+#include "driver/allocator.hpp"
 #include "tenon/sdk/program.hpp"
 
 namespace tenon::cuda {
@@ -160,10 +160,6 @@ Graph::Graph(Context& context, const std::vector<Launch>& launches)
   }
   context.check(context.driver.instantiate_graph(instance_.place(), graph.get(), 0),
                 "building a graph");
-}
-
-void Graph::launch(CUstream stream) const {
-  context_.check(context_.driver.launch_graph(instance_.get(), stream), "launching a graph");
 }
 
 }  // namespace tenon::cuda

@@ -56,7 +56,9 @@ class Graph : public Replay {
  public:
   Graph(Context& context, const std::vector<Launch>& launches);
 
-  void launch(CUstream stream) const;
+  void launch(CUstream stream) const {
+    context_.check(context_.driver.launch_graph(instance_.get(), stream), "launching a graph");
+  }
 
  private:
   Context& context_;

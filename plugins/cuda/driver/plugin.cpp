@@ -3,14 +3,47 @@
 #include <cstring>
 #include <deque>
 
+#include "driver/allocator.hpp"
 #include "driver/kernel.hpp"
-#include "driver/memory.hpp"
-#include "driver/queue.hpp"
-#include "driver/thermometer.hpp"
 #include "plan/packing.hpp"
 
 namespace tenon::cuda {
 namespace {
+
+/// A GPU's temperature, from NVML. The library is opened when it is first asked.
+class Thermometer {
+ public:
+  explicit Thermometer(std::string pci_address) : pci_address_(std::move(pci_address)) {}
+
+  /// Throws TENON_UNAVAILABLE without NVML or a sensor.
+  double celsius() {
+    constexpr int kSuccess = 0;
+    constexpr int kChipSensor = 0;
+    std::call_once(opened_, [&] {
+      const sdk::Library nvml = open_library("libnvidia-ml.so.1");
+      if (!nvml.is_open()) {
+        return;
+      }
+      auto* start = nvml.find<int()>("nvmlInit_v2");
+      auto* find = nvml.find<int(const char*, void**)>("nvmlDeviceGetHandleByPciBusId_v2");
+      if (start != nullptr && find != nullptr && start() == kSuccess &&
+          find(pci_address_.c_str(), &device_) == kSuccess) {
+        read_ = nvml.find<int(void*, int, unsigned*)>("nvmlDeviceGetTemperature");
+      }
+    });
+    unsigned degrees = 0;
+    if (read_ == nullptr || read_(device_, kChipSensor, &degrees) != kSuccess) {
+      sdk::fail(TENON_UNAVAILABLE, "NVML gives no temperature for the GPU at ", pci_address_);
+    }
+    return degrees;
+  }
+
+ private:
+  std::string pci_address_;
+  std::once_flag opened_;
+  void* device_ = nullptr;
+  int (*read_)(void* device, int sensor, unsigned* celsius) = nullptr;
+};
 
 class Gpu : public PlanningDevice {
  public:

@@ -1,9 +1,8 @@
-#include "driver/queue.hpp"
-
+// Queues and events, as CUDA's streams and events.
 #include <algorithm>
 
 #include "driver/kernel.hpp"
-#include "driver/memory.hpp"
+#include "driver/transfers.hpp"
 #include "plan/packing.hpp"
 
 namespace tenon::cuda {

@@ -2,11 +2,6 @@
 
 namespace tenon::cuda {
 
-OwnStream::OwnStream(Context& context) : Owned(context) {
-  const Current current(context);
-  context.check(context.driver.create_stream(place(), CU_STREAM_NON_BLOCKING), "creating a stream");
-}
-
 Stream::Stream(Context& context, std::optional<CUstream> lent)
     : context_(context), lent_(lent), end_(context), shared_(lent.has_value()) {
   if (!lent) {
@@ -78,12 +73,6 @@ Submission::Submission(Stream& stream, Current::Calls calls)
     Context& context = stream.context_;
     context.check(context.driver.stream_wait(stream.get(), stream.end_.get(), 0),
                   "ordering a queue's work");
-  }
-}
-
-Submission::~Submission() {
-  if (stream_.shared_) {
-    stream_.context_.driver.record_event(stream_.end_.get(), stream_.get());
   }
 }
 

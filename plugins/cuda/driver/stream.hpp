@@ -11,7 +11,11 @@ namespace tenon::cuda {
 /// A new stream, whose work does not wait for CUDA's default stream.
 class OwnStream : public Owned<CUstream, &Driver::destroy_stream> {
  public:
-  explicit OwnStream(Context& context);
+  explicit OwnStream(Context& context) : Owned(context) {
+    const Current current(context);
+    context.check(context.driver.create_stream(place(), CU_STREAM_NON_BLOCKING),
+                  "creating a stream");
+  }
 };
 
 /// A queue's stream. It is *shared* if the application has lent it or asked for it. The application
@@ -45,7 +49,12 @@ class Stream {
 class Submission {
  public:
   explicit Submission(Stream& stream, Current::Calls calls = Current::kAnyCall);
-  ~Submission();
+
+  ~Submission() {
+    if (stream_.shared_) {
+      stream_.context_.driver.record_event(stream_.end_.get(), stream_.get());
+    }
+  }
 
  private:
   Stream& stream_;

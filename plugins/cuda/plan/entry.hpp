@@ -29,17 +29,39 @@ struct LaunchDetails {
   /// overlap there.
   std::optional<int> carveout_percent;
 
-  static LaunchDetails& of(Source& source);
-  static const LaunchDetails& of(const Dispatch& dispatch);
+  static LaunchDetails& of(Source& source) {
+    auto* details = std::any_cast<LaunchDetails>(&source.details());
+    return details != nullptr ? *details : source.details().emplace<LaunchDetails>();
+  }
+
+  static const LaunchDetails& of(const Dispatch& dispatch) {
+    static const LaunchDetails none;
+    const auto* details = std::any_cast<LaunchDetails>(&dispatch.details);
+    return details != nullptr ? *details : none;
+  }
 };
 
 /// A kernel has one parameter. It holds the tensor maps, the addresses and then the numbers.
 constexpr size_t kMostParameterBytes = 4096;
 
 /// Adds a tensor map to the arguments, and returns how kernel code reads it.
-std::string add_map(Source& source, const std::string& name, TensorMap map);
+inline std::string add_map(Source& source, const std::string& name, TensorMap map) {
+  source.define("TN_ARGUMENTS_IN_PLACE", 1);
+  LaunchDetails::of(source).maps.emplace(name, std::move(map));
+  return "a." + name;
+}
 
 /// Its entry point has the dispatch's name.
-std::string whole_source(const Dispatch& dispatch);
+inline std::string whole_source(const Dispatch& dispatch) {
+  std::string source = text(prelude(Dialect::Cuda), "#define TN_ENTRY ", dispatch.name, "\n");
+  for (const auto& [name, value] : dispatch.constants) {
+    source += text("constexpr int ", name, " = ", value, ";\n");
+  }
+  source += dispatch.head + "struct Arguments {\n";
+  for (const auto& [name, map] : LaunchDetails::of(dispatch).maps) {
+    source += text("TensorMap ", name, ";\n");
+  }
+  return text(source, dispatch.argument_members(), "};\n", dispatch.body);
+}
 
 }  // namespace tenon::cuda

@@ -1,5 +1,7 @@
 #include "plan/target.hpp"
 
+#include "plan/entry.hpp"
+
 namespace tenon::cuda {
 namespace {
 
@@ -45,6 +47,13 @@ void Target::begin(Source& source) const {
   source.define("TN_PARAMETERS", "const Arguments& a,");
   source.include("types");
   source.include("sync");
+}
+
+void Target::check_arguments(const Dispatch& dispatch) const {
+  if (LaunchDetails::of(dispatch).maps.size() * TensorMap::kBytes + dispatch.argument_bytes() >
+      kMostParameterBytes) {
+    decline("the request has more operands and axes than a kernel's parameters hold");
+  }
 }
 
 }  // namespace tenon::cuda

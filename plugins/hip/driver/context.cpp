@@ -26,21 +26,41 @@ TenonStatus status_of(hipError_t error) {
   }
 }
 
+std::string compile(const Api& api, const std::string& name, const std::string& source,
+                    const std::string& architecture) {
+  std::string log;
+  const auto check = [&](hiprtcResult result) {
+    if (result != HIPRTC_SUCCESS) {
+      fail(result == HIPRTC_ERROR_OUT_OF_MEMORY ? TENON_OUT_OF_MEMORY : TENON_COMPILE_FAILED,
+           "compiling ", name, " for ", architecture, " failed with ",
+           api.hiprtcGetErrorString(result), ":\n", log.c_str());
+    }
+  };
+  hiprtcProgram program = nullptr;
+  check(api.hiprtcCreateProgram(&program, source.c_str(), name.c_str(), 0, nullptr, nullptr));
+  const std::unique_ptr<hiprtcProgram, decltype(api.hiprtcDestroyProgram)> destroying(
+      &program, api.hiprtcDestroyProgram);
+
+  const std::vector<std::string> chosen = Api::compiler_options(architecture);
+  std::vector<const char*> options;
+  for (const std::string& option : chosen) {
+    options.push_back(option.c_str());
+  }
+  const hiprtcResult result =
+      api.hiprtcCompileProgram(program, static_cast<int>(options.size()), options.data());
+  size_t size = 0;
+  if (result != HIPRTC_SUCCESS && api.hiprtcGetProgramLogSize(program, &size) == HIPRTC_SUCCESS) {
+    log.resize(size + 1);
+    api.hiprtcGetProgramLog(program, log.data());
+  }
+  check(result);
+  check(api.hiprtcGetCodeSize(program, &size));
+  std::string code(size, '\0');
+  check(api.hiprtcGetCode(program, code.data()));
+  return code;
+}
+
 }  // namespace
-
-// Selecting even the current GPU gives a new thread its context on the NVIDIA platform.
-Selection::Selection(const Api& api, int ordinal) : api_(api) {
-  if (api.hipGetDevice(&earlier_) != hipSuccess || earlier_ == ordinal) {
-    earlier_ = -1;
-  }
-  result = api.hipSetDevice(ordinal);
-}
-
-Selection::~Selection() {
-  if (earlier_ >= 0) {
-    static_cast<void>(api_.hipSetDevice(earlier_));
-  }
-}
 
 Owned<hipStream_t> Context::create_stream() {
   Owned<hipStream_t> stream = create("creating a stream", api.hipStreamDestroy,
@@ -55,22 +75,11 @@ Owned<hipEvent_t> Context::create_event(bool timed) {
                 timed ? hipEventDefault : hipEventDisableTiming);
 }
 
-std::recursive_mutex& Context::capturing() {
-  static std::recursive_mutex mutex;
-  return mutex;
-}
-
 void Context::note(hipError_t error) noexcept {
   // HIP keeps an error for the thread, where the application would take it for one of its own.
   static_cast<void>(api.hipGetLastError());
   if (status_of(error) == TENON_DEVICE_FAILED) {
     failure_.store(error);
-  }
-}
-
-void Context::finish_streams() noexcept {
-  for (hipStream_t stream : streams_) {
-    static_cast<void>(attempt(api.hipStreamSynchronize, stream));
   }
 }
 
@@ -91,10 +100,25 @@ DeviceBuffer::DeviceBuffer(Context& context, uint64_t bytes) {
                            context.api.hipMalloc, std::max<uint64_t>(bytes, 1));
 }
 
-std::byte* DeviceBuffer::address(const Region& region) {
-  const auto* buffer = static_cast<const DeviceBuffer*>(region.buffer.get());
-  return buffer != nullptr ? static_cast<std::byte*>(buffer->memory_.get()) + region.offset
-                           : nullptr;
+/// Through hipRTC and the host's cache of code objects.
+std::shared_ptr<const Module> Context::module_for(const Dispatch& dispatch) {
+  const std::string source = whole_source(dispatch, hardware.target);
+  return modules_.get(source, [&](Module& added) {
+    std::string key = api.version;
+    for (const std::string& option : Api::compiler_options(hardware.architecture)) {
+      key += " " + option;
+    }
+    if (!added.handle) {
+      added.code = host_.cached(text(key, "\n", source), [&] {
+        host_.log(TENON_LOG_DEBUG, "compiling " + dispatch.name);
+        return compile(api, dispatch.name, source, hardware.architecture);
+      });
+      added.handle = create("loading " + dispatch.name, api.hipModuleUnload, api.hipModuleLoadData,
+                            added.code.data());
+    }
+    call("finding " + dispatch.name, api.hipModuleGetFunction, &added.function, added.handle.get(),
+         entry_name(dispatch).c_str());
+  });
 }
 
 }  // namespace tenon::hip

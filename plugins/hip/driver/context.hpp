@@ -14,8 +14,19 @@ using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, std::function<void(
 /// Makes a GPU the thread's current one for a while, since the application may use HIP too.
 class Selection : NotCopyable {
  public:
-  Selection(const Api& api, int ordinal);
-  ~Selection();
+  // Selecting even the current GPU gives a new thread its context on the NVIDIA platform.
+  Selection(const Api& api, int ordinal) : api_(api) {
+    if (api.hipGetDevice(&earlier_) != hipSuccess || earlier_ == ordinal) {
+      earlier_ = -1;
+    }
+    result = api.hipSetDevice(ordinal);
+  }
+
+  ~Selection() {
+    if (earlier_ >= 0) {
+      static_cast<void>(api_.hipSetDevice(earlier_));
+    }
+  }
 
   hipError_t result;
 
@@ -122,7 +133,10 @@ class Context {
   std::shared_ptr<const Module> module_for(const Dispatch& dispatch);
 
   /// Held while a stream is being captured, which a wait for it would spoil.
-  static std::recursive_mutex& capturing();
+  static std::recursive_mutex& capturing() {
+    static std::recursive_mutex mutex;
+    return mutex;
+  }
 
   const Api& api;
   const Hardware& hardware;
@@ -130,7 +144,11 @@ class Context {
  private:
   void note(hipError_t error) noexcept;
   /// A wait for the whole GPU is refused while the application captures any stream.
-  void finish_streams() noexcept;
+  void finish_streams() noexcept {
+    for (hipStream_t stream : streams_) {
+      static_cast<void>(attempt(api.hipStreamSynchronize, stream));
+    }
+  }
 
   const Host& host_;
   std::atomic<hipError_t> failure_ = hipSuccess;
@@ -145,7 +163,11 @@ class DeviceBuffer final : public Buffer {
   DeviceBuffer(Context& context, uint64_t bytes);
 
   /// Null for a region without a buffer.
-  static std::byte* address(const Region& region);
+  static std::byte* address(const Region& region) {
+    const auto* buffer = static_cast<const DeviceBuffer*>(region.buffer.get());
+    return buffer != nullptr ? static_cast<std::byte*>(buffer->memory_.get()) + region.offset
+                             : nullptr;
+  }
 
  private:
   Owned<void*> memory_;

@@ -1,5 +1,7 @@
 #include "plan/target.hpp"
 
+#include <algorithm>
+
 namespace tenon::hip {
 namespace {
 
@@ -75,6 +77,23 @@ void HipTarget::append_fragments(Source& source, Factor factor) const {
 
 void define_factor(Source& source, Factor factor) {
   source.define("FACTOR", static_cast<int64_t>(factor));
+}
+
+std::string entry_name(const Dispatch& dispatch) { return "tenon_" + dispatch.name; }
+
+std::string whole_source(const Dispatch& dispatch, const Target& target) {
+  return text(prelude(target.dialect), "#define ENTRY ", entry_name(dispatch), "\n",
+              dispatch.constant_macros(), dispatch.head,
+              "struct Arguments {\ntn_long grid_workgroups;\n", dispatch.argument_members(), "};\n",
+              dispatch.body, target.kernel_file("entry"));
+}
+
+void HipTarget::check_arguments(const Dispatch& dispatch) const {
+  const size_t bytes = sizeof(int64_t) + dispatch.argument_bytes();
+  if (bytes > kMostArgumentBytes) {
+    decline("the operands of ", dispatch.name, " take ", bytes,
+            " bytes of arguments, and a kernel has ", kMostArgumentBytes);
+  }
 }
 
 }  // namespace tenon::hip

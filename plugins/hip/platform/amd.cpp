@@ -2,7 +2,6 @@
 #include <algorithm>
 
 #include "platform/api.hpp"
-#include "platform/library.hpp"
 
 namespace tenon::hip {
 namespace {

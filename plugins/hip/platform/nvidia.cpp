@@ -1,7 +1,6 @@
 // HIP on its NVIDIA platform, where each function is an inline call of CUDA. It lets the host code
 // and the plain tier be tested on an NVIDIA GPU.
 #include "platform/api.hpp"
-#include "platform/library.hpp"
 
 namespace tenon::hip {
 namespace {

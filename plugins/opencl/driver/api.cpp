@@ -25,21 +25,15 @@ Api Api::load() {
   refuse_forked_child();
   [[maybe_unused]] static const int watches =
       pthread_atfork(nullptr, nullptr, [] { forked = true; });
-  const sdk::Library library({"libOpenCL.so.1"});
+  const sdk::Library library({"libOpenCL.so.1"}, "it must have OpenCL 1.2");
   if (!library.is_open()) {
     sdk::fail(TENON_UNAVAILABLE, "no OpenCL loader was found (", library.error(),
               "): install ocl-icd and your GPU's OpenCL driver");
   }
   Api api;
-  const char* missing = nullptr;
-#define TENON_LOOK_UP(name)                                                  \
-  api.name = library.find<std::remove_pointer_t<decltype(api.name)>>(#name); \
-  missing = api.name == nullptr ? #name : missing;
+#define TENON_LOOK_UP(name) api.name = library.require<decltype(::name)>(#name);
   TENON_OPENCL_FUNCTIONS(TENON_LOOK_UP)
 #undef TENON_LOOK_UP
-  if (missing != nullptr) {
-    sdk::fail(TENON_UNAVAILABLE, "the OpenCL loader lacks ", missing, ": it must have OpenCL 1.2");
-  }
   return api;
 }
 

@@ -58,6 +58,8 @@ class Context {
   sdk::ModuleCache<Program> programs_;
 };
 
+std::shared_ptr<Queue> make_queue(Context& context);
+
 class DeviceBuffer final : public Buffer {
  public:
   DeviceBuffer(Context& context, uint64_t bytes);

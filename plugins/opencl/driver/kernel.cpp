@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "plan/entry.hpp"
-
 namespace tenon::opencl {
 namespace {
 
@@ -86,12 +84,6 @@ std::shared_ptr<Binding> DeviceKernel::bind(std::span<const Tensor> operands, co
     }
   }
   return std::make_shared<DeviceBinding>(shared_from_this(), std::move(regions));
-}
-
-DeviceBinding::DeviceBinding(std::shared_ptr<const DeviceKernel> kernel,
-                             std::vector<std::vector<Region>> regions)
-    : kernel_(std::move(kernel)), regions_(std::move(regions)), calls_(make_calls()) {
-  symbols_.reserve(TENON_MAX_RANK);
 }
 
 std::vector<Call> DeviceBinding::make_calls() const {

@@ -1,9 +1,8 @@
-#include "driver/queue.hpp"
-
+// In-order queues, with their transfers and events.
 #include <algorithm>
 #include <vector>
 
-#include "driver/replay.hpp"
+#include "driver/kernel.hpp"
 #include "tenon/sdk/gpu/split_layout.hpp"
 
 namespace tenon::opencl {

@@ -4,7 +4,7 @@
 
 #include <mutex>
 
-#include "compile/library.hpp"
+#include "compile/compiler.hpp"
 
 namespace tenon::vulkan {
 

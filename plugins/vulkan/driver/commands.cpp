@@ -90,12 +90,6 @@ VkCommandBuffer Commands::end() {
   return buffer_;
 }
 
-void Commands::barrier(VkPipelineStageFlags from, VkAccessFlags written, VkPipelineStageFlags to,
-                       VkAccessFlags used) {
-  const VkMemoryBarrier memory{VK_STRUCTURE_TYPE_MEMORY_BARRIER, nullptr, written, used};
-  vk_.vkCmdPipelineBarrier(buffer_, from, to, 0, 1, &memory, 0, nullptr, 0, nullptr);
-}
-
 void Commands::touch(std::span<const Touch> touches) {
   if (!hazards_.add(touches)) {
     return;

@@ -3,10 +3,28 @@
 
 #include <deque>
 
-#include "driver/gpu.hpp"
+#include "driver/memory.hpp"
+#include "driver/pipelines.hpp"
 #include "plan/hazards.hpp"
 
 namespace tenon::vulkan {
+
+/// All that the openings of one device share.
+struct Gpu {
+  Gpu(const Api& api, const Hardware& hardware, const Compiler& compiler, const Host& host)
+      : context(api, hardware), allocator(context), pipelines(context, compiler, host) {}
+  ~Gpu() { context.drain(); }
+
+  std::shared_ptr<Memory> allocate(Purpose purpose, uint64_t bytes) {
+    context.require_alive();
+    context.collect();
+    return std::make_shared<Memory>(allocator, purpose, bytes);
+  }
+
+  Context context;
+  Allocator allocator;
+  Pipelines pipelines;
+};
 
 class Commands {
  public:
@@ -25,7 +43,10 @@ class Commands {
   /// Comes before each command, and orders it after the earlier ones that it depends on.
   void touch(std::span<const Touch> touches);
   void barrier(VkPipelineStageFlags from, VkAccessFlags written, VkPipelineStageFlags to,
-               VkAccessFlags used);
+               VkAccessFlags used) {
+    const VkMemoryBarrier memory{VK_STRUCTURE_TYPE_MEMORY_BARRIER, nullptr, written, used};
+    vk_.vkCmdPipelineBarrier(buffer_, from, to, 0, 1, &memory, 0, nullptr, 0, nullptr);
+  }
   void copy(const Memory& target, uint64_t target_offset, const Memory& source,
             uint64_t source_offset, uint64_t bytes);
   /// The offset and the count are multiples of 4.

@@ -33,11 +33,6 @@ Context::Context(const Api& api, const Hardware& opened) : hardware(opened) {
   }
 }
 
-Context::~Context() {
-  vk.vkDestroySemaphore(device, timeline_, nullptr);
-  vk.vkDestroyDevice(device, nullptr);
-}
-
 void Context::check(VkResult result, std::string_view doing, TenonStatus otherwise) {
   if (result == VK_SUCCESS) {
     return;
@@ -48,12 +43,6 @@ void Context::check(VkResult result, std::string_view doing, TenonStatus otherwi
     require_alive();
   }
   fail(is_out_of_memory(result) ? TenonStatus{TENON_OUT_OF_MEMORY} : otherwise, message);
-}
-
-void Context::require_alive() const {
-  if (lost_) {
-    fail(TENON_DEVICE_FAILED, loss_);
-  }
 }
 
 void Context::lose(const std::string& reason) {

@@ -18,12 +18,21 @@ using Kept = std::vector<std::shared_ptr<const void>>;
 class Context {
  public:
   Context(const Api& api, const Hardware& opened);
-  ~Context();
+  ~Context() {
+    vk.vkDestroySemaphore(device, timeline_, nullptr);
+    vk.vkDestroyDevice(device, nullptr);
+  }
 
   /// Throws unless the call succeeded. A lost device stays lost, and a lack of memory passes. Any
   /// other failure has the status `otherwise`.
   void check(VkResult result, std::string_view doing, TenonStatus otherwise = TENON_INTERNAL);
-  void require_alive() const;
+
+  void require_alive() const {
+    if (lost_) {
+      fail(TENON_DEVICE_FAILED, loss_);
+    }
+  }
+
   /// Makes every later call fail for this reason.
   void lose(const std::string& reason);
 

@@ -89,11 +89,6 @@ Hardware::Hardware(const Api& api, VkPhysicalDevice handle, const Settings& sett
   }
 }
 
-bool Hardware::lists(std::string_view extension) const {
-  return std::ranges::any_of(
-      listed_, [&](const VkExtensionProperties& each) { return each.extensionName == extension; });
-}
-
 bool Hardware::take(const char* extension) {
   if (lists(extension)) {
     extensions_.push_back(extension);

@@ -103,12 +103,6 @@ Recording::Recording(Gpu& gpu, std::vector<Launch> launches)
   }
 }
 
-bool Recording::has_persistent_memory() const {
-  return std::ranges::any_of(launches_, [](const Launch& launch) {
-    return static_cast<const BoundKernel&>(*launch.binding).has_persistent_memory();
-  });
-}
-
 Commands& Recording::room_for(double work) {
   if (parts_.empty() || parts_.back().work + work > gpu_.context.hardware.submission.work) {
     parts_.emplace_back(gpu_, Commands::Use::Replay).begin();

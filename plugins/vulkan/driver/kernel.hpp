@@ -50,7 +50,12 @@ class Recording final : public Replay, private Recorder {
   Recording(Gpu& gpu, std::vector<Launch> launches);
 
   const std::deque<Commands>& parts() const { return parts_; }
-  bool has_persistent_memory() const;
+
+  bool has_persistent_memory() const {
+    return std::ranges::any_of(launches_, [](const Launch& launch) {
+      return static_cast<const BoundKernel&>(*launch.binding).has_persistent_memory();
+    });
+  }
 
  private:
   Commands& room_for(double work) override;

@@ -3,7 +3,6 @@
 #include <cstring>
 #include <utility>
 
-#include "driver/event.hpp"
 #include "driver/kernel.hpp"
 #include "driver/scene.hpp"
 #include "plan/cost.hpp"
@@ -17,6 +16,53 @@ constexpr uint64_t kSmallStageBytes = uint64_t{256} << 10;
 constexpr int kCommandsInABatch = 64;
 /// So many command buffers outlast a burst of work, for the next one to use.
 constexpr size_t kMostSpareBatches = 256;
+
+/// A place on the timeline, which may note when the device reached it.
+class TimelineEvent : public Event {
+ public:
+  explicit TimelineEvent(Context& context) : context_(context), query_(context) {}
+
+  /// Has `commands` note the time at which all earlier work is done.
+  void stamp(Commands& commands) {
+    const DeviceApi& vk = context_.vk;
+    auto pool = blank<VkQueryPoolCreateInfo>(VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO);
+    pool.queryType = VK_QUERY_TYPE_TIMESTAMP;
+    pool.queryCount = 1;
+    context_.check(query_.create(vk.vkCreateQueryPool, pool), "creating a timestamp");
+    vk.vkCmdResetQueryPool(commands.buffer(), query_.get(), 0, 1);
+    vk.vkCmdWriteTimestamp(commands.buffer(), VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, query_.get(),
+                           0);
+  }
+
+  void wait() override { context_.wait(submission); }
+
+  double seconds_since(Event& start) override {
+    const Hardware& hardware = context_.hardware;
+    const uint64_t earlier = static_cast<TimelineEvent&>(start).ticks();
+    // The counter may have fewer than 64 bits, and wrap.
+    const uint32_t unused = 64 - hardware.timestamp_bits;
+    const int64_t passed = static_cast<int64_t>((ticks() - earlier) << unused) >> unused;
+    return static_cast<double>(passed) * hardware.properties.limits.timestampPeriod * 1e-9;
+  }
+
+  uint64_t submission = 0;
+
+ private:
+  uint64_t ticks() {
+    require(query_.get() != VK_NULL_HANDLE,
+            "only events of the timestamp extension note their time");
+    wait();
+    uint64_t value = 0;
+    context_.check(context_.vk.vkGetQueryPoolResults(
+                       context_.device, query_.get(), 0, 1, sizeof(value), &value, sizeof(value),
+                       VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT),
+                   "reading a timestamp");
+    return value;
+  }
+
+  Context& context_;
+  Owned<VkQueryPool, &DeviceApi::vkDestroyQueryPool> query_;
+};
 
 }  // namespace
 
@@ -80,22 +126,6 @@ void BatchQueue::drop_spare_batches() {
   if (submitted_.size() > kMostSpareBatches && context_.reached(submitted_.back().first)) {
     submitted_.resize(kMostSpareBatches);
   }
-}
-
-void BatchQueue::fail_midway(const std::exception& cause) {
-  context_.lose(text("only a part of a kernel was queued: ", cause.what()));
-  context_.require_alive();
-}
-
-bool BatchQueue::idle() {
-  context_.require_alive();
-  return !open_ && context_.reached(last_);
-}
-
-void BatchQueue::finish() {
-  flush();
-  context_.wait(last_);
-  drop_spare_batches();
 }
 
 /// A queue that moves little keeps little.
@@ -273,12 +303,6 @@ std::shared_ptr<Scene> BatchQueue::build_scene(const Region& triangles, uint64_t
   finish();
   scene->drop_build_memory();
   return scene;
-}
-
-/// No Vulkan command is sure to fail without harm to the machine, so this stands in for the driver.
-void BatchQueue::submit_fault() {
-  flush();
-  context_.lose("a test injected a fault, and the device counts as lost");
 }
 
 }  // namespace tenon::vulkan

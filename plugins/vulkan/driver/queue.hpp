@@ -20,10 +20,21 @@ class BatchQueue final : public SplittingQueue, public Recorder {
   void launch(const std::shared_ptr<Binding>& binding, SymbolValues symbols) override;
   std::shared_ptr<Event> record(bool timed) override;
   void wait(const std::shared_ptr<Event>& event) override;
-  void finish() override;
+
+  void finish() override {
+    flush();
+    context_.wait(last_);
+    drop_spare_batches();
+  }
+
   void replay(const std::shared_ptr<Replay>& recorded) override;
   std::shared_ptr<Scene> build_scene(const Region& triangles, uint64_t count) override;
-  void submit_fault() override;
+  /// No Vulkan command is sure to fail without harm to the machine, so this stands in for the
+  /// driver.
+  void submit_fault() override {
+    flush();
+    context_.lose("a test injected a fault, and the device counts as lost");
+  }
 
   Commands& room_for(double work) override;
   /// Keeps an object until the commands that have been recorded are done.
@@ -43,8 +54,14 @@ class BatchQueue final : public SplittingQueue, public Recorder {
   void flush(VkCommandBuffer more = VK_NULL_HANDLE);
   void drop_spare_batches();
   /// For a kernel that only partly reached the queue, and so spoils its persistent memory.
-  void fail_midway(const std::exception& cause);
-  bool idle();
+  void fail_midway(const std::exception& cause) {
+    context_.lose(text("only a part of a kernel was queued: ", cause.what()));
+    context_.require_alive();
+  }
+  bool idle() {
+    context_.require_alive();
+    return !open_ && context_.reached(last_);
+  }
   uint64_t longest_transfer() const;
   const Memory& memory_of(Stage& stage, Purpose purpose, uint64_t bytes);
   void write_staged(const Region& target, std::span<const std::byte> source);

@@ -19,8 +19,6 @@ constexpr double kAllowedTurns = 1 << 10;
 /// A matmul decodes its weights anew for each so many rows, at worst.
 constexpr double kFewRowsOfADecoding = 4;
 constexpr double kManyRowsOfADecoding = 32;
-/// Of attention.
-constexpr size_t kPagesInput = 5;
 
 double work_of(const Instruction& instruction) {
   switch (instruction.opcode) {
@@ -161,7 +159,7 @@ double size_at(const Value& value, int axis, SymbolValues symbols) {
 
 /// The keys of one sequence, at most.
 double keys_of(const Request& request, const Node& attention, SymbolValues symbols) {
-  const int32_t pages = attention.input(kPagesInput);
+  const int32_t pages = attention.input(Attention::kPages);
   return size_at(request.values[attention.inputs[1]], 1, symbols) *
          (pages != kNone ? size_at(request.values[pages], 1, symbols) : 1);
 }

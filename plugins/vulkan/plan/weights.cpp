@@ -1,9 +1,6 @@
 #include "plan/weights.hpp"
 
 namespace tenon::vulkan {
-
-using namespace gpu;  // NOLINT(google-build-using-namespace)
-
 namespace {
 
 bool fits_halves(const Format& format) {

@@ -171,7 +171,7 @@ class Context : public gpu::PlanningDevice {
 };
 
 /// It has one device: the first GPU, or else the first device of any kind.
-class Platform : public Instance {
+class Platform : public DeviceList {
  public:
   explicit Platform(const Host& /*host*/) {
     std::array<cl_platform_id, 16> platforms{};
@@ -183,6 +183,8 @@ class Platform : public Instance {
           class_ = type == CL_DEVICE_TYPE_GPU ? TENON_CLASS_DISCRETE : TENON_CLASS_SOFTWARE;
           name_ = property<Text>(device_, CL_DEVICE_NAME);
           driver_ = property<Text>(device_, CL_DRIVER_VERSION);
+          devices.push_back(
+              {describe(), [this] { return std::make_shared<Context>(device_, describe()); }});
           return;
         }
       }
@@ -190,10 +192,9 @@ class Platform : public Instance {
     fail(TENON_UNAVAILABLE, "there is no OpenCL device: install a driver, such as PoCL");
   }
 
-  uint32_t device_count() const override { return 1; }
-
+ private:
   /// It states no size of cube, since that is a promise to run programs.
-  TenonDeviceInfo device_info(uint32_t /*index*/) const override {
+  TenonDeviceInfo describe() const {
     auto info = sized<TenonDeviceInfo>();
     info.device_class = class_;
     info.name = name_.data();
@@ -207,11 +208,6 @@ class Platform : public Instance {
     return info;
   }
 
-  std::shared_ptr<Device> open(uint32_t index) override {
-    return std::make_shared<Context>(device_, device_info(index));
-  }
-
- private:
   using Text = std::array<char, 1024>;
 
   cl_device_id device_ = nullptr;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "subnormals.hpp"
 #include "tenon/sdk/gpu/split_layout.hpp"
 
 namespace tenon::sdk::gpu {
@@ -395,6 +394,13 @@ std::string store_outputs(Source& source, const Node& node, const Run& run, cons
     code += store(source, output, run, held.arrays.at(output));
   }
   return code;
+}
+
+bool emulates_subnormals(const Plan& plan) {
+  return plan.target.flushes_subnormals &&
+         std::ranges::none_of(plan.request.nodes, [](const Node& node) {
+           return node.op == TENON_OP_MATMUL || node.op == TENON_OP_ATTENTION;
+         });
 }
 
 }  // namespace tenon::sdk::gpu

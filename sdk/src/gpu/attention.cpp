@@ -119,14 +119,6 @@ void Attention::check_heads(int64_t most_key_size, int64_t most_value_size) cons
   }
 }
 
-LaunchInteger Attention::tiles(int64_t tile_rows) const {
-  return times(launch_count(std::array{batches, Dim(groups)}), divided_up(rows, tile_rows));
-}
-
-int64_t Attention::most_tiles(const Plan& plan, int64_t tile_rows) const {
-  return plan.largest_count(std::array<Dim, 3>{batches, groups, divide_up(most_rows, tile_rows)});
-}
-
 Strategy split_keys_strategy(const Attention& attention, const SplitKernel& kernel,
                              int64_t usual_splits) {
   const int64_t most = std::max<int64_t>(attention.most_keys / kLeastShareKeys, 1);

@@ -54,10 +54,6 @@ Region Place::find(std::span<const Tensor> operands, const Region& scratch,
   return region;
 }
 
-std::string_view Number::type_name() const {
-  return type == Long ? "tn_long" : type == Int ? "int" : "float";
-}
-
 std::string Dispatch::constant_macros() const {
   std::string macros;
   for (const auto& [constant, value] : constants) {

@@ -1,7 +1,6 @@
 // The ops in which a unit needs nothing of another: MAP, GATHER, SCATTER, DEQUANTIZE and ROPE.
 #include <algorithm>
 
-#include "rotation.hpp"
 #include "tenon/sdk/gpu/kernels.hpp"
 
 namespace tenon::sdk::gpu {

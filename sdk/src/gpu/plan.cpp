@@ -160,13 +160,6 @@ int64_t Target::cube_size(int64_t wanted) const {
   return std::min<int64_t>(wanted, std::bit_floor(most));
 }
 
-Plan::Plan(const Request& planned, const Target& planned_target)
-    : request(planned), target(planned_target) {}
-
-Place Plan::place(int32_t index, Part part) const {
-  return in_scratch_.contains(index) ? in_scratch_.at(index) : Place{part, index};
-}
-
 Place Plan::reserve_scratch(int64_t bytes) {
   return reserve(Part::Scratch, work.scratch_bytes, bytes);
 }
@@ -219,10 +212,6 @@ int64_t Plan::largest_count(std::span<const Dim> sizes) const {
     count *= static_cast<double>(request.largest(size));
   }
   return static_cast<int64_t>(std::min(count, static_cast<double>(kSaturated)));
-}
-
-void Plan::add_default(const Strategies& strategies) {
-  strategies.at(0).add(*this, strategies[0].candidate.default_schedule());
 }
 
 std::vector<Candidate> candidates_for(const Request& request, const Target& target) {

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "rotation.hpp"
-
 namespace tenon::sdk::gpu {
 namespace {
 
@@ -251,18 +249,10 @@ std::vector<int32_t> Product::all_weights() const {
   return {all.begin(), all.end()};
 }
 
-RowPass Product::left_pass() const {
-  return {form.before, form.norm != nullptr ? form.norm->inputs[0] : form.left, form.norm};
-}
-
 bool Product::cubes_make_left(const Plan& plan) const {
   // With no columns there would be no cube to store what the pass writes.
   return (form.before != nullptr || form.norm != nullptr) && most_rows == 1 && left_is_stable &&
          !integers && plan.request.smallest(columns_of(plan.request, form.projections[0])) > 0;
-}
-
-LaunchInteger Product::cubes(const LaunchInteger& tiles, int64_t tile_rows) const {
-  return times(times(tiles, batches), divided_up(rows, tile_rows));
 }
 
 bool Product::fills(int64_t tile_rows, int64_t tile_jobs, double wanted_cubes) const {

@@ -1,6 +1,5 @@
 // QUANTIZE, by the rule of abi/scheme.h.
 #include "tenon/sdk/gpu/kernels.hpp"
-#include "tenon/sdk/quantize_rule.hpp"
 
 namespace tenon::sdk::gpu {
 namespace {

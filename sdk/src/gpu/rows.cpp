@@ -1,7 +1,6 @@
 // Reductions, norms and softmax, with the MAPs around them.
 #include <algorithm>
 
-#include "subnormals.hpp"
 #include "tenon/sdk/gpu/kernels.hpp"
 
 namespace tenon::sdk::gpu {

@@ -85,22 +85,6 @@ std::string Source::number(const std::string& name, Number::Type type, LaunchInt
   return "a." + name;
 }
 
-std::string Source::index(const std::string& name, LaunchInteger value) {
-  return number(name, wide_ ? Number::Long : Number::Int, std::move(value));
-}
-
-std::string Source::integer(const std::string& name, LaunchInteger value) {
-  return number(name, Number::Int, std::move(value));
-}
-
-std::string Source::wide(const std::string& name, LaunchInteger value) {
-  return number(name, Number::Long, std::move(value));
-}
-
-std::string Source::real(const std::string& name, double value) {
-  return number(name, Number::Real, launch_constant(Scalar::of(static_cast<float>(value)).bits));
-}
-
 void Source::function(std::string_view result, std::string_view name, std::string_view parameters,
                       std::string_view body) {
   append(

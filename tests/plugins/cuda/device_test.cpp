@@ -3,8 +3,7 @@
 
 #include <future>
 
-#include "driver/memory.hpp"
-#include "driver/queue.hpp"
+#include "driver/allocator.hpp"
 #include "tenon/sdk/sized.hpp"
 
 namespace tenon::cuda {

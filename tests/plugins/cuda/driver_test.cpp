@@ -1,9 +1,8 @@
 // The host code, on a stand-in for the driver that keeps count and runs nothing.
 #include <gtest/gtest.h>
 
+#include "driver/allocator.hpp"
 #include "driver/kernel.hpp"
-#include "driver/memory.hpp"
-#include "driver/queue.hpp"
 
 namespace tenon::cuda {
 namespace {

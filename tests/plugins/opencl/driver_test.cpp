@@ -3,8 +3,7 @@
 
 #include <deque>
 
-#include "driver/queue.hpp"
-#include "driver/replay.hpp"
+#include "driver/kernel.hpp"
 
 namespace tenon::opencl {
 namespace {

@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "layer.hpp"
-#include "plan/entry.hpp"
+#include "plan/target.hpp"
 #include "tenon/sdk/formats/gguf.hpp"
 #include "tenon/sdk/gpu/split_layout.hpp"
 

@@ -4,8 +4,8 @@
 #include <iostream>
 
 #include "layer.hpp"
-#include "plan/entry.hpp"
 #include "plan/instructions.hpp"
+#include "plan/target.hpp"
 
 namespace tenon::opencl {
 namespace {

@@ -1,10 +1,9 @@
 // The rule of abi/scheme.h as maps and reductions, for a device that declines QUANTIZE.
-#include "tenon/sdk/quantize_rule.hpp"
-
 #include <cmath>
 
 #include "graph/ops.hpp"
 #include "graph/small_floats.hpp"
+#include "tenon/sdk/scheme.hpp"
 
 namespace tenon::core {
 namespace {

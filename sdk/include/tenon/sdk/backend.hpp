@@ -20,11 +20,19 @@ class Host {
  public:
   explicit Host(const TenonHost* host);
 
-  void log(TenonLogLevel level, const std::string& message) const;
-  void set_error(const char* message) const;
-  std::optional<std::string> setting(const char* name) const;
+  void log(TenonLogLevel level, const std::string& message) const {
+    host_.log(host_.context, level, message.c_str());
+  }
+  void set_error(const char* message) const { host_.set_error(host_.context, message); }
+  std::optional<std::string> setting(const char* name) const {
+    const char* value = host_.setting != nullptr ? host_.setting(host_.context, name) : nullptr;
+    return value != nullptr ? std::optional<std::string>(value) : std::nullopt;
+  }
   /// In lower case.
-  std::optional<std::string> word_setting(const char* name) const;
+  std::optional<std::string> word_setting(const char* name) const {
+    const std::optional<std::string> value = setting(name);
+    return value ? in_lower_case(*value) : value;
+  }
   /// Rejects a setting that is no whole number.
   std::optional<int64_t> integer_setting(const char* name) const;
   std::optional<int64_t> positive_setting(const char* name) const;

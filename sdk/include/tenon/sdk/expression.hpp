@@ -1,6 +1,7 @@
 // Expressions of the kernel IR, and a builder that reads like arithmetic.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <span>
 #include <string>
@@ -39,11 +40,15 @@ struct Expression {
   std::vector<int32_t> table{};
 
   /// One input of `type`'s compute type, passed through.
-  static Expression identity(TenonType type);
+  static Expression identity(TenonType type) {
+    return {{{.opcode = TENON_IR_INPUT, .type = compute_type(type)}}, {0}};
+  }
   /// A copy that is not verified yet: that is part of validating its request.
   static Expression from_abi(const TenonExpression* expression);
 
-  bool uses(TenonOpcode opcode) const;
+  bool uses(TenonOpcode opcode) const {
+    return std::ranges::find(instructions, opcode, &Instruction::opcode) != instructions.end();
+  }
   TenonType result_type(size_t result) const { return instructions[results[result]].type; }
   bool operator==(const Expression&) const = default;
 };

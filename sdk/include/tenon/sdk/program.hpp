@@ -68,7 +68,9 @@ struct CubeSchedule {
   /// Rejects an invalid schedule, with the rule that it breaks.
   void validate() const;
   /// The cubes that cover `count` elements.
-  int64_t cubes(int64_t count) const;
+  int64_t cubes(int64_t count) const {
+    return std::max<int64_t>(divide_up(count, cube_size * items * vector_width), 1);
+  }
 };
 
 /// The number of elements that a program covers.

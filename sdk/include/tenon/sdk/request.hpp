@@ -1,6 +1,7 @@
 // Requests and candidates as values. abi/request.h says what each member means.
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <memory>
 
@@ -102,8 +103,13 @@ struct Node {
 
   /// kNone for an optional input that is absent.
   int32_t input(size_t number) const { return number < inputs.size() ? inputs[number] : kNone; }
-  int64_t integer(TenonAttributeKey key) const;
-  double real(TenonAttributeKey key) const;
+  /// Zeros for an attribute that is absent.
+  Attribute attribute(TenonAttributeKey key) const {
+    const auto found = attributes.find(key);
+    return found == attributes.end() ? Attribute{} : found->second;
+  }
+  int64_t integer(TenonAttributeKey key) const { return attribute(key).integer; }
+  double real(TenonAttributeKey key) const { return attribute(key).real; }
   bool operator==(const Node& other) const;
 };
 
@@ -116,13 +122,20 @@ struct Request {
   /// Copies and validates: what comes back obeys every rule of abi/request.h.
   static Request from_abi(const TenonRequest* request);
 
-  size_t operand_count() const;
-  bool writes(int32_t value) const;
+  size_t operand_count() const {
+    return std::ranges::find_if(values, &Value::internal) - values.begin();
+  }
+  bool writes(int32_t value) const {
+    return std::ranges::any_of(
+        nodes, [&](const Node& node) { return std::ranges::count(node.outputs, value) > 0; });
+  }
   /// The bounds of a size over the symbols' ranges.
-  int64_t smallest(Dim dim) const;
+  int64_t smallest(Dim dim) const { return -largest({-dim.factor, dim.symbol}); }
   int64_t largest(Dim dim) const;
   /// A number that always divides `dim`; 0 if it is always 0.
-  int64_t divisor(Dim dim) const;
+  int64_t divisor(Dim dim) const {
+    return std::abs(dim.factor) * (dim.constant() ? 1 : symbols[dim.symbol].divisor);
+  }
   /// A power of two, at most 256, that divides the byte address of each row of a plain value.
   int64_t row_alignment(const Value& value) const;
   bool operator==(const Request&) const = default;

@@ -30,7 +30,10 @@ struct Scheme {
   /// The layout of rows of at most `length` values, unless only the decoder can read them. A SCALED
   /// block's scales count as its last bytes. A scale for a whole row or tensor is left out.
   std::optional<Format> description(int64_t length) const;
-  bool writable() const;
+  bool writable() const {
+    return format == TENON_FORMAT_SCALED || format == TENON_FORMAT_Q8_0 ||
+           format == TENON_FORMAT_Q4_0;
+  }
   bool operator==(const Scheme&) const = default;
 };
 
@@ -50,6 +53,12 @@ struct QuantizedParts {
   Byte* tensor_scale = nullptr;
 };
 
+/// One of an array of scales, or 1 if their type is NONE.
+inline float scale_at(TenonType type, const std::byte* scales, int64_t number) {
+  return type == TENON_TYPE_NONE ? 1
+                                 : load_element(type, scales + number * type_bytes(type)).real();
+}
+
 /// Decodes the values at offsets `first`, `first + 1` and so on by running the scheme's decoder.
 /// `registers` has a place for each of its instructions.
 void dequantize(const Scheme& scheme, QuantizedParts<const std::byte> source, int64_t first,
@@ -59,5 +68,17 @@ void dequantize(const Scheme& scheme, QuantizedParts<const std::byte> source, in
 float peak_of(std::span<const float> values);
 /// Stores the tensor scale that goes with a tensor's peak.
 void write_tensor_scale(const Scheme& scheme, float peak, std::byte* target);
+
+/// The codes and the scale of a writable scheme, in the terms of that rule, whatever its layout.
+struct QuantizeRule {
+  TenonType value_type;
+  bool full_range;
+  TenonType scale_type;
+
+  static QuantizeRule of(const Scheme& scheme);
+};
+
+/// The largest code or scale of a type.
+inline float largest_value(TenonType type) { return type_info(type).largest; }
 
 }  // namespace tenon::sdk

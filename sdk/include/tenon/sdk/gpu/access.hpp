@@ -81,4 +81,8 @@ struct Held {
 std::string evaluate_map(Source& source, const Node& map, const Run& run, Held& held);
 std::string store_outputs(Source& source, const Node& node, const Run& run, const Held& held);
 
+/// Whether decoders and norms go through the tn_gradual_ functions. They do not where they feed a
+/// sum of products, which flushes what they would keep.
+bool emulates_subnormals(const Plan& plan);
+
 }  // namespace tenon::sdk::gpu

@@ -20,8 +20,12 @@ class Attention {
   /// Declines an empty head, and one that is wider than the kernels take.
   void check_heads(int64_t most_key_size, int64_t most_value_size) const;
   /// The tiles of so many rows, in all groups of all sequences.
-  LaunchInteger tiles(int64_t tile_rows) const;
-  int64_t most_tiles(const Plan& plan, int64_t tile_rows) const;
+  LaunchInteger tiles(int64_t tile_rows) const {
+    return times(launch_count(std::array{batches, Dim(groups)}), divided_up(rows, tile_rows));
+  }
+  int64_t most_tiles(const Plan& plan, int64_t tile_rows) const {
+    return plan.largest_count(std::array<Dim, 3>{batches, groups, divide_up(most_rows, tile_rows)});
+  }
   /// The elements of a sequence's keys and values.
   int64_t most_cached() const { return most_keys * groups * (key_size + value_size); }
 

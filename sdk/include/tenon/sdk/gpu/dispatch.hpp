@@ -51,7 +51,9 @@ struct Number {
 
   size_t bytes() const { return type == Long ? 8 : 4; }
   /// As kernel code names it.
-  std::string_view type_name() const;
+  std::string_view type_name() const {
+    return type == Long ? "tn_long" : type == Int ? "int" : "float";
+  }
 };
 
 /// One kernel. Its source is the dialect's prelude and then, in this order: a definition of each

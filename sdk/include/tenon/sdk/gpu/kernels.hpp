@@ -28,6 +28,21 @@ Strategies element_strategies(const Plan& plan, const Node& node);
 /// The file "rotation" is included. It defines `void rotate_pair(float angle, float pair[2])`.
 Strategies rope_strategies(const Plan& plan, const Node& node);
 
+/// What ROPE's own kernel shares with a matmul that ends in one.
+struct Rotation {
+  Rotation(const Request& request, const Node& rope)
+      : head_size(rope.integer(TENON_ATTRIBUTE_HEAD_SIZE)),
+        pairs(request.values[rope.inputs[2]].size(0).factor),
+        interleaved(rope.integer(TENON_ATTRIBUTE_INTERLEAVED) != 0) {}
+
+  int64_t head_size;
+  int64_t pairs;
+  bool interleaved;
+};
+
+/// Includes the file "rotation", and defines `float name(row, pair)`.
+void define_angle(Source& source, const Node& rope, const std::string& name);
+
 /// A RowForm. A lane group of LANES neighbouring units shares each of a.rows rows. LANES is a
 /// macro, and a power of two. The file "reduce" has what `define_reduction` gives, and the file
 /// "normalize" what `define_row_pass` gives.

@@ -75,10 +75,13 @@ class Target {
 /// Work in the making.
 class Plan {
  public:
-  Plan(const Request& planned, const Target& planned_target);
+  Plan(const Request& planned, const Target& planned_target)
+      : request(planned), target(planned_target) {}
 
   const Value& value(int32_t index) const { return request.values[index]; }
-  Place place(int32_t index, Part part = Part::Data) const;
+  Place place(int32_t index, Part part = Part::Data) const {
+    return in_scratch_.contains(index) ? in_scratch_.at(index) : Place{part, index};
+  }
   Place reserve_scratch(int64_t bytes);
   Place reserve_persistent(int64_t bytes);
   /// A new dense value in scratch memory. Its rows are padded to a multiple of `row_multiple`.
@@ -93,7 +96,9 @@ class Plan {
   /// The greatest product of these sizes; it saturates.
   int64_t largest_count(std::span<const Dim> sizes) const;
   /// Adds the dispatches of the first strategy, at its default schedule.
-  void add_default(const Strategies& strategies);
+  void add_default(const Strategies& strategies) {
+    strategies.at(0).add(*this, strategies[0].candidate.default_schedule());
+  }
 
   Request request;
   const Target& target;

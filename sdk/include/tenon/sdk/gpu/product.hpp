@@ -20,14 +20,18 @@ class Product {
   /// Those of every side of every projection, each once.
   std::vector<int32_t> all_weights() const;
   /// The MAP and the norm that give the left side.
-  RowPass left_pass() const;
+  RowPass left_pass() const {
+    return {form.before, form.norm != nullptr ? form.norm->inputs[0] : form.left, form.norm};
+  }
   /// Whether there is such a pass of one row, which a matmul's cubes may compute for themselves.
   bool cubes_make_left(const Plan& plan) const;
   /// Makes the left side a value in memory that no output shares, by a dispatch if it is not one.
   /// Returns that value.
   int32_t stage_left(Plan& plan) const;
   /// A cube for each batch, each tile of so many rows, and each of the tiles of `define_jobs`.
-  LaunchInteger cubes(const LaunchInteger& tiles, int64_t tile_rows) const;
+  LaunchInteger cubes(const LaunchInteger& tiles, int64_t tile_rows) const {
+    return times(times(tiles, batches), divided_up(rows, tile_rows));
+  }
   /// Whether tiles of this size make at least so many cubes, at the largest sizes.
   bool fills(int64_t tile_rows, int64_t tile_jobs, double wanted_cubes) const;
 

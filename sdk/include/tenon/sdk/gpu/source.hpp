@@ -55,10 +55,19 @@ class Source {
 
   // Each of these adds an argument, and returns how kernel code reads it.
   std::string address(const std::string& name, Place place, Touch touch);
-  std::string index(const std::string& name, LaunchInteger value);  // a tn_index
-  std::string integer(const std::string& name, LaunchInteger value);
-  std::string wide(const std::string& name, LaunchInteger value);
-  std::string real(const std::string& name, double value);
+  /// A tn_index.
+  std::string index(const std::string& name, LaunchInteger value) {
+    return number(name, wide_ ? Number::Long : Number::Int, std::move(value));
+  }
+  std::string integer(const std::string& name, LaunchInteger value) {
+    return number(name, Number::Int, std::move(value));
+  }
+  std::string wide(const std::string& name, LaunchInteger value) {
+    return number(name, Number::Long, std::move(value));
+  }
+  std::string real(const std::string& name, double value) {
+    return number(name, Number::Real, launch_constant(Scalar::of(static_cast<float>(value)).bits));
+  }
 
   /// Adds code before the arguments are declared.
   void append_head(std::string_view code) { dispatch_.head += code; }
