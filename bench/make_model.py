@@ -111,7 +111,7 @@ def set_scales(blocks: Any, kind: Type, scales: list[Any]) -> None:
         if kind == Type.IQ1_M:
             words = blocks[:, offset:].view("<u2")
             bits = np.array(scale, "<f2").view("<u2").reshape(-1, 1)
-            words[:] = words & 0xFFF | bits >> np.arange(0, 16, 4, np.uint16) << 12
+            words[:] = words & 0xFFF | bits >> np.arange(0, 16, 4, dtype=np.uint16) << 12
         else:
             blocks[:, offset : offset + 2].view("<f2")[:, 0] = scale
 

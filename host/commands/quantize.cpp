@@ -33,8 +33,8 @@ void quantize_model(const Options& options) {
     };
     context.watch(watcher);
     const char* importance = options.importance.empty() ? nullptr : options.importance.c_str();
-    requantized = model.write(context, {0, options.pure ? 1U : 0U, options.type.c_str(), importance},
-                              options.output);
+    requantized = model.write(
+        context, {0, options.pure ? 1U : 0U, options.type.c_str(), importance}, options.output);
     context.stop_watching();
   }
   if (requantized > 0) {

@@ -13,7 +13,7 @@ namespace tenon::host {
 namespace {
 
 /// The top of each range of lengths that has a plan of its own.
-constexpr std::array<int64_t, 10> kLengths{1, 16, 32, 64, 96, 128, 192, 256, 384, 512};
+constexpr std::array<int64_t, 11> kLengths{1, 16, 32, 64, 96, 128, 192, 256, 320, 384, 512};
 
 Json to_json(int64_t length, const TenonTuningReport& report) {
   std::vector<std::string> notes;

@@ -233,8 +233,12 @@ TEST(Recognition, FindsAttentionWhateverStandsAroundItsSoftmax) {
   const std::vector<Way> ways{
       [](auto& s, auto& bias, auto&) { return softmax((s + bias) * 0.25); },
       [](auto& s, auto& bias, auto&) { return softmax(bias + s * 0.5 / 2 + bias * bias); },
-      [](auto& s, auto&, auto& seen) { return softmax(select(seen, s / 4, Graph::of(s).number(kHidden))); },
-      [](auto& s, auto& bias, auto& seen) { return softmax(select(seen, Graph::of(s).number(-3e38), s) / 4 + bias); },
+      [](auto& s, auto&, auto& seen) {
+        return softmax(select(seen, s / 4, Graph::of(s).number(kHidden)));
+      },
+      [](auto& s, auto& bias, auto& seen) {
+        return softmax(select(seen, Graph::of(s).number(-3e38), s) / 4 + bias);
+      },
       [](auto& s, auto& bias, auto&) {
         const Value weights = softmax(s + bias);
         return select(not_equal(weights, weights), Graph::of(s).number(0), weights);
@@ -253,7 +257,8 @@ TEST(Recognition, FindsAttentionWhateverStandsAroundItsSoftmax) {
 TEST(Recognition, LeavesAFillThatASumCannotStandFor) {
   const Graph graph;
   const Value x = data(graph, {6, 8});
-  graph.output("y", matmul(softmax(select(data(graph, {6, 6}, 2) < 0, linear(x, x), graph.number(-2))), x));
+  graph.output(
+      "y", matmul(softmax(select(data(graph, {6, 6}, 2) < 0, linear(x, x), graph.number(-2))), x));
   EXPECT_EQ(std::ranges::count(launches(device(), graph), "attention"), 0);
 }
 

@@ -250,7 +250,9 @@ struct Mocks : Instance {
     info.driver = driver.c_str();
     info.features = TENON_FEATURE_PLANES;
     info.memory_bytes = info.max_allocation_bytes = info.max_binding_bytes = 4 << 20;
-    if (host.setting("scenario") == "small_bindings") {
+    if (host.setting("scenario") == "roomy") {
+      info.memory_bytes = info.max_allocation_bytes = info.max_binding_bytes = 1 << 30;
+    } else if (host.setting("scenario") == "small_bindings") {
       info.memory_bytes = info.max_allocation_bytes = 1 << 30;
       info.max_binding_bytes = 128 << 20;
     }

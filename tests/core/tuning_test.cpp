@@ -3,8 +3,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <atomic>
+#include <cstring>
 #include <fstream>
 #include <future>
+#include <thread>
 
 #include "core/devices.hpp"
 #include "tenon/sdk/program_builder.hpp"
@@ -169,6 +172,39 @@ TEST_F(Tuning, ASecondRunTunesNothing) {
   EXPECT_EQ(run(mock(""), 4, 8, 4), kBest);
   EXPECT_EQ(journal.count("prepares"), 1);
   EXPECT_EQ(run(mock("", {"strategy=default"}), 4, 8, 4), kUsual);
+}
+
+TEST_F(Tuning, CanWaitUntilAfterTheFirstRuns) {
+  Executable executable(mock(""), product(4, 8, 4));
+  check(tenon_executable_defer_tuning(executable.get(), 1));
+  EXPECT_STREQ(executable.plan().launches[0]->kernel, kUsual);
+  check(tenon_executable_defer_tuning(executable.get(), 0));
+  EXPECT_STREQ(executable.plan().launches[0]->kernel, kBest);
+}
+
+TEST_F(Tuning, AnExpectedRunCompilesWhileLargeConstantsAreUploaded) {
+  std::atomic<int> prepared = 0;
+  const auto count = [](void* user, TenonLogLevel, const char* message) {
+    *static_cast<std::atomic<int>*>(user) += std::strstr(message, "prepares") != nullptr ? 1 : 0;
+  };
+  const std::string folder = test_plugin("mock").parent_path() / "mock";
+  const Context context(
+      Runtime({"plugin_path=" + folder, "log_level=debug", "plugins.mock.scenario=roomy"}, count,
+              &prepared),
+      "mock");
+  auto slow_upload = [&](std::string_view stage, uint64_t, uint64_t) {
+    for (int waits = 0; stage == "uploading" && prepared == 0 && waits < 6000; ++waits) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    }
+    return true;
+  };
+  context.watch(slow_upload);
+  const Graph graph;
+  const Value left = graph.input("left", kF32, {graph.symbol("rows", 1, 64), 8192});
+  graph.output("y", linear(left, graph.constant("right", {8192, 8192}, Floats(8192UL * 8192, 1))));
+  const std::array<int64_t, 1> expected{4};
+  const Executable executable(context, graph, TENON_PRECISION_MIXED, {}, expected);
+  EXPECT_EQ(prepared, 1);
 }
 
 TEST_F(Tuning, AWinnerIsNotUsedWhereItIsInvalidInItsBucket) {

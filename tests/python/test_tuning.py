@@ -1,5 +1,6 @@
 """tenon tune, tenon cache and tenon explain, and how much a model compiles and launches."""
 
+import json
 import re
 
 import numpy as np
@@ -43,6 +44,23 @@ def test_a_first_run_tunes_and_a_second_gives_the_same_bits(llama, tuning, tmp_p
     before = files(tmp_path / "cache")
     assert any("tuning" in path.parts for path in before)
     assert np.array_equal(logits(llama.gguf, llama.tokens, tmp_path, **tuning), first)
+    assert files(tmp_path / "cache") == before
+
+
+def test_an_answer_comes_before_tuning_unless_it_has_a_seed(llama, tuning, tmp_path):
+    def longest_tuning_before_the_answer(*more):
+        output("cache", "clear", **tuning)
+        output("run", llama.gguf, "Hello", "-n", 4, "--trace", tmp_path / "t.json", *more, **tuning)
+        assert files(tmp_path / "cache/tuning")
+        events = [each for each in json.loads((tmp_path / "t.json").read_text()) if "dur" in each]
+        end = max(each["ts"] for each in events if "attention" in each["name"])
+        tunings = [each for each in events if each["name"] == "tune"]
+        return max(tunings, key=lambda each: each["dur"])["ts"] < end
+
+    assert longest_tuning_before_the_answer("--seed", 1)
+    assert not longest_tuning_before_the_answer()
+    before = files(tmp_path / "cache")
+    output("run", llama.gguf, "Hello", "-n", 4, **tuning)
     assert files(tmp_path / "cache") == before
 
 
@@ -117,8 +135,8 @@ def test_every_length_of_prompt_and_context_needs_at_most_40_kernels(tmp_path, m
     for _ in range(4096 - 512):
         session.feed([7])
     session.likeliest()
-    # Each of the ten ranges of lengths prepares one layer's requests. Most share their kernels.
-    assert 0 < capfd.readouterr().err.count("prepares") <= 10 * 8
+    # Each of the eleven ranges of lengths prepares one layer's requests. Most share their kernels.
+    assert 0 < capfd.readouterr().err.count("prepares") <= 11 * 8
     # Vulkan compiles in two steps, and keeps a kernel's module apart from its pipeline.
     modules = [b"\nSPIR-V by " in path.read_bytes()[:100] for path in files(tmp_path / "cache")]
     assert modules.count(True) <= 40

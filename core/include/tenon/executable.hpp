@@ -21,8 +21,9 @@ class Executable {
       names.push_back(name.c_str());
       tensors.push_back(tensor.get());
     }
-    const TenonCompileOptions options{sizeof options,       precision, names.data(), tensors.data(),
-                                      detail::count(names), detail::count(expected), expected.data()};
+    const TenonCompileOptions options{
+        sizeof options,          precision,      names.data(), tensors.data(), detail::count(names),
+        detail::count(expected), expected.data()};
     handle_ = detail::make(tenon_executable_release, tenon_executable_create, context.get(),
                            graph.get(), &options);
   }

@@ -152,7 +152,7 @@ void BlockEncoder::encode(std::span<const float> values, std::span<const float> 
   require_in_range(values);
   const auto group_at = [&](size_t first) {
     return ScaleGroup(levels_, values.subspan(first, group_length_),
-                 importance.empty() ? importance : importance.subspan(first, group_length_));
+                      importance.empty() ? importance : importance.subspan(first, group_length_));
   };
   Entries entries;
   if (format_.scales) {

@@ -46,7 +46,7 @@ LevelSet::LevelSet(const sdk::Format& format) : count(1 << format.codes.bits()) 
 }
 
 ScaleGroup::ScaleGroup(const LevelSet& levels, std::span<const float> values,
-             std::span<const float> importance)
+                       std::span<const float> importance)
     : levels_(&levels), vectors_(values.size() / kLanes) {
   std::array<float, kMostValues> kept{};
   float squares = 0;
@@ -98,9 +98,8 @@ void ScaleGroup::round_to(Grid grid, Visit&& visit) const {
 
 float ScaleGroup::error_on(Grid grid) const {
   Lanes error{};
-  round_to(grid, [&](Lanes weight, Lanes, Lanes residual) {
-    error += weight * residual * residual;
-  });
+  round_to(grid,
+           [&](Lanes weight, Lanes, Lanes residual) { error += weight * residual * residual; });
   return sum_of(error);
 }
 

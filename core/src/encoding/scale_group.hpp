@@ -39,7 +39,8 @@ class ScaleGroup {
 
   ScaleGroup() = default;
   /// The values are finite, and a multiple of four. `importance` is as long, or empty.
-  ScaleGroup(const LevelSet& levels, std::span<const float> values, std::span<const float> importance);
+  ScaleGroup(const LevelSet& levels, std::span<const float> values,
+             std::span<const float> importance);
 
   /// The grid of the least error that the search finds, before it is rounded for storing.
   Grid best_grid(Bases bases) const;

@@ -304,9 +304,6 @@ Plan& Executable::add_plan(std::span<const int64_t> declared, TuningBudget* budg
       budget = nullptr;  // room was kept for the default kernels' workspaces, not for the winners'
     }
   }
-  if (!plans_.empty()) {
-    precompiler_ = {};  // by a second plan its work is done, or of no use
-  }
   if (plans_.size() >= kMostPlans && !plans_.contains(bounds_)) {
     plans_.erase(
         std::ranges::min_element(plans_, {}, [](const auto& each) { return each.second.used; }));

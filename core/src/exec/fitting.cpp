@@ -65,7 +65,8 @@ double working_bytes(const Graph& graph, std::span<const Lifetime> lifetimes, in
 /// The workspaces of the plans for one row, for a few and for many. Only a prepared kernel states
 /// its own, and one that decodes a matrix needs several times the matrix.
 uint64_t workspace_bytes(const Graph& placed, Context& context, const FusionSettings& fusion) {
-  const Graph packed = Residents::packed(placed, context);
+  const Graph packed = Residents::packed(
+      placed, [&](size_t number) -> const Device& { return context.device(number); });
   std::set<std::vector<int64_t>> planned;
   uint64_t bytes = 0;
   for (const int64_t size : {int64_t{1}, int64_t{2}, kUsualSize}) {

@@ -17,7 +17,7 @@ struct PlanOptions {
   bool allocates = true;  // without memory, a plan can only be asked about
 };
 
-/// The sizes that share a plan with `value`: 0, 1, nine ranges up to 512, and from there four times
+/// The sizes that share a plan with `value`: 0, 1, ten ranges up to 512, and from there four times
 /// as many each. Each range wants other kernels, and memory is planned for its top.
 /// A padded graph has narrower buckets, since it computes each one's top.
 sdk::Symbol bucket_of(const Graph& graph, int64_t symbol, int64_t value);

@@ -66,7 +66,9 @@ bool Scores::follow(Graph& graph, const Order& order, const View& view) {
                                    {x + tensor(1), 0, true},
                                    {of(TENON_IR_SELECT, {anything, x, fill}), 0, true},
                                    {of(TENON_IR_SELECT, {anything, fill, x}), 0, true}}};
-  const auto is_state = [&](const View& input) { return graph[input].kind == Storage::Kind::State; };
+  const auto is_state = [&](const View& input) {
+    return graph[input].kind == Storage::Kind::State;
+  };
   if (steps_.size() == kMostSteps || std::ranges::any_of(node->inputs, is_state)) {
     return false;
   }

@@ -245,10 +245,10 @@ Need Residents::need(Graph& graph, Context& context, size_t device) {
   return need;
 }
 
-Graph Residents::packed(Graph graph, Context& context) {
+Graph Residents::packed(Graph graph, const std::function<const Device&(size_t)>& device_at) {
   const Constants constants(graph);
   for (const auto& [id, uses] : constants.uses) {
-    const Device& device = context.device(graph.storages[id].device);
+    const Device& device = device_at(graph.storages[id].device);
     if (const std::optional<Packing> packing = constants.packing(graph, device, id)) {
       adopt_layout(graph, uses, *packing);
     }

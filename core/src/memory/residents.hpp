@@ -32,7 +32,7 @@ struct Residents {
   /// What they would add to one of the context's devices. It allocates nothing.
   static Need need(Graph& graph, Context& context, size_t device);
   /// The graph as uploading would leave it, with its constants in their devices' layouts.
-  static Graph packed(Graph graph, Context& context);
+  static Graph packed(Graph graph, const std::function<const Device&(size_t)>& device_at);
 };
 
 }  // namespace tenon::core

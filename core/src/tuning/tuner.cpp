@@ -101,7 +101,7 @@ std::vector<Decision> Tuner::decide(const Graph& graph, std::span<const Region> 
 
   std::vector<Decision> decisions(groups.size());
   const bool wanted = budget.unlimited || (!device_.runtime().settings().tuning.frozen &&
-                                             device_.runtime().settings().tuning.budget > 0);
+                                           device_.runtime().settings().tuning.budget > 0);
   const bool searches = wanted && budget.searches;
   for (uint32_t number = 0; number < queue.size(); ++number) {
     const Task& task = queue[number]->task;

@@ -22,7 +22,7 @@ const std::vector<TensorType>& tensor_types() {
     std::vector<TensorType> all{{0, "F32", 1, 4, 0},
                                 {1, "F16", 1, 2, 0, TENON_TYPE_F16},
                                 {30, "BF16", 1, 2, 0, TENON_TYPE_BF16},
-{43, "F8_E4M3", 1, 1, 0, TENON_TYPE_F8_E4M3}};
+                                {43, "F8_E4M3", 1, 1, 0, TENON_TYPE_F8_E4M3}};
     TenonFormatInfo info{};
     info.size = sizeof info;
     for (TenonFormat format = TENON_FORMAT_Q4_0; tenon_format_info(format, &info) == TENON_OK;
@@ -41,8 +41,8 @@ const std::vector<TensorType>& tensor_types() {
 /// GGUF's name for a type that Tenon does not read.
 std::string unread_type(uint32_t id) {
   const std::map<uint32_t, std::string> names{
-      {9, "Q8_1"},   {15, "Q8_K"},       {24, "I8"},         {25, "I16"},        {26, "I32"},
-      {27, "I64"},   {28, "F64"},        {31, "Q4_0_4_4"},   {32, "Q4_0_4_8"},   {33, "Q4_0_8_8"},
+      {9, "Q8_1"},        {15, "Q8_K"},       {24, "I8"},        {25, "I16"},      {26, "I32"},
+      {27, "I64"},        {28, "F64"},        {31, "Q4_0_4_4"},  {32, "Q4_0_4_8"}, {33, "Q4_0_8_8"},
       {36, "IQ4_NL_4_4"}, {37, "IQ4_NL_4_8"}, {38, "IQ4_NL_8_8"}};
   return names.contains(id) ? names.at(id) : text(id);
 }

@@ -94,7 +94,7 @@ Session::Session(const Context& context, const Model& model, const TenonSessionO
   decoder.graph.output("states", decoder.states);
   // Decoding always comes, and most chats start with a short prompt.
   std::vector<int64_t> expected;
-  for (const int64_t tokens : {1, 32, 64}) {
+  for (const int64_t tokens : {1, 32}) {
     std::ranges::copy(symbols_for(tokens), std::back_inserter(expected));
   }
   try {

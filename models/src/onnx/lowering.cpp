@@ -118,7 +118,8 @@ class Walk {
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       if (call.wants(i)) {
         require(i < results.size(), "it has no output ", i);
-        named_[node.outputs[i]] = {demotion.result(results[i]), results[i].known ? std::set<size_t>() : sources};
+        named_[node.outputs[i]] = {demotion.result(results[i]),
+                                   results[i].known ? std::set<size_t>() : sources};
       }
     }
   }

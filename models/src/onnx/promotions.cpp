@@ -31,9 +31,9 @@ void narrow(std::shared_ptr<const Stored>& tensor) {
     double wide = 0;
     std::memcpy(&wide, tensor->bytes.data(), sizeof wide);
     const auto number = std::make_shared<const float>(wide);
-    tensor = std::make_shared<Stored>(Stored{tensor->name, ElementType::numbered(kFloat),
-                                             tensor->shape,
-                                             std::as_bytes(std::span(number.get(), 1)), number});
+    tensor =
+        std::make_shared<Stored>(Stored{tensor->name, ElementType::numbered(kFloat), tensor->shape,
+                                        std::as_bytes(std::span(number.get(), 1)), number});
   }
 }
 
@@ -46,7 +46,8 @@ bool only_norms_use_f64(const Subgraph& graph) {
   }
   for (const Node& node : graph.nodes) {
     const auto value = node.attributes.find("value");
-    const bool reads = std::ranges::any_of(node.inputs, [&](auto& in) { return wide.contains(in); });
+    const bool reads =
+        std::ranges::any_of(node.inputs, [&](auto& in) { return wide.contains(in); });
     if (cast_target(node) == kDouble ||
         (reads && lists("Add Div Mul Pow Reciprocal ReduceMean Sqrt Sub", node.op)) ||
         (node.op == "Constant" && value != node.attributes.end() &&
@@ -56,7 +57,8 @@ bool only_norms_use_f64(const Subgraph& graph) {
       return false;
     }
   }
-  return std::ranges::none_of(graph.outputs, [&](const Port& port) { return wide.contains(port.name); });
+  return std::ranges::none_of(graph.outputs,
+                              [&](const Port& port) { return wide.contains(port.name); });
 }
 
 /// Nothing unless it is a matrix of f32 that `type` holds exactly.
@@ -77,8 +79,8 @@ Term exactly_narrowed(const Term& weights, TenonType type) {
     (*halves)[i] = bits;
   }
   return weights.builder->stored(std::make_shared<Stored>(
-      Stored{wide.name, ElementType::of(type), wide.shape, std::as_bytes(std::span(*halves)), halves,
-             derived_key(ElementType::of(type).name, {&wide})}));
+      Stored{wide.name, ElementType::of(type), wide.shape, std::as_bytes(std::span(*halves)),
+             halves, derived_key(ElementType::of(type).name, {&wide})}));
 }
 
 }  // namespace
@@ -118,8 +120,9 @@ Demotion::Demotion(const Node& node, std::vector<Operand> inputs)
     }
   } else if (cast_target(node) != kFloat &&
              !lists("Add Concat Div Erf Gather Gelu Identity IsNaN LayerNormalization Mul Neg Pow "
-                       "ReduceMean Relu Reshape Shape Sigmoid Slice Softmax Split Sqrt Squeeze Sub "
-                       "Tanh Transpose Unsqueeze Where", node.op)) {
+                    "ReduceMean Relu Reshape Shape Sigmoid Slice Softmax Split Sqrt Squeeze Sub "
+                    "Tanh Transpose Unsqueeze Where",
+                    node.op)) {
     return;
   }
   type_ = demoted != inputs_.end() ? demoted->term.type : type_;
@@ -146,8 +149,9 @@ Operand Demotion::result(const Term& made) const {
     return {made, made.type == type_};
   }
   const Operand& input = inputs_[0];
-  return input.demoted || input.uncast ? input
-                                       : Operand{made, false, is_half(input.term.type) ? input.term : Term{}};
+  return input.demoted || input.uncast
+             ? input
+             : Operand{made, false, is_half(input.term.type) ? input.term : Term{}};
 }
 
 }  // namespace tenon::models::onnx

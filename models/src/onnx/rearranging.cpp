@@ -102,8 +102,9 @@ Term permute(const Term& x, const Axes& axes) {
   }
   result.order.resize(std::ranges::is_sorted(result.order) ? 0 : axes.size());
   const auto last_two = [](const Term& each) { return each.sizes(each.rank() - 2, each.rank()); };
-  if (x.unmerged && x.unmerged->rank() > 1 && std::ranges::is_sorted(axes.begin(), axes.end() - 1) &&
-      axes.back() == x.rank() - 2 && same_shape(last_two(x), last_two(*x.unmerged))) {
+  if (x.unmerged && x.unmerged->rank() > 1 &&
+      std::ranges::is_sorted(axes.begin(), axes.end() - 1) && axes.back() == x.rank() - 2 &&
+      same_shape(last_two(x), last_two(*x.unmerged))) {
     result.unmerged = std::make_shared<Term>(moved(*x.unmerged, -1, -2));
   }
   return result;

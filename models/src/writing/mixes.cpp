@@ -58,13 +58,10 @@ const std::vector<Recipe>& recipes() {
   constexpr TenonFormat kQ4 = TENON_FORMAT_Q4_K;
   constexpr TenonFormat kQ5 = TENON_FORMAT_Q5_K;
   constexpr TenonFormat kQ6 = TENON_FORMAT_Q6_K;
-  const std::vector<Exception> q3_k_m{{"attn_v", kQ5, first<2>},
-                                      {"attn_v", kQ4},
-                                      {"attn_qkv", kQ5, first<2>},
-                                      {"attn_qkv", kQ4},
-                                      {"attn_output", kQ4},
-                                      {"ffn_down", kQ5, first_part<16>},
-                                      {"ffn_down", kQ4}};
+  const std::vector<Exception> q3_k_m{
+      {"attn_v", kQ5, first<2>}, {"attn_v", kQ4},      {"attn_qkv", kQ5, first<2>},
+      {"attn_qkv", kQ4},         {"attn_output", kQ4}, {"ffn_down", kQ5, first_part<16>},
+      {"ffn_down", kQ4}};
   const std::vector<Exception> medium{{"attn_v", kQ6, half_of_layers},
                                       {"attn_qkv", kQ6, half_of_layers},
                                       {"ffn_down", kQ6, half_of_layers}};

@@ -188,8 +188,9 @@ GgufKeys keys_of(const Model& model, const Mix& mix) {
 void require_no_input(const Model& model, const char* importance,
                       const std::filesystem::path& path) {
   std::vector<std::string> inputs = model.files();
-  std::erase_if(inputs,
-                [&](const std::string& file) { return model.from_folder && file.ends_with(".gguf"); });
+  std::erase_if(inputs, [&](const std::string& file) {
+    return model.from_folder && file.ends_with(".gguf");
+  });
   if (importance != nullptr) {
     inputs.emplace_back(importance);
   }
@@ -206,7 +207,8 @@ uint32_t write_model(const Context& context, const Model& model, const TenonWrit
                      const std::filesystem::path& path) {
   const Mix mix(options.type, options.pure != 0);
   require_no_input(model, options.importance, path);
-  const auto importance = options.importance != nullptr ? Importance(options.importance) : Importance();
+  const auto importance =
+      options.importance != nullptr ? Importance(options.importance) : Importance();
   const std::vector<Conversion> conversions = conversions_of(model);
   std::vector<std::pair<std::string, Weight>> tensors;
   uint64_t total = 0;

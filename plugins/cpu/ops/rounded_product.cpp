@@ -67,13 +67,13 @@ class RoundedProduct {
         packed[i] = panels_[some.first + i];
       }
       kernel({.left = left_.part<Chunk>(0),
-                .chunk_stride = left_.rounded_stride,
-                .rows = left_.count,
-                .panels = packed,
-                .panel_count = some.count,
-                .depth = depth_,
-                .sums = tile_.sums + some.first * kPanel,
-                .sum_row_stride = tile_.sum_stride});
+              .chunk_stride = left_.rounded_stride,
+              .rows = left_.count,
+              .panels = packed,
+              .panel_count = some.count,
+              .depth = depth_,
+              .sums = tile_.sums + some.first * kPanel,
+              .sum_row_stride = tile_.sum_stride});
     });
   }
 

@@ -79,8 +79,7 @@ struct StepProducer {
   }
 };
 
-/// One thread copies packed weights. A copy of any size takes it as long as a step takes a
-/// warpgroup, so each fetches four strips.
+/// One thread copies packed weights, four strips at a time.
 struct ChunkProducer {
   template <class Projection>
   TN_INLINE void work(const Arguments& a, const Tile& tile, Turns& turns) {
@@ -191,9 +190,8 @@ struct Consumer {
           shared().chunks[turns.chunk.stage][warp() / 4 * 2] + warp() % 4 * Weights::kChunkBytes;
       shared().chunk_ring.filled[turns.chunk.stage].await(turns.chunk.parity);
       // Few rows keep the tensor cores busy too briefly to wait for after each step.
-      constexpr int kAtOnce = kWholeChunks && kTileRows <= 96 && kStages > Weights::kSteps
-                                  ? Weights::kSteps
-                                  : 1;
+      constexpr int kAtOnce =
+          kWholeChunks && kTileRows <= 96 && kStages > Weights::kSteps ? Weights::kSteps : 1;
 #pragma unroll
       for (int first = 0; first < Weights::kSteps; first += kAtOnce) {
         if (kWholeChunks || k + first * 64 < a.depth) {
@@ -201,8 +199,7 @@ struct Consumer {
 #pragma unroll
           for (int i = 0; i < kAtOnce; ++i) {
             Weights::lane_of(units, first + i, lane).halves(words[0], pairs[i][0]);
-            Weights::lane_of(units + kChunkBoxBytes, first + i, lane)
-                .halves(words[1], pairs[i][1]);
+            Weights::lane_of(units + kChunkBoxBytes, first + i, lane).halves(words[1], pairs[i][1]);
           }
           multiply_decoded(pairs, turns.step, sums);
         }

@@ -35,8 +35,8 @@ TN_INLINE unsigned insert(unsigned bits, unsigned mask, unsigned rest) {
   return bits;
 }
 
-/// Four of a table's eight bytes, by the nibbles of `selectors ^ flip`. Unlike __byte_perm, it heeds
-/// their top bits.
+/// Four of a table's eight bytes, by the nibbles of `selectors ^ flip`. Unlike __byte_perm, it
+/// heeds their top bits.
 TN_INLINE unsigned permute(unsigned long long table, unsigned selectors, unsigned flip) {
   // threadIdx.y is 0. It keeps the word in a register, where a constant is moved there each time.
   asm("{ xor.b32 %0, %0, %3; prmt.b32 %0, %1, %2, %0; }"
@@ -193,7 +193,8 @@ class Unpacker {
                  : (levels ^ each_byte(128)) + each_byte(1) - record_signs(quad / 2) * each_byte(2);
     } else if constexpr (Format::kLowLevels != 0) {
       // Each half of the levels has one sign, and is a table of eight magnitudes. A code with its
-      // top bit set picks the sign of a byte, which is 0, so the other table is the one that counts.
+      // top bit set picks the sign of a byte, which is 0, so the other table is the one that
+      // counts.
       const unsigned word = field<Run<unsigned, 2>>(unit_, step_ * 32 + lane_).at[quad / 2];
       const auto among = [&](unsigned long long levels, unsigned flip) {
         constexpr unsigned long long kTops = 0x8080808080808080;
@@ -202,8 +203,7 @@ class Unpacker {
         const unsigned picked = permute(magnitudes, word >> quad % 2 * 16, flip);
         return negative ? -picked : picked;
       };
-      return each_byte(128) + among(Format::kLowLevels, 0) +
-             among(Format::kHighLevels, 0x8888);
+      return each_byte(128) + among(Format::kLowLevels, 0) + among(Format::kHighLevels, 0x8888);
     } else {
       return field<Run<unsigned, 4>>(unit_, step_ * 32 + lane_).at[quad];
     }

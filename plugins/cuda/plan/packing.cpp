@@ -11,7 +11,9 @@ namespace {
 constexpr int64_t kMostPackedSize = int64_t{1} << 28;
 
 /// TMA moves at most 2 KiB of a strip at once.
-int longest_unit(const Format& format) { return (format.codes.bits() == 8 && format.codes.span == 1 ? 2 : 4) * kStepDepth; }
+int longest_unit(const Format& format) {
+  return (format.codes.bits() == 8 && format.codes.span == 1 ? 2 : 4) * kStepDepth;
+}
 
 /// A GGUF format's layout is its number. Those of scaled schemes follow, from 256.
 constexpr std::array<TenonType, 6> kScaledLayouts{TENON_TYPE_I8,      TENON_TYPE_F8_E4M3,

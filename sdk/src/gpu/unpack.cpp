@@ -86,17 +86,18 @@ class Unpacker {
       const WeightReader::Array& array = array_of(load.places);
       // A word that is not aligned is put together from smaller loads.
       const int bytes = std::min(load.count * word, array.alignment);
-      const Term first = block_ * (array.pitch / bytes) +
-                         of_piece(load.places, 1 << 30) * (load.count * word / bytes);
-      for (int byte = 0; byte < load.count * word; byte += bytes) {
+      const int count = load.count * word / bytes;
+      const int of_block = array.pitch / bytes;
+      const Term first = block_ * of_block + of_piece(load.places, 1 << 30) * count;
+      for (int number = 0; number < count; ++number) {
         const std::string name = text("loaded", numbers.size());
         code += text("const ", bytes > 4 ? "tn_" + access_name(bytes) : "tn_uint", " ", name,
                      " = tn_fetch(", access_name(bytes), ", ", bytes,
                      load.places.rest ? ", row.rest, t" : ", row.wide, t",
-                     numbers.emplace_back(first + byte / bytes).index, ");\n");
+                     numbers.emplace_back(first + number).index, ");\n");
         for (int i = 0; i < load.count; ++i) {
           code += text("got.words[", load.slot + i, "] |= ", name,
-                       bytes > 4 ? text(".", "xyzw"[i]) : text(" << ", 8 * byte, "u"), ";\n");
+                       bytes > 4 ? text(".", "xyzw"[i]) : text(" << ", 8 * number * bytes, "u"), ";\n");
         }
       }
     }

@@ -94,14 +94,15 @@ TEST(Plan, DeclinesAnOpThatItHasNoKernelFor) {
   EXPECT_EQ(guard([&] { default_work(request); }, [](const char*) {}), TENON_DECLINED);
 }
 
-TEST(Packing, AddsAtMostThreePercent) {
+TEST(Packing, AddsAtMostThreePercentAndAPage) {
   for (const TenonFormat format :
        {TENON_FORMAT_Q4_0, TENON_FORMAT_Q8_0, TENON_FORMAT_Q4_K, TENON_FORMAT_Q6_K}) {
     for (const int64_t rows : {1, 9, 64, 1001}) {
-      const Value value = matmul_request(kF32, Weights::gguf(format), kF32, 1, rows, 512).values[2];
+      const Value value =
+          matmul_request(kF32, Weights::gguf(format), kF32, 1, rows, 4096).values[2];
       EXPECT_EQ(value.layout != 0, rows >= 64);
       if (value.layout != 0) {
-        EXPECT_LE(packed_bytes(value) * 100, rows * plain_row_bytes(value).data * 103);
+        EXPECT_LE((packed_bytes(value) - 4096) * 100, rows * plain_row_bytes(value).data * 103);
       }
     }
   }
