@@ -188,10 +188,10 @@ TEST_F(Tuning, AnExpectedRunCompilesWhileLargeConstantsAreUploaded) {
     *static_cast<std::atomic<int>*>(user) += std::strstr(message, "prepares") != nullptr ? 1 : 0;
   };
   const std::string folder = test_plugin("mock").parent_path() / "mock";
-  const Context context(
-      Runtime({"plugin_path=" + folder, "log_level=debug", "plugins.mock.scenario=roomy"}, count,
-              &prepared),
-      "mock");
+  const Context context(Runtime({"plugin_path=" + folder, "log_level=debug",
+                                 "plugins.mock.scenario=roomy", "cache_dir=" + cache.path.string()},
+                                count, &prepared),
+                        "mock");
   auto slow_upload = [&](std::string_view stage, uint64_t, uint64_t) {
     for (int waits = 0; stage == "uploading" && prepared == 0 && waits < 6000; ++waits) {
       std::this_thread::sleep_for(std::chrono::milliseconds(10));
@@ -204,6 +204,10 @@ TEST_F(Tuning, AnExpectedRunCompilesWhileLargeConstantsAreUploaded) {
   graph.output("y", linear(left, graph.constant("right", {8192, 8192}, Floats(8192UL * 8192, 1))));
   const std::array<int64_t, 1> expected{4};
   const Executable executable(context, graph, TENON_PRECISION_MIXED, {}, expected);
+  EXPECT_EQ(prepared, 1);
+  {
+    const Executable warm(context, graph, TENON_PRECISION_MIXED, {}, expected);
+  }
   EXPECT_EQ(prepared, 1);
 }
 

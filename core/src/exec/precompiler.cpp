@@ -1,6 +1,7 @@
 #include "exec/precompiler.hpp"
 
 #include "exec/plan.hpp"
+#include "support/binary_cache.hpp"
 #include "support/parallel.hpp"
 
 namespace tenon::core {
@@ -31,6 +32,22 @@ std::vector<sdk::Request> requests_of(const Graph& placed, const Device& device,
   return requests;
 }
 
+/// With a warm kernel cache there is nothing to gain, and loading modules slows the upload. So a
+/// note among the plugin's kernels tells that a graph of this size has been here.
+bool is_first_start(const Device& device, const Graph& graph, uint64_t constant_bytes) {
+  const Settings& settings = device.runtime().settings();
+  const std::string plugin = device.id().substr(0, device.id().find(':'));
+  const BinaryCache cache(settings.cache_dir.empty() ? ""
+                                                     : settings.cache_dir / "kernels" / plugin);
+  const std::string key = text("precompiled by " TENON_VERSION " for ", device.info().name, " ",
+                               device.info().driver, " ", graph.nodes.size(), " ", constant_bytes);
+  if (cache.load(key)) {
+    return false;
+  }
+  cache.store(key, "yes");
+  return true;
+}
+
 }  // namespace
 
 Precompiler::Precompiler(const Graph& graph, Context& context, const FusionSettings& fusion,
@@ -43,7 +60,7 @@ Precompiler::Precompiler(const Graph& graph, Context& context, const FusionSetti
   const auto is_elsewhere = [](const Node& node) { return node.device != 0; };
   if (runs.empty() || bytes < kLeastUploadedBytes || graph.padding ||
       std::ranges::any_of(graph.nodes, is_elsewhere) ||
-      device.info().device_class == TENON_CLASS_CPU) {
+      device.info().device_class == TENON_CLASS_CPU || !is_first_start(device, graph, bytes)) {
     return;
   }
   thread_ =

@@ -96,8 +96,9 @@ class Unpacker {
                      load.places.rest ? ", row.rest, t" : ", row.wide, t",
                      numbers.emplace_back(first + number).index, ");\n");
         for (int i = 0; i < load.count; ++i) {
-          code += text("got.words[", load.slot + i, "] |= ", name,
-                       bytes > 4 ? text(".", "xyzw"[i]) : text(" << ", 8 * number * bytes, "u"), ";\n");
+          code +=
+              text("got.words[", load.slot + i, "] |= ", name,
+                   bytes > 4 ? text(".", "xyzw"[i]) : text(" << ", 8 * number * bytes, "u"), ";\n");
         }
       }
     }
