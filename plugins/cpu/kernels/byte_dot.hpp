@@ -124,5 +124,19 @@ HWY_INLINE Ints look_up(const std::array<int8_t, 16>& table, Ints indices) {
 #endif
 }
 
+/// Makes a byte of each of four bits of a lane's lowest byte, from bit `first` on: `set`, or zero.
+HWY_INLINE Ints bits_to_bytes(Ints bits, int first, uint8_t set) {
+#if HWY_TARGET == HWY_SCALAR
+  return splat(((hn::GetLane(bits) >> first & 15) * 0x204081 & 0x01010101) * set);
+#else
+  const hn::Repartition<uint8_t, IntTag> bytes;
+  static constexpr int32_t kLowest[]{0, 0x04040404, 0x08080808, 0x0c0c0c0c};
+  const auto copies =
+      hn::BitCast(bytes, hn::TableLookupBytes(bits, hn::LoadDup128(kInts, kLowest)));
+  const auto own = hn::BitCast(bytes, splat(static_cast<int32_t>(0x08040201U << first)));
+  return hn::BitCast(kInts, hn::IfThenElseZero(hn::TestBit(copies, own), hn::Set(bytes, set)));
+#endif
+}
+
 }  // namespace tenon::cpu::TENON_TIER
 TENON_TIER_END

@@ -114,13 +114,17 @@ class Step {
     return hn::ShiftLeftSame(shift_right(word, from), to);
   }
 
-  /// Four neighbouring fields, each moved to a byte of its own.
-  template <int kWidth>
+  /// Four neighbouring fields, each moved to bit kTo of a byte of its own.
+  template <int kWidth, int kTo>
   static HWY_INLINE Ints spread(Ints fields) {
+    if constexpr (kWidth == 1) {
+      return bits_to_bytes(fields, 0, 1 << kTo);
+    }
     const Ints own = masked(fields, (1 << 4 * kWidth) - 1);
-    const Ints pairs = hn::Or(own, hn::ShiftLeft<16 - 2 * kWidth>(own));
-    const Ints apart = kWidth == 1 ? pairs : masked(pairs, ((1 << 2 * kWidth) - 1) * 0x10001);
-    return masked(hn::Or(apart, hn::ShiftLeft<8 - kWidth>(apart)), ((1 << kWidth) - 1) * kEachByte);
+    const Ints pairs =
+        masked(hn::Or(own, hn::ShiftLeft<16 - 2 * kWidth>(own)), ((1 << 2 * kWidth) - 1) * 0x10001);
+    return hn::ShiftLeft<kTo>(
+        masked(hn::Or(pairs, hn::ShiftLeft<8 - kWidth>(pairs)), ((1 << kWidth) - 1) * kEachByte));
   }
 
   /// A field's stored bits, from slice number kSlice on. With kFour, a byte for each of the four
@@ -132,7 +136,7 @@ class Step {
         static_cast<int32_t>((((1U << kOwn.width) - 1) << kTo) * (kFour ? kEachByte : 1));
     Ints bits;
     if constexpr (kFour && !kOwn.bytewise()) {
-      bits = hn::ShiftLeft<kTo>(spread<kOwn.width>(moved(kOwn.bit(entry), 32, 0)));
+      bits = spread<kOwn.width, kTo>(moved(kOwn.bit(entry), 32, 0));
     } else {
       bits = masked(moved(kOwn.bit(entry), kFour ? 8 : 32, kTo), kMask);
     }
@@ -178,11 +182,14 @@ class Step {
     if constexpr (kFormat.nudges()) {
       return hn::Or(own, masked(splat(0) - signs, 8 * kEachByte));
     } else if constexpr (kFormat.signs.bits() == 7) {
-      constexpr sdk::Levels kParities{0, 1, 1, 0, 1, 0, 0, 1, 1, 0, 0, 1, 0, 1, 1, 0};
+      // The eighth sign is the parity of the others.
+      constexpr int8_t kOdd = INT8_MIN;
+      constexpr sdk::Levels kParities{0,    kOdd, kOdd, 0,    kOdd, 0,    0,    kOdd,
+                                      kOdd, 0,    0,    kOdd, 0,    kOdd, kOdd, 0};
       const Ints folded = masked(hn::Xor(signs, hn::ShiftRight<4>(signs)), 15);
-      signs = half == 0 ? signs : hn::Or(signs, hn::ShiftLeft<7>(look_up(kParities, folded)));
+      signs = half == 0 ? signs : hn::Or(signs, look_up(kParities, folded));
     }
-    return hn::Or(own, hn::ShiftLeft<3>(spread<1>(shift_right(signs, half))));
+    return hn::Or(own, bits_to_bytes(signs, half, 8));
   }
 
   static HWY_INLINE Floats widen_half(Ints bits) {
