@@ -121,6 +121,14 @@ void add_product_cases(Catalog& catalog, const std::string& prefix, const Scheme
       multiply(p, p.input(kF32, {size[0], size[2]}), weights(p, scheme, {size[1], size[2]}));
     });
   }
+  // So few tiles fill a GPU only if their depth is split.
+  if (scheme.format == TENON_FORMAT_Q4_K) {
+    for (const Shape& size : std::vector<Shape>{{21, 140, 8448}, {90, 70, 4352}}) {
+      add(text("matmul/deep/", name_of(size)), [=](Problem& p) {
+        multiply(p, p.input(kF32, {size[0], size[2]}), weights(p, scheme, {size[1], size[2]}));
+      });
+    }
+  }
   if (scheme.format == TENON_FORMAT_Q4_0) {
     for (const auto& [type, size] :
          {std::pair{kBf16, Shape{13, 83, 4864}}, {kF16, Shape{4, 6500, 512}}}) {

@@ -7,6 +7,9 @@
 
 TN_INLINE bool tn_is_nan(float value) { return value != value; }
 
+// A function, so that a kernel can hide it with a quicker one.
+TN_INLINE float tn_divide_f32(float a, float b) { return a / b; }
+
 TN_INLINE float tn_from_bits(unsigned bits) { return __uint_as_float(bits); }
 TN_INLINE unsigned tn_to_bits(float value) { return __float_as_uint(value); }
 

@@ -29,13 +29,20 @@ std::string emit_operand(const Expression& expression, const Instruction& instru
              : name;
 }
 
-std::string real_operation(TenonOpcode opcode, const std::string& a, const std::string& b) {
+std::string quotient(const std::string& a, const std::string& b, Dialect dialect) {
+  return dialect == Dialect::Cuda ? text("tn_divide_f32(", a, ", ", b, ")") : text(a, " / ", b);
+}
+
+std::string real_operation(TenonOpcode opcode, const std::string& a, const std::string& b,
+                           Dialect dialect) {
   const OpcodeInfo& info = opcode_info(opcode);
   switch (opcode) {
+    case TENON_IR_DIVIDE:
+      return quotient(a, b, dialect);
     case TENON_IR_ROUND:
       return text("rintf(", a, ")");
     case TENON_IR_SIGMOID:
-      return text("1.0f / (1.0f + expf(-", a, "))");
+      return quotient("1.0f", text("(1.0f + expf(-", a, "))"), dialect);
     case TENON_IR_NEGATE:
       return text("-", a);
     case TENON_IR_ABS:
@@ -174,7 +181,7 @@ std::string plain_operation(const Expression& expression, const Instruction& ins
   if (info.signature == Signature::Comparison) {
     return text(a, info.infix, b);
   }
-  return instruction.type == TENON_TYPE_F32 ? real_operation(instruction.opcode, a, b)
+  return instruction.type == TENON_TYPE_F32 ? real_operation(instruction.opcode, a, b, dialect)
                                             : integer_operation(instruction, a, b, dialect);
 }
 

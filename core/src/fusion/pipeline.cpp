@@ -19,6 +19,7 @@ Transforms simplify_graph(Graph& graph, const FusionSettings& settings, const Ev
   run(Pass::CommonSubexpressions, remove_common_subexpressions);
   if (run(Pass::Recognition, recognize_ops) > 0) {
     run(Pass::DeadNodes, remove_dead_nodes);
+    run(Pass::CommonSubexpressions, remove_common_subexpressions);  // each layer's mask, for one
   }
   widen_intermediates(graph);
   return made;

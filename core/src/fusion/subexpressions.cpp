@@ -1,5 +1,6 @@
 // Common-subexpression removal.
 #include <algorithm>
+#include <map>
 #include <memory_resource>
 #include <numeric>
 #include <unordered_map>
@@ -37,12 +38,27 @@ std::pmr::string key_of(const Graph& graph, const Node& node, const std::vector<
   return {reinterpret_cast<const char*>(words.data()), words.size() * sizeof(int64_t), &memory};
 }
 
+/// Each storage's own number, but that of the first among equal scalar constants. Exporters write a
+/// scalar anew for each use.
+std::vector<StorageId> first_of_equal_scalars(const Graph& graph) {
+  std::vector<StorageId> firsts(graph.storages.size());
+  std::iota(firsts.begin(), firsts.end(), 0);
+  std::map<std::pair<TenonType, Identity>, StorageId> seen;
+  for (StorageId& id : firsts) {
+    const Storage& storage = graph.storages[id];
+    if (storage.kind == Storage::Kind::Constant && !storage.scheme && storage.shape.empty() &&
+        storage.host.identity) {
+      id = seen.try_emplace({storage.type, *storage.host.identity}, id).first->second;
+    }
+  }
+  return firsts;
+}
+
 }  // namespace
 
 uint64_t remove_common_subexpressions(Graph& graph) {
   const Order order(graph);
-  std::vector<StorageId> stands_for(graph.storages.size());
-  std::iota(stands_for.begin(), stands_for.end(), 0);
+  std::vector<StorageId> stands_for = first_of_equal_scalars(graph);
   std::vector<int64_t> writes(graph.storages.size());
   // Keys that are freed together leave no holes in the heap.
   std::pmr::monotonic_buffer_resource memory;

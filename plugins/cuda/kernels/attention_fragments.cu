@@ -51,15 +51,24 @@ class FragmentRows {
     for (int i = 0; i < kCount; ++i) {
       scores[i] *= factors_[i / 2 % 2];
     }
-    if (kHasMask || first_key < seen_by_all_.x || first_key + 2 * kCount > seen_by_all_.y) {
+    const int own_key = first_key + threadIdx.x % 4 * 2;
+    const auto key_of = [&](int i) { return own_key + i / 4 * 8 + i % 2; };
+    if constexpr (kHasMask) {
+      // The last key stands in for those past it, so that no branch stands between the loads.
 #pragma unroll
       for (int i = 0; i < kCount; ++i) {
         const Query& query = rows_[i / 2 % 2];
-        const int key = first_key + i / 4 * 8 + threadIdx.x % 4 * 2 + i % 2;
+        scores[i] +=
+            mask_at(a, work.batch, query.head, query.token, min(key_of(i), work.end - 1));
+      }
+    }
+    if (first_key < seen_by_all_.x || first_key + 2 * kCount > seen_by_all_.y) {
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) {
+        const Query& query = rows_[i / 2 % 2];
+        const int key = key_of(i);
         if (key < query.first_key || key >= min(query.end_key, work.end)) {
           scores[i] = -infinity();
-        } else if constexpr (kHasMask) {
-          scores[i] += mask_at(a, work.batch, query.head, query.token, key);
         }
       }
     }

@@ -6,6 +6,29 @@
 //
 // Generated: Projection<N>, with load_inputs, map_sums, store_result and what RoPE reads.
 
+/// The base of a projection whose operands are rounded. In its MAP these hide the usual functions,
+/// since the tensor cores stand idle while an epilogue runs.
+struct QuickMath {
+  /// An IEEE division branches, and so keeps elements from overlapping. This one does not, and
+  /// still gets exact quotients right.
+  TN_INLINE float tn_divide_f32(float x, float y) {
+    float rough, inverse;
+    asm("div.full.f32 %0, %1, %2;" : "=f"(rough) : "f"(x), "f"(y));
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(y));
+    const float refined = fmaf(fmaf(-rough, y, x), inverse, rough);
+    return fabsf(refined) > 0 && fabsf(refined) < infinity() ? refined : rough;
+  }
+
+  /// Within 8e-7. The polynomial is a minimax fit of log2(erfc(t)) / t, weighted by erfc(t).
+  TN_INLINE float erff(float x) {
+    const float t = fabsf(x);
+    float tail = t * (-1.627889f + t * (-0.918509444f +
+                                        t * (-0.148665431f + t * (0.0295898591f - t * 0.0029441027f))));
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(tail));
+    return copysignf(1 - tail, x);
+  }
+};
+
 template <class Projection>
 TN_INLINE int job_count(const Arguments& a) {
   return divide_up(Projection::columns(a), Projection::kTwoProducts ? kSpan : 2 * kSpan);
@@ -41,9 +64,7 @@ class Epilogue {
 #pragma unroll
     for (int side = 0; side < 2; ++side) {
       columns_[side] = first_column<Projection>(job, side) + offset;
-      if (exists(a, side)) {
-        fetch_side(a, side);
-      }
+      fetch_side(a, side);
     }
   }
 
@@ -86,13 +107,15 @@ class Epilogue {
     return (columns_[side] % Projection::kHeadSize + i) / (Projection::kSplitHeads ? 1 : 2);
   }
 
+  /// The last run stands in for those past it, so that no branch stands between the loads.
   __device__ __forceinline__ void fetch_side(const Arguments& a, int side) {
+    const int column = min(columns_[side], Projection::columns(a) - kWidth);
     if (side < kSides) {
-      Projection::load_inputs(a, row_, columns_[side], inputs_[side]);
+      Projection::load_inputs(a, row_, column, inputs_[side]);
     }
 #pragma unroll
     for (int i = 0; i < kWidth; ++i) {
-      column_factors_[side][i] = Projection::Weights::factor(a, side, columns_[side] + i);
+      column_factors_[side][i] = Projection::Weights::factor(a, side, column + i);
       if constexpr (Projection::kPairs > 0) {
         const int pair = min(pair_number(side, i), Projection::kPairs - 1);
         frequencies_[side][i] = Projection::frequency(a, pair);

@@ -5,7 +5,7 @@
 // Weights are the instruction's left side, so packed ones decode in registers; plain ones are read
 // from shared memory. The kCluster CTAs of a cluster take neighbouring jobs, and each fetches a
 // part of their common rows for all. Or kSplits CTAs each take a part of the depth of one tile,
-// and then finish a part of its rows.
+// and join their sums as splits.cu has it.
 //
 // Generated: product, which is one `wgmma` 32 bytes deep for kProductRows rows.
 
@@ -183,15 +183,24 @@ struct Consumer {
       const int column = first_column<Projection>(job, side) + warp() % 4 * 8;
       words[side] = global<unsigned>(Weights::words(a, side, column))[lane / 4];
     }
+    // Few rows keep the tensor cores busy too briefly to wait for after each step.
+    constexpr int kAtOnce = kWholeChunks && kTileRows <= 96 && kStages > Weights::kSteps
+                                ? (kOverlap == 2 ? 1 : Weights::kSteps / (kOverlap + 1))
+                                : 1;
+    constexpr int kPending = kOverlap && kWholeChunks && kStages > 2 * kAtOnce ? 1 : 0;
+    Turn<kStages> done = turns.step;
+    const auto release_done = [&] {
+#pragma unroll
+      for (int i = 0; i < kAtOnce; ++i, done.advance()) {
+        release(done.stage);
+      }
+    };
 #pragma unroll 1
     for (int k = own_depths(a).first; k < own_depths(a).end;
          k += Weights::kSteps * 64, turns.chunk.advance()) {
       const unsigned char* units =
           shared().chunks[turns.chunk.stage][warp() / 4 * 2] + warp() % 4 * Weights::kChunkBytes;
       shared().chunk_ring.filled[turns.chunk.stage].await(turns.chunk.parity);
-      // Few rows keep the tensor cores busy too briefly to wait for after each step.
-      constexpr int kAtOnce =
-          kWholeChunks && kTileRows <= 96 && kStages > Weights::kSteps ? Weights::kSteps : 1;
 #pragma unroll
       for (int first = 0; first < Weights::kSteps; first += kAtOnce) {
         if (kWholeChunks || k + first * 64 < a.depth) {
@@ -201,17 +210,25 @@ struct Consumer {
             Weights::lane_of(units, first + i, lane).halves(words[0], pairs[i][0]);
             Weights::lane_of(units + kChunkBoxBytes, first + i, lane).halves(words[1], pairs[i][1]);
           }
-          multiply_decoded(pairs, turns.step, sums);
+          start_decoded(pairs, turns.step, sums);
+          await_products<kPending>();
+          if (kPending == 0 || first > 0 || k > own_depths(a).first) {
+            release_done();
+          }
         }
       }
       if (lane == 0) {
         shared().chunk_ring.emptied[turns.chunk.stage].arrive();
       }
     }
+    if constexpr (kPending > 0) {
+      await_products<0>();
+      release_done();
+    }
   }
 
   template <int kSteps, class Number, int kCount>
-  TN_INLINE void multiply_decoded(unsigned (&pairs)[kSteps][2][8], Turn<kStages>& turn,
+  TN_INLINE void start_decoded(unsigned (&pairs)[kSteps][2][8], Turn<kStages>& turn,
                                   Number (&sums)[kCount]) {
     int stages[kSteps];
 #pragma unroll
@@ -230,43 +247,6 @@ struct Consumer {
               true);
     }
     commit_products();
-    await_products<0>();
-#pragma unroll
-    for (const int stage : stages) {
-      release(stage);
-    }
-  }
-
-  /// Trades rows with the other CTAs of the cluster, through the stages, which are free by now.
-  template <int kCount>
-  TN_INLINE void join_splits(const Sum (&sums)[kSplits * kCount], Sum (&own)[kCount]) {
-    constexpr int kConsumers = kWarpgroups * kWarpgroupSize;
-    static_assert((kSplits - 1) * kConsumers * sizeof(own) <= sizeof(Shared::stages));
-    const int rank = blockIdx.x % kSplits;
-    const auto inbox = [](int sender, int i) {
-      return (Run<Sum, 4>*)shared().stages + (sender * kCount + i) / 4 * kConsumers +
-             (threadIdx.x - kWarpgroupSize);
-    };
-    sync_cluster();
-#pragma unroll
-    for (int i = 0; i < kSplits * kCount; i += 4) {
-      const int owner = i / kCount;
-      const Run<Sum, 4> run{{sums[i], sums[i + 1], sums[i + 2], sums[i + 3]}};
-      if (owner == rank) {
-        memcpy(own + i % kCount, run.at, sizeof(run));
-      } else {
-        store_in_cta(owner, inbox(rank - (rank > owner), i % kCount), run);
-      }
-    }
-    sync_cluster();
-#pragma unroll
-    for (int i = 0; i < (kSplits - 1) * kCount; i += 4) {
-      const Run<Sum, 4> run = *inbox(i / kCount, i % kCount);
-#pragma unroll
-      for (int j = 0; j < 4; ++j) {
-        own[i % kCount + j] += run.at[j];
-      }
-    }
   }
 
   template <class Projection, int kCount>
@@ -293,10 +273,17 @@ struct Consumer {
       multiply_plain(a, turns.step, sums);
     }
     pin(sums);
-    if constexpr (kSplits > 1) {
+#ifdef TN_JOINS_IN_MEMORY
+    if (!join_in_memory(a.parts, a.counters, blockIdx.x / kSplits * kWarpgroups + warp() / 4,
+                        sums)) {
+      return;
+    }
+#endif
+    if constexpr (kJoinsInCluster) {
       constexpr int kOwnRows = kTileRows / kSplits;
       Sum own[kOwnRows / 2] = {};
-      join_splits(sums, own);
+      static_assert((kSplits - 1) * kConsumerWarps * 32 * sizeof(own) <= sizeof(Shared::stages));
+      join_in_cluster<kConsumerWarps * 32>(shared().stages, sums, own);
       const int first = tile.rows.first + blockIdx.x % kSplits * kOwnRows;
       finish<Projection>(a, job, {first, min(first + kOwnRows, tile.rows.end)}, own);
     } else {
@@ -359,8 +346,8 @@ extern "C" __global__ void TN_CLUSTER __launch_bounds__(kThreads, 1)
       work_on_tiles<ChunkProducer>(a);
     }
 #endif
-    if constexpr (kSplits > 1) {
-      // The two meetings of join_splits.
+    if constexpr (kJoinsInCluster) {
+      // The two meetings of join_in_cluster.
       __syncwarp();
       sync_cluster();
       sync_cluster();

@@ -19,8 +19,19 @@ TN_INLINE void sync_warpgroup() {
                : "memory");
 }
 
+TN_INLINE bool any_of_warpgroup(bool holds) {
+  unsigned any = holds;
+  asm volatile(
+      "{ .reg .pred any; setp.ne.u32 any, %0, 0; bar.red.or.pred any, %1, %2, any;"
+      " selp.u32 %0, 1, 0, any; }"
+      : "+r"(any)
+      : "r"(1 + threadIdx.x / kWarpgroupSize), "n"(kWarpgroupSize)
+      : "memory");
+  return any != 0;
+}
+
 /// `deposit(number, slice)` writes this thread's sums of a slice. The two slices take turns, so one
-/// barrier for each is enough.
+/// barrier for each is enough. The epilogue's inputs are fetched a pass before they are needed.
 template <class Projection, int kTileRows, class Deposit>
 TN_INLINE void drain(const Arguments& a, Slice* slices, int job, RowRange rows, Deposit deposit) {
   constexpr int kWidth = Projection::kWidth;
@@ -28,37 +39,43 @@ TN_INLINE void drain(const Arguments& a, Slice* slices, int job, RowRange rows, 
   constexpr int kRowsAtOnce = kWarpgroupSize / kRuns;
   constexpr int kBatch = 2;
   const int offset = threadIdx.x % kRuns * kWidth;
-#pragma unroll 1
-  for (int number = 0; number * kSliceRows < rows.end - rows.first; ++number) {
-    Slice& slice = slices[number % 2];
+  const int own_row = threadIdx.x % kWarpgroupSize / kRuns;
+  Epilogue<Projection> next[kBatch];
+  const auto fetch = [&](int start) {
 #pragma unroll
-    for (int known = 0; known < divide_up(kTileRows, kSliceRows); ++known) {
-      if (known == number) {
-        deposit(known, slice);
-      }
+    for (int i = 0; i < kBatch; ++i) {
+      next[i].fetch(a, min(rows.first + start + own_row + i * kRowsAtOnce, rows.end - 1), job,
+                    offset);
     }
-    sync_warpgroup();
-    const int first = rows.first + number * kSliceRows;
+  };
+  fetch(0);
 #pragma unroll 1
-    for (int row = threadIdx.x % kWarpgroupSize / kRuns; row < kSliceRows;
-         row += kBatch * kRowsAtOnce) {
-      Epilogue<Projection> epilogues[kBatch];
+  for (int start = 0; start < rows.end - rows.first; start += kBatch * kRowsAtOnce) {
+    Slice& slice = slices[start / kSliceRows % 2];
+    if (kBatch * kRowsAtOnce == kSliceRows || start % kSliceRows == 0) {
 #pragma unroll
-      for (int i = 0; i < kBatch; ++i) {
-        epilogues[i].fetch(a, min(first + row + i * kRowsAtOnce, rows.end - 1), job, offset);
+      for (int known = 0; known < divide_up(kTileRows, kSliceRows); ++known) {
+        if (known == start / kSliceRows) {
+          deposit(known, slice);
+        }
       }
+      sync_warpgroup();
+    }
+    const Epilogue<Projection> epilogues[kBatch] = {next[0], next[1]};
+    if (kTileRows > kBatch * kRowsAtOnce) {
+      fetch(start + kBatch * kRowsAtOnce);
+    }
 #pragma unroll
-      for (int i = 0; i < kBatch; ++i) {
-        Sum sums[2][kWidth];
+    for (int i = 0; i < kBatch; ++i) {
+      const int row = start + own_row + i * kRowsAtOnce;
+      Sum sums[2][kWidth];
 #pragma unroll
-        for (int side = 0; side < 2; ++side) {
-          const auto run =
-              *(const Run<Sum, kWidth>*)&slice[row + i * kRowsAtOnce][side * kSpan + offset];
-          memcpy(sums[side], run.at, sizeof(run));
-        }
-        if (first + row + i * kRowsAtOnce < rows.end) {
-          epilogues[i].finish(a, sums);
-        }
+      for (int side = 0; side < 2; ++side) {
+        const auto run = *(const Run<Sum, kWidth>*)&slice[row % kSliceRows][side * kSpan + offset];
+        memcpy(sums[side], run.at, sizeof(run));
+      }
+      if (rows.first + row < rows.end) {
+        epilogues[i].finish(a, sums);
       }
     }
   }

@@ -199,8 +199,7 @@ bool suits_copy_engine(const Plan& plan, const Attention& op) {
            (cache.size(3) == Dim(64) || cache.size(3) == Dim(128));
   };
   return Target::of(plan).tier == kHopper && op.input(Attention::kPages) == kNone &&
-         op.input(Attention::kMask) == kNone && suits(Attention::kKeys) &&
-         suits(Attention::kValues);
+         suits(Attention::kKeys) && suits(Attention::kValues);
 }
 
 bool suits_tensor_cores(const Plan& plan, const Attention& op) {

@@ -91,15 +91,38 @@ struct TileShape {
   int64_t warpgroups;  // one for each job
 };
 
-/// What the CTAs of a cluster share: the values of the `cluster` axis.
-enum Sharing : int64_t { kAlone = 1, kSharedRows = 2, kDepthInTwo = 3, kDepthInFour = 4 };
+/// What neighbouring CTAs share: the values of the `cluster` axis. Clusters of more than two leave
+/// multiprocessors unused, so more splits than that join their sums in global memory.
+enum Sharing : int64_t { kAlone = 1, kSharedRows, kDepthInTwo, kDepthInFour, kDepthInEight };
 
 int64_t splits_of(int64_t sharing) {
-  return sharing == kDepthInFour ? 4 : sharing == kDepthInTwo ? 2 : 1;
+  return sharing >= kDepthInTwo ? int64_t{2} << (sharing - kDepthInTwo) : 1;
+}
+
+int64_t tile_count(const Product& product, TileShape tile, int64_t cluster) {
+  int64_t columns = 0;
+  for (const Projection& projection : product.form.projections) {
+    columns +=
+        divide_up(product.most_jobs_of(projection, kTileSpan), tile.warpgroups * cluster) * cluster;
+  }
+  return columns * divide_up(product.most_rows, tile.rows);
+}
+
+void add_parts(Source& source, const Product& product, TileShape tile, int64_t splits) {
+  const int64_t tiles = tile_count(product, tile, 1);
+  if (tiles > Target::of(source.plan).multiprocessors()) {
+    decline("these tiles fill the GPU without a split of their depth");
+  }
+  const int64_t jobs = tiles * tile.warpgroups;
+  source.define("TN_JOINS_IN_MEMORY", 1);
+  source.address("parts", source.plan.reserve_scratch(jobs * splits * tile.rows * kTileSpan * 8),
+                 Touch::Both);
+  source.address("counters", source.plan.reserve_persistent(jobs * 4), Touch::Both);
 }
 
 void add_hopper(Plan& plan, const MatmulForm& form, TileShape tile, int64_t sharing) {
   const int64_t splits = splits_of(sharing);
+  const int64_t row_parts = sharing == kDepthInTwo ? 2 : 1;  // that CTAs finish
   const int64_t cluster = sharing == kSharedRows ? 2 : 1;
   if (tile.rows > 512 >> (tile.warpgroups - 1)) {
     decline(tile.warpgroups, " warpgroups have too few registers for ", tile.rows, " rows");
@@ -132,7 +155,7 @@ void add_hopper(Plan& plan, const MatmulForm& form, TileShape tile, int64_t shar
          weight_maps(source, projection)});
   }
   const int64_t chunk_bytes = 2 * tile.warpgroups * box_bytes;
-  const int64_t piece_rows = std::gcd(tile.rows / splits, 64);
+  const int64_t piece_rows = std::gcd(tile.rows / row_parts, 64);
   const std::optional<Dim> copied =
       packed || left.factors || piece_rows < 16 ? std::nullopt : copied_stride(plan, product);
   const int64_t result_bytes = copied ? 2 * piece_rows * kLineBytes : 2 * kSliceBytes;
@@ -150,15 +173,19 @@ void add_hopper(Plan& plan, const MatmulForm& form, TileShape tile, int64_t shar
   other_bytes += chunk_stages * chunk_bytes;
   const int64_t stages =
       std::min((Target::of(plan).shared_bytes() - other_bytes) / stage_bytes, kMostStages);
-  const int64_t traded_bytes = (splits - 1) * tile.rows / splits * tile.warpgroups * kTileSpan * 8;
+  const int64_t traded_bytes = (row_parts - 1) * tile.rows / 2 * tile.warpgroups * kTileSpan * 8;
   if (stages < 2 || stages * stage_bytes < traded_bytes) {
     decline("this tile leaves too little shared memory for its stages");
   }
   const int64_t shared_bytes = stages * stage_bytes + other_bytes;
 
-  source.define("TN_CLUSTER",
-                sharing != kAlone ? text("__cluster_dims__(", cluster * splits, ")") : "");
+  source.define("TN_CLUSTER", cluster * row_parts > 1 ? "__cluster_dims__(2)" : "");
+  source.flag("kJoinsInCluster", row_parts > 1);
+  if (splits > row_parts) {
+    add_parts(source, product, tile, splits);
+  }
   source.constant("kSplits", splits);
+  source.constant("kOverlap", getenv("K_OV") ? atoi(getenv("K_OV")) : 1);  // KNOB
   source.constant("kCluster", cluster);
   source.constant("kWarpgroups", tile.warpgroups);
   source.constant("kTileRows", tile.rows);
@@ -171,6 +198,7 @@ void add_hopper(Plan& plan, const MatmulForm& form, TileShape tile, int64_t shar
   add_left_rows(source, left);
   const LaunchInteger columns = add_projections(source, product, projections, kTileSpan, 4);
   source.append_file("slices");
+  source.append_file("splits");
   if (copied) {
     const int32_t index = form.projections[0].products[0]->outputs[0];
     const Value& result = plan.value(index);
@@ -195,15 +223,6 @@ void add_hopper(Plan& plan, const MatmulForm& form, TileShape tile, int64_t shar
       shared_bytes);
 }
 
-int64_t tile_count(const Product& product, TileShape tile, int64_t cluster) {
-  int64_t columns = 0;
-  for (const Projection& projection : product.form.projections) {
-    columns +=
-        divide_up(product.most_jobs_of(projection, kTileSpan), tile.warpgroups * cluster) * cluster;
-  }
-  return columns * divide_up(product.most_rows, tile.rows);
-}
-
 struct TilePlan {
   TileShape shape;
   int64_t sharing;
@@ -221,10 +240,12 @@ TilePlan best_tiling(const Plan& plan, const Product& product, bool packed) {
   std::vector<TilePlan> all;
   for (const int64_t rows : {32, 64, 96, 128, 160, 192, 256}) {
     all.push_back({{rows, 2}, sharing});
-    // Splitting pays only within one wave. Clusters of four leave some multiprocessors unused.
-    const int64_t tiles = tile_count(product, {rows, 2}, 1);
-    if (depth >= 4 * kLeastSplitDepth && 2 * tiles <= units) {
-      all.push_back({{rows, 2}, 5 * tiles <= units && rows <= 128 ? kDepthInFour : kDepthInTwo});
+    // Splitting pays only within one wave.
+    for (const int64_t split : {kDepthInTwo, kDepthInFour, kDepthInEight}) {
+      if (split <= (getenv("K_SP") ? atoi(getenv("K_SP")) : 9) && depth >= splits_of(split) * kLeastSplitDepth &&
+          splits_of(split) * tile_count(product, {rows, 2}, 1) <= units) {
+        all.push_back({{rows, 2}, split});
+      }
     }
   }
   // Three warpgroups have too few registers for the epilogues of several projections.
@@ -235,8 +256,11 @@ TilePlan best_tiling(const Plan& plan, const Product& product, bool packed) {
     const int64_t splits = splits_of(each.sharing);
     const int64_t tiles = tile_count(product, each.shape, each.sharing == kSharedRows ? 2 : 1);
     const int64_t products = std::max(each.shape.rows, reading) * each.shape.warpgroups / 2;
+    // The last CTA to arrive reads all splits' sums, which weighs more in a shallow product.
+    const int64_t joining =
+        splits > 2 ? kCostOfJoining + each.shape.rows * splits * 256 / depth : kCostOfJoining;
     return divide_up(tiles, units) *
-           ((products + kCostOfSteps) / splits + kCostOfEnds + (splits > 1 ? kCostOfJoining : 0));
+           ((products + kCostOfSteps) / splits + kCostOfEnds + (splits > 1 ? joining : 0));
   });
 }
 
@@ -256,8 +280,8 @@ void propose_hopper(const Plan& plan, const Product& product, Strategies& strate
   }
   const auto [best, usual_sharing] = best_tiling(plan, product, packed(paths[0]));
   Axis sharing{"cluster", {kAlone, kSharedRows}, usual_sharing};
-  if (plan.request.smallest(product.depth) >= kLeastSplitDepth) {
-    sharing.values.insert(sharing.values.end(), {kDepthInTwo, kDepthInFour});
+  if (plan.request.smallest(product.depth) >= 2 * kLeastSplitDepth) {
+    sharing.values.insert(sharing.values.end(), {kDepthInTwo, kDepthInFour, kDepthInEight});
   }
   strategies.push_back({{"matmul_hopper",
                          {{"tile_rows", {32, 64, 96, 128, 160, 192, 256}, best.rows},

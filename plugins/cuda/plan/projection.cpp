@@ -224,7 +224,10 @@ LaunchInteger add_projections(Source& source, const Product& product,
     const std::string members =
         ProjectionWriter(source, product, each.path, number, width, shares_decoding ? 16 : 4)
             .members();
-    source.append(text("template <>\nstruct Projection<", number, "> {\n", members, each.members,
+    const bool rounds = plan.request.precision != TENON_PRECISION_EXACT && !product.integers &&
+                        each.path.factor != TENON_TYPE_F32;
+    source.append(text("template <>\nstruct Projection<", number, ">",
+                       rounds ? " : QuickMath" : "", " {\n", members, each.members,
                        member_function("int", "shares", "", text("return ", own, ";")), "};\n"));
     total = plus(total, each.shares);
   }

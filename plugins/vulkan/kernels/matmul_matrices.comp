@@ -5,6 +5,9 @@
 // shared memory: while one step of them is multiplied, the next is decoded and a third is fetched.
 // A subgroup reads its left rows itself, and where they are ARRANGED, AHEAD slices before it needs
 // them.
+//
+// With SPLIT, several workgroups each take a part of a tile's steps, and leave their sums for
+// join_splits.
 #include "left_blocks.glsl"
 #include "weight_tiles.glsl"
 
@@ -74,20 +77,20 @@ void multiply_slice(int tile, int first_column, const int slice, int step, int l
 }
 
 // The last step stands in for those past it.
-void accumulate(tn_address first_slice, int first_column) {
+void accumulate(tn_address first_slice, int first_column, int first, int last) {
   [[unroll]] for (int i = 0; i < kMatrixRows * kMatrixColumns; ++i) {
     sums[i / kMatrixColumns][i % kMatrixColumns] = SumMatrix(0.0);
   }
-  next_slice = first_slice + (is_arranged() ? 16 * gl_SubgroupInvocationID : 0);
+  next_slice = first_slice + first * kSlices * a.slice_bytes +
+               (is_arranged() ? 16 * gl_SubgroupInvocationID : 0);
   [[unroll]] for (int slice = 0; slice < AHEAD; ++slice) { fetch_slice(); }
-  int last = (int(a.depth) + STEP_DEPTH - 1) / STEP_DEPTH - 1;
-  if (last < 0) {
+  if (last < first) {
     return;
   }
-  fetch_weights(0);
-  keep_weights(0, 0);
-  fetch_weights(min(1, last));
-  [[dont_unroll]] for (int step = 0; step <= last; ++step) {
+  fetch_weights(first);
+  keep_weights(first, first & 1);
+  fetch_weights(min(first + 1, last));
+  [[dont_unroll]] for (int step = first; step <= last; ++step) {
     barrier();
     int tile = step & 1;
     [[unroll]] for (int slice = 0; slice < kSlices; ++slice) {
@@ -96,12 +99,36 @@ void accumulate(tn_address first_slice, int first_column) {
   }
 }
 
+// An item of this subgroup's `results`, which lies at that place of the tile.
+float unscaled(int item, int row, int column) {
+  int undone = -row_exponents[row] - column_exponents[column];
+  precise float sum = results[int(gl_SubgroupID) * M * N + item] * power_of_two(undone / 2) *
+                      column_factors[column] * power_of_two(undone - undone / 2);
+  return sum;
+}
+
+#if SPLIT
+int split;
+
+// Leaves the sums of the matrix that a subgroup has put in `results`, as [split][row][column].
+void finish_matrix(int projection, tn_index batch, tn_index first_row, tn_index tile,
+                   ivec2 corner) {
+  for (int item = int(gl_SubgroupInvocationID); item < M * N; item += SUBGROUP_SIZE) {
+    int row = corner.y + item / N;
+    int column = corner.x + item % N;
+    if (first_row + row < a.rows) {
+      int64_t number = int64_t(batch * a.splits + split) * a.rows + first_row + row;
+      tn_store_bits32(a.parts + ((number * a.tiles + tile) * TILE_COLUMNS + column) * 4,
+                      floatBitsToUint(unscaled(item, row, column)));
+    }
+  }
+}
+#else
 // Finishes the matrix that a subgroup has put in `results`. An invocation takes ROWS_AT_ONCE rows
 // of a job.
 void finish_matrix(int projection, tn_index batch, tn_index first_row, tn_index tile,
                    ivec2 corner) {
   const int kRowStep = M / ROWS_AT_ONCE;
-  int start = int(gl_SubgroupID) * M * N;
   for (int item = 2 * int(gl_SubgroupInvocationID); item < kRowStep * N;
        item += 2 * SUBGROUP_SIZE) {
     int column = corner.x + item % N;
@@ -110,19 +137,26 @@ void finish_matrix(int projection, tn_index batch, tn_index first_row, tn_index 
     if (first_row + row < a.rows && job < jobs_of(projection)) {
       float terms[2 * ROWS_AT_ONCE];
       [[unroll]] for (int i = 0; i < 2 * ROWS_AT_ONCE; ++i) {
-        int undone = -row_exponents[row + i / 2 * kRowStep] - column_exponents[column + i % 2];
-        precise float sum = results[start + item + i / 2 * kRowStep * N + i % 2] *
-                            power_of_two(undone / 2) * column_factors[column + i % 2] *
-                            power_of_two(undone - undone / 2);
-        terms[i] = sum;
+        terms[i] = unscaled(item + i / 2 * kRowStep * N + i % 2, row + i / 2 * kRowStep,
+                            column + i % 2);
       }
       finish_rows(projection, batch, first_row + row, kRowStep, job, terms);
     }
   }
 }
+#endif
 
 void main() {
   tn_index workgroup = tn_index(workgroup_id());
+  int first = 0;
+  int end = (int(a.depth) + STEP_DEPTH - 1) / STEP_DEPTH;
+#if SPLIT
+  int share = (end + a.splits - 1) / a.splits;
+  split = int(workgroup % a.splits);
+  workgroup /= a.splits;
+  first = min(split * share, end);
+  end = min(first + share, end);
+#endif
   tn_index row_tiles = (a.rows + TILE_ROWS - 1) / TILE_ROWS;
   tn_index tile = workgroup / row_tiles % a.tiles;
   tn_index first_row = workgroup % row_tiles * TILE_ROWS;
@@ -137,7 +171,8 @@ void main() {
   int subgroup = int(gl_SubgroupID);
   ivec2 corner = ivec2(subgroup % ACROSS * kMatrixColumns * N, subgroup / ACROSS * kMatrixRows * M);
   [[dont_unroll]] for (int attempt = 0; attempt < 2; ++attempt) {
-    accumulate(a.halves + (batch * a.padded_rows + first_row + corner.y) * (2 * K), corner.x);
+    accumulate(a.halves + (batch * a.padded_rows + first_row + corner.y) * (2 * K), corner.x,
+               first, end - 1);
     if (attempt == 1 || !refit()) {
       break;
     }

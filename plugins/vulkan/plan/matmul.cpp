@@ -33,7 +33,7 @@ Strategies Target::matmul_strategies(const Plan& plan, const Product& product) c
     all.push_back(tiled_strategy(plan, product));
   }
   if (rounds && narrow && matrix_shape() != nullptr && product.most_rows > 4) {
-    all.insert(few || slow_matrices ? all.end() : all.begin(), matrices_strategy(plan, product));
+    all.insert((few && getenv("K_FEW")) || slow_matrices ? all.end() : all.begin(), matrices_strategy(plan, product));
   }
   const double weights = 2.0 * static_cast<double>(product.most_jobs) * static_cast<double>(depth);
   if (weights < kLeastTunedWeights) {

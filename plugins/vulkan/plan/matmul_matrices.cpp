@@ -1,4 +1,5 @@
-// Plans kernels/matmul_matrices.comp, and halve_rows.comp and arrange_rows.comp before it.
+// Plans kernels/matmul_matrices.comp, halve_rows.comp and arrange_rows.comp before it, and
+// join_splits.comp after it.
 #include <algorithm>
 
 #include "plan/matmul.hpp"
@@ -26,12 +27,17 @@ struct Tile {
            columns * 12 + 16 + Target::exchange_bytes(invocations(target));
   }
   /// The subgroups in a line, or 0 if none will do. Each of them reads the same left rows, so they
-  /// are only as many as give a subgroup two matrices of rows.
+  /// are only as many as give a subgroup whole matrices of rows, and at least two.
   int64_t across(const Target& target) const {
     const TenonMatrixShape& shape = *target.matrix_shape();
-    const int64_t count = std::min(
-        {std::max<int64_t>(2 * shape.m * subgroups / rows, 1), subgroups, columns / shape.n});
-    return rows * count / subgroups >= shape.m ? count : 0;
+    const int64_t most = std::min(subgroups, columns / shape.n);
+    for (int64_t count = 1; count <= most; count *= 2) {
+      if (rows * count % (subgroups * shape.m) == 0 &&
+          (count == most || rows * count >= 2 * subgroups * shape.m)) {
+        return count;
+      }
+    }
+    return 0;
   }
   /// The matrices of rows that a subgroup has.
   int64_t down(const Target& target) const {
@@ -99,6 +105,45 @@ void add_arranging(Plan& plan, const Product& product, const Halves& halves) {
   source.finish(divided_up(blocks, kSubgroups * kSubgroupBlocks));
 }
 
+int64_t knob(const char* name, int64_t usual) {  // KNOB
+  const char* value = getenv(name);
+  return value ? atoi(value) : usual;
+}
+
+/// The tiles at the largest sizes, or a few more.
+double tile_count(const Product& product, Tile tile) {
+  const int64_t columns = divide_up(product.most_jobs, tile.columns / 2) +
+                          std::ssize(product.form.projections) - 1;
+  return static_cast<double>(columns) * static_cast<double>(product.most_batches) *
+         static_cast<double>(divide_up(product.most_rows, tile.rows));
+}
+
+/// Among how many workgroups a tile's depth is divided, so that the device has enough of them to
+/// hide its loads.
+int64_t split_count(const Plan& plan, const Product& product, Tile tile) {
+  const int64_t kLeastSplitDepth = knob("K_DEPTH", 512);
+  const Target& target = Target::of(plan);
+  const int64_t resident = tile.rows <= 2 * target.matrix_shape()->m ? knob("K_R32", 8)
+                           : tile.rows <= 4 * target.matrix_shape()->m ? knob("K_R64", 5) 
+                           : tile.rows <= 8 * target.matrix_shape()->m ? knob("K_R128", 3) : knob("K_R256", 2);
+  const double room = static_cast<double>(resident * target.device.compute_units) /
+                      std::max(tile_count(product, tile), 1.0);
+  return std::max<int64_t>(
+      std::min(static_cast<int64_t>(room), plan.request.largest(product.depth) / kLeastSplitDepth),
+      1);
+}
+
+void add_joining(Plan& plan, const Product& product, Tile tile, Place parts, int64_t splits) {
+  const int64_t invocations = plan.target.cube_size(128);
+  Source source(plan, "join_splits", invocations);
+  source.address("parts", parts, Touch::Read);
+  source.integer("splits", launch_constant(splits));
+  source.index("batches", product.batches);
+  const LaunchInteger tiles = define_jobs(source, product, tile.columns / 2);
+  source.finish(
+      divided_up(times(product.cubes(tiles, 1), launch_constant(tile.columns / 2)), invocations));
+}
+
 void add_matrices(Plan& plan, const Product& product, Tile tile, bool arranged) {
   const Target& target = Target::of(plan);
   if (!tile.fits(target)) {
@@ -126,9 +171,23 @@ void add_matrices(Plan& plan, const Product& product, Tile tile, bool arranged) 
 
   halves.declare(source, Touch::Read);
   const LaunchInteger tiles = define_jobs(source, product, tile.columns / 2);
-  define_finish_rows(source, product, rows_at_once);
+  const int64_t splits = split_count(plan, product, tile);
+  source.define("SPLIT", splits > 1 ? 1 : 0);
+  Place parts;
+  if (splits > 1) {
+    parts = plan.reserve_scratch(static_cast<int64_t>(tile_count(product, tile)) * splits *
+                                 tile.rows * tile.columns * int64_t{sizeof(float)});
+    source.address("parts", parts, Touch::Write);
+    source.integer("splits", launch_constant(splits));
+  } else {
+    define_finish_rows(source, product, rows_at_once);
+  }
   Weights(plan, product).define(source, product);
-  source.finish(product.cubes(tiles, tile.rows), tile.shared_bytes(target));
+  source.finish(times(product.cubes(tiles, tile.rows), launch_constant(splits)),
+                tile.shared_bytes(target));
+  if (splits > 1) {
+    add_joining(plan, product, tile, parts, splits);
+  }
 }
 
 /// The largest tile that fills the device. The tallest decodes each weight for the most rows, which
@@ -140,6 +199,15 @@ Tile usual_tile(const Plan& plan, const Product& product) {
   const Tile smallest{2 * m, 2 * n, 2};
   if (target.compact()) {
     return smallest;
+  }
+  // Rows that a few tiles hold are shared evenly among those, and splits then fill the device.
+  const int64_t tallest = knob("K_TALL", 8) * m;
+  if (product.most_rows <= knob("K_EVEN", 384)) {
+    const int64_t rows = divide_up(product.most_rows, divide_up(product.most_rows, tallest));
+    const Tile tile{round_up(rows, rows > m ? 2 * m : m), 4 * n, 4};
+    if (tile.fits(target)) {
+      return tile;
+    }
   }
   for (int64_t rows = (Weights(plan, product).bytes() ? 16 : 8) * m; rows >= 2 * m; rows /= 2) {
     const Tile tile{rows, 4 * n, 4};
@@ -164,10 +232,10 @@ Strategy matrices_strategy(const Plan& plan, const Product& product) {
   const bool arranges = m * target.matrix_shape()->k == int64_t{8} * target.subgroup_size;
   const Candidate candidate{
       "matmul_matrices",
-      {axis_of("tile_rows", {m, 2 * m, 4 * m, 8 * m, 16 * m}, usual.rows),
+      {axis_of("tile_rows", {m, 2 * m, 4 * m, 6 * m, 8 * m, 10 * m, 12 * m, 16 * m}, usual.rows),
        axis_of("tile_columns", {2 * n, 4 * n, 8 * n}, usual.columns),
        axis_of("planes", {2, 4, 8}, usual.subgroups),
-       arranges ? axis_of("arranged", {0, 1}, 1) : axis_of("arranged", {0}, 0)},
+       arranges ? axis_of("arranged", {0, 1}, product.most_rows > knob("K_ARR", 0)) : axis_of("arranged", {0}, 0)},
       TENON_FEATURE_COOPERATIVE_MATRIX};
   return {candidate, [product](Plan& planned, const Schedule& chosen) {
             add_matrices(planned, product, {chosen[0], chosen[1], chosen[2]}, chosen[3] != 0);
