@@ -43,12 +43,13 @@ std::pmr::string key_of(const Graph& graph, const Node& node, const std::vector<
 std::vector<StorageId> first_of_equal_scalars(const Graph& graph) {
   std::vector<StorageId> firsts(graph.storages.size());
   std::iota(firsts.begin(), firsts.end(), 0);
-  std::map<std::pair<TenonType, Identity>, StorageId> seen;
+  std::map<std::tuple<TenonType, size_t, Identity>, StorageId> seen;
   for (StorageId& id : firsts) {
     const Storage& storage = graph.storages[id];
-    if (storage.kind == Storage::Kind::Constant && !storage.scheme && storage.shape.empty() &&
-        storage.host.identity) {
-      id = seen.try_emplace({storage.type, *storage.host.identity}, id).first->second;
+    if (storage.kind == Storage::Kind::Constant && !storage.scheme && storage.host.identity &&
+        std::ranges::all_of(storage.shape, [](Dim size) { return size == Dim(1); })) {
+      id = seen.try_emplace({storage.type, storage.shape.size(), *storage.host.identity}, id)
+               .first->second;
     }
   }
   return firsts;

@@ -54,12 +54,17 @@ class FragmentRows {
     const int own_key = first_key + threadIdx.x % 4 * 2;
     const auto key_of = [&](int i) { return own_key + i / 4 * 8 + i % 2; };
     if constexpr (kHasMask) {
-      // The last key stands in for those past it, so that no branch stands between the loads.
+      // The last run stands in for those past it, so that no branch stands between the loads.
 #pragma unroll
-      for (int i = 0; i < kCount; ++i) {
+      for (int i = 0; i < kCount; i += kMaskWidth) {
         const Query& query = rows_[i / 2 % 2];
-        scores[i] +=
-            mask_at(a, work.batch, query.head, query.token, min(key_of(i), work.end - 1));
+        float run[kMaskWidth];
+        load_mask(a, work.batch, query.head, query.token,
+                  min(key_of(i), (work.end - 1) & -kMaskWidth), run);
+#pragma unroll
+        for (int j = 0; j < kMaskWidth; ++j) {
+          scores[i + j] += run[j];
+        }
       }
     }
     if (first_key < seen_by_all_.x || first_key + 2 * kCount > seen_by_all_.y) {

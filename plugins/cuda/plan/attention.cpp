@@ -132,6 +132,15 @@ LaunchInteger add_fragments(Source& source, const Attention& op, const Tiling& t
   add_alias(source, "Key", type_tag(source.value(op.input(Attention::kKeys)).type));
   add_alias(source, "Value", type_tag(source.value(op.input(Attention::kValues)).type));
   LaunchInteger ctas = add_shared_part(source, op, tiling, 2, true);
+  // Without a window, tiles start at even keys.
+  const int32_t mask = op.input(Attention::kMask);
+  const int width = mask != kNone && op.node->integer(TENON_ATTRIBUTE_WINDOW) == 0
+                        ? run_width(source.request, source.value(mask).size(-1), 2)
+                        : 1;
+  source.constant("kMaskWidth", width);
+  source.function(
+      "void", "load_mask", "int batch, int head, int token, int key, float (&values)[kMaskWidth]",
+      mask != kNone ? load(source, mask, {{"batch", "head", "token", "key"}, width}, "values") : "");
   source.append_file("attention_fragments");
   return ctas;
 }

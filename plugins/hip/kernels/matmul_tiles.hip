@@ -21,7 +21,9 @@ struct Tile {
   int projection;
   tn_index batch;
   tn_index first_row;
+  tn_index column;  // among the tiles of a row
   tn_index first_job;
+  int split;  // of the depth
   int* column_exponents;  // in LDS, with SCALES_COLUMNS
 };
 
@@ -147,7 +149,7 @@ TN_INLINE void finish_band(const Arguments a, const Tile& tile, int first_line, 
                                               (SCALES_COLUMNS ? tile.column_exponents[column] : 0));
 #endif
       }
-      finish_job(a, tile.projection, tile.batch, row, job, sides[0], sides[1]);
+      finish_split(a, tile.split, tile.batch, row, tile.column, item % kJobs, sides[0], sides[1]);
     }
   }
 }
@@ -164,27 +166,31 @@ TN_INLINE void run_workgroup(const Arguments a) {
   const int own_column = wave_number() % kWavesAcross * kAcross * 16;
 
   // Neighbouring workgroups read the same weights.
+  const tn_index workgroup = tn_quotient(workgroup_id(), SPLITS);
   const tn_index row_tiles = divide_up(a.rows, TILE_ROWS);
-  const tn_index number = tn_modulo(tn_quotient(workgroup_id(), row_tiles), a.tiles);
-  const Tile tile{projection_of(a, number), tn_quotient(workgroup_id(), row_tiles * a.tiles),
-                  tn_modulo(workgroup_id(), row_tiles) * TILE_ROWS, first_job(a, number),
+  const tn_index number = tn_modulo(tn_quotient(workgroup, row_tiles), a.tiles);
+  const Tile tile{projection_of(a, number), tn_quotient(workgroup, row_tiles * a.tiles),
+                  tn_modulo(workgroup, row_tiles) * TILE_ROWS, number, first_job(a, number), (int)tn_modulo(workgroup_id(), SPLITS),
                   column_exponents};
-  const tn_index pieces = divide_up(a.depth, 16);
+  const tn_index steps = divide_up(a.depth, 16 * kLinePieces);
+  const tn_index begin = first_step(a, tile.split, steps) * kLinePieces;
+  const tn_index end =
+      tn_min(first_step(a, tile.split + 1, steps) * kLinePieces, divide_up(a.depth, 16));
 #if SCALES_COLUMNS
   find_column_exponents(a, tile);
 #endif
 
   Sums sums[kDown][kAcross] = {};
-  NO_UNROLL for (tn_index start = 0; start < pieces + kLinePieces; start += kLinePieces) {
+  NO_UNROLL for (tn_index start = begin; start < end + kLinePieces; start += kLinePieces) {
     Transit<TILE_ROWS, Piece> next_left;
     Transit<TILE_COLUMNS, Fetched> next_right;
-    next_left.fetch(start, pieces, [&](int line, tn_index piece) INLINED {
+    next_left.fetch(start, end, [&](int line, tn_index piece) INLINED {
       return fetch_left(a, tile, line, piece);
     });
-    next_right.fetch(start, pieces, [&](int line, tn_index piece) INLINED {
+    next_right.fetch(start, end, [&](int line, tn_index piece) INLINED {
       return fetch_weights(a, tile, line, piece);
     });
-    if (start > 0) {
+    if (start > begin) {
       STEPS_UNROLL for (int step = 0; step < LINE_VECTORS; step += kFragmentVectors) {
         RightFragment columns[kAcross];
         FOR(j, kAcross) {

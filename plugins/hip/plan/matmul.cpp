@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "plan/target.hpp"
+#include "tenon/sdk/gpu/depth_splits.hpp"
 #include "tenon/sdk/gpu/weights.hpp"
 
 namespace tenon::hip {
@@ -114,7 +115,9 @@ void add_tiles(const HipTarget& target, Plan& plan, const Product& product, Fact
   source.constant("TILE_COLUMNS", columns);
   source.constant("LINE_VECTORS", vectors);
   source.define("LEFT_IS_PACKED", packs ? 1 : 0);
-  const LaunchInteger tiles = define_jobs(source, product, columns / 2);
+  const DepthSplits splits(plan, product, rows, columns / 2,
+                           2 * int64_t{target.device.compute_units});
+  const LaunchInteger workgroups = splits.define(source);
   if (packs) {
     declare_packed(source, Touch::Read);
   } else {
@@ -137,9 +140,10 @@ void add_tiles(const HipTarget& target, Plan& plan, const Product& product, Fact
     define_load_weights(source, product, 16);
   }
   target.append_fragments(source, factor);
-  source.finish(product.cubes(tiles, rows),
+  source.finish(workgroups,
                 std::max((rows + columns) * (vectors + 1) * 16, 32 * (columns + 2) * 4) +
                     (scales_columns ? columns * 4 : 0));
+  splits.add_joining(plan);
 }
 
 Strategy tiles_strategy(const HipTarget& target, const Product& product, Factor factor) {

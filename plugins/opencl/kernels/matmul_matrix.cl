@@ -24,7 +24,9 @@ TN_INLINE void accumulate(const Arguments a, Tile tile, local uint4 left[2][4 * 
                           local uint4 weights[2][4 * SLOTS], Range ranges[WEIGHT_FETCHES],
                           float sums[BLOCKS][4][4]) {
   FOR_EACH(i, BLOCKS * 16) { sums[i / 16][i / 4 % 4][i % 4] = 0.0f; }
-  tn_index start = 0;
+  const tn_index begin = 32 * first_step(a, tile.split, a.pitch / 32);
+  const tn_index end = 32 * first_step(a, tile.split + 1, a.pitch / 32);
+  tn_index start = begin;
   do {
     uint4 next_left[LEFT_FETCHES];
     FOR_EACH(fetch, LEFT_FETCHES) {
@@ -43,7 +45,7 @@ TN_INLINE void accumulate(const Arguments a, Tile tile, local uint4 left[2][4 * 
     }
 
     const int buffer = (int)(start / 32 % 2);
-    if (start > 0) {
+    if (start > begin) {
       Fragment right[4];
       FOR_EACH(i, 4) {
         right[i] = load_fragment(
@@ -68,7 +70,7 @@ TN_INLINE void accumulate(const Arguments a, Tile tile, local uint4 left[2][4 * 
     }
     meet();
     start += 32;
-  } while (start <= a.pitch);
+  } while (start <= end);
 }
 
 // Gives each row whose peak did not fit another gain. True if there was one. Two work-items share a

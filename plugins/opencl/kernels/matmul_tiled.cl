@@ -33,7 +33,10 @@ KERNEL tenon_matmul_tiled(ARGUMENT_LIST) {
 
   Terms sums[WORK_ITEM_ROWS][2];
   FOR_EACH(row, WORK_ITEM_ROWS) { sums[row][0] = sums[row][1] = 0; }
-  tn_index start = 0;
+  const tn_index steps = (a.depth + STEP - 1) / STEP;
+  const tn_index begin = STEP * first_step(a, tile.split, steps);
+  const tn_index end = STEP * first_step(a, tile.split + 1, steps);
+  tn_index start = begin;
   do {
     tn_term next_left[LEFT_FETCHES][RUN];
     tn_term next_weights[WEIGHT_FETCHES][RUN];
@@ -51,7 +54,7 @@ KERNEL tenon_matmul_tiled(ARGUMENT_LIST) {
                      tile.first_job + item % TILE_JOBS, k, next_weights[fetch]);
       }
     }
-    if (start > 0) {
+    if (start > begin) {
       UNROLL_ON_GPU for (int k = 0; k < STEP; ++k) {
         const Terms first = weights[k * (SLOTS / 4) + across];
         const Terms second = weights[k * (SLOTS / 4) + ACROSS + across];
@@ -74,7 +77,7 @@ KERNEL tenon_matmul_tiled(ARGUMENT_LIST) {
     }
     meet();
     start += STEP;
-  } while (start < a.depth + STEP);
+  } while (start <= end);
 
   // The sums stay in registers only if no loop indexes them, and the epilogue is too long to
   // unroll.

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "plan/instructions.hpp"
+#include "tenon/sdk/gpu/depth_splits.hpp"
 #include "tenon/sdk/gpu/weights.hpp"
 
 namespace tenon::opencl {
@@ -104,11 +105,13 @@ void add_tiled(Plan& plan, const Product& product, const Schedule& schedule) {
   source.constant("TILE_ROWS", tile_rows);
   source.constant("TILE_JOBS", tile_jobs);
   source.constant("WORK_ITEM_ROWS", work_item_rows);
-  const LaunchInteger tiles = define_jobs(source, product, tile_jobs);
+  const DepthSplits splits(plan, product, tile_rows, tile_jobs,
+                           2 * int64_t{plan.target.device.compute_units});
+  const LaunchInteger work_groups = splits.define(source);
   define_left(source, product, left, "load_left", run);
   define_weight_runs(source, product);
-  source.finish(product.cubes(tiles, tile_rows),
-                int64_t{2} * run * (tile_rows + 2 * tile_jobs) * 4);
+  source.finish(work_groups, int64_t{2} * run * (tile_rows + 2 * tile_jobs) * 4);
+  splits.add_joining(plan);
 }
 
 Strategy tiled_strategy(const OpenClTarget& target, const Product& product) {
@@ -196,10 +199,12 @@ void add_matrix(const OpenClTarget& target, Plan& plan, const Product& product, 
   source.constant("TILE_ROWS", tile_rows);
   source.constant("TILE_JOBS", tile_jobs);
   declare_left(source, Touch::Read);
-  const LaunchInteger tiles = define_jobs(source, product, tile_jobs);
+  const DepthSplits splits(plan, product, tile_rows, tile_jobs,
+                           (tile_rows < 128 ? 4 : 2) * int64_t{target.device.compute_units});
+  const LaunchInteger work_groups = splits.define(source);
   define_fetching(source, product, factor);
-  source.finish(product.cubes(tiles, tile_rows),
-                2 * (tile_rows + 2 * tile_jobs) * 64 + 24 * tile_jobs + 16);
+  source.finish(work_groups, 2 * (tile_rows + 2 * tile_jobs) * 64 + 24 * tile_jobs + 16);
+  splits.add_joining(plan);
 }
 
 Strategy matrix_strategy(const OpenClTarget& target, const Product& product, TenonType factor) {

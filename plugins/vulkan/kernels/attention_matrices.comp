@@ -3,14 +3,12 @@
 // A workgroup keeps TILE_KEYS keys and values in shared memory. Each subgroup has M rows, whose
 // queries and sums stay in matrices. Nothing says which invocation holds which element of a matrix,
 // so scores pass through shared memory to the kLanes invocations that share a row, and their
-// weights come back that way.
+// weights come back that way. With SPLITS_KEYS a workgroup has only a share of its rows' keys.
+#include "attention_shares.inl"
 #include "halves.glsl"
 #include "lane_groups.glsl"
 #include "matrices.glsl"
-#include "online_softmax.inl"
 
-const int kSubgroups = WORKGROUP_SIZE / SUBGROUP_SIZE;
-const int kTileRows = kSubgroups * M;
 const int kLanes = SUBGROUP_SIZE / M;
 const int kKeySteps = (KEY_SIZE + K - 1) / K;
 const int kValueSteps = (VALUE_SIZE + N - 1) / N;
@@ -25,14 +23,16 @@ const int kScoreStride = TILE_KEYS / 4 + 1;
 const int kWeightStride = TILE_KEYS / 8 + 1;
 const int kValueStart = TILE_KEYS * kKeyStride;
 const int kCacheOctets = kValueStart + TILE_KEYS * kValueStride;
-const int kQueryOctets = kTileRows * kKeyStride;
+const int kQueryOctets = ROWS * kKeyStride;
 
 // First the queries; from then on the keys, and after them the values.
 shared uvec4 tiles[kCacheOctets > kQueryOctets ? kCacheOctets : kQueryOctets];
-shared vec4 scores[kTileRows * kScoreStride];
-shared uvec4 weights[kTileRows * kWeightStride];
+shared vec4 scores[ROWS * kScoreStride];
+shared uvec4 weights[ROWS * kWeightStride];
+shared vec2 row_weights[ROWS];  // the top and the total
 
 Rows rows;
+int split;
 int subgroup_row;  // within the tile, as is the next
 int own_row;
 int part;  // of the row
@@ -144,30 +144,32 @@ void store_sums() {
       int row = subgroup_row + item / N;
       int column = own * N + item % N;
       if (rows.first + row < a.rows && column < VALUE_SIZE) {
-        store_result(rows.batch, rows.group, rows.first + row, column,
-                     scores[row * kScoreStride + item % N / 4][item % 4]);
+        float sum = scores[row * kScoreStride + item % N / 4][item % 4];
+        finish_share(rows, row, split, column,
+                     Partial(row_weights[row].x, row_weights[row].y, sum));
       }
     }
   }
 }
 
 void main() {
-  tn_index workgroup = tn_index(workgroup_id());
-  rows = rows_in_group(workgroup % a.heads, int(workgroup / a.heads), kTileRows);
+  tn_index workgroup = tn_index(workgroup_id()) / a.splits;
+  split = int(tn_index(workgroup_id()) % a.splits);
+  rows = rows_in_group(workgroup % a.heads, int(workgroup / a.heads), ROWS);
   subgroup_row = int(gl_SubgroupID) * M;
   own_row = subgroup_row + int(gl_SubgroupInvocationID) % M;
   part = int(gl_SubgroupInvocationID) / M;
 
   VisibleKeys visible = visible_keys_of(rows, own_row);
-  int end = end_key(rows.keys, rows.last);
+  KeyShare share = share_of_keys(rows, split, a.splits, TILE_KEYS, a.least_keys);
   float scale = take_queries(visible.row) * a.scale;
   float top = TN_MINUS_INFINITY;
   float total = 0.0;  // of this invocation's keys
   [[unroll]] for (int i = 0; i < kValueSteps; ++i) { sums[i] = SumMatrix(0.0); }
 
-  for (int start = first_key(rows.keys, rows.first); start < end; start += TILE_KEYS) {
+  for (int start = share.first; start < share.end; start += TILE_KEYS) {
     barrier();
-    keep_tiles(start, end);
+    keep_tiles(start, share.end);
     barrier();
     score_keys();
     vec4 own[2 * kOwnOctets];
@@ -201,6 +203,8 @@ void main() {
   }
 
   [[unroll]] for (int gap = M; gap < SUBGROUP_SIZE; gap *= 2) { total += exchange(total, gap); }
-  scale_sums(mean_of(1.0, total));
+  if (part == 0) {
+    row_weights[own_row] = vec2(top, total);
+  }
   store_sums();
 }

@@ -6,8 +6,7 @@
 // A subgroup reads its left rows itself, and where they are ARRANGED, AHEAD slices before it needs
 // them.
 //
-// With SPLIT, several workgroups each take a part of a tile's steps, and leave their sums for
-// join_splits.
+// With SPLITS_DEPTH, several workgroups each take a part of a tile's steps.
 #include "left_blocks.glsl"
 #include "weight_tiles.glsl"
 
@@ -23,6 +22,7 @@ layout(buffer_reference, std430, buffer_reference_align = 16) readonly buffer Oc
   uvec4 at[];
 };
 
+int split;
 tn_address next_slice;                  // this subgroup's blocks of it
 uvec4 left_ahead[AHEAD * kMatrixRows];  // a queue of slices
 SumMatrix sums[kMatrixRows][kMatrixColumns];
@@ -99,36 +99,12 @@ void accumulate(tn_address first_slice, int first_column, int first, int last) {
   }
 }
 
-// An item of this subgroup's `results`, which lies at that place of the tile.
-float unscaled(int item, int row, int column) {
-  int undone = -row_exponents[row] - column_exponents[column];
-  precise float sum = results[int(gl_SubgroupID) * M * N + item] * power_of_two(undone / 2) *
-                      column_factors[column] * power_of_two(undone - undone / 2);
-  return sum;
-}
-
-#if SPLIT
-int split;
-
-// Leaves the sums of the matrix that a subgroup has put in `results`, as [split][row][column].
-void finish_matrix(int projection, tn_index batch, tn_index first_row, tn_index tile,
-                   ivec2 corner) {
-  for (int item = int(gl_SubgroupInvocationID); item < M * N; item += SUBGROUP_SIZE) {
-    int row = corner.y + item / N;
-    int column = corner.x + item % N;
-    if (first_row + row < a.rows) {
-      int64_t number = int64_t(batch * a.splits + split) * a.rows + first_row + row;
-      tn_store_bits32(a.parts + ((number * a.tiles + tile) * TILE_COLUMNS + column) * 4,
-                      floatBitsToUint(unscaled(item, row, column)));
-    }
-  }
-}
-#else
 // Finishes the matrix that a subgroup has put in `results`. An invocation takes ROWS_AT_ONCE rows
 // of a job.
 void finish_matrix(int projection, tn_index batch, tn_index first_row, tn_index tile,
                    ivec2 corner) {
   const int kRowStep = M / ROWS_AT_ONCE;
+  int start = int(gl_SubgroupID) * M * N;
   for (int item = 2 * int(gl_SubgroupInvocationID); item < kRowStep * N;
        item += 2 * SUBGROUP_SIZE) {
     int column = corner.x + item % N;
@@ -137,26 +113,32 @@ void finish_matrix(int projection, tn_index batch, tn_index first_row, tn_index 
     if (first_row + row < a.rows && job < jobs_of(projection)) {
       float terms[2 * ROWS_AT_ONCE];
       [[unroll]] for (int i = 0; i < 2 * ROWS_AT_ONCE; ++i) {
-        terms[i] = unscaled(item + i / 2 * kRowStep * N + i % 2, row + i / 2 * kRowStep,
-                            column + i % 2);
+        int undone = -row_exponents[row + i / 2 * kRowStep] - column_exponents[column + i % 2];
+        precise float sum = results[start + item + i / 2 * kRowStep * N + i % 2] *
+                            power_of_two(undone / 2) * column_factors[column + i % 2] *
+                            power_of_two(undone - undone / 2);
+        terms[i] = sum;
       }
+#if SPLITS_DEPTH
+      [[unroll]] for (int i = 0; i < ROWS_AT_ONCE; ++i) {
+        if (first_row + row + i * kRowStep < a.rows) {
+          finish_split(split, batch, first_row + row + i * kRowStep, tile, column / 2,
+                       terms[2 * i], terms[2 * i + 1]);
+        }
+      }
+#else
       finish_rows(projection, batch, first_row + row, kRowStep, job, terms);
+#endif
     }
   }
 }
-#endif
 
 void main() {
-  tn_index workgroup = tn_index(workgroup_id());
-  int first = 0;
-  int end = (int(a.depth) + STEP_DEPTH - 1) / STEP_DEPTH;
-#if SPLIT
-  int share = (end + a.splits - 1) / a.splits;
-  split = int(workgroup % a.splits);
-  workgroup /= a.splits;
-  first = min(split * share, end);
-  end = min(first + share, end);
-#endif
+  tn_index workgroup = tn_index(workgroup_id()) / SPLITS;
+  split = int(tn_index(workgroup_id()) % SPLITS);
+  tn_index steps = (a.depth + STEP_DEPTH - 1) / STEP_DEPTH;
+  int first = int(first_step(split, steps));
+  int end = int(first_step(split + 1, steps));
   tn_index row_tiles = (a.rows + TILE_ROWS - 1) / TILE_ROWS;
   tn_index tile = workgroup / row_tiles % a.tiles;
   tn_index first_row = workgroup % row_tiles * TILE_ROWS;
@@ -170,9 +152,20 @@ void main() {
 
   int subgroup = int(gl_SubgroupID);
   ivec2 corner = ivec2(subgroup % ACROSS * kMatrixColumns * N, subgroup / ACROSS * kMatrixRows * M);
+  tn_address left = a.halves + (batch * a.padded_rows + first_row + corner.y) * (2 * K);
   [[dont_unroll]] for (int attempt = 0; attempt < 2; ++attempt) {
-    accumulate(a.halves + (batch * a.padded_rows + first_row + corner.y) * (2 * K), corner.x,
-               first, end - 1);
+#if TILE_READERS > 1
+    // Each reader gets a loop of its own, in which the others fold away.
+    int own = weights[0].reader;
+    [[unroll]] for (int reader = 0; reader < TILE_READERS; ++reader) {
+      if (reader == own) {
+        [[unroll]] for (int i = 0; i < kLoads; ++i) { weights[i].reader = reader; }
+        accumulate(left, corner.x, first, end - 1);
+      }
+    }
+#else
+    accumulate(left, corner.x, first, end - 1);
+#endif
     if (attempt == 1 || !refit()) {
       break;
     }

@@ -10,6 +10,8 @@ constexpr int64_t kFewQueries = 16;
 constexpr int64_t kWidestHead = 1024;
 constexpr int64_t kWidestMatrixHead = 256;
 constexpr int64_t kMostSplits = 64;
+constexpr int64_t kMostMatrixSplits = 16;
+constexpr int64_t kLeastMatrixKeys = 256;  // of the capacity, for each split
 /// A smaller cache does not repay the compiling of a search.
 constexpr int64_t kLeastTunedValues = 1 << 20;
 
@@ -113,7 +115,7 @@ struct MatrixTile {
     const int64_t key_stride = round_up(attention.key_size, shape.k) / 8 | 1;
     const int64_t value_stride = round_up(attention.value_size, shape.n) / 8 | 1;
     return 16 * (std::max(keys * (key_stride + value_stride), rows * key_stride) +
-                 rows * (keys / 4 + 1 + keys / 8 + 1)) +
+                 rows * (keys / 4 + 1 + keys / 8 + 1)) + rows * 8 +
            Target::exchange_bytes(subgroups * target.subgroup_size);
   }
   /// Each invocation that shares a row has whole octets of its scores.
@@ -132,13 +134,26 @@ void add_matrices(Plan& plan, const Attention& attention, MatrixTile tile) {
     decline("a tile of ", tile.keys, " keys does not suit ", tile.subgroups,
             " subgroups of this device");
   }
-  Source source(plan, "attention_matrices", tile.subgroups * target.subgroup_size);
-  target.define_matrix_shape(source);
-  source.constant("TILE_KEYS", tile.keys);
-  source.index("heads", times(launch_dim(attention.batches), launch_constant(attention.groups)));
-  define_attention(source, attention, 8);
-  source.finish(attention.tiles(tile.subgroups * target.matrix_shape()->m),
-                tile.shared_bytes(target, attention));
+  const int64_t rows = tile.subgroups * target.matrix_shape()->m;
+  // Merging costs as much at any length, so only a device that would be mostly idle splits.
+  const int64_t splits = std::min(
+      {2 * target.device.compute_units / std::max<int64_t>(attention.most_tiles(plan, rows), 1),
+       attention.most_keys / kLeastMatrixKeys, kMostMatrixSplits});
+  const auto define = [&](Source& source) {
+    target.define_matrix_shape(source);
+    source.index("heads",
+                 times(launch_dim(attention.batches), launch_constant(attention.groups)));
+    source.integer("least_keys", launch_constant(kLeastMatrixKeys / 2));
+  };
+  add_split_keys(plan, attention,
+                 {.file = "attention_matrices",
+                  .units = tile.subgroups * target.subgroup_size,
+                  .rows = rows,
+                  .run = 8,
+                  .constants = {{"TILE_KEYS", tile.keys}},
+                  .shared_bytes = tile.shared_bytes(target, attention),
+                  .define = define},
+                 splits >= 4 ? splits : 1);
 }
 
 std::optional<Strategy> matrices_strategy(const Plan& plan, const Attention& attention) {

@@ -7,8 +7,30 @@ namespace tenon::vulkan {
 namespace {
 
 constexpr int64_t kFewRows = 16;
+const int64_t kFewestRows = getenv("K_FEWEST") ? atoi(getenv("K_FEWEST")) : 2;  // KNOB
 /// Fewer weights do not repay the compiling of a search.
 constexpr double kLeastTunedWeights = 200'000;
+
+/// The dispatches from number `first` on are launched only at such numbers of rows.
+void launch_only(Plan& plan, size_t first, const Product& product, int64_t least, int64_t most) {
+  for (Dispatch& dispatch : std::span(plan.work.dispatches).subspan(first)) {
+    dispatch.cubes = [=, cubes = dispatch.cubes, rows = product.rows](SymbolValues symbols) {
+      return rows(symbols) >= least && rows(symbols) <= most ? cubes(symbols) : 0;
+    };
+  }
+}
+
+/// Matrices take as long for two rows as for sixteen, so the fewest go without them.
+Strategy sparing_fewest_rows(const Strategy& matrices, const Product& product, bool bytes) {
+  return {matrices.candidate, [=](Plan& plan, const Schedule& schedule) {
+            const size_t first = plan.work.dispatches.size();
+            matrices.add(plan, schedule);
+            launch_only(plan, first, product, kFewestRows + 1, kFewRows);
+            const size_t second = plan.work.dispatches.size();
+            add_few_rows(plan, product, bytes, kFewestRows);
+            launch_only(plan, second, product, 0, kFewestRows);
+          }};
+}
 
 }  // namespace
 
@@ -22,9 +44,10 @@ Strategies Target::matmul_strategies(const Plan& plan, const Product& product) c
     return plan.value(index).scheme || plan.value(index).type != TENON_TYPE_F32;
   });
   const bool few = product.most_rows <= kFewRows && !product.integers;
+  const bool bytes = rounds && dot_products && Weights(plan, product).bytes();
   Strategies all;
   if (few) {
-    if (rounds && dot_products && Weights(plan, product).bytes()) {
+    if (bytes) {
       all.push_back(few_rows_strategy(plan, product, true));
     }
     all.push_back(few_rows_strategy(plan, product, false));
@@ -32,8 +55,12 @@ Strategies Target::matmul_strategies(const Plan& plan, const Product& product) c
   if (!few) {
     all.push_back(tiled_strategy(plan, product));
   }
-  if (rounds && narrow && matrix_shape() != nullptr && product.most_rows > 4) {
-    all.insert((few && getenv("K_FEW")) || slow_matrices ? all.end() : all.begin(), matrices_strategy(plan, product));
+  if (rounds && narrow && matrix_shape() != nullptr && product.most_rows > kFewestRows) {
+    const Strategy with_matrices = matrices_strategy(plan, product);
+    const bool varies = std::ranges::any_of(
+        leading(plan.value(product.form.left), 1), [](Dim size) { return size.symbol != kNone; });
+    all.insert(slow_matrices ? all.end() : all.begin(),
+               few && varies ? sparing_fewest_rows(with_matrices, product, bytes) : with_matrices);
   }
   const double weights = 2.0 * static_cast<double>(product.most_jobs) * static_cast<double>(depth);
   if (weights < kLeastTunedWeights) {

@@ -5,8 +5,10 @@
 
 namespace tenon::vulkan {
 
-/// With `bytes`, the left side is rounded to int8, for integer dot products.
+/// With `bytes`, the left side is rounded to 16-bit integers, for integer dot products.
 Strategy few_rows_strategy(const Plan& plan, const Product& product, bool bytes);
+/// Adds that kernel at its usual schedule for so many rows.
+void add_few_rows(Plan& plan, const Product& product, bool bytes, int64_t rows);
 Strategy tiled_strategy(const Plan& plan, const Product& product);
 Strategy matrices_strategy(const Plan& plan, const Product& product);
 

@@ -69,7 +69,7 @@ void add_few_rows(Plan& plan, const Product& product, const FewRows& few) {
 
 /// Every workgroup makes the left side anew, so workgroups take as many jobs as leave the device
 /// full. What is left of an invocation's registers goes to pieces in flight.
-FewRows usual_schedule(const Plan& plan, const Product& product, bool bytes) {
+FewRows usual_schedule(const Plan& plan, const Product& product, bool bytes, int64_t rows) {
   const Target& target = Target::of(plan);
   const Weights weights(plan, product);
   const auto pieces_a_row = static_cast<int64_t>(std::bit_ceil(
@@ -79,16 +79,18 @@ FewRows usual_schedule(const Plan& plan, const Product& product, bool bytes) {
               .lanes = std::clamp<int64_t>(pieces_a_row, 4, std::max<int64_t>(subgroup, 4)),
               .jobs = 1,
               .pieces = 1,
-              .rows = product.most_rows <= 1                       ? 1
-                      : target.compact() || product.most_rows == 2 ? 2
-                                                                   : 4,
+              .rows = rows <= 1 ? 1 : target.compact() || rows == 2 ? 2 : 4,
               .bytes = bytes};
   if (!target.compact() && !weights.decoded()) {
-    while (few.jobs < 4 && product.fills(few.rows, few.invocations / few.lanes * few.jobs * 2,
-                                         3.0 * target.device.compute_units)) {
+    // Plain weights want many loads in flight. Quantized ones want the registers for more
+    // workgroups, which decode while others wait.
+    const int64_t loads = weights.bytes() ? 2 : 4;
+    while (few.jobs < loads &&
+           product.fills(few.rows, few.invocations / few.lanes * few.jobs * 2,
+                         (weights.bytes() ? 1.4 : 3.0) * target.device.compute_units)) {
       few.jobs *= 2;
     }
-    few.pieces = std::clamp<int64_t>(pieces_a_row / few.lanes, 1, 4 / few.jobs);
+    few.pieces = std::clamp<int64_t>(pieces_a_row / few.lanes, 1, loads / few.jobs);
   }
   if (const char* k = getenv("K_GEMV")) {  // KNOB
     sscanf(k, "%ld,%ld,%ld,%ld", &few.invocations, &few.lanes, &few.jobs, &few.pieces);
@@ -101,8 +103,12 @@ FewRows usual_schedule(const Plan& plan, const Product& product, bool bytes) {
 
 }  // namespace
 
+void add_few_rows(Plan& plan, const Product& product, bool bytes, int64_t rows) {
+  add_few_rows(plan, product, usual_schedule(plan, product, bytes, rows));
+}
+
 Strategy few_rows_strategy(const Plan& plan, const Product& product, bool bytes) {
-  const FewRows usual = usual_schedule(plan, product, bytes);
+  const FewRows usual = usual_schedule(plan, product, bytes, product.most_rows);
   const int64_t most_unrolled = Weights(plan, product).decoded() ? 2 : 4;
   const auto most_rows = static_cast<uint64_t>(product.most_rows);
   const Candidate candidate{

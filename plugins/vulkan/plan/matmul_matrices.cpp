@@ -1,8 +1,8 @@
-// Plans kernels/matmul_matrices.comp, halve_rows.comp and arrange_rows.comp before it, and
-// join_splits.comp after it.
+// Plans kernels/matmul_matrices.comp, and halve_rows.comp and arrange_rows.comp before it.
 #include <algorithm>
 
 #include "plan/matmul.hpp"
+#include "tenon/sdk/gpu/depth_splits.hpp"
 
 namespace tenon::vulkan {
 namespace {
@@ -110,38 +110,10 @@ int64_t knob(const char* name, int64_t usual) {  // KNOB
   return value ? atoi(value) : usual;
 }
 
-/// The tiles at the largest sizes, or a few more.
-double tile_count(const Product& product, Tile tile) {
-  const int64_t columns = divide_up(product.most_jobs, tile.columns / 2) +
-                          std::ssize(product.form.projections) - 1;
-  return static_cast<double>(columns) * static_cast<double>(product.most_batches) *
-         static_cast<double>(divide_up(product.most_rows, tile.rows));
-}
-
-/// Among how many workgroups a tile's depth is divided, so that the device has enough of them to
-/// hide its loads.
-int64_t split_count(const Plan& plan, const Product& product, Tile tile) {
-  const int64_t kLeastSplitDepth = knob("K_DEPTH", 512);
-  const Target& target = Target::of(plan);
-  const int64_t resident = tile.rows <= 2 * target.matrix_shape()->m ? knob("K_R32", 8)
-                           : tile.rows <= 4 * target.matrix_shape()->m ? knob("K_R64", 5) 
-                           : tile.rows <= 8 * target.matrix_shape()->m ? knob("K_R128", 3) : knob("K_R256", 2);
-  const double room = static_cast<double>(resident * target.device.compute_units) /
-                      std::max(tile_count(product, tile), 1.0);
-  return std::max<int64_t>(
-      std::min(static_cast<int64_t>(room), plan.request.largest(product.depth) / kLeastSplitDepth),
-      1);
-}
-
-void add_joining(Plan& plan, const Product& product, Tile tile, Place parts, int64_t splits) {
-  const int64_t invocations = plan.target.cube_size(128);
-  Source source(plan, "join_splits", invocations);
-  source.address("parts", parts, Touch::Read);
-  source.integer("splits", launch_constant(splits));
-  source.index("batches", product.batches);
-  const LaunchInteger tiles = define_jobs(source, product, tile.columns / 2);
-  source.finish(
-      divided_up(times(product.cubes(tiles, 1), launch_constant(tile.columns / 2)), invocations));
+/// How many workgroups a compute unit holds at once, which their registers decide.
+int64_t resident_workgroups(const Target& target, Tile tile) {
+  const int64_t matrices = tile.rows / target.matrix_shape()->m;
+  return matrices <= 2 ? knob("K_R32", 4) : matrices <= 4 ? knob("K_R64", 3) : knob("K_R128", 2);
 }
 
 void add_matrices(Plan& plan, const Product& product, Tile tile, bool arranged) {
@@ -170,24 +142,17 @@ void add_matrices(Plan& plan, const Product& product, Tile tile, bool arranged) 
   }
 
   halves.declare(source, Touch::Read);
-  const LaunchInteger tiles = define_jobs(source, product, tile.columns / 2);
-  const int64_t splits = split_count(plan, product, tile);
-  source.define("SPLIT", splits > 1 ? 1 : 0);
-  Place parts;
-  if (splits > 1) {
-    parts = plan.reserve_scratch(static_cast<int64_t>(tile_count(product, tile)) * splits *
-                                 tile.rows * tile.columns * int64_t{sizeof(float)});
-    source.address("parts", parts, Touch::Write);
-    source.integer("splits", launch_constant(splits));
-  } else {
+  const DepthSplits splits(plan, product, tile.rows, tile.columns / 2,
+                           resident_workgroups(target, tile) * target.device.compute_units);
+  const LaunchInteger workgroups = splits.define(source);
+  if (!splits.any()) {
     define_finish_rows(source, product, rows_at_once);
   }
-  Weights(plan, product).define(source, product);
-  source.finish(times(product.cubes(tiles, tile.rows), launch_constant(splits)),
-                tile.shared_bytes(target));
-  if (splits > 1) {
-    add_joining(plan, product, tile, parts, splits);
-  }
+  const Weights weights(plan, product);
+  weights.define(source, product);
+  source.define("TILE_READERS", weights.tile_readers(product));
+  source.finish(workgroups, tile.shared_bytes(target));
+  splits.add_joining(plan);
 }
 
 /// The largest tile that fills the device. The tallest decodes each weight for the most rows, which
@@ -201,7 +166,7 @@ Tile usual_tile(const Plan& plan, const Product& product) {
     return smallest;
   }
   // Rows that a few tiles hold are shared evenly among those, and splits then fill the device.
-  const int64_t tallest = knob("K_TALL", 8) * m;
+  const int64_t tallest = knob("K_TALL", 12) * m;
   if (product.most_rows <= knob("K_EVEN", 384)) {
     const int64_t rows = divide_up(product.most_rows, divide_up(product.most_rows, tallest));
     const Tile tile{round_up(rows, rows > m ? 2 * m : m), 4 * n, 4};
@@ -235,7 +200,7 @@ Strategy matrices_strategy(const Plan& plan, const Product& product) {
       {axis_of("tile_rows", {m, 2 * m, 4 * m, 6 * m, 8 * m, 10 * m, 12 * m, 16 * m}, usual.rows),
        axis_of("tile_columns", {2 * n, 4 * n, 8 * n}, usual.columns),
        axis_of("planes", {2, 4, 8}, usual.subgroups),
-       arranges ? axis_of("arranged", {0, 1}, product.most_rows > knob("K_ARR", 0)) : axis_of("arranged", {0}, 0)},
+       arranges ? axis_of("arranged", {0, 1}, product.most_rows > knob("K_ARR", 32)) : axis_of("arranged", {0}, 0)},
       TENON_FEATURE_COOPERATIVE_MATRIX};
   return {candidate, [product](Plan& planned, const Schedule& chosen) {
             add_matrices(planned, product, {chosen[0], chosen[1], chosen[2]}, chosen[3] != 0);

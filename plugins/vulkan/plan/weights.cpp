@@ -94,6 +94,15 @@ void Weights::define(Source& source, const Product& product) const {
                      });
 }
 
+int64_t Weights::tile_readers(const Product& product) const {
+  const auto sides_agree = [&](const Projection& each) {
+    return numbers_.at(Product::weights(each, 0)) == numbers_.at(Product::weights(each, 1));
+  };
+  return !decoded() && std::ranges::all_of(product.form.projections, sides_agree)
+             ? std::ssize(readers_)
+             : 0;
+}
+
 std::string Weights::each_reader(const Product& product) const {
   std::map<std::string, std::string> conditions;  // by the calls that they lead to
   for (size_t number = 0; number < product.form.projections.size(); ++number) {

@@ -15,6 +15,8 @@ class Weights {
   void define(gpu::Source& source, const gpu::Product& product) const;
   /// Statements that call `accumulate(reader, first_side, last_side)` for `projection`.
   std::string each_reader(const gpu::Product& product) const;
+  /// The number of readers if each projection has only one of them, or else 0.
+  int64_t tile_readers(const gpu::Product& product) const;
 
   bool decoded() const { return readers_.empty(); }
   /// Whether all codes are small integers.

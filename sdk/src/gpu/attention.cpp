@@ -57,6 +57,8 @@ void define_cache(Source& source, const Node& node, Attention::Input input, int 
                                      input == kKeys ? "KEY_SIZE" : "VALUE_SIZE"));
 }
 
+}  // namespace
+
 void add_split_keys(Plan& plan, const Attention& attention, const SplitKernel& kernel,
                     int64_t splits) {
   const int64_t share_bytes = (2 + attention.value_size) * int64_t{sizeof(float)};
@@ -79,6 +81,9 @@ void add_split_keys(Plan& plan, const Attention& attention, const SplitKernel& k
   for (const auto& [name, value] : kernel.constants) {
     source.constant(name, value);
   }
+  if (kernel.define) {
+    kernel.define(source);
+  }
   source.finish(times(attention.tiles(kernel.rows), launch_constant(splits)), kernel.shared_bytes);
   if (splits > 1) {
     Source merge = started("attention_merge", Touch::Read);
@@ -87,8 +92,6 @@ void add_split_keys(Plan& plan, const Attention& attention, const SplitKernel& k
     merge.finish(divided_up(count, kernel.units));
   }
 }
-
-}  // namespace
 
 Attention::Attention(const Plan& plan, const Node& attention) : node(&attention) {
   const Value& q = plan.value(node->inputs[kQueries]);

@@ -58,7 +58,7 @@ class Attention {
 /// share the queries' memory, so a row is stored only after its last load.
 void define_attention(Source& source, const Attention& attention, int run);
 
-/// A kernel for few queries. A cube has a tile of ROWS rows and one of a.splits shares of their
+/// A kernel that may split the keys. A cube has a tile of ROWS rows and one of a.splits shares of their
 /// keys, and ends with `finish_share` of the file "attention_shares".
 struct SplitKernel {
   std::string file;
@@ -67,9 +67,13 @@ struct SplitKernel {
   int run = 1;
   std::vector<std::pair<std::string, int64_t>> constants;  // any others
   int64_t shared_bytes = 0;
+  std::function<void(Source&)> define{};  // whatever else the file needs
 };
 
-/// The candidate has the file's name. With several splits, the file "attention_merge" follows.
+/// With several splits, the file "attention_merge" follows.
+void add_split_keys(Plan& plan, const Attention& attention, const SplitKernel& kernel,
+                    int64_t splits);
+/// The candidate has the file's name.
 Strategy split_keys_strategy(const Attention& attention, const SplitKernel& kernel,
                              int64_t usual_splits);
 
