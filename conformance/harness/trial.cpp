@@ -297,7 +297,7 @@ void Trial::run(const sdk::Candidate& candidate, const sdk::Schedule& schedule) 
 
 void Trial::run_all() {
   // Compiling takes most of a GPU's time, so the cases share the kernels between them.
-  constexpr uint64_t kCasesForOneSweep = 32;
+  constexpr uint64_t kCasesForOneSweep = 64;
   constexpr uint64_t kCasesForOtherKernels = 4;
   Random random(seed_ + packed_.size());
   const std::vector<sdk::Candidate> candidates = session_.propose(request_);

@@ -11,6 +11,7 @@
 #include <chrono>
 #include <csignal>
 #include <cstring>
+#include <numeric>
 #include <thread>
 
 #include "runner/shared_array.hpp"
@@ -125,7 +126,18 @@ class CaseTest : public testing::Test {
   std::function<void()> body_;
 };
 
-[[noreturn]] void work(const Target& target, const std::vector<Case>& cases, std::span<Slot> slots,
+/// Neighbouring cases tend to need the same kernel, which several workers would all compile at once.
+std::vector<size_t> running_order(size_t count, Limits limits) {
+  std::vector<size_t> order(count);
+  std::iota(order.begin(), order.end(), 0);
+  if (limits.jobs > 1 && !limits.stops_at_a_fault) {
+    std::ranges::shuffle(order, Random(count));
+  }
+  return order;
+}
+
+[[noreturn]] void work(const Target& target, const std::vector<Case>& cases,
+                       std::span<const size_t> order, std::span<Slot> slots,
                        std::span<Text> identity) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   const rlimit no_core_files{0, 0};
@@ -142,7 +154,7 @@ class CaseTest : public testing::Test {
   auto* worker = new Worker(target, identity);
   listeners.Append(worker);
   const auto run_all = [&] {
-    for (size_t i = 0; i < cases.size(); ++i) {
+    for (const size_t i : order) {
       worker->run(cases[i], slots[i]);
     }
   };
@@ -193,7 +205,7 @@ Results supervise(const Target& target, const std::vector<Case>& cases, Limits l
     if (std::ssize(workers) < std::min<int64_t>(limits.jobs, waiting)) {
       const pid_t child = fork();
       if (child == 0) {
-        work(target, cases, slots, identity.elements);
+        work(target, cases, running_order(cases.size(), limits), slots, identity.elements);
       }
       if (child < 0) {
         throw std::system_error(errno, std::generic_category(), "cannot start a child process");

@@ -150,7 +150,7 @@ void add_matrices(Plan& plan, const Product& product, Tile tile, bool arranged) 
   }
   const Weights weights(plan, product);
   weights.define(source, product);
-  source.define("TILE_READERS", weights.tile_readers(product));
+  source.define("ACCUMULATE_TILE(reader, left, column, first, last)", weights.tile_reader(product));
   source.finish(workgroups, tile.shared_bytes(target));
   splits.add_joining(plan);
 }
@@ -169,7 +169,7 @@ Tile usual_tile(const Plan& plan, const Product& product) {
   const int64_t tallest = knob("K_TALL", 12) * m;
   if (product.most_rows <= knob("K_EVEN", 384)) {
     const int64_t rows = divide_up(product.most_rows, divide_up(product.most_rows, tallest));
-    const Tile tile{round_up(rows, rows > m ? 2 * m : m), 4 * n, 4};
+    const Tile tile{round_up(rows, rows > 6 * m ? 4 * m : rows > m ? 2 * m : m), 4 * n, 4};
     if (tile.fits(target)) {
       return tile;
     }
@@ -197,7 +197,7 @@ Strategy matrices_strategy(const Plan& plan, const Product& product) {
   const bool arranges = m * target.matrix_shape()->k == int64_t{8} * target.subgroup_size;
   const Candidate candidate{
       "matmul_matrices",
-      {axis_of("tile_rows", {m, 2 * m, 4 * m, 6 * m, 8 * m, 10 * m, 12 * m, 16 * m}, usual.rows),
+      {axis_of("tile_rows", {m, 2 * m, 4 * m, 6 * m, 8 * m, 12 * m, 16 * m}, usual.rows),
        axis_of("tile_columns", {2 * n, 4 * n, 8 * n}, usual.columns),
        axis_of("planes", {2, 4, 8}, usual.subgroups),
        arranges ? axis_of("arranged", {0, 1}, product.most_rows > knob("K_ARR", 32)) : axis_of("arranged", {0}, 0)},

@@ -94,13 +94,20 @@ void Weights::define(Source& source, const Product& product) const {
                      });
 }
 
-int64_t Weights::tile_readers(const Product& product) const {
+std::string Weights::tile_reader(const Product& product) const {
   const auto sides_agree = [&](const Projection& each) {
     return numbers_.at(Product::weights(each, 0)) == numbers_.at(Product::weights(each, 1));
   };
-  return !decoded() && std::ranges::all_of(product.form.projections, sides_agree)
-             ? std::ssize(readers_)
-             : 0;
+  if (readers_.size() < 2 || !std::ranges::all_of(product.form.projections, sides_agree)) {
+    return "accumulate(left, column, first, last);";
+  }
+  std::string code;
+  for (size_t i = 0; i < readers_.size(); ++i) {
+    code += text(i + 1 < readers_.size() ? text("if (reader == ", i, ") ") : "",
+                 "{ accumulate_with(", i, ", left, column, first, last); }",
+                 i + 1 < readers_.size() ? " else " : "");
+  }
+  return code;
 }
 
 std::string Weights::each_reader(const Product& product) const {

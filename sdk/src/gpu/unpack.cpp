@@ -240,6 +240,18 @@ class Unpacker {
     return (levels ^ negative * 255) + negative;
   }
 
+  /// Both parts of a piece have their codes in the same bytes, and so share the loads.
+  Term tabled_quad(int number) {
+    const Places bits = bits_at(format_.codes.slices[0], 1, part_, 4 * number);
+    const auto two = [&](int first) {
+      const auto entry = [&](int byte) {
+        return builder_.table_load(word_at(bits) >> 8 * byte & 255);
+      };
+      return (entry(first) + entry(first + 1) * 256) >> of_piece(bits, 8) * 4;
+    };
+    return (two(0) & 0xffff) | two(2) << 16;
+  }
+
   Term quad(int number) {
     const Field& field = format_.codes;
     if (format_.has_codebook()) {
@@ -247,6 +259,9 @@ class Unpacker {
     }
     if (field.bits() >= 8) {
       return word_at(bits_at(field.slices[0], 1, part_, number * run_ / 4));
+    }
+    if (reader_.has_pair_table) {
+      return tabled_quad(number);
     }
     const Term codes = four_entries(field, 4 * number);
     return format_.levels == kTwiceE2M1 ? raised_e2m1(codes)
