@@ -109,6 +109,9 @@ class ByteDot {
   Ints total_;
 };
 
+/// Whether `look_up` ignores bits 4 to 6 of an index.
+constexpr bool kLookUpMasks = TENON_AVX2 || TENON_AVX512;
+
 /// Replaces each byte, which is below 16, by its entry in a table.
 HWY_INLINE Ints look_up(const std::array<int8_t, 16>& table, Ints indices) {
 #if HWY_TARGET == HWY_SCALAR
@@ -134,7 +137,14 @@ HWY_INLINE Ints bits_to_bytes(Ints bits, int first, uint8_t set) {
   const auto copies =
       hn::BitCast(bytes, hn::TableLookupBytes(bits, hn::LoadDup128(kInts, kLowest)));
   const auto own = hn::BitCast(bytes, splat(static_cast<int32_t>(0x08040201U << first)));
+#if TENON_AVX2
+  // This takes one step less. Bit 7 negates what it picks.
+  const uint32_t last = static_cast<uint8_t>(first == 4 ? -set : set);
+  const Ints picks = splat(static_cast<int32_t>(set * 0x010101U | last << 24));
+  return Ints{_mm256_sign_epi8(picks.raw, hn::And(copies, own).raw)};
+#else
   return hn::BitCast(kInts, hn::IfThenElseZero(hn::TestBit(copies, own), hn::Set(bytes, set)));
+#endif
 #endif
 }
 

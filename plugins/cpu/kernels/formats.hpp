@@ -176,8 +176,9 @@ class Step {
   HWY_INLINE Ints digits(unsigned value) const {
     const Ints entry = hn::GatherIndex(kInts, kCodebook.data(), entry_of<kFormat.codes>(value));
     const auto half = static_cast<int>(value % 8);
+    const Ints moved_down = kFormat.codes.span == 4 ? entry : shift_right(entry, half);
     const Ints own =
-        kFormat.codes.span == 4 ? entry : masked(shift_right(entry, half), 7 * kEachByte);
+        kFormat.codes.span == 4 || kLookUpMasks ? moved_down : masked(moved_down, 7 * kEachByte);
     Ints signs = entry_of<kFormat.signs>(value);
     if constexpr (kFormat.nudges()) {
       return hn::Or(own, masked(splat(0) - signs, 8 * kEachByte));
