@@ -102,6 +102,20 @@ TEST(Folding, QuantizesAndJoinsConstantsOnce) {
   EXPECT_LT(executable.plan().constant_bytes, 64U * 68 * 11 / 10);
 }
 
+TEST(Subexpressions, EqualScalarConstantsAreOneOperand) {
+  const Graph graph;
+  const Value x = graph.input("x", kF32, {2});
+  const auto scaled = [&](float factor) {
+    return exp(x * graph.constant("", {1}, std::vector{factor}));
+  };
+  graph.output("y", scaled(2) + scaled(2) + scaled(3));
+  const Context context = folding({});
+  Executable executable(context, graph);
+  EXPECT_EQ(transforms(executable, "common_subexpressions"), 2U);
+  EXPECT_TRUE(near(executable({Tensor(context, {2}, std::vector{0.0F, 1.0F})})[0].to_vector<float>(),
+                   {3, 2 * std::exp(2.0) + std::exp(3.0)}));
+}
+
 TEST(Subexpressions, AReadAfterAWriteIsNotTheSameRead) {
   const Graph graph;
   const Value state = graph.state("state", kF32, {2});

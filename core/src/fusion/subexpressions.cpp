@@ -43,13 +43,13 @@ std::pmr::string key_of(const Graph& graph, const Node& node, const std::vector<
 std::vector<StorageId> first_of_equal_scalars(const Graph& graph) {
   std::vector<StorageId> firsts(graph.storages.size());
   std::iota(firsts.begin(), firsts.end(), 0);
-  std::map<std::tuple<TenonType, size_t, Identity>, StorageId> seen;
+  std::map<std::tuple<TenonType, size_t, std::string_view>, StorageId> seen;
   for (StorageId& id : firsts) {
     const Storage& storage = graph.storages[id];
-    if (storage.kind == Storage::Kind::Constant && !storage.scheme && storage.host.identity &&
+    if (storage.kind == Storage::Kind::Constant && !storage.scheme && storage.host.data != nullptr &&
         std::ranges::all_of(storage.shape, [](Dim size) { return size == Dim(1); })) {
-      id = seen.try_emplace({storage.type, storage.shape.size(), *storage.host.identity}, id)
-               .first->second;
+      const std::string_view bytes(reinterpret_cast<const char*>(storage.host.data), graph.bytes(id));
+      id = seen.try_emplace({storage.type, storage.shape.size(), bytes}, id).first->second;
     }
   }
   return firsts;
