@@ -35,6 +35,9 @@ OperationPointer make_operation(const Setup& setup) {
     case TENON_OP_ROPE:
       return make_rope(setup);
     case TENON_OP_ATTENTION:
+      if (sdk::first_abi_minor(setup.node()) > 0) {
+        sdk::decline("the attention kernels take neither sinks nor a soft cap");
+      }
       return make_attention(setup);
     case TENON_OP_PROGRAM:
       return make_interpreted(setup);

@@ -1,5 +1,6 @@
 // The rules of abi/request.h: one function an op.
 #include <algorithm>
+#include <cmath>
 
 #include "tenon/sdk/error.hpp"
 #include "tenon/sdk/program.hpp"
@@ -149,7 +150,7 @@ void check_attention(const Check& c) {
   const Value& q = c.in(0);
   const Value& k = c.in(1);
   const Value& v = c.in(2);
-  c.floats({0, 1, 2, 4});
+  c.floats({0, 1, 2, 4, 6});
   c.that(q.rank() == 4 && k.rank() == 4 && v.rank() == 4, "q, k and v must have rank 4");
   c.that(
       q.size(2).constant() && q.size(3).constant() && k.size(2).constant() && v.size(3).constant(),
@@ -174,6 +175,85 @@ void check_attention(const Check& c) {
   }
   c.shape(4, {q.size(0), q.size(2), q.size(1), keys}, "its mask must be [b, h, t, s]");
   c.that(c.node.integer(TENON_ATTRIBUTE_WINDOW) >= 0, "its window cannot be negative");
+  const auto cap = static_cast<float>(c.node.real(TENON_ATTRIBUTE_SOFT_CAP));
+  c.that(c.node.real(TENON_ATTRIBUTE_SOFT_CAP) == 0 || (std::isnormal(cap) && cap > 0),
+         "its soft cap must be positive and finite, or 0 for none");
+  c.that(c.has(6) == (c.node.integer(TENON_ATTRIBUTE_SINKS) != 0),
+         "its seventh input and the attribute SINKS go together");
+  c.shape(6, {q.size(2)}, "it needs one sink for each query head");
+}
+
+/// Whether the sizes from this axis on are all constants.
+bool constant_from(const Value& value, size_t axis) {
+  return std::ranges::all_of(std::span(value.shape).subspan(axis), &Dim::constant);
+}
+
+void check_top_k(const Check& c) {
+  const Value& x = c.in(0);
+  const Value& indices = c.out(1);
+  c.floats({0});
+  c.that(x.rank() > 0 && indices.rank() == x.rank() && c.out().shape == indices.shape &&
+             indices.shape == with_size(x.shape, x.rank() - 1, indices.size(-1)),
+         "it takes [..., n] to two of [..., k]");
+  c.that(indices.type == TENON_TYPE_I32 && c.request.largest(x.size(-1)) <= INT32_MAX,
+         "its indices must be i32, and hold the length of a row");
+  const Dim count = indices.size(-1);
+  c.that(count.constant() && count.factor >= 1 && count.factor <= c.request.smallest(x.size(-1)),
+         "its count must be a constant from 1 to the length of a row");
+}
+
+void check_indexed_matmul(const Check& c) {
+  const Value& a = c.in(0);
+  const Value& b = c.in(1);
+  c.floats({0});
+  c.that(compute_type(b.type) == TENON_TYPE_F32, "its weights must be floats, or quantized");
+  c.that(a.rank() == 3 && b.rank() == 3 && a.size(2) == b.size(2) &&
+             c.out().shape == with_size(a.shape, 2, b.size(1)),
+         "it takes [t, j, k] and [e, n, k] to [t, j, n]");
+  c.that(constant_from(a, 1) && constant_from(b, 0), "only the number of tokens may be symbolic");
+  c.that(c.in(2).type == TENON_TYPE_I32, "its indices must be i32");
+  c.shape(2, {a.size(0), a.size(1)}, "it needs an index for each row");
+}
+
+/// The state of a recurrence, and its sources and targets, which follow each other as inputs.
+void check_state(const Check& c, size_t sources, const Shape& slot, std::string_view rule) {
+  const Value& state = c.out(1);
+  c.that(state.type == TENON_TYPE_F32 && !state.internal(), "its state must be an f32 operand");
+  c.that(state.rank() > 0 && Shape(state.shape.begin() + 1, state.shape.end()) == slot, rule);
+  c.that(constant_from(state, 1), "only the numbers of sequences and tokens may be symbolic");
+  for (const size_t number : {sources, sources + 1}) {
+    c.that(c.in(number).type == TENON_TYPE_I32, "its sources and targets must be i32");
+    c.shape(number, {c.in(0).size(0)}, "it needs a source and a target for each sequence");
+  }
+}
+
+void check_causal_convolution(const Check& c) {
+  const Value& x = c.in(0);
+  const Value& weights = c.in(1);
+  const int64_t dilation = c.node.integer(TENON_ATTRIBUTE_DILATION);
+  c.floats({0, 1});
+  c.that(x.rank() == 3 && x.shape == c.out().shape, "it takes [b, t, c] to the same shape");
+  c.that(weights.rank() == 2 && weights.size(0) == x.size(2) && constant_from(weights, 0) &&
+             weights.size(1).factor > 0,
+         "its weights must be [channels, taps], with at least one tap");
+  c.that(dilation > 0 && dilation <= INT32_MAX / weights.size(1).factor,
+         "its dilation must be positive, and its taps less than 2^31 rows apart");
+  check_state(c, 2, {(weights.size(1).factor - 1) * dilation, x.size(2)},
+              "its state must be [slots, (taps - 1) * dilation, channels]");
+}
+
+void check_linear_attention(const Check& c) {
+  const Value& q = c.in(0);
+  const Value& v = c.in(2);
+  c.floats({0, 1, 2, 3, 6});
+  c.that(q.rank() == 4 && v.rank() == 4 && c.in(1).shape == q.shape && v.size(0) == q.size(0) &&
+             v.size(1) == q.size(1) && c.out().shape == v.shape,
+         "it takes two of [b, t, g, d], and [b, t, h, e], to [b, t, h, e]");
+  c.that(q.size(2).constant() && q.size(2).factor > 0 && v.size(2).factor % q.size(2).factor == 0,
+         "the key heads must divide the value heads");
+  c.shape(3, {v.size(0), v.size(1), v.size(2)}, "its log decay must be [b, t, h]");
+  c.shape(6, {v.size(0), v.size(1), v.size(2)}, "its beta must be [b, t, h]");
+  check_state(c, 4, {v.size(2), v.size(3), q.size(3)}, "its state must be [slots, h, e, d]");
 }
 
 constexpr uint32_t bit(uint32_t number) { return 1U << number; }
@@ -182,30 +262,36 @@ struct OpRules {
   std::string_view name;
   size_t required_inputs;
   size_t most_inputs;
-  size_t quantized_inputs;  // the first so many may be
-  uint32_t attributes;      // a bit for each key
+  uint32_t quantized_inputs;  // a bit for each that may be
+  uint32_t attributes;        // a bit for each key
   void (*check)(const Check&);
+  size_t outputs = 1;  // 0 stands for any number but 0
 };
 
-constexpr std::array<OpRules, 13> kOps{{
-    {"map", 0, SIZE_MAX, 0, 0, check_map},
+constexpr std::array<OpRules, 17> kOps{{
+    {"map", 0, SIZE_MAX, 0, 0, check_map, 0},
     {"reduce", 1, 1, 0, bit(TENON_ATTRIBUTE_REDUCTION), check_reduce},
-    {"matmul", 2, 2, 2, 0, check_matmul},
-    {"gather", 2, 2, 1, 0, check_gather},
+    {"matmul", 2, 2, bit(0) | bit(1), 0, check_matmul},
+    {"gather", 2, 2, bit(0), 0, check_gather},
     {"scatter", 2, 2, 0, 0, check_scatter},
-    {"dequantize", 1, 1, 1, 0, check_dequantize},
+    {"dequantize", 1, 1, bit(0), 0, check_dequantize},
     {"quantize", 1, 1, 0, 0, check_quantize},
     {"rms_norm", 1, 2, 0, bit(TENON_ATTRIBUTE_EPSILON), check_rows},
     {"layer_norm", 1, 3, 0, bit(TENON_ATTRIBUTE_EPSILON), check_rows},
     {"softmax", 1, 1, 0, 0, check_rows},
     {"rope", 3, 3, 0, bit(TENON_ATTRIBUTE_HEAD_SIZE) | bit(TENON_ATTRIBUTE_INTERLEAVED),
      check_rope},
-    {"attention", 3, 6, 0,
-     bit(TENON_ATTRIBUTE_SCALE) | bit(TENON_ATTRIBUTE_CAUSAL) | bit(TENON_ATTRIBUTE_WINDOW),
+    {"attention", 3, 7, 0,
+     bit(TENON_ATTRIBUTE_SCALE) | bit(TENON_ATTRIBUTE_CAUSAL) | bit(TENON_ATTRIBUTE_WINDOW) |
+         bit(TENON_ATTRIBUTE_SOFT_CAP) | bit(TENON_ATTRIBUTE_SINKS),
      check_attention},
     {"program", 0, SIZE_MAX, 0,
      bit(TENON_ATTRIBUTE_NEEDS_DEVICE_SCOPE + 1) - bit(TENON_ATTRIBUTE_COUNT),
-     [](const Check& c) { verify_program(c.request, c.node); }},
+     [](const Check& c) { verify_program(c.request, c.node); }, 0},
+    {"top_k", 1, 1, 0, 0, check_top_k, 2},
+    {"indexed_matmul", 3, 3, bit(1), 0, check_indexed_matmul},
+    {"causal_convolution", 4, 4, 0, bit(TENON_ATTRIBUTE_DILATION), check_causal_convolution, 2},
+    {"linear_attention", 6, 7, 0, bit(TENON_ATTRIBUTE_INTERLEAVED), check_linear_attention, 2},
 }};
 
 const OpRules& rules_of(TenonOp op) {
@@ -268,10 +354,10 @@ void check_node(const Request& request, const Node& node, std::vector<bool>& wri
     }
     c.that(static_cast<size_t>(node.inputs[i]) < written.size(), "an input is no value");
     c.that(!c.in(i).internal() || written[node.inputs[i]], "it reads what no earlier node gives");
-    c.that(!c.in(i).scheme || i < rules.quantized_inputs, "that input cannot be quantized");
+    c.that(!c.in(i).scheme || (i < 32 && (rules.quantized_inputs & bit(i)) != 0),
+           "that input cannot be quantized");
   }
-  const bool gives_many = node.op == TENON_OP_MAP || node.op == TENON_OP_PROGRAM;
-  c.that(node.outputs.size() == 1 || (gives_many && !node.outputs.empty()),
+  c.that(rules.outputs == 0 ? !node.outputs.empty() : node.outputs.size() == rules.outputs,
          "it has the wrong number of outputs");
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     c.that(static_cast<size_t>(node.outputs[i]) < written.size(), "an output is no value");
@@ -286,6 +372,12 @@ void check_node(const Request& request, const Node& node, std::vector<bool>& wri
 }  // namespace
 
 std::string_view op_name(TenonOp op) { return rules_of(op).name; }
+
+uint32_t first_abi_minor(const Node& node) {
+  const bool new_attribute =
+      node.attributes.lower_bound(TENON_ATTRIBUTE_SOFT_CAP) != node.attributes.end();
+  return node.op >= TENON_OP_TOP_K || new_attribute ? 1 : 0;
+}
 
 void validate(const Request& request) {
   if (request.precision > TENON_PRECISION_HALF) {

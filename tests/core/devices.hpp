@@ -48,6 +48,31 @@ inline Context base_device(bool strict = true, Runtime::Log log = nullptr, void*
                  "example");
 }
 
+inline std::filesystem::path fixed_plugin(const std::string& name) {
+  return build_folder() / "tests/plugins/fixed" / ("libtenon_" + name + ".so");
+}
+
+/// A plugin that takes no symbol.
+inline Context fixed_device(const std::string& name = "fixed",
+                            std::vector<std::string> settings = {}) {
+  settings.insert(settings.begin(), {"strict=true", "plugin_path=" + fixed_plugin(name).string()});
+  return Context(Runtime(after_plain_settings(settings)), name);
+}
+
+/// A test of an op that runs as it is on the device under test, and in parts on the example plugin
+/// and on a plugin of ABI 1.0 that takes no symbol.
+class WholeAndInParts : public testing::TestWithParam<std::string> {
+ public:
+  static auto devices() { return testing::Values("whole", "base", "padded"); }
+  static std::string name(const testing::TestParamInfo<std::string>& info) { return info.param; }
+
+ protected:
+  Context context = GetParam() == "whole"  ? device()
+                    : GetParam() == "base" ? base_device()
+                                           : fixed_device("fixed_old");
+  Graph graph;
+};
+
 /// The processor, with no pass that fuses or simplifies.
 inline Context unfused_processor() {
   return Context(Runtime(after_plain_settings({"fusion.enabled=false"})), "cpu");

@@ -11,15 +11,6 @@ namespace {
 
 constexpr int64_t kRow = 8;
 
-std::filesystem::path fixed_plugin(const std::string& name) {
-  return build_folder() / "tests/plugins/fixed" / ("libtenon_" + name + ".so");
-}
-
-Context fixed_device(const std::string& name = "fixed", std::vector<std::string> settings = {}) {
-  settings.insert(settings.begin(), {"strict=true", "plugin_path=" + fixed_plugin(name).string()});
-  return Context(Runtime(after_plain_settings(settings)), name);
-}
-
 /// While a context on it is open.
 int64_t prepares(const std::string& name = "fixed") {
   const std::unique_ptr<void, int (*)(void*)> library(

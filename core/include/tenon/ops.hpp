@@ -131,6 +131,25 @@ inline Value linear(const Value& x, const Value& weight, const Value& bias = {})
   return bias ? y + bias : y;
 }
 
+struct TopK {
+  Value values;
+  Value indices;  // i32
+};
+
+/// The `count` greatest along the last axis, greatest first, in a graph. NaN is the greatest of
+/// all, and a tie goes to the lower index.
+inline TopK top_k(const Value& x, int64_t count) {
+  const std::vector<Value> both = Graph::of(x).apply_several("top_k", {x}, {{"count", {count}}}, 2);
+  return {both[0], both[1]};
+}
+/// As `linear`, where indices[tokens, choices] (i32) picks each row's matrix among
+/// weights[experts, outputs, inputs]. x is [tokens, choices, inputs]; or, if a token's choices
+/// share their row, [tokens, 1, inputs] or [tokens, inputs]. The result is [tokens, choices,
+/// outputs]. An index out of range gives zeros.
+inline Value indexed_matmul(const Value& x, const Value& weights, const Value& indices) {
+  return detail::op("indexed_matmul", {x, weights, indices});
+}
+
 inline Value rms_norm(const Value& x, const Value& weight, double epsilon) {
   return detail::op("rms_norm", {x, weight}, {{"epsilon", {}, epsilon}});
 }
@@ -151,15 +170,56 @@ struct AttentionOptions {
   Value lengths{};
   Value mask{};
   Value pages{};
+  Value sinks{};        // [heads]: one more score in each softmax, whose value is zeros
+  double soft_cap = 0;  // c > 0 turns each score s into c * tanh(s / c), before the mask
 };
 
 /// All three are [batch, tokens, heads, head size].
 inline Value attention(const Value& q, const Value& k, const Value& v,
                        const AttentionOptions& options = {}) {
-  return detail::op("attention", {q, k, v, options.lengths, options.mask, options.pages},
+  return detail::op("attention",
+                    {q, k, v, options.lengths, options.mask, options.pages, options.sinks},
                     {detail::flag("causal", options.causal),
                      {"window", {options.window}},
-                     {"scale", {}, options.scale}});
+                     {"scale", {}, options.scale},
+                     {"soft_cap", {}, options.soft_cap}});
+}
+
+/// Where each sequence of a batch keeps its recurrent state, whose first axis counts slots. Both
+/// lists are i32[batch]. Without a list, sequence i has slot i. A slot that one sequence writes may
+/// be neither the source nor the target of another.
+struct StateSlots {
+  Value sources{};  // the slot to start from; one out of range stands for zeros
+  Value targets{};  // the slot to write at the end; one out of range is skipped
+};
+
+/// A depthwise convolution of x[batch, tokens, channels] with weights[channels, taps], whose last
+/// tap meets the current token. It updates `state`, f32[slots, (taps - 1) * dilation, channels],
+/// which holds the rows before x, oldest first.
+inline Value causal_convolution(const Value& x, const Value& weights, const Value& state,
+                                const StateSlots& slots = {}, int64_t dilation = 1) {
+  return detail::op("causal_convolution", {x, weights, state, slots.sources, slots.targets},
+                    {{"dilation", {dilation}}});
+}
+
+struct LinearAttentionOptions {
+  Value beta{};  // [batch, tokens, heads]
+  StateSlots slots{};
+  bool interleaved = false;  // head i uses key head i % key heads, not i / (heads / key heads)
+};
+
+/// The gated delta rule, or without `beta` Mamba-2's scan. q and k are [batch, tokens, key heads,
+/// d], v and the result [batch, tokens, heads, e], and log_decay [batch, tokens, heads]. It updates
+/// `state`, f32[slots, heads, e, d]. For each token, a head's state S takes these steps:
+///
+///   S = exp(log_decay) * S;  u = beta * (v - S k), or v;  S = S + u k^T;  result = S q
+inline Value linear_attention(const Value& q, const Value& k, const Value& v,
+                              const Value& log_decay, const Value& state,
+                              const LinearAttentionOptions& options = {}) {
+  return detail::op(
+      "linear_attention",
+      {q, k, v, log_decay, state, options.beta, options.slots.sources, options.slots.targets},
+      {detail::flag("interleaved", options.interleaved)});
 }
 
 }  // namespace tenon

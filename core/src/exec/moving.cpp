@@ -41,7 +41,7 @@ std::vector<Node> Mover::move(std::vector<Node> nodes, size_t device,
   Twins results;
   const auto redirect = [&](const Node& node, View& view, bool writes) {
     const bool overwritten = writes && node.op != TENON_OP_SCATTER && node.op != TENON_OP_PROGRAM &&
-                             view == graph_.whole(view.storage);
+                             !sdk::is_recurrence(node.op) && view == graph_.whole(view.storage);
     // A quantized storage comes after its parts.
     std::vector<StorageId> touched;
     graph_.each_storage({&view, 1}, [&](StorageId id) { touched.insert(touched.begin(), id); });

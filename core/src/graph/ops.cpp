@@ -12,7 +12,8 @@ const std::vector<Op>& all_ops() {
   static const auto* ops = [] {
     auto* list = new std::vector<Op>;
     for (const auto add : {add_elementwise_ops, add_layout_ops, add_reduction_ops, add_indexing_ops,
-                           add_matmul_ops, add_quantization_ops, add_norm_ops, add_attention_ops}) {
+                           add_matmul_ops, add_quantization_ops, add_norm_ops, add_attention_ops,
+                           add_expert_ops, add_recurrence_ops}) {
       add(*list);
     }
     return list;
@@ -168,6 +169,14 @@ bool decompose(Graph& graph, const Node& node) {
       return decompose_rope(graph, node);
     case TENON_OP_ATTENTION:
       return decompose_attention(graph, node);
+    case TENON_OP_TOP_K:
+      return decompose_top_k(graph, node);
+    case TENON_OP_INDEXED_MATMUL:
+      return decompose_indexed_matmul(graph, node);
+    case TENON_OP_CAUSAL_CONVOLUTION:
+      return decompose_causal_convolution(graph, node);
+    case TENON_OP_LINEAR_ATTENTION:
+      return decompose_linear_attention(graph, node);
     default:
       return false;
   }

@@ -67,6 +67,8 @@ void add_matmul_ops(std::vector<Op>& ops);
 void add_quantization_ops(std::vector<Op>& ops);
 void add_norm_ops(std::vector<Op>& ops);
 void add_attention_ops(std::vector<Op>& ops);
+void add_expert_ops(std::vector<Op>& ops);
+void add_recurrence_ops(std::vector<Op>& ops);
 
 bool decompose_reduce(Graph& graph, const Node& node);
 bool decompose_gather(Graph& graph, const Node& node);
@@ -77,6 +79,10 @@ bool decompose_norm(Graph& graph, const Node& node);
 bool decompose_softmax(Graph& graph, const Node& node);
 bool decompose_rope(Graph& graph, const Node& node);
 bool decompose_attention(Graph& graph, const Node& node);
+bool decompose_top_k(Graph& graph, const Node& node);
+bool decompose_indexed_matmul(Graph& graph, const Node& node);
+bool decompose_causal_convolution(Graph& graph, const Node& node);
+bool decompose_linear_attention(Graph& graph, const Node& node);
 
 // What the families build on.
 
@@ -85,6 +91,9 @@ using Body = std::function<Terms(sdk::ExpressionBuilder&, const Terms&)>;
 
 /// A MAP into `outputs`, to whose shape the inputs are broadcast. Returns the first output.
 View map_into(Graph& graph, std::vector<View> outputs, std::vector<View> inputs, const Body& body);
+/// A MAP of one f32 result, into a new temporary of this shape.
+View map_to_f32(Graph& graph, const Dims& shape, std::vector<View> inputs,
+                const std::function<sdk::Term(sdk::ExpressionBuilder&, const Terms&)>& body);
 /// Converts `source` to the type of `target`.
 View copy_into(Graph& graph, const View& target, const View& source);
 /// A dense copy of this type, unless the view has it already. What is broadcast stays so.
@@ -108,6 +117,12 @@ sdk::Term size_term(sdk::ExpressionBuilder& builder, Dim size);
 View reduce(Graph& graph, TenonReduction kind, const View& x, TenonType type);
 /// Rows of `table` along its first axis, for indices of any shape. NONE is the table's type.
 View gather(Graph& graph, const View& table, const View& indices, TenonType type = TENON_TYPE_NONE);
+/// Refuses what is no state, and a view of one that repeats or reverses its elements.
+void require_writable(const Graph& graph, const View& state, std::string_view which = "first");
+/// A copy, if writing `state` could change the view while it is read.
+View apart_from(Graph& graph, const View& state, const View& view);
+/// f32 unless both factors have one 16-bit type, or the right one is quantized beside such a type.
+TenonType product_type(const Storage& a, const Storage& b);
 /// a[..., m, k] times b[..., n, k], with their batch axes broadcast.
 View matmul(Graph& graph, View a, View b, TenonType type);
 /// Makes a value the graph's next output.

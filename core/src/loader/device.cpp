@@ -170,6 +170,11 @@ void Device::read(void* target, const Region& source, uint64_t bytes) const {
 void Device::finish() const { check(api_.queue_finish(queue_.get()), id()); }
 
 std::string Device::exceeded_limit(const sdk::Request& request) const {
+  for (const sdk::Node& node : request.nodes) {
+    if (const uint32_t minor = sdk::first_abi_minor(node); minor > abi_minor()) {
+      return text("it needs ABI 1.", minor, ", and the plugin has 1.", abi_minor());
+    }
+  }
   const std::vector<int64_t> largest = maxima_of(request);
   for (const sdk::Value& value : std::span(request.values).first(request.operand_count())) {
     if (value.scheme && !value.scheme->decoder.table.empty() && api_.ir_version < 2) {

@@ -53,6 +53,14 @@ class Padder {
       : graph_(graph), padding_(padding), operands_(graph, padding) {}
 
   void run() {
+    for (Node& node : std::exchange(graph_.nodes, {})) {
+      // These ops have no rules of their own, and their parts do.
+      if (node.op >= TENON_OP_TOP_K && any_padded(dims_in(graph_, node))) {
+        std::ranges::move(parts_of(node), std::back_inserter(graph_.nodes));
+      } else {
+        graph_.nodes.push_back(std::move(node));
+      }
+    }
     for (Node& node : graph_.nodes) {
       merge_leading_axes(node);
       if (any_padded(dims_in(graph_, node)) && !can_pad(node)) {
@@ -139,15 +147,21 @@ class Padder {
     }
   }
 
-  /// A norm divides by the true length of its row, which only its parts can be told.
-  void add_in_parts(const Node& norm) {
+  std::vector<Node> parts_of(const Node& whole) {
     const auto first = std::ssize(graph_.nodes);
-    decompose(graph_, norm);
+    decompose(graph_, whole);
     std::vector<Node> parts(graph_.nodes.begin() + first, graph_.nodes.end());
     graph_.nodes.resize(first);
     for (Node& part : parts) {
-      part.label = norm.label;
-      part.block = norm.block;
+      part.label = whole.label;
+      part.block = whole.block;
+    }
+    return parts;
+  }
+
+  /// A norm divides by the true length of its row, which only its parts can be told.
+  void add_in_parts(const Node& norm) {
+    for (Node& part : parts_of(norm)) {
       add(std::move(part));
     }
   }
@@ -161,7 +175,7 @@ class Padder {
 
   void hide_padded_keys(Node& attention) {
     std::vector<View>& inputs = attention.inputs;
-    inputs.resize(kPages + 1);
+    inputs.resize(std::max<size_t>(inputs.size(), kPages + 1));
     const Dim keys = graph_.symbols.multiply(inputs[kKeys].shape[1],
                                              inputs[kPages] ? inputs[kPages].shape[1] : 1);
     if (operands_.is_padded(keys)) {

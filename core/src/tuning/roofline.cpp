@@ -62,10 +62,19 @@ Work Work::of(const Graph& graph, const Group& group) {
       tables.push_back(node.op == TENON_OP_GATHER ? node.inputs[0] : node.outputs[0]);
     } else if (node.op == TENON_OP_ATTENTION && node.input(3)) {
       tables.insert(tables.end(), {node.inputs[1], node.inputs[2]});
+    } else if (sdk::is_recurrence(node.op)) {
+      tables.push_back(node.outputs[1]);
+    } else if (node.op == TENON_OP_INDEXED_MATMUL) {
+      // It reads at most one expert for each index.
+      const View& weights = tables.emplace_back(node.inputs[1]);
+      const double share = count(node.inputs[2]) / std::max(largest(weights.shape[0]), 1.0);
+      const double bytes = graph.traffic(weights) * std::min(share, 1.0);
+      work.bytes += bytes;
+      work.constant_bytes += graph[weights].kind == Storage::Kind::Constant ? bytes : 0;
     }
-    if (node.op == TENON_OP_MATMUL || node.op == TENON_OP_ATTENTION) {
-      const Dim depth =
-          node.op == TENON_OP_MATMUL ? node.inputs[0].size(-1) : node.inputs[0].shape[1];
+    const bool multiplies = node.op == TENON_OP_MATMUL || node.op == TENON_OP_INDEXED_MATMUL;
+    if (multiplies || node.op == TENON_OP_ATTENTION) {
+      const Dim depth = multiplies ? node.inputs[0].size(-1) : node.inputs[0].shape[1];
       work.operations += 2 * count(node.outputs[0]) * largest(depth);
       for (const View& factor : std::span(node.inputs).first(2)) {
         work.quantized =

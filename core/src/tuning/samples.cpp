@@ -57,6 +57,12 @@ Bytes sample_of(const Graph& graph, std::span<const Node> nodes, StorageId stora
       const int64_t length = std::max(graph.symbols.largest(node.inputs[0].shape[1]), kUsualLength);
       return elements(stored.type, 1, [&](int64_t) { return sdk::Scalar{length}; });
     }
+    if (node.op == TENON_OP_INDEXED_MATMUL) {
+      const int64_t experts = std::max<int64_t>(node.inputs[1].shape[0].factor, 1);
+      return elements(stored.type, kElements, [&](int64_t) {
+        return sdk::Scalar{static_cast<int64_t>(random() >> 8) % experts};
+      });
+    }
     // Indices, positions and pages are distinct.
     if (node.op != TENON_OP_MAP && sdk::is_index(stored.type) &&
         std::ranges::count(node.inputs, storage, &View::storage) > 0) {

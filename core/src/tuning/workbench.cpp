@@ -65,7 +65,8 @@ void Workbench::provide(const Group& group) {
       }
       if (storage.layout != 0) {
         pack(group, i);
-      } else if (group.request.request.writes(static_cast<int32_t>(i))) {
+      } else if (group.request.request.writes(static_cast<int32_t>(i)) &&
+                 !sdk::is_recurrence(group.nodes[0].op)) {
         regions_[parts[part]] = {device_.allocate(graph_.bytes(parts[part]))};
         device_.fill(regions_[parts[part]], UINT8_MAX, graph_.bytes(parts[part]));
       } else {

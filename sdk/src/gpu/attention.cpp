@@ -91,6 +91,9 @@ void add_split_keys(Plan& plan, const Attention& attention, const SplitKernel& k
 }  // namespace
 
 Attention::Attention(const Plan& plan, const Node& attention) : node(&attention) {
+  if (first_abi_minor(attention) > 0) {
+    decline("the attention kernels take neither sinks nor a soft cap");
+  }
   const Value& q = plan.value(node->inputs[kQueries]);
   const Value& v = plan.value(node->inputs[kValues]);
   batches = q.size(0);

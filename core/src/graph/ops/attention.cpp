@@ -46,13 +46,22 @@ View attention_op(const Call& call) {
   const double scale = call.real("scale", 0);
   const View y =
       graph.temporary(graph[q].type, {q.shape[0], q.shape[1], q.shape[2], inputs[2].shape[3]});
-  return graph.add(
-      {TENON_OP_ATTENTION,
-       inputs,
-       {y},
-       {{TENON_ATTRIBUTE_SCALE, {.real = scale != 0 ? scale : 1 / std::sqrt(q.shape[3].factor)}},
-        {TENON_ATTRIBUTE_CAUSAL, {call.integer("causal", 0) != 0 ? 1 : 0}},
-        {TENON_ATTRIBUTE_WINDOW, {call.integer("window", 0)}}}});
+  Node node{
+      TENON_OP_ATTENTION,
+      inputs,
+      {y},
+      {{TENON_ATTRIBUTE_SCALE, {.real = scale != 0 ? scale : 1 / std::sqrt(q.shape[3].factor)}},
+       {TENON_ATTRIBUTE_CAUSAL, {call.integer("causal", 0) != 0 ? 1 : 0}},
+       {TENON_ATTRIBUTE_WINDOW, {call.integer("window", 0)}}}};
+  // A plugin of ABI 1.0 is offered the node only if it has neither of these attributes.
+  if (const double cap = call.real("soft_cap", 0); cap != 0) {
+    node.attributes[TENON_ATTRIBUTE_SOFT_CAP] = {.real = cap};
+  }
+  if (const View sinks = call.input(6)) {
+    node.inputs.push_back(plain(graph, sinks));
+    node.attributes[TENON_ATTRIBUTE_SINKS] = {1};
+  }
+  return graph.add(std::move(node));
 }
 
 /// [batch, keys, groups, size], from a paged cache too.
@@ -82,6 +91,24 @@ Term sees(sdk::ExpressionBuilder& b, const Node& node, Term length) {
     seen = seen & (key > position - size_term(b, window));
   }
   return seen;
+}
+
+/// The softmax of each row of scores together with its sink, without the sink's own weight.
+View softmax_beside(Graph& graph, const View& scores, const View& sinks) {
+  const View best = reduce(graph, TENON_REDUCE_MAXIMUM, scores, TENON_TYPE_F32);
+  const View shift = map_to_f32(graph, best.shape, {best, sinks}, [](auto& b, const Terms& in) {
+    const Term highest = maximum(in[0], in[1]);
+    return select(equal(highest, -HUGE_VAL), b.real(0), highest);
+  });
+  const View weights = map_to_f32(graph, scores.shape, {scores, shift}, [](auto&, const Terms& in) {
+    return apply(TENON_IR_EXP, in[0] - in[1]);
+  });
+  const View sum = reduce(graph, TENON_REDUCE_SUM, weights, TENON_TYPE_F32);
+  return map_to_f32(graph, scores.shape, {weights, sum, sinks, shift},
+                    [](auto& b, const Terms& in) {
+                      const Term total = in[1] + apply(TENON_IR_EXP, in[2] - in[3]);
+                      return select(equal(total, 0), b.real(0), in[0] / total);
+                    });
 }
 
 }  // namespace
@@ -154,12 +181,18 @@ bool decompose_attention(Graph& graph, const Node& node) {
   }
   const View scores =
       with_length(parts, [&](sdk::ExpressionBuilder& b, const Terms& in, Term length) {
-        const Term scaled = in[0] * node.attribute(TENON_ATTRIBUTE_SCALE).real;
+        Term scaled = in[0] * node.attribute(TENON_ATTRIBUTE_SCALE).real;
+        if (const double cap = node.attribute(TENON_ATTRIBUTE_SOFT_CAP).real; cap > 0) {
+          scaled = cap * apply(TENON_IR_TANH, scaled / cap);
+        }
         return select(sees(b, node, length), node.input(4) ? scaled + in[1] : scaled,
                       b.real(-INFINITY));
       });
+  const View sinks = node.input(6);
   const View weights =
-      graph.add({TENON_OP_SOFTMAX, {scores}, {graph.temporary(TENON_TYPE_F32, scores.shape)}});
+      sinks ? softmax_beside(graph, scores, reshape(graph, sinks, {groups, sharing, 1, 1}))
+            : graph.add(
+                  {TENON_OP_SOFTMAX, {scores}, {graph.temporary(TENON_TYPE_F32, scores.shape)}});
   // A weight of zero does not hide a NaN past the sequence's end.
   const View values =
       with_length({by_group(v, 1)}, [](sdk::ExpressionBuilder& b, const Terms& in, Term length) {
@@ -172,7 +205,7 @@ bool decompose_attention(Graph& graph, const Node& node) {
 
 void add_attention_ops(std::vector<Op>& ops) {
   ops.push_back({"rope", 3, 3, {"interleaved"}, rope_op});
-  ops.push_back({"attention", 3, 6, {"scale", "causal", "window"}, attention_op});
+  ops.push_back({"attention", 3, 7, {"scale", "causal", "window", "soft_cap"}, attention_op});
 }
 
 }  // namespace tenon::core

@@ -148,6 +148,12 @@ View map_into(Graph& graph, std::vector<View> outputs, std::vector<View> inputs,
       {TENON_OP_MAP, std::move(inputs), std::move(outputs), {}, std::move(expression)});
 }
 
+View map_to_f32(Graph& graph, const Dims& shape, std::vector<View> inputs,
+                const std::function<Term(sdk::ExpressionBuilder&, const Terms&)>& body) {
+  return map_into(graph, {graph.temporary(TENON_TYPE_F32, shape)}, std::move(inputs),
+                  [&](sdk::ExpressionBuilder& b, const Terms& in) { return Terms{body(b, in)}; });
+}
+
 View copy_into(Graph& graph, const View& target, const View& source) {
   const TenonType type = sdk::compute_type(graph[target].type);
   if (is_number(graph, source)) {

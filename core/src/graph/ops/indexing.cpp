@@ -32,22 +32,6 @@ View gather_op(const Call& call) {
   return permuted(rows, axes);
 }
 
-void require_writable(const Graph& graph, const View& state) {
-  require(graph[state].kind == Storage::Kind::State,
-          "its first input must be a state, or a view of one");
-  for (int axis = 0; axis < state.rank(); ++axis) {
-    require(state.shape[axis] == 1 || state.strides[axis].factor > 0,
-            "it cannot write a broadcast or reversed view");
-  }
-}
-
-/// A copy, if writing `state` could change the view while it is read.
-View apart_from(Graph& graph, const View& state, const View& view) {
-  return view.storage == state.storage
-             ? copy_into(graph, graph.temporary(graph[view].type, view.shape), view)
-             : view;
-}
-
 View scatter_op(const Call& call) {
   Graph& graph = call.graph;
   const View& state = call.inputs[0];
@@ -79,6 +63,21 @@ View assign_op(const Call& call) {
 }
 
 }  // namespace
+
+void require_writable(const Graph& graph, const View& state, std::string_view which) {
+  require(graph[state].kind == Storage::Kind::State, "its ", which,
+          " input must be a state, or a view of one");
+  for (int axis = 0; axis < state.rank(); ++axis) {
+    require(state.shape[axis] == 1 || state.strides[axis].factor > 0,
+            "it cannot write a broadcast or reversed view");
+  }
+}
+
+View apart_from(Graph& graph, const View& state, const View& view) {
+  return view.storage == state.storage
+             ? copy_into(graph, graph.temporary(graph[view].type, view.shape), view)
+             : view;
+}
 
 View gather(Graph& graph, const View& table, const View& indices, TenonType type) {
   const View flat = flat_indices(graph, indices);

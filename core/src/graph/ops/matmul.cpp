@@ -6,15 +6,6 @@
 namespace tenon::core {
 namespace {
 
-/// f32 unless both factors have one 16-bit type, or the right one is quantized beside such a type.
-TenonType default_type(const Storage& a, const Storage& b) {
-  if (a.type == TENON_TYPE_I8 && b.type == TENON_TYPE_I8) {
-    return TENON_TYPE_I32;
-  }
-  return sdk::is_float(a.type) && (a.type == b.type || b.scheme) ? a.type
-                                                                 : TenonType{TENON_TYPE_F32};
-}
-
 View as_row(const Graph& graph, const View& vector) {
   return broadcast(graph, vector, {1, vector.shape[0]});
 }
@@ -30,7 +21,7 @@ View matmul_op(const Call& call) {
   require(left.size(-1) == right.size(-1), "the sizes to sum over differ");
   const TenonType type = call.type(TENON_TYPE_NONE);
   const View product =
-      matmul(graph, left, right, type != TENON_TYPE_NONE ? type : default_type(graph[a], graph[b]));
+      matmul(graph, left, right, type != TENON_TYPE_NONE ? type : product_type(graph[a], graph[b]));
   Dims shape = product.shape;
   if (a.rank() == 1) {
     shape.erase(shape.end() - 2);
@@ -42,6 +33,14 @@ View matmul_op(const Call& call) {
 }
 
 }  // namespace
+
+TenonType product_type(const Storage& a, const Storage& b) {
+  if (a.type == TENON_TYPE_I8 && b.type == TENON_TYPE_I8) {
+    return TENON_TYPE_I32;
+  }
+  return sdk::is_float(a.type) && (a.type == b.type || b.scheme) ? a.type
+                                                                 : TenonType{TENON_TYPE_F32};
+}
 
 View matmul(Graph& graph, View a, View b, TenonType type) {
   const auto batch_of = [](const View& view) {

@@ -81,8 +81,39 @@ enum {
    * effect, whatever they hold. Query i stands at n - t + i: if CAUSAL it sees no later key, and
    * with a WINDOW w > 0 no key that is w or more before it. A query that sees nothing gives zeros.
    * With pages, k and v are [any, page, g, ...], s is p * page, and key j is row j % page of page
-   * pages[b, j / page], clamped to the pages that exist. */
-  TENON_OP_ATTENTION = 12
+   * pages[b, j / page], clamped to the pages that exist.
+   * From ABI 1.1: with a SOFT_CAP c > 0, the score SCALE * q k becomes c * tanh(score / c) before
+   * the mask is added. With SINKS, and only then, there is a seventh input, sinks[h] (float): one
+   * more score in the softmax of each query of a head, whose value is zeros. */
+  TENON_OP_ATTENTION = 12,
+
+  /* 13 is in program.h. The ops below are from ABI 1.1. */
+
+  /* x[..., n] (float) -> values[..., k] (float), indices[..., k] (I32): the k greatest of each row,
+   * in descending order. k is a constant from 1 to n. NaN is the greatest of all, and of two equal
+   * values the one with the lower index comes first. */
+  TENON_OP_TOP_K = 14,
+  /* a[t, j, k] (float), b[e, n, k] (q), indices[t, j] (I32) -> c[t, j, n] (float): row (t, j) of a
+   * times the matrix b[indices[t, j]], as MATMUL has it. An index outside 0 to e - 1 gives zeros.
+   * Only t may be symbolic. */
+  TENON_OP_INDEXED_MATMUL = 15,
+
+  /* The next two are recurrences over t. Each has a second output, an F32 state of s slots, which
+   * it updates in place. Sequence i starts from slot sources[i], or from zeros if there is no such
+   * slot. It ends by writing slot targets[i], if there is one, and the other slots keep their
+   * bytes. A slot that one sequence writes is neither the source nor the target of another. Both
+   * lists are I32. Only b, t and s may be symbolic. */
+
+  /* x[b, t, c], weights[c, w], sources[b], targets[b] -> y[b, t, c], state[s, (w - 1) * DILATION,
+   * c]. y[t] is the sum over i of weights[i] * x[t - (w - 1 - i) * DILATION], in each channel. The
+   * state holds the rows that came before x, oldest first. DILATION is positive. Float. */
+  TENON_OP_CAUSAL_CONVOLUTION = 16,
+  /* q[b, t, g, d], k[b, t, g, d], v[b, t, h, e], log_decay[b, t, h], sources[b], targets[b],
+   * [beta[b, t, h]] -> y[b, t, h, e], state[s, h, e, d]. Float. For each token, a head's state S
+   * takes these steps in f32:
+   *   S = exp(log_decay) * S;  u = beta * (v - S k), or v without beta;  S = S + u k^T;  y = S q
+   * Head i uses the q and k of group i / (h / g), or of group i % g if INTERLEAVED. */
+  TENON_OP_LINEAR_ATTENTION = 17
 };
 
 /* An empty row gives the identity, or index 0. NaN wins a maximum or minimum, and the first of
@@ -106,7 +137,11 @@ enum {
   TENON_ATTRIBUTE_INTERLEAVED = 4,
   TENON_ATTRIBUTE_SCALE = 5, /* real */
   TENON_ATTRIBUTE_CAUSAL = 6,
-  TENON_ATTRIBUTE_WINDOW = 7
+  TENON_ATTRIBUTE_WINDOW = 7,
+  /* 8 to 13 are in program.h. Those below are from ABI 1.1. */
+  TENON_ATTRIBUTE_SOFT_CAP = 14, /* real */
+  TENON_ATTRIBUTE_SINKS = 15,
+  TENON_ATTRIBUTE_DILATION = 16
 };
 
 typedef struct TenonAttribute {

@@ -142,6 +142,12 @@ struct Request {
 };
 
 std::string_view op_name(TenonOp op);
+/// Whether the op's second output is a state, which it reads and then updates.
+constexpr bool is_recurrence(TenonOp op) {
+  return op == TENON_OP_CAUSAL_CONVOLUTION || op == TENON_OP_LINEAR_ATTENTION;
+}
+/// The first minor version of the ABI that has the op and all the attributes of this node.
+uint32_t first_abi_minor(const Node& node);
 /// Declines what this SDK does not know, and rejects what breaks a rule.
 void validate(const Request& request);
 /// Readable, and different for any two requests that differ: it serves as a key.
