@@ -23,6 +23,8 @@ struct Attention {
   bool heads_first = false;
   TenonType query_type = kF32;
   TenonPrecision precision = TENON_PRECISION_MIXED;
+  std::vector<double> sinks{};
+  double soft_cap = 0;
 };
 
 int32_t cache(Problem& p, const Attention& a, TenonType type, int64_t width) {
@@ -72,6 +74,35 @@ void attend(Problem& p, TenonType type, const Attention& a) {
          {{TENON_ATTRIBUTE_SCALE, {.real = 1 / std::sqrt(a.head_size)}},
           {TENON_ATTRIBUTE_CAUSAL, {a.causal ? 1 : 0}},
           {TENON_ATTRIBUTE_WINDOW, {a.window}}});
+  sdk::Node& node = p.request.nodes.back();
+  if (!a.sinks.empty()) {
+    node.inputs.push_back(p.input(kF32, {a.heads}, listed(a.sinks)));
+    node.attributes[TENON_ATTRIBUTE_SINKS] = {1};
+  }
+  if (a.soft_cap > 0) {
+    node.attributes[TENON_ATTRIBUTE_SOFT_CAP] = {.real = a.soft_cap};
+  }
+}
+
+void add_hybrid_cases(Catalog& catalog) {
+  // They outweigh the keys, match them, vanish, and overflow an exponential.
+  const std::vector<double> sinks{9, 4.5, -kInfinity, 200};
+  for (const int64_t queries : {1, 70}) {
+    const auto add = [&](std::string_view name, TenonType type, Attention attention) {
+      attention.queries = queries;
+      catalog.problem(Profile::Hybrid, text("hybrid/attention/", name, "/", queries, "_queries"),
+                      [=](Problem& p) { attend(p, type, attention); });
+    };
+    add("sinks", kF16, {.lengths = {190, 0, 3}, .batch = 3, .window = 128, .sinks = sinks});
+    add("soft_cap", kF16, {.lengths = {131}, .soft_cap = 1.5});
+    add("both", kF16, {.keys = 96, .mask = true, .page = 16, .sinks = sinks, .soft_cap = 2});
+    add("both_in_f32", kF32, {.keys = 77, .head_size = 21, .sinks = sinks, .soft_cap = 2});
+    add("heads_of_512", kF16, {.keys = 72, .heads = 2, .groups = 1, .head_size = 512});
+    add("latent", kF16, {.keys = 72, .heads = 2, .groups = 1, .head_size = 576, .value_size = 512});
+  }
+  catalog.problem(Profile::Hybrid, "hybrid/attention/sinks/long", [=](Problem& p) {
+    attend(p, kF16, {.keys = 4096, .lengths = {3000}, .groups = 1, .sinks = sinks});
+  });
 }
 
 void add_for_type(Catalog& catalog, TenonType type) {
@@ -138,6 +169,7 @@ void add_attention_cases(Catalog& catalog) {
   for (const TenonType type : kFloats) {
     add_for_type(catalog, type);
   }
+  add_hybrid_cases(catalog);
 }
 
 }  // namespace tenon::conformance

@@ -8,7 +8,7 @@
 namespace tenon::conformance {
 
 /// `Optional` cases count toward no profile: a plugin may decline them, but not get them wrong.
-enum class Profile { Base, Quantized, Fused, Programs, Models, Large, Optional };
+enum class Profile { Base, Quantized, Fused, Programs, Models, Hybrid, Large, Optional };
 std::string_view name_of(Profile profile);
 
 using Body = std::function<void(const Session&)>;

@@ -397,7 +397,7 @@ void run_plain_and_packed(const Session& session, const Problem& problem, uint64
 
 bool multiplies_quantized(const sdk::Request& request) {
   return std::ranges::any_of(request.nodes, [&](const sdk::Node& node) {
-    return node.op == TENON_OP_MATMUL &&
+    return (node.op == TENON_OP_MATMUL || node.op == TENON_OP_INDEXED_MATMUL) &&
            (request.values[node.inputs[0]].scheme || request.values[node.inputs[1]].scheme);
   });
 }
@@ -414,6 +414,11 @@ void run_problem(const Session& session, const Problem& problem, uint64_t seed) 
   for (const sdk::Value& value : problem.request.values) {
     if (value.scheme && !value.scheme->decoder.table.empty() && session.api.ir_version < 2) {
       throw Unsupported("a codebook needs version 2 of the kernel IR");
+    }
+  }
+  for (const sdk::Node& node : problem.request.nodes) {
+    if (const uint32_t minor = sdk::first_abi_minor(node); minor > session.api.abi_minor) {
+      throw Unsupported(text("this ", sdk::op_name(node.op), " needs ABI 1.", minor));
     }
   }
   const bool knows_half = session.api.abi_minor > 0;

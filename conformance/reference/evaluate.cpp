@@ -189,6 +189,27 @@ void rope(const Step& step) {
   }
 }
 
+/// Each round takes the first of the greatest values that are left.
+void top_k(const Step& step) {
+  const int64_t length = step.in(0).shape.back();
+  const int64_t count = step.out().shape.back();
+  std::vector<bool> taken(step.in(0).elements.size());
+  for (int64_t place = 0; place < std::ssize(step.out().elements); ++place) {
+    const int64_t start = place / count * length;
+    const auto value = [&](int64_t i) { return step.in(0).elements[start + i].value; };
+    int64_t best = -1;
+    for (int64_t i = 0; i < length; ++i) {
+      if (!taken[start + i] && (best < 0 || value(i) > value(best) ||
+                                (std::isnan(value(i)) && !std::isnan(value(best))))) {
+        best = i;
+      }
+    }
+    taken[start + best] = true;
+    step.out(0).elements[place] = step.in(0).elements[start + best];
+    step.out(1).elements[place] = Number::whole(best);
+  }
+}
+
 void run(const Step& step, std::span<const Memory> memory) {
   switch (step.node.op) {
     case TENON_OP_MAP:
@@ -215,6 +236,14 @@ void run(const Step& step, std::span<const Memory> memory) {
       return rope(step);
     case TENON_OP_ATTENTION:
       return attention(step);
+    case TENON_OP_TOP_K:
+      return top_k(step);
+    case TENON_OP_INDEXED_MATMUL:
+      return indexed_matmul(step);
+    case TENON_OP_CAUSAL_CONVOLUTION:
+      return causal_convolution(step);
+    case TENON_OP_LINEAR_ATTENTION:
+      return linear_attention(step);
     default:
       throw std::logic_error("the reference lacks an op that a case uses");
   }

@@ -107,6 +107,7 @@ std::vector<Key> visible_keys(const Step& step, int64_t query_row) {
   const int64_t window = step.attribute(TENON_ATTRIBUTE_WINDOW).integer;
   const bool causal = step.attribute(TENON_ATTRIBUTE_CAUSAL).integer != 0;
   const Number scale = Number::rounded(step.attribute(TENON_ATTRIBUTE_SCALE).real, 0);
+  const double soft_cap = step.attribute(TENON_ATTRIBUTE_SOFT_CAP).real;
   Rounding rounding = rounding_of(step.request.precision, step.described(0), step.described(1));
   if (step.request.precision != TENON_PRECISION_EXACT && step.described(1).type != TENON_TYPE_F32) {
     rounding.relative = kBf16Rounding;  // a scaled query is rounded again
@@ -122,6 +123,9 @@ std::vector<Key> visible_keys(const Step& step, int64_t query_row) {
     const int64_t row = key_row(step, sequence, j, head / (heads / step.in(1).shape[2]));
     const Row k = row_of(step.in(1), row);
     Number score = dot(q, q_peak, k, largest_magnitude(k), rounding, step.correlated) * scale;
+    if (const Number cap = Number::rounded(soft_cap, 0); soft_cap > 0) {
+      score = cap * real(TENON_IR_TANH, score / cap);
+    }
     if (step.has(4)) {
       score = score + row_of(step.in(4), (sequence * heads + head) * queries + query)[j];
     }
@@ -163,6 +167,29 @@ void matmul(const Step& step) {
   }
 }
 
+void indexed_matmul(const Step& step) {
+  const Array& b = step.in(1);
+  const int64_t columns = b.shape[1];
+  const Rounding rounding =
+      rounding_of(step.request.precision, step.described(0), step.described(1));
+  std::vector<double> b_peaks(b.shape[0] * columns);
+  for (int64_t row = 0; row < std::ssize(b_peaks); ++row) {
+    b_peaks[row] = largest_magnitude(row_of(b, row));
+  }
+  for (int64_t row = 0; row < std::ssize(step.in(2).elements); ++row) {
+    const int64_t expert = step.in(2).elements[row].integer;
+    const Row a = row_of(step.in(0), row);
+    const double a_peak = largest_magnitude(a);
+    for (int64_t column = 0; column < columns; ++column) {
+      const int64_t right = expert * columns + column;
+      step.out().elements[row * columns + column] =
+          expert >= 0 && expert < b.shape[0]
+              ? dot(a, a_peak, row_of(b, right), b_peaks[right], rounding, step.correlated)
+              : Number{};
+    }
+  }
+}
+
 void attention(const Step& step) {
   Array& y = step.out();
   const int64_t width = y.shape[3];
@@ -174,7 +201,8 @@ void attention(const Step& step) {
   }
   for (int64_t row = 0; row * width < std::ssize(y.elements); ++row) {
     const std::vector<Key> keys = visible_keys(step, row);
-    double top = -INFINITY;
+    const Number sink = step.has(6) ? step.in(6).elements[row % y.shape[2]] : Number{-INFINITY};
+    double top = sink.value;
     for (const Key& key : keys) {
       top = std::max(top, key.score.value);
     }
@@ -183,6 +211,10 @@ void attention(const Step& step) {
     for (const Key& key : keys) {
       const Number& weight = weights.emplace_back(real(TENON_IR_EXP, key.score - Number{top}));
       total.add(weight.value, 0, weight.error + weight_rounding * weight.value);
+    }
+    if (sink.value != -INFINITY) {
+      const Number weight = real(TENON_IR_EXP, sink - Number{top});
+      total.add(weight.value, weight.error);
     }
     for (int64_t column = 0; column < width; ++column) {
       Sum sum(step.correlated);

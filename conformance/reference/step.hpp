@@ -1,4 +1,4 @@
-// One node under evaluation, and the ops that sum products.
+// One node under evaluation, and the ops that have files of their own.
 #pragma once
 
 #include "reference/evaluate.hpp"
@@ -27,6 +27,9 @@ struct Step {
 };
 
 void matmul(const Step& step);
+void indexed_matmul(const Step& step);
 void attention(const Step& step);
+void causal_convolution(const Step& step);
+void linear_attention(const Step& step);
 
 }  // namespace tenon::reference

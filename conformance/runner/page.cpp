@@ -131,6 +131,7 @@ const char* scope_of(const std::string& profile) {
       {"fused", "Norms, softmax, RoPE, attention and fused forms"},
       {"programs", "Whole kernels in Tenon's IR"},
       {"models", "Small decoders and an encoder, from end to end"},
+      {"hybrid", "Experts, recurrences, and attention with sinks or a soft cap"},
       {"large", "Tensors past 2³¹ elements, on request"},
       {"optional", "Extensions and features that a plugin may decline"}};
   return scopes.contains(profile) ? scopes.at(profile) : "";

@@ -10,7 +10,8 @@ using sdk::text;
 using Json = nlohmann::ordered_json;
 
 constexpr std::array kProfiles{Profile::Base,     Profile::Quantized, Profile::Fused,
-                               Profile::Programs, Profile::Models,    Profile::Large};
+                               Profile::Programs, Profile::Models,    Profile::Hybrid,
+                               Profile::Large};
 constexpr std::array kOutcomes{Outcome::Passed, Outcome::Failed, Outcome::Unsupported,
                                Outcome::Crashed, Outcome::TimedOut};
 

@@ -35,12 +35,17 @@ OperationPointer make_operation(const Setup& setup) {
     case TENON_OP_ROPE:
       return make_rope(setup);
     case TENON_OP_ATTENTION:
-      if (sdk::first_abi_minor(setup.node()) > 0) {
-        sdk::decline("the attention kernels take neither sinks nor a soft cap");
-      }
       return make_attention(setup);
     case TENON_OP_PROGRAM:
       return make_interpreted(setup);
+    case TENON_OP_TOP_K:
+      return make_top_k(setup);
+    case TENON_OP_INDEXED_MATMUL:
+      return make_indexed_matmul(setup);
+    case TENON_OP_CAUSAL_CONVOLUTION:
+      return make_causal_convolution(setup);
+    case TENON_OP_LINEAR_ATTENTION:
+      return make_linear_attention(setup);
     default:
       sdk::decline("the CPU plugin has no kernel for ", sdk::op_name(setup.node().op));
   }
@@ -49,6 +54,9 @@ OperationPointer make_operation(const Setup& setup) {
 sdk::Candidate candidate_of(const Setup& setup) {
   if (std::holds_alternative<sdk::MatmulForm>(setup.form)) {
     return matmul_candidate(setup);
+  }
+  if (setup.node().op == TENON_OP_INDEXED_MATMUL) {
+    return indexed_matmul_candidate(setup);
   }
   TenonDeviceInfo limits{};
   sdk::Interpreter::describe(limits);
@@ -59,12 +67,14 @@ sdk::Candidate candidate_of(const Setup& setup) {
 
 bool is_weight(const sdk::Use& use) {
   const sdk::Node& node = use.request.nodes[0];
-  return node.op == TENON_OP_MATMUL && node.inputs[1] == use.operand;
+  const bool multiplies = node.op == TENON_OP_MATMUL || node.op == TENON_OP_INDEXED_MATMUL;
+  return multiplies && node.inputs[1] == use.operand;
 }
 
 bool reads_rows(const sdk::Use& use) {
   const TenonOp op = use.request.nodes[0].op;
-  return op == TENON_OP_MATMUL || op == TENON_OP_GATHER || op == TENON_OP_DEQUANTIZE;
+  return op == TENON_OP_MATMUL || op == TENON_OP_GATHER || op == TENON_OP_DEQUANTIZE ||
+         is_weight(use);
 }
 
 /// An opening of the processor: it turns requests into operations, and lays out weights.

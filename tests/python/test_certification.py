@@ -37,7 +37,7 @@ def certify(folder, *words, plugin=PLUGINS / "libtenon_cpu.so"):
 
 def test_the_best_tier_is_certified(tmp_path):
     report = certify(tmp_path)
-    assert report["profiles"] == ["base", "quantized", "fused", "programs", "models"]
+    assert report["profiles"] == ["base", "quantized", "fused", "programs", "models", "hybrid"]
     assert report["counts"]["passed"] > 4000
 
 
@@ -72,7 +72,7 @@ def test_a_plugin_of_fixed_sizes_passes_a_sample_with_that_stated(cases, tmp_pat
 def test_a_plugin_of_fixed_sizes_is_certified(tmp_path):
     report = certify(tmp_path, plugin=FIXED)
     assert report["sizes"] == "fixed"
-    assert report["profiles"] == ["base", "quantized", "fused", "programs", "models"]
+    assert report["profiles"] == ["base", "quantized", "fused", "programs", "models", "hybrid"]
 
 
 @long

@@ -163,10 +163,63 @@ void softmax_step(const SoftmaxStep& step) {
   }
 }
 
+/// Several rows at once share the loads of the query and the key, and hide each other's latency.
+template <int kRows>
+HWY_INLINE void advance_rows(const StateStep& step, int64_t first) {
+  float* state = step.state + first * step.length;
+  float* values = step.values + first;
+  Floats sums[kRows];
+  Floats updates[kRows];
+  TENON_UNROLL
+  for (Floats& each : sums) {
+    each = splat(0.0F);
+  }
+  for (int64_t i = 0; step.beta != nullptr && i < step.length; i += kLanes) {
+    TENON_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      sums[row] = hn::MulAdd(load(state + row * step.length + i), load(step.key + i), sums[row]);
+    }
+  }
+  TENON_UNROLL
+  for (int row = 0; row < kRows; ++row) {
+    updates[row] = splat(step.beta != nullptr
+                             ? *step.beta * (values[row] - step.decay * sum_of_lanes(sums[row]))
+                             : values[row]);
+    sums[row] = splat(0.0F);
+  }
+  const Floats decay = splat(step.decay);
+  const int64_t length = step.length;
+  for (int64_t i = 0; i < length; i += kLanes) {
+    const Floats key = load(step.key + i);
+    const Floats query = load(step.query + i);
+    TENON_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      const Floats next = hn::MulAdd(updates[row], key, load(state + row * length + i) * decay);
+      store(next, state + row * length + i);
+      sums[row] = hn::MulAdd(next, query, sums[row]);
+    }
+  }
+  TENON_UNROLL
+  for (int row = 0; row < kRows; ++row) {
+    values[row] = sum_of_lanes(sums[row]);
+  }
+}
+
+void advance_state(const StateStep& step) {
+  constexpr int kRowsAtOnce = 4;
+  int64_t row = 0;
+  for (; row + kRowsAtOnce <= step.rows; row += kRowsAtOnce) {
+    advance_rows<kRowsAtOnce>(step, row);
+  }
+  for (; row < step.rows; ++row) {
+    advance_rows<1>(step, row);
+  }
+}
+
 }  // namespace
 
-const RowKernels kRowKernels{sum,       sum_of_squares, greatest, finite_peak,
-                             normalize, exponentiate,   rotate,   softmax_step};
+const RowKernels kRowKernels{sum,          sum_of_squares, greatest,     finite_peak,  normalize,
+                             exponentiate, rotate,         softmax_step, advance_state};
 
 }  // namespace tenon::cpu::TENON_TIER
 TENON_TIER_END

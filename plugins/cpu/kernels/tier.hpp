@@ -50,6 +50,18 @@ struct SoftmaxStep {
   int64_t output_size;
 };
 
+/// One token of linear attention, for some rows of a head's state.
+struct StateStep {
+  float* state;  // [rows][length]
+  int64_t rows;
+  int64_t length;  // of the query and the key too: a multiple of kPanel
+  const float* query;
+  const float* key;
+  float decay;
+  const float* beta;  // null without the delta rule's correction
+  float* values;      // [rows]; they become the results
+};
+
 /// Each touches exactly `count` values.
 struct RowKernels {
   float (*sum)(const float* values, int64_t count);
@@ -66,6 +78,7 @@ struct RowKernels {
   void (*rotate)(float* head, const float* cosines, const float* sines, int64_t pairs,
                  bool interleaved);
   void (*softmax_step)(const SoftmaxStep& step);
+  void (*advance_state)(const StateStep& step);
 };
 
 /// The weights that the next call needs: a run for each of its panels. A product spreads their

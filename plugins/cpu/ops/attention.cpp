@@ -1,5 +1,7 @@
 #include "ops/attention.hpp"
 
+#include <cmath>
+
 namespace tenon::cpu {
 namespace {
 
@@ -63,7 +65,20 @@ void AttentionLaunch::read_tile(const View& view, int64_t offset, int64_t count,
   }
 }
 
-void AttentionLaunch::write_output(const Query& query, float* sums, float total) const {
+void AttentionLaunch::cap_scores(float* scores, int64_t count) const {
+  if (shape_.soft_cap > 0) {
+    frame_.tier.rows.normalize(scores, count, 0, 1 / shape_.soft_cap, nullptr, nullptr);
+    shape_.tanh(scores, scores, scores, scores, count);
+    frame_.tier.rows.normalize(scores, count, 0, shape_.soft_cap, nullptr, nullptr);
+  }
+}
+
+void AttentionLaunch::write_output(const Query& query, float* sums, float peak, float total) const {
+  if (sinks_ != nullptr && total != 0) {
+    float sink = 0;
+    sinks_->read({query.head, 1}, &sink);
+    total += std::exp(sink - peak);
+  }
   if (total == 0) {
     std::fill_n(sums, shape_.value_size, 0.0F);
   } else {

@@ -20,6 +20,9 @@ struct AttentionShape {
   float scale = static_cast<float>(node.real(TENON_ATTRIBUTE_SCALE));
   bool causal = node.integer(TENON_ATTRIBUTE_CAUSAL) != 0;
   int64_t window = node.integer(TENON_ATTRIBUTE_WINDOW);
+  float soft_cap = static_cast<float>(node.real(TENON_ATTRIBUTE_SOFT_CAP));
+  Operator tanh =
+      owner.machine.tier.elements.find_operator(TENON_IR_TANH, TENON_TYPE_F32, TENON_TYPE_F32);
 
   Scratch<float> floats_for_each_thread(int64_t count) const {
     return owner.reserve_for_each_thread<float>(count);
@@ -78,8 +81,11 @@ class AttentionLaunch {
   /// Reads the rows of a tile of `keys()` or `values()`, `stride` floats apart.
   void read_tile(const View& view, int64_t offset, int64_t count, float* target,
                  int64_t stride) const;
-  /// Divides the sums by the total of their weights, and stores them.
-  void write_output(const Query& query, float* sums, float total) const;
+  /// Applies the soft cap, if there is one. The scores have room up to a multiple of kPanel.
+  void cap_scores(float* scores, int64_t count) const;
+  /// Divides the sums by the total of their weights and the sink's, and stores them. The weights
+  /// are relative to that of the score `peak`.
+  void write_output(const Query& query, float* sums, float peak, float total) const;
 
  private:
   /// Among the rows of the queries, or of the output.
@@ -95,6 +101,7 @@ class AttentionLaunch {
   const View* lengths_ = frame_.optional(shape_.node.input(3));
   const View* mask_ = frame_.optional(shape_.node.input(4));
   const View* pages_ = frame_.optional(shape_.node.input(5));
+  const View* sinks_ = frame_.optional(shape_.node.input(6));
   const View& output_ = frame_[shape_.node.outputs[0]];
 };
 

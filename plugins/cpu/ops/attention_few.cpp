@@ -49,6 +49,7 @@ void FewQueries::add_tile(const Frame& frame, const AttentionLaunch& launch, int
 
   for (int64_t head = 0; head < shape_.group_heads; ++head) {
     float* row = scores + head * kKeyTile;
+    launch.cap_scores(row, tile.count);
     if (launch.masked()) {
       float mask[kKeyTile];
       launch.read_mask({first.batch, first.number, first.head + head}, tile, mask);
@@ -113,7 +114,7 @@ void FewQueries::merge(const AttentionLaunch& launch, const Query& query, float*
     total = total * own_weight + other[value_stride_ + 1] * other_weight;
     peak = higher;
   }
-  launch.write_output(query, sums, total);
+  launch.write_output(query, sums, peak, total);
 }
 
 void FewQueries::run(const Frame& frame, const AttentionLaunch& launch) const {

@@ -123,6 +123,7 @@ class ManyQueries::Task {
       }
       tier_.floats.interleave(rows, kKeyTile, tile.count, mask_.data());
     }
+    launch_.cap_scores(scores, tile.count * kPanel);
     tier_.rows.softmax_step({.scores = scores,
                              .mask = launch_.masked() ? mask_.data() : nullptr,
                              .keys = tile.count,
@@ -185,7 +186,7 @@ class ManyQueries::Task {
         }
       });
       for (int64_t column = panel.first; column < panel.end(); ++column) {
-        launch_.write_output(query(column), values_ + (column - panel.first) * size,
+        launch_.write_output(query(column), values_ + (column - panel.first) * size, peaks_[column],
                              totals_[column]);
       }
     });

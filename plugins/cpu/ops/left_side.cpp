@@ -108,7 +108,8 @@ LeftRows LeftRows::slice(Range rows) const {
   return part;
 }
 
-LeftSide::LeftSide(Operation& owner, const sdk::MatmulForm& form, Needs needs, int64_t wanted_rows)
+LeftSide::LeftSide(Operation& owner, const sdk::MatmulForm& form, Needs needs, int64_t wanted_rows,
+                   int64_t copies)
     : left_(form.left),
       source_(form.norm != nullptr ? form.norm->inputs[0] : form.left),
       before_(MapStage::of(owner.machine.tier, form.before)),
@@ -126,7 +127,7 @@ LeftSide::LeftSide(Operation& owner, const sdk::MatmulForm& form, Needs needs, i
   for (int axis = 0; axis + 1 < owner.value(left_).rank(); ++axis) {
     rows = std::min(rows * std::min(owner.largest(left_, axis), most), most);
   }
-  capacity_ = std::max<int64_t>(std::min(rows, kMostBytes / row_bytes), 1);
+  capacity_ = copies * std::max<int64_t>(std::min(rows, kMostBytes / row_bytes / copies), 1);
   row_ = owner.reserve_for_each_thread<float>(sdk::round_up(depth, kChunk));
   words_ = owner.reserve_shared<float>(capacity_ * row_words_);
   // A matrix unit reads a whole tile of rows, even past the last one.
@@ -224,6 +225,16 @@ LeftRows LeftSide::prepare_alone(const Frame& frame, int thread, Range rows) con
   const LeftRows own =
       place(frame, capacity_ / frame.pool.threads() * thread, rows.count, rows.count, false);
   fill(frame, thread, rows.first, own);
+  return own;
+}
+
+LeftRows LeftSide::pick_alone(const Frame& frame, int thread, std::span<const int64_t> rows) const {
+  const int64_t count = std::ssize(rows);
+  const LeftRows own =
+      place(frame, capacity_ / frame.pool.threads() * thread, count, count, count <= kFewRows);
+  for (int64_t i = 0; i < count; ++i) {
+    fill(frame, thread, rows[i], own.slice({i, 1}));
+  }
   return own;
 }
 

@@ -53,7 +53,9 @@ class LeftSide {
   };
 
   /// It holds at least `wanted_rows` rows at once, unless they are very long.
-  LeftSide(Operation& owner, const sdk::MatmulForm& form, Needs needs, int64_t wanted_rows);
+  /// With several `copies`, it has room for that many times as much.
+  LeftSide(Operation& owner, const sdk::MatmulForm& form, Needs needs, int64_t wanted_rows,
+           int64_t copies = 1);
 
   int64_t capacity() const { return capacity_; }
   /// Runs the form's MAP and norm over rows, which are numbered through all batches. All threads
@@ -61,6 +63,8 @@ class LeftSide {
   LeftRows prepare(const Frame& frame, Range rows, int64_t together) const;
   /// The same within a task, in the thread's own share of the capacity.
   LeftRows prepare_alone(const Frame& frame, int thread, Range rows) const;
+  /// The same for a list of rows.
+  LeftRows pick_alone(const Frame& frame, int thread, std::span<const int64_t> rows) const;
 
  private:
   Rounding rounding_for(const Tier& tier, int64_t together) const;

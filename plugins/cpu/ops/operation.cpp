@@ -17,6 +17,14 @@ Operation::Operation(const Setup& setup) : Setup(setup) {
   }
 }
 
+void Operation::decline_aliases() const {
+  for (const sdk::Value& each : request.values) {
+    if (each.alias != sdk::kNone) {
+      sdk::decline(sdk::op_name(node().op), " cannot write over an input");
+    }
+  }
+}
+
 Scratch<std::byte> Operation::reserve(int64_t count, int64_t element_bytes, int copies) {
   if (count > kLargestArrayBytes / element_bytes) {
     sdk::decline("the request needs a workspace of ", count,

@@ -83,6 +83,9 @@ class Operation : public sdk::Kernel, public Setup {
     return request.largest(value(number).size(axis));
   }
 
+  /// For an operation that may write an output before it has read all of its inputs.
+  void decline_aliases() const;
+
   /// Adds an array to the scratch workspace, during construction.
   template <class Element>
   Scratch<Element> reserve_shared(int64_t count) {
@@ -131,8 +134,13 @@ OperationPointer make_reduce(const Setup& setup);
 /// Norms and softmax.
 OperationPointer make_rows(const Setup& setup);
 OperationPointer make_interpreted(const Setup& setup);
+OperationPointer make_top_k(const Setup& setup);
+OperationPointer make_causal_convolution(const Setup& setup);
+OperationPointer make_linear_attention(const Setup& setup);
 
 sdk::Candidate matmul_candidate(const Setup& setup);
 OperationPointer make_matmul(const Setup& setup);
+sdk::Candidate indexed_matmul_candidate(const Setup& setup);
+OperationPointer make_indexed_matmul(const Setup& setup);
 
 }  // namespace tenon::cpu

@@ -1,0 +1,120 @@
+// INDEXED_MATMUL. The rows are sorted by expert, and cut into groups that share one. A task
+// prepares a group's rows for itself, and multiplies them by some of that expert's columns.
+#include <numeric>
+
+#include "ops/product.hpp"
+
+namespace tenon::cpu {
+namespace {
+
+/// More rows would gain little on the unpacking of the weights, and leave the cache.
+constexpr int64_t kMostGroupRows = 96;
+/// So that the threads end together, though some experts have many more rows than others.
+constexpr int64_t kGroupTasksForThread = 8;
+
+struct RowGroup {
+  int64_t expert;  // the number of experts, for rows whose index is out of range
+  Range places;    // in the sorted list of rows
+};
+
+class IndexedMatmul : public Operation {
+ public:
+  explicit IndexedMatmul(const Setup& setup) : Operation(setup) { decline_aliases(); }
+
+  void run(const Frame& frame) const override {
+    if (frame[product_.output()].geometry().count() == 0) {
+      return;
+    }
+    const std::span<const RowGroup> groups = sort_rows(frame);
+    const int64_t tiles = sdk::divide_up(width_, columns_);
+    const int64_t cuts =
+        sdk::divide_up(kGroupTasksForThread * frame.pool.threads(), std::ssize(groups));
+    const int64_t task_tiles = sdk::divide_up(tiles, cuts);
+    const int64_t parts = sdk::divide_up(tiles, task_tiles);
+    frame.pool.run(std::ssize(groups) * parts, [&](int64_t task, int thread) {
+      multiply(frame, thread, groups[task / parts],
+               Range{0, width_}.piece(task % parts, task_tiles * columns_));
+    });
+  }
+
+ private:
+  /// A counting sort.
+  std::span<const RowGroup> sort_rows(const Frame& frame) const {
+    const View& indices = frame[node().inputs[2]];
+    const std::span chosen(frame.at(chosen_), indices.geometry().count());
+    indices.read({0, std::ssize(chosen)}, chosen.data());
+    const auto expert_of = [&](int64_t index) {
+      return index >= 0 && index < experts_ ? index : experts_;
+    };
+    int64_t* starts = frame.at(starts_);
+    std::fill_n(starts, experts_ + 2, 0);
+    for (const int32_t index : chosen) {
+      ++starts[expert_of(index) + 1];
+    }
+    std::partial_sum(starts, starts + experts_ + 2, starts);
+
+    RowGroup* groups = frame.at(groups_);
+    size_t count = 0;
+    for (int64_t expert = 0; expert <= experts_; ++expert) {
+      if (const Range all{starts[expert], starts[expert + 1] - starts[expert]}; all.count > 0) {
+        const int64_t even = sdk::divide_up(all.count, sdk::divide_up(all.count, group_rows_));
+        for_pieces(all, even, [&](Range places) { groups[count++] = {expert, places}; });
+      }
+    }
+    for (int64_t row = 0; row < std::ssize(chosen); ++row) {
+      frame.at(sorted_)[starts[expert_of(chosen[row])]++] = row;
+    }
+    return {groups, count};
+  }
+
+  void multiply(const Frame& frame, int thread, const RowGroup& group, Range columns) const {
+    const std::span<const int64_t> rows(frame.at(sorted_) + group.places.first, group.places.count);
+    float* sums = frame.at(sums_, thread);
+    const bool exists = group.expert < experts_;
+    const LeftRows left = exists ? left_side_.pick_alone(frame, thread, rows) : LeftRows{};
+    for_pieces(columns, columns_, [&](Range tile) {
+      if (exists) {
+        product_.compute(frame, thread, {left, group.expert, tile, sums, sum_stride_, streams_});
+      } else {
+        std::fill_n(sums, std::ssize(rows) * sum_stride_, 0.0F);
+      }
+      for (int64_t i = 0; i < std::ssize(rows); ++i) {
+        frame[product_.output()].write({rows[i] * width_ + tile.first, tile.count},
+                                       sums + i * sum_stride_);
+      }
+    });
+  }
+
+  int64_t experts_ = largest(node().inputs[1], 0);
+  int64_t width_ = largest(node().inputs[1], 1);
+  int64_t most_rows_ = largest(node().inputs[2], 0) * largest(node().inputs[2], 1);
+  int64_t columns_ = schedule[0];
+  int64_t streams_ = machine.tier.bytes.usual_streams();
+  /// A stride that is no power of two spreads the rows over the cache's sets.
+  int64_t sum_stride_ = columns_ + kPanel;
+  Product product_{*this, node(), columns_};
+  LeftSide left_side_{*this,
+                      {.left = node().inputs[0], .projections = {}},
+                      {.words = !product_.rounds(), .rounded = product_.rounds()},
+                      kMostGroupRows,
+                      machine.pool.threads()};
+  int64_t group_rows_ = std::min(kMostGroupRows, left_side_.capacity() / machine.pool.threads());
+  Scratch<int32_t> chosen_ = reserve_shared<int32_t>(most_rows_);
+  Scratch<int64_t> starts_ = reserve_shared<int64_t>(experts_ + 2);
+  Scratch<int64_t> sorted_ = reserve_shared<int64_t>(most_rows_);
+  Scratch<RowGroup> groups_ = reserve_shared<RowGroup>(experts_ + 1 + most_rows_ / group_rows_);
+  Scratch<float> sums_ =
+      reserve_for_each_thread<float>(sdk::round_up(group_rows_, kMatrixRows) * sum_stride_);
+};
+
+}  // namespace
+
+sdk::Candidate indexed_matmul_candidate(const Setup& /*setup*/) {
+  return {"indexed_matmul", {{"columns", {32, 64, 128}, 64}}};
+}
+
+OperationPointer make_indexed_matmul(const Setup& setup) {
+  return std::make_shared<IndexedMatmul>(setup);
+}
+
+}  // namespace tenon::cpu
