@@ -23,14 +23,18 @@ std::string describe(TenonAttributeKey key, const sdk::Attribute& attribute) {
                               "cube_size",
                               "items",
                               "vector_width",
-                              "needs_device_scope"};
+                              "needs_device_scope",
+                              "soft_cap",
+                              "sinks",
+                              "dilation"};
   constexpr std::array kReductions{"",        "sum",         "product",    "maximum",
                                    "minimum", "arg_maximum", "arg_minimum"};
   std::ostringstream shown;
   shown << ' ' << kNames.at(key) << '=';
   if (key == TENON_ATTRIBUTE_REDUCTION) {
     shown << kReductions.at(attribute.integer);
-  } else if (key == TENON_ATTRIBUTE_EPSILON || key == TENON_ATTRIBUTE_SCALE) {
+  } else if (key == TENON_ATTRIBUTE_EPSILON || key == TENON_ATTRIBUTE_SCALE ||
+             key == TENON_ATTRIBUTE_SOFT_CAP) {
     shown << attribute.real;
   } else {
     shown << attribute.integer;

@@ -4,6 +4,7 @@
 #include "driver/kernel.hpp"
 #include "driver/transfers.hpp"
 #include "plan/packing.hpp"
+#include "tenon/sdk/gpu/split_layout.hpp"
 
 namespace tenon::cuda {
 namespace {
@@ -111,6 +112,10 @@ class StreamQueue : public Queue {
   /// Slice by slice, the plain rows go to the device, where a kernel rearranges them.
   void pack(const Value& value, QuantizedParts<const std::byte> source,
             const Region& target) override {
+    if (value.layout == kSplitLayout) {
+      write_split_blocks(*this, value, source.data, target);
+      return;
+    }
     const LoadedDispatch kernel(context_, pack_dispatch(value, context_.target));
     target.require_room(packed_bytes(value));
     const PlainRowBytes row = plain_row_bytes(value);

@@ -4,7 +4,7 @@
 // CTAs leave at once.
 //
 // Generated: the sizes GROUPS, GROUP_HEADS, KEY_SIZE, VALUE_SIZE and SPLITS, and key_count,
-// locate_key, mask_at, load_q and store_y.
+// locate_key, mask_at, capped, sink_at, load_q and store_y.
 
 /// Scores are kept as powers of two, unless a mask may hold values that this would overflow.
 constexpr float kLog2E = 1.4426950408889634f;
@@ -14,6 +14,16 @@ TN_INLINE float weight_of(float score, float highest) {
   float power = score - (highest == -infinity() ? 0 : highest);
   asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(kHasMask ? power * kLog2E : power));
   return power;
+}
+
+/// The soft cap, on a score in the unit that it is kept in.
+TN_INLINE float capped_score(const Arguments& a, float score) {
+  return kCapped ? capped(a, score * (1 / kScoreUnit)) * kScoreUnit : score;
+}
+
+/// A row's weight with that of its sink. If that overflows, the row rightly becomes zeros.
+TN_INLINE float with_sink(const Arguments& a, int head, float highest, float weight) {
+  return kHasSinks ? weight + weight_of(sink_at(a, head) * kScoreUnit, highest) : weight;
 }
 
 struct Query {
@@ -127,7 +137,7 @@ struct Blend {
   __device__ __forceinline__ void store(const Arguments& a, const Work& work, int row,
                                         int column) const {
     const Query query = work.query(a, row);
-    const float factor = weight == 0 ? 0 : __frcp_rn(weight);
+    const float factor = weight == 0 ? 0 : __frcp_rn(with_sink(a, query.head, highest, weight));
 #pragma unroll
     for (int i = 0; i < 4; i += kWidth) {
       float run[kWidth];

@@ -65,7 +65,8 @@ TN_KERNEL(attention_exact, kThreads) {
       const Query& query = rows[row];
       const bool seen = first + lane < min(work.end, query.end_key) && key >= query.first_key;
       const float mask = mask_at(a, work.batch, query.head, query.token, key);
-      const float score = seen ? scores[row] * (a.scale * kScoreUnit) + mask : -infinity();
+      const float score =
+          seen ? capped_score(a, scores[row] * (a.scale * kScoreUnit)) + mask : -infinity();
       const float highest = fmaxf(highests[row], maximum_over<32>(score));
       const float kept = weight_of(highests[row], highest);
       scores[row] = weight_of(score, highest);

@@ -49,7 +49,7 @@ class FragmentRows {
                                         float (&scores)[kCount], float (&kept)[2]) {
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
-      scores[i] *= factors_[i / 2 % 2];
+      scores[i] = capped_score(a, scores[i] * factors_[i / 2 % 2]);
     }
     if (kHasMask || first_key < seen_by_all_.x || first_key + 2 * kCount > seen_by_all_.y) {
 #pragma unroll
@@ -121,7 +121,8 @@ class FragmentRows {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       const float weight = sum_over<4>(weights_[half]);
-      const float factor = weight == 0 ? 0 : 1 / weight;
+      const float factor =
+          weight == 0 ? 0 : 1 / with_sink(a, rows_[half].head, highest_[half], weight);
 #pragma unroll
       for (int i = 0; i < kValueSize / 8; ++i) {
         const int column = i * 8 + threadIdx.x % 4 * 2;

@@ -46,6 +46,9 @@ TN_INLINE void prefetch(long long address) {
 }
 
 TN_INLINE float exchanged(float value, int mask) { return __shfl_xor_sync(kAllLanes, value, mask); }
+TN_INLINE long long exchanged(long long value, int mask) {
+  return __shfl_xor_sync(kAllLanes, value, mask);
+}
 
 /// Gives each of kLanes neighbouring threads the combination of all their values. If they are more
 /// than a warp, all kCtaSize threads of the CTA take part. `merge` is commutative.

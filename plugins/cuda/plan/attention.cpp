@@ -65,6 +65,15 @@ void add_key_lookup(Source& source, const Attention& op) {
                                 : "return 0;");
 }
 
+void add_cap_and_sinks(Source& source, const Attention& op) {
+  const int32_t sinks = op.input(Attention::kSinks);
+  source.flag("kCapped", op.node->real(TENON_ATTRIBUTE_SOFT_CAP) > 0);
+  define_soft_cap(source, op);
+  source.flag("kHasSinks", sinks != kNone);
+  source.function("float", "sink_at", "int head",
+                  sinks != kNone ? return_element(source, sinks, {"head"}) : "return 0;");
+}
+
 /// Adds kernels/attention.cu and what it needs. Returns the number of CTAs. The tensor-core kernels
 /// have the sizes `compiled_in`, as divisions by them stand before their first load.
 LaunchInteger add_shared_part(Source& source, const Attention& op, const Tiling& tiling, int width,
@@ -100,6 +109,7 @@ LaunchInteger add_shared_part(Source& source, const Attention& op, const Tiling&
                  Touch::Both);
   source.address("counters", plan.reserve_persistent(most_ctas * 4), Touch::Both);
   add_key_lookup(source, op);
+  add_cap_and_sinks(source, op);
   add_accessor(source, "load_q", op.input(Attention::kQueries), width, true);
   add_accessor(source, "store_y", op.node->outputs[0], width, false);
   source.append_file("attention");

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "plan/templates.hpp"
+#include "tenon/sdk/gpu/split_layout.hpp"
 #include "tenon/sdk/gpu/weights.hpp"
 
 namespace tenon::cuda {
@@ -149,6 +150,9 @@ std::string include_format(Source& source, const Value& value) {
 }
 
 bool Target::reads_layout(const Value& value) const {
+  if (value.layout == kSplitLayout) {
+    return value.rank() == 3 && splits(value);
+  }
   const std::optional<PackedFormat> format = PackedFormat::of(value);
   return format && format->layout == value.layout;
 }
@@ -165,6 +169,12 @@ std::string Target::load_packed(Source& source, int32_t value, const Run& run,
 
 Layout choose_layout(std::span<const Use> uses) {
   Value value = uses[0].request.values[uses[0].operand];
+  // Experts are read by the SDK's readers.
+  if (std::ranges::all_of(uses, [](const Use& use) {
+        return use.request.nodes[0].op == TENON_OP_INDEXED_MATMUL;
+      })) {
+    return choose_split_layout(value);
+  }
   const std::optional<PackedFormat> format = PackedFormat::of(value);
   const auto reads_whole = [&](const Use& use) {
     const Value& seen = use.request.values[use.operand];

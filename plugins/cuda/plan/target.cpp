@@ -23,6 +23,8 @@ constexpr std::array<TenonMatrixShape, 3> kMatrixShapes{{
 Target::Target(Tier instructions, int multiprocessor_count)
     : tier(instructions), architecture(instructions) {
   kernel_files = kKernelFiles;
+  runs_hybrid_ops = true;
+  applies_caps_and_sinks = true;
   dialect = Dialect::Cuda;
   device.language = language_of(dialect);
   device.types = kAllElementTypes;

@@ -23,6 +23,8 @@ class Target final : public gpu::Target {
   void begin(Source& source) const override;
   Strategies matmul_strategies(const Plan& plan, const gpu::Product& shared) const override;
   Strategies attention_strategies(const Plan& planned, const Attention& op) const override;
+  Strategies indexed_matmul_strategies(const Plan& planned,
+                                       const IndexedProduct& product) const override;
   void check_arguments(const Dispatch& dispatch) const override;
   Strategies row_strategies(const Plan& planned, const RowForm& form) const override;
   bool reads_layout(const Value& value) const override;

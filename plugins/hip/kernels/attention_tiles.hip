@@ -163,7 +163,8 @@ TN_INLINE void run_workgroup(const Arguments a) {
     __syncthreads();
   }
 
-  const float total = lane_group_sum<kLaneGroupSize>(softmax.total);
+  const float sink = with_sink(a, rows.group, visible.row, softmax.highest, 0.0f) * kWeightScale;
+  const float total = lane_group_sum<kLaneGroupSize>(softmax.total) + sink;
   if (thread_id() % kLaneGroupSize == 0) {
     lds.of_row[thread_id() / kLaneGroupSize] = total;
   }

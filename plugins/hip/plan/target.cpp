@@ -22,6 +22,8 @@ std::string_view name_of(Factor factor) {
 
 HipTarget::HipTarget(const TenonDeviceInfo& hardware, Tier instructions) : tier(instructions) {
   kernel_files = kKernelFiles;
+  runs_hybrid_ops = true;
+  applies_caps_and_sinks = true;
   // The SDK's HIP prelude is written in AMD's builtins.
   dialect = tier.nvidia ? Dialect::Cuda : Dialect::Hip;
   device = hardware;

@@ -130,7 +130,13 @@ KERNEL tenon_attention_tiled(ARGUMENT_LIST) {
   UNROLL_ON_GPU for (int i = 0; i < ACROSS; ++i) { total += row_parts[down][i]; }
   float totals[4];
   float results[SPANS * 16];
+  float highests[4];
   vstore4(total, 0, totals);
+  vstore4(highest, 0, highests);
+  FOR_EACH(i, 4) {
+    totals[i] =
+        with_sink(a, rows.group, min(rows.first + 4 * down + i, rows.last), highests[i], totals[i]);
+  }
   FOR_EACH(i, SPANS * 4) {
     vstore4(totals[i % 4] == 0.0f ? 0.0f : sums[i / 4][i % 4] / totals[i % 4], i, results);
   }

@@ -5,5 +5,9 @@ KERNEL TN_ENTRY(ARGUMENT_LIST) {
   local long slots[REDUCTION_SLOTS];
   a.slots = slots;
 #endif
+#ifdef HAS_SHARED_MEMORY
+  local Shared shared_memory;
+  a.shared_memory = &shared_memory;
+#endif
   run_unit(a, (tn_index)work_group_id(), local_id());
 }

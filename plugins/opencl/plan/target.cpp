@@ -16,10 +16,10 @@ std::string arguments_of(const Dispatch& dispatch) {
     passed += text(number.type_name(), " ", number.name, ";\n");
     values += text("passed.", number.name, ", ");
   }
-  return text("typedef struct {\n", passed, "} Passed;\ntypedef struct {\n",
-              dispatch.argument_members(),
-              "local void* slots;\n} Arguments;\n#define ARGUMENT_LIST ", list,
-              "const Passed passed\n#define ARGUMENT_VALUES {", values, "}\n");
+  return text(
+      "typedef struct {\n", passed, "} Passed;\ntypedef struct {\n", dispatch.argument_members(),
+      "local void* slots;\nlocal void* shared_memory;\n} Arguments;\n#define ARGUMENT_LIST ", list,
+      "const Passed passed\n#define ARGUMENT_VALUES {", values, "}\n");
 }
 
 }  // namespace
@@ -29,6 +29,8 @@ OpenClTarget::OpenClTarget(const TenonDeviceInfo& limits, Tier instructions) : t
 #include "kernel_files.inc"
   };
   kernel_files = kKernelFiles;
+  runs_hybrid_ops = true;
+  applies_caps_and_sinks = true;
   dialect = Dialect::OpenCl;
   device = limits;
   device.language = language_of(dialect);

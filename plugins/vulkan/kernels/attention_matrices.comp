@@ -179,7 +179,8 @@ void main() {
         int key = start + quad * 4 + j;
         own[i][j] = TN_MINUS_INFINITY;
         if (key >= visible.first && key < visible.end) {
-          own[i][j] = products[j] * scale + mask_of(rows.batch, rows.group, visible.row, key);
+          own[i][j] =
+              capped(products[j] * scale) + mask_of(rows.batch, rows.group, visible.row, key);
         }
         highest = max(highest, own[i][j]);
       }
@@ -201,6 +202,6 @@ void main() {
   }
 
   [[unroll]] for (int gap = M; gap < SUBGROUP_SIZE; gap *= 2) { total += exchange(total, gap); }
-  scale_sums(mean_of(1.0, total));
+  scale_sums(mean_of(1.0, with_sink(rows.group, visible.row, top, total)));
   store_sums();
 }

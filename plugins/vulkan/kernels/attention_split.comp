@@ -64,7 +64,7 @@ void merge_lane_groups(int split, bool alone) {
       MERGE_PARTIALS(all, kLaneGroups, lane_group_weights[each].x, lane_group_weights[each].y,
                      lane_group_sums[each][column / 4][column % 4]);
       if (alone) {
-        store_mean(rows, row, column, all.sum, all.total);
+        store_whole(rows, row, column, all);
       } else {
         Parts part = part_of(split, row);
         part.at[column] = all.sum;
@@ -88,7 +88,7 @@ void merge_splits(int used) {
       Parts part = part_of(split, row);
       all = merged(all, part.at[VALUE_SIZE], part.at[VALUE_SIZE + 1], part.at[column]);
     }
-    store_mean(rows, row, column, all.sum, all.total);
+    store_whole(rows, row, column, all);
   }
 }
 

@@ -50,6 +50,7 @@ void main() {
 
   barrier();  // with no keys too, each query has been read before any result is stored
   [[unroll]] for (int i = 0; i < ROWS; ++i) {
+    totals[i] = with_sink(rows.group, visible[i].row, tops[i], totals[i]);
     [[unroll]] for (int quad = 0; quad < kValueQuads; ++quad) {
       [[dont_unroll]] for (int j = 0; j < 4; ++j) {
         if (rows.first + place + i <= rows.last && column_of(quad) + j < VALUE_SIZE) {

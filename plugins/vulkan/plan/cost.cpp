@@ -174,6 +174,15 @@ double elements_touched(const Request& request, int32_t operand, SymbolValues sy
     if (node.op == TENON_OP_SCATTER && operand == node.outputs[0]) {
       return count_at(request.values[node.inputs[0]], symbols);
     }
+    if (node.op == TENON_OP_INDEXED_MATMUL && operand == node.inputs[1]) {
+      const double rows = count_at(request.values[node.inputs[2]], symbols);
+      return std::min(rows, size_at(value, 0, symbols)) * size_at(value, 1, symbols) *
+             size_at(value, 2, symbols);
+    }
+    if (is_recurrence(node.op) && operand == node.outputs[1]) {
+      return count_at(value, symbols) / std::max(size_at(value, 0, symbols), 1.0) *
+             size_at(request.values[node.inputs[0]], 0, symbols);
+    }
     if (node.op == TENON_OP_ATTENTION && (operand == node.inputs[1] || operand == node.inputs[2])) {
       return size_at(request.values[node.inputs[0]], 0, symbols) * keys_of(request, node, symbols) *
              size_at(value, 2, symbols) * size_at(value, 3, symbols);
@@ -216,6 +225,22 @@ double work_of_attention(const Request& request, const Node& node, SymbolValues 
           count_at(request.values[node.outputs[0]], symbols));
 }
 
+/// Each result of these ops takes a pass along the last axis of an input.
+double work_of_hybrid_op(const Request& request, const Node& node, const gpu::Dispatch& dispatch,
+                         SymbolValues symbols) {
+  constexpr double kWorkOfAStep = 8;
+  if (dispatch.name == "expert_sort") {
+    return kWorkOfAStep * static_cast<double>(dispatch.cubes(symbols)) *
+           count_at(request.values[node.inputs[2]], symbols);
+  }
+  const Value& walked = request.values[node.inputs[node.op == TENON_OP_TOP_K ? 0 : 1]];
+  const bool multiplies = node.op == TENON_OP_INDEXED_MATMUL;
+  const double decoding =
+      multiplies && !gpu::WeightReader::of(request, walked) ? work_of_decoding(walked) : 0;
+  return count_at(request.values[node.outputs[0]], symbols) * size_at(walked, -1, symbols) *
+         ((multiplies && dispatch.name != "expert_gemv" ? 3 : kWorkOfAStep) + decoding);
+}
+
 double work_of_program(const Node& node, const gpu::Dispatch& dispatch, SymbolValues symbols) {
   const auto from = [&](double place) {
     return LoopCounter{symbols, static_cast<double>(dispatch.cubes(symbols)),
@@ -240,6 +265,8 @@ double work_of(const Request& request, const gpu::Dispatch& dispatch, SymbolValu
       work += work_of_product(request, node, dispatch.name == "matmul_few", symbols);
     } else if (node.op == TENON_OP_ATTENTION) {
       work += work_of_attention(request, node, symbols);
+    } else if (node.op >= TENON_OP_TOP_K) {
+      work += work_of_hybrid_op(request, node, dispatch, symbols);
     } else if (node.op == TENON_OP_PROGRAM) {
       work += work_of_program(node, dispatch, symbols);
     } else if (node.op == TENON_OP_MAP) {

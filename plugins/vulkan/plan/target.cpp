@@ -7,6 +7,8 @@ Target::Target() {
 #include "kernel_files.inc"
   };
   kernel_files = kKernelFiles;
+  runs_hybrid_ops = true;
+  applies_caps_and_sinks = true;
   dialect = Dialect::Glsl;
 }
 

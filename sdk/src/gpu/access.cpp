@@ -352,6 +352,12 @@ std::string return_element(Source& source, int32_t value, const Coordinates& at)
               "return tn_one[0];");
 }
 
+std::string store_one(Source& source, int32_t value, const Coordinates& at,
+                      std::string_view element) {
+  return text("{\n", declare(source.value(value).type, "tn_one", 1), "tn_one[0] = ", element, ";\n",
+              store(source, value, {at}, "tn_one"), "}\n");
+}
+
 std::string Held::add(Source& source, int32_t value, const Run& run, bool loads) {
   if (arrays.contains(value)) {
     return "";
@@ -399,7 +405,8 @@ std::string store_outputs(Source& source, const Node& node, const Run& run, cons
 bool emulates_subnormals(const Plan& plan) {
   return plan.target.flushes_subnormals &&
          std::ranges::none_of(plan.request.nodes, [](const Node& node) {
-           return node.op == TENON_OP_MATMUL || node.op == TENON_OP_ATTENTION;
+           return node.op == TENON_OP_MATMUL || node.op == TENON_OP_INDEXED_MATMUL ||
+                  node.op == TENON_OP_ATTENTION;
          });
 }
 

@@ -91,7 +91,7 @@ void add_split_keys(Plan& plan, const Attention& attention, const SplitKernel& k
 }  // namespace
 
 Attention::Attention(const Plan& plan, const Node& attention) : node(&attention) {
-  if (first_abi_minor(attention) > 0) {
+  if (first_abi_minor(attention) > 0 && !plan.target.applies_caps_and_sinks) {
     decline("the attention kernels take neither sinks nor a soft cap");
   }
   const Value& q = plan.value(node->inputs[kQueries]);
@@ -131,6 +131,14 @@ Strategy split_keys_strategy(const Attention& attention, const SplitKernel& kern
           }};
 }
 
+void define_soft_cap(Source& source, const Attention& attention) {
+  const double cap = attention.node->real(TENON_ATTRIBUTE_SOFT_CAP);
+  source.function("float", "capped", "float score",
+                  cap > 0 ? text("return ", source.real("soft_cap", cap), " * tanhf(score * ",
+                                 source.real("inverse_cap", 1 / cap), ");")
+                          : "return score;");
+}
+
 void define_attention(Source& source, const Attention& attention, int run) {
   const Node& node = *attention.node;
   source.define("KEY_SIZE", attention.key_size);
@@ -153,6 +161,12 @@ void define_attention(Source& source, const Attention& attention, int run) {
       node.input(kMask) == kNone
           ? "return 0.0f;"
           : return_element(source, node.inputs[kMask], {"batch", in_row[2], in_row[1], "key"}));
+  define_soft_cap(source, attention);
+  source.define("HAS_SINKS", node.input(kSinks) != kNone ? 1 : 0);
+  if (node.input(kSinks) != kNone) {
+    source.function("float", "sink_of", "int group, int row",
+                    return_element(source, node.inputs[kSinks], {in_row[2]}));
+  }
   source.function(
       "void", "store_result", text(kRowParameters, "int column, float value"),
       "float one[1];\none[0] = value;\n" + store(source, node.outputs[0], {in_row}, "one"));

@@ -4,6 +4,7 @@
 
 #include "tenon/abi/program.h"
 #include "tenon/sdk/gpu/attention.hpp"
+#include "tenon/sdk/gpu/experts.hpp"
 #include "tenon/sdk/gpu/product.hpp"
 #include "tenon/sdk/gpu/split_layout.hpp"
 
@@ -18,6 +19,9 @@ constexpr KernelFile kDefaultFiles[]{
 };
 
 Strategies node_strategies(const Plan& plan, const Node& node) {
+  if (node.op >= TENON_OP_TOP_K && !plan.target.runs_hybrid_ops) {
+    decline("there is no kernel for ", op_name(node.op));
+  }
   switch (node.op) {
     case TENON_OP_MAP:
     case TENON_OP_GATHER:
@@ -40,6 +44,14 @@ Strategies node_strategies(const Plan& plan, const Node& node) {
       return plan.target.attention_strategies(plan, Attention(plan, node));
     case TENON_OP_PROGRAM:
       return plan.target.program_strategies(plan, node);
+    case TENON_OP_TOP_K:
+      return top_k_strategies(plan, node);
+    case TENON_OP_INDEXED_MATMUL:
+      return plan.target.indexed_matmul_strategies(plan, IndexedProduct(plan, node));
+    case TENON_OP_CAUSAL_CONVOLUTION:
+      return convolution_strategies(plan, node);
+    case TENON_OP_LINEAR_ATTENTION:
+      return linear_attention_strategies(plan, node);
     default:
       decline("there is no kernel for ", op_name(node.op));
   }
@@ -53,6 +65,10 @@ bool may_overwrite(const Node& node, size_t input) {
     case TENON_OP_SCATTER:
     case TENON_OP_DEQUANTIZE:
     case TENON_OP_QUANTIZE:
+    case TENON_OP_TOP_K:
+    case TENON_OP_INDEXED_MATMUL:
+    case TENON_OP_CAUSAL_CONVOLUTION:
+    case TENON_OP_LINEAR_ATTENTION:
       return false;
     case TENON_OP_MATMUL:
     case TENON_OP_ATTENTION:
@@ -130,6 +146,11 @@ Place reserve(Part part, int64_t& used, int64_t bytes) {
 
 Strategies Target::program_strategies(const Plan& plan, const Node& program) const {
   return emitted_strategies(plan, program, device.max_plane_width);
+}
+
+Strategies Target::indexed_matmul_strategies(const Plan& plan,
+                                             const IndexedProduct& product) const {
+  return expert_strategies(plan, product, {expert_tiles_strategy(plan, product)});
 }
 
 Strategies Target::row_strategies(const Plan& plan, const RowForm& form) const {

@@ -49,6 +49,16 @@ std::vector<std::byte> split_blocks(const Value& value, const std::byte* blocks)
   return split;
 }
 
+void write_split_blocks(Queue& queue, const Value& value, const std::byte* blocks,
+                        const Region& target) {
+  require(blocks != nullptr, "the constant to be packed is NULL");
+  const std::vector<std::byte> packed = split_blocks(value, blocks);
+  target.require_room(packed.size());
+  if (!packed.empty()) {
+    queue.write(target, packed);
+  }
+}
+
 SplitArrays split_arrays(Source& source, int32_t value) {
   const Sizes sizes(source.value(value));
   const auto array = [&](std::string_view name, int64_t start) {

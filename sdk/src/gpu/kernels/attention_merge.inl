@@ -14,8 +14,10 @@ TN_INLINE void run_unit(TN_PARAMETERS tn_index cube, int unit) {
                  tn_from_bits(tn_load_bits32(kept + 8 + 4 * column)));
   }
   const tn_index group = tn_quotient(row, a.rows);
-  store_result(TN_ARGUMENTS tn_quotient(group, a.groups), TN_CAST(int, tn_modulo(group, a.groups)),
-               TN_CAST(int, tn_modulo(row, a.rows)), column, mean_of(all.sum, all.total));
+  const int own = TN_CAST(int, tn_modulo(row, a.rows));
+  const Rows rows = {tn_quotient(group, a.groups), TN_CAST(int, tn_modulo(group, a.groups)), own,
+                     own, 0};
+  store_whole(TN_ARGUMENTS rows, 0, column, all);
 }
 
 #include "each_unit"

@@ -17,6 +17,6 @@ TN_INLINE void finish_share(TN_PARAMETERS Rows rows, int place, int share, int c
     tn_store_bits32(kept + 4, tn_to_bits(all.total));
   }
 #else
-  store_mean(TN_ARGUMENTS rows, place, column, all.sum, all.total);
+  store_whole(TN_ARGUMENTS rows, place, column, all);
 #endif
 }

@@ -50,3 +50,15 @@ TN_INLINE int tn_bias(Codes codes) { return codes.is_signed ? 128 : codes.zero; 
     const tn_uint byte = (tn_unsigned_quad(codes, i / 4) >> (8 * (i % 4))) & 255u; \
     values[i] = codes.scale * (level) + codes.minimum;                          \
   }
+
+// The same in two steps, for a kernel that scales sums instead of weights.
+TN_STRUCT(Affine) {
+  float scale;
+  float minimum;
+};
+
+#define TN_LEVELS(codes, level, levels)                                            \
+  TN_UNROLL for (int i = 0; i < 16; ++i) {                                         \
+    const tn_uint byte = (tn_unsigned_quad(codes, i / 4) >> (8 * (i % 4))) & 255u; \
+    levels[i] = (level);                                                           \
+  }

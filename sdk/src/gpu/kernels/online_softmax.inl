@@ -62,7 +62,8 @@ TN_INLINE VisibleKeys visible_keys_of(TN_PARAMETERS Rows rows, int place) {
 
 TN_INLINE float score_of(TN_PARAMETERS Rows rows, VisibleKeys visible, int key, float product) {
   return key >= visible.first && key < visible.end
-             ? product * a.scale + mask_of(TN_ARGUMENTS rows.batch, rows.group, visible.row, key)
+             ? capped(TN_ARGUMENTS product * a.scale) +
+                   mask_of(TN_ARGUMENTS rows.batch, rows.group, visible.row, key)
              : TN_MINUS_INFINITY;
 }
 
@@ -70,6 +71,15 @@ TN_INLINE float score_of(TN_PARAMETERS Rows rows, VisibleKeys visible, int key, 
 // no NaN.
 TN_INLINE float weight_of(float score, float highest) {
   return expf(score - (highest == TN_MINUS_INFINITY ? 0.0f : highest));
+}
+
+// A row's total with the weight of its sink. If that overflows, the row rightly becomes zeros.
+TN_INLINE float with_sink(TN_PARAMETERS int group, int row, float highest, float total) {
+#if HAS_SINKS
+  return total + weight_of(sink_of(TN_ARGUMENTS group, row), highest);
+#else
+  return total;
+#endif
 }
 
 TN_INLINE float mean_of(float sum, float total) {
@@ -107,4 +117,10 @@ TN_INLINE Partial merged(Partial held, float highest, float total, float sum) {
 TN_INLINE void store_mean(TN_PARAMETERS Rows rows, int place, int column, float sum, float total) {
   store_result(TN_ARGUMENTS rows.batch, rows.group, rows.first + place, column,
                mean_of(sum, total));
+}
+
+// Stores the Partial of all of a row's keys.
+TN_INLINE void store_whole(TN_PARAMETERS Rows rows, int place, int column, Partial all) {
+  store_mean(TN_ARGUMENTS rows, place, column, all.sum,
+             with_sink(TN_ARGUMENTS rows.group, rows.first + place, all.highest, all.total));
 }

@@ -1,13 +1,9 @@
 // A row that a MAP and a norm or softmax make, with what `define_row_pass` gives. A lane group of
 // ROW_LANES units shares it, by default the whole cube, and reads it again for each pass.
-#include "lane_groups"
+#include "lane_sums"
 
 #ifndef ROW_LANES
 #define ROW_LANES UNITS
-#endif
-#ifndef TN_SUM_LANES
-#define tn_plus(x, y) ((x) + (y))
-#define TN_SUM_LANES(value, lanes) TN_MERGE_LANES(float, value, tn_plus, lanes)
 #endif
 
 TN_STRUCT(Row) {

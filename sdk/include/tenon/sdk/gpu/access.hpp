@@ -67,6 +67,9 @@ std::string load_padded(Source& source, int32_t value, const Run& run, const std
                         const std::string& length);
 /// Statements that return one element.
 std::string return_element(Source& source, int32_t value, const Coordinates& at);
+/// Statements that store one element, which is given as an expression.
+std::string store_one(Source& source, int32_t value, const Coordinates& at,
+                      std::string_view element);
 
 /// The arrays that hold a run of each value, by its index. The names of new ones get `prefix`.
 struct Held {

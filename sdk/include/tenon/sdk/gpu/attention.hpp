@@ -10,7 +10,7 @@ namespace tenon::sdk::gpu {
 
 class Attention {
  public:
-  enum Input : uint8_t { kQueries, kKeys, kValues, kLengths, kMask, kPages };
+  enum Input : uint8_t { kQueries, kKeys, kValues, kLengths, kMask, kPages, kSinks };
 
   /// Declines 2^30 rows or keys, or more.
   Attention(const Plan& plan, const Node& attention);
@@ -52,11 +52,16 @@ class Attention {
 ///   void load_query(batch, group, row, column, float values[RUN])
 ///   void load_key(batch, group, key, column, float values[RUN]), and load_value likewise
 ///   float mask_of(batch, group, row, key)               0 without a mask
+///   float capped(float score)                           the soft cap, if any, of a scaled score
+///   float sink_of(group, row)                           only if the macro HAS_SINKS is 1
 ///   void store_result(batch, group, row, column, float value)
 ///
 /// A column to load is a multiple of RUN, and what lies past a head's end is 0. The output may
 /// share the queries' memory, so a row is stored only after its last load.
 void define_attention(Source& source, const Attention& attention, int run);
+
+/// Defines `capped` alone.
+void define_soft_cap(Source& source, const Attention& attention);
 
 /// A kernel for few queries. A cube has a tile of ROWS rows and one of a.splits shares of their
 /// keys, and ends with `finish_share` of the file "attention_shares".

@@ -5,6 +5,13 @@
 // "each_unit": an entry point in which every unit calls `run_unit(cube, unit)`. The names
 // "language" and "quantize_rule" are the SDK's too.
 //
+// The SDK also has the kernels of the profile `hybrid`, which rest on two more files of the plugin:
+//
+//   "lane_groups"     defines TN_MERGE_LANES(Type, value, merge, lanes) for float and tn_long. It
+//                     gives each of so many neighbouring units the merge of all their values
+//   "shared_memory"   follows a struct `Shared`. It defines `tn_shared`, the cube's one such
+//                     struct, and the barrier `tn_meet()`
+//
 // Every kernel has UNITS, a power of two. Each function below is generated, and its parameters
 // follow TN_PARAMETERS. Unless stated, numbers are of the type tn_index.
 #pragma once
@@ -104,6 +111,37 @@ void check_early_stores(const Plan& plan, const RowForm& form);
 /// a.count calls of `float load_element(i)`, and one unit of each calls `store_peak(cube, peak)`.
 /// Division is done in integers, unless the macro TN_EXACT_DIVISION says that `/` is IEEE's.
 Strategies quantize_strategies(const Plan& plan, const Node& node);
+
+/// TOP_K. In the file "top_k", a lane group of LANES units shares each of a.rows rows, of a.length
+/// values, and finds a.count of them.
+///
+///   float load_x(row, int column)
+///   void store_place(row, int place, float value, int column)
+Strategies top_k_strategies(const Plan& plan, const Node& node);
+
+// Both recurrences have a.tokens and these. A slot that does not exist is -1.
+//
+//   tn_index source_of(sequence), target_of(sequence)
+
+/// CAUSAL_CONVOLUTION. In the file "convolution", the grid has a unit for each of a.count items: a
+/// channel of a.channels, in a span of a.span tokens of a sequence. It has TAPS, a.dilation and:
+///
+///   float load_x(sequence, token, channel), load_weight(channel, tap)
+///   float load_state(slot, row, channel)
+///   void store_y(sequence, token, channel, float value)
+///   void store_state(slot, row, channel, float value)
+Strategies convolution_strategies(const Plan& plan, const Node& node);
+
+/// LINEAR_ATTENTION. In the file "linear_attention", a lane group of LANES units has each of a.rows
+/// rows of state: a.value_size in each of a.heads heads of each sequence. A row's KEY_SIZE columns
+/// move in runs of WIDTH, and a run past its end reads as zeros. CORRECTS is 1 if there is a beta.
+///
+///   void load_query(sequence, token, head, int column, float values[WIDTH]), and load_key likewise
+///   float load_value(sequence, token, head, row)
+///   float load_log_decay(sequence, token, head), and load_beta likewise
+///   void store_y(sequence, token, head, row, float value)
+///   void load_state(slot, head, row, int column, float values[WIDTH]), and store_state likewise
+Strategies linear_attention_strategies(const Plan& plan, const Node& node);
 
 /// PROGRAM, for a Target's `program_strategies`. The emitted statements take the place of the word
 /// TN_PROGRAM in the file "program". That has `cube_number()` and, outside GLSL, an array

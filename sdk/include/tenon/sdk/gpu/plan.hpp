@@ -11,6 +11,7 @@
 namespace tenon::sdk::gpu {
 
 class Attention;
+class IndexedProduct;
 class Plan;
 class Product;
 class Source;
@@ -45,6 +46,9 @@ class Target {
   /// With none, a form runs as its parts.
   virtual Strategies matmul_strategies(const Plan& plan, const Product& product) const = 0;
   virtual Strategies attention_strategies(const Plan&, const Attention&) const { return {}; }
+  /// By default, the SDK's kernels of experts.hpp.
+  virtual Strategies indexed_matmul_strategies(const Plan& plan,
+                                               const IndexedProduct& product) const;
   /// By default, `emitted_strategies` of kernels.hpp, for the device's widest planes.
   virtual Strategies program_strategies(const Plan& plan, const Node& program) const;
   /// By default, `lane_group_strategies` of kernels.hpp.
@@ -70,6 +74,11 @@ class Target {
   /// call for floor, ceil, sqrt, rsqrt, pow, the numeric opcodes but remainder, and comparisons.
   /// ROPE calls tn_gradual_rotate_pair. Kernels see this as the macro TN_FLUSHES.
   bool flushes_subnormals = false;
+  /// It has the files "lane_groups" and "shared_memory" of kernels.hpp. Without them TOP_K,
+  /// INDEXED_MATMUL and the recurrences are declined.
+  bool runs_hybrid_ops = false;
+  /// Its attention kernels apply a soft cap and sinks, as attention.hpp has them.
+  bool applies_caps_and_sinks = false;
 };
 
 /// Work in the making.

@@ -16,18 +16,16 @@ Layout choose_split_layout(const Value& value);
 bool splits(const Value& value);
 /// A dense constant's bytes in that layout.
 std::vector<std::byte> split_blocks(const Value& value, const std::byte* blocks);
+/// Packs a constant in that layout on the host, and writes it.
+void write_split_blocks(Queue& queue, const Value& value, const std::byte* blocks,
+                        const Region& target);
 
-/// A queue that packs constants in that layout on the host, and writes them.
+/// A queue that packs all constants that way.
 class SplittingQueue : public Queue {
  public:
   void pack(const Value& value, QuantizedParts<const std::byte> source,
             const Region& target) override {
-    require(source.data != nullptr, "the constant to be packed is NULL");
-    const std::vector<std::byte> packed = split_blocks(value, source.data);
-    target.require_room(packed.size());
-    if (!packed.empty()) {
-      write(target, packed);
-    }
+    write_split_blocks(*this, value, source.data, target);
   }
 };
 
