@@ -9,13 +9,16 @@ from .language import LanguageModel
 from .onnx import OnnxSession
 from .ops import (
     attention,
+    causal_convolution,
     concat,
     cos,
     erf,
     exp,
     gelu,
+    indexed_matmul,
     layer_norm,
     linear,
+    linear_attention,
     log,
     maximum,
     minimum,
@@ -28,6 +31,7 @@ from .ops import (
     softmax,
     sqrt,
     tanh,
+    top_k,
     where,
 )
 from .quantization import Scheme, quantize
@@ -56,6 +60,7 @@ __all__ = [
     "__version__",
     "array",
     "attention",
+    "causal_convolution",
     "concat",
     "cos",
     "devices",
@@ -63,8 +68,10 @@ __all__ = [
     "exp",
     "from_dlpack",
     "gelu",
+    "indexed_matmul",
     "layer_norm",
     "linear",
+    "linear_attention",
     "log",
     "maximum",
     "minimum",
@@ -78,5 +85,6 @@ __all__ = [
     "softmax",
     "sqrt",
     "tanh",
+    "top_k",
     "where",
 ]

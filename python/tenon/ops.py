@@ -63,6 +63,27 @@ def linear(x: V, weight: Value, bias: Value | None = None) -> V:
     return product if bias is None else product + bias
 
 
+def _narrow(indices: Value | None) -> Value | None:
+    """Python's integers are i64, and the ops' lengths, indices and slots are i32."""
+    if indices is None or indices.dtype != "i64":
+        return indices
+    # What is out of range stays so.
+    return minimum(maximum(indices, -1), 2**31 - 1)._as("i32")
+
+
+def top_k(x: V, count: int) -> tuple[V, V]:
+    """The greatest values along the last axis, greatest first, and their indices as i32."""
+    return x.apply("top_k_values", x, count=count), x.apply("top_k_indices", x, count=count)
+
+
+def indexed_matmul(x: V, weights: Value, indices: Value) -> V:
+    """As `linear`, where indices[tokens, choices] picks among weights[experts, outputs, inputs].
+
+    x is [tokens, inputs] or [tokens, choices, inputs]. An index out of range gives zeros.
+    """
+    return x.apply("indexed_matmul", x, weights, _narrow(indices))
+
+
 def softmax(x: V) -> V:
     """Along the last axis, like the two norms."""
     return x.apply("softmax", x)
@@ -92,8 +113,55 @@ def attention(
     mask: Value | None = None,
     lengths: Value | None = None,
     scale: float | None = None,
+    window: int = 0,
+    sinks: Value | None = None,
+    soft_cap: float = 0,
 ) -> V:
     """All three are [batch, tokens, heads, head size]. The mask is added to the scores."""
-    lengths = lengths._as("i32") if lengths is not None and lengths.dtype == "i64" else lengths
     q = q * 0 if scale == 0 else q  # to the op, a scale of 0 means the usual one
-    return q.apply("attention", q, k, v, lengths, mask, causal=causal, scale=float(scale or 0))
+    return q.apply(
+        "attention",
+        *(q, k, v, _narrow(lengths), mask, None, sinks),
+        causal=causal,
+        scale=float(scale or 0),
+        window=window,
+        soft_cap=float(soft_cap),
+    )
+
+
+def causal_convolution(
+    x: V,
+    weights: Value,
+    state: Value,
+    *,
+    sources: Value | None = None,
+    targets: Value | None = None,
+    dilation: int = 1,
+) -> V:
+    """x is [batch, tokens, channels], and weights is [channels, taps].
+
+    It updates a graph's state of the shape [slots, (taps - 1) * dilation, channels].
+    """
+    slots = _narrow(sources), _narrow(targets)
+    return x.apply("causal_convolution", x, weights, state, *slots, dilation=dilation)
+
+
+def linear_attention(
+    q: V,
+    k: Value,
+    v: Value,
+    log_decay: Value,
+    state: Value,
+    *,
+    beta: Value | None = None,
+    sources: Value | None = None,
+    targets: Value | None = None,
+    interleaved: bool = False,
+) -> V:
+    """The gated delta rule, or without `beta` Mamba-2's scan.
+
+    q, k and v are [batch, tokens, heads, head size], and the gates [batch, tokens, heads]. It
+    updates a graph's state of the shape [slots, heads, value size, key size].
+    """
+    inputs = q, k, v, log_decay, state, beta, _narrow(sources), _narrow(targets)
+    return q.apply("linear_attention", *inputs, interleaved=interleaved)

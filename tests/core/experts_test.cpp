@@ -87,6 +87,14 @@ TEST_P(Experts, ManyTokensMayBeMultipliedOneChoiceAtATime) {
   EXPECT_EQ(Executable(context, graph)(inputs)[0].to_vector<float>(), (Floats{5, 20, 300, 0}));
 }
 
+TEST(ExpertOps, TopKRunsOnAStream) {
+  const Context context = device();
+  const Stream stream(context);
+  const TopK top = top_k(stream.value(Tensor(context, {4}, Floats{3, 9, 1, 5})), 2);
+  EXPECT_EQ(top.values.to_vector<float>(), (Floats{9, 5}));
+  EXPECT_EQ(top.indices.to_vector<int32_t>(), (Ints{1, 3}));
+}
+
 TEST(ExpertOps, NameWhatTheyRefuse) {
   const Graph graph;
   const Value x = graph.input("x", kF32, {4, 8});

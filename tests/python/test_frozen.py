@@ -125,6 +125,16 @@ def test_the_suite_judges_an_old_plugin_in_its_own_terms(old_plugin, cases, tmp_
     ] == []
 
 
+def test_an_old_plugin_is_not_sent_the_ops_of_abi_1_1(old_plugin, tmp_path):
+    report = judge(old_plugin, tmp_path, "--filter", "hybrid/")
+    assert {each["outcome"] for each in report["cases"]} == {"unsupported"}
+    # The core gives it their parts.
+    tests = "--gtest_filter=Experts.*/whole:Recurrences.*/whole:AttentionVariants.*/whole"
+    variables = {"TENON_TEST_DEVICE": "old", "TENON_PLUGIN_PATH": old_plugin}
+    shown = output(tests, program=BUILD / "tests/bin/core_tests", **variables)
+    assert "[  PASSED  ] 10 tests" in shown
+
+
 def test_an_old_plugin_notices_what_is_meant_for_a_later_one(old_plugin, tmp_path):
     """The wrapper only forwards, but has today's version."""
     words = ("--setting", f"wraps={old_plugin}", "--filter", "matmul/f32_f32/1x97x211")

@@ -150,6 +150,10 @@ ON_ONE_TARGET = [
     (RDNA3, "attention/bf16/cache/70_queries"),
     (RDNA2, "quantized/i8_16_f16_tensor_f32/quantize/partial_block"),
     (RDNA2, "fused/skip_layer_norm/f32/1x4096"),
+    (CDNA3, "hybrid/indexed_matmul/q4_k/"),
+    (CDNA3, "hybrid/top_k/8_of_128"),
+    (RDNA3, "hybrid/attention/both/"),
+    (RDNA3, "hybrid/linear_attention/3_tokens"),
     (RDNA2, "subnormal_scale/matmul/"),
     (RDNA2, "weights_past_f16/"),
     (RDNA4, "features/cooperative_matrix"),
@@ -304,13 +308,20 @@ FAMILIES = {
     "matmul_few": "fused/norm_qkv_bias_rope_cache/q4_0/1_rows",
     "matmul_tiles": "quantized/q4_k/matmul/129x200x512",
     "pack_left": "quantized/q4_k/matmul/129x200x512",
+    "top_k": "hybrid/top_k/8_of_128",
+    "convolution": "hybrid/convolution/3_tokens",
+    "linear_attention": "hybrid/linear_attention/heads_of_128",
+    "expert_gemv": "hybrid/indexed_matmul/q4_k/one_token",
+    "expert_sort": "hybrid/indexed_matmul/q6_k/many_tokens",
+    "expert_tiles": "hybrid/indexed_matmul/q6_k/many_tokens",
 }
 
 
 def test_the_families_are_all_the_kernel_files():
     files = (SOURCE / "plugins/hip/kernels").iterdir()
     own = {file.stem for file in files if "void run_workgroup" in file.read_text()}
-    of_the_sdk = {"elements", "rope", "reduce", "peak", "attention_merge"}
+    of_the_sdk = {"elements", "rope", "reduce", "peak", "attention_merge", "top_k", "convolution"}
+    of_the_sdk |= {"linear_attention", "expert_gemv", "expert_sort", "expert_tiles"}
     assert own - {"each_unit"} == set(FAMILIES) - of_the_sdk
 
 

@@ -48,6 +48,17 @@ TEST(Request, ThatBreaksARuleIsRejected) {
   }
 }
 
+TEST(Request, HasSinksOnlyWithTheirAttributeWhichNeedsAbi11) {
+  const Value heads = Value::dense(TENON_TYPE_F32, {1, 3, 2, 8});
+  Request request{.values = {heads, heads, Value::dense(TENON_TYPE_F32, {2})},
+                  .nodes = {{TENON_OP_ATTENTION, {0, 0, 0, kNone, kNone, kNone, 2}, {1}}}};
+  EXPECT_EQ(status_of([&] { validate(request); }), TENON_INVALID_ARGUMENT);
+  EXPECT_EQ(first_abi_minor(request.nodes[0]), 0U);
+  request.nodes[0].attributes[TENON_ATTRIBUTE_SINKS] = {1};
+  EXPECT_EQ(status_of([&] { validate(request); }), TENON_OK);
+  EXPECT_EQ(first_abi_minor(request.nodes[0]), 1U);
+}
+
 TEST(Forms, SortOutANormAProductAndAnEpilogue) {
   Request request = norm_matmul();
   const auto form = std::get<MatmulForm>(classify(request));

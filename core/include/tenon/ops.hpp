@@ -136,9 +136,13 @@ struct TopK {
   Value indices;  // i32
 };
 
-/// The `count` greatest along the last axis, greatest first, in a graph. NaN is the greatest of
+/// The `count` greatest along the last axis, greatest first. NaN is the greatest of
 /// all, and a tie goes to the lower index.
 inline TopK top_k(const Value& x, int64_t count) {
+  if (x.owner().stream) {
+    return {detail::op("top_k_values", {x}, {{"count", {count}}}),
+            detail::op("top_k_indices", {x}, {{"count", {count}}})};
+  }
   const std::vector<Value> both = Graph::of(x).apply_several("top_k", {x}, {{"count", {count}}}, 2);
   return {both[0], both[1]};
 }

@@ -1,6 +1,8 @@
 // Device memory, as the SDK's generated code reaches it, and the float types that kernels compute
 // with.
 
+#pragma nv_diag_suppress 68  // generated code multiplies by negative constants as unsigned
+
 /// Addresses are passed as integers. This tells the compiler that they are of global memory.
 template <class Element>
 TN_INLINE Element* global(long long address) {

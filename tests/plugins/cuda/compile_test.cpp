@@ -65,6 +65,17 @@ TEST_P(Compiles, LayerOfSeveralRows) {
   check(Layer{Weights::gguf(TENON_FORMAT_Q4_0), Symbol{17, 32, 1}}.gate_and_up());
 }
 
+TEST_P(Compiles, ExpertsAndTheDeltaRule) {
+  const auto experts = [](TenonFormat format, Symbol rows) {
+    return Layer{.weights = Weights::gguf(format), .rows = rows, .width = 2048, .hidden = 768}
+        .experts();
+  };
+  check(experts(TENON_FORMAT_Q4_K, {1, 1, 1}));
+  check(experts(TENON_FORMAT_Q6_K, kManyRows));
+  check(experts(TENON_FORMAT_MXFP4, {513, 2048, 1}));
+  check(Layer{{}, kManyRows}.delta_rule());
+}
+
 TEST_P(Compiles, Fp8WithNarrowSums) {
   Request request =
       matmul_request(TENON_TYPE_F8_E4M3, {TENON_TYPE_F8_E4M3}, TENON_TYPE_BF16, 4096, 4096, 4096);

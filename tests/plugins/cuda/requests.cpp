@@ -33,6 +33,14 @@ class Builder {
     return add(value);
   }
 
+  int32_t experts(const Weights& kind, std::vector<Dim> shape) {
+    Value value = Value::dense(kind.type, std::move(shape), kind.scheme);
+    value.role = TENON_ROLE_CONSTANT;
+    const Use use{{.values = {value}, .nodes = {{TENON_OP_INDEXED_MATMUL}}}, 0};
+    value.layout = choose_layout({&use, 1}).id;
+    return add(value);
+  }
+
   int32_t node(Node added) { return request_.nodes.emplace_back(std::move(added)).outputs[0]; }
 
   int32_t normed(int64_t width) {
@@ -115,6 +123,27 @@ Request Layer::attention() const {
           {all_heads(), kept(), kept(), b.operand(TENON_TYPE_I32, {1})},
           {all_heads()},
           {{TENON_ATTRIBUTE_SCALE, {.real = 0.125}}, {TENON_ATTRIBUTE_CAUSAL, {1}}}});
+  return b.finish();
+}
+
+Request Layer::experts() const {
+  Builder b(rows);
+  b.node({TENON_OP_INDEXED_MATMUL,
+          {b.operand(kF32, {b.rows, 8, width}), b.experts(weights, {128, hidden, width}),
+           b.operand(TENON_TYPE_I32, {b.rows, 8})},
+          {b.operand(kF32, {b.rows, 8, hidden})}});
+  return b.finish();
+}
+
+Request Layer::delta_rule() const {
+  const int64_t head = width / heads;
+  Builder b(rows);
+  const auto of_heads = [&](int64_t count) { return b.operand(kF32, {1, b.rows, count, head}); };
+  const auto gate = [&] { return b.operand(kF32, {1, b.rows, heads}); };
+  const auto slot = [&] { return b.operand(TENON_TYPE_I32, {1}); };
+  b.node({TENON_OP_LINEAR_ATTENTION,
+          {of_heads(groups), of_heads(groups), of_heads(heads), gate(), slot(), slot(), gate()},
+          {of_heads(heads), b.operand(kF32, {1, heads, head, head}, TENON_ROLE_STATE)}});
   return b.finish();
 }
 

@@ -31,6 +31,9 @@ struct Layer {
   Request attention() const;
   Request residual(int64_t depth) const;
   Request gate_and_up() const;
+  /// Each row meets 8 of 128 experts, of `hidden` columns.
+  Request experts() const;
+  Request delta_rule() const;
   Request logits(int64_t vocabulary) const;
   Request embedding(int64_t vocabulary) const;
 };

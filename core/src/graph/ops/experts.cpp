@@ -129,6 +129,11 @@ bool decompose_indexed_matmul(Graph& graph, const Node& node) {
 
 void add_expert_ops(std::vector<Op>& ops) {
   ops.push_back({"top_k", 1, 1, {"count"}, top_k_op});
+  // For streams, whose ops have one result.
+  ops.push_back(
+      {"top_k_values", 1, 1, {"count"}, [](const Call& call) { return top_k_op(call)[0]; }});
+  ops.push_back(
+      {"top_k_indices", 1, 1, {"count"}, [](const Call& call) { return top_k_op(call)[1]; }});
   ops.push_back({"indexed_matmul", 3, 3, {}, indexed_matmul_op});
 }
 
