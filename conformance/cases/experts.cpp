@@ -95,6 +95,8 @@ void add_indexed_matmul_cases(Catalog& catalog) {
   few_and_many("exact", {.scheme = q4_k, .precision = TENON_PRECISION_EXACT});
   few_and_many("beyond_f16", {.scheme = q4_k, .rows = uniform(-1e9, 1e9)});
   few_and_many("far_indices", {.indices = listed({2, INT32_MAX, INT32_MIN, 1 << 24})});
+  // A plugin may offer further schedules only for weights of some size.
+  few_and_many("large", {.choices = 2, .experts = 2, .columns = 264, .depth = 512, .scheme = q4_k});
   add("one_busy_expert", {.tokens = 150, .scheme = q4_k, .indices = listed({3, 3, 3, 3, 3, 3, 1})});
   add("many_experts", {.tokens = 260, .experts = 300, .columns = 3, .depth = 16});
   add("no_tokens", {.tokens = 0});

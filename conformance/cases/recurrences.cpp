@@ -104,7 +104,7 @@ void add_recurrence_cases(Catalog& catalog) {
   const auto attention = [&](const char* name, const LinearAttention& op, int64_t tokens) {
     add_recurrence(catalog, text("linear_attention/", name), op, {.tokens = tokens});
   };
-  attention("heads_of_128", {.groups = 1, .heads = 2, .key_size = 128, .value_size = 128}, 3);
+  attention("heads_of_128", {.heads = 8, .key_size = 128, .value_size = 128}, 3);
   attention("odd_sizes", {.groups = 3, .heads = 3, .key_size = 21, .value_size = 37}, 6);
   attention("interleaved", {.heads = 6, .interleaved = true}, 4);
   attention("forgets", {.log_decays = listed({0, -kInfinity, -0.1, -200, 0})}, 9);
