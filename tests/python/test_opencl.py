@@ -102,6 +102,11 @@ def test_a_sample_of_the_suite_passes(suite, device):
         ("fused/norm_swiglu/f16/512_rows",),
         ("attention/f16/decode/1025_keys",),
         ("attention/f32/pages/70_queries",),
+        ("hybrid/top_k/8_of_128",),
+        ("hybrid/indexed_matmul/q4_k/one_token",),
+        ("hybrid/indexed_matmul/q4_k/many_tokens",),
+        ("hybrid/linear_attention/3_tokens",),
+        ("hybrid/attention/both/70_queries",),
         ("quantized/q4_0/quantize/awkward_rows",),
         ("quantized/q8_0/quantize/awkward_rows", PLAINEST),
         ("known/activations_past_f16/q4_k/1", EMULATED),
@@ -244,7 +249,7 @@ def test_other_vendors_instructions_compile(tier, target, call, tmp_path):
 def test_the_plugin_is_certified(suite, device):
     done, report = suite(device)
     assert report["certified"], done.stdout
-    assert report["profiles"] == ["base", "quantized", "fused", "programs", "models"]
+    assert report["profiles"] == ["base", "quantized", "fused", "programs", "models", "hybrid"]
 
 
 @long

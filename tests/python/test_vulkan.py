@@ -93,6 +93,11 @@ SAMPLES = [
     ((), "fused/skip_norm_matmul/f16/1_rows"),
     ((), "attention/f16/decode/1025_keys"),
     ((), "attention/f32/pages/70_queries"),
+    ((), "hybrid/top_k/8_of_128"),
+    ((), "hybrid/indexed_matmul/q6_k/"),
+    ((), "hybrid/convolution/3_tokens"),
+    ((), "hybrid/linear_attention/3_tokens"),
+    ((), "hybrid/attention/both/"),
     (("emulate=dot",), "fused/norm_swiglu/q4_k/1_rows"),
     (("emulate=dot",), "quantized/q6_k/few_rows"),
     (("emulate=dot",), "known/outlier/"),
@@ -128,7 +133,7 @@ def test_a_damaged_or_unwritable_kernel_cache_costs_only_time(device):
 def test_the_plugin_is_certified(certify):
     report = certify()
     assert report["certified"]
-    assert report["profiles"] == ["base", "quantized", "fused", "programs", "models"]
+    assert report["profiles"] == ["base", "quantized", "fused", "programs", "models", "hybrid"]
 
 
 @long

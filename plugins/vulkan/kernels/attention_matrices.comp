@@ -181,7 +181,8 @@ void main() {
         int key = start + quad * 4 + j;
         own[i][j] = TN_MINUS_INFINITY;
         if (key >= visible.first && key < visible.end) {
-          own[i][j] = products[j] * scale + mask_of(rows.batch, rows.group, visible.row, key);
+          own[i][j] =
+              capped(products[j] * scale) + mask_of(rows.batch, rows.group, visible.row, key);
         }
         highest = max(highest, own[i][j]);
       }
