@@ -184,9 +184,9 @@ class Tokenizer:
 
 
 class Session:
-    def __init__(self, path, chunk=0, device=DEVICE, sequences=1, f16_cache=False):
+    def __init__(self, path, chunk=0, device=DEVICE, sequences=1, f16_cache=False, context=0):
         cache_type = 2 if f16_cache else 0
-        options = (ctypes.c_int64 * 4)(32 | cache_type << 32, 0, chunk, sequences << 32)
+        options = (ctypes.c_int64 * 4)(32 | cache_type << 32, context, chunk, sequences << 32)
         runtime = create("runtime_create", None)
         context = create("context_create", runtime, device.encode())
         model = create("model_open", os.fsencode(path))

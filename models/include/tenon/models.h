@@ -107,7 +107,9 @@ TENON_EXPORT TenonStatus tenon_session_logits(TenonSession* session, float* logi
  * never one that the model's files suppress. */
 TENON_EXPORT TenonStatus tenon_session_sample(TenonSession* session, TenonSampler* sampler,
                                               int32_t* token);
-/* Forgets the tokens from `position` on. Feed at least one before the next sample. */
+/* Forgets the tokens from `position` on. Feed at least one before the next sample. Where recurrent
+ * or sliding layers no longer hold that position, it feeds the tokens since the latest one that
+ * they do hold again, and waits; a cancel then leaves the sequence at an earlier position. */
 TENON_EXPORT TenonStatus tenon_session_rewind(TenonSession* session, int64_t position);
 /* The plan of a run of so many tokens. `info` is valid until the session makes another. */
 TENON_EXPORT TenonStatus tenon_session_plan(TenonSession* session, int64_t tokens,

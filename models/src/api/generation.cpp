@@ -3,7 +3,6 @@
 #include "api/handles.hpp"
 #include "generation/sampler.hpp"
 #include "generation/session.hpp"
-#include "quantized/matrix.hpp"
 #include "writing/mixes.hpp"
 #include "writing/writing.hpp"
 
@@ -23,10 +22,7 @@ TenonStatus tenon_model_open(const char* path, TenonModel** model) {
     auto opened = std::make_unique<TenonModel>(TenonModel{Model::open(path)});
     const Model& read = opened->model;
     // Building the graph checks every tensor, so a model that opens is whole.
-    Decoder decoder(read, {std::vector<TenonType>(read.layers.size(), TENON_TYPE_F32), 1}, 1);
-    decoder.only_checks = true;
-    read.family.logits(decoder);
-    decoder.require_all_used();
+    Decoder::check(read);
     opened->info = {sizeof(TenonModelInfo),
                     0,
                     read.architecture.c_str(),
@@ -36,8 +32,7 @@ TenonStatus tenon_model_open(const char* path, TenonModel** model) {
                     0,
                     read.width};
     for (const auto& [name, weight] : read.weights) {
-      opened->info.weight_bytes +=
-          weight.quantized ? weight.quantized->file_bytes : weight.in_file().size();
+      opened->info.weight_bytes += weight.file_bytes();
     }
     *model = opened.release();
   });

@@ -1,7 +1,7 @@
 // The handles that several files of the C API use.
 #pragma once
 
-#include "families/model.hpp"
+#include "model/model.hpp"
 #include "tenon/models.h"
 #include "text/tokenizer.hpp"
 

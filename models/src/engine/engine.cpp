@@ -125,9 +125,9 @@ void Engine::admit() {
   for (; !waiting_.empty(); waiting_.pop_front()) {
     Generation& next = *waiting_.front();
     const auto rank = [&](const Slot& slot) {
-      const int64_t shared = slot.generation ? 0 : reusable(slot, next);
+      const int64_t common = slot.generation ? 0 : shared(slot, next);
       return std::tuple(slot.generation != nullptr,
-                        2 * shared >= std::ssize(slot.cached) ? -shared : 0, slot.last_request);
+                        2 * common >= std::ssize(slot.cached) ? -common : 0, slot.last_request);
     };
     Slot& slot = *std::ranges::min_element(slots_, {}, rank);
     if (slot.generation) {
@@ -137,6 +137,7 @@ void Engine::admit() {
     if (must_repeat(next)) {
       session_.defer_tuning(false);
     }
+    slot.fork = session_.has_snapshots() && !must_repeat(next) ? shared(slot, next) : 0;
     next.cached_tokens = reusable(slot, next);
     truncate(slot, next.cached_tokens);
     slot.last_request = next.number;
@@ -144,7 +145,7 @@ void Engine::admit() {
   }
 }
 
-int64_t Engine::reusable(const Slot& slot, const Generation& generation) const {
+int64_t Engine::shared(const Slot& slot, const Generation& generation) const {
   const Tokens& tokens = generation.tokens();
   const int64_t common = std::ranges::mismatch(tokens, slot.cached).in1 - tokens.begin();
   const int64_t kept = std::min(common, std::ssize(tokens) - 1);  // the last gives the logits
@@ -152,7 +153,18 @@ int64_t Engine::reusable(const Slot& slot, const Generation& generation) const {
   return must_repeat(generation) ? std::min(kept / chunk, slot.whole_chunks) * chunk : kept;
 }
 
+/// As much of the shared tokens as the session can go on from.
+int64_t Engine::reusable(const Slot& slot, const Generation& generation) const {
+  const int64_t step = must_repeat(generation) ? session_.chunk() : 1;
+  int64_t length = session_.resumable(slot.sequence, shared(slot, generation));
+  while (length % step != 0) {
+    length = session_.resumable(slot.sequence, length / step * step);
+  }
+  return length;
+}
+
 void Engine::truncate(Slot& slot, int64_t length) {
+  length = session_.resumable(slot.sequence, length);
   session_.select(slot.sequence);
   session_.rewind(length);
   slot.cached.resize(length);
@@ -164,8 +176,9 @@ void Engine::prefill(Slot& slot, const UpdateSink& sink) {
   const int64_t position = std::ssize(slot.cached);
   const int64_t prompt = std::ssize(generation.request().prompt.tokens);
   // Generated tokens are fed again only after the sequence was borrowed.
-  const int64_t left =
-      must_repeat(generation) ? std::max<int64_t>(prompt - position, 1) : slot.unfed();
+  const int64_t left = must_repeat(generation) ? std::max<int64_t>(prompt - position, 1)
+                       : position < slot.fork  ? slot.fork - position
+                                               : slot.unfed();
   const int64_t chunk = session_.chunk();
   const std::span tokens = std::span(generation.tokens()).subspan(position, std::min(left, chunk));
   session_.context().report("feeding", position, generation.tokens().size());

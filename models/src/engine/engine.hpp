@@ -34,6 +34,9 @@ class Engine {
     uint32_t sequence = 0;
     Tokens cached{};
     int64_t whole_chunks = 0;  // at its start, each computed in one run
+    /// Where the request's prompt leaves the last one's. A run ends there, for the sake of its
+    /// snapshot: the next prompt may share as much.
+    int64_t fork = 0;
     uint64_t last_request = 0;
     std::unique_ptr<Generation> generation{};
 
@@ -42,7 +45,9 @@ class Engine {
 
   void take_in(const UpdateSink& sink);
   void admit();
+  int64_t shared(const Slot& slot, const Generation& generation) const;
   int64_t reusable(const Slot& slot, const Generation& generation) const;
+  /// It goes further back if the session no longer holds that position.
   void truncate(Slot& slot, int64_t length);
   void prefill(Slot& slot, const UpdateSink& sink);
   void decode(const std::vector<Slot*>& slots, const UpdateSink& sink);

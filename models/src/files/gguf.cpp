@@ -83,9 +83,9 @@ struct Cursor {
         return read<int32_t>();
       case 6:
         return read<float>();
-      case 10:
+      case kU64:
         return static_cast<double>(read<uint64_t>());
-      case 11:
+      case kI64:
         return static_cast<double>(read<int64_t>());
       case 12:
         return read<double>();
@@ -239,6 +239,24 @@ std::vector<double> Gguf::numbers(std::string_view key) const {
   Cursor cursor{file_, found->second.start};
   std::vector<double> values(found->second.count);
   std::ranges::generate(values, [&] { return cursor.number(found->second.type); });
+  return values;
+}
+
+std::vector<int64_t> Gguf::integers(std::string_view key) const {
+  std::vector<int64_t> values;
+  const auto found = metadata_.find(key);
+  if (found != metadata_.end() && (found->second.type == kU64 || found->second.type == kI64)) {
+    Cursor cursor{file_, found->second.start};
+    std::generate_n(std::back_inserter(values), found->second.count,
+                    [&] { return cursor.read<int64_t>(); });
+    return values;
+  }
+  for (const double value : numbers(key)) {
+    if (!(std::abs(value) <= 0x1p53) || value != std::floor(value)) {
+      refuse(name(), key, " must be whole numbers, and has ", value);
+    }
+    values.push_back(static_cast<int64_t>(value));
+  }
   return values;
 }
 

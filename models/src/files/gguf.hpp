@@ -8,7 +8,16 @@
 namespace tenon::models {
 
 /// The types of a key that have names here.
-enum GgufValueType : uint32_t { kU32 = 4, kI32 = 5, kF32 = 6, kBool = 7, kString = 8, kArray = 9 };
+enum GgufValueType : uint32_t {
+  kU32 = 4,
+  kI32 = 5,
+  kF32 = 6,
+  kBool = 7,
+  kString = 8,
+  kArray = 9,
+  kU64 = 10,
+  kI64 = 11
+};
 
 struct TensorType {
   uint32_t id;
@@ -39,6 +48,8 @@ class Gguf {
   std::optional<double> number(std::string_view key) const;
   std::optional<std::string_view> string(std::string_view key) const;
   std::vector<double> numbers(std::string_view key) const;
+  /// Exact even where a double is not.
+  std::vector<int64_t> integers(std::string_view key) const;
   std::vector<std::string_view> strings(std::string_view key) const;
   /// Each value as the file holds it, with its type.
   std::map<std::string, std::string> encoded_keys() const;

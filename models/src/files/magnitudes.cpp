@@ -75,6 +75,18 @@ void block_peaks(const Weight& weight, int64_t row, std::vector<float>& peaks) {
                            peaks.data()));
 }
 
+std::vector<float> floats_of(const Weight& plain) {
+  const size_t size = plain.type == TENON_TYPE_F32 ? 4 : 2;
+  std::vector<float> all(plain.bytes.size() / size);
+  for (size_t i = 0; i < all.size(); ++i) {
+    const char* stored = &plain.bytes[i * size];
+    all[i] = plain.type == TENON_TYPE_F32   ? bits_at<float>(stored)
+             : plain.type == TENON_TYPE_F16 ? widened_f16(bits_at<uint16_t>(stored))
+                                            : widened_bf16(bits_at<uint16_t>(stored));
+  }
+  return all;
+}
+
 std::vector<float> magnitudes(const Weight& vector) {
   std::vector<float> peaks;
   block_peaks(vector, 0, peaks);

@@ -13,5 +13,7 @@ int64_t block_length(const Weight& weight);
 void block_peaks(const Weight& weight, int64_t row, std::vector<float>& peaks);
 /// A bound on the magnitude of each of a vector's values, which is exact unless it is quantized.
 std::vector<float> magnitudes(const Weight& vector);
+/// All values of a tensor of F32, F16 or BF16.
+std::vector<float> floats_of(const Weight& plain);
 
 }  // namespace tenon::models

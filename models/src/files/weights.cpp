@@ -1,8 +1,35 @@
 #include "files/weights.hpp"
 
 #include "error.hpp"
+#include "quantized/matrix.hpp"
 
 namespace tenon::models {
+
+std::string Weight::key() const {
+  if (!parts) {
+    return quantized ? quantized->key : mapping != nullptr ? mapping->key_of(in_file()) : "";
+  }
+  std::string joined = "tenon:rows of";
+  for (const Weight& part : *parts) {
+    const std::string own = part.key();
+    if (own.empty()) {
+      return "";
+    }
+    joined += " (" + own + ")";
+  }
+  return joined;
+}
+
+uint64_t Weight::file_bytes() const {
+  if (!parts) {
+    return quantized ? quantized->file_bytes : in_file().size();
+  }
+  uint64_t total = 0;
+  for (const Weight& part : *parts) {
+    total += part.file_bytes();
+  }
+  return total;
+}
 
 std::string describe(const Shape& shape) {
   std::string sizes;

@@ -22,10 +22,13 @@ struct Weight {
   std::shared_ptr<const QuantizedMatrix> quantized{};
   /// The file's bytes, where `bytes` were converted from them.
   std::string_view source{};
+  /// The tensors whose rows this one joins. Then it has their type, and no bytes of its own.
+  std::shared_ptr<const std::vector<Weight>> parts{};
 
   std::string_view in_file() const { return source.empty() ? bytes : source; }
   /// As in TenonConstant.
-  std::string key() const { return mapping != nullptr ? mapping->key_of(in_file()) : ""; }
+  std::string key() const;
+  uint64_t file_bytes() const;
 };
 
 using Weights = std::map<std::string, Weight, std::less<>>;

@@ -1,10 +1,10 @@
 #include "generation/session.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 #include "error.hpp"
 #include "generation/sampler.hpp"
+#include "layers/peaks.hpp"
 
 namespace tenon::models {
 namespace {
@@ -14,11 +14,27 @@ constexpr int64_t kDefaultChunk = 512;
 constexpr size_t kOutputCount = 3;
 constexpr int64_t kMostSequences = 4096;
 
-/// The inputs of a Decoder's graph, in their order. The last two exist only for several sequences.
-enum Input : size_t { kTokens, kPositions, kLength, kRows, kCacheRows, kSequence, kInputCount };
-
 /// Views start at multiples of 256 bytes.
-size_t input_stride(int64_t tokens) { return (tokens + 63) / 64 * 64; }
+int64_t padded_input(int64_t count) { return (count + 63) / 64 * 64; }
+
+Shape shape_of(const RunInput& input, int64_t sequences, int64_t tokens, int64_t rows) {
+  using enum RunInput::Extent;
+  Shape shape{sequences, input.extent == EachToken ? tokens : input.extent == EachRow ? rows : 1};
+  if (input.width != 1) {
+    shape.push_back(input.width);
+  }
+  return shape;
+}
+
+/// A run has a chunk of one sequence, or one token of each.
+int64_t room_for(const std::vector<RunInput>& inputs, const CacheSettings& cache) {
+  int64_t count = 0;
+  for (const RunInput& input : inputs) {
+    const int64_t chunk = shape_of(input, 1, cache.chunk, cache.chunk)[1];
+    count += padded_input(std::max(chunk, cache.sequences) * input.width);
+  }
+  return count;
+}
 
 /// The cache is as exact as the arithmetic around it. A GPU rounds to f16 unless the weights are
 /// f32. A CPU keeps more bits, so there an f16 cache would cause nearly all of a model's error.
@@ -40,7 +56,7 @@ bool fits_f16(double peak) { return peak == 0 || (peak >= 0x1p-6 && peak <= 6400
 std::vector<TenonType> cache_types_of_layers(const Model& model, TenonType type) {
   std::vector<TenonType> types(model.layers.size(), type);
   for (int64_t layer = 0; layer < std::ssize(types) && type == TENON_TYPE_F16; ++layer) {
-    const CachePeaks peaks = model.family.cache_peaks(model, layer);
+    const CachePeaks peaks = cache_peaks(model, layer);
     types[layer] =
         fits_f16(peaks.keys) && fits_f16(peaks.values) ? type : TenonType{TENON_TYPE_F32};
   }
@@ -66,28 +82,28 @@ Value likeliest_of(const Value& logits, const Decoder& decoder) {
 
 Session::Session(const Context& context, const Model& model, const TenonSessionOptions& options)
     : context_(context),
-      layers_(model.layers),
       suppressed_tokens_(model.suppressed_tokens),
       vocabulary_(model.vocabulary) {
   cache_type_ = options.cache_type != TENON_TYPE_NONE ? options.cache_type
                                                       : default_cache_type(context, model);
   cache_.length = options.context_length != 0 ? options.context_length
                                               : std::min(model.context_length, kDefaultContext);
-  chunk_ =
+  cache_.chunk =
       std::min(options.chunk_length != 0 ? options.chunk_length : kDefaultChunk, cache_.length);
   require(cache_type_ <= TENON_TYPE_BF16, "the cache's type must be f32, f16 or bf16");
   require(cache_.length > 0 && cache_.length <= model.context_length, "a context of ",
           cache_.length, " tokens is not possible: the model takes from 1 to ",
           model.context_length);
-  require(chunk_ > 0, "a chunk cannot have ", chunk_, " tokens");
+  require(cache_.chunk > 0, "a chunk cannot have ", cache_.chunk, " tokens");
 
   cache_.sequences = std::max<int64_t>(options.sequence_count, 1);
   require(cache_.sequences <= kMostSequences && cache_.sequences * cache_.length <= INT32_MAX,
           "a session cannot have ", cache_.sequences, " sequences of ", cache_.length, " tokens");
-  positions_.resize(cache_.sequences);
+  sequences_.resize(cache_.sequences);
+  cache_.slots = Snapshots::slot_count(cache_.sequences);
 
   cache_.types = cache_types_of_layers(model, cache_type_);
-  Decoder decoder(model, cache_, chunk_);
+  Decoder decoder(model, cache_);
   const Value logits = model.family.logits(decoder);
   decoder.graph.output("logits", logits);
   decoder.graph.output("likeliest", likeliest_of(logits, decoder));
@@ -109,23 +125,19 @@ Session::Session(const Context& context, const Model& model, const TenonSessionO
              cache_.length, ")", cache_.sequences > 1 ? " and the number of sequences" : "",
              "; the constants are the weights, which shrink by quantizing"));
   }
-  inputs_ = Tensor(
-      context, TENON_TYPE_I32,
-      {static_cast<int64_t>(kInputCount * input_stride(std::max(chunk_, cache_.sequences)))});
+  run_inputs_ = decoder.inputs.all();
+  inputs_ = Tensor(context, TENON_TYPE_I32, {room_for(run_inputs_, cache_)});
   step_weight_bytes_ = decoder.step_bytes();
-  cache_row_values_ = 2 * model.key_heads * model.head_size;
+  layout_ = decoder.caches.layout();
+  if (layout_.recurrent_bytes > 0) {
+    snapshots_.emplace(cache_.sequences);
+  }
 }
 
 TenonSessionInfo Session::info() const {
-  const int64_t position = positions_[selected_];
-  uint64_t bytes = 0;
-  for (size_t layer = 0; layer < layers_.size(); ++layer) {
-    const int64_t window = layers_[layer].window;
-    const int64_t rows = window > 0 ? std::min(window, position) : position;
-    bytes += rows * cache_row_values_ * (cache_.types[layer] == TENON_TYPE_F32 ? 4 : 2);
-  }
-  return {sizeof(TenonSessionInfo), cache_type_, cache_.length, position,
-          step_weight_bytes_,       bytes};
+  const int64_t position = sequences_[selected_].position();
+  return {sizeof(TenonSessionInfo),    cache_type_, cache_.length, position, step_weight_bytes_,
+          layout_.step_bytes(position)};
 }
 
 std::vector<int64_t> Session::symbols_for(int64_t tokens) const {
@@ -134,15 +146,18 @@ std::vector<int64_t> Session::symbols_for(int64_t tokens) const {
 }
 
 Session::Run Session::sized_run(int64_t sequences, int64_t tokens, int64_t rows) const {
-  Run run{sequences, tokens, rows, input_stride(sequences * tokens),
-          {},        {},     {},   std::vector<Tensor>(kOutputCount)};
-  const std::array<int64_t, kInputCount> sizes{tokens, tokens, 1, rows, tokens, 1};
-  for (const int64_t size :
-       std::span(sizes).first(cache_.sequences > 1 ? kInputCount : kCacheRows)) {
-    run.inputs.push_back(inputs_.view(run.inputs.size() * run.stride * sizeof(int32_t),
-                                      TENON_TYPE_I32, {sequences, size}));
+  Run run{sequences, tokens, rows, {}, {}, {}, {}, std::vector<Tensor>(kOutputCount)};
+  std::vector<std::pair<int64_t, int64_t>> ranges;
+  for (const RunInput& input : run_inputs_) {
+    const Shape shape = shape_of(input, sequences, tokens, rows);
+    const int64_t first = std::ssize(run.staged);
+    ranges.emplace_back(first, sequences * shape[1] * input.width);
+    run.inputs.push_back(inputs_.view(first * sizeof(int32_t), TENON_TYPE_I32, shape));
+    run.staged.resize(first + padded_input(ranges.back().second));
   }
-  run.staged.resize(kInputCount * run.stride);
+  for (const auto& [first, count] : ranges) {
+    run.staged_inputs.push_back(std::span(run.staged).subspan(first, count));
+  }
   run.all_inputs = inputs_.view(0, TENON_TYPE_I32, {std::ssize(run.staged)});
   return run;
 }
@@ -158,23 +173,31 @@ const Session::Run& Session::submit(std::span<const uint32_t> sequences,
     sized.outputs = same_outputs ? run.outputs : sized.outputs;
     run = std::move(sized);
   }
-  std::ranges::copy(tokens, run.staged.begin());
+  const std::vector<Snapshots::Move> moves = snapshots_
+                                                 ? snapshots_->plan(sequences, count)
+                                                 : std::vector<Snapshots::Move>(sequences.size());
   for (int64_t i = 0; i < run.sequences; ++i) {
-    const auto write_range = [&](Input input, int64_t size, int64_t first) {
-      int32_t* own = &run.staged[input * run.stride + i * size];
-      std::iota(own, own + size, static_cast<int32_t>(first));
-    };
-    const int64_t position = positions_[sequences[i]];
-    write_range(kPositions, count, position);
-    write_range(kLength, 1, position + count);
-    write_range(kRows, rows, (i + 1) * count - rows);
-    write_range(kCacheRows, count, sequences[i] * cache_.length + position);
-    write_range(kSequence, 1, sequences[i]);
+    const SequenceRun part{i,
+                           sequences[i],
+                           sequences_[sequences[i]].tokens,
+                           tokens.subspan(i * count, count),
+                           rows,
+                           moves[i].source,
+                           moves[i].target};
+    for (size_t input = 0; input < run_inputs_.size(); ++input) {
+      const size_t each = run.staged_inputs[input].size() / sequences.size();
+      run_inputs_[input].fill(part, run.staged_inputs[input].subspan(i * each, each));
+    }
   }
   run.all_inputs.write(std::span(run.staged));
   executable_->run(run.inputs, run.outputs);
-  for (const uint32_t sequence : sequences) {
-    positions_[sequence] += count;
+  if (snapshots_) {
+    snapshots_->commit(sequences, moves, count);
+  }
+  for (int64_t i = 0; i < run.sequences; ++i) {
+    Sequence& sequence = sequences_[sequences[i]];
+    std::ranges::copy(tokens.subspan(i * count, count), std::back_inserter(sequence.tokens));
+    sequence.earliest = std::max(sequence.earliest, layout_.earliest_position(sequence.position()));
   }
   return run;
 }
@@ -186,15 +209,15 @@ Session::Results Session::advance(std::span<const uint32_t> sequences,
 }
 
 void Session::require_room(uint32_t sequence, std::span<const int32_t> tokens) const {
-  require(sequence < positions_.size(), "there is no sequence ", sequence, ": the session has ",
-          positions_.size());
+  require(sequence < sequences_.size(), "there is no sequence ", sequence, ": the session has ",
+          sequences_.size());
   for (const int32_t token : tokens) {
     require(token >= 0 && token < vocabulary_, "the token id ", token,
             " is out of range: the vocabulary has ids from 0 to ", vocabulary_ - 1);
   }
-  require(std::ssize(tokens) <= cache_.length - positions_[sequence],
-          positions_[sequence] + std::ssize(tokens), " tokens do not fit in the context of ",
-          cache_.length);
+  require(std::ssize(tokens) <= cache_.length - sequences_[sequence].position(),
+          sequences_[sequence].position() + std::ssize(tokens),
+          " tokens do not fit in the context of ", cache_.length);
 }
 
 void Session::select(uint32_t sequence) {
@@ -205,9 +228,9 @@ void Session::select(uint32_t sequence) {
 
 void Session::feed(std::span<const int32_t> tokens, float* logits) {
   require_room(selected_, tokens);
-  for (int64_t done = 0; done < std::ssize(tokens); done += chunk_) {
+  for (int64_t done = 0; done < std::ssize(tokens); done += cache_.chunk) {
     context_.report("feeding", done, tokens.size());
-    const int64_t count = std::min(std::ssize(tokens) - done, chunk_);
+    const int64_t count = std::min(std::ssize(tokens) - done, cache_.chunk);
     last_ = &submit({&selected_, 1}, tokens.subspan(done, count), logits != nullptr ? count : 1);
     if (logits != nullptr) {
       last_->outputs[0].read(std::span(logits + done * vocabulary_, count * vocabulary_));
@@ -270,12 +293,32 @@ void Session::read_likeliest(const Run& run, std::span<int32_t> tokens) {
   }
 }
 
+int64_t Session::resumable(uint32_t sequence, int64_t position) const {
+  const int64_t held = snapshots_ ? snapshots_->latest(sequence, position) : position;
+  return held >= sequences_[sequence].earliest ? held : 0;
+}
+
 void Session::rewind(int64_t position) {
-  int64_t& held = positions_[selected_];
-  require(position >= 0 && position <= held, "the session cannot go back to position ", position,
-          " from ", held);
-  last_ = position == held ? last_ : nullptr;
-  held = position;
+  Sequence& sequence = sequences_[selected_];
+  require(position >= 0 && position <= sequence.position(),
+          "the session cannot go back to position ", position, " from ", sequence.position());
+  if (position == sequence.position()) {
+    return;
+  }
+  const int64_t held = resumable(selected_, position);
+  const std::vector<int32_t> lost(sequence.tokens.begin() + held,
+                                  sequence.tokens.begin() + position);
+  sequence.tokens.resize(held);
+  sequence.earliest = held > 0 ? sequence.earliest : 0;
+  if (snapshots_) {
+    snapshots_->restore(selected_, held);
+  }
+  last_ = nullptr;
+  if (!lost.empty()) {
+    feed(lost, nullptr);
+    last_ = nullptr;
+    context_.finish();
+  }
 }
 
 }  // namespace tenon::models

@@ -1,7 +1,8 @@
 // A model on a device, with a cache for each of its sequences.
 #pragma once
 
-#include "families/decoder.hpp"
+#include "generation/snapshots.hpp"
+#include "layers/decoder.hpp"
 #include "tenon/models.h"
 
 namespace tenon::models {
@@ -20,7 +21,7 @@ class Session {
   TenonSessionInfo info() const;
   const Context& context() const { return context_; }
   int64_t sequences() const { return cache_.sequences; }
-  int64_t chunk() const { return chunk_; }
+  int64_t chunk() const { return cache_.chunk; }
   int64_t vocabulary() const { return vocabulary_; }
   const TenonPlanInfo& plan(int64_t tokens) const { return executable_->plan(symbols_for(tokens)); }
 
@@ -47,7 +48,11 @@ class Session {
   /// Rules out the tokens that the model never generates.
   void suppress(std::span<float> logits) const;
   int32_t likeliest() const;
+  /// What recurrent and sliding layers no longer hold of that position is computed again.
   void rewind(int64_t position);
+  /// The latest position up to this one that a rewind reaches without computing.
+  int64_t resumable(uint32_t sequence, int64_t position) const;
+  bool has_snapshots() const { return snapshots_.has_value(); }
 
  private:
   /// The tensors of runs of one size. The inputs are views of one tensor, so one write fills them.
@@ -55,11 +60,18 @@ class Session {
     int64_t sequences = 0;
     int64_t tokens = 0;  // of each
     int64_t rows = 0;
-    size_t stride = 0;  // elements from one input to the next
     std::vector<int32_t> staged;
+    std::vector<std::span<int32_t>> staged_inputs;
     Tensor all_inputs;
     std::vector<Tensor> inputs;
     std::vector<Tensor> outputs;  // as in Results
+  };
+
+  struct Sequence {
+    std::vector<int32_t> tokens;
+    int64_t earliest = 0;  // that the sliding layers can go on from
+
+    int64_t position() const { return std::ssize(tokens); }
   };
 
   std::vector<int64_t> symbols_for(int64_t tokens) const;
@@ -73,16 +85,16 @@ class Session {
   Context context_;
   Tensor inputs_;  // room for the largest run
   std::optional<Executable> executable_;
-  std::vector<LayerSettings> layers_;
+  std::vector<RunInput> run_inputs_;
+  CacheLayout layout_;
+  std::optional<Snapshots> snapshots_;  // if there are recurrent layers
   std::vector<int32_t> suppressed_tokens_;
   TenonType cache_type_ = TENON_TYPE_NONE;  // of the layers whose values fit it
   CacheSettings cache_{};
   int64_t vocabulary_;
-  int64_t chunk_ = 0;
-  std::vector<int64_t> positions_;  // of each sequence
+  std::vector<Sequence> sequences_;
   uint32_t selected_ = 0;
   uint64_t step_weight_bytes_ = 0;
-  int64_t cache_row_values_ = 0;
   Run single_;
   Run chunked_;
   const Run* last_ = nullptr;

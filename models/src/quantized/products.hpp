@@ -6,16 +6,21 @@
 
 namespace tenon::models {
 
-/// A matrix of [outputs, inputs]. Only some quantized ones have more than `weights`.
+/// A matrix of [outputs, inputs], or one for each expert. Only some quantized ones have more than
+/// `weights`.
 struct MatrixValues {
   Value weights;
   /// The input that each of the weights' columns belongs to.
   Value order{};
   /// [outputs, blocks]: what each weight of a block lacks.
   Value offsets{};
+  /// [experts, 1]: what each expert's weights are multiplied by.
+  Value factors{};
   uint64_t bytes = 0;
 
   Value linear(const Value& x, const Value& bias) const;
+  /// As indexed_matmul.
+  Value of_experts(const Value& x, const Value& chosen) const;
   Value rows(const Value& indices) const;
 };
 

@@ -26,15 +26,15 @@ constexpr int64_t kQ5Block = 32;
 constexpr int64_t kQ5Bytes = 22;
 constexpr int kQ5Zero = 16;
 
-/// Calls `work` with the first row and the count of each tile, on several threads.
-void for_tiles(const QuantizedMatrix& matrix, const std::function<void(int64_t, int64_t)>& work) {
+/// Calls `work` with each number below `count`, on as many threads as so many values are worth.
+void in_parallel(int64_t count, int64_t values, const std::function<void(int64_t)>& work) {
   std::atomic<int64_t> next = 0;
   const auto drain = [&] {
-    for (int64_t first = 0; (first = next.fetch_add(kTileRows)) < matrix.rows;) {
-      work(first, std::min(kTileRows, matrix.rows - first));
+    for (int64_t number = 0; (number = next++) < count;) {
+      work(number);
     }
   };
-  const int64_t threads = std::min({matrix.rows * matrix.columns / kValuesPerThread, kMostThreads,
+  const int64_t threads = std::min({values / kValuesPerThread, count, kMostThreads,
                                     int64_t{std::thread::hardware_concurrency()}});
   std::vector<std::future<void>> others;
   for (int64_t i = 1; i < threads; ++i) {
@@ -45,6 +45,14 @@ void for_tiles(const QuantizedMatrix& matrix, const std::function<void(int64_t, 
   for (std::future<void>& each : others) {
     each.get();
   }
+}
+
+/// Calls `work` with the first row and the count of each tile.
+void for_tiles(const QuantizedMatrix& matrix, const std::function<void(int64_t, int64_t)>& work) {
+  in_parallel((matrix.rows + kTileRows - 1) / kTileRows, matrix.rows * matrix.columns,
+              [&](int64_t tile) {
+                work(tile * kTileRows, std::min(kTileRows, matrix.rows - tile * kTileRows));
+              });
 }
 
 /// Whether `holds` for each row and group.
@@ -84,19 +92,33 @@ struct Layout {
   int64_t block_bytes() const { return is_q5() ? block / kQ5Block * kQ5Bytes : block * bits / 8; }
 };
 
-Layout layout_of(const QuantizedMatrix& matrix) {
+bool is_symmetric(const QuantizedMatrix* matrix) {
+  return !matrix->zero_points || all_groups(*matrix, [&](int64_t row, int64_t group) {
+    return matrix->zero_point(row, group) == matrix->middle_code();
+  });
+}
+
+bool has_f16_scales(const QuantizedMatrix* matrix) {
+  return all_groups(*matrix, [&](int64_t row, int64_t group) {
+    const float scale = matrix->scale(row, group);
+    return widened_f16(truncated_f16(scale)) == scale;
+  });
+}
+
+/// One that holds each of the matrices, which have one method.
+Layout layout_of(const std::vector<const QuantizedMatrix*>& all) {
+  const QuantizedMatrix& matrix = *all[0];
+  const bool has_factor = std::ranges::any_of(all, [](auto* each) { return each->factor != 1; });
   const int64_t block = block_of(matrix);
   const auto scaled = [&](TenonType type, int bits, bool has_offsets = false) {
-    const TenonType whole = matrix.factor != 1 ? TENON_TYPE_F32 : TENON_TYPE_NONE;
+    const TenonType whole = has_factor ? TENON_TYPE_F32 : TENON_TYPE_NONE;
     return Layout{Scheme::scaled(type, block, matrix.scales.tensor.type, whole, false), bits, block,
                   has_offsets};
   };
   if (!matrix.has_integers()) {
     return scaled(matrix.float_type, matrix.codes.bits());
   }
-  const bool symmetric = !matrix.zero_points || all_groups(matrix, [&](int64_t row, int64_t group) {
-    return matrix.zero_point(row, group) == matrix.middle_code();
-  });
+  const bool symmetric = std::ranges::all_of(all, is_symmetric);
   // A code less any zero point needs one more bit than the code.
   const int bits = matrix.codes.bits() + (symmetric ? 0 : 1);
   if (bits <= 2 && block % 4 == 0) {
@@ -105,11 +127,7 @@ Layout layout_of(const QuantizedMatrix& matrix) {
   if (bits <= 4 && block % 2 == 0) {
     return scaled(TENON_TYPE_I4, 4);
   }
-  const auto is_f16 = [&](int64_t row, int64_t group) {
-    const float scale = matrix.scale(row, group);
-    return widened_f16(truncated_f16(scale)) == scale;
-  };
-  if (bits <= 5 && block % kQ5Block == 0 && all_groups(matrix, is_f16)) {
+  if (bits <= 5 && block % kQ5Block == 0 && std::ranges::all_of(all, has_f16_scales)) {
     return {Scheme::gguf(TENON_FORMAT_Q5_0), 5, block};
   }
   return scaled(TENON_TYPE_I8, 8, bits > 8);
@@ -223,10 +241,8 @@ void set_scales(const QuantizedMatrix& matrix, const Layout& layout, Repacked& r
   repacked.scales = std::as_bytes(std::span(repacked.own_scales));
 }
 
-}  // namespace
-
-std::shared_ptr<const Repacked> repack(std::shared_ptr<const QuantizedMatrix> matrix) {
-  const Layout layout = layout_of(*matrix);
+std::shared_ptr<const Repacked> repack_as(std::shared_ptr<const QuantizedMatrix> matrix,
+                                          const Layout& layout) {
   auto repacked = std::make_shared<Repacked>();
   repacked->scheme = layout.scheme;
   repacked->tensor_scale = matrix->factor;
@@ -243,6 +259,44 @@ std::shared_ptr<const Repacked> repack(std::shared_ptr<const QuantizedMatrix> ma
   }
   repacked->source = std::move(matrix);
   return repacked;
+}
+
+template <class Entry>
+void put_part(std::span<const std::byte> bytes, int64_t number, std::vector<Entry>& all) {
+  std::ranges::copy(bytes, std::as_writable_bytes(std::span(all)).begin() + number * bytes.size());
+}
+
+}  // namespace
+
+std::shared_ptr<const Repacked> repack(std::shared_ptr<const QuantizedMatrix> matrix) {
+  const Layout layout = layout_of({matrix.get()});
+  return repack_as(std::move(matrix), layout);
+}
+
+std::shared_ptr<const Repacked> repack_together(std::span<const Weight> matrices) {
+  std::vector<const QuantizedMatrix*> all;
+  for (const Weight& each : matrices) {
+    all.push_back(each.quantized.get());
+  }
+  const Layout layout = layout_of(all);
+  const std::shared_ptr<const Repacked> first = repack_as(matrices[0].quantized, layout);
+  auto whole = std::make_shared<Repacked>();
+  whole->scheme = layout.scheme;
+  whole->own_codes.resize(all.size() * first->codes.size());
+  whole->own_scales.resize(all.size() * first->scales.size());
+  whole->offsets.resize(all.size() * first->offsets.size());
+  in_parallel(std::ssize(all), std::ssize(all) * all[0]->rows * all[0]->columns, [&](int64_t i) {
+    const auto part = i == 0 ? first : repack_as(matrices[i].quantized, layout);
+    put_part(part->codes, i, whole->own_codes);
+    put_part(part->scales, i, whole->own_scales);
+    put_part(std::as_bytes(std::span(part->offsets)), i, whole->offsets);
+  });
+  whole->codes = std::as_bytes(std::span(whole->own_codes));
+  whole->scales = std::as_bytes(std::span(whole->own_scales));
+  if (layout.scheme.tensor_scale_type != TENON_TYPE_NONE) {
+    std::ranges::transform(all, std::back_inserter(whole->factors), &QuantizedMatrix::factor);
+  }
+  return whole;
 }
 
 }  // namespace tenon::models

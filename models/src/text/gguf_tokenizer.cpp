@@ -5,6 +5,7 @@
 #include "chat/sources.hpp"
 #include "files/gguf.hpp"
 #include "files/limits.hpp"
+#include "model/family.hpp"
 #include "text/bert_stages.hpp"
 #include "text/gguf_roles.hpp"
 #include "text/pre_tokenizers.hpp"
@@ -91,9 +92,10 @@ class GgufTokenizerReader {
 
   const PreTokenizer& named_pre_tokenizer() const {
     constexpr std::string_view kKey = "tokenizer.ggml.pre";
-    const bool is_gpt2 = gguf_.string("general.architecture") == "gpt2";
+    const auto family = family_in_gguf(gguf_.string("general.architecture").value_or(""));
     const std::string_view name =
-        model_ == "gemma4" ? model_ : gguf_.string(kKey).value_or(is_gpt2 ? "gpt-2" : "");
+        model_ == "gemma4" ? model_
+                           : gguf_.string(kKey).value_or(family ? family->pre_tokenizer : "");
     if (name.empty()) {
       refuse(t_.file, kKey, " is missing, so how to cut text is unknown: convert the model again");
     }

@@ -5,8 +5,8 @@
 #include <set>
 
 #include "chat/sources.hpp"
-#include "families/model.hpp"
 #include "files/config.hpp"
+#include "model/model.hpp"
 #include "text/added_list.hpp"
 #include "text/sentence_piece_model.hpp"
 
@@ -21,17 +21,16 @@ constexpr std::string_view kSentencePieceFile = "tokenizer.model";
 enum class TokenizerClass { Other, Llama, Gpt2, Qwen2 };
 
 TokenizerClass class_of(const Config& model, const Config& settings) {
-  const auto type = model.get_or<std::string>("model_type", "");
-  const auto name =
-      settings.get_or("tokenizer_class", model.get_or<std::string>("tokenizer_class", ""));
-  const auto is = [&](const std::string& known) { return name == known || name == known + "Fast"; };
-  if (type == "mistral") {
-    return TokenizerClass::Other;
+  auto name = settings.get_or("tokenizer_class", model.get_or<std::string>("tokenizer_class", ""));
+  if (const auto family = family_in_folder(model.get_or<std::string>("model_type", ""), "");
+      family && (name.empty() || family->overrides_tokenizer)) {
+    name = family->tokenizer_class;
   }
-  if (type == "qwen2" || is("Qwen2Tokenizer") || (type == "qwen3" && name.empty())) {
+  const auto is = [&](const std::string& known) { return name == known || name == known + "Fast"; };
+  if (is("Qwen2Tokenizer") || is("Qwen3_5Tokenizer")) {
     return TokenizerClass::Qwen2;
   }
-  if (is("GPT2Tokenizer") || (type == "gpt2" && name.empty())) {
+  if (is("GPT2Tokenizer")) {
     return TokenizerClass::Gpt2;
   }
   return is("LlamaTokenizer") ? TokenizerClass::Llama : TokenizerClass::Other;

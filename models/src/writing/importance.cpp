@@ -62,21 +62,27 @@ void Importance::add(const std::string& matrix, std::string_view floats) {
   }
 }
 
-std::span<const float> Importance::of(const std::string& matrix, int64_t columns) const {
+std::span<const float> Importance::of(const std::string& matrix, const Shape& shape,
+                                      int64_t row) const {
   const auto found = columns_.find(matrix);
   if (found == columns_.end()) {
     return {};
   }
+  const bool of_experts = shape.size() == 3;
+  const int64_t columns = of_experts ? shape[0] * shape[2] : shape.back();
   if (std::ssize(found->second) != columns) {
     refuse(path_, "was made for another model: its ", matrix, " has ", found->second.size(),
            " columns, and this model's has ", columns);
   }
-  return found->second;
+  const std::span own =
+      std::span(found->second).subspan(of_experts ? row / shape[1] * shape[2] : 0, shape.back());
+  // An expert that the text never reached has only zeros.
+  return of_experts && std::ranges::max(own) == 0 ? std::span<const float>() : own;
 }
 
 void Importance::require_fit(const std::vector<std::pair<std::string, Weight>>& tensors) const {
   const auto covered = std::ranges::count_if(tensors, [&](const auto& each) {
-    return each.second.shape.size() == 2 && !of(each.first, each.second.shape[1]).empty();
+    return each.second.shape.size() == 2 && !of(each.first, each.second.shape, 0).empty();
   });
   if (covered == 0 && !columns_.empty()) {
     refuse(path_, "was made for another model: it names none of this model's matrices");

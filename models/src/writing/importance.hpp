@@ -14,8 +14,9 @@ class Importance {
   /// Reads what `llama-imatrix` writes: a GGUF file, or the older .dat.
   explicit Importance(const std::filesystem::path& path);
 
-  /// Empty if the file lacks the matrix. Refuses an entry of another length.
-  std::span<const float> of(const std::string& matrix, int64_t columns) const;
+  /// For a row of a matrix, or of the experts' matrices. It is empty if the file lacks the tensor.
+  /// Refuses an entry of another length.
+  std::span<const float> of(const std::string& matrix, const Shape& shape, int64_t row) const;
   /// Refuses a file that was made for another model than the one with these tensors.
   void require_fit(const std::vector<std::pair<std::string, Weight>>& tensors) const;
 

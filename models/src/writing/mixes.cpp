@@ -30,8 +30,9 @@ bool half_of_layers(int64_t layer, const Model& model) {
 }
 
 /// Where many heads share their values, more bits for those cost little.
-bool shared_values(int64_t /*layer*/, const Model& model) {
-  return model.heads >= 4 * model.key_heads;
+bool shared_values(int64_t layer, const Model& model) {
+  const Attention* attention = model.layers[layer].attention();
+  return attention != nullptr && attention->heads >= 4 * attention->key_heads;
 }
 
 }  // namespace
@@ -126,7 +127,9 @@ TenonFormat mixed_format(const Recipe& recipe, const Model& model, const std::st
   }
   for (int64_t layer = 0; layer < std::ssize(model.layers); ++layer) {
     for (const Recipe::Exception& each : recipe.exceptions) {
-      if (each.layers(layer, model) && name == text("blk.", layer, ".", each.matrix, ".weight")) {
+      const std::string stem = text("blk.", layer, ".", each.matrix);
+      if (each.layers(layer, model) && (name == stem + ".weight" || name == stem + "_exps.weight" ||
+                                        name == stem + "_shexp.weight")) {
         return each.format;
       }
     }

@@ -1,8 +1,8 @@
 // The types that a model can be written in. Most give a few matrices more bits than the rest.
 #pragma once
 
-#include "families/model.hpp"
 #include "files/gguf.hpp"
+#include "model/model.hpp"
 
 namespace tenon::models {
 

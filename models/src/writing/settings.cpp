@@ -26,31 +26,39 @@ void add_rope(const RopeSettings& rope, const std::string& prefix, GgufKeys& key
   }
 }
 
+/// Each layer of a convertible family has attention and a dense feed-forward part.
+const Attention& attention_of(const Model& model, size_t layer) {
+  return *model.layers[layer].attention();
+}
+
 /// 0 also for a window that no context reaches.
 int64_t window_of(const Model& model, size_t layer) {
-  const int64_t window = model.layers[layer].window;
+  const int64_t window = attention_of(model, layer).window;
   return window < model.context_length ? window : 0;
 }
 
 /// The first setting in which a file's model differs from a folder's, or null.
 const char* lost_setting(const Model& model, const Model& read) {
   for (size_t layer = 0; layer < model.layers.size(); ++layer) {
-    if (window_of(model, layer) != read.layers[layer].window) {
+    const Attention& ours = attention_of(model, layer);
+    const Attention& theirs = attention_of(read, layer);
+    if (window_of(model, layer) != theirs.window) {
       return "windows (sliding_window, layer_types)";
     }
-    if (model.layers[layer].rotates != read.layers[layer].rotates) {
+    if ((ours.rope == nullptr) != (theirs.rope == nullptr)) {
       return "no_rope_layers";
     }
-    if (model.layers[layer].score_factor != read.layers[layer].score_factor) {
+    if (ours.rope &&
+        !(ours.rope->has_frequencies_of(*theirs.rope) &&
+          close(ours.rope->settings.attention_factor, theirs.rope->settings.attention_factor))) {
+      return "RoPE scaling";
+    }
+    if (ours.score_factor != theirs.score_factor) {
       return "scale of attention (scale_attn_weights, scale_attn_by_inverse_layer_idx)";
     }
   }
   if (model.activation != read.activation) {
     return "activation (hidden_act, activation_function)";
-  }
-  if (!model.rope.has_frequencies_of(read.rope) ||
-      !close(model.rope.settings.attention_factor, read.rope.settings.attention_factor)) {
-    return "RoPE scaling";
   }
   return model.family.unknown_to_gguf != nullptr ? model.family.unknown_to_gguf(model) : nullptr;
 }
@@ -60,20 +68,21 @@ const char* lost_setting(const Model& model, const Model& read) {
 void add_settings(const Model& model, GgufKeys& keys) {
   const std::string prefix = text(model.family.name_in_gguf, ".");
   keys.set("general.architecture", model.family.name_in_gguf);
+  const Attention& attention = attention_of(model, 0);
   for (const auto& [key, value] : {std::pair("context_length", model.context_length),
                                    {"embedding_length", model.width},
-                                   {"feed_forward_length", model.hidden},
+                                   {"feed_forward_length", model.layers[0].dense->hidden},
                                    {"block_count", std::ssize(model.layers)},
                                    {"vocab_size", model.vocabulary},
-                                   {"attention.head_count", model.heads},
-                                   {"attention.head_count_kv", model.key_heads},
-                                   {"attention.key_length", model.head_size},
-                                   {"attention.value_length", model.head_size}}) {
+                                   {"attention.head_count", attention.heads},
+                                   {"attention.head_count_kv", attention.key_heads},
+                                   {"attention.key_length", attention.head_size},
+                                   {"attention.value_length", attention.head_size}}) {
     keys.set_count(prefix + key, value);
   }
   keys.set_real(prefix + std::string(model.family.epsilon_key), model.epsilon);
-  if (!model.rope.frequencies.empty()) {
-    add_rope(model.rope.settings_for_gguf(), prefix + "rope.", keys);
+  if (const Rope* rope = model.first_rope()) {
+    add_rope(rope->settings_for_gguf(), prefix + "rope.", keys);
   }
   // llama.cpp ignores the window, so the context that it is given ends where a window matters.
   if (const int64_t window = window_of(model, 0); window > 0) {

@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "error.hpp"
-#include "families/gguf_model.hpp"
 #include "files/magnitudes.hpp"
+#include "model/gguf_model.hpp"
 #include "tenon/tenon.hpp"
 #include "writing/importance.hpp"
 #include "writing/mixes.hpp"
@@ -15,6 +15,14 @@ namespace {
 
 /// The values that are converted at once.
 constexpr int64_t kPieceValues = 1 << 23;
+
+/// The others stay in F32, as llama.cpp needs: they are small, and a router's rounding would change
+/// the choice of experts.
+bool is_large_matrix(std::string_view name, const Shape& shape) {
+  const auto names = [&](std::string_view part) { return name.find(part) != name.npos; };
+  const std::array exact{"position_embd.", "ffn_gate_inp", "norm", "conv1d.", ".conv."};
+  return shape.size() >= 2 && name.ends_with(".weight") && std::ranges::none_of(exact, names);
+}
 
 /// A tensor of the file, and where it comes from.
 struct Conversion {
@@ -29,8 +37,8 @@ struct Conversion {
     if (transposed) {
       std::ranges::reverse(weight.shape);
     }
-    if (weight.shape.size() == 2 && !name.starts_with("position_embd.")) {
-      const TensorType& chosen = mix.type_of(model, name, weight.shape[1]);
+    if (is_large_matrix(name, weight.shape)) {
+      const TensorType& chosen = mix.type_of(model, name, weight.shape.back());
       weight.type = chosen.type;
       weight.format = chosen.format;
     }
@@ -63,11 +71,13 @@ std::vector<Conversion> conversions_of(const Model& model) {
     }
     return all;
   }
-  if (RopeSettings rope = model.rope.settings_for_gguf(); !rope.divisors.empty()) {
-    all.push_back(rope_divisors(std::move(rope.divisors)));
+  if (const Rope* rope = model.first_rope();
+      rope != nullptr && !rope->settings_for_gguf().divisors.empty()) {
+    all.push_back(rope_divisors(rope->settings_for_gguf().divisors));
   }
   const bool pairs = model.family.interleaved_in_gguf;
   for (int64_t layer = 0; layer < std::ssize(model.layers); ++layer) {
+    const int64_t head_size = model.layers[layer].attention()->head_size;
     for (const auto& [stem, unused] : model.family.names) {
       const size_t mark = stem.find('#');
       for (const std::string_view suffix : {".weight", ".bias"}) {
@@ -80,8 +90,7 @@ std::vector<Conversion> conversions_of(const Model& model) {
         all.push_back(
             {of_layer ? name.replace(mark, 1, std::to_string(layer)) : name, found->second,
              of_layer && model.family.transposed_in_folders && found->second.shape.size() == 2,
-             pairs && (stem.ends_with(".attn_q") || stem.ends_with(".attn_k")) ? model.head_size
-                                                                               : 0});
+             pairs && (stem.ends_with(".attn_q") || stem.ends_with(".attn_k")) ? head_size : 0});
       }
     }
   }
@@ -115,8 +124,9 @@ std::vector<std::byte> encode(const Context& context, const Model& model, const 
   const uint64_t count = floats.size() / sizeof(float);
   std::vector<std::byte> blocks(count / type.block * type.block_bytes);
   if (tenon_format_encode(context.get(), target.format,
-                          reinterpret_cast<const float*>(floats.data()), count / target.shape[1],
-                          target.shape[1], importance.data(), blocks.data()) != TENON_OK) {
+                          reinterpret_cast<const float*>(floats.data()),
+                          count / target.shape.back(), target.shape.back(), importance.data(),
+                          blocks.data()) != TENON_OK) {
     refuse(model.path, "the tensor ", name, ": ", tenon_last_error(), ": use the type bf16");
   }
   return blocks;
@@ -157,7 +167,7 @@ struct Converter {
       return plain;
     }
     return encode(context, model, conversion.name, plain, target,
-                  importance.of(conversion.name, target.shape[1]));
+                  importance.of(conversion.name, target.shape, first));
   }
 };
 
@@ -206,6 +216,10 @@ void require_no_input(const Model& model, const char* importance,
 uint32_t write_model(const Context& context, const Model& model, const TenonWriteOptions& options,
                      const std::filesystem::path& path) {
   const Mix mix(options.type, options.pure != 0);
+  if (model.from_folder && !model.family.convertible) {
+    refuse(model.path, "a folder of the architecture ", model.architecture,
+           " cannot be written as GGUF: convert it with llama.cpp, and quantize that file");
+  }
   require_no_input(model, options.importance, path);
   const auto importance =
       options.importance != nullptr ? Importance(options.importance) : Importance();
@@ -232,9 +246,11 @@ uint32_t write_model(const Context& context, const Model& model, const TenonWrit
       rows *= size;
     }
     const int64_t row_bytes = std::ssize(each.source.bytes) / std::max<int64_t>(rows, 1);
+    // Each expert has an importance of its own.
     const int64_t piece =
-        each.transposed || shape.size() < 2
-            ? rows
+        each.transposed || shape.size() < 2 ? rows
+        : shape.size() > 2
+            ? shape[shape.size() - 2]
             : std::max<int64_t>(kPieceValues / std::max<int64_t>(shape.back(), 1), 1);
     for (int64_t first = 0; first < rows && row_bytes > 0; first += piece) {
       context.report("writing", done, total);

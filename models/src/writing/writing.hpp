@@ -3,8 +3,8 @@
 
 #include <functional>
 
-#include "families/model.hpp"
 #include "files/gguf_writer.hpp"
+#include "model/model.hpp"
 #include "tenon/models.h"
 
 namespace tenon::models {

@@ -1,4 +1,4 @@
-#include "families/model.hpp"
+#include "model/model.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -32,10 +32,6 @@ Model Model::open(const fs::path& path) {
   InputFiles read;
   read.open([&] { model = folder ? read_folder_model(*folder) : read_gguf_model(path); });
   model.inputs = std::move(read);
-  if (model.heads % model.key_heads != 0) {
-    refuse(model.path, "its ", model.key_heads, " key heads do not divide its ", model.heads,
-           " heads");
-  }
   if (!(model.epsilon >= 0) || std::isinf(model.epsilon)) {
     refuse(model.path, "the epsilon of its norms cannot be ", model.epsilon);
   }
@@ -62,42 +58,61 @@ std::vector<std::string> Model::files() const {
   return all;
 }
 
-void Model::set_architecture(std::string name, const std::string& file) {
-  std::vector<Family> all = llama_families();
-  all.push_back(gpt2_family());
-  std::string known;
-  for (Family& each : all) {
-    if (!from_folder && each.model_type != each.name_in_gguf) {
-      continue;
-    }
-    if (each.model_type == name) {
-      architecture = std::move(name);
-      family = std::move(each);
-      return;
-    }
-    known += text(known.empty() ? "" : ", ", each.model_type);
-  }
-  refuse(file, "the architecture \"", name, "\" is not supported; these are: ", known);
-}
-
 void Model::set_layer_count(int64_t count) {
   // Each layer has tensors, so a damaged count costs no more memory than the file justifies.
   layers.resize(std::min<size_t>(count, weights.size()));
 }
 
-std::string Model::name_in_files(std::string_view name, int64_t layer) const {
-  const size_t dot = name.rfind('.');
-  const auto known = std::ranges::find(family.names, name.substr(0, dot),
-                                       [](const auto& pair) { return pair.first; });
-  std::string full = from_folder && known != family.names.end()
-                         ? text(known->second, name.substr(dot))
-                         : std::string(name);
-  if (const size_t mark = full.find('#'); mark != std::string::npos) {
-    full.replace(mark, 1, std::to_string(layer));
+std::shared_ptr<const Rope> Model::make_rope(const RopeSettings& settings) {
+  Rope rope = Rope::from(settings, path);
+  context_length = std::max(context_length, settings.scaled_context());
+  return std::make_shared<const Rope>(std::move(rope));
+}
+
+const Rope* Model::first_rope() const {
+  for (const Layer& layer : layers) {
+    if (const Attention* attention = layer.attention(); attention != nullptr && attention->rope) {
+      return attention->rope.get();
+    }
   }
-  // A checkpoint of the bare model lacks the first part of each name.
-  const std::string bare = full.substr(full.find('.') + 1);
-  return from_folder && !weights.contains(full) && weights.contains(bare) ? bare : full;
+  return nullptr;
+}
+
+void Model::mark_spare(const std::string& prefix) {
+  for (auto each = weights.lower_bound(prefix);
+       each != weights.end() && each->first.starts_with(prefix); ++each) {
+    spare_tensors.insert(each->first);
+  }
+}
+
+std::string with_layer(std::string name, int64_t layer) {
+  if (const size_t mark = name.find('#'); mark != std::string::npos) {
+    name.replace(mark, 1, std::to_string(layer));
+  }
+  return name;
+}
+
+std::string Model::name_in_files(std::string_view name, int64_t layer) const {
+  if (!from_folder) {
+    return with_layer(std::string(name), layer);
+  }
+  std::vector<std::string> candidates;
+  for (const std::string_view stem : {name, name.substr(0, name.rfind('.'))}) {
+    for (const Name& known : family.names) {
+      if (known.in_gguf == stem) {
+        candidates.push_back(with_layer(known.in_folder, layer).append(name.substr(stem.size())));
+      }
+    }
+  }
+  for (const std::string& full : candidates) {
+    // A checkpoint of the bare model lacks the first part of each name.
+    for (const std::string& each : {full, full.substr(full.find('.') + 1)}) {
+      if (weights.contains(each)) {
+        return each;
+      }
+    }
+  }
+  return candidates.empty() ? with_layer(std::string(name), layer) : candidates[0];
 }
 
 const Weight* Model::find(std::string_view name, int64_t layer) const {

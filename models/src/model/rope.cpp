@@ -1,8 +1,9 @@
-#include "families/rope.hpp"
+#include "model/rope.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <utility>
 
 #include "files/limits.hpp"
 
@@ -77,7 +78,17 @@ Rope Rope::from(const RopeSettings& settings, const std::string& file) {
     }
     rope.frequencies.push_back(static_cast<float>(frequency));
   }
+  if (!settings.long_divisors.empty()) {
+    RopeSettings longer = settings;
+    longer.divisors = std::exchange(longer.long_divisors, {});
+    rope.long_frequencies = from(longer, file).frequencies;
+  }
   return rope;
+}
+
+const std::vector<float>& Rope::frequencies_in(int64_t context_length) const {
+  const bool is_long = static_cast<double>(context_length) > settings.original_context;
+  return is_long && !long_frequencies.empty() ? long_frequencies : frequencies;
 }
 
 bool Rope::has_frequencies_of(const Rope& other) const {

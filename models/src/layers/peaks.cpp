@@ -1,9 +1,10 @@
 // A norm of n values gives a vector of length √n at most, before its gains. By Cauchy and Schwarz,
 // a row of a matrix makes of it at most √n times the length of the row under those gains.
-#include "families/peaks.hpp"
+#include "layers/peaks.hpp"
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 
 #include "error.hpp"
 #include "files/magnitudes.hpp"
@@ -14,6 +15,9 @@ namespace {
 /// A bias counts as more gain, since it adds no more to a product than as much gain can.
 std::vector<float> gains_of(const Model& model, int64_t layer, std::string_view norm) {
   std::vector<float> gains = magnitudes(*model.find(text(norm, ".weight"), layer));
+  for (float& gain : gains) {
+    gain += static_cast<float>(model.gain_offset);
+  }
   if (const Weight* bias = model.find(text(norm, ".bias"), layer);
       bias != nullptr && bias->type != TENON_TYPE_NONE && bias->shape == Shape{std::ssize(gains)}) {
     std::ranges::transform(gains, magnitudes(*bias), gains.begin(),
@@ -60,16 +64,24 @@ double longest_column(const Weight& matrix, std::span<const float> gains, int64_
   return std::ranges::max(sums);
 }
 
-}  // namespace
+/// A mean of several normalized streams is bounded by their largest gains.
+std::vector<float> largest_of_streams(std::vector<float> gains, size_t width) {
+  for (size_t i = width; i < gains.size(); ++i) {
+    gains[i % width] = std::max(gains[i % width], gains[i]);
+  }
+  gains.resize(width);
+  return gains;
+}
 
 double norm_peak(const Model& model, int64_t layer, std::string_view norm) {
   const std::vector<float> gains = gains_of(model, layer, norm);
   return std::sqrt(gains.size()) * std::ranges::max(gains);
 }
 
+/// On `count` outputs of a linear layer whose input is that of a norm.
 double linear_peak(const Model& model, int64_t layer, std::string_view norm, std::string_view name,
                    int64_t first, int64_t count) {
-  const std::vector<float> gains = gains_of(model, layer, norm);
+  const std::vector<float> gains = largest_of_streams(gains_of(model, layer, norm), model.width);
   const Weight& matrix = *model.find(text(name, ".weight"), layer);
   const double longest = model.is_transposed(matrix) ? longest_column(matrix, gains, first, count)
                                                      : longest_row(matrix, gains, first, count);
@@ -82,6 +94,40 @@ double linear_peak(const Model& model, int64_t layer, std::string_view norm, std
   }
   const std::vector<float> biases = magnitudes(*bias);
   return peak + std::ranges::max(std::span(biases).subspan(first, count));
+}
+
+CachePeaks peaks_of(const Model& model, int64_t layer, const Attention& attention) {
+  const int64_t rows = attention.key_heads * attention.head_size;
+  const bool merged = model.find("blk.#.attn_qkv.weight", layer) != nullptr;
+  const auto projected = [&](std::string_view name, int64_t earlier_rows) {
+    const int64_t query_rows = attention.heads * attention.head_size * (attention.gated ? 2 : 1);
+    return linear_peak(model, layer, attention.input_norm, merged ? "blk.#.attn_qkv" : name,
+                       merged ? query_rows + earlier_rows : 0, rows);
+  };
+  const double keys = attention.normalizes_heads ? norm_peak(model, layer, "blk.#.attn_k_norm")
+                                                 : projected("blk.#.attn_k", 0);
+  const double values = attention.normalizes_values ? std::sqrt(attention.head_size)
+                                                    : projected("blk.#.attn_v", rows);
+  // RoPE may turn the whole length of a pair onto one of its values.
+  return {attention.rope ? std::numbers::sqrt2 * keys : keys, values};
+}
+
+CachePeaks peaks_of(const Model& model, int64_t layer, const LatentAttention& attention) {
+  const double turned = linear_peak(model, layer, "blk.#.attn_norm", "blk.#.attn_kv_a_mqa",
+                                    attention.rank, attention.rope->settings.dimensions);
+  return {std::numbers::sqrt2 * turned, norm_peak(model, layer, "blk.#.attn_kv_a_norm")};
+}
+
+}  // namespace
+
+CachePeaks cache_peaks(const Model& model, int64_t layer) {
+  const Layer& settings = model.layers[layer];
+  if (const auto* latent = std::get_if<LatentAttention>(&settings.mixer)) {
+    return peaks_of(model, layer, *latent);
+  }
+  const Attention* attention = settings.attention();
+  return attention != nullptr && !attention->shared_layer ? peaks_of(model, layer, *attention)
+                                                          : CachePeaks{};
 }
 
 }  // namespace tenon::models
