@@ -15,7 +15,8 @@ from pathlib import Path
 from typing import Any
 
 from agreement import CHECKED_TOKENS, TOLERANCE, exact_logits, relative_error
-from make_model import SHAPES, make_model
+from make_model import make_model
+from model_shapes import SHAPES
 from probes import THREADS, read_bandwidth
 from table import BUILD, HERE, Row
 

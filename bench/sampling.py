@@ -5,7 +5,8 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from make_model import SHAPES, make_model
+from make_model import make_model
+from model_shapes import SHAPES
 from table import Row
 
 import tenon

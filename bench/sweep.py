@@ -12,7 +12,7 @@ import statistics
 import sys
 
 from language_models import CHUNKS, LLAMA, Match, Work, add_options, model_rows
-from make_model import TYPES
+from random_weights import TYPES
 from table import Row, Table
 
 QUANTIZED = [name for each in TYPES if "16" not in (name := each.name.lower())]

@@ -12,6 +12,7 @@ from programs import BUILD, SOURCE, TENON, as_json, installed, output
 sys.path.insert(0, str(SOURCE / "bench"))
 import agreement  # noqa: E402
 import make_model  # noqa: E402
+import random_weights  # noqa: E402
 import table  # noqa: E402
 
 TINY = make_model.SHAPES["tiny"]
@@ -29,9 +30,9 @@ def build_under_test(monkeypatch):
     monkeypatch.setattr(agreement, "BUILD", BUILD)
 
 
-@pytest.mark.parametrize("kind", [gguf.GGMLQuantizationType.BF16, *make_model.SCALE_OFFSETS])
+@pytest.mark.parametrize("kind", [gguf.GGMLQuantizationType.BF16, *random_weights.SCALE_OFFSETS])
 def test_weights_have_the_deviation_that_was_asked_for(kind):
-    values = gguf.dequantize(make_model.pool(kind, 0.01)[:2048], kind)
+    values = gguf.dequantize(random_weights.pool(kind, 0.01)[:2048], kind)
     assert abs(values.mean()) < 2e-4
     assert values.std() == pytest.approx(0.01, rel=0.05)
 
