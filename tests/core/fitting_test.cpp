@@ -28,6 +28,34 @@ Graph layers(bool quantized) {
   return graph;
 }
 
+/// Each layer has 256 KiB of weights that every row reads, and 1 MiB of experts.
+Graph layers_with_experts() {
+  constexpr int64_t kExperts = 8;
+  constexpr int64_t kHidden = 64;
+  constexpr int64_t kValues = kExperts * kHidden * kWidth;
+  const Graph graph;
+  const Value input = graph.input("x", kF32, {graph.symbol("rows", 1, 4), kWidth});
+  Value x = input;
+  for (int layer = 0; layer < 6; ++layer) {
+    const Value total = graph.state("total." + std::to_string(layer), kF32, {1});
+    assign(total, total + 1);
+    const Value dense = graph.constant("w", {kWidth, kWidth}, noise(kWidth * kWidth, layer));
+    x = x + tanh(linear(rms_norm(x, {}, 1e-5), dense) / 16) * total;
+    const TopK best = top_k(slice(x, 1, 0, kExperts), 2);
+    const Value up = graph.constant("up", {kExperts, kHidden, kWidth}, noise(kValues, 10 + layer));
+    const Value down =
+        graph.constant("down", {kExperts, kWidth, kHidden}, noise(kValues, 20 + layer));
+    const Value weights = reshape(softmax(best.values), {-1, 2, 1});
+    const Value hidden = tanh(indexed_matmul(x, up, best.indices) / 16);
+    x = x + sum(indexed_matmul(hidden, down, best.indices) * weights, 1) / 8;
+    if (layer == 0) {
+      graph.output("early", x);
+    }
+  }
+  graph.output("y", x + input);
+  return graph;
+}
+
 class Fitting : public testing::Test {
  protected:
   void TearDown() override {
@@ -86,6 +114,30 @@ TEST_F(Fitting, WhatFitsStaysOnTheDeviceAndTheRestRunsOnTheCpu) {
   journal = {};
   EXPECT_GT(expect_same_answers(gpu(4'000'000), layers(false), 1e-3), fewer);
   EXPECT_TRUE(journal.lines.empty());
+}
+
+TEST_F(Fitting, ExpertsGoToTheCpuBeforeAnythingElse) {
+  for (const int64_t bytes : {2'500'000, 6'000'000}) {
+    journal = {};
+    const Context context = gpu(bytes);
+    const Graph graph = layers_with_experts();
+    expect_same_answers(context, graph, 1e-3);
+    EXPECT_EQ(journal.count("ops of experts and tables run on cpu:0"), 1);
+    EXPECT_EQ(journal.count("its first"), 0);
+
+    const Executable executable(context, graph);
+    const uint64_t once = context.memory().used;
+    EXPECT_GT(once, bytes - 1'600'000U);
+    EXPECT_NO_THROW(Stream(context).value(executable.state("total.0")));
+    const Executable second(context, graph);
+    EXPECT_LT(context.memory().used - once, 100U);
+  }
+}
+
+TEST_F(Fitting, TheFirstLayersFollowIfTheExpertsAreNotEnough) {
+  EXPECT_GT(expect_same_answers(gpu(1'200'000), layers_with_experts(), 1e-3), 0);
+  EXPECT_EQ(journal.count("its first"), 1);
+  EXPECT_EQ(journal.count("ops of experts and tables run on cpu:0"), 1);
 }
 
 TEST_F(Fitting, MostOfTheDevicesMemoryIsUsed) {

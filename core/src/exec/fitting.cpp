@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "exec/moving.hpp"
 #include "exec/placement.hpp"
 #include "exec/plan.hpp"
+#include "exec/sparse_spans.hpp"
 #include "memory/residents.hpp"
 #include "support/error.hpp"
 
@@ -127,23 +129,62 @@ Cut cut_for(const Graph& graph, std::span<const Lifetime> lifetimes,
   return cut;
 }
 
-Graph with_first_moved(Graph graph, std::span<const Lifetime> lifetimes, size_t count,
-                       size_t device, const std::string& reason) {
+/// Marks the nodes of the first spans, until the other residents have at most so many bytes. The
+/// constants that move with them then cost nothing.
+std::vector<bool> take_spans(const Graph& graph, std::span<const Lifetime> lifetimes,
+                             std::span<uint64_t> costs, uint64_t most_bytes) {
+  uint64_t total = 0;
+  for (StorageId id = 0; id < std::ssize(lifetimes); ++id) {
+    total += lifetimes[id].exists() ? costs[id] : 0;
+  }
+  std::vector<bool> moves(graph.nodes.size());
+  for (const NodeSpan span : sparse_spans(graph)) {
+    if (total <= most_bytes) {
+      break;
+    }
+    uint64_t freed = 0;
+    for (size_t i = span.first; i < span.end; ++i) {
+      graph.each_storage(graph.nodes[i].inputs, [&](StorageId id) {
+        if (lifetimes[id].first >= span.first && lifetimes[id].last < span.end) {
+          freed += std::exchange(costs[id], 0);
+        }
+      });
+    }
+    total -= freed;
+    for (size_t i = span.first; i < span.end; ++i) {
+      moves[i] = freed > 0;
+    }
+  }
+  return moves;
+}
+
+/// A state moves with the first node that touches it.
+Graph with_nodes_moved(Graph graph, std::span<const Lifetime> lifetimes,
+                       const std::vector<bool>& moves, size_t device, const std::string& reason) {
   for (StorageId id = 0; id < std::ssize(lifetimes); ++id) {
     Storage& storage = graph.storages[id];
-    if (storage.kind == Storage::Kind::State && !storage.external && lifetimes[id].first < count) {
+    if (storage.kind == Storage::Kind::State && !storage.external && lifetimes[id].exists() &&
+        moves[lifetimes[id].first]) {
       storage.device = device;
     }
   }
-  const auto rest = graph.nodes.begin() + static_cast<int64_t>(count);
-  std::vector<Node> nodes(graph.nodes.begin(), rest);
-  std::ranges::for_each(nodes, [&](Node& node) { node.reason = reason; });
-  nodes = Mover(graph).move(std::move(nodes), device, [&](StorageId id) {
-    const Storage& storage = graph.storages[id];
-    return lifetimes[id].last >= count || storage.kind == Storage::Kind::Output || storage.external;
-  });
-  nodes.insert(nodes.end(), rest, graph.nodes.end());
-  graph.nodes = std::move(nodes);
+  Mover mover(graph);
+  std::vector<Node> nodes = std::exchange(graph.nodes, {});
+  for (size_t first = 0, end = 0; first < nodes.size(); first = end) {
+    std::vector<Node> run;
+    while (end < nodes.size() && moves[end] == moves[first]) {
+      run.push_back(std::move(nodes[end++]));
+    }
+    if (moves[first]) {
+      std::ranges::for_each(run, [&](Node& node) { node.reason = reason; });
+      run = mover.move(std::move(run), device, [&](StorageId id) {
+        const Storage& storage = graph.storages[id];
+        return lifetimes[id].last >= end || storage.kind == Storage::Kind::Output ||
+               storage.external;
+      });
+    }
+    std::ranges::move(run, std::back_inserter(graph.nodes));
+  }
   return graph;
 }
 
@@ -249,8 +290,13 @@ class Fitter {
     const std::vector<uint64_t> unshared = unshared_costs();
     std::vector<uint64_t> costs = shared_costs(cpu);
     for (uint64_t most = allowed;;) {
-      const Cut cut = cut_for(graph_, lifetimes_, costs, most);
-      Graph graph = with_first_moved(graph_, lifetimes_, cut.first, cpu, reason);
+      std::vector<uint64_t> left = costs;
+      std::vector<bool> moves = take_spans(graph_, lifetimes_, left, most);
+      const Cut cut = cut_for(graph_, lifetimes_, left, most);
+      const auto sparse =
+          std::count(moves.begin() + static_cast<int64_t>(cut.first), moves.end(), true);
+      std::fill_n(moves.begin(), cut.first, true);
+      Graph graph = with_nodes_moved(graph_, lifetimes_, moves, cpu, reason);
       notices = place(graph, context_);
       // Packing, and decoding what the device cannot read, change the sizes.
       const uint64_t kept = Residents::need(graph, context_, 0).total();
@@ -270,8 +316,13 @@ class Fitter {
         refuse(text("; ", processor.id(), " could not take the rest, with ", processor.free_bytes(),
                     " bytes free"));
       }
-      notices.insert(text(shortage(), ": its first ", cut.first, " of ", graph_.nodes.size(),
-                          " ops run on ", processor.id(), ", with ", moved, " bytes"));
+      const std::string first = text("its first ", cut.first, " of ", graph_.nodes.size(), " ops");
+      const std::string others = text(sparse, " ops of experts and tables");
+      notices.insert(text(shortage(), ": ",
+                          sparse == 0      ? first
+                          : cut.first == 0 ? others
+                                           : text(first, " and ", others),
+                          " run on ", processor.id(), ", with ", moved, " bytes"));
       return graph;
     }
   }
