@@ -23,6 +23,8 @@ struct Limit {
 namespace limits {
 
 constexpr Limit kTensors{1 << 16, "tensors"};
+/// A quantized folder has up to twelve for each expert of each layer.
+constexpr Limit kFolderTensors{1 << 19, "tensors in a folder"};
 constexpr Limit kRank{TENON_MAX_RANK, "axes in a tensor"};
 constexpr Limit kName{1024, "bytes in the name of a tensor or a key"};
 constexpr Limit kString{1 << 20, "bytes in a string"};
@@ -37,6 +39,7 @@ constexpr Limit kGgufList{1 << 22, "values in a list"};
 constexpr Limit kJsonDepth{64, "levels of nested JSON"};
 constexpr Limit kJsonBytes{16 << 20, "bytes of JSON"};
 constexpr Limit kJsonValues{1 << 20, "values in its JSON"};
+constexpr Limit kIndexBytes{64 << 20, "bytes of JSON"};
 constexpr Limit kTokenizerBytes{64 << 20, "bytes of JSON"};
 constexpr Limit kTokenizerValues{1 << 22, "values in its JSON"};
 constexpr Limit kSentencePieceBytes{64 << 20, "bytes in a SentencePiece model"};

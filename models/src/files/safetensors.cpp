@@ -44,7 +44,9 @@ void read_file(const fs::path& path, Weights& weights) {
     refuse(path, "is no safetensors file: its header would have ", length, " bytes");
   }
   const Json header = parse_json(file.range(sizeof length, length, "its header"), path);
-  limits::kTensors.check(weights.size() + header.size() - header.count("__metadata__"), path);
+  const size_t count = header.size() - header.count("__metadata__");
+  limits::kTensors.check(count, path);
+  limits::kFolderTensors.check(weights.size() + count, path);
   reading(path, [&] {
     for (const auto& entry : header.items()) {
       if (entry.key() != "__metadata__") {
@@ -68,7 +70,7 @@ Weights read_safetensors(const fs::path& folder) {
   if (!fs::exists(index)) {
     refuse(folder, "has neither model.safetensors nor model.safetensors.index.json");
   }
-  const Json places = read_json(index);
+  const Json places = read_json(index, {.bytes = limits::kIndexBytes});
   std::set<std::string> shards;
   reading(index, [&] {
     for (const Json& shard : places.at("weight_map")) {
