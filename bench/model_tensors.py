@@ -19,6 +19,8 @@ MIXES = {each.name.lower(): (each, each) for each in TYPES} | {
 SHORT_BLOCKS = {Type.Q4_K: Type.Q5_0, Type.Q5_K: Type.Q5_1}
 # The root mean squares of what the output and down projections read, and of scores and logits.
 ATTENDED, GATED, SCORE, LOGIT = 0.4, 0.6, 1.5, 2.0
+# Rounding may change the last choice of a router, so routed experts add less than a dense part.
+ROUTED = 0.5
 
 Weights = Iterator[Weight]
 
@@ -86,8 +88,7 @@ class Layer:
         else:
             yield matrix("ffn_gate_exps", (count, hidden, width), usual)
             yield matrix("ffn_up_exps", (count, hidden, width), usual)
-        # A mean of experts is smaller than one. That stays so, since rounding may change a choice.
-        yield matrix("ffn_down_exps", (count, width, hidden), varied, self.share / GATED)
+        yield matrix("ffn_down_exps", (count, width, hidden), varied, ROUTED * self.share / GATED)
         if experts.shared:
             yield Weight("ffn_gate_inp_shexp.weight", (width,), Type.F32, 1 / math.sqrt(width))
             yield from self.dense(experts.shared, "_shexp")
@@ -146,7 +147,7 @@ def gemma4_layer(layer: Layer) -> Weights:
         yield Weight("ffn_down_exps.scale", (experts.count,), Type.F32, 1)
         yield norm("pre_ffw_norm_2", width)
         yield norm("post_ffw_norm_1", width)
-        yield norm("post_ffw_norm_2", width, 0.4)
+        yield norm("post_ffw_norm_2", width, ROUTED / math.sqrt(experts.used))
     yield norm("post_attention_norm", width, layer.share)
     yield norm("post_ffw_norm", width, layer.share)
     yield Weight("layer_output_scale.weight", (1,), Type.F32, 0, [1])

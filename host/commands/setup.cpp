@@ -45,7 +45,10 @@ SessionOptions session_options(const Model& model, const Options& options, int64
   constexpr int64_t kChunk = 512;
 
   // With room for a whole chunk, every command has the plans that `tenon tune` has tuned.
-  const int64_t room = std::min(std::max(tokens, kChunk), model.info().context_length);
+  const TenonModelInfo& info = model.info();
+  const int64_t room = std::min(std::max(tokens, kChunk), tokens <= info.short_context_length
+                                                              ? info.short_context_length
+                                                              : info.context_length);
   return {.context_length = options.context_length > 0 ? options.context_length : room,
           .chunk_length = options.length > kChunk ? options.length : 0,
           .cache_type = tenon_type_named(options.cache_type.c_str()),

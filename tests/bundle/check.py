@@ -332,6 +332,7 @@ PARTS: dict[str, Callable[[str, Path], Result]] = {
     "sanitizer": sanitizer,
     "hardware": hardware,
     "models": tests_of("architectures", "batches", "exit"),
+    "families": tests_of("families", "family_checkpoints", "recurrent_engine"),
     "tuning": tests_of("formats", "quantize", "tuning"),
     "onnx": tests_of("onnx", "onnx_models"),
     "python": tests_of("python_package"),

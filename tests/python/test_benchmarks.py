@@ -1,13 +1,15 @@
 """The benchmarks' models, and their check of results. Nothing here is held to a speed."""
 
+import dataclasses
 import json
 import subprocess
 import sys
 
 import gguf
+import llama_source
 import numpy as np
 import pytest
-from programs import BUILD, SOURCE, TENON, as_json, installed, output
+from programs import BUILD, SOURCE, TENON, as_json, distance, installed, logits, output
 
 sys.path.insert(0, str(SOURCE / "bench"))
 import agreement  # noqa: E402
@@ -60,6 +62,19 @@ def test_the_tokenizer_is_whole_and_llama_cpp_agrees(model):
     theirs = json.loads(output(*words, program=installed("llama-tokenize")))
     assert as_json("tokenize", model, text)["tokens"] == theirs
     assert len(theirs) < len(text.encode())
+
+
+@pytest.mark.parametrize("name", [name for name in make_model.SHAPES if "-" in name])
+def test_llama_cpp_agrees_on_a_narrow_model_of_each_family(name, tmp_path):
+    shape = make_model.SHAPES[name]
+    experts = shape.experts and dataclasses.replace(shape.experts, count=8, used=8, hidden=256)
+    sizes = {"width": 256, "hidden": 256 if shape.hidden else 0, "vocabulary": 1024}
+    shape = dataclasses.replace(shape, layers=max(shape.period, 2), experts=experts, **sizes)
+    file, tokens = tmp_path / "model.gguf", [5, 600, 7, 800]
+    make_model.make_model(shape, "q8_0", file)
+    theirs = llama_source.logits(llama_source.logits_program(tmp_path), file, tokens)[0]
+    assert theirs.std() == pytest.approx(2, rel=0.2)
+    assert distance(logits(file, tokens, tmp_path), theirs) < agreement.TOLERANCE
 
 
 def test_the_model_chats_and_does_not_repeat_one_token(model):

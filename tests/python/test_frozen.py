@@ -9,6 +9,8 @@ import shutil
 import frozen
 import numpy as np
 import pytest
+import small_families
+import small_models
 from programs import BUILD, SOURCE, TEST_PLUGINS, as_json, distance, logits, output, run
 
 FIRST = frozen.FROZEN / "1.0"
@@ -113,6 +115,14 @@ def test_an_old_plugin_runs_a_model(old_plugin, precision, tmp_path):
     words = (FIRST / "samples/model.gguf", EXPECTED["tokens"], tmp_path, "--cache-type=f32")
     got = logits(*words, f"--precision={precision}", device="old", TENON_PLUGIN_PATH=old_plugin)
     assert distance(got[-1], np.array(EXPECTED["logits"])) < 1e-4
+
+
+@pytest.mark.parametrize("family", small_families.FAMILIES)
+def test_an_old_plugin_runs_the_families_that_came_later(old_plugin, family, tmp_path):
+    model, tokens = small_families.make(family), small_models.tokens(20)
+    words = (small_families.save(model, tmp_path / "model"), tokens, tmp_path)
+    got = logits(*words, device="old", TENON_PLUGIN_PATH=old_plugin)
+    assert distance(got, small_models.reference(model, tokens)) < 1e-3
 
 
 @pytest.mark.parametrize("cases", ["contract/", "matmul/f32_f32/1x", "random/matmul/"])

@@ -4,11 +4,9 @@ The peer is transformers for a folder, and llama.cpp for GGUF.
 """
 
 import json
-import os
-import subprocess
-from pathlib import Path
 
 import gguf
+import llama_source
 import numpy as np
 import pytest
 import small_models
@@ -16,7 +14,7 @@ import small_tokenizers
 import tokenizers
 import torch
 import transformers
-from programs import Session, Tokenizer, distance, installed, library, logits, output, run
+from programs import Session, Tokenizer, distance, library, logits, output, run
 
 TOKENS = small_models.tokens(40)
 TOLERANCE = 1e-3
@@ -36,23 +34,8 @@ def ends_of(path):
 @pytest.fixture(scope="module")
 def llama_cpp(tmp_path_factory):
     """Gives a file's logits for TOKENS, and the tokens that end a generation."""
-    home = Path(installed("llama-simple")).resolve().parents[1]
-    program = tmp_path_factory.mktemp("llama_cpp") / "llama_logits"
-    flags = [f"-I{home}/include", f"-L{home}/lib", f"-Wl,-rpath,{home}/lib,--allow-shlib-undefined"]
-    source = Path(__file__).with_name("llama_logits.c")
-    output(source, *flags, "-lllama", "-o", program, program=installed("cc"))
-
-    def compute(path):
-        done = subprocess.run(
-            [program, path, *map(str, TOKENS)],
-            env=os.environ | {"GGML_DISABLE_VULKAN": "1"},
-            capture_output=True,
-        )
-        assert done.returncode == 0, done.stderr[-1000:]
-        rows = np.frombuffer(done.stdout, np.float32).reshape(len(TOKENS) + 1, -1)
-        return rows[:-1], set(np.flatnonzero(rows[-1]).tolist())
-
-    return compute
+    program = llama_source.logits_program(tmp_path_factory.mktemp("llama_cpp"))
+    return lambda path: llama_source.logits(program, path, TOKENS)
 
 
 @pytest.fixture(scope="module")

@@ -27,6 +27,9 @@ typedef struct TenonModelInfo {
   int64_t layers;
   uint64_t weight_bytes; /* in the files */
   int64_t width;         /* of a hidden state */
+  /* A session with a longer context turns positions by other frequencies (LongRoPE), which changes
+   * its logits. For most models it is `context_length`. */
+  int64_t short_context_length;
 } TenonModelInfo;
 
 TENON_EXPORT TenonStatus tenon_model_open(const char* path, TenonModel** model);

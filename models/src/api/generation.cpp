@@ -30,7 +30,8 @@ TenonStatus tenon_model_open(const char* path, TenonModel** model) {
                     read.context_length,
                     std::ssize(read.layers),
                     0,
-                    read.width};
+                    read.width,
+                    read.short_context_length()};
     for (const auto& [name, weight] : read.weights) {
       opened->info.weight_bytes += weight.file_bytes();
     }

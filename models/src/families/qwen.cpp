@@ -75,12 +75,7 @@ void read_qwen3_moe_keys(const Keys& keys, Model& model) {
   Attention attention = read_heads(keys, model);
   attention.rope = model.make_rope(read_whole_rope(keys, model, attention.head_size));
   attention.normalizes_heads = true;
-  for (int64_t layer = 0; layer < std::ssize(model.layers); ++layer) {
-    // No key says which layers are dense.
-    model.layers[layer] = model.find("blk.#.ffn_up.weight", layer) != nullptr
-                              ? Layer{attention, Dense{keys.size("feed_forward_length")}}
-                              : Layer{.mixer = attention, .experts = read_experts(keys)};
-  }
+  std::ranges::fill(model.layers, Layer{.mixer = attention, .experts = read_experts(keys)});
 }
 
 }  // namespace

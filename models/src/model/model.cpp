@@ -78,6 +78,14 @@ const Rope* Model::first_rope() const {
   return nullptr;
 }
 
+int64_t Model::short_context_length() const {
+  const Rope* rope = first_rope();
+  const bool changes = rope != nullptr && !rope->long_frequencies.empty();
+  return changes ? std::llround(std::min(rope->settings.original_context,
+                                         static_cast<double>(context_length)))
+                 : context_length;
+}
+
 void Model::mark_spare(const std::string& prefix) {
   for (auto each = weights.lower_bound(prefix);
        each != weights.end() && each->first.starts_with(prefix); ++each) {

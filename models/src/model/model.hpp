@@ -41,6 +41,8 @@ struct Model {
   std::shared_ptr<const Rope> make_rope(const RopeSettings& settings);
   /// That of the first attention that has one, or null.
   const Rope* first_rope() const;
+  /// As in TenonModelInfo.
+  int64_t short_context_length() const;
   /// Marks the tensors whose names start so.
   void mark_spare(const std::string& prefix);
 

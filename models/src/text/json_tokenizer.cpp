@@ -297,14 +297,15 @@ class Reader {
   uint64_t stages_ = 0;
 };
 
-/// generation_config.json's eos_token_id replaces that of config.json.
+/// generation_config.json's eos_token_id replaces that of config.json, or of its text_config.
 void read_ends(const fs::path& folder, Tokenizer& tokenizer) {
   if (const Tokens last = tokenizer.encode(tokenizer.last_token, false); last.size() == 1) {
     tokenizer.ends.insert(last[0]);
   }
   constexpr const char* kKey = "eos_token_id";
   for (const char* name : {"generation_config.json", "config.json"}) {
-    const Config config(read_json_if_present(folder / name), folder / name);
+    const Config whole(read_json_if_present(folder / name), folder / name);
+    const Config config = whole.is_set(kKey) ? whole : whole.inner("text_config");
     if (config.is_set(kKey)) {
       const Tokens ends =
           config[kKey].is_array() ? config.get<Tokens>(kKey) : Tokens{config.get<int32_t>(kKey)};
