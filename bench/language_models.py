@@ -114,7 +114,7 @@ class Match:
     ) -> None:
         self.options, self.int8, self.stack = options, int8, stack
         self.model = options.models / f"{name}.gguf"
-        shape, mix = name.split("-")
+        shape, mix = name.rsplit("-", 1)
         if not self.model.exists():
             options.models.mkdir(parents=True, exist_ok=True)
             make_model(SHAPES[shape], mix, self.model)
