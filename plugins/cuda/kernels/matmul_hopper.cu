@@ -172,7 +172,7 @@ struct Consumer {
     release(previous);
   }
 
-  /// While one warpgroup decodes, the other's products keep the tensor cores busy.
+  /// A warpgroup decodes the next steps while the tensor cores multiply those before.
   template <class Projection>
   TN_INLINE void multiply_packed(const Arguments& a, int job, Turns& turns, Sums& sums) {
     using Weights = typename Projection::Weights;
@@ -185,9 +185,9 @@ struct Consumer {
     }
     // Few rows keep the tensor cores busy too briefly to wait for after each step.
     constexpr int kAtOnce = kWholeChunks && kTileRows <= 96 && kStages > Weights::kSteps
-                                ? (kOverlap == 2 ? 1 : Weights::kSteps / (kOverlap + 1))
+                                ? Weights::kSteps / 2
                                 : 1;
-    constexpr int kPending = kOverlap && kWholeChunks && kStages > 2 * kAtOnce ? 1 : 0;
+    constexpr int kPending = kWholeChunks && kStages > 2 * kAtOnce ? 1 : 0;
     Turn<kStages> done = turns.step;
     const auto release_done = [&] {
 #pragma unroll

@@ -185,7 +185,6 @@ void add_hopper(Plan& plan, const MatmulForm& form, TileShape tile, int64_t shar
     add_parts(source, product, tile, splits);
   }
   source.constant("kSplits", splits);
-  source.constant("kOverlap", getenv("K_OV") ? atoi(getenv("K_OV")) : 1);  // KNOB
   source.constant("kCluster", cluster);
   source.constant("kWarpgroups", tile.warpgroups);
   source.constant("kTileRows", tile.rows);
@@ -242,7 +241,7 @@ TilePlan best_tiling(const Plan& plan, const Product& product, bool packed) {
     all.push_back({{rows, 2}, sharing});
     // Splitting pays only within one wave.
     for (const int64_t split : {kDepthInTwo, kDepthInFour, kDepthInEight}) {
-      if (split <= (getenv("K_SP") ? atoi(getenv("K_SP")) : 9) && depth >= splits_of(split) * kLeastSplitDepth &&
+      if (depth >= splits_of(split) * kLeastSplitDepth &&
           splits_of(split) * tile_count(product, {rows, 2}, 1) <= units) {
         all.push_back({{rows, 2}, split});
       }

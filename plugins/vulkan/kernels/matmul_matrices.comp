@@ -99,13 +99,6 @@ void accumulate(tn_address first_slice, int first_column, int first, int last) {
   }
 }
 
-// The same where all of a tile's weights have that reader, so that the others fold away.
-void accumulate_with(const int reader, tn_address first_slice, int first_column, int first,
-                     int last) {
-  [[unroll]] for (int i = 0; i < kLoads; ++i) { weights[i].reader = reader; }
-  accumulate(first_slice, first_column, first, last);
-}
-
 // Finishes the matrix that a subgroup has put in `results`. An invocation takes ROWS_AT_ONCE rows
 // of a job.
 void finish_matrix(int projection, tn_index batch, tn_index first_row, tn_index tile,
@@ -161,7 +154,7 @@ void main() {
   ivec2 corner = ivec2(subgroup % ACROSS * kMatrixColumns * N, subgroup / ACROSS * kMatrixRows * M);
   tn_address left = a.halves + (batch * a.padded_rows + first_row + corner.y) * (2 * K);
   [[dont_unroll]] for (int attempt = 0; attempt < 2; ++attempt) {
-    ACCUMULATE_TILE(weights[0].reader, left, corner.x, first, end - 1)
+    accumulate(left, corner.x, first, end - 1);
     if (attempt == 1 || !refit()) {
       break;
     }

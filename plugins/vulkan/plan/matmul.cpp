@@ -7,7 +7,7 @@ namespace tenon::vulkan {
 namespace {
 
 constexpr int64_t kFewRows = 16;
-const int64_t kFewestRows = getenv("K_FEWEST") ? atoi(getenv("K_FEWEST")) : 2;  // KNOB
+constexpr int64_t kFewestRows = 2;
 /// Fewer weights do not repay the compiling of a search.
 constexpr double kLeastTunedWeights = 200'000;
 

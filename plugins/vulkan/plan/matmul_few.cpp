@@ -92,9 +92,6 @@ FewRows usual_schedule(const Plan& plan, const Product& product, bool bytes, int
     }
     few.pieces = std::clamp<int64_t>(pieces_a_row / few.lanes, 1, loads / few.jobs);
   }
-  if (const char* k = getenv("K_GEMV")) {  // KNOB
-    sscanf(k, "%ld,%ld,%ld,%ld", &few.invocations, &few.lanes, &few.jobs, &few.pieces);
-  }
   while (few.step(weights) > few.longest_slab(target)) {
     (few.pieces > 1 ? few.pieces : few.lanes) /= 2;
   }

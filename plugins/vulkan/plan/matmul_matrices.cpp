@@ -105,27 +105,14 @@ void add_arranging(Plan& plan, const Product& product, const Halves& halves) {
   source.finish(divided_up(blocks, kSubgroups * kSubgroupBlocks));
 }
 
-int64_t knob(const char* name, int64_t usual) {  // KNOB
-  const char* value = getenv(name);
-  return value ? atoi(value) : usual;
-}
-
 /// How many workgroups a compute unit holds at once, which their registers decide.
 int64_t resident_workgroups(const Target& target, Tile tile) {
   const int64_t matrices = tile.rows / target.matrix_shape()->m;
-  return matrices <= 2 ? knob("K_R32", 4) : matrices <= 4 ? knob("K_R64", 3) : knob("K_R128", 2);
+  return matrices <= 2 ? 4 : matrices <= 4 ? 3 : 2;
 }
 
-void add_matrices(Plan& plan, const Product& product, Tile tile, bool arranged) {
+void add_tiles(Plan& plan, const Product& product, const Halves& halves, Tile tile, bool arranged) {
   const Target& target = Target::of(plan);
-  if (!tile.fits(target)) {
-    decline("a tile of ", tile.rows, " by ", tile.columns, " does not suit ", tile.subgroups,
-            " subgroups of this device");
-  }
-  const Halves halves = add_halving(plan, product);
-  if (arranged) {
-    add_arranging(plan, product, halves);
-  }
   Source source(plan, "matmul_matrices", tile.invocations(target));
   target.define_matrix_shape(source);
   source.constant("ACROSS", tile.across(target));
@@ -148,11 +135,24 @@ void add_matrices(Plan& plan, const Product& product, Tile tile, bool arranged) 
   if (!splits.any()) {
     define_finish_rows(source, product, rows_at_once);
   }
-  const Weights weights(plan, product);
-  weights.define(source, product);
-  source.define("ACCUMULATE_TILE(reader, left, column, first, last)", weights.tile_reader(product));
+  Weights(plan, product).define(source, product);
   source.finish(workgroups, tile.shared_bytes(target));
   splits.add_joining(plan);
+}
+
+void add_matrices(Plan& plan, const Product& product, Tile tile, bool arranged) {
+  if (!tile.fits(Target::of(plan))) {
+    decline("a tile of ", tile.rows, " by ", tile.columns, " does not suit ", tile.subgroups,
+            " subgroups of this device");
+  }
+  const Halves halves = add_halving(plan, product);
+  if (arranged) {
+    add_arranging(plan, product, halves);
+  }
+  // With two readers in one kernel, NVIDIA's driver makes code that takes twice as long.
+  for (const Product& part : Weights(plan, product).by_reader(plan, product)) {
+    add_tiles(plan, part, halves, tile, arranged);
+  }
 }
 
 /// The largest tile that fills the device. The tallest decodes each weight for the most rows, which
@@ -166,8 +166,8 @@ Tile usual_tile(const Plan& plan, const Product& product) {
     return smallest;
   }
   // Rows that a few tiles hold are shared evenly among those, and splits then fill the device.
-  const int64_t tallest = knob("K_TALL", 12) * m;
-  if (product.most_rows <= knob("K_EVEN", 384)) {
+  const int64_t tallest = 16 * m;
+  if (product.most_rows <= (getenv("K_EVEN") ? 24 : 32) * m) {
     const int64_t rows = divide_up(product.most_rows, divide_up(product.most_rows, tallest));
     const Tile tile{round_up(rows, rows > 6 * m ? 4 * m : rows > m ? 2 * m : m), 4 * n, 4};
     if (tile.fits(target)) {
@@ -200,7 +200,7 @@ Strategy matrices_strategy(const Plan& plan, const Product& product) {
       {axis_of("tile_rows", {m, 2 * m, 4 * m, 6 * m, 8 * m, 12 * m, 16 * m}, usual.rows),
        axis_of("tile_columns", {2 * n, 4 * n, 8 * n}, usual.columns),
        axis_of("planes", {2, 4, 8}, usual.subgroups),
-       arranges ? axis_of("arranged", {0, 1}, product.most_rows > knob("K_ARR", 32)) : axis_of("arranged", {0}, 0)},
+       arranges ? axis_of("arranged", {0, 1}, product.most_rows > 2 * m ? 1 : 0) : axis_of("arranged", {0}, 0)},
       TENON_FEATURE_COOPERATIVE_MATRIX};
   return {candidate, [product](Plan& planned, const Schedule& chosen) {
             add_matrices(planned, product, {chosen[0], chosen[1], chosen[2]}, chosen[3] != 0);

@@ -94,20 +94,22 @@ void Weights::define(Source& source, const Product& product) const {
                      });
 }
 
-std::string Weights::tile_reader(const Product& product) const {
-  const auto sides_agree = [&](const Projection& each) {
-    return numbers_.at(Product::weights(each, 0)) == numbers_.at(Product::weights(each, 1));
-  };
-  if (readers_.size() < 2 || !std::ranges::all_of(product.form.projections, sides_agree)) {
-    return "accumulate(left, column, first, last);";
+std::vector<Product> Weights::by_reader(const Plan& plan, const Product& product) const {
+  if (readers_.size() < 2 || !product.folded) {
+    return {product};
   }
-  std::string code;
-  for (size_t i = 0; i < readers_.size(); ++i) {
-    code += text(i + 1 < readers_.size() ? text("if (reader == ", i, ") ") : "",
-                 "{ accumulate_with(", i, ", left, column, first, last); }",
-                 i + 1 < readers_.size() ? " else " : "");
+  std::map<std::pair<int, int>, std::vector<Projection>> groups;
+  for (const Projection& each : product.form.projections) {
+    groups[{numbers_.at(Product::weights(each, 0)), numbers_.at(Product::weights(each, 1))}]
+        .push_back(each);
   }
-  return code;
+  std::vector<Product> products;
+  for (const auto& [readers, projections] : groups) {
+    MatmulForm form = product.form;
+    form.projections = projections;
+    products.emplace_back(plan, form);
+  }
+  return products;
 }
 
 std::string Weights::each_reader(const Product& product) const {

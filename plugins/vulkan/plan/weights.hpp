@@ -15,9 +15,8 @@ class Weights {
   void define(gpu::Source& source, const gpu::Product& product) const;
   /// Statements that call `accumulate(reader, first_side, last_side)` for `projection`.
   std::string each_reader(const gpu::Product& product) const;
-  /// Statements that call `accumulate(left, column, first, last)` for a tile whose first column has
-  /// `reader`, or `accumulate_with` where that must be the reader of all its columns.
-  std::string tile_reader(const gpu::Product& product) const;
+  /// The form's projections, in products that each need as few readers as can be.
+  std::vector<gpu::Product> by_reader(const gpu::Plan& plan, const gpu::Product& product) const;
 
   bool decoded() const { return readers_.empty(); }
   /// Whether all codes are small integers.

@@ -5,21 +5,6 @@
 namespace tenon::sdk::gpu {
 namespace {
 
-bool has_table(const Format& format) { return format.has_codebook() || has_pair_table(format); }
-
-/// A codebook, or the levels of the two codes in each byte, 16 bits apart.
-std::vector<int32_t> table_of(const Scheme& scheme, const Format& format) {
-  if (!has_pair_table(format)) {
-    return scheme.decoder.table;
-  }
-  std::vector<int32_t> pairs(256);
-  for (int byte = 0; byte < 256; ++byte) {
-    pairs[byte] = static_cast<uint8_t>(format.levels[byte % 16]) |
-                  static_cast<uint8_t>(format.levels[byte / 16]) << 16;
-  }
-  return pairs;
-}
-
 struct Sizes {
   explicit Sizes(const Value& value)
       : format(*find_gguf(value.scheme->format)),
@@ -30,14 +15,10 @@ struct Sizes {
   int64_t blocks;
   int64_t wide = format.wide_bytes();
   int64_t rest = format.bytes - wide;
-  int64_t table_start = round_up(blocks * format.bytes, has_table(format) ? 16 : 1);
+  int64_t table_start = round_up(blocks * format.bytes, format.has_codebook() ? 16 : 1);
 };
 
 }  // namespace
-
-bool has_pair_table(const Format& format) {
-  return format.has_levels() && !format.has_codebook() && format.levels != kTwiceE2M1 && !getenv("K_NOPAIR");
-}
 
 bool splits(const Value& value) {
   const bool gguf =
@@ -51,8 +32,7 @@ Layout choose_split_layout(const Value& value) {
   if (!splits(value) || Sizes(value).blocks == 0) {
     return {};
   }
-  const Sizes sizes(value);
-  return {kSplitLayout, sizes.table_start + 4 * table_of(*value.scheme, sizes.format).size()};
+  return {kSplitLayout, Sizes(value).table_start + 4 * value.scheme->decoder.table.size()};
 }
 
 std::vector<std::byte> split_blocks(const Value& value, const std::byte* blocks) {
@@ -64,8 +44,8 @@ std::vector<std::byte> split_blocks(const Value& value, const std::byte* blocks)
     std::copy_n(blocks + format.wide_start(), wide, &split[block * wide]);
     std::copy_n(blocks + format.rest_start(), rest, &split[count * wide + block * rest]);
   }
-  const std::vector<int32_t> table = table_of(*value.scheme, format);
-  std::ranges::copy(std::as_bytes(std::span(table)), split.begin() + table_start);
+  std::ranges::copy(std::as_bytes(std::span(value.scheme->decoder.table)),
+                    split.begin() + table_start);
   return split;
 }
 
@@ -88,7 +68,7 @@ SplitArrays split_arrays(Source& source, int32_t value) {
   };
   const std::string rest = array("_rest", sizes.blocks * sizes.wide);
   return {array("", 0), rest,
-          has_table(sizes.format) ? array("_table", sizes.table_start) : rest};
+          sizes.format.has_codebook() ? array("_table", sizes.table_start) : rest};
 }
 
 std::string block_byte(Source& source, int32_t value, const std::string& block,

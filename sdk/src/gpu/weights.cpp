@@ -80,7 +80,6 @@ std::optional<WeightReader> WeightReader::of(const Request& request, const Value
   reader.rest.alignment = scaled  ? std::max(format->factor.bits() / 8, 1)
                           : split ? std::min(reader.rest.alignment, reader.wide.alignment)
                                   : reader.rest.alignment;
-  reader.has_pair_table = split && gpu::has_pair_table(*format);
   reader.name = text(value.scheme ? value.scheme->name() : std::string(type_name(value.type)), "_",
                      format->bytes, "_", value.layout, "_", reader.wide.alignment);
   const int whole = reader.piece_values() * std::max(reader.partner, 1);

@@ -1,7 +1,7 @@
 // A packed layout that lets kernels read GGUF's blocks in aligned words.
 //
 // The blocks' wide parts come first, in their order, and then all their rests: see
-// formats/format.hpp. A codebook or a table of levels follows. The scheme's own decoder can read this layout too.
+// formats/format.hpp. A codebook follows. The scheme's own decoder can read this layout too.
 #pragma once
 
 #include "tenon/sdk/gpu/access.hpp"
@@ -12,8 +12,6 @@ constexpr uint64_t kSplitLayout = 1;
 
 /// The split layout for a constant that gains by it, or else layout 0.
 Layout choose_split_layout(const Value& value);
-/// Whether that layout ends with the levels of each byte's two codes: those that follow no rule.
-bool has_pair_table(const Format& format);
 /// Whether a value may have that layout.
 bool splits(const Value& value);
 /// A dense constant's bytes in that layout.

@@ -45,7 +45,6 @@ class WeightReader {
   int partner = 0;  // how many runs lie from a piece's first part to its second, if it has one
   Array wide;
   Array rest;
-  bool has_pair_table = false;  // see split_layout.hpp
 };
 
 /// The name of the function that widens the bits of a format's factor.
