@@ -12,7 +12,9 @@ by several times that. The file has a tokenizer and a chat template, and llama.c
 import argparse
 import dataclasses
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import gguf
 import numpy as np
@@ -24,9 +26,14 @@ from random_weights import draw
 
 def add_settings(writer: gguf.GGUFWriter, shape: Shape) -> None:
     writer.add_name("random weights")
-    setters = {int: writer.add_uint32, float: writer.add_float32, str: writer.add_string}
+    setters: dict[type, Callable[[str, Any], None]] = {
+        int: writer.add_uint32,
+        float: writer.add_float32,
+        str: writer.add_string,
+        list: writer.add_array,
+    }
     for key, value in shape.settings().items():
-        setters.get(type(value), writer.add_array)(f"{shape.architecture}.{key}", value)
+        setters[type(value)](f"{shape.architecture}.{key}", value)
 
 
 def make_model(shape: Shape, mix: str, path: Path) -> None:
