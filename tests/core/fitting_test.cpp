@@ -134,6 +134,16 @@ TEST_F(Fitting, ExpertsGoToTheCpuBeforeAnythingElse) {
   }
 }
 
+TEST_F(Fitting, ExpertsAreSummedBeforeTheirResultsTravel) {
+  const Executable executable(gpu(2'500'000), layers_with_experts());
+  const TenonPlanInfo& plan = executable.plan({4});
+  const auto sums_on_cpu = [](const auto* each) {
+    return std::string_view(each->device) == "cpu:0" &&
+           std::string_view(each->ops).find("sum") != std::string_view::npos;
+  };
+  EXPECT_EQ(std::ranges::count_if(std::span(plan.launches, plan.launch_count), sums_on_cpu), 6);
+}
+
 TEST_F(Fitting, TheFirstLayersFollowIfTheExpertsAreNotEnough) {
   EXPECT_GT(expect_same_answers(gpu(1'200'000), layers_with_experts(), 1e-3), 0);
   EXPECT_EQ(journal.count("its first"), 1);

@@ -1,6 +1,7 @@
 #include "exec/sparse_spans.hpp"
 
-#include <utility>
+#include <algorithm>
+#include <set>
 
 namespace tenon::core {
 namespace {
@@ -21,8 +22,9 @@ bool is_light(const Graph& graph, const Node& node) {
       touches_state = touches_state || graph.storages[id].kind == Storage::Kind::State;
     });
   }
-  return !touches_state &&
-         (node.op == TENON_OP_MAP || node.op == TENON_OP_GATHER || node.op == TENON_OP_REDUCE);
+  constexpr std::array<TenonOp, 4> kLight{TENON_OP_MAP, TENON_OP_GATHER, TENON_OP_REDUCE,
+                                          TENON_OP_SOFTMAX};
+  return !touches_state && std::ranges::count(kLight, node.op) > 0;
 }
 
 /// The matmuls that share their indices, and the sum over the chosen experts if one follows: its
@@ -30,16 +32,19 @@ bool is_light(const Graph& graph, const Node& node) {
 NodeSpan span_of_experts(const Graph& graph, size_t first) {
   const StorageId indices = graph.nodes[first].inputs[2].storage;
   NodeSpan span{first, first + 1};
-  bool summed = false;
+  std::set<StorageId> unsummed{graph.nodes[first].outputs[0].storage};
   for (size_t i = first + 1; i < graph.nodes.size(); ++i) {
     const Node& node = graph.nodes[i];
-    if (reads_experts(graph, node) && node.inputs[2].storage == indices) {
-      span.end = i + 1;
-      summed = false;
-    } else if (!is_light(graph, node)) {
+    const bool multiplies = reads_experts(graph, node) && node.inputs[2].storage == indices;
+    if (!multiplies && !is_light(graph, node)) {
       break;
-    } else if (node.op == TENON_OP_REDUCE && !std::exchange(summed, true)) {
-      span.end = i + 1;
+    }
+    const bool follows = std::ranges::any_of(
+        node.inputs, [&](const View& input) { return unsummed.contains(input.storage); });
+    const bool sums = follows && node.op == TENON_OP_REDUCE;
+    span.end = multiplies || sums ? i + 1 : span.end;
+    if (multiplies || (follows && !sums)) {
+      graph.each_storage(node.outputs, [&](StorageId id) { unsummed.insert(id); });
     }
   }
   return span;
