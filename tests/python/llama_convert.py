@@ -34,7 +34,7 @@ for folder in folders:
     name = conversion.get_model_architecture(settings, conversion.ModelType.TEXT)
     converter = conversion.get_model_class(name)
     if converter.supports_mtp_export:
-        converter.no_mtp = True
+        converter.no_mtp = not settings.get("num_nextn_predict_layers")
     # Gemma's converter cuts the embedding to the tokens that this file lists.
     tokens = {"model": {"vocab": [0] * settings["vocab_size"]}, "added_tokens": []}
     (folder / "tokenizer.json").write_text(json.dumps(tokens))

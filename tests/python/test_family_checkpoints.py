@@ -101,6 +101,24 @@ def test_layers_that_predict_further_tokens_are_left_out(family, extra, tmp_path
     assert distance(logits(folder, TOKENS, tmp_path), reference(model, TOKENS)) < TOLERANCE
 
 
+def test_a_gguf_file_may_have_such_layers_too(tmp_path):
+    model = make("glm4_moe_lite", num_hidden_layers=3)
+    folder = save(model, tmp_path / "model")
+    edit_config(folder, num_hidden_layers=2, num_nextn_predict_layers=1, mlp_layer_types=None)
+    llama_source.convert(folder)
+    file = folder.with_suffix(".gguf")
+    assert any(each.name.startswith("blk.2.") for each in gguf.GGUFReader(file).tensors)
+    assert distance(logits(file, TOKENS, tmp_path), reference(reloaded(folder), TOKENS)) < TOLERANCE
+
+
+def test_the_unified_gemma_4_has_the_same_text_model(tmp_path):
+    sizes = small_families.SIZES | {"sliding_window": 9, "global_head_dim": 48}
+    config = transformers.AutoConfig.for_model("gemma4_unified_text", **sizes)
+    model = transformers.Gemma4UnifiedForCausalLM._from_config(config, attn_implementation="eager")
+    folder = save(small_families.seeded(model), tmp_path / "model")
+    assert distance(logits(folder, TOKENS, tmp_path), reference(model, TOKENS)) < TOLERANCE
+
+
 def quantize_folder(model, folder, case, is_quantized):
     """Returns the model that has the decoded values."""
     settings, maker = CASES[case]

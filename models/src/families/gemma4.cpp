@@ -234,18 +234,26 @@ Names gemma4_names() {
 }  // namespace
 
 Families gemma4_families() {
+  const std::string shared = gemma_defaults() + R"("num_hidden_layers": 30, "global_head_dim": 512,
+      "per_layer_config": null, "attention_k_eq_v": false, "num_kv_shared_layers": 0,
+      "enable_moe_block": false, "use_double_wide_mlp": false,
+      "rope_parameters": {"sliding_attention": {"rope_theta": 1e4},
+          "full_attention": {"rope_type": "proportional", "rope_theta": 1e6,
+              "partial_rotary_factor": 0.25}}, )";
   return {{.model_type = "gemma4_text",
            .wrappers = {"gemma4"},
            .name_in_gguf = "gemma4",
-           .defaults = usual_defaults(gemma_defaults() + R"("num_hidden_layers": 30,
-               "sliding_window": 512, "global_head_dim": 512, "per_layer_config": null,
-               "hidden_size_per_layer_input": 256, "attention_k_eq_v": false,
-               "num_kv_shared_layers": 0, "enable_moe_block": false, "use_double_wide_mlp": false,
-               "rope_parameters": {"sliding_attention": {"rope_theta": 1e4},
-                   "full_attention": {"rope_type": "proportional", "rope_theta": 1e6,
-                       "partial_rotary_factor": 0.25}})"),
+           .defaults = usual_defaults(shared + R"("sliding_window": 512,
+               "hidden_size_per_layer_input": 256)"),
            .read_config = read_gemma4_config,
            .read_keys = read_gemma4_keys,
+           .logits = gemma4_logits,
+           .names = gemma4_names()},
+          {.model_type = "gemma4_unified_text",
+           .wrappers = {"gemma4_unified"},
+           .defaults = usual_defaults(shared + R"("sliding_window": 1024,
+               "max_position_embeddings": 262144)"),
+           .read_config = read_gemma4_config,
            .logits = gemma4_logits,
            .names = gemma4_names()}};
 }

@@ -67,7 +67,6 @@ Value lfm2_logits(Decoder& d) { return pre_norm_logits(d, {.output = "token_embd
 
 Families lfm2_families() {
   return {{.model_type = "lfm2",
-           .wrappers = {"lfm2_vl"},
            .name_in_gguf = "lfm2",
            .defaults = usual_defaults(R"("hidden_size": 2560, "intermediate_size": 12288,
                "num_key_value_heads": 8, "max_position_embeddings": 128000, "norm_eps": 1e-5,
