@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import small_families
 import small_models
-from programs import Session, distance, logits
+from programs import DEVICE, PLUGINS, TEST_PLUGINS, Session, as_json, distance, logits, output
 from small_families import FAMILIES
 from small_models import VOCABULARY, reference
 
@@ -92,3 +92,26 @@ def test_each_sequence_of_a_batch_has_its_own_state(family, folders):
         session.rewind(len(texts[sequence]) - 2)
     step([2, 1], -2)
     step([0, 1, 2, 4], -1)
+
+
+@pytest.mark.skipif(DEVICE != "cpu", reason="its small GPU is a stand-in")
+@pytest.mark.parametrize("family", ["qwen3_5_moe", "gpt_oss", "gemma4_moe"])
+def test_experts_that_do_not_fit_run_on_the_cpu(family, tmp_path):
+    counts = dict.fromkeys(("num_experts", "num_local_experts", "n_routed_experts"), 1024)
+    model = small_families.make(
+        family, **{k: v for k, v in counts.items() if k in FAMILIES[family][1]}
+    )
+    folder = small_families.save(model, tmp_path / "model")
+    small_gpu = {
+        "TENON_STRICT": "false",
+        "TENON_PLUGIN_PATH": next(TEST_PLUGINS.rglob("libtenon_first.so")),
+        "TENON_TEST_DONOR": PLUGINS / "libtenon_cpu.so",
+        "TENON_TEST_GPU_BYTES": 16_000_000,
+    }
+    words = (folder, "--device", "first", "--context-length", 70, "--threads", 1)
+    launches = as_json("explain", *words, **small_gpu)["launches"]
+    places = {op: each["device"] for each in launches[::-1] for op in each["ops"]}
+    assert (places["indexed_matmul"], places["attention"]) == ("cpu:0", "first:0")
+    file = tmp_path / "logits.npy"
+    output("logits", *words, "--tokens", ",".join(map(str, TOKENS)), "--output", file, **small_gpu)
+    assert distance(np.load(file), reference(model, TOKENS)) < TOLERANCE

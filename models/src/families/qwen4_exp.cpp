@@ -3,7 +3,6 @@
 // (hyper-connections), and some layers add embeddings of n-grams to them.
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 
 #include "families/qwen3_5.hpp"
 #include "files/stacks.hpp"
@@ -17,8 +16,9 @@ constexpr std::string_view kNgramTable = "per_layer_token_embd.weight";
 
 struct Qwen4Settings {
   int64_t streams = 0;
-  int64_t rank = 0;                       // of the gates through which a part reads the streams
-  std::map<int64_t, Indexer> indexers{};  // both by layer
+  int64_t rank = 0;  // of the gates through which a part reads the streams
+  /// Both by layer.
+  std::map<int64_t, Indexer> indexers{};
   std::map<int64_t, NgramHash> ngrams{};
   int64_t ngram_size = 0;  // the values of a row of the table
   int64_t ngram_taps = 0;
@@ -67,8 +67,8 @@ Value ngram_embeddings(Decoder& d, const Qwen4Settings& settings) {
 }
 
 /// Each stream takes the embedding's value as far as it agrees with the embedding's key.
-Value with_ngrams(Decoder& d, const Qwen4Settings& settings, const Value& streams,
-                  const Value& embeddings) {
+Value with_ngrams(Decoder& d, const Qwen4Settings& settings, const Value& streams) {
+  const Value embeddings = ngram_embeddings(d, settings);
   const int64_t width = d.model.width;
   const Value keys =
       split_heads(d.linear(embeddings, "blk.#.ple_key", settings.streams * width), width);
@@ -97,17 +97,11 @@ Value qwen4_mix(Decoder& d, const Qwen4Settings& settings, const Value& x) {
 Value qwen4_logits(Decoder& d) {
   const auto& settings = std::any_cast<const Qwen4Settings&>(d.model.own_settings);
   const int64_t width = d.model.width;
-  // The tables come first, since a graph's first weights are those that may stay on the CPU.
-  std::map<int64_t, Value> embeddings;
-  for (const auto& [layer, hash] : settings.ngrams) {
-    d.layer = layer;
-    embeddings[layer] = ngram_embeddings(d, settings);
-  }
   const Value embedded = split_heads(d.embed(), width);
   Value streams = broadcast(embedded, {embedded.shape()[0], settings.streams, width});
   for (d.layer = 0; d.layer < std::ssize(d.model.layers); ++d.layer) {
-    if (embeddings.contains(d.layer)) {
-      streams = with_ngrams(d, settings, streams, embeddings[d.layer]);
+    if (settings.ngrams.contains(d.layer)) {
+      streams = with_ngrams(d, settings, streams);
     }
     const Reading first = read_streams(d, settings, streams, "blk.#.hc_attn");
     streams = streams + first.weights * split_heads(qwen4_mix(d, settings, first.input), width);
