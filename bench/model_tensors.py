@@ -19,8 +19,9 @@ MIXES = {each.name.lower(): (each, each) for each in TYPES} | {
 SHORT_BLOCKS = {Type.Q4_K: Type.Q5_0, Type.Q5_K: Type.Q5_1}
 # The root mean squares of what the output and down projections read, and of scores and logits.
 ATTENDED, GATED, SCORE, LOGIT = 0.4, 0.6, 1.5, 2.0
-# Rounding may change the last choice of a router, so routed experts add less than a dense part.
-ROUTED = 0.5
+# Rounding may change a router's last choice, which must matter little. So each chosen expert adds
+# only about this much of what a dense part adds.
+ROUTED = 1 / 16
 
 Weights = Iterator[Weight]
 
@@ -88,7 +89,8 @@ class Layer:
         else:
             yield matrix("ffn_gate_exps", (count, hidden, width), usual)
             yield matrix("ffn_up_exps", (count, hidden, width), usual)
-        yield matrix("ffn_down_exps", (count, width, hidden), varied, ROUTED * self.share / GATED)
+        gain = ROUTED * experts.used * self.share / GATED
+        yield matrix("ffn_down_exps", (count, width, hidden), varied, gain)
         if experts.shared:
             yield Weight("ffn_gate_inp_shexp.weight", (width,), Type.F32, 1 / math.sqrt(width))
             yield from self.dense(experts.shared, "_shexp")
@@ -147,7 +149,7 @@ def gemma4_layer(layer: Layer) -> Weights:
         yield Weight("ffn_down_exps.scale", (experts.count,), Type.F32, 1)
         yield norm("pre_ffw_norm_2", width)
         yield norm("post_ffw_norm_1", width)
-        yield norm("post_ffw_norm_2", width, ROUTED / math.sqrt(experts.used))
+        yield norm("post_ffw_norm_2", width, ROUTED * math.sqrt(experts.used))
     yield norm("post_attention_norm", width, layer.share)
     yield norm("post_ffw_norm", width, layer.share)
     yield Weight("layer_output_scale.weight", (1,), Type.F32, 0, [1])
