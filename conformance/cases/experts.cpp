@@ -48,6 +48,8 @@ struct Experts {
   Fill rows = uniform();
   View view = View::Dense;
   TenonPrecision precision = TENON_PRECISION_MIXED;
+  /// What follows the product: a factor for each row, or a second product and SwiGLU.
+  enum class Epilogue { None, Weighted, Gated, GatedAndKept } epilogue = Epilogue::None;
 };
 
 void multiply_by_index(Problem& p, const Experts& e) {
@@ -56,13 +58,28 @@ void multiply_by_index(Problem& p, const Experts& e) {
     p[a].strides[1] = 0;
   }
   const Shape shape{e.experts, e.columns, e.depth};
-  const int32_t b = e.scheme ? p.quantized(*e.scheme, shape, e.view)
-                             : p.input(e.weight_type, shape, uniform(), e.view);
+  const Shape result{e.tokens, e.choices, e.columns};
   const int32_t indices =
       p.input(kI32, {e.tokens, e.choices}, e.indices ? e.indices : integers(-1, e.experts), e.view);
+  const auto product = [&](bool stored) {
+    const int32_t b = e.scheme ? p.quantized(*e.scheme, shape, e.view)
+                               : p.input(e.weight_type, shape, uniform(), e.view);
+    return p.node(TENON_OP_INDEXED_MATMUL, {a, p.with_role(b, TENON_ROLE_CONSTANT), indices},
+                  {stored ? p.output(e.row_type, result, e.view) : p.internal(result)});
+  };
+  using enum Experts::Epilogue;
   p.request.precision = e.precision;
-  p.node(TENON_OP_INDEXED_MATMUL, {a, p.with_role(b, TENON_ROLE_CONSTANT), indices},
-         {p.output(e.row_type, {e.tokens, e.choices, e.columns}, e.view)});
+  const int32_t first = product(e.epilogue == None || e.epilogue == GatedAndKept);
+  if (e.epilogue == Weighted) {
+    const int32_t factors = p.input(kF32, result);
+    p[factors].strides = {e.choices, 1, 0};
+    p.map({first, factors}, {p.output(kF32, result)},
+          [](auto&, const Terms& in) { return Terms{in[0] * in[1] + 1}; });
+  } else if (e.epilogue != None) {
+    p.map({first, product(false)}, {p.output(kF32, result)}, [](auto&, const Terms& in) {
+      return Terms{in[0] * apply(TENON_IR_SIGMOID, in[0]) * in[1]};
+    });
+  }
 }
 
 void add_indexed_matmul_cases(Catalog& catalog) {
@@ -95,6 +112,11 @@ void add_indexed_matmul_cases(Catalog& catalog) {
   few_and_many("exact", {.scheme = q4_k, .precision = TENON_PRECISION_EXACT});
   few_and_many("beyond_f16", {.scheme = q4_k, .rows = uniform(-1e9, 1e9)});
   few_and_many("far_indices", {.indices = listed({2, INT32_MAX, INT32_MIN, 1 << 24})});
+  using enum Experts::Epilogue;
+  few_and_many("swiglu", {.scheme = q4_k, .epilogue = Gated});
+  few_and_many("swiglu_in_f32", {.columns = 131, .depth = 40, .epilogue = GatedAndKept});
+  few_and_many("weighted",
+               {.columns = 39, .scheme = mxfp4, .shared_rows = false, .epilogue = Weighted});
   // A plugin may offer further schedules only for weights of some size.
   few_and_many("large", {.choices = 2, .experts = 2, .columns = 264, .depth = 512, .scheme = q4_k});
   add("one_busy_expert", {.tokens = 150, .scheme = q4_k, .indices = listed({3, 3, 3, 3, 3, 3, 1})});

@@ -30,15 +30,23 @@ struct Convolution {
   int64_t channels = 70;
   int64_t taps = 4;
   int64_t dilation = 1;
+  bool activates = false;  // a bias and SiLU follow
 
   void add(Problem& p, const Sequences& s) const {
     const Shape shape{s.count, s.tokens, channels};
     const int32_t weights = p.input(s.type, {channels, taps}, uniform(), s.view);
+    const int32_t y = activates ? p.internal(shape) : p.output(s.type, shape, s.view);
     p.node(TENON_OP_CAUSAL_CONVOLUTION,
            {p.input(s.type, shape, uniform(), s.view), p.with_role(weights, TENON_ROLE_CONSTANT),
             s.sources(p), s.targets(p)},
-           {p.output(s.type, shape, s.view), s.state(p, {(taps - 1) * dilation, channels})},
+           {y, s.state(p, {(taps - 1) * dilation, channels})},
            {{TENON_ATTRIBUTE_DILATION, {dilation}}});
+    if (activates) {
+      p.map({y, p.input(kF32, shape, uniform(), View::Repeated)}, {p.output(kF32, shape)},
+            [](auto&, const Terms& in) {
+              return Terms{(in[0] + in[1]) * apply(TENON_IR_SIGMOID, in[0] + in[1])};
+            });
+    }
   }
 };
 
@@ -97,6 +105,7 @@ void add_recurrence_cases(Catalog& catalog) {
   const auto convolution = [&](const char* name, const Convolution& op, int64_t tokens) {
     add_recurrence(catalog, text("convolution/", name), op, {.tokens = tokens});
   };
+  convolution("bias_and_silu", {.channels = 300, .activates = true}, 11);
   convolution("one_tap", {.taps = 1}, 3);
   convolution("many_channels", {.channels = 1030, .taps = 3}, 2);
   convolution("dilated/short", {.dilation = 3}, 4);

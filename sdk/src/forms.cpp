@@ -15,6 +15,10 @@ bool is_row_op(const Node& node) {
   return is_norm(&node) || node.op == TENON_OP_REDUCE || node.op == TENON_OP_SOFTMAX;
 }
 
+bool takes_epilogue(const Node& node) {
+  return node.op == TENON_OP_INDEXED_MATMUL || node.op == TENON_OP_CAUSAL_CONVOLUTION;
+}
+
 /// Takes a request's nodes one by one into a form, and checks that none is left.
 class Matcher {
  public:
@@ -45,6 +49,24 @@ class Matcher {
                        one.products.size() == 1 && one.rope == nullptr && one.scatter == nullptr;
     const Value& left = request_.values[form.left];
     expect(plain || (left.rank() == 2 && left.type != TENON_TYPE_I8));
+    return form;
+  }
+
+  EpilogueForm epilogue(const Node& first) {
+    EpilogueForm form{.anchors = {&first}};
+    std::vector<int32_t> passed{first.outputs[0]};
+    take(first, {});
+    if (request_.nodes.size() == 3) {
+      const Node& second = request_.nodes[1];
+      expect(first.op == TENON_OP_INDEXED_MATMUL && second.op == first.op &&
+             second.inputs[0] == first.inputs[0] && second.inputs[2] == first.inputs[2] &&
+             request_.values[second.inputs[1]].shape == request_.values[first.inputs[1]].shape &&
+             reader(TENON_OP_MAP, second.outputs[0]) != nullptr);
+      take(second, {});
+      form.anchors.push_back(&second);
+      passed.push_back(second.outputs[0]);
+    }
+    form.after = take_reader(TENON_OP_MAP, passed);
     return form;
   }
 
@@ -140,13 +162,18 @@ class Matcher {
 }  // namespace
 
 Form classify(const Request& request) {
+  Matcher matcher(request);
+  if (!request.nodes.empty() && takes_epilogue(request.nodes[0])) {
+    EpilogueForm form = matcher.epilogue(request.nodes[0]);
+    matcher.finish();
+    return form;
+  }
   const auto product = std::ranges::find(request.nodes, TenonOp{TENON_OP_MATMUL}, &Node::op);
   const auto anchor = std::ranges::find_if(request.nodes, is_row_op);
   if (product == request.nodes.end() && anchor == request.nodes.end()) {
     Matcher::expect(request.nodes.size() == 1);
     return SingleForm{request.nodes.data()};
   }
-  Matcher matcher(request);
   Form form = product != request.nodes.end() ? Form(matcher.products(*product))
                                              : Form(matcher.rows(*anchor));
   matcher.finish();

@@ -87,6 +87,22 @@ TEST_P(Experts, ManyTokensMayBeMultipliedOneChoiceAtATime) {
   EXPECT_EQ(Executable(context, graph)(inputs)[0].to_vector<float>(), (Floats{5, 20, 300, 0}));
 }
 
+TEST(ExpertOps, GateAndUpAndTheirActivationAreOneLaunch) {
+  const Graph graph;
+  const Value x = graph.constant("x", {2, 1}, Floats{1, 2});
+  const Value indices = graph.constant("indices", {2, 1}, Ints{1, 0});
+  const auto product = [&](const Value& rows, const Floats& weights) {
+    return indexed_matmul(rows, graph.constant("weights", {2, 1, 1}, weights), indices);
+  };
+  const Value gate = product(x, {3, -5});
+  const Value hidden = maximum(gate, -1) * product(x, {7, 11});
+  graph.output("y", product(hidden, {2, 4}) + 1);
+  Executable executable(device(), graph);
+  EXPECT_EQ(launches(executable),
+            (Ops{"indexed_matmul indexed_matmul maximum multiply", "indexed_matmul add"}));
+  EXPECT_EQ(executable({})[0].to_vector<float>(), (Floats{-43, 169}));
+}
+
 TEST(ExpertOps, TopKRunsOnAStream) {
   const Context context = device();
   const Stream stream(context);

@@ -52,5 +52,6 @@ struct Scope {
 /// Each pattern gives the groups that it finds around an anchor. The cost model picks one.
 std::vector<Members> matmul_pattern(const Scope& scope, NodeId anchor);
 std::vector<Members> row_pattern(const Scope& scope, NodeId anchor);
+std::vector<Members> epilogue_pattern(const Scope& scope, NodeId anchor);
 
 }  // namespace tenon::core

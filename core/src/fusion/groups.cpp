@@ -165,6 +165,7 @@ std::vector<Group> form_groups(Graph& graph, const Objection& objection,
   }
   Grouper grouper(graph, objection, fuses);
   if (fuses) {
+    grouper.apply(epilogue_pattern);
     grouper.apply(matmul_pattern);
     grouper.apply(row_pattern);
   }

@@ -104,6 +104,24 @@ std::vector<Members> matmul_pattern(const Scope& scope, NodeId anchor) {
   return found;
 }
 
+std::vector<Members> epilogue_pattern(const Scope& scope, NodeId anchor) {
+  const Node& node = scope.graph.nodes[anchor];
+  if (node.op != TENON_OP_INDEXED_MATMUL && node.op != TENON_OP_CAUSAL_CONVOLUTION) {
+    return {};
+  }
+  Members single{{anchor, node}};
+  const Node* after = add_consumer(scope, single, TENON_OP_MAP, node.outputs[0]);
+  if (after == nullptr) {
+    return {};
+  }
+  Members pair = single;
+  for (const View& input : after->inputs) {
+    add(scope, pair, scope.order.only_writer(input.storage), TENON_OP_INDEXED_MATMUL,
+        node.inputs[0], &Node::inputs);
+  }
+  return {pair, single};
+}
+
 std::vector<Members> row_pattern(const Scope& scope, NodeId anchor) {
   const Node& node = scope.graph.nodes[anchor];
   if (!is_row_op(node.op)) {

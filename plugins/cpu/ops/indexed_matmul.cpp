@@ -1,5 +1,6 @@
 // INDEXED_MATMUL. The rows are sorted by expert, and cut into groups that share one. A task
-// prepares a group's rows for itself, and multiplies them by some of that expert's columns.
+// prepares a group's rows for itself, and multiplies them by some of that expert's columns. The
+// results go through the form's MAP while they are in the cache.
 #include <numeric>
 
 #include "ops/product.hpp"
@@ -22,7 +23,7 @@ class IndexedMatmul : public Operation {
   explicit IndexedMatmul(const Setup& setup) : Operation(setup) { decline_aliases(); }
 
   void run(const Frame& frame) const override {
-    if (frame[product_.output()].geometry().count() == 0) {
+    if (frame[node().outputs[0]].geometry().count() == 0) {
       return;
     }
     const std::span<const RowGroup> groups = sort_rows(frame);
@@ -73,18 +74,47 @@ class IndexedMatmul : public Operation {
     const bool exists = group.expert < experts_;
     const LeftRows left = exists ? left_side_.pick_alone(frame, thread, rows) : LeftRows{};
     for_pieces(columns, columns_, [&](Range tile) {
-      if (exists) {
-        product_.compute(frame, thread, {left, group.expert, tile, sums, sum_stride_, streams_});
-      } else {
-        std::fill_n(sums, std::ssize(rows) * sum_stride_, 0.0F);
+      for (size_t side = 0; side < products_.size(); ++side) {
+        float* own = sums + side * sum_count_;
+        if (exists) {
+          products_[side].compute(frame, thread,
+                                  {left, group.expert, tile, own, sum_stride_, streams_});
+        } else {
+          std::fill_n(own, sum_count_, 0.0F);
+        }
       }
       for (int64_t i = 0; i < std::ssize(rows); ++i) {
-        frame[product_.output()].write({rows[i] * width_ + tile.first, tile.count},
-                                       sums + i * sum_stride_);
+        finish(frame, {rows[i] * width_ + tile.first, tile.count}, sums + i * sum_stride_);
       }
     });
   }
 
+  void finish(const Frame& frame, Range elements, float* sums) const {
+    std::array<Passed, 2> passed;
+    for (size_t side = 0; side < products_.size(); ++side) {
+      passed[side] = {products_[side].output(), sums + side * sum_count_};
+      frame[passed[side].value].write(elements, passed[side].lanes);
+    }
+    if (after_) {
+      after_->run(frame, elements, passed);
+    }
+  }
+
+  std::vector<Product> plan() {
+    std::vector<Product> products;
+    for (const sdk::Node* anchor : epilogue_.anchors) {
+      products.emplace_back(*this, *anchor, columns_);
+    }
+    return products;
+  }
+
+  LeftSide::Needs needs() const {
+    return {.words = !std::ranges::all_of(products_, &Product::rounds),
+            .rounded = std::ranges::any_of(products_, &Product::rounds)};
+  }
+
+  const sdk::EpilogueForm& epilogue_ = std::get<sdk::EpilogueForm>(form);
+  std::optional<MapStage> after_ = MapStage::of(machine.tier, epilogue_.after);
   int64_t experts_ = largest(node().inputs[1], 0);
   int64_t width_ = largest(node().inputs[1], 1);
   int64_t most_rows_ = largest(node().inputs[2], 0) * largest(node().inputs[2], 1);
@@ -92,10 +122,10 @@ class IndexedMatmul : public Operation {
   int64_t streams_ = machine.tier.bytes.usual_streams();
   /// A stride that is no power of two spreads the rows over the cache's sets.
   int64_t sum_stride_ = columns_ + kPanel;
-  Product product_{*this, node(), columns_};
+  std::vector<Product> products_ = plan();
   LeftSide left_side_{*this,
                       {.left = node().inputs[0], .projections = {}},
-                      {.words = !product_.rounds(), .rounded = product_.rounds()},
+                      needs(),
                       kMostGroupRows,
                       machine.pool.threads()};
   int64_t group_rows_ = std::min(kMostGroupRows, left_side_.capacity() / machine.pool.threads());
@@ -103,8 +133,8 @@ class IndexedMatmul : public Operation {
   Scratch<int64_t> starts_ = reserve_shared<int64_t>(experts_ + 2);
   Scratch<int64_t> sorted_ = reserve_shared<int64_t>(most_rows_);
   Scratch<RowGroup> groups_ = reserve_shared<RowGroup>(experts_ + 1 + most_rows_ / group_rows_);
-  Scratch<float> sums_ =
-      reserve_for_each_thread<float>(sdk::round_up(group_rows_, kMatrixRows) * sum_stride_);
+  int64_t sum_count_ = sdk::round_up(group_rows_, kMatrixRows) * sum_stride_;
+  Scratch<float> sums_ = reserve_for_each_thread<float>(std::ssize(products_) * sum_count_);
 };
 
 }  // namespace

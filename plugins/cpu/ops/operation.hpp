@@ -60,7 +60,7 @@ struct Setup {
   sdk::Form form = sdk::classify(request);
   sdk::Schedule schedule{};
 
-  /// The only node of the request, or the anchor of its RowForm.
+  /// The anchor of its RowForm, or else its first node.
   const sdk::Node& node() const {
     const auto* rows = std::get_if<sdk::RowForm>(&form);
     return rows != nullptr ? *rows->anchor : request.nodes[0];

@@ -2,7 +2,7 @@
 // cache, carries it through all the tokens, and stores it.
 #include <cmath>
 
-#include "ops/operation.hpp"
+#include "ops/stages.hpp"
 
 namespace tenon::cpu {
 namespace {
@@ -75,20 +75,22 @@ class CausalConvolution : public Operation {
     }
     for (int64_t token = 0; token < tokens; ++token) {
       x.read(in_row(sequence * tokens + token), row(kept_ + token));
-      std::array<float, kChannels> sums{};
+      alignas(64) std::array<float, kChannels> sums{};
       for (int64_t tap = 0; tap < taps_; ++tap) {
         const float* values = row(token + tap * dilation_);
         for (int64_t i = 0; i < channels.count; ++i) {
           sums[i] += weights[tap * kChannels + i] * values[i];
         }
       }
-      frame[node().outputs[0]].write(in_row(sequence * tokens + token), sums.data());
+      consume(frame, after_, {node().outputs[0], sums.data()}, in_row(sequence * tokens + token));
     }
     for (int64_t i = 0; i < kept_; ++i) {
       state.write(in_row(i), row(tokens + i));
     }
   }
 
+  std::optional<MapStage> after_ =
+      MapStage::of(machine.tier, std::get<sdk::EpilogueForm>(form).after);
   int64_t channels_ = largest(node().inputs[1], 0);
   int64_t taps_ = largest(node().inputs[1], 1);
   int64_t dilation_ = node().integer(TENON_ATTRIBUTE_DILATION);

@@ -1,7 +1,7 @@
 // INDEXED_MATMUL of sorted rows on `mma.sync`, in bf16, which has the range of f32. The
 // weights are the product's left side, so an expert's rows cost in groups of 8, not 16.
 //
-// A warp has 16 columns. In each step, lane 4g + t decodes piece t of columns g and g + 8 in its
+// A warp has 8 jobs. In each step, lane 4g + t decodes piece t of both sides of job g in its
 // registers, and fetches those of the next step. The tile's rows pass through shared memory.
 //
 // Generated: left_address, the start of a row of bf16.
@@ -38,18 +38,18 @@ TN_INLINE int piece_of(const Arguments& a, int step) {
   return min(step * 4 + (int)threadIdx.x % 4, a.pieces - 1);
 }
 
-TN_INLINE void multiply_part(const Arguments& a, const ExpertTile& tile, const int (&columns)[2],
+TN_INLINE void multiply_part(const Arguments& a, const ExpertTile& tile, int job,
                              const PieceWords (&got)[2], int step, int part,
                              float (&sums)[kGroups][4]) {
   unsigned pairs[2][8];
 #pragma unroll
-  for (int half = 0; half < 2; ++half) {
+  for (int side = 0; side < 2; ++side) {
     float levels[16];
     const Affine affine =
-        unpack_levels(a, tile.expert, columns[half], got[half], piece_of(a, step), part, levels);
+        unpack_levels(a, tile.expert, job, side, got[side], piece_of(a, step), part, levels);
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
-      pairs[half][i] = pair_of<BF16>(affine.scale * levels[2 * i] + affine.minimum,
+      pairs[side][i] = pair_of<BF16>(affine.scale * levels[2 * i] + affine.minimum,
                                      affine.scale * levels[2 * i + 1] + affine.minimum);
     }
   }
@@ -70,13 +70,12 @@ TN_INLINE void multiply_part(const Arguments& a, const ExpertTile& tile, const i
   }
 }
 
-TN_INLINE void multiply(const Arguments& a, const ExpertTile& tile, int first_column,
+TN_INLINE void multiply(const Arguments& a, const ExpertTile& tile, int job,
                         float (&sums)[kGroups][4]) {
-  const int columns[2] = {min(first_column, a.columns - 1), min(first_column + 8, a.columns - 1)};
   PieceWords next[2];
   const auto fetch = [&](int step) {
-    next[0] = fetch_piece(a, tile.expert, columns[0], piece_of(a, step));
-    next[1] = fetch_piece(a, tile.expert, columns[1], piece_of(a, step));
+    next[0] = fetch_piece(a, tile.expert, job, 0, piece_of(a, step));
+    next[1] = fetch_piece(a, tile.expert, job, 1, piece_of(a, step));
   };
   fetch(0);
   long long sources[kCopies];
@@ -98,7 +97,7 @@ TN_INLINE void multiply(const Arguments& a, const ExpertTile& tile, int first_co
     }
 #pragma unroll
     for (int part = 0; part < PARTS; ++part) {
-      multiply_part(a, tile, columns, got, step, part, sums);
+      multiply_part(a, tile, job, got, step, part, sums);
     }
   }
 }
@@ -106,23 +105,16 @@ TN_INLINE void multiply(const Arguments& a, const ExpertTile& tile, int first_co
 TN_KERNEL(expert_mma, kThreads) {
   begin_kernel();
   const ExpertTile tile = tile_of(a, blockIdx.x);
-  const int first_column =
-      (tile.column_tile * (kThreads / 32) + threadIdx.x / 32) * 16 + threadIdx.x % 32 / 4;
+  const int job = tile.job_tile * (kThreads / 4) + threadIdx.x / 4;
   float sums[kGroups][4] = {};
   if (tile.rows > 0 && tile.expert < a.experts && a.pieces > 0) {
-    multiply(a, tile, first_column, sums);
+    multiply(a, tile, job, sums);
   }
 #pragma unroll
   for (int i = 0; i < 2 * kGroups; ++i) {
     const int place = i / 2 * 8 + threadIdx.x % 4 * 2 + i % 2;
     if (place < tile.rows) {
-      const int row = row_at(a, tile, place);
-#pragma unroll
-      for (int half = 0; half < 2; ++half) {
-        if (first_column + 8 * half < a.columns) {
-          store_result(a, row, first_column + 8 * half, sums[i / 2][2 * half + i % 2]);
-        }
-      }
+      finish_job(a, row_at(a, tile, place), job, sums[i / 2][i % 2], sums[i / 2][2 + i % 2]);
     }
   }
 }

@@ -6,24 +6,28 @@
 namespace tenon::cuda {
 namespace {
 
-constexpr int64_t kWarpColumns = 16;
+constexpr int64_t kWarpJobs = 8;
 
-/// Adds the dispatch that rounds the left rows to bf16. A row that a token's choices share is
-/// rounded once.
-void round_left(Plan& plan, const IndexedProduct& product) {
-  Value& left = plan.request.values[product.left];
-  const Dim choices = left.size(1);
-  const bool shared = left.stride(1) == Dim(0);
-  left.shape[1] = shared ? 1 : choices;
-  plan.replace_by_copy(product.left, TENON_TYPE_BF16);
-  Value& rounded = plan.request.values[product.left];
-  rounded.shape[1] = choices;
-  rounded.strides[1] = shared ? 0 : rounded.stride(1);
+/// Adds the dispatch that rounds the left rows to bf16, and returns the copy. A row that a token's
+/// choices share is rounded once.
+int32_t round_left(Plan& plan, const IndexedProduct& product) {
+  const auto choices_of = [&](int32_t value) -> Dim& {
+    return plan.request.values[value].shape[1];
+  };
+  const bool shared = plan.value(product.left).stride(1) == Dim(0);
+  choices_of(product.left) = shared ? 1 : product.choices;
+  const int32_t copy = plan.add_scratch_value(TENON_TYPE_BF16, plan.value(product.left).shape);
+  // This op's kernel converts whatever it reads.
+  plan.add_default(element_strategies(plan, {TENON_OP_DEQUANTIZE, {product.left}, {copy}}));
+  choices_of(product.left) = choices_of(copy) = product.choices;
+  if (shared) {
+    plan.request.values[copy].strides[1] = 0;
+  }
+  return copy;
 }
 
 void add_expert_mma(Plan& plan, const IndexedProduct& product, int64_t tile_rows, int64_t warps) {
-  const int32_t left = product.left;
-  round_left(plan, product);
+  const int32_t left = round_left(plan, product);
   const SortedRows sorted(plan, product, tile_rows);
   Source source(plan, "expert_mma", warps * 32);
   source.include("tensor_core");
@@ -32,14 +36,16 @@ void add_expert_mma(Plan& plan, const IndexedProduct& product, int64_t tile_rows
                   text("return ", address_of(source, left), " + 2ll * ",
                        offset_of(source, left, {"row / CHOICES", "row % CHOICES"}), ";"));
   const int64_t pitch = int64_t{128} * product.parts() + 16;
-  source.finish(sorted.define(source, product, warps * kWarpColumns), 2 * tile_rows * pitch);
+  source.finish(sorted.define(source, product, warps * kWarpJobs), 2 * tile_rows * pitch);
 }
 
 bool suits_expert_mma(const Plan& plan, const IndexedProduct& product) {
-  const Value& weights = plan.value(product.weights);
+  const auto may_be_bf16 = [&](int side) {
+    const Value& weights = plan.value(product.weights(side));
+    return weights.scheme || weights.type == TENON_TYPE_BF16;
+  };
   return Target::of(plan).tier >= kAmpere && plan.request.precision != TENON_PRECISION_EXACT &&
-         (weights.scheme || weights.type == TENON_TYPE_BF16) && product.depth % 8 == 0 &&
-         product.left != product.weights;
+         may_be_bf16(0) && may_be_bf16(1) && product.depth % 8 == 0;
 }
 
 }  // namespace

@@ -104,6 +104,23 @@ void define_angle(Source& source, const Node& rope, const std::string& name) {
                        "return TN_CAST(float, position[0]) * frequency[0];"));
 }
 
+std::string finish_element(Source& source, const EpilogueForm& form, const Coordinates& at,
+                           const std::vector<std::string>& results) {
+  Held held;
+  std::string code;
+  for (size_t i = 0; i < form.anchors.size(); ++i) {
+    const int32_t output = form.anchors[i]->outputs[0];
+    code += held.add(source, output, {at}, false);
+    code += text(held.arrays[output], "[0] = ", results[i], ";\n",
+                 store(source, output, {at}, held.arrays[output]));
+  }
+  if (form.after != nullptr) {
+    code += evaluate_map(source, *form.after, {at}, held);
+    code += store_outputs(source, *form.after, {at}, held);
+  }
+  return text("{\n", code, "}\n");
+}
+
 Strategies element_strategies(const Plan& /*plan*/, const Node& node) {
   return {{{"elements"}, [&node](Plan& plan, const Schedule&) { add_elements(plan, node); }}};
 }

@@ -5,8 +5,7 @@ namespace {
 
 constexpr int64_t kMostExpertSize = 1 << 28;
 constexpr int64_t kTileEntryBytes = 16;
-/// These two are also in kernels/expert_tiles.inl.
-constexpr int64_t kUnitColumns = 2;
+/// As in kernels/expert_tiles.inl.
 constexpr int64_t kStepDepth = 128;
 
 Coordinates token_and_choice() { return {"(row / CHOICES)", "(row % CHOICES)"}; }
@@ -55,22 +54,56 @@ PieceCode as_floats(Source& source, int32_t weights) {
                "const Affine affine = {1.0f, 0.0f};\nreturn affine;")};
 }
 
-/// Defines `void load_left(int row, int k, float values[width])`. Past the depth it gives zeros.
-void define_load_left(Source& source, const IndexedProduct& product, int width) {
-  source.function("void", "load_left", text("int row, int k, TN_INOUT float values[", width, "]"),
-                  load_padded(source, product.left, {in_row("k"), width}, "values", "a.depth"));
+std::optional<WeightReader> reader_of(const Request& request, const Value& weights) {
+  if (!weights.scheme || weights.size(2).factor % 32 != 0) {
+    return std::nullopt;
+  }
+  const std::optional<WeightReader> in_pairs = WeightReader::of(request, weights, true);
+  return in_pairs ? in_pairs : WeightReader::of(request, weights);
 }
 
-void add_expert_gemv(Plan& plan, const IndexedProduct& product, int64_t lanes, int64_t columns) {
+void define_pieces(Source& source, const IndexedProduct& product) {
+  const auto of_side = [&](int side) {
+    return product.reader ? through_reader(source, product.weights(side), *product.reader)
+                          : as_floats(source, product.weights(side));
+  };
+  const PieceCode first = of_side(0);
+  const PieceCode second = of_side(1);
+  const auto body = [&](std::string PieceCode::* code) {
+    return product.is_pair()
+               ? text("const int column = tn_min(job, a.columns - 1);\nif (side == 0) {\n",
+                      first.*code, "\n} else {\n", second.*code, "\n}")
+               : text("const int column = tn_min(2 * job + side, a.columns - 1);\n", first.*code);
+  };
+  source.function("PieceWords", "fetch_piece", "int expert, int job, int side, int piece",
+                  body(&PieceCode::fetch));
+  source.function("Affine", "unpack_levels",
+                  "int expert, int job, int side, PieceWords got, int piece, int part, "
+                  "TN_INOUT float levels[16]",
+                  body(&PieceCode::unpack));
+}
+
+void define_finish_job(Source& source, const IndexedProduct& product) {
+  const auto finish = [&](const std::string& column, const std::vector<std::string>& results) {
+    return text("if (", column, " < a.columns) ",
+                finish_element(source, product.form, in_row(column), results));
+  };
+  source.function("void", "finish_job", "int row, int job, float first, float second",
+                  product.is_pair()
+                      ? finish("job", {"first", "second"})
+                      : finish("(2 * job)", {"first"}) + finish("(2 * job + 1)", {"second"}));
+}
+
+void add_expert_gemv(Plan& plan, const IndexedProduct& product, int64_t lanes, int64_t jobs) {
   const int64_t units = std::max(lanes, plan.target.cube_size(128));
-  const int64_t column_tiles = divide_up(product.columns, units / lanes * columns);
+  const int64_t job_tiles = divide_up(product.jobs(), units / lanes * jobs);
   Source source(plan, "expert_gemv", units);
   source.constant("LANES", lanes);
-  source.constant("COLUMNS", columns);
-  source.integer("column_tiles", launch_constant(column_tiles));
+  source.define("JOBS", jobs);
+  source.integer("job_tiles", launch_constant(job_tiles));
   define_experts(source, product);
   define_load_left(source, product, 16);
-  source.finish(times(product.rows, launch_constant(column_tiles)));
+  source.finish(times(product.rows, launch_constant(job_tiles)));
 }
 
 Strategy expert_gemv_strategy(const Plan& plan, const IndexedProduct& product) {
@@ -81,7 +114,7 @@ Strategy expert_gemv_strategy(const Plan& plan, const IndexedProduct& product) {
   }
   return {{"expert_gemv",
            {axis_of("lanes", {4, 8, 16, 32}, lanes, plan.target.cube_size(32)),
-            axis_of("columns", {1, 2, 4}, lanes > 8 ? 2 : 1)}},
+            axis_of("jobs", {1, 2}, 1)}},
           [product](Plan& planned, const Schedule& schedule) {
             add_expert_gemv(planned, product, schedule[0], schedule[1]);
           }};
@@ -92,30 +125,29 @@ void add_expert_tiles(Plan& plan, const IndexedProduct& product, int64_t tile_ro
   Source source(plan, "expert_tiles", units);
   define_experts(source, product);
   define_load_left(source, product, 4);
-  source.finish(sorted.define(source, product, units * kUnitColumns),
+  source.finish(sorted.define(source, product, units),
                 tile_rows * kStepDepth * int64_t{sizeof(float)});
 }
 
 }  // namespace
 
-IndexedProduct::IndexedProduct(const Plan& plan, const Node& node)
-    : left(node.inputs[0]),
-      weights(node.inputs[1]),
-      indices(node.inputs[2]),
-      result(node.outputs[0]),
+IndexedProduct::IndexedProduct(const Plan& plan, EpilogueForm epilogue)
+    : form(std::move(epilogue)),
+      left(form.anchors[0]->inputs[0]),
+      indices(form.anchors[0]->inputs[2]),
       choices(plan.value(indices).size(1).factor),
-      experts(plan.value(weights).size(0).factor),
-      columns(plan.value(weights).size(1).factor),
-      depth(plan.value(weights).size(2).factor),
+      experts(plan.value(weights(0)).size(0).factor),
+      columns(plan.value(weights(0)).size(1).factor),
+      depth(plan.value(weights(0)).size(2).factor),
       rows(launch_count(plan.value(indices).shape)),
-      most_rows(plan.largest_count(plan.value(indices).shape)) {
+      most_rows(plan.largest_count(plan.value(indices).shape)),
+      reader(reader_of(plan.request, plan.value(weights(0)))) {
   if (std::max({most_rows, experts, columns, depth}) >= kMostExpertSize) {
     decline("an indexed matmul takes fewer than 2^28 rows, experts, columns and values in a row");
   }
-  const Value& matrices = plan.value(weights);
-  if (matrices.scheme && depth % 32 == 0) {
-    reader = WeightReader::of(plan.request, matrices, true);
-    reader = reader ? reader : WeightReader::of(plan.request, matrices);
+  const std::optional<WeightReader> other = reader_of(plan.request, plan.value(weights(1)));
+  if ((reader ? reader->name : "") != (other ? other->name : "")) {
+    decline("the two sides of a pair need one format and one layout");
   }
 }
 
@@ -132,15 +164,14 @@ void define_experts(Source& source, const IndexedProduct& product) {
   source.integer("depth", launch_constant(product.depth));
   source.integer("pieces", launch_constant(product.pieces()));
   define_routing(source, product);
-  const PieceCode code = reader ? through_reader(source, product.weights, *reader)
-                                : as_floats(source, product.weights);
-  source.function("PieceWords", "fetch_piece", "int expert, int column, int piece", code.fetch);
-  source.function(
-      "Affine", "unpack_levels",
-      "int expert, int column, PieceWords got, int piece, int part, TN_INOUT float levels[16]",
-      code.unpack);
-  source.function("void", "store_result", "int row, int column, float value",
-                  store_one(source, product.result, in_row("column"), "value"));
+  source.integer("jobs", launch_constant(product.jobs()));
+  define_pieces(source, product);
+  define_finish_job(source, product);
+}
+
+void define_load_left(Source& source, const IndexedProduct& product, int width) {
+  source.function("void", "load_left", text("int row, int k, TN_INOUT float values[", width, "]"),
+                  load_padded(source, product.left, {in_row("k"), width}, "values", "a.depth"));
 }
 
 SortedRows::SortedRows(Plan& plan, const IndexedProduct& product, int64_t tile_rows)
@@ -161,14 +192,14 @@ SortedRows::SortedRows(Plan& plan, const IndexedProduct& product, int64_t tile_r
 }
 
 LaunchInteger SortedRows::define(Source& source, const IndexedProduct& product,
-                                 int64_t tile_columns) const {
-  const LaunchInteger column_tiles = launch_constant(divide_up(product.columns, tile_columns));
+                                 int64_t tile_jobs) const {
+  const LaunchInteger job_tiles = launch_constant(divide_up(product.jobs(), tile_jobs));
   source.define("TILE_ROWS", tile_rows_);
-  source.integer("column_tiles", column_tiles);
+  source.integer("job_tiles", job_tiles);
   source.address("sorted", sorted_, Touch::Read);
   source.address("table", table_, Touch::Read);
   source.append_file("expert_tile");
-  return times(tiles_, column_tiles);
+  return times(tiles_, job_tiles);
 }
 
 Strategy expert_tiles_strategy(const Plan& plan, const IndexedProduct& product) {

@@ -19,9 +19,6 @@ constexpr KernelFile kDefaultFiles[]{
 };
 
 Strategies node_strategies(const Plan& plan, const Node& node) {
-  if (node.op >= TENON_OP_TOP_K && !plan.target.runs_hybrid_ops) {
-    decline("there is no kernel for ", op_name(node.op));
-  }
   switch (node.op) {
     case TENON_OP_MAP:
     case TENON_OP_GATHER:
@@ -46,15 +43,22 @@ Strategies node_strategies(const Plan& plan, const Node& node) {
       return plan.target.program_strategies(plan, node);
     case TENON_OP_TOP_K:
       return top_k_strategies(plan, node);
-    case TENON_OP_INDEXED_MATMUL:
-      return plan.target.indexed_matmul_strategies(plan, IndexedProduct(plan, node));
-    case TENON_OP_CAUSAL_CONVOLUTION:
-      return convolution_strategies(plan, node);
     case TENON_OP_LINEAR_ATTENTION:
       return linear_attention_strategies(plan, node);
     default:
       decline("there is no kernel for ", op_name(node.op));
   }
+}
+
+Strategies epilogue_strategies(const Plan& plan, const EpilogueForm& form) {
+  const TenonOp op = form.anchors[0]->op;
+  if (std::ranges::any_of(plan.request.values,
+                          [](const Value& each) { return each.alias != kNone; })) {
+    decline(op_name(op), " cannot write over an input");
+  }
+  return op == TENON_OP_INDEXED_MATMUL
+             ? plan.target.indexed_matmul_strategies(plan, IndexedProduct(plan, form))
+             : convolution_strategies(plan, form);
 }
 
 /// Whether the kernels of a node have read an input wherever they write an output that shares its
@@ -66,8 +70,6 @@ bool may_overwrite(const Node& node, size_t input) {
     case TENON_OP_DEQUANTIZE:
     case TENON_OP_QUANTIZE:
     case TENON_OP_TOP_K:
-    case TENON_OP_INDEXED_MATMUL:
-    case TENON_OP_CAUSAL_CONVOLUTION:
     case TENON_OP_LINEAR_ATTENTION:
       return false;
     case TENON_OP_MATMUL:
@@ -111,7 +113,14 @@ Strategies strategies_for(const Plan& plan) {
       decline("the layout ", value.layout, " is unknown for such a value");
     }
   }
+  if (const TenonOp op = plan.request.nodes[0].op;
+      op >= TENON_OP_TOP_K && !plan.target.runs_hybrid_ops) {
+    decline("there is no kernel for ", op_name(op));
+  }
   const Form form = classify(plan.request);
+  if (const auto* epilogue = std::get_if<EpilogueForm>(&form)) {
+    return epilogue_strategies(plan, *epilogue);
+  }
   if (const auto* rows = std::get_if<RowForm>(&form)) {
     return plan.target.row_strategies(plan, *rows);
   }

@@ -41,7 +41,8 @@ void define_sequences(Source& source, const Node& node, size_t sources) {
   }
 }
 
-void add_convolution(Plan& plan, const Node& node) {
+void add_convolution(Plan& plan, const EpilogueForm& form) {
+  const Node& node = *form.anchors[0];
   const int64_t units = plan.target.cube_size(128);
   Source source(plan, "convolution", units);
   const Value& x = source.value(node.inputs[0]);
@@ -61,7 +62,9 @@ void add_convolution(Plan& plan, const Node& node) {
   define_getter(source, "load_x", node.inputs[0], {"sequence", "token", "channel"});
   define_getter(source, "load_weight", node.inputs[1], {"channel", "tap"});
   define_getter(source, "load_state", node.outputs[1], {"slot", "row", "channel"});
-  define_setter(source, "store_y", node.outputs[0], {"sequence", "token", "channel"});
+  const Coordinates in_y{"sequence", "token", "channel"};
+  source.function("void", "store_y", index_parameters(in_y) + ", float value",
+                  finish_element(source, form, in_y, {"value"}));
   define_setter(source, "store_state", node.outputs[1], {"slot", "row", "channel"});
   source.finish(divided_up(count, units));
 }
@@ -121,14 +124,15 @@ void check_items(const Plan& plan, std::span<const Dim> sizes) {
 
 }  // namespace
 
-Strategies convolution_strategies(const Plan& plan, const Node& node) {
+Strategies convolution_strategies(const Plan& plan, const EpilogueForm& form) {
+  const Node& node = *form.anchors[0];
   const Value& x = plan.value(node.inputs[0]);
   if (plan.value(node.inputs[1]).size(1).factor > kMostTaps) {
     decline("a convolution may have at most ", kMostTaps, " taps");
   }
   check_items(plan, std::array{x.size(0), x.size(2)});
   return {{{"convolution"},
-           [&node](Plan& planned, const Schedule&) { add_convolution(planned, node); }}};
+           [form](Plan& planned, const Schedule&) { add_convolution(planned, form); }}};
 }
 
 Strategies linear_attention_strategies(const Plan& plan, const Node& node) {

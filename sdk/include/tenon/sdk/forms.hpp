@@ -46,7 +46,16 @@ struct MatmulForm {
   std::vector<Projection> projections;
 };
 
-using Form = std::variant<SingleForm, RowForm, MatmulForm>;
+/// An INDEXED_MATMUL or a CAUSAL_CONVOLUTION, alone or before a MAP.
+struct EpilogueForm {
+  /// One; or two INDEXED_MATMULs of one size, with the same rows and indices, such as gate and up,
+  /// and then there is an `after`.
+  std::vector<const Node*> anchors;
+  /// A MAP of the anchors' first outputs, and of operands that the request does not write.
+  const Node* after = nullptr;
+};
+
+using Form = std::variant<SingleForm, RowForm, MatmulForm, EpilogueForm>;
 
 /// Declines a request that has none of these forms.
 Form classify(const Request& request);

@@ -1,14 +1,16 @@
-// INDEXED_MATMUL of few rows, which reads only the chosen experts. A cube has some columns of one
-// row. A lane group shares COLUMNS of them, and each of its units takes every LANES-th piece, so
+// INDEXED_MATMUL of few rows, which reads only the chosen experts. A cube has some jobs of one row.
+// A lane group shares JOBS of them, and each of its units takes every LANES-th piece, so
 // neighbouring units load neighbouring bytes.
 #include "lane_sums"
 
-// Adds a piece of each of the columns from `first`. One past the last repeats that.
+#define SIDES (2 * JOBS)
+
+// Adds a piece of each side of the jobs from `first`.
 TN_INLINE void add_piece(TN_PARAMETERS int row, int expert, int first, int piece,
-                         TN_INOUT float sums[COLUMNS]) {
-  PieceWords got[COLUMNS];
-  TN_UNROLL for (int c = 0; c < COLUMNS; ++c) {
-    got[c] = fetch_piece(TN_ARGUMENTS expert, tn_min(first + c, a.columns - 1), piece);
+                         TN_INOUT float sums[SIDES]) {
+  PieceWords got[SIDES];
+  TN_UNROLL for (int s = 0; s < SIDES; ++s) {
+    got[s] = fetch_piece(TN_ARGUMENTS expert, first + s / 2, s % 2, piece);
   }
   TN_UNROLL for (int part = 0; part < PARTS; ++part) {
     float left[16];
@@ -17,36 +19,39 @@ TN_INLINE void add_piece(TN_PARAMETERS int row, int expert, int first, int piece
     float total = 0.0f;
     TN_UNROLL for (int i = 0; i < 16; ++i) { total += left[i]; }
 #endif
-    TN_UNROLL for (int c = 0; c < COLUMNS; ++c) {
+    TN_UNROLL for (int s = 0; s < SIDES; ++s) {
       float levels[16];
-      const Affine affine = unpack_levels(TN_ARGUMENTS expert, tn_min(first + c, a.columns - 1),
-                                          got[c], piece, part, levels);
+      const Affine affine =
+          unpack_levels(TN_ARGUMENTS expert, first + s / 2, s % 2, got[s], piece, part, levels);
       float sum = 0.0f;
       TN_UNROLL for (int i = 0; i < 16; ++i) { sum += levels[i] * left[i]; }
-      sums[c] += affine.scale * sum;
+      sums[s] += affine.scale * sum;
 #if HAS_MINIMA
-      sums[c] += affine.minimum * total;
+      sums[s] += affine.minimum * total;
 #endif
     }
   }
 }
 
 TN_INLINE void run_unit(TN_PARAMETERS tn_index cube, int unit) {
-  const int row = TN_CAST(int, tn_quotient(cube, a.column_tiles));
+  const int row = TN_CAST(int, tn_quotient(cube, a.job_tiles));
   const int first =
-      (TN_CAST(int, tn_modulo(cube, a.column_tiles)) * (UNITS / LANES) + unit / LANES) * COLUMNS;
+      (TN_CAST(int, tn_modulo(cube, a.job_tiles)) * (UNITS / LANES) + unit / LANES) * JOBS;
   const int expert = expert_of(TN_ARGUMENTS row);
-  const int pieces = expert < a.experts && first < a.columns ? a.pieces : 0;
-  float sums[COLUMNS];
-  TN_UNROLL for (int c = 0; c < COLUMNS; ++c) { sums[c] = 0.0f; }
+  const int pieces = expert < a.experts && first < a.jobs ? a.pieces : 0;
+  float sums[SIDES];
+  TN_UNROLL for (int s = 0; s < SIDES; ++s) { sums[s] = 0.0f; }
   for (int piece = unit % LANES; piece < pieces; piece += LANES) {
     add_piece(TN_ARGUMENTS row, expert, first, piece, sums);
   }
-  TN_UNROLL for (int c = 0; c < COLUMNS; ++c) {
-    float sum = sums[c];
+  TN_UNROLL for (int s = 0; s < SIDES; ++s) {
+    float sum = sums[s];
     TN_SUM_LANES(sum, LANES);
-    if (unit % LANES == 0 && first + c < a.columns) {
-      store_result(TN_ARGUMENTS row, first + c, sum);
+    sums[s] = sum;
+  }
+  if (unit % LANES == 0) {
+    TN_UNROLL for (int job = 0; job < JOBS; ++job) {
+      finish_job(TN_ARGUMENTS row, first + job, sums[2 * job], sums[2 * job + 1]);
     }
   }
 }

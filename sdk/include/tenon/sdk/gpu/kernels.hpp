@@ -128,9 +128,14 @@ Strategies top_k_strategies(const Plan& plan, const Node& node);
 ///
 ///   float load_x(sequence, token, channel), load_weight(channel, tap)
 ///   float load_state(slot, row, channel)
-///   void store_y(sequence, token, channel, float value)
+///   void store_y(sequence, token, channel, float value)    also runs the form's MAP
 ///   void store_state(slot, row, channel, float value)
-Strategies convolution_strategies(const Plan& plan, const Node& node);
+Strategies convolution_strategies(const Plan& plan, const EpilogueForm& form);
+
+/// Statements that take one element of each anchor's result through the form's MAP, and store all
+/// that is an operand. `results` are expressions.
+std::string finish_element(Source& source, const EpilogueForm& form, const Coordinates& at,
+                           const std::vector<std::string>& results);
 
 /// LINEAR_ATTENTION. In the file "linear_attention", a lane group of LANES units has each of a.rows
 /// rows of state: a.value_size in each of a.heads heads of each sequence. A row's KEY_SIZE columns
