@@ -46,6 +46,7 @@ struct Experts {
   bool shared_rows = true;
   Fill indices{};  // by default any expert, or one just out of range
   Fill rows = uniform();
+  std::vector<uint8_t> blocks{};  // of the weights, repeated; by default they are random
   View view = View::Dense;
   TenonPrecision precision = TENON_PRECISION_MIXED;
   /// What follows the product: a factor for each row, or a second product and SwiGLU.
@@ -64,6 +65,7 @@ void multiply_by_index(Problem& p, const Experts& e) {
   const auto product = [&](bool stored) {
     const int32_t b = e.scheme ? p.quantized(*e.scheme, shape, e.view)
                                : p.input(e.weight_type, shape, uniform(), e.view);
+    p.sources[b].blocks = e.blocks;
     return p.node(TENON_OP_INDEXED_MATMUL, {a, p.with_role(b, TENON_ROLE_CONSTANT), indices},
                   {stored ? p.output(e.row_type, result, e.view) : p.internal(result)});
   };
@@ -80,6 +82,18 @@ void multiply_by_index(Problem& p, const Experts& e) {
       return Terms{in[0] * apply(TENON_IR_SIGMOID, in[0]) * in[1]};
     });
   }
+}
+
+/// Blocks of MXFP4 whose values lie far above f16's range, far below it, and within it.
+std::vector<uint8_t> extreme_blocks() {
+  std::vector<uint8_t> blocks;
+  for (const int exponent : {40, -60, 0}) {
+    blocks.push_back(127 + exponent);
+    for (int byte = 0; byte < 16; ++byte) {
+      blocks.push_back(byte * 37 + exponent);
+    }
+  }
+  return blocks;
 }
 
 void add_indexed_matmul_cases(Catalog& catalog) {
@@ -119,6 +133,7 @@ void add_indexed_matmul_cases(Catalog& catalog) {
                {.columns = 39, .scheme = mxfp4, .shared_rows = false, .epilogue = Weighted});
   // A plugin may offer further schedules only for weights of some size.
   few_and_many("large", {.choices = 2, .experts = 2, .columns = 264, .depth = 512, .scheme = q4_k});
+  add("extreme_scales", {.tokens = 45, .depth = 32, .scheme = mxfp4, .blocks = extreme_blocks()});
   add("one_busy_expert", {.tokens = 150, .scheme = q4_k, .indices = listed({3, 3, 3, 3, 3, 3, 1})});
   add("many_experts", {.tokens = 260, .experts = 300, .columns = 3, .depth = 16});
   add("no_tokens", {.tokens = 0});

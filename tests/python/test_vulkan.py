@@ -102,6 +102,8 @@ SAMPLES = [
     (("emulate=dot",), "quantized/q6_k/few_rows"),
     (("emulate=dot",), "known/outlier/"),
     (("emulate=matrices",), "known/activations_past_f16/q4_k/64"),
+    (("emulate=matrices",), "hybrid/indexed_matmul/swiglu/many_tokens"),
+    (("emulate=matrices",), "hybrid/indexed_matmul/extreme_scales"),
     (("emulate=matrices",), "attention/f16/odd_sizes/70_queries"),
     ((NO_PLANES,), "contract/transfers/"),
     ((NO_PLANES,), "program/plane"),

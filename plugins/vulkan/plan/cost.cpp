@@ -233,6 +233,9 @@ double work_of_hybrid_op(const Request& request, const Node& node, const gpu::Di
     return kWorkOfAStep * static_cast<double>(dispatch.cubes(symbols)) *
            count_at(request.values[node.inputs[2]], symbols);
   }
+  if (dispatch.name == "expert_halves") {
+    return 0;
+  }
   const Value& walked = request.values[node.inputs[node.op == TENON_OP_TOP_K ? 0 : 1]];
   const bool multiplies = node.op == TENON_OP_INDEXED_MATMUL;
   const double decoding =

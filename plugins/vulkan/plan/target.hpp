@@ -18,6 +18,8 @@ class Target : public gpu::Target {
   void begin(Source& source) const override;
   Strategies matmul_strategies(const Plan& plan, const Product& product) const override;
   Strategies attention_strategies(const Plan& plan, const Attention& attention) const override;
+  Strategies indexed_matmul_strategies(const Plan& plan,
+                                       const IndexedProduct& product) const override;
 
   static const Target& of(const Plan& plan) { return static_cast<const Target&>(plan.target); }
 

@@ -170,6 +170,8 @@ void define_experts(Source& source, const IndexedProduct& product) {
 }
 
 void define_load_left(Source& source, const IndexedProduct& product, int width) {
+  source.constant("CHOICES", std::max<int64_t>(product.choices, 1));
+  source.integer("depth", launch_constant(product.depth));
   source.function("void", "load_left", text("int row, int k, TN_INOUT float values[", width, "]"),
                   load_padded(source, product.left, {in_row("k"), width}, "values", "a.depth"));
 }
