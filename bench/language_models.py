@@ -15,7 +15,8 @@ from pathlib import Path
 from typing import Any
 
 from agreement import CHECKED_TOKENS, TOLERANCE, exact_logits, relative_error
-from make_model import SHAPES, make_model
+from make_model import make_model
+from model_shapes import SHAPES
 from probes import THREADS, read_bandwidth
 from table import BUILD, HERE, Row
 
@@ -113,7 +114,7 @@ class Match:
     ) -> None:
         self.options, self.int8, self.stack = options, int8, stack
         self.model = options.models / f"{name}.gguf"
-        shape, mix = name.split("-")
+        shape, mix = name.rsplit("-", 1)
         if not self.model.exists():
             options.models.mkdir(parents=True, exist_ok=True)
             make_model(SHAPES[shape], mix, self.model)

@@ -27,6 +27,9 @@ typedef struct TenonModelInfo {
   int64_t layers;
   uint64_t weight_bytes; /* in the files */
   int64_t width;         /* of a hidden state */
+  /* A session with a longer context turns positions by other frequencies (LongRoPE), which changes
+   * its logits. For most models it is `context_length`. */
+  int64_t short_context_length;
 } TenonModelInfo;
 
 TENON_EXPORT TenonStatus tenon_model_open(const char* path, TenonModel** model);
@@ -107,7 +110,9 @@ TENON_EXPORT TenonStatus tenon_session_logits(TenonSession* session, float* logi
  * never one that the model's files suppress. */
 TENON_EXPORT TenonStatus tenon_session_sample(TenonSession* session, TenonSampler* sampler,
                                               int32_t* token);
-/* Forgets the tokens from `position` on. Feed at least one before the next sample. */
+/* Forgets the tokens from `position` on. Feed at least one before the next sample. Where recurrent
+ * or sliding layers no longer hold that position, it feeds the tokens since the latest one that
+ * they do hold again, and waits; a cancel then leaves the sequence at an earlier position. */
 TENON_EXPORT TenonStatus tenon_session_rewind(TenonSession* session, int64_t position);
 /* The plan of a run of so many tokens. `info` is valid until the session makes another. */
 TENON_EXPORT TenonStatus tenon_session_plan(TenonSession* session, int64_t tokens,
