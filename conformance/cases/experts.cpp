@@ -1,4 +1,4 @@
-// TOP_K and INDEXED_MATMUL.
+// A mixture of experts: TOP_K, INDEXED_MATMUL, and the sum of their results.
 #include "cases/cases.hpp"
 
 namespace tenon::conformance {
@@ -152,6 +152,14 @@ void add_indexed_matmul_cases(Catalog& catalog) {
 void add_expert_cases(Catalog& catalog) {
   add_top_k_cases(catalog);
   add_indexed_matmul_cases(catalog);
+  catalog.problem(Profile::Hybrid, "hybrid/sum_of_choices", [](Problem& p) {
+    const Shape shape{3, 1100, 1};
+    const int32_t x = p.input(kF32, {3, 1100, 8}, uniform(), View::Transposed);
+    const int32_t sum = p.node(TENON_OP_REDUCE, {x}, {p.internal(shape)},
+                               {{TENON_ATTRIBUTE_REDUCTION, {TENON_REDUCE_SUM}}});
+    p.map({sum, p.input(kF32, shape)}, {p.output(kF32, shape)},
+          [](auto&, const Terms& in) { return Terms{in[0] + in[1]}; });
+  });
 }
 
 }  // namespace tenon::conformance

@@ -102,6 +102,10 @@ class Reduce : public Operation {
   void run(const Frame& frame) const override {
     const int64_t rows = frame[input_].rows();
     const int64_t length = frame[input_].size(-1);
+    if (sums_across(frame[input_])) {
+      sum_across(frame);
+      return;
+    }
     const int64_t segments =
         rows == 0 ? 0 : std::min(kMostSegments / rows, length / kShortestSegment);
     if (segments <= 1) {
@@ -133,6 +137,33 @@ class Reduce : public Operation {
  private:
   static bool scattered(const Frame& frame) {
     return std::ranges::any_of(frame.views, &View::scattered);
+  }
+
+  /// Whether it sums short rows that lie side by side, as over the chosen experts of a token.
+  bool sums_across(const View& input) const {
+    return !before_ && node().integer(TENON_ATTRIBUTE_REDUCTION) == TENON_REDUCE_SUM &&
+           sdk::is_float(input.type()) && input.plain() && input.geometry().rank > 1 &&
+           input.stride(-2) == 1 && input.size(-2) >= kPanel && input.size(-1) <= kSquare;
+  }
+
+  /// Adds whole runs of neighbouring rows at once.
+  void sum_across(const Frame& frame) const {
+    const View& input = frame[input_];
+    const int64_t width = input.size(-2);
+    frame.for_rows(input.rows(), input.size(-1), [&](Range rows, int) {
+      for (int64_t first = rows.first; first < rows.end();) {
+        const Range run{first, std::min({kRun, rows.end() - first, width - first % width})};
+        const int64_t start = input.geometry().offset(first, input.geometry().rank - 1);
+        alignas(64) float sums[kRun] = {};
+        alignas(64) float terms[kRun];
+        for (int64_t column = 0; column < input.size(-1); ++column) {
+          input.read_run(start + column * input.stride(-1), 1, run.count, terms);
+          frame.tier.rows.normalize(sums, run.count, 0, 1, nullptr, terms);
+        }
+        consume(frame, after_, {output_, sums}, run);
+        first = run.end();
+      }
+    });
   }
 
   void reduce(const Frame& frame, Range rows, Range columns, Partial* partials) const {
