@@ -1,4 +1,4 @@
-// TOP_K and INDEXED_MATMUL.
+// A mixture of experts: TOP_K, INDEXED_MATMUL, and the sum of their results.
 #include "cases/cases.hpp"
 
 namespace tenon::conformance {
@@ -46,8 +46,11 @@ struct Experts {
   bool shared_rows = true;
   Fill indices{};  // by default any expert, or one just out of range
   Fill rows = uniform();
+  std::vector<uint8_t> blocks{};  // of the weights, repeated; by default they are random
   View view = View::Dense;
   TenonPrecision precision = TENON_PRECISION_MIXED;
+  /// What follows the product: a factor for each row, or a second product and SwiGLU.
+  enum class Epilogue { None, Weighted, Gated, GatedAndKept } epilogue = Epilogue::None;
 };
 
 void multiply_by_index(Problem& p, const Experts& e) {
@@ -56,13 +59,41 @@ void multiply_by_index(Problem& p, const Experts& e) {
     p[a].strides[1] = 0;
   }
   const Shape shape{e.experts, e.columns, e.depth};
-  const int32_t b = e.scheme ? p.quantized(*e.scheme, shape, e.view)
-                             : p.input(e.weight_type, shape, uniform(), e.view);
+  const Shape result{e.tokens, e.choices, e.columns};
   const int32_t indices =
       p.input(kI32, {e.tokens, e.choices}, e.indices ? e.indices : integers(-1, e.experts), e.view);
+  const auto product = [&](bool stored) {
+    const int32_t b = e.scheme ? p.quantized(*e.scheme, shape, e.view)
+                               : p.input(e.weight_type, shape, uniform(), e.view);
+    p.sources[b].blocks = e.blocks;
+    return p.node(TENON_OP_INDEXED_MATMUL, {a, p.with_role(b, TENON_ROLE_CONSTANT), indices},
+                  {stored ? p.output(e.row_type, result, e.view) : p.internal(result)});
+  };
+  using enum Experts::Epilogue;
   p.request.precision = e.precision;
-  p.node(TENON_OP_INDEXED_MATMUL, {a, p.with_role(b, TENON_ROLE_CONSTANT), indices},
-         {p.output(e.row_type, {e.tokens, e.choices, e.columns}, e.view)});
+  const int32_t first = product(e.epilogue == None || e.epilogue == GatedAndKept);
+  if (e.epilogue == Weighted) {
+    const int32_t factors = p.input(kF32, result);
+    p[factors].strides = {e.choices, 1, 0};
+    p.map({first, factors}, {p.output(kF32, result)},
+          [](auto&, const Terms& in) { return Terms{in[0] * in[1] + 1}; });
+  } else if (e.epilogue != None) {
+    p.map({first, product(false)}, {p.output(kF32, result)}, [](auto&, const Terms& in) {
+      return Terms{in[0] * apply(TENON_IR_SIGMOID, in[0]) * in[1]};
+    });
+  }
+}
+
+/// Blocks of MXFP4 whose values lie far above f16's range, far below it, and within it.
+std::vector<uint8_t> extreme_blocks() {
+  std::vector<uint8_t> blocks;
+  for (const int exponent : {40, -60, 0}) {
+    blocks.push_back(127 + exponent);
+    for (int byte = 0; byte < 16; ++byte) {
+      blocks.push_back(byte * 37 + exponent);
+    }
+  }
+  return blocks;
 }
 
 void add_indexed_matmul_cases(Catalog& catalog) {
@@ -95,8 +126,14 @@ void add_indexed_matmul_cases(Catalog& catalog) {
   few_and_many("exact", {.scheme = q4_k, .precision = TENON_PRECISION_EXACT});
   few_and_many("beyond_f16", {.scheme = q4_k, .rows = uniform(-1e9, 1e9)});
   few_and_many("far_indices", {.indices = listed({2, INT32_MAX, INT32_MIN, 1 << 24})});
+  using enum Experts::Epilogue;
+  few_and_many("swiglu", {.scheme = q4_k, .epilogue = Gated});
+  few_and_many("swiglu_in_f32", {.columns = 131, .depth = 40, .epilogue = GatedAndKept});
+  few_and_many("weighted",
+               {.columns = 39, .scheme = mxfp4, .shared_rows = false, .epilogue = Weighted});
   // A plugin may offer further schedules only for weights of some size.
   few_and_many("large", {.choices = 2, .experts = 2, .columns = 264, .depth = 512, .scheme = q4_k});
+  add("extreme_scales", {.tokens = 45, .depth = 32, .scheme = mxfp4, .blocks = extreme_blocks()});
   add("one_busy_expert", {.tokens = 150, .scheme = q4_k, .indices = listed({3, 3, 3, 3, 3, 3, 1})});
   add("many_experts", {.tokens = 260, .experts = 300, .columns = 3, .depth = 16});
   add("no_tokens", {.tokens = 0});
@@ -115,6 +152,14 @@ void add_indexed_matmul_cases(Catalog& catalog) {
 void add_expert_cases(Catalog& catalog) {
   add_top_k_cases(catalog);
   add_indexed_matmul_cases(catalog);
+  catalog.problem(Profile::Hybrid, "hybrid/sum_of_choices", [](Problem& p) {
+    const Shape shape{3, 1100, 1};
+    const int32_t x = p.input(kF32, {3, 1100, 8}, uniform(), View::Transposed);
+    const int32_t sum = p.node(TENON_OP_REDUCE, {x}, {p.internal(shape)},
+                               {{TENON_ATTRIBUTE_REDUCTION, {TENON_REDUCE_SUM}}});
+    p.map({sum, p.input(kF32, shape)}, {p.output(kF32, shape)},
+          [](auto&, const Terms& in) { return Terms{in[0] + in[1]}; });
+  });
 }
 
 }  // namespace tenon::conformance
