@@ -22,7 +22,7 @@ SCALE_OFFSETS = {
 }
 # The gguf package quantizes to these.
 QUANTIZED = (Type.TQ2_0, Type.MXFP4)
-TYPES = (Type.F16, Type.BF16, *SCALE_OFFSETS, *QUANTIZED, Type.NVFP4)
+TYPES = (Type.F16, Type.BF16, *SCALE_OFFSETS, *QUANTIZED, Type.NVFP4, Type.Q1_0)
 
 # A matrix is drawn in pieces from a pool, which is far quicker than to draw each weight.
 PIECE, POOL_PIECES = 256, 1 << 14
@@ -78,6 +78,9 @@ def pool(kind: Type, deviation: float) -> Any:
     blocks = random.integers(0, 256, (count, block_bytes), np.uint8)
     if kind == Type.NVFP4:
         return with_nvfp4_scales(blocks, deviation).reshape(POOL_PIECES, -1)
+    if kind == Type.Q1_0:  # an f16 scale, and then a sign for each value
+        blocks[:, :2].view("<f2")[:, 0] = deviation * jitter(random, count)
+        return blocks.reshape(POOL_PIECES, -1)
 
     def decoded(*scales: float) -> Any:
         set_scales(blocks[:1024], kind, list(scales))

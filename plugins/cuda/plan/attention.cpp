@@ -253,8 +253,10 @@ Strategies Target::attention_strategies(const Plan& planned, const Attention& op
     const int64_t heads = planned.largest_count(std::array{op.batches, Dim(op.groups)});
     if (op.most_rows <= kFragmentRows ||
         (op.most_rows <= 8 * kFragmentRows && heads < multiprocessors())) {
-      const int64_t warps =
-          tier == kHopper && op.key_size + op.value_size <= kMostTiledHead ? 8 : 4;
+      // Where there are several CTAs for each multiprocessor, small ones overlap their ends.
+      const bool large = tier == kHopper && op.key_size + op.value_size <= kMostTiledHead &&
+                         heads <= multiprocessors();
+      const int64_t warps = large ? 8 : 4;
       strategies.push_back({{"attention_split", {{"planes", {4, 8}, warps}, {"stages", {2, 3}, 2}}},
                             [op](Plan& plan, const Schedule& schedule) {
                               add_tiled(plan, op, true, schedule[0], schedule[1]);

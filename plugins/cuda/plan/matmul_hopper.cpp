@@ -237,7 +237,7 @@ TilePlan best_tiling(const Plan& plan, const Product& product, bool packed) {
   const int64_t depth = plan.request.smallest(product.depth);
   const int64_t sharing = product.most_rows > 96 ? kSharedRows : kAlone;
   std::vector<TilePlan> all;
-  for (const int64_t rows : {32, 64, 96, 128, 160, 192, 256}) {
+  for (const int64_t rows : {32, 48, 64, 96, 128, 160, 192, 224, 256}) {
     all.push_back({{rows, 2}, sharing});
     // Splitting pays only within one wave.
     for (const int64_t split : {kDepthInTwo, kDepthInFour, kDepthInEight}) {
@@ -283,7 +283,7 @@ void propose_hopper(const Plan& plan, const Product& product, Strategies& strate
     sharing.values.insert(sharing.values.end(), {kDepthInTwo, kDepthInFour, kDepthInEight});
   }
   strategies.push_back({{"matmul_hopper",
-                         {{"tile_rows", {32, 64, 96, 128, 160, 192, 256}, best.rows},
+                         {{"tile_rows", {32, 48, 64, 96, 128, 160, 192, 224, 256}, best.rows},
                           {"teams", {2, 3}, best.warpgroups},
                           sharing},
                          TENON_FEATURE_ASYNC_PROXY},
