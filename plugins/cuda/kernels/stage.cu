@@ -1,7 +1,7 @@
 // Makes the left side of a matmul: the MAP and the norm before it, then dense rows of Factor that
 // are padded with zeros to `pitch`. Rows of f16 are scaled into its range. A Row's threads do one.
 //
-// Generated: write_run, for a norm whose result is also an operand.
+// Generated: prefetch_affine, and write_run for a norm whose result is also an operand.
 
 /// Where a value goes: see LeftOrder in plan/product.hpp.
 TN_INLINE long long place_of(const Arguments& a, long long row, long long k) {
@@ -14,6 +14,9 @@ TN_INLINE long long place_of(const Arguments& a, long long row, long long k) {
 }
 
 TN_KERNEL(stage, kThreads) {
+  if (blockIdx.x == 0) {
+    prefetch_affine(a, threadIdx.x);
+  }
   begin_kernel();
   Row row(a);
   if (row.index >= a.rows) {

@@ -51,18 +51,7 @@ void add_own_left(Source& source, const Product& product, int64_t warps) {
   const bool simple = pass.before == nullptr && pass.anchor == nullptr;
   source.constant("kBlocksAtOnce", width == 1 ? 1 : std::min<int64_t>(blocks, simple ? 5 : 2));
   define_row_steps(source, pass, width);
-  std::string prefetches;
-  for (const size_t number : {1, 2}) {
-    const int32_t terms = pass.anchor != nullptr ? pass.anchor->input(number) : kNone;
-    if (terms != kNone) {
-      prefetches +=
-          text("prefetch(", address_of(source, terms), " + ", type_bytes(plan.value(terms).type),
-               "ll * ", offset_of(source, terms, {"k"}), ");\n");
-    }
-  }
-  source.function(
-      "void", "prefetch_affine", "int thread",
-      text("for (int k = thread * 16; k < a.depth; k += kThreads * 16) {\n", prefetches, "}"));
+  add_affine_prefetch(source, pass, "a.depth");
   source.append_file("left_row");
 }
 

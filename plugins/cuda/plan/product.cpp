@@ -117,6 +117,22 @@ bool Product::left_is_operand() const {
   return form.before == nullptr && form.norm == nullptr && !plan_.overwritten(form.left);
 }
 
+void add_affine_prefetch(Source& source, const RowPass& pass, std::string_view length) {
+  const Plan& plan = source.plan;
+  std::string prefetches;
+  for (const size_t number : {1, 2}) {
+    const int32_t terms = pass.anchor != nullptr ? pass.anchor->input(number) : kNone;
+    if (terms != kNone) {
+      prefetches +=
+          text("prefetch(", address_of(source, terms), " + ", type_bytes(plan.value(terms).type),
+               "ll * ", offset_of(source, terms, {"k"}), ");\n");
+    }
+  }
+  source.function(
+      "void", "prefetch_affine", "int thread",
+      text("for (tn_index k = thread * 16; k < ", length, "; k += kThreads * 16) {\n", prefetches, "}"));
+}
+
 LeftRows stage_rows(Plan& plan, const Product& product, TenonType factor, LeftOrder order) {
   const RowPass pass = product.left_pass();
   const int64_t most_rows = plan.largest_count(leading(product.left, 1));
@@ -135,6 +151,7 @@ LeftRows stage_rows(Plan& plan, const Product& product, TenonType factor, LeftOr
   source.address("staged", staged.place, Touch::Write);
   source.address("row_factors", staged.factors.value_or(staged.place), Touch::Write);
   source.wide("pitch", launch_constant(pitch));
+  add_affine_prefetch(source, pass, "a.length");
   source.finish(add_row_class(source, pass, tiling));
   return staged;
 }

@@ -62,6 +62,8 @@ enum class LeftOrder : uint8_t {
   Lanes,
 };
 
+/// Defines `prefetch_affine(thread)`, with which a CTA brings a norm's weights and biases into L2.
+void add_affine_prefetch(Source& source, const RowPass& pass, std::string_view length);
 /// Adds kernels/stage.cu, which pads rows to whole steps.
 LeftRows stage_rows(Plan& plan, const Product& product, TenonType factor, LeftOrder order);
 /// The left operand as it is, if it has that type, and aligned rows of a multiple of 8 values.

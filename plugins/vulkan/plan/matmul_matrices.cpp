@@ -167,10 +167,10 @@ Tile usual_tile(const Plan& plan, const Product& product) {
   }
   // Rows that one or two tiles hold are shared evenly among those, and splits then fill the device.
   if (product.most_rows <= 32 * m) {
-    const int64_t rows = divide_up(product.most_rows, product.most_rows > 16 * m && !getenv("K_SG") ? 2 : 1);
+    const int64_t rows = divide_up(product.most_rows, product.most_rows > 16 * m ? 2 : 1);
     // Tall tiles are fastest where each of the four subgroups has whole rows of them.
     const int64_t multiple = rows > 6 * m ? 4 * m : rows > m ? 2 * m : m;
-    const Tile tile{round_up(std::max(rows, m), multiple), 4 * n, rows > 16 * m ? 8 : 4};
+    const Tile tile{round_up(std::max(rows, m), multiple), 4 * n, 4};
     if (tile.fits(target)) {
       return tile;
     }
@@ -198,7 +198,7 @@ Strategy matrices_strategy(const Plan& plan, const Product& product) {
   const bool arranges = m * target.matrix_shape()->k == int64_t{8} * target.subgroup_size;
   const Candidate candidate{
       "matmul_matrices",
-      {axis_of("tile_rows", {m, 2 * m, 4 * m, 6 * m, 8 * m, 12 * m, 16 * m, 20 * m, 24 * m, 28 * m, 32 * m}, usual.rows),
+      {axis_of("tile_rows", {m, 2 * m, 4 * m, 6 * m, 8 * m, 12 * m, 16 * m}, usual.rows),
        axis_of("tile_columns", {2 * n, 4 * n, 8 * n}, usual.columns),
        axis_of("planes", {2, 4, 8}, usual.subgroups),
        arranges ? axis_of("arranged", {0, 1}, product.most_rows > 2 * m ? 1 : 0) : axis_of("arranged", {0}, 0)},
