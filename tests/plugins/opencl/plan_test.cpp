@@ -131,8 +131,11 @@ TEST(OpenClPlan, EachAxisOfALargeRequestChangesItsKernel) {
       for (const int64_t value : first.axes[axis].values) {
         Schedule schedule = first.default_schedule();
         schedule[axis] = value;
-        sources.insert(
-            whole_source(work_for(request, target, first.id, schedule).dispatches.back()));
+        std::string all;
+        for (const Dispatch& each : work_for(request, target, first.id, schedule).dispatches) {
+          all += whole_source(each);
+        }
+        sources.insert(all);
       }
       EXPECT_GT(sources.size(), 1U) << first.id << " " << first.axes[axis].name;
       EXPECT_EQ(sources.size(), first.axes[axis].values.size());
