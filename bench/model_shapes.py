@@ -98,6 +98,7 @@ GPT_OSS = {
     "rope.freq_base": 150_000.0,
     "rope.scaling.type": "yarn",
     "rope.scaling.factor": 32.0,
+    "rope.scaling.yarn_truncate": 1,  # as llama.cpp computes it
     "rope.scaling.original_context_length": 4096,
 }
 GEMMA4 = {

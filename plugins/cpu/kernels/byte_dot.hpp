@@ -127,7 +127,36 @@ HWY_INLINE Ints look_up(const std::array<int8_t, 16>& table, Ints indices) {
 #endif
 }
 
-/// Makes a byte of each of four bits of a lane's lowest byte, from bit `first` on: `set`, or zero.
+/// On Zen 3, a gather instruction takes 11 cycles in which little else runs. The processors of the
+/// higher tiers are left with theirs.
+#if defined(TENON_TIER_VNNI)
+constexpr bool kGathersByInserting = false;
+#else
+constexpr bool kGathersByInserting = TENON_AVX2;
+#endif
+
+/// A gather, lane by lane, whose indices lie in memory 4 bytes apart.
+template <class Index>
+HWY_INLINE Ints gather_by(const int32_t* table, const Index* indices) {
+  const auto at = [=](int lane) TENON_INLINE { return table[indices[4 / sizeof(Index) * lane]]; };
+#if TENON_AVX2
+  const auto four = [=](int first) TENON_INLINE {
+    __m128i words = _mm_cvtsi32_si128(at(first));
+    words = _mm_insert_epi32(words, at(first + 1), 1);
+    words = _mm_insert_epi32(words, at(first + 2), 2);
+    return _mm_insert_epi32(words, at(first + 3), 3);
+  };
+  return Ints{_mm256_set_m128i(four(4), four(0))};
+#else
+  alignas(64) int32_t words[kLanes];
+  for (int lane = 0; lane < kLanes; ++lane) {
+    words[lane] = at(lane);
+  }
+  return load(words);
+#endif
+}
+
+/// Makes a byte of each of a lane's four bits from `first` on, a multiple of 4: `set`, or zero.
 HWY_INLINE Ints bits_to_bytes(Ints bits, int first, uint8_t set) {
 #if HWY_TARGET == HWY_SCALAR
   return splat(((hn::GetLane(bits) >> first & 15) * 0x204081 & 0x01010101) * set);
@@ -135,11 +164,11 @@ HWY_INLINE Ints bits_to_bytes(Ints bits, int first, uint8_t set) {
   const hn::Repartition<uint8_t, IntTag> bytes;
   static constexpr int32_t kLowest[]{0, 0x04040404, 0x08080808, 0x0c0c0c0c};
   const auto copies =
-      hn::BitCast(bytes, hn::TableLookupBytes(bits, hn::LoadDup128(kInts, kLowest)));
-  const auto own = hn::BitCast(bytes, splat(static_cast<int32_t>(0x08040201U << first)));
+      hn::BitCast(bytes, hn::TableLookupBytes(bits, hn::LoadDup128(kInts, kLowest) + splat(first / 8 * 0x01010101)));
+  const auto own = hn::BitCast(bytes, splat(static_cast<int32_t>(0x08040201U << first % 8)));
 #if TENON_AVX2
   // This takes one step less. Bit 7 negates what it picks.
-  const uint32_t last = static_cast<uint8_t>(first == 4 ? -set : set);
+  const uint32_t last = static_cast<uint8_t>(first % 8 == 4 ? -set : set);
   const Ints picks = splat(static_cast<int32_t>(set * 0x010101U | last << 24));
   return Ints{_mm256_sign_epi8(picks.raw, hn::And(copies, own).raw)};
 #else

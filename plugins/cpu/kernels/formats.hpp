@@ -47,7 +47,11 @@ class Step {
   /// Whether the scales of a TENON_FORMAT_SCALED scheme apply on top.
   static constexpr bool kScaled = kFormat.id == TENON_FORMAT_SCALED;
 
-  HWY_INLINE Step(const int32_t* words, const std::byte* extras) : words_(words), extras_(extras) {}
+  HWY_INLINE Step(const int32_t* words, const std::byte* extras) : words_(words), extras_(extras) {
+    if constexpr (kListsCodes) {
+      list_codes(std::make_index_sequence<kCodes / 2>());
+    }
+  }
 
   HWY_INLINE Ints codes(int group, int word) const {
     const auto value = static_cast<unsigned>(group * kGroup + word * 4);
@@ -80,6 +84,11 @@ class Step {
   static constexpr int32_t kEachByte = 0x01010101;
   /// The bytes that fill no word are the factor. Those of a step's words start after or before it.
   static constexpr int kFirstBit = kFormat.factor.slices[0].first == 0 ? 8 * kExtraBytes : 0;
+
+  static constexpr int kCodes = kValues / kFormat.codes.span;
+  /// Codes that are no whole bytes are first written out, for `gather_by`.
+  static constexpr bool kListsCodes =
+      kGathersByInserting && kFormat.has_codebook() && kFormat.codes.bits() > 8;
 
   /// With a codebook, a sign picks among the upper eight.
   static constexpr sdk::Levels kLevels = [] {
@@ -172,13 +181,57 @@ class Step {
     return factor;
   }
 
+  /// Codes number 2 * kPair and the next, in the halves of each lane.
+  template <unsigned kPair>
+  HWY_INLINE Ints pair_of_codes() const {
+    const auto half = [&]<sdk::Slice kOwn, int kTo>() TENON_INLINE {
+      constexpr int32_t kMask = ((1 << kOwn.width) - 1) << kTo;
+      constexpr int64_t kFirst = kOwn.bit(2 * kPair);
+      constexpr int64_t kSecond = kOwn.bit(2 * kPair + 1);
+      if constexpr (kSecond == kFirst + 16 && (kFirst - kFirstBit) % 32 < 16) {
+        return masked(moved(kFirst, 32, kTo), kMask * 0x10001);
+      }
+      return hn::Or(masked(moved(kFirst, 32, kTo), kMask),
+                    masked(moved(kSecond, 32, kTo + 16), kMask << 16));
+    };
+    constexpr auto kSlices = kFormat.codes.slices;
+    const Ints low = half.template operator()<kSlices[0], 0>();
+    if constexpr (kSlices[1].width > 0) {
+      return hn::Or(low, half.template operator()<kSlices[1], kSlices[0].width>());
+    }
+    return low;
+  }
+
+  template <size_t... kPairs>
+  HWY_INLINE void list_codes(std::index_sequence<kPairs...> /*pairs*/) {
+    (store(pair_of_codes<kPairs>(), reinterpret_cast<int32_t*>(listed_[kPairs])), ...);
+    asm volatile("" : "+m"(listed_));  // else the compiler extracts each from its register
+  }
+
+  HWY_INLINE Ints codebook_entry(unsigned value) const {
+    const unsigned number = value / kFormat.codes.span;
+    if constexpr (kListsCodes) {
+      return gather_by(kCodebook.data(), listed_[number / 2] + number % 2);
+    } else if constexpr (kGathersByInserting) {
+      const auto byte = static_cast<unsigned>(kFormat.codes.slices[0].bit(number) - kFirstBit) / 8;
+      return gather_by(kCodebook.data(),
+                       reinterpret_cast<const uint8_t*>(words_ + byte / 4 * kPanel) + byte % 4);
+    } else {
+      return hn::GatherIndex(kInts, kCodebook.data(), entry_of<kFormat.codes>(value));
+    }
+  }
+
   /// Four digits of a codebook's entry, each under its sign.
   HWY_INLINE Ints digits(unsigned value) const {
-    const Ints entry = hn::GatherIndex(kInts, kCodebook.data(), entry_of<kFormat.codes>(value));
+    const Ints entry = codebook_entry(value);
     const auto half = static_cast<int>(value % 8);
     const Ints moved_down = kFormat.codes.span == 4 ? entry : shift_right(entry, half);
     const Ints own =
         kFormat.codes.span == 4 || kLookUpMasks ? moved_down : masked(moved_down, 7 * kEachByte);
+    if constexpr (kFormat.signs.bits() == 8) {
+      const auto bit = static_cast<unsigned>(kFormat.signs.slices[0].bit(value / 8) - kFirstBit);
+      return hn::Or(own, bits_to_bytes(load(words_ + bit / 32 * kPanel), bit % 32 + half, 8));
+    }
     Ints signs = entry_of<kFormat.signs>(value);
     if constexpr (kFormat.nudges()) {
       return hn::Or(own, masked(splat(0) - signs, 8 * kEachByte));
@@ -229,6 +282,7 @@ class Step {
   const std::byte* extras_;
   Floats factor_ = factor(0);
   Floats offset_ = offset();
+  alignas(64) uint16_t listed_[kListsCodes ? kCodes / 2 : 1][2 * kLanes];
 };
 
 }  // namespace tenon::cpu::TENON_TIER
