@@ -184,11 +184,20 @@ class Tokenizer:
 
 
 class Session:
-    def __init__(self, path, chunk=0, device=DEVICE, sequences=1, f16_cache=False, context=0):
+    WATCHER = ctypes.CFUNCTYPE(
+        ctypes.c_uint32, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_uint64, ctypes.c_uint64
+    )
+
+    def __init__(
+        self, path, chunk=0, device=DEVICE, sequences=1, f16_cache=False, context=0, watcher=None
+    ):
         cache_type = 2 if f16_cache else 0
         options = (ctypes.c_int64 * 4)(32 | cache_type << 32, context, chunk, sequences << 32)
         runtime = create("runtime_create", None)
         context = create("context_create", runtime, device.encode())
+        if watcher:
+            self.watcher = self.WATCHER(lambda _, stage, *counts: watcher(stage.decode(), *counts))
+            call("context_watch", context, self.watcher, None)
         model = create("model_open", os.fsencode(path))
         self.handle = create("session_create", context, model, options)
         library().tenon_model_release(model)

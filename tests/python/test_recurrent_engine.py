@@ -1,5 +1,6 @@
 """The engine with layers that cannot be cut back: recurrent ones, and sliding ones."""
 
+import contextlib
 import sys
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 import small_families
 import small_models
 import small_tokenizers
-from programs import BUILD, DEVICE, distance
+from programs import BUILD, DEVICE, Session, distance
 from small_models import VOCABULARY, reference
 
 sys.path.insert(0, str(BUILD / "python"))
@@ -110,6 +111,89 @@ def test_a_step_may_be_cancelled_anywhere(hybrid):
         with pytest.raises(tenon.Error, match="cancelled"):
             answer.finish()
         checked(model, prompt, answer)
+
+
+class Canceller:
+    """A watcher that cancels one run near its end, when most layers have taken its tokens."""
+
+    def __init__(self):
+        self.runs_left = 0
+
+    def __call__(self, stage, done, total):
+        # A GPU is given each run whole.
+        if stage != "running" or done != (total - 1 if DEVICE == "cpu" else 0):
+            return True
+        self.runs_left -= 1
+        return self.runs_left != 0
+
+    @contextlib.contextmanager
+    def cancelling(self, run=1):
+        self.runs_left = run
+        with pytest.raises((tenon.Error, RuntimeError), match="cancelled"):
+            yield
+
+
+def has_logits_of(model, session, text):
+    return distance(session.logits(VOCABULARY), reference(model, text)[-1]) < 1e-3
+
+
+@pytest.mark.parametrize("settings", [{}, {"seed": 3}])
+def test_an_answer_goes_on_after_a_cancel_in_any_step(hybrid, settings):
+    model, folder = hybrid
+    watcher, prompt = Canceller(), small_models.tokens(14)
+    engine = load(folder, watcher)
+    whole = engine.generate(prompt, 6, **SCORED | settings).finish()
+    for run in range(1, 7):
+        answer = engine.generate(prompt, 6, **SCORED | settings)
+        with watcher.cancelling(run):
+            answer.finish()
+        checked(model, prompt, answer)
+        assert not settings or answer.tokens == whole.tokens
+
+
+def test_a_cancelled_step_of_a_batch_may_be_repeated(hybrid):
+    model, folder = hybrid
+    watcher, texts = Canceller(), [small_models.tokens(count) for count in (14, 19)]
+    expected = [reference(model, text) for text in texts]
+    session = Session(folder, sequences=2, watcher=watcher)
+    for sequence, text in enumerate(texts):
+        session.select(sequence)
+        session.feed(text[:-6])
+    for back in range(-6, 0):
+        tokens = [text[back] for text in texts]
+        if back in (-4, -3, -1):
+            with watcher.cancelling():
+                session.step([0, 1], tokens, VOCABULARY)
+        _, got = session.step([0, 1], tokens, VOCABULARY)
+        assert distance(got, np.array([each[back] for each in expected])) < 1e-3
+
+
+def test_a_rewind_avoids_the_rows_that_a_cancelled_chunk_overwrote(sliding):
+    """The ring has 256 rows, so the chunk takes those of the positions 32 to 63."""
+    model, folder = sliding
+    watcher, text = Canceller(), small_models.tokens(320)
+    session = Session(folder, chunk=32, watcher=watcher)
+    session.feed(text[:288])
+    with watcher.cancelling():
+        session.feed(text[288:])
+    session.rewind(50)
+    session.feed(text[50:52])
+    assert has_logits_of(model, session, text[:52])
+
+
+@pytest.mark.parametrize("kind", ["hybrid", "sliding"])
+@pytest.mark.parametrize("repeated", [True, False])
+def test_a_cancelled_rewind_loses_no_tokens(kind, repeated, request):
+    model, folder = request.getfixturevalue(kind)
+    watcher, text = Canceller(), small_models.tokens(400)
+    session = Session(folder, chunk=32, watcher=watcher)
+    session.feed(text)
+    with watcher.cancelling(2):
+        session.rewind(100)
+    if repeated:
+        session.rewind(100)
+    session.feed(text[100:103])
+    assert has_logits_of(model, session, text[:103])
 
 
 def test_a_sliding_layer_is_reused_for_as_far_back_as_it_reaches(sliding):

@@ -112,7 +112,8 @@ TENON_EXPORT TenonStatus tenon_session_sample(TenonSession* session, TenonSample
                                               int32_t* token);
 /* Forgets the tokens from `position` on. Feed at least one before the next sample. Where recurrent
  * or sliding layers no longer hold that position, it feeds the tokens since the latest one that
- * they do hold again, and waits; a cancel then leaves the sequence at an earlier position. */
+ * they do hold again, and waits. After a cancel the sequence is at `position` all the same, and its
+ * next rewind, feed or step does the rest of that work. */
 TENON_EXPORT TenonStatus tenon_session_rewind(TenonSession* session, int64_t position);
 /* The plan of a run of so many tokens. `info` is valid until the session makes another. */
 TENON_EXPORT TenonStatus tenon_session_plan(TenonSession* session, int64_t tokens,

@@ -74,9 +74,13 @@ uint64_t Engine::step(const UpdateSink& sink) {
     if (!slot.generation) {
       continue;
     }
-    // A step that was cancelled may have fed the last token, and lost its logits.
+    // A step that was cancelled may have fed the last token and lost its logits, or have spoiled a
+    // recurrent state. The engine feeds those tokens again itself, in the runs that a seed needs.
+    const int64_t cached = std::ssize(slot.cached);
     if (slot.unfed() == 0) {
-      truncate(slot, std::ssize(slot.cached) - 1);
+      truncate(slot, cached - 1);
+    } else if (session_.resumable(slot.sequence, cached) < cached) {
+      truncate(slot, cached);
     }
     if (slot.unfed() == 1) {
       (must_repeat(*slot.generation) ? alone : together).push_back(&slot);

@@ -162,8 +162,8 @@ Session::Run Session::sized_run(int64_t sequences, int64_t tokens, int64_t rows)
   return run;
 }
 
-const Session::Run& Session::submit(std::span<const uint32_t> sequences,
-                                    std::span<const int32_t> tokens, int64_t rows) {
+const Session::Run& Session::execute(std::span<const uint32_t> sequences,
+                                     std::span<const int32_t> tokens, int64_t rows) {
   const int64_t count = std::ssize(tokens) / std::ssize(sequences);
   Run& run = count == 1 ? single_ : chunked_;
   last_ = nullptr;
@@ -177,9 +177,13 @@ const Session::Run& Session::submit(std::span<const uint32_t> sequences,
                                                  ? snapshots_->plan(sequences, count)
                                                  : std::vector<Snapshots::Move>(sequences.size());
   for (int64_t i = 0; i < run.sequences; ++i) {
+    Sequence& sequence = sequences_[sequences[i]];
+    // Even a run that fails may have overwritten the oldest rows of the rings.
+    sequence.earliest =
+        std::max(sequence.earliest, layout_.earliest_position(sequence.held + count));
     const SequenceRun part{i,
                            sequences[i],
-                           sequences_[sequences[i]].tokens,
+                           std::span(sequence.tokens).first(sequence.held),
                            tokens.subspan(i * count, count),
                            rows,
                            moves[i].source,
@@ -190,14 +194,62 @@ const Session::Run& Session::submit(std::span<const uint32_t> sequences,
     }
   }
   run.all_inputs.write(std::span(run.staged));
-  executable_->run(run.inputs, run.outputs);
+  try {
+    executable_->run(run.inputs, run.outputs);
+  } catch (...) {
+    // A state that is updated in place may have taken the tokens in only some of the layers.
+    for (size_t i = 0; i < sequences.size(); ++i) {
+      if (snapshots_ && moves[i].source == moves[i].target) {
+        fall_back(sequences[i], sequences_[sequences[i]].held - 1);
+      }
+    }
+    throw;
+  }
   if (snapshots_) {
     snapshots_->commit(sequences, moves, count);
   }
+  for (const uint32_t sequence : sequences) {
+    sequences_[sequence].held += count;
+  }
+  return run;
+}
+
+void Session::fall_back(uint32_t sequence, int64_t position) {
+  Sequence& own = sequences_[sequence];
+  own.held = resumable(sequence, position);
+  own.earliest = own.held > 0 ? own.earliest : 0;
+  if (snapshots_) {
+    snapshots_->restore(sequence, own.held);
+  }
+}
+
+void Session::catch_up(uint32_t sequence) {
+  const Sequence& own = sequences_[sequence];
+  const int64_t start = own.held;
+  if (start == own.position()) {
+    return;
+  }
+  while (own.held < own.position()) {
+    context_.report("feeding", own.held - start, own.position() - start);
+    const int64_t count = std::min(own.position() - own.held, cache_.chunk);
+    execute({&sequence, 1}, std::span(own.tokens).subspan(own.held, count), 1);
+  }
+  // The state stays as a snapshot, so another failure does not undo this work.
+  if (snapshots_) {
+    snapshots_->restore(sequence, own.held);
+  }
+  context_.finish();
+}
+
+const Session::Run& Session::submit(std::span<const uint32_t> sequences,
+                                    std::span<const int32_t> tokens, int64_t rows) {
+  for (const uint32_t sequence : sequences) {
+    catch_up(sequence);
+  }
+  const Run& run = execute(sequences, tokens, rows);
   for (int64_t i = 0; i < run.sequences; ++i) {
-    Sequence& sequence = sequences_[sequences[i]];
-    std::ranges::copy(tokens.subspan(i * count, count), std::back_inserter(sequence.tokens));
-    sequence.earliest = std::max(sequence.earliest, layout_.earliest_position(sequence.position()));
+    std::ranges::copy(tokens.subspan(i * run.tokens, run.tokens),
+                      std::back_inserter(sequences_[sequences[i]].tokens));
   }
   return run;
 }
@@ -294,6 +346,7 @@ void Session::read_likeliest(const Run& run, std::span<int32_t> tokens) {
 }
 
 int64_t Session::resumable(uint32_t sequence, int64_t position) const {
+  position = std::min(position, sequences_[sequence].held);
   const int64_t held = snapshots_ ? snapshots_->latest(sequence, position) : position;
   return held >= sequences_[sequence].earliest ? held : 0;
 }
@@ -302,23 +355,12 @@ void Session::rewind(int64_t position) {
   Sequence& sequence = sequences_[selected_];
   require(position >= 0 && position <= sequence.position(),
           "the session cannot go back to position ", position, " from ", sequence.position());
-  if (position == sequence.position()) {
-    return;
-  }
-  const int64_t held = resumable(selected_, position);
-  const std::vector<int32_t> lost(sequence.tokens.begin() + held,
-                                  sequence.tokens.begin() + position);
-  sequence.tokens.resize(held);
-  sequence.earliest = held > 0 ? sequence.earliest : 0;
-  if (snapshots_) {
-    snapshots_->restore(selected_, held);
-  }
-  last_ = nullptr;
-  if (!lost.empty()) {
-    feed(lost, nullptr);
+  if (position < sequence.position()) {
     last_ = nullptr;
-    context_.finish();
+    sequence.tokens.resize(position);
+    fall_back(selected_, position);
   }
+  catch_up(selected_);
 }
 
 }  // namespace tenon::models

@@ -69,6 +69,9 @@ class Session {
 
   struct Sequence {
     std::vector<int32_t> tokens;
+    /// The tokens that the layers have taken. A rewind or a failed run may leave fewer than all,
+    /// and the sequence's next run then starts by feeding the rest again.
+    int64_t held = 0;
     int64_t earliest = 0;  // that the sliding layers can go on from
 
     int64_t position() const { return std::ssize(tokens); }
@@ -77,6 +80,12 @@ class Session {
   std::vector<int64_t> symbols_for(int64_t tokens) const;
   void require_room(uint32_t sequence, std::span<const int32_t> tokens) const;
   Run sized_run(int64_t sequences, int64_t tokens, int64_t rows) const;
+  /// Runs tokens that follow those which the layers hold.
+  const Run& execute(std::span<const uint32_t> sequences, std::span<const int32_t> tokens,
+                     int64_t rows);
+  /// Takes the layers back to the latest position up to this one that they hold.
+  void fall_back(uint32_t sequence, int64_t position);
+  void catch_up(uint32_t sequence);
   const Run& submit(std::span<const uint32_t> sequences, std::span<const int32_t> tokens,
                     int64_t rows);
   const Run& last() const;
