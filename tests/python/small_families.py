@@ -57,6 +57,8 @@ MAMBA = {
     "ssm_state_size": 12,
     "n_groups": 2,
     "chunk_size": 16,
+    # transformers makes it a floor in prompts, though not in decoding.
+    "time_step_min": 1e-9,
 }
 
 # Each is a model_type and its settings. None removes one of SIZES.

@@ -1,7 +1,9 @@
 """Each setting of the newer families gives transformers' logits, or is refused by its name."""
 
 import json
+import math
 
+import gguf
 import llama_source
 import pytest
 import small_families
@@ -52,7 +54,7 @@ HONOURED = [
     ("lfm2", {"conv_bias": True, "conv_L_cache": 5, "block_auto_adjust_ff_dim": False}, False),
     ("lfm2", {"block_ffn_dim_multiplier": 1.5, "tie_word_embeddings": False}, True),
     ("nemotron_h", {"use_bias": True, "mlp_bias": True, "use_conv_bias": False}, False),
-    ("nemotron_h", {"time_step_min": 0.05, "mlp_hidden_act": "silu"}, False),
+    ("nemotron_h", {"mlp_hidden_act": "silu"}, False),
     ("nemotron_h_moe", GROUPS | {"moe_latent_size": None}, True),
     ("qwen4_exp", {"ple_layer_ids": [1, 3], "ngram_size": 5, "output_gate_type": None}, False),
     ("qwen4_exp", {"ple_layer_ids": None, "norm_topk_prob": False}, False),
@@ -144,6 +146,9 @@ def test_the_older_keys_of_published_folders_count(family, changes, tmp_path):
         ("phi3", {"rope_parameters": LONG_ROPE | {"long_factor": [1.0]}}, "long_factor has 1"),
         ("nemotron_h", {"hybrid_override_pattern": "M-?M"}, None),
         ("nemotron_h", {"n_groups": 4}, "4 groups of its Mamba layers do not divide"),
+        ("nemotron_h", {"time_step_limit": [0.1]}, None),
+        ("nemotron_h", {"time_step_limit": [0.1, 0.01]}, None),
+        ("nemotron_h", {"time_step_limit": [0, "NaN"]}, None),
         ("qwen4_exp", {"ple_layer_ids": [4]}, None),
         ("qwen4_exp", {"indexer_kv_heads": 2}, None),
     ],
@@ -152,6 +157,71 @@ def test_a_setting_is_refused_by_name(family, changes, cause, tmp_path):
     folder = save(small_families.cached(family), tmp_path / "model")
     edit_config(folder, **changes)
     assert (cause or next(iter(changes))) in refusal("explain", folder)
+
+
+def test_a_small_time_step_has_no_floor(tmp_path):
+    model = make("nemotron_h")
+    for name, tensor in model.state_dict().items():
+        # The result then comes from the state alone, whose size follows the time steps.
+        if name.endswith("mixer.D"):
+            tensor.zero_()
+        elif name.endswith("dt_bias"):
+            tensor.fill_(-7)
+    folder = save(model, tmp_path / "model")
+    edit_config(folder, time_step_min=0.001)
+    llama_source.convert(folder)
+    for path in (folder, folder.with_suffix(".gguf")):
+        assert distance(logits(path, TOKENS, tmp_path), reference(model, TOKENS)) < TOLERANCE
+
+
+@pytest.mark.parametrize(
+    ("key", "limit"), [("time_step_limit", (0.05, math.inf)), ("mamba_dt_limit", (0.0, 0.002))]
+)
+def test_time_steps_stay_within_their_limit(key, limit, tmp_path):
+    model = make("nemotron_h")
+    # transformers does not pass the setting on to its layers.
+    for module in model.modules():
+        if hasattr(module, "time_step_limit"):
+            module.time_step_limit = limit
+    folder = save(model, tmp_path / "model")
+    edit_config(folder, **{key: limit})
+    assert distance(logits(folder, TOKENS, tmp_path), reference(model, TOKENS)) < TOLERANCE
+
+
+def test_the_context_of_gemma3_includes_its_linear_factor(tmp_path):
+    folder = save(small_families.cached("gemma3"), tmp_path / "model")
+    llama_source.convert(folder)
+    for path in (folder, folder.with_suffix(".gguf")):
+        assert "takes from 1 to 1024" in refusal("explain", path, "--context-length", 1025)
+
+
+def test_a_file_of_gpt_oss_does_not_truncate_its_ramp_by_default(tmp_path):
+    model = small_families.cached("gpt_oss")
+    folder = save(model, tmp_path / "model")
+    edit_config(folder, rope_parameters=YARN | {"factor": 32.0})
+    llama_source.convert(folder)
+    file = folder.with_suffix(".gguf")
+    assert "gpt-oss.rope.scaling.yarn_truncate" not in gguf.GGUFReader(file).fields
+    assert distance(logits(file, TOKENS, tmp_path), reference(model, TOKENS)) < TOLERANCE
+
+
+@pytest.mark.parametrize("eos", ["<eos>", "</s>"])
+def test_a_tag_of_html_ends_no_answer_of_gemma3(eos, tmp_path):
+    pieces = ["<unk>", "<bos>", "<eos>", "<end_of_turn>", "</s>", "a"]
+    writer = gguf.GGUFWriter(tmp_path / "vocabulary.gguf", "gemma3")
+    writer.add_tokenizer_model("llama")
+    writer.add_token_list(pieces)
+    writer.add_token_scores([0.0] * len(pieces))
+    kinds = gguf.TokenType
+    writer.add_token_types([kinds.UNKNOWN, *[kinds.CONTROL] * 3, kinds.USER_DEFINED, kinds.NORMAL])
+    writer.add_eos_token_id(pieces.index(eos))
+    tokenizer = Tokenizer(small_models.finish(writer, tmp_path / "vocabulary.gguf"))
+    ends = {piece for token, piece in enumerate(pieces) if tokenizer.is_end(token)}
+    assert ends == {"<eos>", "<end_of_turn>", eos}
+    if eos != "</s>":
+        tag = pieces.index("</s>")
+        assert tokenizer.decode([5, tag], False) == "a</s>"
+        assert tag in tokenizer.encode("a</s>")
 
 
 def gemma_tokenizer():

@@ -7,6 +7,14 @@
 namespace tenon::models {
 namespace {
 
+/// Gemma 3's context length already includes the factor of a linear scaling.
+std::shared_ptr<const Rope> make_gemma3_rope(Model& model, RopeSettings settings) {
+  if (settings.scaling == RopeScaling::Linear) {
+    settings.original_context = static_cast<double>(model.context_length) / settings.factor;
+  }
+  return model.make_rope(settings);
+}
+
 /// The older keys rope_scaling and rope_theta are for the layers without a window.
 std::shared_ptr<const Rope> read_gemma3_rope(const Config& config, Model& model, bool slides) {
   const char* type = slides ? "sliding_attention" : "full_attention";
@@ -19,7 +27,7 @@ std::shared_ptr<const Rope> read_gemma3_rope(const Config& config, Model& model,
     settings["rope_theta"] = config.positive(slides ? "rope_local_base_freq" : "rope_theta");
   }
   const Config rope(std::move(settings), config.file(), text("rope_parameters.", type, "."));
-  return model.make_rope(read_whole_rope(config, rope, model, config.size("head_dim")));
+  return make_gemma3_rope(model, read_whole_rope(config, rope, model, config.size("head_dim")));
 }
 
 void read_gemma3_config(const Config& config, Model& model) {
@@ -44,7 +52,7 @@ void read_gemma3_keys(const Keys& keys, Model& model) {
   read_gemma_keys(keys, model);
   Attention full = read_heads(keys, model);
   full.normalizes_heads = true;
-  full.rope = model.make_rope(read_whole_rope(keys, model, full.head_size));
+  full.rope = make_gemma3_rope(model, read_whole_rope(keys, model, full.head_size));
   // No key holds the scale of scores. Only the largest model, of 62 layers, has one of its own.
   if (model.layers.size() == 62) {
     full.score_factor = std::sqrt(static_cast<double>(full.head_size * full.heads) /

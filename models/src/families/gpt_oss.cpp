@@ -36,6 +36,7 @@ void read_gpt_oss_config(const Config& config, Model& model) {
 void read_gpt_oss_keys(const Keys& keys, Model& model) {
   Attention attention = read_heads(keys, model);
   RopeSettings rope = read_whole_rope(keys, model, attention.head_size);
+  rope.truncate = false;  // as in the published models, whose files mostly lack the key
   read_yarn_ramp(keys, rope);
   attention.rope = model.make_rope(rope);
   attention.has_sinks = true;

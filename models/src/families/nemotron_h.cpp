@@ -6,9 +6,6 @@
 namespace tenon::models {
 namespace {
 
-/// The default of time_step_min, which GGUF has no key for.
-constexpr double kUsualLeastTimeStep = 0.001;
-
 void require_groups_divide(const StateSpace& mamba, const std::string& file) {
   if (mamba.heads % mamba.groups != 0) {
     refuse(file, "the ", mamba.groups, " groups of its Mamba layers do not divide their ",
@@ -35,15 +32,36 @@ std::vector<std::string> nemotron_layer_types(const Config& config, Model& model
   });
 }
 
+/// Python writes a bare Infinity, which arrives as a string. transformers wraps it in an object.
+bool is_infinity(const Json& value) {
+  return (value.is_object() ? member(value, "__float__") : value) == "Infinity";
+}
+
+/// time_step_min and time_step_max are no limits: they only say how training starts.
+void read_time_step_limit(const Config& config, StateSpace& mamba) {
+  const char* key = config.is_set("mamba_dt_limit") ? "mamba_dt_limit" : "time_step_limit";
+  if (!config.is_set(key)) {
+    return;
+  }
+  const Json& limit = config[key];
+  if (!limit.is_array() || limit.size() != 2 || !limit[0].is_number() ||
+      !(is_infinity(limit[1]) || (limit[1].is_number() && limit[0] <= limit[1]))) {
+    config.refuse(key, " must be a list of two numbers: the least time step, and then the most");
+  }
+  mamba.least_time_step = limit[0].get<double>();
+  if (limit[1].is_number()) {
+    mamba.most_time_step = limit[1].get<double>();
+  }
+}
+
 StateSpace read_mamba(const Config& config) {
-  const char* least = config.is_set("mamba_dt_min") ? "mamba_dt_min" : "time_step_min";
-  const StateSpace mamba{.heads = config.size("mamba_num_heads"),
-                         .head_size = config.size("mamba_head_dim"),
-                         .groups = read_either_size(config, "mamba_n_groups", "n_groups"),
-                         .state_size = config.size("ssm_state_size"),
-                         .taps = read_either_size(config, "mamba_d_conv", "conv_kernel"),
-                         .activation = read_activation(config, "mamba_hidden_act"),
-                         .least_time_step = config.get<double>(least)};
+  StateSpace mamba{.heads = config.size("mamba_num_heads"),
+                   .head_size = config.size("mamba_head_dim"),
+                   .groups = read_either_size(config, "mamba_n_groups", "n_groups"),
+                   .state_size = config.size("ssm_state_size"),
+                   .taps = read_either_size(config, "mamba_d_conv", "conv_kernel"),
+                   .activation = read_activation(config, "mamba_hidden_act")};
+  read_time_step_limit(config, mamba);
   require_groups_divide(mamba, config.file());
   return mamba;
 }
@@ -105,8 +123,7 @@ StateSpace read_mamba(const Keys& keys) {
                          .head_size = keys.size("ssm.inner_size") / heads,
                          .groups = keys.size("ssm.group_count"),
                          .state_size = keys.size("ssm.state_size"),
-                         .taps = keys.size("ssm.conv_kernel"),
-                         .least_time_step = kUsualLeastTimeStep};
+                         .taps = keys.size("ssm.conv_kernel")};
   require_groups_divide(mamba, keys.gguf.name());
   return mamba;
 }
@@ -191,7 +208,7 @@ Families nemotron_h_families() {
           "max_position_embeddings": 4096, "intermediate_size": 21504, "mlp_hidden_act": "relu2",
           "layer_norm_epsilon": 1e-5, "ssm_state_size": 128, "mamba_num_heads": 128,
           "mamba_head_dim": 64, "mamba_hidden_act": "silu", "n_groups": 8, "conv_kernel": 4,
-          "time_step_min": 0.001, "use_conv_bias": true, "use_bias": false, "n_routed_experts": 8,
+          "use_conv_bias": true, "use_bias": false, "n_routed_experts": 8,
           "moe_intermediate_size": 7688, "moe_shared_expert_intermediate_size": 7688,
           "num_experts_per_tok": 2, "routed_scaling_factor": 1, "n_group": 1, "topk_group": 1,
           "norm_topk_prob": true)"),

@@ -91,7 +91,13 @@ Value mix(Decoder& d, const Value& x, const StateSpace& settings) {
   const Value queries =
       split_heads(slice(convolved, 1, inner + key_width, key_width), settings.state_size);
 
-  const Value steps = maximum(time_steps(d, projected[2]), settings.least_time_step);
+  Value steps = time_steps(d, projected[2]);
+  if (settings.least_time_step > 0) {
+    steps = maximum(steps, settings.least_time_step);
+  }
+  if (settings.most_time_step) {
+    steps = minimum(steps, *settings.most_time_step);
+  }
   const Value y = scan(d, queries, keys, values * reshape(steps, {-1, heads, 1}),
                        steps * decay_rates(d, heads));
   const Value gated =

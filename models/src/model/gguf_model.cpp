@@ -114,7 +114,9 @@ std::vector<float> divisors_in(const Model& model, std::string_view name) {
 void read_yarn_ramp(const Keys& keys, RopeSettings& settings) {
   settings.beta_fast = keys.positive("rope.scaling.yarn_beta_fast", settings.beta_fast);
   settings.beta_slow = keys.positive("rope.scaling.yarn_beta_slow", settings.beta_slow);
-  settings.truncate = keys.number("rope.scaling.yarn_truncate").value_or(1) != 0;
+  if (const std::optional<double> truncate = keys.number("rope.scaling.yarn_truncate")) {
+    settings.truncate = *truncate != 0;
+  }
 }
 
 RopeSettings read_rope_settings(const Keys& keys, const Model& model, int64_t head_size) {

@@ -71,6 +71,7 @@ struct StateSpace {
   int64_t taps = 0;
   Activation activation = Activation::Silu;
   double least_time_step = 0;
+  std::optional<double> most_time_step{};
 };
 
 using Mixer = std::variant<std::monostate, Attention, LatentAttention, DeltaRule, ShortConvolution,

@@ -56,10 +56,14 @@ class RoleReader {
     if (model == "gpt2") {
       roles_.kinds.erase(word_model_.find("</s>"));
     }
-    // Gemma 4 has it as a tag of HTML, which ends nothing.
-    if (has("<|tool_response>") && word_model_.find("</s>") != roles_.last) {
+    // Gemma has it as a tag of HTML, which ends nothing.
+    const bool is_gemma = has("<end_of_turn>") || has("<|tool_response>");
+    if (is_gemma && word_model_.find("</s>") != roles_.last) {
       roles_.ends.erase(word_model_.find("</s>"));
-      set_kind("</s>", kNormal);
+      roles_.kinds.erase(word_model_.find("</s>"));
+      if (has("<|tool_response>")) {
+        set_kind("</s>", kNormal);  // as in llama.cpp, whatever type Gemma 4's file gives it
+      }
     }
     // In the Harmony format it ends one message of an answer, which goes on.
     if ((has("<|call|>") || has("<|calls|>")) && (has("<|return|>") || has("<|flush|>"))) {
