@@ -20,13 +20,8 @@ bool have_own_buffers(std::span<const Tensor* const> tensors) {
       tensors, [&](const Tensor* tensor) { return seen.insert(tensor->region.buffer).second; });
 }
 
-/// Runs the folded part of a graph on the CPU.
-std::vector<HostData> evaluate_on(const std::shared_ptr<Context>& context, Graph graph) {
-  std::vector<std::optional<Identity>> identities;
-  identities.reserve(graph.outputs.size());
-  for (const StorageId output : graph.outputs) {
-    identities.push_back(identity_of(graph, output));
-  }
+/// The executable ends here, so only the result keeps the outputs alive.
+std::deque<Tensor> run_once(const std::shared_ptr<Context>& context, Graph graph) {
   CompileOptions options;
   options.fusion.passes[static_cast<size_t>(Pass::ConstantFolding)] = false;
   Executable executable(context, std::move(graph), options);
@@ -37,8 +32,22 @@ std::vector<HostData> evaluate_on(const std::shared_ptr<Context>& context, Graph
     outputs.push_back(&tensors.emplace_back(executable.new_output(outputs.size())));
   }
   executable.run({}, outputs);
+  context->device().finish();
+  return tensors;
+}
+
+/// Runs the folded part of a graph on the CPU.
+std::vector<HostData> evaluate_on(const std::shared_ptr<Context>& context, Graph graph) {
+  std::vector<std::optional<Identity>> identities;
+  identities.reserve(graph.outputs.size());
+  for (const StorageId output : graph.outputs) {
+    identities.push_back(identity_of(graph, output));
+  }
+  std::deque<Tensor> tensors = run_once(context, std::move(graph));
   std::vector<HostData> results;
-  for (const Tensor& tensor : tensors) {
+  // The outputs may be all of a model's experts, so each is freed as soon as it has been copied.
+  for (; !tensors.empty(); tensors.pop_front()) {
+    const Tensor& tensor = tensors.front();
     const auto bytes = std::make_shared<std::vector<std::byte>>(tensor.bytes());
     context->device().read(bytes->data(), tensor.region, bytes->size());
     results.push_back({bytes->data(), bytes, identities[results.size()]});
