@@ -15,6 +15,8 @@ MARKERS = [
     *("[THINK]", "[/THINK]", "[TOOL_CALLS]", "[CALL_ID]", "[ARGS]"),
     *("<|channel>", "<channel|>", "<|tool_call>", "<tool_call|>", '<|"|>'),
     *("<|start|>", "<|channel|>", "<|constrain|>", "<|message|>", "<|end|>"),
+    *("<arg_key>", "</arg_key>", "<arg_value>", "</arg_value>", "<TOOLCALL>", "</TOOLCALL>"),
+    *("<|tool_call_start|>", "<|tool_call_end|>"),
 ]
 TEXT, REASONING, CALL = range(3)
 

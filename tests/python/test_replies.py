@@ -18,13 +18,16 @@ MINISTRAL = "mistralai-Ministral-3-14B-Reasoning-2512"
 GEMMA = "google-gemma-4-31B-it"
 HARMONY = "openai-gpt-oss-120b"
 FORMATS = [QWEN, QWEN_XML, LLAMA, MISTRAL_LIST, MISTRAL_IDS, MINISTRAL, GEMMA, HARMONY]
+GLM = "GLM-4.7-Flash"
+NEMOTRON = "NVIDIA-Nemotron-Nano-v2"
+LFM = "LFM2.5-8B-A1B"
 REASONERS = [QWEN, QWEN_XML, MINISTRAL, GEMMA, HARMONY]
 RELATIVES = [
     *("Qwen-Qwen2.5-7B-Instruct", "Qwen3-Coder", "NVIDIA-Nemotron-3-Nano-30B-A3B-BF16"),
     *("StepFun3.5-Flash", "ibm-granite-granite-4.0", "unsloth-mistral-Devstral-Small-2507"),
     *("MiMo-VL", "meta-llama-Llama-3.2-3B-Instruct"),
 ]
-LOOKALIKES = ["GLM-4.6", "ByteDance-Seed-OSS", "meetkai-functionary-medium-v3.1", "muse-glimmer"]
+LOOKALIKES = ["ByteDance-Seed-OSS", "meetkai-functionary-medium-v3.1", "muse-glimmer"]
 
 PROPERTIES = {
     "city": {"type": "string"},
@@ -168,6 +171,63 @@ def test_a_call_that_is_cut_off_comes_as_text(driver, name):
         assert reply["message"] == {"role": "assistant", "content": written.lstrip()}
 
 
+def written_calls(name, calls):
+    """From the first marker of the calls to the last, since these templates rewrite the rest."""
+    whole = rendered(name, [QUESTION, assistant(name, calls=calls)]).split("Weather?")[1]
+    return re.search(r"(?si)<\|?tool_?call.*(</tool_?call>|<\|tool_call_end\|>)", whole)[0]
+
+
+WITHOUT_THINKING = WITH_TOOLS | {
+    "messages": [{"role": "user", "content": "Weather? /no_think"}],
+    "arguments": {"enable_thinking": False},
+}
+
+
+@pytest.mark.parametrize("name", [GLM, "GLM-4.6", NEMOTRON, LFM, "LFM2.5-VL"])
+def test_the_calls_of_glm_nemotron_and_lfm_are_read_back(driver, name):
+    calls = [("get_weather", ARGUMENTS), ("get.time", {})]
+    text = written_calls(name, calls)
+    for reply in readings(driver, name, WITHOUT_THINKING, "Wait." + text):
+        assert (joined(reply, TEXT), calls_of(reply["message"])) == ("Wait.", calls)
+    # A forced call of LFM2 has its values in JSON.
+    text = written_calls(name, [("get_weather", {"city": "Oslo", "days": 1}), calls[1]])
+    text = text.replace("'", '"')
+    assert driver.allows(WITHOUT_THINKING | {"tool_choice": "required"}, text)
+    assert not driver.allows(WITHOUT_THINKING | {"parallel_tool_calls": False}, text)
+
+
+@pytest.mark.parametrize("name", [GLM, NEMOTRON, LFM])
+def test_a_call_of_glm_nemotron_or_lfm_that_is_cut_off_comes_as_text(driver, name):
+    tokens = driver.encode(written_calls(name, [("get_weather", {"city": "Oslo", "days": 1})]))
+    for count in range(1, len(tokens)):
+        reply = driver.read(WITHOUT_THINKING, tokens[:count], template=template(name))
+        written = driver.tokenizer.decode(tokens[:count], skip_special_tokens=False)
+        assert reply["message"] == {"role": "assistant", "content": written}
+
+
+@pytest.mark.parametrize(
+    ("written", "arguments"),
+    [
+        (r"""a='it's', b="x\n\"y\", \u00e9\\", c='\d\''""", ["it's", 'x\n"y", é\\', "\\d'"]),
+        ("a=['x', {'k': None}], b = true, c=-1.5,", [["x", {"k": None}], True, -1.5]),
+        (r"a='C:\users', b='', c={}", [r"C:\users", "", {}]),
+        ("a=" + "[" * 100 + "]" * 100, None),
+        ("a={1: 2}", None),
+        ("a=x", None),
+        ("1", None),
+    ],
+)
+def test_the_values_of_python_are_read(driver, written, arguments):
+    text = f"<|tool_call_start|>[f({written})]<|tool_call_end|>"
+    calls = [("f", dict(zip("abc", arguments, strict=True)))] if arguments else []
+    for name in (LFM, "LFM2.5-Instruct", "LFM2-8B-A1B"):
+        for reply in readings(driver, name, WITH_TOOLS, text):
+            assert (joined(reply, TEXT), calls_of(reply["message"])) == (
+                "" if calls else text,
+                calls,
+            )
+
+
 CALL_OF_TIME = '<tool_call>\n{"name": "get.time", "arguments": {}}\n</tool_call>'
 FINAL = "<|end|><|start|>assistant<|channel|>final<|message|>"
 
@@ -236,11 +296,13 @@ def test_a_similar_format_is_neither_read_nor_forced(driver, name):
         driver.allows(WITH_TOOLS | {"tool_choice": "required"}, "")
 
 
-@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize("name", [*FORMATS, GLM, NEMOTRON, LFM])
 @pytest.mark.parametrize("choice", ["required", {"function": {"name": "get_weather"}}])
 def test_forced_calls_are_read_back_with_valid_arguments(driver, name, choice):
     request = WITH_TOOLS | {"tool_choice": choice}
-    for walk in driver.walks(request, 8, HINTS, template=template(name)):
+    closers = {QWEN_XML: ["\n</parameter>\n"], GLM: ["</arg_value>", "</tool_call>"], LFM: [")"]}
+    hints = HINTS + closers.get(name, []) * 24
+    for walk in driver.walks(request, 8, hints, template=template(name)):
         calls = calls_of(walk["message"])
         assert content_of(walk["message"]) == ""
         assert calls if choice == "required" else [tool for tool, _ in calls] == ["get_weather"]

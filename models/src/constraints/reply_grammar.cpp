@@ -27,6 +27,20 @@ bool allows_several_calls(CallFormat format) {
   return format != CallFormat::None && format != CallFormat::Llama && format != CallFormat::Harmony;
 }
 
+Syntax syntax_of_arguments(CallFormat format) {
+  switch (format) {
+    case CallFormat::QwenXml:
+    case CallFormat::Glm:
+      return Syntax::XmlArguments;
+    case CallFormat::Gemma:
+      return Syntax::Gemma;
+    case CallFormat::Python:
+      return Syntax::Keywords;
+    default:
+      return Syntax::Json;
+  }
+}
+
 class ReplyRules {
  public:
   explicit ReplyRules(const ReplyFormat& format) : format_(format), speller_(grammar_, format) {}
@@ -125,21 +139,24 @@ class ReplyRules {
     switch (format_.calls) {
       case CallFormat::Hermes:
       case CallFormat::QwenXml:
+      case CallFormat::Glm:
         return run({Symbol::literal("\n").times({0, 2})});
       case CallFormat::Llama:
         return Sequence{optional(markers("<|python_tag|>")), one};
       case CallFormat::MistralList:
         return markers("[TOOL_CALLS]") + Sequence{optional(markers(" "))} + markers("[") +
                run(markers(", ")) + markers("]");
+      case CallFormat::Nemotron:
+        return markers("<TOOLCALL>[") + run(markers(", ")) + markers("]</TOOLCALL>");
+      case CallFormat::Python:
+        return markers("<|tool_call_start|>[") + run(markers(", ")) + markers("]<|tool_call_end|>");
       default:
         return run({});
     }
   }
 
   Sequence call(const Tool& tool) {
-    const Syntax syntax = format_.calls == CallFormat::QwenXml ? Syntax::XmlArguments
-                          : format_.calls == CallFormat::Gemma ? Syntax::Gemma
-                                                               : Syntax::Json;
+    const Syntax syntax = syntax_of_arguments(format_.calls);
     const Sequence arguments{add_arguments(tool, syntax, grammar_, speller_)};
     const Sequence name{Symbol::literal(tool.name)};
     const Sequence named{Symbol::literal("{\"name\": " + OrderedJson(tool.name).dump() + ", ")};
@@ -165,6 +182,13 @@ class ReplyRules {
                markers("[ARGS]") + arguments;
       case CallFormat::Gemma:
         return markers("<|tool_call>call:") + name + arguments + markers("<tool_call|>");
+      case CallFormat::Glm:
+        return markers("<tool_call>") + name + Sequence{optional(markers("\n"))} + arguments +
+               markers("</tool_call>");
+      case CallFormat::Nemotron:
+        return named + markers("\"arguments\": ") + arguments + markers("}");
+      case CallFormat::Python:
+        return name + arguments;
       default:
         return harmony_header(name) + arguments;
     }
@@ -203,7 +227,7 @@ std::optional<std::string> reply_grammar(const Tokenizer& tokenizer, const Order
     require(format.chat, "tool_choice can force a call only in a request with messages");
     require(format.calls != CallFormat::None,
             "tool_choice cannot force a call: this model's chat template writes calls in none of "
-            "the formats of Qwen, Llama 3, Mistral, Gemma 4 and gpt-oss");
+            "the formats of Qwen, Llama 3, Mistral, Gemma 4, GLM, Nemotron, LFM2 and gpt-oss");
   } else if (keyword.empty() && !allows_several_calls(format.calls)) {
     return std::nullopt;
   }

@@ -5,10 +5,12 @@
 namespace tenon::models::constraints {
 namespace {
 
-constexpr std::string_view kParameterEnd = "</parameter>";
 constexpr std::string_view kBareName = "[\\w.-]+";
 
 Sequence spell(std::string_view literal) { return {Symbol::literal(literal)}; }
+
+/// GLM 4.6 writes one after each element, and GLM 4.7 does not.
+Sequence optional_line_break() { return {Symbol::literal("\n").times({0, 1})}; }
 
 /// Those that a JSON string holds only as escapes.
 Characters escaped_characters() { return Characters({{0, 0x1f}, {'"', '"'}, {'\\', '\\'}}); }
@@ -63,6 +65,9 @@ Punctuation Speller::punctuation(Syntax syntax, std::string_view brackets) {
   if (syntax == Syntax::XmlArguments) {
     return {};
   }
+  if (syntax == Syntax::Keywords) {
+    return {spell("("), spell(", "), spell(")"), spell("()")};
+  }
   const Sequence space = syntax == Syntax::Gemma ? Sequence() : Sequence{white_space()};
   return {.open = spell(brackets.substr(0, 1)) + space,
           .separator = spell(",") + space,
@@ -70,8 +75,30 @@ Punctuation Speller::punctuation(Syntax syntax, std::string_view brackets) {
           .empty = spell(brackets) + value_end(syntax)};
 }
 
-Sequence Speller::value_end(Syntax syntax) {
-  return syntax == Syntax::XmlValue ? spell(text("\n", kParameterEnd, "\n")) : Sequence();
+std::string_view Speller::string_end(Syntax syntax) const {
+  if (syntax == Syntax::Gemma) {
+    return kGemmaQuote;
+  }
+  return format_.calls == CallFormat::Glm ? "</arg_value>" : "</parameter>";
+}
+
+Sequence Speller::value_end(Syntax syntax) const {
+  if (syntax != Syntax::XmlValue) {
+    return {};
+  }
+  return format_.calls == CallFormat::Glm ? markers(string_end(syntax)) + optional_line_break()
+                                          : spell(text("\n", string_end(syntax), "\n"));
+}
+
+std::pair<Sequence, Sequence> Speller::around_name(Syntax syntax) const {
+  if (syntax != Syntax::XmlArguments) {
+    return {{}, spell(syntax == Syntax::Gemma ? ":" : "=")};
+  }
+  if (format_.calls == CallFormat::Glm) {
+    return {markers("<arg_key>"),
+            markers("</arg_key>") + optional_line_break() + markers("<arg_value>")};
+  }
+  return {spell("<parameter="), spell(">\n")};
 }
 
 Symbol Speller::scalar(Syntax syntax, const OrderedJson& value) {
@@ -88,7 +115,7 @@ Symbol Speller::scalar(Syntax syntax, const OrderedJson& value) {
     return ways;
   }
   const auto string = value.get<std::string_view>();
-  if (spells(string, syntax == Syntax::Gemma ? kGemmaQuote : kParameterEnd)) {
+  if (spells(string, string_end(syntax))) {
     return grammar_.rule();
   }
   const Sequence quote = syntax == Syntax::Gemma ? markers(kGemmaQuote) : Sequence();
@@ -121,10 +148,8 @@ Symbol Speller::strings(Syntax syntax, const Automaton& texts) {
     const auto spelling = [&](const Characters& set) { return json_characters(set); };
     return grammar_.choice({{Symbol::literal("\""), grammar_.texts(texts, spell("\""), spelling)}});
   }
-  const bool gemma = syntax == Syntax::Gemma;
-  const Sequence quote = gemma ? markers(kGemmaQuote) : Sequence();
-  const Automaton bare =
-      intersection(texts, texts_without(gemma ? kGemmaQuote : kParameterEnd), grammar_.budget);
+  const Sequence quote = syntax == Syntax::Gemma ? markers(kGemmaQuote) : Sequence();
+  const Automaton bare = intersection(texts, texts_without(string_end(syntax)), grammar_.budget);
   return grammar_.choice({quote + Sequence{grammar_.texts(bare, quote + value_end(syntax))}});
 }
 
@@ -152,9 +177,13 @@ Symbol Speller::counted_strings(Syntax syntax, Counts length) {
 }
 
 Sequence Speller::name(Syntax syntax, const std::string& spelled) {
-  if (syntax == Syntax::XmlArguments) {
-    return spells(spelled, ">") ? Sequence{grammar_.rule()}
-                                : spell("<parameter=" + spelled + ">\n");
+  if (syntax == Syntax::XmlArguments || syntax == Syntax::Keywords) {
+    const bool readable =
+        syntax == Syntax::XmlArguments
+            ? !spells(spelled, ">")
+            : !spelled.empty() && spelled.find_first_of(kKeywordEnds) == std::string::npos;
+    const auto [before, after] = around_name(syntax);
+    return readable ? before + spell(spelled) + after : Sequence{grammar_.rule()};
   }
   if (syntax != Syntax::Gemma) {
     return spell(OrderedJson(spelled).dump()) + colon();
@@ -168,11 +197,10 @@ Sequence Speller::names(Syntax syntax, const Automaton& texts) {
     const bool any = difference(any_text(), texts, grammar_.budget).states.empty();
     return Sequence{any ? any_json_string() : strings(Syntax::Json, texts)} + colon();
   }
-  const bool gemma = syntax == Syntax::Gemma;
   const Automaton bare =
       intersection(texts, full_matches(kBareName, grammar_.budget), grammar_.budget);
-  return (gemma ? Sequence() : spell("<parameter=")) +
-         Sequence{grammar_.texts(bare, spell(gemma ? ":" : ">\n"))};
+  const auto [before, after] = around_name(syntax);
+  return before + Sequence{grammar_.texts(bare, after)};
 }
 
 }  // namespace tenon::models::constraints

@@ -9,8 +9,9 @@ namespace tenon::models::constraints {
 enum class Syntax {
   Json,
   Gemma,         // JSON with bare names, and strings without escapes between markers
-  XmlArguments,  // an object, as <parameter=name> elements
+  XmlArguments,  // an object, as Qwen's <parameter=name> elements, or GLM's <arg_value>
   XmlValue,      // what one of those holds, and its end: a bare string, or else JSON
+  Keywords,      // an object, as (name=value, ...) with values in JSON
 };
 
 /// Around and between the items of an array, or the members of an object.
@@ -41,11 +42,15 @@ class Speller {
   Sequence name(Syntax syntax, const std::string& spelled);
   Sequence names(Syntax syntax, const Automaton& texts);
   /// What stands after a value that is no string.
-  static Sequence value_end(Syntax syntax);
+  Sequence value_end(Syntax syntax) const;
 
  private:
   Symbol white_space();
   Sequence colon();
+  /// The marker that a bare string must not spell.
+  std::string_view string_end(Syntax syntax) const;
+  /// What stands before and after a bare name.
+  std::pair<Sequence, Sequence> around_name(Syntax syntax) const;
   std::vector<Sequence> json_characters(const Characters& set);
 
   Grammar& grammar_;

@@ -147,7 +147,7 @@ class ValueRules {
     }
     return grammar_.shared(name + OrderedJson(limits.divisors).dump(), [&](const Symbol& rule) {
       const Automaton texts = number_texts(limits, only_integers, grammar_.budget);
-      grammar_.add(rule, {grammar_.texts(texts, Speller::value_end(syntax))});
+      grammar_.add(rule, {grammar_.texts(texts, speller_.value_end(syntax))});
     });
   }
 

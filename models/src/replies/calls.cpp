@@ -1,6 +1,7 @@
 #include "replies/calls.hpp"
 
 #include "replies/cursor.hpp"
+#include "replies/python_values.hpp"
 
 namespace tenon::models {
 namespace {
@@ -41,10 +42,8 @@ Calls parse_hermes(Cursor& cursor) {
   return !calls.empty() && cursor.take("</tool_call>") ? calls : Calls();
 }
 
-/// A value stands on lines of its own. It is a string unless it reads as another of its types.
-OrderedJson xml_value(std::string_view written, unsigned types) {
-  written.remove_prefix(written.starts_with('\n') ? 1 : 0);
-  written.remove_suffix(written.ends_with('\n') ? 1 : 0);
+/// It is a string unless it reads as another of its types.
+OrderedJson bare_value(std::string_view written, unsigned types) {
   const std::string_view trimmed = trim_end(trim_start(written));
   const bool may_be_string = (types & kStringType) != 0;
   const std::optional<OrderedJson> value = parse_value(trimmed);
@@ -55,31 +54,75 @@ OrderedJson xml_value(std::string_view written, unsigned types) {
   return *value;
 }
 
-Calls parse_qwen_xml(Cursor& cursor, const ToolChoice& choice) {
+/// Reads a value and its end tag into the arguments. Qwen's values stand on lines of their own.
+bool read_xml_argument(Cursor& cursor, const ReplyFormat& format, const std::string& key,
+                       ToolCall& call) {
+  const bool qwen = format.calls == CallFormat::QwenXml;
+  const std::string_view end = qwen ? "</parameter>" : "</arg_value>";
+  const Tool* tool = format.choice.find(call.name);
+  const unsigned types = tool != nullptr ? argument_types(tool->parameters, key) : kAllTypes;
+  // A string inside JSON may spell the end tag.
+  if (const std::optional<OrderedJson> json = cursor.json_before(end, types)) {
+    call.arguments[key] = *json;
+    return true;
+  }
+  const std::optional<std::string> bare = cursor.until(end);
+  if (!bare) {
+    return false;
+  }
+  std::string_view written = *bare;
+  written.remove_prefix(qwen && written.starts_with('\n') ? 1 : 0);
+  written.remove_suffix(qwen && written.ends_with('\n') ? 1 : 0);
+  call.arguments[key] = bare_value(written, types);
+  return true;
+}
+
+Calls parse_qwen_xml(Cursor& cursor, const ReplyFormat& format) {
   const bool opened = cursor.take("<tool_call>") && cursor.take("<function=");
   const std::optional<std::string> name = opened ? cursor.word(kNameEnds) : std::nullopt;
   if (!name || !cursor.take(">")) {
     return {};
   }
-  const Tool* tool = choice.find(*name);
-  OrderedJson arguments = OrderedJson::object();
+  Calls calls = one_call(*name, OrderedJson::object());
   while (cursor.take("<parameter=")) {
     const std::optional<std::string> key = cursor.until(">");
-    if (!key) {
-      return {};
-    }
-    const unsigned types = tool != nullptr ? argument_types(tool->parameters, *key) : kAllTypes;
-    // A string inside JSON may spell the end tag.
-    if (const std::optional<OrderedJson> json = cursor.json_before("</parameter>", types)) {
-      arguments[*key] = *json;
-    } else if (const std::optional<std::string> bare = cursor.until("</parameter>")) {
-      arguments[*key] = xml_value(*bare, types);
-    } else {
+    if (!key || !read_xml_argument(cursor, format, *key, calls[0])) {
       return {};
     }
   }
-  const bool closed = cursor.take("</function>") && cursor.take("</tool_call>");
-  return closed ? one_call(*name, arguments) : Calls();
+  return cursor.take("</function>") && cursor.take("</tool_call>") ? calls : Calls();
+}
+
+Calls parse_glm(Cursor& cursor, const ReplyFormat& format) {
+  const std::optional<std::string> name =
+      cursor.take("<tool_call>") ? cursor.word(kNameEnds) : std::nullopt;
+  if (!name) {
+    return {};
+  }
+  Calls calls = one_call(*name, OrderedJson::object());
+  while (cursor.take("<arg_key>")) {
+    const std::optional<std::string> key = cursor.until("</arg_key>");
+    if (!key || !cursor.take("<arg_value>") || !read_xml_argument(cursor, format, *key, calls[0])) {
+      return {};
+    }
+  }
+  return cursor.take("</tool_call>") ? calls : Calls();
+}
+
+Calls parse_python(Cursor& cursor) {
+  if (!cursor.take("<|tool_call_start|>") || !cursor.take("[")) {
+    return {};
+  }
+  Calls calls;
+  do {
+    const std::optional<std::string> name = cursor.word(kNameEnds);
+    OrderedJson arguments;
+    if (!name || !read_python_arguments(cursor, arguments)) {
+      return {};
+    }
+    calls.push_back({*name, arguments});
+  } while (cursor.take(","));
+  return cursor.take("]") && cursor.take("<|tool_call_end|>") ? calls : Calls();
 }
 
 /// Llama's built-in tools: search.call(query="text"). Its strings have no escapes.
@@ -120,7 +163,7 @@ Calls parse_llama(Cursor& cursor, const ToolChoice& choice) {
   return !calls.empty() && choice.find(calls[0].name) != nullptr ? calls : Calls();
 }
 
-Calls parse_mistral_list(Cursor& cursor) {
+Calls parse_json_list(Cursor& cursor) {
   const std::optional<OrderedJson> list = cursor.json();
   Calls calls;
   for (size_t index = 0; list && index < list->size(); ++index) {
@@ -138,11 +181,17 @@ Calls parse_mistral(Cursor& cursor) {
     return {};
   }
   if (cursor.sees("[")) {
-    return parse_mistral_list(cursor);
+    return parse_json_list(cursor);
   }
   const std::optional<std::string> name = cursor.word(kNameEnds);
   const std::optional<std::string> id = cursor.take("[CALL_ID]") ? cursor.word(kNameEnds) : "";
   return name && id && cursor.take("[ARGS]") ? call_with_json(cursor, *name, *id) : Calls();
+}
+
+Calls parse_nemotron(Cursor& cursor) {
+  const Calls calls =
+      cursor.take("<TOOLCALL>") && cursor.sees("[") ? parse_json_list(cursor) : Calls();
+  return !calls.empty() && cursor.take("</TOOLCALL>") ? calls : Calls();
 }
 
 bool read_gemma_value(Cursor& cursor, int depth, OrderedJson& value);
@@ -203,7 +252,7 @@ Calls parse_in_format(const ReplyFormat& format, Cursor& cursor) {
     case CallFormat::Hermes:
       return parse_hermes(cursor);
     case CallFormat::QwenXml:
-      return parse_qwen_xml(cursor, format.choice);
+      return parse_qwen_xml(cursor, format);
     case CallFormat::Llama:
       return parse_llama(cursor, format.choice);
     case CallFormat::MistralList:
@@ -212,6 +261,12 @@ Calls parse_in_format(const ReplyFormat& format, Cursor& cursor) {
       return parse_mistral(cursor);
     case CallFormat::Gemma:
       return parse_gemma(cursor);
+    case CallFormat::Glm:
+      return parse_glm(cursor, format);
+    case CallFormat::Nemotron:
+      return parse_nemotron(cursor);
+    case CallFormat::Python:
+      return parse_python(cursor);
     case CallFormat::Harmony:
       return parse_harmony(cursor);
     case CallFormat::None:

@@ -17,7 +17,7 @@ struct ParsedCalls {
   bool unfinished = false;      // more text may make it a call
 };
 
-/// Reads one call, or Mistral's list of them, from the start of marked text.
+/// Reads one call, or one list of them, from the start of marked text.
 ParsedCalls parse_calls(const ReplyFormat& format, std::string_view marked);
 
 }  // namespace tenon::models

@@ -8,7 +8,7 @@ namespace {
 
 constexpr std::string_view kContinues = "continue_final_message";
 
-using Markers = std::array<std::string_view, 5>;
+using Markers = std::array<std::string_view, 6>;
 
 struct ReasoningStyle {
   std::string_view start;
@@ -30,6 +30,8 @@ struct CallStyle {
   Markers markers;  // the first one starts a call
   std::string_view probe;
 };
+
+constexpr Markers kPythonMarkers{"<|tool_call_start|>", "<|tool_call_end|>"};
 
 constexpr CallStyle kCallStyles[] = {
     {CallFormat::Hermes,
@@ -53,6 +55,15 @@ constexpr CallStyle kCallStyles[] = {
     {CallFormat::Gemma,
      {"<|tool_call>", "<tool_call|>", kGemmaQuote},
      R"(<|tool_call>call:probe{key:<|"|>probe_value<|"|>}<tool_call|>)"},
+    {CallFormat::Glm,
+     {"<tool_call>", "</tool_call>", "<arg_key>", "</arg_key>", "<arg_value>", "</arg_value>"},
+     "<tool_call>probe<arg_key>key</arg_key><arg_value>probe_value</arg_value></tool_call>"},
+    // Its template leaves out the calls of the last turn, but its instructions show the format.
+    {CallFormat::Nemotron, {"<TOOLCALL>", "</TOOLCALL>"}, "<TOOLCALL>[{"},
+    {CallFormat::Python, kPythonMarkers, "<|tool_call_start|>[probe(key='probe_value')]"},
+    {CallFormat::Python, kPythonMarkers, R"(<|tool_call_start|>[probe(key="probe_value")])"},
+    // Some templates of LFM2 list the tools, but write no calls.
+    {CallFormat::Python, kPythonMarkers, "<|im_start|>systemListoftools:"},
 };
 
 constexpr std::string_view kProbe = R"({

@@ -15,6 +15,9 @@ enum class CallFormat {
   MistralArgs,  // [TOOL_CALLS]f[ARGS]{...}
   MistralIds,   // [TOOL_CALLS]f[CALL_ID]...[ARGS]{...}
   Gemma,        // <|tool_call>call:f{a:<|"|>...<|"|>}<tool_call|>
+  Glm,          // <tool_call>f<arg_key>a</arg_key><arg_value>...</arg_value></tool_call>
+  Nemotron,     // <TOOLCALL>[{"name": "f", "arguments": {...}}]</TOOLCALL>
+  Python,       // <|tool_call_start|>[f(a="...")]<|tool_call_end|>
   Harmony,      // to=functions.f<|channel|>commentary json<|message|>{...}
 };
 
@@ -26,6 +29,8 @@ std::string unmarked(std::string_view marked);
 constexpr std::string_view kGemmaQuote = "<|\"|>";
 /// These end a tool's name in the formats that write it bare.
 constexpr std::string_view kNameEnds = " \t\r\n{[<>(\"\xff";
+/// These end an argument's name in a call that is written as in Python.
+constexpr std::string_view kKeywordEnds = " \t\r\n=,()\xff";
 
 struct ReplyFormat {
   /// A request without `messages` has a format without markers.
