@@ -126,7 +126,8 @@ class CaseTest : public testing::Test {
   std::function<void()> body_;
 };
 
-/// Neighbouring cases tend to need the same kernel, which several workers would all compile at once.
+/// Neighbouring cases tend to need the same kernel, which several workers would all compile at
+/// once.
 std::vector<size_t> running_order(size_t count, Limits limits) {
   std::vector<size_t> order(count);
   std::iota(order.begin(), order.end(), 0);

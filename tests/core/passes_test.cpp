@@ -112,8 +112,9 @@ TEST(Subexpressions, EqualScalarConstantsAreOneOperand) {
   const Context context = folding({});
   Executable executable(context, graph);
   EXPECT_EQ(transforms(executable, "common_subexpressions"), 2U);
-  EXPECT_TRUE(near(executable({Tensor(context, {2}, std::vector{0.0F, 1.0F})})[0].to_vector<float>(),
-                   {3, 2 * std::exp(2.0) + std::exp(3.0)}));
+  EXPECT_TRUE(
+      near(executable({Tensor(context, {2}, std::vector{0.0F, 1.0F})})[0].to_vector<float>(),
+           {3, 2 * std::exp(2.0) + std::exp(3.0)}));
 }
 
 TEST(Subexpressions, AReadAfterAWriteIsNotTheSameRead) {

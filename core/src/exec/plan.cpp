@@ -74,7 +74,8 @@ sdk::Symbol bucket_of(const Graph& graph, int64_t symbol, int64_t value) {
   }
   const sdk::Symbol range = graph.symbols.range(symbol);
   // Up to 512 rows, a matmul's best tiles depend on how many there are.
-  constexpr std::array<int64_t, 14> kTops{0, 1, 16, 32, 48, 64, 96, 128, 192, 256, 320, 384, 448, 512};
+  constexpr std::array<int64_t, 14> kTops{0,   1,   16,  32,  48,  64,  96,
+                                          128, 192, 256, 320, 384, 448, 512};
   int64_t low = 0;
   int64_t high = 0;
   while (high < value) {

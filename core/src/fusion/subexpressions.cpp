@@ -46,9 +46,11 @@ std::vector<StorageId> first_of_equal_scalars(const Graph& graph) {
   std::map<std::tuple<TenonType, size_t, std::string_view>, StorageId> seen;
   for (StorageId& id : firsts) {
     const Storage& storage = graph.storages[id];
-    if (storage.kind == Storage::Kind::Constant && !storage.scheme && storage.host.data != nullptr &&
+    if (storage.kind == Storage::Kind::Constant && !storage.scheme &&
+        storage.host.data != nullptr &&
         std::ranges::all_of(storage.shape, [](Dim size) { return size == Dim(1); })) {
-      const std::string_view bytes(reinterpret_cast<const char*>(storage.host.data), graph.bytes(id));
+      const std::string_view bytes(reinterpret_cast<const char*>(storage.host.data),
+                                   graph.bytes(id));
       id = seen.try_emplace({storage.type, storage.shape.size(), bytes}, id).first->second;
     }
   }

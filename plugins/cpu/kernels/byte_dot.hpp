@@ -163,8 +163,9 @@ HWY_INLINE Ints bits_to_bytes(Ints bits, int first, uint8_t set) {
 #else
   const hn::Repartition<uint8_t, IntTag> bytes;
   static constexpr int32_t kLowest[]{0, 0x04040404, 0x08080808, 0x0c0c0c0c};
-  const auto copies =
-      hn::BitCast(bytes, hn::TableLookupBytes(bits, hn::LoadDup128(kInts, kLowest) + splat(first / 8 * 0x01010101)));
+  const auto copies = hn::BitCast(
+      bytes,
+      hn::TableLookupBytes(bits, hn::LoadDup128(kInts, kLowest) + splat(first / 8 * 0x01010101)));
   const auto own = hn::BitCast(bytes, splat(static_cast<int32_t>(0x08040201U << first % 8)));
 #if TENON_AVX2
   // This takes one step less. Bit 7 negates what it picks.

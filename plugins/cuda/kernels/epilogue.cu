@@ -22,8 +22,9 @@ struct QuickMath {
   /// Within 8e-7. The polynomial is a minimax fit of log2(erfc(t)) / t, weighted by erfc(t).
   TN_INLINE float erff(float x) {
     const float t = fabsf(x);
-    float tail = t * (-1.627889f + t * (-0.918509444f +
-                                        t * (-0.148665431f + t * (0.0295898591f - t * 0.0029441027f))));
+    float tail =
+        t * (-1.627889f +
+             t * (-0.918509444f + t * (-0.148665431f + t * (0.0295898591f - t * 0.0029441027f))));
     asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(tail));
     return copysignf(1 - tail, x);
   }

@@ -184,9 +184,8 @@ struct Consumer {
       words[side] = global<unsigned>(Weights::words(a, side, column))[lane / 4];
     }
     // Few rows keep the tensor cores busy too briefly to wait for after each step.
-    constexpr int kAtOnce = kWholeChunks && kTileRows <= 96 && kStages > Weights::kSteps
-                                ? Weights::kSteps / 2
-                                : 1;
+    constexpr int kAtOnce =
+        kWholeChunks && kTileRows <= 96 && kStages > Weights::kSteps ? Weights::kSteps / 2 : 1;
     constexpr int kPending = kWholeChunks && kStages > 2 * kAtOnce ? 1 : 0;
     Turn<kStages> done = turns.step;
     const auto release_done = [&] {
@@ -229,7 +228,7 @@ struct Consumer {
 
   template <int kSteps, class Number, int kCount>
   TN_INLINE void start_decoded(unsigned (&pairs)[kSteps][2][8], Turn<kStages>& turn,
-                                  Number (&sums)[kCount]) {
+                               Number (&sums)[kCount]) {
     int stages[kSteps];
 #pragma unroll
     for (int step = 0; step < kSteps; ++step, turn.advance()) {

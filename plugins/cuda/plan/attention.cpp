@@ -150,7 +150,8 @@ LaunchInteger add_fragments(Source& source, const Attention& op, const Tiling& t
   source.constant("kMaskWidth", width);
   source.function(
       "void", "load_mask", "int batch, int head, int token, int key, float (&values)[kMaskWidth]",
-      mask != kNone ? load(source, mask, {{"batch", "head", "token", "key"}, width}, "values") : "");
+      mask != kNone ? load(source, mask, {{"batch", "head", "token", "key"}, width}, "values")
+                    : "");
   source.append_file("attention_fragments");
   return ctas;
 }

@@ -128,9 +128,9 @@ void add_affine_prefetch(Source& source, const RowPass& pass, std::string_view l
                "ll * ", offset_of(source, terms, {"k"}), ");\n");
     }
   }
-  source.function(
-      "void", "prefetch_affine", "int thread",
-      text("for (tn_index k = thread * 16; k < ", length, "; k += kThreads * 16) {\n", prefetches, "}"));
+  source.function("void", "prefetch_affine", "int thread",
+                  text("for (tn_index k = thread * 16; k < ", length, "; k += kThreads * 16) {\n",
+                       prefetches, "}"));
 }
 
 LeftRows stage_rows(Plan& plan, const Product& product, TenonType factor, LeftOrder order) {

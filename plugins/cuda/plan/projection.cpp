@@ -226,8 +226,8 @@ LaunchInteger add_projections(Source& source, const Product& product,
             .members();
     const bool rounds = plan.request.precision != TENON_PRECISION_EXACT && !product.integers &&
                         each.path.factor != TENON_TYPE_F32;
-    source.append(text("template <>\nstruct Projection<", number, ">",
-                       rounds ? " : QuickMath" : "", " {\n", members, each.members,
+    source.append(text("template <>\nstruct Projection<", number, ">", rounds ? " : QuickMath" : "",
+                       " {\n", members, each.members,
                        member_function("int", "shares", "", text("return ", own, ";")), "};\n"));
     total = plus(total, each.shares);
   }

@@ -23,7 +23,7 @@ struct Tile {
   tn_index first_row;
   tn_index column;  // among the tiles of a row
   tn_index first_job;
-  int split;  // of the depth
+  int split;              // of the depth
   int* column_exponents;  // in LDS, with SCALES_COLUMNS
 };
 
@@ -169,8 +169,12 @@ TN_INLINE void run_workgroup(const Arguments a) {
   const tn_index workgroup = tn_quotient(workgroup_id(), SPLITS);
   const tn_index row_tiles = divide_up(a.rows, TILE_ROWS);
   const tn_index number = tn_modulo(tn_quotient(workgroup, row_tiles), a.tiles);
-  const Tile tile{projection_of(a, number), tn_quotient(workgroup, row_tiles * a.tiles),
-                  tn_modulo(workgroup, row_tiles) * TILE_ROWS, number, first_job(a, number), (int)tn_modulo(workgroup_id(), SPLITS),
+  const Tile tile{projection_of(a, number),
+                  tn_quotient(workgroup, row_tiles * a.tiles),
+                  tn_modulo(workgroup, row_tiles) * TILE_ROWS,
+                  number,
+                  first_job(a, number),
+                  (int)tn_modulo(workgroup_id(), SPLITS),
                   column_exponents};
   const tn_index steps = divide_up(a.depth, 16 * kLinePieces);
   const tn_index begin = first_step(a, tile.split, steps) * kLinePieces;

@@ -12,7 +12,7 @@ typedef struct {
   tn_index first_row;
   tn_index column;  // among the tiles of a row
   tn_index first_job;
-  int split;        // of the depth
+  int split;  // of the depth
 } Tile;
 
 TN_INLINE Tile own_tile(const Arguments a) {
@@ -23,9 +23,12 @@ TN_INLINE Tile own_tile(const Arguments a) {
   const tn_index height = tn_min(row_tiles - band_start, BAND);
   const tn_index in_band = number - band_start * a.tiles;
   const tn_index column = tn_quotient(in_band, height);
-  const Tile tile = {projection_of(a, column), tn_quotient(group, row_tiles * a.tiles),
-                     (band_start + tn_modulo(in_band, height)) * TILE_ROWS, column, first_job(a, column),
- (int)tn_modulo(work_group_id(), SPLITS)};
+  const Tile tile = {projection_of(a, column),
+                     tn_quotient(group, row_tiles * a.tiles),
+                     (band_start + tn_modulo(in_band, height)) * TILE_ROWS,
+                     column,
+                     first_job(a, column),
+                     (int)tn_modulo(work_group_id(), SPLITS)};
   return tile;
 }
 

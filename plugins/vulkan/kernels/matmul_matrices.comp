@@ -122,8 +122,8 @@ void finish_matrix(int projection, tn_index batch, tn_index first_row, tn_index 
 #if SPLITS_DEPTH
       [[unroll]] for (int i = 0; i < ROWS_AT_ONCE; ++i) {
         if (first_row + row + i * kRowStep < a.rows) {
-          finish_split(split, batch, first_row + row + i * kRowStep, tile, column / 2,
-                       terms[2 * i], terms[2 * i + 1]);
+          finish_split(split, batch, first_row + row + i * kRowStep, tile, column / 2, terms[2 * i],
+                       terms[2 * i + 1]);
         }
       }
 #else

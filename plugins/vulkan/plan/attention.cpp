@@ -115,8 +115,8 @@ struct MatrixTile {
     const int64_t key_stride = round_up(attention.key_size, shape.k) / 8 | 1;
     const int64_t value_stride = round_up(attention.value_size, shape.n) / 8 | 1;
     return 16 * (std::max(keys * (key_stride + value_stride), rows * key_stride) +
-                 rows * (keys / 4 + 1 + keys / 8 + 1)) + rows * 8 +
-           Target::exchange_bytes(subgroups * target.subgroup_size);
+                 rows * (keys / 4 + 1 + keys / 8 + 1)) +
+           rows * 8 + Target::exchange_bytes(subgroups * target.subgroup_size);
   }
   /// Each invocation that shares a row has whole octets of its scores.
   bool fits(const Target& target, const Attention& attention) const {
@@ -141,8 +141,7 @@ void add_matrices(Plan& plan, const Attention& attention, MatrixTile tile) {
        attention.most_keys / kLeastMatrixKeys, kMostMatrixSplits});
   const auto define = [&](Source& source) {
     target.define_matrix_shape(source);
-    source.index("heads",
-                 times(launch_dim(attention.batches), launch_constant(attention.groups)));
+    source.index("heads", times(launch_dim(attention.batches), launch_constant(attention.groups)));
     source.integer("least_keys", launch_constant(kLeastMatrixKeys / 2));
   };
   add_split_keys(plan, attention,

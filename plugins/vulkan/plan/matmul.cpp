@@ -57,8 +57,8 @@ Strategies Target::matmul_strategies(const Plan& plan, const Product& product) c
   }
   if (rounds && narrow && matrix_shape() != nullptr && product.most_rows > kFewestRows) {
     const Strategy with_matrices = matrices_strategy(plan, product);
-    const bool varies = std::ranges::any_of(
-        leading(plan.value(product.form.left), 1), [](Dim size) { return size.symbol != kNone; });
+    const bool varies = std::ranges::any_of(leading(plan.value(product.form.left), 1),
+                                            [](Dim size) { return size.symbol != kNone; });
     all.insert(slow_matrices ? all.end() : all.begin(),
                few && varies ? sparing_fewest_rows(with_matrices, product, bytes) : with_matrices);
   }

@@ -79,7 +79,9 @@ FewRows usual_schedule(const Plan& plan, const Product& product, bool bytes, int
               .lanes = std::clamp<int64_t>(pieces_a_row, 4, std::max<int64_t>(subgroup, 4)),
               .jobs = 1,
               .pieces = 1,
-              .rows = rows <= 1 ? 1 : target.compact() || rows == 2 ? 2 : 4,
+              .rows = rows <= 1                       ? 1
+                      : target.compact() || rows == 2 ? 2
+                                                      : 4,
               .bytes = bytes};
   if (!target.compact() && !weights.decoded()) {
     // Plain weights want many loads in flight. Quantized ones want the registers for more

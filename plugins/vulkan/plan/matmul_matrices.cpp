@@ -201,7 +201,8 @@ Strategy matrices_strategy(const Plan& plan, const Product& product) {
       {axis_of("tile_rows", {m, 2 * m, 4 * m, 6 * m, 8 * m, 12 * m, 16 * m}, usual.rows),
        axis_of("tile_columns", {2 * n, 4 * n, 8 * n}, usual.columns),
        axis_of("planes", {2, 4, 8}, usual.subgroups),
-       arranges ? axis_of("arranged", {0, 1}, product.most_rows > 2 * m ? 1 : 0) : axis_of("arranged", {0}, 0)},
+       arranges ? axis_of("arranged", {0, 1}, product.most_rows > 2 * m ? 1 : 0)
+                : axis_of("arranged", {0}, 0)},
       TENON_FEATURE_COOPERATIVE_MATRIX};
   return {candidate, [product](Plan& planned, const Schedule& chosen) {
             add_matrices(planned, product, {chosen[0], chosen[1], chosen[2]}, chosen[3] != 0);

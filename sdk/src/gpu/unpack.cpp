@@ -40,7 +40,8 @@ Term spread(Term fields, int width) {
 }
 
 /// Replaces each byte by its level. Products choose between neighbours, and masks between the rest.
-/// On an H200 this is a tenth to a quarter faster than a table in memory with each byte's two levels.
+/// On an H200 this is a tenth to a quarter faster than a table in memory with each byte's two
+/// levels.
 Term look_up(std::span<const int8_t> levels, Term codes) {
   const size_t half = levels.size() / 2;
   const Term upper = codes >> std::countr_zero(half) & kEachByte;

@@ -7,9 +7,10 @@ TN_INLINE tn_index first_step(TN_PARAMETERS int split, tn_index steps) {
 
 // Where a split leaves the two sums of a job. Places count the jobs of all tiles of a row.
 #define part_at(batch, split, row, place)                                                      \
-  (a.parts + (((TN_CAST(tn_long, batch) * SPLITS + (split)) * a.rows + (row)) * a.tiles * \
-                  TN_TILE_JOBS +                                                               \
-              (place)) * 8)
+  (a.parts +                                                                                   \
+   (((TN_CAST(tn_long, batch) * SPLITS + (split)) * a.rows + (row)) * a.tiles * TN_TILE_JOBS + \
+    (place)) *                                                                                 \
+       8)
 
 #if SUMS_INTEGERS
 #define encode_sum tn_encode_i32

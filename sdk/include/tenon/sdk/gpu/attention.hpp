@@ -63,8 +63,8 @@ void define_attention(Source& source, const Attention& attention, int run);
 /// Defines `capped` alone.
 void define_soft_cap(Source& source, const Attention& attention);
 
-/// A kernel that may split the keys. A cube has a tile of ROWS rows and one of a.splits shares of their
-/// keys, and ends with `finish_share` of the file "attention_shares".
+/// A kernel that may split the keys. A cube has a tile of ROWS rows and one of a.splits shares of
+/// their keys, and ends with `finish_share` of the file "attention_shares".
 struct SplitKernel {
   std::string file;
   int64_t units = 0;

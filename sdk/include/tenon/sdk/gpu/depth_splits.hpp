@@ -1,5 +1,6 @@
-// Split-K for tiled matmuls. Where tiles are too few to fill a device, several cubes each sum a part
-// of a tile's depth into scratch memory. A second kernel adds the parts in order, and finishes.
+// Split-K for tiled matmuls. Where tiles are too few to fill a device, several cubes each sum a
+// part of a tile's depth into scratch memory. A second kernel adds the parts in order, and
+// finishes.
 #pragma once
 
 #include "tenon/sdk/gpu/product.hpp"
