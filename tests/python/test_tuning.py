@@ -135,8 +135,8 @@ def test_every_length_of_prompt_and_context_needs_at_most_40_kernels(tmp_path, m
     for _ in range(4096 - 512):
         session.feed([7])
     session.likeliest()
-    # Each of the eleven ranges of lengths prepares one layer's requests. Most share their kernels.
-    assert 0 < capfd.readouterr().err.count("prepares") <= 11 * 8
+    # Each of the 13 ranges of lengths prepares one layer's requests. Most share their kernels.
+    assert 0 < capfd.readouterr().err.count("prepares") <= 13 * 8
     # Vulkan compiles in two steps, and keeps a kernel's module apart from its pipeline.
     modules = [b"\nSPIR-V by " in path.read_bytes()[:100] for path in files(tmp_path / "cache")]
     assert modules.count(True) <= 40
