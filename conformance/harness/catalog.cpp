@@ -10,6 +10,14 @@ std::string_view name_of(Profile profile) {
   return kNames[static_cast<size_t>(profile)];
 }
 
+std::vector<std::string> profile_names() {
+  std::vector<std::string> names(static_cast<size_t>(Profile::Optional));
+  for (size_t i = 0; i < names.size(); ++i) {
+    names[i] = name_of(static_cast<Profile>(i));
+  }
+  return names;
+}
+
 std::string name_of(const Shape& shape) {
   std::string joined;
   for (const sdk::Dim size : shape) {

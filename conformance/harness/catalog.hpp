@@ -10,6 +10,8 @@ namespace tenon::conformance {
 /// `Optional` cases count toward no profile: a plugin may decline them, but not get them wrong.
 enum class Profile { Base, Quantized, Fused, Programs, Models, Hybrid, Large, Optional };
 std::string_view name_of(Profile profile);
+/// Of those that a plugin can earn.
+std::vector<std::string> profile_names();
 
 using Body = std::function<void(const Session&)>;
 /// Makes all its choices before it returns, and without a look at the plugin.

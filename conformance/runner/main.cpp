@@ -43,7 +43,7 @@ void declare(CLI::App& app, Options& options) {
          "--profile", options.profiles,
          "Run these profiles and base, and fail unless each is earned (default: all but large)")
       ->delimiter(',')
-      ->check(CLI::IsMember({"base", "quantized", "fused", "programs", "models", "large"}));
+      ->check(CLI::IsMember(profile_names()));
   app.add_option("--filter", options.filter,
                  "Run the case of this name, or all whose names hold it");
   app.add_option("--seed", options.target.seed, "Generate other cases and other data (default 0)");

@@ -127,12 +127,14 @@ class CaseTest : public testing::Test {
 };
 
 /// Neighbouring cases tend to need the same kernel, which several workers would all compile at
-/// once.
-std::vector<size_t> running_order(size_t count, Limits limits) {
-  std::vector<size_t> order(count);
+/// once. Models and generated cases may need many kernels, so none of those is left for the end.
+std::vector<size_t> running_order(const std::vector<Case>& cases, Limits limits) {
+  std::vector<size_t> order(cases.size());
   std::iota(order.begin(), order.end(), 0);
   if (limits.jobs > 1 && !limits.stops_at_a_fault) {
-    std::ranges::shuffle(order, Random(count));
+    std::ranges::shuffle(order, Random(order.size()));
+    std::ranges::stable_partition(
+        order, [&](size_t i) { return cases[i].generator || cases[i].profile == Profile::Models; });
   }
   return order;
 }
@@ -206,7 +208,7 @@ Results supervise(const Target& target, const std::vector<Case>& cases, Limits l
     if (std::ssize(workers) < std::min<int64_t>(limits.jobs, waiting)) {
       const pid_t child = fork();
       if (child == 0) {
-        work(target, cases, running_order(cases.size(), limits), slots, identity.elements);
+        work(target, cases, running_order(cases, limits), slots, identity.elements);
       }
       if (child < 0) {
         throw std::system_error(errno, std::generic_category(), "cannot start a child process");
