@@ -59,6 +59,13 @@ def test_each_lower_tier_is_certified(tier, tmp_path):
     assert certify(tmp_path, "--setting", f"tier={tier}", *BRIEFLY)["driver"].endswith(tier)
 
 
+@pytest.mark.parametrize("profile", ["quantized", "fused", "programs", "models", "hybrid", "large"])
+def test_each_profile_can_be_asked_for(profile):
+    words = ("--plugin", FIXED, "--profile", profile, "--list")
+    listed = output(*words, program=BUILD / "bin/tenon-conformance")
+    assert {line.split()[0] for line in listed.splitlines()} >= {"base", profile}
+
+
 @pytest.mark.parametrize("cases", ["models/", "sequences/attention", "random/matmul/", "many/"])
 def test_a_plugin_of_fixed_sizes_passes_a_sample_with_that_stated(cases, tmp_path):
     words = ("--plugin", FIXED, "--filter", cases, "--json", tmp_path / "report.json", *BRIEFLY)
