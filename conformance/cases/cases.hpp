@@ -51,6 +51,7 @@ void add_quantized_cases(Catalog& catalog);
 void add_row_cases(Catalog& catalog);
 void add_attention_cases(Catalog& catalog);
 void add_expert_cases(Catalog& catalog);
+void add_head_cases(Catalog& catalog);
 void add_recurrence_cases(Catalog& catalog);
 void add_fused_cases(Catalog& catalog);
 void add_program_cases(Catalog& catalog);
@@ -78,7 +79,7 @@ inline Catalog all_cases() {
                          add_float_edge_cases,   add_quantity_cases,   add_leak_cases,
                          add_model_cases,        add_long_cases,       add_dataflow_cases,
                          add_interleaving_cases, add_request_cases,    add_unknown_value_sweeps,
-                         add_expert_cases,       add_recurrence_cases, add_large_cases}) {
+                         add_expert_cases, add_head_cases, add_recurrence_cases, add_large_cases}) {
     add(catalog);
   }
   return catalog;

@@ -32,6 +32,17 @@ void add_top_k_cases(Catalog& catalog) {
   });
   add("transposed_f16",
       [](Problem& p) { top_k(p, kF16, {2, 3, 70}, 5, uniform(), View::Transposed); });
+  const auto router = [&](const std::string& name, int64_t length, const Fill& fill) {
+    add("softmax/" + name, [=](Problem& p) {
+      const int32_t best = p.internal({5, 6});
+      p.node(TENON_OP_TOP_K, {p.input(kF32, {5, length}, fill)}, {best, p.output(kI32, {5, 6})});
+      p.node(TENON_OP_SOFTMAX, {best}, {p.output(kF32, {5, 6})});
+    });
+  };
+  router("wide_range", 70, uniform(-200, 200));
+  router("masked", 70, [](int64_t element, Random& random) {
+    return element < 137 ? -kInfinity : uniform()(element, random);
+  });
 }
 
 struct Experts {
@@ -133,6 +144,10 @@ void add_indexed_matmul_cases(Catalog& catalog) {
                {.columns = 39, .scheme = mxfp4, .shared_rows = false, .epilogue = Weighted});
   // A plugin may offer further schedules only for weights of some size.
   few_and_many("large", {.choices = 2, .experts = 2, .columns = 264, .depth = 512, .scheme = q4_k});
+  few_and_many("weighted_and_packed",
+               {.columns = 72, .depth = 320, .scheme = mxfp4, .shared_rows = false, .epilogue = Weighted});
+  add("uneven_experts",
+      {.tokens = 190, .columns = 16, .scheme = q4_k, .indices = listed({0, 1, 0, 2, 0, 1, 0, 0, 1, 0, 0, 3, 2})});
   add("extreme_scales", {.tokens = 45, .depth = 32, .scheme = mxfp4, .blocks = extreme_blocks()});
   add("one_busy_expert", {.tokens = 150, .scheme = q4_k, .indices = listed({3, 3, 3, 3, 3, 3, 1})});
   add("many_experts", {.tokens = 260, .experts = 300, .columns = 3, .depth = 16});

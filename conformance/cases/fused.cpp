@@ -128,6 +128,13 @@ void skip_norm_matmul(const Layer& l) {
   l.product(x, l.result(96));
 }
 
+/// The chosen experts also read the norm's result.
+void router_and_shared_expert(const Layer& l) {
+  const int32_t x = l.norm(TENON_OP_RMS_NORM, l.activations(l.width), l.result(l.width));
+  l.product(x, l.result(20), kWeights[0]);
+  gate_and_up(l, x, l.weights);
+}
+
 void layer_norm_matmul_gelu(const Layer& l) {
   const int32_t x = l.norm(TENON_OP_LAYER_NORM, l.activations(l.width), l.passed(l.width));
   const int32_t y = l.product(x, l.passed(130));
@@ -221,6 +228,7 @@ void add_fused_cases(Catalog& catalog) {
   }
   add_matmul_forms(catalog, variations(), kWeights[1]);
   add_matmul_forms(catalog, variations(), kWeights[4]);
+  add_matmul_forms(catalog, {{"router_and_shared_expert", router_and_shared_expert}}, kWeights[5]);
   for (const Shape& shape : {Shape{1, 4096}, Shape{37, 131}, Shape{3, 20011}}) {
     add_row_forms(catalog, shape);
   }

@@ -203,6 +203,13 @@ void add_quantized_cases(Catalog& catalog) {
       p.request.precision = TENON_PRECISION_EXACT;
       multiply(p, p.input(kF32, {3, 301}), weights(p, scheme, {18, 301}));
     });
+    // A reader that takes several blocks at once may be wrong only where they do not divide a row.
+    if (scheme.format != TENON_FORMAT_SCALED && scheme.description(0)) {
+      catalog.problem(kProfile, prefix + "matmul/odd_factors", [=](Problem& p) {
+        constexpr int64_t kOddDepth = int64_t{256} * 3 * 7 * 11;
+        multiply(p, p.input(kF32, {1, kOddDepth}), weights(p, scheme, {8, kOddDepth}));
+      });
+    }
     if (scheme.writable()) {
       add_writing_cases(catalog, prefix, scheme);
     }

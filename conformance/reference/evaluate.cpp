@@ -170,11 +170,13 @@ void each_row(const Step& step, void (*transform)(const Step&, std::span<Number>
 void rope(const Step& step) {
   std::vector<Number>& y = step.out().elements;
   y = step.in(0).elements;
-  const int64_t head = step.attribute(TENON_ATTRIBUTE_HEAD_SIZE).integer;
+  const std::vector<int64_t>& shape = step.out().shape;
+  const bool by_heads = shape.size() == 3;
+  const int64_t head = by_heads ? shape[2] : step.attribute(TENON_ATTRIBUTE_HEAD_SIZE).integer;
   const bool interleaved = step.attribute(TENON_ATTRIBUTE_INTERLEAVED).integer != 0;
   const int64_t pairs = step.in(2).shape[0];
   for (int64_t start = 0; start < std::ssize(y); start += head) {
-    const int64_t row = start / step.out().shape[1];
+    const int64_t row = start / (by_heads ? shape[1] * head : shape[1]);
     const auto position = static_cast<float>(step.in(1).elements[row].integer);
     for (int64_t i = 0; i < pairs; ++i) {
       const Number angle{static_cast<float>(position * step.in(2).elements[i].value)};

@@ -16,6 +16,9 @@ OperationPointer make_operation(const Setup& setup) {
   if (std::holds_alternative<sdk::MatmulForm>(setup.form)) {
     return make_matmul(setup);
   }
+  if (std::holds_alternative<sdk::HeadsForm>(setup.form)) {
+    return make_heads(setup);
+  }
   switch (setup.node().op) {
     case TENON_OP_MAP:
       return make_map(setup);

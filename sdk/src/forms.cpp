@@ -19,6 +19,11 @@ bool takes_epilogue(const Node& node) {
   return node.op == TENON_OP_INDEXED_MATMUL || node.op == TENON_OP_CAUSAL_CONVOLUTION;
 }
 
+bool turn_alike(const Node& a, const Node& b) {
+  return a.inputs[1] == b.inputs[1] && a.inputs[2] == b.inputs[2] &&
+         a.integer(TENON_ATTRIBUTE_INTERLEAVED) == b.integer(TENON_ATTRIBUTE_INTERLEAVED);
+}
+
 /// Takes a request's nodes one by one into a form, and checks that none is left.
 class Matcher {
  public:
@@ -68,6 +73,33 @@ class Matcher {
     }
     form.after = take_reader(TENON_OP_MAP, passed);
     return form;
+  }
+
+  HeadsForm heads() {
+    HeadsForm form;
+    const Node* first_rope = nullptr;
+    for (const Node& node : request_.nodes) {
+      if (node.op != TENON_OP_RMS_NORM) {
+        continue;
+      }
+      const Value& x = request_.values[node.inputs[0]];
+      const Value& first = request_.values[request_.nodes[0].inputs[0]];
+      expect(x.rank() == 3 && first.rank() == 3 && x.size(0) == first.size(0) &&
+             x.size(1).constant() && x.size(2).constant() && x.size(2) == first.size(2));
+      take(node, {});
+      const Node* rope = take_reader(TENON_OP_ROPE, node.outputs);
+      const Node* scatter = take_reader(TENON_OP_SCATTER, (rope != nullptr ? *rope : node).outputs);
+      expect(rope != nullptr || scatter != nullptr);
+      first_rope = first_rope != nullptr ? first_rope : rope;
+      expect(rope == nullptr || turn_alike(*rope, *first_rope));
+      form.chains.push_back({&node, rope, scatter});
+    }
+    return form;
+  }
+
+  TopKForm top_k(const Node& node) {
+    take(node, {});
+    return {&node, take_reader(TENON_OP_SOFTMAX, std::span(node.outputs).first(1))};
   }
 
   void finish() const { expect(taken_.size() == request_.nodes.size()); }
@@ -159,24 +191,41 @@ class Matcher {
   std::vector<const Node*> taken_;
 };
 
+Form match(const Request& request, Matcher& matcher) {
+  Matcher::expect(!request.nodes.empty());
+  const Node& first = request.nodes[0];
+  if (takes_epilogue(first)) {
+    return matcher.epilogue(first);
+  }
+  if (first.op == TENON_OP_TOP_K) {
+    return matcher.top_k(first);
+  }
+  if (const auto product = std::ranges::find(request.nodes, TenonOp{TENON_OP_MATMUL}, &Node::op);
+      product != request.nodes.end()) {
+    return matcher.products(*product);
+  }
+  if (const TenonOp last = request.nodes.back().op;
+      first.op == TENON_OP_RMS_NORM && (last == TENON_OP_ROPE || last == TENON_OP_SCATTER)) {
+    return matcher.heads();
+  }
+  if (const auto anchor = std::ranges::find_if(request.nodes, is_row_op);
+      anchor != request.nodes.end()) {
+    return matcher.rows(*anchor);
+  }
+  Matcher::expect(first.op != TENON_OP_ROPE || request.values[first.inputs[0]].rank() == 2);
+  return SingleForm{&first};
+}
+
 }  // namespace
 
 Form classify(const Request& request) {
   Matcher matcher(request);
-  if (!request.nodes.empty() && takes_epilogue(request.nodes[0])) {
-    EpilogueForm form = matcher.epilogue(request.nodes[0]);
-    matcher.finish();
-    return form;
-  }
-  const auto product = std::ranges::find(request.nodes, TenonOp{TENON_OP_MATMUL}, &Node::op);
-  const auto anchor = std::ranges::find_if(request.nodes, is_row_op);
-  if (product == request.nodes.end() && anchor == request.nodes.end()) {
+  Form form = match(request, matcher);
+  if (std::holds_alternative<SingleForm>(form)) {
     Matcher::expect(request.nodes.size() == 1);
-    return SingleForm{request.nodes.data()};
+  } else {
+    matcher.finish();
   }
-  Form form = product != request.nodes.end() ? Form(matcher.products(*product))
-                                             : Form(matcher.rows(*anchor));
-  matcher.finish();
   return form;
 }
 

@@ -134,10 +134,12 @@ void check_quantize(const Check& c) {
 
 void check_rope(const Check& c) {
   const Value& x = c.in(0);
-  const int64_t head = c.node.integer(TENON_ATTRIBUTE_HEAD_SIZE);
+  const int64_t stated = c.node.integer(TENON_ATTRIBUTE_HEAD_SIZE);
+  const bool by_heads = stated == 0 && x.rank() == 3 && x.size(2).constant();
+  const int64_t head = by_heads ? x.size(2).factor : stated;
   c.floats({0});
-  c.that(x.rank() == 2 && x.shape == c.out().shape && head > 0 &&
-             c.request.divisor(x.size(1)) % head == 0,
+  c.that((by_heads || x.rank() == 2) && x.shape == c.out().shape && head > 0 &&
+             c.request.divisor(x.size(-1)) % head == 0,
          "it takes [t, heads * head size] to the same shape");
   c.that(is_index(c.in(1).type), "its positions must be i32 or i64");
   c.shape(1, {x.size(0)}, "it needs a position for each row");
@@ -376,7 +378,8 @@ std::string_view op_name(TenonOp op) { return rules_of(op).name; }
 uint32_t first_abi_minor(const Node& node) {
   const bool new_attribute =
       node.attributes.lower_bound(TENON_ATTRIBUTE_SOFT_CAP) != node.attributes.end();
-  return node.op >= TENON_OP_TOP_K || new_attribute ? 1 : 0;
+  const bool by_heads = node.op == TENON_OP_ROPE && node.integer(TENON_ATTRIBUTE_HEAD_SIZE) == 0;
+  return node.op >= TENON_OP_TOP_K || new_attribute || by_heads ? 1 : 0;
 }
 
 void validate(const Request& request) {

@@ -53,5 +53,7 @@ struct Scope {
 std::vector<Members> matmul_pattern(const Scope& scope, NodeId anchor);
 std::vector<Members> row_pattern(const Scope& scope, NodeId anchor);
 std::vector<Members> epilogue_pattern(const Scope& scope, NodeId anchor);
+std::vector<Members> heads_pattern(const Scope& scope, NodeId anchor);
+std::vector<Members> top_k_pattern(const Scope& scope, NodeId anchor);
 
 }  // namespace tenon::core

@@ -167,6 +167,8 @@ std::vector<Group> form_groups(Graph& graph, const Objection& objection,
   if (fuses) {
     grouper.apply(epilogue_pattern);
     grouper.apply(matmul_pattern);
+    grouper.apply(heads_pattern);
+    grouper.apply(top_k_pattern);
     grouper.apply(row_pattern);
   }
   std::vector<Group> groups = grouper.finish();

@@ -9,6 +9,9 @@ namespace {
 constexpr size_t kMostProducts = 4;
 /// So many readers of a value are looked at, which keeps the pass linear however many there are.
 constexpr size_t kMostReaders = 32;
+/// Queries, keys and values, whose norms are among so many nodes.
+constexpr size_t kMostHeadChains = 3;
+constexpr NodeId kHeadChainsReach = 16;
 
 std::span<const NodeId> readers_from(const Scope& scope, StorageId storage, NodeId first) {
   const std::span<const NodeId> all = scope.order.readers(storage);
@@ -48,12 +51,32 @@ const Node* add_consumer(const Scope& scope, Members& members, TenonOp op, const
   return nullptr;
 }
 
+/// How much of what follows a product joins its group.
+enum class Reach : uint8_t {
+  ToMemory,  // the MAP, RoPE and the write into a cache
+  Map,
+  /// Not a MAP that reads something later than the first product. That may rest on another product
+  /// of the group, as the mixer's result does that a gate multiplies.
+  EarlyMap,
+};
+
+bool waits_for_later(const Scope& scope, const Node& map, NodeId first) {
+  return std::ranges::any_of(map.inputs, [&](const View& input) {
+    const NodeId writer = scope.order.last_writer(input.storage);
+    return writer > first && (scope.graph.nodes[writer].op != TENON_OP_MATMUL ||
+                              scope.graph.nodes[writer].inputs[0] != scope.graph.nodes[first].inputs[0]);
+  });
+}
+
 /// A product, and the MAP after it with any other product of the same left side that it reads.
-/// With `to_memory`, also the RoPE and the write into a cache that follow.
-void add_projection(const Scope& scope, Members& members, NodeId product, bool to_memory) {
+void add_projection(const Scope& scope, Members& members, NodeId product, Reach reach) {
   const Node& matmul = members[product] = scope.graph.nodes[product];
   const Node* last = &matmul;
   if (const Node* after = add_consumer(scope, members, TENON_OP_MAP, matmul.outputs[0])) {
+    if (reach == Reach::EarlyMap && waits_for_later(scope, *after, members.begin()->first)) {
+      std::erase_if(members, [&](const auto& member) { return &member.second == after; });
+      return;
+    }
     for (const View& input : after->inputs) {
       add(scope, members, scope.order.only_writer(input.storage), TENON_OP_MATMUL, matmul.inputs[0],
           &Node::inputs);
@@ -61,9 +84,45 @@ void add_projection(const Scope& scope, Members& members, NodeId product, bool t
     last = after;
   }
   for (const TenonOp op : {TENON_OP_ROPE, TENON_OP_SCATTER}) {
-    const Node* next = to_memory ? add_consumer(scope, members, op, last->outputs[0]) : nullptr;
+    const Node* next = reach == Reach::ToMemory ? add_consumer(scope, members, op, last->outputs[0]) : nullptr;
     last = next != nullptr ? next : last;
   }
+}
+
+/// Adds a ROPE or a SCATTER that reads these heads, with an axis for them in place of whole rows.
+const Node* add_by_heads(const Scope& scope, Members& members, TenonOp op, const View& heads) {
+  for (const NodeId id : readers_from(scope, heads.storage, 0)) {
+    Node node = scope.graph.nodes[id];
+    if (scope.taken[id] || node.op != op || node.block != members.begin()->second.block ||
+        node.inputs[0].shape[0] != heads.shape[0] ||
+        (op == TENON_OP_ROPE && node.integer(TENON_ATTRIBUTE_HEAD_SIZE) != heads.shape[2].factor) ||
+        scope.graph.symbols.product(node.inputs[0].shape) != scope.graph.symbols.product(heads.shape)) {
+      continue;
+    }
+    const auto by_heads = [&](const View& rows) {
+      return reshaped(scope.graph.symbols, rows, {rows.shape[0], heads.shape[1], heads.shape[2]});
+    };
+    if (const std::optional<View> result = by_heads(node.outputs[0]);
+        result && by_heads(node.inputs[0]) == heads) {
+      node.inputs[0] = heads;
+      node.outputs[0] = *result;
+      node.attributes.erase(TENON_ATTRIBUTE_HEAD_SIZE);
+      return &(members[id] = std::move(node));
+    }
+  }
+  return nullptr;
+}
+
+/// Returns no members unless the node is a free norm of heads, which a ROPE or a SCATTER reads.
+Members head_chain(const Scope& scope, NodeId id) {
+  const Node& norm = scope.graph.nodes[id];
+  if (scope.taken[id] || norm.op != TENON_OP_RMS_NORM || norm.outputs[0].rank() != 3) {
+    return {};
+  }
+  Members members{{id, norm}};
+  const Node* rope = add_by_heads(scope, members, TENON_OP_ROPE, norm.outputs[0]);
+  add_by_heads(scope, members, TENON_OP_SCATTER, (rope != nullptr ? *rope : norm).outputs[0]);
+  return members.size() > 1 ? members : Members();
 }
 
 }  // namespace
@@ -84,10 +143,13 @@ std::vector<Members> matmul_pattern(const Scope& scope, NodeId anchor) {
   }
   std::vector<Members> found;
   for (const size_t count : {products.size(), size_t{1}}) {
-    for (const bool to_memory : {true, false}) {
+    for (const Reach reach : {Reach::ToMemory, Reach::Map, Reach::EarlyMap}) {
+      if (reach == Reach::EarlyMap && count == 1) {
+        break;
+      }
       Members members;
       for (const NodeId product : std::span(products).first(count)) {
-        add_projection(scope, members, product, to_memory);
+        add_projection(scope, members, product, reach);
       }
       found.push_back(members);
       const Node* norm = add_producer(scope, members, TENON_OP_RMS_NORM, left);
@@ -120,6 +182,34 @@ std::vector<Members> epilogue_pattern(const Scope& scope, NodeId anchor) {
         node.inputs[0], &Node::inputs);
   }
   return {pair, single};
+}
+
+std::vector<Members> heads_pattern(const Scope& scope, NodeId anchor) {
+  std::vector<Members> found{head_chain(scope, anchor)};
+  if (found[0].empty()) {
+    return {};
+  }
+  const Node& first = scope.graph.nodes[anchor];
+  const auto end = std::min<int64_t>(anchor + kHeadChainsReach, std::ssize(scope.graph.nodes));
+  for (NodeId id = anchor + 1; id < end && found.size() < kMostHeadChains; ++id) {
+    Members more = head_chain(scope, id);
+    if (const Node& norm = scope.graph.nodes[id];
+        !more.empty() && norm.block == first.block && norm.device == first.device) {
+      more.insert(found.back().begin(), found.back().end());
+      found.push_back(std::move(more));
+    }
+  }
+  return found;
+}
+
+std::vector<Members> top_k_pattern(const Scope& scope, NodeId anchor) {
+  const Node& node = scope.graph.nodes[anchor];
+  if (node.op != TENON_OP_TOP_K) {
+    return {};
+  }
+  Members members{{anchor, node}};
+  add_consumer(scope, members, TENON_OP_SOFTMAX, node.outputs[0]);
+  return {members};
 }
 
 std::vector<Members> row_pattern(const Scope& scope, NodeId anchor) {

@@ -129,6 +129,7 @@ OperationPointer make_indexing(const Setup& setup);
 OperationPointer make_dequantize(const Setup& setup);
 OperationPointer make_quantize(const Setup& setup);
 OperationPointer make_rope(const Setup& setup);
+OperationPointer make_heads(const Setup& setup);
 OperationPointer make_attention(const Setup& setup);
 OperationPointer make_reduce(const Setup& setup);
 /// Norms and softmax.

@@ -31,17 +31,6 @@ double spread(const RowKernels& kernels, const float* values, int64_t length, fl
   return total / static_cast<double>(length);
 }
 
-void softmax(const RowKernels& kernels, float* values, int64_t length) {
-  const float peak = kernels.greatest(values, length, 1);
-  if (std::isinf(peak) && peak < 0) {
-    std::fill_n(values, length, 0.0F);
-    return;
-  }
-  const double total = sum_runs(
-      length, [&](Range run) { return kernels.exponentiate(values + run.first, run.count, peak); });
-  kernels.normalize(values, length, 0, static_cast<float>(1 / total), nullptr, nullptr);
-}
-
 class Rows : public Operation {
  public:
   using Operation::Operation;
@@ -72,6 +61,17 @@ class Rows : public Operation {
 };
 
 }  // namespace
+
+void softmax(const RowKernels& kernels, float* values, int64_t length) {
+  const float peak = kernels.greatest(values, length, 1);
+  if (std::isinf(peak) && peak < 0) {
+    std::fill_n(values, length, 0.0F);
+    return;
+  }
+  const double total = sum_runs(
+      length, [&](Range run) { return kernels.exponentiate(values + run.first, run.count, peak); });
+  kernels.normalize(values, length, 0, static_cast<float>(1 / total), nullptr, nullptr);
+}
 
 void NormStage::normalize(const Frame& frame, float* values, int64_t length) const {
   const RowKernels& kernels = frame.tier.rows;

@@ -39,6 +39,9 @@ void produce(const Frame& frame, const std::optional<MapStage>& before, int32_t 
 void consume(const Frame& frame, const std::optional<MapStage>& after, Passed computed,
              Range elements);
 
+/// Of one row, in place.
+void softmax(const RowKernels& kernels, float* values, int64_t length);
+
 /// An RMS_NORM or a LAYER_NORM.
 class NormStage {
  public:
@@ -67,7 +70,9 @@ class RopeStage {
 
   Operation& owner_;
   const sdk::Node& node_;
-  int64_t head_size_ = node_.integer(TENON_ATTRIBUTE_HEAD_SIZE);
+  int64_t head_size_ = owner_.value(node_.inputs[0]).rank() == 3
+                           ? owner_.largest(node_.inputs[0], 2)
+                           : node_.integer(TENON_ATTRIBUTE_HEAD_SIZE);
   int64_t pairs_ = owner_.largest(node_.inputs[2], 0);
   bool interleaved_ = node_.integer(TENON_ATTRIBUTE_INTERLEAVED) != 0;
   Operator sine_ = float_operator(TENON_IR_SIN);

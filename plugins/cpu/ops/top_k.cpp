@@ -1,8 +1,8 @@
-// TOP_K, by a partial sort of each row.
+// TOP_K, by a partial sort of each row, and a router's SOFTMAX after it.
 #include <cmath>
 #include <numeric>
 
-#include "ops/operation.hpp"
+#include "ops/stages.hpp"
 
 namespace tenon::cpu {
 namespace {
@@ -31,15 +31,20 @@ class TopK : public Operation {
         std::transform(order, order + count_, best, [&](int32_t index) { return values[index]; });
         frame[node().outputs[0]].write({row * count_, count_}, best);
         frame[node().outputs[1]].write({row * count_, count_}, order);
+        if (softmax_ != nullptr) {
+          softmax(frame.tier.rows, best, count_);
+          frame[softmax_->outputs[0]].write({row * count_, count_}, best);
+        }
       }
     });
   }
 
  private:
+  const sdk::Node* softmax_ = std::get<sdk::TopKForm>(form).softmax;
   int64_t count_ = largest(node().outputs[0], -1);
   Scratch<float> row_ = reserve_for_each_thread<float>(largest(node().inputs[0], -1));
   Scratch<int32_t> order_ = reserve_for_each_thread<int32_t>(largest(node().inputs[0], -1));
-  Scratch<float> best_ = reserve_for_each_thread<float>(count_);
+  Scratch<float> best_ = reserve_for_each_thread<float>(count_ + kPanel);
 };
 
 }  // namespace

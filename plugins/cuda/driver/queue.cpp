@@ -119,7 +119,7 @@ class StreamQueue : public Queue {
     const LoadedDispatch kernel(context_, pack_dispatch(value, context_.target));
     target.require_room(packed_bytes(value));
     const PlainRowBytes row = plain_row_bytes(value);
-    const int64_t rows = value.size(0).factor;
+    const int64_t rows = packed_rows(value);
     const int64_t slice_rows =
         std::max<int64_t>(kPackingSliceBytes / (row.data + row.scales) / kStripRows, 1) *
         kStripRows;

@@ -47,6 +47,22 @@ TN_INLINE int first_column(int job, int side) {
   }
 }
 
+/// The row of the result that some sums belong to.
+struct SumRow {
+  int number;  // with kExperts, it may have kNoExpert
+  float factor;
+  int expert;
+
+  /// For a row of the left side as the kernel reads it.
+  TN_INLINE SumRow at(const Arguments& a, int place, int expert = 0) {
+#if TN_SORTED
+    return {global<int>(a.sorted)[place], left_factor(a, place), expert};
+#else
+    return {place, left_factor(a, place), expert};
+#endif
+  }
+};
+
 /// kWidth neighbouring columns of one row, on both sides of a job. Loads are apart from stores, so
 /// that they can be under way while the sums are still being made.
 template <class Projection>
@@ -55,17 +71,18 @@ class Epilogue {
   static constexpr int kWidth = Projection::kWidth;
   using Sums = Sum[2][kWidth];
 
-  __device__ __forceinline__ void fetch(const Arguments& a, int row, int job, int offset) {
-    row_ = row;
-    row_factor_ = left_factor(a, row);
+  __device__ __forceinline__ void fetch(const Arguments& a, const SumRow& row, int job, int offset) {
+    row_ = kExperts ? row.number & ~kNoExpert : row.number;
+    is_zero_ = kExperts && row.number != row_;
+    row_factor_ = row.factor;
     if constexpr (Projection::kPairs > 0) {
-      position_ = Projection::position(a, row);
+      position_ = Projection::position(a, row_);
     }
-    target_row_ = Projection::target_row(a, row);
+    target_row_ = Projection::target_row(a, row_);
 #pragma unroll
     for (int side = 0; side < 2; ++side) {
       columns_[side] = first_column<Projection>(job, side) + offset;
-      fetch_side(a, side);
+      fetch_side(a, side, row.expert);
     }
   }
 
@@ -75,7 +92,7 @@ class Epilogue {
 #pragma unroll
       for (int i = 0; i < 2 * kWidth; ++i) {
         Sum& sum = sums[i / kWidth][i % kWidth];
-        sum = sum * column_factors_[i / kWidth][i % kWidth] * row_factor_;
+        sum = is_zero_ ? 0 : sum * column_factors_[i / kWidth][i % kWidth] * row_factor_;
       }
     }
 #pragma unroll
@@ -109,14 +126,14 @@ class Epilogue {
   }
 
   /// The last run stands in for those past it, so that no branch stands between the loads.
-  __device__ __forceinline__ void fetch_side(const Arguments& a, int side) {
+  __device__ __forceinline__ void fetch_side(const Arguments& a, int side, int expert) {
     const int column = min(columns_[side], Projection::columns(a) - kWidth);
     if (side < kSides) {
       Projection::load_inputs(a, row_, column, inputs_[side]);
     }
 #pragma unroll
     for (int i = 0; i < kWidth; ++i) {
-      column_factors_[side][i] = Projection::Weights::factor(a, side, column + i);
+      column_factors_[side][i] = Projection::Weights::factor(a, side, expert, column + i);
       if constexpr (Projection::kPairs > 0) {
         const int pair = min(pair_number(side, i), Projection::kPairs - 1);
         frequencies_[side][i] = Projection::frequency(a, pair);
@@ -143,6 +160,7 @@ class Epilogue {
   }
 
   int row_;
+  bool is_zero_;
   int columns_[2];
   long long position_;
   long long target_row_;

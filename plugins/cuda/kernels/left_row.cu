@@ -3,7 +3,7 @@
 // Each block of f16 has a scale of its own, and an RMS norm's factor is left to the epilogue, so
 // the warps meet only once.
 //
-// Generated: read_run, apply_affine and prefetch_affine.
+// Generated: read_run, apply_affine, prefetch_affine, and write_run for kStoresLeft.
 
 constexpr int kBlock = 256;
 
@@ -34,9 +34,9 @@ struct LeftRow {
     return sum_over<kThreads>(total) / a.depth;
   }
 
-  /// Ends with a barrier.
+  /// Has a barrier after the last write to shared memory.
   template <class Factor, class Weights>
-  __device__ __forceinline__ void make(const Arguments& a) const {
+  __device__ __forceinline__ void make(const Arguments& a, int row) const {
     constexpr int kRuns = kBlock / 32 / WIDTH;
     const int lane = threadIdx.x % 32;
     const auto column = [&](int block, int run) {
@@ -62,7 +62,7 @@ struct LeftRow {
         const int k = column(first + i / kRuns * kWarps, i % kRuns);
         const bool inside = k < a.depth;
         float (&run)[WIDTH] = x[i / kRuns][i % kRuns];
-        read_run(a, 0, inside ? k : 0, inside && blockIdx.x == 0, run);
+        read_run(a, row, inside ? k : 0, inside && blockIdx.x == 0, run);
 #pragma unroll
         for (float& value : run) {
           own_squares += inside ? value * value : 0;
@@ -93,6 +93,9 @@ struct LeftRow {
       }
     }
     __syncthreads();
+    if (kStoresLeft && blockIdx.x == 0) {
+      store(a, offset, factor * pending_factor(a));
+    }
   }
 
   /// What every sum is yet to be multiplied by.
@@ -109,6 +112,21 @@ struct LeftRow {
   }
 
  private:
+  /// For a norm whose result is also an operand.
+  TN_INLINE void store(const Arguments& a, float offset, float factor) {
+#pragma unroll 1
+    for (int k = threadIdx.x * WIDTH; k < a.depth; k += kThreads * WIDTH) {
+      float run[WIDTH];
+      read_run(a, 0, k, false, run);
+#pragma unroll
+      for (float& value : run) {
+        value = (value - offset) * factor;
+      }
+      apply_affine(a, k, run);
+      write_run(a, 0, k, run);
+    }
+  }
+
   template <class Factor, class Weights>
   __device__ __forceinline__ void keep(int column, const float (&run)[WIDTH], float up) const {
     Run<typename Factor::Stored, WIDTH> rounded;

@@ -3,7 +3,7 @@
 // too few for all four warps, these share the depth too, and add their sums at the end.
 //
 // Both sides pass through shared memory a *slab* at a time, widened to Sum, while the next slab is
-// read into registers.
+// read into registers. Where tiles are few, kSplits CTAs share the depth of each.
 //
 // Generated: read_left, and each projection's kReadsAcross.
 
@@ -125,6 +125,28 @@ struct Block {
   }
 };
 
+#ifdef TN_JOINS_IN_MEMORY
+/// The tile is one slice. Its threads share that evenly, and the last CTA to arrive finishes it.
+template <class Projection>
+TN_INLINE void join_and_drain(const Arguments& a, const Tile& tile, const Block& block,
+                              Shared& shared) {
+  Sum own[kSliceRows * 2 * kSpan / kThreads];
+  constexpr int kCount = sizeof(own) / sizeof(Sum);
+  const auto own_part = [](Slice& slice) {
+    return &slice[threadIdx.x % kSliceRows][threadIdx.x / kSliceRows * kCount];
+  };
+  if (block.warp == 0) {
+    block.deposit(shared.slices[1]);
+  }
+  __syncthreads();
+  memcpy(own, own_part(shared.slices[1]), sizeof(own));
+  if (join_in_memory(a.parts, a.counters, blockIdx.x / kSplits, own)) {
+    drain<Projection, kTileRows>(a, shared.slices, tile.column_tile, tile.rows,
+                                 [&](int, Slice& slice) { memcpy(own_part(slice), own, sizeof(own)); });
+  }
+}
+#endif
+
 template <class Projection>
 TN_INLINE void multiply(const Arguments& a, const Tile& tile, Shared& shared) {
   Share<kTileRows, kLeftWidth, false> left;
@@ -140,11 +162,12 @@ TN_INLINE void multiply(const Arguments& a, const Tile& tile, Shared& shared) {
     });
   };
   Block block;
-  if (a.depth > 0) {
-    fetch(0);
+  const auto [first, end] = own_depths<kSlab>(a);
+  if (first < end) {
+    fetch(first);
   }
 #pragma unroll 1
-  for (int k = 0; k < a.depth; k += kSlab) {
+  for (int k = first; k < end; k += kSlab) {
     auto& slabs = shared.slabs[k / kSlab % 2];
     if (k + kSlab > a.depth) {
       left.clear_tail(a, k);
@@ -153,7 +176,7 @@ TN_INLINE void multiply(const Arguments& a, const Tile& tile, Shared& shared) {
     left.deposit(slabs.left);
     right.deposit(slabs.right);
     __syncthreads();
-    if (k + kSlab < a.depth) {
+    if (k + kSlab < end) {
       fetch(k + kSlab);
     }
     block.add(slabs.left, slabs.right);
@@ -162,12 +185,16 @@ TN_INLINE void multiply(const Arguments& a, const Tile& tile, Shared& shared) {
   if constexpr (kDepthWarps > 1) {
     block.gather(shared.parts);
   }
+#ifdef TN_JOINS_IN_MEMORY
+  join_and_drain<Projection>(a, tile, block, shared);
+#else
   drain<Projection, kTileRows>(a, shared.slices, tile.column_tile, tile.rows,
                                [&](int number, Slice& slice) {
                                  if (block.warp == number) {
                                    block.deposit(slice);
                                  }
                                });
+#endif
 }
 
 template <int kNumber = 0>
@@ -184,5 +211,5 @@ TN_INLINE void multiply_share(const Arguments& a, Tile tile, Shared& shared) {
 TN_KERNEL(matmul_exact, kThreads, kResidentCtas) {
   __shared__ __align__(16) Shared shared;
   begin_kernel();
-  multiply_share(a, Tile::number(a, blockIdx.x, kTileRows), shared);
+  multiply_share(a, Tile::number(a, blockIdx.x / kSplits, kTileRows), shared);
 }

@@ -6,7 +6,8 @@
 // fixed order. The rings fill before the kernel that makes the left side has ended. The last warp
 // streams nothing: it has the epilogue's inputs ready when the sums are.
 //
-// With kOwnLeft the CTA makes its one row as left_row.cu has it; else the rows are in memory.
+// With kOwnLeft the CTA makes its one row as left_row.cu has it; else the rows are in memory. With
+// kExperts, each row of INDEXED_MATMUL has CTAs of its own.
 
 extern __shared__ __align__(16) unsigned char shared[];
 
@@ -195,8 +196,11 @@ TN_INLINE void multiply(const Arguments& a, int cta, int batch, int first_row, i
   const int share = divide_up(jobs * job_chunks, kWarps - 1);
   const int count = min(share, jobs * job_chunks - warp * share);
 
-  Cursor<Projection> here(a, batch, first_job + warp * share / job_chunks,
-                          warp * share % job_chunks);
+  const auto start_of = [&](int matrix) {
+    return Cursor<Projection>(a, matrix, first_job + warp * share / job_chunks,
+                              warp * share % job_chunks);
+  };
+  Cursor<Projection> here = start_of(batch);
   Cursor<Projection> ahead = here;
   const auto request = [&](int item, int stage) {
     if (item < count) {
@@ -223,9 +227,11 @@ TN_INLINE void multiply(const Arguments& a, int cta, int batch, int first_row, i
 #endif
   // The left side arrives behind the weights that are asked for before it. That costs little with
   // plain weights; packed ones have yet to be decoded, so they leave part of the ring for later.
-  constexpr int kEarlyStages = TN_OWN_LEFT && Weights::kIntegerCodes ? 1 : kStages;
+  int early_stages = kExperts && !kGuessesExpert                ? 0
+                     : TN_OWN_LEFT && Weights::kIntegerCodes ? 1
+                                                               : kStages;
 #pragma unroll 1
-  for (int stage = 0; stage < kEarlyStages; ++stage) {
+  for (int stage = 0; stage < early_stages; ++stage) {
     request(stage, stage);
   }
   Weights::begin();
@@ -234,7 +240,19 @@ TN_INLINE void multiply(const Arguments& a, int cta, int batch, int first_row, i
   using Sixteen = Run<unsigned, 4 * sizeof(typename Factor::Stored)>;
 #if TN_OWN_LEFT
   const LeftRow row = LeftRow::at(a, (unsigned char*)(partials + a.most_jobs + kWarps));
-  row.make<Factor, Weights>(a);
+  const unsigned index = kExperts ? index_at(a, first_row) : 0;
+  row.make<Factor, Weights>(a, first_row);
+  if constexpr (kExperts) {
+    if (index >= expert_count(a)) {
+      first_row |= kNoExpert;
+    } else if (index != batch) {
+      await_copies<0>();
+      __syncwarp();
+      batch = index;
+      here = ahead = start_of(batch);
+      early_stages = 0;
+    }
+  }
   const auto left = [&](int, int k) { return ((const Sixteen*)row.values)[(unsigned)k / 16]; };
   const auto scale = [&](int chunk) {
     return kSame<Factor, F16> ? row.scales[(unsigned)chunk * Weights::kSteps * 64 / kBlock] : 1;
@@ -261,7 +279,7 @@ TN_INLINE void multiply(const Arguments& a, int cta, int batch, int first_row, i
 #endif
 
 #pragma unroll 1
-  for (int stage = kEarlyStages; stage < kStages; ++stage) {
+  for (int stage = early_stages; stage < kStages; ++stage) {
     request(stage, stage);
   }
   Accumulator<Projection> accumulator;
@@ -297,7 +315,8 @@ TN_INLINE void multiply(const Arguments& a, int cta, int batch, int first_row, i
     const bool exists = result < results && number < row_count;
     Epilogue<Projection> epilogue;
     if (exists) {
-      epilogue.fetch(a, first_row + number, first_job + job, result % kRuns * kWidth);
+      epilogue.fetch(a, SumRow::at(a, first_row + number, batch), first_job + job,
+                     result % kRuns * kWidth);
     }
     const int first_warp = job * job_chunks / share;
     if (round == 0) {
@@ -332,7 +351,14 @@ TN_INLINE void multiply_share(const Arguments& a, int cta, int batch, int first_
 
 TN_KERNEL(matmul_few, kThreads, 1) {
 #if TN_OWN_LEFT
-  multiply_share(a, blockIdx.x, 0, 0, 1);
+  if constexpr (kExperts) {
+    // The kernel before this one may yet write the index, so this is a guess.
+    const int row = blockIdx.x / a.shares;
+    const unsigned guess = kGuessesExpert ? index_at(a, row) : 0;
+    multiply_share(a, blockIdx.x % a.shares, guess < expert_count(a) ? guess : 0, row, 1);
+  } else {
+    multiply_share(a, blockIdx.x, 0, 0, 1);
+  }
 #else
   const int row_tiles = divide_up(a.rows, kRows);
   const int first = blockIdx.x % row_tiles * kRows;

@@ -96,7 +96,7 @@ static __device__ __noinline__ void finish_jobs(const Arguments& a, const Partia
 #pragma unroll
   for (int i = 0; i < 2 / kWidth; ++i) {
     if (exists) {
-      epilogues[i].fetch(a, row, first_job + job, lane / 8 * 2 + i);
+      epilogues[i].fetch(a, SumRow::at(a, row), first_job + job, lane / 8 * 2 + i);
     }
   }
   __syncthreads();

@@ -7,7 +7,10 @@
 // part of their common rows for all. Or kSplits CTAs each take a part of the depth of one tile,
 // and join their sums as splits.cu has it.
 //
-// Generated: product, which is one `wgmma` 32 bytes deep for kProductRows rows.
+// A tile of an expert's rows may be far from full, so it is copied and multiplied in parts of
+// kBoxRows.
+//
+// Generated: product, which is one `wgmma` 32 bytes deep, for as many rows as its sums have.
 
 constexpr int kConsumerWarps = 4 * kWarpgroups;
 constexpr int kLineBytes = 128;
@@ -20,7 +23,7 @@ struct Shared {
   unsigned char stages[kStages][kStageBytes];
 #ifdef TN_COPIED_TYPE
   Piece pieces[kWarpgroups][kPieces];
-#else
+#elif !TN_FRAGMENTS_OUT
   Slice slices[kWarpgroups][2];
 #endif
   // Of packed weights: for each side of each job, a box with a strip for each warp.
@@ -39,40 +42,39 @@ struct Turns {
 
 TN_INLINE int cta_in_cluster() { return blockIdx.x % kCluster; }
 
-struct Depths {
-  int first;
-  int end;
-};
-
-TN_INLINE Depths own_depths(const Arguments& a) {
-  const int part = blockIdx.x % kSplits;
-  const auto start = [&](int number) { return a.depth / 256 * number / kSplits * 256; };
-  return {start(part), part + 1 < kSplits ? start(part + 1) : a.depth};
-}
-
 TN_INLINE int first_job(const Tile& tile) {
   return (tile.column_tile * kCluster + cta_in_cluster()) * kWarpgroups;
+}
+
+/// The row of the weights' tensor map at which one side of a job starts.
+template <class Projection>
+TN_INLINE int weight_row(const Arguments& a, const Tile& tile, int box) {
+  return (kExperts ? tile.batch * Projection::columns(a) : 0) +
+         first_column<Projection>(first_job(tile) + box / 2, box % 2);
 }
 
 /// One thread copies the left side, and plain weights.
 struct StepProducer {
   template <class Projection>
   TN_INLINE void work(const Arguments& a, const Tile& tile, Turns& turns) {
-    constexpr int kOwnRows = kTileRows / kCluster;
+    const int boxes = kExperts ? divide_up(tile.rows.end - tile.rows.first, kBoxRows) : kCluster;
     Turn<kStages>& turn = turns.step;
 #pragma unroll 1
     for (int k = own_depths(a).first; k < own_depths(a).end; k += kStepDepth, turn.advance()) {
       unsigned char* stage = shared().stages[turn.stage];
       Barrier& filled = shared().ring.filled[turn.stage];
       shared().ring.emptied[turn.stage].await(turn.parity ^ 1);
-      filled.arrive_expecting(kStageBytes);
-      copy_box<kCluster>(stage + cta_in_cluster() * kOwnRows * kLineBytes, a.left_map, k,
-                         tile.rows.first + cta_in_cluster() * kOwnRows, filled);
+      filled.arrive_expecting(kStageBytes - kLeftBytes + boxes * kBoxRows * kLineBytes);
+#pragma unroll 1
+      for (int box = cta_in_cluster(); box < boxes; box += kCluster) {
+        copy_box<kCluster>(stage + box * kBoxRows * kLineBytes, a.left_map, k,
+                           tile.rows.first + box * kBoxRows, filled);
+      }
       if constexpr (!kPacked) {
 #pragma unroll
         for (int box = 0; box < 2 * kWarpgroups; ++box) {
           copy_box<1>(stage + kLeftBytes + box * kSideBytes, Projection::map(a, box % 2), k,
-                      first_column<Projection>(first_job(tile) + box / 2, box % 2), filled);
+                      weight_row<Projection>(a, tile, box), filled);
         }
       }
     }
@@ -85,6 +87,12 @@ struct ChunkProducer {
   TN_INLINE void work(const Arguments& a, const Tile& tile, Turns& turns) {
     using Weights = typename Projection::Weights;
     Turn<kChunkStages>& turn = turns.chunk;
+    // An expert's tile is short, so its consumers would feel a wait for the row words.
+#pragma unroll 1
+    for (int box = 0; kExperts && box < 2 * kWarpgroups; ++box) {
+      prefetch(Weights::words(a, box % 2, tile.batch,
+                              first_column<Projection>(first_job(tile) + box / 2, box % 2)));
+    }
 #pragma unroll 1
     for (int k = own_depths(a).first; k < own_depths(a).end;
          k += Weights::kSteps * 64, turn.advance()) {
@@ -95,7 +103,7 @@ struct ChunkProducer {
 #pragma unroll
       for (int box = 0; box < 2 * kWarpgroups; ++box) {
         copy_box<1>(shared().chunks[turn.stage][box], Projection::map(a, box % 2), word,
-                    first_column<Projection>(first_job(tile) + box / 2, box % 2) / 8, filled);
+                    weight_row<Projection>(a, tile, box) / 8, filled);
       }
     }
   }
@@ -174,18 +182,20 @@ struct Consumer {
 
   /// A warpgroup decodes the next steps while the tensor cores multiply those before.
   template <class Projection>
-  TN_INLINE void multiply_packed(const Arguments& a, int job, Turns& turns, Sums& sums) {
+  TN_INLINE void multiply_packed(const Arguments& a, int job, const RowRange& rows, Turns& turns,
+ Sums& sums) {
     using Weights = typename Projection::Weights;
     const int lane = threadIdx.x % 32;
     unsigned words[2];
 #pragma unroll
     for (int side = 0; side < 2; ++side) {
       const int column = first_column<Projection>(job, side) + warp() % 4 * 8;
-      words[side] = global<unsigned>(Weights::words(a, side, column))[lane / 4];
+      words[side] = global<unsigned>(Weights::words(a, side, rows.expert, column))[lane / 4];
     }
     // Few rows keep the tensor cores busy too briefly to wait for after each step.
+    constexpr bool kFewRows = kTileRows <= (kConsumerRegisters > 128 ? 96 : 32);
     constexpr int kAtOnce =
-        kWholeChunks && kTileRows <= 96 && kStages > Weights::kSteps ? Weights::kSteps / 2 : 1;
+        kWholeChunks && kFewRows && kStages > Weights::kSteps ? Weights::kSteps / 2 : 1;
     constexpr int kPending = kWholeChunks && kStages > 2 * kAtOnce ? 1 : 0;
     Turn<kStages> done = turns.step;
     const auto release_done = [&] {
@@ -209,7 +219,7 @@ struct Consumer {
             Weights::lane_of(units, first + i, lane).halves(words[0], pairs[i][0]);
             Weights::lane_of(units + kChunkBoxBytes, first + i, lane).halves(words[1], pairs[i][1]);
           }
-          start_decoded(pairs, turns.step, sums);
+          start_decoded(pairs, rows.end - rows.first, turns.step, sums);
           await_products<kPending>();
           if (kPending == 0 || first > 0 || k > own_depths(a).first) {
             release_done();
@@ -227,7 +237,7 @@ struct Consumer {
   }
 
   template <int kSteps, class Number, int kCount>
-  TN_INLINE void start_decoded(unsigned (&pairs)[kSteps][2][8], Turn<kStages>& turn,
+  TN_INLINE void start_decoded(unsigned (&pairs)[kSteps][2][8], int rows, Turn<kStages>& turn,
                                Number (&sums)[kCount]) {
     int stages[kSteps];
 #pragma unroll
@@ -237,23 +247,39 @@ struct Consumer {
       stages[step] = turn.stage;
       shared().ring.filled[turn.stage].await(turn.parity);
     }
-    begin_products();
+    start_rows<kExperts ? kBoxRows : kTileRows, kTileRows>(pairs, rows, stages, sums);
+  }
+
+  /// With the fewest whole boxes that hold the rows, from kLeast rows to kMost.
+  template <int kLeast, int kMost, int kSteps, class Number, int kCount>
+  TN_INLINE void start_rows(const unsigned (&pairs)[kSteps][2][8], int rows,
+                            const int (&stages)[kSteps], Number (&sums)[kCount]) {
+    if constexpr (kLeast < kMost) {
+      constexpr int kMiddle = (kLeast + kMost) / 2 / kBoxRows * kBoxRows;
+      if (rows <= kMiddle) {
+        start_rows<kLeast, kMiddle>(pairs, rows, stages, sums);
+      } else {
+        start_rows<kMiddle + kBoxRows, kMost>(pairs, rows, stages, sums);
+      }
+    } else {
+      begin_products();
 #pragma unroll
-    for (int slice = 0; slice < 4 * kSteps; ++slice) {
-      unsigned fragment[4];
-      fragment_of(pairs[slice / 4], slice % 4, fragment);
-      product(sums, fragment, describe_tile(shared().stages[stages[slice / 4]]) + slice % 4 * 2,
-              true);
+      for (int slice = 0; slice < 4 * kSteps; ++slice) {
+        unsigned fragment[4];
+        fragment_of(pairs[slice / 4], slice % 4, fragment);
+        product((Number(&)[kMost / 2]) sums, fragment,
+                describe_tile(shared().stages[stages[slice / 4]]) + slice % 4 * 2, true);
+      }
+      commit_products();
     }
-    commit_products();
   }
 
   template <class Projection, int kCount>
-  TN_INLINE void finish(const Arguments& a, int job, RowRange rows, const Sum (&sums)[kCount]) {
+  TN_INLINE void finish(const Arguments& a, int job, const RowRange& rows, const Sum (&sums)[kCount]) {
 #ifdef TN_COPIED_TYPE
     copy_out<TN_COPIED_TYPE>(a.result_map, shared().pieces[warp() / 4],
                              first_column<Projection>(job, 0), rows.first, sums);
-#else
+#elif !TN_FRAGMENTS_OUT
     drain_fragments<Projection>(a, shared().slices[warp() / 4], job, rows, sums,
                                 warp() % 4 * (kPacked ? 8 : 16), kPacked ? kSpan : 8);
 #endif
@@ -262,10 +288,13 @@ struct Consumer {
   template <class Projection>
   TN_INLINE void work(const Arguments& a, const Tile& tile, Turns& turns) {
     const int job = first_job(tile) + warp() / 4;
+#if TN_FRAGMENTS_OUT
+    const FragmentRows<kTileRows> rows(a, tile.rows);
+#endif
     Sums sums = {};
     pin(sums);
     if constexpr (kPacked) {
-      multiply_packed<Projection>(a, job, turns, sums);
+      multiply_packed<Projection>(a, job, tile.rows, turns, sums);
     } else if constexpr (kFp8) {
       multiply_fp8(a, turns.step, sums);
     } else {
@@ -278,6 +307,9 @@ struct Consumer {
       return;
     }
 #endif
+#if TN_FRAGMENTS_OUT
+    rows.finish<Projection>(a, job, warp() % 4 * 8, sums);
+#else
     if constexpr (kJoinsInCluster) {
       constexpr int kOwnRows = kTileRows / kSplits;
       Sum own[kOwnRows / 2] = {};
@@ -288,6 +320,7 @@ struct Consumer {
     } else {
       finish<Projection>(a, job, tile.rows, sums);
     }
+#endif
   }
 };
 
@@ -306,7 +339,7 @@ template <class Role>
 TN_INLINE void work_on_tiles(const Arguments& a) {
   Turns turns;
   constexpr int kTogether = kSplits * kCluster;
-  const int tiles = divide_up(a.rows, kTileRows) * a.shares;
+  const int tiles = Tile::count(a, kTileRows);
 #pragma unroll 1
   for (int index = blockIdx.x / kTogether; index < tiles; index += gridDim.x / kTogether) {
     work_on_share<Role>(a, Tile::number(a, index, kTileRows), turns);
@@ -321,7 +354,7 @@ TN_INLINE void sync_ctas() {
   }
 }
 
-extern "C" __global__ void TN_CLUSTER __launch_bounds__(kThreads, 1)
+extern "C" __global__ void TN_CLUSTER __launch_bounds__(kThreads, kResidentCtas)
     matmul_hopper(const __grid_constant__ Arguments a) {
   static_assert(sizeof(Shared) <= kSharedBytes);
   if (threadIdx.x == 0) {
@@ -331,12 +364,12 @@ extern "C" __global__ void TN_CLUSTER __launch_bounds__(kThreads, 1)
   }
   sync_ctas();
   admit_successor();
-  // Packed weights are constants, so their warp need not wait.
-  if (threadIdx.x / 32 != 1) {
+  // Packed weights are constants, so their warp waits only to learn the experts.
+  if (kExperts || threadIdx.x / 32 != 1) {
     await_predecessor();
   }
   if (threadIdx.x < kWarpgroupSize) {
-    lower_registers<40>();
+    lower_registers<kProducerRegisters>();
     if (threadIdx.x == 0) {
       work_on_tiles<StepProducer>(a);
     }
@@ -352,7 +385,7 @@ extern "C" __global__ void TN_CLUSTER __launch_bounds__(kThreads, 1)
       sync_cluster();
     }
   } else {
-    raise_registers<kWarpgroups == 2 ? 232 : 152>();
+    raise_registers<kConsumerRegisters>();
     work_on_tiles<Consumer>(a);
 #ifdef TN_COPIED_TYPE
     await_stores();

@@ -7,7 +7,7 @@ extern __shared__ __align__(16) unsigned char shared[];
 constexpr int kLeftPitch = 64 * 2 + 16;  // puts neighbouring rows in other banks
 constexpr int kLeftBytes = kTileRows * kLeftPitch;
 
-TN_INLINE void copy_left(const Arguments& a, RowRange rows, int step) {
+TN_INLINE void copy_left(const Arguments& a, const RowRange& rows, int step) {
   const int k = step * 64 + threadIdx.x % 8 * 8;
 #pragma unroll
   for (int first = 0; first < kTileRows; first += kThreads / 8) {
@@ -91,5 +91,7 @@ TN_INLINE void multiply_share(const Arguments& a, Tile tile) {
 
 TN_KERNEL(matmul_many, kThreads) {
   begin_kernel();
-  multiply_share(a, Tile::number(a, blockIdx.x, kTileRows));
+  if (!kExperts || blockIdx.x < Tile::count(a, kTileRows)) {
+    multiply_share(a, Tile::number(a, blockIdx.x, kTileRows));
+  }
 }

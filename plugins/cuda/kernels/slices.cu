@@ -8,10 +8,12 @@ constexpr int kSlicePitch = 2 * kSpan + 4;  // spreads a fragment over all banks
 
 using Slice = Sum[kSliceRows][kSlicePitch];
 
-/// The rows of a tile, counted through all batches.
+/// The rows of a tile, counted through all batches. With TN_SORTED they are places in the sorted
+/// list.
 struct RowRange {
   int first;
   int end;
+  int expert = 0;
 };
 
 TN_INLINE void sync_warpgroup() {
@@ -33,7 +35,7 @@ TN_INLINE bool any_of_warpgroup(bool holds) {
 /// `deposit(number, slice)` writes this thread's sums of a slice. The two slices take turns, so one
 /// barrier for each is enough. The epilogue's inputs are fetched a pass before they are needed.
 template <class Projection, int kTileRows, class Deposit>
-TN_INLINE void drain(const Arguments& a, Slice* slices, int job, RowRange rows, Deposit deposit) {
+TN_INLINE void drain(const Arguments& a, Slice* slices, int job, const RowRange& rows, Deposit deposit) {
   constexpr int kWidth = Projection::kWidth;
   constexpr int kRuns = kSpan / kWidth;
   constexpr int kRowsAtOnce = kWarpgroupSize / kRuns;
@@ -44,8 +46,8 @@ TN_INLINE void drain(const Arguments& a, Slice* slices, int job, RowRange rows, 
   const auto fetch = [&](int start) {
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
-      next[i].fetch(a, min(rows.first + start + own_row + i * kRowsAtOnce, rows.end - 1), job,
-                    offset);
+      const int place = min(rows.first + start + own_row + i * kRowsAtOnce, rows.end - 1);
+      next[i].fetch(a, SumRow::at(a, place, rows.expert), job, offset);
     }
   };
   fetch(0);
@@ -85,7 +87,7 @@ TN_INLINE void drain(const Arguments& a, Slice* slices, int job, RowRange rows, 
 /// For the sums that tensor cores leave, with weights as their left side: lane 4g + t holds rows 2t
 /// and 2t + 1 of each 8, at the job's places `place + g` and `gap` further.
 template <class Projection, int kCount>
-TN_INLINE void drain_fragments(const Arguments& a, Slice* slices, int job, RowRange rows,
+TN_INLINE void drain_fragments(const Arguments& a, Slice* slices, int job, const RowRange& rows,
                                const Sum (&sums)[kCount], int place, int gap) {
   const int lane = threadIdx.x % 32;
   drain<Projection, 2 * kCount>(a, slices, job, rows, [&](int number, Slice& slice) {
@@ -104,6 +106,20 @@ struct Tile {
   int column_tile;
   RowRange rows;
 
+#if TN_SORTED
+  /// From the table of expert_order.cu.
+  TN_INLINE int count(const Arguments& a, int) { return global<int>(a.tiles)[0] * a.shares; }
+
+  TN_INLINE Tile number(const Arguments& a, int index, int) {
+    const int4 entry = global<int4>(a.tiles)[1 + index / a.shares];
+    return {entry.x, index % a.shares, {entry.y, entry.z, entry.x}};
+  }
+#else
+  /// Of one batch.
+  TN_INLINE int count(const Arguments& a, int tile_rows) {
+    return divide_up(a.rows, tile_rows) * a.shares;
+  }
+
   TN_INLINE Tile number(const Arguments& a, int index, int tile_rows) {
     const int band_tiles = 2048 / tile_rows;
     const int row_tiles = divide_up(a.rows, tile_rows);
@@ -116,4 +132,5 @@ struct Tile {
     const int base = batch * a.rows;
     return {batch, index / height, {base + first, base + min(first + tile_rows, a.rows)}};
   }
+#endif
 };

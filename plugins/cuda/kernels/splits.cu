@@ -1,5 +1,19 @@
 // How kSplits CTAs that each have a part of a tile's depth add their sums, in a fixed order.
 
+struct Depths {
+  int first;
+  int end;
+};
+
+/// This CTA's part, which starts at a multiple of kUnit.
+template <int kUnit = 256>
+TN_INLINE Depths own_depths(const Arguments& a) {
+  const int part = blockIdx.x % kSplits;
+  const auto start = [&](int number) { return a.depth / kUnit * number / kSplits * kUnit; };
+  return {start(part), part + 1 < kSplits ? start(part + 1) : a.depth};
+}
+
+#ifdef TN_CLUSTER
 /// Trades rows with the other CTAs of the cluster, so that each is left with a part of them. The
 /// kConsumers threads after the first warpgroup call it, and the others meet them twice.
 template <int kConsumers, int kCount>
@@ -31,6 +45,8 @@ TN_INLINE void join_in_cluster(void* room, const Sum (&sums)[kSplits * kCount],
     }
   }
 }
+
+#endif
 
 /// A warpgroup leaves its sums of job `number` in `parts`. The last of the splits to arrive gets
 /// the totals, and returns true. No CTA waits for another, so they need not be resident together.

@@ -13,6 +13,8 @@
 
 constexpr int kThreads = UNITS;
 constexpr unsigned kAllLanes = 0xffffffffu;
+/// Marks the number of a row of INDEXED_MATMUL whose index is out of range.
+constexpr int kNoExpert = 1 << 31;
 
 TN_INLINE float infinity() { return tn_from_bits(0x7f800000u); }
 

@@ -4,6 +4,8 @@
 //   kSteps  the steps of a *chunk*, which `copy` brings into a *slot* of kSlotBytes
 //   halves  the values as pairs of the projection's Factor; `floats` gives them unrounded
 //   factor  what a column's sums are yet to be multiplied by
+//
+// With kExperts, a batch is an expert.
 
 /// A chunk of the strip whose first row is result column `column`.
 struct Chunk {
@@ -23,7 +25,7 @@ struct AnyWeights {
   /// Every thread of the CTA calls it before any decodes.
   TN_INLINE void begin() {}
   TN_INLINE void locate(const Arguments&, Chunk&) {}
-  TN_INLINE float factor(const Arguments&, int, int) { return 1; }
+  TN_INLINE float factor(const Arguments&, int, int, int) { return 1; }
 };
 
 TN_INLINE void copy_weights(void* target, long long source, bool wanted) {
@@ -138,14 +140,17 @@ struct PackedWeights : AnyWeights {
     }
   }
 
-  TN_INLINE int strip_of(const Arguments& a, int column) {
-    return min(column, Projection::columns(a) - 1) / 8;
+  /// Experts are packed as one tall matrix.
+  TN_INLINE int strip_of(const Arguments& a, int batch, int column) {
+    return ((kExperts ? batch * Projection::columns(a) : 0) +
+            min(column, Projection::columns(a) - 1)) /
+           8;
   }
 
   TN_INLINE void locate(const Arguments& a, Chunk& chunk) {
     chunk.start = Projection::address(a, chunk.side, 0) +
-                  (long long)strip_of(a, chunk.column) * (int)Layout::strip_bytes(a.depth);
-    chunk.words = words(a, chunk.side, chunk.column);
+                  (long long)strip_of(a, chunk.batch, chunk.column) * (int)Layout::strip_bytes(a.depth);
+    chunk.words = words(a, chunk.side, chunk.batch, chunk.column);
   }
 
   TN_INLINE long long address(Chunk chunk) {
@@ -159,9 +164,9 @@ struct PackedWeights : AnyWeights {
                : min((int)Layout::strip_bytes(a.depth) - chunk.number * kChunkBytes, kChunkBytes);
   }
 
-  TN_INLINE long long words(const Arguments& a, int side, int column) {
-    return Layout::row_words(Projection::address(a, side, 0), Projection::columns(a), a.depth,
-                             strip_of(a, column));
+  TN_INLINE long long words(const Arguments& a, int side, int batch, int column) {
+    return Layout::row_words(Projection::address(a, side, 0), Projection::packed_rows(a), a.depth,
+                             strip_of(a, batch, column));
   }
 
   TN_INLINE void copy(const Arguments& a, Chunk chunk, int lane, unsigned char* slot) {
@@ -205,8 +210,8 @@ struct PackedWeights : AnyWeights {
   }
 
   /// It undoes the row word.
-  TN_INLINE float factor(const Arguments& a, int side, int column) {
-    const long long place = words(a, side, column);
+  TN_INLINE float factor(const Arguments& a, int side, int batch, int column) {
+    const long long place = words(a, side, batch, column);
     const unsigned word = global<unsigned>(place)[column % 8];
     const unsigned exponent = Layout::kFactorBits == 0 ? 127
                               : Format::kHalfFactor    ? 127 + 15 - (word >> 26)

@@ -1,69 +1,110 @@
-// INDEXED_MATMUL: the SDK's kernels, and kernels/expert_mma.cu.
+// INDEXED_MATMUL: the matmul kernels, with an expert's weights for each row or tile of sorted rows.
 #include "tenon/sdk/gpu/experts.hpp"
 
-#include "plan/templates.hpp"
+#include <algorithm>
+
+#include "plan/product.hpp"
 
 namespace tenon::cuda {
 namespace {
 
-constexpr int64_t kWarpJobs = 8;
+constexpr int64_t kTileEntryBytes = 16;
 
-/// Adds the dispatch that rounds the left rows to bf16, and returns the copy. A row that a token's
-/// choices share is rounded once.
-int32_t round_left(Plan& plan, const IndexedProduct& product) {
-  const auto choices_of = [&](int32_t value) -> Dim& {
-    return plan.request.values[value].shape[1];
-  };
-  const bool shared = plan.value(product.left).stride(1) == Dim(0);
-  choices_of(product.left) = shared ? 1 : product.choices;
-  const int32_t copy = plan.add_scratch_value(TENON_TYPE_BF16, plan.value(product.left).shape);
-  // This op's kernel converts whatever it reads.
-  plan.add_default(element_strategies(plan, {TENON_OP_DEQUANTIZE, {product.left}, {copy}}));
-  choices_of(product.left) = choices_of(copy) = product.choices;
-  if (shared) {
-    plan.request.values[copy].strides[1] = 0;
+/// Adds a strategy's dispatches, to be launched only where `applies` holds for the number of rows.
+void add_where(Plan& plan, const Strategy& strategy, const Schedule& schedule,
+               const LaunchInteger& rows, const std::function<bool(int64_t)>& applies) {
+  const size_t first = plan.work.dispatches.size();
+  strategy.add(plan, schedule);
+  for (Dispatch& dispatch : std::span(plan.work.dispatches).subspan(first)) {
+    dispatch.cubes = [=, cubes = dispatch.cubes](SymbolValues symbols) {
+      return applies(rows(symbols)) ? cubes(symbols) : 0;
+    };
   }
-  return copy;
 }
 
-void add_expert_mma(Plan& plan, const IndexedProduct& product, int64_t tile_rows, int64_t warps) {
-  const int32_t left = round_left(plan, product);
-  const SortedRows sorted(plan, product, tile_rows);
-  Source source(plan, "expert_mma", warps * 32);
-  source.include("tensor_core");
-  define_experts(source, product);
-  source.function("long long", "left_address", "int row",
-                  text("return ", address_of(source, left), " + 2ll * ",
-                       offset_of(source, left, {"row / CHOICES", "row % CHOICES"}), ";"));
-  const int64_t pitch = int64_t{128} * product.parts() + 16;
-  source.finish(sorted.define(source, product, warps * kWarpJobs), 2 * tile_rows * pitch);
-}
-
-bool suits_expert_mma(const Plan& plan, const IndexedProduct& product) {
-  const auto may_be_bf16 = [&](int side) {
-    const Value& weights = plan.value(product.weights(side));
-    return weights.scheme || weights.type == TENON_TYPE_BF16;
-  };
-  return Target::of(plan).tier >= kAmpere && plan.request.precision != TENON_PRECISION_EXACT &&
-         may_be_bf16(0) && may_be_bf16(1) && product.depth % 8 == 0;
+/// Runs `few` for up to `limit` rows, and `sorted` for more.
+Strategy by_rows(const Strategy& few, const Strategy& sorted, const LaunchInteger& rows,
+                 int64_t limit) {
+  return {sorted.candidate, [=](Plan& plan, const Schedule& schedule) {
+            add_where(plan, few, few.candidate.default_schedule(), rows,
+                      [limit](int64_t count) { return count <= limit; });
+            add_where(plan, sorted, schedule, rows,
+                      [limit](int64_t count) { return count > limit; });
+          }};
 }
 
 }  // namespace
 
-Strategies Target::indexed_matmul_strategies(const Plan& planned,
-                                             const IndexedProduct& product) const {
-  if (!suits_expert_mma(planned, product)) {
-    return gpu::Target::indexed_matmul_strategies(planned, product);
+void add_indices(Source& source, const Product& product) {
+  std::string index = "0";
+  if (product.has_experts()) {
+    const int64_t choices = source.value(product.indices).size(1).factor;
+    source.constant("kChoices", std::max<int64_t>(choices, 1));
+    index = text("global<volatile int>(", address_of(source, product.indices), ")[",
+                 offset_of(source, product.indices, {"(row / kChoices)", "(row % kChoices)"}), "]");
   }
-  // Experts are not equally busy, so a tile has room for twice the mean.
-  const int64_t usual_rows = 2 * product.most_rows / std::max<int64_t>(product.experts, 1);
-  const Strategy mma{{"expert_mma",
-                      {axis_of("tile_rows", {16, 32, 64, 128}, usual_rows),
-                       axis_of("planes", {4, 8}, usual_rows > 32 ? 8 : 4)}},
-                     [product](Plan& plan, const Schedule& schedule) {
-                       add_expert_mma(plan, product, schedule[0], schedule[1]);
-                     }};
-  return expert_strategies(planned, product, {mma});
+  source.function("int", "index_at", "int row", text("return ", index, ";"));
+  source.append(member_function(
+      "int", "expert_count", "",
+      text("return ", source.integer("experts", launch_constant(product.experts)), ";")));
+}
+
+ExpertOrder sort_by_expert(Plan& plan, const Product& product, int64_t tile_rows) {
+  const auto most_tiles = [tile_rows, experts = product.experts](int64_t rows) {
+    return std::min(rows, rows / tile_rows + experts);
+  };
+  const int64_t list_bytes = product.most_rows * int64_t{sizeof(int32_t)};
+  ExpertOrder order{
+      plan.reserve_scratch(list_bytes), plan.reserve_scratch(list_bytes),
+      plan.reserve_scratch((most_tiles(product.most_rows) + 1) * kTileEntryBytes),
+      [=, rows = product.rows](SymbolValues symbols) { return most_tiles(rows(symbols)); }};
+  Source source(plan, "expert_order",
+                product.most_rows > 256 || product.experts > 256 ? kMostExperts : 256);
+  source.integer("rows", product.rows);
+  source.integer("tile_rows", launch_constant(tile_rows));
+  source.address("places", order.places, Touch::Write);
+  source.address("sorted", order.sorted, Touch::Write);
+  source.address("tiles", order.tiles, Touch::Write);
+  add_indices(source, product);
+  source.finish(at_most(product.rows, 1));
+  return order;
+}
+
+Strategies Target::indexed_matmul_strategies(const Plan& planned,
+                                             const IndexedProduct& indexed) const {
+  const Product product(
+      planned, {.left = indexed.left,
+                .projections = {{.products = indexed.form.anchors, .after = indexed.form.after}}});
+  const Path path = product.paths(true)[0];
+  Strategies sorted;
+  Strategies few;
+  if (path.factor != TENON_TYPE_F32 && indexed.experts <= kMostExperts &&
+      std::min({indexed.experts, indexed.choices, indexed.columns, indexed.depth}) > 0) {
+    propose_hopper(planned, product, sorted);
+    if (sorted.empty()) {
+      propose_many(planned, product, sorted);
+    }
+    if (path.reading != Reading::Decoded) {
+      propose_few(planned, product, few);
+    }
+  }
+  if (sorted.empty()) {
+    return gpu::Target::indexed_matmul_strategies(planned, indexed);
+  }
+  if (path.reading == Reading::Decoded) {
+    return expert_strategies(planned, indexed, sorted);
+  }
+
+  // The GEMV reads an expert again for each of its rows, and sorting takes two dispatches more.
+  const int64_t limit = std::max(indexed.experts / 2, indexed.choices);
+  const int64_t least_rows = planned.request.smallest(product.left.size(0)) * indexed.choices;
+  Strategy chosen = few.empty() || least_rows > limit ? sorted[0]
+                    : indexed.most_rows <= limit      ? few[0]
+                                                      : by_rows(few[0], sorted[0], indexed.rows, limit);
+  if (!indexed.repays_tuning()) {
+    fix_schedule(chosen.candidate);
+  }
+  return {chosen};
 }
 
 }  // namespace tenon::cuda

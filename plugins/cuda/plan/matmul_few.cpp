@@ -37,8 +37,8 @@ int64_t own_left_bytes(const Plan& plan, const Product& product, const std::vect
 
 /// Every CTA reads all that makes the row, so no CTA may write over any of it.
 bool makes_own_left(const Plan& plan, const Product& product, const std::vector<Path>& paths) {
-  return product.most_rows == 1 && product.folded && product.left_is_stable &&
-         (product.form.norm == nullptr || product.left.internal()) &&
+  return (product.most_rows == 1 || product.has_experts()) && product.folded &&
+         product.left_is_stable &&
          own_left_bytes(plan, product, paths) <=
              std::min<int64_t>(kMostOwnLeftBytes, Target::of(plan).shared_bytes() / 2);
 }
@@ -50,9 +50,19 @@ void add_own_left(Source& source, const Product& product, int64_t warps) {
   const int64_t blocks = divide_up(plan.request.largest(product.depth), kLeftBlock * warps);
   const bool simple = pass.before == nullptr && pass.anchor == nullptr;
   source.constant("kBlocksAtOnce", width == 1 ? 1 : std::min<int64_t>(blocks, simple ? 5 : 2));
+  source.flag("kStoresLeft", pass.anchor != nullptr && !product.left.internal());
   define_row_steps(source, pass, width);
+  add_indices(source, product);
   add_affine_prefetch(source, pass, "a.depth");
   source.append_file("left_row");
+}
+
+/// The rows of INDEXED_MATMUL share the device evenly.
+LaunchInteger ctas_of_row(const Plan& plan, const Product& product, const LaunchInteger& jobs,
+                          int64_t least) {
+  return [=, rows = product.rows, all = Target::of(plan).multiprocessors()](SymbolValues symbols) {
+    return std::clamp(all / std::max<int64_t>(rows(symbols), 1), least, jobs(symbols));
+  };
 }
 
 struct FewSchedule {
@@ -77,11 +87,14 @@ void add_few(Plan& plan, const MatmulForm& form, const FewSchedule& schedule) {
   }
   int64_t rows = product.most_rows <= 8 ? 8 : kMostRows;
   if (own_left || paths[0].factor == TENON_TYPE_F32) {
-    rows = product.most_rows == 1 ? 1 : kExactRows;
+    rows = own_left || product.most_rows == 1 ? 1 : kExactRows;
   }
   const int64_t ctas =
       divide_up(Target::of(plan).multiprocessors(), std::max<int64_t>(product.most_batches, 1));
-  const std::vector<int64_t> shares = share_ctas(plan, product, paths, ctas, kMostResults / rows);
+  const std::vector<int64_t> shares =
+      product.has_experts()
+          ? std::vector{divide_up(product.most_jobs_of(form.projections[0], kFewSpan), kMostResults)}
+          : share_ctas(plan, product, paths, ctas, kMostResults / rows);
   int64_t most_jobs = 1;
   for (size_t i = 0; i < paths.size(); ++i) {
     most_jobs = std::max(most_jobs, divide_up(product.most_jobs_of(*paths[i].projection, kFewSpan),
@@ -101,7 +114,9 @@ void add_few(Plan& plan, const MatmulForm& form, const FewSchedule& schedule) {
         stage_bytes > 0 ? std::clamp<int64_t>(room / stage_bytes, 1, schedule.stages) : 1;
     ring_bytes = std::max(ring_bytes, stages * stage_bytes);
     const LaunchInteger jobs = product.jobs(*paths[i].projection, kFewSpan);
-    projections.push_back({paths[i], at_most(jobs, shares[i]),
+    projections.push_back({paths[i],
+                           product.has_experts() ? ctas_of_row(plan, product, jobs, shares[i])
+                                                 : at_most(jobs, shares[i]),
                            text("static constexpr int kStages = ", stages, ";\n")});
     for (const Node* node : paths[i].projection->products) {
       constant_weights =
@@ -116,6 +131,8 @@ void add_few(Plan& plan, const MatmulForm& form, const FewSchedule& schedule) {
   source.constant("kRows", rows);
   source.constant("kRingBytes", ring_bytes);
   source.flag("kConstantWeights", constant_weights);
+  // Rows that differ by choice were computed with the indices, which are then long written.
+  source.flag("kGuessesExpert", product.has_experts() && product.left.stride(1) != Dim(0) && !getenv("K_NOGUESS"));
   source.integer("most_jobs", launch_constant(most_jobs));
   add_left_rows(source, left);
 
@@ -141,8 +158,9 @@ void add_few(Plan& plan, const MatmulForm& form, const FewSchedule& schedule) {
 void propose_few(const Plan& plan, const Product& product, Strategies& strategies) {
   const std::vector<Path> paths = paths_for(product);
   const auto like_first = [&](const Path& path) { return path.factor == paths[0].factor; };
-  if (product.integers || product.most_rows > kMostRows ||
-      !(makes_own_left(plan, product, paths) || std::ranges::all_of(paths, like_first))) {
+  const bool reads_rows = !product.has_experts() && product.most_rows <= kMostRows &&
+                          std::ranges::all_of(paths, like_first);
+  if (product.integers || !(makes_own_left(plan, product, paths) || reads_rows)) {
     return;
   }
   int widest = 0;
@@ -152,7 +170,7 @@ void propose_few(const Plan& plan, const Product& product, Strategies& strategie
   const bool narrow = widest <= 1200;
   const int64_t warps = Target::of(plan).tier == kHopper ? 16 : narrow ? 8 : 4;
   strategies.push_back(
-      {{"matmul_few", {{"planes", {4, 8, 12, 16}, warps}, {"stages", {2, 3, 4}, 2}}},
+      {{"matmul_few", {{"planes", {4, 8, 12, 16}, warps}, {"stages", {2, 3, 4}, product.has_experts() ? (getenv("K_ST") ? atoi(getenv("K_ST")) : 3) : 2}}},
        [form = product.form](Plan& added, const Schedule& schedule) {
          add_few(added, form, {schedule[0], schedule[1]});
        }});

@@ -23,20 +23,22 @@ TensorMap row_map(Place place, TenonType type, Dim depth, LaunchInteger rows, La
            {std::move(rows), std::move(pitch), static_cast<uint32_t>(box_rows)}}};
 }
 
-/// A row of a packed tensor's map is a strip, in words of 8 bytes.
-TensorMap weight_map(const Plan& plan, int32_t index) {
+/// A row of a packed tensor's map is a strip, in words of 8 bytes. Experts are `stacked`.
+TensorMap weight_map(const Plan& plan, int32_t index, bool stacked) {
   const Value& right = plan.value(index);
+  const LaunchInteger rows =
+      stacked ? launch_count(leading(right)) : launch_dim(right.size(-2));
   if (right.layout == 0) {
     const Dim stride = right.stride(-2);
-    return row_map(plan.place(index), right.type, right.size(-1), launch_dim(right.size(-2)),
+    return row_map(plan.place(index), right.type, right.size(-1), rows,
                    launch_dim({stride.factor * type_bytes(right.type), stride.symbol}), kTileSpan);
   }
   const PackedFormat format = format_of(right);
-  const int64_t pitch = format.strip_bytes(right.size(1).factor);
+  const int64_t pitch = format.strip_bytes(right.size(-1).factor);
   return {plan.place(index),
           8,
           {{launch_constant(pitch / 8), {}, static_cast<uint32_t>(format.chunk_bytes() / 8)},
-           {divided_up(launch_dim(right.size(0)), kStripRows), launch_constant(pitch),
+           {divided_up(rows, kStripRows), launch_constant(pitch),
             kTileSpan / kStripRows}}};
 }
 
@@ -44,7 +46,9 @@ std::string weight_maps(Source& source, const Projection& projection) {
   std::array<std::string, 2> maps;
   for (const int side : {0, 1}) {
     const int32_t index = Product::weights(projection, side);
-    maps.at(side) = add_map(source, text("v", index, "_map"), weight_map(source.plan, index));
+    const bool stacked = projection.products[0]->op == TENON_OP_INDEXED_MATMUL;
+    maps.at(side) =
+        add_map(source, text("v", index, "_map"), weight_map(source.plan, index, stacked));
   }
   return member_function("const TensorMap&", "map", "int side",
                          text("return side == 0 ? ", maps[0], " : ", maps[1], ";"));
@@ -54,7 +58,11 @@ std::string weight_maps(Source& source, const Projection& projection) {
 bool suits_copy_engine(const Plan& plan, const Projection& projection) {
   return std::ranges::all_of(projection.products, [&](const Node* node) {
     const Value& right = plan.value(node->inputs[1]);
-    return dense_row_alignment(plan.request, right) >= 16 &&
+    const bool one_matrix =
+        node->op == TENON_OP_MATMUL ||
+        (right.stride(0) == Dim(right.size(1).factor * right.stride(1).factor) &&
+         plan.largest_count(leading(right)) <= INT32_MAX / 2);
+    return one_matrix && dense_row_alignment(plan.request, right) >= 16 &&
            plan.request.smallest(right.stride(-2)) > 0 &&
            plan.request.smallest(right.size(-2)) > 0 &&
            plan.request.divisor(right.stride(-2)) * type_bytes(right.type) % 16 == 0;
@@ -76,7 +84,7 @@ std::optional<Dim> copied_stride(const Plan& plan, const Product& product) {
   const Projection& projection = product.form.projections[0];
   const int32_t index = projection.products[0]->outputs[0];
   const Value& result = plan.value(index);
-  if (product.form.projections.size() > 1 || projection.products.size() > 1 ||
+  if (product.has_experts() || product.form.projections.size() > 1 || projection.products.size() > 1 ||
       projection.after != nullptr || projection.rope != nullptr || projection.scatter != nullptr ||
       (result.type != TENON_TYPE_F16 && result.type != TENON_TYPE_BF16) ||
       plan.request.divisor(result.size(-1)) % 8 != 0 ||
@@ -113,11 +121,7 @@ void add_parts(Source& source, const Product& product, TileShape tile, int64_t s
   if (tiles > Target::of(source.plan).multiprocessors()) {
     decline("these tiles fill the GPU without a split of their depth");
   }
-  const int64_t jobs = tiles * tile.warpgroups;
-  source.define("TN_JOINS_IN_MEMORY", 1);
-  source.address("parts", source.plan.reserve_scratch(jobs * splits * tile.rows * kTileSpan * 8),
-                 Touch::Both);
-  source.address("counters", source.plan.reserve_persistent(jobs * 4), Touch::Both);
+  add_joined_parts(source, tiles * tile.warpgroups, tile.rows, splits);
 }
 
 void add_hopper(Plan& plan, const MatmulForm& form, TileShape tile, int64_t sharing) {
@@ -133,15 +137,24 @@ void add_hopper(Plan& plan, const MatmulForm& form, TileShape tile, int64_t shar
   const bool bytes = multiplies_bytes(plan, product);
   const TenonType factor = bytes ? product.left.type : paths[0].factor;
   const TenonType weights = bytes ? plan.value(Product::weights(form.projections[0])).type : factor;
-  const LeftRows left = packed ? stage_rows(plan, product, factor, LeftOrder::Fragments)
-                               : left_rows(plan, product, factor);
+  const LeftRows left = packed ? stage_rows(plan, product, factor, LeftOrder::Fragments, tile.rows)
+                               : left_rows(plan, product, factor, tile.rows);
+  // Four warpgroups leave neither the registers nor the shared memory that slices need.
+  const bool fragments_out = packed && (product.has_experts() || tile.warpgroups == 4) && !(getenv("K_SLICES") && tile.warpgroups < 4);
+  if (tile.warpgroups == 4 && row_parts > 1) {
+    decline("four warpgroups do not join their sums in a cluster");
+  }
+  const int64_t box_rows =
+      product.has_experts() ? (tile.rows <= 64 ? 16 : 32) : tile.rows / cluster;
+  const int64_t resident = product.has_experts() && getenv("K_TWO") ? 2 : 1;
+  const int64_t shared_room = Target::of(plan).shared_bytes() / resident - (resident - 1) * 1024;
 
   Source source(plan, "matmul_hopper", (tile.warpgroups + 1) * kWarpgroupSize);
   source.include("tensor_core");
   source.include("hopper");
   add_map(
       source, "left_map",
-      row_map(left.place, factor, product.depth, product.rows, left.pitch, tile.rows / cluster));
+      row_map(left.place, factor, product.depth, product.rows, left.pitch, box_rows));
   std::vector<ProjectionCode> projections;
   int64_t box_bytes = 16;
   for (const Path& path : paths) {
@@ -158,21 +171,22 @@ void add_hopper(Plan& plan, const MatmulForm& form, TileShape tile, int64_t shar
   const int64_t piece_rows = std::gcd(tile.rows / row_parts, 64);
   const std::optional<Dim> copied =
       packed || left.factors || piece_rows < 16 ? std::nullopt : copied_stride(plan, product);
-  const int64_t result_bytes = copied ? 2 * piece_rows * kLineBytes : 2 * kSliceBytes;
+  const int64_t result_bytes = fragments_out ? 0 : copied ? 2 * piece_rows * kLineBytes : 2 * kSliceBytes;
   const int64_t stage_bytes =
       (tile.rows + (packed ? 0 : 2 * tile.warpgroups * kTileSpan)) * kLineBytes;
   int64_t other_bytes = tile.warpgroups * result_bytes + kBarrierBytes;
   int64_t chunk_stages = packed ? 2 : 1;
   if (packed && tile.rows <= 96) {
     // Few rows wait for memory, so both rings hold about the same depth.
-    const int64_t room = Target::of(plan).shared_bytes() - other_bytes;
-    chunk_stages = std::clamp<int64_t>(room / (chunk_bytes + 3 * stage_bytes), 2, 5);
-  } else if (packed && tile.warpgroups == 2 && tile.rows < 256) {
+    const int64_t steps = fragments_out ? 2 : 3;
+    chunk_stages =
+        std::clamp<int64_t>((shared_room - other_bytes) / (chunk_bytes + steps * stage_bytes), 2, 5);
+  } else if (packed && (tile.warpgroups == 2 || fragments_out) && tile.rows < 256) {
     chunk_stages = 3;
   }
   other_bytes += chunk_stages * chunk_bytes;
   const int64_t stages =
-      std::min((Target::of(plan).shared_bytes() - other_bytes) / stage_bytes, kMostStages);
+      std::min((shared_room - other_bytes) / stage_bytes, kMostStages);
   const int64_t traded_bytes = (row_parts - 1) * tile.rows / 2 * tile.warpgroups * kTileSpan * 8;
   if (stages < 2 || stages * stage_bytes < traded_bytes) {
     decline("this tile leaves too little shared memory for its stages");
@@ -188,6 +202,12 @@ void add_hopper(Plan& plan, const MatmulForm& form, TileShape tile, int64_t shar
   source.constant("kCluster", cluster);
   source.constant("kWarpgroups", tile.warpgroups);
   source.constant("kTileRows", tile.rows);
+  source.constant("kBoxRows", box_rows);
+  source.constant("kResidentCtas", resident);
+  source.constant("kProducerRegisters", tile.warpgroups == 4 || resident == 2 ? 32 : 40);
+  source.constant("kConsumerRegisters",
+                  resident == 2 ? 104 : tile.warpgroups == 2 ? 232 : tile.warpgroups == 3 ? 152 : 112);
+  source.define("TN_FRAGMENTS_OUT", fragments_out ? 1 : 0);
   source.constant("kElementBytes", type_bytes(factor));
   source.constant("kStages", stages);
   source.constant("kChunkStages", chunk_stages);
@@ -195,8 +215,10 @@ void add_hopper(Plan& plan, const MatmulForm& form, TileShape tile, int64_t shar
   source.constant("kSharedBytes", shared_bytes);
   source.flag("kPacked", packed);
   add_left_rows(source, left);
-  const LaunchInteger columns = add_projections(source, product, projections, kTileSpan, 4);
+  const LaunchInteger columns =
+      add_projections(source, product, projections, kTileSpan, fragments_out ? 1 : 4);
   source.append_file("slices");
+  source.append_file("fragments_out");
   source.append_file("splits");
   if (copied) {
     const int32_t index = form.projections[0].products[0]->outputs[0];
@@ -212,10 +234,13 @@ void add_hopper(Plan& plan, const MatmulForm& form, TileShape tile, int64_t shar
   const int64_t product_rows = is_fp8(factor) && tile.rows > 128 ? tile.rows / 2 : tile.rows;
   source.flag("kFp8", is_fp8(factor));
   source.constant("kProductRows", product_rows);
-  source.append(Wgmma{product_rows, weights, factor, packed}.function("product"));
+  for (int64_t rows = packed && product.has_experts() ? box_rows : product_rows;
+       rows <= product_rows; rows += box_rows) {
+    source.append(Wgmma{rows, weights, factor, packed}.function("product"));
+  }
   source.finish(
-      [columns, cluster, splits, rows = divided_up(product.rows, tile.rows),
-       clusters = Target::of(plan).multiprocessors() / cluster](SymbolValues symbols) {
+      [columns, cluster, splits, rows = row_tiles(product, left, tile.rows),
+       clusters = resident * Target::of(plan).multiprocessors() / cluster](SymbolValues symbols) {
         const int64_t tiles = columns(symbols) * rows(symbols);
         return splits > 1 ? splits * tiles : std::min(tiles, clusters) * cluster;
       },
@@ -263,6 +288,15 @@ TilePlan best_tiling(const Plan& plan, const Product& product, bool packed) {
   });
 }
 
+/// Experts are not equally busy, so a tile has room for about twice the mean. The fewer its rows,
+/// the more warpgroups it takes to decode weights as fast as they arrive.
+TilePlan expert_tiling(const Product& product, bool packed) {
+  const int64_t mean = product.most_rows / product.experts;
+  const int64_t rows = mean <= 8 ? 32 : mean <= 40 ? 64 : mean <= 80 ? 128 : 256;
+  if (const char* k = getenv("K_TILE")) return {{atoi(k) / 10, atoi(k) % 10}, kAlone};
+  return {{rows, !packed || rows > 128 ? 2 : rows > 64 ? 3 : 4}, kAlone};
+}
+
 }  // namespace
 
 void propose_hopper(const Plan& plan, const Product& product, Strategies& strategies) {
@@ -277,14 +311,25 @@ void propose_hopper(const Plan& plan, const Product& product, Strategies& strate
       !(floats || multiplies_bytes(plan, product))) {
     return;
   }
-  const auto [best, usual_sharing] = best_tiling(plan, product, packed(paths[0]));
+  const auto [best, usual_sharing] = product.has_experts()
+                                         ? expert_tiling(product, packed(paths[0]))
+                                         : best_tiling(plan, product, packed(paths[0]));
+  Axis teams{"teams", {2, 3}, best.warpgroups};
+  const auto turns_neighbours = [](const Projection& projection) {
+    return projection.rope != nullptr && projection.rope->integer(TENON_ATTRIBUTE_INTERLEAVED) != 0;
+  };
+  if (packed(paths[0]) && std::ranges::none_of(product.form.projections, turns_neighbours)) {
+    teams.values.push_back(4);
+  }
   Axis sharing{"cluster", {kAlone, kSharedRows}, usual_sharing};
-  if (plan.request.smallest(product.depth) >= 2 * kLeastSplitDepth) {
+  if (product.has_experts()) {
+    sharing.values = {kAlone};
+  } else if (plan.request.smallest(product.depth) >= 2 * kLeastSplitDepth) {
     sharing.values.insert(sharing.values.end(), {kDepthInTwo, kDepthInFour, kDepthInEight});
   }
   strategies.push_back({{"matmul_hopper",
                          {{"tile_rows", {32, 48, 64, 96, 128, 160, 192, 224, 256}, best.rows},
-                          {"teams", {2, 3}, best.warpgroups},
+                          teams,
                           sharing},
                          TENON_FEATURE_ASYNC_PROXY},
                         [form = product.form](Plan& added, const Schedule& schedule) {

@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include "plan/templates.hpp"
-#include "tenon/sdk/gpu/split_layout.hpp"
+#include "plan/product.hpp"
 #include "tenon/sdk/gpu/weights.hpp"
 
 namespace tenon::cuda {
@@ -89,7 +88,38 @@ void define_read_fields(Source& source, const Format& format) {
 
 bool multiplies_by(const Use& use) {
   const Node& node = use.request.nodes[0];
-  return node.op == TENON_OP_MATMUL && node.inputs[1] == use.operand;
+  const TenonOp op = use.request.values[use.operand].rank() == 2 ? TENON_OP_MATMUL
+                                                                 : TENON_OP_INDEXED_MATMUL;
+  return node.op == op && node.inputs[1] == use.operand;
+}
+
+/// Whether experts follow each other as the rows of one matrix, each from the start of a strip.
+bool is_stack(const Value& value) {
+  return value.rank() == 3 && value.size(0).factor <= kMostExperts &&
+         value.size(1).factor % kStripRows == 0 && packed_rows(value) < kMostPackedSize &&
+         value.stride(0) == Dim(value.size(1).factor * value.size(2).factor);
+}
+
+Layout packed_layout(std::span<const Use> uses) {
+  Value value = uses[0].request.values[uses[0].operand];
+  const std::optional<PackedFormat> format = PackedFormat::of(value);
+  const auto reads_whole = [&](const Use& use) {
+    const Value& seen = use.request.values[use.operand];
+    return seen.shape == value.shape && seen.scheme == value.scheme && PackedFormat::of(seen) &&
+           (multiplies_by(use) ? use.request.precision != TENON_PRECISION_EXACT : value.rank() == 2);
+  };
+  if (!format || !std::ranges::all_of(uses, reads_whole) ||
+      std::ranges::none_of(uses, multiplies_by)) {
+    return {};
+  }
+  value.layout = format->layout;
+  const PlainRowBytes row = plain_row_bytes(value);
+  const int64_t bytes = packed_bytes(value);
+  // Row words and the padding of the last strip may add 3%, and a page.
+  if ((bytes - 4096) * 100 > packed_rows(value) * (row.data + row.scales) * 103) {
+    return {};
+  }
+  return {format->layout, static_cast<uint64_t>(bytes)};
 }
 
 }  // namespace
@@ -98,17 +128,18 @@ std::optional<PackedFormat> PackedFormat::of(const Value& value) {
   const auto in_range = [](Dim size) {
     return size.constant() && size.factor > 0 && size.factor < kMostPackedSize;
   };
-  if (!value.scheme || value.rank() != 2 || !std::ranges::all_of(value.shape, in_range)) {
+  if (!value.scheme || !std::ranges::all_of(value.shape, in_range) ||
+      !(value.rank() == 2 || is_stack(value))) {
     return std::nullopt;
   }
   const Scheme& scheme = *value.scheme;
-  const int64_t depth = value.size(1).factor;
+  const int64_t depth = value.size(-1).factor;
   const std::optional<Format> format = scheme.description(depth);
   const bool tensor_scale = scheme.tensor_scale_type != TENON_TYPE_NONE;
   const bool row_scale = format && !format->factor && scheme.scale_type != TENON_TYPE_NONE;
   // The product of those two would be rounded once too often.
-  if (!format || (row_scale && tensor_scale) || value.stride(1) != Dim(1) ||
-      value.stride(0) != Dim(depth) || depth % kStepDepth != 0 || depth % scheme.block != 0) {
+  if (!format || (row_scale && tensor_scale) || value.stride(-1) != Dim(1) ||
+      value.stride(-2) != Dim(depth) || depth % kStepDepth != 0 || depth % scheme.block != 0) {
     return std::nullopt;
   }
   const int unit = std::clamp(format->block, kStepDepth, longest_unit(*format));
@@ -160,51 +191,37 @@ bool Target::reads_layout(const Value& value) const {
 std::string Target::load_packed(Source& source, int32_t value, const Run& run,
                                 const std::string& array) const {
   const Value& packed = source.value(value);
+  const std::string row = packed.rank() == 2 ? run.at[0]
+                                             : text("(", run.at[0], ") * ", packed.size(1).factor,
+                                                    " + (", run.at[1], ")");
   return text("PackedLayout<", include_format(source, packed), ">::load<", run.width, ">(",
               address_of(source, value), ", ",
-              source.integer(text("v", value, "_rows"), launch_dim(packed.size(0))), ", ",
-              source.integer(text("v", value, "_depth"), launch_dim(packed.size(1))), ", ",
-              run.at[0], ", ", run.at[1], ", ", array, ");\n");
+              source.integer(text("v", value, "_rows"), launch_constant(packed_rows(packed))), ", ",
+              source.integer(text("v", value, "_depth"), launch_dim(packed.size(-1))), ", ",
+              row, ", ", run.at.back(), ", ", array, ");\n");
 }
 
 Layout choose_layout(std::span<const Use> uses) {
-  Value value = uses[0].request.values[uses[0].operand];
-  // Experts are read by the SDK's readers.
-  if (std::ranges::all_of(uses, [](const Use& use) {
+  const Layout packed = packed_layout(uses);
+  // Other experts are read by the SDK's readers.
+  if (packed.id == 0 && std::ranges::all_of(uses, [](const Use& use) {
         return use.request.nodes[0].op == TENON_OP_INDEXED_MATMUL;
       })) {
-    return choose_split_layout(value);
+    return choose_split_layout(uses[0].request.values[uses[0].operand]);
   }
-  const std::optional<PackedFormat> format = PackedFormat::of(value);
-  const auto reads_whole = [&](const Use& use) {
-    const Value& seen = use.request.values[use.operand];
-    return seen.shape == value.shape && seen.scheme == value.scheme && PackedFormat::of(seen) &&
-           !(multiplies_by(use) && use.request.precision == TENON_PRECISION_EXACT);
-  };
-  if (!format || !std::ranges::all_of(uses, reads_whole) ||
-      std::ranges::none_of(uses, multiplies_by)) {
-    return {};
-  }
-  value.layout = format->layout;
-  const PlainRowBytes row = plain_row_bytes(value);
-  const int64_t bytes = packed_bytes(value);
-  // Row words and the padding of the last strip may add 3%, and a page.
-  if ((bytes - 4096) * 100 > value.size(0).factor * (row.data + row.scales) * 103) {
-    return {};
-  }
-  return {format->layout, static_cast<uint64_t>(bytes)};
+  return packed;
 }
 
 int64_t packed_bytes(const Value& value) {
   const PackedFormat format = format_of(value);
   const int64_t words = (format.format.factor ? 1 : 0) + (format.has_row_scale ? 1 : 0);
-  return divide_up(value.size(0).factor, kStripRows) *
-         (format.strip_bytes(value.size(1).factor) + kStripRows * words * 4);
+  return divide_up(packed_rows(value), kStripRows) *
+         (format.strip_bytes(value.size(-1).factor) + kStripRows * words * 4);
 }
 
 PlainRowBytes plain_row_bytes(const Value& value) {
   const Scheme& scheme = *value.scheme;
-  const int64_t blocks = value.size(1).factor / scheme.block;
+  const int64_t blocks = value.size(-1).factor / scheme.block;
   return {blocks * scheme.block_bytes,
           scheme.scale_type == TENON_TYPE_NONE ? 0 : blocks * type_bytes(scheme.scale_type)};
 }
@@ -221,15 +238,15 @@ Dispatch pack_dispatch(const Value& value, const Target& target) {
   source.address("target", plan.place(1), Touch::Write);
   source.wide("row_bytes", launch_constant(row.data));
   source.wide("row_scale_bytes", launch_constant(row.scales));
-  source.integer("rows", launch_dim(value.size(0)));
-  source.integer("depth", launch_dim(value.size(1)));
+  source.integer("rows", launch_constant(packed_rows(value)));
+  source.integer("depth", launch_dim(value.size(-1)));
   source.integer("first_row", launch_dim({1, 0}));
   source.integer("slice_rows", launch_dim({1, 1}));
 
   std::string scale = "1";
   if (scheme.tensor_scale_type != TENON_TYPE_NONE) {
     scale = read_element(scheme.tensor_scale_type, "a.tensor_scale", "0");
-  } else if (scheme.scale_type != TENON_TYPE_NONE && scheme.block == value.size(1).factor) {
+  } else if (scheme.scale_type != TENON_TYPE_NONE && scheme.block == value.size(-1).factor) {
     scale = read_element(scheme.scale_type, "a.scales", "row");
   }
   define_read_fields(source, format_of(value).format);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "plan/target.hpp"
+#include "tenon/sdk/gpu/split_layout.hpp"
 
 namespace tenon::cuda {
 
@@ -24,6 +25,15 @@ struct PackedFormat {
   int unit_steps = 0;
   int unit_bytes = 0;
 };
+
+inline bool is_packed(const Value& value) {
+  return value.layout != 0 && value.layout != kSplitLayout;
+}
+
+/// Experts [e, n, k] are packed as one matrix of e * n rows.
+inline int64_t packed_rows(const Value& value) {
+  return value.size(-2).factor * (value.rank() == 3 ? value.size(0).factor : 1);
+}
 
 /// The format of a value that is packed.
 PackedFormat format_of(const Value& value);

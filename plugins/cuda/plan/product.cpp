@@ -9,10 +9,11 @@ namespace tenon::cuda {
 namespace {
 
 constexpr int64_t kMostSize = (int64_t{1} << 31) - 4096;
-constexpr int64_t kLeastTunedWeights = 200000;
+/// A thread of kernels/stage.cu has a register for each.
+constexpr int64_t kMostCopies = 16;
 
 Reading reading_of(const Request& request, const Value& right) {
-  if (right.layout != 0) {
+  if (is_packed(right)) {
     return Reading::Packed;
   }
   const bool whole_copies = request.divisor(right.size(-1)) * type_bytes(right.type) % 16 == 0;
@@ -24,7 +25,7 @@ Reading reading_of(const Request& request, const Value& right) {
 
 /// The 16-bit type that holds these weights, or f32. Only bf16 has the range of any scheme.
 TenonType factor_of(const Value& right, Tier tier) {
-  if (right.layout != 0 || right.type == TENON_TYPE_F16 || is_fp8(right.type)) {
+  if (is_packed(right) || right.type == TENON_TYPE_F16 || is_fp8(right.type)) {
     return TENON_TYPE_F16;
   }
   return (right.scheme || right.type == TENON_TYPE_BF16) && tier >= kAmpere ? TENON_TYPE_BF16
@@ -48,6 +49,15 @@ std::optional<Dim> row_stride(const Plan& plan, int32_t index) {
 
 Product::Product(const Plan& plan, const MatmulForm& matmul)
     : gpu::Product(plan, matmul), left(plan.value(form.left)), plan_(plan) {
+  if (const Node& first = *form.projections[0].products[0]; first.op == TENON_OP_INDEXED_MATMUL) {
+    indices = first.inputs[2];
+    experts = plan.value(first.inputs[1]).size(0).factor;
+    folded = true;
+    rows = launch_count(leading(left));
+    most_rows = plan.largest_count(leading(left));
+    batches = launch_constant(1);
+    most_batches = 1;
+  }
   int64_t largest = std::max(plan.largest_count(leading(left, 1)), plan.request.largest(depth));
   for (const int32_t right : all_weights()) {
     largest = std::max(largest, plan.request.largest(plan.value(right).size(-2)));
@@ -76,7 +86,7 @@ Path Product::path(const Projection& projection, bool rounds) const {
   Path path{&projection, reading_of(plan_.request, first),
             factor_of(first, Target::of(plan_).tier)};
   if (reading_of(plan_.request, second) != path.reading || second.layout != first.layout ||
-      second.type != first.type) {
+      second.type != first.type || second.scheme != first.scheme) {
     path.reading = Reading::Decoded;
     const auto narrow = [](const Value& value) {
       return value.scheme || value.type != TENON_TYPE_F32;
@@ -133,7 +143,8 @@ void add_affine_prefetch(Source& source, const RowPass& pass, std::string_view l
                        prefetches, "}"));
 }
 
-LeftRows stage_rows(Plan& plan, const Product& product, TenonType factor, LeftOrder order) {
+LeftRows stage_rows(Plan& plan, const Product& product, TenonType factor, LeftOrder order,
+                    int64_t tile_rows) {
   const RowPass pass = product.left_pass();
   const int64_t most_rows = plan.largest_count(leading(product.left, 1));
   const int64_t pitch = round_up(plan.request.largest(product.depth), kStepDepth);
@@ -143,8 +154,22 @@ LeftRows stage_rows(Plan& plan, const Product& product, TenonType factor, LeftOr
     staged.factors = plan.reserve_scratch(most_rows * int64_t{sizeof(float)});
   }
 
-  const RowTiling tiling = RowTiling::choose(plan, pass.value, most_rows <= 64 ? 1 : 4);
+  int64_t copies = 1;
+  if (product.has_experts()) {
+    staged.order = sort_by_expert(plan, product, tile_rows);
+    const int64_t choices = product.left.size(1).factor;
+    copies = product.left.stride(1) == Dim(0) && choices <= kMostCopies ? choices : 1;
+  }
+
+  const RowTiling tiling = RowTiling::choose(plan, pass.value, most_rows <= 64 * copies ? 1 : 4);
   Source source(plan, "stage", tiling.threads());
+  source.include("tensor_core");
+  source.define("TN_SORTED", staged.order ? 1 : 0);
+  source.constant("kCopies", copies);
+  if (staged.order) {
+    source.address("places", staged.order->places, Touch::Read);
+    source.request.values[pass.value].shape[1].factor /= copies;
+  }
   add_alias(source, "Factor", type_tag(factor));
   source.flag("kFragmentOrder", order == LeftOrder::Fragments);
   source.flag("kLaneOrder", order == LeftOrder::Lanes);
@@ -158,7 +183,7 @@ LeftRows stage_rows(Plan& plan, const Product& product, TenonType factor, LeftOr
 
 std::optional<LeftRows> left_in_place(const Plan& plan, const Product& product, TenonType factor) {
   const Value& left = product.left;
-  if (!product.left_is_operand() || left.type != factor || left.scheme ||
+  if (!product.left_is_operand() || product.has_experts() || left.type != factor || left.scheme ||
       plan.request.divisor(product.depth) % 8 != 0 ||
       dense_row_alignment(plan.request, left) < 16) {
     return std::nullopt;
@@ -171,15 +196,31 @@ std::optional<LeftRows> left_in_place(const Plan& plan, const Product& product, 
                   launch_dim({stride->factor * type_bytes(factor), stride->symbol})};
 }
 
-LeftRows left_rows(Plan& plan, const Product& product, TenonType factor) {
+LeftRows left_rows(Plan& plan, const Product& product, TenonType factor, int64_t tile_rows) {
   const std::optional<LeftRows> in_place = left_in_place(plan, product, factor);
-  return in_place ? *in_place : stage_rows(plan, product, factor, LeftOrder::Rows);
+  return in_place ? *in_place : stage_rows(plan, product, factor, LeftOrder::Rows, tile_rows);
+}
+
+LaunchInteger row_tiles(const Product& product, const LeftRows& left, int64_t tile_rows) {
+  return left.order ? left.order->most_tiles : divided_up(product.rows, tile_rows);
+}
+
+void add_joined_parts(Source& source, int64_t jobs, int64_t tile_rows, int64_t splits) {
+  source.define("TN_JOINS_IN_MEMORY", 1);
+  source.address("parts", source.plan.reserve_scratch(jobs * splits * tile_rows * kTileSpan * 8),
+                 Touch::Both);
+  source.address("counters", source.plan.reserve_persistent(jobs * 4), Touch::Both);
 }
 
 void add_left_rows(Source& source, const std::optional<LeftRows>& left) {
   if (left) {
     source.address("left", left->place, Touch::Read);
     source.wide("left_pitch", left->pitch);
+  }
+  source.define("TN_SORTED", left && left->order ? 1 : 0);
+  if (left && left->order) {
+    source.address("sorted", left->order->sorted, Touch::Read);
+    source.address("tiles", left->order->tiles, Touch::Read);
   }
   const std::string factor =
       left && left->factors
@@ -208,7 +249,7 @@ int64_t table_bytes(const Plan& plan, const Product& product) {
   int64_t bytes = 0;
   for (const int32_t index : product.all_weights()) {
     const Value& weights = plan.value(index);
-    bytes += weights.layout != 0 ? 4 * std::ssize(weights.scheme->decoder.table) : 0;
+    bytes += is_packed(weights) ? 4 * std::ssize(weights.scheme->decoder.table) : 0;
   }
   return bytes;
 }
@@ -242,62 +283,6 @@ bool round_alike(const std::vector<Path>& paths) {
   return std::ranges::all_of(paths, [&](const Path& path) {
     return path.factor == paths[0].factor && path.factor != TENON_TYPE_F32;
   });
-}
-
-namespace {
-
-Strategies fused_strategies(const Plan& plan, const Product& product) {
-  const MatmulForm& form = product.form;
-  Strategies strategies;
-  // A norm whose result is stored runs alone, so that each CTA can make its one row from that.
-  if (product.most_rows == 1 && form.norm != nullptr && !product.left.internal()) {
-    return strategies;
-  }
-  const auto all_fuse = [&](int span) {
-    return std::ranges::all_of(
-        form.projections, [&](const Projection& each) { return product.fits_span(each, span); });
-  };
-  const bool has_terms = plan.request.smallest(product.depth) > 0;
-  if (has_terms && all_fuse(kFewSpan)) {
-    propose_few(plan, product, strategies);
-    propose_held(plan, product, strategies);
-  }
-  if (!all_fuse(kTileSpan)) {
-    return strategies;
-  }
-  const std::vector<Path> paths = product.paths(true);
-  const auto rounds = [](const Path& path) { return path.factor != TENON_TYPE_F32; };
-  if (!strategies.empty() && product.most_rows > 1) {
-    propose_hopper(plan, product, strategies);
-  } else if (strategies.empty() && has_terms) {
-    // Products that need different left sides are faster one by one than together and unrounded.
-    if (!round_alike(paths) && std::ranges::any_of(paths, rounds)) {
-      return strategies;
-    }
-    propose_hopper(plan, product, strategies);
-    if (strategies.empty()) {
-      propose_many(plan, product, strategies);
-      propose_widened(plan, product, strategies);
-    }
-  }
-  propose_exact(plan, product, strategies);
-  return strategies;
-}
-
-}  // namespace
-
-Strategies Target::matmul_strategies(const Plan& plan, const gpu::Product& shared) const {
-  const Product product(plan, shared.form);
-  Strategies strategies = fused_strategies(plan, product);
-  int64_t weights = 0;
-  for (const Projection& projection : product.form.projections) {
-    weights += plan.largest_count(plan.value(Product::weights(projection)).shape);
-  }
-  // Only the first candidate of a large product is worth the compiling that a search takes.
-  for (size_t i = weights < kLeastTunedWeights ? 0 : 1; i < strategies.size(); ++i) {
-    fix_schedule(strategies[i].candidate);
-  }
-  return strategies;
 }
 
 }  // namespace tenon::cuda

@@ -21,7 +21,8 @@ struct Path {
   TenonType factor = TENON_TYPE_F32;
 };
 
-/// The SDK's sizes of a matmul, with the ways in which these kernels can compute it.
+/// The SDK's sizes of a matmul, with the ways in which these kernels can compute it. The products
+/// may also be INDEXED_MATMULs: then each choice of each token is a row.
 class Product : public gpu::Product {
  public:
   Product(const Plan& plan, const MatmulForm& matmul);
@@ -37,7 +38,11 @@ class Product : public gpu::Product {
   /// Whether the left side is in memory, and stays there while the products are written.
   bool left_is_operand() const;
 
+  bool has_experts() const { return indices != kNone; }
+
   const Value& left;
+  int32_t indices = kNone;
+  int64_t experts = 1;
 
  private:
   const Plan& plan_;
@@ -46,11 +51,27 @@ class Product : public gpu::Product {
 /// The one stride that leads from each row to the next through all batches, if there is one.
 std::optional<Dim> row_stride(const Plan& plan, int32_t index);
 
+/// What kernels/expert_order.cu leaves.
+struct ExpertOrder {
+  Place places;
+  Place sorted;
+  Place tiles;
+  LaunchInteger most_tiles;
+};
+
+/// A thread of that kernel has each expert.
+constexpr int64_t kMostExperts = 1024;
+
+ExpertOrder sort_by_expert(Plan& plan, const Product& product, int64_t tile_rows);
+/// Defines `index_at(row)` and `expert_count()`. A kernel may look at an index early.
+void add_indices(Source& source, const Product& product);
+
 /// The left side as aligned rows in memory, with the factors that undo their scaling, if any.
 struct LeftRows {
   Place place;
   LaunchInteger pitch;
   std::optional<Place> factors{};
+  std::optional<ExpertOrder> order{};
 };
 
 enum class LeftOrder : uint8_t {
@@ -64,12 +85,15 @@ enum class LeftOrder : uint8_t {
 
 /// Defines `prefetch_affine(thread)`, with which a CTA brings a norm's weights and biases into L2.
 void add_affine_prefetch(Source& source, const RowPass& pass, std::string_view length);
-/// Adds kernels/stage.cu, which pads rows to whole steps.
-LeftRows stage_rows(Plan& plan, const Product& product, TenonType factor, LeftOrder order);
+/// Adds kernels/stage.cu, which pads rows to whole steps. Experts' rows are sorted, into tiles.
+LeftRows stage_rows(Plan& plan, const Product& product, TenonType factor, LeftOrder order,
+                    int64_t tile_rows = 0);
 /// The left operand as it is, if it has that type, and aligned rows of a multiple of 8 values.
 std::optional<LeftRows> left_in_place(const Plan& plan, const Product& product, TenonType factor);
 /// In place where that can be, and else staged.
-LeftRows left_rows(Plan& plan, const Product& product, TenonType factor);
+LeftRows left_rows(Plan& plan, const Product& product, TenonType factor, int64_t tile_rows);
+/// The tiles of those rows in a batch, or with experts the most that there may be.
+LaunchInteger row_tiles(const Product& product, const LeftRows& left, int64_t tile_rows);
 /// Defines left_factor and, if there are such rows, `left` and `left_pitch`.
 void add_left_rows(Source& source, const std::optional<LeftRows>& left);
 
@@ -84,6 +108,9 @@ struct ProjectionCode {
 /// runs of `width` columns where it can. Returns the sum of the shares.
 LaunchInteger add_projections(Source& source, const Product& product,
                               const std::vector<ProjectionCode>& projections, int span, int width);
+
+/// Defines what join_in_memory of kernels/splits.cu needs, for so many jobs of so many rows.
+void add_joined_parts(Source& source, int64_t jobs, int64_t tile_rows, int64_t splits);
 
 /// Sizes of a path's chunks, as kernels/weights.cu has them.
 int chunk_steps(const Plan& plan, const Path& path);

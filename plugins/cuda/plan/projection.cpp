@@ -64,6 +64,9 @@ class ProjectionWriter {
   }
 
   Coordinates batch_coordinates() {
+    if (product_.has_experts()) {
+      return {"batch"};
+    }
     const std::span<const Dim> sizes = std::span(right().shape).first(right().rank() - 2);
     return product_.folded ? Coordinates(sizes.size(), "0")
                            : split_index(source_, "batch", "batch", sizes);
@@ -82,6 +85,11 @@ class ProjectionWriter {
                                       offset_of(source_, value, batch_coordinates()), ";");
                         }));
     if (path_.reading == Reading::Packed) {
+      const std::string rows =
+          product_.has_experts()
+              ? source_.integer(name_ + "_packed_rows", launch_count(leading(right())))
+              : columns;
+      code += member_function("int", "packed_rows", "", text("return ", rows, ";"));
       return text(code, "using Weights = PackedWeights<Projection, ",
                   include_format(source_, right()), ">;\n");
     }
@@ -185,6 +193,23 @@ class ProjectionWriter {
   Run run_;
 };
 
+/// Spares the epilogue of INDEXED_MATMUL a division for each row, where the strides allow it.
+void merge_choices(Source& source, const Projection& projection) {
+  std::vector<int32_t> values;
+  values.reserve(projection.products.size());
+  for (const Node* node : projection.products) {
+    values.push_back(node->outputs[0]);
+  }
+  if (const Node* after = projection.after) {
+    if (after->expression.uses(TENON_IR_COORDINATE)) {
+      return;
+    }
+    values.insert(values.end(), after->inputs.begin(), after->inputs.end());
+    values.insert(values.end(), after->outputs.begin(), after->outputs.end());
+  }
+  merge_axes(source.request, values, 2);
+}
+
 }  // namespace
 
 LaunchInteger add_projections(Source& source, const Product& product,
@@ -194,6 +219,10 @@ LaunchInteger add_projections(Source& source, const Product& product,
   source.include("rotation");
   add_alias(source, "Sum", product.integers ? "int" : "float");
   source.constant("kSpan", span);
+  source.flag("kExperts", product.has_experts());
+  if (product.has_experts()) {
+    merge_choices(source, product.form.projections[0]);
+  }
   source.flag("kReadsWeightsOnce", span == kFewSpan);
   source.constant("kProjections", std::ssize(projections));
   source.flag("kWholeChunks", std::ranges::all_of(projections, [&](const ProjectionCode& each) {

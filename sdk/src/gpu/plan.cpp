@@ -41,24 +41,30 @@ Strategies node_strategies(const Plan& plan, const Node& node) {
       return plan.target.attention_strategies(plan, Attention(plan, node));
     case TENON_OP_PROGRAM:
       return plan.target.program_strategies(plan, node);
-    case TENON_OP_TOP_K:
-      return top_k_strategies(plan, node);
     case TENON_OP_LINEAR_ATTENTION:
-      return linear_attention_strategies(plan, node);
+      return plan.target.linear_attention_strategies(plan, node);
     default:
       decline("there is no kernel for ", op_name(node.op));
   }
 }
 
-Strategies epilogue_strategies(const Plan& plan, const EpilogueForm& form) {
-  const TenonOp op = form.anchors[0]->op;
+/// For the forms that came with the profile `hybrid`.
+Strategies hybrid_strategies(const Plan& plan, const Form& form) {
+  const TenonOp op = plan.request.nodes[0].op;
   if (std::ranges::any_of(plan.request.values,
                           [](const Value& each) { return each.alias != kNone; })) {
     decline(op_name(op), " cannot write over an input");
   }
+  if (const auto* heads = std::get_if<HeadsForm>(&form)) {
+    return heads_strategies(plan, *heads);
+  }
+  if (const auto* top_k = std::get_if<TopKForm>(&form)) {
+    return top_k_strategies(plan, *top_k);
+  }
+  const auto& epilogue = std::get<EpilogueForm>(form);
   return op == TENON_OP_INDEXED_MATMUL
-             ? plan.target.indexed_matmul_strategies(plan, IndexedProduct(plan, form))
-             : convolution_strategies(plan, form);
+             ? plan.target.indexed_matmul_strategies(plan, IndexedProduct(plan, epilogue))
+             : convolution_strategies(plan, epilogue);
 }
 
 /// Whether the kernels of a node have read an input wherever they write an output that shares its
@@ -69,7 +75,6 @@ bool may_overwrite(const Node& node, size_t input) {
     case TENON_OP_SCATTER:
     case TENON_OP_DEQUANTIZE:
     case TENON_OP_QUANTIZE:
-    case TENON_OP_TOP_K:
     case TENON_OP_LINEAR_ATTENTION:
       return false;
     case TENON_OP_MATMUL:
@@ -118,8 +123,9 @@ Strategies strategies_for(const Plan& plan) {
     decline("there is no kernel for ", op_name(op));
   }
   const Form form = classify(plan.request);
-  if (const auto* epilogue = std::get_if<EpilogueForm>(&form)) {
-    return epilogue_strategies(plan, *epilogue);
+  if (std::holds_alternative<EpilogueForm>(form) || std::holds_alternative<HeadsForm>(form) ||
+      std::holds_alternative<TopKForm>(form)) {
+    return hybrid_strategies(plan, form);
   }
   if (const auto* rows = std::get_if<RowForm>(&form)) {
     return plan.target.row_strategies(plan, *rows);
@@ -160,6 +166,10 @@ Strategies Target::program_strategies(const Plan& plan, const Node& program) con
 Strategies Target::indexed_matmul_strategies(const Plan& plan,
                                              const IndexedProduct& product) const {
   return expert_strategies(plan, product, {expert_tiles_strategy(plan, product)});
+}
+
+Strategies Target::linear_attention_strategies(const Plan& plan, const Node& node) const {
+  return stepwise_strategies(plan, node);
 }
 
 Strategies Target::row_strategies(const Plan& plan, const RowForm& form) const {

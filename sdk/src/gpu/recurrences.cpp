@@ -69,18 +69,14 @@ void add_convolution(Plan& plan, const EpilogueForm& form) {
   source.finish(divided_up(count, units));
 }
 
-void add_linear_attention(Plan& plan, const Node& node, int64_t lanes) {
-  const int64_t units = std::max(lanes, plan.target.cube_size(128));
-  Source source(plan, "linear_attention", units);
+}  // namespace
+
+Coordinates define_linear_attention(Source& source, const Node& node, int width) {
   const Value& q = source.value(node.inputs[0]);
   const Value& v = source.value(node.inputs[2]);
   const int32_t state = node.outputs[1];
-  const int width = run_width(source.request, q.size(3), 4);
-  const LaunchInteger rows = launch_count(std::array{v.size(0), v.size(2), v.size(3)});
-  source.define("LANES", lanes);
   source.define("KEY_SIZE", q.size(3).factor);
   source.define("WIDTH", width);
-  source.index("rows", rows);
   source.index("heads", launch_dim(v.size(2)));
   source.index("value_size", launch_dim(v.size(3)));
   define_sequences(source, node, 4);
@@ -112,6 +108,20 @@ void add_linear_attention(Plan& plan, const Node& node, int64_t lanes) {
   if (node.input(6) != kNone) {
     define_getter(source, "load_beta", node.inputs[6], gate);
   }
+  return {"sequence", "token", group};
+}
+
+namespace {
+
+void add_linear_attention(Plan& plan, const Node& node, int64_t lanes) {
+  const int64_t units = std::max(lanes, plan.target.cube_size(128));
+  Source source(plan, "linear_attention", units);
+  const Value& v = source.value(node.inputs[2]);
+  const LaunchInteger rows = launch_count(std::array{v.size(0), v.size(2), v.size(3)});
+  source.define("LANES", lanes);
+  source.index("rows", rows);
+  define_linear_attention(source, node,
+                          run_width(source.request, source.value(node.inputs[0]).size(3), 4));
   source.finish(divided_up(rows, units / lanes));
 }
 
@@ -135,7 +145,7 @@ Strategies convolution_strategies(const Plan& plan, const EpilogueForm& form) {
            [form](Plan& planned, const Schedule&) { add_convolution(planned, form); }}};
 }
 
-Strategies linear_attention_strategies(const Plan& plan, const Node& node) {
+Strategies stepwise_strategies(const Plan& plan, const Node& node) {
   const Value& v = plan.value(node.inputs[2]);
   const int64_t key_size = plan.value(node.inputs[0]).size(3).factor;
   const int64_t most_lanes = plan.target.cube_size(32);

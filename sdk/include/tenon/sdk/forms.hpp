@@ -55,7 +55,26 @@ struct EpilogueForm {
   const Node* after = nullptr;
 };
 
-using Form = std::variant<SingleForm, RowForm, MatmulForm, EpilogueForm>;
+/// An RMS_NORM of heads [t, heads, size], and the ROPE or the SCATTER, or both, that follow it.
+struct HeadChain {
+  const Node* norm = nullptr;
+  const Node* rope = nullptr;
+  const Node* scatter = nullptr;
+};
+
+/// Chains of the same tokens and one head size, such as a layer's queries and keys. Their ROPEs
+/// have the same positions, frequencies and attributes.
+struct HeadsForm {
+  std::vector<HeadChain> chains;
+};
+
+/// A TOP_K, alone or before a SOFTMAX of its values, as in a router.
+struct TopKForm {
+  const Node* top_k = nullptr;
+  const Node* softmax = nullptr;
+};
+
+using Form = std::variant<SingleForm, RowForm, MatmulForm, EpilogueForm, HeadsForm, TopKForm>;
 
 /// Declines a request that has none of these forms.
 Form classify(const Request& request);

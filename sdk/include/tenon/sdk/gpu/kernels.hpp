@@ -112,12 +112,23 @@ void check_early_stores(const Plan& plan, const RowForm& form);
 /// Division is done in integers, unless the macro TN_EXACT_DIVISION says that `/` is IEEE's.
 Strategies quantize_strategies(const Plan& plan, const Node& node);
 
-/// TOP_K. In the file "top_k", a lane group of LANES units shares each of a.rows rows, of a.length
-/// values, and finds a.count of them.
+/// In the file "heads", a lane group of LANES units has each of a.heads heads of each of a.tokens
+/// tokens. The heads of all chains are counted through. A head has HEAD_SIZE columns, of which
+/// a.pairs pairs turn. The file "rotation" is included.
+///
+///   void load_column(token, head, column, float loaded[2])    the value, and the norm's weight
+///   float epsilon_of(head), bool turns(head), float angle_of(token, pair)
+///   tn_long target_of(token, head)                            the row of the SCATTER, if any
+///   void store_column(token, head, tn_long target, column, float normed, float turned)
+Strategies heads_strategies(const Plan& plan, const HeadsForm& form);
+
+/// In the file "top_k", a lane group of LANES units shares each of a.rows rows, of a.length values,
+/// and finds a.count of them. Unless HELD is 0, a unit has at most so many values. With SOFTMAX,
+/// a.count is at most LANES.
 ///
 ///   float load_x(row, int column)
-///   void store_place(row, int place, float value, int column)
-Strategies top_k_strategies(const Plan& plan, const Node& node);
+///   void store_place(row, int place, float value, int column, float weight)
+Strategies top_k_strategies(const Plan& plan, const TopKForm& form);
 
 // Both recurrences have a.tokens and these. A slot that does not exist is -1.
 //
@@ -137,16 +148,20 @@ Strategies convolution_strategies(const Plan& plan, const EpilogueForm& form);
 std::string finish_element(Source& source, const EpilogueForm& form, const Coordinates& at,
                            const std::vector<std::string>& results);
 
-/// LINEAR_ATTENTION. In the file "linear_attention", a lane group of LANES units has each of a.rows
-/// rows of state: a.value_size in each of a.heads heads of each sequence. A row's KEY_SIZE columns
-/// move in runs of WIDTH, and a run past its end reads as zeros. CORRECTS is 1 if there is a beta.
+/// LINEAR_ATTENTION, token by token. In the file "linear_attention", a lane group of LANES units
+/// has each of a.rows rows of state. It has what `define_linear_attention` gives.
+Strategies stepwise_strategies(const Plan& plan, const Node& node);
+
+/// A sequence's state has a.value_size rows in each of a.heads heads. A row's KEY_SIZE columns move
+/// in runs of WIDTH, and a run past its end reads as zeros. CORRECTS is 1 if there is a beta.
+/// Returns the coordinates in q and k of the `sequence`, `token` and `head` that these take.
 ///
 ///   void load_query(sequence, token, head, int column, float values[WIDTH]), and load_key likewise
 ///   float load_value(sequence, token, head, row)
 ///   float load_log_decay(sequence, token, head), and load_beta likewise
 ///   void store_y(sequence, token, head, row, float value)
 ///   void load_state(slot, head, row, int column, float values[WIDTH]), and store_state likewise
-Strategies linear_attention_strategies(const Plan& plan, const Node& node);
+Coordinates define_linear_attention(Source& source, const Node& node, int width);
 
 /// PROGRAM, for a Target's `program_strategies`. The emitted statements take the place of the word
 /// TN_PROGRAM in the file "program". That has `cube_number()` and, outside GLSL, an array

@@ -49,6 +49,8 @@ class Target {
   /// By default, the SDK's kernels of experts.hpp.
   virtual Strategies indexed_matmul_strategies(const Plan& plan,
                                                const IndexedProduct& product) const;
+  /// By default, `stepwise_strategies` of kernels.hpp.
+  virtual Strategies linear_attention_strategies(const Plan& plan, const Node& node) const;
   /// By default, `emitted_strategies` of kernels.hpp, for the device's widest planes.
   virtual Strategies program_strategies(const Plan& plan, const Node& program) const;
   /// By default, `lane_group_strategies` of kernels.hpp.
@@ -75,7 +77,7 @@ class Target {
   /// ROPE calls tn_gradual_rotate_pair. Kernels see this as the macro TN_FLUSHES.
   bool flushes_subnormals = false;
   /// It has the files "lane_groups" and "shared_memory" of kernels.hpp. Without them TOP_K,
-  /// INDEXED_MATMUL and the recurrences are declined.
+  /// INDEXED_MATMUL, the recurrences and a HeadsForm are declined.
   bool runs_hybrid_ops = false;
   /// Its attention kernels apply a soft cap and sinks, as attention.hpp has them.
   bool applies_caps_and_sinks = false;
