@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from agreement import CHECKED_TOKENS, TOLERANCE, exact_logits, relative_error
 from make_model import make_model
 from model_shapes import SHAPES
@@ -39,6 +40,7 @@ class Work:
     sequences: int = 1
     either: bool = False  # one of the bars is enough
     int8: bool = False  # Tenon's precision
+    context: int = 0  # the least length of the session. Works that have the same one share it
 
     def __str__(self) -> str:
         kind = f"prefill of {self.tokens:,}" if self.kind == "prefill" else self.kind
@@ -78,18 +80,20 @@ class Contender:
         return self.read()
 
     def begin(self, work: Work, chunk: int, sequences: int = 1) -> None:
-        shape = (max(work.depth + work.tokens, chunk), chunk, sequences)
+        shape = (max(work.depth + work.tokens, work.context, chunk), chunk, sequences)
         if shape != self.shape or work.depth:
             self.ask("begin", *shape)
         self.shape = shape
 
-    def error(self, exact: Any) -> float:
-        """Of the last logits of a prompt, in one piece and token by token."""
-        errors = []
-        for chunk in (CHECKED_TOKENS, 1):
-            count = int(self.ask("logits", CHECKED_TOKENS, chunk))
-            errors.append(relative_error([self.read() for _ in range(count)], exact))
-        return max(errors, key=lambda error: (math.isnan(error), error))
+    def logits(self) -> list[Any]:
+        """The last ones of a prompt, in one piece and token by token."""
+        counts = (int(self.ask("logits", CHECKED_TOKENS, chunk)) for chunk in (CHECKED_TOKENS, 1))
+        return [np.array([self.read() for _ in range(count)]) for count in counts]
+
+
+def largest_error(results: list[Any], exact: Any) -> float:
+    errors = (relative_error(each, exact) for each in results)
+    return max(errors, key=lambda error: (math.isnan(error), error))
 
 
 @functools.cache
@@ -102,7 +106,10 @@ def llama_program(install: Path) -> tuple[Path, object]:
     sources = [HERE / "contender" / name for name in ("contender.c", "llama_side.c")]
     flags = [f"-I{install}/include", f"-L{lib}", "-Wl,--allow-shlib-undefined"]
     flags.append("-Wno-deprecated-declarations")  # older versions have only the deprecated calls
-    subprocess.run(["cc", "-O2", *sources, *flags, "-lllama", "-o", program], check=True)
+    if "llama_load_mode" in (install / "include/llama.h").read_text():
+        flags.append("-DHAS_LOAD_MODE")
+    libraries = ["-lllama", "-lggml-base"]
+    subprocess.run(["cc", "-O2", *sources, *flags, *libraries, "-o", program], check=True)
     return program, folder
 
 
@@ -139,7 +146,7 @@ class Match:
         if not self.options.untuned:
             side.ask("tune", min(work.tokens, chunk) if work.kind == "prefill" else work.sequences)
         if name not in self.errors:
-            self.errors[name] = side.error(self.exact)
+            self.errors[name] = largest_error(side.logits(), self.exact)
         if work.depth:
             side.ask("fill", work.depth)
         return side

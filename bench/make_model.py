@@ -11,8 +11,10 @@ by several times that. The file has a tokenizer and a chat template, and llama.c
 
 import argparse
 import dataclasses
+import os
 import tempfile
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +23,7 @@ import numpy as np
 from made_up_tokenizer import add_tokenizer
 from model_shapes import SHAPES, Shape
 from model_tensors import MIXES, weights_of
-from random_weights import draw
+from random_weights import Weight, draw
 
 
 def add_settings(writer: gguf.GGUFWriter, shape: Shape) -> None:
@@ -36,8 +38,30 @@ def add_settings(writer: gguf.GGUFWriter, shape: Shape) -> None:
         setters[type(value)](f"{shape.architecture}.{key}", value)
 
 
+def append_tensors(path: Path, weights: list[Weight]) -> None:
+    """On all cores, each tensor at its place."""
+
+    def write(tensor: Callable[[], Any], offset: int) -> None:
+        with path.open("r+b") as file:
+            file.seek(offset)
+            file.write(tensor())
+
+    def aligned(size: int) -> int:
+        return int(gguf.GGUFWriter.ggml_pad(size, gguf.GGUF_DEFAULT_ALIGNMENT))
+
+    random, offset = np.random.default_rng(0), aligned(path.stat().st_size)
+    os.truncate(path, offset + sum(aligned(each.byte_count()) for each in weights))
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as threads:
+        writes = []
+        for each in weights:
+            writes.append(threads.submit(write, draw(each, random), offset))
+            offset += aligned(each.byte_count())
+        for done in writes:
+            done.result()
+
+
 def make_model(shape: Shape, mix: str, path: Path) -> None:
-    weights, random = list(weights_of(shape, mix)), np.random.default_rng(0)
+    weights = list(weights_of(shape, mix))
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         draft = Path(folder, path.name)
         writer = gguf.GGUFWriter(draft, shape.architecture)
@@ -50,9 +74,8 @@ def make_model(shape: Shape, mix: str, path: Path) -> None:
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_ti_data_to_file()
-        for each in weights:
-            writer.write_tensor_data(draw(each, random))
         writer.close()
+        append_tensors(draft, weights)
         draft.rename(path)
 
 

@@ -1,7 +1,9 @@
 """Random tensors in GGUF's types, drawn without quantizing each value."""
 
+import enum
 import functools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +11,15 @@ import gguf
 import numpy as np
 from gguf import GGMLQuantizationType as Type
 
+
+class NewerType(enum.IntEnum):
+    """Those that the gguf package does not know yet."""
+
+    Q2_0 = 42
+
+
+Q2_0: Any = NewerType.Q2_0
+gguf.GGML_QUANT_SIZES.setdefault(Q2_0, (64, 18))
 # Where a block has its f16 scale, and then that of its minimums.
 SCALE_OFFSETS = {
     **dict.fromkeys((Type.Q4_0, Type.Q5_0, Type.Q8_0, Type.IQ4_NL, Type.IQ4_XS), (0,)),
@@ -22,11 +33,12 @@ SCALE_OFFSETS = {
 }
 # The gguf package quantizes to these.
 QUANTIZED = (Type.TQ2_0, Type.MXFP4)
-TYPES = (Type.F16, Type.BF16, *SCALE_OFFSETS, *QUANTIZED, Type.NVFP4, Type.Q1_0)
+TYPES = (Type.F16, Type.BF16, *SCALE_OFFSETS, *QUANTIZED, Type.NVFP4, Type.Q1_0, Q2_0)
 
 # A matrix is drawn in pieces from a pool, which is far quicker than to draw each weight.
 PIECE, POOL_PIECES = 256, 1 << 14
 E2M1_DEVIATION = 2.93  # of random codes
+CODE_DEVIATIONS = {Type.Q1_0: 1, Q2_0: math.sqrt(1.5)}  # of -1 and 1, and of -1 to 2
 
 
 @dataclass(frozen=True)
@@ -78,8 +90,8 @@ def pool(kind: Type, deviation: float) -> Any:
     blocks = random.integers(0, 256, (count, block_bytes), np.uint8)
     if kind == Type.NVFP4:
         return with_nvfp4_scales(blocks, deviation).reshape(POOL_PIECES, -1)
-    if kind == Type.Q1_0:  # an f16 scale, and then a sign for each value
-        blocks[:, :2].view("<f2")[:, 0] = deviation * jitter(random, count)
+    if kind in CODE_DEVIATIONS:  # an f16 scale, and then the codes
+        blocks[:, :2].view("<f2")[:, 0] = deviation / CODE_DEVIATIONS[kind] * jitter(random, count)
         return blocks.reshape(POOL_PIECES, -1)
 
     def decoded(*scales: float) -> Any:
@@ -99,13 +111,19 @@ def jitter(random: np.random.Generator, count: int) -> Any:
     return random.uniform(0.8, 1.2, count) * random.choice([-1, 1], count)
 
 
-def draw(weight: Weight, random: np.random.Generator) -> Any:
+def draw_floats(weight: Weight, random: np.random.Generator) -> Any:
     if weight.values is not None:
         return np.asarray(weight.values, np.float32)
     # With signs in its last norm, a tied model does not just predict the token that it was given.
     if len(weight.shape) == 1:
         return (weight.deviation * jitter(random, weight.shape[0])).astype(np.float32)
+    return weight.deviation * random.standard_normal(weight.shape, np.float32)
+
+
+def draw(weight: Weight, random: np.random.Generator) -> Callable[[], Any]:
+    """What gives the tensor's bytes. That is most of the work, and any thread may do it."""
     if weight.type == Type.F32:
-        return weight.deviation * random.standard_normal(weight.shape, np.float32)
+        values = draw_floats(weight, random)
+        return lambda: values
     pieces = random.integers(POOL_PIECES, size=math.prod(weight.shape) // PIECE)
-    return pool(weight.type, weight.deviation).take(pieces, axis=0)
+    return functools.partial(pool(weight.type, weight.deviation).take, pieces, axis=0)

@@ -23,8 +23,9 @@ def spread(values: list[float]) -> str:
 
 @dataclass
 class Row:
-    """Both sides' samples are rates. Speed counts only if both errors, relative and in the L2 norm,
-    are within `tolerance`. It is `excused` where its work holds another bar that is enough."""
+    """Both sides' samples are rates, or costs if the bar `is_ceiling`. Speed counts only if both
+    errors, relative and in the L2 norm, are within `tolerance`. It is `excused` where its work
+    holds another bar that is enough."""
 
     work: str
     unit: str
@@ -36,18 +37,22 @@ class Row:
     peer: list[float] = field(default_factory=list)
     peer_error: float | None = None
     excused: bool = False
+    is_ceiling: bool = False
 
     def ratio(self) -> float:
         return statistics.median(self.tenon) / statistics.median(self.peer)
 
     def is_fast(self) -> bool:
-        return self.bar is None or self.excused or self.ratio() >= self.bar
+        if self.bar is None or self.excused:
+            return True
+        return self.ratio() <= self.bar if self.is_ceiling else self.ratio() >= self.bar
 
     def agrees(self) -> bool:
         return self.error <= self.tolerance and (self.peer_error or 0) <= self.tolerance
 
     def __str__(self) -> str:
         bar = "" if self.bar is None else f"{self.bar:.2f}{'' if self.is_fast() else ', MISSED'}"
+        bar = f"at most {bar}" if self.is_ceiling else bar
         bar += ", or the other" if self.excused else ""
         error = f"{self.error:.1e}"
         error += "" if self.peer_error is None else f" (peer {self.peer_error:.1e})"

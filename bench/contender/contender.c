@@ -1,6 +1,6 @@
 /* Keeps a model loaded in one runtime, and times what standard input asks for:
  *
- *   contender MODEL DEVICE THREADS [int8]
+ *   contender MODEL DEVICE THREADS [int8 | split=LAYERS]
  *
  * Each line is a word with three numbers, and is answered by a line with one number. Both runtimes
  * link this same file, so their work and their clock are the same. */
@@ -13,10 +13,12 @@
 #include "side.h"
 
 enum { kMostTokens = 1 << 17 };
+static const char kSplit[] = "split=";
 
 static int32_t prompt[kMostTokens];
 static int vocabulary;
 static int depth;
+static int tokens_a_step;
 static bool int8;
 
 static double now(void) {
@@ -43,6 +45,7 @@ static double answer(const char* word, const int numbers[3]) {
   if (strcmp(word, "begin") == 0) {
     side_begin((SideSession){count, numbers[1], numbers[2], int8});
     depth = 0;
+    tokens_a_step = numbers[2];
     return 0;
   }
   if (strcmp(word, "tune") == 0) {
@@ -57,7 +60,8 @@ static double answer(const char* word, const int numbers[3]) {
   const double start = now();
   if (strcmp(word, "decode") == 0) {
     for (int i = 0; i < count; ++i) {
-      side_step(prompt[depth + i]);
+      /* Equal tokens would all choose the same experts. */
+      side_step(prompt + (depth + i * tokens_a_step) % (kMostTokens - kMostSequences));
     }
   } else {
     side_feed(prompt + depth, count);
@@ -68,11 +72,17 @@ static double answer(const char* word, const int numbers[3]) {
 
 int main(int count, char** arguments) {
   if (count != 4 && count != 5) {
-    fputs("usage: contender MODEL DEVICE THREADS [int8]\n", stderr);
+    fputs("usage: contender MODEL DEVICE THREADS [int8 | split=LAYERS]\n", stderr);
     return 2;
   }
-  int8 = count == 5 && strcmp(arguments[4], "int8") == 0;
-  vocabulary = side_open(arguments[1], arguments[2], (int)strtol(arguments[3], NULL, 10));
+  const char* option = count == 5 ? arguments[4] : "";
+  int8 = strcmp(option, "int8") == 0;
+  SideModel source = {arguments[1], arguments[2], (int)strtol(arguments[3], NULL, 10), false, 0};
+  if (strncmp(option, kSplit, strlen(kSplit)) == 0) {
+    source.split = true;
+    source.cpu_experts = (int)strtol(option + strlen(kSplit), NULL, 10);
+  }
+  vocabulary = side_open(source);
   for (int i = 0; i < kMostTokens; ++i) {
     prompt[i] = (1000 + 7919 * i) % vocabulary;
   }

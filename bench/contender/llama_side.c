@@ -1,5 +1,5 @@
-/* llama.cpp, with every layer on the device and flash attention on. bench/speed.py compiles this
- * against the peer's own headers. */
+/* llama.cpp, with every layer on the device and flash attention on. bench/language_models.py
+ * compiles this against the peer's own headers. */
 #include <llama.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -27,16 +27,41 @@ static void log_errors(enum ggml_log_level level, const char* text, void* user) 
   }
 }
 
-int side_open(const char* path, const char* device, int threads) {
+/* As --n-cpu-moe with --no-mmap, which lets the GPU fetch experts from pinned memory. */
+static void keep_experts_on_cpu(struct llama_model_params* options, int layers) {
+  enum { kMostLayers = 256 };
+  static char patterns[kMostLayers][48];
+  static struct llama_model_tensor_buft_override overrides[kMostLayers + 1];
+  require(layers <= kMostLayers, "place so many layers");
+  for (int i = 0; i < layers; ++i) {
+    snprintf(patterns[i], sizeof patterns[i], "blk\\.%d\\.ffn_.*_exps", i);
+    overrides[i].pattern = patterns[i];
+    overrides[i].buft = ggml_backend_cpu_buffer_type();
+  }
+  options->tensor_buft_overrides = overrides;
+#ifdef HAS_LOAD_MODE
+  options->load_mode = LLAMA_LOAD_MODE_NONE;
+#else
+  options->use_mmap = false;
+#endif
+}
+
+int side_open(SideModel source) {
   llama_log_set(log_errors, NULL);
   llama_backend_init();
-  const bool on_cpu = strcmp(device, "cpu") == 0;
+  const bool on_cpu = strcmp(source.device, "cpu") == 0;
   require(on_cpu || llama_supports_gpu_offload(), "find a GPU");
   struct llama_model_params options = llama_model_default_params();
   options.n_gpu_layers = on_cpu ? 0 : 999;
-  model = llama_model_load_from_file(path, options);
+  /* With a GPU in its list, it would send long prompts there. */
+  static ggml_backend_dev_t no_devices[] = {NULL};
+  options.devices = on_cpu ? no_devices : NULL;
+  if (source.cpu_experts > 0) {
+    keep_experts_on_cpu(&options, source.cpu_experts);
+  }
+  model = llama_model_load_from_file(source.path, options);
   require(model != NULL, "load the model");
-  thread_count = threads;
+  thread_count = source.threads;
   return llama_vocab_n_tokens(llama_model_get_vocab(model));
 }
 
@@ -52,6 +77,7 @@ void side_begin(SideSession shape) {
   options.n_threads = options.n_threads_batch = thread_count;
   options.flash_attn_type = LLAMA_FLASH_ATTN_TYPE_ENABLED;
   options.type_k = options.type_v = GGML_TYPE_F16;
+  options.swa_full = false; /* as in its own programs */
   llama_free(context);
   context = llama_init_from_model(model, options);
   require(context != NULL, "make a context");
@@ -92,9 +118,9 @@ const float* side_feed(const int32_t* tokens, int count) {
   return logits;
 }
 
-void side_step(int32_t token) {
+void side_step(const int32_t* tokens) {
   for (int i = 0; i < sequence_count; ++i) {
-    add_tokens(i, &token, 1);
+    add_tokens(i, tokens + i, 1);
   }
   run_batch();
 }

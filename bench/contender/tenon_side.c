@@ -5,13 +5,12 @@
 #include "side.h"
 #include "tenon/models.h"
 
-enum { kMostSequences = 256 };
-
 static TenonContext* context;
 static TenonModel* model;
 static TenonSession* session;
 static uint32_t sequence_count;
 static float* logits;
+static bool split;
 
 static void check(TenonStatus status) {
   if (status != TENON_OK) {
@@ -20,16 +19,17 @@ static void check(TenonStatus status) {
   }
 }
 
-int side_open(const char* path, const char* device, int threads) {
+int side_open(SideModel source) {
+  split = source.split;
   char thread_setting[32];
-  snprintf(thread_setting, sizeof thread_setting, "threads=%d", threads);
-  const char* settings[] = {"strict=true", thread_setting};
+  snprintf(thread_setting, sizeof thread_setting, "threads=%d", source.threads);
+  const char* settings[] = {split ? "strict=false" : "strict=true", thread_setting};
   const TenonRuntimeOptions options = {sizeof options, 2, settings, NULL, NULL};
   TenonRuntime* runtime = NULL;
   check(tenon_runtime_create(&options, &runtime));
-  check(tenon_context_create(runtime, device, &context));
+  check(tenon_context_create(runtime, source.device, &context));
   tenon_runtime_release(runtime);
-  check(tenon_model_open(path, &model));
+  check(tenon_model_open(source.path, &model));
   logits = calloc((size_t)tenon_model_info(model)->vocabulary, sizeof *logits);
   return (int)tenon_model_info(model)->vocabulary;
 }
@@ -43,8 +43,14 @@ void side_begin(SideSession shape) {
                                        .chunk_length = shape.chunk,
                                        .precision = precision,
                                        .sequence_count = sequence_count};
-  tenon_session_release(session);
+  /* The old session hands its weights on, unless memory is short. */
+  TenonSession* old = session;
+  if (split) {
+    tenon_session_release(old);
+    old = NULL;
+  }
   check(tenon_session_create(context, model, &options, &session));
+  tenon_session_release(old);
 }
 
 void side_tune(int tokens) { check(tenon_session_tune(session, tokens, NULL, NULL)); }
@@ -65,13 +71,11 @@ const float* side_feed(const int32_t* tokens, int count) {
   return logits;
 }
 
-void side_step(int32_t token) {
+void side_step(const int32_t* tokens) {
   uint32_t sequences[kMostSequences];
-  int32_t tokens[kMostSequences];
   int32_t likeliest[kMostSequences];
   for (uint32_t i = 0; i < sequence_count; ++i) {
     sequences[i] = i;
-    tokens[i] = token;
   }
   check(tenon_session_step(session, sequences, tokens, sequence_count, likeliest, NULL));
 }

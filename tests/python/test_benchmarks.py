@@ -39,6 +39,11 @@ def test_weights_have_the_deviation_that_was_asked_for(kind):
     assert values.std() == pytest.approx(0.01, rel=0.05)
 
 
+def test_tenon_reads_a_model_of_a_type_that_the_gguf_package_lacks(tmp_path):
+    make_model.make_model(TINY, "q2_0", tmp_path / "model.gguf")
+    assert logits(tmp_path / "model.gguf", [5, 600], tmp_path).std() == pytest.approx(2, rel=0.2)
+
+
 def test_rounding_passes_the_check(model):
     exact = agreement.exact_logits(model, TINY.vocabulary)
     rounded = agreement.last_logits(model, TINY.vocabulary, "--device=cpu", "--precision=int8")
