@@ -115,6 +115,7 @@ void add_recurrence_cases(Catalog& catalog) {
   };
   attention("heads_of_128", {.heads = 8, .key_size = 128, .value_size = 128}, 3);
   attention("odd_sizes", {.groups = 3, .heads = 3, .key_size = 21, .value_size = 37}, 6);
+  attention("odd_sizes/long", {.groups = 1, .heads = 2, .key_size = 21, .value_size = 101}, 35);
   attention("interleaved", {.heads = 6, .interleaved = true}, 4);
   attention("forgets", {.log_decays = listed({0, -kInfinity, -0.1, -200, 0})}, 9);
   attention("scan/one_token", {.corrects = false}, 1);

@@ -163,40 +163,53 @@ void softmax_step(const SoftmaxStep& step) {
   }
 }
 
+void add_products(float* sums, const float* left, const float* right, int64_t count) {
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    store(hn::MulAdd(load(left + i), load(right + i), load(sums + i)), sums + i);
+  }
+  for (; i < count; ++i) {
+    sums[i] += left[i] * right[i];
+  }
+}
+
 /// Several rows at once share the loads of the query and the key, and hide each other's latency.
 template <int kRows>
-HWY_INLINE void advance_rows(const StateStep& step, int64_t first) {
-  float* state = step.state + first * step.length;
-  float* values = step.values + first;
+HWY_INLINE void advance_rows(const StateSteps& steps, int64_t token, int64_t first) {
+  const int64_t length = steps.length;
+  const float* query = steps.queries + token * length;
+  const float* key = steps.keys + token * length;
+  const float decay = steps.decays[token];
+  float* state = steps.state + first * length;
+  float* values = steps.values + token * kStateValues + first;
   Floats sums[kRows];
   Floats updates[kRows];
   TENON_UNROLL
   for (Floats& each : sums) {
     each = splat(0.0F);
   }
-  for (int64_t i = 0; step.beta != nullptr && i < step.length; i += kLanes) {
+  for (int64_t i = 0; steps.betas != nullptr && i < length; i += kLanes) {
     TENON_UNROLL
     for (int row = 0; row < kRows; ++row) {
-      sums[row] = hn::MulAdd(load(state + row * step.length + i), load(step.key + i), sums[row]);
+      sums[row] = hn::MulAdd(load(state + row * length + i), load(key + i), sums[row]);
     }
   }
   TENON_UNROLL
   for (int row = 0; row < kRows; ++row) {
-    updates[row] = splat(step.beta != nullptr
-                             ? *step.beta * (values[row] - step.decay * sum_of_lanes(sums[row]))
+    updates[row] = splat(steps.betas != nullptr
+                             ? steps.betas[token] * (values[row] - decay * sum_of_lanes(sums[row]))
                              : values[row]);
     sums[row] = splat(0.0F);
   }
-  const Floats decay = splat(step.decay);
-  const int64_t length = step.length;
   for (int64_t i = 0; i < length; i += kLanes) {
-    const Floats key = load(step.key + i);
-    const Floats query = load(step.query + i);
+    const Floats keys = load(key + i);
+    const Floats queries = load(query + i);
     TENON_UNROLL
     for (int row = 0; row < kRows; ++row) {
-      const Floats next = hn::MulAdd(updates[row], key, load(state + row * length + i) * decay);
-      store(next, state + row * length + i);
-      sums[row] = hn::MulAdd(next, query, sums[row]);
+      float* place = state + row * length + i;
+      const Floats next = hn::MulAdd(updates[row], keys, load(place) * splat(decay));
+      store(next, place);
+      sums[row] = hn::MulAdd(next, queries, sums[row]);
     }
   }
   TENON_UNROLL
@@ -205,21 +218,90 @@ HWY_INLINE void advance_rows(const StateStep& step, int64_t first) {
   }
 }
 
-void advance_state(const StateStep& step) {
+void advance_state(const StateSteps& steps) {
   constexpr int kRowsAtOnce = 4;
-  int64_t row = 0;
-  for (; row + kRowsAtOnce <= step.rows; row += kRowsAtOnce) {
-    advance_rows<kRowsAtOnce>(step, row);
+  for (int64_t token = 0; token < steps.tokens; ++token) {
+    int64_t row = 0;
+    for (; row + kRowsAtOnce <= steps.count; row += kRowsAtOnce) {
+      advance_rows<kRowsAtOnce>(steps, token, row);
+    }
+    for (; row < steps.count; ++row) {
+      advance_rows<1>(steps, token, row);
+    }
   }
-  for (; row < step.rows; ++row) {
-    advance_rows<1>(step, row);
+}
+
+/// Takes two vectors of values. The pass that updates their state also finds what the next key
+/// recalls from it.
+template <bool kCorrects>
+HWY_INLINE void advance_columns(const StateSteps& steps, int64_t first) {
+  const int64_t length = steps.length;
+  float* state = steps.state + first / kStateStrip * length * kStateStrip + first % kStateStrip;
+  Floats recalled[2] = {splat(0.0F), splat(0.0F)};
+  for (int64_t i = 0; kCorrects && i < length; ++i) {
+    TENON_UNROLL
+    for (int half = 0; half < 2; ++half) {
+      const Floats held = load(state + i * kStateStrip + half * kLanes);
+      recalled[half] = hn::MulAdd(held, splat(steps.keys[i]), recalled[half]);
+    }
+  }
+  for (int64_t token = 0; token < steps.tokens; ++token) {
+    const float* query = steps.queries + token * length;
+    const float* key = steps.keys + token * length;
+    float* values = steps.values + token * kStateValues + first;
+    const Floats decay = splat(steps.decays[token]);
+    Floats updates[2];
+    Floats results[2];
+    TENON_UNROLL
+    for (int half = 0; half < 2; ++half) {
+      updates[half] = load(values + half * kLanes);
+      if constexpr (kCorrects) {
+        updates[half] =
+            splat(steps.betas[token]) * hn::NegMulAdd(decay, recalled[half], updates[half]);
+      }
+      results[half] = recalled[half] = splat(0.0F);
+    }
+    for (int64_t i = 0; i < length; ++i) {
+      const Floats factors[3] = {splat(key[i]), splat(query[i]), splat(key[length + i])};
+      TENON_UNROLL
+      for (int half = 0; half < 2; ++half) {
+        float* place = state + i * kStateStrip + half * kLanes;
+        const Floats next = hn::MulAdd(updates[half], factors[0], load(place) * decay);
+        store(next, place);
+        results[half] = hn::MulAdd(next, factors[1], results[half]);
+        if constexpr (kCorrects) {
+          recalled[half] = hn::MulAdd(next, factors[2], recalled[half]);
+        }
+      }
+    }
+    store(results[0], values);
+    store(results[1], values + kLanes);
+  }
+}
+
+void advance_transposed_state(const StateSteps& steps) {
+  for (int64_t first = 0; first < steps.count; first += 2 * kLanes) {
+    if (steps.betas != nullptr) {
+      advance_columns<true>(steps, first);
+    } else {
+      advance_columns<false>(steps, first);
+    }
   }
 }
 
 }  // namespace
 
-const RowKernels kRowKernels{sum,          sum_of_squares, greatest,     finite_peak,  normalize,
-                             exponentiate, rotate,         softmax_step, advance_state};
+const RowKernels kRowKernels{sum,
+                             sum_of_squares,
+                             greatest,
+                             finite_peak,
+                             normalize,
+                             exponentiate,
+                             rotate,
+                             softmax_step,
+                             add_products,
+                             advance_state,
+                             advance_transposed_state};
 
 }  // namespace tenon::cpu::TENON_TIER
 TENON_TIER_END

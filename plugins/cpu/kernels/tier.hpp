@@ -50,16 +50,22 @@ struct SoftmaxStep {
   int64_t output_size;
 };
 
-/// One token of linear attention, for some rows of a head's state.
-struct StateStep {
-  float* state;  // [rows][length]
-  int64_t rows;
-  int64_t length;  // of the query and the key too: a multiple of kPanel
-  const float* query;
-  const float* key;
-  float decay;
-  const float* beta;  // null without the delta rule's correction
-  float* values;      // [rows]; they become the results
+/// The values of a head that linear attention takes at a time.
+constexpr int64_t kStateValues = 64;
+/// The values whose state lies side by side in a transposed state.
+constexpr int64_t kStateStrip = 2 * kPanel;
+
+/// Some tokens of linear attention, for some values of a head.
+struct StateSteps {
+  float* state;  // [count][length], or transposed as [count / kStateStrip][length][kStateStrip]
+  int64_t count;
+  int64_t length;  // a multiple of kPanel
+  int64_t tokens;
+  const float* queries;  // [tokens][length]
+  const float* keys;     // the same, and one more row that is read in vain
+  const float* decays;
+  const float* betas;  // null without the delta rule's correction
+  float* values;       // [tokens][kStateValues]; they become the results
 };
 
 /// Each touches exactly `count` values.
@@ -78,7 +84,11 @@ struct RowKernels {
   void (*rotate)(float* head, const float* cosines, const float* sines, int64_t pairs,
                  bool interleaved);
   void (*softmax_step)(const SoftmaxStep& step);
-  void (*advance_state)(const StateStep& step);
+  /// Adds the product of each two factors to its sum.
+  void (*add_products)(float* sums, const float* left, const float* right, int64_t count);
+  void (*advance_state)(const StateSteps& steps);
+  /// It sums nothing across lanes, and takes whole strips.
+  void (*advance_transposed_state)(const StateSteps& steps);
 };
 
 /// The weights that the next call needs: a run for each of its panels. A product spreads their

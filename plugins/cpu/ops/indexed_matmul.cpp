@@ -10,12 +10,21 @@ namespace {
 
 /// More rows would gain little on the unpacking of the weights, and leave the cache.
 constexpr int64_t kMostGroupRows = 96;
+/// A matrix unit's weights take longer to decode, and its processors have larger caches.
+constexpr int64_t kMostMatrixRows = 192;
 /// So that the threads end together, though some experts have many more rows than others.
-constexpr int64_t kGroupTasksForThread = 8;
+constexpr int64_t kGroupTasksForThread = 24;
+constexpr int64_t kGroupRowsAhead = 4;
 
 struct RowGroup {
   int64_t expert;  // the number of experts, for rows whose index is out of range
   Range places;    // in the sorted list of rows
+};
+
+/// The rows that a thread has prepared last. Its next task mostly needs them again.
+struct PreparedGroup {
+  const RowGroup* group = nullptr;
+  LeftRows rows;
 };
 
 class IndexedMatmul : public Operation {
@@ -32,6 +41,9 @@ class IndexedMatmul : public Operation {
         sdk::divide_up(kGroupTasksForThread * frame.pool.threads(), std::ssize(groups));
     const int64_t task_tiles = sdk::divide_up(tiles, cuts);
     const int64_t parts = sdk::divide_up(tiles, task_tiles);
+    for (int thread = 0; thread < frame.pool.threads(); ++thread) {
+      frame.at(prepared_, thread)->group = nullptr;
+    }
     frame.pool.run(std::ssize(groups) * parts, [&](int64_t task, int thread) {
       multiply(frame, thread, groups[task / parts],
                Range{0, width_}.piece(task % parts, task_tiles * columns_));
@@ -72,18 +84,24 @@ class IndexedMatmul : public Operation {
     const std::span<const int64_t> rows(frame.at(sorted_) + group.places.first, group.places.count);
     float* sums = frame.at(sums_, thread);
     const bool exists = group.expert < experts_;
-    const LeftRows left = exists ? left_side_.pick_alone(frame, thread, rows) : LeftRows{};
+    PreparedGroup& prepared = *frame.at(prepared_, thread);
+    if (exists && prepared.group != &group) {
+      prepared = {&group, left_side_.pick_alone(frame, thread, rows)};
+    }
     for_pieces(columns, columns_, [&](Range tile) {
       for (size_t side = 0; side < products_.size(); ++side) {
         float* own = sums + side * sum_count_;
         if (exists) {
           products_[side].compute(frame, thread,
-                                  {left, group.expert, tile, own, sum_stride_, streams_});
+                                  {prepared.rows, group.expert, tile, own, sum_stride_, streams_});
         } else {
           std::fill_n(own, sum_count_, 0.0F);
         }
       }
       for (int64_t i = 0; i < std::ssize(rows); ++i) {
+        if (i + kGroupRowsAhead < std::ssize(rows)) {
+          frame[result_].prefetch({rows[i + kGroupRowsAhead] * width_ + tile.first, tile.count});
+        }
         finish(frame, {rows[i] * width_ + tile.first, tile.count}, sums + i * sum_stride_);
       }
     });
@@ -115,6 +133,7 @@ class IndexedMatmul : public Operation {
 
   const sdk::EpilogueForm& epilogue_ = std::get<sdk::EpilogueForm>(form);
   std::optional<MapStage> after_ = MapStage::of(machine.tier, epilogue_.after);
+  int32_t result_ = (epilogue_.after != nullptr ? *epilogue_.after : node()).outputs[0];
   int64_t experts_ = largest(node().inputs[1], 0);
   int64_t width_ = largest(node().inputs[1], 1);
   int64_t most_rows_ = largest(node().inputs[2], 0) * largest(node().inputs[2], 1);
@@ -123,12 +142,14 @@ class IndexedMatmul : public Operation {
   /// A stride that is no power of two spreads the rows over the cache's sets.
   int64_t sum_stride_ = columns_ + kPanel;
   std::vector<Product> products_ = plan();
+  int64_t wanted_rows_ = machine.tier.matrices != nullptr ? kMostMatrixRows : kMostGroupRows;
   LeftSide left_side_{*this,
                       {.left = node().inputs[0], .projections = {}},
                       needs(),
-                      kMostGroupRows,
+                      wanted_rows_,
                       machine.pool.threads()};
-  int64_t group_rows_ = std::min(kMostGroupRows, left_side_.capacity() / machine.pool.threads());
+  int64_t group_rows_ = std::min(wanted_rows_, left_side_.capacity() / machine.pool.threads());
+  Scratch<PreparedGroup> prepared_ = reserve_for_each_thread<PreparedGroup>(1);
   Scratch<int32_t> chosen_ = reserve_shared<int32_t>(most_rows_);
   Scratch<int64_t> starts_ = reserve_shared<int64_t>(experts_ + 2);
   Scratch<int64_t> sorted_ = reserve_shared<int64_t>(most_rows_);
@@ -139,8 +160,11 @@ class IndexedMatmul : public Operation {
 
 }  // namespace
 
-sdk::Candidate indexed_matmul_candidate(const Setup& /*setup*/) {
-  return {"indexed_matmul", {{"columns", {32, 64, 128}, 64}}};
+sdk::Candidate indexed_matmul_candidate(const Setup& setup) {
+  const sdk::Value& indices = setup.request.values[setup.node().inputs[2]];
+  const int64_t tokens = setup.request.largest(indices.size(0));
+  // Wide tiles start the MAP less often. A few tokens need narrow ones to occupy all threads.
+  return {"indexed_matmul", {{"columns", {32, 64, 128, 256}, tokens > kFewRows ? 256 : 64}}};
 }
 
 OperationPointer make_indexed_matmul(const Setup& setup) {

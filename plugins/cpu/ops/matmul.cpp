@@ -29,12 +29,40 @@ int64_t most_rows(const sdk::Request& request, const sdk::MatmulForm& form) {
   return rows;
 }
 
+int64_t width_of(const sdk::Request& request, const sdk::Projection& projection) {
+  return request.largest(request.values[projection.products[0]->outputs[0]].size(-1));
+}
+
 int64_t most_columns(const sdk::Request& request, const sdk::MatmulForm& form) {
   int64_t columns = 0;
   for (const sdk::Projection& projection : form.projections) {
-    columns += request.largest(request.values[projection.products[0]->outputs[0]].size(-1));
+    columns += width_of(request, projection);
   }
   return columns;
+}
+
+/// The bytes of weights that one column of a projection reads.
+double column_bytes(const sdk::Request& request, const sdk::Projection& projection) {
+  double bytes = 0;
+  for (const sdk::Node* product : projection.products) {
+    const sdk::Value& weights = request.values[product->inputs[1]];
+    const auto depth = static_cast<double>(request.largest(weights.size(-1)));
+    bytes += weights.scheme ? depth * static_cast<double>(weights.scheme->block_bytes) /
+                                  static_cast<double>(weights.scheme->block)
+                            : depth * sdk::type_bytes(weights.type);
+  }
+  return bytes;
+}
+
+/// A few rows wait for their weights, and one core fetches only so fast. So no task reads more
+/// than this, which narrows the tiles of a small matrix such as a router's.
+double most_task_bytes(const Setup& setup, const sdk::MatmulForm& form) {
+  double bytes = 0;
+  for (const sdk::Projection& projection : form.projections) {
+    bytes += static_cast<double>(width_of(setup.request, projection)) *
+             column_bytes(setup.request, projection);
+  }
+  return bytes / (2 * setup.machine.pool.threads());
 }
 
 /// A schedule's values, in the order of its axes: `columns`, then `streams` or else `rows` and
@@ -59,11 +87,19 @@ class Projection {
         after_(MapStage::of(owner.machine.tier, form.after)),
         streams_(tiling.streams) {
     int64_t step = kTileColumns;
+    int64_t wanted = tiling.columns;
+    if (tiling.rows <= kFewRows) {
+      const double fitting = most_task_bytes(owner, std::get<sdk::MatmulForm>(owner.form)) /
+                             std::max(column_bytes(owner.request, form), 1.0);
+      wanted = std::clamp(static_cast<int64_t>(fitting) / kPanel * kPanel, kPanel, wanted);
+      // Only a single row wastes nothing on a panel without a partner.
+      step = tiling.rows == 1 && wanted == kPanel ? kPanel : step;
+    }
     if (form.rope != nullptr) {
       step = std::lcm(step, rope_.emplace(owner, *form.rope).head_size());
     }
-    const int64_t width = std::max<int64_t>(owner.largest(form.products[0]->outputs[0], -1), 1);
-    const int64_t even = sdk::divide_up(width, sdk::divide_up(width, tiling.columns));
+    const int64_t width = std::max<int64_t>(width_of(owner.request, form), 1);
+    const int64_t even = sdk::divide_up(width, sdk::divide_up(width, wanted));
     columns_ = std::min(sdk::round_up(even, step), sdk::round_up(width, kTileColumns));
     for (const sdk::Node* node : form.products) {
       products_.emplace_back(owner, *node, columns_);
@@ -76,7 +112,7 @@ class Projection {
     std::erase_if(touched_,
                   [&](int32_t value) { return owner.value(value).role == TENON_ROLE_INTERNAL; });
     // A stride that is no power of two spreads the rows over the cache's sets.
-    sum_stride_ = columns_ + kPanel;
+    sum_stride_ = sdk::round_up(columns_, kTileColumns) + kPanel;
     sum_count_ = (tiling.rows > 1 ? sdk::round_up(tiling.rows, kMatrixRows) : 1) * sum_stride_;
   }
 
@@ -310,7 +346,9 @@ sdk::Candidate matmul_candidate(const Setup& setup) {
     return sdk::Candidate{"matmul", {{"columns", {32, 64, 128, 256}, usual}}};
   };
   const int64_t rows = most_rows(request, form);
-  const bool floats = !request.values[form.projections[0].products[0]->inputs[1]].scheme;
+  const bool floats = std::ranges::none_of(form.projections, [&](const sdk::Projection& each) {
+    return setup.request.values[each.products[0]->inputs[1]].scheme.has_value();
+  });
   const int64_t share = most_columns(request, form) / (kTasksForThread * machine.pool.threads());
   if (rows > 4 * kRowStep) {
     // The MAP after a product costs as much to start as to run on 64 columns. Quantized weights are

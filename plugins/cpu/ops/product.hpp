@@ -8,7 +8,7 @@ namespace tenon::cpu {
 /// The most panels that a kernel of any tier takes at once. Tiles are padded to this many columns.
 constexpr int64_t kTileColumns = 2 * kPanel;
 
-/// A thread's share of a product. Its columns start at a multiple of kTileColumns.
+/// A thread's share of a product. Its columns start at a multiple of kPanel.
 struct Tile {
   LeftRows left;
   int64_t matrix = 0;  // the number of the batch

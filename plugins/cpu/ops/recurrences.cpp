@@ -52,6 +52,8 @@ class CausalConvolution : public Operation {
 
  private:
   static constexpr int64_t kChannels = 256;  // of a task
+  /// The rows lie too far apart for the processor to see them coming.
+  static constexpr int64_t kTokensAhead = 3;
 
   void convolve(const Frame& frame, int thread, int64_t sequence, Range channels) const {
     const View& x = frame[node().inputs[0]];
@@ -74,13 +76,15 @@ class CausalConvolution : public Operation {
       state.read(in_row(i), row(i));
     }
     for (int64_t token = 0; token < tokens; ++token) {
+      if (token + kTokensAhead < tokens) {
+        x.prefetch(in_row(sequence * tokens + token + kTokensAhead));
+        frame[result_].prefetch(in_row(sequence * tokens + token + kTokensAhead));
+      }
       x.read(in_row(sequence * tokens + token), row(kept_ + token));
       alignas(64) std::array<float, kChannels> sums{};
       for (int64_t tap = 0; tap < taps_; ++tap) {
-        const float* values = row(token + tap * dilation_);
-        for (int64_t i = 0; i < channels.count; ++i) {
-          sums[i] += weights[tap * kChannels + i] * values[i];
-        }
+        frame.tier.rows.add_products(sums.data(), weights + tap * kChannels,
+                                     row(token + tap * dilation_), channels.count);
       }
       consume(frame, after_, {node().outputs[0], sums.data()}, in_row(sequence * tokens + token));
     }
@@ -89,8 +93,9 @@ class CausalConvolution : public Operation {
     }
   }
 
-  std::optional<MapStage> after_ =
-      MapStage::of(machine.tier, std::get<sdk::EpilogueForm>(form).after);
+  const sdk::Node* map_ = std::get<sdk::EpilogueForm>(form).after;
+  std::optional<MapStage> after_ = MapStage::of(machine.tier, map_);
+  int32_t result_ = (map_ != nullptr ? *map_ : node()).outputs[0];
   int64_t channels_ = largest(node().inputs[1], 0);
   int64_t taps_ = largest(node().inputs[1], 1);
   int64_t dilation_ = node().integer(TENON_ATTRIBUTE_DILATION);
@@ -104,64 +109,103 @@ class LinearAttention : public Operation {
   explicit LinearAttention(const Setup& setup) : Operation(setup) { decline_aliases(); }
 
   void run(const Frame& frame) const override {
-    const int64_t pieces = sdk::divide_up(value_size_, kRows);
+    const int64_t pieces = sdk::divide_up(value_size_, kStateValues);
     const int64_t heads = frame[node().outputs[0]].size(0) * heads_;
     frame.pool.run(heads * pieces, [&](int64_t task, int thread) {
-      attend(frame, thread, task / pieces / heads_, task / pieces % heads_,
-             Range{0, value_size_}.piece(task % pieces, kRows));
+      attend(frame, thread,
+             {task / pieces / heads_, task / pieces % heads_,
+              Range{0, value_size_}.piece(task % pieces, kStateValues)});
     });
   }
 
  private:
   enum Input : uint8_t { kQueries, kKeys, kValues, kLogDecays, kSources, kTargets, kBetas };
 
-  /// Of a task. With keys of 128 values, they fill half of a first-level cache of 32 KiB.
-  static constexpr int64_t kRows = 32;
+  /// That a kernel takes at once. So many also repay transposing the state.
+  static constexpr int64_t kTokens = 16;
 
-  void attend(const Frame& frame, int thread, int64_t sequence, int64_t head, Range rows) const {
-    const auto input = [&](Input which) -> const View& { return frame[node().inputs[which]]; };
+  struct Share {
+    int64_t sequence;
+    int64_t head;
+    Range values;
+  };
+
+  const View& input(const Frame& frame, Input which) const { return frame[node().inputs[which]]; }
+
+  void attend(const Frame& frame, int thread, const Share& share) const {
+    const int64_t tokens = input(frame, kQueries).size(1);
+    const bool transposed = tokens >= kTokens;
+    const SequenceState state(frame, node(), kSources, share.sequence);
+    float* held = frame.at(held_, thread);
+    float* line = frame.at(queries_, thread);
     const auto in_slot = [&](int64_t row) {
-      return Range{(head * value_size_ + rows.first + row) * key_size_, key_size_};
+      return Range{(share.head * value_size_ + share.values.first + row) * key_size_, key_size_};
     };
-    float* query = frame.at(memory_, thread);
-    float* key = query + padded_;
-    float* held = key + padded_;
-    const SequenceState state(frame, node(), kSources, sequence);
-    for (int64_t row = 0; row < rows.count + 2; ++row) {
-      std::fill(query + row * padded_ + key_size_, query + (row + 1) * padded_, 0.0F);
+    const auto column = [&](int64_t row) {
+      return held + row / kStateStrip * padded_ * kStateStrip + row % kStateStrip;
+    };
+    if (transposed || padded_ != key_size_) {
+      std::fill_n(held, kStateValues * padded_, 0.0F);
     }
-    for (int64_t row = 0; row < rows.count; ++row) {
-      state.read(in_slot(row), held + row * padded_);
-    }
-
-    const int64_t group = interleaved_ ? head % groups_ : head / (heads_ / groups_);
-    const int64_t tokens = input(kQueries).size(1);
-    for (int64_t token = sequence * tokens; token < (sequence + 1) * tokens; ++token) {
-      const Range of_group{(token * groups_ + group) * key_size_, key_size_};
-      const Range gate{token * heads_ + head, 1};
-      const Range of_head{gate.first * value_size_ + rows.first, rows.count};
-      std::array<float, kRows> values;
-      float log_decay = 0;
-      float beta = 0;
-      input(kQueries).read(of_group, query);
-      input(kKeys).read(of_group, key);
-      input(kValues).read(of_head, values.data());
-      input(kLogDecays).read(gate, &log_decay);
-      if (corrects_) {
-        input(kBetas).read(gate, &beta);
+    for (int64_t row = 0; row < share.values.count; ++row) {
+      state.read(in_slot(row), transposed ? line : held + row * padded_);
+      for (int64_t i = 0; transposed && i < key_size_; ++i) {
+        column(row)[i * kStateStrip] = line[i];
       }
-      frame.tier.rows.advance_state({.state = held,
-                                     .rows = rows.count,
-                                     .length = padded_,
-                                     .query = query,
-                                     .key = key,
-                                     .decay = std::exp(log_decay),
-                                     .beta = corrects_ ? &beta : nullptr,
-                                     .values = values.data()});
-      frame[node().outputs[0]].write(of_head, values.data());
     }
-    for (int64_t row = 0; row < rows.count; ++row) {
-      state.write(in_slot(row), held + row * padded_);
+    for_pieces({share.sequence * tokens, tokens}, kTokens,
+               [&](Range some) { advance(frame, thread, share, some, transposed); });
+    for (int64_t row = 0; row < share.values.count; ++row) {
+      for (int64_t i = 0; transposed && i < key_size_; ++i) {
+        line[i] = column(row)[i * kStateStrip];
+      }
+      state.write(in_slot(row), transposed ? line : held + row * padded_);
+    }
+  }
+
+  void advance(const Frame& frame, int thread, const Share& share, Range tokens,
+               bool transposed) const {
+    const int64_t group = interleaved_ ? share.head % groups_ : share.head / (heads_ / groups_);
+    const auto of_head = [&](int64_t i) {
+      return Range{((tokens.first + i) * heads_ + share.head) * value_size_ + share.values.first,
+                   share.values.count};
+    };
+    const auto read_padded = [&](Input which, Range elements, float* target, int64_t size) {
+      input(frame, which).read(elements, target);
+      std::fill(target + elements.count, target + size, 0.0F);
+    };
+    float* queries = frame.at(queries_, thread);
+    float* keys = frame.at(keys_, thread);
+    alignas(64) float values[kTokens * kStateValues];
+    std::array<float, kTokens> decays;
+    std::array<float, kTokens> betas;
+    for (int64_t i = 0; i < tokens.count; ++i) {
+      const Range of_group{((tokens.first + i) * groups_ + group) * key_size_, key_size_};
+      const Range gate{(tokens.first + i) * heads_ + share.head, 1};
+      read_padded(kQueries, of_group, queries + i * padded_, padded_);
+      read_padded(kKeys, of_group, keys + i * padded_, padded_);
+      read_padded(kValues, of_head(i), values + i * kStateValues, kStateValues);
+      input(frame, kLogDecays).read(gate, &decays[i]);
+      decays[i] = std::exp(decays[i]);
+      if (corrects_) {
+        input(frame, kBetas).read(gate, &betas[i]);
+      }
+      frame[node().outputs[0]].prefetch(of_head(i));
+    }
+    std::fill_n(keys + tokens.count * padded_, padded_, 0.0F);
+    const RowKernels& kernels = frame.tier.rows;
+    (transposed ? kernels.advance_transposed_state
+                : kernels.advance_state)({.state = frame.at(held_, thread),
+                                          .count = share.values.count,
+                                          .length = padded_,
+                                          .tokens = tokens.count,
+                                          .queries = queries,
+                                          .keys = keys,
+                                          .decays = decays.data(),
+                                          .betas = corrects_ ? betas.data() : nullptr,
+                                          .values = values});
+    for (int64_t i = 0; i < tokens.count; ++i) {
+      frame[node().outputs[0]].write(of_head(i), values + i * kStateValues);
     }
   }
 
@@ -172,8 +216,9 @@ class LinearAttention : public Operation {
   int64_t padded_ = sdk::round_up(key_size_, kPanel);
   bool corrects_ = node().input(kBetas) != sdk::kNone;
   bool interleaved_ = node().integer(TENON_ATTRIBUTE_INTERLEAVED) != 0;
-  /// A query, a key and the rows of state, each padded with zeros.
-  Scratch<float> memory_ = reserve_for_each_thread<float>((2 + kRows) * padded_);
+  Scratch<float> held_ = reserve_for_each_thread<float>(kStateValues * padded_);
+  Scratch<float> queries_ = reserve_for_each_thread<float>(kTokens * padded_);
+  Scratch<float> keys_ = reserve_for_each_thread<float>((kTokens + 1) * padded_);
 };
 
 }  // namespace
