@@ -95,7 +95,7 @@ const Node* add_by_heads(const Scope& scope, Members& members, TenonOp op, const
     Node node = scope.graph.nodes[id];
     if (scope.taken[id] || node.op != op || node.block != members.begin()->second.block ||
         node.inputs[0].shape[0] != heads.shape[0] ||
-        (op == TENON_OP_ROPE && node.integer(TENON_ATTRIBUTE_HEAD_SIZE) != heads.shape[2].factor) ||
+        (op == TENON_OP_ROPE && node.attributes[TENON_ATTRIBUTE_HEAD_SIZE].integer != heads.shape[2].factor) ||
         scope.graph.symbols.product(node.inputs[0].shape) != scope.graph.symbols.product(heads.shape)) {
       continue;
     }

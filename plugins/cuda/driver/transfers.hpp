@@ -2,36 +2,14 @@
 #pragma once
 
 #include <algorithm>
-#include <cstring>
-#include <system_error>
-#include <thread>
 
 #include "driver/allocator.hpp"
+#include "driver/copiers.hpp"
 
 namespace tenon::cuda {
 
 constexpr size_t kSmallBytes = size_t{64} << 10;
 constexpr size_t kSlotBytes = size_t{16} << 20;
-constexpr size_t kBytesPerThread = size_t{2} << 20;
-
-/// One thread copies, and faults a mapped file in, at a fraction of the bus's speed.
-inline void copy_in_parallel(std::byte* target, const std::byte* source, size_t bytes) {
-  static const size_t cores = std::max(std::thread::hardware_concurrency(), 1U);
-  const size_t parts = std::clamp<size_t>(bytes / kBytesPerThread, 1, cores);
-  const auto copy_part = [=](size_t part) {
-    const size_t first = bytes * part / parts;
-    std::memcpy(target + first, source + first, bytes * (part + 1) / parts - first);
-  };
-  std::vector<std::jthread> others;
-  for (size_t part = 1; part < parts; ++part) {
-    try {
-      others.emplace_back(copy_part, part);
-    } catch (const std::system_error&) {  // the process may have no more threads
-      copy_part(part);
-    }
-  }
-  copy_part(0);
-}
 
 /// The transfers of one stream. The caller has made the context current.
 class Transfers {
@@ -51,7 +29,7 @@ class Transfers {
       const size_t bytes = std::min(kSlotBytes, source.size() - done);
       Slot& slot = next_slot();
       std::byte* pinned = slot.acquire();
-      copy_in_parallel(pinned, source.data() + done, bytes);
+      copiers_.copy(pinned, source.data() + done, bytes);
       context_.check(driver.upload(target + done, pinned, bytes, stream_), "writing");
       slot.release(stream_);
     }
@@ -67,7 +45,7 @@ class Transfers {
       std::byte* pinned = slot.acquire();
       context_.check(driver.download(pinned, source + done, bytes, stream_), "reading");
       context_.check(driver.finish_stream(stream_), "reading");
-      copy_in_parallel(target.data() + done, pinned, bytes);
+      copiers_.copy(target.data() + done, pinned, bytes);
     }
   }
 
@@ -116,6 +94,7 @@ class Transfers {
   std::optional<Slot> small_read_;
   std::array<std::optional<Slot>, 2> slots_;
   size_t turn_ = 0;
+  Copiers copiers_;
 };
 
 }  // namespace tenon::cuda
