@@ -29,12 +29,12 @@ Graph layers(bool quantized) {
 }
 
 /// Each layer has 256 KiB of weights that every row reads, and 1 MiB of experts.
-Graph layers_with_experts() {
+Graph layers_with_experts(int64_t most_rows = 4) {
   constexpr int64_t kExperts = 8;
   constexpr int64_t kHidden = 64;
   constexpr int64_t kValues = kExperts * kHidden * kWidth;
   const Graph graph;
-  const Value input = graph.input("x", kF32, {graph.symbol("rows", 1, 4), kWidth});
+  const Value input = graph.input("x", kF32, {graph.symbol("rows", 1, most_rows), kWidth});
   Value x = input;
   for (int layer = 0; layer < 6; ++layer) {
     const Value total = graph.state("total." + std::to_string(layer), kF32, {1});
@@ -142,6 +142,42 @@ TEST_F(Fitting, ExpertsAreSummedBeforeTheirResultsTravel) {
            std::string_view(each->ops).find("sum") != std::string_view::npos;
   };
   EXPECT_EQ(std::ranges::count_if(std::span(plan.launches, plan.launch_count), sums_on_cpu), 6);
+}
+
+int64_t streamed_launches(const Executable& executable, int64_t rows) {
+  const TenonPlanInfo& plan = executable.plan({rows});
+  return std::ranges::count_if(std::span(plan.launches, plan.launch_count), [](const auto* each) {
+    return std::string_view(each->reason).ends_with("streamed");
+  });
+}
+
+TEST_F(Fitting, OnlyLongRunsStreamTheirExpertsToTheDevice) {
+  const Graph graph = layers_with_experts(40);
+  const Context cpu(Runtime({"strategy=default"}), "cpu");
+  Executable whole(cpu, graph);
+  const Context context = gpu(6'000'000, "stream_experts=always");
+  Executable split(context, graph);
+  const uint64_t once = context.memory().used;
+  Executable second(context, graph);
+  EXPECT_LT(context.memory().used - once, 100U);
+  for (const int64_t rows : {40, 1, 33}) {
+    const Floats expected = outputs_of(cpu, whole, rows);
+    EXPECT_TRUE(near(outputs_of(context, split, rows), expected, 1e-3));
+    EXPECT_TRUE(near(outputs_of(context, second, rows), expected, 1e-3));
+    EXPECT_EQ(streamed_launches(split, rows) > 0, rows > 1);
+  }
+}
+
+TEST_F(Fitting, StreamingCanBeRuledOutAndNeverPushesOtherWeightsOut) {
+  const Graph graph = layers_with_experts(40);
+  EXPECT_EQ(streamed_launches(Executable(gpu(6'000'000, "stream_experts=never"), graph), 40), 0);
+  EXPECT_EQ(streamed_launches(Executable(gpu(1'200'000, "stream_experts=always"), graph), 40), 0);
+}
+
+TEST_F(Fitting, WhetherToStreamIsMeasured) {
+  const Context context = gpu(6'000'000, "log_level=info");
+  expect_same_answers(context, layers_with_experts(40), 1e-3);
+  EXPECT_EQ(journal.count("streaming an expert to first:0 takes as long as"), 1);
 }
 
 TEST_F(Fitting, TheFirstLayersFollowIfTheExpertsAreNotEnough) {

@@ -8,6 +8,7 @@
 #include "exec/placement.hpp"
 #include "exec/plan.hpp"
 #include "exec/sparse_spans.hpp"
+#include "exec/streaming.hpp"
 #include "memory/residents.hpp"
 #include "support/error.hpp"
 
@@ -158,9 +159,20 @@ std::vector<bool> take_spans(const Graph& graph, std::span<const Lifetime> lifet
   return moves;
 }
 
-/// A state moves with the first node that touches it.
+std::vector<int64_t> readers_of(const Graph& graph) {
+  std::vector<int64_t> readers(graph.storages.size());
+  for (const Node& node : graph.nodes) {
+    graph.each_storage(node.inputs, [&](StorageId id) { ++readers[id]; });
+  }
+  return readers;
+}
+
+/// A state moves with the first node that touches it. With `streaming`, experts also keep a route
+/// on that device.
 Graph with_nodes_moved(Graph graph, std::span<const Lifetime> lifetimes,
-                       const std::vector<bool>& moves, size_t device, const std::string& reason) {
+                       const std::vector<bool>& moves, size_t device, const std::string& reason,
+                       const Device* streaming) {
+  const std::vector<int64_t> readers = readers_of(graph);
   for (StorageId id = 0; id < std::ssize(lifetimes); ++id) {
     Storage& storage = graph.storages[id];
     if (storage.kind == Storage::Kind::State && !storage.external && lifetimes[id].exists() &&
@@ -176,12 +188,18 @@ Graph with_nodes_moved(Graph graph, std::span<const Lifetime> lifetimes,
       run.push_back(std::move(nodes[end++]));
     }
     if (moves[first]) {
+      const bool streams = streaming != nullptr && mark_streamed(graph, run, readers, *streaming);
+      for (const Node& node : std::span(run).first(streams ? run.size() : 0)) {
+        graph.nodes.emplace_back(node).route = Route::Streamed;
+      }
       std::ranges::for_each(run, [&](Node& node) { node.reason = reason; });
       run = mover.move(std::move(run), device, [&](StorageId id) {
         const Storage& storage = graph.storages[id];
         return lifetimes[id].last >= end || storage.kind == Storage::Kind::Output ||
                storage.external;
       });
+      std::ranges::for_each(run,
+                            [&](Node& node) { node.route = streams ? Route::OnCpu : Route::Both; });
     }
     std::ranges::move(run, std::back_inserter(graph.nodes));
   }
@@ -285,6 +303,18 @@ class Fitter {
   }
 
   Graph split(size_t cpu) {
+    if (const std::optional<double> rows = least_streamed_rows(graph_, context_, cpu)) {
+      if (std::optional<Graph> graph = try_split(cpu, true)) {
+        graph->least_streamed_rows = *rows;
+        return std::move(*graph);
+      }
+    }
+    return *try_split(cpu, false);
+  }
+
+  /// Streaming needs room on the device, and a second copy of the experts on the host. It is given
+  /// up if more than experts and tables would have to leave, or if the host would be nearly full.
+  std::optional<Graph> try_split(size_t cpu, bool streams) {
     const uint64_t allowed = room_ - reserve();
     const std::string reason = text(context_.device().id(), " has too little memory");
     const std::vector<uint64_t> unshared = unshared_costs();
@@ -295,8 +325,12 @@ class Fitter {
       const Cut cut = cut_for(graph_, lifetimes_, left, most);
       const auto sparse =
           std::count(moves.begin() + static_cast<int64_t>(cut.first), moves.end(), true);
+      if (streams && cut.first > 0) {
+        return std::nullopt;
+      }
       std::fill_n(moves.begin(), cut.first, true);
-      Graph graph = with_nodes_moved(graph_, lifetimes_, moves, cpu, reason);
+      Graph graph = with_nodes_moved(graph_, lifetimes_, moves, cpu, reason,
+                                     streams ? &context_.device() : nullptr);
       notices = place(graph, context_);
       // Packing, and decoding what the device cannot read, change the sizes.
       const uint64_t kept = Residents::need(graph, context_, 0).total();
@@ -305,6 +339,9 @@ class Fitter {
                                      static_cast<double>(allowed) / static_cast<double>(kept));
         continue;
       }
+      if (kept > allowed && streams) {
+        return std::nullopt;
+      }
       if (kept > allowed && costs != unshared) {
         costs = unshared;  // the device holds the weights in other layouts than these
         most = allowed;
@@ -312,6 +349,9 @@ class Fitter {
       }
       const Device& processor = context_.device(cpu);
       const uint64_t moved = Residents::need(graph, context_, cpu).total();
+      if (streams && moved > processor.free_bytes() / 4 * 3) {
+        return std::nullopt;
+      }
       if (kept > room_ || moved > processor.free_bytes()) {
         refuse(text("; ", processor.id(), " could not take the rest, with ", processor.free_bytes(),
                     " bytes free"));

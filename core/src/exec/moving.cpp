@@ -20,6 +20,7 @@ StorageId Mover::mirror(StorageId id, size_t device, const Twins& twins) {
   const bool constant = twin.kind == Storage::Kind::Constant;
   twin.kind = constant ? twin.kind : Storage::Kind::Temporary;
   twin.device = device;
+  twin.streamed = false;
   const StorageId made = graph_.add(std::move(twin)).storage;
   if (constant) {
     constants_[{id, device}] = made;

@@ -46,6 +46,7 @@ class Placer {
       part.device = node.device;
       part.label =
           node.op == TENON_OP_MATMUL && part.op == TENON_OP_DEQUANTIZE ? "dequantize" : node.label;
+      part.route = node.route;
       part.block = node.block;
       part.reason = node.reason.empty() ? reason : node.reason;
       place(std::move(part));
@@ -98,8 +99,11 @@ class Placer {
   void move_away(Node node, const sdk::Request& request) {
     const size_t device = find_device(node, request);
     notices.insert(text(node.label, " runs on ", context_.device(device).id(), ": ", node.reason));
-    std::ranges::move(mover_.move({std::move(node)}, device, [](StorageId) { return true; }),
-                      std::back_inserter(placed));
+    const Route route = node.route;
+    for (Node& each : mover_.move({std::move(node)}, device, [](StorageId) { return true; })) {
+      each.route = route;
+      placed.push_back(std::move(each));
+    }
   }
 
   Graph& graph_;

@@ -3,7 +3,9 @@
 
 #include <algorithm>
 #include <thread>
+#include <utility>
 
+#include "exec/streaming.hpp"
 #include "memory/arena.hpp"
 #include "padding/padding.hpp"
 #include "support/error.hpp"
@@ -29,11 +31,17 @@ std::vector<StorageId> storages_of(const Graph& graph, const Group& group) {
   return storages;
 }
 
+bool reads_streamed(const Graph& graph, const Group& group) {
+  return std::ranges::any_of(group.request.operands,
+                             [&](const View& view) { return graph[view].streamed; });
+}
+
+/// Streamed constants are not there to be tuned on, so their groups follow an equal one.
 std::vector<Decision> decide(Context& context, const Graph& graph, std::span<const Region> regions,
                              std::span<const Group> groups, TuningBudget& budget) {
   std::map<size_t, std::vector<const Group*>> by_device;
   for (const Group& group : groups) {
-    if (group.nodes[0].op != kTransfer) {
+    if (group.nodes[0].op != kTransfer && !reads_streamed(graph, group)) {
       by_device[group.nodes[0].device].push_back(&group);
     }
   }
@@ -46,6 +54,16 @@ std::vector<Decision> decide(Context& context, const Graph& graph, std::span<con
         context.tuner(device).decide(graph, regions, its_groups, budget);
     for (size_t i = 0; i < made.size(); ++i) {
       decisions[its_groups[i] - groups.data()] = made[i];
+    }
+  }
+  for (const Group& group : groups) {
+    if (reads_streamed(graph, group)) {
+      const std::vector<const Group*>& tuned = by_device[group.nodes[0].device];
+      const auto equal = std::ranges::find_if(
+          tuned, [&](const Group* each) { return each->request.request == group.request.request; });
+      if (equal != tuned.end()) {
+        decisions[&group - groups.data()] = decisions[*equal - groups.data()];
+      }
     }
   }
   return decisions;
@@ -120,6 +138,7 @@ Plan::Plan(Graph graph, Context& context, const Residents& residents, const Plan
   if (graph_.padding) {
     fix_sizes();
   }
+  choose_route(graph_);
   fix_single_values(graph_);
   for (const auto& [storage, region] : residents.regions) {
     regions_[storage] = region;
@@ -134,10 +153,11 @@ Plan::Plan(Graph graph, Context& context, const Residents& residents, const Plan
   trace.span("fuse", "",
              [&] { groups = form_groups(graph_, objection, options.fusion, transforms); });
   trace.span("tune", "", [&] { add_steps(std::move(groups), options.budget); });
+  land_streamed(residents);
   for (size_t i = 0; i < steps_.size(); ++i) {
-    const bool continues = i > 0 && steps_[i - 1].device == steps_[i].device &&
-                           steps_[i - 1].group.nodes[0].op != kTransfer &&
-                           steps_[i].group.nodes[0].op != kTransfer;
+    const bool continues =
+        i > 0 && steps_[i].streamed.empty() && steps_[i - 1].device == steps_[i].device &&
+        steps_[i - 1].group.nodes[0].op != kTransfer && steps_[i].group.nodes[0].op != kTransfer;
     if (!continues) {
       segments_.push_back({i, 0});
     }
@@ -191,6 +211,28 @@ void Plan::add_steps(std::vector<Group> groups, TuningBudget* budget) {
     steps_[i].after.assign(before[i].begin(), before[i].end());
     steps_[i].symbols.resize(all[i].request.symbols.size());
     steps_[i].group = std::move(all[i]);
+  }
+}
+
+void Plan::land_streamed(const Residents& residents) {
+  Buffer landing = residents.landing;
+  uint64_t room = residents.landing_bytes;
+  for (Step& step : std::span(steps_).first(residents.streamed.empty() ? 0 : steps_.size())) {
+    uint64_t used = 0;
+    for (const StorageId id : storages_of(graph_, step.group)) {
+      if (const auto copy = residents.streamed.find(id); copy != residents.streamed.end()) {
+        step.streamed.emplace_back(*copy);
+        regions_[id].offset = std::exchange(used, used + copy->second.room());
+        step.group.reason =
+            text(step.device->id(), " has too little memory: its experts are streamed");
+      }
+    }
+    if (used > room) {  // fusion has joined products whose rows seemed to differ
+      landing = step.device->allocate(room = used);
+    }
+    for (const auto& [id, copy] : step.streamed) {
+      regions_[id].buffer = landing;
+    }
   }
 }
 

@@ -54,13 +54,15 @@ class Plan {
     Binding binding{};                 // null until bound, and when an operand has moved
     std::vector<StorageId> movable{};  // the inputs and outputs that it touches
     std::vector<std::pair<std::vector<Region>, Binding>> spare{};
+    std::vector<std::pair<StorageId, HostCopy>> streamed{};  // written before each launch
     std::vector<int64_t> symbols{};
     std::string ops{};
     std::vector<uint32_t> after{};
     TenonLaunchInfo info{};
   };
 
-  /// Steps that follow one another on one device, or one transfer.
+  /// Steps that follow one another on one device, or one transfer. Only the first streams
+  /// constants.
   struct Segment {
     size_t first;
     size_t count;
@@ -69,6 +71,7 @@ class Plan {
 
   void fix_sizes();
   void add_steps(std::vector<Group> groups, TuningBudget* budget);
+  void land_streamed(const Residents& residents);
   void compile();
   void assign_memory();
   void describe(const Residents& residents, const Transforms& transforms);

@@ -75,8 +75,18 @@ void Plan::transfer(const Node& node) {
   const StorageId from = node.inputs[0].storage;
   const StorageId to = node.outputs[0].storage;
   const uint64_t bytes = graph_.bytes(from, symbols_);
-  context_.device(graph_.storages[from].device).read(staging_.data(), regions_[from], bytes);
-  context_.device(graph_.storages[to].device).write(regions_[to], staging_.data(), bytes);
+  const Device& source = context_.device(graph_.storages[from].device);
+  const Device& target = context_.device(graph_.storages[to].device);
+  if (void* address = bytes > 0 ? target.host_address(regions_[to]) : nullptr) {
+    target.finish();
+    source.read(address, regions_[from], bytes);
+  } else if (const void* held = bytes > 0 ? source.host_address(regions_[from]) : nullptr) {
+    source.finish();
+    target.write(regions_[to], held, bytes);
+  } else {
+    source.read(staging_.data(), regions_[from], bytes);
+    target.write(regions_[to], staging_.data(), bytes);
+  }
 }
 
 void Plan::run_step(size_t number) {
@@ -120,6 +130,9 @@ void Plan::run(std::span<const int64_t> declared, std::span<const double> number
   for (const Segment& segment : segments_) {
     const Device& device = *steps_[segment.first].device;
     const bool asks = context_.watcher != nullptr && device.info().device_class == TENON_CLASS_CPU;
+    for (const auto& [storage, copy] : steps_[segment.first].streamed) {
+      device.write(regions_[storage], copy.address, copy.bytes);
+    }
     if (context_.runtime().trace()) {
       run_traced(segment);
     } else if (segment.replay && !asks) {

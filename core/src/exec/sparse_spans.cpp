@@ -9,11 +9,6 @@ namespace {
 /// A smaller table is not worth the two transfers of its gather.
 constexpr double kLeastTableBytes = 1 << 24;
 
-bool reads_experts(const Graph& graph, const Node& node) {
-  return node.op == TENON_OP_INDEXED_MATMUL &&
-         graph[node.inputs[1]].kind == Storage::Kind::Constant;
-}
-
 /// Whether a node may lie between or behind the matmuls of one choice of experts.
 bool is_light(const Graph& graph, const Node& node) {
   bool touches_state = false;
@@ -51,6 +46,11 @@ NodeSpan span_of_experts(const Graph& graph, size_t first) {
 }
 
 }  // namespace
+
+bool reads_experts(const Graph& graph, const Node& node) {
+  return node.op == TENON_OP_INDEXED_MATMUL &&
+         graph[node.inputs[1]].kind == Storage::Kind::Constant;
+}
 
 std::vector<NodeSpan> sparse_spans(const Graph& graph) {
   std::vector<NodeSpan> tables;

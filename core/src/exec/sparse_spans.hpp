@@ -12,6 +12,8 @@ struct NodeSpan {
   size_t end;
 };
 
+bool reads_experts(const Graph& graph, const Node& node);
+
 /// Tables come before experts, and each kind is in the graph's order. A graph without experts has
 /// none. No span touches a state.
 std::vector<NodeSpan> sparse_spans(const Graph& graph);

@@ -38,6 +38,7 @@ struct Storage {
   uint64_t layout = 0;   // of a packed constant
   uint64_t packed_bytes = 0;
   bool external = false;  // a state in a tensor of the caller's, which stays on the chosen device
+  bool streamed = false;  // a constant that stays on the host, and is written before each use
 };
 
 /// The type and shape of each part that a quantized storage has.
@@ -60,6 +61,9 @@ struct Scalar {
 /// Not an op of the ABI: it copies a whole storage to one on another device.
 constexpr TenonOp kTransfer = 0;
 
+/// Experts that do not fit on the device have two routes, of which each plan keeps one.
+enum class Route : uint8_t { Both, OnCpu, Streamed };
+
 /// One op of the ABI, over views.
 struct Node {
   TenonOp op = kTransfer;
@@ -71,6 +75,7 @@ struct Node {
   std::string reason{};  // why it stepped down the ladder
   std::string apart{};   // why it was not fused with a node that it reads
   size_t device = 0;
+  Route route = Route::Both;
   int32_t block = 0;  // nodes of different blocks are never fused
   std::shared_ptr<const sdk::NativeSource> source{};
 
@@ -90,6 +95,8 @@ struct Graph {
   std::vector<StorageId> outputs;
   std::vector<Scalar> scalars;
   TenonPrecision precision = TENON_PRECISION_HALF;  // in the terms of the plugin ABI
+  /// A plan takes the route Streamed if an expert has at least so many rows on average.
+  double least_streamed_rows = 0;
   /// Set if its device takes no symbol. Its requests then have each symbol's maximum in its place.
   std::shared_ptr<const Padding> padding;
 

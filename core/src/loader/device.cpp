@@ -115,6 +115,13 @@ void* Device::address_of(const Region& region) const {
   return static_cast<std::byte*>(address) + region.offset;
 }
 
+void* Device::host_address(const Region& region) const {
+  const bool tells = info().device_class == TENON_CLASS_CPU &&
+                     extension<TenonExternalExtension>(TENON_EXTERNAL_EXTENSION,
+                                                       TENON_EXTERNAL_VERSION) != nullptr;
+  return tells ? address_of(region) : nullptr;
+}
+
 void* Device::stream() const {
   void* stream = nullptr;
   check(external().stream(queue_.get(), &stream), id());

@@ -86,6 +86,8 @@ class Device {
   void* address_of(const Region& region) const;
   void* stream() const;
   void signal(void* stream) const;
+  /// Null unless the device is a CPU that tells its addresses.
+  void* host_address(const Region& region) const;
 
   /// These may be called from several threads at once. Without a choice, `prepare` takes the first
   /// candidate that compiles, at its default schedule.

@@ -100,7 +100,7 @@ void adopt_layout(Graph& graph, const std::vector<Use>& uses, const Packing& pac
   }
 }
 
-Buffer pack(const Graph& graph, const Device& device, const Packing& packing) {
+void pack(const Graph& graph, const Device& device, const Packing& packing, const Buffer& buffer) {
   const auto& [view, dense, requests, stated, layout] = packing;
   const Storage& storage = graph.storages[view.storage];
   sdk::QuantizedParts<const std::byte> source = graph.host_parts(view.storage);
@@ -112,19 +112,11 @@ Buffer pack(const Graph& graph, const Device& device, const Packing& packing) {
   }
   TenonValue value = stated[0].request->values[stated[0].operand];
   value.layout = layout.id;
-  Buffer buffer = device.allocate(layout.bytes);
   if (layout.id != 0) {
     device.pack(value, source, {buffer});
   } else {
     device.write({buffer}, source.data, layout.bytes);
   }
-  return buffer;
-}
-
-Buffer upload(const Graph& graph, const Device& device, StorageId id) {
-  Buffer buffer = device.allocate(graph.bytes(id));
-  device.write({buffer}, graph.storages[id].host.data, graph.bytes(id));
-  return buffer;
 }
 
 /// One buffer: a packed constant, or a plain one, or a part of a quantized one that is not packed.
@@ -136,31 +128,52 @@ struct ConstantBuffer {
     return packing != nullptr ? packing->layout.bytes : graph.bytes(storage);
   }
 
+  /// The device whose memory it takes.
+  size_t holder(const Graph& graph, Context& context) const {
+    return graph.storages[storage].streamed ? *context.processor() : graph.storages[storage].device;
+  }
+
+  void upload(const Graph& graph, const Device& device, const Buffer& buffer) const {
+    if (packing != nullptr) {
+      pack(graph, device, *packing, buffer);
+    } else {
+      device.write({buffer}, graph.storages[storage].host.data, bytes(graph));
+    }
+  }
+
   /// Nothing if the buffer cannot be shared.
-  std::optional<ConstantKey> key(const Graph& graph) const {
+  std::optional<ConstantKey> key(const Graph& graph, Context& context) const {
     const std::optional<Identity> source = identity_of(graph, storage);
     if (!source) {
       return std::nullopt;
     }
-    ConstantKey key{graph.storages[storage].device, *source};
+    ConstantKey key{holder(graph, context), *source};
     if (packing != nullptr) {
       key.packing = text(packing->layout.id, " ", packing->layout.bytes, " ",
                          sdk::type_name(graph.storages[storage].type),
                          graph.symbols.describe(packing->dense.shape),
                          packing->dense != packing->view ? " transposed" : "");
     }
+    key.packing += graph.storages[storage].streamed ? " streamed" : "";
     return key;
   }
 };
 
-Buffer share_or_upload(const Graph& graph, Context& context, const ConstantBuffer& constant) {
-  const std::optional<ConstantKey> key = constant.key(graph);
+/// A streamed constant is packed in the `landing`, and read back from there.
+Buffer share_or_upload(const Graph& graph, Context& context, const ConstantBuffer& constant,
+                       const Buffer& landing) {
+  const std::optional<ConstantKey> key = constant.key(graph, context);
   if (Buffer held = key ? context.constants.find(*key) : nullptr) {
     return held;
   }
-  const Device& device = context.device(graph.storages[constant.storage].device);
-  Buffer buffer = constant.packing != nullptr ? pack(graph, device, *constant.packing)
-                                              : upload(graph, device, constant.storage);
+  const Device& holder = context.device(constant.holder(graph, context));
+  Buffer buffer = holder.allocate(constant.bytes(graph));
+  if (graph.storages[constant.storage].streamed) {
+    constant.upload(graph, context.device(), landing);
+    context.device().read(holder.address_of({buffer}), {landing}, constant.bytes(graph));
+  } else {
+    constant.upload(graph, holder, buffer);
+  }
   if (key) {
     context.constants.add(*key, buffer);
   }
@@ -224,15 +237,45 @@ struct Constants {
   }
 };
 
+/// Room for the experts that one launch may read: those that multiply the same rows.
+uint64_t landing_bytes_of(Graph& graph, Context& context, const Constants& constants) {
+  if (std::ranges::none_of(graph.storages, &Storage::streamed)) {
+    return 0;
+  }
+  std::map<StorageId, uint64_t> rooms;
+  constants.each_buffer(graph, context, [&](const ConstantBuffer& constant) {
+    if (graph.storages[constant.storage].streamed) {
+      rooms[constant.storage] = HostCopy{{}, {}, constant.bytes(graph)}.room();
+    }
+  });
+  std::map<StorageId, uint64_t> by_rows;
+  uint64_t most = 0;
+  for (const Node& node : graph.nodes) {
+    graph.each_storage(node.inputs, [&](StorageId id) {
+      if (rooms.contains(id)) {
+        most = std::max(most, by_rows[node.inputs[0].storage] += rooms[id]);
+      }
+    });
+  }
+  return most;
+}
+
+ConstantKey landing_key(uint64_t bytes) { return {0, {}, text("a landing of ", bytes)}; }
+
 }  // namespace
 
 Need Residents::need(Graph& graph, Context& context, size_t device) {
   Need need;
   std::set<ConstantKey> counted;
-  Constants(graph).each_buffer(graph, context, [&](const ConstantBuffer& constant) {
-    const std::optional<ConstantKey> key = constant.key(graph);
+  const Constants constants(graph);
+  if (const uint64_t bytes = device == 0 ? landing_bytes_of(graph, context, constants) : 0;
+      !context.constants.find(landing_key(bytes))) {
+    need.constant_bytes += bytes;
+  }
+  constants.each_buffer(graph, context, [&](const ConstantBuffer& constant) {
+    const std::optional<ConstantKey> key = constant.key(graph, context);
     const bool shared = key && (context.constants.find(*key) || !counted.insert(*key).second);
-    if (!shared && graph.storages[constant.storage].device == device) {
+    if (!shared && constant.holder(graph, context) == device) {
       need.constant_bytes += constant.bytes(graph);
     }
   });
@@ -259,10 +302,21 @@ Graph Residents::packed(Graph graph, const std::function<const Device&(size_t)>&
 Residents::Residents(Graph& graph, Context& context, const ExternalStates& external) {
   context.constants.forget_freed();
   const Constants constants(graph);
+  landing_bytes = landing_bytes_of(graph, context, constants);
+  landing = context.constants.find(landing_key(landing_bytes));
+  if (!landing && landing_bytes > 0) {
+    landing = context.device().allocate(landing_bytes);
+    context.constants.add(landing_key(landing_bytes), landing);
+  }
   std::set<Buffer> counted;
   const auto take = [&](const ConstantBuffer& constant) {
-    const Buffer buffer = share_or_upload(graph, context, constant);
-    regions[constant.storage] = {buffer};
+    const Buffer buffer = share_or_upload(graph, context, constant, landing);
+    if (graph.storages[constant.storage].streamed) {
+      const Device& holder = context.device(constant.holder(graph, context));
+      streamed[constant.storage] = {buffer, holder.address_of({buffer}), constant.bytes(graph)};
+    } else {
+      regions[constant.storage] = {buffer};
+    }
     constant_bytes += counted.insert(buffer).second ? constant.bytes(graph) : 0;
     if (constant.packing != nullptr) {
       adopt_layout(graph, constants.uses.at(constant.storage), *constant.packing);

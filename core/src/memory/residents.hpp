@@ -18,8 +18,22 @@ struct Need {
   uint64_t total() const { return constant_bytes + state_bytes; }
 };
 
+/// A streamed constant, as its device wants it, in the CPU's memory.
+struct HostCopy {
+  Buffer buffer;
+  const void* address;
+  uint64_t bytes;
+
+  /// What it takes of the landing.
+  uint64_t room() const { return (bytes + 255) / 256 * 256; }
+};
+
 struct Residents {
   std::map<StorageId, Region> regions;
+  std::map<StorageId, HostCopy> streamed;
+  /// Where streamed constants lie while a launch reads them. A context's executables share it.
+  Buffer landing;
+  uint64_t landing_bytes = 0;
   std::set<Buffer> states;
   uint64_t constant_bytes = 0;
   uint64_t state_bytes = 0;

@@ -129,6 +129,10 @@ constexpr auto kDefinitions = std::to_array<Definition>({
     {"strict", [](Settings& s, Text v) { s.strict = parse_flag(v); }},
     {"threads", [](Settings& s, Text v) { s.threads = parse_count(v, 0, 4096); }},
     {"memory_limit", [](Settings& s, Text v) { s.memory_limit = parse_bytes(v); }},
+    {"stream_experts",
+     [](Settings& s, Text v) {
+       s.stream_experts = parse_word<Streaming>(v, {"auto", "always", "never"});
+     }},
     {"trace_file", [](Settings& s, Text v) { s.trace_file = parse_path(v); }},
     {"log_level",
      [](Settings& s, Text v) {

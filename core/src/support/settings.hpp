@@ -14,6 +14,9 @@ namespace tenon::core {
 
 enum class Strategy { Autotune, Default, Naive };
 
+/// Whether long runs bring the experts that the CPU holds to the device.
+enum class Streaming { Auto, Always, Never };
+
 /// What runs on a graph, in this order. The sort runs again after structural fusion.
 enum class Pass { Sort, DeadNodes, ConstantFolding, CommonSubexpressions, Recognition, Structural };
 constexpr std::array<std::string_view, 6> kPassNames{
@@ -53,6 +56,7 @@ struct Settings {
   bool strict = false;
   int64_t threads = 0;  // 0: as many as the process may use
   uint64_t memory_limit = UINT64_MAX;
+  Streaming stream_experts = Streaming::Auto;
   std::filesystem::path trace_file;
   TenonLogLevel log_level = TENON_LOG_WARNING;
   std::filesystem::path cache_dir;                 // empty: nothing is cached
