@@ -128,6 +128,14 @@ void skip_norm_matmul(const Layer& l) {
   l.product(x, l.result(96));
 }
 
+/// As a router stands beside a shared expert.
+void f32_beside_swiglu(const Layer& l) {
+  const int32_t sum = l.add(l.activations(l.width), l.activations(l.width), l.result(l.width));
+  const int32_t x = l.norm(TENON_OP_RMS_NORM, sum, l.result(l.width));
+  l.product(x, l.result(40), kWeights[0]);
+  gate_and_up(l, x, l.weights);
+}
+
 void layer_norm_matmul_gelu(const Layer& l) {
   const int32_t x = l.norm(TENON_OP_LAYER_NORM, l.activations(l.width), l.passed(l.width));
   const int32_t y = l.product(x, l.passed(130));
@@ -157,6 +165,7 @@ const std::map<std::string, Build>& variations() {
       {"residual_in_place", [](const Layer& l) { residual(l, true); }},
       {"norm_matmul", [](const Layer& l) { l.product(l.normed(), l.result(1001)); }},
       {"skip_norm_matmul", skip_norm_matmul},
+      {"f32_beside_swiglu", f32_beside_swiglu},
       {"layer_norm_matmul_gelu", layer_norm_matmul_gelu},
       {"expression_each_side", expression_each_side},
   };

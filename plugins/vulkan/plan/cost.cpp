@@ -238,10 +238,11 @@ double work_of_hybrid_op(const Request& request, const Node& node, const gpu::Di
   }
   const Value& walked = request.values[node.inputs[node.op == TENON_OP_TOP_K ? 0 : 1]];
   const bool multiplies = node.op == TENON_OP_INDEXED_MATMUL;
+  const bool is_gemv = dispatch.name == "expert_gemv" || dispatch.name == "matmul_few";
   const double decoding =
       multiplies && !gpu::WeightReader::of(request, walked) ? work_of_decoding(walked) : 0;
   return count_at(request.values[node.outputs[0]], symbols) * size_at(walked, -1, symbols) *
-         ((multiplies && dispatch.name != "expert_gemv" ? 3 : kWorkOfAStep) + decoding);
+         ((multiplies && !is_gemv ? 3 : kWorkOfAStep) + decoding);
 }
 
 double work_of_program(const Node& node, const gpu::Dispatch& dispatch, SymbolValues symbols) {

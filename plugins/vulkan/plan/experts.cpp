@@ -1,9 +1,7 @@
 // INDEXED_MATMUL: the SDK's kernels, and kernels/expert_matrices.comp with expert_halves.comp.
-#include "tenon/sdk/gpu/experts.hpp"
+#include "plan/experts.hpp"
 
 #include <utility>
-
-#include "plan/target.hpp"
 
 namespace tenon::vulkan {
 namespace {
@@ -96,7 +94,14 @@ Strategies Target::indexed_matmul_strategies(const Plan& plan,
   if (const std::optional<Strategy> with_matrices = expert_matrices_strategy(plan, product)) {
     sorted.insert(slow_matrices ? sorted.end() : sorted.begin(), *with_matrices);
   }
-  return expert_strategies(plan, product, std::move(sorted));
+  Strategies all = expert_strategies(plan, product, std::move(sorted));
+  const auto gemv = std::ranges::find_if(
+      all, [](const Strategy& each) { return each.candidate.id == "expert_gemv"; });
+  if (const std::optional<Strategy> bytes = expert_bytes_strategy(plan, product);
+      bytes && gemv != all.end()) {
+    all.insert(gemv, *bytes);
+  }
+  return all;
 }
 
 }  // namespace tenon::vulkan

@@ -32,6 +32,35 @@ Strategy sparing_fewest_rows(const Strategy& matrices, const Product& product, b
           }};
 }
 
+bool is_narrow(const Plan& plan, int32_t weights) {
+  return plan.value(weights).scheme || plan.value(weights).type != TENON_TYPE_F32;
+}
+
+/// The projections whose weights are all narrower than f32, or else the others.
+MatmulForm projections_with(const Plan& plan, MatmulForm form, bool narrow) {
+  std::erase_if(form.projections, [&](const Projection& each) {
+    return narrow != (is_narrow(plan, Product::weights(each, 0)) &&
+                      is_narrow(plan, Product::weights(each, 1)));
+  });
+  return form;
+}
+
+/// Weights of f32, such as a router's, are never rounded. They get a kernel of their own, so that
+/// the other projections may still have matrices.
+Strategy sparing_f32_weights(const Plan& plan, const Product& product) {
+  const Product narrow(plan, projections_with(plan, product.form, true));
+  return {vulkan::matrices_strategy(plan, narrow).candidate,
+          [product](Plan& planned, const Schedule& schedule) {
+            const MatmulForm staged{.left = product.stage_left(planned),
+                                    .projections = product.form.projections};
+            const Product wide(planned, projections_with(planned, staged, false));
+            planned.add_default({vulkan::tiled_strategy(planned, wide)});
+            vulkan::matrices_strategy(planned,
+                                      Product(planned, projections_with(planned, staged, true)))
+                .add(planned, schedule);
+          }};
+}
+
 }  // namespace
 
 Strategies Target::matmul_strategies(const Plan& plan, const Product& product) const {
@@ -40,9 +69,8 @@ Strategies Target::matmul_strategies(const Plan& plan, const Product& product) c
     decline("a matmul has fewer than 2^30 terms");
   }
   const bool rounds = plan.request.precision != TENON_PRECISION_EXACT && !product.integers;
-  const bool narrow = std::ranges::all_of(product.all_weights(), [&](int32_t index) {
-    return plan.value(index).scheme || plan.value(index).type != TENON_TYPE_F32;
-  });
+  const bool narrow = std::ranges::all_of(product.all_weights(),
+                                          [&](int32_t index) { return is_narrow(plan, index); });
   const bool few = product.most_rows <= kFewRows && !product.integers;
   const bool bytes = rounds && dot_products && Weights(plan, product).bytes();
   Strategies all;
@@ -61,6 +89,10 @@ Strategies Target::matmul_strategies(const Plan& plan, const Product& product) c
                                             [](Dim size) { return size.symbol != kNone; });
     all.insert(slow_matrices ? all.end() : all.begin(),
                few && varies ? sparing_fewest_rows(with_matrices, product, bytes) : with_matrices);
+  }
+  if (rounds && !narrow && !few && matrix_shape() != nullptr &&
+      !projections_with(plan, product.form, true).projections.empty()) {
+    all.insert(slow_matrices ? all.end() : all.begin(), sparing_f32_weights(plan, product));
   }
   const double weights = 2.0 * static_cast<double>(product.most_jobs) * static_cast<double>(depth);
   if (weights < kLeastTunedWeights) {

@@ -6,6 +6,7 @@ namespace {
 
 constexpr int64_t kAcross = 16;
 constexpr int64_t kUsualTileDepth = 16;
+constexpr int64_t kDeepestTile = 128;
 
 int64_t invocations_of(const Target& target) { return target.cube_size(256); }
 
@@ -51,10 +52,20 @@ Strategy tiled_strategy(const Plan& plan, const Product& product) {
       static_cast<int64_t>(target.device.shared_memory_bytes)) {
     rows /= 2;
   }
+  // A workgroup that has a compute unit to itself waits for every step's loads, as with a router's
+  // small matrix. So it takes few and deep steps.
+  int64_t depth = kUsualTileDepth;
+  const bool waits = !target.compact() && rows * jobs == 2 &&
+                     !product.fills(rows * down, jobs * kAcross, 3.0 * target.device.compute_units);
+  while (waits && depth < kDeepestTile && 4 * depth <= plan.request.largest(product.depth) &&
+         tiled_shared_bytes(invocations_of(target), rows, jobs, 2 * depth) <=
+             static_cast<int64_t>(target.device.shared_memory_bytes)) {
+    depth *= 2;
+  }
   const Candidate candidate{
       "matmul_tiled",
       {axis_of("unit_rows", {2, 4, 8}, rows), axis_of("unit_jobs", {1, 2, 4}, jobs),
-       axis_of("tile_depth", {16, 32}, kUsualTileDepth)}};
+       axis_of("tile_depth", {16, 32, 64, kDeepestTile}, depth, std::max<int64_t>(depth, 32))}};
   return {candidate, [product](Plan& planned, const Schedule& chosen) {
             add_tiled(planned, product, chosen[0], chosen[1], chosen[2]);
           }};

@@ -14,8 +14,8 @@ bool never_underflows(const Format& format) {
 
 }  // namespace
 
-Weights::Weights(const Plan& plan, const Product& product) {
-  for (const int32_t index : product.all_weights()) {
+Weights::Weights(const Plan& plan, const std::vector<int32_t>& values) {
+  for (const int32_t index : values) {
     const auto reader = WeightReader::of(plan.request, plan.value(index), true);
     if (!reader) {
       readers_.clear();
@@ -38,10 +38,6 @@ int64_t Weights::piece_values() const {
 }
 
 void Weights::define(Source& source, const Product& product) const {
-  const auto define_all = [&](const std::string& name, auto holds) {
-    source.define(name, !decoded() && std::ranges::all_of(readers_, holds, &WeightReader::format));
-  };
-  define_all("ALL_F16", [](const Format& each) { return each.code_type == TENON_TYPE_F16; });
   source.define("DECODED", decoded() ? 1 : 0);
   source.define("INTEGERS", product.integers ? 1 : 0);
   const auto is_f32 = [&](int32_t index) {
@@ -51,10 +47,26 @@ void Weights::define(Source& source, const Product& product) const {
       is_f32(product.form.left) && std::ranges::all_of(product.all_weights(), is_f32);
   source.define("CHECKS_UNDERFLOW", true_f32 && source.plan.target.flushes_subnormals ? 1 : 0);
   if (decoded()) {
+    source.define("ALL_F16", 0);
     define_weights(source, product, "load_weights", 4);
     source.append_file("decoded");
     return;
   }
+  define_readers(source);
+  define_for_weights(source, product, "WeightRow", "weight_row", "",
+                     [&](int32_t index, const Coordinates& at) { return row(source, index, at); });
+}
+
+std::string Weights::row(Source& source, int32_t value, const Coordinates& at) const {
+  const int number = numbers_.at(value);
+  return readers_[number].row(source, value, at, number) + "return row;";
+}
+
+void Weights::define_readers(Source& source) const {
+  const auto define_all = [&](const std::string& name, auto holds) {
+    source.define(name, std::ranges::all_of(readers_, holds, &WeightReader::format));
+  };
+  define_all("ALL_F16", [](const Format& each) { return each.code_type == TENON_TYPE_F16; });
   define_all("ALL_16_BITS", [](const Format& each) { return each.codes.bits() == 16; });
   source.define("HAS_MINIMA", std::ranges::any_of(readers_, [](const WeightReader& each) {
                   return static_cast<bool>(each.format.offset);
@@ -87,11 +99,6 @@ void Weights::define(Source& source, const Product& product) const {
   by_reader("Codes", "unpack", ", WeightRow row, PieceWords got, int piece, int part",
             [](auto each) { return text("unpack_", each.name, "(row, got, piece, part)"); });
   source.append_file("formats");
-  define_for_weights(source, product, "WeightRow", "weight_row", "",
-                     [&](int32_t index, const Coordinates& row) {
-                       const int number = numbers_.at(index);
-                       return readers_[number].row(source, index, row, number) + "return row;";
-                     });
 }
 
 std::vector<Product> Weights::by_reader(const Plan& plan, const Product& product) const {

@@ -8,6 +8,9 @@ namespace {
 constexpr int64_t kMostTaps = 32;
 constexpr int64_t kMostStateColumns = 32;
 constexpr int64_t kLeastSpanTokens = 8;
+/// What a cube keeps in shared memory at a time: tokens, and the values of all their keys.
+constexpr int64_t kMostStageTokens = 8;
+constexpr int64_t kMostStageValues = 1024;
 constexpr int64_t kLeastTunedState = 1 << 17;
 
 /// "tn_index first, tn_index second"
@@ -76,11 +79,18 @@ void add_linear_attention(Plan& plan, const Node& node, int64_t lanes) {
   const Value& v = source.value(node.inputs[2]);
   const int32_t state = node.outputs[1];
   const int width = run_width(source.request, q.size(3), 4);
-  const LaunchInteger rows = launch_count(std::array{v.size(0), v.size(2), v.size(3)});
+  const LaunchInteger head_cubes = divided_up(launch_dim(v.size(3)), units / lanes);
+  const int64_t padded = round_up(q.size(3).factor, 4 * lanes);
+  const int64_t stage_tokens =
+      std::max<int64_t>(std::min({kMostStageTokens, kMostStageValues / padded,
+                                  source.request.largest(q.size(1)), units}),
+                        1);
+  source.define("CUBE_UNITS", units);  // GLSL assigns no array whose size depends on UNITS
+  source.define("STAGE_TOKENS", stage_tokens);
   source.define("LANES", lanes);
   source.define("KEY_SIZE", q.size(3).factor);
   source.define("WIDTH", width);
-  source.index("rows", rows);
+  source.index("head_cubes", head_cubes);
   source.index("heads", launch_dim(v.size(2)));
   source.index("value_size", launch_dim(v.size(3)));
   define_sequences(source, node, 4);
@@ -112,7 +122,9 @@ void add_linear_attention(Plan& plan, const Node& node, int64_t lanes) {
   if (node.input(6) != kNone) {
     define_getter(source, "load_beta", node.inputs[6], gate);
   }
-  source.finish(divided_up(rows, units / lanes));
+  const int64_t shared_floats = round_up(stage_tokens * (2 * padded + units / lanes + 2), 4);
+  source.finish(times(launch_count(std::array{v.size(0), v.size(2)}), head_cubes),
+                shared_floats * int64_t{sizeof(float)});
 }
 
 /// Sizes that meet in no operand may still need more bits than a kernel's indices have.

@@ -253,6 +253,12 @@ Strategies lane_group_strategies(const Plan& plan, const RowForm& form) {
   Candidate candidate{reduces ? "reduce" : "normalize",
                       {axis_of("lanes", {8, 32, 64, 128, 256, 512, 1024}, usual,
                                plan.target.cube_size(std::max<int64_t>(usual, length / 4)))}};
+  // Where short rows lie side by side, as in a sum over experts, so do the loads of single units.
+  const Value& rows = plan.value(pass.value);
+  if (reduces && pass.before == nullptr && length <= 64 && rows.rank() > 1 &&
+      rows.stride(-2) == Dim(1) && plan.request.largest(rows.size(-2)) >= 32) {
+    candidate.axes = {axis_of("lanes", {1}, 1)};
+  }
   if (elements < kLeastTunedElements) {
     fix_schedule(candidate);
   }
