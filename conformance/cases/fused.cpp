@@ -128,10 +128,11 @@ void skip_norm_matmul(const Layer& l) {
   l.product(x, l.result(96));
 }
 
-/// The chosen experts also read the norm's result.
-void router_and_shared_expert(const Layer& l) {
-  const int32_t x = l.norm(TENON_OP_RMS_NORM, l.activations(l.width), l.result(l.width));
-  l.product(x, l.result(20), kWeights[0]);
+/// As a router stands beside a shared expert.
+void f32_beside_swiglu(const Layer& l) {
+  const int32_t sum = l.add(l.activations(l.width), l.activations(l.width), l.result(l.width));
+  const int32_t x = l.norm(TENON_OP_RMS_NORM, sum, l.result(l.width));
+  l.product(x, l.result(40), kWeights[0]);
   gate_and_up(l, x, l.weights);
 }
 
@@ -164,6 +165,7 @@ const std::map<std::string, Build>& variations() {
       {"residual_in_place", [](const Layer& l) { residual(l, true); }},
       {"norm_matmul", [](const Layer& l) { l.product(l.normed(), l.result(1001)); }},
       {"skip_norm_matmul", skip_norm_matmul},
+      {"f32_beside_swiglu", f32_beside_swiglu},
       {"layer_norm_matmul_gelu", layer_norm_matmul_gelu},
       {"expression_each_side", expression_each_side},
   };
@@ -228,7 +230,6 @@ void add_fused_cases(Catalog& catalog) {
   }
   add_matmul_forms(catalog, variations(), kWeights[1]);
   add_matmul_forms(catalog, variations(), kWeights[4]);
-  add_matmul_forms(catalog, {{"router_and_shared_expert", router_and_shared_expert}}, kWeights[5]);
   for (const Shape& shape : {Shape{1, 4096}, Shape{37, 131}, Shape{3, 20011}}) {
     add_row_forms(catalog, shape);
   }

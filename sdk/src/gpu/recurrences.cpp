@@ -8,6 +8,9 @@ namespace {
 constexpr int64_t kMostTaps = 32;
 constexpr int64_t kMostStateColumns = 32;
 constexpr int64_t kLeastSpanTokens = 8;
+/// What a cube keeps in shared memory at a time: tokens, and the values of all their keys.
+constexpr int64_t kMostStageTokens = 8;
+constexpr int64_t kMostStageValues = 1024;
 constexpr int64_t kLeastTunedState = 1 << 17;
 
 /// "tn_index first, tn_index second"
@@ -117,12 +120,21 @@ void add_linear_attention(Plan& plan, const Node& node, int64_t lanes) {
   const int64_t units = std::max(lanes, plan.target.cube_size(128));
   Source source(plan, "linear_attention", units);
   const Value& v = source.value(node.inputs[2]);
-  const LaunchInteger rows = launch_count(std::array{v.size(0), v.size(2), v.size(3)});
+  const Value& q = source.value(node.inputs[0]);
+  const LaunchInteger head_cubes = divided_up(launch_dim(v.size(3)), units / lanes);
+  const int64_t padded = round_up(q.size(3).factor, 4 * lanes);
+  const int64_t stage_tokens =
+      std::max<int64_t>(std::min({kMostStageTokens, kMostStageValues / padded,
+                                  source.request.largest(q.size(1)), units}),
+                        1);
+  source.define("CUBE_UNITS", units);  // GLSL assigns no array whose size depends on UNITS
+  source.define("STAGE_TOKENS", stage_tokens);
   source.define("LANES", lanes);
-  source.index("rows", rows);
-  define_linear_attention(source, node,
-                          run_width(source.request, source.value(node.inputs[0]).size(3), 4));
-  source.finish(divided_up(rows, units / lanes));
+  source.index("head_cubes", head_cubes);
+  define_linear_attention(source, node, run_width(source.request, q.size(3), 4));
+  const int64_t shared_floats = round_up(stage_tokens * (2 * padded + units / lanes + 2), 4);
+  source.finish(times(launch_count(std::array{v.size(0), v.size(2)}), head_cubes),
+                shared_floats * int64_t{sizeof(float)});
 }
 
 /// Sizes that meet in no operand may still need more bits than a kernel's indices have.
