@@ -89,39 +89,57 @@ void add_projection(const Scope& scope, Members& members, NodeId product, Reach 
   }
 }
 
-/// Adds a ROPE or a SCATTER that reads these heads, with an axis for them in place of whole rows.
-const Node* add_by_heads(const Scope& scope, Members& members, TenonOp op, const View& heads) {
-  for (const NodeId id : readers_from(scope, heads.storage, 0)) {
-    Node node = scope.graph.nodes[id];
-    if (scope.taken[id] || node.op != op || node.block != members.begin()->second.block ||
-        node.inputs[0].shape[0] != heads.shape[0] ||
-        (op == TENON_OP_ROPE && node.attributes[TENON_ATTRIBUTE_HEAD_SIZE].integer != heads.shape[2].factor) ||
-        scope.graph.symbols.product(node.inputs[0].shape) != scope.graph.symbols.product(heads.shape)) {
+/// The node with its first input as these [tokens, heads, size], and its output likewise.
+std::optional<Node> by_heads(Graph& graph, Node node, const Dims& shape) {
+  if (graph.symbols.product(node.inputs[0].shape) != graph.symbols.product(shape)) {
+    return std::nullopt;
+  }
+  const Dim rows = node.op == TENON_OP_SCATTER ? node.outputs[0].shape[0] : shape[0];
+  const std::optional<View> input = reshaped(graph.symbols, node.inputs[0], shape);
+  const std::optional<View> output =
+      reshaped(graph.symbols, node.outputs[0], {rows, shape[1], shape[2]});
+  if (!input || !output) {
+    return std::nullopt;
+  }
+  node.inputs[0] = *input;
+  node.outputs[0] = *output;
+  node.attributes.erase(TENON_ATTRIBUTE_HEAD_SIZE);
+  return node;
+}
+
+/// Adds a ROPE or a SCATTER that reads the result of `last` as heads, and returns its number.
+NodeId add_head_reader(const Scope& scope, Members& members, TenonOp op, NodeId last) {
+  const Dim size = members.at(last).outputs[0].size(-1);
+  for (const NodeId id : readers_from(scope, members.at(last).outputs[0].storage, 0)) {
+    const Node& node = scope.graph.nodes[id];
+    if (scope.taken[id] || node.op != op || node.block != members.at(last).block ||
+        (op == TENON_OP_ROPE && node.attribute(TENON_ATTRIBUTE_HEAD_SIZE).integer != size.factor)) {
       continue;
     }
-    const auto by_heads = [&](const View& rows) {
-      return reshaped(scope.graph.symbols, rows, {rows.shape[0], heads.shape[1], heads.shape[2]});
-    };
-    if (const std::optional<View> result = by_heads(node.outputs[0]);
-        result && by_heads(node.inputs[0]) == heads) {
-      node.inputs[0] = heads;
-      node.outputs[0] = *result;
-      node.attributes.erase(TENON_ATTRIBUTE_HEAD_SIZE);
-      return &(members[id] = std::move(node));
+    const Dims& rows = node.inputs[0].shape;
+    const Dim width = scope.graph.symbols.product(std::span(rows).subspan(1));
+    const Dims shape{rows[0], width.factor / size.factor, size};
+    std::optional<Node> writer = by_heads(scope.graph, members.at(last), shape);
+    std::optional<Node> reader = by_heads(scope.graph, node, shape);
+    if (writer && reader && writer->outputs[0] == reader->inputs[0]) {
+      members[last] = std::move(*writer);
+      members[id] = std::move(*reader);
+      return id;
     }
   }
-  return nullptr;
+  return last;
 }
 
 /// Returns no members unless the node is a free norm of heads, which a ROPE or a SCATTER reads.
 Members head_chain(const Scope& scope, NodeId id) {
   const Node& norm = scope.graph.nodes[id];
-  if (scope.taken[id] || norm.op != TENON_OP_RMS_NORM || norm.outputs[0].rank() != 3) {
+  if (scope.taken[id] || norm.op != TENON_OP_RMS_NORM || !norm.outputs[0].size(-1).constant() ||
+      norm.outputs[0].size(-1).factor == 0) {
     return {};
   }
   Members members{{id, norm}};
-  const Node* rope = add_by_heads(scope, members, TENON_OP_ROPE, norm.outputs[0]);
-  add_by_heads(scope, members, TENON_OP_SCATTER, (rope != nullptr ? *rope : norm).outputs[0]);
+  add_head_reader(scope, members, TENON_OP_SCATTER,
+                  add_head_reader(scope, members, TENON_OP_ROPE, id));
   return members.size() > 1 ? members : Members();
 }
 

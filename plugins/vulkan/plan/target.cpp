@@ -24,7 +24,7 @@ void Target::begin(Source& source) const {
   if (flushes_subnormals) {
     source.include("gradual");
   }
-  if (flushes_subnormals && source.name() == "rope") {
+  if (flushes_subnormals && (source.name() == "rope" || source.name() == "heads")) {
     source.include("gradual_rotation");
   }
 }
