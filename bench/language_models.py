@@ -106,7 +106,7 @@ def llama_program(install: Path) -> tuple[Path, object]:
     sources = [HERE / "contender" / name for name in ("contender.c", "llama_side.c")]
     flags = [f"-I{install}/include", f"-L{lib}", "-Wl,--allow-shlib-undefined"]
     flags.append("-Wno-deprecated-declarations")  # older versions have only the deprecated calls
-    if "llama_load_mode" in (install / "include/llama.h").read_text():
+    if "LLAMA_LOAD_MODE_NONE" in (install / "include/llama.h").read_text():
         flags.append("-DHAS_LOAD_MODE")
     libraries = ["-lllama", "-lggml-base"]
     subprocess.run(["cc", "-O2", *sources, *flags, *libraries, "-o", program], check=True)

@@ -146,6 +146,12 @@ void add_indexed_matmul_cases(Catalog& catalog) {
   few_and_many("large", {.choices = 2, .experts = 2, .columns = 264, .depth = 512, .scheme = q4_k});
   few_and_many("weighted_and_packed",
                {.columns = 72, .depth = 320, .scheme = mxfp4, .shared_rows = false, .epilogue = Weighted});
+  // About one row for each expert, but more than a tile of 8 for some.
+  const Fill skewed = listed({7, 1, 7, -1, 0, 7, 22, 9, 7, 30, 1, 15, 7, 4});
+  add("sparse/swiglu", {.tokens = 12, .experts = 30, .depth = 768, .scheme = q4_k, .indices = skewed, .epilogue = Gated});
+  add("sparse/weighted", {.tokens = 12, .experts = 30, .depth = 320, .scheme = mxfp4, .shared_rows = false, .indices = skewed, .epilogue = Weighted});
+  add("sparse/bf16", {.tokens = 12, .experts = 30, .columns = 21, .depth = 136, .weight_type = kBf16, .indices = skewed});
+  add("many_rows", {.tokens = 700, .experts = 40, .columns = 8, .depth = 64, .scheme = mxfp4});
   add("uneven_experts",
       {.tokens = 190, .columns = 16, .scheme = q4_k, .indices = listed({0, 1, 0, 2, 0, 1, 0, 0, 1, 0, 0, 3, 2})});
   add("extreme_scales", {.tokens = 45, .depth = 32, .scheme = mxfp4, .blocks = extreme_blocks()});

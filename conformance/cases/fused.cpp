@@ -136,6 +136,16 @@ void f32_beside_swiglu(const Layer& l) {
   gate_and_up(l, x, l.weights);
 }
 
+/// Few columns of a long row, whose norm the chosen experts read too.
+void router(const Layer& layer) {
+  const Layer l{layer.p, layer.rows, layer.weights, 1300};
+  const int32_t sum = l.add(l.activations(l.width), l.activations(l.width), l.result(l.width));
+  const int32_t x = l.norm(TENON_OP_RMS_NORM, sum, l.result(l.width));
+  const int32_t logits = l.product(x, l.passed(37));
+  l.add(logits, l.bias(37), l.result(37));
+  l.product(x, l.result(1));
+}
+
 void layer_norm_matmul_gelu(const Layer& l) {
   const int32_t x = l.norm(TENON_OP_LAYER_NORM, l.activations(l.width), l.passed(l.width));
   const int32_t y = l.product(x, l.passed(130));
@@ -230,6 +240,7 @@ void add_fused_cases(Catalog& catalog) {
   }
   add_matmul_forms(catalog, variations(), kWeights[1]);
   add_matmul_forms(catalog, variations(), kWeights[4]);
+  add_matmul_forms(catalog, {{"router", router}}, kWeights[0]);
   for (const Shape& shape : {Shape{1, 4096}, Shape{37, 131}, Shape{3, 20011}}) {
     add_row_forms(catalog, shape);
   }

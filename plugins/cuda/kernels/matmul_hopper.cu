@@ -23,7 +23,7 @@ struct Shared {
   unsigned char stages[kStages][kStageBytes];
 #ifdef TN_COPIED_TYPE
   Piece pieces[kWarpgroups][kPieces];
-#elif !TN_FRAGMENTS_OUT
+#else
   Slice slices[kWarpgroups][2];
 #endif
   // Of packed weights: for each side of each job, a box with a strip for each warp.
@@ -193,9 +193,8 @@ struct Consumer {
       words[side] = global<unsigned>(Weights::words(a, side, rows.expert, column))[lane / 4];
     }
     // Few rows keep the tensor cores busy too briefly to wait for after each step.
-    constexpr bool kFewRows = kTileRows <= (kConsumerRegisters > 128 ? 96 : 32);
     constexpr int kAtOnce =
-        kWholeChunks && kFewRows && kStages > Weights::kSteps ? Weights::kSteps / 2 : 1;
+        kWholeChunks && kTileRows <= 96 && kStages > Weights::kSteps ? Weights::kSteps / 2 : 1;
     constexpr int kPending = kWholeChunks && kStages > 2 * kAtOnce ? 1 : 0;
     Turn<kStages> done = turns.step;
     const auto release_done = [&] {
@@ -279,7 +278,7 @@ struct Consumer {
 #ifdef TN_COPIED_TYPE
     copy_out<TN_COPIED_TYPE>(a.result_map, shared().pieces[warp() / 4],
                              first_column<Projection>(job, 0), rows.first, sums);
-#elif !TN_FRAGMENTS_OUT
+#else
     drain_fragments<Projection>(a, shared().slices[warp() / 4], job, rows, sums,
                                 warp() % 4 * (kPacked ? 8 : 16), kPacked ? kSpan : 8);
 #endif
@@ -288,9 +287,6 @@ struct Consumer {
   template <class Projection>
   TN_INLINE void work(const Arguments& a, const Tile& tile, Turns& turns) {
     const int job = first_job(tile) + warp() / 4;
-#if TN_FRAGMENTS_OUT
-    const FragmentRows<kTileRows> rows(a, tile.rows);
-#endif
     Sums sums = {};
     pin(sums);
     if constexpr (kPacked) {
@@ -307,9 +303,6 @@ struct Consumer {
       return;
     }
 #endif
-#if TN_FRAGMENTS_OUT
-    rows.finish<Projection>(a, job, warp() % 4 * 8, sums);
-#else
     if constexpr (kJoinsInCluster) {
       constexpr int kOwnRows = kTileRows / kSplits;
       Sum own[kOwnRows / 2] = {};
@@ -320,7 +313,6 @@ struct Consumer {
     } else {
       finish<Projection>(a, job, tile.rows, sums);
     }
-#endif
   }
 };
 
@@ -354,7 +346,7 @@ TN_INLINE void sync_ctas() {
   }
 }
 
-extern "C" __global__ void TN_CLUSTER __launch_bounds__(kThreads, kResidentCtas)
+extern "C" __global__ void TN_CLUSTER __launch_bounds__(kThreads, 1)
     matmul_hopper(const __grid_constant__ Arguments a) {
   static_assert(sizeof(Shared) <= kSharedBytes);
   if (threadIdx.x == 0) {
@@ -369,7 +361,7 @@ extern "C" __global__ void TN_CLUSTER __launch_bounds__(kThreads, kResidentCtas)
     await_predecessor();
   }
   if (threadIdx.x < kWarpgroupSize) {
-    lower_registers<kProducerRegisters>();
+    lower_registers<40>();
     if (threadIdx.x == 0) {
       work_on_tiles<StepProducer>(a);
     }
@@ -385,7 +377,7 @@ extern "C" __global__ void TN_CLUSTER __launch_bounds__(kThreads, kResidentCtas)
       sync_cluster();
     }
   } else {
-    raise_registers<kConsumerRegisters>();
+    raise_registers<kWarpgroups == 2 ? 232 : 152>();
     work_on_tiles<Consumer>(a);
 #ifdef TN_COPIED_TYPE
     await_stores();

@@ -87,6 +87,7 @@ Strategies fused_strategies(const Plan& plan, const Product& product) {
 Strategies Target::matmul_strategies(const Plan& plan, const gpu::Product& shared) const {
   const Product product(plan, shared.form);
   Strategies strategies = fused_strategies(plan, product);
+  propose_narrow(plan, product, strategies);
   int64_t weights = 0;
   for (const Projection& projection : product.form.projections) {
     weights += plan.largest_count(plan.value(Product::weights(projection)).shape);

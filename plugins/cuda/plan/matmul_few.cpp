@@ -52,7 +52,7 @@ void add_own_left(Source& source, const Product& product, int64_t warps) {
   source.constant("kBlocksAtOnce", width == 1 ? 1 : std::min<int64_t>(blocks, simple ? 5 : 2));
   source.flag("kStoresLeft", pass.anchor != nullptr && !product.left.internal());
   define_row_steps(source, pass, width);
-  add_indices(source, product);
+  add_indices(source, product, true);
   add_affine_prefetch(source, pass, "a.depth");
   source.append_file("left_row");
 }
@@ -132,7 +132,7 @@ void add_few(Plan& plan, const MatmulForm& form, const FewSchedule& schedule) {
   source.constant("kRingBytes", ring_bytes);
   source.flag("kConstantWeights", constant_weights);
   // Rows that differ by choice were computed with the indices, which are then long written.
-  source.flag("kGuessesExpert", product.has_experts() && product.left.stride(1) != Dim(0) && !getenv("K_NOGUESS"));
+  source.flag("kGuessesExpert", product.has_experts() && product.left.stride(1) != Dim(0));
   source.integer("most_jobs", launch_constant(most_jobs));
   add_left_rows(source, left);
 
@@ -170,7 +170,7 @@ void propose_few(const Plan& plan, const Product& product, Strategies& strategie
   const bool narrow = widest <= 1200;
   const int64_t warps = Target::of(plan).tier == kHopper ? 16 : narrow ? 8 : 4;
   strategies.push_back(
-      {{"matmul_few", {{"planes", {4, 8, 12, 16}, warps}, {"stages", {2, 3, 4}, product.has_experts() ? (getenv("K_ST") ? atoi(getenv("K_ST")) : 3) : 2}}},
+      {{"matmul_few", {{"planes", {4, 8, 12, 16}, warps}, {"stages", {2, 3, 4}, product.has_experts() ? 3 : 2}}},
        [form = product.form](Plan& added, const Schedule& schedule) {
          add_few(added, form, {schedule[0], schedule[1]});
        }});

@@ -139,15 +139,8 @@ void add_hopper(Plan& plan, const MatmulForm& form, TileShape tile, int64_t shar
   const TenonType weights = bytes ? plan.value(Product::weights(form.projections[0])).type : factor;
   const LeftRows left = packed ? stage_rows(plan, product, factor, LeftOrder::Fragments, tile.rows)
                                : left_rows(plan, product, factor, tile.rows);
-  // Four warpgroups leave neither the registers nor the shared memory that slices need.
-  const bool fragments_out = packed && (product.has_experts() || tile.warpgroups == 4) && !(getenv("K_SLICES") && tile.warpgroups < 4);
-  if (tile.warpgroups == 4 && row_parts > 1) {
-    decline("four warpgroups do not join their sums in a cluster");
-  }
   const int64_t box_rows =
-      product.has_experts() ? (tile.rows <= 64 ? 16 : 32) : tile.rows / cluster;
-  const int64_t resident = product.has_experts() && getenv("K_TWO") ? 2 : 1;
-  const int64_t shared_room = Target::of(plan).shared_bytes() / resident - (resident - 1) * 1024;
+      product.has_experts() ? (tile.rows <= 96 ? 16 : 32) : tile.rows / cluster;
 
   Source source(plan, "matmul_hopper", (tile.warpgroups + 1) * kWarpgroupSize);
   source.include("tensor_core");
@@ -171,22 +164,21 @@ void add_hopper(Plan& plan, const MatmulForm& form, TileShape tile, int64_t shar
   const int64_t piece_rows = std::gcd(tile.rows / row_parts, 64);
   const std::optional<Dim> copied =
       packed || left.factors || piece_rows < 16 ? std::nullopt : copied_stride(plan, product);
-  const int64_t result_bytes = fragments_out ? 0 : copied ? 2 * piece_rows * kLineBytes : 2 * kSliceBytes;
+  const int64_t result_bytes = copied ? 2 * piece_rows * kLineBytes : 2 * kSliceBytes;
   const int64_t stage_bytes =
       (tile.rows + (packed ? 0 : 2 * tile.warpgroups * kTileSpan)) * kLineBytes;
   int64_t other_bytes = tile.warpgroups * result_bytes + kBarrierBytes;
   int64_t chunk_stages = packed ? 2 : 1;
   if (packed && tile.rows <= 96) {
     // Few rows wait for memory, so both rings hold about the same depth.
-    const int64_t steps = fragments_out ? 2 : 3;
-    chunk_stages =
-        std::clamp<int64_t>((shared_room - other_bytes) / (chunk_bytes + steps * stage_bytes), 2, 5);
-  } else if (packed && (tile.warpgroups == 2 || fragments_out) && tile.rows < 256) {
+    const int64_t room = Target::of(plan).shared_bytes() - other_bytes;
+    chunk_stages = std::clamp<int64_t>(room / (chunk_bytes + (getenv("K_CS") ? 1 : 3) * stage_bytes), 2, 5);
+  } else if (packed && tile.warpgroups == 2 && tile.rows < 256) {
     chunk_stages = 3;
   }
   other_bytes += chunk_stages * chunk_bytes;
   const int64_t stages =
-      std::min((shared_room - other_bytes) / stage_bytes, kMostStages);
+      std::min((Target::of(plan).shared_bytes() - other_bytes) / stage_bytes, kMostStages);
   const int64_t traded_bytes = (row_parts - 1) * tile.rows / 2 * tile.warpgroups * kTileSpan * 8;
   if (stages < 2 || stages * stage_bytes < traded_bytes) {
     decline("this tile leaves too little shared memory for its stages");
@@ -203,11 +195,6 @@ void add_hopper(Plan& plan, const MatmulForm& form, TileShape tile, int64_t shar
   source.constant("kWarpgroups", tile.warpgroups);
   source.constant("kTileRows", tile.rows);
   source.constant("kBoxRows", box_rows);
-  source.constant("kResidentCtas", resident);
-  source.constant("kProducerRegisters", tile.warpgroups == 4 || resident == 2 ? 32 : 40);
-  source.constant("kConsumerRegisters",
-                  resident == 2 ? 104 : tile.warpgroups == 2 ? 232 : tile.warpgroups == 3 ? 152 : 112);
-  source.define("TN_FRAGMENTS_OUT", fragments_out ? 1 : 0);
   source.constant("kElementBytes", type_bytes(factor));
   source.constant("kStages", stages);
   source.constant("kChunkStages", chunk_stages);
@@ -216,9 +203,8 @@ void add_hopper(Plan& plan, const MatmulForm& form, TileShape tile, int64_t shar
   source.flag("kPacked", packed);
   add_left_rows(source, left);
   const LaunchInteger columns =
-      add_projections(source, product, projections, kTileSpan, fragments_out ? 1 : 4);
+      add_projections(source, product, projections, kTileSpan, 4);
   source.append_file("slices");
-  source.append_file("fragments_out");
   source.append_file("splits");
   if (copied) {
     const int32_t index = form.projections[0].products[0]->outputs[0];
@@ -240,7 +226,7 @@ void add_hopper(Plan& plan, const MatmulForm& form, TileShape tile, int64_t shar
   }
   source.finish(
       [columns, cluster, splits, rows = row_tiles(product, left, tile.rows),
-       clusters = resident * Target::of(plan).multiprocessors() / cluster](SymbolValues symbols) {
+       clusters = Target::of(plan).multiprocessors() / cluster](SymbolValues symbols) {
         const int64_t tiles = columns(symbols) * rows(symbols);
         return splits > 1 ? splits * tiles : std::min(tiles, clusters) * cluster;
       },
@@ -288,13 +274,13 @@ TilePlan best_tiling(const Plan& plan, const Product& product, bool packed) {
   });
 }
 
-/// Experts are not equally busy, so a tile has room for about twice the mean. The fewer its rows,
-/// the more warpgroups it takes to decode weights as fast as they arrive.
+/// Experts are not equally busy, so a tile has room for more than the mean. A third warpgroup
+/// helps to decode weights, and a cluster halves what tall tiles read from L2.
 TilePlan expert_tiling(const Product& product, bool packed) {
   const int64_t mean = product.most_rows / product.experts;
-  const int64_t rows = mean <= 8 ? 32 : mean <= 40 ? 64 : mean <= 80 ? 128 : 256;
-  if (const char* k = getenv("K_TILE")) return {{atoi(k) / 10, atoi(k) % 10}, kAlone};
-  return {{rows, !packed || rows > 128 ? 2 : rows > 64 ? 3 : 4}, kAlone};
+  const int64_t rows = mean <= 16 ? 32 : mean <= 40 ? 64 : mean <= 80 ? 128 : mean <= 160 ? 192 : 256;
+  if (const char* k = getenv("K_TILE")) return {{atoi(k) / 100, atoi(k) / 10 % 10}, atoi(k) % 10};
+  return {{rows, packed && rows <= 128 ? 3 : 2}, rows > 64 ? kSharedRows : kAlone};
 }
 
 }  // namespace
@@ -314,22 +300,13 @@ void propose_hopper(const Plan& plan, const Product& product, Strategies& strate
   const auto [best, usual_sharing] = product.has_experts()
                                          ? expert_tiling(product, packed(paths[0]))
                                          : best_tiling(plan, product, packed(paths[0]));
-  Axis teams{"teams", {2, 3}, best.warpgroups};
-  const auto turns_neighbours = [](const Projection& projection) {
-    return projection.rope != nullptr && projection.rope->integer(TENON_ATTRIBUTE_INTERLEAVED) != 0;
-  };
-  if (packed(paths[0]) && std::ranges::none_of(product.form.projections, turns_neighbours)) {
-    teams.values.push_back(4);
-  }
   Axis sharing{"cluster", {kAlone, kSharedRows}, usual_sharing};
-  if (product.has_experts()) {
-    sharing.values = {kAlone};
-  } else if (plan.request.smallest(product.depth) >= 2 * kLeastSplitDepth) {
+  if (!product.has_experts() && plan.request.smallest(product.depth) >= 2 * kLeastSplitDepth) {
     sharing.values.insert(sharing.values.end(), {kDepthInTwo, kDepthInFour, kDepthInEight});
   }
   strategies.push_back({{"matmul_hopper",
                          {{"tile_rows", {32, 48, 64, 96, 128, 160, 192, 224, 256}, best.rows},
-                          teams,
+                          {"teams", {2, 3}, best.warpgroups},
                           sharing},
                          TENON_FEATURE_ASYNC_PROXY},
                         [form = product.form](Plan& added, const Schedule& schedule) {

@@ -63,8 +63,9 @@ struct ExpertOrder {
 constexpr int64_t kMostExperts = 1024;
 
 ExpertOrder sort_by_expert(Plan& plan, const Product& product, int64_t tile_rows);
-/// Defines `index_at(row)` and `expert_count()`. A kernel may look at an index early.
-void add_indices(Source& source, const Product& product);
+/// Defines `index_at(row)` and `expert_count()`. A kernel that looks at an index `early` must not
+/// find that in its cache later.
+void add_indices(Source& source, const Product& product, bool early);
 
 /// The left side as aligned rows in memory, with the factors that undo their scaling, if any.
 struct LeftRows {
@@ -130,6 +131,8 @@ std::vector<int64_t> share_ctas(const Plan& plan, const Product& product,
 void propose_few(const Plan& plan, const Product& product, Strategies& strategies);
 /// Goes first where it pays.
 void propose_held(const Plan& plan, const Product& product, Strategies& strategies);
+/// Goes first.
+void propose_narrow(const Plan& plan, const Product& product, Strategies& strategies);
 void propose_hopper(const Plan& plan, const Product& product, Strategies& strategies);
 void propose_many(const Plan& plan, const Product& product, Strategies& strategies);
 /// Goes first where it pays.

@@ -28,8 +28,10 @@ int64_t parts_of_row(const Plan& plan, const Value& x, const RowTiling& tiling) 
   const int64_t worthwhile =
       plan.request.largest(x.size(-1)) / (int64_t{2} * tiling.lanes * tiling.width);
   const int64_t parts =
-      std::min<int64_t>(worthwhile, 2 * Target::of(plan).multiprocessors() / rows);
-  return tiling.lanes >= kLeastThreads && parts >= 8 ? std::min<int64_t>(parts, tiling.lanes) : 1;
+      std::min<int64_t>(worthwhile, 4 * Target::of(plan).multiprocessors() / rows);
+  return tiling.lanes >= kLeastThreads && worthwhile >= 8
+             ? std::clamp<int64_t>(parts, 1, tiling.lanes)
+             : 1;
 }
 
 void add_reduce(Plan& plan, const RowPass& pass, RowTiling tiling) {

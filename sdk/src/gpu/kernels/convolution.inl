@@ -26,21 +26,36 @@ TN_INLINE void run_unit(TN_PARAMETERS tn_index cube, int unit) {
     weights[tap] = load_weight(TN_ARGUMENTS channel, tap);
   }
 
-  for (tn_index token = first; token < tn_min(first + a.span, a.tokens); ++token) {
-    float sum = 0.0f;
-    TN_UNROLL for (int tap = 0; tap < TAPS; ++tap) {
-      const tn_index earlier = token - (TAPS - 1 - tap) * a.dilation;
-      sum += weights[tap] * value_at(TN_ARGUMENTS sequence, source, earlier, channel);
+  // All loads of some tokens come before any store, which they could not pass.
+  const tn_index end = tn_min(first + a.span, a.tokens);
+  for (tn_index start = first; start < end; start += AT_ONCE) {
+    float sums[AT_ONCE];
+    TN_UNROLL for (int i = 0; i < AT_ONCE; ++i) {
+      sums[i] = 0.0f;
+      TN_UNROLL for (int tap = 0; tap < TAPS; ++tap) {
+        const tn_index earlier = tn_min(start + i, end - 1) - (TAPS - 1 - tap) * a.dilation;
+        sums[i] += weights[tap] * value_at(TN_ARGUMENTS sequence, source, earlier, channel);
+      }
     }
-    store_y(TN_ARGUMENTS sequence, token, channel, sum);
+    TN_UNROLL for (int i = 0; i < AT_ONCE; ++i) {
+      if (start + i < end) {
+        store_y(TN_ARGUMENTS sequence, start + i, channel, sums[i]);
+      }
+    }
   }
 
   // A row of the state comes from a later one, so ascending order works in place.
   const tn_index kept = (TAPS - 1) * a.dilation;
-  if (first == 0 && target >= 0) {
-    for (tn_index row = 0; row < kept; ++row) {
-      store_state(TN_ARGUMENTS target, row, channel,
-                  value_at(TN_ARGUMENTS sequence, source, a.tokens - kept + row, channel));
+  for (tn_index start = 0; start < (first == 0 && target >= 0 ? kept : 0); start += TAPS) {
+    float rows[TAPS];
+    TN_UNROLL for (int i = 0; i < TAPS; ++i) {
+      const tn_index token = a.tokens - kept + tn_min(start + i, kept - 1);
+      rows[i] = value_at(TN_ARGUMENTS sequence, source, token, channel);
+    }
+    TN_UNROLL for (int i = 0; i < TAPS; ++i) {
+      if (start + i < kept) {
+        store_state(TN_ARGUMENTS target, start + i, channel, rows[i]);
+      }
     }
   }
 }
