@@ -313,8 +313,17 @@ FAMILIES = {
     "linear_attention": "hybrid/linear_attention/heads_of_128",
     "expert_gemv": "hybrid/indexed_matmul/q4_k/one_token",
     "expert_sort": "hybrid/indexed_matmul/q6_k/many_tokens",
-    "expert_tiles": "hybrid/indexed_matmul/q6_k/many_tokens",
+    "expert_fragments": "hybrid/indexed_matmul/q6_k/many_tokens",
+    "expert_tiles": "hybrid/indexed_matmul/f32/many_tokens",
 }
+
+
+# The targets on which that work takes these kernels.
+BY_TIER = {"expert_fragments": (CDNA2, CDNA3, RDNA3, RDNA4), "expert_tiles": (RDNA2, RDNA3, RDNA4)}
+
+
+def has_family(target, family):
+    return target in BY_TIER.get(family, TARGETS)
 
 
 def test_the_families_are_all_the_kernel_files():
@@ -332,7 +341,8 @@ def test_the_families_are_all_the_kernel_files():
         (target, family)
         for family, work in FAMILIES.items()
         for number, target in enumerate(TARGETS)
-        if LONG or number == list(FAMILIES.values()).index(work) % len(TARGETS)
+        if has_family(target, family)
+        and (LONG or family in BY_TIER or number == list(FAMILIES.values()).index(work) % len(TARGETS))
     ],
 )
 def test_each_family_compiles_within_the_limits(compiled, target, family):
@@ -352,6 +362,10 @@ def in_long_runs(*values):
         (RDNA3, "matmul_tiles", None, "v_wmma_f32_16x16x16_bf16"),
         (RDNA4, "matmul_tiles", None, "v_wmma_f32_16x16x16_bf16"),
         (CDNA1, "matmul_tiles", None, "v_mfma_f32_16x16x16f16"),
+        (CDNA3, "expert_fragments", None, "v_mfma_f32_16x16x16_bf16"),
+        (RDNA3, "expert_fragments", None, "v_wmma_f32_16x16x16_bf16"),
+        in_long_runs(CDNA1, "expert_fragments", None, "v_mfma_f32_16x16x4f32"),
+        in_long_runs(RDNA4, "expert_fragments", None, "v_wmma_f32_16x16x16_bf16"),
         (VEGA20, "matmul_tiles", "bench matmul 128 256 512 --weights q4_k", "v_dot2_f32_f16"),
         (RDNA2, "matmul_tiles", "bench matmul 128 256 512 --weights q4_k", "v_dot2c?_f32_f16"),
         (CDNA2, "attention_tiles", None, "v_mfma_f32_16x16x4f32"),

@@ -112,6 +112,7 @@ def test_a_sample_of_the_suite_passes(suite, device):
         ("known/activations_past_f16/q4_k/1", EMULATED),
         ("known/outlier/", EMULATED),
         ("known/activations_past_f16/f16/64", EMULATED),
+        ("hybrid/indexed_matmul/swiglu/many_tokens", EMULATED),
     ]
     check_samples(suite, device, samples)
 

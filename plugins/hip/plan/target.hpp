@@ -79,6 +79,8 @@ class HipTarget final : public Target {
   void begin(Source& source) const override;
   Strategies matmul_strategies(const Plan& plan, const Product& product) const override;
   Strategies attention_strategies(const Plan& plan, const Attention& attention) const override;
+  Strategies indexed_matmul_strategies(const Plan& plan,
+                                       const IndexedProduct& product) const override;
   void check_arguments(const Dispatch& dispatch) const override;
 
   int64_t wave_size() const { return device.max_plane_width; }

@@ -39,6 +39,8 @@ class OpenClTarget final : public Target {
   void begin(Source& source) const override;
   Strategies matmul_strategies(const Plan& plan, const Product& product) const override;
   Strategies attention_strategies(const Plan& plan, const Attention& attention) const override;
+  Strategies indexed_matmul_strategies(const Plan& plan,
+                                       const IndexedProduct& product) const override;
   void check_arguments(const Dispatch& dispatch) const override;
 
   /// The work-groups that keep the device busy.
