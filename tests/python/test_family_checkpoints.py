@@ -8,7 +8,7 @@ import small_families
 import small_models
 import torch
 import transformers
-from programs import DEVICE, Session, distance, logits, output, refusal, run
+from programs import DEVICE, Session, distance, logits, output, refusal
 from safetensors.torch import load_file, save_file
 from small_families import FAMILIES, edit_config, make, save
 from small_models import reference
@@ -178,6 +178,15 @@ def test_the_experts_of_gpt_oss_stay_in_mxfp4(tmp_path):
     edit_tensors(folder, lambda plain: {k: v for k, v in plain.items() if v.ndim < 3} | packed)
     edit_config(folder, quantization_config={"quant_method": "mxfp4"})
     llama_source.convert(folder)
+    output("quantize", folder, "--type", "q4_0", "--output", tmp_path / "own.gguf")
+    ours, theirs = (
+        {each.name: each.data for each in gguf.GGUFReader(file).tensors}
+        for file in (tmp_path / "own.gguf", folder.with_suffix(".gguf"))
+    )
+    for name in ("gate", "up", "down"):
+        assert (
+            ours[f"blk.1.ffn_{name}_exps.weight"] == theirs[f"blk.1.ffn_{name}_exps.weight"]
+        ).all()
     for path in (folder, folder.with_suffix(".gguf")):
         assert (
             distance(logits(path, TOKENS, tmp_path, *EXACT), reference(model, TOKENS)) < TOLERANCE
@@ -198,7 +207,7 @@ def test_experts_that_differ_or_are_missing_are_named(tmp_path):
 
 
 @pytest.mark.skipif(DEVICE != "cpu", reason="the CPU writes files")
-def test_a_gguf_file_is_quantized_and_a_folder_says_how(tmp_path):
+def test_a_gguf_file_is_quantized(tmp_path):
     families = ["qwen3_5_moe", "gemma4_moe", "glm4_moe_lite", "nemotron_h_moe", "lfm2", "phi3"]
     llama_source.convert(*(save(small_families.cached(each), tmp_path / each) for each in families))
     for family in families:
@@ -215,6 +224,3 @@ def test_a_gguf_file_is_quantized_and_a_folder_says_how(tmp_path):
             plain[tensor.name][...] = decoded
         got, expected = (logits(each, TOKENS, tmp_path, *EXACT) for each in (file, source))
         assert distance(got, expected) < TOLERANCE
-    done = run("quantize", tmp_path / "lfm2", "--type", "q8_0", "--output", tmp_path / "never.gguf")
-    assert done.returncode == 1
-    assert "convert it with llama.cpp" in done.stderr

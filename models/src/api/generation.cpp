@@ -56,12 +56,6 @@ TenonStatus tenon_model_write_with(TenonContext* context, const TenonModel* mode
                                    uint32_t* requantized) {
   const TenonWriteOptions whole = completed(options);
   return api_call({context, model, whole.type, path}, [&] {
-    for (const auto& [name, weight] : model->model.weights) {
-      if (weight.quantized) {
-        refuse(model->model.path, "its quantization_config has already quantized ", name,
-               ": run the folder as it is, or convert the model that it was made from");
-      }
-    }
     const uint32_t count = write_model(tenon::Context::share(context), model->model, whole, path);
     if (requantized != nullptr) {
       *requantized = count;

@@ -4,6 +4,7 @@
 #include "layers/layers.hpp"
 #include "model/folder_model.hpp"
 #include "model/gguf_model.hpp"
+#include "writing/settings.hpp"
 
 namespace tenon::models {
 

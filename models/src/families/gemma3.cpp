@@ -69,6 +69,13 @@ void read_gemma3_keys(const Keys& keys, Model& model) {
   }
 }
 
+void write_gemma3_keys(const Model& model, WrittenKeys& keys) {
+  keys.set_sliding_layers(model, 6);
+  if (const Attention* sliding = first_attention(model, true)) {
+    keys.own.set_real("rope.freq_base_swa", sliding->rope->settings.base);
+  }
+}
+
 Value gemma3_logits(Decoder& d) {
   Value x = gemma_embeddings(d);
   for (d.layer = 0; d.layer < std::ssize(d.model.layers); ++d.layer) {
@@ -134,7 +141,9 @@ Families gemma3_families() {
            .read_config = read_gemma3_config,
            .read_keys = read_gemma3_keys,
            .logits = gemma3_logits,
-           .names = gemma_names()}};
+           .names = gemma_names(),
+           .write_keys = write_gemma3_keys,
+           .unknown_to_gguf = unknown_beyond_llama}};
 }
 
 }  // namespace tenon::models

@@ -209,6 +209,34 @@ void read_gemma4_keys(const Keys& keys, Model& model) {
   model.own_settings = Gemma4Settings{keys.size_or_zero("embedding_length_per_layer_input")};
 }
 
+void write_gemma4_keys(const Model& model, WrittenKeys& keys) {
+  keys.set_sliding_layers(model, 0);
+  keys.set_per_layer("attention.head_count_kv", model, key_heads_of);
+  keys.set_per_layer("feed_forward_length", model,
+                     [](const Layer& layer) { return layer.dense->hidden; });
+  const Attention* found = first_attention(model, true);
+  const Attention& sliding = found != nullptr ? *found : *model.layers[0].attention();
+  for (const char* key :
+       {"attention.key_length_swa", "attention.value_length_swa", "rope.dimension_count_swa"}) {
+    keys.own.set_count(key, sliding.head_size);
+  }
+  keys.own.set_real("rope.freq_base_swa", sliding.rope->settings.base);
+  keys.own.set_count("attention.shared_kv_layers",
+                     std::ranges::count_if(model.layers, [](const Layer& layer) {
+                       return layer.attention()->shared_layer.has_value();
+                     }));
+  keys.own.set_count("embedding_length_per_layer_input",
+                     std::any_cast<Gemma4Settings>(model.own_settings).layer_embedding);
+}
+
+/// llama.cpp needs RoPE's divisors, even if they change nothing.
+void write_gemma4_tensors(const Model& model, Conversions& tensors) {
+  if (const RopeSettings rope = *rope_in_gguf(model); rope.divisors.empty()) {
+    tensors.insert(tensors.begin(),
+                   Conversion::of("rope_freqs.weight", std::vector<float>(rope.dimensions / 2, 1)));
+  }
+}
+
 Names gemma4_names() {
   return gemma_names() |
          Names{{"per_layer_token_embd", "model.embed_tokens_per_layer"},
@@ -248,14 +276,21 @@ Families gemma4_families() {
            .read_config = read_gemma4_config,
            .read_keys = read_gemma4_keys,
            .logits = gemma4_logits,
-           .names = gemma4_names()},
+           .names = gemma4_names(),
+           .write_keys = write_gemma4_keys,
+           .write_tensors = write_gemma4_tensors,
+           .unknown_to_gguf = unknown_biases},
           {.model_type = "gemma4_unified_text",
            .wrappers = {"gemma4_unified"},
+           .name_in_gguf = "gemma4",
            .defaults = usual_defaults(shared + R"("sliding_window": 1024,
                "max_position_embeddings": 262144)"),
            .read_config = read_gemma4_config,
            .logits = gemma4_logits,
-           .names = gemma4_names()}};
+           .names = gemma4_names(),
+           .write_keys = write_gemma4_keys,
+           .write_tensors = write_gemma4_tensors,
+           .unknown_to_gguf = unknown_biases}};
 }
 
 }  // namespace tenon::models

@@ -1,5 +1,6 @@
 // GLM 4.7 Flash: latent attention, and experts chosen by sigmoids beside a shared one. Its GGUF
 // files have DeepSeek V2's architecture.
+#include <algorithm>
 #include <cmath>
 
 #include "families/families.hpp"
@@ -103,6 +104,34 @@ void read_glm_keys(const Keys& keys, Model& model) {
   }
 }
 
+int64_t leading_dense_layers(const Model& model) {
+  const auto has_experts = [](const Layer& layer) { return layer.experts.has_value(); };
+  return std::ranges::find_if(model.layers, has_experts) - model.layers.begin();
+}
+
+void write_glm_keys(const Model& model, WrittenKeys& keys) {
+  keys.own.set_count("leading_dense_block_count", leading_dense_layers(model));
+  if (const std::optional<Experts>& experts = model.layers.back().experts) {
+    keys.own.set_count("expert_shared_count", experts->shared->hidden / experts->each.hidden);
+  }
+  const auto& attention = std::get<LatentAttention>(model.layers[0].mixer);
+  if (attention.score_factor != 1) {
+    const double logarithm = std::log(attention.rope->settings.factor);
+    keys.own.set_real("rope.scaling.yarn_log_multiplier",
+                      (std::sqrt(attention.score_factor) - 1) / logarithm);
+    keys.own.encoded.erase("rope.scaling.attn_factor");  // the multiplier stands for it
+  }
+}
+
+const char* unknown_to_glm(const Model& model) {
+  const auto is_dense = [](const Layer& layer) { return layer.dense.has_value(); };
+  if (std::ranges::count_if(model.layers, is_dense) != leading_dense_layers(model) ||
+      !model.layers.back().experts) {
+    return "mlp_layer_types";
+  }
+  return unknown_beyond_llama(model);
+}
+
 }  // namespace
 
 Families glm4_moe_lite_families() {
@@ -130,6 +159,8 @@ Families glm4_moe_lite_families() {
                                {"ffn_up_shexp", "mlp.shared_experts.up_proj"},
                                {"ffn_down_shexp", "mlp.shared_experts.down_proj"}}),
            .interleaved_in_gguf = true,
+           .write_keys = write_glm_keys,
+           .unknown_to_gguf = unknown_to_glm,
            .overrides_tokenizer = true}};
 }
 

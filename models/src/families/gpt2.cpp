@@ -96,7 +96,6 @@ Families gpt2_families() {
                     Names{{"output_norm", "transformer.ln_f"}, {"output", "lm_head"}},
            .transposed_in_folders = true,
            .epsilon_key = "attention.layer_norm_epsilon",
-           .convertible = true,
            .tokenizer_class = "GPT2Tokenizer",
            .pre_tokenizer = "gpt-2"}};
 }

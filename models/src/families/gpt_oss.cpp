@@ -54,6 +54,11 @@ void read_gpt_oss_keys(const Keys& keys, Model& model) {
   }
 }
 
+void write_gpt_oss_keys(const Model& model, WrittenKeys& keys) {
+  keys.set_sliding_layers(model, 2);
+  keys.own.set_flag("rope.scaling.yarn_truncate", model.first_rope()->settings.truncate);
+}
+
 Value gpt_oss_logits(Decoder& d) {
   return pre_norm_logits(d, {.feed_forward = "blk.#.post_attention_norm"});
 }
@@ -80,7 +85,10 @@ Families gpt_oss_families() {
                                {"ffn_gate_up_exps.weight", "mlp.experts.gate_up_proj"},
                                {"ffn_gate_up_exps.bias", "mlp.experts.gate_up_proj_bias"},
                                {"ffn_down_exps.weight", "mlp.experts.down_proj"},
-                               {"ffn_down_exps.bias", "mlp.experts.down_proj_bias"}})}};
+                               {"ffn_down_exps.bias", "mlp.experts.down_proj_bias"}}),
+           .yarn_ramp_in_gguf = true,
+           .write_keys = write_gpt_oss_keys,
+           .unknown_to_gguf = unknown_rope_divisors}};
 }
 
 }  // namespace tenon::models

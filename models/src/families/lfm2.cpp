@@ -61,6 +61,10 @@ void read_lfm2_keys(const Keys& keys, Model& model) {
   }
 }
 
+void write_lfm2_keys(const Model& model, WrittenKeys& keys) {
+  keys.set_per_layer("attention.head_count_kv", model, key_heads_of);
+}
+
 Value lfm2_logits(Decoder& d) { return pre_norm_logits(d, {.output = "token_embd_norm"}); }
 
 }  // namespace
@@ -87,7 +91,9 @@ Families lfm2_families() {
                                {"ffn_norm", "ffn_norm"},
                                {"ffn_gate", "feed_forward.w1"},
                                {"ffn_up", "feed_forward.w3"},
-                               {"ffn_down", "feed_forward.w2"}})}};
+                               {"ffn_down", "feed_forward.w2"}}),
+           .write_keys = write_lfm2_keys,
+           .unknown_to_gguf = unknown_beyond_llama}};
 }
 
 }  // namespace tenon::models

@@ -74,19 +74,6 @@ void read_llama_layers(const Keys& keys, Model& model) {
   std::ranges::fill(model.layers, Layer{attention, read_dense(keys)});
 }
 
-const char* unknown_beyond_llama(const Model& model) {
-  if (model.find("blk.#.attn_output.bias", 0) != nullptr) {
-    return "attention_bias";
-  }
-  if (model.find("blk.#.ffn_up.bias", 0) != nullptr) {
-    return "mlp_bias";
-  }
-  const Rope* rope = model.first_rope();
-  return rope == nullptr || rope->settings_for_gguf().divisors.empty()
-             ? nullptr
-             : "RoPE scaling (llama3, or YaRN with beta_fast, beta_slow or truncate)";
-}
-
 Families llama_families() {
   return {
       {.model_type = "llama",
@@ -96,8 +83,7 @@ Families llama_families() {
        .read_keys = read_llama_keys,
        .logits = usual_logits,
        .names = usual_names(),
-       .interleaved_in_gguf = true,
-       .convertible = true},
+       .interleaved_in_gguf = true},
       {.model_type = "smollm3",
        .name_in_gguf = "smollm3",
        .defaults = usual_defaults(R"("hidden_size": 2048, "intermediate_size": 11008,
@@ -108,7 +94,6 @@ Families llama_families() {
        .logits = usual_logits,
        .names = usual_names(),
        .interleaved_in_gguf = true,
-       .convertible = true,
        .unknown_to_gguf = unknown_beyond_llama}};
 }
 

@@ -8,7 +8,5 @@ namespace tenon::models {
 /// Each gives all layers attention with RoPE on whole heads, and a dense feed-forward part.
 void read_llama_layers(const Config& config, Model& model);
 void read_llama_layers(const Keys& keys, Model& model);
-/// llama.cpp loads some tensors only for Llama itself. Names the setting that calls for one.
-const char* unknown_beyond_llama(const Model& model);
 
 }  // namespace tenon::models

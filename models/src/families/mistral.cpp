@@ -55,6 +55,21 @@ void read_ministral3_keys(const Keys& keys, Model& model) {
   std::ranges::fill(model.layers, with_feed_forward(keys, attention));
 }
 
+/// llama.cpp ignores the window, so the context that it is given ends where a window matters.
+void write_mistral_keys(const Model& model, WrittenKeys& keys) {
+  if (const int64_t window = model.layers[0].attention()->window;
+      window > 0 && window < model.context_length) {
+    keys.own.set_count("context_length", window);
+    keys.others.set_count("tenon.context_length", model.context_length);
+  }
+}
+
+void write_ministral3_keys(const Model& model, WrittenKeys& keys) {
+  const Attention& attention = *model.layers[0].attention();
+  keys.own.set_real("attention.temperature_scale", attention.temperature);
+  keys.own.set_count("rope.scaling.original_context_length", attention.temperature_span);
+}
+
 /// Published checkpoints have the first of each tensor's names, and transformers has the others.
 Names mixtral_names() {
   return usual_names() |
@@ -80,14 +95,17 @@ Families mistral_families() {
            .logits = usual_logits,
            .names = usual_names(),
            .interleaved_in_gguf = true,
-           .convertible = true,
+           .write_keys = write_mistral_keys,
            .overrides_tokenizer = true},
           {.model_type = "mixtral",
+           .name_in_gguf = "llama",
            .defaults = usual_defaults(shared + R"("rms_norm_eps": 1e-5, "rope_theta": 1e6,
                "num_local_experts": 8, "num_experts_per_tok": 2)"),
            .read_config = read_mixtral_config,
            .logits = usual_logits,
            .names = mixtral_names(),
+           .interleaved_in_gguf = true,
+           .write_keys = write_mistral_keys,
            .overrides_tokenizer = true},
           {.model_type = "ministral3",
            .wrappers = {"mistral3"},
@@ -102,6 +120,8 @@ Families mistral_families() {
            .logits = usual_logits,
            .names = usual_names(),
            .interleaved_in_gguf = true,
+           .yarn_ramp_in_gguf = true,
+           .write_keys = write_ministral3_keys,
            .overrides_tokenizer = true}};
 }
 

@@ -6,6 +6,8 @@
 namespace tenon::models {
 namespace {
 
+constexpr std::string_view kNemotronWithExperts = "nemotron_h_moe";
+
 void require_groups_divide(const StateSpace& mamba, const std::string& file) {
   if (mamba.heads % mamba.groups != 0) {
     refuse(file, "the ", mamba.groups, " groups of its Mamba layers do not divide their ",
@@ -160,6 +162,20 @@ void read_nemotron_keys(const Keys& keys, Model& model) {
   }
 }
 
+/// To llama.cpp, a layer that has neither key heads nor a hidden size is recurrent.
+void write_nemotron_keys(const Model& model, WrittenKeys& keys) {
+  keys.own.set_real("attention.layer_norm_epsilon", model.epsilon);
+  keys.own.set_real("attention.layer_norm_rms_epsilon", model.epsilon);
+  keys.set_per_layer("attention.head_count_kv", model, key_heads_of);
+  keys.set_per_layer("feed_forward_length", model, [](const Layer& layer) {
+    return layer.dense ? layer.dense->hidden : layer.experts ? layer.experts->each.hidden : 0;
+  });
+  if (keys.own.encoded.contains("expert_count")) {
+    keys.architecture = kNemotronWithExperts;
+    keys.own.set_count("expert_shared_count", 1);
+  }
+}
+
 Value nemotron_logits(Decoder& d) {
   return pre_norm_logits(d, {.feed_forward = "blk.#.attn_norm"});
 }
@@ -216,9 +232,11 @@ Families nemotron_h_families() {
                      .read_keys = read_nemotron_keys,
                      .logits = nemotron_logits,
                      .names = nemotron_names(),
-                     .epsilon_key = ""};
+                     .epsilon_key = "",
+                     .write_keys = write_nemotron_keys,
+                     .unknown_to_gguf = unknown_biases};
   return {dense,
-          {.name_in_gguf = "nemotron_h_moe",
+          {.name_in_gguf = kNemotronWithExperts,
            .read_keys = read_nemotron_keys,
            .logits = nemotron_logits,
            .epsilon_key = ""}};

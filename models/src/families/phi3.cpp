@@ -63,6 +63,30 @@ void read_phi3_keys(const Keys& keys, Model& model) {
   std::ranges::fill(model.layers, Layer{attention, merged});
 }
 
+void write_phi3_keys(const Model& model, WrittenKeys& keys) {
+  const Attention& attention = *model.layers[0].attention();
+  keys.own.set_count("attention.sliding_window", attention.window);
+  if (const RopeSettings& rope = attention.rope->settings; !rope.long_divisors.empty()) {
+    keys.own.set_count("rope.scaling.original_context_length", std::llround(rope.original_context));
+  }
+}
+
+void write_phi3_tensors(const Model& model, Conversions& tensors) {
+  if (const RopeSettings& rope = model.first_rope()->settings; !rope.long_divisors.empty()) {
+    std::erase_if(tensors, [](const Conversion& each) { return each.name.starts_with("rope_"); });
+    tensors.insert(tensors.begin(), {Conversion::of("rope_factors_long.weight", rope.long_divisors),
+                                     Conversion::of("rope_factors_short.weight", rope.divisors)});
+  }
+}
+
+const char* unknown_to_phi3(const Model& model) {
+  const Attention& attention = *model.layers[0].attention();
+  if (attention.heads * attention.head_size != model.width) {
+    return "head_dim";
+  }
+  return attention.rope->long_frequencies.empty() ? unknown_rope_divisors(model) : nullptr;
+}
+
 }  // namespace
 
 Families phi3_families() {
@@ -76,6 +100,9 @@ Families phi3_families() {
            .logits = usual_logits,
            .names = usual_names() |
                     in_layers({{"attn_qkv", "self_attn.qkv_proj"}, {"ffn_up", "mlp.gate_up_proj"}}),
+           .write_keys = write_phi3_keys,
+           .write_tensors = write_phi3_tensors,
+           .unknown_to_gguf = unknown_to_phi3,
            .overrides_tokenizer = true}};
 }
 

@@ -90,7 +90,6 @@ Families qwen_families() {
            .read_keys = read_llama_layers,
            .logits = usual_logits,
            .names = usual_names(),
-           .convertible = true,
            .unknown_to_gguf = unknown_to_qwen2,
            .tokenizer_class = "Qwen2Tokenizer",
            .overrides_tokenizer = true},
@@ -101,7 +100,6 @@ Families qwen_families() {
            .read_keys = read_qwen3_keys,
            .logits = usual_logits,
            .names = usual_names(),
-           .convertible = true,
            .unknown_to_gguf = unknown_beyond_llama,
            .tokenizer_class = "Qwen2Tokenizer"},
           {.model_type = "qwen3_moe",
@@ -114,6 +112,7 @@ Families qwen_families() {
            .read_keys = read_qwen3_moe_keys,
            .logits = usual_logits,
            .names = usual_names() | usual_expert_names(),
+           .unknown_to_gguf = unknown_beyond_llama,
            .tokenizer_class = "Qwen2Tokenizer"}};
 }
 

@@ -100,6 +100,22 @@ void read_qwen3_5_keys(const Keys& keys, Model& model) {
   }
 }
 
+void write_qwen3_5_keys(const Model& model, WrittenKeys& keys) {
+  std::vector<bool> recurrent;
+  for (const Layer& layer : model.layers) {
+    recurrent.push_back(layer.attention() == nullptr);
+  }
+  keys.own.set_list("attention.recurrent_layers", recurrent);
+  // Older versions of llama.cpp read only this.
+  keys.own.set_count("full_attention_interval",
+                     std::find(recurrent.begin(), recurrent.end(), false) - recurrent.begin() + 1);
+  // The three axes take turns among the pairs. In a text they have the same position.
+  const Rope* rope = model.first_rope();
+  const auto pairs = static_cast<int32_t>(rope != nullptr ? rope->frequencies.size() : 0);
+  keys.own.set_list("rope.dimension_sections",
+                    std::vector<int32_t>{(pairs + 2) / 3, (pairs + 1) / 3, pairs / 3, 0});
+}
+
 std::string qwen3_5_moe_defaults() {
   return text(kQwen35Defaults, R"("hidden_size": 2048, "num_hidden_layers": 40,
       "num_key_value_heads": 2, "moe_intermediate_size": 512, "num_experts": 256,
@@ -134,6 +150,8 @@ Families qwen3_5_families() {
            .read_keys = read_qwen3_5_keys,
            .logits = qwen3_5_logits,
            .names = qwen3_5_names(),
+           .write_keys = write_qwen3_5_keys,
+           .unknown_to_gguf = unknown_beyond_llama,
            .tokenizer_class = "Qwen3_5Tokenizer"},
           {.model_type = "qwen3_5_moe_text",
            .wrappers = {"qwen3_5_moe"},
@@ -143,6 +161,8 @@ Families qwen3_5_families() {
            .read_keys = read_qwen3_5_keys,
            .logits = qwen3_5_logits,
            .names = qwen3_5_names(),
+           .write_keys = write_qwen3_5_keys,
+           .unknown_to_gguf = unknown_beyond_llama,
            .tokenizer_class = "Qwen3_5Tokenizer"}};
 }
 

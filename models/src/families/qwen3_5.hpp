@@ -13,5 +13,6 @@ void read_qwen3_5_mixers(const Config& config, Model& model,
                          const std::vector<std::string_view>& attention_types);
 void read_qwen3_5_experts(const Config& config, Model& model, bool normalizes);
 void read_qwen3_5_keys(const Keys& keys, Model& model);
+void write_qwen3_5_keys(const Model& model, WrittenKeys& keys);
 
 }  // namespace tenon::models

@@ -214,6 +214,67 @@ void read_qwen4_keys(const Keys& keys, Model& model) {
   finish_qwen4_layers(model, Activation::Sigmoid, std::move(settings));
 }
 
+void write_ngram_keys(const Qwen4Settings& settings, GgufKeys& keys) {
+  const auto& [layer, hash] = *settings.ngrams.begin();
+  const int64_t longest = std::ssize(hash.multipliers);
+  keys.set_list("ple.layers", std::vector{static_cast<int32_t>(layer)});
+  keys.set_count("ple.ngram_size", longest);
+  keys.set_count("ple.heads_per_ngram", std::ssize(hash.first_rows) / (longest - 1));
+  keys.set_count("ple.conv_kernel", settings.ngram_taps);
+  keys.set_count("ple.eos_token_id", hash.end_token);
+  keys.set_count("embedding_length_per_layer_input", settings.ngram_size);
+  for (const auto& [key, numbers] : {std::pair("ple.layer_multipliers", &hash.multipliers),
+                                     {"ple.head_offsets", &hash.first_rows},
+                                     {"ple.head_vocab_sizes", &hash.row_counts}}) {
+    keys.set_list(key, std::vector<uint64_t>(numbers->begin(), numbers->end()));
+  }
+}
+
+void write_qwen4_keys(const Model& model, WrittenKeys& keys) {
+  write_qwen3_5_keys(model, keys);
+  const auto& settings = std::any_cast<const Qwen4Settings&>(model.own_settings);
+  keys.own.set_count("hyper_connection.count", settings.streams);
+  keys.own.set_count("hyper_connection.low_rank", settings.rank);
+  std::vector<int32_t> blocks(model.layers.size());
+  for (const auto& [layer, indexer] : settings.indexers) {
+    blocks[layer] = static_cast<int32_t>(indexer.block);
+    keys.own.set_count("attention.indexer.head_count", indexer.heads);
+    keys.own.set_count("attention.indexer.key_length", indexer.head_size);
+    keys.own.set_count("attention.indexer.top_k", indexer.budget);
+  }
+  keys.own.set_list("attention.compress_ratios", blocks);
+  if (!settings.ngrams.empty()) {
+    write_ngram_keys(settings, keys.own);
+  }
+}
+
+/// An indexer's queries and keys get matrices of their own.
+void write_qwen4_tensors(const Model& model, Conversions& tensors) {
+  const auto& settings = std::any_cast<const Qwen4Settings&>(model.own_settings);
+  for (const auto& [layer, indexer] : settings.indexers) {
+    const std::string prefix = text("blk.", layer, ".indexer.");
+    const auto both = std::ranges::find(tensors, prefix + "qk_proj.weight", &Conversion::name);
+    const int64_t queries = indexer.heads * indexer.head_size;
+    const Conversion for_keys =
+        both->with_rows(numbers_from(queries, indexer.head_size)).named(prefix + "k_proj.weight");
+    *both = both->with_rows(numbers_from(0, queries)).named(prefix + "q_proj.weight");
+    tensors.insert(both, for_keys);
+  }
+}
+
+const char* unknown_to_qwen4(const Model& model) {
+  const auto& settings = std::any_cast<const Qwen4Settings&>(model.own_settings);
+  for (const auto& [layer, hash] : settings.ngrams) {
+    if (settings.ngrams.size() > 1 || model.layers[layer].attention() != nullptr) {
+      return "ple_layer_ids";
+    }
+    if (settings.ngram_size * std::ssize(hash.first_rows) != model.width) {
+      return "ple_embed_dim";
+    }
+  }
+  return unknown_beyond_llama(model);
+}
+
 Names qwen4_names() {
   Names names = qwen3_5_names() | in_layers({{"indexer.qk_proj", "self_attn.indexer.index_qk_proj"},
                                              {"indexer.q_norm", "self_attn.indexer.q_layernorm"},
@@ -252,6 +313,9 @@ Families qwen4_exp_families() {
            .read_keys = read_qwen4_keys,
            .logits = qwen4_logits,
            .names = qwen4_names(),
+           .write_keys = write_qwen4_keys,
+           .write_tensors = write_qwen4_tensors,
+           .unknown_to_gguf = unknown_to_qwen4,
            .tokenizer_class = "Qwen3_5Tokenizer"}};
 }
 

@@ -52,6 +52,12 @@ void GgufKeys::set_list(const std::string& key, const std::vector<float>& values
 void GgufKeys::set_list(const std::string& key, const std::vector<int32_t>& values) {
   encoded[key] = packed_list(kI32, values);
 }
+void GgufKeys::set_list(const std::string& key, const std::vector<uint64_t>& values) {
+  encoded[key] = packed_list(kU64, values);
+}
+void GgufKeys::set_list(const std::string& key, const std::vector<bool>& values) {
+  encoded[key] = packed_list(kBool, std::vector<uint8_t>(values.begin(), values.end()));
+}
 
 void GgufKeys::set_list(const std::string& key, const std::vector<std::string>& values) {
   std::string& bytes = encoded[key] = packed(kArray, kString, uint64_t{values.size()});

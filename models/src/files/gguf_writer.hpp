@@ -17,6 +17,8 @@ class GgufKeys {
   void set_list(const std::string& key, const std::vector<std::string>& values);
   void set_list(const std::string& key, const std::vector<float>& values);
   void set_list(const std::string& key, const std::vector<int32_t>& values);
+  void set_list(const std::string& key, const std::vector<uint64_t>& values);
+  void set_list(const std::string& key, const std::vector<bool>& values);
 
   /// Each value as a file holds it, with its type.
   std::map<std::string, std::string> encoded;

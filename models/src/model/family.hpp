@@ -11,7 +11,9 @@ namespace tenon::models {
 class Config;
 class Decoder;
 class Keys;
+struct Conversion;
 struct Model;
+struct WrittenKeys;
 
 struct Family {
   /// As in config.json. It is empty for an entry that only gives another name in GGUF.
@@ -36,8 +38,11 @@ struct Family {
   bool interleaved_in_gguf = false;
   /// It is empty if `read_keys` reads the epsilon.
   std::string_view epsilon_key = "attention.layer_norm_rms_epsilon";
-  /// Whether a folder can be written as GGUF.
-  bool convertible = false;
+  /// `read_keys` reads the bounds of YaRN's ramp, so a file needs no divisors for them.
+  bool yarn_ramp_in_gguf = false;
+  /// These two finish what a folder's kinds of layer alone would write to GGUF. They may be null.
+  void (*write_keys)(const Model& model, WrittenKeys& keys) = nullptr;
+  void (*write_tensors)(const Model& model, std::vector<Conversion>& tensors) = nullptr;
   /// Names the setting for which llama.cpp would not load a model. Either may be null.
   const char* (*unknown_to_gguf)(const Model& model) = nullptr;
 

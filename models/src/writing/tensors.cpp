@@ -1,6 +1,8 @@
 // Which tensors a written file has, and their conversion on a device.
 #include <algorithm>
 #include <cmath>
+#include <numeric>
+#include <utility>
 
 #include "error.hpp"
 #include "files/magnitudes.hpp"
@@ -14,7 +16,7 @@ namespace tenon::models {
 namespace {
 
 /// The values that are converted at once.
-constexpr int64_t kPieceValues = 1 << 23;
+constexpr int64_t kPartValues = 1 << 23;
 
 /// The others stay in F32, as llama.cpp needs: they are small, and a router's rounding would change
 /// the choice of experts.
@@ -24,84 +26,49 @@ bool is_large_matrix(std::string_view name, const Shape& shape) {
   return shape.size() >= 2 && name.ends_with(".weight") && std::ranges::none_of(exact, names);
 }
 
-/// A tensor of the file, and where it comes from.
-struct Conversion {
-  std::string name;
-  Weight source;
-  bool transposed = false;
-  /// The rows of a head, if each is to stand beside the one that RoPE pairs it with.
-  int64_t paired_rows = 0;
-
-  Weight written(const Model& model, const Mix& mix) const {
-    Weight weight{TENON_TYPE_F32, 0, source.shape, {}, {}, {}};
-    if (transposed) {
-      std::ranges::reverse(weight.shape);
-    }
-    if (is_large_matrix(name, weight.shape)) {
-      const TensorType& chosen = mix.type_of(model, name, weight.shape.back());
-      weight.type = chosen.type;
-      weight.format = chosen.format;
-    }
-    return weight;
+/// Its type and shape in the file.
+Weight written(const Conversion& conversion, const Model& model, const Mix& mix) {
+  Weight weight{TENON_TYPE_F32, 0, conversion.shape, {}, {}, {}};
+  if (conversion.keeps_format) {
+    weight.format = conversion.format;
+  } else if (is_large_matrix(conversion.name, weight.shape)) {
+    const TensorType& chosen = mix.type_of(model, conversion.name, weight.shape.back());
+    weight.type = chosen.type;
+    weight.format = chosen.format;
   }
-
-  int64_t place_of(int64_t row) const {
-    const int64_t half = paired_rows / 2;
-    return half == 0 ? row
-                     : row / paired_rows * paired_rows + row % half * 2 + row % paired_rows / half;
-  }
-};
-
-Conversion rope_divisors(std::vector<float> values) {
-  const auto divisors = std::make_shared<std::vector<float>>(std::move(values));
-  return {"rope_freqs.weight",
-          {TENON_TYPE_F32,
-           0,
-           {std::ssize(*divisors)},
-           {reinterpret_cast<const char*>(divisors->data()), divisors->size() * sizeof(float)},
-           divisors,
-           "F32"}};
+  return weight;
 }
 
-std::vector<Conversion> conversions_of(const Model& model) {
-  std::vector<Conversion> all;
-  if (!model.from_folder) {
-    for (const auto& [name, weight] : model.weights) {
-      all.push_back({name, weight});
+Conversions conversions_of(const Model& model) {
+  for (const auto& [name, weight] : model.weights) {
+    if (!Conversion::takes(weight)) {
+      refuse(model.path, "its quantization_config has already quantized ", name,
+             ": run the folder as it is, or convert the model that it was made from");
     }
-    return all;
   }
-  if (const Rope* rope = model.first_rope();
-      rope != nullptr && !rope->settings_for_gguf().divisors.empty()) {
-    all.push_back(rope_divisors(rope->settings_for_gguf().divisors));
+  if (model.from_folder) {
+    return folder_tensors(model);
   }
-  const bool pairs = model.family.interleaved_in_gguf;
-  for (int64_t layer = 0; layer < std::ssize(model.layers); ++layer) {
-    const int64_t head_size = model.layers[layer].attention()->head_size;
-    for (const auto& [stem, unused] : model.family.names) {
-      const size_t mark = stem.find('#');
-      for (const std::string_view suffix : {".weight", ".bias"}) {
-        std::string name = text(stem, suffix);
-        const auto found = model.weights.find(model.name_in_files(name, layer));
-        if (found == model.weights.end() || (mark == std::string::npos && layer > 0)) {
-          continue;
-        }
-        const bool of_layer = mark != std::string::npos;
-        all.push_back(
-            {of_layer ? name.replace(mark, 1, std::to_string(layer)) : name, found->second,
-             of_layer && model.family.transposed_in_folders && found->second.shape.size() == 2,
-             pairs && (stem.ends_with(".attn_q") || stem.ends_with(".attn_k")) ? head_size : 0});
-      }
-    }
+  Conversions all;
+  for (const auto& [name, weight] : model.weights) {
+    all.push_back(Conversion::of(name, weight));
   }
   return all;
 }
 
+/// A vector's rows are its values.
+int64_t rows_in(const Shape& shape) {
+  int64_t rows = 1;
+  for (const int64_t size :
+       std::span(shape).first(shape.size() > 1 ? shape.size() - 1 : shape.size())) {
+    rows *= size;
+  }
+  return rows;
+}
+
 /// `count` rows of the source, in the target's type. A quantized target's rows come in f32.
-std::vector<std::byte> convert(const Context& context, const Stream& stream,
-                               const Conversion& conversion, std::string_view rows, int64_t count,
-                               const Weight& target) {
-  const Weight& source = conversion.source;
+std::vector<std::byte> convert(const Context& context, const Stream& stream, const Weight& source,
+                               std::string_view rows, int64_t count, const Weight& target) {
   const auto bytes = std::as_bytes(std::span(rows));
   const int64_t length = source.shape.size() > 1 ? source.shape.back() : 1;
   const Tensor stored = source.format != 0
@@ -110,7 +77,6 @@ std::vector<std::byte> convert(const Context& context, const Stream& stream,
   stored.write(bytes);
   Value x = stream.value(stored);
   x = source.format != 0 ? quantized(Scheme::gguf(source.format), length, x) : x;
-  x = conversion.transposed ? transpose(x) : x;
   const Tensor result = cast(x, target.type).tensor();
   std::vector<std::byte> converted(result.bytes());
   result.read(std::span(converted));
@@ -132,14 +98,14 @@ std::vector<std::byte> encode(const Context& context, const Model& model, const 
   return blocks;
 }
 
-void require_in_range_of_f16(const Model& model, const Conversion& conversion, int64_t first_row,
-                             int64_t rows) {
+void require_in_range_of_f16(const Model& model, const std::string& name, const Weight& source,
+                             int64_t first_row, int64_t rows) {
   constexpr float kLargestF16 = 65504;
   std::vector<float> peaks;
   for (int64_t row = first_row; row < first_row + rows; ++row) {
-    block_peaks(conversion.source, row, peaks);
+    block_peaks(source, row, peaks);
     if (const float peak = std::ranges::max(peaks); peak > kLargestF16) {
-      refuse(model.path, "the tensor ", conversion.name, " reaches ", peak,
+      refuse(model.path, "the tensor ", name, " reaches ", peak,
              ", which F16 cannot hold: use the type bf16");
     }
   }
@@ -151,23 +117,41 @@ struct Converter {
   const Importance& importance;
   const Stream stream{context};
 
-  std::vector<std::byte> rows(const Conversion& conversion, int64_t first, int64_t count,
-                              int64_t row_bytes, const Weight& target) const {
-    const Weight& source = conversion.source;
+  /// `skipped` rows of the tensor lie before those of the piece `source`.
+  std::vector<std::byte> rows(const std::string& name, const Weight& source, int64_t skipped,
+                              int64_t first, int64_t count, const Weight& target) const {
+    const int64_t row_bytes = std::ssize(source.bytes) / rows_in(source.shape);
     const std::string_view stored = source.bytes.substr(first * row_bytes, count * row_bytes);
-    if (source.type == target.type && source.format == target.format && !conversion.transposed) {
+    if (source.type == target.type && source.format == target.format) {
       const auto bytes = std::as_bytes(std::span(stored));
       return {bytes.begin(), bytes.end()};
     }
     if (target.type == TENON_TYPE_F16 && source.type != TENON_TYPE_F16) {
-      require_in_range_of_f16(model, conversion, first, count);
+      require_in_range_of_f16(model, name, source, first, count);
     }
-    std::vector<std::byte> plain = convert(context, stream, conversion, stored, count, target);
+    std::vector<std::byte> plain = convert(context, stream, source, stored, count, target);
     if (target.format == 0) {
       return plain;
     }
-    return encode(context, model, conversion.name, plain, target,
-                  importance.of(conversion.name, target.shape, first));
+    return encode(context, model, name, plain, target,
+                  importance.of(name, target.shape, skipped + first));
+  }
+
+  /// Calls `write(bytes)` for one part of the tensor after another. A part lies within a
+  /// piece, since each expert has an importance of its own.
+  template <class Write>
+  void run(const Conversion& conversion, const Weight& target, Write write) const {
+    int64_t skipped = 0;
+    for (int64_t number = 0; number < conversion.piece_count; ++number) {
+      const Weight source = conversion.piece(number);
+      const int64_t count = source.bytes.empty() ? 0 : rows_in(source.shape);
+      const int64_t length = source.shape.size() < 2 ? 1 : source.shape.back();
+      const int64_t step = std::max<int64_t>(kPartValues / std::max<int64_t>(length, 1), 1);
+      for (int64_t first = 0; first < count; first += step) {
+        write(rows(conversion.name, source, skipped, first, std::min(step, count - first), target));
+      }
+      skipped += count;
+    }
   }
 };
 
@@ -216,60 +200,46 @@ void require_no_input(const Model& model, const char* importance,
 uint32_t write_model(const Context& context, const Model& model, const TenonWriteOptions& options,
                      const std::filesystem::path& path) {
   const Mix mix(options.type, options.pure != 0);
-  if (model.from_folder && !model.family.convertible) {
-    refuse(model.path, "a folder of the architecture ", model.architecture,
-           " cannot be written as GGUF: convert it with llama.cpp, and quantize that file");
-  }
   require_no_input(model, options.importance, path);
   const auto importance =
       options.importance != nullptr ? Importance(options.importance) : Importance();
-  const std::vector<Conversion> conversions = conversions_of(model);
+  const Conversions conversions = conversions_of(model);
   std::vector<std::pair<std::string, Weight>> tensors;
-  uint64_t total = 0;
+  std::vector<uint64_t> sizes;
   uint32_t requantized = 0;
   for (const Conversion& each : conversions) {
-    tensors.emplace_back(each.name, each.written(model, mix));
-    total += each.source.bytes.size();
-    const TenonFormat format = tensors.back().second.format;
-    requantized += format != 0 && each.source.format != 0 && format != each.source.format ? 1 : 0;
+    const Weight& target = tensors.emplace_back(each.name, written(each, model, mix)).second;
+    const TensorType& type = tensor_type_of(target);
+    sizes.push_back(stored_bytes(target.shape, type.block, type.block_bytes, path, each.name));
+    requantized += target.format != 0 && each.format != 0 && target.format != each.format ? 1 : 0;
   }
   importance.require_fit(tensors);
   GgufWriter writer(path, keys_of(model, mix), tensors);
   const Converter converter{context, model, importance};
-  uint64_t done = 0;
+  // Progress counts the source's bytes, in proportion to those that are written.
+  uint64_t total = 0;
+  for (const auto& [name, weight] : model.weights) {
+    total += weight.file_bytes();
+  }
+  const double scale =
+      static_cast<double>(total) / std::accumulate(sizes.begin(), sizes.end(), 1.0);
+  double done = 0;
+  bool is_checked = !model.from_folder;
+  context.report("writing", 0, total);
   for (size_t number = 0; number < conversions.size(); ++number) {
-    const Conversion& each = conversions[number];
-    const Shape& shape = each.source.shape;
-    int64_t rows = 1;
-    for (const int64_t size :
-         std::span(shape).first(shape.size() > 1 ? shape.size() - 1 : shape.size())) {
-      rows *= size;
-    }
-    const int64_t row_bytes = std::ssize(each.source.bytes) / std::max<int64_t>(rows, 1);
-    // Each expert has an importance of its own.
-    const int64_t piece =
-        each.transposed || shape.size() < 2 ? rows
-        : shape.size() > 2
-            ? shape[shape.size() - 2]
-            : std::max<int64_t>(kPieceValues / std::max<int64_t>(shape.back(), 1), 1);
-    for (int64_t first = 0; first < rows && row_bytes > 0; first += piece) {
-      context.report("writing", done, total);
-      const int64_t count = std::min(piece, rows - first);
-      const std::vector<std::byte> bytes =
-          converter.rows(each, first, count, row_bytes, tensors[number].second);
-      const size_t size = bytes.size() / count;
-      for (int64_t row = 0; row < count; row += each.paired_rows > 0 ? 1 : count) {
-        writer.write(
-            number, each.place_of(first + row) * size,
-            std::span(bytes).subspan(row * size, each.paired_rows > 0 ? size : bytes.size()));
-      }
-      done += count * row_bytes;
-    }
-    // The header and the RoPE divisors, which come first, say all that is checked.
-    if (number == 0 && model.from_folder) {
+    // The header and RoPE's tensors say all that is checked.
+    if (!is_checked && !conversions[number].name.starts_with("rope_")) {
       require_same_settings(model, writer.partial_path());
       require_same_tokenizer(model, writer.partial_path());
+      is_checked = true;
     }
+    uint64_t offset = 0;
+    converter.run(conversions[number], tensors[number].second,
+                  [&](const std::vector<std::byte>& bytes) {
+                    writer.write(number, std::exchange(offset, offset + bytes.size()), bytes);
+                    done += scale * static_cast<double>(bytes.size());
+                    context.report("writing", std::min(static_cast<uint64_t>(done), total), total);
+                  });
   }
   context.report("writing", total, total);
   model.inputs.require_same();

@@ -176,6 +176,11 @@ void add_tokenizer(const Model& model, GgufKeys& keys) {
     keys.set("tokenizer.ggml.model", "llama");
     keys.set_list("tokenizer.ggml.scores", vocabulary.scores);
     add_space_rule(*source, keys);
+    // No key says that special tokens take the space after them. Readers go by a model's name.
+    if (std::ranges::any_of(member(files.description, "added_tokens"),
+                            [](const Json& token) { return member_or(token, "rstrip", false); })) {
+      keys.set("general.name", model.architecture);
+    }
   } else if (const std::optional<std::string_view> name = pre_tokenizer_of(*source)) {
     keys.set("tokenizer.ggml.model", "gpt2");
     keys.set("tokenizer.ggml.pre", *name);

@@ -1,11 +1,8 @@
 // A model as a GGUF file, with its matrices in another type.
 #pragma once
 
-#include <functional>
-
-#include "files/gguf_writer.hpp"
-#include "model/model.hpp"
 #include "tenon/models.h"
+#include "writing/settings.hpp"
 
 namespace tenon::models {
 
@@ -13,7 +10,8 @@ namespace tenon::models {
 uint32_t write_model(const Context& context, const Model& model, const TenonWriteOptions& options,
                      const std::filesystem::path& path);
 
-/// The keys of a model that was read from a folder.
+/// The tensors and the keys of a model that was read from a folder. RoPE's tensors come first.
+Conversions folder_tensors(const Model& model);
 void add_settings(const Model& model, GgufKeys& keys);
 void add_tokenizer(const Model& model, GgufKeys& keys);
 /// Both refuse the model if the file, as it is read back, is not the same model.
