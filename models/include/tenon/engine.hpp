@@ -21,9 +21,16 @@ class Engine {
   }
 
   int64_t context_length() const { return tenon_engine_context_length(get()); }
-  uint64_t submit(std::string_view json) const {
+  TenonEngineInfo info() const {
+    TenonEngineInfo now{};
+    now.size = sizeof now;
+    check(tenon_engine_info(get(), &now));
+    return now;
+  }
+  void warm_up() const { check(tenon_engine_warm_up(get())); }
+  uint64_t submit(std::string_view json, uint64_t tag = 0) const {
     uint64_t request = 0;
-    check(tenon_engine_submit(get(), json.data(), json.size(), &request));
+    check(tenon_engine_submit_tagged(get(), json.data(), json.size(), tag, &request));
     return request;
   }
   void cancel(uint64_t request) const { check(tenon_engine_cancel(get(), request)); }
@@ -37,6 +44,8 @@ class Engine {
     });
     return unfinished > 0;
   }
+  void wait(double seconds) const { check(tenon_engine_wait(get(), seconds)); }
+  void wake() const { check(tenon_engine_wake(get())); }
 
   /// [tokens, vocabulary]
   std::vector<float> logits(std::span<const int32_t> tokens) const {

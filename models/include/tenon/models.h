@@ -73,6 +73,9 @@ typedef struct TenonSessionOptions {
   int64_t chunk_length;   /* the most tokens in one run; 0: 512 */
   TenonPrecision precision;
   uint32_t sequence_count; /* each with room for the context length; 0: 1 */
+  /* For an engine: the tokens that its sequences' shared cache holds, at least one context's worth.
+   * 0: a context for each sequence, or as many as fit in the device's memory. */
+  int64_t cache_tokens;
 } TenonSessionOptions;
 
 typedef struct TenonSessionInfo {

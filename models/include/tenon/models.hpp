@@ -71,13 +71,15 @@ struct SessionOptions {
   TenonType cache_type = TENON_TYPE_NONE;
   TenonPrecision precision = TENON_PRECISION_MIXED;
   uint32_t sequence_count = 1;
+  int64_t cache_tokens = 0;
 };
 
 namespace detail {
 
 inline TenonSessionOptions session_options(const SessionOptions& chosen) {
   return {sizeof(TenonSessionOptions), chosen.cache_type, chosen.context_length,
-          chosen.chunk_length,         chosen.precision,  chosen.sequence_count};
+          chosen.chunk_length,         chosen.precision,  chosen.sequence_count,
+          chosen.cache_tokens};
 }
 
 }  // namespace detail

@@ -35,10 +35,35 @@ int64_t tenon_engine_context_length(const TenonEngine* engine) {
   return engine != nullptr ? engine->engine.context_length() : 0;
 }
 
+TenonStatus tenon_engine_info(const TenonEngine* engine, TenonEngineInfo* info) {
+  return api_call({engine, info}, [&] {
+    TenonEngineInfo now = engine->engine.info();
+    now.size = std::min<uint32_t>(sizeof now, info->size);
+    std::memcpy(info, &now, now.size);
+  });
+}
+
+TenonStatus tenon_engine_warm_up(TenonEngine* engine) {
+  return api_call({engine}, [&] { engine->engine.warm_up(); });
+}
+
 TenonStatus tenon_engine_submit(TenonEngine* engine, const char* json, uint64_t bytes,
                                 uint64_t* request) {
+  return tenon_engine_submit_tagged(engine, json, bytes, 0, request);
+}
+
+TenonStatus tenon_engine_submit_tagged(TenonEngine* engine, const char* json, uint64_t bytes,
+                                       uint64_t tag, uint64_t* request) {
   return api_call({engine, json, request},
-                  [&] { *request = engine->engine.submit({json, bytes}); });
+                  [&] { *request = engine->engine.submit({json, bytes}, tag); });
+}
+
+TenonStatus tenon_engine_wait(TenonEngine* engine, double seconds) {
+  return api_call({engine}, [&] { engine->engine.wait(seconds); });
+}
+
+TenonStatus tenon_engine_wake(TenonEngine* engine) {
+  return api_call({engine}, [&] { engine->engine.wake(); });
 }
 
 TenonStatus tenon_engine_cancel(TenonEngine* engine, uint64_t request) {

@@ -43,7 +43,7 @@ Engine::~Engine() {
   }
 }
 
-uint64_t Engine::submit(std::string_view json) {
+uint64_t Engine::submit(std::string_view json, uint64_t tag) {
   const OrderedJson parsed = parse_ordered(json, "the request");
   Request request(parsed, facts_);
   ReplyReader reader(facts_.tokenizer, parsed, request.prompt.text);
@@ -54,8 +54,41 @@ uint64_t Engine::submit(std::string_view json) {
                                                  std::move(constraint));
   const std::scoped_lock lock(inbox_mutex_);
   generation->number = ++last_number_;
+  generation->tag = tag;
   submitted_.push_back(std::move(generation));
+  arrival_.notify_all();
   return last_number_;
+}
+
+TenonEngineInfo Engine::info() const {
+  const std::scoped_lock lock(inbox_mutex_);
+  TenonEngineInfo now = info_;
+  now.sequences = session_.sequences();
+  now.waiting += std::ssize(submitted_);
+  now.page_tokens = facts_.context_length;
+  now.pages = now.sequences;
+  now.used_pages = now.running;
+  return now;
+}
+
+void Engine::wake() {
+  const std::scoped_lock lock(inbox_mutex_);
+  woken_ = true;
+  arrival_.notify_all();
+}
+
+void Engine::wait(double seconds) {
+  require(seconds >= 0, "an engine cannot wait for ", seconds, " seconds");
+  std::unique_lock lock(inbox_mutex_);
+  arrival_.wait_for(lock, std::chrono::duration<double>(std::min(seconds, 1e6)), [&] {
+    return woken_ || !submitted_.empty() || info_.running + info_.waiting > 0;
+  });
+  woken_ = false;
+}
+
+void Engine::warm_up() {
+  session_.defer_tuning(false);
+  session_.plan(session_.chunk());
 }
 
 void Engine::cancel(uint64_t request) {
@@ -99,7 +132,10 @@ uint64_t Engine::step(const UpdateSink& sink) {
   }
   const auto busy = [](const Slot& slot) { return slot.generation != nullptr; };
   const std::scoped_lock lock(inbox_mutex_);
-  return std::ranges::count_if(slots_, busy) + waiting_.size() + submitted_.size();
+  ++info_.steps;
+  info_.running = std::ranges::count_if(slots_, busy);
+  info_.waiting = std::ssize(waiting_);
+  return info_.running + info_.waiting + submitted_.size();
 }
 
 void Engine::take_in(const UpdateSink& sink) {

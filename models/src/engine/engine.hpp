@@ -1,6 +1,7 @@
 // Gives each request a sequence of one session, and steps them together.
 #pragma once
 
+#include <condition_variable>
 #include <deque>
 #include <mutex>
 
@@ -19,12 +20,16 @@ class Engine {
   ~Engine();
 
   int64_t context_length() const { return facts_.context_length; }
-  /// Any thread may call these two.
-  uint64_t submit(std::string_view json);
+  /// Any thread may call these four.
+  uint64_t submit(std::string_view json, uint64_t tag);
+  TenonEngineInfo info() const;
+  void wake();
   void cancel(uint64_t request);
   /// Returns the number of requests that have not ended.
   uint64_t step(const UpdateSink& sink);
 
+  void wait(double seconds);
+  void warm_up();
   void score(std::span<const int32_t> tokens, float* logits);
   void embed(std::span<const int32_t> tokens, TenonPooling pooling, float* embedding);
 
@@ -67,7 +72,10 @@ class Engine {
   std::deque<std::unique_ptr<Generation>> waiting_;
   bool was_cancelled_ = false;  // then its user is in a hurry to leave
 
-  std::mutex inbox_mutex_;  // guards these three
+  mutable std::mutex inbox_mutex_;  // guards the rest
+  std::condition_variable arrival_;
+  bool woken_ = false;
+  TenonEngineInfo info_{};
   std::vector<std::unique_ptr<Generation>> submitted_;
   std::set<uint64_t> cancelled_;
   uint64_t last_number_ = 0;

@@ -173,6 +173,7 @@ TenonUpdate Generation::update(TenonUpdateKind kind, std::string_view characters
   made.generated_tokens = generated();
   made.dropped_messages = request_.dropped_messages;
   made.seed = seed_;
+  made.tag = tag;
   return made;
 }
 

@@ -35,6 +35,7 @@ class Generation {
   void end(TenonEndReason reason, const UpdateSink& sink);
 
   uint64_t number = 0;
+  uint64_t tag = 0;
   int64_t cached_tokens = 0;
 
  private:
