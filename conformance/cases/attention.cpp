@@ -25,6 +25,7 @@ struct Attention {
   TenonPrecision precision = TENON_PRECISION_MIXED;
   std::vector<double> sinks{};
   double soft_cap = 0;
+  std::vector<double> starts{};  // with them, `queries` are those of all sequences
 };
 
 int32_t cache(Problem& p, const Attention& a, TenonType type, int64_t width) {
@@ -33,8 +34,14 @@ int32_t cache(Problem& p, const Attention& a, TenonType type, int64_t width) {
   // What lies past a sequence's length must have no effect, even if it is NaN.
   const auto fill = [=](int64_t element, Random& random) {
     const int64_t row = element / (a.groups * width);
-    const bool unused = a.page == 0 && !a.lengths.empty() &&
-                        static_cast<double>(row % a.keys.factor) >= a.lengths[row / a.keys.factor];
+    int64_t sequence = row / a.keys.factor;
+    int64_t key = row % a.keys.factor;
+    if (!a.starts.empty()) {
+      sequence = row / a.page % a.batch;
+      key = a.keys.factor - (row / a.page / a.batch + 1) * a.page + row % a.page;
+    }
+    const bool unused = (a.page == 0 || !a.starts.empty()) && !a.lengths.empty() &&
+                        static_cast<double>(key) >= a.lengths[sequence];
     return unused ? kNan : uniform()(element, random);
   };
   const int32_t value = p.with_role(p.input(type, shape, fill, a.view), TENON_ROLE_STATE);
@@ -45,10 +52,22 @@ int32_t cache(Problem& p, const Attention& a, TenonType type, int64_t width) {
   return value;
 }
 
+/// The sequences' pages take turns, from their last to their first, as `cache` fills them.
+int32_t interleaved_pages(Problem& p, const Attention& a) {
+  const int64_t pages = a.keys.factor / a.page;
+  std::vector<double> table;
+  for (int64_t i = 0; i < a.batch * pages; ++i) {
+    const int64_t number = (pages - 1 - i % pages) * a.batch + i / pages;
+    table.push_back(static_cast<double>(number));
+  }
+  return p.input(kI32, {a.batch, pages}, listed(table));
+}
+
 void attend(Problem& p, TenonType type, const Attention& a) {
   const int64_t value_size = a.value_size > 0 ? a.value_size : a.head_size;
+  const int64_t query_batch = a.starts.empty() ? a.batch : 1;
   std::vector<int32_t> inputs{
-      p.input(a.query_type, {a.batch, a.queries, a.heads, a.head_size}, uniform(-4, 4), a.view),
+      p.input(a.query_type, {query_batch, a.queries, a.heads, a.head_size}, uniform(-4, 4), a.view),
       cache(p, a, type, a.head_size),
       cache(p, a, type, value_size),
       kNone,
@@ -61,16 +80,18 @@ void attend(Problem& p, TenonType type, const Attention& a) {
     const auto fill = [](int64_t i, Random& random) {
       return random() % 3 == 0 ? -kInfinity : uniform()(i, random);
     };
-    inputs[4] = p.input(type, {a.batch, a.heads, a.queries, a.keys}, fill);
+    inputs[4] = p.input(type == TENON_TYPE_F8_E4M3 ? kF16 : type,
+                        {query_batch, a.heads, a.queries, a.keys}, fill);
     p[inputs[4]].strides[1] = a.causal ? 0 : p[inputs[4]].strides[1];
   }
   if (a.page > 0) {
     const int64_t pages = a.keys.factor / a.page;
-    inputs[5] = p.input(kI32, {a.batch, pages}, integers(-1, a.batch * pages));
+    inputs[5] = a.starts.empty() ? p.input(kI32, {a.batch, pages}, integers(-1, a.batch * pages))
+                                 : interleaved_pages(p, a);
   }
   p.request.precision = a.precision;
   p.node(TENON_OP_ATTENTION, inputs,
-         {p.output(a.query_type, {a.batch, a.queries, a.heads, value_size}, a.view)},
+         {p.output(a.query_type, {query_batch, a.queries, a.heads, value_size}, a.view)},
          {{TENON_ATTRIBUTE_SCALE, {.real = 1 / std::sqrt(a.head_size)}},
           {TENON_ATTRIBUTE_CAUSAL, {a.causal ? 1 : 0}},
           {TENON_ATTRIBUTE_WINDOW, {a.window}}});
@@ -82,6 +103,64 @@ void attend(Problem& p, TenonType type, const Attention& a) {
   if (a.soft_cap > 0) {
     node.attributes[TENON_ATTRIBUTE_SOFT_CAP] = {.real = a.soft_cap};
   }
+  if (!a.starts.empty()) {
+    node.inputs.resize(7, kNone);
+    node.inputs.push_back(p.input(kI32, {a.batch}, listed(a.starts)));
+    node.attributes[TENON_ATTRIBUTE_RAGGED] = {1};
+  }
+  if (type == TENON_TYPE_F8_E4M3) {
+    node.attributes[TENON_ATTRIBUTE_FP8] = {1};
+  }
+}
+
+void add_ragged_cases(Catalog& catalog) {
+  const auto add = [&](std::string_view name, TenonType type, const Attention& attention) {
+    catalog.problem(Profile::Hybrid, text("hybrid/attention/ragged/", name),
+                    [=](Problem& p) { attend(p, type, attention); });
+  };
+  // One query, none, one, several tiles, two, more queries than keys, and none.
+  const Attention mixed{.queries = 81,
+                        .keys = 320,
+                        .lengths = {300, 5, 1, 201, 65, 3, 9},
+                        .batch = 7,
+                        .page = 64,
+                        .starts = {0, 1, 1, 2, 72, 74, 81}};
+  add("prompts_and_steps", kF16, mixed);
+  add("fp8", TENON_TYPE_F8_E4M3, mixed);
+  Attention windowed = mixed;
+  windowed.head_size = 128;
+  windowed.window = 50;
+  windowed.page = 16;
+  windowed.sinks = {9, 4.5, -kInfinity, 0};
+  add("window_and_sinks", kF16, windowed);
+  add("mask_in_f32", kF32,
+      {.queries = 7,
+       .keys = 21,
+       .lengths = {20, 6, 11},
+       .batch = 3,
+       .head_size = 21,
+       .causal = false,
+       .window = 4,
+       .mask = true,
+       .page = 7,
+       .starts = {0, 1, 4}});
+  // With as many queries as sequences, the starts do not count.
+  catalog.problem(Profile::Hybrid, "hybrid/attention/ragged/symbolic_queries", [](Problem& p) {
+    attend(p, kF16,
+           {.queries = p.symbol({2, 16}, {3, 2, 16}),
+            .keys = 640,
+            .lengths = {600, 0, 70},
+            .batch = 3,
+            .groups = 1,
+            .page = 64,
+            .starts = {0, 1, 1}});
+  });
+  catalog.problem(Profile::Hybrid, "hybrid/attention/fp8_scatter", [](Problem& p) {
+    const int32_t table = p.with_role(p.input(TENON_TYPE_F8_E4M3, {6, 40}), TENON_ROLE_STATE);
+    p.node(TENON_OP_SCATTER,
+           {p.input(kF32, {4, 40}, uniform(-600, 600)), p.input(kI32, {4}, listed({5, -1, 0, 2}))},
+           {table}, {{TENON_ATTRIBUTE_FP8, {1}}});
+  });
 }
 
 void add_hybrid_cases(Catalog& catalog) {
@@ -170,6 +249,7 @@ void add_attention_cases(Catalog& catalog) {
     add_for_type(catalog, type);
   }
   add_hybrid_cases(catalog);
+  add_ragged_cases(catalog);
 }
 
 }  // namespace tenon::conformance

@@ -92,18 +92,34 @@ struct Key {
   Number score;
 };
 
+/// The sequence of a ragged attention's query, and how many of its queries follow that one.
+std::pair<int64_t, int64_t> owner_of(const Step& step, int64_t query) {
+  const std::vector<Number>& starts = step.in(7).elements;
+  int64_t end = step.in(0).shape[1];
+  if (end == std::ssize(starts)) {
+    return {query, 0};
+  }
+  int64_t sequence = std::ssize(starts) - 1;
+  for (; sequence > 0 && starts[sequence].integer > query; --sequence) {
+    end = starts[sequence].integer;
+  }
+  return {sequence, end - 1 - query};
+}
+
 std::vector<Key> visible_keys(const Step& step, int64_t query_row) {
   const std::vector<int64_t>& shape = step.in(0).shape;
   const int64_t queries = shape[1];
   const int64_t heads = shape[2];
   const int64_t head = query_row % heads;
   const int64_t query = query_row / heads % queries;
-  const int64_t sequence = query_row / heads / queries;
+  const int64_t batch = query_row / heads / queries;
+  const auto [sequence, later] =
+      step.has(7) ? owner_of(step, query) : std::pair(batch, queries - 1 - query);
   const int64_t capacity = step.in(1).shape[1] * (step.has(5) ? step.in(5).shape[1] : 1);
   const int64_t length =
       step.has(3) ? std::clamp<int64_t>(step.in(3).elements[sequence].integer, 0, capacity)
                   : capacity;
-  const int64_t position = length - queries + query;
+  const int64_t position = length - 1 - later;
   const int64_t window = step.attribute(TENON_ATTRIBUTE_WINDOW).integer;
   const bool causal = step.attribute(TENON_ATTRIBUTE_CAUSAL).integer != 0;
   const Number scale = Number::rounded(step.attribute(TENON_ATTRIBUTE_SCALE).real, 0);
@@ -127,7 +143,7 @@ std::vector<Key> visible_keys(const Step& step, int64_t query_row) {
       score = cap * real(TENON_IR_TANH, score / cap);
     }
     if (step.has(4)) {
-      score = score + row_of(step.in(4), (sequence * heads + head) * queries + query)[j];
+      score = score + row_of(step.in(4), (batch * heads + head) * queries + query)[j];
     }
     if (score.value != -INFINITY) {
       keys.push_back({row, score});

@@ -101,6 +101,11 @@ void check_rows_by_index(const Check& c, const Value& table, const Value& rows) 
   c.that(indices.rank() == 1 && is_index(indices.type), "its indices must be i32[n] or i64[n]");
   c.that(table.rank() > 0 && rows.shape == with_size(table.shape, 0, indices.size(0)),
          "it needs one row of the table's shape for each index");
+  if (c.node.integer(TENON_ATTRIBUTE_FP8) != 0) {
+    c.that(table.type == TENON_TYPE_F8_E4M3 && is_float(rows.type),
+           "with the attribute FP8, it takes floats to a table of f8_e4m3");
+    return;
+  }
   c.that(table.type == rows.type || (is_float(table.type) && is_float(rows.type)),
          "the rows must have the table's type, or both be floats");
 }
@@ -146,11 +151,32 @@ void check_rope(const Check& c) {
          "its frequencies must be f32, and at most one for each pair of a head");
 }
 
+/// Returns the number of an attention's sequences.
+Dim check_starts(const Check& c) {
+  c.that(c.has(7) == (c.node.integer(TENON_ATTRIBUTE_RAGGED) != 0),
+         "its eighth input and the attribute RAGGED go together");
+  if (!c.has(7)) {
+    return c.in(0).size(0);
+  }
+  const Value& starts = c.in(7);
+  c.that(
+      starts.type == TENON_TYPE_I32 && starts.rank() == 1 && c.request.smallest(starts.size(0)) > 0,
+      "its starts must be i32[b], of at least one sequence");
+  c.that(c.in(0).size(0) == Dim(1) && c.has(3) && c.has(5),
+         "with starts, it needs lengths, pages and queries of [1, t, h, d]");
+  return starts.size(0);
+}
+
 void check_attention(const Check& c) {
   const Value& q = c.in(0);
   const Value& k = c.in(1);
   const Value& v = c.in(2);
-  c.floats({0, 1, 2, 4, 6});
+  c.floats({0, 4, 6});
+  if (c.node.integer(TENON_ATTRIBUTE_FP8) != 0) {
+    c.that(k.type == TENON_TYPE_F8_E4M3 && v.type == k.type, "if k or v is f8_e4m3, both must be");
+  } else {
+    c.floats({1, 2});
+  }
   c.that(q.rank() == 4 && k.rank() == 4 && v.rank() == 4, "q, k and v must have rank 4");
   c.that(
       q.size(2).constant() && q.size(3).constant() && k.size(2).constant() && v.size(3).constant(),
@@ -161,11 +187,12 @@ void check_attention(const Check& c) {
   c.that(k.size(2).factor > 0 && q.size(2).factor % k.size(2).factor == 0,
          "the key heads must divide the query heads");
   c.that(!c.has(3) || c.in(3).type == TENON_TYPE_I32, "its lengths must be i32");
-  c.shape(3, {q.size(0)}, "it needs a length for each sequence");
+  const Dim sequences = check_starts(c);
+  c.shape(3, {sequences}, "it needs a length for each sequence");
   Dim keys = k.size(1);
   if (c.has(5)) {
     const Value& pages = c.in(5);
-    c.that(pages.type == TENON_TYPE_I32 && pages.rank() == 2 && pages.size(0) == q.size(0),
+    c.that(pages.type == TENON_TYPE_I32 && pages.rank() == 2 && pages.size(0) == sequences,
            "its page table must be i32[b, p]");
     c.that(keys.constant() && keys.factor > 0 && c.request.smallest(k.size(0)) > 0,
            "it needs at least one page, of a constant size");
@@ -273,7 +300,7 @@ constexpr std::array<OpRules, 17> kOps{{
     {"reduce", 1, 1, 0, bit(TENON_ATTRIBUTE_REDUCTION), check_reduce},
     {"matmul", 2, 2, bit(0) | bit(1), 0, check_matmul},
     {"gather", 2, 2, bit(0), 0, check_gather},
-    {"scatter", 2, 2, 0, 0, check_scatter},
+    {"scatter", 2, 2, 0, bit(TENON_ATTRIBUTE_FP8), check_scatter},
     {"dequantize", 1, 1, bit(0), 0, check_dequantize},
     {"quantize", 1, 1, 0, 0, check_quantize},
     {"rms_norm", 1, 2, 0, bit(TENON_ATTRIBUTE_EPSILON), check_rows},
@@ -281,9 +308,10 @@ constexpr std::array<OpRules, 17> kOps{{
     {"softmax", 1, 1, 0, 0, check_rows},
     {"rope", 3, 3, 0, bit(TENON_ATTRIBUTE_HEAD_SIZE) | bit(TENON_ATTRIBUTE_INTERLEAVED),
      check_rope},
-    {"attention", 3, 7, 0,
+    {"attention", 3, 8, 0,
      bit(TENON_ATTRIBUTE_SCALE) | bit(TENON_ATTRIBUTE_CAUSAL) | bit(TENON_ATTRIBUTE_WINDOW) |
-         bit(TENON_ATTRIBUTE_SOFT_CAP) | bit(TENON_ATTRIBUTE_SINKS),
+         bit(TENON_ATTRIBUTE_SOFT_CAP) | bit(TENON_ATTRIBUTE_SINKS) | bit(TENON_ATTRIBUTE_RAGGED) |
+         bit(TENON_ATTRIBUTE_FP8),
      check_attention},
     {"program", 0, SIZE_MAX, 0,
      bit(TENON_ATTRIBUTE_NEEDS_DEVICE_SCOPE + 1) - bit(TENON_ATTRIBUTE_COUNT),

@@ -1,4 +1,4 @@
-// Attention with sinks, with a soft cap, and over a cache that holds only a window.
+// Attention with sinks, a soft cap or ragged queries, and over a cache of a window or in FP8.
 #include "core/devices.hpp"
 
 namespace tenon::test {
@@ -57,12 +57,60 @@ TEST_P(AttentionVariants, APageThatRepeatsIsARingOfKeys) {
   }
 }
 
+TEST_P(AttentionVariants, RaggedSequencesGetWhatEachGetsAlone) {
+  constexpr int64_t kQueries = 6;
+  const Ints starts{0, 1, 1, 4};
+  const Value q = graph.input("q", kF32, {1, graph.symbol("tokens", 1, 8), 2, 4});
+  const Value fixed = graph.input("fixed", kF32, {1, kQueries, 2, 4});
+  const Value cache = graph.constant("cache", {5, 3, 1, 4}, noise(60, 1));
+  const Value lengths = graph.constant("lengths", {4}, Ints{5, 2, 6, 1});
+  const Value pages = graph.constant("pages", {4, 2}, Ints{4, 0, 1, 1, 2, 3, 1, 0});
+  for (const bool causal : {true, false}) {
+    const AttentionOptions options{.causal = causal,
+                                   .window = 3,
+                                   .lengths = lengths,
+                                   .pages = pages,
+                                   .starts = graph.constant("starts", {4}, starts)};
+    graph.output(causal ? "ragged causal" : "ragged", attention(q, cache, cache, options));
+    std::vector<Value> parts;
+    for (const int64_t i : {0, 2, 3}) {
+      const int64_t count = (i == 3 ? kQueries : starts[i + 1]) - starts[i];
+      parts.push_back(attention(slice(fixed, 1, starts[i], count), cache, cache,
+                                {.causal = causal,
+                                 .window = 3,
+                                 .lengths = slice(lengths, 0, i, 1),
+                                 .pages = slice(pages, 0, i, 1)}));
+    }
+    graph.output(causal ? "alone causal" : "alone", concat(parts, 1));
+  }
+  const Tensor queries(context, {1, kQueries, 2, 4}, noise(kQueries * 8, 2));
+  const std::vector<Tensor> got = Executable(context, graph)({queries, queries});
+  EXPECT_TRUE(near(got[0].to_vector<float>(), got[1].to_vector<float>()));
+  EXPECT_TRUE(near(got[2].to_vector<float>(), got[3].to_vector<float>()));
+}
+
+TEST_P(AttentionVariants, AnFp8CacheHoldsTheRoundedKeys) {
+  const Value x = graph.input("x", kF32, {3, 1, 16});
+  const Value q = reshape(x, {1, 3, 1, 16});
+  const Value cache =
+      reshape(scatter(graph.state("cache", TENON_TYPE_F8_E4M3, {3, 1, 16}), iota(graph, 3), x),
+              {1, 3, 1, 16});
+  const Value rounded = cast(cast(q, TENON_TYPE_F8_E4M3), kF32);
+  graph.output("narrow", attention(q, cache, cache, {.causal = true}));
+  graph.output("wide", attention(q, rounded, rounded, {.causal = true}));
+  const std::vector<Tensor> got = Executable(
+      context, graph, TENON_PRECISION_EXACT)({Tensor(context, {3, 1, 16}, noise(48, 3))});
+  EXPECT_TRUE(near(got[0].to_vector<float>(), got[1].to_vector<float>()));
+}
+
 TEST(AttentionOp, NamesWhatItRefuses) {
   const Graph graph;
   const Value x = graph.input("x", kF32, {1, 3, 2, 4});
   const Value three = graph.input("three", kF32, {3});
   EXPECT_TRUE(fails_with("one sink for each", [&] { attention(x, x, x, {.sinks = three}); }));
   EXPECT_TRUE(fails_with("soft cap must be", [&] { attention(x, x, x, {.soft_cap = -1}); }));
+  EXPECT_TRUE(fails_with("needs lengths, pages",
+                         [&] { attention(x, x, x, {.starts = cast(three, kI32)}); }));
 }
 
 }  // namespace

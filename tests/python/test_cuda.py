@@ -75,6 +75,8 @@ ON_ONE_ARCHITECTURE = [
     (HOPPER, "quantized/q4_k/matmul/129x200x512", "matmul_hopper pack stage"),
     (HOPPER, "quantized/q4_k/matmul/8x256x1024", "matmul_held"),
     (HOPPER, "attention/f16/llama/70_queries", "attention_hopper"),
+    (HOPPER, "hybrid/attention/ragged/window_and_sinks", "attention_hopper attention_tiled"),
+    (AMPERE, "hybrid/attention/ragged/fp8", "attention_tiled"),
     (HOPPER, "attention/f16/decode/1025_keys", "attention_tiled"),
     (HOPPER, "fused/norm_swiglu/q4_k/16_rows", "matmul_held"),
     (HOPPER, "extensions/replay/", ""),

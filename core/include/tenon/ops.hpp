@@ -176,17 +176,20 @@ struct AttentionOptions {
   Value pages{};
   Value sinks{};        // [heads]: one more score in each softmax, whose value is zeros
   double soft_cap = 0;  // c > 0 turns each score s into c * tanh(s / c), before the mask
+  /// [sequences]: the first query of each, where they share queries of [1, tokens, heads, size].
+  Value starts{};
 };
 
 /// All three are [batch, tokens, heads, head size].
 inline Value attention(const Value& q, const Value& k, const Value& v,
                        const AttentionOptions& options = {}) {
-  return detail::op("attention",
-                    {q, k, v, options.lengths, options.mask, options.pages, options.sinks},
-                    {detail::flag("causal", options.causal),
-                     {"window", {options.window}},
-                     {"scale", {}, options.scale},
-                     {"soft_cap", {}, options.soft_cap}});
+  return detail::op(
+      "attention",
+      {q, k, v, options.lengths, options.mask, options.pages, options.sinks, options.starts},
+      {detail::flag("causal", options.causal),
+       {"window", {options.window}},
+       {"scale", {}, options.scale},
+       {"soft_cap", {}, options.soft_cap}});
 }
 
 /// Where each sequence of a batch keeps its recurrent state, whose first axis counts slots. Both

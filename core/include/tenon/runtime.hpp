@@ -155,6 +155,11 @@ class Context {
     check(tenon_context_memory(get(), &now.used, &now.budget));
     return now;
   }
+  uint64_t free_memory() const {
+    uint64_t bytes = 0;
+    check(tenon_context_free_memory(get(), &bytes));
+    return bytes;
+  }
   /// `watcher` takes a stage and its two counts, and returns whether to go on. It must not throw,
   /// and lives until `stop_watching` or the context's last use.
   template <class Watcher>

@@ -122,6 +122,9 @@ TENON_EXPORT TenonStatus tenon_context_stop_timer(TenonContext* context, double*
  * may. */
 TENON_EXPORT TenonStatus tenon_context_memory(const TenonContext* context, uint64_t* used,
                                               uint64_t* budget);
+/* An estimate of what new tensors could take: the rest of that budget, or less if the driver knows
+ * of other programs on the device. */
+TENON_EXPORT TenonStatus tenon_context_free_memory(TenonContext* context, uint64_t* bytes);
 
 /* Returns 1 to go on, and 0 to end the call that is at work with TENON_CANCELLED. It is called on
  * that call's thread, and does not call into the context. `stage` is "uploading", "tuning",
@@ -163,6 +166,10 @@ TENON_EXPORT const TenonTensorInfo* tenon_tensor_info(const TenonTensor* tensor)
 TENON_EXPORT TenonStatus tenon_tensor_write(TenonTensor* tensor, const void* source,
                                             uint64_t bytes);
 TENON_EXPORT TenonStatus tenon_tensor_read(const TenonTensor* tensor, void* target, uint64_t bytes);
+/* Copies bytes from one place in a tensor to another that does not overlap it. It takes its turn in
+ * the queue, and does not wait. */
+TENON_EXPORT TenonStatus tenon_tensor_copy_within(TenonTensor* tensor, uint64_t target_offset,
+                                                  uint64_t source_offset, uint64_t bytes);
 
 /* ---- Graphs: they belong to no device. A call that fails leaves the graph as it was ---- */
 

@@ -80,6 +80,9 @@ class Tensor {
   void read(std::span<Element, Extent> target) const {
     check(tenon_tensor_read(get(), target.data(), target.size_bytes()));
   }
+  void copy_within(uint64_t target_offset, uint64_t source_offset, uint64_t count) const {
+    check(tenon_tensor_copy_within(get(), target_offset, source_offset, count));
+  }
   template <class Element>
   std::vector<Element> to_vector() const {
     detail::require_type<Element>(type());

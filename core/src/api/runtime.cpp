@@ -102,6 +102,11 @@ TenonStatus tenon_context_memory(const TenonContext* context, uint64_t* used, ui
   });
 }
 
+TenonStatus tenon_context_free_memory(TenonContext* context, uint64_t* bytes) {
+  return api_call(
+      [&] { given(bytes, "bytes") = given(context, "context").context->device().free_bytes(); });
+}
+
 TenonStatus tenon_context_watch(TenonContext* context, TenonWatcher watcher, void* user) {
   return api_call([&] {
     given(context, "context").context->watcher = watcher;

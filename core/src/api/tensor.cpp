@@ -101,6 +101,24 @@ TenonStatus tenon_tensor_read(const TenonTensor* tensor, void* target, uint64_t 
   });
 }
 
+TenonStatus tenon_tensor_copy_within(TenonTensor* tensor, uint64_t target_offset,
+                                     uint64_t source_offset, uint64_t bytes) {
+  return api_call([&] {
+    const Tensor& whole = given(tensor, "tensor").tensor;
+    const auto [low, high] = std::minmax(target_offset, source_offset);
+    if (high > whole.bytes() || bytes > whole.bytes() - high) {
+      fail(TENON_INVALID_ARGUMENT, bytes, " bytes at byte ", high, " do not fit in ",
+           whole.describe());
+    }
+    require(bytes <= high - low, "the ", bytes, " bytes at ", low, " overlap those at ", high);
+    whole.context->flush_before_writing(
+        [&](const Buffer& each) { return each == whole.region.buffer; });
+    whole.context->device(whole.device)
+        .copy(whole.region + static_cast<int64_t>(target_offset),
+              whole.region + static_cast<int64_t>(source_offset), bytes);
+  });
+}
+
 TenonStatus tenon_scene_create(const TenonTensor* triangles, TenonTensor** scene) {
   return api_call([&] {
     TenonTensor*& result = given(scene, "scene");

@@ -15,6 +15,7 @@ namespace tenon::core {
 namespace {
 
 constexpr int64_t kUsualSize = 512;
+constexpr int64_t kUsualCofactor = 4;
 
 bool is_resident(const Storage& storage) {
   return storage.kind == Storage::Kind::Constant || storage.kind == Storage::Kind::State;
@@ -39,13 +40,48 @@ std::vector<Lifetime> lifetimes_of(const Graph& graph) {
   return lifetimes;
 }
 
-/// The most bytes beside the residents that are alive at once, unfused, with no symbol above `most`
-/// unless it must be.
-double working_bytes(const Graph& graph, std::span<const Lifetime> lifetimes, int64_t most) {
+using Run = std::vector<int64_t>;  // a value for each declared symbol
+
+/// Runs with each symbol as near to `size` as it can be. Symbols that multiply, such as sequences
+/// and their tokens, are seldom large together, so with `in_turns` they take turns.
+std::vector<Run> runs_near(const Symbols& symbols, int64_t size, bool in_turns) {
+  const std::vector<int64_t>& ids = symbols.declared();
+  std::vector<Run> runs;
+  for (const int64_t large : ids) {
+    std::set<int64_t> cofactors;
+    for (int64_t product = 0; in_turns && product < static_cast<int64_t>(symbols.count());
+         ++product) {
+      const std::vector<int64_t> factors = symbols.factors_of({1, product});
+      if (std::ranges::count(factors, large) > 0) {
+        cofactors.insert(factors.begin(), factors.end());
+      }
+    }
+    cofactors.erase(large);
+    if (cofactors.empty()) {
+      continue;
+    }
+    Run& run = runs.emplace_back();
+    for (const int64_t symbol : ids) {
+      run.push_back(cofactors.contains(symbol) ? std::min(size, kUsualCofactor) : size);
+    }
+  }
+  if (runs.empty()) {
+    runs.emplace_back(ids.size(), size);
+  }
+  for (Run& run : runs) {
+    for (size_t i = 0; i < ids.size(); ++i) {
+      const sdk::Symbol range = symbols.range(ids[i]);
+      run[i] = std::clamp(run[i], range.minimum, range.maximum);
+    }
+  }
+  return runs;
+}
+
+/// The most bytes beside the residents that are alive at once, unfused.
+double working_bytes(const Graph& graph, std::span<const Lifetime> lifetimes, const Run& run) {
   Symbols symbols = graph.symbols;
-  for (const int64_t symbol : symbols.declared()) {
-    const sdk::Symbol range = symbols.range(symbol);
-    symbols.restrict(symbol, {range.minimum, std::clamp(most, range.minimum, range.maximum)});
+  for (size_t i = 0; const int64_t symbol : symbols.declared()) {
+    symbols.restrict(symbol, {symbols.range(symbol).minimum, run[i++]});
   }
   std::vector<double> changes(graph.nodes.size() + 1);
   for (StorageId id = 0; id < std::ssize(lifetimes); ++id) {
@@ -72,12 +108,11 @@ uint64_t workspace_bytes(const Graph& placed, Context& context, const FusionSett
   std::set<std::vector<int64_t>> planned;
   uint64_t bytes = 0;
   for (const int64_t size : {int64_t{1}, int64_t{2}, kUsualSize}) {
+    const Run run = runs_near(packed.symbols, size, true)[0];
     Graph graph = packed;
     std::vector<int64_t> bounds;
-    for (const int64_t symbol : packed.symbols.declared()) {
-      const sdk::Symbol range = packed.symbols.range(symbol);
-      const sdk::Symbol bucket =
-          bucket_of(packed, symbol, std::clamp(size, range.minimum, range.maximum));
+    for (size_t i = 0; const int64_t symbol : packed.symbols.declared()) {
+      const sdk::Symbol bucket = bucket_of(packed, symbol, run[i++]);
       graph.symbols.restrict(symbol, bucket);
       bounds.push_back(bucket.maximum);
     }
@@ -236,8 +271,15 @@ class Fitter {
   /// sizes may never be run, so they count for only so much.
   uint64_t reserve() const {
     const auto room = static_cast<double>(room_);
-    const double ample = 2 * working_bytes(graph_, lifetimes_, INT64_MAX) + room / 32;
-    const double least = 1.5 * working_bytes(graph_, lifetimes_, kUsualSize) + room / 32;
+    const auto most_bytes = [&](int64_t size, bool in_turns) {
+      double most = 0;
+      for (const Run& run : runs_near(graph_.symbols, size, in_turns)) {
+        most = std::max(most, working_bytes(graph_, lifetimes_, run));
+      }
+      return most;
+    };
+    const double ample = 2 * most_bytes(INT64_MAX, false) + room / 32;
+    const double least = 1.5 * most_bytes(kUsualSize, true) + room / 32;
     const double for_tensors = std::clamp(least, std::min(ample, room / 4), room);
     return std::min(static_cast<uint64_t>(for_tensors) + workspaces_, room_);
   }

@@ -64,7 +64,13 @@ class Plan {
   struct Segment {
     size_t first;
     size_t count;
-    Replay replay{};
+  };
+
+  /// Sizes that a run has had since the tensors last moved.
+  struct KnownSizes {
+    std::vector<int64_t> symbols;
+    bool recorded = false;
+    std::vector<Replay> replays{};  // of each segment, or null
   };
 
   void fix_sizes();
@@ -73,6 +79,7 @@ class Plan {
   void assign_memory();
   void describe(const Residents& residents, const Transforms& transforms);
   void update(std::span<const int64_t> declared, std::span<const double> numbers);
+  void recall_sizes();
   void bind(Step& step);
   void transfer(const Node& node);
   void run_step(size_t number);
@@ -88,7 +95,9 @@ class Plan {
   std::vector<TenonLaunch> launches_;  // one for each step
   std::vector<std::byte> staging_;
   std::optional<PaddedTensors> padded_;
-  int runs_unchanged_ = 0;
+  bool changed_ = true;            // the tensors or the sizes, since the last run
+  bool moved_ = true;              // the tensors
+  std::vector<KnownSizes> known_;  // the latest first
   size_t spare_bindings_;
   std::vector<const TenonLaunchInfo*> launch_infos_;
   std::array<TenonPassInfo, kPassNames.size()> passes_{};

@@ -1,17 +1,24 @@
-// Running a plan. Once its tensors and sizes stay the same, it is recorded and then replayed.
+// Running a plan. While its tensors stay the same, the second run at each size is recorded, and
+// later ones are replayed.
 #include <algorithm>
+#include <utility>
 
 #include "exec/plan.hpp"
 #include "loader/keeper.hpp"
 
 namespace tenon::core {
+namespace {
+
+constexpr size_t kMostKnownSizes = 24;
+
+}  // namespace
 
 void Plan::attach(StorageId storage, const Region& region) {
   if (regions_[storage] == region || (padded_ && padded_->attach(storage, region))) {
     return;
   }
   regions_[storage] = without_owner(region);
-  runs_unchanged_ = 0;
+  changed_ = moved_ = true;
   for (const size_t step : touching_[storage]) {
     steps_[step].binding = nullptr;
   }
@@ -37,7 +44,7 @@ void Plan::bind(Step& step) {
 
 void Plan::update(std::span<const int64_t> declared, std::span<const double> numbers) {
   const auto set = [&](int64_t symbol, int64_t value) {
-    runs_unchanged_ = symbols_[symbol] == value ? runs_unchanged_ : 0;
+    changed_ = changed_ || symbols_[symbol] != value;
     symbols_[symbol] = value;
   };
   for (size_t i = 0; i < declared.size(); ++i) {
@@ -46,7 +53,7 @@ void Plan::update(std::span<const int64_t> declared, std::span<const double> num
   for (const Scalar& scalar : graph_.scalars) {
     set(scalar.symbol, scalar.encode(numbers[scalar.slot]));
   }
-  if (runs_unchanged_ == 0) {
+  if (changed_) {
     graph_.symbols.complete(symbols_);
     for (size_t i = 0; i < steps_.size(); ++i) {
       Step& step = steps_[i];
@@ -59,16 +66,33 @@ void Plan::update(std::span<const int64_t> declared, std::span<const double> num
                       step.symbols.data(), step.binding.get()};
     }
   }
-  for (Segment& segment : segments_) {
-    const Step& first = steps_[segment.first];
-    if (runs_unchanged_ == 0) {
-      segment.replay = nullptr;
-    } else if (runs_unchanged_ == 1 && segment.count > 1) {
-      segment.replay =
-          first.device->record(std::span(launches_).subspan(segment.first, segment.count));
+  changed_ = false;
+  recall_sizes();
+}
+
+/// Brings the run's sizes to the front. In the steady state it allocates nothing.
+void Plan::recall_sizes() {
+  if (std::exchange(moved_, false)) {
+    known_.resize(1);
+  } else if (const auto found = std::ranges::find(known_, symbols_, &KnownSizes::symbols);
+             found != known_.end()) {
+    std::rotate(known_.begin(), found, found + 1);
+    for (size_t i = 0; !known_[0].recorded && i < segments_.size(); ++i) {
+      const auto [first, count] = segments_[i];
+      if (count > 1) {
+        known_[0].replays[i] =
+            steps_[first].device->record(std::span(launches_).subspan(first, count));
+      }
     }
+    known_[0].recorded = true;
+    return;
+  } else {
+    known_.resize(std::min(known_.size() + 1, kMostKnownSizes));
+    std::rotate(known_.begin(), known_.end() - 1, known_.end());
   }
-  runs_unchanged_ = std::min(runs_unchanged_ + 1, 2);
+  known_[0].recorded = false;
+  known_[0].replays.assign(segments_.size(), nullptr);
+  known_[0].symbols = symbols_;
 }
 
 void Plan::transfer(const Node& node) {
@@ -120,10 +144,11 @@ void Plan::run(std::span<const int64_t> declared, std::span<const double> number
   for (const Segment& segment : segments_) {
     const Device& device = *steps_[segment.first].device;
     const bool asks = context_.watcher != nullptr && device.info().device_class == TENON_CLASS_CPU;
+    const Replay& replay = known_[0].replays[&segment - segments_.data()];
     if (context_.runtime().trace()) {
       run_traced(segment);
-    } else if (segment.replay && !asks) {
-      device.launch(segment.replay);
+    } else if (replay && !asks) {
+      device.launch(replay);
     } else {
       for (size_t i = segment.first; i < segment.first + segment.count; ++i) {
         if (asks && i > 0) {

@@ -156,6 +156,8 @@ bool decompose(Graph& graph, const Node& node) {
       return decompose_matmul(graph, node);
     case TENON_OP_GATHER:
       return decompose_gather(graph, node);
+    case TENON_OP_SCATTER:
+      return decompose_scatter(graph, node);
     case TENON_OP_DEQUANTIZE:
       return decompose_dequantize(graph, node);
     case TENON_OP_QUANTIZE:

@@ -72,6 +72,7 @@ void add_recurrence_ops(std::vector<Op>& ops);
 
 bool decompose_reduce(Graph& graph, const Node& node);
 bool decompose_gather(Graph& graph, const Node& node);
+bool decompose_scatter(Graph& graph, const Node& node);
 bool decompose_matmul(Graph& graph, const Node& node);
 bool decompose_dequantize(Graph& graph, const Node& node);
 bool decompose_quantize(Graph& graph, const Node& node);

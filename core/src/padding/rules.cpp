@@ -133,7 +133,8 @@ class Padder {
         return operands_.reads_in_place(output) &&
                !any_padded(Dims(output.shape.begin() + 1, output.shape.end()));
       case TENON_OP_ATTENTION:
-        return !node.input(kPages) || !operands_.is_padded(node.inputs[kKeys].shape[0]);
+        return node.attribute(TENON_ATTRIBUTE_RAGGED).integer == 0 &&
+               (!node.input(kPages) || !operands_.is_padded(node.inputs[kKeys].shape[0]));
       default:
         return node.op < TENON_OP_PROGRAM;
     }

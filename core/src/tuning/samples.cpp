@@ -39,6 +39,22 @@ Bytes quantized_sample(const sdk::Scheme& scheme, size_t part, std::minstd_rand&
   });
 }
 
+int64_t length_of(const Graph& graph, const Node& attention) {
+  return std::max(graph.symbols.largest(attention.inputs[0].shape[1]), kUsualLength);
+}
+
+/// The pages that hold the sequences' keys are distinct, as far as the cache has enough.
+Bytes pages_of(const Graph& graph, const Node& attention) {
+  const auto size = [&](size_t input, int axis) {
+    return std::max<int64_t>(graph.symbols.largest(attention.inputs[input].shape[axis]), 1);
+  };
+  const int64_t listed = size(5, 1);
+  const int64_t used = std::min(sdk::divide_up(length_of(graph, attention), size(1, 1)), listed);
+  return elements(TENON_TYPE_I32, size(5, 0) * listed, [&](int64_t i) {
+    return sdk::Scalar{(i / listed * used + i % listed) % size(1, 0)};
+  });
+}
+
 }  // namespace
 
 Bytes sample_of(const Graph& graph, std::span<const Node> nodes, StorageId storage, size_t part) {
@@ -54,8 +70,10 @@ Bytes sample_of(const Graph& graph, std::span<const Node> nodes, StorageId stora
   }
   for (const Node& node : nodes) {
     if (node.op == TENON_OP_ATTENTION && node.input(3).storage == storage) {
-      const int64_t length = std::max(graph.symbols.largest(node.inputs[0].shape[1]), kUsualLength);
-      return elements(stored.type, 1, [&](int64_t) { return sdk::Scalar{length}; });
+      return elements(stored.type, 1, [&](int64_t) { return sdk::Scalar{length_of(graph, node)}; });
+    }
+    if (node.op == TENON_OP_ATTENTION && node.input(5).storage == storage) {
+      return pages_of(graph, node);
     }
     if (node.op == TENON_OP_INDEXED_MATMUL) {
       const int64_t experts = std::max<int64_t>(node.inputs[1].shape[0].factor, 1);
@@ -63,7 +81,7 @@ Bytes sample_of(const Graph& graph, std::span<const Node> nodes, StorageId stora
         return sdk::Scalar{static_cast<int64_t>(random() >> 8) % experts};
       });
     }
-    // Indices, positions and pages are distinct.
+    // Indices and positions are distinct. As starts, they give the last sequence most queries.
     if (node.op != TENON_OP_MAP && sdk::is_index(stored.type) &&
         std::ranges::count(node.inputs, storage, &View::storage) > 0) {
       const auto count = static_cast<int64_t>(graph.bytes(storage)) / sdk::type_bytes(stored.type);

@@ -103,6 +103,8 @@ std::string Store::bucket_of(const sdk::Request& request) const {
       rounded.values[node.outputs[0]].shape[0] = 0;
     } else if (node.op == TENON_OP_ATTENTION && node.input(3) != kNone && node.input(5) == kNone) {
       rounded.values[node.inputs[1]].shape[1] = rounded.values[node.inputs[2]].shape[1] = 0;
+    } else if (node.op == TENON_OP_ATTENTION && node.input(3) != kNone) {
+      rounded.values[node.inputs[1]].shape[0] = rounded.values[node.inputs[2]].shape[0] = 0;
     }
   }
   return sdk::to_string(rounded);

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "support/error.hpp"
+#include "tuning/short_caches.hpp"
 
 namespace tenon::core {
 namespace {
@@ -59,6 +60,11 @@ std::string subject_of(const Task& task) {
 Findings Tuner::tune(const Task& task, Clock::time_point deadline) {
   try {
     if (store_ && Clock::now() < deadline) {
+      if (const auto shortened = with_short_caches(task.graph, *task.groups[0])) {
+        Task lighter{shortened->graph, task.regions, task.groups, task.proposal};
+        lighter.groups[0] = &shortened->group;
+        return search(device_, judge_(), store_->roofline(), lighter, deadline);
+      }
       return search(device_, judge_(), store_->roofline(), task, deadline);
     }
     return {.verdict = {}, .notes = "stopped: the time is spent\n"};

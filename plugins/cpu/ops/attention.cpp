@@ -13,7 +13,37 @@ class Attention : public Operation {
     if (frame[node().outputs[0]].geometry().count() == 0) {
       return;
     }
-    const AttentionLaunch launch(frame, shape_);
+    const View& queries = frame[node().inputs[0]];
+    if (const View* starts = frame.optional(node().input(7))) {
+      run_ragged(frame, *starts, queries.size(1));
+    } else {
+      run_batch(frame, {{0, queries.size(0)}, queries.size(1)});
+    }
+  }
+
+ private:
+  void run_ragged(const Frame& frame, const View& starts, int64_t queries) const {
+    const int64_t sequences = starts.size(0);
+    const auto start_of = [&](int64_t sequence) {
+      return queries == sequences    ? sequence
+             : sequence == sequences ? queries
+                                     : std::clamp<int64_t>(starts.index(sequence), 0, queries);
+    };
+    const auto count_of = [&](int64_t sequence) {
+      return start_of(sequence + 1) - start_of(sequence);
+    };
+    for (int64_t first = 0, end = 0; first < sequences; first = end) {
+      while (end < sequences && count_of(end) == count_of(first)) {
+        ++end;
+      }
+      if (count_of(first) > 0) {
+        run_batch(frame, {{first, end - first}, count_of(first), start_of(first)});
+      }
+    }
+  }
+
+  void run_batch(const Frame& frame, AttentionBatch batch) const {
+    const AttentionLaunch launch(frame, shape_, batch);
     if (launch.query_count() == 1 || launch.query_count() * shape_.group_heads < kPanel) {
       few_.run(frame, launch);
     } else {
@@ -21,7 +51,6 @@ class Attention : public Operation {
     }
   }
 
- private:
   AttentionShape shape_{*this, node()};
   FewQueries few_{shape_};
   ManyQueries many_{shape_};
@@ -30,6 +59,7 @@ class Attention : public Operation {
 }  // namespace
 
 Range AttentionLaunch::visible_keys(int64_t batch, int64_t query) const {
+  batch += batch_.sequences.first;
   const int64_t room = keys_.size(1) * (pages_ != nullptr ? pages_->size(1) : 1);
   const int64_t length =
       lengths_ != nullptr ? std::clamp<int64_t>(lengths_->index(batch), 0, room) : room;
@@ -39,6 +69,7 @@ Range AttentionLaunch::visible_keys(int64_t batch, int64_t query) const {
 }
 
 int64_t AttentionLaunch::offset(const View& view, int64_t batch, int64_t key, int64_t group) const {
+  batch += batch_.sequences.first;
   int64_t page = batch;
   if (pages_ != nullptr) {
     int32_t entry = 0;

@@ -36,12 +36,21 @@ struct Query {
   int64_t head;
 };
 
+/// Neighbouring sequences that have as many queries each.
+struct AttentionBatch {
+  Range sequences;
+  int64_t queries;
+  int64_t first_query = 0;  // among those of all sequences
+};
+
+/// It counts sequences and queries from the start of its batch.
 class AttentionLaunch {
  public:
-  AttentionLaunch(const Frame& frame, const AttentionShape& shape) : frame_(frame), shape_(shape) {}
+  AttentionLaunch(const Frame& frame, const AttentionShape& shape, AttentionBatch batch)
+      : frame_(frame), shape_(shape), batch_(batch) {}
 
-  int64_t batches() const { return queries_.size(0); }
-  int64_t query_count() const { return queries_.size(1); }
+  int64_t batches() const { return batch_.sequences.count; }
+  int64_t query_count() const { return batch_.queries; }
   const View& keys() const { return keys_; }
   const View& values() const { return values_; }
   bool masked() const { return mask_ != nullptr; }
@@ -75,7 +84,9 @@ class AttentionLaunch {
     frame_.tier.rows.normalize(target, shape_.key_size, 0, shape_.scale, nullptr, nullptr);
   }
   void read_mask(const Query& query, Range tile, float* target) const {
-    const int64_t row = (query.batch * shape_.heads + query.head) * query_count() + query.number;
+    const int64_t token = token_of(query);
+    const int64_t tokens = queries_.size(1);
+    const int64_t row = (token / tokens * shape_.heads + query.head) * tokens + token % tokens;
     mask_->read({row * mask_->size(3) + tile.first, tile.count}, target);
   }
   /// Reads the rows of a tile of `keys()` or `values()`, `stride` floats apart.
@@ -88,13 +99,15 @@ class AttentionLaunch {
   void write_output(const Query& query, float* sums, float peak, float total) const;
 
  private:
-  /// Among the rows of the queries, or of the output.
-  int64_t row_of(const Query& query) const {
-    return (query.batch * query_count() + query.number) * shape_.heads + query.head;
+  int64_t token_of(const Query& query) const {
+    return batch_.first_query + query.batch * query_count() + query.number;
   }
+  /// Among the rows of the queries, or of the output.
+  int64_t row_of(const Query& query) const { return token_of(query) * shape_.heads + query.head; }
 
   const Frame& frame_;
   const AttentionShape& shape_;
+  AttentionBatch batch_;
   const View& queries_ = frame_[shape_.node.inputs[0]];
   const View& keys_ = frame_[shape_.node.inputs[1]];
   const View& values_ = frame_[shape_.node.inputs[2]];

@@ -3,8 +3,30 @@
 // see. How many splits are worth having is known only from the length in device memory: the other
 // CTAs leave at once.
 //
-// Generated: the sizes GROUPS, GROUP_HEADS, KEY_SIZE, VALUE_SIZE and SPLITS, and key_count,
-// locate_key, mask_at, capped, sink_at, load_q and store_y.
+// A ragged attention runs in two parts, as the SDK's attention.hpp describes. Its tokens count
+// through all sequences.
+//
+// Generated: the sizes GROUPS, GROUP_HEADS, KEY_SIZE, VALUE_SIZE, PAGE_KEYS and SPLITS, and
+// key_count, start_of, page_entry, last_page, mask_at, capped, sink_at, load_q and store_y.
+
+constexpr bool kRagged = PART != 0;
+constexpr bool kSeveralQueries = PART == 2;
+
+struct KeyPlace {
+  int page;
+  int row;
+};
+
+/// To look before the earlier kernel has ended, `Entry` must be volatile.
+template <class Entry = int>
+TN_INLINE KeyPlace locate_key(const Arguments& a, int batch, int key) {
+  if constexpr (kPaged) {
+    const int page = *global<Entry>(page_entry(a, batch, (unsigned)key / PAGE_KEYS));
+    return {min(max(page, 0), last_page(a, batch)), (int)((unsigned)key % PAGE_KEYS)};
+  } else {
+    return {batch, key};
+  }
+}
 
 /// Scores are kept as powers of two, unless a mask may hold values that this would overflow.
 constexpr float kLog2E = 1.4426950408889634f;
@@ -37,26 +59,29 @@ struct Work {
   int tile;  // the CTA's number, but for its split
   int batch;
   int group;
-  int first_row;
+  int first_token;  // of the sequence
+  int tokens;
+  int first_row;  // among the sequence's
   int rows;
   int keys;  // of the sequence
   int split;
-  int splits;
-  int begin;  // of this split's keys
+  int splits;  // 0 for an empty tile
+  int begin;   // of this split's keys
   int end;
 
   __device__ __forceinline__ Work(const Arguments& a, unsigned cta) {
-    const int row_tiles = divide_up(a.tokens * GROUP_HEADS, kRows);
     split = cta % SPLITS;
     tile = cta / SPLITS;
     group = tile % GROUPS;
-    batch = tile / GROUPS / row_tiles;
-    // Later rows see more keys, so they start first.
-    first_row = (row_tiles - 1 - tile / GROUPS % row_tiles) * kRows;
-    rows = min(kRows, a.tokens * GROUP_HEADS - first_row);
+    find_rows(a, tile / GROUPS);
+    rows = min(kRows, tokens * GROUP_HEADS - first_row);
+    if (kRagged && rows <= 0) {
+      keys = splits = begin = end = 0;
+      return;
+    }
     keys = key_count(a, batch);
 
-    const int first = query(a, 0).first_key;
+    const int first = query(a, 0).first_key & -kKeyAlignment;
     const int count = max(query(a, rows - 1).end_key - first, 0);
     int share = count;
     splits = 1;
@@ -72,9 +97,40 @@ struct Work {
   __device__ __forceinline__ Query query(const Arguments& a, int row) const {
     const int number = first_row + min(row, rows - 1);
     const int token = number / GROUP_HEADS;
-    const int next = keys - a.tokens + token + 1;
-    return {token, group * GROUP_HEADS + number % GROUP_HEADS,
+    const int next = keys - tokens + token + 1;
+    return {first_token + token, group * GROUP_HEADS + number % GROUP_HEADS,
             a.window > 0 ? max(next - a.window, 0) : 0, a.causal ? next : keys};
+  }
+
+ private:
+  /// Later rows see more keys, so they start first.
+  __device__ __forceinline__ void find_rows(const Arguments& a, int number) {
+#if PART == 2
+    const auto first_tile = [&](int each) {
+      return start_of(a, each) * GROUP_HEADS / kRows + each;
+    };
+    number = first_tile(a.batches) - 1 - number;
+    batch = 0;
+#pragma unroll 1
+    for (int past = a.batches; past - batch > 1;) {
+      const int middle = (batch + past) / 2;
+      if (first_tile(middle) <= number) {
+        batch = middle;
+      } else {
+        past = middle;
+      }
+    }
+    first_row = max(number - first_tile(batch), 0) * kRows;
+#else
+    const int row_tiles = divide_up((kRagged ? 1 : a.tokens) * GROUP_HEADS, kRows);
+    batch = number / row_tiles;
+    first_row = (row_tiles - 1 - number % row_tiles) * kRows;
+#endif
+    first_token = start_of(a, batch);
+    tokens = kRagged ? start_of(a, batch + 1) - first_token : a.tokens;
+    if (kRagged && (kSeveralQueries ? tokens < 2 : tokens != 1)) {
+      tokens = 0;
+    }
   }
 };
 

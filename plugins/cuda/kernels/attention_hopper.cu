@@ -3,6 +3,8 @@
 // other two warpgroups has 64 rows, and works out one tile's softmax while the tensor cores weigh
 // the values of the tile before.
 //
+// A *box* is the kBoxKeys keys that one copy brings. It lies within a page.
+//
 // Generated: score_product and value_product, which are one `wgmma` 16 deep.
 
 constexpr int kWarpgroupSize = 128;
@@ -25,15 +27,21 @@ TN_INLINE int tile_of_round(int round) {
   return round * gridDim.x + (round % 2 == 0 ? blockIdx.x : gridDim.x - 1 - blockIdx.x);
 }
 
+constexpr int kBoxes = kTileKeys / kBoxKeys;
+
 template <int kPanels>
 TN_INLINE void feed(unsigned char (&panels)[kPanels][kPanelBytes], const TensorMap& map,
-                    Ring<kStages>& ring, const Turn<kStages>& turn, const Work& work, int key) {
+                    Ring<kStages>& ring, const Turn<kStages>& turn, int group,
+                    const KeyPlace (&places)[kBoxes]) {
   ring.emptied[turn.stage].await(turn.parity ^ 1);
   ring.filled[turn.stage].arrive_expecting(kPanels * kPanelBytes);
 #pragma unroll
-  for (int panel = 0; panel < kPanels; ++panel) {
-    copy_box_4d(panels[panel], map, {panel * 64, key, work.group, work.batch},
-                ring.filled[turn.stage]);
+  for (int box = 0; box < kBoxes; ++box) {
+#pragma unroll
+    for (int panel = 0; panel < kPanels; ++panel) {
+      copy_box_4d(panels[panel] + box * kBoxKeys * 128, map,
+                  {panel * 64, places[box].row, group, places[box].page}, ring.filled[turn.stage]);
+    }
   }
 }
 
@@ -44,8 +52,15 @@ TN_INLINE void produce(const Arguments& a) {
     const Work work(a, tile_of_round(round));
 #pragma unroll 1
     for (int key = work.begin; key < work.end; key += kTileKeys, turn.advance()) {
-      feed(shared().keys[turn.stage], a.key_map, shared().key_ring, turn, work, key);
-      feed(shared().values[turn.stage], a.value_map, shared().value_ring, turn, work, key);
+      // The last box that is seen stands in for those past it.
+      KeyPlace places[kBoxes];
+#pragma unroll
+      for (int box = 0; box < kBoxes; ++box) {
+        places[box] =
+            locate_key(a, work.batch, min(key + box * kBoxKeys, (work.end - 1) & -kKeyAlignment));
+      }
+      feed(shared().keys[turn.stage], a.key_map, shared().key_ring, turn, work.group, places);
+      feed(shared().values[turn.stage], a.value_map, shared().value_ring, turn, work.group, places);
     }
   }
 }
@@ -154,6 +169,9 @@ TN_INLINE void consume(const Arguments& a) {
 #pragma unroll 1
   for (int round = 0; tile_of_round(round) < a.tiles; ++round) {
     const Work work(a, tile_of_round(round));
+    if (kRagged && work.splits == 0) {
+      continue;
+    }
     FragmentRows rows(a, work, (threadIdx.x - kWarpgroupSize) / 32 * 16);
     if (work.begin < work.end) {
       attend(a, work, rows, key_turn, value_turn);

@@ -1,7 +1,8 @@
-// ATTENTION: on tensor cores over a 16-bit cache, and in f32 over anything.
+// ATTENTION: on tensor cores over a 16-bit or FP8 cache, and in f32 over anything.
 #include "tenon/sdk/gpu/attention.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "plan/entry.hpp"
 #include "plan/templates.hpp"
@@ -13,6 +14,7 @@ namespace {
 constexpr int64_t kFragmentRows = 16;
 constexpr int64_t kMostTiledHead = 256;
 constexpr int64_t kMostHead = 512;
+constexpr int64_t kLeastBoxKeys = 16;
 constexpr int64_t kMostPositions = int64_t{1} << 30;
 
 /// The constants of kernels/attention.cu.
@@ -21,17 +23,24 @@ struct Tiling {
   int64_t tile_keys;
   int64_t value_size;
   bool splits;
+  int64_t key_alignment = 1;  // of a CTA's first key
 
   int64_t part_bytes() const { return (value_size + 4) * int64_t{sizeof(float)}; }
 };
 
+/// The first coordinate of the queries, the mask and the result.
+const char* query_batch(const Attention& op) {
+  return op.part == Attention::kWhole ? "batch" : "0";
+}
+
 /// Defines a function that moves a run of a head.
-void add_accessor(Source& source, const std::string& name, int32_t value, int width, bool loads) {
-  source.function("void", name,
-                  text("int batch, int token, int head, int column, ", loads ? "" : "const ",
-                       "float (&values)[", width, "]"),
-                  (loads ? load : store)(source, value,
-                                         {{"batch", "token", "head", "column"}, width}, "values"));
+void add_accessor(Source& source, const std::string& name, int32_t value, int width, bool loads,
+                  const char* batch = "batch") {
+  source.function(
+      "void", name,
+      text("int batch, int token, int head, int column, ", loads ? "" : "const ",
+           "float (&values)[", width, "]"),
+      (loads ? load : store)(source, value, {{batch, "token", "head", "column"}, width}, "values"));
 }
 
 void add_key_lookup(Source& source, const Attention& op) {
@@ -47,22 +56,24 @@ void add_key_lookup(Source& source, const Attention& op) {
   const int32_t pages = op.input(Attention::kPages);
   const Value& keys = source.value(op.input(Attention::kKeys));
   source.flag("kPaged", pages != kNone);
-  source.append("struct KeyPlace {\n  int page;\n  int row;\n};\n");
-  std::string place = "batch, key";
-  if (pages != kNone) {
-    const std::string size = source.integer("page_size", launch_dim(keys.size(1)));
-    source.function("int", "page_at", "int batch, int number",
-                    return_element(source, pages, {"batch", "number"}));
-    place = text("min(max(page_at(a, batch, key / ", size, "), 0), ",
-                 source.integer("page_count", launch_dim(keys.size(0))), " - 1), key % ", size);
-  }
-  source.function("KeyPlace", "locate_key", "int batch, int key", text("return {", place, "};"));
+  const bool paged = pages != kNone;
+  source.define("PAGE_KEYS", paged ? page_size_of(source, op) : "1");
+  source.function("long long", "page_entry", "int batch, int number",
+                  paged ? text("return ", address_of(source, pages), " + 4ll * ",
+                               offset_of(source, pages, {"batch", "number"}), ";")
+                        : "return 0;");
+  source.function(
+      "int", "last_page", "int batch",
+      text("return ", paged ? source.integer("page_count", launch_dim(keys.size(0))) : "1",
+           " - 1;"));
+  define_starts(source, op);
 
   const int32_t mask = op.input(Attention::kMask);
   source.flag("kHasMask", mask != kNone);
   source.function("float", "mask_at", "int batch, int head, int token, int key",
-                  mask != kNone ? return_element(source, mask, {"batch", "head", "token", "key"})
-                                : "return 0;");
+                  mask != kNone
+                      ? return_element(source, mask, {query_batch(op), "head", "token", "key"})
+                      : "return 0;");
 }
 
 void add_cap_and_sinks(Source& source, const Attention& op) {
@@ -98,6 +109,7 @@ LaunchInteger add_shared_part(Source& source, const Attention& op, const Tiling&
   source.constant("kRows", tiling.rows);
   source.constant("kTileKeys", tiling.tile_keys);
   source.constant("kValueSize", tiling.value_size);
+  source.constant("kKeyAlignment", tiling.key_alignment);
   source.constant("kUnsplitKeys", kUnsplitKeys);
   source.integer("tokens", launch_dim(op.queries));
   source.constant("kWidth", width);
@@ -110,8 +122,8 @@ LaunchInteger add_shared_part(Source& source, const Attention& op, const Tiling&
   source.address("counters", plan.reserve_persistent(most_ctas * 4), Touch::Both);
   add_key_lookup(source, op);
   add_cap_and_sinks(source, op);
-  add_accessor(source, "load_q", op.input(Attention::kQueries), width, true);
-  add_accessor(source, "store_y", op.node->outputs[0], width, false);
+  add_accessor(source, "load_q", op.input(Attention::kQueries), width, true, query_batch(op));
+  add_accessor(source, "store_y", op.node->outputs[0], width, false, query_batch(op));
   source.append_file("attention");
   return times(tiles, splits);
 }
@@ -131,7 +143,7 @@ void add_exact(Plan& plan, const Attention& op, int64_t rows) {
 
 void add_row_address(Source& source, const std::string& name, int32_t value) {
   source.function("long long", name, "int page, int row, int group",
-                  text("return ", address_of(source, value), " + 2ll * ",
+                  text("return ", address_of(source, value), " + (long long)CACHE_BYTES * ",
                        offset_of(source, value, {"page", "row", "group"}), ";"));
 }
 
@@ -139,8 +151,12 @@ void add_row_address(Source& source, const std::string& name, int32_t value) {
 LaunchInteger add_fragments(Source& source, const Attention& op, const Tiling& tiling) {
   source.include("tensor_core");
   source.constant("kKeySize", round_up(op.key_size, 16));
-  add_alias(source, "Key", type_tag(source.value(op.input(Attention::kKeys)).type));
-  add_alias(source, "Value", type_tag(source.value(op.input(Attention::kValues)).type));
+  for (const auto& [name, input] :
+       {std::pair("Key", Attention::kKeys), {"Value", Attention::kValues}}) {
+    const TenonType type = source.value(op.input(input)).type;
+    add_alias(source, name,
+              type_tag(type == TENON_TYPE_F8_E4M3 ? TenonType{TENON_TYPE_F16} : type));
+  }
   LaunchInteger ctas = add_shared_part(source, op, tiling, 2, true);
   // Without a window, tiles start at even keys.
   const int32_t mask = op.input(Attention::kMask);
@@ -150,8 +166,9 @@ LaunchInteger add_fragments(Source& source, const Attention& op, const Tiling& t
   source.constant("kMaskWidth", width);
   source.function(
       "void", "load_mask", "int batch, int head, int token, int key, float (&values)[kMaskWidth]",
-      mask != kNone ? load(source, mask, {{"batch", "head", "token", "key"}, width}, "values")
-                    : "");
+      mask != kNone
+          ? load(source, mask, {{query_batch(op), "head", "token", "key"}, width}, "values")
+          : "");
   source.append_file("attention_fragments");
   return ctas;
 }
@@ -167,6 +184,11 @@ void add_tiled(Plan& plan, const Attention& op, bool shares_rows, int64_t warps,
   stages = std::clamp<int64_t>(Target::of(plan).shared_bytes() / stage_bytes, 1, stages);
 
   Source source(plan, "attention_tiled", warps * 32);
+  const int64_t cache_bytes = type_bytes(plan.value(op.input(Attention::kKeys)).type);
+  source.define("CACHE_BYTES", cache_bytes);
+  if (cache_bytes == 1) {
+    source.include("unpack");
+  }
   source.constant("kKeyWarps", shares_rows ? warps : 1);
   source.constant("kStages", stages);
   const LaunchInteger ctas = add_fragments(source, op, tiling);
@@ -177,7 +199,13 @@ void add_tiled(Plan& plan, const Attention& op, bool shares_rows, int64_t warps,
   source.finish(ctas, std::max(stages * stage_bytes, part_bytes));
 }
 
-TensorMap cache_map(const Plan& plan, int32_t index, int64_t tile_keys) {
+/// Whether a sequence may have several pages.
+bool crosses_pages(const Plan& plan, const Attention& op) {
+  const int32_t pages = op.input(Attention::kPages);
+  return pages != kNone && plan.request.largest(plan.value(pages).size(1)) > 1;
+}
+
+TensorMap cache_map(const Plan& plan, int32_t index, int64_t box_keys) {
   const Value& cache = plan.value(index);
   const auto axis = [&](int number, int64_t box) {
     const Dim stride = plan.request.largest(cache.size(number)) > 1 ? cache.stride(number) : 8;
@@ -185,7 +213,7 @@ TensorMap cache_map(const Plan& plan, int32_t index, int64_t tile_keys) {
                            launch_dim({2 * stride.factor, stride.symbol}),
                            static_cast<uint32_t>(box)};
   };
-  return {plan.place(index), 2, {axis(3, 64), axis(1, tile_keys), axis(2, 1), axis(0, 1)}};
+  return {plan.place(index), 2, {axis(3, 64), axis(1, box_keys), axis(2, 1), axis(0, 1)}};
 }
 
 void add_hopper(Plan& plan, const Attention& op, int64_t tile_keys, int64_t stages) {
@@ -194,9 +222,14 @@ void add_hopper(Plan& plan, const Attention& op, int64_t tile_keys, int64_t stag
   source.include("tensor_core");
   source.include("hopper");
   source.constant("kStages", stages);
-  add_map(source, "key_map", cache_map(plan, op.input(Attention::kKeys), tile_keys));
-  add_map(source, "value_map", cache_map(plan, op.input(Attention::kValues), tile_keys));
-  const LaunchInteger tiles = add_fragments(source, op, {128, tile_keys, op.value_size, false});
+  const bool paged = crosses_pages(plan, op);
+  const int64_t page = plan.value(op.input(Attention::kKeys)).size(1).factor;
+  const int64_t box_keys = paged ? std::gcd(page, tile_keys) : tile_keys;
+  source.constant("kBoxKeys", box_keys);
+  add_map(source, "key_map", cache_map(plan, op.input(Attention::kKeys), box_keys));
+  add_map(source, "value_map", cache_map(plan, op.input(Attention::kValues), box_keys));
+  const LaunchInteger tiles =
+      add_fragments(source, op, {128, tile_keys, op.value_size, false, paged ? box_keys : 1});
   source.integer("tiles", tiles);
   const TenonType keys = plan.value(op.input(Attention::kKeys)).type;
   const TenonType values = plan.value(op.input(Attention::kValues)).type;
@@ -215,20 +248,20 @@ bool suits_copy_engine(const Plan& plan, const Attention& op) {
         return false;
       }
     }
-    return plan.request.smallest(cache.size(1)) > 0 &&
+    return plan.request.smallest(cache.size(1)) > 0 && type_bytes(cache.type) == 2 &&
+           (!crosses_pages(plan, op) || cache.size(1).factor % kLeastBoxKeys == 0) &&
            (cache.size(3) == Dim(64) || cache.size(3) == Dim(128));
   };
-  return Target::of(plan).tier == kHopper && op.input(Attention::kPages) == kNone &&
-         suits(Attention::kKeys) && suits(Attention::kValues);
+  return Target::of(plan).tier == kHopper && suits(Attention::kKeys) && suits(Attention::kValues);
 }
 
 bool suits_tensor_cores(const Plan& plan, const Attention& op) {
   const auto suits = [&](Attention::Input input) {
     const Value& cache = plan.value(op.input(input));
     const int64_t size = cache.size(3).factor;
-    return (cache.type == TENON_TYPE_F16 ||
+    return (cache.type == TENON_TYPE_F16 || cache.type == TENON_TYPE_F8_E4M3 ||
             (cache.type == TENON_TYPE_BF16 && Target::of(plan).tier >= kAmpere)) &&
-           size > 0 && size % 8 == 0 && size <= kMostTiledHead &&
+           size > 0 && size * type_bytes(cache.type) % 16 == 0 && size <= kMostTiledHead &&
            dense_row_alignment(plan.request, cache) >= 16;
   };
   const bool fits =
@@ -244,14 +277,16 @@ Strategies Target::attention_strategies(const Plan& planned, const Attention& op
     decline("attention heads may have at most ", 2 * kMostHead, " key and ", kMostHead,
             " value columns");
   }
-  if (planned.largest_count(std::array{op.batches, op.queries, Dim(op.groups * op.group_heads)}) >
+  // The sequences of several queries may be as few as one.
+  const Dim batches = op.part == Attention::kSeveralQueries ? Dim(1) : op.batches;
+  if (planned.largest_count(std::array{batches, op.queries, Dim(op.groups * op.group_heads)}) >
       kMostPositions) {
     decline("attention takes at most 2^30 queries in all heads and sequences");
   }
   Strategies strategies;
   if (suits_tensor_cores(planned, op)) {
     // Splitting the keys pays where whole tiles of rows would leave the device idle.
-    const int64_t heads = planned.largest_count(std::array{op.batches, Dim(op.groups)});
+    const int64_t heads = planned.largest_count(std::array{batches, Dim(op.groups)});
     if (op.most_rows <= kFragmentRows ||
         (op.most_rows <= 8 * kFragmentRows && heads < multiprocessors())) {
       // Where there are several CTAs for each multiprocessor, small ones overlap their ends.

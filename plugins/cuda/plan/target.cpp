@@ -25,6 +25,7 @@ Target::Target(Tier instructions, int multiprocessor_count)
   kernel_files = kKernelFiles;
   runs_hybrid_ops = true;
   applies_caps_and_sinks = true;
+  attends_ragged_and_fp8 = true;
   dialect = Dialect::Cuda;
   device.language = language_of(dialect);
   device.types = kAllElementTypes;

@@ -60,6 +60,9 @@ TN_INLINE void finish_row(const Arguments a, const Rows& rows, int row, int shar
 
 TN_INLINE void run_workgroup(const Arguments a) {
   const Rows rows = rows_of_tile(a, tn_quotient(workgroup_id(), a.splits), ROWS);
+  if (is_empty(rows)) {
+    return;
+  }
   const int share = (int)tn_modulo(workgroup_id(), a.splits);
   const KeyShare own = share_of_keys(a, rows, share, a.splits, kLaneGroups * TURN, 1);
 

@@ -133,14 +133,17 @@ TN_INLINE void weigh_scores(const Arguments a, const Rows& rows, int start, Soft
 TN_INLINE void run_workgroup(const Arguments a) {
   __shared__ Lds lds;
   const Rows rows = rows_of_tile(a, (tn_index)workgroup_id(), ROWS);
-  const int end = end_key(a, rows.keys, rows.last);
+  if (is_empty(rows)) {
+    return;
+  }
+  const int end = end_key(a, rows, rows.last);
   const int own_row = wave_number() % kBlocks * 16;
   const int sharer = wave_number() / kBlocks;
   const VisibleKeys visible = visible_keys_of(a, rows, thread_id() / kLaneGroupSize);
   Softmax softmax{visible, keep_query(a, rows, visible.row, lds), TN_MINUS_INFINITY, 0.0f};
 
   Sums sums[kOwnFragments] = {};
-  NO_UNROLL for (int start = first_key(a, rows.keys, rows.first); start < end; start += KEYS) {
+  NO_UNROLL for (int start = first_key(a, rows, rows.first); start < end; start += KEYS) {
     keep_keys(a, rows, start, end, lds);
     __syncthreads();
     for (int key = 16 * sharer; key < KEYS; key += 16 * kSharers) {

@@ -32,14 +32,15 @@ Strategy few_queries_strategy(const HipTarget& target, const Plan& plan,
   return split_keys_strategy(attention, kernel, divide_up(2 * target.device.compute_units, tiles));
 }
 
-/// Keys and values are never rounded, so the factor is their own type or f32.
+/// Keys and values are never rounded, so the factor is a type that holds all their values.
 Factor cache_factor(const Tier& tier, const Plan& plan, const Attention& attention) {
   const TenonType type = plan.value(attention.node->inputs[1]).type;
   if (plan.request.precision == TENON_PRECISION_EXACT ||
       type != plan.value(attention.node->inputs[2]).type) {
     return Factor::F32;
   }
-  return type == TENON_TYPE_F16 && tier.multiplies_f16     ? Factor::F16
+  const bool fits_f16 = type == TENON_TYPE_F16 || type == TENON_TYPE_F8_E4M3;
+  return fits_f16 && tier.multiplies_f16                   ? Factor::F16
          : type == TENON_TYPE_BF16 && tier.multiplies_bf16 ? Factor::BF16
                                                            : Factor::F32;
 }

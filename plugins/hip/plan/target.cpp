@@ -24,6 +24,7 @@ HipTarget::HipTarget(const TenonDeviceInfo& hardware, Tier instructions) : tier(
   kernel_files = kKernelFiles;
   runs_hybrid_ops = true;
   applies_caps_and_sinks = true;
+  attends_ragged_and_fp8 = true;
   // The SDK's HIP prelude is written in AMD's builtins.
   dialect = tier.nvidia ? Dialect::Cuda : Dialect::Hip;
   device = hardware;

@@ -21,6 +21,9 @@ KERNEL tenon_attention_split(ARGUMENT_LIST) {
   const int work_item = local_id();
   const int share = (int)tn_modulo(work_group_id(), a.splits);
   const Rows rows = rows_of_tile(a, tn_quotient(work_group_id(), a.splits), ROWS);
+  if (is_empty(rows)) {
+    return;
+  }
   const KeyShare own = share_of_keys(a, rows, share, a.splits, 16, 1);
 
   for (int item = work_item; item < ROWS * KEY_RUNS; item += WORK_GROUP_SIZE) {

@@ -38,7 +38,10 @@ KERNEL tenon_attention_tiled(ARGUMENT_LIST) {
   const int across = work_item % ACROSS;
   const int down = work_item / ACROSS;
   const Rows rows = rows_of_tile(a, (tn_index)work_group_id(), ROWS);
-  const int end = end_key(a, rows.keys, rows.last);
+  if (is_empty(rows)) {
+    return;
+  }
+  const int end = end_key(a, rows, rows.last);
 
   // These have a member for each of the work-item's rows.
   float4 highest = -INFINITY;
@@ -46,7 +49,7 @@ KERNEL tenon_attention_tiled(ARGUMENT_LIST) {
   float4 sums[SPANS][4];
   FOR_EACH(i, SPANS * 4) { sums[i / 4][i % 4] = 0.0f; }
 
-  int start = first_key(a, rows.keys, rows.first);
+  int start = first_key(a, rows, rows.first);
   do {
     float4 scores[4] = {0.0f, 0.0f, 0.0f, 0.0f};  // for each key
     int term = 0;

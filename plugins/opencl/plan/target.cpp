@@ -31,6 +31,7 @@ OpenClTarget::OpenClTarget(const TenonDeviceInfo& limits, Tier instructions) : t
   kernel_files = kKernelFiles;
   runs_hybrid_ops = true;
   applies_caps_and_sinks = true;
+  attends_ragged_and_fp8 = true;
   dialect = Dialect::OpenCl;
   device = limits;
   device.language = language_of(dialect);

@@ -143,7 +143,7 @@ void store_sums() {
     for (int item = int(gl_SubgroupInvocationID); item < M * N; item += SUBGROUP_SIZE) {
       int row = subgroup_row + item / N;
       int column = own * N + item % N;
-      if (rows.first + row < a.rows && column < VALUE_SIZE) {
+      if (rows.first + row <= rows.last && column < VALUE_SIZE) {
         float sum = scores[row * kScoreStride + item % N / 4][item % 4];
         finish_share(rows, row, split, column,
                      Partial(row_weights[row].x, row_weights[row].y, sum));
@@ -155,7 +155,10 @@ void store_sums() {
 void main() {
   tn_index workgroup = tn_index(workgroup_id()) / a.splits;
   split = int(tn_index(workgroup_id()) % a.splits);
-  rows = rows_in_group(workgroup % a.heads, int(workgroup / a.heads), ROWS);
+  rows = rows_across_groups(workgroup, a.heads, ROWS);
+  if (is_empty(rows)) {
+    return;
+  }
   subgroup_row = int(gl_SubgroupID) * M;
   own_row = subgroup_row + int(gl_SubgroupInvocationID) % M;
   part = int(gl_SubgroupInvocationID) / M;

@@ -125,6 +125,9 @@ void main() {
   int split = int(tn_index(workgroup_id()) / a.tiles);
   tile = tn_index(workgroup_id()) % a.tiles;
   rows = rows_of_tile(tile, ROWS);
+  if (is_empty(rows)) {
+    return;
+  }
   KeyShare share = share_of_keys(rows, split, a.splits, kStep, a.least_keys);
 #if MERGES
   if (share.count > 1) {

@@ -26,12 +26,15 @@ void keep_tiles(int start, int end) {
 
 void main() {
   tn_index workgroup = tn_index(workgroup_id());
-  rows = rows_in_group(workgroup % a.heads, int(workgroup / a.heads), kTileRows);
+  rows = rows_across_groups(workgroup, a.heads, kTileRows);
+  if (is_empty(rows)) {
+    return;
+  }
   int place = invocation_id() / LANES * ROWS;
-  int end = end_key(rows.keys, rows.last);
+  int end = end_key(rows, rows.last);
   start_rows(place, end);
 
-  for (int start = first_key(rows.keys, rows.first); start < end; start += TILE_KEYS) {
+  for (int start = first_key(rows, rows.first); start < end; start += TILE_KEYS) {
     keep_tiles(start, end);
     barrier();
     [[dont_unroll]] for (int key = 0; key < min(TILE_KEYS, end - start); key += KEYS) {

@@ -158,7 +158,8 @@ void add_matrices(Plan& plan, const Attention& attention, MatrixTile tile) {
 std::optional<Strategy> matrices_strategy(const Plan& plan, const Attention& attention) {
   const Target& target = Target::of(plan);
   const auto holds_halves = [&](size_t input) {
-    return plan.value(attention.node->inputs[input]).type == TENON_TYPE_F16;
+    const TenonType type = plan.value(attention.node->inputs[input]).type;
+    return type == TENON_TYPE_F16 || type == TENON_TYPE_F8_E4M3;
   };
   if (target.matrix_shape() == nullptr || plan.request.precision == TENON_PRECISION_EXACT ||
       !holds_halves(1) || !holds_halves(2) || widest_head(attention) > kWidestMatrixHead) {

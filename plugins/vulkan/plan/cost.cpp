@@ -184,7 +184,9 @@ double elements_touched(const Request& request, int32_t operand, SymbolValues sy
              size_at(request.values[node.inputs[0]], 0, symbols);
     }
     if (node.op == TENON_OP_ATTENTION && (operand == node.inputs[1] || operand == node.inputs[2])) {
-      return size_at(request.values[node.inputs[0]], 0, symbols) * keys_of(request, node, symbols) *
+      const int32_t batched =
+          node.inputs[node.input(Attention::kPages) != kNone ? Attention::kPages : 0];
+      return size_at(request.values[batched], 0, symbols) * keys_of(request, node, symbols) *
              size_at(value, 2, symbols) * size_at(value, 3, symbols);
     }
   }

@@ -9,6 +9,7 @@ Target::Target() {
   kernel_files = kKernelFiles;
   runs_hybrid_ops = true;
   applies_caps_and_sinks = true;
+  attends_ragged_and_fp8 = true;
   dialect = Dialect::Glsl;
 }
 

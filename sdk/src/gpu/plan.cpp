@@ -38,7 +38,7 @@ Strategies node_strategies(const Plan& plan, const Node& node) {
     case TENON_OP_QUANTIZE:
       return quantize_strategies(plan, node);
     case TENON_OP_ATTENTION:
-      return plan.target.attention_strategies(plan, Attention(plan, node));
+      return attention_strategies(plan, node);
     case TENON_OP_PROGRAM:
       return plan.target.program_strategies(plan, node);
     case TENON_OP_TOP_K:

@@ -53,7 +53,7 @@ View attention_op(const Call& call) {
       {{TENON_ATTRIBUTE_SCALE, {.real = scale != 0 ? scale : 1 / std::sqrt(q.shape[3].factor)}},
        {TENON_ATTRIBUTE_CAUSAL, {call.integer("causal", 0) != 0 ? 1 : 0}},
        {TENON_ATTRIBUTE_WINDOW, {call.integer("window", 0)}}}};
-  // A plugin of ABI 1.0 is offered the node only if it has neither of these attributes.
+  // A plugin of ABI 1.0 is offered the node only if it has none of these attributes.
   if (const double cap = call.real("soft_cap", 0); cap != 0) {
     node.attributes[TENON_ATTRIBUTE_SOFT_CAP] = {.real = cap};
   }
@@ -61,7 +61,80 @@ View attention_op(const Call& call) {
     node.inputs.push_back(plain(graph, sinks));
     node.attributes[TENON_ATTRIBUTE_SINKS] = {1};
   }
+  if (const View starts = call.input(7)) {
+    node.inputs.resize(7);
+    node.inputs.push_back(plain(graph, starts));
+    node.attributes[TENON_ATTRIBUTE_RAGGED] = {1};
+  }
+  if (graph[inputs[1]].type == TENON_TYPE_F8_E4M3 || graph[inputs[2]].type == TENON_TYPE_F8_E4M3) {
+    node.attributes[TENON_ATTRIBUTE_FP8] = {1};
+  }
   return graph.add(std::move(node));
+}
+
+/// Makes each query of a ragged attention a sequence of its own, whose keys end with its position.
+void add_query_by_query(Graph& graph, const Node& ragged) {
+  const View& starts = ragged.inputs[7];
+  const View& pages = ragged.inputs[5];
+  const Dim queries = ragged.inputs[0].shape[1];
+  const Dim sequences = starts.shape[0];
+  const auto integers = [&](const Dims& shape, std::vector<View> inputs, const auto& body) {
+    return map_into(graph, {graph.temporary(TENON_TYPE_I32, shape)}, std::move(inputs),
+                    [&](sdk::ExpressionBuilder& b, const Terms& in) {
+                      return Terms{cast(body(b, in), TENON_TYPE_I32)};
+                    });
+  };
+  const View firsts = integers({sequences}, {starts}, [&](auto& b, const Terms& in) {
+    return select(equal(size_term(b, queries), size_term(b, sequences)), b.coordinate(0),
+                  cast(in[0], TENON_TYPE_I64));
+  });
+  const View started = integers({queries, sequences}, {firsts}, [](auto& b, const Terms& in) {
+    return cast(in[0], TENON_TYPE_I64) <= b.coordinate(0);
+  });
+  const View nexts =
+      reshape(graph, reduce(graph, TENON_REDUCE_SUM, started, TENON_TYPE_I32), {queries});
+  const View owners =
+      integers({queries}, {nexts}, [](auto&, const Terms& in) { return in[0] - 1; });
+  const View behind =
+      integers({queries}, {nexts, gather(graph, firsts, nexts)}, [&](auto& b, const Terms& in) {
+        const Term is_last = equal(cast(in[0], TENON_TYPE_I64), size_term(b, sequences));
+        return select(is_last, size_term(b, queries), cast(in[1], TENON_TYPE_I64)) - 1 -
+               b.coordinate(0);
+      });
+  const Dim room = graph.symbols.multiply(pages.shape[1], ragged.inputs[1].shape[1]);
+  const View lengths =
+      integers({queries}, {gather(graph, ragged.inputs[3], owners)}, [&](auto& b, const Terms& in) {
+        return minimum(maximum(cast(in[0], TENON_TYPE_I64), 0), size_term(b, room));
+      });
+
+  Node node = ragged;
+  node.inputs.resize(node.input(6) ? 7 : 6);
+  node.attributes.erase(TENON_ATTRIBUTE_RAGGED);
+  node.inputs[0] = with_axis_moved(node.inputs[0], 1, 0);
+  node.outputs[0] = with_axis_moved(node.outputs[0], 1, 0);
+  node.inputs[3] = lengths;
+  node.inputs[5] = gather(graph, pages, owners);
+  View& mask = node.inputs[4];
+  mask = mask ? permuted(mask, {2, 1, 0, 3}) : mask;
+  const int64_t window = node.attribute(TENON_ATTRIBUTE_WINDOW).integer;
+  if (node.attribute(TENON_ATTRIBUTE_CAUSAL).integer != 0) {
+    node.inputs[3] = integers({queries}, {lengths, behind},
+                              [](auto&, const Terms& in) { return in[0] - in[1]; });
+  } else if (window > 0) {
+    // It sees the later keys too, so only a mask can say where its window starts.
+    std::vector<View> inputs{reshape(graph, lengths, {queries, 1, 1, 1}),
+                             reshape(graph, behind, {queries, 1, 1, 1})};
+    if (mask) {
+      inputs.push_back(mask);
+    }
+    const Dims shape{queries, node.inputs[0].shape[2], 1, room};
+    mask = map_to_f32(graph, shape, inputs, [&](auto& b, const Terms& in) {
+      const Term first = cast(in[0] - in[1], TENON_TYPE_I64) - size_term(b, window);
+      return select(b.coordinate(3) >= first, in.size() > 2 ? in[2] : b.real(0), b.real(-INFINITY));
+    });
+    node.attributes[TENON_ATTRIBUTE_WINDOW] = {0};
+  }
+  graph.add(std::move(node));
 }
 
 /// [batch, keys, groups, size], from a paged cache too.
@@ -149,6 +222,10 @@ bool decompose_rope(Graph& graph, const Node& node) {
 }
 
 bool decompose_attention(Graph& graph, const Node& node) {
+  if (node.input(7)) {
+    add_query_by_query(graph, node);
+    return true;
+  }
   const View& q = node.inputs[0];
   const View k = whole_sequences(graph, node.inputs[1], node.input(5));
   const View v = whole_sequences(graph, node.inputs[2], node.input(5));
@@ -205,7 +282,7 @@ bool decompose_attention(Graph& graph, const Node& node) {
 
 void add_attention_ops(std::vector<Op>& ops) {
   ops.push_back({"rope", 3, 3, {"interleaved"}, rope_op});
-  ops.push_back({"attention", 3, 7, {"scale", "causal", "window", "soft_cap"}, attention_op});
+  ops.push_back({"attention", 3, 8, {"scale", "causal", "window", "soft_cap"}, attention_op});
 }
 
 }  // namespace tenon::core

@@ -48,11 +48,12 @@ View scatter_op(const Call& call) {
   const Dim width = graph.symbols.product(std::span(state.shape).subspan(1));
   const std::optional<View> flat_state = reshaped(graph.symbols, state, {state.shape[0], width});
   const std::optional<View> flat_rows = reshaped(graph.symbols, rows, {rows.shape[0], width});
-  if (flat_state && flat_rows) {
-    graph.add({TENON_OP_SCATTER, {*flat_rows, indices}, {*flat_state}});
-  } else {
-    graph.add({TENON_OP_SCATTER, {rows, indices}, {state}});
+  Node node = flat_state && flat_rows ? Node{TENON_OP_SCATTER, {*flat_rows, indices}, {*flat_state}}
+                                      : Node{TENON_OP_SCATTER, {rows, indices}, {state}};
+  if (graph[state].type == TENON_TYPE_F8_E4M3 && sdk::is_float(graph[rows].type)) {
+    node.attributes[TENON_ATTRIBUTE_FP8] = {1};
   }
+  graph.add(std::move(node));
   return state;
 }
 
@@ -98,6 +99,15 @@ bool decompose_gather(Graph& graph, const Node& node) {
   const View source =
       converted(graph, table, wide == TENON_TYPE_BOOL ? TenonType{TENON_TYPE_I32} : wide);
   copy_into(graph, node.outputs[0], gather(graph, source, node.inputs[1]));
+  return true;
+}
+
+bool decompose_scatter(Graph& graph, const Node& node) {
+  if (node.attribute(TENON_ATTRIBUTE_FP8).integer == 0) {
+    return false;
+  }
+  const View rows = converted(graph, node.inputs[0], TENON_TYPE_F8_E4M3);
+  graph.add({TENON_OP_SCATTER, {rows, node.inputs[1]}, node.outputs});
   return true;
 }
 

@@ -58,7 +58,8 @@ enum {
    * outside 0 to r - 1 gives zeros. */
   TENON_OP_GATHER = 4,
   /* x[n, ...], indices[n] -> table[r, ...]: row i goes to row indices[i], and the other rows keep
-   * their bytes. Types as for GATHER. An index out of range is skipped; the others are distinct. */
+   * their bytes. Types as for GATHER. An index out of range is skipped; the others are distinct.
+   * From ABI 1.1: with FP8, and only then, a float x goes into a table of F8_E4M3. */
   TENON_OP_SCATTER = 5,
   /* x (q) -> y, a float of the same shape. */
   TENON_OP_DEQUANTIZE = 6,
@@ -84,7 +85,13 @@ enum {
    * pages[b, j / page], clamped to the pages that exist.
    * From ABI 1.1: with a SOFT_CAP c > 0, the score SCALE * q k becomes c * tanh(score / c) before
    * the mask is added. With SINKS, and only then, there is a seventh input, sinks[h] (float): one
-   * more score in the softmax of each query of a head, whose value is zeros. */
+   * more score in the softmax of each query of a head, whose value is zeros.
+   * With FP8, and only then, k and v are F8_E4M3.
+   * With RAGGED, and only then, there is an eighth input, starts[b] (I32), and the sequences share
+   * the t queries: q, mask and y have a batch size of 1, and lengths and pages are required.
+   * Sequence i has the queries from starts[i] to before starts[i + 1], or t for the last. Its own
+   * queries, which may be none, stand at its end as above. The starts ascend from 0 to at most t;
+   * any others leave y unspecified. If t equals b, sequence i has query i whatever they hold. */
   TENON_OP_ATTENTION = 12,
 
   /* 13 is in program.h. The ops below are from ABI 1.1. */
@@ -141,7 +148,9 @@ enum {
   /* 8 to 13 are in program.h. Those below are from ABI 1.1. */
   TENON_ATTRIBUTE_SOFT_CAP = 14, /* real */
   TENON_ATTRIBUTE_SINKS = 15,
-  TENON_ATTRIBUTE_DILATION = 16
+  TENON_ATTRIBUTE_DILATION = 16,
+  TENON_ATTRIBUTE_RAGGED = 17,
+  TENON_ATTRIBUTE_FP8 = 18
 };
 
 typedef struct TenonAttribute {

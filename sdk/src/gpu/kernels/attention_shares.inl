@@ -10,7 +10,7 @@ TN_INLINE void finish_share(TN_PARAMETERS Rows rows, int place, int share, int c
                             Partial all) {
 #if SPLITS_KEYS
   const tn_long group = TN_CAST(tn_long, rows.batch) * a.groups + rows.group;
-  const tn_address kept = share_at(group * a.rows + rows.first + place, share);
+  const tn_address kept = share_at((group + 1) * a.rows - (rows.end - rows.first) + place, share);
   tn_store_bits32(kept + 8 + 4 * column, tn_to_bits(all.sum));
   if (column == 0) {
     tn_store_bits32(kept, tn_to_bits(all.highest));

@@ -8,16 +8,64 @@ TN_STRUCT(Rows) {
   int first;
   int last;
   int keys;  // of the sequence
+  int end;   // of the sequence's rows
 };
 
+// The cube of such a tile must leave at once. PART is Attention::Part.
+#define is_empty(rows) (PART != 0 && (rows).last < (rows).first)
+
+// Up to `count` rows, from the sequence's own row `first` on.
+TN_INLINE Rows rows_in_sequence(TN_PARAMETERS tn_index batch, int group, int first, int count) {
+#if PART == 0
+  const int begin = 0;
+  const int end = a.rows;
+#else
+  const int begin = start_of(TN_ARGUMENTS TN_CAST(int, batch)) * a.group_heads;
+  const int own = start_of(TN_ARGUMENTS TN_CAST(int, batch) + 1) * a.group_heads - begin;
+  const int end = begin + ((PART == 1 ? own == a.group_heads : own > a.group_heads) ? own : 0);
+#endif
+  const Rows rows = {batch,
+                     group,
+                     begin + first,
+                     tn_min(begin + first + count, end) - 1,
+                     length_of(TN_ARGUMENTS batch),
+                     end};
+  return rows;
+}
+
+#if PART == 2
+TN_INLINE int first_tile_of(TN_PARAMETERS int batch, int count) {
+  return start_of(TN_ARGUMENTS batch) * a.group_heads / count + batch;
+}
+
+// A tile of `count` rows. Under a causal mask the last rows see the most keys, so they come first.
+TN_INLINE Rows rows_of_tile(TN_PARAMETERS tn_index tile, int count) {
+  const int number = a.rows / count + a.batches - 1 - TN_CAST(int, tn_quotient(tile, a.groups));
+  int batch = 0;
+  int past = a.batches;
+  while (past - batch > 1) {
+    const int middle = (batch + past) / 2;
+    if (first_tile_of(TN_ARGUMENTS middle, count) <= number) {
+      batch = middle;
+    } else {
+      past = middle;
+    }
+  }
+  return rows_in_sequence(TN_ARGUMENTS batch, TN_CAST(int, tn_modulo(tile, a.groups)),
+                          tn_max(number - first_tile_of(TN_ARGUMENTS batch, count), 0) * count,
+                          count);
+}
+
+TN_INLINE Rows rows_across_groups(TN_PARAMETERS tn_index tile, tn_index groups, int count) {
+  return rows_of_tile(TN_ARGUMENTS tile, count);
+}
+#else
 // A tile of `count` rows, where `group` counts through all sequences. Under a causal mask the last
 // rows see the most keys, so their tile comes first.
 TN_INLINE Rows rows_in_group(TN_PARAMETERS tn_index group, int tile, int count) {
-  const int first = ((a.rows - 1) / count - tile) * count;
-  const tn_index batch = tn_quotient(group, a.groups);
-  const Rows rows = {batch, TN_CAST(int, tn_modulo(group, a.groups)), first,
-                     tn_min(first + count, a.rows) - 1, length_of(TN_ARGUMENTS batch)};
-  return rows;
+  return rows_in_sequence(TN_ARGUMENTS tn_quotient(group, a.groups),
+                          TN_CAST(int, tn_modulo(group, a.groups)),
+                          ((a.rows - 1) / count - tile) * count, count);
 }
 
 // The same, where the tiles of one group follow each other.
@@ -25,6 +73,26 @@ TN_INLINE Rows rows_of_tile(TN_PARAMETERS tn_index tile, int count) {
   const int tiles = (a.rows + count - 1) / count;
   return rows_in_group(TN_ARGUMENTS tn_quotient(tile, tiles), TN_CAST(int, tn_modulo(tile, tiles)),
                        count);
+}
+
+// The same, where the groups of all sequences, which are so many, take turns.
+TN_INLINE Rows rows_across_groups(TN_PARAMETERS tn_index tile, tn_index groups, int count) {
+  return rows_in_group(TN_ARGUMENTS tile % groups, TN_CAST(int, tile / groups), count);
+}
+#endif
+
+TN_INLINE int position_of(TN_PARAMETERS Rows rows, int row) {
+  return rows.keys - 1 - TN_CAST(int, tn_quotient(rows.end - 1 - row, a.group_heads));
+}
+
+// A row sees the keys from its first to before its end. Both grow with the row, from 0 to the
+// length, and the end may be below the first.
+TN_INLINE int first_key(TN_PARAMETERS Rows rows, int row) {
+  return tn_clamp_to(position_of(TN_ARGUMENTS rows, row) - a.behind, rows.keys);
+}
+
+TN_INLINE int end_key(TN_PARAMETERS Rows rows, int row) {
+  return tn_clamp_to(position_of(TN_ARGUMENTS rows, row) + a.ahead, rows.keys);
 }
 
 // The keys that a tile's rows see are cut into `count` shares, and this is one of them.
@@ -37,8 +105,8 @@ TN_STRUCT(KeyShare) {
 // There are at most `splits` shares, of a multiple of `turn` keys that is no less than `least`.
 TN_INLINE KeyShare share_of_keys(TN_PARAMETERS Rows rows, int number, int splits, int turn,
                                  int least) {
-  const int first = first_key(TN_ARGUMENTS rows.keys, rows.first);
-  const int end = end_key(TN_ARGUMENTS rows.keys, rows.last);
+  const int first = first_key(TN_ARGUMENTS rows, rows.first);
+  const int end = end_key(TN_ARGUMENTS rows, rows.last);
   const int seen = tn_max(end - first, 0);
   const int size = (tn_max((seen + splits - 1) / splits, least) + turn - 1) / turn * turn;
   const KeyShare share = {first + number * size, first + tn_min((number + 1) * size, seen),
@@ -55,8 +123,8 @@ TN_STRUCT(VisibleKeys) {
 
 TN_INLINE VisibleKeys visible_keys_of(TN_PARAMETERS Rows rows, int place) {
   const int row = tn_min(rows.first + place, rows.last);
-  const VisibleKeys visible = {row, first_key(TN_ARGUMENTS rows.keys, row),
-                               end_key(TN_ARGUMENTS rows.keys, row)};
+  const VisibleKeys visible = {row, first_key(TN_ARGUMENTS rows, row),
+                               end_key(TN_ARGUMENTS rows, row)};
   return visible;
 }
 

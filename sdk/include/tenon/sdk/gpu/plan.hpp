@@ -79,6 +79,8 @@ class Target {
   bool runs_hybrid_ops = false;
   /// Its attention kernels apply a soft cap and sinks, as attention.hpp has them.
   bool applies_caps_and_sinks = false;
+  /// They also take the parts of a ragged attention, and an FP8 cache.
+  bool attends_ragged_and_fp8 = false;
 };
 
 /// Work in the making.
