@@ -118,7 +118,7 @@ class CommandLine {
   CLI::App* runs_model(CLI::App* app) {
     computes(names_model(app));
     count(app, "--context-length", options_.context_length, 1, "The most tokens in the sequence");
-    choice(app, "--cache-type", options_.cache_type, {"f32", "f16", "bf16"},
+    choice(app, "--cache-type", options_.cache_type, {"f32", "f16", "bf16", "f8_e4m3"},
            "The type of the KV cache");
     return rounds(app);
   }

@@ -31,12 +31,14 @@ struct Update : TenonUpdate {
     for (const auto [each, score] : std::span(given.alternatives, given.alternative_count)) {
       likeliest.emplace_back(each, score);
     }
+    values.assign(given.embedding, given.embedding + given.embedding_count);
   }
 
   std::string characters;
   std::string name;
   std::string id;
   std::vector<std::pair<int32_t, float>> likeliest;
+  std::vector<float> values;
 };
 
 /// Updates wait here, so that a step which is cancelled loses none.
@@ -47,10 +49,14 @@ struct Generator {
 using HeldGenerator = Held<Generator>;
 
 auto open_engine(const HeldPlace& place, const nb::bytes& path, const Tokenizer& tokenizer,
-                 int64_t context_length, TenonPrecision precision, uint32_t sequences) {
+                 int64_t context_length, TenonPrecision precision, uint32_t sequences,
+                 int64_t cache_tokens, TenonType cache_type) {
   const std::string file = as_string(path);
-  const SessionOptions options{
-      .context_length = context_length, .precision = precision, .sequence_count = sequences};
+  const SessionOptions options{.context_length = context_length,
+                               .cache_type = cache_type,
+                               .precision = precision,
+                               .sequence_count = sequences,
+                               .cache_tokens = cache_tokens};
   return place.beside(
       [&] { return Generator{Engine(place->context, Model(file), tokenizer, options)}; });
 }
@@ -58,7 +64,14 @@ auto open_engine(const HeldPlace& place, const nb::bytes& path, const Tokenizer&
 /// Python raises Ctrl-C as soon as a call returns, which would lose a returned value.
 void step_into(const HeldGenerator& held, nb::list inbox) {
   const auto step = [&] {
-    held->engine.step([&](const TenonUpdate& each) { held->updates.emplace_back(each); });
+    try {
+      held->engine.step([&](const TenonUpdate& each) { held->updates.emplace_back(each); });
+    } catch (const Error& error) {
+      // The last update of each request has the cause.
+      if (error.status() != TENON_DEVICE_FAILED || held->updates.empty()) {
+        throw;
+      }
+    }
     return std::exchange(held->updates, {});
   };
   inbox.extend(nb::cast(locked(held.mutex(), step)));
@@ -82,7 +95,29 @@ void bind_updates(nb::module_& module) {
       .def_ro("prompt_tokens", &Update::prompt_tokens)
       .def_ro("cached_tokens", &Update::cached_tokens)
       .def_ro("dropped_messages", &Update::dropped_messages)
+      .def_prop_ro("embedding", [](const Update& each) { return as_bytes(each.values); })
       .def_ro("seed", &Update::seed);
+}
+
+nb::dict info_of(const HeldGenerator& held) {
+  const TenonEngineInfo info = held->engine.info();
+  nb::dict all;
+  all["healthy"] = info.health == TENON_OK;
+  for (const auto& [name, count] : {std::pair("sequences", info.sequences),
+                                    {"running", info.running},
+                                    {"waiting", info.waiting},
+                                    {"page_tokens", info.page_tokens},
+                                    {"pages", info.pages},
+                                    {"used_pages", info.used_pages},
+                                    {"cached_pages", info.cached_pages},
+                                    {"steps", info.steps},
+                                    {"prompt_tokens", info.prompt_tokens},
+                                    {"cached_tokens", info.cached_tokens},
+                                    {"generated_tokens", info.generated_tokens},
+                                    {"preemptions", info.preemptions}}) {
+    all[name] = count;
+  }
+  return all;
 }
 
 void bind_engines(nb::module_& module) {
@@ -90,6 +125,9 @@ void bind_engines(nb::module_& module) {
       .def_static("open", open_engine)
       .def("context_length",
            [](const HeldGenerator& held) { return held->engine.context_length(); })
+      .def("info", info_of)
+      .def("warm_up",
+           [](const HeldGenerator& held) { locked(held.mutex(), [&] { held->engine.warm_up(); }); })
       .def("submit",
            [](const HeldGenerator& held, const nb::bytes& json) {
              const std::string request = as_string(json);

@@ -95,6 +95,7 @@ class Update:
     prompt_tokens: int
     cached_tokens: int
     dropped_messages: int
+    embedding: bytearray
     seed: int
 
 class Engine:
@@ -106,8 +107,12 @@ class Engine:
         context_length: int,
         precision: int,
         sequences: int,
+        cache_tokens: int,
+        cache_type: int,
         /,
     ) -> Engine: ...
+    def info(self) -> dict[str, Any]: ...
+    def warm_up(self) -> None: ...
     def context_length(self) -> int: ...
     def submit(self, json: bytes, /) -> int: ...
     def cancel(self, request: int, /) -> None: ...

@@ -12,7 +12,7 @@ from typing import Any, Literal
 from . import _native
 from .context import Context
 
-TOKEN, TEXT, REASONING, TOOL_CALL, END = range(1, 6)  # as in engine.h
+TOKEN, TEXT, REASONING, TOOL_CALL, END, EMBEDDING = range(1, 7)  # as in engine.h
 
 log = logging.getLogger("tenon")
 
@@ -82,6 +82,7 @@ class Answer(Iterator[str]):
         self._requests = requests
         self._unread = deque[Piece | ToolCall]()
         self._failure = ""
+        self._embedding = bytearray()
         self._cancel = weakref.finalize(self, requests.engine.cancel, number)
 
     def __next__(self) -> str:
@@ -134,6 +135,8 @@ class Answer(Iterator[str]):
             call = ToolCall(update.call_id, update.tool_name, json.loads(update.text))
             self.tool_calls.append(call)
             self._unread.append(call)
+        elif update.kind == EMBEDDING:
+            self._embedding = update.embedding
         elif update.kind == END:
             self._end(update)
 

@@ -7,6 +7,7 @@ import os
 import reprlib
 import sys
 from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,12 +17,13 @@ from . import _native
 from .answer import Answer, Requests
 from .context import Context, context_for
 from .hub import located
-from .names import number_of, precision_number
+from .names import number_of, precision_number, type_number
 
 Json = Mapping[str, Any]
 TokenIds = Sequence[int] | NDArray[np.integer[Any]]
 
 POOLINGS = ("last", "mean")
+CACHE_TYPES = ("f32", "f16", "bf16", "f8_e4m3")
 
 
 def _plain(value: Any) -> Any:
@@ -35,10 +37,37 @@ def _plain(value: Any) -> Any:
     raise TypeError(f"a request cannot hold a {type(value).__name__}")
 
 
+def _cache_type_number(name: str | None) -> int:
+    if name is None:
+        return 0
+    number_of(name, CACHE_TYPES, "cache type")
+    return type_number(name)
+
+
+@dataclass(frozen=True)
+class EngineInfo:
+    """docs/generation.md says what each counts."""
+
+    healthy: bool
+    sequences: int
+    running: int
+    waiting: int
+    page_tokens: int
+    pages: int
+    used_pages: int
+    cached_pages: int
+    steps: int
+    prompt_tokens: int
+    cached_tokens: int
+    generated_tokens: int
+    preemptions: int
+
+
 class LanguageModel:
     """`model` is a GGUF file, a Hugging Face folder or "hf:owner/name". It is for one thread.
 
-    Up to `sequences` answers are generated at once, each with a cache of `context_length` tokens.
+    Up to `sequences` answers are generated at once, each of up to `context_length` tokens. They
+    share a cache of `cache_tokens`.
     `chat_template` is Jinja text, to use in place of the model's own.
     """
 
@@ -50,6 +79,8 @@ class LanguageModel:
         context_length: int | None = None,
         precision: str = "mixed",
         sequences: int = 1,
+        cache_tokens: int | None = None,
+        cache_type: str | None = None,
         chat_template: str | None = None,
     ) -> None:
         if chat_template is not None and "{" not in str(chat_template):
@@ -59,13 +90,22 @@ class LanguageModel:
         self._tokenizer = _native.Tokenizer.open(path)
         if chat_template is not None:
             self._tokenizer = self._tokenizer.with_template(chat_template)
-        options = (context_length or 0, precision_number(precision), sequences)
+        cache = (cache_tokens or 0, _cache_type_number(cache_type))
+        options = (context_length or 0, precision_number(precision), sequences, *cache)
         self._engine = _native.Engine.open(self.context._place, path, self._tokenizer, *options)
         self._requests = Requests(self._engine, self.context)
 
     @property
     def context_length(self) -> int:
         return self._engine.context_length()
+
+    @property
+    def info(self) -> EngineInfo:
+        return EngineInfo(**self._engine.info())
+
+    def warm_up(self) -> None:
+        """Compiles and tunes what the first answers of each batch size would wait for."""
+        self._engine.warm_up()
 
     def tokenize(self, text: str) -> list[int]:
         str.encode(text)  # names the place of a lone surrogate
@@ -128,12 +168,17 @@ class LanguageModel:
         normalize: bool = True,
     ) -> NDArray[np.float32]:
         """The final hidden state of the last token, or the mean of all. Texts get a row each."""
-        if not isinstance(prompt, str) and len(prompt) > 0 and isinstance(prompt[0], str):
-            rows = [self.embed(str(each), pooling=pooling, normalize=normalize) for each in prompt]
-            return np.stack(rows)
-        kind = 1 + number_of(pooling, POOLINGS, "pooling")
-        state = np.frombuffer(self._engine.embed(self._ids(prompt), kind), np.float32)
-        return state / np.float32(np.linalg.norm(state) or 1) if normalize else state
+        kind = number_of(pooling, POOLINGS, "pooling")
+        if isinstance(prompt, str) or len(prompt) == 0 or not isinstance(prompt[0], str):
+            states = np.frombuffer(self._engine.embed(self._ids(prompt), 1 + kind), np.float32)
+        else:
+            requests = [
+                {"tokens": self._ids(str(each)), "embed": POOLINGS[kind]} for each in prompt
+            ]
+            answers = [self._requests.submit(json.dumps(each)) for each in requests]
+            states = np.stack([np.frombuffer(a.finish()._embedding, np.float32) for a in answers])
+        lengths = np.linalg.norm(states, axis=-1, keepdims=True)
+        return states / np.where(lengths > 0, lengths, 1) if normalize else states
 
     def _ids(self, prompt: Any) -> list[int]:
         if isinstance(prompt, str):

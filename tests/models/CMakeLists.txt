@@ -13,3 +13,9 @@ tenon_add_test(sampling_device_tests SOURCES picks_test.cpp ${sampling}
   LIBRARIES Tenon::tenon Tenon::sdk)
 target_include_directories(sampling_device_tests PRIVATE "${PROJECT_SOURCE_DIR}/models/src")
 target_compile_options(sampling_device_tests PRIVATE -O1)
+
+set(scheduling pool.cpp prefix_cache.cpp scheduler.cpp)
+list(TRANSFORM scheduling PREPEND "${PROJECT_SOURCE_DIR}/models/src/engine/")
+tenon_add_test(scheduler_tests SOURCES scheduler_test.cpp ${scheduling} LIBRARIES Tenon::models)
+target_include_directories(scheduler_tests PRIVATE "${PROJECT_SOURCE_DIR}/models/src")
+target_compile_options(scheduler_tests PRIVATE -O1)

@@ -66,15 +66,15 @@ TENON_EXPORT TenonStatus tenon_model_write(TenonContext* context, const TenonMod
 
 typedef struct TenonSessionOptions {
   uint32_t size;
-  /* F32, F16 or BF16. NONE is F32 on a CPU and for a model with f32 weights, and else F16.
+  /* F32, F16, BF16 or F8_E4M3. NONE is F32 on a CPU and for a model with f32 weights, and else F16.
    * Under F16, a layer whose keys or values could leave its range has F32. */
   TenonType cache_type;
   int64_t context_length; /* 0: the model's, but at most 4,096 */
-  int64_t chunk_length;   /* the most tokens in one run; 0: 512 */
+  int64_t chunk_length;   /* the most tokens of a sequence in one run; 0: 512 */
   TenonPrecision precision;
   uint32_t sequence_count; /* each with room for the context length; 0: 1 */
   /* For an engine: the tokens that its sequences' shared cache holds, at least one context's worth.
-   * 0: a context for each sequence, or as many as fit in the device's memory. */
+   * 0: a context for each sequence, as far as the device's memory allows. */
   int64_t cache_tokens;
 } TenonSessionOptions;
 
@@ -172,6 +172,11 @@ TENON_EXPORT TenonStatus tenon_tokenizer_decode(const TenonTokenizer* tokenizer,
                                                 const int32_t* tokens, uint64_t count,
                                                 uint32_t keep_special, TenonTextSink sink,
                                                 void* user);
+/* A token's own bytes, which need not be UTF-8, with any space that it starts with. A special token
+ * is spelled out, and an id that the tokenizer lacks has none. No NUL follows them, and they live
+ * as long as the tokenizer. */
+TENON_EXPORT TenonStatus tenon_tokenizer_piece(const TenonTokenizer* tokenizer, int32_t token,
+                                               const char** text, uint64_t* bytes);
 /* 1 if the model's files have a chat template. */
 TENON_EXPORT uint32_t tenon_tokenizer_has_chat(const TenonTokenizer* tokenizer);
 /* Runs the chat template, up to the start of the assistant's next turn. `json` is an object with

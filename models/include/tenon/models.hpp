@@ -201,6 +201,12 @@ class Tokenizer {
                           keep_special ? 1U : 0U);
     return decoded;
   }
+  std::string piece(int32_t token) const {
+    const char* text = nullptr;
+    uint64_t bytes = 0;
+    check(tenon_tokenizer_piece(get(), token, &text, &bytes));
+    return {text, bytes};
+  }
   bool has_chat() const { return tenon_tokenizer_has_chat(get()) != 0; }
   RenderedChat render_chat(std::string_view json) const {
     RenderedChat prompt;

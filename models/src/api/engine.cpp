@@ -37,7 +37,7 @@ int64_t tenon_engine_context_length(const TenonEngine* engine) {
 
 TenonStatus tenon_engine_info(const TenonEngine* engine, TenonEngineInfo* info) {
   return api_call({engine, info}, [&] {
-    TenonEngineInfo now = engine->engine.info();
+    TenonEngineInfo now = engine->engine.inbox().info();
     now.size = std::min<uint32_t>(sizeof now, info->size);
     std::memcpy(info, &now, now.size);
   });
@@ -59,15 +59,15 @@ TenonStatus tenon_engine_submit_tagged(TenonEngine* engine, const char* json, ui
 }
 
 TenonStatus tenon_engine_wait(TenonEngine* engine, double seconds) {
-  return api_call({engine}, [&] { engine->engine.wait(seconds); });
+  return api_call({engine}, [&] { engine->engine.inbox().wait(seconds); });
 }
 
 TenonStatus tenon_engine_wake(TenonEngine* engine) {
-  return api_call({engine}, [&] { engine->engine.wake(); });
+  return api_call({engine}, [&] { engine->engine.inbox().wake(); });
 }
 
 TenonStatus tenon_engine_cancel(TenonEngine* engine, uint64_t request) {
-  return api_call({engine}, [&] { engine->engine.cancel(request); });
+  return api_call({engine}, [&] { engine->engine.inbox().cancel(request); });
 }
 
 TenonStatus tenon_engine_step(TenonEngine* engine, TenonUpdateSink sink, void* user,

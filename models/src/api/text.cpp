@@ -96,6 +96,15 @@ TenonStatus tenon_tokenizer_decode(const TenonTokenizer* tokenizer, const int32_
   });
 }
 
+TenonStatus tenon_tokenizer_piece(const TenonTokenizer* tokenizer, int32_t token, const char** text,
+                                  uint64_t* bytes) {
+  return api_call({tokenizer, text, bytes}, [&] {
+    const std::string_view piece = tokenizer->tokenizer->spelling(token);
+    *text = piece.empty() ? "" : piece.data();
+    *bytes = piece.size();
+  });
+}
+
 uint32_t tenon_tokenizer_is_end(const TenonTokenizer* tokenizer, int32_t token) {
   return tokenizer != nullptr && tokenizer->tokenizer->ends.contains(token) ? 1 : 0;
 }

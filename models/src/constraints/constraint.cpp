@@ -121,7 +121,8 @@ Constraints& Constraints::operator=(Constraints&&) noexcept = default;
 Constraints::~Constraints() = default;
 
 std::optional<Constraint> Constraints::for_request(const OrderedJson& request,
-                                                   std::string_view prompt_text) {
+                                                   std::string_view prompt_text,
+                                                   std::mutex* mutex) {
   const std::optional<std::string> ebnf =
       constraints::reply_grammar(*tokenizer_, request, prompt_text);
   if (!ebnf) {
@@ -130,6 +131,7 @@ std::optional<Constraint> Constraints::for_request(const OrderedJson& request,
   std::vector<int32_t> ends;
   std::ranges::copy_if(tokenizer_->ends, std::back_inserter(ends),
                        [&](int32_t end) { return end >= 0 && end < vocabulary_; });
+  const auto lock = mutex != nullptr ? std::unique_lock(*mutex) : std::unique_lock<std::mutex>();
   return constraints::at_place("the constraint", [&] {
     if (!cache_) {
       cache_ = std::make_unique<Cache>(vocabulary_view(*tokenizer_, vocabulary_));

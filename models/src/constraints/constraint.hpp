@@ -1,6 +1,7 @@
 // Which tokens may come next, so that a reply follows a schema, a regex or a grammar, or is a call.
 #pragma once
 
+#include <mutex>
 #include <optional>
 #include <span>
 
@@ -44,8 +45,10 @@ class Constraints {
   ~Constraints();
 
   /// Reads `schema`, `regex`, `grammar`, `tools`, `tool_choice` and `parallel_tool_calls`. Nothing
-  /// if they leave the model free. An error is INVALID_ARGUMENT. For one thread at a time.
-  std::optional<Constraint> for_request(const OrderedJson& request, std::string_view prompt_text);
+  /// if they leave the model free. An error is INVALID_ARGUMENT. For one thread at a time, unless
+  /// all pass one mutex, which it holds while it compiles a grammar.
+  std::optional<Constraint> for_request(const OrderedJson& request, std::string_view prompt_text,
+                                        std::mutex* mutex = nullptr);
 
  private:
   class Cache;

@@ -9,37 +9,69 @@ namespace {
 
 /// A request seldom biases more tokens.
 constexpr int64_t kUsualBiases = 1024;
+/// Or has more distinct ones.
+constexpr int64_t kUsualPenalties = 4096;
 
-/// A run's rounding depends on its size. So a request whose seed must repeat its tokens is computed
-/// in the same runs each time, whatever the cache holds and whatever else is running.
-bool must_repeat(const Generation& generation) { return generation.request().seed.has_value(); }
+/// A cancelled step goes on later, and a lost device fails all requests.
+bool fails_only_its_run(const Error& error) {
+  return error.status() != TENON_CANCELLED && error.status() != TENON_DEVICE_FAILED;
+}
+
+void add_states(std::vector<double>& sums, std::span<const float> states) {
+  for (size_t i = 0; i < states.size(); ++i) {
+    sums[i % sums.size()] += states[i];
+  }
+}
+
+std::vector<float> mean_of(std::span<const double> sums, size_t count) {
+  std::vector<float> mean;
+  for (const double sum : sums) {
+    mean.push_back(static_cast<float>(sum / static_cast<double>(count)));
+  }
+  return mean;
+}
 
 }  // namespace
 
 Engine::Engine(const Context& context, const Model& model,
                std::shared_ptr<const Tokenizer> tokenizer, const TenonSessionOptions& options)
-    : session_(context, model, options),
-      facts_{std::move(tokenizer), model.vocabulary, session_.info().context_length, model.sampling,
+    : context_(context),
+      runner_(context, model, options),
+      scheduler_(runner_.settings(), runner_.settings().length,
+                 PrefixCache(runner_.cache_sizes(), std::bind_front(&Runner::copy_page, &runner_))),
+      facts_{std::move(tokenizer), model.vocabulary, runner_.settings().length, model.sampling,
              model.suppressed_tokens},
       width_(model.width),
-      sampler_(context, model.vocabulary, session_.sequences(),
-               facts_.context_length + std::ssize(facts_.suppressed) + kUsualBiases),
+      sampler_(context, model.vocabulary, runner_.settings().sequences,
+               (runner_.settings().sequences > 1 ? std::min(facts_.context_length, kUsualPenalties)
+                                                 : facts_.context_length) +
+                   std::ssize(facts_.suppressed) + kUsualBiases),
       constraints_(facts_.tokenizer, model.vocabulary) {
-  for (uint32_t sequence = 0; sequence < session_.sequences(); ++sequence) {
-    slots_.push_back({sequence});
-  }
-  session_.defer_tuning(true);
-  session_.plan(1);  // so that no answer stalls after its first token
+  runner_.defer_tuning(true);
+  runner_.plan({1, 1, 1});  // so that no answer stalls after its first token
+  publish();
 }
 
 /// No answer waits for tuning, so its results serve the next start.
 Engine::~Engine() {
-  const auto busy = [](const Slot& slot) { return slot.generation != nullptr; };
-  if (last_number_ > 0 && !was_cancelled_ && std::ranges::none_of(slots_, busy)) {
+  if (inbox_.was_used() && !was_cancelled_ && jobs_.empty()) {
     try {
-      session_.defer_tuning(false);
+      runner_.defer_tuning(false);
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next start tries again
     }
+  }
+}
+
+void Engine::warm_up() {
+  runner_.defer_tuning(false);
+  std::vector<RunSize> sizes = usual_sizes(runner_.settings());
+  if (!runner_.is_asynchronous()) {
+    // Its runs have any size, and its plans need no compiler.
+    sizes = {{1, 1, 1}, {1, runner_.settings().chunk, 1}};
+  }
+  for (const RunSize size : sizes) {
+    runner_.plan(size);
+    sampler_.prepare(size.rows);
   }
 }
 
@@ -47,273 +79,322 @@ uint64_t Engine::submit(std::string_view json, uint64_t tag) {
   const OrderedJson parsed = parse_ordered(json, "the request");
   Request request(parsed, facts_);
   ReplyReader reader(facts_.tokenizer, parsed, request.prompt.text);
-  std::unique_lock compiling(constraints_mutex_);
-  std::optional<Constraint> constraint = constraints_.for_request(parsed, request.prompt.text);
-  compiling.unlock();
+  std::optional<Constraint> constraint =
+      constraints_.for_request(parsed, request.prompt.text, &constraints_mutex_);
   auto generation = std::make_unique<Generation>(facts_, std::move(request), std::move(reader),
                                                  std::move(constraint));
-  const std::scoped_lock lock(inbox_mutex_);
-  generation->number = ++last_number_;
   generation->tag = tag;
-  submitted_.push_back(std::move(generation));
-  arrival_.notify_all();
-  return last_number_;
-}
-
-TenonEngineInfo Engine::info() const {
-  const std::scoped_lock lock(inbox_mutex_);
-  TenonEngineInfo now = info_;
-  now.sequences = session_.sequences();
-  now.waiting += std::ssize(submitted_);
-  now.page_tokens = facts_.context_length;
-  now.pages = now.sequences;
-  now.used_pages = now.running;
-  return now;
-}
-
-void Engine::wake() {
-  const std::scoped_lock lock(inbox_mutex_);
-  woken_ = true;
-  arrival_.notify_all();
-}
-
-void Engine::wait(double seconds) {
-  require(seconds >= 0, "an engine cannot wait for ", seconds, " seconds");
-  std::unique_lock lock(inbox_mutex_);
-  arrival_.wait_for(lock, std::chrono::duration<double>(std::min(seconds, 1e6)), [&] {
-    return woken_ || !submitted_.empty() || info_.running + info_.waiting > 0;
-  });
-  woken_ = false;
-}
-
-void Engine::warm_up() {
-  session_.defer_tuning(false);
-  session_.plan(session_.chunk());
-}
-
-void Engine::cancel(uint64_t request) {
-  const std::scoped_lock lock(inbox_mutex_);
-  require(request >= 1 && request <= last_number_, "there is no request ", request);
-  cancelled_.insert(request);
+  return inbox_.submit(std::move(generation));
 }
 
 uint64_t Engine::step(const UpdateSink& sink) {
-  take_in(sink);
-  admit();
-  Slot* reading = nullptr;
-  std::vector<Slot*> together;
-  std::vector<Slot*> alone;
-  for (Slot& slot : slots_) {
-    if (!slot.generation) {
+  try {
+    deliver(sink);  // what a cancelled step or a run apart has left
+    take_cancels(sink);
+    inbox_.require_open();
+    run_round(sink);
+  } catch (const Error& error) {
+    if (error.status() == TENON_DEVICE_FAILED) {
+      inbox_.close(error.what());
+      deliver(sink);
+      take_requests(sink);
+      flight_.reset();
+      while (!jobs_.empty()) {
+        jobs_.begin()->second.generation->fail(error.what(), sink);
+        drop(jobs_.begin()->second);
+      }
+    }
+    publish();
+    throw;
+  }
+  return publish();
+}
+
+uint64_t Engine::publish() {
+  TenonEngineInfo info{};
+  scheduler_.describe(info);
+  info.steps = steps_;
+  info.generated_tokens = generated_tokens_;
+  return inbox_.publish(info, jobs_.size());
+}
+
+Engine::Job* Engine::find(uint64_t request) {
+  const auto found = jobs_.find(request);
+  return found != jobs_.end() ? &found->second : nullptr;
+}
+
+void Engine::drop(Job& job) {
+  scheduler_.remove(job.sequence);
+  jobs_.erase(uint64_t{job.sequence.number});
+}
+
+void Engine::take_requests(const UpdateSink& sink) {
+  for (std::unique_ptr<Generation>& generation : inbox_.take_requests()) {
+    const Request& request = generation->request();
+    if (request.max_tokens == 0 && request.pooling == 0) {
+      generation->end(TENON_END_LENGTH, sink);
       continue;
     }
-    // A step that was cancelled may have fed the last token and lost its logits, or have spoiled a
-    // recurrent state. The engine feeds those tokens again itself, in the runs that a seed needs.
-    const int64_t cached = std::ssize(slot.cached);
-    if (slot.unfed() == 0) {
-      truncate(slot, cached - 1);
-    } else if (session_.resumable(slot.sequence, cached) < cached) {
-      truncate(slot, cached);
-    }
-    if (slot.unfed() == 1) {
-      (must_repeat(*slot.generation) ? alone : together).push_back(&slot);
-    } else if (reading == nullptr || slot.last_request < reading->last_request) {
-      reading = &slot;
-    }
+    const uint64_t number = generation->number;
+    Job& job = jobs_[number];
+    job.sequence = {.number = number,
+                    .tokens = request.prompt.tokens,
+                    .prompt_tokens = std::ssize(request.prompt.tokens),
+                    .repeats = request.seed.has_value(),
+                    .wants_all_rows = request.pooling == TENON_POOL_MEAN};
+    job.generation = std::move(generation);
+    scheduler_.add(job.sequence);
   }
-  if (!together.empty()) {
-    decode(together, sink);
-  }
-  for (Slot* slot : alone) {
-    decode({slot}, sink);
-  }
-  if (reading != nullptr) {
-    prefill(*reading, sink);
-  }
-  const auto busy = [](const Slot& slot) { return slot.generation != nullptr; };
-  const std::scoped_lock lock(inbox_mutex_);
-  ++info_.steps;
-  info_.running = std::ranges::count_if(slots_, busy);
-  info_.waiting = std::ssize(waiting_);
-  return info_.running + info_.waiting + submitted_.size();
 }
 
-void Engine::take_in(const UpdateSink& sink) {
-  std::unique_lock lock(inbox_mutex_);
-  std::ranges::move(std::exchange(submitted_, {}), std::back_inserter(waiting_));
-  const std::set<uint64_t> cancelled = std::exchange(cancelled_, {});
-  lock.unlock();
-  was_cancelled_ = was_cancelled_ || !cancelled.empty();
-
-  const auto end_if_due = [&](std::unique_ptr<Generation>& generation) {
-    if (generation && cancelled.contains(generation->number)) {
-      std::exchange(generation, nullptr)->end(TENON_END_CANCELLED, sink);
-    } else if (generation && generation->request().max_tokens == 0) {
-      std::exchange(generation, nullptr)->end(TENON_END_LENGTH, sink);
+void Engine::take_cancels(const UpdateSink& sink) {
+  const std::vector<uint64_t> cancels = inbox_.take_cancels();
+  take_requests(sink);
+  for (const uint64_t request : cancels) {
+    was_cancelled_ = true;
+    if (Job* job = find(request)) {
+      job->generation->end(TENON_END_CANCELLED, sink);
+      drop(*job);
     }
-  };
-  for (Slot& slot : slots_) {
-    end_if_due(slot.generation);
   }
-  std::ranges::for_each(waiting_, end_if_due);
-  std::erase(waiting_, nullptr);
 }
 
-/// A request takes the idle sequence that holds most of its prompt, if that is at least half of
-/// what the sequence holds. Otherwise it takes the one that has been idle longest.
-void Engine::admit() {
-  for (; !waiting_.empty(); waiting_.pop_front()) {
-    Generation& next = *waiting_.front();
-    const auto rank = [&](const Slot& slot) {
-      const int64_t common = slot.generation ? 0 : shared(slot, next);
-      return std::tuple(slot.generation != nullptr,
-                        2 * common >= std::ssize(slot.cached) ? -common : 0, slot.last_request);
-    };
-    Slot& slot = *std::ranges::min_element(slots_, {}, rank);
-    if (slot.generation) {
-      return;
+void Engine::run_round(const UpdateSink& sink) {
+  if (!flight_) {
+    scheduler_.start_round();
+    launch(sink);
+  }
+  steps_ += flight_ ? 1 : 0;
+  for (bool more = flight_.has_value(); more;) {
+    on_flight(&Engine::collect, sink);
+    if (!runner_.is_asynchronous()) {
+      deliver(sink);
+      more = launch(sink);
+      continue;
     }
+    take_requests(sink);
+    more = launch(sink);
+    if (!more) {
+      scheduler_.start_round();
+      launch(sink);
+    }
+    deliver(sink);
+    on_flight(&Engine::start_picks, sink);
+  }
+  // A stop string or a cancel may have left the run ahead without a request.
+  if (jobs_.empty()) {
+    flight_.reset();
+  }
+}
+
+bool Engine::launch(const UpdateSink& sink) {
+  const Batch batch = scheduler_.next_batch();
+  if (batch.empty()) {
+    return false;
+  }
+  Flight flight;
+  flight.parts.reserve(batch.size());
+  for (const auto [sequence, count] : batch) {
+    flight.parts.push_back(
+        {sequence->number, sequence->lease.held, count, count == sequence->unfed()});
+    if (sequence->lease.held == sequence->cached_tokens) {
+      find(sequence->number)->generation->cached_tokens = sequence->lease.held;
+    }
+  }
+  const Sequence& first = *batch[0].sequence;
+  if (first.unfed() > 1) {
+    context_.report("feeding", first.lease.held, first.tokens.size());
+  }
+  try {
     // It must get the kernels that later starts will have.
-    if (must_repeat(next)) {
-      session_.defer_tuning(false);
+    if (first.repeats) {
+      runner_.defer_tuning(false);
     }
-    slot.fork = session_.has_snapshots() && !must_repeat(next) ? shared(slot, next) : 0;
-    next.cached_tokens = reusable(slot, next);
-    truncate(slot, next.cached_tokens);
-    slot.last_request = next.number;
-    slot.generation = std::move(waiting_.front());
+    flight.first_row = runner_.submit(batch);
+  } catch (const Error& error) {
+    scheduler_.abandon(batch);
+    if (!fails_only_its_run(error)) {
+      throw;
+    }
+    flight_ = std::move(flight);
+    fail_flight(error, sink);
+    return true;
+  }
+  scheduler_.commit(batch);
+  flight_ = std::move(flight);
+  return true;
+}
+
+void Engine::on_flight(void (Engine::*work)(), const UpdateSink& sink) {
+  try {
+    if (flight_) {
+      (this->*work)();
+    }
+  } catch (const Error& error) {
+    if (!fails_only_its_run(error)) {
+      throw;
+    }
+    fail_flight(error, sink);
   }
 }
 
-int64_t Engine::shared(const Slot& slot, const Generation& generation) const {
-  const Tokens& tokens = generation.tokens();
-  const int64_t common = std::ranges::mismatch(tokens, slot.cached).in1 - tokens.begin();
-  const int64_t kept = std::min(common, std::ssize(tokens) - 1);  // the last gives the logits
-  const int64_t chunk = session_.chunk();
-  return must_repeat(generation) ? std::min(kept / chunk, slot.whole_chunks) * chunk : kept;
-}
-
-/// As much of the shared tokens as the session can go on from.
-int64_t Engine::reusable(const Slot& slot, const Generation& generation) const {
-  const int64_t step = must_repeat(generation) ? session_.chunk() : 1;
-  int64_t length = session_.resumable(slot.sequence, shared(slot, generation));
-  while (length % step != 0) {
-    length = session_.resumable(slot.sequence, length / step * step);
+void Engine::fail_flight(const Error& error, const UpdateSink& sink) {
+  deliver(sink);
+  for (const Flight::Part& part : flight_->parts) {
+    if (Job* job = find(part.request)) {
+      job->generation->fail(error.what(), sink);
+      drop(*job);
+    }
   }
-  return length;
+  flight_.reset();
 }
 
-void Engine::truncate(Slot& slot, int64_t length) {
-  length = session_.resumable(slot.sequence, length);
-  session_.select(slot.sequence);
-  session_.rewind(length);
-  slot.cached.resize(length);
-  slot.whole_chunks = std::min(slot.whole_chunks, length / session_.chunk());
+Generation* Engine::picker_of(const Flight::Part& part) {
+  const Job* job = part.is_last ? find(part.request) : nullptr;
+  return job != nullptr && job->generation->request().pooling == 0 ? job->generation.get()
+                                                                   : nullptr;
 }
 
-void Engine::prefill(Slot& slot, const UpdateSink& sink) {
-  const Generation& generation = *slot.generation;
-  const int64_t position = std::ssize(slot.cached);
-  const int64_t prompt = std::ssize(generation.request().prompt.tokens);
-  // Generated tokens are fed again only after the sequence was borrowed.
-  const int64_t left = must_repeat(generation) ? std::max<int64_t>(prompt - position, 1)
-                       : position < slot.fork  ? slot.fork - position
-                                               : slot.unfed();
-  const int64_t chunk = session_.chunk();
-  const std::span tokens = std::span(generation.tokens()).subspan(position, std::min(left, chunk));
-  session_.context().report("feeding", position, generation.tokens().size());
-  const Session::Results results = session_.advance({&slot.sequence, 1}, tokens, 1);
-  slot.cached.insert(slot.cached.end(), tokens.begin(), tokens.end());
-  if (std::ssize(tokens) == chunk && position == slot.whole_chunks * chunk) {
-    ++slot.whole_chunks;
+void Engine::submit_picks() {
+  std::vector<Pick> picks(flight_->first_row);
+  for (const Flight::Part& part : flight_->parts) {
+    Generation* generation = picker_of(part);
+    picks.push_back(generation != nullptr ? generation->next_pick() : Pick{});
   }
-  if (slot.unfed() == 0) {
-    sample({&slot}, results, sink);
+  sampler_.submit(runner_.output(kLogits), picks);
+  flight_->picks = Flight::Picks::Submitted;
+}
+
+/// The generations must have been told of their earlier tokens.
+void Engine::start_picks() {
+  const auto samples = [&](const Flight::Part& part) {
+    const Generation* generation = picker_of(part);
+    return generation != nullptr && !generation->takes_likeliest();
+  };
+  if (flight_->picks != Flight::Picks::Undecided) {
+    return;
+  }
+  if (std::ranges::any_of(flight_->parts, samples)) {
+    submit_picks();
+  } else {
+    flight_->picks = Flight::Picks::Likeliest;
   }
 }
 
-void Engine::decode(const std::vector<Slot*>& slots, const UpdateSink& sink) {
-  std::vector<uint32_t> sequences;
+/// Waits for the flight, and does only what the next run depends on.
+void Engine::collect() {
+  start_picks();
   Tokens tokens;
-  for (const Slot* slot : slots) {
-    sequences.push_back(slot->sequence);
-    tokens.push_back(slot->generation->tokens().back());
+  if (flight_->picks == Flight::Picks::Likeliest) {
+    tokens = runner_.output(kLikeliest).to_vector<int32_t>();
+    // A NaN in any layer reaches every logit, and the first NaN wins: only token 0 can hide one.
+    for (int64_t row = flight_->first_row; const Flight::Part& part : flight_->parts) {
+      if (tokens[row++] == 0 && picker_of(part) != nullptr) {
+        submit_picks();
+        break;
+      }
+    }
   }
-  const Session::Results results = session_.advance(sequences, tokens, 1);
-  for (Slot* slot : slots) {
-    slot->cached.push_back(slot->generation->tokens().back());
+  if (flight_->picks == Flight::Picks::Submitted) {
+    tokens = sampler_.tokens();
   }
-  sample(slots, results, sink);
+  for (size_t i = 0; i < flight_->parts.size(); ++i) {
+    const Flight::Part& part = flight_->parts[i];
+    const int64_t row = flight_->first_row + static_cast<int64_t>(i);
+    Job* job = find(part.request);
+    if (job != nullptr && job->generation->request().pooling != 0) {
+      collect_embedding(*job, part, row);
+    } else if (job != nullptr && part.is_last) {
+      const bool scores = job->generation->request().logprobs.has_value();
+      results_.push_back({part.request, tokens[row],
+                          scores ? runner_.read_rows(kLogits, row, 1) : std::vector<float>()});
+      if (job->generation->ends_with(tokens[row])) {
+        scheduler_.remove(job->sequence);
+      } else {
+        job->sequence.tokens.push_back(tokens[row]);
+      }
+    }
+  }
+  flight_.reset();
 }
 
-void Engine::sample(const std::vector<Slot*>& slots, const Session::Results& results,
-                    const UpdateSink& sink) {
-  std::vector<Pick> picks;
-  bool likeliest = true;
-  bool scores = false;
-  for (const Slot* slot : slots) {
-    picks.push_back(slot->generation->next_pick());
-    likeliest = likeliest && slot->generation->takes_likeliest();
-    scores = scores || slot->generation->request().logprobs;
+void Engine::collect_embedding(Job& job, const Flight::Part& part, int64_t row) {
+  const bool mean = job.sequence.wants_all_rows;
+  if (mean) {
+    if (part.position == 0) {
+      job.state_sums.assign(width_, 0);
+    }
+    add_states(job.state_sums, runner_.read_rows(kStates, row, part.count));
   }
-  Tokens tokens = likeliest ? results.likeliest.to_vector<int32_t>() : Tokens();
-  // A NaN in any layer reaches every logit, and the first NaN wins: only token 0 can hide one.
-  if (!likeliest || std::ranges::count(tokens, 0) > 0) {
-    tokens = sampler_.pick(results.logits, picks);
+  if (part.is_last) {
+    results_.push_back({part.request, 0,
+                        mean ? mean_of(job.state_sums, job.sequence.tokens.size())
+                             : runner_.read_rows(kStates, row, 1)});
+    scheduler_.remove(job.sequence);
   }
-  const std::vector<float> logits =
-      scores ? results.logits.to_vector<float>() : std::vector<float>();
-  const size_t row_length = logits.size() / slots.size();
-  for (size_t row = 0; row < slots.size(); ++row) {
-    std::unique_ptr<Generation>& generation = slots[row]->generation;
-    generation->accept(tokens[row], std::span(logits).subspan(row * row_length, row_length), sink);
-    if (generation->ended()) {
-      generation.reset();
+}
+
+void Engine::deliver(const UpdateSink& sink) {
+  for (const Result& result : std::exchange(results_, {})) {
+    Job& job = jobs_.at(result.request);
+    if (job.generation->request().pooling != 0) {
+      job.generation->end_with_embedding(result.values, sink);
+    } else {
+      generated_tokens_ += result.token >= 0 ? 1 : 0;
+      job.generation->accept(result.token, result.values, sink);
+    }
+    if (job.generation->ended()) {
+      drop(job);
     }
   }
 }
 
 void Engine::run_apart(std::span<const int32_t> tokens, bool all_rows,
-                       const std::function<void(const Session::Results&)>& take) {
+                       const std::function<void(int64_t, int64_t)>& take) {
   require_prompt(tokens, facts_);
-  Slot& slot = *std::ranges::min_element(slots_, {}, [](const Slot& each) {
-    return std::pair(each.generation != nullptr, each.last_request);
-  });
-  // The slot's own list stays empty, and the session is brought back to that whatever happens.
-  truncate(slot, 0);
+  if (flight_) {
+    collect();  // before its outputs are overwritten
+  }
+  Sequence own{.tokens = {tokens.begin(), tokens.end()},
+               .prompt_tokens = std::ssize(tokens),
+               .wants_all_rows = all_rows};
+  scheduler_.add_before_all(own);
+  Batch unsure;  // whose run may have failed
   try {
-    for (int64_t done = 0; done < std::ssize(tokens); done += session_.chunk()) {
-      session_.context().report("feeding", done, tokens.size());
-      const int64_t count = std::min(std::ssize(tokens) - done, session_.chunk());
-      take(
-          session_.advance({&slot.sequence, 1}, tokens.subspan(done, count), all_rows ? count : 1));
+    while (own.unfed() > 0) {
+      context_.report("feeding", own.lease.held, tokens.size());
+      unsure = scheduler_.first_alone();
+      const int64_t row = runner_.submit(unsure);
+      const Batch batch = std::exchange(unsure, {});
+      scheduler_.commit(batch);
+      take(row, all_rows ? batch[0].count : 1);
     }
   } catch (...) {
-    truncate(slot, 0);
+    scheduler_.abandon(unsure);
+    scheduler_.remove(own);
     throw;
   }
-  truncate(slot, 0);
+  scheduler_.remove(own);
 }
 
 void Engine::score(std::span<const int32_t> tokens, float* logits) {
-  run_apart(tokens, true, [&](const Session::Results& results) {
-    const size_t count = results.logits.bytes() / sizeof(float);
-    results.logits.read(std::span(std::exchange(logits, logits + count), count));
+  run_apart(tokens, true, [&](int64_t /*row*/, int64_t count) {
+    const size_t floats = count * facts_.vocabulary;
+    runner_.output(kLogits).read(std::span(std::exchange(logits, logits + floats), floats));
   });
 }
 
 void Engine::embed(std::span<const int32_t> tokens, TenonPooling pooling, float* embedding) {
   const bool mean = pooling == TENON_POOL_MEAN;
   require(mean || pooling == TENON_POOL_LAST, pooling, " is no kind of pooling");
-  std::vector<double> pooled(width_);
-  run_apart(tokens, mean, [&](const Session::Results& results) {
-    const std::vector<float> states = results.states.to_vector<float>();
-    for (size_t i = 0; i < states.size(); ++i) {
-      double& own = pooled[i % width_];
-      own = mean ? own + states[i] / static_cast<double>(tokens.size()) : states[i];
+  std::vector<double> sums(width_);
+  run_apart(tokens, mean, [&](int64_t row, int64_t count) {
+    if (!mean) {
+      std::ranges::fill(sums, 0);
     }
+    add_states(sums, runner_.read_rows(kStates, row, count));
   });
-  std::ranges::transform(pooled, embedding, [](double each) { return static_cast<float>(each); });
+  std::ranges::copy(mean_of(sums, mean ? tokens.size() : 1), embedding);
 }
 
 }  // namespace tenon::models

@@ -1,12 +1,13 @@
-// Gives each request a sequence of one session, and steps them together.
+// Takes requests through the scheduler's runs, and turns the runs' results into updates.
+//
+// A GPU waits for the host only from the reading of one run's tokens to the submitting of the next
+// run. The text, the sinks and the next picks all come after that, while it works.
 #pragma once
 
-#include <condition_variable>
-#include <deque>
-#include <mutex>
+#include <map>
 
-#include "engine/generation.hpp"
-#include "generation/session.hpp"
+#include "engine/inbox.hpp"
+#include "engine/runner.hpp"
 #include "sampling/batch_sampler.hpp"
 
 namespace tenon::models {
@@ -20,65 +21,82 @@ class Engine {
   ~Engine();
 
   int64_t context_length() const { return facts_.context_length; }
-  /// Any thread may call these four.
+  /// Any thread may use these two.
   uint64_t submit(std::string_view json, uint64_t tag);
-  TenonEngineInfo info() const;
-  void wake();
-  void cancel(uint64_t request);
+  Inbox& inbox() const { return inbox_; }
+
   /// Returns the number of requests that have not ended.
   uint64_t step(const UpdateSink& sink);
-
-  void wait(double seconds);
   void warm_up();
   void score(std::span<const int32_t> tokens, float* logits);
   void embed(std::span<const int32_t> tokens, TenonPooling pooling, float* embedding);
 
  private:
-  /// One of the session's sequences. Its cache outlasts a request, for the next to start from.
-  struct Slot {
-    uint32_t sequence = 0;
-    Tokens cached{};
-    int64_t whole_chunks = 0;  // at its start, each computed in one run
-    /// Where the request's prompt leaves the last one's. A run ends there, for the sake of its
-    /// snapshot: the next prompt may share as much.
-    int64_t fork = 0;
-    uint64_t last_request = 0;
-    std::unique_ptr<Generation> generation{};
-
-    int64_t unfed() const { return std::ssize(generation->tokens()) - std::ssize(cached); }
+  struct Job {
+    Sequence sequence;
+    std::unique_ptr<Generation> generation;
+    std::vector<double> state_sums{};  // for a mean
   };
 
-  void take_in(const UpdateSink& sink);
-  void admit();
-  int64_t shared(const Slot& slot, const Generation& generation) const;
-  int64_t reusable(const Slot& slot, const Generation& generation) const;
-  /// It goes further back if the session no longer holds that position.
-  void truncate(Slot& slot, int64_t length);
-  void prefill(Slot& slot, const UpdateSink& sink);
-  void decode(const std::vector<Slot*>& slots, const UpdateSink& sink);
-  void sample(const std::vector<Slot*>& slots, const Session::Results& results,
-              const UpdateSink& sink);
-  /// Runs tokens in a sequence that is idle if one is, and gives `take` each chunk's results.
-  void run_apart(std::span<const int32_t> tokens, bool all_rows,
-                 const std::function<void(const Session::Results&)>& take);
+  /// A run that was submitted. Its requests go by number, since they may end before it does.
+  struct Flight {
+    struct Part {
+      uint64_t request;
+      int64_t position;
+      int64_t count;
+      bool is_last;  // of the request's tokens so far
+    };
 
-  Session session_;
+    std::vector<Part> parts;
+    int64_t first_row = 0;
+    enum class Picks : uint8_t { Undecided, Likeliest, Submitted } picks = Picks::Undecided;
+  };
+
+  /// What a request has yet to be told.
+  struct Result {
+    uint64_t request;
+    int32_t token;
+    std::vector<float> values;  // its embedding, or the logits for its log probabilities
+  };
+
+  Job* find(uint64_t request);
+  void take_requests(const UpdateSink& sink);
+  void take_cancels(const UpdateSink& sink);
+  void run_round(const UpdateSink& sink);
+  /// Returns whether the round had another run.
+  bool launch(const UpdateSink& sink);
+  /// The generation that takes a token from this part, or null.
+  Generation* picker_of(const Flight::Part& part);
+  void submit_picks();
+  void start_picks();
+  void collect();
+  void collect_embedding(Job& job, const Flight::Part& part, int64_t row);
+  void deliver(const UpdateSink& sink);
+  /// Runs `work` on the flight. If it fails, so do the flight's requests.
+  void on_flight(void (Engine::*work)(), const UpdateSink& sink);
+  void fail_flight(const Error& error, const UpdateSink& sink);
+  void drop(Job& job);
+  uint64_t publish();
+  /// Runs the tokens before all requests, and calls `take` after each chunk with its first row and
+  /// its number of rows.
+  void run_apart(std::span<const int32_t> tokens, bool all_rows,
+                 const std::function<void(int64_t, int64_t)>& take);
+
+  Context context_;
+  Runner runner_;
+  Scheduler scheduler_;
   EngineFacts facts_;
   int64_t width_;
   BatchSampler sampler_;
   std::mutex constraints_mutex_;
   Constraints constraints_;
-  std::vector<Slot> slots_;
-  std::deque<std::unique_ptr<Generation>> waiting_;
+  mutable Inbox inbox_;
+  std::map<uint64_t, Job> jobs_;
+  std::optional<Flight> flight_;
+  std::vector<Result> results_;
+  int64_t steps_ = 0;
+  int64_t generated_tokens_ = 0;
   bool was_cancelled_ = false;  // then its user is in a hurry to leave
-
-  mutable std::mutex inbox_mutex_;  // guards the rest
-  std::condition_variable arrival_;
-  bool woken_ = false;
-  TenonEngineInfo info_{};
-  std::vector<std::unique_ptr<Generation>> submitted_;
-  std::set<uint64_t> cancelled_;
-  uint64_t last_number_ = 0;
 };
 
 }  // namespace tenon::models

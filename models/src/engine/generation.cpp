@@ -70,6 +70,12 @@ Pick Generation::next_pick() {
   return pick;
 }
 
+bool Generation::ends_with(int32_t token) const {
+  return token < 0 || failure_ ||
+         (facts_.tokenizer->ends.contains(token) && (!request_.ignores_end || constraint_)) ||
+         generated() + 1 == request_.max_tokens || std::ssize(tokens_) >= facts_.context_length;
+}
+
 void Generation::accept(int32_t token, std::span<const float> logits, const UpdateSink& sink) {
   try {
     if (failure_) {
@@ -127,6 +133,18 @@ void Generation::end(TenonEndReason reason, const UpdateSink& sink) try {
         sink);
 } catch (const std::exception& error) {
   close(TENON_END_FAILED, error.what(), sink);
+}
+
+void Generation::end_with_embedding(std::span<const float> embedding, const UpdateSink& sink) {
+  if (std::ranges::any_of(embedding, [](float each) { return std::isnan(each); })) {
+    fail("the embedding has a NaN: the weights are damaged, so get the model again", sink);
+    return;
+  }
+  TenonUpdate result = update(TENON_UPDATE_EMBEDDING);
+  result.embedding = embedding.data();
+  result.embedding_count = embedding.size();
+  sink(result);
+  close(TENON_END_COMPLETE, "", sink);
 }
 
 void Generation::deliver(std::vector<ReplyPart> parts, const UpdateSink& sink) {

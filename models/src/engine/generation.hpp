@@ -29,10 +29,16 @@ class Generation {
 
   /// What the next token is picked by. It is valid until `accept`.
   Pick next_pick();
+  /// Whether `accept` is sure to end it. A stop string may end it too.
+  bool ends_with(int32_t token) const;
   /// Takes a token or a failure of pick.hpp. `logits` are needed only for log probabilities.
   void accept(int32_t token, std::span<const float> logits, const UpdateSink& sink);
   /// Gives up the text that was held back, and then the last update.
   void end(TenonEndReason reason, const UpdateSink& sink);
+  void end_with_embedding(std::span<const float> embedding, const UpdateSink& sink);
+  void fail(const std::string& cause, const UpdateSink& sink) {
+    close(TENON_END_FAILED, cause, sink);
+  }
 
   uint64_t number = 0;
   uint64_t tag = 0;

@@ -14,8 +14,8 @@ namespace {
 constexpr std::array kPromptKeys{"messages", "text", "tokens"};
 constexpr std::array kConversationKeys{"tools",     "tool_choice", "parallel_tool_calls",
                                        "arguments", "drop_turns",  "special_tokens"};
-constexpr std::array kOtherKeys{"max_tokens", "top_k",      "seed",   "logit_bias", "stop",
-                                "logprobs",   "ignore_end", "schema", "regex",      "grammar"};
+constexpr std::array kOtherKeys{"max_tokens", "top_k",  "seed",  "logit_bias", "stop", "logprobs",
+                                "ignore_end", "schema", "regex", "grammar",    "embed"};
 constexpr std::array<std::pair<const char*, double SamplingSettings::*>, 6> kRealKeys{
     {{"temperature", &SamplingSettings::temperature},
      {"top_p", &SamplingSettings::top_p},
@@ -136,6 +136,10 @@ Request::Request(const OrderedJson& json, const EngineFacts& facts)
   }
   if (const OrderedJson* count = given(json, "logprobs")) {
     logprobs = whole_number(*count, "logprobs", 0, facts.vocabulary);
+  }
+  if (const OrderedJson* kind = given(json, "embed")) {
+    require(*kind == "last" || *kind == "mean", R"(embed must be "last" or "mean")");
+    pooling = *kind == "last" ? TENON_POOL_LAST : TENON_POOL_MEAN;
   }
 
   if (!is_conversation) {

@@ -3,6 +3,7 @@
 
 #include "chat/prompt.hpp"
 #include "sampling/settings.hpp"
+#include "tenon/engine.h"
 
 namespace tenon::models {
 
@@ -26,6 +27,7 @@ struct Request {
   std::vector<std::string> stops;
   std::optional<int64_t> logprobs;  // the number of alternatives
   bool ignores_end = false;
+  TenonPooling pooling = 0;  // with one, it is answered by an embedding
 
   Request(const OrderedJson& json, const EngineFacts& facts);
 };

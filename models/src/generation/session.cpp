@@ -3,16 +3,11 @@
 #include <algorithm>
 
 #include "error.hpp"
+#include "generation/compiling.hpp"
 #include "generation/sampler.hpp"
-#include "layers/peaks.hpp"
 
 namespace tenon::models {
 namespace {
-
-constexpr int64_t kDefaultContext = 4096;
-constexpr int64_t kDefaultChunk = 512;
-constexpr size_t kOutputCount = 3;
-constexpr int64_t kMostSequences = 4096;
 
 /// Views start at multiples of 256 bytes.
 int64_t padded_input(int64_t count) { return (count + 63) / 64 * 64; }
@@ -36,95 +31,22 @@ int64_t room_for(const std::vector<RunInput>& inputs, const CacheSettings& cache
   return count;
 }
 
-/// The cache is as exact as the arithmetic around it. A GPU rounds to f16 unless the weights are
-/// f32. A CPU keeps more bits, so there an f16 cache would cause nearly all of a model's error.
-TenonType default_cache_type(const Context& context, const Model& model) {
-  bool narrow = false;
-  for (const auto& [name, weight] : model.weights) {
-    narrow = narrow || weight.format != 0 || weight.type == TENON_TYPE_F16 ||
-             weight.type == TENON_TYPE_BF16 || weight.type == TENON_TYPE_F8_E4M3;
-  }
-  const bool on_cpu = context.device().info->device_class == TENON_CLASS_CPU;
-  return narrow && !on_cpu ? TENON_TYPE_F16 : TENON_TYPE_F32;
-}
-
-/// f16 ends at 65,504, less a margin for rounded operands, and loses digits below 2⁻¹⁴. A bound
-/// is some hundreds of times the values that occur.
-bool fits_f16(double peak) { return peak == 0 || (peak >= 0x1p-6 && peak <= 64000); }
-
-/// A layer whose keys or values could leave the range of f16 keeps them in f32.
-std::vector<TenonType> cache_types_of_layers(const Model& model, TenonType type) {
-  std::vector<TenonType> types(model.layers.size(), type);
-  for (int64_t layer = 0; layer < std::ssize(types) && type == TENON_TYPE_F16; ++layer) {
-    const CachePeaks peaks = cache_peaks(model, layer);
-    types[layer] =
-        fits_f16(peaks.keys) && fits_f16(peaks.values) ? type : TenonType{TENON_TYPE_F32};
-  }
-  return types;
-}
-
-/// Among the tokens that the model does not suppress.
-Value likeliest_of(const Value& logits, const Decoder& decoder) {
-  const Model& model = decoder.model;
-  if (model.suppressed_tokens.empty()) {
-    return argmax(logits);
-  }
-  std::vector<float> bias(model.vocabulary);
-  std::string key = "tenon:suppression";
-  for (const int32_t token : model.suppressed_tokens) {
-    bias[token] = -std::numeric_limits<float>::infinity();
-    key += text(" ", token);
-  }
-  return argmax(logits + decoder.graph.constant("suppression", {model.vocabulary}, bias, key));
-}
-
 }  // namespace
 
 Session::Session(const Context& context, const Model& model, const TenonSessionOptions& options)
     : context_(context),
       suppressed_tokens_(model.suppressed_tokens),
-      vocabulary_(model.vocabulary) {
-  cache_type_ = options.cache_type != TENON_TYPE_NONE ? options.cache_type
-                                                      : default_cache_type(context, model);
-  cache_.length = options.context_length != 0 ? options.context_length
-                                              : std::min(model.context_length, kDefaultContext);
-  cache_.chunk =
-      std::min(options.chunk_length != 0 ? options.chunk_length : kDefaultChunk, cache_.length);
-  require(cache_type_ <= TENON_TYPE_BF16, "the cache's type must be f32, f16 or bf16");
-  require(cache_.length > 0 && cache_.length <= model.context_length, "a context of ",
-          cache_.length, " tokens is not possible: the model takes from 1 to ",
-          model.context_length);
-  require(cache_.chunk > 0, "a chunk cannot have ", cache_.chunk, " tokens");
-
-  cache_.sequences = std::max<int64_t>(options.sequence_count, 1);
-  require(cache_.sequences <= kMostSequences && cache_.sequences * cache_.length <= INT32_MAX,
-          "a session cannot have ", cache_.sequences, " sequences of ", cache_.length, " tokens");
-  sequences_.resize(cache_.sequences);
-  cache_.slots = Snapshots::slot_count(cache_.sequences);
-
-  cache_.types = cache_types_of_layers(model, cache_type_);
+      cache_type_(cache_type_of(context, model, options)),
+      cache_(cache_settings(context, model, options)),
+      vocabulary_(model.vocabulary),
+      sequences_(cache_.sequences) {
   Decoder decoder(model, cache_);
-  const Value logits = model.family.logits(decoder);
-  decoder.graph.output("logits", logits);
-  decoder.graph.output("likeliest", likeliest_of(logits, decoder));
-  decoder.graph.output("states", decoder.states);
   // Decoding always comes, and most chats start with a short prompt.
   std::vector<int64_t> expected;
   for (const int64_t tokens : {1, 32}) {
     std::ranges::copy(symbols_for(tokens), std::back_inserter(expected));
   }
-  try {
-    executable_.emplace(context, decoder.graph, options.precision, Executable::States{}, expected);
-  } catch (const Error& error) {
-    if (error.status() != TENON_OUT_OF_MEMORY) {
-      throw;
-    }
-    throw Error(
-        error.status(),
-        text(error.what(), ". The state is the cache, which shrinks with the context length (",
-             cache_.length, ")", cache_.sequences > 1 ? " and the number of sequences" : "",
-             "; the constants are the weights, which shrink by quantizing"));
-  }
+  executable_ = compile_model(context, decoder, cache_, options.precision, expected);
   run_inputs_ = decoder.inputs.all();
   inputs_ = Tensor(context, TENON_TYPE_I32, {room_for(run_inputs_, cache_)});
   step_weight_bytes_ = decoder.step_bytes();
@@ -146,7 +68,7 @@ std::vector<int64_t> Session::symbols_for(int64_t tokens) const {
 }
 
 Session::Run Session::sized_run(int64_t sequences, int64_t tokens, int64_t rows) const {
-  Run run{sequences, tokens, rows, {}, {}, {}, {}, std::vector<Tensor>(kOutputCount)};
+  Run run{sequences, tokens, rows, {}, {}, {}, {}, std::vector<Tensor>(kModelOutputs)};
   std::vector<std::pair<int64_t, int64_t>> ranges;
   for (const RunInput& input : run_inputs_) {
     const Shape shape = shape_of(input, sequences, tokens, rows);
@@ -182,6 +104,7 @@ const Session::Run& Session::execute(std::span<const uint32_t> sequences,
     sequence.earliest =
         std::max(sequence.earliest, layout_.earliest_position(sequence.held + count));
     const SequenceRun part{i,
+                           i * count,
                            sequences[i],
                            std::span(sequence.tokens).first(sequence.held),
                            tokens.subspan(i * count, count),
@@ -254,12 +177,6 @@ const Session::Run& Session::submit(std::span<const uint32_t> sequences,
   return run;
 }
 
-Session::Results Session::advance(std::span<const uint32_t> sequences,
-                                  std::span<const int32_t> tokens, int64_t rows) {
-  const std::vector<Tensor>& outputs = submit(sequences, tokens, rows).outputs;
-  return {outputs[0], outputs[1], outputs[2]};
-}
-
 void Session::require_room(uint32_t sequence, std::span<const int32_t> tokens) const {
   require(sequence < sequences_.size(), "there is no sequence ", sequence, ": the session has ",
           sequences_.size());
@@ -285,7 +202,7 @@ void Session::feed(std::span<const int32_t> tokens, float* logits) {
     const int64_t count = std::min(std::ssize(tokens) - done, cache_.chunk);
     last_ = &submit({&selected_, 1}, tokens.subspan(done, count), logits != nullptr ? count : 1);
     if (logits != nullptr) {
-      last_->outputs[0].read(std::span(logits + done * vocabulary_, count * vocabulary_));
+      last_->outputs[kLogits].read(std::span(logits + done * vocabulary_, count * vocabulary_));
     }
   }
 }
@@ -300,7 +217,7 @@ void Session::step(std::span<const uint32_t> sequences, std::span<const int32_t>
   }
   const Run& run = submit(sequences, tokens, 1);
   if (logits != nullptr) {
-    run.outputs[0].read(std::span(logits, tokens.size() * vocabulary_));
+    run.outputs[kLogits].read(std::span(logits, tokens.size() * vocabulary_));
   }
   if (likeliest != nullptr) {
     read_likeliest(run, {likeliest, tokens.size()});
@@ -315,7 +232,7 @@ const Session::Run& Session::last() const {
 }
 
 void Session::read_logits(std::span<float> logits) const {
-  const Tensor& all = last().outputs[0];
+  const Tensor& all = last().outputs[kLogits];
   if (last().rows == 1) {
     all.read(logits);
   } else {
@@ -338,10 +255,10 @@ int32_t Session::likeliest() const {
 }
 
 void Session::read_likeliest(const Run& run, std::span<int32_t> tokens) {
-  run.outputs[1].read(tokens);
+  run.outputs[kLikeliest].read(tokens);
   // A NaN in any layer reaches every logit, and the first NaN wins: only token 0 can hide one.
   if (std::ranges::count(tokens, 0) > 0) {
-    require_numbers(run.outputs[0].to_vector<float>());
+    require_numbers(run.outputs[kLogits].to_vector<float>());
   }
 }
 

@@ -11,17 +11,7 @@ class Session {
  public:
   Session(const Context& context, const Model& model, const TenonSessionOptions& options);
 
-  /// The outputs of a run, with a row for each chosen token. The next run may overwrite them.
-  struct Results {
-    const Tensor& logits;
-    const Tensor& likeliest;
-    const Tensor& states;  // after the final norm
-  };
-
   TenonSessionInfo info() const;
-  const Context& context() const { return context_; }
-  int64_t sequences() const { return cache_.sequences; }
-  int64_t chunk() const { return cache_.chunk; }
   int64_t vocabulary() const { return vocabulary_; }
   const TenonPlanInfo& plan(int64_t tokens) const { return executable_->plan(symbols_for(tokens)); }
 
@@ -30,29 +20,18 @@ class Session {
     check(tenon_executable_tune(executable_->get(), symbols.data(), symbols.size(), sink, user));
   }
 
-  void defer_tuning(bool defers) const {
-    check(tenon_executable_defer_tuning(executable_->get(), defers ? 1 : 0));
-  }
-
   /// `logits` is null, or has room for a row for each token.
   void feed(std::span<const int32_t> tokens, float* logits);
   void select(uint32_t sequence);
   /// Either output may be null.
   void step(std::span<const uint32_t> sequences, std::span<const int32_t> tokens,
             int32_t* likeliest, float* logits);
-  /// Submits as many tokens for each sequence, at most a chunk, and chooses the last `rows` of
-  /// each. The caller has checked that they fit.
-  Results advance(std::span<const uint32_t> sequences, std::span<const int32_t> tokens,
-                  int64_t rows);
   void read_logits(std::span<float> logits) const;
   /// Rules out the tokens that the model never generates.
   void suppress(std::span<float> logits) const;
   int32_t likeliest() const;
   /// What recurrent and sliding layers no longer hold of that position is computed again.
   void rewind(int64_t position);
-  /// The latest position up to this one that a rewind reaches without computing.
-  int64_t resumable(uint32_t sequence, int64_t position) const;
-  bool has_snapshots() const { return snapshots_.has_value(); }
 
  private:
   /// The tensors of runs of one size. The inputs are views of one tensor, so one write fills them.
@@ -64,7 +43,7 @@ class Session {
     std::vector<std::span<int32_t>> staged_inputs;
     Tensor all_inputs;
     std::vector<Tensor> inputs;
-    std::vector<Tensor> outputs;  // as in Results
+    std::vector<Tensor> outputs;  // as in ModelOutput
   };
 
   struct Sequence {
@@ -83,6 +62,8 @@ class Session {
   /// Runs tokens that follow those which the layers hold.
   const Run& execute(std::span<const uint32_t> sequences, std::span<const int32_t> tokens,
                      int64_t rows);
+  /// The latest position up to this one that a rewind reaches without computing.
+  int64_t resumable(uint32_t sequence, int64_t position) const;
   /// Takes the layers back to the latest position up to this one that they hold.
   void fall_back(uint32_t sequence, int64_t position);
   void catch_up(uint32_t sequence);
@@ -98,8 +79,8 @@ class Session {
   CacheLayout layout_;
   std::optional<Snapshots> snapshots_;  // if there are recurrent layers
   std::vector<int32_t> suppressed_tokens_;
-  TenonType cache_type_ = TENON_TYPE_NONE;  // of the layers whose values fit it
-  CacheSettings cache_{};
+  TenonType cache_type_;  // of the layers whose values fit it
+  CacheSettings cache_;
   int64_t vocabulary_;
   std::vector<Sequence> sequences_;
   uint32_t selected_ = 0;

@@ -49,12 +49,19 @@ Value join_heads(const Value& x) {
 }
 
 Decoder::Decoder(const Model& described, CacheSettings cache)
-    : model(described),
-      inputs(graph, cache.chunk, cache.sequences),
-      caches(graph, inputs, std::move(cache)) {}
+    : model(described), inputs(graph, cache), caches(graph, inputs, std::move(cache)) {}
+
+CacheLayout Decoder::layout_of(const Model& model, CacheSettings cache) {
+  Decoder decoder(model, std::move(cache));
+  decoder.only_checks_ = true;
+  model.family.logits(decoder);
+  return decoder.caches.layout();
+}
 
 void Decoder::check(const Model& model) {
-  Decoder decoder(model, {std::vector<TenonType>(model.layers.size(), TENON_TYPE_F32), 1});
+  CacheSettings cache;
+  cache.types.assign(model.layers.size(), TENON_TYPE_F32);
+  Decoder decoder(model, std::move(cache));
   decoder.only_checks_ = true;
   model.family.logits(decoder);
   for (const auto& [name, weight] : model.weights) {

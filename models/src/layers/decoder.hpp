@@ -24,6 +24,8 @@ class Decoder {
   /// Builds a graph that will not run. That checks each tensor, and refuses one of a layer that the
   /// graph does not read: the model is not what it is taken for.
   static void check(const Model& model);
+  /// The caches that such a graph would have.
+  static CacheLayout layout_of(const Model& model, CacheSettings cache);
 
   const Layer& settings() const { return model.layers[layer]; }
   bool has(std::string_view name) const;

@@ -36,7 +36,7 @@ Value sparse_mask(Decoder& d, const Value& x, const Indexer& indexer, const Rope
                       {"blk.#.indexer.k_proj", indexer.head_size}});
   const Value queries =
       d.rotate(d.norm(split_heads(projected[0], indexer.head_size), "blk.#.indexer.q_norm"), rope);
-  const int64_t length = d.caches.length();
+  const int64_t length = d.caches.capacity();
   const int64_t chosen = indexer.budget / indexer.block;
   if (length / indexer.block <= chosen) {
     d.norm(projected[1], "blk.#.indexer.k_norm");  // which checks the tensor

@@ -9,11 +9,12 @@ void count_from(int64_t first, std::span<int32_t> values) {
   std::iota(values.begin(), values.end(), static_cast<int32_t>(first));
 }
 
-Inputs::Inputs(const Graph& graph, int64_t most_tokens, int64_t most_sequences)
+Inputs::Inputs(const Graph& graph, const RunLimits& limits)
     : graph_(graph),
-      count_(graph.symbol("tokens", 1, most_tokens)),
-      wanted_(graph.symbol("rows", 1, most_tokens)),
-      sequences_(most_sequences > 1 ? graph.symbol("sequences", 1, most_sequences) : Dim(1)) {
+      ragged_(limits.ragged_tokens > 0),
+      count_(graph.symbol("tokens", 1, ragged_ ? limits.ragged_tokens : limits.chunk)),
+      wanted_(graph.symbol("rows", 1, std::max(limits.chunk, ragged_ ? limits.sequences : 1))),
+      sequences_(limits.sequences > 1 ? graph.symbol("sequences", 1, limits.sequences) : Dim(1)) {
   using enum RunInput::Extent;
   tokens = add("tokens", {EachToken, [](const SequenceRun& run, std::span<int32_t> values) {
                             std::ranges::copy(run.tokens, values.begin());
@@ -25,8 +26,14 @@ Inputs::Inputs(const Graph& graph, int64_t most_tokens, int64_t most_sequences)
                             count_from(run.position() + std::ssize(run.tokens), values);
                           }});
   rows = add("rows", {EachRow, [](const SequenceRun& run, std::span<int32_t> values) {
-                        count_from((run.number + 1) * std::ssize(run.tokens) - run.rows, values);
+                        count_from(run.first_token + std::ssize(run.tokens) - run.rows, values);
                       }});
+  if (ragged_) {
+    // Tokens that pad a run come first, and some sequence must have them.
+    starts = add("starts", {Once, [](const SequenceRun& run, std::span<int32_t> values) {
+                              count_from(run.number > 0 ? run.first_token : 0, values);
+                            }});
+  }
 }
 
 Value Inputs::add(const std::string& name, RunInput input) {
@@ -34,6 +41,9 @@ Value Inputs::add(const std::string& name, RunInput input) {
   Dims shape{sequences_, input.extent == EachToken ? count_
                          : input.extent == EachRow ? wanted_
                                                    : Dim(1)};
+  if (ragged_) {
+    shape[input.extent == Once ? 1 : 0] = 1;
+  }
   Dims flat{-1};
   if (input.width != 1) {
     shape.emplace_back(input.width);
@@ -46,7 +56,7 @@ Value Inputs::add(const std::string& name, RunInput input) {
 Value Inputs::by_sequence(const Value& x) const {
   Dims shape = x.shape();
   shape[0] = count_;
-  shape.insert(shape.begin(), sequences_);
+  shape.insert(shape.begin(), ragged_ ? Dim(1) : sequences_);
   return reshape(x, shape);
 }
 

@@ -36,15 +36,15 @@ bool BatchSampler::on_device() const {
   return device.device_class != TENON_CLASS_CPU && runs_sampling_kernels(device);
 }
 
-std::vector<int32_t> BatchSampler::pick(const Tensor& logits, std::span<const Pick> picks) {
+void BatchSampler::submit(const Tensor& logits, std::span<const Pick> picks) {
   if (!on_device()) {
     const std::vector<float> rows = logits.to_vector<float>();
-    std::vector<int32_t> tokens;
+    picked_on_host_.clear();
     for (const Pick& pick : picks) {
-      tokens.push_back(
-          pick_on_host(std::span(rows).subspan(tokens.size() * vocabulary_, vocabulary_), pick));
+      picked_on_host_.push_back(pick_on_host(
+          std::span(rows).subspan(picked_on_host_.size() * vocabulary_, vocabulary_), pick));
     }
-    return tokens;
+    return;
   }
   stage(picks);
   if (std::ssize(staged_) > word_capacity_) {
@@ -54,12 +54,23 @@ std::vector<int32_t> BatchSampler::pick(const Tensor& logits, std::span<const Pi
   if (!executable_) {
     compile();
   }
-  if (tokens_.get() != nullptr && tokens_.bytes() != picks.size() * sizeof(int32_t)) {
-    tokens_ = {};
-  }
+  tokens_ = all_tokens_.view(0, TENON_TYPE_I32, {std::ssize(picks)});
   words_.view(0, TENON_TYPE_I32, {std::ssize(staged_)}).write(std::span(staged_));
   executable_->run(std::array{logits, words_}, {&tokens_, 1});
-  return tokens_.to_vector<int32_t>();
+}
+
+std::vector<int32_t> BatchSampler::tokens() const {
+  return on_device() ? tokens_.to_vector<int32_t>() : picked_on_host_;
+}
+
+void BatchSampler::prepare(int64_t rows) {
+  if (!on_device()) {
+    return;
+  }
+  if (!executable_) {
+    compile();
+  }
+  executable_->plan({rows});
 }
 
 void BatchSampler::stage(std::span<const Pick> picks) {
@@ -81,6 +92,7 @@ void BatchSampler::compile() {
   const Value words = graph.input("picks", TENON_TYPE_I32, {word_capacity_});
   graph.output("tokens", picked_tokens(logits, words, most_rows_, *context_.device().info));
   words_ = Tensor(context_, TENON_TYPE_I32, {word_capacity_});
+  all_tokens_ = Tensor(context_, TENON_TYPE_I32, {most_rows_});
   executable_.emplace(context_, graph);
 }
 

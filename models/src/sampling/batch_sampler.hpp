@@ -13,8 +13,16 @@ class BatchSampler {
 
   /// False for a CPU, whose memory is the host's, and for a plugin that cannot run the kernels.
   bool on_device() const;
-  /// Waits, and gives a token or one of pick.hpp's failures for each row.
-  std::vector<int32_t> pick(const Tensor& logits, std::span<const Pick> picks);
+  /// On a device it does not wait. It is done with `picks` when it returns.
+  void submit(const Tensor& logits, std::span<const Pick> picks);
+  /// Waits, and gives a token or one of pick.hpp's failures for each row that was submitted.
+  std::vector<int32_t> tokens() const;
+  std::vector<int32_t> pick(const Tensor& logits, std::span<const Pick> picks) {
+    submit(logits, picks);
+    return tokens();
+  }
+  /// Compiles the kernels for so many rows.
+  void prepare(int64_t rows);
 
  private:
   void stage(std::span<const Pick> picks);
@@ -27,7 +35,9 @@ class BatchSampler {
   std::vector<int32_t> staged_;
   Tensor words_;
   std::optional<Executable> executable_;
-  Tensor tokens_;
+  Tensor all_tokens_;
+  Tensor tokens_;  // a view of those
+  std::vector<int32_t> picked_on_host_;
 };
 
 }  // namespace tenon::models
