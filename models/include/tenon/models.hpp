@@ -71,13 +71,15 @@ struct SessionOptions {
   TenonType cache_type = TENON_TYPE_NONE;
   TenonPrecision precision = TENON_PRECISION_MIXED;
   uint32_t sequence_count = 1;
+  int64_t cache_tokens = 0;
 };
 
 namespace detail {
 
 inline TenonSessionOptions session_options(const SessionOptions& chosen) {
   return {sizeof(TenonSessionOptions), chosen.cache_type, chosen.context_length,
-          chosen.chunk_length,         chosen.precision,  chosen.sequence_count};
+          chosen.chunk_length,         chosen.precision,  chosen.sequence_count,
+          chosen.cache_tokens};
 }
 
 }  // namespace detail
@@ -198,6 +200,12 @@ class Tokenizer {
                           tenon_tokenizer_decode, get(), tokens.data(), tokens.size(),
                           keep_special ? 1U : 0U);
     return decoded;
+  }
+  std::string piece(int32_t token) const {
+    const char* text = nullptr;
+    uint64_t bytes = 0;
+    check(tenon_tokenizer_piece(get(), token, &text, &bytes));
+    return {text, bytes};
   }
   bool has_chat() const { return tenon_tokenizer_has_chat(get()) != 0; }
   RenderedChat render_chat(std::string_view json) const {
