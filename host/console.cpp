@@ -52,7 +52,7 @@ void notice(const std::string& message) {
   std::string line = message;
   // It may quote a file, whose bytes must not steer the terminal.
   std::ranges::replace_if(line, [](unsigned char each) { return each < ' ' || each == 0x7f; }, ' ');
-  std::cerr << "tenon: " << line << '\n';
+  std::cerr << "tenon: " + line + '\n';  // in one piece, since several threads may write
 }
 
 std::string fixed(double value, int decimals) {

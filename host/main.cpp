@@ -10,6 +10,7 @@
 #include "commands/commands.hpp"
 #include "commands/random_data.hpp"
 #include "console.hpp"
+#include "server/server_options.hpp"
 
 namespace tenon::host {
 namespace {
@@ -62,11 +63,13 @@ class CommandLine {
                                            std::to_string(TENON_ABI_MINOR));
     app_.footer(
         "Examples:\n  tenon run hf:HuggingFaceTB/SmolLM2-135M-Instruct \"Why is the sky blue?\"\n"
+        "  tenon serve model.gguf --port 8080\n"
         "  tenon quantize model-folder --type q4_k_m --output model.gguf\n"
         "  tenon exec model.onnx --input x=x.npy --output-dir out\n"
         "  tenon bench model model.gguf --device all");
     json(command(app_, "devices", "List the devices, and why a plugin is not used", list_devices));
     declare_run();
+    declare_serve();
     declare_inspection();
     declare_preparation();
     declare_bench();
@@ -165,6 +168,19 @@ class CommandLine {
         ->excludes(raw);
     chat_template(app)->excludes(raw);
     add_answer_options(*app, options_.answer);
+  }
+
+  void declare_serve() {
+    CLI::App* app =
+        runs_model(command(app_, "serve", "Serve OpenAI's API, and a page to chat in", serve));
+    app->add_flag("--verbose", options_.verbose, "Log each response's route and status");
+    app->add_option("--system", options_.system, "The system message of a chat that has none");
+    chat_template(app);
+    add_answer_options(*app, options_.answer);
+    add_server_options(*app, options_.server);
+    app->footer(
+        "MODEL may also be an ONNX encoder of texts. A request overrides the options of "
+        "answers and sampling.");
   }
 
   CLI::Option* text(CLI::App* app, const std::string& name, const std::string& help) {

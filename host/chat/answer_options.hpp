@@ -68,8 +68,10 @@ inline void add_answer_options(CLI::App& app, AnswerOptions& answer) {
   add_member(app, answer.texts, "--regex", "Follow a regular expression");
   add_file_option(app, "--grammar", answer.grammar, "F.gbnf", "Follow a grammar");
   add_member(app, answer.texts, "--tool-choice", "auto, none, required, or a tool's name");
-  add_member(app, answer.counts, "--logprobs", "Score each token, and so many alternatives")
-      ->needs("--json");
+  if (CLI::Option* json = app.get_option_no_throw("--json")) {
+    add_member(app, answer.counts, "--logprobs", "Score each token, and so many alternatives")
+        ->needs(json);
+  }
   add_sampling_options(app, answer);
 }
 

@@ -22,6 +22,23 @@ struct AnswerOptions {
   bool special_tokens = false;
 };
 
+/// What `tenon serve` is told. A count of 0 depends on the device.
+struct ServerOptions {
+  std::string host = "127.0.0.1";
+  int port = 8080;
+  std::string name;
+  std::string api_key;
+  bool no_api_key = false;
+  std::vector<std::string> allowed_origins;
+  std::vector<std::string> allowed_hosts;
+  int64_t sequences = 0;
+  int64_t cache_tokens = 0;
+  int64_t requests = 1024;
+  int64_t connections = 2048;
+  int64_t timeout = 60;  // in seconds
+  std::string pooling;
+};
+
 /// Everything that the command line can say. Each command reads its own part.
 struct Options {
   std::string device;
@@ -46,6 +63,7 @@ struct Options {
   std::string prompt_file;
   bool raw = false;
   AnswerOptions answer;
+  ServerOptions server;
 
   std::vector<std::string> inputs;  // each NAME=FILE
   std::vector<int64_t> tokens;
@@ -78,6 +96,7 @@ Session open_session(const Context& context, const Model& model, const Options& 
 void list_devices(const Options& options);
 void download(const Options& options);
 void run(const Options& options);
+void serve(const Options& options);
 void tokenize(const Options& options);
 void write_logits(const Options& options);
 void execute_onnx(const Options& options);

@@ -1,4 +1,6 @@
 // tenon devices
+#include "commands/devices.hpp"
+
 #include <iomanip>
 
 #include "commands/commands.hpp"
@@ -6,12 +8,13 @@
 #include "console.hpp"
 
 namespace tenon::host {
-namespace {
 
 const char* class_name(const TenonDeviceInfo& info) {
   constexpr std::array kNames{"discrete", "integrated", "cpu", "software"};
   return kNames.at(info.device_class - TENON_CLASS_DISCRETE);
 }
+
+namespace {
 
 std::vector<std::string> feature_names(const TenonDeviceInfo& info) {
   constexpr std::array kNames{"planes",  "cooperative_matrix", "ray_query", "async_proxy",

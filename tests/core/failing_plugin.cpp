@@ -1,5 +1,7 @@
-// The plugin at TENON_TEST_DONOR, with one failure where its Cue says.
+// The plugin at TENON_TEST_DONOR, with one failure where its Cue says. For a test in another
+// process, its device is lost once the file exists that TENON_TEST_LOSE_DEVICE names.
 #include <dlfcn.h>
+#include <unistd.h>
 
 #include <cstdlib>
 #include <cstring>
@@ -22,6 +24,11 @@ std::set<const void*> objects;
 
 bool fails(const char* entry) {
   const std::scoped_lock lock(mutex);
+  static const char* const trigger = std::getenv("TENON_TEST_LOSE_DEVICE");
+  if (trigger != nullptr && access(trigger, F_OK) == 0) {
+    cue.failed = true;
+    cue.status = TENON_DEVICE_FAILED;
+  }
   const bool due = std::strcmp(entry, cue.entry) == 0 && ++cue.calls == cue.call;
   const bool lost = cue.failed && cue.status == TENON_DEVICE_FAILED;
   cue.failed = cue.failed || due;

@@ -42,3 +42,11 @@ def llama(tmp_path_factory):
         tokens=tokens,
         logits=small_models.reference(model, tokens),
     )
+
+
+@pytest.fixture(scope="session")
+def scripted(tmp_path_factory):
+    """The folder of a model whose answers servers.py lists."""
+    import servers
+
+    return servers.write_scripted_model(tmp_path_factory.mktemp("served") / "scripted")

@@ -1,0 +1,209 @@
+#include "server/openai/conversation.hpp"
+
+namespace tenon::host {
+namespace {
+
+constexpr size_t kMostToolBytes = 1 << 20;
+constexpr size_t kMostTools = 512;
+constexpr size_t kMostMessages = 4096;
+
+/// The chat API wraps a function in a member of its own, and the Responses API does not.
+Members function_in(Members& tool) {
+  if (tool.text("type").value_or("function") != "function") {
+    tool.refuse("type", R"(must be "function": the server runs no tools of its own)");
+  }
+  return tool.object("function").value_or(tool);
+}
+
+Json template_tool(Members function) {
+  Json described{{"name", function.required_text("name")}};
+  if (const std::optional<std::string> description = function.text("description")) {
+    described["description"] = *description;
+  }
+  const std::optional<Members> parameters = function.object("parameters");
+  described["parameters"] =
+      parameters ? parameters->json() : Json{{"type", "object"}, {"properties", Json::object()}};
+  return {{"type", "function"}, {"function", std::move(described)}};
+}
+
+/// A choice of some tools becomes those tools alone.
+Json read_tool_choice(Members& body, Json& tools) {
+  const Json& given = body.required("tool_choice");
+  if (given.is_string()) {
+    return given;
+  }
+  Members choice = body.required_object("tool_choice");
+  if (choice.text("type") != "allowed_tools") {
+    return {{"name", function_in(choice).required_text("name")}};
+  }
+  Members allowed = choice.object("allowed_tools").value_or(choice);
+  std::set<std::string> names;
+  for (Members& tool : allowed.objects("tools")) {
+    names.insert(function_in(tool).required_text("name"));
+  }
+  std::erase_if(tools.get_ref<Json::array_t&>(), [&](const Json& tool) {
+    return !names.contains(tool["function"]["name"].get<std::string>());
+  });
+  return allowed.required_text("mode");
+}
+
+void read_tools(Members& body, const Json& defaults, Json& settings) {
+  body.require_within("tools", kMostToolBytes);
+  Json tools = Json::array();
+  for (Members& tool : body.objects("tools")) {
+    tools.push_back(template_tool(function_in(tool)));
+  }
+  if (tools.size() > kMostTools) {
+    body.refuse("tools", "is past the limit of " + std::to_string(kMostTools) + " tools");
+  }
+  if (body.find("tool_choice") != nullptr) {
+    settings["tool_choice"] = read_tool_choice(body, tools);
+  } else if (!tools.empty() && defaults.contains("tool_choice")) {
+    settings["tool_choice"] = defaults["tool_choice"];
+  }
+  if (const std::optional<bool> parallel = body.flag("parallel_tool_calls")) {
+    settings["parallel_tool_calls"] = *parallel;
+  }
+  if (!tools.empty()) {
+    settings["tools"] = std::move(tools);
+  }
+}
+
+Json template_arguments(Members& body, const Json& defaults,
+                        const std::optional<std::string>& reasoning_effort) {
+  Json arguments = defaults.value("arguments", Json::object());
+  if (reasoning_effort) {
+    arguments["enable_thinking"] = *reasoning_effort != "none";
+    arguments["reasoning_effort"] = *reasoning_effort;
+  }
+  if (const std::optional<Members> given = body.object("chat_template_kwargs")) {
+    arguments.update(given->json());
+  }
+  for (const char* key : {"add_generation_prompt", "continue_final_message"}) {
+    if (const std::optional<bool> flag = body.flag(key)) {
+      arguments[key] = *flag;
+    }
+  }
+  return arguments;
+}
+
+}  // namespace
+
+Conversation::Conversation(const ServedModel& model) : model_(model) {
+  if (!model.tokenizer.has_chat()) {
+    throw ApiError(400, model.name +
+                            " has no chat template: use /v1/completions, or start the server with "
+                            "--chat-template");
+  }
+}
+
+std::string Conversation::role_of(Members& message) {
+  const std::string role = message.required_text("role");
+  if (role != "system" && role != "developer" && role != "user" && role != "assistant") {
+    message.refuse("role", "is \"" + shortened(role) + "\", which is no role here");
+  }
+  return role == "developer" ? "system" : role;
+}
+
+std::string Conversation::text_of(Members& message, const char* key) {
+  const Json& content = message.required(key);
+  if (content.is_string()) {
+    return content;
+  }
+  if (!content.is_array()) {
+    message.refuse(key, "must be a string or a list of parts");
+  }
+  std::string joined;
+  for (Members& part : message.objects(key)) {
+    const std::string type = part.required_text("type");
+    if (!type.ends_with("text") && type != "refusal") {
+      part.refuse("type", "is \"" + shortened(type) + "\", and the server takes only text");
+    }
+    joined += joined.empty() ? "" : "\n";
+    joined += part.required_text(type == "refusal" ? "refusal" : "text");
+  }
+  return joined;
+}
+
+void Conversation::add_message(const std::string& role, const std::string& content) {
+  if (messages_.size() == kMostMessages) {
+    throw ApiError(400, "the conversation is past the limit of " + std::to_string(kMostMessages) +
+                            " messages");
+  }
+  // Many templates take only one system message.
+  if (role == "system" && messages_.size() == 1 && messages_[0]["role"] == "system") {
+    messages_[0]["content"].get_ref<std::string&>() += "\n\n" + content;
+    return;
+  }
+  messages_.push_back({{"role", role}, {"content", content}});
+}
+
+Json& Conversation::assistants_message() {
+  if (messages_.empty() || messages_.back()["role"] != "assistant") {
+    add_message("assistant", "");
+  }
+  return messages_.back();
+}
+
+void Conversation::add_reasoning(const std::string& reasoning) {
+  if (!reasoning.empty()) {
+    assistants_message()["reasoning_content"] = reasoning;
+  }
+}
+
+void Conversation::add_answer(const std::string& content) {
+  auto& text = assistants_message()["content"].get_ref<std::string&>();
+  text += (text.empty() ? "" : "\n\n") + content;
+}
+
+void Conversation::add_call(const std::string& id, Members& function) {
+  const std::string name = function.required_text("name");
+  Json arguments = function.required("arguments");
+  if (arguments.is_string()) {
+    const std::string text = arguments;
+    arguments = parse_bounded(text.empty() ? "{}" : text, function.path_of("arguments"));
+  }
+  if (!arguments.is_object()) {
+    function.refuse("arguments", "must hold a JSON object");
+  }
+  called_tools_[id] = name;
+  assistants_message()["tool_calls"].push_back(
+      {{"id", id},
+       {"type", "function"},
+       {"function", {{"name", name}, {"arguments", std::move(arguments)}}}});
+}
+
+void Conversation::add_result(const std::string& call_id, const std::string& content) {
+  add_message("tool", content);
+  messages_.back()["tool_call_id"] = call_id;
+  if (const auto tool = called_tools_.find(call_id); tool != called_tools_.end()) {
+    messages_.back()["name"] = tool->second;
+  }
+}
+
+void Conversation::finish(Members& body, const std::optional<std::string>& reasoning_effort,
+                          Plan& plan) {
+  const Json& defaults = model_.defaults;
+  if (messages_.empty()) {
+    throw ApiError(400, "the conversation has no message");
+  }
+  if (messages_[0]["role"] != "system") {
+    messages_.insert(messages_.begin(), defaults["messages"].begin(), defaults["messages"].end());
+  }
+  // Templates read reasoning under one of three names. That of gpt-oss is "thinking", and it
+  // refuses a call that comes with both reasoning and text.
+  for (Json& message : messages_) {
+    if (const Json reasoning = message.value("reasoning_content", Json()); !reasoning.is_null()) {
+      message["reasoning"] = reasoning;
+      if (!message.contains("tool_calls") || message["content"] == "") {
+        message["thinking"] = reasoning;
+      }
+    }
+  }
+  plan.prompts.emplace_back()["messages"] = std::move(messages_);
+  plan.settings["arguments"] = template_arguments(body, defaults, reasoning_effort);
+  plan.settings["special_tokens"] = defaults.value("special_tokens", false);
+  read_tools(body, defaults, plan.settings);
+}
+
+}  // namespace tenon::host
