@@ -62,8 +62,13 @@ def works_of(device: str) -> list[Work]:
     ]
 
 
-def worst_percent(seconds: list[float]) -> float:
-    return float(np.percentile(seconds, 99))
+def inverse(seconds: float) -> float:
+    """A tiny model's tokens may all come in one read, with no time between them."""
+    return 1 / max(seconds, 1e-6)
+
+
+def inverse_p99(seconds: list[float]) -> float:
+    return inverse(float(np.percentile(seconds, 99)))
 
 
 class Match:
@@ -123,7 +128,8 @@ class Match:
         command += ["--device", self.options.device, "--repeats", self.options.repeats]
         command += ["--depth", work.prompt, "--decode", work.answer]
         alone = subprocess.check_output([*map(str, command)], env=self.tenon.variables)
-        ours, theirs = [len(each) / sum(each) for each in gaps], json.loads(alone)["decode_samples"]
+        ours = [(work.answer - 1) * inverse(sum(each)) for each in gaps]
+        theirs = json.loads(alone)["decode_samples"]
         yield self.row(work, "tenon bench model", work.bar, "tokens/s", ours, theirs)
 
     def shared_prefix(self, work: Work) -> Iterator[Row]:
@@ -185,9 +191,9 @@ class Match:
                 f"{name} to the first token",
                 bar,
                 "1/s",
-                lambda x: 1 / worst_percent(x.first_tokens),
+                lambda x: inverse_p99(x.first_tokens),
             )
-            yield row(f"{name} between tokens", bar, "1/s", lambda x: 1 / worst_percent(x.gaps))
+            yield row(f"{name} between tokens", bar, "1/s", lambda x: inverse_p99(x.gaps))
 
     def rows(self, work: Work) -> Iterator[Row]:
         return {

@@ -2,7 +2,7 @@
 file(GLOB http_sources CONFIGURE_DEPENDS http/*.cpp)
 add_library(tenon_http OBJECT ${http_sources})
 target_include_directories(tenon_http PUBLIC .)
-target_include_directories(tenon_http SYSTEM PRIVATE ${TENON_BOOST_INCLUDE})
+target_include_directories(tenon_http SYSTEM PRIVATE ${TENON_BEAST_INCLUDE})
 target_compile_options(tenon_http PRIVATE -O1)
 target_link_libraries(tenon_http PUBLIC Threads::Threads)
 

@@ -12,6 +12,7 @@ dependencies:
   - jsonschema
   - protobuf
   - numpy
+  - safetensors
   - pytest
   - ruff
   - mypy
@@ -25,3 +26,6 @@ dependencies:
       - gguf
       - onnx==1.24.*  # its node tests grow with each version
       - onnxruntime
+      - openai
+      - prometheus-client
+      - selenium

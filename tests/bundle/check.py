@@ -337,6 +337,7 @@ PARTS: dict[str, Callable[[str, Path], Result]] = {
     "onnx": tests_of("onnx", "onnx_models"),
     "python": tests_of("python_package"),
     "engine": tests_of("engine"),
+    "server": tests_of("serve_safety", "serve_load"),
     "survival": tests_of("survival", "limits"),
     "8b": tests_of("large_models"),
     "bars": bars,

@@ -4,6 +4,7 @@ import contextlib
 import http.client
 import json
 import os
+import re
 import socket
 import subprocess
 import tempfile
@@ -178,13 +179,10 @@ class Server:
 
     def metrics(self):
         """By the name without `tenon_`, followed by the labels' values."""
-        from prometheus_client.parser import text_string_to_metric_families
-
-        families = text_string_to_metric_families(self.request("/metrics").body.decode())
+        samples = re.findall(r"(?m)^tenon_(\w+)(.*) (\S+)$", self.request("/metrics").body.decode())
         return {
-            " ".join([sample.name.removeprefix("tenon_"), *sample.labels.values()]): sample.value
-            for family in families
-            for sample in family.samples
+            " ".join([name, *re.findall('"(.*?)"', labels)]): float(value)
+            for name, labels, value in samples
         }
 
     def is_idle(self):

@@ -1,9 +1,12 @@
 """The benchmarks' models, and their check of results. Nothing here is held to a speed."""
 
+import argparse
+import contextlib
 import dataclasses
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import gguf
 import llama_source
@@ -13,8 +16,10 @@ from programs import BUILD, SOURCE, TENON, as_json, distance, installed, logits,
 
 sys.path.insert(0, str(SOURCE / "bench"))
 import agreement  # noqa: E402
+import http_servers  # noqa: E402
 import make_model  # noqa: E402
 import random_weights  # noqa: E402
+import serving  # noqa: E402
 import table  # noqa: E402
 
 TINY = make_model.SHAPES["tiny"]
@@ -29,7 +34,8 @@ def model(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def build_under_test(monkeypatch):
-    monkeypatch.setattr(agreement, "BUILD", BUILD)
+    for module in (agreement, http_servers, serving):
+        monkeypatch.setattr(module, "BUILD", BUILD)
 
 
 @pytest.mark.parametrize("kind", [gguf.GGMLQuantizationType.BF16, *random_weights.SCALE_OFFSETS])
@@ -81,3 +87,18 @@ def test_the_model_chats_and_does_not_repeat_one_token(model):
     done = subprocess.run([TENON, "run", model, "hello", "-n", "12"], capture_output=True)
     assert done.returncode == 0, done.stderr
     assert len(set(done.stdout)) > 12
+
+
+def test_each_kind_of_serving_work_gives_its_rows_and_both_servers_agree(model):
+    options = argparse.Namespace(
+        device="cpu", models=model.parent, untuned=True, repeats=2, rounds=1
+    )
+    options.llama_server, options.llama_options = Path(installed("llama-server")), ["-ub", "512"]
+    kinds = {"one client": 1, "shared prefix": 1, "clients": 3, "saturation": 3}
+    works = [serving.Work(kind, model.stem, count, None, 48, 4, 1) for kind, count in kinds.items()]
+    with contextlib.ExitStack() as stack:
+        match = serving.Match(options, works, stack)
+        rows = [row for work in works for row in match.rows(work)]
+        assert match.tenon.error(np.roll(match.exact, 1)) > agreement.TOLERANCE
+    assert [row.peer_name for row in rows].count(serving.LLAMA) == 3
+    assert (len(rows), all(row.agrees() and row.ratio() > 0 for row in rows)) == (6, True), rows

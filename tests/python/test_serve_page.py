@@ -25,7 +25,6 @@ OPTIONS = (
 def browser():
     options = webdriver.ChromeOptions()
     options.binary_location = installed("chromium")
-    options.ignore_local_proxy_environment_variables()
     for option in OPTIONS:
         options.add_argument(option)
     with webdriver.Chrome(options, webdriver.ChromeService(installed("chromedriver"))) as driver:

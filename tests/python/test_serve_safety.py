@@ -134,9 +134,15 @@ def test_a_bad_request_gets_its_cause(server, path, body, cause):
 
 
 def test_a_prompt_that_is_too_long_has_the_code_that_clients_look_for(server):
-    response = server.request(COMPLETE, {"prompt": "a" * 9000})
-    assert "9000 tokens" in error_of(response, 400)
-    assert json.loads(response.body)["error"]["code"] == "context_length_exceeded"
+    for length, unit in ((9000, "tokens"), (600_000, "bytes")):
+        text = "a" * length
+        for path, body in ((COMPLETE, {"prompt": text}), (RESPOND, {"input": text})):
+            response = server.request(path, body)
+            assert f"{unit}, and the context holds 8192" in error_of(response, 400)
+            assert json.loads(response.body)["error"]["code"] == "context_length_exceeded"
+    turns = [{"role": role, "content": "a" * 3000} for role in ("user", "assistant") * 2]
+    cut = server.ask(RESPOND, {"input": turns + HI["messages"], "truncation": "auto"})
+    assert cut["usage"]["input_tokens"] < 8192
 
 
 def test_nothing_that_a_request_names_is_opened(server, tmp_path):
@@ -226,6 +232,13 @@ def test_a_client_that_leaves_or_does_not_read_frees_its_place(scripted):
         until(lambda: server.metrics()["answers_total cancelled"] == 5)
         with server.begin(n=4, logprobs=20):
             until(lambda: server.metrics()["answers_total cancelled"] == 9)
+
+
+def test_prometheus_reads_the_metrics(server):
+    parser = pytest.importorskip("prometheus_client.parser")
+    families = list(parser.text_string_to_metric_families(server.request("/metrics").body.decode()))
+    assert {each.type for each in families} == {"counter", "gauge", "histogram"}
+    assert sum(len(each.samples) for each in families) > 50
 
 
 def test_metrics_count_what_was_served(scripted):

@@ -39,7 +39,7 @@ ChoicesReply::ChoicesReply(Members& body, const ServedModel& model, const Plan& 
 
 void ChoicesReply::take(size_t part, const Update& update) {
   Choice& choice = choices_[part];
-  choice.has_news = true;
+  choice.has_news = choice.has_news || update.kind != TENON_UPDATE_END;
   if (update.kind == TENON_UPDATE_TEXT) {
     choice.text += update.text;
   } else if (update.kind == TENON_UPDATE_REASONING) {
@@ -65,6 +65,7 @@ JsonText ChoicesReply::flush(size_t index) {
   choice.text.clear();
   choice.reasoning.clear();
   choice.has_news = false;
+  choice.reason = 0;
   return written;
 }
 
@@ -78,12 +79,11 @@ std::string ChoicesReply::events() {
   };
   for (size_t index = 0; index < choices_.size(); ++index) {
     Choice& choice = choices_[index];
-    if (!choice.has_news) {
-      continue;
-    }
     // Some clients read nothing else in the chunk that ends a choice.
     const TenonEndReason reason = std::exchange(choice.reason, 0);
-    add_chunk(index);
+    if (choice.has_news) {
+      add_chunk(index);
+    }
     if (reason != 0) {
       choice.reason = reason;
       add_chunk(index);

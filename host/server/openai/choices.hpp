@@ -20,7 +20,7 @@ class ChoicesReply : public Reply {
   struct Choice {
     std::string text;
     std::string reasoning;
-    TenonEndReason reason = 0;  // until it ends
+    TenonEndReason reason = 0;  // if it has just ended
     bool has_news = false;
     int64_t reasoning_tokens = 0;
   };

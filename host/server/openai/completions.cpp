@@ -50,7 +50,7 @@ Plan plan_completion(Members& body, const ServedModel& model) {
   Plan plan = plan_generation(body, model, {"max_tokens"});
   plan.settings.emplace("max_tokens", kUsualCompletionTokens);
   plan.copies = body.count("n", 1, kMostChoices).value_or(1);
-  plan.prompts = read_prompts(body, "prompt", kMostChoices);
+  plan.prompts = read_prompts(body, model, "prompt", kMostChoices);
   if (plan.prompts.size() * plan.copies > kMostChoices) {
     body.refuse("n",
                 "times the number of prompts is past the limit of " + std::to_string(kMostChoices));

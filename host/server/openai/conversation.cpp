@@ -1,5 +1,7 @@
 #include "server/openai/conversation.hpp"
 
+#include "server/openai/settings.hpp"
+
 namespace tenon::host {
 namespace {
 
@@ -187,6 +189,11 @@ void Conversation::finish(Members& body, const std::optional<std::string>& reaso
   if (messages_.empty()) {
     throw ApiError(400, "the conversation has no message");
   }
+  size_t bytes = 0;
+  for (const Json& message : messages_) {
+    bytes += message["content"].get<std::string_view>().size();
+  }
+  require_room_for_text(plan.settings.value("drop_turns", false) ? 0 : bytes, model_);
   if (messages_[0]["role"] != "system") {
     messages_.insert(messages_.begin(), defaults["messages"].begin(), defaults["messages"].end());
   }

@@ -101,7 +101,7 @@ Plan plan_embeddings(Members& body, const ServedModel& model) {
   Plan plan;
   body.find("user");
   plan.settings["embed"] = model.pooling;
-  plan.prompts = read_prompts(body, "input", kMostInputs);
+  plan.prompts = read_prompts(body, model, "input", kMostInputs);
   for (const Json& prompt : plan.prompts) {
     if (prompt.front() == "") {
       body.refuse("input", "must hold no empty string");

@@ -82,14 +82,14 @@ Plan plan_response(Members& body, const ServedModel& model) {
   body.refuse_unless("moderation", nullptr, "the server has no model for that");
   body.object("stream_options");
 
-  read_input(body, model, plan);
-  std::optional<Members> text = body.object("text");
-  read_format(body, text ? text->object("format") : std::nullopt, plan.settings);
   const std::string truncation = body.text("truncation").value_or("disabled");
   if (truncation != "auto" && truncation != "disabled") {
     body.refuse("truncation", R"(must be "auto" or "disabled")");
   }
   plan.settings["drop_turns"] = truncation == "auto";
+  read_input(body, model, plan);
+  std::optional<Members> text = body.object("text");
+  read_format(body, text ? text->object("format") : std::nullopt, plan.settings);
   const int64_t alternatives = body.count("top_logprobs", 0, kMostAlternatives).value_or(0);
   const Json* included = body.find("include");
   if (alternatives > 0 || (included != nullptr && std::count(included->begin(), included->end(),

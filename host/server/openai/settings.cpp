@@ -141,12 +141,25 @@ void read_format(Members& body, std::optional<Members> format, Json& settings) {
                            : described.required("schema");
 }
 
-std::vector<Json> read_prompts(Members& body, const char* key, size_t most) {
+void require_room_for_text(size_t bytes, const ServedModel& model) {
+  constexpr size_t kMostBytesOfToken = 64;
+  if (bytes > kMostBytesOfToken * model.context_length) {
+    throw ApiError(400,
+                   "the prompt has " + std::to_string(bytes) + " bytes, and the context holds " +
+                       std::to_string(model.context_length) +
+                       " tokens: shorten it, or set a greater context length",
+                   "context_length_exceeded");
+  }
+}
+
+std::vector<Json> read_prompts(Members& body, const ServedModel& model, const char* key,
+                               size_t most) {
   const Json& given = body.required(key);
   const auto prompt_of = [&](const Json& each) {
     if (!each.is_string() && !is_token_list(each)) {
       body.refuse(key, "must be a string, a list of token ids, or a list of either");
     }
+    require_room_for_text(each.is_string() ? each.get<std::string_view>().size() : 0, model);
     Json prompt = Json::object();
     prompt[each.is_string() ? "text" : "tokens"] = each;
     return prompt;

@@ -15,7 +15,10 @@ Plan plan_generation(Members& body, const ServedModel& model,
 /// Takes a `response_format`, or the Responses API's `text.format`.
 void read_format(Members& body, std::optional<Members> format, Json& settings);
 /// Takes a text, token ids, or a list of either, and gives a plan's prompts.
-std::vector<Json> read_prompts(Members& body, const char* key, size_t most);
+std::vector<Json> read_prompts(Members& body, const ServedModel& model, const char* key,
+                               size_t most);
+/// Refuses a text that is far too long for the context, without the seconds that its tokens take.
+void require_room_for_text(size_t bytes, const ServedModel& model);
 /// Such as "chatcmpl-" and 24 random letters and digits.
 std::string new_id(std::string prefix);
 

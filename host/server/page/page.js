@@ -84,22 +84,32 @@ class AnswerView {
     this.speed = add(this.turn, "small", "speed", "…");
     this.asked = performance.now();
     this.tokens = 0;
+    this.answer = "";
+    this.thoughts = "";
   }
 
+  // Tokens can come far faster than frames.
   take({ choices: [choice], usage }) {
-    const turns = byId("turns");
-    const follows = turns.scrollHeight - turns.scrollTop - turns.clientHeight < 40;
     if (choice && !choice.finish_reason) {
       this.last = performance.now();
       this.first ??= this.last;
       this.device ??= state.device;
       this.tokens += 1;
-      this.text.append(choice.text ?? choice.delta.content ?? "");
-      this.reasoning.append(choice.delta?.reasoning_content ?? "");
-      this.details.hidden &&= !choice.delta?.reasoning_content;
+      this.answer += choice.text ?? choice.delta.content ?? "";
+      this.thoughts += choice.delta?.reasoning_content ?? "";
     }
     this.cutShort ||= choice?.finish_reason === "length";
     this.tokens = usage?.completion_tokens ?? this.tokens;
+    this.frame ??= requestAnimationFrame(() => this.draw());
+  }
+
+  draw() {
+    const turns = byId("turns");
+    const follows = turns.scrollHeight - turns.scrollTop - turns.clientHeight < 40;
+    this.frame = null;
+    this.text.textContent = this.answer;
+    this.reasoning.textContent = this.thoughts;
+    this.details.hidden = !this.thoughts;
     this.showSpeed();
     if (follows) turns.scrollTop = turns.scrollHeight;
   }
@@ -142,9 +152,7 @@ async function answer(prompt) {
     view.speed.hidden = view.tokens === 0;
     if (error.name !== "AbortError") add(view.turn, "p", "error", error.message);
   }
-  if (view.text.textContent) {
-    messages.push(turn, { role: "assistant", content: view.text.textContent });
-  }
+  if (view.answer) messages.push(turn, { role: "assistant", content: view.answer });
   setAnswering(null);
 }
 
