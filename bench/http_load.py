@@ -51,10 +51,12 @@ class Timing:
     busy: float  # the share of the time that this process computed
 
 
-def run_load(port: int, prompts: list[list[int]], tokens: int, clients: int) -> Timing:
+def run_load(
+    port: int, prompts: list[list[int]], tokens: int, clients: int, **more: object
+) -> Timing:
     """Each client takes the next prompt as soon as its last answer has ended."""
     settings = {"max_tokens": tokens, "temperature": 0, "ignore_eos": True, "stream": True}
-    common = {**settings, "stream_options": {"include_usage": True}}
+    common = {**settings, **more, "stream_options": {"include_usage": True}}
     streams = [Stream(request_bytes(port, {"prompt": each, **common}), tokens) for each in prompts]
     waiting, selector = iter(streams), selectors.DefaultSelector()
 

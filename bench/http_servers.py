@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 from agreement import CHECKED_TOKENS
+from http_load import Timing, run_load
 from made_up_tokenizer import SPECIAL_TOKENS, byte_tokens, words
 from probes import THREADS
 from table import BUILD
@@ -29,10 +30,14 @@ class Server:
             self.port: int = free.getsockname()[1]
         self.command = [*map(str, command), "--host", "127.0.0.1", "--port", str(self.port)]
         self.log = tempfile.TemporaryFile()  # noqa: SIM115
+        self.members: dict[str, object] = {}  # of each timed request
         self.variables = os.environ | variables
         self.process = subprocess.Popen(
             self.command, stdout=self.log, stderr=self.log, env=self.variables
         )
+
+    def stream(self, prompts: list[list[int]], tokens: int, clients: int) -> Timing:
+        return run_load(self.port, prompts, tokens, clients, **self.members)
 
     def close(self) -> None:
         self.process.kill()
@@ -92,4 +97,7 @@ def llama_server(
     command += ["-t", THREADS, "--threads-http", clients + 4, "--no-webui"]
     # Ahead of the build's libraries, which `./dev exec` puts in reach.
     folders = [program.parent, program.parents[1] / "lib", os.environ.get("LD_LIBRARY_PATH")]
-    return Server([*command, *options], LD_LIBRARY_PATH=":".join(str(x) for x in folders if x))
+    server = Server([*command, *options], LD_LIBRARY_PATH=":".join(str(x) for x in folders if x))
+    # It fails an answer that is not UTF-8, and random weights would write such bytes.
+    server.members["logit_bias"] = [[byte, False] for byte in range(128, 256)]
+    return server

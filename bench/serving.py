@@ -19,7 +19,7 @@ from pathlib import Path
 
 import numpy as np
 from agreement import TOLERANCE, exact_logits
-from http_load import Timing, run_load
+from http_load import Timing
 from http_servers import Server, llama_server, tenon_server
 from made_up_tokenizer import SPECIAL_TOKENS
 from make_model import make_model
@@ -105,7 +105,7 @@ class Match:
 
     def time(self, server: Server, work: Work) -> Timing:
         prompts = [self.prompt(work.prompt) for _ in range(work.clients * self.options.rounds)]
-        timing = run_load(server.port, prompts, work.answer, work.clients)
+        timing = server.stream(prompts, work.answer, work.clients)
         if timing.busy > 0.8:
             print(f"warning: the clients of {work} took {timing.busy:.0%} of a core", flush=True)
         return timing
@@ -113,7 +113,7 @@ class Match:
     def warm_up(self, server: Server, work: Work) -> None:
         """With all clients, but with few tokens."""
         prompts = [self.prompt(min(work.prompt, 4096 // work.clients)) for _ in range(work.clients)]
-        run_load(server.port, prompts, min(work.answer, 16), work.clients)
+        server.stream(prompts, min(work.answer, 16), work.clients)
 
     def row(
         self, work: object, peer: str, bar: float | None, unit: str, *samples: list[float]
@@ -136,7 +136,7 @@ class Match:
         def pair() -> list[float]:
             shared = self.prompt(work.prompt - OWN_TOKENS)
             prompts = [shared + self.prompt(OWN_TOKENS) for _ in range(2)]
-            return run_load(self.tenon.port, prompts, work.answer, 1).first_tokens
+            return self.tenon.stream(prompts, work.answer, 1).first_tokens
 
         pairs = [pair() for _ in range(1 + self.options.repeats)][1:]
         first, second = ([1 / each[which] for each in pairs] for which in range(2))
