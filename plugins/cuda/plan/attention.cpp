@@ -14,6 +14,9 @@ namespace {
 constexpr int64_t kFragmentRows = 16;
 constexpr int64_t kMostTiledHead = 256;
 constexpr int64_t kMostHead = 512;
+/// A warp has its queries and its sums in registers, so a wider head's values are cut into slices.
+constexpr int64_t kMostSlicedKeys = 576;
+constexpr int64_t kMostSlice = 128;
 constexpr int64_t kLeastBoxKeys = 16;
 constexpr int64_t kMostPositions = int64_t{1} << 30;
 
@@ -33,14 +36,35 @@ const char* query_batch(const Attention& op) {
   return op.part == Attention::kWhole ? "batch" : "0";
 }
 
+/// Kernels take each slice of a group's values as a group of its own. `sliced` makes that view.
+int64_t slices_of(const Source& source, const Attention& op) {
+  return op.groups / std::max<int64_t>(source.value(op.input(Attention::kValues)).size(2).factor, 1);
+}
+
+Attention sliced(Attention op) {
+  if (std::max(op.key_size, op.value_size) > kMostTiledHead) {
+    const int64_t slices = divide_up(op.value_size, kMostSlice);
+    op.groups *= slices;
+    op.value_size /= slices;
+  }
+  return op;
+}
+
+/// The operands' head that a kernel's `head` stands for.
+std::string own_head(const Source& source, const Attention& op) {
+  const int64_t slices = slices_of(source, op);
+  return slices > 1 ? text("(head / GROUP_HEADS / ", slices, " * GROUP_HEADS + head % GROUP_HEADS)")
+                    : "head";
+}
+
 /// Defines a function that moves a run of a head.
 void add_accessor(Source& source, const std::string& name, int32_t value, int width, bool loads,
-                  const char* batch = "batch") {
+                  const Coordinates& at = {"batch", "token", "head", "column"}) {
   source.function(
       "void", name,
       text("int batch, int token, int head, int column, ", loads ? "" : "const ",
            "float (&values)[", width, "]"),
-      (loads ? load : store)(source, value, {{batch, "token", "head", "column"}, width}, "values"));
+      (loads ? load : store)(source, value, {at, width}, "values"));
 }
 
 void add_key_lookup(Source& source, const Attention& op) {
@@ -72,7 +96,7 @@ void add_key_lookup(Source& source, const Attention& op) {
   source.flag("kHasMask", mask != kNone);
   source.function("float", "mask_at", "int batch, int head, int token, int key",
                   mask != kNone
-                      ? return_element(source, mask, {query_batch(op), "head", "token", "key"})
+                      ? return_element(source, mask, {query_batch(op), own_head(source, op), "token", "key"})
                       : "return 0;");
 }
 
@@ -82,7 +106,7 @@ void add_cap_and_sinks(Source& source, const Attention& op) {
   define_soft_cap(source, op);
   source.flag("kHasSinks", sinks != kNone);
   source.function("float", "sink_at", "int head",
-                  sinks != kNone ? return_element(source, sinks, {"head"}) : "return 0;");
+                  sinks != kNone ? return_element(source, sinks, {own_head(source, op)}) : "return 0;");
 }
 
 /// Adds kernels/attention.cu and what it needs. Returns the number of CTAs. The tensor-core kernels
@@ -122,8 +146,12 @@ LaunchInteger add_shared_part(Source& source, const Attention& op, const Tiling&
   source.address("counters", plan.reserve_persistent(most_ctas * 4), Touch::Both);
   add_key_lookup(source, op);
   add_cap_and_sinks(source, op);
-  add_accessor(source, "load_q", op.input(Attention::kQueries), width, true, query_batch(op));
-  add_accessor(source, "store_y", op.node->outputs[0], width, false, query_batch(op));
+  Coordinates at{query_batch(op), "token", own_head(source, op), "column"};
+  add_accessor(source, "load_q", op.input(Attention::kQueries), width, true, at);
+  if (const int64_t slices = slices_of(source, op); slices > 1) {
+    at[3] = text("(head / GROUP_HEADS % ", slices, " * VALUE_SIZE + column)");
+  }
+  add_accessor(source, "store_y", op.node->outputs[0], width, false, at);
   source.append_file("attention");
   return times(tiles, splits);
 }
@@ -141,10 +169,14 @@ void add_exact(Plan& plan, const Attention& op, int64_t rows) {
   source.finish(ctas, rows * (kWarps * tiling.part_bytes() + op.key_size * int64_t{sizeof(float)}));
 }
 
-void add_row_address(Source& source, const std::string& name, int32_t value) {
-  source.function("long long", name, "int page, int row, int group",
-                  text("return ", address_of(source, value), " + (long long)CACHE_BYTES * ",
-                       offset_of(source, value, {"page", "row", "group"}), ";"));
+void add_row_address(Source& source, const Attention& op, Attention::Input input) {
+  const bool keys = input == Attention::kKeys;
+  const int64_t slices = slices_of(source, op);
+  const Coordinates at{"page", "row", text("(group / ", slices, ")"),
+                       keys ? "0" : text("(group % ", slices, " * VALUE_SIZE)")};
+  source.function("long long", keys ? "key_address" : "value_address", "int page, int row, int group",
+                  text("return ", address_of(source, op.input(input)), " + (long long)CACHE_BYTES * ",
+                       offset_of(source, op.input(input), at), ";"));
 }
 
 /// Adds kernels/attention_fragments.cu and what it needs. Returns the number of CTAs.
@@ -167,14 +199,15 @@ LaunchInteger add_fragments(Source& source, const Attention& op, const Tiling& t
   source.function(
       "void", "load_mask", "int batch, int head, int token, int key, float (&values)[kMaskWidth]",
       mask != kNone
-          ? load(source, mask, {{query_batch(op), "head", "token", "key"}, width}, "values")
+          ? load(source, mask, {{query_batch(op), own_head(source, op), "token", "key"}, width}, "values")
           : "");
   source.append_file("attention_fragments");
   return ctas;
 }
 
 /// With `shares_rows` the warps split the keys of 16 rows; else each has 16 rows of its own.
-void add_tiled(Plan& plan, const Attention& op, bool shares_rows, int64_t warps, int64_t stages) {
+void add_tiled(Plan& plan, const Attention& whole, bool shares_rows, int64_t warps, int64_t stages) {
+  const Attention op = sliced(whole);
   const int64_t key_size = round_up(op.key_size, 16);
   const int64_t value_size = round_up(op.value_size, 16);
   const int64_t own_keys = key_size + value_size > 256 ? 32 : 64;
@@ -192,8 +225,8 @@ void add_tiled(Plan& plan, const Attention& op, bool shares_rows, int64_t warps,
   source.constant("kKeyWarps", shares_rows ? warps : 1);
   source.constant("kStages", stages);
   const LaunchInteger ctas = add_fragments(source, op, tiling);
-  add_row_address(source, "key_address", op.input(Attention::kKeys));
-  add_row_address(source, "value_address", op.input(Attention::kValues));
+  add_row_address(source, op, Attention::kKeys);
+  add_row_address(source, op, Attention::kValues);
   const int64_t part_bytes = shares_rows ? warps * kFragmentRows * tiling.part_bytes() : 0;
   LaunchDetails::of(source).carveout_percent = 100;
   source.finish(ctas, std::max(stages * stage_bytes, part_bytes));
@@ -261,11 +294,17 @@ bool suits_tensor_cores(const Plan& plan, const Attention& op) {
     const int64_t size = cache.size(3).factor;
     return (cache.type == TENON_TYPE_F16 || cache.type == TENON_TYPE_F8_E4M3 ||
             (cache.type == TENON_TYPE_BF16 && Target::of(plan).tier >= kAmpere)) &&
-           size > 0 && size * type_bytes(cache.type) % 16 == 0 && size <= kMostTiledHead &&
+           size > 0 && size * type_bytes(cache.type) % 16 == 0 &&
            dense_row_alignment(plan.request, cache) >= 16;
   };
+  // Each slice reads its queries, so the result cannot take their place.
   const bool fits =
-      Target::of(plan).tier >= kAmpere || op.key_size + op.value_size <= kMostTiledHead;
+      Target::of(plan).tier < kAmpere
+          ? op.key_size + op.value_size <= kMostTiledHead
+          : std::max(op.key_size, op.value_size) <= kMostTiledHead ||
+                (op.key_size <= kMostSlicedKeys && op.value_size > 0 &&
+                 op.value_size % (16 * divide_up(op.value_size, kMostSlice)) == 0 &&
+                 !plan.overwritten(op.input(Attention::kQueries)));
   return plan.request.precision != TENON_PRECISION_EXACT && fits && suits(Attention::kKeys) &&
          suits(Attention::kValues);
 }

@@ -74,7 +74,9 @@ enum {
   /* x[t, heads * HEAD_SIZE], positions[t] (index), frequencies[p] (F32) -> y like x. In each head,
    * pair i < p turns by the F32 product positions[t] * frequencies[i]: (u, v) becomes
    * (u cos - v sin, u sin + v cos). The pair is elements i and i + p, or 2i and 2i + 1 if
-   * INTERLEAVED. Elements from 2p on are copied. */
+   * INTERLEAVED. Elements from 2p on are copied.
+   * From ABI 1.1, behind an RMS_NORM of the same request: without a HEAD_SIZE, x is
+   * [t, heads, head size]. */
   TENON_OP_ROPE = 11,
   /* q[b, t, h, d], k[b, s, g, d], v[b, s, g, e], [lengths[b]] (I32), [mask[b, h, t, s]] (float),
    * [pages[b, p]] (I32) -> y[b, t, h, e] = softmax(SCALE * q k + mask) v. Query head i uses group

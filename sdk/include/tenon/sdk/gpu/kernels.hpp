@@ -135,7 +135,8 @@ Strategies top_k_strategies(const Plan& plan, const TopKForm& form);
 //   tn_index source_of(sequence), target_of(sequence)
 
 /// CAUSAL_CONVOLUTION. In the file "convolution", the grid has a unit for each of a.count items: a
-/// channel of a.channels, in a span of a.span tokens of a sequence. It has TAPS, a.dilation and:
+/// channel of a.channels, in a span of a.span tokens of a sequence. It computes AT_ONCE tokens
+/// together, and has TAPS, a.dilation and:
 ///
 ///   float load_x(sequence, token, channel), load_weight(channel, tap)
 ///   float load_state(slot, row, channel)
@@ -149,7 +150,8 @@ std::string finish_element(Source& source, const EpilogueForm& form, const Coord
                            const std::vector<std::string>& results);
 
 /// LINEAR_ATTENTION, token by token. In the file "linear_attention", a lane group of LANES units
-/// has each of a.rows rows of state. It has what `define_linear_attention` gives.
+/// has each row of state, and a.head_cubes cubes have a head. A cube loads STAGE_TOKENS tokens at a
+/// time. It has what `define_linear_attention` gives.
 Strategies stepwise_strategies(const Plan& plan, const Node& node);
 
 /// A sequence's state has a.value_size rows in each of a.heads heads. A row's KEY_SIZE columns move
