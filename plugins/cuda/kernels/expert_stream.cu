@@ -79,19 +79,30 @@ class Requests {
   Chunk chunks_[2] = {};
 };
 
-/// Lane 4g + t gets the 16 values from 16t of a step of row g, or zeros if there are none.
-TN_INLINE void read_left(const Arguments& a, const Cursor& at, int step, uint4 (&values)[2]) {
-  const int row = at.rows.first + threadIdx.x % 32 / 4;
-  const int k = (at.chunk * Weights::kSteps + step) * 64;
-  const uint4* own =
-      global<uint4>(a.left + (row & ~7) * a.left_pitch) + (row & 7) * 4 + threadIdx.x % 4 + k;
-  const bool exists = row < at.rows.end && (kWholeChunks || k < a.depth);
-  values[0] = exists ? own[0] : uint4{};
-  values[1] = exists ? own[32] : uint4{};
-}
+/// A chunk of the left side. Lane 4g + t gets the 16 values from 16t of each step of row g.
+class LeftChunk {
+ public:
+  /// Rows past the last repeat it.
+  __device__ __forceinline__ LeftChunk(const Arguments& a, const Cursor& at) {
+    const int row = min(at.rows.first + (int)threadIdx.x % 32 / 4, at.rows.end - 1);
+    const int k = at.chunk * Weights::kSteps * 64;
+    own_ = global<uint4>(a.left + (row & ~7) * a.left_pitch) + (row & 7) * 4 + threadIdx.x % 4 + k;
+    depth_ = a.depth - k;
+  }
+
+  __device__ __forceinline__ void read(int step, uint4 (&values)[2]) const {
+    const bool exists = kWholeChunks || step * 64 < depth_;
+    values[0] = exists ? own_[step * 64] : uint4{};
+    values[1] = exists ? own_[step * 64 + 32] : uint4{};
+  }
+
+ private:
+  const uint4* own_;
+  int depth_;
+};
 
 /// Each step of `left` is replaced by that of the next chunk as soon as it is used.
-TN_INLINE void multiply_chunk(const Arguments& a, const unsigned char* slots, const Cursor& next,
+TN_INLINE void multiply_chunk(const Arguments& a, const unsigned char* slots, const LeftChunk& next,
                               uint4 (&left)[Weights::kSteps][2], float (&sums)[2][4]) {
 #pragma unroll
   for (int step = 0; step < Weights::kSteps; ++step) {
@@ -109,7 +120,7 @@ TN_INLINE void multiply_chunk(const Arguments& a, const unsigned char* slots, co
       multiply_add<Only::Factor>(sums[slice % 2], fragment, slice % 2 == 0 ? x.x : x.z,
                                  slice % 2 == 0 ? x.y : x.w);
     }
-    read_left(a, next, step, left[step]);
+    next.read(step, left[step]);
   }
 }
 
@@ -127,7 +138,7 @@ TN_KERNEL(expert_stream, kThreads, 1) {
   uint4 left[Weights::kSteps][2];
 #pragma unroll
   for (int step = 0; step < Weights::kSteps; ++step) {
-    read_left(a, here, step, left[step]);
+    LeftChunk(a, here).read(step, left[step]);
   }
 
   int stage = 0;
@@ -149,7 +160,7 @@ TN_KERNEL(expert_stream, kThreads, 1) {
       here.advance(a);
       await_copies<kStages - 1>();
       __syncwarp();
-      multiply_chunk(a, ring + stage * kStageBytes, here, left, sums);
+      multiply_chunk(a, ring + stage * kStageBytes, LeftChunk(a, here), left, sums);
       __syncwarp();
       requests.add(a, ring + stage * kStageBytes);
       stage = stage + 1 < kStages ? stage + 1 : 0;

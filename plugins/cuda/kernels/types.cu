@@ -68,5 +68,20 @@ TN_INLINE void store_staged(long long address, long long offset, const float (&v
   for (int i = 0; i < kCount; ++i) {
     run.at[i] = Type::narrow(values[i]);
   }
-  *(decltype(run)*)(global<typename Type::Stored>(address) + offset) = run;
+  // The compiler would store a Run element by element.
+  const long long place = address + offset * (long long)sizeof(run.at[0]);
+  unsigned words[(sizeof(run) + 3) / 4];
+  memcpy(words, run.at, sizeof(run));
+  if constexpr (sizeof(run) >= 16) {
+#pragma unroll
+    for (int i = 0; i < sizeof(run) / 4; i += 4) {
+      tn_store_words4(place + 4 * i, {words[i], words[i + 1], words[i + 2], words[i + 3]});
+    }
+  } else if constexpr (sizeof(run) == 8) {
+    tn_store_words2(place, {words[0], words[1]});
+  } else if constexpr (sizeof(run) == 4) {
+    tn_store_bits32(place, words[0]);
+  } else {
+    global<typename Type::Stored>(address)[offset] = run.at[0];
+  }
 }

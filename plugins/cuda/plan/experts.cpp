@@ -34,8 +34,8 @@ void add_stream(Plan& plan, const MatmulForm& form, int64_t warps, int64_t most_
 }
 
 Strategy stream_strategy(const Plan& plan, const Product& product) {
-  const int64_t warps = Target::of(plan).tier == kHopper ? (getenv("K_SW") ? atoi(getenv("K_SW")) / 10 : 16) : 8;
-  return {{"expert_stream", {{"planes", {8, 12, 16}, warps}, {"stages", {2, 3, 4}, getenv("K_SW") ? atoi(getenv("K_SW")) % 10 : 3}}},
+  const int64_t warps = Target::of(plan).tier == kHopper ? 16 : 8;
+  return {{"expert_stream", {{"planes", {8, 12, 16}, warps}, {"stages", {2, 3, 4}, 2}}},
           [form = product.form](Plan& added, const Schedule& schedule) {
             add_stream(added, form, schedule[0], schedule[1]);
           }};
@@ -131,7 +131,7 @@ Strategies Target::indexed_matmul_strategies(const Plan& planned,
     sorted = {stream_strategy(planned, product)};
   }
   // The GEMV reads an expert again for each of its rows, and sorting takes two dispatches more.
-  const int64_t limit = std::max(indexed.experts / 2, indexed.choices);
+  const int64_t limit = std::max(indexed.experts / (getenv("K_FEW") ? 1 : 2), indexed.choices);
   const int64_t least_rows = planned.request.smallest(product.left.size(0)) * indexed.choices;
   Strategy chosen = few.empty() || least_rows > limit ? sorted[0]
                     : indexed.most_rows <= limit      ? few[0]

@@ -172,7 +172,7 @@ void add_hopper(Plan& plan, const MatmulForm& form, TileShape tile, int64_t shar
   if (packed && tile.rows <= 96) {
     // Few rows wait for memory, so both rings hold about the same depth.
     const int64_t room = Target::of(plan).shared_bytes() - other_bytes;
-    chunk_stages = std::clamp<int64_t>(room / (chunk_bytes + (getenv("K_CS") ? 1 : 3) * stage_bytes), 2, 5);
+    chunk_stages = std::clamp<int64_t>(room / (chunk_bytes + 3 * stage_bytes), 2, 5);
   } else if (packed && tile.warpgroups == 2 && tile.rows < 256) {
     chunk_stages = 3;
   }
@@ -279,7 +279,6 @@ TilePlan best_tiling(const Plan& plan, const Product& product, bool packed) {
 TilePlan expert_tiling(const Product& product, bool packed) {
   const int64_t mean = product.most_rows / product.experts;
   const int64_t rows = mean <= 16 ? 32 : mean <= 40 ? 64 : mean <= 80 ? 128 : mean <= 160 ? 192 : 256;
-  if (const char* k = getenv("K_TILE")) return {{atoi(k) / 100, atoi(k) / 10 % 10}, atoi(k) % 10};
   return {{rows, packed && rows <= 128 ? 3 : 2}, rows > 64 ? kSharedRows : kAlone};
 }
 
