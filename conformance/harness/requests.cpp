@@ -26,7 +26,9 @@ std::string describe(TenonAttributeKey key, const sdk::Attribute& attribute) {
                               "needs_device_scope",
                               "soft_cap",
                               "sinks",
-                              "dilation"};
+                              "dilation",
+                              "ragged",
+                              "fp8"};
   constexpr std::array kReductions{"",        "sum",         "product",    "maximum",
                                    "minimum", "arg_maximum", "arg_minimum"};
   std::ostringstream shown;

@@ -336,7 +336,7 @@ PARTS: dict[str, Callable[[str, Path], Result]] = {
     "tuning": tests_of("formats", "quantize", "tuning"),
     "onnx": tests_of("onnx", "onnx_models"),
     "python": tests_of("python_package"),
-    "engine": tests_of("engine"),
+    "engine": tests_of("engine", "batching"),
     "survival": tests_of("survival", "limits"),
     "8b": tests_of("large_models"),
     "bars": bars,

@@ -80,6 +80,15 @@ TEST_F(Running, AReplayFollowsNewTensorsAndSparesOtherMemory) {
   EXPECT_EQ(sevens.to_vector<float>(), Floats(64, 7));
 }
 
+TEST_F(Running, ATensorCopiesWithinItself) {
+  const Tensor tensor(context, {5}, Floats{1, 2, 3, 4, 5});
+  tensor.copy_within(12, 4, 8);
+  EXPECT_EQ(tensor.to_vector<float>(), (Floats{1, 2, 3, 2, 3}));
+  EXPECT_TRUE(fails_with("overlap", [&] { tensor.copy_within(0, 4, 8); }));
+  EXPECT_TRUE(fails_with("do not fit in f32[5]", [&] { tensor.copy_within(16, 0, 8); }));
+  EXPECT_TRUE(fails_with("do not fit", [&] { tensor.copy_within(0, UINT64_MAX, 2); }));
+}
+
 TEST_F(Running, StateAdvancesOnceARun) {
   const Value count = graph.state("count", kF32, {1});
   graph.output("before", count);

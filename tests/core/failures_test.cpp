@@ -94,6 +94,30 @@ class Failures : public testing::TestWithParam<const char*> {
   bool made_ = false;
 };
 
+using CountedCalls = Failures;
+
+TEST_F(CountedCalls, SizesThatTakeTurnsKeepTheirReplays) {
+  const Context context = open(false);
+  const Graph graph;
+  const Value x = graph.input("x", kF32, {graph.symbol("rows", 1, 16), 2});
+  graph.output("y", matmul(x, transpose(softmax(x * 0))));
+  Executable executable(context, graph);
+  const Tensor input(context, {16, 2}, Floats(32, 3));
+  const Tensor output(context, kF32, {16, 16});
+  *cue = {.entry = "replay_record"};
+  for (int turn = 0; turn < 4; ++turn) {
+    for (const int64_t rows : {2, 9, 5}) {
+      output.write(std::span<const float>(Floats(256, 0)));
+      std::vector<Tensor> outputs{output.view(0, kF32, {rows, rows})};
+      executable.run(std::vector{input.view(0, kF32, {rows, 2})}, outputs);
+      Floats expected(rows * rows, 3);
+      expected.resize(256);
+      EXPECT_EQ(output.to_vector<float>(), expected);
+    }
+    EXPECT_EQ(cue->calls, turn == 0 ? 0 : 3);
+  }
+}
+
 TEST_P(Failures, OutOfMemoryLeavesTheContextWorking) {
   sweep(TENON_OUT_OF_MEMORY, false);
   sweep(TENON_OUT_OF_MEMORY, true);

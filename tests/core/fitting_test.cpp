@@ -116,6 +116,37 @@ TEST_F(Fitting, WhatFitsStaysOnTheDeviceAndTheRestRunsOnTheCpu) {
   EXPECT_TRUE(journal.lines.empty());
 }
 
+TEST_F(Fitting, SymbolsThatMultiplyAreNotTakenToBeLargeTogether) {
+  const Graph graph;
+  const Value x = graph.input(
+      "x", kF32, {graph.symbol("tokens", 1, 512), graph.symbol("sequences", 1, 256), 64});
+  const Value state = graph.state("cache", kF32, {40'000, 64});
+  graph.output("y", tanh(reshape(x, {-1, 64})) + slice(state, 0, 0, 1));
+  const Context context = gpu(16'000'000);
+  EXPECT_EQ(context.free_memory(), 16'000'000U);
+  const Executable executable(context, graph);
+  EXPECT_TRUE(journal.lines.empty());
+  EXPECT_LE(context.free_memory(), 16'000'000U - 40'000 * 64 * 4);
+}
+
+TEST_F(Fitting, TuningNeedsNoCopyOfALargeCache) {
+  const Graph graph;
+  const Value x = graph.input("x", kF32, {4, 256});
+  const Value cache = graph.state("cache", kF32, {80'000, 256});
+  const Value weights = graph.constant("w", {256, 256}, noise(256 * 256));
+  graph.output("y", gather(scatter(cache, iota(graph, 4), linear(x, weights)), iota(graph, 1)));
+  const Context context = gpu(120'000'000, "cache_dir=");
+  uint32_t tried = 0;
+  Executable(context, graph).tune({}, [&](const TenonTuningReport& report) {
+    EXPECT_EQ(std::string_view(report.notes).find("failed"), std::string_view::npos)
+        << report.notes;
+    tried += std::string_view(report.request).find("scatter") != std::string_view::npos
+                 ? report.tried
+                 : 0;
+  });
+  EXPECT_GT(tried, 0U);
+}
+
 TEST_F(Fitting, ExpertsGoToTheCpuBeforeAnythingElse) {
   for (const int64_t bytes : {2'500'000, 6'000'000}) {
     journal = {};

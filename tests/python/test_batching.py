@@ -93,6 +93,7 @@ def test_the_same_holds_without_padding(llama):
     assert preempt(llama.model, engine) < TOLERANCE
 
 
+@pytest.mark.skipif(DEVICE != "cpu", reason="the old plugin is the CPU's")
 def test_a_plugin_of_abi_1_0_batches_too(llama, monkeypatch):
     monkeypatch.setenv("TENON_TEST_DONOR", str(PLUGINS / "libtenon_cpu.so"))
     monkeypatch.setenv("TENON_PLUGIN_PATH", str(next(TEST_PLUGINS.rglob("libtenon_older.so"))))
@@ -158,7 +159,7 @@ def test_an_embedding_may_be_a_request(llama, context):
         engine._engine.submit(json.dumps({"text": "a", "embed": True}).encode())
 
 
-def test_warming_up_leaves_no_request_a_kernel_to_wait_for(llama, monkeypatch, context):
+def test_warming_up_leaves_no_request_a_kernel_to_wait_for(llama, context):
     stages = []
     watched = tenon.Context(context.device.id, progress=lambda stage, *_: stages.append(stage))
     engine = tenon.LanguageModel(llama.folder, watched, precision="exact", sequences=20)
@@ -180,6 +181,8 @@ class Cue(ctypes.Structure):
 
 @pytest.fixture
 def failing(llama, monkeypatch):
+    if DEVICE != "cpu":
+        pytest.skip("the failing plugin is the CPU's")
     plugin = next(TEST_PLUGINS.rglob("libtenon_failing.so"))
     monkeypatch.setenv("TENON_TEST_DONOR", str(PLUGINS / "libtenon_cpu.so"))
     monkeypatch.setenv("TENON_PLUGIN_PATH", str(plugin))

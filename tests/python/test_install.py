@@ -183,6 +183,7 @@ def test_the_manuals_cpp_compiles(prefix, tmp_path):
     text += "extern Graph prefill_graph, decode_graph; extern Value input; extern char* path;\n"
     text += "extern std::vector<Tensor> inputs, outputs; extern std::span<std::byte> bytes;\n"
     text += "extern Value router, gate_weights, up_weights, down_weights;\n"
+    text += "extern Value q, keys, values, lengths, pages, starts;\n"
     for number, piece in enumerate(pieces):
         text += f"void piece{number}() {{\n{piece}}}\n"
     (tmp_path / "manual.cpp").write_text(text)

@@ -60,17 +60,17 @@ Batch Scheduler::first_alone() {
 
 // Placing a sequence may take later ones out of the list, and admitting one adds to it.
 Batch Scheduler::shared_batch() {
-  Batch decoding;
+  Batch batch;
   for (size_t i = 0; i < running_.size(); ++i) {  // NOLINT(modernize-loop-convert)
     if (Sequence& sequence = *running_[i]; !sequence.runs_alone() && sequence.unfed() == 1) {
-      place(decoding, sequence, 1);
+      place(batch, sequence, 1);
     }
   }
-  prompt_budget_ = run_tokens(std::ssize(decoding), limits_.chunk) - std::ssize(decoding);
+  prompt_budget_ = run_tokens(std::ssize(batch), limits_.chunk) - std::ssize(batch);
   if (limits_.ragged_tokens == 0) {
-    return decoding;
+    return batch;
   }
-  Batch batch;
+  // Prompts come last, because attention's kernels start with the last rows.
   for (size_t i = 0; prompt_budget_ > 0 && (i < running_.size() || admit_next()); ++i) {
     if (Sequence& sequence = *running_[i]; !sequence.runs_alone() && sequence.round != round_) {
       // A long prompt leaves some room for short ones behind it.
@@ -82,7 +82,6 @@ Batch Scheduler::shared_batch() {
     }
   }
   prompt_budget_ = limits_.chunk;  // for those that run alone
-  batch.insert(batch.end(), decoding.begin(), decoding.end());
   return batch;
 }
 

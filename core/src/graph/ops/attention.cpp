@@ -88,11 +88,15 @@ void add_query_by_query(Graph& graph, const Node& ragged) {
     return select(equal(size_term(b, queries), size_term(b, sequences)), b.coordinate(0),
                   cast(in[0], TENON_TYPE_I64));
   });
-  const View started = integers({queries, sequences}, {firsts}, [](auto& b, const Terms& in) {
-    return cast(in[0], TENON_TYPE_I64) <= b.coordinate(0);
-  });
-  const View nexts =
-      reshape(graph, reduce(graph, TENON_REDUCE_SUM, started, TENON_TYPE_I32), {queries});
+  // Every plugin sums f32, which counts exactly this far.
+  const View started =
+      map_to_f32(graph, {queries, sequences}, {firsts}, [](auto& b, const Terms& in) {
+        return cast(cast(in[0], TENON_TYPE_I64) <= b.coordinate(0), TENON_TYPE_F32);
+      });
+  const View nexts = integers(
+      {queries},
+      {reshape(graph, reduce(graph, TENON_REDUCE_SUM, started, TENON_TYPE_F32), {queries})},
+      [](auto&, const Terms& in) { return in[0]; });
   const View owners =
       integers({queries}, {nexts}, [](auto&, const Terms& in) { return in[0] - 1; });
   const View behind =
