@@ -8,6 +8,9 @@ namespace {
 constexpr int64_t kMostTaps = 32;
 constexpr int64_t kMostStateColumns = 32;
 constexpr int64_t kLeastSpanTokens = 8;
+/// What a cube keeps in shared memory at a time: tokens, and the values of all their keys.
+constexpr int64_t kMostStageTokens = 8;
+constexpr int64_t kMostStageValues = 1024;
 constexpr int64_t kLeastTunedState = 1 << 17;
 
 /// "tn_index first, tn_index second"
@@ -53,6 +56,8 @@ void add_convolution(Plan& plan, const EpilogueForm& form) {
   };
   const LaunchInteger count = times(launch_count(std::array{x.size(0), x.size(2)}), spans);
   source.constant("TAPS", source.value(node.inputs[1]).size(1).factor);
+  const int64_t taps = std::max<int64_t>(source.value(node.inputs[1]).size(1).factor, 1);
+  source.define("AT_ONCE", std::clamp<int64_t>(source.request.largest(x.size(1)), 1, std::min(kLeastSpanTokens, kMostTaps / taps)));
   source.index("dilation", launch_constant(node.integer(TENON_ATTRIBUTE_DILATION)));
   source.index("channels", launch_dim(x.size(2)));
   source.index("span", launch_constant(span));
@@ -69,18 +74,14 @@ void add_convolution(Plan& plan, const EpilogueForm& form) {
   source.finish(divided_up(count, units));
 }
 
-void add_linear_attention(Plan& plan, const Node& node, int64_t lanes) {
-  const int64_t units = std::max(lanes, plan.target.cube_size(128));
-  Source source(plan, "linear_attention", units);
+}  // namespace
+
+Coordinates define_linear_attention(Source& source, const Node& node, int width) {
   const Value& q = source.value(node.inputs[0]);
   const Value& v = source.value(node.inputs[2]);
   const int32_t state = node.outputs[1];
-  const int width = run_width(source.request, q.size(3), 4);
-  const LaunchInteger rows = launch_count(std::array{v.size(0), v.size(2), v.size(3)});
-  source.define("LANES", lanes);
   source.define("KEY_SIZE", q.size(3).factor);
   source.define("WIDTH", width);
-  source.index("rows", rows);
   source.index("heads", launch_dim(v.size(2)));
   source.index("value_size", launch_dim(v.size(3)));
   define_sequences(source, node, 4);
@@ -112,7 +113,30 @@ void add_linear_attention(Plan& plan, const Node& node, int64_t lanes) {
   if (node.input(6) != kNone) {
     define_getter(source, "load_beta", node.inputs[6], gate);
   }
-  source.finish(divided_up(rows, units / lanes));
+  return {"sequence", "token", group};
+}
+
+namespace {
+
+void add_linear_attention(Plan& plan, const Node& node, int64_t lanes) {
+  const int64_t units = std::max(lanes, plan.target.cube_size(128));
+  Source source(plan, "linear_attention", units);
+  const Value& v = source.value(node.inputs[2]);
+  const Value& q = source.value(node.inputs[0]);
+  const LaunchInteger head_cubes = divided_up(launch_dim(v.size(3)), units / lanes);
+  const int64_t padded = round_up(q.size(3).factor, 4 * lanes);
+  const int64_t stage_tokens =
+      std::max<int64_t>(std::min({kMostStageTokens, kMostStageValues / padded,
+                                  source.request.largest(q.size(1)), units}),
+                        1);
+  source.define("CUBE_UNITS", units);  // GLSL assigns no array whose size depends on UNITS
+  source.define("STAGE_TOKENS", stage_tokens);
+  source.define("LANES", lanes);
+  source.index("head_cubes", head_cubes);
+  define_linear_attention(source, node, run_width(source.request, q.size(3), 4));
+  const int64_t shared_floats = round_up(stage_tokens * (2 * padded + units / lanes + 2), 4);
+  source.finish(times(launch_count(std::array{v.size(0), v.size(2)}), head_cubes),
+                shared_floats * int64_t{sizeof(float)});
 }
 
 /// Sizes that meet in no operand may still need more bits than a kernel's indices have.
@@ -135,7 +159,7 @@ Strategies convolution_strategies(const Plan& plan, const EpilogueForm& form) {
            [form](Plan& planned, const Schedule&) { add_convolution(planned, form); }}};
 }
 
-Strategies linear_attention_strategies(const Plan& plan, const Node& node) {
+Strategies stepwise_strategies(const Plan& plan, const Node& node) {
   const Value& v = plan.value(node.inputs[2]);
   const int64_t key_size = plan.value(node.inputs[0]).size(3).factor;
   const int64_t most_lanes = plan.target.cube_size(32);
