@@ -129,7 +129,7 @@ TENON_EXPORT TenonStatus tenon_engine_wake(TenonEngine* engine);
 typedef uint32_t TenonPooling;
 enum { TENON_POOL_LAST = 1, TENON_POOL_MEAN = 2 };
 
-/* Both wait. If no sequence is free they borrow one, whose request then computes its cache again.
+/* Both wait. If the cache is full, the youngest requests give up their pages for them.
  * The first fills [count, vocabulary] with the logits after each token. */
 TENON_EXPORT TenonStatus tenon_engine_logits(TenonEngine* engine, const int32_t* tokens,
                                              uint64_t count, float* logits);

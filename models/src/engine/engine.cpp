@@ -17,20 +17,6 @@ bool fails_only_its_run(const Error& error) {
   return error.status() != TENON_CANCELLED && error.status() != TENON_DEVICE_FAILED;
 }
 
-void add_states(std::vector<double>& sums, std::span<const float> states) {
-  for (size_t i = 0; i < states.size(); ++i) {
-    sums[i % sums.size()] += states[i];
-  }
-}
-
-std::vector<float> mean_of(std::span<const double> sums, size_t count) {
-  std::vector<float> mean;
-  for (const double sum : sums) {
-    mean.push_back(static_cast<float>(sum / static_cast<double>(count)));
-  }
-  return mean;
-}
-
 }  // namespace
 
 Engine::Engine(const Context& context, const Model& model,
@@ -322,14 +308,13 @@ void Engine::collect_embedding(Job& job, const Flight::Part& part, int64_t row) 
   const bool mean = job.sequence.wants_all_rows;
   if (mean) {
     if (part.position == 0) {
-      job.state_sums.assign(width_, 0);
+      job.states = MeanState(width_);
     }
-    add_states(job.state_sums, runner_.read_rows(kStates, row, part.count));
+    job.states.add(runner_.read_rows(kStates, row, part.count));
   }
   if (part.is_last) {
-    results_.push_back({part.request, 0,
-                        mean ? mean_of(job.state_sums, job.sequence.tokens.size())
-                             : runner_.read_rows(kStates, row, 1)});
+    results_.push_back(
+        {part.request, 0, mean ? job.states.mean() : runner_.read_rows(kStates, row, 1)});
     scheduler_.remove(job.sequence);
   }
 }
@@ -347,54 +332,6 @@ void Engine::deliver(const UpdateSink& sink) {
       drop(job);
     }
   }
-}
-
-void Engine::run_apart(std::span<const int32_t> tokens, bool all_rows,
-                       const std::function<void(int64_t, int64_t)>& take) {
-  require_prompt(tokens, facts_);
-  if (flight_) {
-    collect();  // before its outputs are overwritten
-  }
-  Sequence own{.tokens = {tokens.begin(), tokens.end()},
-               .prompt_tokens = std::ssize(tokens),
-               .wants_all_rows = all_rows};
-  scheduler_.add_before_all(own);
-  Batch unsure;  // whose run may have failed
-  try {
-    while (own.unfed() > 0) {
-      context_.report("feeding", own.lease.held, tokens.size());
-      unsure = scheduler_.first_alone();
-      const int64_t row = runner_.submit(unsure);
-      const Batch batch = std::exchange(unsure, {});
-      scheduler_.commit(batch);
-      take(row, all_rows ? batch[0].count : 1);
-    }
-  } catch (...) {
-    scheduler_.abandon(unsure);
-    scheduler_.remove(own);
-    throw;
-  }
-  scheduler_.remove(own);
-}
-
-void Engine::score(std::span<const int32_t> tokens, float* logits) {
-  run_apart(tokens, true, [&](int64_t /*row*/, int64_t count) {
-    const size_t floats = count * facts_.vocabulary;
-    runner_.output(kLogits).read(std::span(std::exchange(logits, logits + floats), floats));
-  });
-}
-
-void Engine::embed(std::span<const int32_t> tokens, TenonPooling pooling, float* embedding) {
-  const bool mean = pooling == TENON_POOL_MEAN;
-  require(mean || pooling == TENON_POOL_LAST, pooling, " is no kind of pooling");
-  std::vector<double> sums(width_);
-  run_apart(tokens, mean, [&](int64_t row, int64_t count) {
-    if (!mean) {
-      std::ranges::fill(sums, 0);
-    }
-    add_states(sums, runner_.read_rows(kStates, row, count));
-  });
-  std::ranges::copy(mean_of(sums, mean ? tokens.size() : 1), embedding);
 }
 
 }  // namespace tenon::models

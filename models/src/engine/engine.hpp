@@ -7,6 +7,7 @@
 #include <map>
 
 #include "engine/inbox.hpp"
+#include "engine/mean_state.hpp"
 #include "engine/runner.hpp"
 #include "sampling/batch_sampler.hpp"
 
@@ -35,7 +36,7 @@ class Engine {
   struct Job {
     Sequence sequence;
     std::unique_ptr<Generation> generation;
-    std::vector<double> state_sums{};  // for a mean
+    MeanState states{};
   };
 
   /// A run that was submitted. Its requests go by number, since they may end before it does.
