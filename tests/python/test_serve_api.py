@@ -211,6 +211,14 @@ def test_a_stream_has_an_event_for_each_token_and_then_its_end(server):
     assert events_of(streamed).count("[DONE]") == 1  # though the model's text spells one
 
 
+def test_log_probabilities_spell_the_bytes_of_a_part_of_a_character(client):
+    members = {"logprobs": True, "logit_bias": {"127": 9}, "extra_body": {"regex": "ü"}}
+    scored = chat(client, False, **members).choices[0].logprobs.content
+    assert [each.bytes for each in scored] == [[0xC3], [0xBC]]
+    answer = client.completions.create(model="any", prompt="a", **members | {"logprobs": 0})
+    assert answer.choices[0].logprobs.tokens[:2] == ["bytes:\\xc3", "bytes:\\xbc"]
+
+
 def test_a_seed_repeats_each_choice_and_the_choices_differ(client):
     members = {"prompt": "a", "seed": 7, "temperature": 2, "n": 2, "logit_bias": {}}
     members["extra_body"] = {"regex": "[0-9]{12}"}

@@ -1,10 +1,12 @@
 """Many clients at once. TENON_TEST_LONG makes it 5,000 requests, and adds guidellm."""
 
 import concurrent.futures
+import itertools
 import json
 import os
 import random
 import socket
+import statistics
 import struct
 import sys
 from pathlib import Path
@@ -26,7 +28,7 @@ import http_load  # noqa: E402
 
 LONG = bool(os.environ.get("TENON_TEST_LONG"))
 SANITIZED = "TSAN_OPTIONS" in os.environ
-CLIENTS, REQUESTS, WAVES = 64, 5000 if LONG else 1000, 5
+CLIENTS, REQUESTS, WAVES = 64, 5000 if LONG else 2000, 10
 COMPLETE = "/v1/completions"
 
 
@@ -105,7 +107,10 @@ def test_each_request_of_many_gets_its_own_answer_or_error_and_nothing_grows(scr
     assert counts["answers_total cancelled"] > 0
     assert resources[-1][1] <= resources[0][1] + 1
     if not SANITIZED:  # the sanitizer's own history grows
-        assert resources[-1][0] - resources[1][0] < 2 << 20
+        # A leak shows in each wave, and a plan for a new size of batch only in one.
+        growth = [after[0] - before[0] for before, after in itertools.pairwise(resources)]
+        assert statistics.median_low(growth) < 256 << 10
+        assert sum(growth) < 16 << 20
 
 
 def test_the_model_moves_back_and_forth_under_load(scripted):

@@ -13,14 +13,8 @@ float logprob_of(const TenonScoredToken& scored) {
   return std::max(kLeastLogprob, scored.log_probability);
 }
 
-/// The second of two, since a text's first token loses the space in front of it.
-std::string piece_of(const Tokenizer& tokenizer, int32_t token) {
-  const std::string twice = tokenizer.decode(std::array{token, token}, true);
-  return twice.substr(std::min(twice.size(), tokenizer.decode({&token, 1}, true).size()));
-}
-
 JsonText scored_entry(const Tokenizer& tokenizer, const TenonScoredToken& scored) {
-  const std::string piece = piece_of(tokenizer, scored.token);
+  const std::string piece = tokenizer.piece(scored.token);
   JsonText bytes = JsonText::list();
   for (const unsigned char byte : piece) {
     bytes.push(byte);
@@ -61,7 +55,7 @@ void LogprobColumns::add(const Tokenizer& tokenizer, std::span<const TenonScored
   if (scores.empty()) {
     return;
   }
-  const std::string piece = piece_of(tokenizer, scores[0].token);
+  const std::string piece = tokenizer.piece(scores[0].token);
   tokens_.push(spelled(piece));
   logprobs_.push(logprob_of(scores[0]));
   offsets_.push(characters_);
@@ -71,8 +65,7 @@ void LogprobColumns::add(const Tokenizer& tokenizer, std::span<const TenonScored
   std::set<std::string> keys;
   for (size_t i = 1; i <= scores.size(); ++i) {
     const TenonScoredToken& scored = scores[i % scores.size()];
-    if (const auto [key, is_new] = keys.insert(spelled(piece_of(tokenizer, scored.token)));
-        is_new) {
+    if (const auto [key, is_new] = keys.insert(spelled(tokenizer.piece(scored.token))); is_new) {
       likeliest.set_quoting(*key, logprob_of(scored));
     }
   }
