@@ -78,8 +78,9 @@ class Server:
             space, merged = byte_tokens()[ord(" ")], words(len(exact) - 256 - SPECIAL_TOKENS)
             ids = {word.replace(space, " "): 256 + i for i, word in enumerate(merged)}
             got = {ids[word]: x for word, x in scores["top_logprobs"][0].items() if word in ids}
-        expected = (exact - np.logaddexp.reduce(exact.astype(np.float64)))[list(got)]
-        return float(np.sqrt(np.mean((list(got.values()) - expected) ** 2) / np.mean(exact**2)))
+        # A log probability is a logit less a constant.
+        differences = list(got.values()) - exact[list(got)]
+        return float(np.std(differences, ddof=1) / np.sqrt(np.mean(exact**2)))
 
 
 def tenon_server(model: Path, device: str, tunes: bool, *options: object) -> Server:
