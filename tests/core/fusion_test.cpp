@@ -113,6 +113,30 @@ TEST(Fusion, ASumAndANormThatOthersNeedStillFuse) {
   expect_fused(graph, {"add rms_norm matmul matmul matmul"});
 }
 
+TEST(Fusion, TheNormsOfHeadsJoinTheirRopesAndEachOther) {
+  const Graph graph;
+  const Value positions = graph.constant("positions", {3}, std::vector<int32_t>{7, 0, 2});
+  const Value frequencies = data(graph, {6}, 2);
+  const auto turned = [&](const Value& heads) {
+    return rope(rms_norm(heads, data(graph, {16}, 3), 1e-5), positions, frequencies);
+  };
+  graph.output("queries", turned(slice(data(graph, {3, 4, 32}), 2, 0, 16)));
+  graph.output("keys", turned(data(graph, {3, 2, 16}, 4)));
+  expect_fused(graph, {"rms_norm rope rms_norm rope"});
+}
+
+TEST(Fusion, ARoutersSoftmaxJoinsItsTopK) {
+  const Graph graph;
+  expect_fused(softmax(top_k(data(graph, {3, 20}), 4).values), {"top_k softmax"});
+}
+
+TEST(Fusion, AGateThatWaitsForAnotherProductsResultDoesNotPartTheProducts) {
+  const Graph graph;
+  const Value x = data(graph, {4, 32});
+  const Value mixed = softmax(linear(x, data(graph, {16, 32}, 2)));
+  expect_fused(mixed * linear(x, data(graph, {16, 32}, 3)), {"matmul matmul", "softmax multiply"});
+}
+
 TEST(Fusion, AnAddAndANormMayOverwriteTheirInputs) {
   constexpr size_t kCount = size_t{64} * 4096;
   const Context context = device();

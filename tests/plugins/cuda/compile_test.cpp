@@ -71,6 +71,7 @@ TEST_P(Compiles, ExpertsAndTheDeltaRule) {
         .experts();
   };
   check(experts(TENON_FORMAT_Q4_K, {1, 1, 1}));
+  check(experts(TENON_FORMAT_Q4_K, {49, 64, 1}));
   check(experts(TENON_FORMAT_Q6_K, kManyRows));
   check(experts(TENON_FORMAT_MXFP4, {513, 2048, 1}));
   check(Layer{{}, kManyRows}.delta_rule());

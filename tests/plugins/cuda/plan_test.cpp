@@ -67,7 +67,7 @@ TEST(Plan, RequestsThatDifferInSizeShareTheirSource) {
   const auto source = [](int64_t m, int64_t n, int64_t k) {
     return whole_source(default_work(matmul_request(kF32, {}, kF32, m, n, k)).dispatches.at(0));
   };
-  EXPECT_EQ(source(100, 200, 48), source(37, 64, 1024));
+  EXPECT_EQ(source(100, 200, 48), source(37, 64, 200));
 }
 
 TEST(Plan, TakesFromTheSdkOnlyTheKernelFilesThatItLacks) {

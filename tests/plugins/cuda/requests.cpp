@@ -36,7 +36,7 @@ class Builder {
   int32_t experts(const Weights& kind, std::vector<Dim> shape) {
     Value value = Value::dense(kind.type, std::move(shape), kind.scheme);
     value.role = TENON_ROLE_CONSTANT;
-    const Use use{{.values = {value}, .nodes = {{TENON_OP_INDEXED_MATMUL}}}, 0};
+    const Use use{{.values = {value}, .nodes = {{TENON_OP_INDEXED_MATMUL, {kNone, 0}}}}, 0};
     value.layout = choose_layout({&use, 1}).id;
     return add(value);
   }
