@@ -152,7 +152,9 @@ class Simulation {
   uint64_t last_number_ = 0;
 };
 
-RunLimits ragged(int64_t sequences) { return {kChunk, sequences, run_tokens(sequences, kChunk)}; }
+RunLimits ragged(int64_t sequences) {
+  return {kChunk, sequences, run_tokens(sequences, kChunk) * (sequences > 4 ? 3 : 1)};
+}
 
 TEST(Scheduler, EveryRunSeesItsOwnTextAndEveryRequestEnds) {
   int64_t preemptions = 0;

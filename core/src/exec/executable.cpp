@@ -143,9 +143,7 @@ Executable::Executable(std::shared_ptr<Context> context, Graph graph, CompileOpt
       residents_(graph_, *context_, options_.states),
       values_(graph_.symbols.count()),
       declared_(graph_.symbols.declared().size()),
-      bounds_(declared_.size()) {
-  precompiler_.stop();
-}
+      bounds_(declared_.size()) {}
 
 std::vector<std::vector<int64_t>> Executable::expected_runs() const {
   const std::vector<int64_t>& ids = graph_.symbols.declared();

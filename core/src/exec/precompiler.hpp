@@ -1,4 +1,4 @@
-// Compiles the kernels of plans that are expected, while their constants are being uploaded.
+// Compiles the kernels of plans that are expected, from the time that their constants are uploaded.
 #pragma once
 
 #include <thread>
@@ -8,7 +8,8 @@
 
 namespace tenon::core {
 
-/// Plugins keep the modules that they have compiled, so a plan that follows finds them ready.
+/// Plugins keep the modules that they have compiled, so a plan that follows finds them ready, or
+/// waits for them. The destructor waits for those that are under way, and starts no others.
 class Precompiler {
  public:
   Precompiler() = default;
@@ -16,9 +17,6 @@ class Precompiler {
   /// declared symbol.
   Precompiler(const Graph& graph, Context& context, const FusionSettings& fusion,
               std::vector<std::vector<int64_t>> runs);
-
-  /// Starts no further kernel. The destructor waits for those that are under way.
-  void stop() { thread_.request_stop(); }
 
  private:
   std::jthread thread_;

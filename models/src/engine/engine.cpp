@@ -34,7 +34,6 @@ Engine::Engine(const Context& context, const Model& model,
                    std::ssize(facts_.suppressed) + kUsualBiases),
       constraints_(facts_.tokenizer, model.vocabulary) {
   runner_.defer_tuning(true);
-  runner_.plan({1, 1, 1});  // so that no answer stalls after its first token
   publish();
 }
 
@@ -153,7 +152,8 @@ void Engine::run_round(const UpdateSink& sink) {
   steps_ += flight_ ? 1 : 0;
   for (bool more = flight_.has_value(); more;) {
     on_flight(&Engine::collect, sink);
-    if (!runner_.is_asynchronous()) {
+    // The very first token does not wait for the plan of the run after it.
+    if (!runner_.is_asynchronous() || generated_tokens_ == 0) {
       deliver(sink);
       more = launch(sink);
       continue;

@@ -35,11 +35,14 @@ Runner::Runner(const Context& context, const Model& model, const TenonSessionOpt
       cache_(paged_settings(context, model, options)),
       vocabulary_(model.vocabulary),
       width_(model.width) {
-  // Decoding always comes, and most chats start with a short prompt.
+  // Most chats start with a short prompt, and decoding always comes.
+  std::vector<RunSize> sizes{padded_size({1, 32, 1}, cache_), {1, 1, 1}};
+  if (cache_.sequences > 1) {
+    std::ranges::copy(usual_sizes(cache_), std::back_inserter(sizes));
+  }
   std::vector<int64_t> expected;
-  for (const int64_t tokens : {1, 32}) {
-    std::ranges::copy(symbols_of(padded_size({1, tokens, 1}, cache_)),
-                      std::back_inserter(expected));
+  for (const RunSize size : sizes) {
+    std::ranges::copy(symbols_of(size), std::back_inserter(expected));
   }
   Decoder decoder(model, cache_);
   executable_ = compile_model(context, decoder, cache_, options.precision, expected);

@@ -66,20 +66,29 @@ Batch Scheduler::shared_batch() {
       place(batch, sequence, 1);
     }
   }
-  prompt_budget_ = run_tokens(std::ssize(batch), limits_.chunk) - std::ssize(batch);
   if (limits_.ragged_tokens == 0) {
+    prompt_budget_ = run_tokens(std::ssize(batch), limits_.chunk) - std::ssize(batch);
     return batch;
   }
   // Prompts come last, because attention's kernels start with the last rows.
+  prompt_budget_ = limits_.ragged_tokens - std::ssize(batch);
   for (size_t i = 0; prompt_budget_ > 0 && (i < running_.size() || admit_next()); ++i) {
     if (Sequence& sequence = *running_[i]; !sequence.runs_alone() && sequence.round != round_) {
       // A long prompt leaves some room for short ones behind it.
-      const bool yields = sequence.unfed() > limits_.chunk && others_have_prompts(sequence);
+      const bool yields = sequence.unfed() > limits_.chunk &&
+                          limits_.ragged_tokens <= limits_.chunk && others_have_prompts(sequence);
       const int64_t count =
           std::min(next_count(sequence) - (yields ? limits_.chunk / 4 : 0), prompt_budget_);
       place(batch, sequence, count);
       prompt_budget_ -= sequence.round == round_ ? count : 0;
     }
+  }
+  // A few tokens past a whole chunk would cost the matmuls another tile, so they go in the next
+  // run.
+  const int64_t tokens = limits_.ragged_tokens - prompt_budget_;
+  if (const int64_t past = tokens % limits_.chunk;
+      tokens > limits_.chunk && past <= limits_.chunk / 4 && past < batch.back().count) {
+    batch.back().count -= past;
   }
   prompt_budget_ = limits_.chunk;  // for those that run alone
   return batch;

@@ -39,7 +39,7 @@ struct BatchPart {
 };
 using Batch = std::vector<BatchPart>;
 
-/// The tokens of a run in which so many sequences decode.
+/// The fewest tokens that a step must have room for, where so many sequences decode.
 int64_t run_tokens(int64_t decoding, int64_t chunk);
 
 class Scheduler {

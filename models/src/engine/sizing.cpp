@@ -11,6 +11,9 @@ namespace tenon::models {
 namespace {
 
 constexpr int64_t kMostCacheTokens = (int64_t{1} << 30) - 2 * kPageTokens;
+/// A GPU's matmuls gain from more rows than one chunk has, and those of experts gain most.
+constexpr int64_t kRunChunks = 4;
+constexpr int64_t kMostRunTokens = 2048;
 /// Of the free memory, for the weights and the cache. The core wants up to a quarter to work in.
 constexpr double kShareOfOwnMemory = 0.7;
 constexpr double kShareOfHostMemory = 0.5;
@@ -105,7 +108,10 @@ CacheSettings paged_settings(const Context& context, const Model& model,
   cache.window_pages = std::min(cache.pages, most_window_pages(cache, layout));
   cache.slots = layout.recurrent_bytes > 0 ? Snapshots::slot_count(cache.sequences) : 0;
   if (cache.sequences > 1 && layout.takes_ragged_runs && attends_ragged(context)) {
-    cache.ragged_tokens = run_tokens(cache.sequences, cache.chunk);
+    const bool on_cpu = context.device().info->device_class == TENON_CLASS_CPU;
+    const int64_t efficient = on_cpu ? 0 : std::min(cache.sequences, kRunChunks) * cache.chunk;
+    cache.ragged_tokens =
+        std::max(run_tokens(cache.sequences, cache.chunk), std::min(efficient, kMostRunTokens));
   }
   return cache;
 }
