@@ -202,7 +202,7 @@ void Conversation::finish(Members& body, const std::optional<std::string>& reaso
   for (Json& message : messages_) {
     if (const Json reasoning = message.value("reasoning_content", Json()); !reasoning.is_null()) {
       message["reasoning"] = reasoning;
-      if (!message.contains("tool_calls") || message["content"] == "") {
+      if (!message.contains("tool_calls") || message["content"].get<std::string_view>().empty()) {
         message["thinking"] = reasoning;
       }
     }

@@ -103,7 +103,7 @@ Plan plan_embeddings(Members& body, const ServedModel& model) {
   plan.settings["embed"] = model.pooling;
   plan.prompts = read_prompts(body, model, "input", kMostInputs);
   for (const Json& prompt : plan.prompts) {
-    if (prompt.front() == "") {
+    if (prompt.contains("text") && prompt["text"].get<std::string_view>().empty()) {
       body.refuse("input", "must hold no empty string");
     }
   }
