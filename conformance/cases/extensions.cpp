@@ -4,10 +4,12 @@
 #include <chrono>
 #include <cstring>
 #include <future>
+#include <numeric>
 
 #include "cases/cases.hpp"
 #include "harness/bound.hpp"
 #include "harness/trial.hpp"
+#include "tenon/abi/pinning.h"
 #include "tenon/sdk/sized.hpp"
 
 namespace tenon::conformance {
@@ -144,6 +146,24 @@ void free_memory_is_plausible(const Session& session) {
   EXPECT_GT(bytes, 0U);
 }
 
+void pinned_memory_is_copied(const Session& session) {
+  constexpr uint64_t kBytes = 300'001;
+  constexpr uint64_t kSkipped = 7;
+  const auto& pinning =
+      session.extension<TenonPinningExtension>(TENON_PINNING_EXTENSION, TENON_PINNING_VERSION);
+  TenonBuffer* made = nullptr;
+  void* address = nullptr;
+  check(pinning.create(session.device.get(), kSkipped + kBytes, &made, &address), "create");
+  Owned<TenonBuffer> source(made, session.api.buffer_release);
+  Bytes content(kBytes);
+  std::iota(content.begin(), content.end(), uint8_t{1});
+  std::memcpy(static_cast<std::byte*>(address) + kSkipped, content.data(), kBytes);
+  const auto target = session.allocate(kBytes);
+  check(session.api.copy(session.queue.get(), {target.get(), 0}, {made, kSkipped}, kBytes), "copy");
+  source.reset();
+  EXPECT_TRUE(session.download(target.get(), kBytes) == content);
+}
+
 /// Only the device's own API could make memory or a stream, so the plugin is handed back its own.
 void own_memory_and_stream_come_back(const Session& session) {
   const auto& external =
@@ -220,6 +240,7 @@ void add_extension_cases(Catalog& catalog) {
   catalog.add(optional, "extensions/estimates", estimates_agree_with_prepare);
   catalog.add(optional, "extensions/temperature", temperature_is_plausible);
   catalog.add(optional, "extensions/memory", free_memory_is_plausible);
+  catalog.add(optional, "extensions/pinning", pinned_memory_is_copied);
   catalog.add(optional, "extensions/external", own_memory_and_stream_come_back);
   catalog.add(optional, "extensions/faults/sticky", failure_reaches_every_waiter);
 }

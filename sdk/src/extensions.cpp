@@ -1,5 +1,7 @@
 // The ABI's extensions, over the classes of backend.hpp.
 #include "handles.hpp"
+#include "tenon/abi/pinning.h"
+#include "tenon/sdk/pinning.hpp"
 #include "tenon/sdk/sized.hpp"
 
 namespace tenon::sdk::detail {
@@ -72,6 +74,13 @@ void read_temperature(TenonDevice& device, double* celsius) {
 
 void free_bytes(TenonDevice& device, uint64_t* bytes) { *bytes = device.inner->free_bytes(); }
 
+void create_pinned(TenonDevice& device, uint64_t bytes, TenonBuffer** buffer, void** address) {
+  auto pinned = dynamic_cast<Pinning&>(*device.inner).allocate_pinned(bytes);
+  pinned->size = bytes;
+  *address = pinned->native();
+  *buffer = new TenonBuffer{{device.opening, std::move(pinned)}};
+}
+
 void create_scene(TenonQueue& queue, TenonRegion triangles, uint64_t count, TenonScene** scene,
                   int64_t* address) {
   constexpr uint64_t kTriangleBytes = 9 * sizeof(float);
@@ -100,6 +109,7 @@ void native_stream(TenonQueue& queue, void** stream) { *stream = queue.inner->na
 constexpr TenonEstimateExtension kEstimates{sizeof kEstimates, 0, entry<estimate>};
 constexpr TenonTemperatureExtension kTemperature{sizeof kTemperature, 0, entry<read_temperature>};
 constexpr TenonMemoryExtension kMemory{sizeof kMemory, 0, entry<free_bytes>};
+constexpr TenonPinningExtension kPinning{sizeof kPinning, 0, entry<create_pinned>};
 constexpr TenonSceneExtension kScenes{sizeof kScenes, 0, entry<create_scene>, release};
 constexpr TenonFaultExtension kFaults{sizeof kFaults, 0, entry<submit_fault>};
 constexpr TenonReplayExtension kReplay{sizeof kReplay, 0, entry<record_replay>, release,
@@ -115,6 +125,7 @@ constexpr TenonExternalExtension kExternal{sizeof kExternal,   0,
 
 const void* find_extension(TenonDevice* device, const char* name, uint32_t version) {
   const Extensions offered = device->inner->extensions();
+  const bool pins = dynamic_cast<Pinning*>(device->inner.get()) != nullptr;
   struct Entry {
     bool offered;
     std::string_view name;
@@ -130,6 +141,7 @@ const void* find_extension(TenonDevice* device, const char* name, uint32_t versi
            {offered.temperature, TENON_TEMPERATURE_EXTENSION, TENON_TEMPERATURE_VERSION,
             &kTemperature},
            {offered.memory, TENON_MEMORY_EXTENSION, TENON_MEMORY_VERSION, &kMemory},
+           {pins, TENON_PINNING_EXTENSION, TENON_PINNING_VERSION, &kPinning},
            {offered.scenes, TENON_SCENE_EXTENSION, TENON_SCENE_VERSION, &kScenes},
            {offered.external, TENON_EXTERNAL_EXTENSION, TENON_EXTERNAL_VERSION, &kExternal},
        }) {

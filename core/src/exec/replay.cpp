@@ -155,7 +155,7 @@ void Plan::run(std::span<const int64_t> declared, std::span<const double> number
     const Device& device = *steps_[segment.first].device;
     const bool asks = context_.watcher != nullptr && device.info().device_class == TENON_CLASS_CPU;
     for (const auto& [storage, copy] : steps_[segment.first].streamed) {
-      device.write(regions_[storage], copy.address, copy.bytes);
+      device.send(regions_[storage], copy.buffer, copy.address, copy.bytes);
     }
     const Replay& replay = known_[0].replays[&segment - segments_.data()];
     if (context_.runtime().trace()) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <cstring>
 
 #include "exec/sparse_spans.hpp"
 #include "graph/request.hpp"
@@ -27,18 +28,20 @@ double rows_of_an_expert(const Graph& graph, const Node& node) {
   return rows / static_cast<double>(std::max<int64_t>(node.inputs[1].shape[0].factor, 1));
 }
 
-double seconds_to_write_a_byte(const Device& device) {
-  const std::vector<std::byte> source(
-      std::clamp<uint64_t>(device.free_bytes() / 2, 1, kProbeBytes));
-  const Buffer target = device.allocate(source.size());
+double seconds_to_send_a_byte(const Device& device, const Device& processor) {
+  const uint64_t bytes = std::clamp<uint64_t>(device.free_bytes() / 2, 1, kProbeBytes);
+  const Buffer source = device.allocate_source(bytes, processor);
+  void* address = Device::source_address(source, processor);
+  std::memset(address, 0, bytes);
+  const Buffer target = device.allocate(bytes);
   std::chrono::duration<double> least(INFINITY);
   for (int sample = 0; sample < 3; ++sample) {
     const auto start = std::chrono::steady_clock::now();
-    device.write({target}, source.data(), source.size());
+    device.send({target}, source, address, bytes);
     device.finish();
     least = std::min<decltype(least)>(least, std::chrono::steady_clock::now() - start);
   }
-  return least.count() / static_cast<double>(source.size());
+  return least.count() / static_cast<double>(bytes);
 }
 
 /// For each byte of weights like the node's, and each row that meets it.
@@ -77,8 +80,8 @@ std::optional<double> least_streamed_rows(const Graph& graph, Context& context, 
     return kFewestStreamedRows;
   }
   try {
-    const double rows =
-        seconds_to_write_a_byte(context.device()) / seconds_to_multiply(graph, *node, processor);
+    const double rows = seconds_to_send_a_byte(context.device(), processor) /
+                        seconds_to_multiply(graph, *node, processor);
     context.runtime().log().write(
         TENON_LOG_INFO,
         text("streaming an expert to ", context.device().id(),

@@ -8,7 +8,7 @@
 namespace tenon::core {
 
 /// The rows of an expert from which streaming is faster, if the graph's runs can have so many. It
-/// times a write to the device, and a product on the CPU.
+/// times a transfer to the device, and a product on the CPU.
 std::optional<double> least_streamed_rows(const Graph& graph, Context& context, size_t cpu);
 
 /// Marks the experts of nodes that leave the device as streamed. It returns false, and changes

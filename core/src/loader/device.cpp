@@ -6,6 +6,7 @@
 
 #include "loader/keeper.hpp"
 #include "support/error.hpp"
+#include "tenon/abi/pinning.h"
 #include "tenon/sdk/program.hpp"
 #include "tenon/sdk/sized.hpp"
 
@@ -18,6 +19,14 @@ std::vector<int64_t> maxima_of(const sdk::Request& request) {
   std::ranges::transform(request.symbols, std::back_inserter(maxima), &sdk::Symbol::maximum);
   return maxima;
 }
+
+/// The deleter of a pinned buffer, by which such a buffer is known.
+struct Pinned {
+  void* address;
+  std::function<void(TenonBuffer*)> release;
+
+  void operator()(TenonBuffer* buffer) const { release(buffer); }
+};
 
 }  // namespace
 
@@ -88,6 +97,41 @@ Buffer Device::create_buffer(uint64_t bytes) const {
             release(owned);
             ledger.give_back(bytes);
           }};
+}
+
+Buffer Device::allocate_source(uint64_t bytes, const Device& processor) const {
+  const auto* pinning =
+      extension<TenonPinningExtension>(TENON_PINNING_EXTENSION, TENON_PINNING_VERSION);
+  if (pinning == nullptr || processor.free_bytes() < bytes) {
+    return processor.allocate(bytes);
+  }
+  Ledger& ledger = *processor.offer_->ledger;
+  ledger.take(bytes, processor.id());
+  TenonBuffer* buffer = nullptr;
+  void* address = nullptr;
+  if (pinning->create(device_.get(), bytes, &buffer, &address) != TENON_OK) {
+    ledger.give_back(bytes);
+    return processor.allocate(bytes);  // the system limits how much may be pinned
+  }
+  return {buffer, Pinned{address, [release = api_.buffer_release, runtime = runtime_, &ledger,
+                                   bytes](TenonBuffer* owned) {
+                           release(owned);
+                           ledger.give_back(bytes);
+                         }}};
+}
+
+void* Device::source_address(const Buffer& source, const Device& processor) {
+  const auto* pinned = std::get_deleter<Pinned>(source);
+  return pinned != nullptr ? pinned->address : processor.address_of({source});
+}
+
+void Device::send(const Region& target, const Buffer& source, const void* address,
+                  uint64_t bytes) const {
+  if (std::get_deleter<Pinned>(source) != nullptr) {
+    copy(target, {source}, bytes);
+  } else {
+    write(target, address, bytes);
+  }
 }
 
 Buffer Device::keeping(const Buffer& buffer, std::shared_ptr<void> kept) const {

@@ -70,6 +70,10 @@ class Device {
   /// When memory runs out, it calls `make_room` and tries once more if that says yes.
   Buffer allocate(uint64_t bytes) const;
   std::function<bool()> make_room;
+  /// Memory of `processor`'s that is to be sent often. It is pinned if this device can do that.
+  Buffer allocate_source(uint64_t bytes, const Device& processor) const;
+  static void* source_address(const Buffer& source, const Device& processor);
+  void send(const Region& target, const Buffer& source, const void* address, uint64_t bytes) const;
   Buffer allocate_zeros(uint64_t bytes) const;
   void fill(const Region& target, uint8_t value, uint64_t bytes) const;
   void copy(const Region& target, const Region& source, uint64_t bytes) const;

@@ -167,11 +167,13 @@ Buffer share_or_upload(const Graph& graph, Context& context, const ConstantBuffe
     return held;
   }
   const Device& holder = context.device(constant.holder(graph, context));
-  Buffer buffer = holder.allocate(constant.bytes(graph));
+  Buffer buffer;
   if (graph.storages[constant.storage].streamed) {
+    buffer = context.device().allocate_source(constant.bytes(graph), holder);
     constant.upload(graph, context.device(), landing);
-    context.device().read(holder.address_of({buffer}), {landing}, constant.bytes(graph));
+    context.device().read(Device::source_address(buffer, holder), {landing}, constant.bytes(graph));
   } else {
+    buffer = holder.allocate(constant.bytes(graph));
     constant.upload(graph, holder, buffer);
   }
   if (key) {
@@ -313,7 +315,8 @@ Residents::Residents(Graph& graph, Context& context, const ExternalStates& exter
     const Buffer buffer = share_or_upload(graph, context, constant, landing);
     if (graph.storages[constant.storage].streamed) {
       const Device& holder = context.device(constant.holder(graph, context));
-      streamed[constant.storage] = {buffer, holder.address_of({buffer}), constant.bytes(graph)};
+      streamed[constant.storage] = {buffer, Device::source_address(buffer, holder),
+                                    constant.bytes(graph)};
     } else {
       regions[constant.storage] = {buffer};
     }

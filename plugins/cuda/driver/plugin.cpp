@@ -5,7 +5,9 @@
 
 #include "driver/allocator.hpp"
 #include "driver/kernel.hpp"
+#include "driver/pinned_buffer.hpp"
 #include "plan/packing.hpp"
+#include "tenon/sdk/pinning.hpp"
 
 namespace tenon::cuda {
 namespace {
@@ -45,7 +47,7 @@ class Thermometer {
   int (*read_)(void* device, int sensor, unsigned* celsius) = nullptr;
 };
 
-class Gpu : public PlanningDevice {
+class Gpu : public PlanningDevice, public sdk::Pinning {
  public:
   Gpu(Context& context, std::string pci_address)
       : context_(context), thermometer_(std::move(pci_address)) {}
@@ -55,6 +57,9 @@ class Gpu : public PlanningDevice {
 
   std::shared_ptr<Buffer> allocate(uint64_t bytes) override {
     return std::make_shared<DeviceBuffer>(context_, bytes);
+  }
+  std::shared_ptr<Buffer> allocate_pinned(uint64_t bytes) override {
+    return std::make_shared<PinnedBuffer>(context_, bytes);
   }
   std::shared_ptr<Queue> create_queue() override { return make_queue(context_); }
   const Target& target() const override { return context_.target; }

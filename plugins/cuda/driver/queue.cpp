@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "driver/kernel.hpp"
+#include "driver/pinned_buffer.hpp"
 #include "driver/transfers.hpp"
 #include "plan/packing.hpp"
 #include "tenon/sdk/gpu/split_layout.hpp"
@@ -66,6 +67,11 @@ class StreamQueue : public Queue {
 
   void copy(const Region& target, const Region& source, uint64_t bytes) override {
     const Submission submission(stream_);
+    if (const auto* pinned = dynamic_cast<const PinnedBuffer*>(source.buffer.get())) {
+      const std::byte* from = static_cast<const std::byte*>(pinned->native()) + source.offset;
+      context_.check(driver_.upload(address_of(target), from, bytes, stream_.get()), "copying");
+      return;
+    }
     context_.check(driver_.copy(address_of(target), address_of(source), bytes, stream_.get()),
                    "copying");
   }
