@@ -60,8 +60,8 @@ struct Experts {
   std::vector<uint8_t> blocks{};  // of the weights, repeated; by default they are random
   View view = View::Dense;
   TenonPrecision precision = TENON_PRECISION_MIXED;
-  /// What follows the product: a factor for each row, or a second product and SwiGLU.
-  enum class Epilogue { None, Weighted, Gated, GatedAndKept } epilogue = Epilogue::None;
+  /// What follows the product: a factor for each row, the rows themselves, or a second product and SwiGLU.
+  enum class Epilogue { None, Weighted, Residual, Gated, GatedAndKept } epilogue = Epilogue::None;
 };
 
 void multiply_by_index(Problem& p, const Experts& e) {
@@ -88,6 +88,9 @@ void multiply_by_index(Problem& p, const Experts& e) {
     p[factors].strides = {e.choices, 1, 0};
     p.map({first, factors}, {p.output(kF32, result)},
           [](auto&, const Terms& in) { return Terms{in[0] * in[1] + 1}; });
+  } else if (e.epilogue == Residual) {
+    p.map({first, a}, {p.output(kF32, result)},
+          [](auto&, const Terms& in) { return Terms{in[0] + in[1]}; });
   } else if (e.epilogue != None) {
     p.map({first, product(false)}, {p.output(kF32, result)}, [](auto&, const Terms& in) {
       return Terms{in[0] * apply(TENON_IR_SIGMOID, in[0]) * in[1]};
@@ -146,6 +149,7 @@ void add_indexed_matmul_cases(Catalog& catalog) {
   few_and_many("large", {.choices = 2, .experts = 2, .columns = 264, .depth = 512, .scheme = q4_k});
   few_and_many("weighted_and_packed",
                {.columns = 72, .depth = 320, .scheme = mxfp4, .shared_rows = false, .epilogue = Weighted});
+  add("residual", {.tokens = 2, .experts = 12, .columns = 64, .depth = 64, .weight_type = kBf16, .shared_rows = false, .epilogue = Residual});
   // About one row for each expert, but more than a tile of 8 for some.
   const Fill skewed = listed({7, 1, 7, -1, 0, 7, 22, 9, 7, 30, 1, 15, 7, 4});
   add("sparse/swiglu", {.tokens = 12, .experts = 30, .depth = 768, .scheme = q4_k, .indices = skewed, .epilogue = Gated});

@@ -44,7 +44,8 @@ double seconds_to_send_a_byte(const Device& device, const Device& processor) {
   return least.count() / static_cast<double>(bytes);
 }
 
-/// For each byte of weights like the node's, and each row that meets it.
+/// For each byte of weights like the node's, and each row that meets it. It is 0 for a plugin that
+/// lacks the op, so that nothing is streamed.
 double seconds_to_multiply(const Graph& graph, const Node& node, const Device& processor) {
   const Dims& shape = node.inputs[1].shape;
   const Storage stored{.kind = Storage::Kind::Constant,
@@ -59,6 +60,9 @@ double seconds_to_multiply(const Graph& graph, const Node& node, const Device& p
                          .inputs = {probe.temporary(TENON_TYPE_F32, {rows, 1, shape[2]}), weights,
                                     probe.temporary(TENON_TYPE_I32, {rows, 1})},
                          .outputs = {probe.temporary(TENON_TYPE_F32, {rows, 1, shape[1]})}});
+  if (!processor.propose(request_of(probe, probe.nodes[0]).request).accepted()) {
+    return 0;
+  }
   const double bytes = probe.traffic(weights);
   probe = Residents::packed(std::move(probe), [&](size_t) -> const Device& { return processor; });
   return time_alone(processor, std::move(probe), 1) / (bytes * kProbeRows);

@@ -37,7 +37,10 @@ int64_t own_left_bytes(const Plan& plan, const Product& product, const std::vect
 
 /// Every CTA reads all that makes the row, so no CTA may write over any of it.
 bool makes_own_left(const Plan& plan, const Product& product, const std::vector<Path>& paths) {
+  // Without a column there is no CTA to store what the row's MAP and norm give.
+  const Value& weights = plan.value(Product::weights(product.form.projections[0]));
   return (product.most_rows == 1 || product.has_experts()) && product.folded &&
+         plan.request.smallest(weights.size(-2)) > 0 &&
          product.left_is_stable &&
          own_left_bytes(plan, product, paths) <=
              std::min<int64_t>(kMostOwnLeftBytes, Target::of(plan).shared_bytes() / 2);

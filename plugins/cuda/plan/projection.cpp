@@ -201,7 +201,12 @@ void merge_choices(Source& source, const Projection& projection) {
     values.push_back(node->outputs[0]);
   }
   if (const Node* after = projection.after) {
-    if (after->expression.uses(TENON_IR_COORDINATE)) {
+    // The kernel already has arguments for the strides of what the products read.
+    const auto is_multiplied = [&](const Node* product) {
+      return std::ranges::find_first_of(after->inputs, product->inputs) != after->inputs.end();
+    };
+    if (after->expression.uses(TENON_IR_COORDINATE) ||
+        std::ranges::any_of(projection.products, is_multiplied)) {
       return;
     }
     values.insert(values.end(), after->inputs.begin(), after->inputs.end());
