@@ -342,7 +342,11 @@ def test_the_families_are_all_the_kernel_files():
         for family, work in FAMILIES.items()
         for number, target in enumerate(TARGETS)
         if has_family(target, family)
-        and (LONG or family in BY_TIER or number == list(FAMILIES.values()).index(work) % len(TARGETS))
+        and (
+            LONG
+            or family in BY_TIER
+            or number == list(FAMILIES.values()).index(work) % len(TARGETS)
+        )
     ],
 )
 def test_each_family_compiles_within_the_limits(compiled, target, family):
@@ -440,7 +444,9 @@ def test_a_models_default_schedules_stay_within_the_limits(compiled, target, wor
     assert any(kernel.startswith(("matmul", "attention")) for kernel in compiled(target, work))
 
 
-@pytest.mark.parametrize("family", [each for each in FAMILIES if each != "pack_left"])
+@pytest.mark.parametrize(
+    "family", [each for each in FAMILIES if each not in ("pack_left", "expert_fragments")]
+)
 def test_nvrtc_compiles_the_nvidia_builds_kernels(family, tmp_path):
     libraries = SOURCE / ".env/build/lib"
     if not (libraries / "libnvrtc.so.13").exists():

@@ -1,5 +1,5 @@
 // The left side of expert_matrices. A workgroup writes one row as f16 under a power of two, padded
-// with zeros. That row serves a.sharing neighbouring rows of the product.
+// with zeros, and each four values in that kernel's order. That row serves a.sharing neighbouring rows of the product.
 #include "halves.glsl"
 #include "lane_groups.glsl"
 
@@ -22,6 +22,6 @@ void main() {
   }
   for (int k = 4 * invocation_id(); k < a.padded_depth; k += 4 * WORKGROUP_SIZE) {
     tn_store_words2(a.halves + (int64_t(row) * a.padded_depth + k) * 2,
-                    to_halves(quad_at(row, k) * power_of_two(exponent)));
+                    to_halves(quad_at(row, k).xzyw * power_of_two(exponent)));
   }
 }

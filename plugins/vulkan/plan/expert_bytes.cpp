@@ -6,43 +6,22 @@
 namespace tenon::vulkan {
 namespace {
 
-Weights weights_of(const Plan& plan, const IndexedProduct& product) {
-  return {plan, std::vector{product.weights(0), product.weights(1)}};
-}
-
-Coordinates of_batch() { return {"(batch / CHOICES)", "(batch % CHOICES)"}; }
-
 /// An index out of range reads the first expert, and its sums give way to zeros.
-void define_expert_rows(Source& source, const IndexedProduct& product, const Weights& weights) {
-  source.integer("experts", launch_constant(product.experts));
+void define_batches(Source& source, const IndexedProduct& product) {
+  const Coordinates choice{"(batch / CHOICES)", "(batch % CHOICES)"};
   source.function("int", "expert_of", "tn_index batch",
-                  text("int index[1];\n", load(source, product.indices, {of_batch()}, "index"),
+                  text("int index[1];\n", load(source, product.indices, {choice}, "index"),
                        "return index[0] < a.experts ? index[0] : -1;"));
-  weights.define_readers(source);
-  const auto row = [&](int side) {
-    return text("{\n", weights.row(source, product.weights(side), {"expert", "column"}), "\n}");
-  };
-  source.function(
-      "WeightRow", "weight_row", "int projection, int side, tn_index batch, tn_index job",
-      text("const tn_index expert = max(expert_of(batch), 0);\nconst tn_index column = min(",
-           product.is_pair() ? "job" : "2 * job + side", ", a.columns - 1);\n",
-           product.is_pair() ? text("if (side == 0) ", row(0), " else ", row(1)) : row(0)));
-}
-
-void define_expert_jobs(Source& source, const IndexedProduct& product) {
-  const auto finish = [&](const std::string& column, const std::vector<std::string>& results) {
-    Coordinates at = of_batch();
-    at.push_back(column);
-    return text("if (", column, " < a.columns) ",
-                finish_element(source, product.form, at, results));
-  };
+  source.function("WeightRow", "weight_row",
+                  "int projection, int side, tn_index batch, tn_index job",
+                  "return expert_row(max(expert_of(batch), 0), job, side);");
+  source.function("void", "load_left", "tn_index batch, tn_index row, int k, inout float values[4]",
+                  "load_left(int(batch), k, values);");
   source.function(
       "void", "finish_job",
       "int projection, tn_index batch, tn_index row, tn_index job, float first, float second",
-      text("if (expert_of(batch) < 0) {\nfirst = second = 0.0;\n}\n",
-           product.is_pair()
-               ? finish("job", {"first", "second"})
-               : finish("(2 * job)", {"first"}) + finish("(2 * job + 1)", {"second"})));
+      "const vec2 sums = expert_of(batch) < 0 ? vec2(0.0) : vec2(first, second);\n"
+      "finish_row(batch, job, sums.x, sums.y);");
 }
 
 void add_expert_bytes(Plan& plan, const IndexedProduct& product, const FewRows& few) {
@@ -58,12 +37,9 @@ void add_expert_bytes(Plan& plan, const IndexedProduct& product, const FewRows& 
   source.define("jobs_of(projection)", source.index("jobs", launch_constant(product.jobs())));
   source.index("rows", launch_constant(1));
   source.index("tiles", tiles);
-  source.index("columns", launch_constant(product.columns));
   define_load_left(source, product, 4);
-  source.function("void", "load_left", "tn_index batch, tn_index row, int k, inout float values[4]",
-                  "load_left(int(batch), k, values);");
-  define_expert_rows(source, product, weights);
-  define_expert_jobs(source, product);
+  define_expert_weights(source, product);
+  define_batches(source, product);
   source.finish(times(product.rows, tiles), shared_bytes);
 }
 
@@ -76,16 +52,22 @@ std::optional<Strategy> expert_bytes_strategy(const Plan& plan, const IndexedPro
       !weights.bytes() || product.experts == 0) {
     return std::nullopt;
   }
-  const FewRows usual = FewRows::usual(
-      target, weights, product.depth, 1, true, [&](int64_t, int64_t jobs, double workgroups) {
-        return static_cast<double>(product.most_rows * divide_up(product.jobs(), jobs)) >=
-               workgroups;
-      });
+  const auto fills = [&](int64_t /*rows*/, int64_t jobs, double workgroups) {
+    return static_cast<double>(product.most_rows * divide_up(product.jobs(), jobs)) >= workgroups;
+  };
+  FewRows usual = FewRows::usual(target, weights, product.depth, 1, true, fills);
+  // Rows of one step leave a workgroup little but its waits. So fewer lanes share a row, where that
+  // may spare a second wave of workgroups.
+  if (!target.compact() && usual.lanes >= 16 && usual.pieces == 1 &&
+      usual.lanes * weights.piece_values() >= product.depth &&
+      fills(1, usual.tile_jobs(), 3.0 * target.device.compute_units)) {
+    usual = {usual.invocations, usual.lanes / 4, 1, 4, 1, true};
+  }
   Candidate candidate{
       "expert_bytes",
       {axis_of("units", {64, 128, 256}, usual.invocations, target.cube_size(256)),
        axis_of("lanes", {4, 8, 16, 32, 64}, usual.lanes), axis_of("jobs", {1, 2, 4}, usual.jobs),
-       axis_of("pieces", {1, 2}, usual.pieces)}};
+       axis_of("pieces", {1, 2, 4}, usual.pieces)}};
   if (!product.repays_tuning()) {
     fix_schedule(candidate);
   }

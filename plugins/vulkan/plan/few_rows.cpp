@@ -72,6 +72,13 @@ FewRows FewRows::usual(const Target& target, const Weights& weights, int64_t dep
       few.jobs *= 2;
     }
     few.pieces = std::clamp<int64_t>(pieces_a_row / few.lanes, 1, loads / few.jobs);
+    // A small matrix, such as a router's, leaves compute units idle and waits for each step's
+    // loads.
+    while (2 * few.lanes < few.invocations &&
+           few.lanes * few.pieces * weights.fewest_piece_values() < depth &&
+           !fills(few.rows, few.tile_jobs(), 0.75 * target.device.compute_units)) {
+      few.lanes *= 2;
+    }
   }
   while (step_of(few, weights) > longest_slab(few, target)) {
     (few.pieces > 1 ? few.pieces : few.lanes) /= 2;

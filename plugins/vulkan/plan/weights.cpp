@@ -37,6 +37,10 @@ int64_t Weights::piece_values() const {
   return decoded() ? 4 : std::ranges::max(readers_, {}, &WeightReader::piece_values).piece_values();
 }
 
+int64_t Weights::fewest_piece_values() const {
+  return decoded() ? 4 : std::ranges::min(readers_, {}, &WeightReader::piece_values).piece_values();
+}
+
 void Weights::define(Source& source, const Product& product) const {
   source.define("DECODED", decoded() ? 1 : 0);
   source.define("INTEGERS", product.integers ? 1 : 0);

@@ -29,6 +29,7 @@ class Weights {
   bool bytes() const;
   /// The most values that a piece holds.
   int64_t piece_values() const;
+  int64_t fewest_piece_values() const;
 
  private:
   std::vector<gpu::WeightReader> readers_;
