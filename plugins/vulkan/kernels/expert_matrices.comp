@@ -108,7 +108,7 @@ void keep_step(int step) {
 }
 
 void multiply() {
-  [[unroll]] for (int octet = 0; octet < kOctets; octet += K / 8) {
+  EACH_SLICE for (int octet = 0; octet < kOctets; octet += K / 8) {
     RightMatrix right[kAcross];
     [[unroll]] for (int i = 0; i < kAcross; ++i) {
       coopMatLoad(right[i], lines, (int(gl_SubgroupID) * SUBGROUP_SIZE + i * N) * kStride + octet,

@@ -55,6 +55,7 @@ void add_expert_matrices(Plan& plan, const IndexedProduct& product, ExpertTile t
   target.define_matrix_shape(source);
   source.define("STEP_DEPTH", kExpertStepDepth);
   declare_halves(source, Touch::Read);
+  source.define("EACH_SLICE", target.compact() ? "[[dont_unroll]]" : "[[unroll]]");
   source.define("PARTS", weights_of(plan, product).piece_values() / 16);
   source.integer("depth", launch_constant(product.depth));
   if (product.depth % kExpertStepDepth == 0) {
