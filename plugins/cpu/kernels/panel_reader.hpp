@@ -102,6 +102,10 @@ struct PanelReader {
   static constexpr CodeLayout kLayout{kGroup, kRaised ? 128 : std::max(Format::kZero, 0),
                                       Format::kZero == kHasMinimum};
 
+  /// It pays for Q4_K and Q5_K, whose scales take many shifts. Other formats gain little for the
+  /// time that it takes to compile.
+  static constexpr bool kUnrollsUnpacking = Format::kZero == kHasMinimum && kGroup == kByteGroup;
+
   static constexpr int64_t steps_in(int64_t bytes) { return (bytes + kStepBytes - 1) / kStepBytes; }
 
   static HWY_INLINE Ints codes(const Format& format, int group, int word) {
@@ -223,19 +227,19 @@ struct PanelReader {
   static void unpack(const PackedPanel& panel, int64_t first, int64_t depth, bool streams,
                      BytePanel& target) {
     BlockScales scales(panel, Format::kScaled ? first : 0);
-    walk<false>(panel, first, depth, streams ? steps_in(kLookahead) : 0, scales,
-                [&](int vector, const Format& format, int group, int64_t number,
-                    const Affine& affine) TENON_INLINE {
-                  TENON_UNROLL
-                  for (int word = 0; word < kWords; ++word) {
-                    store(codes(format, group, word),
-                          target.codes[number * kWords + word] + vector * kLanes);
-                  }
-                  store(affine.scale, target.scales[number] + vector * kLanes);
-                  if constexpr (kOffset) {
-                    store(affine.offset, target.offsets[number] + vector * kLanes);
-                  }
-                });
+    walk<kUnrollsUnpacking>(panel, first, depth, streams ? steps_in(kLookahead) : 0, scales,
+                            [&](int vector, const Format& format, int group, int64_t number,
+                                const Affine& affine) TENON_INLINE {
+                              TENON_UNROLL
+                              for (int word = 0; word < kWords; ++word) {
+                                store(codes(format, group, word),
+                                      target.codes[number * kWords + word] + vector * kLanes);
+                              }
+                              store(affine.scale, target.scales[number] + vector * kLanes);
+                              if constexpr (kOffset) {
+                                store(affine.offset, target.offsets[number] + vector * kLanes);
+                              }
+                            });
   }
 
   /// Adds the refined groups of the chunk that starts at `first`.

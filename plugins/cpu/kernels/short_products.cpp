@@ -13,7 +13,7 @@ namespace {
 
 /// Two dot products for each row leave just enough registers for the factors.
 constexpr int kTileRows = TENON_AVX512 || HWY_ARCH_ARM_A64 ? 12 : 6;
-constexpr int kWinogradRows = 6;
+constexpr int kWinogradRows = TENON_AVX512 ? 6 : 4;
 /// The greatest code that splits into two bytes.
 constexpr float kLargestShort = 127 * ShortChunk::kBase + 127;
 /// Under a peak this many times a row's geometric mean, the usual values are still within 2%.
@@ -208,9 +208,11 @@ class ShortTile {
         dots[i / 2][i % 2] =
             load(weights.corrections[group] + column_ + i % 2 * kLanes) + splat_word(own + group);
       }
+      const int32_t* right = weights.pairs[group * (kGroup / 2)] + column_;
       TENON_UNROLL
       for (int word = 0; word < kGroup / 4; ++word) {
-        add_word(dots, weights, group * kGroup + 4 * word, takes_winograd(word));
+        add_word(dots, right + 2 * word * kTilePanels * kPanel, group * kGroup + 4 * word,
+                 takes_winograd(word));
         if (word % 4 == 0) {
           upcoming.take_turn();
         }
@@ -236,10 +238,9 @@ class ShortTile {
   HWY_INLINE int64_t lane(int half) const { return kTilePanels == 2 ? 0 : column_ + half * kLanes; }
 
   /// Takes the four codes from depth `k` on.
-  HWY_INLINE void add_word(Ints (&dots)[kRows][2], const ShortPanels& weights, int64_t k,
+  HWY_INLINE void add_word(Ints (&dots)[kRows][2], const int32_t* even, int64_t k,
                            bool crossed) const {
-    const int32_t* even = weights.pairs[k >> 1] + column_;
-    const int32_t* odd = weights.pairs[(k >> 1) + 1] + column_;
+    const int32_t* odd = even + kTilePanels * kPanel;
     const Ints right[2][2] = {{load(even), load(odd)}, {load(even + kLanes), load(odd + kLanes)}};
     TENON_UNROLL
     for (int row = 0; row < kRows; ++row) {
@@ -309,7 +310,8 @@ void multiply_widened(const ShortProduct& product, bool has_minimum, ShortPanels
   const auto prefetcher = [&](int64_t rows) TENON_INLINE {
     return Prefetcher(upcoming, &weights, tiles_of(product.rows, rows) * (product.depth / 16));
   };
-  if constexpr (kHasWinograd) {
+  // On AVX2, short groups do not repay their corrections.
+  if constexpr (kHasWinograd && (TENON_AVX512 || kGroup == kByteGroup)) {
     if (winograd_pays()) {
       find_corrections<kGroup>(product.depth, weights);
       multiply_from<kGroup, true, kWinogradRows, 4, 2, 1>(product, has_minimum, weights, 0,

@@ -54,9 +54,8 @@ constexpr int64_t kTilePanels = kLanes == kPanel ? 2 : 1;
 /// See ShortKernels.
 constexpr int64_t kMostSplitRows = TENON_AVX512 ? 3 : TENON_AVX2 ? 2 : 0;
 
-/// Only the 512-bit tiers tell the makers apart.
 HWY_INLINE bool is_amd() {
-#if TENON_AVX512
+#if TENON_AVX2 || TENON_AVX512
   return __builtin_cpu_is("amd") != 0;
 #else
   return false;

@@ -11,17 +11,18 @@
 TENON_TIER_BEGIN
 namespace tenon::cpu::TENON_TIER {
 
-#if defined(TENON_TIER_VNNI) && TENON_AVX512
-constexpr bool kHasWinograd = true;
+#if defined(TENON_TIER_VNNI)
+constexpr bool kHasWinograd = TENON_AVX512;
 #else
-constexpr bool kHasWinograd = false;
+constexpr bool kHasWinograd = TENON_AVX2;
 #endif
 
 /// AMD's cores have two vector adders beside their two multipliers. Intel's share two ports.
 HWY_INLINE bool winograd_pays() { return kHasWinograd && is_amd(); }
 
-/// Of each four words of codes, one is multiplied plainly, so that all four units are busy.
-constexpr bool takes_winograd(int64_t word) { return word % 4 != 3; }
+/// With VNNI, one of each four words of codes is multiplied plainly, so that all four units are
+/// busy. Without it both ways take four instructions, and this one waits less for a multiplier.
+constexpr bool takes_winograd(int64_t word) { return TENON_AVX2 || word % 4 != 3; }
 
 /// Adds `a[0] w[0] + a[1] w[1]` for pairs of I16, and the two terms that corrections take away.
 HWY_INLINE Ints add_crossed_products(Ints sums, const Ints (&a)[2], const Ints (&w)[2]) {
