@@ -260,6 +260,16 @@ class Fitter {
     return std::min(static_cast<uint64_t>(for_tensors) + workspaces_, room_);
   }
 
+  /// Each byte that stays free is one more to stream in every run. So this holds only the largest
+  /// run that `reserve` counts, and plans give way to each other.
+  uint64_t lean_reserve() const {
+    const auto room = static_cast<double>(room_);
+    const double usual = working_bytes(graph_, lifetimes_, kUsualSize);
+    const double largest = std::min(working_bytes(graph_, lifetimes_, INT64_MAX), room / 4);
+    const double for_tensors = 1.25 * std::max(usual, largest) + room / 64;
+    return std::min(static_cast<uint64_t>(std::min(for_tensors, room)) + workspaces_, reserve());
+  }
+
   std::string shortage() const {
     return text(context_.device().id(), " has ", room_, " bytes free, and the graph needs ",
                 need_.total(), " (", need_.constant_bytes, " of constants and ", need_.state_bytes,
@@ -315,7 +325,7 @@ class Fitter {
   /// Streaming needs room on the device, and a second copy of the experts on the host. It is given
   /// up if more than experts and tables would have to leave, or if the host would be nearly full.
   std::optional<Graph> try_split(size_t cpu, bool streams) {
-    const uint64_t allowed = room_ - reserve();
+    const uint64_t allowed = room_ - (streams ? lean_reserve() : reserve());
     const std::string reason = text(context_.device().id(), " has too little memory");
     const std::vector<uint64_t> unshared = unshared_costs();
     std::vector<uint64_t> costs = shared_costs(cpu);

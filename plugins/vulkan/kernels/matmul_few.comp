@@ -4,7 +4,8 @@
 // owns JOBS jobs. In a step each invocation fetches PIECES pieces of each row of weights, before it
 // needs any of them and before a slab is made. With BYTES the slab is 16-bit integers under a scale
 // for each run, whose high and low bytes go through integer dot products. With LEFT_PASS the
-// workgroup computes its one row's MAP and norm for itself.
+// workgroup computes its one row's MAP and norm for itself. With LEFT_STORES one more workgroup
+// only stores what that pass writes, so that no other waits for it.
 #include "underflow.glsl"
 #if LEFT_PASS
 #include "row_statistics.inl"
@@ -33,10 +34,9 @@ float sums[2][JOBS][ROWS];
 
 #if LEFT_PASS
 // An RMS norm's scale can wait for the end, which saves a pass over the row.
-#define SCALES_LATE (ROW_OP == OP_RMS_NORM && !LEFT_STORES)
+#define SCALES_LATE (ROW_OP == OP_RMS_NORM)
 vec2 statistics = vec2(0.0, 1.0);
 float squares = 0.0;
-bool stores_left;
 #endif
 
 vec4 left_quad(int row, int column, const bool first_time) {
@@ -51,7 +51,7 @@ vec4 left_quad(int row, int column, const bool first_time) {
         squares += first_time ? values[j] * values[j] : 0.0;
       }
 #endif
-      finish_run(batch, column + i, statistics.x, statistics.y, stores_left, values);
+      finish_run(batch, column + i, statistics.x, statistics.y, false, values);
       [[unroll]] for (int j = 0; j < WIDTH; ++j) { quad[i + j] = values[j]; }
     }
   }
@@ -185,12 +185,28 @@ void accumulate(const int reader, const int first_side, const int last_side) {
   }
 }
 
+#if LEFT_STORES
+void store_left() {
+  Row made = measured_row(batch, true, invocation_id());
+  FOR_OWN_RUNS(column, made, made.end) {
+    float values[WIDTH];
+    row_results(made, column, true, values);
+  }
+}
+#endif
+
 void main() {
   tn_index workgroup = tn_index(workgroup_id());
   tn_index groups = ROWS > 1 ? (a.rows + ROWS - 1) / ROWS : a.rows;
-  tn_index tile = workgroup / groups % a.tiles;
+  tn_index tile = workgroup / groups % (a.tiles + LEFT_STORES);
   first_row = workgroup % groups * ROWS;
-  batch = workgroup / groups / a.tiles;
+  batch = workgroup / groups / (a.tiles + LEFT_STORES);
+#if LEFT_STORES
+  if (tile == a.tiles) {
+    store_left();
+    return;
+  }
+#endif
   int projection = projection_of(tile);
   tn_index own_job = first_job(tile) + invocation_id() / LANES * JOBS;
   [[unroll]] for (int side = 0; side < 2; ++side) {
@@ -200,7 +216,6 @@ void main() {
     }
   }
 #if LEFT_PASS
-  stores_left = LEFT_STORES != 0 && tile == 0;
 #if !SCALES_LATE
   Row made = measured_row(batch, true, invocation_id());
   statistics = vec2(made.shift, made.scale);

@@ -30,6 +30,7 @@ void add_expert_bytes(Plan& plan, const IndexedProduct& product, const FewRows& 
   Source source(plan, "matmul_few", few.invocations);
   const int64_t shared_bytes = few.define(source, weights, product.depth);
   source.define("LEFT_PASS", 0);
+  source.define("LEFT_STORES", 0);
   source.define("CHECKS_UNDERFLOW", 0);
   source.define("ACCUMULATE_EACH_READER", "accumulate(0, 0, 1);");
   source.define("projection_of(tile)", 0);

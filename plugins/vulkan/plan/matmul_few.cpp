@@ -15,14 +15,15 @@ void add_few_rows(Plan& plan, const Product& product, const FewRows& few) {
   source.define("LEFT_PASS", left_pass ? 1 : 0);
   source.define("ACCUMULATE_EACH_READER", weights.each_reader(product));
   const LaunchInteger tiles = define_jobs(source, product, few.tile_jobs());
+  const int64_t storing = left_pass && product.left_pass().stores(plan) ? 1 : 0;
+  source.define("LEFT_STORES", storing);
   if (left_pass) {
-    source.define("LEFT_STORES", product.left_pass().stores(plan) ? 1 : 0);
     define_row_pass(source, product.left_pass(), 4);
   } else {
     define_left(source, product, left, "load_left", 4);
   }
   weights.define(source, product);
-  source.finish(product.cubes(tiles, few.rows), shared_bytes);
+  source.finish(product.cubes(plus(tiles, launch_constant(storing)), few.rows), shared_bytes);
 }
 
 FewRows usual_schedule(const Plan& plan, const Product& product, bool bytes, int64_t rows) {

@@ -165,9 +165,11 @@ Tile usual_tile(const Plan& plan, const Product& product) {
   if (target.compact()) {
     return smallest;
   }
+  // Plain weights take more registers on their way, and gain nothing from the tallest tile.
+  const int64_t tallest = (Weights(plan, product).bytes() ? 16 : 8) * m;
   // Rows that one or two tiles hold are shared evenly among those, and splits then fill the device.
-  if (product.most_rows <= 32 * m) {
-    const int64_t rows = divide_up(product.most_rows, product.most_rows > 16 * m ? 2 : 1);
+  if (product.most_rows <= 2 * tallest) {
+    const int64_t rows = divide_up(product.most_rows, product.most_rows > tallest ? 2 : 1);
     // Tall tiles are fastest where each of the four subgroups has whole rows of them.
     const int64_t multiple = rows > 6 * m ? 4 * m : rows > m ? 2 * m : m;
     const Tile tile{round_up(std::max(rows, m), multiple), 4 * n, 4};
@@ -175,7 +177,7 @@ Tile usual_tile(const Plan& plan, const Product& product) {
       return tile;
     }
   }
-  for (int64_t rows = (Weights(plan, product).bytes() ? 16 : 8) * m; rows >= 2 * m; rows /= 2) {
+  for (int64_t rows = tallest; rows >= 2 * m; rows /= 2) {
     const Tile tile{rows, 4 * n, 4};
     const bool fills = rows < 2 * product.most_rows &&
                        product.fills(rows, tile.columns / 2,
