@@ -285,17 +285,18 @@ class Fitter {
     return cpu && context_.offer(*cpu).ledger != context_.chosen().ledger ? cpu : std::nullopt;
   }
 
+  double most_bytes(int64_t size, bool in_turns) const {
+    double most = 0;
+    for (const Run& run : runs_near(graph_.symbols, size, in_turns)) {
+      most = std::max(most, working_bytes(graph_, lifetimes_, run));
+    }
+    return most;
+  }
+
   /// For the plans of a few ranges of sizes, and for the driver's kernels and staging. The largest
   /// sizes may never be run, so they count for only so much.
   uint64_t reserve() const {
     const auto room = static_cast<double>(room_);
-    const auto most_bytes = [&](int64_t size, bool in_turns) {
-      double most = 0;
-      for (const Run& run : runs_near(graph_.symbols, size, in_turns)) {
-        most = std::max(most, working_bytes(graph_, lifetimes_, run));
-      }
-      return most;
-    };
     const double ample = 2 * most_bytes(INT64_MAX, false) + room / 32;
     const double least = 1.5 * most_bytes(kUsualSize, true) + room / 32;
     const double for_tensors = std::clamp(least, std::min(ample, room / 4), room);
@@ -306,8 +307,8 @@ class Fitter {
   /// run that `reserve` counts, and plans give way to each other.
   uint64_t lean_reserve() const {
     const auto room = static_cast<double>(room_);
-    const double usual = working_bytes(graph_, lifetimes_, kUsualSize);
-    const double largest = std::min(working_bytes(graph_, lifetimes_, INT64_MAX), room / 4);
+    const double usual = most_bytes(kUsualSize, true);
+    const double largest = std::min(most_bytes(INT64_MAX, false), room / 4);
     const double for_tensors = 1.25 * std::max(usual, largest) + room / 64;
     return std::min(static_cast<uint64_t>(std::min(for_tensors, room)) + workspaces_, reserve());
   }
