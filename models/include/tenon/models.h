@@ -70,7 +70,9 @@ typedef struct TenonSessionOptions {
    * Under F16, a layer whose keys or values could leave its range has F32. */
   TenonType cache_type;
   int64_t context_length; /* 0: the model's, but at most 4,096 */
-  int64_t chunk_length;   /* the most tokens of a sequence in one run; 0: 512 */
+  /* The most tokens of a sequence in one run. 0: 512, or 2,048 for one sequence of a model with
+   * experts on a GPU. */
+  int64_t chunk_length;
   TenonPrecision precision;
   uint32_t sequence_count; /* each with room for the context length; 0: 1 */
   /* For an engine: the tokens that its sequences' shared cache holds, at least one context's worth.

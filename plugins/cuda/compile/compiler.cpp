@@ -109,7 +109,6 @@ Compiled Compiler::compile(const Dispatch& dispatch, const Target& target) const
     return bytes;
   };
   const std::string source = whole_source(dispatch);
-  if (getenv("K_DUMP")) if (FILE* f = fopen(text(getenv("K_DUMP"), "/", dispatch.name, "_", std::hash<std::string>()(source) % 10000, ".cu").c_str(), "w")) { fputs(source.c_str(), f); fclose(f); }
   check(TENON_NVRTC(nvrtcCreateProgram)(&program, source.c_str(), dispatch.name.c_str(), 0, nullptr,
                                         nullptr));
   const std::unique_ptr<nvrtcProgram, decltype(&nvrtcDestroyProgram)> owner(

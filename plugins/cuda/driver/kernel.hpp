@@ -1,6 +1,8 @@
 // Dispatches on the device: loaded, bound to memory, and launched one by one or as a graph.
 #pragma once
 
+#include <future>
+
 #include <utility>
 
 #include "driver/context.hpp"
@@ -33,9 +35,21 @@ struct DeviceBinding : Binding {
 class DeviceKernel : public WorkKernel {
  public:
   DeviceKernel(Context& context, Work planned) : WorkKernel(std::move(planned)) {
-    for (Dispatch& dispatch : std::exchange(work.dispatches, {})) {
-      loaded_.emplace_back(context, std::move(dispatch));
+    std::vector<Dispatch> all = std::exchange(work.dispatches, {});
+    if (all.empty()) {
+      return;
     }
+    // The last one does the work and takes longest to compile, so the others compile beside it.
+    const auto load_others = [&] {
+      for (Dispatch& dispatch : std::span(all).first(all.size() - 1)) {
+        loaded_.emplace_back(context, std::move(dispatch));
+      }
+    };
+    const auto policy = all.size() > 1 ? std::launch::async | std::launch::deferred : std::launch::deferred;
+    std::future<void> others = std::async(policy, load_others);
+    LoadedDispatch last(context, std::move(all.back()));
+    others.get();
+    loaded_.push_back(std::move(last));
   }
 
   std::shared_ptr<Binding> bind(std::span<const Tensor> operands, const Region& scratch,

@@ -115,7 +115,7 @@ LaunchInteger add_shared_part(Source& source, const Attention& op, const Tiling&
                               bool compiled_in) {
   constexpr int64_t kUnsplitKeys = 256;
   Plan& plan = source.plan;
-  const int64_t most_ctas = tiling.splits ? Target::of(plan).multiprocessors() * (getenv("K_SPL") ? atoi(getenv("K_SPL")) : 1) : 0;
+  const int64_t most_ctas = tiling.splits ? Target::of(plan).multiprocessors() : 0;
   const LaunchInteger tiles = op.value_size > 0 ? op.tiles(tiling.rows) : launch_constant(0);
   const LaunchInteger splits = [=, keys = op.keys](SymbolValues symbols) {
     const int64_t count = keys.at(symbols);
@@ -331,7 +331,7 @@ Strategies Target::attention_strategies(const Plan& planned, const Attention& op
       // Where there are several CTAs for each multiprocessor, small ones overlap their ends.
       const bool large = tier == kHopper && op.key_size + op.value_size <= kMostTiledHead &&
                          heads <= multiprocessors();
-      const int64_t warps = large && !getenv("K_SPL") ? 8 : 4;
+      const int64_t warps = large ? 8 : 4;
       strategies.push_back({{"attention_split", {{"planes", {4, 8}, warps}, {"stages", {2, 3}, 2}}},
                             [op](Plan& plan, const Schedule& schedule) {
                               add_tiled(plan, op, true, schedule[0], schedule[1]);

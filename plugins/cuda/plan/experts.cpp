@@ -53,14 +53,12 @@ void add_where(Plan& plan, const Strategy& strategy, const Schedule& schedule,
   }
 }
 
-/// Runs `few` for up to `limit` rows, and `sorted` for more.
+/// Runs `few` where it `suits` the number of rows, and else `sorted`.
 Strategy by_rows(const Strategy& few, const Strategy& sorted, const LaunchInteger& rows,
-                 int64_t limit) {
+                 const std::function<bool(int64_t)>& suits) {
   return {sorted.candidate, [=](Plan& plan, const Schedule& schedule) {
-            add_where(plan, few, few.candidate.default_schedule(), rows,
-                      [limit](int64_t count) { return count <= limit; });
-            add_where(plan, sorted, schedule, rows,
-                      [limit](int64_t count) { return count > limit; });
+            add_where(plan, few, few.candidate.default_schedule(), rows, suits);
+            add_where(plan, sorted, schedule, rows, std::not_fn(suits));
           }};
 }
 
@@ -130,12 +128,17 @@ Strategies Target::indexed_matmul_strategies(const Plan& planned,
       indexed.most_rows * indexed.columns < INT32_MAX) {
     sorted = {stream_strategy(planned, product)};
   }
-  // The GEMV reads an expert again for each of its rows, and sorting takes two dispatches more.
-  const int64_t limit = std::max(indexed.experts / (getenv("K_FEW") ? 1 : 2), indexed.choices);
+  // The GEMV reads an expert again for each of its rows, and sorting takes two dispatches more. So
+  // the GEMV is the faster up to a row for each expert, if its rows share the device evenly.
+  const int64_t always = std::max(indexed.experts / 2, indexed.choices);
+  const int64_t limit = std::max(indexed.experts, indexed.choices);
+  const auto suits_few = [always, limit, all = multiprocessors()](int64_t rows) {
+    return rows <= always || (rows <= limit && all % rows <= all / 8);
+  };
   const int64_t least_rows = planned.request.smallest(product.left.size(0)) * indexed.choices;
   Strategy chosen = few.empty() || least_rows > limit ? sorted[0]
-                    : indexed.most_rows <= limit      ? few[0]
-                                                      : by_rows(few[0], sorted[0], indexed.rows, limit);
+                    : indexed.most_rows <= always     ? few[0]
+                                                      : by_rows(few[0], sorted[0], indexed.rows, suits_few);
   if (!indexed.repays_tuning()) {
     fix_schedule(chosen.candidate);
   }

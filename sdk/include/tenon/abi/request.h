@@ -104,7 +104,8 @@ enum {
   TENON_OP_TOP_K = 14,
   /* a[t, j, k] (float), b[e, n, k] (q), indices[t, j] (I32) -> c[t, j, n] (float): row (t, j) of a
    * times the matrix b[indices[t, j]], as MATMUL has it. An index outside 0 to e - 1 gives zeros.
-   * Only t may be symbolic. */
+   * Only t may be symbolic. A CONSTANT b is the one exception to its role: the host may write other
+   * weights there between two launches, in the queue's order. */
   TENON_OP_INDEXED_MATMUL = 15,
 
   /* The next two are recurrences over t. Each has a second output, an F32 state of s slots, which
