@@ -177,8 +177,10 @@ class LanguageModel:
             ]
             answers = [self._requests.submit(json.dumps(each)) for each in requests]
             states = np.stack([np.frombuffer(a.finish()._embedding, np.float32) for a in answers])
-        lengths = np.linalg.norm(states, axis=-1, keepdims=True)
-        return states / np.where(lengths > 0, lengths, 1) if normalize else states
+        if normalize:
+            lengths = np.linalg.norm(states, axis=-1, keepdims=True)
+            states = (states / np.where(lengths > 0, lengths, 1)).astype(np.float32)
+        return states
 
     def _ids(self, prompt: Any) -> list[int]:
         if isinstance(prompt, str):

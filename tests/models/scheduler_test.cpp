@@ -79,9 +79,13 @@ class Simulation {
   Scheduler scheduler;
   std::list<Job> jobs;
   int64_t computed = 0;
+  bool copies_fail = false;
 
  private:
   void copy_page(int32_t target, int32_t source, bool slides) {
+    if (copies_fail) {
+      throw Error(TENON_OUT_OF_MEMORY, "no copy");
+    }
     std::vector<uint64_t>& rows = slides ? window_rows_ : rows_;
     std::copy_n(&rows.at(source * kPageTokens), kPageTokens, &rows.at(target * kPageTokens));
   }
@@ -186,6 +190,7 @@ TEST(Scheduler, EveryRunSeesItsOwnTextAndEveryRequestEnds) {
         device.submit(text, below(250), below(5) == 0);
         --left;
       }
+      device.copies_fail = below(10) == 0;
       ASSERT_GT(device.round(below(100) == 0), 0);
       if (!device.jobs.empty() && below(200) == 0) {
         device.cancel(std::next(device.jobs.begin(), below(std::ssize(device.jobs))));
@@ -209,6 +214,30 @@ TEST(Scheduler, EqualPromptsThatComeTogetherAreReadOnce) {
     ASSERT_EQ(device.round(), 1);
   }
   EXPECT_LT(device.computed, 200 + 3 * kPageTokens + 4 * 5);
+}
+
+TEST(Scheduler, APromptThatWaitsForItsTwinLetsOthersPass) {
+  Simulation device(ragged(4), {.pages = 20});
+  device.submit(std::vector<int32_t>(250, 0), 5);
+  const Sequence& twin = device.submit(std::vector<int32_t>(250, 0), 5);
+  const Sequence& short_prompt = device.submit({2, 2, 2}, 50);
+  device.round();
+  EXPECT_EQ(twin.lease.held, 0);
+  EXPECT_EQ(short_prompt.tokens.size(), 4U);
+}
+
+TEST(Scheduler, SeededRequestsTakeTurnsBesideTheBatch) {
+  Simulation device(ragged(16), {.pages = 40});
+  const Sequence& plain = device.submit({1}, 100);
+  for (int i = 0; i < 10; ++i) {
+    device.submit({2}, 100, true);
+  }
+  for (int round = 0; round < 10; ++round) {
+    EXPECT_EQ(device.round(), 3);
+  }
+  for (const Job& job : device.jobs) {
+    EXPECT_EQ(job.sequence.tokens.size(), &job.sequence == &plain ? 11U : 3U);
+  }
 }
 
 TEST(Scheduler, AnswersGoOnWhileALongPromptIsRead) {

@@ -2,7 +2,9 @@
 
 import ctypes
 import json
+import mmap
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -133,6 +135,62 @@ def test_sampled_stopped_and_cancelled_requests_leave_the_others_alone(llama, co
         assert (answer.finish().tokens, answer.text) == (expected.tokens, expected.text)
     assert distance(embedding, alone.embed(llama.tokens)) < 1e-5
     assert engine.info.used_pages == 0
+
+
+def test_a_slow_grammar_holds_up_only_itself(llama, context):
+    engine = tenon.LanguageModel(llama.folder, context, precision="exact", sequences=3)
+    settings = {"grammar": "root ::= a\na ::= a a a | a a | [^!]", "temperature": 1, "seed": 1}
+    slow = engine.generate([5], 500, logit_bias={2: -100}, **settings)
+    # Its masks get slower with each token, until a step goes on without it.
+    while not slow.finish_reason:
+        before = len(slow.tokens)
+        other = engine.generate([7], 10, **ALL_LOGITS).finish()
+        if len(slow.tokens) < before + 3:
+            break
+    assert (slow.finish_reason, other.finish_reason) == (None, "length")
+    assert error_of(llama.model, [7], other) < TOLERANCE
+    count = len(slow.tokens) + 1
+    while len(slow.tokens) < count and not slow.finish_reason:
+        slow._advance()
+    slow.close()
+    again = engine.generate([5], count, logit_bias={2: -100}, **settings).finish()
+    assert again.tokens == slow.tokens[:count]
+
+
+def test_copies_are_parsed_once_and_a_seed_may_fix_only_the_draws(llama, context):
+    engine = tenon.LanguageModel(llama.folder, context, precision="exact", sequences=4)
+    settings = {"max_tokens": 8, "temperature": 1, "regex": "[a-z]{40}"}
+    request = settings | {"tokens": [5], "seed": 7, "copies": 4, "repeatable": False}
+    first = engine._engine.submit(json.dumps(request).encode())
+    updates = []
+    while sum(bool(each.reason) for each in updates) < 4:
+        engine._engine.step(updates)
+    for copy in range(4):
+        text = "".join(each.text for each in updates if each.request == first + copy)
+        assert text == engine.generate([5], seed=7 + copy, **settings).finish().text
+    # A request that runs alone would take turns with the others.
+    steps = engine.info.steps
+    plain = {"regex": None, "ignore_end": True, "copies": 3}
+    engine._engine.submit(json.dumps(request | plain).encode())
+    engine.generate([6], 8, ignore_end=True).finish()
+    assert (engine.info.steps - steps, engine.info.running) == (8, 0)
+    with pytest.raises(tenon.Error, match="copies must be a whole number from 1"):
+        engine._engine.submit(json.dumps(request | {"copies": 0}).encode())
+
+
+def test_waiting_requests_keep_their_tools_as_text(llama):
+    template = "{{ messages[0].content }}"
+    engine = tenon.LanguageModel(llama.folder, DEVICE, chat_template=template)
+    tools = [{"name": "f", "parameters": {"examples": [{}] * 100_000}}]
+
+    def resident_bytes(requests):
+        for _ in range(requests):
+            answers.append(engine.generate("Hi", tools=tools))
+        return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+
+    answers = []
+    before = resident_bytes(2)
+    assert resident_bytes(10) - before < 10 * 4 * len(json.dumps(tools))
 
 
 def test_an_fp8_cache_takes_a_quarter_of_the_memory_of_f32(llama):

@@ -34,6 +34,7 @@ bool matcher_step(Step&& step) {
 }  // namespace
 
 struct Constraint::State {
+  xgrammar::CompiledGrammar grammar;
   xgrammar::GrammarMatcher matcher;
   int64_t vocabulary;
   std::vector<int32_t> ends;
@@ -70,6 +71,12 @@ void Constraint::accept(int32_t token) {
 }
 
 bool Constraint::complete() const { return state_->matcher.IsCompleted(); }
+
+Constraint Constraint::restarted() const {
+  return Constraint(
+      std::make_unique<State>(State{state_->grammar, xgrammar::GrammarMatcher(state_->grammar),
+                                    state_->vocabulary, state_->ends}));
+}
 
 /// A grammar works out the mask of each of its states when a reply first comes there. That keeps
 /// compiling short however large it is, but makes it grow, so its size is read at each use.
@@ -136,7 +143,8 @@ std::optional<Constraint> Constraints::for_request(const OrderedJson& request,
     if (!cache_) {
       cache_ = std::make_unique<Cache>(vocabulary_view(*tokenizer_, vocabulary_));
     }
-    Constraint::State state{xgrammar::GrammarMatcher(cache_->compiled(*ebnf)), vocabulary_, ends};
+    const xgrammar::CompiledGrammar grammar = cache_->compiled(*ebnf);
+    Constraint::State state{grammar, xgrammar::GrammarMatcher(grammar), vocabulary_, ends};
     return Constraint(std::make_unique<Constraint::State>(std::move(state)));
   });
 }

@@ -26,6 +26,8 @@ class Constraint {
   void accept(int32_t token);
   /// Whether the reply may end here.
   bool complete() const;
+  /// The same constraint, at the start of another reply.
+  Constraint restarted() const;
 
  private:
   friend class Constraints;

@@ -12,11 +12,6 @@ constexpr int64_t kUsualBiases = 1024;
 /// Or has more distinct ones.
 constexpr int64_t kUsualPenalties = 4096;
 
-/// A cancelled step goes on later, and a lost device fails all requests.
-bool fails_only_its_run(const Error& error) {
-  return error.status() != TENON_CANCELLED && error.status() != TENON_DEVICE_FAILED;
-}
-
 }  // namespace
 
 Engine::Engine(const Context& context, const Model& model,
@@ -63,13 +58,20 @@ void Engine::warm_up() {
 uint64_t Engine::submit(std::string_view json, uint64_t tag) {
   const OrderedJson parsed = parse_ordered(json, "the request");
   Request request(parsed, facts_);
-  ReplyReader reader(facts_.tokenizer, parsed, request.prompt.text);
-  std::optional<Constraint> constraint =
+  const ReplyReader reader(facts_.tokenizer, parsed, request.prompt.text);
+  const std::optional<Constraint> constraint =
       constraints_.for_request(parsed, request.prompt.text, &constraints_mutex_);
-  auto generation = std::make_unique<Generation>(facts_, std::move(request), std::move(reader),
-                                                 std::move(constraint));
-  generation->tag = tag;
-  return inbox_.submit(std::move(generation));
+  request.prompt.text = std::string();
+  Inbox::Requests copies;
+  for (int64_t copy = 0; copy < request.copies; ++copy) {
+    Request own = request;
+    own.seed = request.seed ? std::optional(*request.seed + copy) : std::nullopt;
+    copies.push_back(std::make_unique<Generation>(
+        facts_, std::move(own), reader,
+        constraint ? std::optional(constraint->restarted()) : std::nullopt));
+    copies.back()->tag = tag + copy;
+  }
+  return inbox_.submit(std::move(copies));
 }
 
 uint64_t Engine::step(const UpdateSink& sink) {
@@ -125,8 +127,11 @@ void Engine::take_requests(const UpdateSink& sink) {
     job.sequence = {.number = number,
                     .tokens = request.prompt.tokens,
                     .prompt_tokens = std::ssize(request.prompt.tokens),
-                    .repeats = request.seed.has_value(),
+                    .repeats = request.seed && request.is_repeatable,
                     .wants_all_rows = request.pooling == TENON_POOL_MEAN};
+    if (generation->mask() && request.pooling == 0) {
+      masks_.request(generation->mask(), std::nullopt);
+    }
     job.generation = std::move(generation);
     scheduler_.add(job.sequence);
   }
@@ -147,11 +152,15 @@ void Engine::take_cancels(const UpdateSink& sink) {
 void Engine::run_round(const UpdateSink& sink) {
   if (!flight_) {
     scheduler_.start_round();
-    launch(sink);
+    if (!launch(sink)) {
+      pick_late(kMaskPatience, sink);
+      deliver(sink);
+    }
   }
   steps_ += flight_ ? 1 : 0;
   for (bool more = flight_.has_value(); more;) {
     on_flight(&Engine::collect, sink);
+    pick_late({}, sink);
     // The very first token does not wait for the plan of the run after it.
     if (!runner_.is_asynchronous() || generated_tokens_ == 0) {
       deliver(sink);
@@ -235,90 +244,6 @@ void Engine::fail_flight(const Error& error, const UpdateSink& sink) {
   flight_.reset();
 }
 
-Generation* Engine::picker_of(const Flight::Part& part) {
-  const Job* job = part.is_last ? find(part.request) : nullptr;
-  return job != nullptr && job->generation->request().pooling == 0 ? job->generation.get()
-                                                                   : nullptr;
-}
-
-void Engine::submit_picks() {
-  std::vector<Pick> picks(flight_->first_row);
-  for (const Flight::Part& part : flight_->parts) {
-    Generation* generation = picker_of(part);
-    picks.push_back(generation != nullptr ? generation->next_pick() : Pick{});
-  }
-  sampler_.submit(runner_.output(kLogits), picks);
-  flight_->picks = Flight::Picks::Submitted;
-}
-
-/// The generations must have been told of their earlier tokens.
-void Engine::start_picks() {
-  const auto samples = [&](const Flight::Part& part) {
-    const Generation* generation = picker_of(part);
-    return generation != nullptr && !generation->takes_likeliest();
-  };
-  if (flight_->picks != Flight::Picks::Undecided) {
-    return;
-  }
-  if (std::ranges::any_of(flight_->parts, samples)) {
-    submit_picks();
-  } else {
-    flight_->picks = Flight::Picks::Likeliest;
-  }
-}
-
-/// Waits for the flight, and does only what the next run depends on.
-void Engine::collect() {
-  start_picks();
-  Tokens tokens;
-  if (flight_->picks == Flight::Picks::Likeliest) {
-    tokens = runner_.output(kLikeliest).to_vector<int32_t>();
-    // A NaN in any layer reaches every logit, and the first NaN wins: only token 0 can hide one.
-    for (int64_t row = flight_->first_row; const Flight::Part& part : flight_->parts) {
-      if (tokens[row++] == 0 && picker_of(part) != nullptr) {
-        submit_picks();
-        break;
-      }
-    }
-  }
-  if (flight_->picks == Flight::Picks::Submitted) {
-    tokens = sampler_.tokens();
-  }
-  for (size_t i = 0; i < flight_->parts.size(); ++i) {
-    const Flight::Part& part = flight_->parts[i];
-    const int64_t row = flight_->first_row + static_cast<int64_t>(i);
-    Job* job = find(part.request);
-    if (job != nullptr && job->generation->request().pooling != 0) {
-      collect_embedding(*job, part, row);
-    } else if (job != nullptr && part.is_last) {
-      const bool scores = job->generation->request().logprobs.has_value();
-      results_.push_back({part.request, tokens[row],
-                          scores ? runner_.read_rows(kLogits, row, 1) : std::vector<float>()});
-      if (job->generation->ends_with(tokens[row])) {
-        scheduler_.remove(job->sequence);
-      } else {
-        job->sequence.tokens.push_back(tokens[row]);
-      }
-    }
-  }
-  flight_.reset();
-}
-
-void Engine::collect_embedding(Job& job, const Flight::Part& part, int64_t row) {
-  const bool mean = job.sequence.wants_all_rows;
-  if (mean) {
-    if (part.position == 0) {
-      job.states = MeanState(width_);
-    }
-    job.states.add(runner_.read_rows(kStates, row, part.count));
-  }
-  if (part.is_last) {
-    results_.push_back(
-        {part.request, 0, mean ? job.states.mean() : runner_.read_rows(kStates, row, 1)});
-    scheduler_.remove(job.sequence);
-  }
-}
-
 void Engine::deliver(const UpdateSink& sink) {
   for (const Result& result : std::exchange(results_, {})) {
     Job& job = jobs_.at(result.request);
@@ -330,6 +255,8 @@ void Engine::deliver(const UpdateSink& sink) {
     }
     if (job.generation->ended()) {
       drop(job);
+    } else if (job.generation->mask()) {
+      masks_.request(job.generation->mask(), result.token);
     }
   }
 }

@@ -37,6 +37,8 @@ class Engine {
     Sequence sequence;
     std::unique_ptr<Generation> generation;
     MeanState states{};
+    /// Those that wait for its mask. It takes part in no run meanwhile.
+    std::vector<float> late_logits{};
   };
 
   /// A run that was submitted. Its requests go by number, since they may end before it does.
@@ -46,6 +48,7 @@ class Engine {
       int64_t position;
       int64_t count;
       bool is_last;  // of the request's tokens so far
+      bool lacks_mask = false;
     };
 
     std::vector<Part> parts;
@@ -60,6 +63,14 @@ class Engine {
     std::vector<float> values;  // its embedding, or the logits for its log probabilities
   };
 
+  /// How long a step waits for masks before it goes on without their requests.
+  static constexpr std::chrono::milliseconds kMaskPatience{5};
+
+  /// A cancelled step goes on later, and a lost device fails all requests.
+  static bool fails_only_its_run(const Error& error) {
+    return error.status() != TENON_CANCELLED && error.status() != TENON_DEVICE_FAILED;
+  }
+
   Job* find(uint64_t request);
   void take_requests(const UpdateSink& sink);
   void take_cancels(const UpdateSink& sink);
@@ -71,6 +82,11 @@ class Engine {
   void submit_picks();
   void start_picks();
   void collect();
+  /// The logits of the rows that ask for log probabilities or lack their mask, and else nothing.
+  std::vector<std::vector<float>> read_wanted_logits();
+  void take_token(Job& job, int32_t token, std::vector<float> logits);
+  /// Picks for the requests whose masks have come, by then. No run may be under way.
+  void pick_late(Mask::Clock::duration patience, const UpdateSink& sink);
   void collect_embedding(Job& job, const Flight::Part& part, int64_t row);
   void deliver(const UpdateSink& sink);
   /// Runs `work` on the flight. If it fails, so do the flight's requests.
@@ -93,6 +109,8 @@ class Engine {
   Constraints constraints_;
   mutable Inbox inbox_;
   std::map<uint64_t, Job> jobs_;
+  MaskFiller masks_;
+  std::vector<uint64_t> late_;  // the requests that have late logits
   std::optional<Flight> flight_;
   std::vector<Result> results_;
   int64_t steps_ = 0;

@@ -29,9 +29,10 @@ Generation::Generation(const EngineFacts& facts, Request request, ReplyReader re
       seed_(request_.seed ? *request_.seed : std::random_device()()),
       random_(seed_),
       penalties_(request_.sampling, tokens_),
-      constraint_(std::move(constraint)),
-      constrained_tokens_(tokens_.size()),
-      mask_(constraint_ ? (facts.vocabulary + 31) / 32 : 0),
+      mask_(constraint
+                ? std::make_shared<Mask>(Mask{std::move(*constraint),
+                                              std::vector<uint32_t>((facts.vocabulary + 31) / 32)})
+                : nullptr),
       reader_(std::move(reader)),
       stops_(request_.stops) {
   for (const auto& [token, bias] : request_.biases) {
@@ -45,7 +46,7 @@ Generation::Generation(const EngineFacts& facts, Request request, ReplyReader re
 
 bool Generation::takes_likeliest() const {
   return request_.sampling.greedy() && !request_.sampling.penalizes() && request_.biases.empty() &&
-         !constraint_;
+         !mask_;
 }
 
 /// The standard fixes the generator's output, but not that of its distributions.
@@ -53,26 +54,18 @@ void Generation::draw_next() { draw_ = static_cast<double>(random_() >> 11U) * 0
 
 Pick Generation::next_pick() {
   Pick pick{request_.sampling, penalties_.adjustments(), {}, draw_};
-  if (!constraint_) {
-    return pick;
-  }
-  // The constraint sees a token only now, when the device is busy with the next step.
-  try {
-    for (; constrained_tokens_ < tokens_.size(); ++constrained_tokens_) {
-      constraint_->accept(tokens_[constrained_tokens_]);
+  if (mask_) {
+    failure_ = mask_->failure;
+    if (!failure_ && mask_->restricts) {
+      pick.mask = mask_->bits;
     }
-    if (constraint_->fill_mask(mask_)) {
-      pick.mask = mask_;
-    }
-  } catch (const std::exception&) {
-    failure_ = std::current_exception();
   }
   return pick;
 }
 
 bool Generation::ends_with(int32_t token) const {
   return token < 0 || failure_ ||
-         (facts_.tokenizer->ends.contains(token) && (!request_.ignores_end || constraint_)) ||
+         (facts_.tokenizer->ends.contains(token) && (!request_.ignores_end || mask_)) ||
          generated() + 1 == request_.max_tokens || std::ssize(tokens_) >= facts_.context_length;
 }
 
@@ -81,7 +74,7 @@ void Generation::accept(int32_t token, std::span<const float> logits, const Upda
     if (failure_) {
       std::rethrow_exception(failure_);
     }
-    if (token == kNoneAllowed && constraint_ && constraint_->complete()) {
+    if (token == kNoneAllowed && mask_ && mask_->constraint.complete()) {
       end(TENON_END_COMPLETE, sink);
       return;
     }
@@ -111,7 +104,7 @@ void Generation::take(int32_t token, std::span<const float> logits, const Update
   if (!is_end) {
     deliver(reader_.push(token), sink);
   }
-  if (stops_.stopped() || (is_end && (!request_.ignores_end || constraint_))) {
+  if (stops_.stopped() || (is_end && (!request_.ignores_end || mask_))) {
     end(TENON_END_COMPLETE, sink);
   } else if (generated() == request_.max_tokens) {
     end(TENON_END_LENGTH, sink);

@@ -3,7 +3,7 @@
 
 #include <random>
 
-#include "constraints/constraint.hpp"
+#include "engine/masks.hpp"
 #include "engine/request.hpp"
 #include "engine/stop_strings.hpp"
 #include "replies/reader.hpp"
@@ -27,7 +27,10 @@ class Generation {
   /// Whether the model's likeliest token is the pick, so that no sampler need run.
   bool takes_likeliest() const;
 
-  /// What the next token is picked by. It is valid until `accept`.
+  /// Null without a constraint.
+  const std::shared_ptr<Mask>& mask() const { return mask_; }
+
+  /// What the next token is picked by, once the mask is ready. It is valid until `accept`.
   Pick next_pick();
   /// Whether `accept` is sure to end it. A stop string may end it too.
   bool ends_with(int32_t token) const;
@@ -60,9 +63,7 @@ class Generation {
   std::mt19937_64 random_;
   double draw_ = 0;
   Penalties penalties_;
-  std::optional<Constraint> constraint_;
-  size_t constrained_tokens_;  // those that the constraint has seen, with the prompt
-  std::vector<uint32_t> mask_;
+  std::shared_ptr<Mask> mask_;
   std::exception_ptr failure_;  // of the constraint, which `accept` reports
   ReplyReader reader_;
   StopStrings stops_;

@@ -7,15 +7,18 @@
 
 namespace tenon::models {
 
-uint64_t Inbox::submit(std::unique_ptr<Generation> generation) {
+uint64_t Inbox::submit(Requests requests) {
   const std::scoped_lock lock(mutex_);
   if (failure_) {
     throw Error(TENON_DEVICE_FAILED, *failure_);
   }
-  generation->number = last_number_ + 1;
-  requests_.push_back(std::move(generation));
+  const uint64_t first = last_number_ + 1;
+  for (std::unique_ptr<Generation>& generation : requests) {
+    generation->number = ++last_number_;
+    requests_.push_back(std::move(generation));
+  }
   arrival_.notify_all();
-  return ++last_number_;
+  return first;
 }
 
 void Inbox::cancel(uint64_t request) {

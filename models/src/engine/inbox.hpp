@@ -12,8 +12,8 @@ class Inbox {
  public:
   using Requests = std::vector<std::unique_ptr<Generation>>;
 
-  /// Returns its number.
-  uint64_t submit(std::unique_ptr<Generation> generation);
+  /// Returns the first of their numbers, which follow one another.
+  uint64_t submit(Requests requests);
   void cancel(uint64_t request);
   void wake();
   TenonEngineInfo info() const;

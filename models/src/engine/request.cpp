@@ -11,11 +11,13 @@
 namespace tenon::models {
 namespace {
 
+constexpr int64_t kMostCopies = 1024;
 constexpr std::array kPromptKeys{"messages", "text", "tokens"};
 constexpr std::array kConversationKeys{"tools",     "tool_choice", "parallel_tool_calls",
                                        "arguments", "drop_turns",  "special_tokens"};
-constexpr std::array kOtherKeys{"max_tokens", "top_k",  "seed",  "logit_bias", "stop", "logprobs",
-                                "ignore_end", "schema", "regex", "grammar",    "embed"};
+constexpr std::array kOtherKeys{"max_tokens", "top_k",      "seed",   "logit_bias", "stop",
+                                "logprobs",   "ignore_end", "schema", "regex",      "grammar",
+                                "embed",      "repeatable", "copies"};
 constexpr std::array<std::pair<const char*, double SamplingSettings::*>, 6> kRealKeys{
     {{"temperature", &SamplingSettings::temperature},
      {"top_p", &SamplingSettings::top_p},
@@ -127,6 +129,10 @@ Request::Request(const OrderedJson& json, const EngineFacts& facts)
   if (const OrderedJson* number = given(json, "seed")) {
     require(number->is_number_integer(), "seed must be a whole number of at most 64 bits");
     seed = number->get<uint64_t>();
+  }
+  is_repeatable = given(json, "repeatable") == nullptr || flag_of(json, "repeatable");
+  if (const OrderedJson* count = given(json, "copies")) {
+    copies = whole_number(*count, "copies", 1, kMostCopies);
   }
   if (const OrderedJson* object = given(json, "logit_bias")) {
     biases = biases_of(*object, facts.vocabulary);

@@ -23,6 +23,8 @@ struct Request {
   int64_t max_tokens = INT64_MAX;
   SamplingSettings sampling;
   std::optional<uint64_t> seed;
+  bool is_repeatable = true;  // with a seed; if not, that fixes only the draws
+  int64_t copies = 1;
   std::vector<std::pair<int32_t, float>> biases;
   std::vector<std::string> stops;
   std::optional<int64_t> logprobs;  // the number of alternatives

@@ -10,6 +10,8 @@ namespace {
 /// they would queue up while the batch shrinks. More would stall the answers for longer.
 constexpr int64_t kPromptTokensForEachAnswer = 4;
 constexpr int64_t kMostPromptTokens = 2048;
+/// Each costs a whole run, and the batched requests wait for them all. The rest take turns.
+constexpr int64_t kMostLoneSteps = 2;
 /// Fewer are not worth a run and a snapshot.
 constexpr int64_t kLeastForkTokens = 8;
 
@@ -66,6 +68,7 @@ Batch Scheduler::shared_batch() {
       place(batch, sequence, 1);
     }
   }
+  lone_steps_ = batch.empty() && waiting_.empty() ? limits_.sequences : kMostLoneSteps;
   if (limits_.ragged_tokens == 0) {
     prompt_budget_ = run_tokens(std::ssize(batch), limits_.chunk) - std::ssize(batch);
     return batch;
@@ -73,7 +76,8 @@ Batch Scheduler::shared_batch() {
   // Prompts come last, because attention's kernels start with the last rows.
   prompt_budget_ = limits_.ragged_tokens - std::ssize(batch);
   for (size_t i = 0; prompt_budget_ > 0 && (i < running_.size() || admit_next()); ++i) {
-    if (Sequence& sequence = *running_[i]; !sequence.runs_alone() && sequence.round != round_) {
+    if (Sequence& sequence = *running_[i];
+        !sequence.runs_alone() && sequence.round != round_ && sequence.unfed() > 0) {
       // A long prompt leaves some room for short ones behind it.
       const bool yields = sequence.unfed() > limits_.chunk &&
                           limits_.ragged_tokens <= limits_.chunk && others_have_prompts(sequence);
@@ -98,21 +102,59 @@ Batch Scheduler::single_batch() {
   const bool ragged = limits_.ragged_tokens > 0;
   Batch batch;
   for (size_t i = 0;
-       batch.empty() && (i < running_.size() || (!ragged && prompt_budget_ > 0 && admit_next()));
+       batch.empty() && prompt_budget_ > 0 && (i < running_.size() || (!ragged && admit_next()));
        ++i) {
     Sequence& sequence = *running_[i];
     const int64_t count = next_count(sequence);
-    if (sequence.round != round_ && (sequence.runs_alone() || !ragged) &&
-        (count == 1 || prompt_budget_ > 0)) {
+    if (sequence.round != round_ && sequence.unfed() > 0 &&
+        (sequence.runs_alone() ? count > 1 : !ragged)) {
       place(batch, sequence, count);
-      prompt_budget_ -= count > 1 && !batch.empty() ? count : 0;
+      prompt_budget_ -= batch.empty() ? 0 : count;
     }
   }
+  return batch.empty() ? lone_step() : batch;
+}
+
+/// One token of the sequence that runs alone and has waited longest.
+Batch Scheduler::lone_step() {
+  std::vector<Sequence*> due;
+  std::ranges::copy_if(running_, std::back_inserter(due), [&](const Sequence* each) {
+    return lone_steps_ > 0 && each->runs_alone() && each->round != round_ && each->unfed() > 0 &&
+           next_count(*each) == 1;
+  });
+  std::ranges::stable_sort(due, {}, &Sequence::round);
+  Batch batch;
+  for (Sequence* sequence : due) {
+    // One that could not be placed may have taken this one's pages.
+    if (batch.empty() && !sequence->lease.pages.empty()) {
+      place(batch, *sequence, 1);
+    }
+  }
+  lone_steps_ -= std::ssize(batch);
   return batch;
 }
 
+/// The first that waits, but for those whose next page another sequence is about to compute.
+std::deque<Sequence*>::const_iterator Scheduler::next_to_admit() const {
+  if (waiting_.empty() || std::ssize(running_) >= limits_.sequences) {
+    return waiting_.end();
+  }
+  std::vector<std::span<const int32_t>> coming;
+  for (const Sequence* other : running_) {
+    if (const int64_t end = other->lease.held + kPageTokens; end <= other->prompt_tokens) {
+      coming.push_back(std::span(other->tokens).first(end));
+    }
+  }
+  return std::ranges::find_if(waiting_, [&](const Sequence* next) {
+    return next->runs_alone() || std::ranges::none_of(coming, [&](std::span<const int32_t> start) {
+             return next->tokens.size() >= start.size() &&
+                    std::equal(start.begin(), start.end(), next->tokens.begin());
+           });
+  });
+}
+
 bool Scheduler::others_have_prompts(const Sequence& sequence) const {
-  return (!waiting_.empty() && std::ssize(running_) < limits_.sequences) ||
+  return next_to_admit() != waiting_.end() ||
          std::ranges::any_of(running_, [&](const Sequence* other) {
            return other != &sequence && other->round != round_ && other->unfed() > 1 &&
                   !other->runs_alone();
@@ -137,24 +179,26 @@ PrefixCache::Match Scheduler::match_of(const Sequence& sequence) const {
 }
 
 bool Scheduler::admit_next() {
-  if (waiting_.empty() || std::ssize(running_) >= limits_.sequences) {
+  const auto chosen = next_to_admit();
+  if (chosen == waiting_.end()) {
     return false;
   }
-  Sequence& next = *waiting_.front();
-  const PrefixCache::Match match = match_of(next);
-  const auto is_about_to_share = [&](const Sequence* other) {
-    if (other->lease.held >= other->prompt_tokens || next.runs_alone()) {
-      return false;
-    }
-    const int64_t common =
-        std::ranges::mismatch(next.tokens, other->tokens).in1 - next.tokens.begin();
-    return common >= std::max(match.shared, other->lease.held) + kPageTokens;
-  };
+  Sequence& next = **chosen;
   // Each of these will soon need another page.
   const int64_t growing = std::ranges::count_if(
       running_, [&](const Sequence* each) { return std::ssize(each->lease.pages) < most_pages_; });
-  if (std::ranges::any_of(running_, is_about_to_share) ||
-      !cache_.start(next.lease, match, std::ssize(next.tokens), growing)) {
+  PrefixCache::Match match = match_of(next);
+  bool started = false;
+  try {
+    started = cache_.start(next.lease, match, std::ssize(next.tokens), growing);
+  } catch (const Error& error) {
+    if (error.status() == TENON_DEVICE_FAILED) {
+      throw;
+    }
+    match = {};  // its last page could not be copied, so it computes all
+    started = cache_.start(next.lease, match, std::ssize(next.tokens), growing);
+  }
+  if (!started) {
     return false;
   }
   const bool forks = cache_.has_snapshots() && match.shared >= match.length + kLeastForkTokens;
@@ -165,7 +209,7 @@ bool Scheduler::admit_next() {
     cached_tokens_ += match.length;
   }
   running_.push_back(&next);
-  waiting_.pop_front();
+  waiting_.erase(chosen);
   return true;
 }
 

@@ -14,7 +14,7 @@ namespace tenon::models {
 
 struct Sequence {
   uint64_t number = 0;
-  std::vector<int32_t> tokens{};  // its owner appends one whenever all are fed
+  std::vector<int32_t> tokens{};  // its owner appends one after all are fed
   int64_t prompt_tokens = 0;
   /// A run's rounding depends on its size. So a sequence that must repeat its results is computed
   /// in the same runs each time, whatever the cache holds and whatever else is running.
@@ -67,6 +67,8 @@ class Scheduler {
  private:
   Batch shared_batch();
   Batch single_batch();
+  Batch lone_step();
+  std::deque<Sequence*>::const_iterator next_to_admit() const;
   bool admit_next();
   PrefixCache::Match match_of(const Sequence& sequence) const;
   int64_t next_count(const Sequence& sequence) const;
@@ -83,6 +85,7 @@ class Scheduler {
   uint64_t round_ = 0;
   bool has_shared_ = false;  // the round's first run
   int64_t prompt_budget_ = 0;
+  int64_t lone_steps_ = 0;  // that the round has left
   int64_t prompt_tokens_ = 0;
   int64_t cached_tokens_ = 0;
   int64_t preemptions_ = 0;

@@ -60,7 +60,7 @@ bool read_xml_argument(Cursor& cursor, const ReplyFormat& format, const std::str
   const bool qwen = format.calls == CallFormat::QwenXml;
   const std::string_view end = qwen ? "</parameter>" : "</arg_value>";
   const Tool* tool = format.choice.find(call.name);
-  const unsigned types = tool != nullptr ? argument_types(tool->parameters, key) : kAllTypes;
+  const unsigned types = tool != nullptr ? argument_types(tool->unpacked(), key) : kAllTypes;
   // A string inside JSON may spell the end tag.
   if (const std::optional<OrderedJson> json = cursor.json_before(end, types)) {
     call.arguments[key] = *json;

@@ -1,5 +1,6 @@
 #include "replies/reader.hpp"
 
+#include <algorithm>
 #include <random>
 #include <utility>
 
@@ -54,6 +55,8 @@ bool starts_plain_header(std::string_view header) {
 ReplyReader::ReplyReader(std::shared_ptr<const Tokenizer> tokenizer, const OrderedJson& request,
                          std::string_view prompt_text)
     : format_(*tokenizer, request, prompt_text), stream_(std::move(tokenizer)) {
+  // A reader may wait long for its reply, and few replies need a schema.
+  std::ranges::for_each(format_.choice.tools, &Tool::pack);
   const bool begun = format_.reasoning == ReplyFormat::Reasoning::Begun;
   if (format_.continued) {
     stage_ = begun ? Stage::Reasoning : Stage::Answer;

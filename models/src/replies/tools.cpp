@@ -25,6 +25,19 @@ Tool read_tool(const OrderedJson& tool, size_t index) {
 
 }  // namespace
 
+void Tool::pack() {
+  packed = std::make_shared<const std::string>(
+      parameters.dump(-1, ' ', false, OrderedJson::error_handler_t::replace));
+  parameters = nullptr;
+}
+
+const OrderedJson& Tool::unpacked() const {
+  if (parameters.is_null()) {
+    parameters = OrderedJson::parse(*packed);
+  }
+  return parameters;
+}
+
 ToolChoice::ToolChoice(const OrderedJson& request) {
   const OrderedJson& offered = field(request, "tools");
   require(offered.is_null() || offered.is_array(), "tools must be a list, not ", shown(offered));

@@ -1,13 +1,21 @@
 // What a request says about tools.
 #pragma once
 
+#include <memory>
+
 #include "replies/json_types.hpp"
 
 namespace tenon::models {
 
 struct Tool {
   std::string name;
-  OrderedJson parameters;
+  mutable OrderedJson parameters;  // null while they are packed
+  /// Their text, which takes far less memory, and which the copies of a request share.
+  std::shared_ptr<const std::string> packed{};
+
+  void pack();
+  /// For one thread at a time.
+  const OrderedJson& unpacked() const;
 };
 
 struct ToolChoice {

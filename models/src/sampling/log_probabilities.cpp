@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
+#include <ranges>
 
 namespace tenon::models {
 
@@ -17,12 +17,14 @@ std::vector<TenonScoredToken> log_probabilities(std::span<const float> logits, i
     return TenonScoredToken{each, static_cast<float>(logits[each] - best - std::log(total))};
   };
 
-  std::vector<int32_t> ids(logits.size());
-  std::iota(ids.begin(), ids.end(), 0);
-  const auto end = ids.begin() + std::min(alternatives, std::ssize(ids));
-  std::ranges::partial_sort(ids, end, {}, [&](int32_t id) { return std::pair(-logits[id], id); });
   std::vector<TenonScoredToken> all{scored(token)};
-  std::transform(ids.begin(), end, std::back_inserter(all), scored);
+  std::vector<int32_t> ids(std::min(alternatives, std::ssize(logits)));
+  if (!ids.empty()) {
+    const auto rank = [&](int32_t id) { return std::pair(-logits[id], id); };
+    std::ranges::partial_sort_copy(std::views::iota(0, static_cast<int32_t>(logits.size())), ids,
+                                   {}, rank, rank);
+  }
+  std::ranges::transform(ids, std::back_inserter(all), scored);
   return all;
 }
 
