@@ -61,7 +61,7 @@ std::optional<Strategy> expert_bytes_strategy(const Plan& plan, const IndexedPro
   // may spare a second wave of workgroups.
   if (!target.compact() && usual.lanes >= 16 && usual.pieces == 1 &&
       usual.lanes * weights.piece_values() >= product.depth &&
-      fills(1, usual.tile_jobs(), (getenv("K_WAVE") ? atof(getenv("K_WAVE")) : 3.0) * target.device.compute_units)) {
+      fills(1, usual.tile_jobs(), 3.0 * target.device.compute_units)) {
     usual = {usual.invocations, usual.lanes / 4, 1, 4, 1, true};
   }
   Candidate candidate{

@@ -115,7 +115,7 @@ void add_heads(Plan& plan, const HeadsForm& form, int64_t lanes) {
 }  // namespace
 
 Strategies heads_strategies(const Plan& plan, const HeadsForm& form) {
-  const int64_t lanes = plan.target.cube_size(static_cast<int>(getenv("K_HEADS") ? atof(getenv("K_HEADS")) : kLanes));
+  const int64_t lanes = plan.target.cube_size(kLanes);
   const int64_t size = plan.value(form.chains[0].norm->inputs[0]).size(2).factor;
   int64_t heads = 0;
   for (const HeadChain& chain : form.chains) {
