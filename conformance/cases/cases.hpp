@@ -71,15 +71,16 @@ void add_model_cases(Catalog& catalog);
 
 inline Catalog all_cases() {
   Catalog catalog;
-  for (const auto add : {add_negotiation_cases,  add_memory_cases,     add_queue_cases,
-                         add_extension_cases,    add_map_cases,        add_reduce_cases,
-                         add_indexing_cases,     add_matmul_cases,     add_quantized_cases,
-                         add_row_cases,          add_attention_cases,  add_fused_cases,
-                         add_program_cases,      add_feature_cases,    add_known_fault_cases,
-                         add_float_edge_cases,   add_quantity_cases,   add_leak_cases,
-                         add_model_cases,        add_long_cases,       add_dataflow_cases,
-                         add_interleaving_cases, add_request_cases,    add_unknown_value_sweeps,
-                         add_expert_cases, add_head_cases, add_recurrence_cases, add_large_cases}) {
+  for (const auto add : {add_negotiation_cases,  add_memory_cases,    add_queue_cases,
+                         add_extension_cases,    add_map_cases,       add_reduce_cases,
+                         add_indexing_cases,     add_matmul_cases,    add_quantized_cases,
+                         add_row_cases,          add_attention_cases, add_fused_cases,
+                         add_program_cases,      add_feature_cases,   add_known_fault_cases,
+                         add_float_edge_cases,   add_quantity_cases,  add_leak_cases,
+                         add_model_cases,        add_long_cases,      add_dataflow_cases,
+                         add_interleaving_cases, add_request_cases,   add_unknown_value_sweeps,
+                         add_expert_cases,       add_head_cases,      add_recurrence_cases,
+                         add_large_cases}) {
     add(catalog);
   }
   return catalog;

@@ -60,7 +60,8 @@ struct Experts {
   std::vector<uint8_t> blocks{};  // of the weights, repeated; by default they are random
   View view = View::Dense;
   TenonPrecision precision = TENON_PRECISION_MIXED;
-  /// What follows the product: a factor for each row, the rows themselves, or a second product and SwiGLU.
+  /// What follows the product: a factor for each row, the rows themselves, or a second product and
+  /// SwiGLU.
   enum class Epilogue { None, Weighted, Residual, Gated, GatedAndKept } epilogue = Epilogue::None;
 };
 
@@ -147,17 +148,42 @@ void add_indexed_matmul_cases(Catalog& catalog) {
                {.columns = 39, .scheme = mxfp4, .shared_rows = false, .epilogue = Weighted});
   // A plugin may offer further schedules only for weights of some size.
   few_and_many("large", {.choices = 2, .experts = 2, .columns = 264, .depth = 512, .scheme = q4_k});
-  few_and_many("weighted_and_packed",
-               {.columns = 72, .depth = 320, .scheme = mxfp4, .shared_rows = false, .epilogue = Weighted});
-  add("residual", {.tokens = 2, .experts = 12, .columns = 64, .depth = 64, .weight_type = kBf16, .shared_rows = false, .epilogue = Residual});
+  few_and_many(
+      "weighted_and_packed",
+      {.columns = 72, .depth = 320, .scheme = mxfp4, .shared_rows = false, .epilogue = Weighted});
+  add("residual", {.tokens = 2,
+                   .experts = 12,
+                   .columns = 64,
+                   .depth = 64,
+                   .weight_type = kBf16,
+                   .shared_rows = false,
+                   .epilogue = Residual});
   // About one row for each expert, but more than a tile of 8 for some.
   const Fill skewed = listed({7, 1, 7, -1, 0, 7, 22, 9, 7, 30, 1, 15, 7, 4});
-  add("sparse/swiglu", {.tokens = 12, .experts = 30, .depth = 768, .scheme = q4_k, .indices = skewed, .epilogue = Gated});
-  add("sparse/weighted", {.tokens = 12, .experts = 30, .depth = 320, .scheme = mxfp4, .shared_rows = false, .indices = skewed, .epilogue = Weighted});
-  add("sparse/bf16", {.tokens = 12, .experts = 30, .columns = 21, .depth = 136, .weight_type = kBf16, .indices = skewed});
+  add("sparse/swiglu", {.tokens = 12,
+                        .experts = 30,
+                        .depth = 768,
+                        .scheme = q4_k,
+                        .indices = skewed,
+                        .epilogue = Gated});
+  add("sparse/weighted", {.tokens = 12,
+                          .experts = 30,
+                          .depth = 320,
+                          .scheme = mxfp4,
+                          .shared_rows = false,
+                          .indices = skewed,
+                          .epilogue = Weighted});
+  add("sparse/bf16", {.tokens = 12,
+                      .experts = 30,
+                      .columns = 21,
+                      .depth = 136,
+                      .weight_type = kBf16,
+                      .indices = skewed});
   add("many_rows", {.tokens = 700, .experts = 40, .columns = 8, .depth = 64, .scheme = mxfp4});
-  add("uneven_experts",
-      {.tokens = 190, .columns = 16, .scheme = q4_k, .indices = listed({0, 1, 0, 2, 0, 1, 0, 0, 1, 0, 0, 3, 2})});
+  add("uneven_experts", {.tokens = 190,
+                         .columns = 16,
+                         .scheme = q4_k,
+                         .indices = listed({0, 1, 0, 2, 0, 1, 0, 0, 1, 0, 0, 3, 2})});
   add("extreme_scales", {.tokens = 45, .depth = 32, .scheme = mxfp4, .blocks = extreme_blocks()});
   add("one_busy_expert", {.tokens = 150, .scheme = q4_k, .indices = listed({3, 3, 3, 3, 3, 3, 1})});
   add("many_experts", {.tokens = 260, .experts = 300, .columns = 3, .depth = 16});

@@ -121,7 +121,8 @@ void add_recurrence_cases(Catalog& catalog) {
   // A plugin may take many tokens in chunks.
   attention("long/heads_of_128", {.groups = 1, .heads = 1, .key_size = 128, .value_size = 70}, 37);
   attention("long/interleaved", {.heads = 6, .interleaved = true}, 33);
-  attention("long/forgets", {.log_decays = listed({0, -0.1, 0, 0, -kInfinity, 0, -0.1, 0, -200, 0, 0})}, 40);
+  attention("long/forgets",
+            {.log_decays = listed({0, -0.1, 0, 0, -kInfinity, 0, -0.1, 0, -200, 0, 0})}, 40);
   attention("scan/one_token", {.corrects = false}, 1);
   attention("scan/many_tokens", {.corrects = false}, 70);
   attention("scan/heads_of_256", {.groups = 1, .heads = 1, .key_size = 256, .corrects = false}, 3);

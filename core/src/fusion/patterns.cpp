@@ -63,8 +63,9 @@ enum class Reach : uint8_t {
 bool waits_for_later(const Scope& scope, const Node& map, NodeId first) {
   return std::ranges::any_of(map.inputs, [&](const View& input) {
     const NodeId writer = scope.order.last_writer(input.storage);
-    return writer > first && (scope.graph.nodes[writer].op != TENON_OP_MATMUL ||
-                              scope.graph.nodes[writer].inputs[0] != scope.graph.nodes[first].inputs[0]);
+    return writer > first &&
+           (scope.graph.nodes[writer].op != TENON_OP_MATMUL ||
+            scope.graph.nodes[writer].inputs[0] != scope.graph.nodes[first].inputs[0]);
   });
 }
 
@@ -84,7 +85,8 @@ void add_projection(const Scope& scope, Members& members, NodeId product, Reach 
     last = after;
   }
   for (const TenonOp op : {TENON_OP_ROPE, TENON_OP_SCATTER}) {
-    const Node* next = reach == Reach::ToMemory ? add_consumer(scope, members, op, last->outputs[0]) : nullptr;
+    const Node* next =
+        reach == Reach::ToMemory ? add_consumer(scope, members, op, last->outputs[0]) : nullptr;
     last = next != nullptr ? next : last;
   }
 }

@@ -14,11 +14,12 @@ constexpr int64_t kDefaultChunk = 512;
 constexpr int64_t kChunkForExperts = 2048;
 constexpr int64_t kMostSequences = 4096;
 
-/// Each expert gets a small part of a chunk, and a GPU needs many rows for each matrix that it reads.
-/// Where other sequences wait for the chunk, it stays short.
-int64_t default_chunk(const Context& context, const Model& model, const TenonSessionOptions& options) {
-  const bool has_experts =
-      std::ranges::any_of(model.layers, [](const Layer& layer) { return layer.experts.has_value(); });
+/// Each expert gets a small part of a chunk, and a GPU needs many rows for each matrix that it
+/// reads. Where other sequences wait for the chunk, it stays short.
+int64_t default_chunk(const Context& context, const Model& model,
+                      const TenonSessionOptions& options) {
+  const bool has_experts = std::ranges::any_of(
+      model.layers, [](const Layer& layer) { return layer.experts.has_value(); });
   const bool on_cpu = context.device().info->device_class == TENON_CLASS_CPU;
   return has_experts && !on_cpu && options.sequence_count <= 1 ? kChunkForExperts : kDefaultChunk;
 }
@@ -79,8 +80,9 @@ CacheSettings cache_settings(const Context& context, const Model& model,
   CacheSettings cache;
   cache.length = options.context_length != 0 ? options.context_length
                                              : std::min(model.context_length, kDefaultContext);
-  cache.chunk =
-      std::min(options.chunk_length != 0 ? options.chunk_length : default_chunk(context, model, options), cache.length);
+  cache.chunk = std::min(
+      options.chunk_length != 0 ? options.chunk_length : default_chunk(context, model, options),
+      cache.length);
   require(type <= TENON_TYPE_BF16 || type == TENON_TYPE_F8_E4M3,
           "the cache's type must be f32, f16, bf16 or f8_e4m3");
   require(cache.length > 0 && cache.length <= model.context_length, "a context of ", cache.length,

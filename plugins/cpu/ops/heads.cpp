@@ -11,9 +11,9 @@ class Heads : public Operation {
     decline_aliases();
     for (const sdk::HeadChain& nodes : std::get<sdk::HeadsForm>(form).chains) {
       const int64_t length = largest(nodes.norm->inputs[0], 1) * size_;
-      chains_.push_back({nodes, length, NormStage(*nodes.norm),
-                         nodes.rope != nullptr ? std::optional(RopeStage(*this, *nodes.rope))
-                                               : std::nullopt});
+      chains_.push_back(
+          {nodes, length, NormStage(*nodes.norm),
+           nodes.rope != nullptr ? std::optional(RopeStage(*this, *nodes.rope)) : std::nullopt});
       longest_ = std::max(longest_, length);
     }
     row_ = reserve_for_each_thread<float>(longest_ + kPanel);

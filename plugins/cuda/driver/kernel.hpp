@@ -2,7 +2,6 @@
 #pragma once
 
 #include <future>
-
 #include <utility>
 
 #include "driver/context.hpp"
@@ -45,7 +44,8 @@ class DeviceKernel : public WorkKernel {
         loaded_.emplace_back(context, std::move(dispatch));
       }
     };
-    const auto policy = all.size() > 1 ? std::launch::async | std::launch::deferred : std::launch::deferred;
+    const auto policy =
+        all.size() > 1 ? std::launch::async | std::launch::deferred : std::launch::deferred;
     std::future<void> others = std::async(policy, load_others);
     LoadedDispatch last(context, std::move(all.back()));
     others.get();

@@ -71,7 +71,8 @@ class Epilogue {
   static constexpr int kWidth = Projection::kWidth;
   using Sums = Sum[2][kWidth];
 
-  __device__ __forceinline__ void fetch(const Arguments& a, const SumRow& row, int job, int offset) {
+  __device__ __forceinline__ void fetch(const Arguments& a, const SumRow& row, int job,
+                                        int offset) {
     row_ = kExperts ? row.number & ~kNoExpert : row.number;
     is_zero_ = kExperts && row.number != row_;
     row_factor_ = row.factor;

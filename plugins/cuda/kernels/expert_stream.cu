@@ -2,9 +2,9 @@
 // the reading of their weights.
 //
 // An *item* is one job of one tile of up to 8 sorted rows. A warp computes an item's whole depth on
-// `mma.sync`, and runs its epilogue, so warps never meet. Each streams its chunks of weights through
-// a ring of its own, which stays full from one item to the next. A CTA has neighbouring items, so
-// their rows are in its L1.
+// `mma.sync`, and runs its epilogue, so warps never meet. Each streams its chunks of weights
+// through a ring of its own, which stays full from one item to the next. A CTA has neighbouring
+// items, so their rows are in its L1.
 
 extern __shared__ __align__(16) unsigned char shared[];
 

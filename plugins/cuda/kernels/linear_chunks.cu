@@ -30,16 +30,19 @@ struct Split {
 };
 
 /// The left side of a product, [16, 8]. Its depths are in the order of a product's columns, so that
-/// sums become a left side where they are: lane 4g + t has depths 2t and 2t + 1 of rows g and g + 8.
+/// sums become a left side where they are: lane 4g + t has depths 2t and 2t + 1 of rows g and g
+/// + 8.
 struct LeftTile {
   Split at[4];
 
   TN_INLINE LeftTile of(const float (&values)[4]) {
-    return {{Split::of(values[0]), Split::of(values[2]), Split::of(values[1]), Split::of(values[3])}};
+    return {
+        {Split::of(values[0]), Split::of(values[2]), Split::of(values[1]), Split::of(values[3])}};
   }
 };
 
-/// sums[16, 8] += left * right. Lane 4g + t gives depths 2t and 2t + 1 of the right side's column g.
+/// sums[16, 8] += left * right. Lane 4g + t gives depths 2t and 2t + 1 of the right side's column
+/// g.
 TN_INLINE void multiply_add(float (&sums)[4], const LeftTile& left, float2 right) {
   const Split b[2] = {Split::of(right.x), Split::of(right.y)};
 #pragma unroll

@@ -73,7 +73,8 @@ class Scan {
 #pragma unroll
     for (int i = 0; i < 4 * kTokenTiles; ++i) {
       const tn_index token = first + i / 4 * 8 + lane() % 4 * 2 + i % 2;
-      if (const tn_index row = first_row_ + i / 2 % 2 * 8; row < a_.value_size && token < a_.tokens) {
+      if (const tn_index row = first_row_ + i / 2 % 2 * 8;
+          row < a_.value_size && token < a_.tokens) {
         visit(token, row, values[i / 4][i % 4]);
       }
     }
@@ -96,8 +97,8 @@ class Scan {
       copy_async(&stage.queries[place][column], query + 4 * column, exists);
       copy_async(&stage.keys[place][column], key + 4 * column, exists);
     }
-    const long long terms =
-        a_.terms + ((sequence_ * a_.heads + head_) * a_.chunks + chunk) * (long long)sizeof(ChunkTerms);
+    const long long terms = a_.terms + ((sequence_ * a_.heads + head_) * a_.chunks + chunk) *
+                                           (long long)sizeof(ChunkTerms);
 #pragma unroll
     for (int run = CORRECTS ? 0 : kChunk * kChunk / 4; run < kChunk * kChunk / 2; run += kThreads) {
       const int own = run + threadIdx.x;
@@ -111,13 +112,15 @@ class Scan {
   }
 
   /// sums += values * the transpose of a lower triangle of the stage's squares.
-  TN_INLINE void add_triangle(ByToken& sums, const ByToken& values, const Stage& stage, int square) {
+  TN_INLINE void add_triangle(ByToken& sums, const ByToken& values, const Stage& stage,
+                              int square) {
 #pragma unroll
     for (int k = 0; k < kTokenTiles; ++k) {
       const LeftTile left = LeftTile::of(values[k]);
 #pragma unroll
       for (int n = k; n < kTokenTiles; ++n) {
-        multiply_add(sums[n], left, pair_in(stage.squares[square * kChunk + n * 8 + lane() / 4], k));
+        multiply_add(sums[n], left,
+                     pair_in(stage.squares[square * kChunk + n * 8 + lane() / 4], k));
       }
     }
   }

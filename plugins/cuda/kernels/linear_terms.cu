@@ -38,8 +38,8 @@ TN_INLINE void multiply_keys(const Arguments& a, ChunkPlace place, Square (&prod
   }
 #pragma unroll
   for (int i = 0; i < 64; ++i) {
-    products[i / 32][i / 16 % 2 * 16 + i / 2 % 2 * 8 + lane / 4][i / 4 % 4 * 8 + lane % 4 * 2 + i % 2] =
-        sums[i / 32][i / 16 % 2][i / 4 % 4][i % 4];
+    products[i / 32][i / 16 % 2 * 16 + i / 2 % 2 * 8 + lane / 4]
+            [i / 4 % 4 * 8 + lane % 4 * 2 + i % 2] = sums[i / 32][i / 16 % 2][i / 4 % 4][i % 4];
   }
   __syncwarp();
 }
@@ -70,7 +70,8 @@ TN_KERNEL(linear_terms, kThreads) {
   const ChunkPlace place{number / a.chunks / a.heads, number % a.chunks * kChunk,
                          number / a.chunks % a.heads};
   const tn_index token = place.first + lane;
-  const float log_decay = token < a.tokens ? load_log_decay(a, place.sequence, token, place.head) : 0;
+  const float log_decay =
+      token < a.tokens ? load_log_decay(a, place.sequence, token, place.head) : 0;
   float beta = 0;
 #if CORRECTS
   beta = token < a.tokens ? load_beta(a, place.sequence, token, place.head) : 0;

@@ -141,8 +141,9 @@ TN_INLINE void join_and_drain(const Arguments& a, const Tile& tile, const Block&
   __syncthreads();
   memcpy(own, own_part(shared.slices[1]), sizeof(own));
   if (join_in_memory(a.parts, a.counters, blockIdx.x / kSplits, own)) {
-    drain<Projection, kTileRows>(a, shared.slices, tile.column_tile, tile.rows,
-                                 [&](int, Slice& slice) { memcpy(own_part(slice), own, sizeof(own)); });
+    drain<Projection, kTileRows>(
+        a, shared.slices, tile.column_tile, tile.rows,
+        [&](int, Slice& slice) { memcpy(own_part(slice), own, sizeof(own)); });
   }
 }
 #endif

@@ -227,9 +227,9 @@ TN_INLINE void multiply(const Arguments& a, int cta, int batch, int first_row, i
 #endif
   // The left side arrives behind the weights that are asked for before it. That costs little with
   // plain weights; packed ones have yet to be decoded, so they leave part of the ring for later.
-  int early_stages = kExperts && !kGuessesExpert                ? 0
+  int early_stages = kExperts && !kGuessesExpert             ? 0
                      : TN_OWN_LEFT && Weights::kIntegerCodes ? 1
-                                                               : kStages;
+                                                             : kStages;
 #pragma unroll 1
   for (int stage = 0; stage < early_stages; ++stage) {
     request(stage, stage);

@@ -183,7 +183,7 @@ struct Consumer {
   /// A warpgroup decodes the next steps while the tensor cores multiply those before.
   template <class Projection>
   TN_INLINE void multiply_packed(const Arguments& a, int job, const RowRange& rows, Turns& turns,
- Sums& sums) {
+                                 Sums& sums) {
     using Weights = typename Projection::Weights;
     const int lane = threadIdx.x % 32;
     unsigned words[2];
@@ -274,7 +274,8 @@ struct Consumer {
   }
 
   template <class Projection, int kCount>
-  TN_INLINE void finish(const Arguments& a, int job, const RowRange& rows, const Sum (&sums)[kCount]) {
+  TN_INLINE void finish(const Arguments& a, int job, const RowRange& rows,
+                        const Sum (&sums)[kCount]) {
 #ifdef TN_COPIED_TYPE
     copy_out<TN_COPIED_TYPE>(a.result_map, shared().pieces[warp() / 4],
                              first_column<Projection>(job, 0), rows.first, sums);

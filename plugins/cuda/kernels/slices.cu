@@ -35,7 +35,8 @@ TN_INLINE bool any_of_warpgroup(bool holds) {
 /// `deposit(number, slice)` writes this thread's sums of a slice. The two slices take turns, so one
 /// barrier for each is enough. The epilogue's inputs are fetched a pass before they are needed.
 template <class Projection, int kTileRows, class Deposit>
-TN_INLINE void drain(const Arguments& a, Slice* slices, int job, const RowRange& rows, Deposit deposit) {
+TN_INLINE void drain(const Arguments& a, Slice* slices, int job, const RowRange& rows,
+                     Deposit deposit) {
   constexpr int kWidth = Projection::kWidth;
   constexpr int kRuns = kSpan / kWidth;
   constexpr int kRowsAtOnce = kWarpgroupSize / kRuns;

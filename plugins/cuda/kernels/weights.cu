@@ -148,8 +148,9 @@ struct PackedWeights : AnyWeights {
   }
 
   TN_INLINE void locate(const Arguments& a, Chunk& chunk) {
-    chunk.start = Projection::address(a, chunk.side, 0) +
-                  (long long)strip_of(a, chunk.batch, chunk.column) * (int)Layout::strip_bytes(a.depth);
+    chunk.start =
+        Projection::address(a, chunk.side, 0) +
+        (long long)strip_of(a, chunk.batch, chunk.column) * (int)Layout::strip_bytes(a.depth);
     chunk.words = words(a, chunk.side, chunk.batch, chunk.column);
   }
 

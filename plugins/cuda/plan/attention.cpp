@@ -38,7 +38,8 @@ const char* query_batch(const Attention& op) {
 
 /// Kernels take each slice of a group's values as a group of its own. `sliced` makes that view.
 int64_t slices_of(const Source& source, const Attention& op) {
-  return op.groups / std::max<int64_t>(source.value(op.input(Attention::kValues)).size(2).factor, 1);
+  return op.groups /
+         std::max<int64_t>(source.value(op.input(Attention::kValues)).size(2).factor, 1);
 }
 
 Attention sliced(Attention op) {
@@ -60,11 +61,10 @@ std::string own_head(const Source& source, const Attention& op) {
 /// Defines a function that moves a run of a head.
 void add_accessor(Source& source, const std::string& name, int32_t value, int width, bool loads,
                   const Coordinates& at = {"batch", "token", "head", "column"}) {
-  source.function(
-      "void", name,
-      text("int batch, int token, int head, int column, ", loads ? "" : "const ",
-           "float (&values)[", width, "]"),
-      (loads ? load : store)(source, value, {at, width}, "values"));
+  source.function("void", name,
+                  text("int batch, int token, int head, int column, ", loads ? "" : "const ",
+                       "float (&values)[", width, "]"),
+                  (loads ? load : store)(source, value, {at, width}, "values"));
 }
 
 void add_key_lookup(Source& source, const Attention& op) {
@@ -94,10 +94,11 @@ void add_key_lookup(Source& source, const Attention& op) {
 
   const int32_t mask = op.input(Attention::kMask);
   source.flag("kHasMask", mask != kNone);
-  source.function("float", "mask_at", "int batch, int head, int token, int key",
-                  mask != kNone
-                      ? return_element(source, mask, {query_batch(op), own_head(source, op), "token", "key"})
-                      : "return 0;");
+  source.function(
+      "float", "mask_at", "int batch, int head, int token, int key",
+      mask != kNone
+          ? return_element(source, mask, {query_batch(op), own_head(source, op), "token", "key"})
+          : "return 0;");
 }
 
 void add_cap_and_sinks(Source& source, const Attention& op) {
@@ -105,8 +106,9 @@ void add_cap_and_sinks(Source& source, const Attention& op) {
   source.flag("kCapped", op.node->real(TENON_ATTRIBUTE_SOFT_CAP) > 0);
   define_soft_cap(source, op);
   source.flag("kHasSinks", sinks != kNone);
-  source.function("float", "sink_at", "int head",
-                  sinks != kNone ? return_element(source, sinks, {own_head(source, op)}) : "return 0;");
+  source.function(
+      "float", "sink_at", "int head",
+      sinks != kNone ? return_element(source, sinks, {own_head(source, op)}) : "return 0;");
 }
 
 /// Adds kernels/attention.cu and what it needs. Returns the number of CTAs. The tensor-core kernels
@@ -174,9 +176,10 @@ void add_row_address(Source& source, const Attention& op, Attention::Input input
   const int64_t slices = slices_of(source, op);
   const Coordinates at{"page", "row", text("(group / ", slices, ")"),
                        keys ? "0" : text("(group % ", slices, " * VALUE_SIZE)")};
-  source.function("long long", keys ? "key_address" : "value_address", "int page, int row, int group",
-                  text("return ", address_of(source, op.input(input)), " + (long long)CACHE_BYTES * ",
-                       offset_of(source, op.input(input), at), ";"));
+  source.function(
+      "long long", keys ? "key_address" : "value_address", "int page, int row, int group",
+      text("return ", address_of(source, op.input(input)), " + (long long)CACHE_BYTES * ",
+           offset_of(source, op.input(input), at), ";"));
 }
 
 /// Adds kernels/attention_fragments.cu and what it needs. Returns the number of CTAs.
@@ -199,14 +202,16 @@ LaunchInteger add_fragments(Source& source, const Attention& op, const Tiling& t
   source.function(
       "void", "load_mask", "int batch, int head, int token, int key, float (&values)[kMaskWidth]",
       mask != kNone
-          ? load(source, mask, {{query_batch(op), own_head(source, op), "token", "key"}, width}, "values")
+          ? load(source, mask, {{query_batch(op), own_head(source, op), "token", "key"}, width},
+                 "values")
           : "");
   source.append_file("attention_fragments");
   return ctas;
 }
 
 /// With `shares_rows` the warps split the keys of 16 rows; else each has 16 rows of its own.
-void add_tiled(Plan& plan, const Attention& whole, bool shares_rows, int64_t warps, int64_t stages) {
+void add_tiled(Plan& plan, const Attention& whole, bool shares_rows, int64_t warps,
+               int64_t stages) {
   const Attention op = sliced(whole);
   const int64_t key_size = round_up(op.key_size, 16);
   const int64_t value_size = round_up(op.value_size, 16);
@@ -298,13 +303,12 @@ bool suits_tensor_cores(const Plan& plan, const Attention& op) {
            dense_row_alignment(plan.request, cache) >= 16;
   };
   // Each slice reads its queries, so the result cannot take their place.
-  const bool fits =
-      Target::of(plan).tier < kAmpere
-          ? op.key_size + op.value_size <= kMostTiledHead
-          : std::max(op.key_size, op.value_size) <= kMostTiledHead ||
-                (op.key_size <= kMostSlicedKeys && op.value_size > 0 &&
-                 op.value_size % (16 * divide_up(op.value_size, kMostSlice)) == 0 &&
-                 !plan.overwritten(op.input(Attention::kQueries)));
+  const bool fits = Target::of(plan).tier < kAmpere
+                        ? op.key_size + op.value_size <= kMostTiledHead
+                        : std::max(op.key_size, op.value_size) <= kMostTiledHead ||
+                              (op.key_size <= kMostSlicedKeys && op.value_size > 0 &&
+                               op.value_size % (16 * divide_up(op.value_size, kMostSlice)) == 0 &&
+                               !plan.overwritten(op.input(Attention::kQueries)));
   return plan.request.precision != TENON_PRECISION_EXACT && fits && suits(Attention::kKeys) &&
          suits(Attention::kValues);
 }

@@ -69,7 +69,8 @@ void add_indices(Source& source, const Product& product, bool early) {
   if (product.has_experts()) {
     const int64_t choices = source.value(product.indices).size(1).factor;
     source.constant("kChoices", std::max<int64_t>(choices, 1));
-    index = text(early ? "global<volatile int>(" : "global<int>(", address_of(source, product.indices), ")[",
+    index = text(early ? "global<volatile int>(" : "global<int>(",
+                 address_of(source, product.indices), ")[",
                  offset_of(source, product.indices, {"(row / kChoices)", "(row % kChoices)"}), "]");
   }
   source.function("int", "index_at", "int row", text("return ", index, ";"));
@@ -137,8 +138,9 @@ Strategies Target::indexed_matmul_strategies(const Plan& planned,
   };
   const int64_t least_rows = planned.request.smallest(product.left.size(0)) * indexed.choices;
   Strategy chosen = few.empty() || least_rows > limit ? sorted[0]
-                    : indexed.most_rows <= always     ? few[0]
-                                                      : by_rows(few[0], sorted[0], indexed.rows, suits_few);
+                    : indexed.most_rows <= always
+                        ? few[0]
+                        : by_rows(few[0], sorted[0], indexed.rows, suits_few);
   if (!indexed.repays_tuning()) {
     fix_schedule(chosen.candidate);
   }

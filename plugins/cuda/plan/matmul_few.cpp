@@ -40,8 +40,7 @@ bool makes_own_left(const Plan& plan, const Product& product, const std::vector<
   // Without a column there is no CTA to store what the row's MAP and norm give.
   const Value& weights = plan.value(Product::weights(product.form.projections[0]));
   return (product.most_rows == 1 || product.has_experts()) && product.folded &&
-         plan.request.smallest(weights.size(-2)) > 0 &&
-         product.left_is_stable &&
+         plan.request.smallest(weights.size(-2)) > 0 && product.left_is_stable &&
          own_left_bytes(plan, product, paths) <=
              std::min<int64_t>(kMostOwnLeftBytes, Target::of(plan).shared_bytes() / 2);
 }
@@ -96,7 +95,8 @@ void add_few(Plan& plan, const MatmulForm& form, const FewSchedule& schedule) {
       divide_up(Target::of(plan).multiprocessors(), std::max<int64_t>(product.most_batches, 1));
   const std::vector<int64_t> shares =
       product.has_experts()
-          ? std::vector{divide_up(product.most_jobs_of(form.projections[0], kFewSpan), kMostResults)}
+          ? std::vector{divide_up(product.most_jobs_of(form.projections[0], kFewSpan),
+                                  kMostResults)}
           : share_ctas(plan, product, paths, ctas, kMostResults / rows);
   int64_t most_jobs = 1;
   for (size_t i = 0; i < paths.size(); ++i) {
@@ -173,7 +173,8 @@ void propose_few(const Plan& plan, const Product& product, Strategies& strategie
   const bool narrow = widest <= 1200;
   const int64_t warps = Target::of(plan).tier == kHopper ? 16 : narrow ? 8 : 4;
   strategies.push_back(
-      {{"matmul_few", {{"planes", {4, 8, 12, 16}, warps}, {"stages", {2, 3, 4}, product.has_experts() ? 3 : 2}}},
+      {{"matmul_few",
+        {{"planes", {4, 8, 12, 16}, warps}, {"stages", {2, 3, 4}, product.has_experts() ? 3 : 2}}},
        [form = product.form](Plan& added, const Schedule& schedule) {
          add_few(added, form, {schedule[0], schedule[1]});
        }});

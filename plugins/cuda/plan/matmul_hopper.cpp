@@ -26,8 +26,7 @@ TensorMap row_map(Place place, TenonType type, Dim depth, LaunchInteger rows, La
 /// A row of a packed tensor's map is a strip, in words of 8 bytes. Experts are `stacked`.
 TensorMap weight_map(const Plan& plan, int32_t index, bool stacked) {
   const Value& right = plan.value(index);
-  const LaunchInteger rows =
-      stacked ? launch_count(leading(right)) : launch_dim(right.size(-2));
+  const LaunchInteger rows = stacked ? launch_count(leading(right)) : launch_dim(right.size(-2));
   if (right.layout == 0) {
     const Dim stride = right.stride(-2);
     return row_map(plan.place(index), right.type, right.size(-1), rows,
@@ -38,8 +37,7 @@ TensorMap weight_map(const Plan& plan, int32_t index, bool stacked) {
   return {plan.place(index),
           8,
           {{launch_constant(pitch / 8), {}, static_cast<uint32_t>(format.chunk_bytes() / 8)},
-           {divided_up(rows, kStripRows), launch_constant(pitch),
-            kTileSpan / kStripRows}}};
+           {divided_up(rows, kStripRows), launch_constant(pitch), kTileSpan / kStripRows}}};
 }
 
 std::string weight_maps(Source& source, const Projection& projection) {
@@ -84,8 +82,9 @@ std::optional<Dim> copied_stride(const Plan& plan, const Product& product) {
   const Projection& projection = product.form.projections[0];
   const int32_t index = projection.products[0]->outputs[0];
   const Value& result = plan.value(index);
-  if (product.has_experts() || product.form.projections.size() > 1 || projection.products.size() > 1 ||
-      projection.after != nullptr || projection.rope != nullptr || projection.scatter != nullptr ||
+  if (product.has_experts() || product.form.projections.size() > 1 ||
+      projection.products.size() > 1 || projection.after != nullptr || projection.rope != nullptr ||
+      projection.scatter != nullptr ||
       (result.type != TENON_TYPE_F16 && result.type != TENON_TYPE_BF16) ||
       plan.request.divisor(result.size(-1)) % 8 != 0 ||
       dense_row_alignment(plan.request, result) < 16) {
@@ -145,9 +144,8 @@ void add_hopper(Plan& plan, const MatmulForm& form, TileShape tile, int64_t shar
   Source source(plan, "matmul_hopper", (tile.warpgroups + 1) * kWarpgroupSize);
   source.include("tensor_core");
   source.include("hopper");
-  add_map(
-      source, "left_map",
-      row_map(left.place, factor, product.depth, product.rows, left.pitch, box_rows));
+  add_map(source, "left_map",
+          row_map(left.place, factor, product.depth, product.rows, left.pitch, box_rows));
   std::vector<ProjectionCode> projections;
   int64_t box_bytes = 16;
   for (const Path& path : paths) {
@@ -202,8 +200,7 @@ void add_hopper(Plan& plan, const MatmulForm& form, TileShape tile, int64_t shar
   source.constant("kSharedBytes", shared_bytes);
   source.flag("kPacked", packed);
   add_left_rows(source, left);
-  const LaunchInteger columns =
-      add_projections(source, product, projections, kTileSpan, 4);
+  const LaunchInteger columns = add_projections(source, product, projections, kTileSpan, 4);
   source.append_file("slices");
   source.append_file("splits");
   if (copied) {
@@ -278,7 +275,11 @@ TilePlan best_tiling(const Plan& plan, const Product& product, bool packed) {
 /// helps to decode weights, and a cluster halves what tall tiles read from L2.
 TilePlan expert_tiling(const Product& product, bool packed) {
   const int64_t mean = product.most_rows / product.experts;
-  const int64_t rows = mean <= 16 ? 32 : mean <= 40 ? 64 : mean <= 80 ? 128 : mean <= 160 ? 192 : 256;
+  const int64_t rows = mean <= 16    ? 32
+                       : mean <= 40  ? 64
+                       : mean <= 80  ? 128
+                       : mean <= 160 ? 192
+                                     : 256;
   return {{rows, packed && rows <= 128 ? 3 : 2}, rows > 64 ? kSharedRows : kAlone};
 }
 

@@ -39,7 +39,8 @@ void add_narrow(Plan& plan, const MatmulForm& form) {
 void propose_narrow(const Plan& plan, const Product& product, Strategies& strategies) {
   const auto suits = [&](int32_t index) {
     const Value& weights = plan.value(index);
-    return weights.type == TENON_TYPE_F32 && !weights.scheme && weights.role == TENON_ROLE_CONSTANT && plan.request.smallest(weights.size(-2)) > 0;
+    return weights.type == TENON_TYPE_F32 && !weights.scheme &&
+           weights.role == TENON_ROLE_CONSTANT && plan.request.smallest(weights.size(-2)) > 0;
   };
   const Node* norm = product.form.norm;
   if (product.folded && product.left_is_stable && product.most_rows <= kMostNarrowRows &&

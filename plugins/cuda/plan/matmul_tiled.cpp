@@ -126,7 +126,8 @@ void propose_many(const Plan& plan, const Product& product, Strategies& strategi
            Target::of(plan).shared_bytes();
   });
   Axis tile_rows = rows;
-  tile_rows.default_value = std::min<int64_t>(rows.default_value, Target::of(plan).tier == kTuring ? 64 : 128);
+  tile_rows.default_value =
+      std::min<int64_t>(rows.default_value, Target::of(plan).tier == kTuring ? 64 : 128);
   strategies.push_back({{"matmul_many", {tile_rows, {"teams", {1, 2}, fits_two ? 2 : 1}}},
                         [form = product.form](Plan& added, const Schedule& schedule) {
                           add_many(added, form, schedule[0], static_cast<int>(schedule[1]));

@@ -88,8 +88,8 @@ void define_read_fields(Source& source, const Format& format) {
 
 bool multiplies_by(const Use& use) {
   const Node& node = use.request.nodes[0];
-  const TenonOp op = use.request.values[use.operand].rank() == 2 ? TENON_OP_MATMUL
-                                                                 : TENON_OP_INDEXED_MATMUL;
+  const TenonOp op =
+      use.request.values[use.operand].rank() == 2 ? TENON_OP_MATMUL : TENON_OP_INDEXED_MATMUL;
   return node.op == op && node.inputs[1] == use.operand;
 }
 
@@ -106,7 +106,8 @@ Layout packed_layout(std::span<const Use> uses) {
   const auto reads_whole = [&](const Use& use) {
     const Value& seen = use.request.values[use.operand];
     return seen.shape == value.shape && seen.scheme == value.scheme && PackedFormat::of(seen) &&
-           (multiplies_by(use) ? use.request.precision != TENON_PRECISION_EXACT : value.rank() == 2);
+           (multiplies_by(use) ? use.request.precision != TENON_PRECISION_EXACT
+                               : value.rank() == 2);
   };
   if (!format || !std::ranges::all_of(uses, reads_whole) ||
       std::ranges::none_of(uses, multiplies_by)) {
@@ -197,8 +198,8 @@ std::string Target::load_packed(Source& source, int32_t value, const Run& run,
   return text("PackedLayout<", include_format(source, packed), ">::load<", run.width, ">(",
               address_of(source, value), ", ",
               source.integer(text("v", value, "_rows"), launch_constant(packed_rows(packed))), ", ",
-              source.integer(text("v", value, "_depth"), launch_dim(packed.size(-1))), ", ",
-              row, ", ", run.at.back(), ", ", array, ");\n");
+              source.integer(text("v", value, "_depth"), launch_dim(packed.size(-1))), ", ", row,
+              ", ", run.at.back(), ", ", array, ");\n");
 }
 
 Layout choose_layout(std::span<const Use> uses) {

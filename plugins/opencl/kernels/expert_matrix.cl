@@ -20,7 +20,7 @@ TN_INLINE void keep_run(local uint4* slices, int lines, int line, int run, const
 
 // Two work-items share a line, and take turns along it.
 #define OWN_LINE (local_id() / 2)
-#define OWN_SIDE(tile) a, tile.expert, tile.job_tile * (LINES / 2) + OWN_LINE / 2, OWN_LINE % 2
+#define OWN_SIDE(tile) a, tile.expert, tile.job_tile*(LINES / 2) + OWN_LINE / 2, OWN_LINE % 2
 #define OWN_PIECE(step, number) ((step) * STEP_PIECES + 2 * (number) + local_id() % 2)
 
 TN_INLINE PieceWords fetch_own(const Arguments a, ExpertTile tile, int step, int number) {

@@ -1,5 +1,6 @@
 // The left side of expert_matrices. A workgroup writes one row as f16 under a power of two, padded
-// with zeros, and each four values in that kernel's order. That row serves a.sharing neighbouring rows of the product.
+// with zeros, and each four values in that kernel's order. That row serves a.sharing neighbouring
+// rows of the product.
 #include "halves.glsl"
 #include "lane_groups.glsl"
 

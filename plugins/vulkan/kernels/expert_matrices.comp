@@ -5,9 +5,9 @@
 // cache lines, and each decodes two runs of it into shared memory. A subgroup multiplies its own
 // lines by all the tile's rows, while the next step is fetched.
 //
-// As in weight_tiles.glsl, weights become f16 under a power of two that suits any trained model, and
-// a workgroup starts again if a line's peak does not fit. The order of terms does not matter to a
-// sum, so both sides have each four in the order 0, 2, 1, 3, and the runs in that of `run_at`.
+// As in weight_tiles.glsl, weights become f16 under a power of two that suits any trained model,
+// and a workgroup starts again if a line's peak does not fit. The order of terms does not matter to
+// a sum, so both sides have each four in the order 0, 2, 1, 3, and the runs in that of `run_at`.
 #include "halves.glsl"
 #include "lane_groups.glsl"
 #include "matrices.glsl"
@@ -24,8 +24,8 @@ const int kSumStride = WORKGROUP_SIZE / 4 + 2;
 const int kUsualExponent = 10;
 
 // The weights of a step, and in the end the sums, with a row for each place of the tile.
-shared uvec4 lines[WORKGROUP_SIZE * kStride > TILE_ROWS * kSumStride ? WORKGROUP_SIZE * kStride
-                                                                     : TILE_ROWS * kSumStride];
+shared uvec4 lines[WORKGROUP_SIZE * kStride > TILE_ROWS* kSumStride ? WORKGROUP_SIZE* kStride
+                                                                    : TILE_ROWS* kSumStride];
 // The rows of a step, and in the end each line's exponent and factor.
 shared uvec4 left_tile[TILE_ROWS * kStride];
 shared ivec2 rows_and_exponents[TILE_ROWS];

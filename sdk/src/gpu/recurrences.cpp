@@ -57,7 +57,8 @@ void add_convolution(Plan& plan, const EpilogueForm& form) {
   const LaunchInteger count = times(launch_count(std::array{x.size(0), x.size(2)}), spans);
   source.constant("TAPS", source.value(node.inputs[1]).size(1).factor);
   const int64_t taps = std::max<int64_t>(source.value(node.inputs[1]).size(1).factor, 1);
-  source.define("AT_ONCE", std::clamp<int64_t>(source.request.largest(x.size(1)), 1, std::min(kLeastSpanTokens, kMostTaps / taps)));
+  source.define("AT_ONCE", std::clamp<int64_t>(source.request.largest(x.size(1)), 1,
+                                               std::min(kLeastSpanTokens, kMostTaps / taps)));
   source.index("dilation", launch_constant(node.integer(TENON_ATTRIBUTE_DILATION)));
   source.index("channels", launch_dim(x.size(2)));
   source.index("span", launch_constant(span));

@@ -22,12 +22,12 @@ void add_top_k(Plan& plan, const TopKForm& form, int64_t lanes) {
   source.function("float", "load_x", "tn_index row, int column",
                   return_element(source, x, run_in_row(source, x, "row", "column", 1).at));
   const Coordinates place = run_in_row(source, x, "row", "place", 1).at;
-  source.function("void", "store_place", "tn_index row, int place, float value, int column, float weight",
-                  store_one(source, node.outputs[0], place, "value") +
-                      store_one(source, node.outputs[1], place, "column") +
-                      (form.softmax != nullptr
-                           ? store_one(source, form.softmax->outputs[0], place, "weight")
-                           : ""));
+  source.function(
+      "void", "store_place", "tn_index row, int place, float value, int column, float weight",
+      store_one(source, node.outputs[0], place, "value") +
+          store_one(source, node.outputs[1], place, "column") +
+          (form.softmax != nullptr ? store_one(source, form.softmax->outputs[0], place, "weight")
+                                   : ""));
   source.finish(divided_up(rows, units / lanes));
 }
 

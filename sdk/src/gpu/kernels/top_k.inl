@@ -47,7 +47,9 @@ TN_INLINE void run_unit(TN_PARAMETERS tn_index cube, int unit) {
   const int lane = unit % LANES;
 #if HELD > 0
   tn_long held[HELD];
-  TN_UNROLL for (int i = 0; i < HELD; ++i) { held[i] = rank_at(TN_ARGUMENTS row, i * LANES + lane); }
+  TN_UNROLL for (int i = 0; i < HELD; ++i) {
+    held[i] = rank_at(TN_ARGUMENTS row, i * LANES + lane);
+  }
 #endif
   tn_long taken = BEYOND;
   for (int first = 0; first < a.count; first += LANES) {
