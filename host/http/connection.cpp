@@ -12,13 +12,18 @@ namespace {
 constexpr size_t kReadBytes = 16 << 10;
 /// To close a socket with unread bytes resets it, and the client may then lose the response.
 constexpr std::chrono::seconds kLingering{2};
+/// Each connection may keep so much output, so that slow readers cannot hold up short responses.
+constexpr size_t kOwnOutputBytes = 64 << 10;
 constexpr unsigned kHttp11 = 11;
 
 }  // namespace
 
 /// The input's limit also bounds the lines between the chunks of a body.
 Connection::Connection(Socket socket, ConnectionPool& pool)
-    : socket_(std::move(socket)), pool_(pool), input_(2 * pool.limits.header_bytes) {
+    : socket_(std::move(socket)),
+      pool_(pool),
+      input_(2 * pool.limits.header_bytes),
+      output_memory_(pool.unsent_bytes) {
   SocketError ignored;
   socket_.set_option(asio::ip::tcp::no_delay(true), ignored);
   socket_.non_blocking(true, ignored);
@@ -98,6 +103,7 @@ bool Connection::admit() {
     std::string& value = request.headers[lower_case(std::string(field.name_string()))];
     value += (value.empty() ? "" : ", ") + std::string(field.value());
   }
+  request.has_body = !parser_->is_done();
   chunked_ = head.version() >= kHttp11;
   if (request.headers.contains("transfer-encoding") && !parser_->chunked()) {
     refuse(400, "the only Transfer-Encoding that the server reads is chunked");
@@ -160,6 +166,14 @@ void Connection::check(Clock::time_point now) {
   }
 }
 
+void Connection::give_way() {
+  if (state_ == State::Reading) {
+    refuse(503, "the server is at its limit of " + std::to_string(pool_.limits.connections) +
+                    " connections: try again later");
+  }
+  close();
+}
+
 void Connection::add_head(int status, std::string_view type, std::optional<size_t> length) {
   keeps_alive_ = keeps_alive_ && !pool_.stopping && (length || chunked_);
   const auto add = [&](std::string_view name, std::string_view value) {
@@ -194,26 +208,49 @@ void Connection::add_chunk(std::string_view text) {
   unsent_.append("\r\n").append(text).append("\r\n");
 }
 
-void Connection::respond(int status, std::string_view type, std::string_view body) {
+bool Connection::reserve_output(size_t more) {
+  const size_t bytes = writing_.size() + unsent_.size() + more;
+  return output_memory_.resize(bytes - std::min(bytes, kOwnOutputBytes));
+}
+
+void Connection::respond(int status, std::string_view type, std::string body) {
+  if (body.size() > kOwnOutputBytes && !reserve_output(body.size())) {
+    refuse(503, "the responses that clients have yet to read are past the limit of " +
+                    std::to_string(pool_.unsent_bytes.limit()) + " bytes: try again later");
+    return;
+  }
   add_head(status, type, body.size());
-  unsent_ += request.method == "HEAD" ? "" : body;
+  if (request.method == "HEAD") {
+    body.clear();
+  }
+  if (body.size() > kOwnOutputBytes) {
+    write();  // the head goes first, so that the body need not be copied
+  }
+  unsent_ = unsent_.empty() ? std::move(body) : unsent_ + body;
   end_response();
 }
 
 void Connection::begin_stream(std::string_view type) { add_head(200, type, std::nullopt); }
 
 void Connection::stream(std::string_view text) {
-  if (unsent_.size() > pool_.limits.unsent_stream_bytes) {
-    asio::post(socket_.get_executor(), [self = shared_from_this()] { self->close(); });
+  if (unsent_.size() > pool_.limits.unsent_stream_bytes || !reserve_output(text.size())) {
+    cut_off();
   }
   add_chunk(text);
   write();
 }
 
 void Connection::end_stream(std::string_view text) {
+  if (!reserve_output(text.size())) {
+    cut_off();
+  }
   add_chunk(text);
   unsent_ += chunked_ ? "0\r\n\r\n" : "";
   end_response();
+}
+
+void Connection::cut_off() {
+  asio::post(socket_.get_executor(), [self = shared_from_this()] { self->close(); });
 }
 
 void Connection::end_response() {
@@ -232,11 +269,13 @@ void Connection::write() {
   }
   std::swap(writing_, unsent_);
   written_ = 0;
+  writing_deadline_ = Clock::now() + pool_.limits.patience +
+                      std::chrono::seconds(writing_.size() / pool_.limits.least_bytes_per_second);
   write_rest();
 }
 
 void Connection::write_rest() {
-  deadline_ = Clock::now() + pool_.limits.patience;
+  deadline_ = std::min(Clock::now() + pool_.limits.patience, writing_deadline_);
   socket_.async_write_some(asio::buffer(writing_) + written_,
                            [self = shared_from_this()](SocketError error, size_t bytes) {
                              self->after_writing(error, bytes);
@@ -254,6 +293,10 @@ void Connection::after_writing(SocketError error, size_t bytes) {
     return;
   }
   writing_.clear();
+  if (writing_.capacity() > kOwnOutputBytes) {
+    writing_.shrink_to_fit();
+  }
+  reserve_output(0);
   if (!unsent_.empty()) {
     write();
   } else if (state_ == State::Answering) {

@@ -23,10 +23,13 @@ class Connection;
 /// What the connections of a server share.
 struct ConnectionPool {
   explicit ConnectionPool(const HttpLimits& chosen)
-      : limits(chosen), body_bytes(chosen.all_bodies_bytes) {}
+      : limits(chosen),
+        body_bytes(chosen.all_bodies_bytes),
+        unsent_bytes(chosen.all_unsent_bytes) {}
 
   HttpLimits limits;
   Quota body_bytes;
+  Quota unsent_bytes;
   HttpHandler* handler = nullptr;
   std::set<std::shared_ptr<Connection>> open;
   bool stopping = false;
@@ -43,8 +46,11 @@ class Connection final : public Exchange, public std::enable_shared_from_this<Co
   void refuse(int status, const std::string& cause);
   /// Ends the connection if it is past its deadline, or if it is idle and the server is stopping.
   void check(Clock::time_point now);
+  /// Leaves the pool at once, to make room for another.
+  void give_way();
+  Clock::time_point opened() const { return opened_; }
 
-  void respond(int status, std::string_view type, std::string_view body) override;
+  void respond(int status, std::string_view type, std::string body) override;
   void begin_stream(std::string_view type) override;
   void stream(std::string_view text) override;
   void end_stream(std::string_view text) override;
@@ -60,6 +66,10 @@ class Connection final : public Exchange, public std::enable_shared_from_this<Co
 
   void add_head(int status, std::string_view type, std::optional<size_t> length);
   void add_chunk(std::string_view text);
+  /// Accounts for the output that waits, and so many bytes more. Returns whether there is room.
+  bool reserve_output(size_t more);
+  /// Closes after the caller has returned, since `on_leave` must not run within it.
+  void cut_off();
   void end_response();
   void write();
   void write_rest();
@@ -70,6 +80,7 @@ class Connection final : public Exchange, public std::enable_shared_from_this<Co
 
   Socket socket_;
   ConnectionPool& pool_;
+  const Clock::time_point opened_ = Clock::now();
   State state_ = State::Reading;
   Clock::time_point deadline_ = Clock::time_point::max();
   uint64_t request_number_ = 0;
@@ -82,7 +93,9 @@ class Connection final : public Exchange, public std::enable_shared_from_this<Co
 
   std::string writing_;  // the socket is at work on it, unless it is empty
   size_t written_ = 0;
+  Clock::time_point writing_deadline_;  // for all of `writing_`
   std::string unsent_;
+  Quota::Share output_memory_;
 };
 
 }  // namespace tenon::host

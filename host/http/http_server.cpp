@@ -107,8 +107,23 @@ class HttpServer::Listener {
     });
   }
 
+  /// Returns false if all connections are trusted.
+  bool close_oldest_untrusted() {
+    const auto oldest = std::ranges::min_element(pool.open, {}, [](const auto& each) {
+      return std::pair(each->is_trusted, each->opened());
+    });
+    if (oldest == pool.open.end() || (*oldest)->is_trusted) {
+      return false;
+    }
+    (*oldest)->give_way();
+    return true;
+  }
+
   void take(Socket socket) {
     const size_t limit = pool.limits.connections;
+    for (bool may_close = pool.limits.prefers_trusted; may_close && pool.open.size() >= limit;) {
+      may_close = close_oldest_untrusted();
+    }
     if (pool.open.size() >= limit + kRefusedAtOnce) {
       return;
     }

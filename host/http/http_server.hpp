@@ -19,10 +19,15 @@ struct HttpLimits {
   size_t connections = 0;
   /// For a request's headers, for its body, and for a client to take more of a response.
   std::chrono::seconds patience{};
+  /// At the limit of connections, a new one takes the place of the oldest that is not trusted.
+  bool prefers_trusted = false;
   uint32_t header_bytes = 32 << 10;
   size_t body_bytes = 8 << 20;
   size_t all_bodies_bytes = 256 << 20;
   size_t unsent_stream_bytes = 16 << 20;
+  size_t all_unsent_bytes = 256 << 20;
+  /// Beyond its patience, the server waits no longer for a client that reads more slowly.
+  size_t least_bytes_per_second = 256 << 10;
 };
 
 struct HttpBody {
@@ -34,6 +39,7 @@ struct HttpRequest {
   std::string method;
   std::string path;                            // without its query
   std::map<std::string, std::string> headers;  // by lower-case name; commas join repeated ones
+  bool has_body = false;                       // known before the body is read
   HttpBody body;
 
   /// Empty if it is absent.
@@ -49,7 +55,8 @@ class Exchange {
  public:
   virtual ~Exchange() = default;
 
-  virtual void respond(int status, std::string_view type, std::string_view body) = 0;
+  /// If there is no room to keep a large body until it is sent, the client gets a 503 instead.
+  virtual void respond(int status, std::string_view type, std::string body) = 0;
   virtual void begin_stream(std::string_view type) = 0;
   virtual void stream(std::string_view text) = 0;
   virtual void end_stream(std::string_view text) = 0;
@@ -58,6 +65,8 @@ class Exchange {
   std::vector<std::pair<std::string, std::string>> response_headers;
   /// Called if the connection ends before the response does, but never from within a method above.
   std::function<void()> on_leave;
+  /// The handler sets it once the client has shown who it is. It lasts as long as the connection.
+  bool is_trusted = false;
 };
 
 class HttpHandler {

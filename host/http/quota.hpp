@@ -43,6 +43,17 @@ class Quota {
       return true;
     }
 
+    /// Takes or gives back the difference. It fails as `take` does.
+    bool resize(size_t amount) {
+      if (amount > taken_) {
+        return take(amount - taken_);
+      }
+      state_->used -= std::exchange(taken_, amount) - amount;
+      return true;
+    }
+
+    size_t size() const { return taken_; }
+
    private:
     std::shared_ptr<State> state_;
     size_t taken_ = 0;

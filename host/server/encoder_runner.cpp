@@ -114,8 +114,9 @@ class EncoderRunner final : public Runner {
                            .embedding = std::move(embeddings[i])});
         updates.push_back({.tag = tags[i], .prompt_tokens = std::ssize(texts[i])});
       }
-    } catch (const Error& error) {
-      if (error.status() == TENON_DEVICE_FAILED) {
+    } catch (...) {
+      const ApiError error = current_api_error();
+      if (error.code == "device_lost") {
         throw;
       }
       if (const size_t half = texts.size() / 2; half > 0) {
@@ -126,7 +127,7 @@ class EncoderRunner final : public Runner {
       updates.push_back({.tag = tags[0],
                          .reason = TENON_END_FAILED,
                          .text = error.what(),
-                         .is_clients_fault = error.status() == TENON_INVALID_ARGUMENT});
+                         .is_clients_fault = error.status == 400});
     }
   }
 

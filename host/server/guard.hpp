@@ -17,6 +17,7 @@ class Guard {
   /// allowed, it adds the headers that let the page read the response.
   void check_site(Exchange& exchange) const;
   void check_key(const HttpRequest& request) const;
+  bool has_key() const { return !key_.empty(); }
 
  private:
   /// Another site can point its own name at this machine, and its page then has the same origin.

@@ -8,23 +8,15 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr int kWorkers = 4;
-constexpr size_t kMostParts = 16384;
-/// Of a response that is kept until its end. Each takes about 70 bytes.
+/// These three are of responses that are kept until their end.
 constexpr size_t kMostKeptScores = 1 << 19;
-/// A tag is the job's number, from 1, and then so many bits for the part's.
-constexpr unsigned kPartBits = 16;
+constexpr size_t kMostKeptBytes = 128 << 20;
+constexpr size_t kAllKeptBytes = 512 << 20;
+/// Each response may keep so much, so that large ones cannot crowd out the usual ones.
+constexpr size_t kOwnKeptBytes = 64 << 10;
 
 double seconds_between(Clock::time_point start, Clock::time_point end) {
   return std::chrono::duration<double>(end - start).count();
-}
-
-std::string listed_for_header(const std::vector<std::string>& keys) {
-  constexpr size_t kMostKeys = 16;
-  std::string list;
-  for (const std::string& key : std::span(keys).first(std::min(keys.size(), kMostKeys))) {
-    list += (list.empty() ? "" : ", ") + shortened(key);
-  }
-  return list;
 }
 
 /// A cause may name one of the model's files, and clients need not know where those are.
@@ -38,33 +30,24 @@ ApiError without_paths(const ApiError& error, const ServedModel& model) {
 
 }  // namespace
 
-/// It belongs to a worker until that hands it back.
-struct Jobs::Submission {
-  uint64_t number;
-  Endpoint endpoint;
-  HttpBody body;
-  Quota::Share request;
-  Quota::Share parts;
-  std::atomic<bool> abandoned = false;  // the network thread may set it at any time
-
-  bool streams = false;
-  std::unique_ptr<Reply> reply{};
-  std::vector<ModelThread::Ticket> tickets{};
-  std::vector<std::string> ignored{};
-  std::optional<ApiError> refusal{};
-};
-
 struct Jobs::Job {
+  uint64_t number;
   std::shared_ptr<Exchange> exchange;
   std::shared_ptr<Submission> submission;
+  Quota::Share response_memory;
   Clock::time_point arrival = Clock::now();
 
-  /// Until then, a later part may yet be refused, and so the updates wait.
-  bool accepted = false;
+  /// It comes with the end of the first turn. Until then, the updates wait.
+  std::unique_ptr<Reply> reply{};
   std::vector<Update> early_updates{};
+  bool streams = false;
+  /// Until then, a later part may yet be refused, and so the response waits.
+  bool accepted = false;
+  std::vector<ModelThread::Ticket> tickets{};
   std::vector<Clock::time_point> last_tokens{};  // of each part
   size_t open_parts = 0;
-  size_t scores = 0;
+  size_t kept_scores = 0;
+  size_t kept_bytes = 0;
   bool has_news = false;
   bool stream_has_begun = false;
   std::optional<ApiError> failure{};
@@ -76,7 +59,7 @@ Jobs::Jobs(HttpServer& http, const Runtime& runtime, const ServedModel& model, M
       model_(model),
       metrics_(metrics),
       requests_(most_requests),
-      parts_(kMostParts),
+      response_bytes_(kAllKeptBytes),
       model_thread_(runtime, model,
                     {.updates =
                          [this](std::vector<Update> updates) {
@@ -91,7 +74,8 @@ Jobs::Jobs(HttpServer& http, const Runtime& runtime, const ServedModel& model, M
                                fail(*open_.begin()->second, error);
                              }
                            });
-                         }}),
+                         },
+                     .moved = [this] { http_.post([this] { resume_parked(); }); }}),
       workers_(kWorkers) {}
 
 Jobs::~Jobs() = default;
@@ -105,76 +89,59 @@ void Jobs::start(std::shared_ptr<Exchange> exchange, Endpoint endpoint) {
                    "overloaded");
   }
   const uint64_t number = ++last_number_;
-  const std::shared_ptr<Submission> submission(new Submission{
-      number, endpoint, std::move(exchange->request.body), std::move(room), Quota::Share(parts_)});
+  auto submission = std::make_shared<Submission>(
+      number, endpoint, std::move(exchange->request.body), std::move(room), submitted_);
   exchange->on_leave = [this, number] { drop(*open_.at(number)); };
-  open_[number].reset(new Job{std::move(exchange), submission});
-  workers_.post([this, held = submission]() mutable {
-    try {
-      submit(*held);
-    } catch (...) {
-      held->refusal = current_api_error();
-    }
-    held->body = {};
-    http_.post([this, handed = std::move(held)] { accept(handed); });
+  std::unique_ptr<Job>& job = open_[number];
+  job.reset(
+      new Job{number, std::move(exchange), std::move(submission), Quota::Share(response_bytes_)});
+  start_turn(*job);
+}
+
+void Jobs::start_turn(Job& job) {
+  workers_.post([this, held = job.submission]() mutable {
+    held->take_turn(model_, model_thread_);
+    http_.post([this, handed = std::move(held)] { end_turn(handed); });
   });
 }
 
-void Jobs::submit(Submission& submission) {
-  if (submission.abandoned) {
-    return;
-  }
-  const Json json = parse_bounded(submission.body.text, "the body");
-  Members body(json);
-  body.text("model");  // there is only one, whatever a client calls it
-  Plan plan = submission.endpoint(body, model_);
-  submission.ignored = body.unread();
-  submission.streams = plan.streams;
-  submission.reply = std::move(plan.reply);
-
-  const size_t parts = plan.prompts.size() * plan.copies;
-  if (!submission.parts.take(parts)) {
-    throw ApiError(503,
-                   "the server is at its limit of " + std::to_string(kMostParts) +
-                       " answers and embeddings: try again later",
-                   "overloaded");
-  }
-  const Json seed = plan.settings.value("seed", Json());
-  for (Json& request : plan.prompts) {
-    request.update(plan.settings);
-    for (size_t copy = 0; copy < plan.copies && !submission.abandoned; ++copy) {
-      if (seed.is_number_integer()) {
-        request["seed"] = seed.get<uint64_t>() + copy;
-      }
-      const uint64_t tag = submission.number << kPartBits | submission.tickets.size();
-      submission.tickets.push_back(model_thread_.submit(request, tag));
-    }
-    request = nullptr;
-  }
-}
-
-void Jobs::accept(const std::shared_ptr<Submission>& submission) {
-  const auto found = open_.find(submission->number);
+void Jobs::end_turn(const std::shared_ptr<Submission>& submission) {
+  Submission::Progress progress = submission->take_progress();
+  const auto found = open_.find(submission->number());
   if (found == open_.end()) {
-    for (const ModelThread::Ticket ticket : submission->tickets) {
+    for (const ModelThread::Ticket ticket : progress.tickets) {
       model_thread_.cancel(ticket);
     }
     return;
   }
   Job& job = *found->second;
-  job.accepted = true;
-  job.open_parts = submission->tickets.size();
-  job.last_tokens.resize(job.open_parts);
-  job.failure = submission->refusal;
-  if (!submission->ignored.empty()) {
-    job.exchange->response_headers.emplace_back("Tenon-Ignored",
-                                                listed_for_header(submission->ignored));
+  job.tickets.insert(job.tickets.end(), progress.tickets.begin(), progress.tickets.end());
+  if (progress.reply) {
+    job.reply = std::move(progress.reply);
+    job.streams = progress.streams;
+    job.open_parts = progress.parts;
+    job.last_tokens.resize(progress.parts);
   }
+  if (!progress.ignored.empty()) {
+    job.exchange->response_headers.emplace_back("Tenon-Ignored", progress.ignored);
+  }
+  job.accepted = progress.is_complete;
+  job.failure = progress.refusal;
   for (const Update& update : std::exchange(job.early_updates, {})) {
     take(job, update);
   }
-  if (job.has_news || job.failure) {
+  if (job.failure || (job.accepted && job.has_news)) {
     send(job);
+  } else if (!job.accepted && model_thread_.status().moving_to.empty()) {
+    start_turn(job);
+  } else if (!job.accepted) {
+    parked_.insert(job.number);
+  }
+}
+
+void Jobs::resume_parked() {
+  for (const uint64_t number : std::exchange(parked_, {})) {
+    start_turn(*open_.at(number));
   }
 }
 
@@ -182,19 +149,22 @@ void Jobs::deliver(std::vector<Update> updates) {
   std::vector<Job*> with_news;
   for (Update& update : updates) {
     count(update);
-    const auto found = open_.find(update.tag >> kPartBits);
+    const auto found = open_.find(Submission::number_in(update.tag));
     if (found == open_.end()) {
       continue;
     }
     Job& job = *found->second;
-    if (!job.accepted) {
+    if (!job.reply) {
       job.early_updates.push_back(std::move(update));
       continue;
     }
-    if (!job.has_news) {
+    if (job.accepted && !job.has_news) {
       with_news.push_back(&job);
     }
     take(job, update);
+    if (!job.accepted && job.failure) {
+      send(job);
+    }
   }
   for (Job* job : with_news) {
     send(*job);
@@ -211,7 +181,7 @@ void Jobs::count(const Update& update) {
 }
 
 void Jobs::take(Job& job, const Update& update) {
-  const size_t part = update.tag & ((1U << kPartBits) - 1);
+  const size_t part = Submission::part_in(update.tag);
   job.has_news = true;
   if (job.failure) {
     return;
@@ -225,19 +195,37 @@ void Jobs::take(Job& job, const Update& update) {
       metrics_.between_tokens.observe(seconds_between(last, now));
     }
   }
-  job.scores += job.submission->streams ? 0 : update.scores.size();
   try {
-    if (job.scores > kMostKeptScores) {
-      throw ApiError(400, "the response is past the limit of " + std::to_string(kMostKeptScores) +
-                              " log probabilities: ask for a stream");
-    }
     if (update.kind == TENON_UPDATE_END && update.reason == TENON_END_FAILED) {
       throw ApiError(update.is_clients_fault ? 400 : 500, update.text);
     }
-    job.submission->reply->take(part, update);
+    job.reply->take(part, update);
+    account_for(job, part, update);
     job.open_parts -= update.kind == TENON_UPDATE_END ? 1 : 0;
   } catch (...) {
     job.failure = current_api_error();
+  }
+}
+
+void Jobs::account_for(Job& job, size_t part, const Update& update) {
+  if (job.streams && job.accepted && !job.reply->repeats_stream()) {
+    return;
+  }
+  job.kept_scores += job.streams ? 0 : update.scores.size();
+  if (job.kept_scores > kMostKeptScores) {
+    throw ApiError(400, "the response is past the limit of " + std::to_string(kMostKeptScores) +
+                            " log probabilities: ask for a stream");
+  }
+  job.kept_bytes += job.reply->bytes_added(part, update);
+  if (job.kept_bytes > kMostKeptBytes) {
+    throw ApiError(400, "the response is past the limit of " + std::to_string(kMostKeptBytes) +
+                            " bytes: split the request");
+  }
+  if (!job.response_memory.resize(job.kept_bytes - std::min(job.kept_bytes, kOwnKeptBytes))) {
+    throw ApiError(503,
+                   "the responses that are under way are past the limit of " +
+                       std::to_string(kAllKeptBytes) + " bytes: try again later",
+                   "overloaded");
   }
 }
 
@@ -249,8 +237,8 @@ void Jobs::send(Job& job) {
     return;
   }
   Exchange& exchange = *job.exchange;
-  Reply& reply = *job.submission->reply;
-  const bool streams = job.submission->streams;
+  Reply& reply = *job.reply;
+  const bool streams = job.streams;
   if (streams && !std::exchange(job.stream_has_begun, true)) {
     exchange.response_headers.emplace_back("X-Accel-Buffering", "no");
     exchange.begin_stream("text/event-stream");
@@ -274,7 +262,7 @@ void Jobs::send(Job& job) {
 void Jobs::fail(Job& job, const ApiError& error) {
   const ApiError shown = without_paths(error, model_);
   if (job.stream_has_begun) {
-    job.exchange->end_stream(job.submission->reply->fail(shown));
+    job.exchange->end_stream(job.reply->fail(shown));
   } else {
     respond_with(*job.exchange, shown);
   }
@@ -282,14 +270,14 @@ void Jobs::fail(Job& job, const ApiError& error) {
 }
 
 void Jobs::drop(Job& job) {
-  Submission& submission = *job.submission;
-  submission.abandoned = true;
+  job.submission->abandon();
   if (job.open_parts > 0) {
-    for (const ModelThread::Ticket ticket : submission.tickets) {
+    for (const ModelThread::Ticket ticket : job.tickets) {
       model_thread_.cancel(ticket);
     }
   }
-  open_.erase(uint64_t{submission.number});
+  parked_.erase(job.number);
+  open_.erase(uint64_t{job.number});
 }
 
 }  // namespace tenon::host

@@ -1,14 +1,14 @@
 // The requests that need the model, from their arrival to their response's end.
 //
-// A worker reads a request and submits its parts. The model's thread hands over the updates of each
-// step at once, and the network thread then writes once to each stream that has news.
+// The workers read a request and submit its parts, in turns. The model's thread hands over the
+// updates of each step at once, and the network thread then writes once to each stream with news.
 #pragma once
 
 #include <unordered_map>
 
 #include "server/metrics.hpp"
 #include "server/model_thread.hpp"
-#include "server/plan.hpp"
+#include "server/submission.hpp"
 #include "server/workers.hpp"
 
 namespace tenon::host {
@@ -26,15 +26,17 @@ class Jobs {
   ModelThread& model_thread() { return model_thread_; }
 
  private:
-  struct Submission;
   struct Job;
 
-  /// For a worker.
-  void submit(Submission& submission);
-  void accept(const std::shared_ptr<Submission>& submission);
+  /// Lends the job's submission to a worker, which hands it back to `end_turn`.
+  void start_turn(Job& job);
+  void end_turn(const std::shared_ptr<Submission>& submission);
+  void resume_parked();
   void deliver(std::vector<Update> updates);
   void count(const Update& update);
   void take(Job& job, const Update& update);
+  /// Throws an ApiError if the response cannot grow by an update that it has taken.
+  static void account_for(Job& job, size_t part, const Update& update);
   /// These three may end the job, which is then gone.
   void send(Job& job);
   void fail(Job& job, const ApiError& error);
@@ -44,8 +46,10 @@ class Jobs {
   const ServedModel& model_;
   Metrics& metrics_;
   Quota requests_;
-  Quota parts_;
+  SubmissionQuotas submitted_;
+  Quota response_bytes_;
   std::unordered_map<uint64_t, std::unique_ptr<Job>> open_;
+  std::set<uint64_t> parked_;  // the jobs that wait for a move to end
   uint64_t last_number_ = 0;
   ModelThread model_thread_;
   Workers workers_;

@@ -40,6 +40,7 @@ class JsonText {
   /// Whether a list or an object has nothing in it.
   bool is_empty() const { return text_.size() == 2; }
   const std::string& text() const { return text_; }
+  std::string release() && { return std::move(text_); }
 
  private:
   /// Takes off the closing bracket, and adds a comma if one is due.

@@ -14,6 +14,11 @@ constexpr uint32_t kSequencesOnGpu = 256;
 constexpr uint32_t kSequencesElsewhere = 16;
 constexpr int64_t kContextsInHostMemory = 2;
 
+/// A request's constraint can fail as the answer goes on. The engine gives only the cause's text.
+bool blames_constraint(std::string_view cause) {
+  return cause.starts_with("the constraint") || cause.ends_with("its constraint");
+}
+
 Update owned(const TenonUpdate& given) {
   Update update{.tag = given.tag,
                 .kind = given.kind,
@@ -26,6 +31,7 @@ Update owned(const TenonUpdate& given) {
                 .generated_tokens = given.generated_tokens};
   if (given.kind != TENON_UPDATE_END || given.reason == TENON_END_FAILED) {
     update.text = text_of(given);
+    update.is_clients_fault = given.kind == TENON_UPDATE_END && blames_constraint(update.text);
   }
   if (given.kind == TENON_UPDATE_TOKEN && !std::isnan(given.token.log_probability)) {
     update.scores.push_back(given.token);

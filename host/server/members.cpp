@@ -75,10 +75,62 @@ Json parse_bounded(std::string_view text, const std::string& what) {
   return Json::parse(text);
 }
 
-Members::Members(const Json& object, std::string path) : object_(&object), path_(std::move(path)) {
+JsonSize size_of(const Json& json) {
+  JsonSize size{json.is_string() ? json.get_ref<const std::string&>().size() : 0, 1};
+  for (auto each = json.begin(); json.is_structured() && each != json.end(); ++each) {
+    const JsonSize inner = size_of(*each);
+    size.characters += inner.characters + (json.is_object() ? each.key().size() : 0);
+    size.values += inner.values;
+  }
+  return size;
+}
+
+class Members::UnreadFinder {
+ public:
+  UnreadFinder(const Record& record, size_t most) : record_(record), most_(most) {}
+
+  /// `kind` is the path without its indices.
+  void search(const Json& json, const std::string& path, const std::string& kind) {
+    size_t index = 0;
+    for (auto each = json.begin(); each != json.end() && paths.size() < most_; ++each, ++index) {
+      const bool is_unread = json.is_object() && !each->is_null() && !record_.read.contains(&*each);
+      if (!is_unread && !record_.opened.contains(&*each)) {
+        continue;
+      }
+      if (json.is_array()) {
+        search(*each, path + '[' + std::to_string(index) + ']', kind);
+        continue;
+      }
+      const std::string step = (path.empty() ? "" : ".") + shortened(each.key());
+      if (!is_unread) {
+        search(*each, path + step, kind + step);
+      } else if (kinds_.insert(kind + step).second) {
+        paths.push_back(path + step);
+      }
+    }
+  }
+
+  std::vector<std::string> paths;
+
+ private:
+  const Record& record_;
+  size_t most_;
+  std::set<std::string> kinds_;
+};
+
+Members::Members(const Json& body) : Members(body, "", std::make_shared<Record>()) {}
+
+Members::Members(const Json& object, std::string path, std::shared_ptr<Record> record)
+    : object_(&object), path_(std::move(path)), record_(std::move(record)) {
   if (!object.is_object()) {
     throw ApiError(400, (path_.empty() ? "the body" : path_) + " must be an object", "", path_);
   }
+  record_->opened.insert(object_);
+}
+
+const Json& Members::whole() {
+  record_->opened.erase(object_);
+  return *object_;
 }
 
 const Json* Members::find(const char* key) {
@@ -86,7 +138,7 @@ const Json* Members::find(const char* key) {
   if (found == object_->end()) {
     return nullptr;
   }
-  read_.insert(found.key());
+  record_->read.insert(&*found);
   return found->is_null() ? nullptr : &*found;
 }
 
@@ -146,7 +198,9 @@ std::optional<Members> Members::object(const char* key) {
   return find(key) != nullptr ? std::optional(required_object(key)) : std::nullopt;
 }
 
-Members Members::required_object(const char* key) { return Members(required(key), path_of(key)); }
+Members Members::required_object(const char* key) {
+  return Members(required(key), path_of(key), record_);
+}
 
 std::vector<Members> Members::objects(const char* key) {
   std::vector<Members> all;
@@ -157,8 +211,9 @@ std::vector<Members> Members::objects(const char* key) {
   if (!list->is_array()) {
     refuse(key, "must be a list");
   }
+  record_->opened.insert(list);
   for (const Json& element : *list) {
-    all.emplace_back(element, path_of(key) + '[' + std::to_string(all.size()) + ']');
+    all.push_back({element, path_of(key) + '[' + std::to_string(all.size()) + ']', record_});
   }
   return all;
 }
@@ -180,14 +235,18 @@ void Members::require_within(const char* key, size_t most_bytes) {
   }
 }
 
-std::vector<std::string> Members::unread() const {
-  std::vector<std::string> keys;
-  for (auto member = object_->begin(); member != object_->end(); ++member) {
-    if (!member->is_null() && !read_.contains(member.key())) {
-      keys.push_back(member.key());
-    }
+void Members::skip(std::initializer_list<const char*> keys) {
+  for (const char* key : keys) {
+    find(key);
   }
-  return keys;
+}
+
+void Members::leave_unread(const char* key) { record_->read.erase(find(key)); }
+
+std::vector<std::string> Members::unread(size_t most) const {
+  UnreadFinder finder(*record_, most);
+  finder.search(*object_, path_, path_);
+  return finder.paths;
 }
 
 std::string Members::path_of(const char* key) const {

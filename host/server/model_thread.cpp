@@ -3,6 +3,13 @@
 #include "console.hpp"
 
 namespace tenon::host {
+namespace {
+
+constexpr std::chrono::seconds kBetweenLoads{5};
+
+bool is_device_lost(const ApiError& error) { return error.code == "device_lost"; }
+
+}  // namespace
 
 ModelThread::ModelThread(Runtime runtime, const ServedModel& model, Callbacks callbacks)
     : runtime_(std::move(runtime)), model_(model), callbacks_(std::move(callbacks)) {
@@ -21,9 +28,11 @@ ModelThread::~ModelThread() {
   thread_.join();
 }
 
-ModelThread::Ticket ModelThread::submit(const Json& request, uint64_t tag) {
+std::optional<ModelThread::Ticket> ModelThread::submit(const Json& request, uint64_t tag) {
   std::unique_lock lock(mutex_);
-  changed_.wait(lock, [&] { return status_.moving_to.empty(); });
+  if (!status_.moving_to.empty()) {
+    return std::nullopt;
+  }
   if (status_.failure) {
     throw *status_.failure;
   }
@@ -41,7 +50,7 @@ ModelThread::Ticket ModelThread::submit(const Json& request, uint64_t tag) {
     changed_.notify_all();
   };
   const std::unique_ptr<Runner, decltype(leave)> in_use(&runner, leave);
-  return {placement, in_use->submit(request, tag)};
+  return Ticket{placement, in_use->submit(request, tag)};
 }
 
 void ModelThread::cancel(Ticket ticket) {
@@ -79,7 +88,15 @@ ModelThread::Status ModelThread::status() const {
 void ModelThread::run() {
   for (;;) {
     std::unique_lock lock(mutex_);
-    changed_.wait(lock, [&] { return runner_ || stopping_ || !status_.moving_to.empty(); });
+    const auto has_work = [&] { return runner_ || stopping_ || !status_.moving_to.empty(); };
+    if (!changed_.wait_for(lock, kBetweenLoads, has_work)) {
+      const bool may_mend = status_.failure && !is_device_lost(*status_.failure);
+      lock.unlock();
+      if (may_mend) {
+        load_again();
+      }
+      continue;
+    }
     if (stopping_) {
       return;
     }
@@ -102,35 +119,62 @@ bool ModelThread::step() try {
   }
   return busy;
 } catch (...) {
-  fail(current_api_error());
+  recover_from(current_api_error());
   return false;
+}
+
+void ModelThread::recover_from(const ApiError& error) {
+  if (is_device_lost(error)) {
+    fail(error);
+    callbacks_.failure(*status().failure);
+  } else {
+    notice(std::string("a step has failed, so the model is loaded again: ") + error.what());
+    std::unique_lock lock(mutex_);
+    if (status_.moving_to.empty()) {
+      status_.moving_to = status_.device;
+    }
+    lock.unlock();
+    // Whatever its status, no one request is known to be the cause.
+    callbacks_.failure({error.status == 503 ? 503 : 500,
+                        std::string("a step of the model has failed: ") + error.what(),
+                        error.status == 503 ? error.code : ""});
+  }
+  unload();
 }
 
 /// Two plugins may reach one memory, so the model leaves its device before it goes to the next.
 void ModelThread::finish_move() {
   const Status before = status();
-  std::optional<ApiError> refusal;
   unload();
-  try {
-    load(before.moving_to);
-    notice("the model has moved to " + before.moving_to);
-  } catch (...) {
-    refusal.emplace(
-        503, "cannot move the model to " + before.moving_to + ": " + current_api_error().what(),
-        "move_failed");
-    notice(refusal->what());
+  std::optional<ApiError> refusal;
+  if (on_moved_) {
+    refusal = load_elsewhere(before);
   }
-  try {
-    if (refusal && !before.failure) {
-      load(before.device);
-    }
-  } catch (...) {
-    fail(current_api_error());
+  if (!on_moved_ || (refusal && !before.failure)) {
+    load_again();
   }
   const std::scoped_lock lock(mutex_);
   status_.moving_to.clear();
-  changed_.notify_all();
-  std::exchange(on_moved_, nullptr)(refusal);
+  callbacks_.moved();
+  if (on_moved_) {
+    std::exchange(on_moved_, nullptr)(refusal);
+  }
+}
+
+std::optional<ApiError> ModelThread::load_elsewhere(const Status& before) try {
+  load(before.moving_to);
+  notice("the model has moved to " + before.moving_to);
+  return std::nullopt;
+} catch (...) {
+  const ApiError refusal(
+      503, "cannot move the model to " + before.moving_to + ": " + current_api_error().what(),
+      "move_failed");
+  notice(refusal.what());
+  return refusal;
+}
+
+void ModelThread::load_again() try { load(status().device); } catch (...) {
+  fail(current_api_error());
 }
 
 void ModelThread::load(const std::string& device) {
@@ -151,15 +195,16 @@ void ModelThread::unload() {
   leaving = std::move(runner_);
 }
 
-void ModelThread::fail(const ApiError& failure) {
-  const ApiError lost(503, "the device " + status().device + " has failed: " + failure.what(),
-                      "device_lost");
-  notice(lost.what());
-  std::unique_lock lock(mutex_);
-  status_.failure = lost;
-  lock.unlock();
-  callbacks_.failure(lost);
-  unload();
+void ModelThread::fail(const ApiError& cause) {
+  const std::string device = status().device;
+  const ApiError failure =
+      is_device_lost(cause)
+          ? ApiError(503, "the device " + device + " has failed: " + cause.what(), cause.code)
+          : ApiError(503, "cannot load the model on " + device + " again: " + cause.what(),
+                     "model_unavailable");
+  notice(failure.what());
+  const std::scoped_lock lock(mutex_);
+  status_.failure = failure;
 }
 
 }  // namespace tenon::host

@@ -17,6 +17,8 @@ class ModelThread {
     std::function<void(std::vector<Update>)> updates;  // those of one step
     /// No request that was submitted gets another update.
     std::function<void(const ApiError&)> failure;
+    /// A move has ended, for better or worse, so `submit` has an answer again.
+    std::function<void()> moved;
   };
   struct Ticket {
     uint64_t placement;  // counts the moves, since each engine numbers its requests from 1
@@ -24,7 +26,7 @@ class ModelThread {
   };
   struct Status {
     std::string device;
-    std::string moving_to;  // or empty
+    std::string moving_to;  // or empty. It is `device` while the model is loaded there again
     std::optional<ApiError> failure;
     TenonEngineInfo counts;
   };
@@ -34,8 +36,8 @@ class ModelThread {
   ModelThread(Runtime runtime, const ServedModel& model, Callbacks callbacks);
   ~ModelThread();
 
-  /// It waits while the model moves.
-  Ticket submit(const Json& request, uint64_t tag);
+  /// While the model moves, it takes no request and gives no ticket.
+  std::optional<Ticket> submit(const Json& request, uint64_t tag);
   void cancel(Ticket ticket);
   /// Requests that were submitted end first. If the device cannot take the model, it goes back.
   void move(const std::string& device, MoveCallback done);
@@ -45,10 +47,14 @@ class ModelThread {
   void run();
   /// Returns whether a request has yet to end.
   bool step();
+  /// Fails all requests. Unless the device is lost, the model is then loaded again.
+  void recover_from(const ApiError& error);
   void finish_move();
+  std::optional<ApiError> load_elsewhere(const Status& before);
+  void load_again();
   void load(const std::string& device);
   void unload();
-  void fail(const ApiError& failure);
+  void fail(const ApiError& cause);
 
   const Runtime runtime_;
   const ServedModel& model_;
@@ -62,7 +68,7 @@ class ModelThread {
   int submitting_ = 0;
   int64_t earlier_preemptions_ = 0;
   Status status_{};
-  MoveCallback on_moved_;
+  MoveCallback on_moved_;  // empty unless a client has asked for the move
   bool stopping_ = false;
   std::thread thread_;
 };

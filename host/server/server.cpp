@@ -86,10 +86,15 @@ class Server final : public HttpHandler {
     }
     if (route.needs_key) {
       guard_.check_key(request);
+      exchange.is_trusted = true;
     }
     if ((request.method == "HEAD" ? "GET" : request.method) != route.method) {
       exchange.response_headers.emplace_back("Allow", route.method);
       throw ApiError(405, found->first + " takes " + route.method + " requests");
+    }
+    // Some of these routes need no key, and a body takes memory that all clients share.
+    if (route.method == "GET" && request.has_body) {
+      throw ApiError(400, "a " + request.method + " request must have no body");
     }
     return true;
   } catch (...) {
@@ -137,7 +142,7 @@ class Server final : public HttpHandler {
   void add_page(const std::string& path, std::string_view type, std::string_view text) {
     const auto show = [=](const ExchangePointer& exchange) {
       exchange->response_headers.emplace_back("Content-Security-Policy", kPagePolicy);
-      exchange->respond(200, type, text);
+      exchange->respond(200, type, std::string(text));
     };
     routes_[path] = {"GET", false, show};
   }
@@ -288,7 +293,8 @@ void serve(const Options& options) {
   Guard guard(chosen, is_loopback(chosen.host));
   HttpServer http(chosen.host, chosen.port,
                   {.connections = static_cast<size_t>(chosen.connections),
-                   .patience = std::chrono::seconds(chosen.timeout)});
+                   .patience = std::chrono::seconds(chosen.timeout),
+                   .prefers_trusted = guard.has_key()});
   const Runtime runtime = open_runtime(options);
   ServedModel model =
       names_onnx(options) ? served_encoder(options) : served_language_model(options);

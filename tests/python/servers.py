@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import onnx
 from programs import DEVICE, PLUGINS, TENON, TEST_PLUGINS
 from safetensors.numpy import save_file
 from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers
@@ -73,6 +74,23 @@ def write_scripted_model(folder):
     (folder / "config.json").write_text(json.dumps(config))
     (folder / "chat_template.jinja").write_text(TEMPLATE)
     return folder
+
+
+def write_lookup(folder, table, scripted, name="input_ids", shape=("batch", "length")):
+    """An encoder whose states are the rows of a table."""
+    make, integers = onnx.helper, onnx.TensorProto.INT64
+    kind = make.np_dtype_to_tensor_dtype(table.dtype)
+    graph = make.make_graph(
+        [make.make_node("Gather", ["table", name], ["states"])],
+        "lookup",
+        [make.make_tensor_value_info(x, integers, shape) for x in (name, "attention_mask")],
+        [make.make_tensor_value_info("states", kind, [*shape, table.shape[1]])],
+        [onnx.numpy_helper.from_array(table, "table")],
+    )
+    onnx.save(make.make_model(graph, opset_imports=[make.make_opsetid("", 17)]), folder / "m.onnx")
+    if scripted:
+        (folder / "tokenizer.json").write_bytes((scripted / "tokenizer.json").read_bytes())
+    return folder / "m.onnx"
 
 
 def letters_after(letter, count):

@@ -180,6 +180,66 @@ def test_both_apis_give_a_template_the_shapes_that_it_expects(server):
     assert seen_by_template(server, "/v1/responses", {"input": [*start, *items, show]}) == expected
 
 
+def ignored_in(response):
+    assert response.status == 200, response.body
+    return set(filter(None, response.getheader("Tenon-Ignored", "").split(", ")))
+
+
+def test_members_without_effect_are_named_at_any_depth(server):
+    named = [{"role": "user", "content": "show", "name": "Ann"}]
+    assert seen_by_template(server, "/v1/chat/completions", {"messages": named}) == named
+    part = {"type": "text", "text": "Hi", "cache_control": {"type": "ephemeral"}}
+    body = {"messages": [{"role": "user", "content": [part], "name": "Ann"}] * 20, "tools": TOOLS}
+    body |= {"stream_options": {"zz": 1}, "logit_bias": {"1": 1}, "chat_template_kwargs": {"a": 1}}
+    assert ignored_in(server.request("/v1/chat/completions", body)) == {
+        "messages[0].content[0].cache_control",
+        "stream_options.zz",
+    }
+    body = {"input": "Hi", "text": {"verbosity": "low"}, "include": ["reasoning.encrypted_content"]}
+    body["reasoning"] = {"effort": "low", "summary": "auto"}
+    response = server.request("/v1/responses", body)
+    assert ignored_in(response) == {"text.verbosity", "reasoning.summary", "include"}
+    answer = json.loads(response.body)
+    assert answer["reasoning"] == {"effort": "low"}
+    assert answer["text"] == {"format": {"type": "text"}}
+    again = {"input": [*HI, *answer["output"], *HI]}
+    assert ignored_in(server.request("/v1/responses", again)) == set()
+
+
+def test_a_schema_that_is_not_strict_loses_only_what_cannot_be_enforced(server):
+    def answered(schema, **members):
+        form = {"type": "json_schema", "json_schema": {"name": "a", "schema": schema} | members}
+        body = {"messages": HI, "response_format": form, "max_tokens": 200, "n": 2}
+        body["logit_bias"] = {"90": 5}  # for "{", or the model would reason without end
+        return server.request("/v1/chat/completions", body)
+
+    loose = CITY | {"not": {"required": ["town"]}}
+    assert "cannot be enforced" in error_of(answered(loose, strict=True), 400)
+    for response in (answered(loose), answered(loose, strict=False)):
+        assert ignored_in(response) == {"response_format.json_schema.schema.not"}
+        for choice in json.loads(response.body)["choices"]:
+            jsonschema.validate(json.loads(choice["message"]["content"]), CITY)
+    many = {
+        "properties": {str(i): {"not": {}} for i in range(20)},
+        "required": [*map(str, range(20))],
+    }
+    assert "response_format.json_schema.schema" in ignored_in(answered(many))
+
+    tool = {"type": "function", "name": "weather", "parameters": loose}
+    body = {"input": "Hi", "tool_choice": "required", "max_output_tokens": 200}
+    response = server.request("/v1/responses", body | {"tools": [tool]})
+    assert ignored_in(response) == {"tools[0].parameters.not"}
+    jsonschema.validate(json.loads(json.loads(response.body)["output"][0]["arguments"]), CITY)
+    strict = server.request("/v1/responses", body | {"tools": [tool | {"strict": True}]})
+    assert "cannot be enforced" in error_of(strict, 400)
+
+
+def test_a_strict_tool_is_named_where_its_schema_does_not_hold(server):
+    body = {"input": "Hi", "tools": [WEATHER | {"strict": True}], "max_output_tokens": 9}
+    assert ignored_in(server.request("/v1/responses", body)) == {"tools[0].strict"}
+    assert ignored_in(server.request("/v1/responses", body | {"tool_choice": "required"})) == set()
+
+
 @both_ways
 def test_a_completion_takes_texts_and_token_ids(client, scripted, stream):
     def texts(prompt, **members):

@@ -10,7 +10,7 @@ import onnxruntime
 import pytest
 import torch
 from programs import download, refusal
-from servers import error_of, serving
+from servers import error_of, serving, write_lookup
 from tokenizers import Tokenizer
 
 MINILM = "Xenova/all-MiniLM-L6-v2/onnx/model.onnx"
@@ -67,23 +67,6 @@ def test_a_published_encoder_agrees_with_onnx_runtime():
         assert "serves only /v1/embeddings" in error_of(chat, 400)
 
 
-def write_lookup(folder, table, scripted, name="input_ids", shape=("batch", "length")):
-    """An encoder whose states are the rows of a table."""
-    make, integers = onnx.helper, onnx.TensorProto.INT64
-    kind = make.np_dtype_to_tensor_dtype(table.dtype)
-    graph = make.make_graph(
-        [make.make_node("Gather", ["table", name], ["states"])],
-        "lookup",
-        [make.make_tensor_value_info(x, integers, shape) for x in (name, "attention_mask")],
-        [make.make_tensor_value_info("states", kind, [*shape, table.shape[1]])],
-        [onnx.numpy_helper.from_array(table, "table")],
-    )
-    onnx.save(make.make_model(graph, opset_imports=[make.make_opsetid("", 17)]), folder / "m.onnx")
-    if scripted:
-        (folder / "tokenizer.json").write_bytes((scripted / "tokenizer.json").read_bytes())
-    return folder / "m.onnx"
-
-
 TABLE = np.random.default_rng(0).standard_normal((50, 5))
 
 
@@ -102,6 +85,23 @@ def test_one_clients_bad_token_fails_no_other_in_its_batch(scripted, tmp_path, k
             else:
                 got = json.loads(response.body)["data"][0]["embedding"]
                 assert got == pytest.approx(unit(table[ids].astype("f8").mean(0)), abs=1e-5)
+
+
+def test_a_text_that_the_encoder_fails_on_fails_no_other(scripted, tmp_path):
+    path = write_lookup(tmp_path, TABLE.astype("f4"), scripted)
+    model = onnx.load(path)
+    model.graph.node[0].output[0] = "rows"
+    for name, value in (("start", 0), ("end", 4), ("axis", 1)):
+        model.graph.initializer.append(onnx.numpy_helper.from_array(np.array([value]), name))
+    cut = onnx.helper.make_node("Slice", ["rows", "start", "end", "axis"], ["states"])
+    model.graph.node.append(cut)  # so its output is too short for a text of five tokens
+    model.graph.output[0].type.tensor_type.shape.dim[1].dim_param = "kept"
+    onnx.save(model, path)
+    inputs = [[1] * (5 if i % 7 == 0 else 2) for i in range(50)]
+    with serving(path) as server, concurrent.futures.ThreadPoolExecutor(16) as clients:
+        responses = clients.map(lambda x: server.request("/v1/embeddings", {"input": x}), inputs)
+        assert [x.status for x in responses] == [500 if len(x) == 5 else 200 for x in inputs]
+        assert server.ask("/health")["status"] == "ok"
 
 
 def test_an_encoder_is_pooled_as_its_folder_says(scripted, tmp_path):

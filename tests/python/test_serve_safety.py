@@ -85,11 +85,18 @@ def with_message(**members):
     return {"messages": [{"role": "user"} | members]}
 
 
-def with_schema(schema):
-    return HI | {"response_format": {"type": "json_schema", "json_schema": {"schema": schema}}}
+def with_schema(schema, strict=True):
+    described = {"schema": schema, "strict": strict}
+    return HI | {"response_format": {"type": "json_schema", "json_schema": described}}
+
+
+def with_call(arguments):
+    call = {"id": "1", "function": {"name": "f", "arguments": json.dumps(arguments)}}
+    return with_message(role="assistant", tool_calls=[call])
 
 
 BAD_CALL = {"id": "1", "function": {"name": "f", "arguments": "{"}}
+MANY_VALUES = {"function": {"name": "f", "parameters": {"examples": [{}] * 200_000}}}
 BAD_REQUESTS = [
     (CHAT, b'{"messages": [', "the body is not JSON"),
     (CHAT, b'{"messages": "\xff"}', "the body is not JSON"),
@@ -115,6 +122,14 @@ BAD_REQUESTS = [
     (CHAT, HI | {"guided_json": {}}, "use response_format"),
     (CHAT, with_schema({"not": {}}), "not"),
     (CHAT, with_schema({"title": "x" * 300_000}), "schema is past the limit of 262144 bytes"),
+    (CHAT, with_schema({"type": "strin"}, strict=False), "schema at #/type"),
+    (CHAT, HI | {"tools": [MANY_VALUES], "n": 48}, "bytes of memory, past the limit"),
+    (CHAT, HI | {"chat_template_kwargs": {"a": "x" * 70_000}}, "limit of 65536 bytes"),
+    (CHAT, HI | {"reasoning_effort": "x" * 100}, "reasoning_effort is past the limit"),
+    (CHAT, with_call({"a": "x" * 600_000}), "bytes, and the context holds"),
+    (CHAT, with_message(role="assistant", reasoning="x" * 600_000), "bytes, and the context"),
+    (CHAT, with_message(content="", name="x" * 600_000), "bytes, and the"),
+    (COMPLETE, SHORT | {"regex": "0", "logit_bias": {"15": -1e39}}, "leave no token"),
     (COMPLETE, {"prompt": [1, -1]}, "a list of token ids"),
     (COMPLETE, {"prompt": [9999]}, "a token id must be"),
     (COMPLETE, {"prompt": ["a", ""], "stream": True}, "the prompt is empty"),

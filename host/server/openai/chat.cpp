@@ -71,18 +71,22 @@ void read_chat_message(Members& message, Conversation& conversation) {
   if (message.required_text("role") == "tool") {
     conversation.add_result(message.required_text("tool_call_id"),
                             Conversation::text_of(message, "content"));
+    conversation.add_name(message);
     return;
   }
   const std::string role = Conversation::role_of(message);
   const bool is_silent = role == "assistant" && message.find("content") == nullptr;
   conversation.add_message(role, is_silent ? "" : Conversation::text_of(message, "content"));
+  conversation.add_name(message);
   if (role != "assistant") {
     return;
   }
+  message.skip({"annotations"});
   for (const char* key : {"reasoning", "reasoning_content"}) {
     conversation.add_reasoning(message.text(key).value_or(""));
   }
   for (Members& call : message.objects("tool_calls")) {
+    call.skip({"type", "index"});
     Members function = call.required_object("function");
     conversation.add_call(call.required_text("id"), function);
   }
@@ -104,8 +108,8 @@ Plan plan_chat(Members& body, const ServedModel& model) {
   for (Members& message : body.objects("messages")) {
     read_chat_message(message, conversation);
   }
-  conversation.finish(body, body.text("reasoning_effort"), plan);
-  read_format(body, body.object("response_format"), plan.settings);
+  read_format(body, body.object("response_format"), plan);
+  conversation.finish(body, Conversation::effort_of(body, "reasoning_effort"), plan);
   const int64_t alternatives = body.count("top_logprobs", 0, kMostAlternatives).value_or(0);
   if (body.flag("logprobs").value_or(false)) {
     plan.settings["logprobs"] = alternatives;

@@ -99,7 +99,7 @@ std::string ChoicesReply::finish() {
   }
   head_.set("choices", choices).set("usage", usage());
   if (!streams_) {
-    return head_.text();
+    return std::move(head_).release();
   }
   return (streams_usage_ ? event_of(head_) : "") + "data: [DONE]\n\n";
 }

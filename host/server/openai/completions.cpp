@@ -57,7 +57,7 @@ Plan plan_completion(Members& body, const ServedModel& model) {
   }
   body.refuse_unless("suffix", "", "write the model's own fill-in tokens in the prompt");
   body.refuse_unless("best_of", plan.copies, "ask for n choices with logprobs, and pick one");
-  read_format(body, body.object("response_format"), plan.settings);
+  read_format(body, body.object("response_format"), plan);
   if (const std::optional<int64_t> alternatives = body.count("logprobs", 0, kMostAlternatives)) {
     body.refuse_unless("echo", false, "with logprobs, since a prompt's tokens get none");
     plan.settings["logprobs"] = *alternatives;

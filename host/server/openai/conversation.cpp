@@ -1,75 +1,14 @@
 #include "server/openai/conversation.hpp"
 
 #include "server/openai/settings.hpp"
+#include "server/openai/tools.hpp"
 
 namespace tenon::host {
 namespace {
 
-constexpr size_t kMostToolBytes = 1 << 20;
-constexpr size_t kMostTools = 512;
 constexpr size_t kMostMessages = 4096;
-
-/// The chat API wraps a function in a member of its own, and the Responses API does not.
-Members function_in(Members& tool) {
-  if (tool.text("type").value_or("function") != "function") {
-    tool.refuse("type", R"(must be "function": the server runs no tools of its own)");
-  }
-  return tool.object("function").value_or(tool);
-}
-
-Json template_tool(Members function) {
-  Json described{{"name", function.required_text("name")}};
-  if (const std::optional<std::string> description = function.text("description")) {
-    described["description"] = *description;
-  }
-  const std::optional<Members> parameters = function.object("parameters");
-  described["parameters"] =
-      parameters ? parameters->json() : Json{{"type", "object"}, {"properties", Json::object()}};
-  return {{"type", "function"}, {"function", std::move(described)}};
-}
-
-/// A choice of some tools becomes those tools alone.
-Json read_tool_choice(Members& body, Json& tools) {
-  const Json& given = body.required("tool_choice");
-  if (given.is_string()) {
-    return given;
-  }
-  Members choice = body.required_object("tool_choice");
-  if (choice.text("type") != "allowed_tools") {
-    return {{"name", function_in(choice).required_text("name")}};
-  }
-  Members allowed = choice.object("allowed_tools").value_or(choice);
-  std::set<std::string> names;
-  for (Members& tool : allowed.objects("tools")) {
-    names.insert(function_in(tool).required_text("name"));
-  }
-  std::erase_if(tools.get_ref<Json::array_t&>(), [&](const Json& tool) {
-    return !names.contains(tool["function"]["name"].get<std::string>());
-  });
-  return allowed.required_text("mode");
-}
-
-void read_tools(Members& body, const Json& defaults, Json& settings) {
-  body.require_within("tools", kMostToolBytes);
-  Json tools = Json::array();
-  for (Members& tool : body.objects("tools")) {
-    tools.push_back(template_tool(function_in(tool)));
-  }
-  if (tools.size() > kMostTools) {
-    body.refuse("tools", "is past the limit of " + std::to_string(kMostTools) + " tools");
-  }
-  if (body.find("tool_choice") != nullptr) {
-    settings["tool_choice"] = read_tool_choice(body, tools);
-  } else if (!tools.empty() && defaults.contains("tool_choice")) {
-    settings["tool_choice"] = defaults["tool_choice"];
-  }
-  if (const std::optional<bool> parallel = body.flag("parallel_tool_calls")) {
-    settings["parallel_tool_calls"] = *parallel;
-  }
-  if (!tools.empty()) {
-    settings["tools"] = std::move(tools);
-  }
-}
+constexpr size_t kMostVariableBytes = 64 << 10;
+constexpr size_t kMostEffortBytes = 64;
 
 Json template_arguments(Members& body, const Json& defaults,
                         const std::optional<std::string>& reasoning_effort) {
@@ -78,8 +17,9 @@ Json template_arguments(Members& body, const Json& defaults,
     arguments["enable_thinking"] = *reasoning_effort != "none";
     arguments["reasoning_effort"] = *reasoning_effort;
   }
-  if (const std::optional<Members> given = body.object("chat_template_kwargs")) {
-    arguments.update(given->json());
+  body.require_within("chat_template_kwargs", kMostVariableBytes);
+  if (std::optional<Members> given = body.object("chat_template_kwargs")) {
+    arguments.update(given->whole());
   }
   for (const char* key : {"add_generation_prompt", "continue_final_message"}) {
     if (const std::optional<bool> flag = body.flag(key)) {
@@ -121,10 +61,16 @@ std::string Conversation::text_of(Members& message, const char* key) {
     if (!type.ends_with("text") && type != "refusal") {
       part.refuse("type", "is \"" + shortened(type) + "\", and the server takes only text");
     }
+    part.skip({"annotations", "logprobs"});
     joined += joined.empty() ? "" : "\n";
     joined += part.required_text(type == "refusal" ? "refusal" : "text");
   }
   return joined;
+}
+
+std::optional<std::string> Conversation::effort_of(Members& object, const char* key) {
+  object.require_within(key, kMostEffortBytes);
+  return object.text(key);
 }
 
 void Conversation::add_message(const std::string& role, const std::string& content) {
@@ -138,6 +84,14 @@ void Conversation::add_message(const std::string& role, const std::string& conte
     return;
   }
   messages_.push_back({{"role", role}, {"content", content}});
+}
+
+/// A result has its call's name already, and system messages that are joined keep the first name.
+void Conversation::add_name(Members& message) {
+  const std::optional<std::string> name = message.text("name");
+  if (name && messages_.back().emplace("name", *name).first.value() != *name) {
+    message.leave_unread("name");
+  }
 }
 
 Json& Conversation::assistants_message() {
@@ -189,10 +143,9 @@ void Conversation::finish(Members& body, const std::optional<std::string>& reaso
   if (messages_.empty()) {
     throw ApiError(400, "the conversation has no message");
   }
-  size_t bytes = 0;
-  for (const Json& message : messages_) {
-    bytes += message["content"].get<std::string_view>().size();
-  }
+  // A value that is no string is at least a byte of the prompt.
+  const JsonSize size = size_of(messages_);
+  const size_t bytes = size.characters + size.values;
   require_room_for_text(plan.settings.value("drop_turns", false) ? 0 : bytes, model_);
   if (messages_[0]["role"] != "system") {
     messages_.insert(messages_.begin(), defaults["messages"].begin(), defaults["messages"].end());
@@ -210,7 +163,7 @@ void Conversation::finish(Members& body, const std::optional<std::string>& reaso
   plan.prompts.emplace_back()["messages"] = std::move(messages_);
   plan.settings["arguments"] = template_arguments(body, defaults, reasoning_effort);
   plan.settings["special_tokens"] = defaults.value("special_tokens", false);
-  read_tools(body, defaults, plan.settings);
+  read_tools(body, defaults, plan);
 }
 
 }  // namespace tenon::host

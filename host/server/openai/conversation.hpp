@@ -14,8 +14,11 @@ class Conversation {
   static std::string role_of(Members& message);
   /// A string, or a list of parts. Only text is taken: nothing that a request names is opened.
   static std::string text_of(Members& message, const char* key);
+  static std::optional<std::string> effort_of(Members& object, const char* key);
 
   void add_message(const std::string& role, const std::string& content);
+  /// Gives the last message the `name` of the one that it came from.
+  void add_name(Members& message);
   /// These two add to the last message if that is the assistant's, and else start one.
   void add_reasoning(const std::string& reasoning);
   /// `function` has the name and the arguments.
@@ -25,6 +28,7 @@ class Conversation {
   void add_answer(const std::string& content);
 
   /// Completes the plan with the messages, and the body's tools and variables for the template.
+  /// The plan must have its constraint already.
   void finish(Members& body, const std::optional<std::string>& reasoning_effort, Plan& plan);
 
  private:

@@ -58,16 +58,30 @@ class EmbeddingsReply final : public Reply {
     }
   }
 
+  size_t bytes_added(size_t part, const Update& update) const override {
+    return update.kind == TENON_UPDATE_EMBEDDING ? entries_[part].text().size() : 0;
+  }
+
+  /// The entries may be a hundred megabytes, and so each is copied only once.
   std::string finish() override {
-    JsonText data = JsonText::list();
-    for (JsonText& entry : entries_) {
-      data.push(std::exchange(entry, nullptr));
-    }
     const JsonText usage =
         JsonText::object({{"prompt_tokens", tokens_}, {"total_tokens", tokens_}});
-    return JsonText::object({{"object", "list"}, {"model", name_}, {"usage", usage}})
-        .set("data", data)
-        .text();
+    std::string body = JsonText::object({{"object", "list"}, {"model", name_}, {"usage", usage}})
+                           .set("data", JsonText::list())
+                           .text();
+    constexpr std::string_view kEnd = "]}";
+    size_t bytes = body.size();
+    for (const JsonText& entry : entries_) {
+      bytes += entry.text().size() + 1;
+    }
+    body.resize(body.size() - kEnd.size());
+    body.reserve(bytes);
+    for (JsonText& entry : entries_) {
+      body.append(std::exchange(entry, nullptr).text()).append(1, ',');
+    }
+    body.pop_back();
+    body += kEnd;
+    return body;
   }
 
  private:

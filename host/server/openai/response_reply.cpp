@@ -139,9 +139,9 @@ void ResponseReply::emit(const std::string& type, JsonText members) {
 
 std::string ResponseReply::finish() {
   const std::string status = cut_short_ ? "incomplete" : "completed";
-  const JsonText whole = response(status.c_str());
+  JsonText whole = response(status.c_str());
   if (!streams_) {
-    return whole.text();
+    return std::move(whole).release();
   }
   emit("response." + status, JsonText::object({{"response", whole}}));
   return events();

@@ -11,6 +11,7 @@ class ResponseReply final : public Reply {
   ResponseReply(JsonText head, const Tokenizer& tokenizer, bool streams);
 
   void take(size_t part, const Update& update) override;
+  bool repeats_stream() const override { return true; }
   std::string events() override { return std::exchange(events_, ""); }
   std::string finish() override;
   std::string fail(const ApiError& error) override;

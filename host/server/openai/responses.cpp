@@ -10,11 +10,15 @@ namespace {
 
 void read_input_item(Members& item, Conversation& conversation) {
   const std::string type = item.text("type").value_or("message");
+  item.skip({"id", "status"});
   if (type == "function_call") {
     conversation.add_call(item.required_text("call_id"), item);
   } else if (type == "function_call_output") {
     conversation.add_result(item.required_text("call_id"), Conversation::text_of(item, "output"));
   } else if (type == "reasoning") {
+    if (const Json* summary = item.find("summary"); summary != nullptr && !summary->empty()) {
+      item.leave_unread("summary");
+    }
     if (item.find("content") != nullptr) {
       conversation.add_reasoning(Conversation::text_of(item, "content"));
     }
@@ -42,10 +46,33 @@ void read_input(Members& body, const ServedModel& model, Plan& plan) {
     }
   }
   std::optional<Members> reasoning = body.object("reasoning");
-  conversation.finish(body, reasoning ? reasoning->text("effort") : std::nullopt, plan);
+  conversation.finish(
+      body, reasoning ? Conversation::effort_of(*reasoning, "effort") : std::nullopt, plan);
 }
 
-/// A response repeats the settings of its request.
+/// Log probabilities are all that the server can add to a response.
+bool includes_logprobs(Members& body) {
+  const Json* included = body.find("include");
+  if (included == nullptr) {
+    return false;
+  }
+  if (!included->is_array()) {
+    body.refuse("include", "must be a list");
+  }
+  const auto count = std::count(included->begin(), included->end(), "message.output_text.logprobs");
+  if (count < std::ssize(*included)) {
+    body.leave_unread("include");
+  }
+  return count > 0;
+}
+
+/// The object with only that member, or null if it lacks it.
+Json only_member(const Json* object, const char* key) {
+  const bool has_it = object != nullptr && !object->value(key, Json()).is_null();
+  return has_it ? Json{{key, object->at(key)}} : Json();
+}
+
+/// A response repeats those settings of its request that have had an effect.
 JsonText response_head(Members& body, const ServedModel& model) {
   JsonText head = JsonText::object({{"id", new_id("resp_")},
                                     {"object", "response"},
@@ -64,9 +91,12 @@ JsonText response_head(Members& body, const ServedModel& model) {
                                                           {"tool_choice", R"("auto")"},
                                                           {"parallel_tool_calls", "true"},
                                                           {"truncation", R"("disabled")"}};
+  const Json narrowed{{"reasoning", only_member(body.find("reasoning"), "effort")},
+                      {"text", only_member(body.find("text"), "format")}};
   for (const auto& [key, usual] : defaults) {
-    const Json* given = body.find(key);
-    head.set(key, JsonText::raw(given != nullptr ? given->dump(-1, ' ', true) : usual));
+    const Json* given = narrowed.contains(key) ? &narrowed[key] : body.find(key);
+    const bool is_given = given != nullptr && !given->is_null();
+    head.set(key, JsonText::raw(is_given ? given->dump(-1, ' ', true) : usual));
   }
   return head;
 }
@@ -87,13 +117,11 @@ Plan plan_response(Members& body, const ServedModel& model) {
     body.refuse("truncation", R"(must be "auto" or "disabled")");
   }
   plan.settings["drop_turns"] = truncation == "auto";
-  read_input(body, model, plan);
   std::optional<Members> text = body.object("text");
-  read_format(body, text ? text->object("format") : std::nullopt, plan.settings);
+  read_format(body, text ? text->object("format") : std::nullopt, plan);
+  read_input(body, model, plan);
   const int64_t alternatives = body.count("top_logprobs", 0, kMostAlternatives).value_or(0);
-  const Json* included = body.find("include");
-  if (alternatives > 0 || (included != nullptr && std::count(included->begin(), included->end(),
-                                                             "message.output_text.logprobs") > 0)) {
+  if (includes_logprobs(body) || alternatives > 0) {
     plan.settings["logprobs"] = alternatives;
   }
   plan.reply =

@@ -53,8 +53,8 @@ void read_sampling(Members& body, Json& settings) {
     }
     settings["seed"] = *seed;
   }
-  if (const std::optional<Members> biases = body.object("logit_bias")) {
-    settings["logit_bias"] = biases->json();
+  if (std::optional<Members> biases = body.object("logit_bias")) {
+    settings["logit_bias"] = biases->whole();
   }
 }
 
@@ -121,7 +121,13 @@ Plan plan_generation(Members& body, const ServedModel& model,
   return plan;
 }
 
-void read_format(Members& body, std::optional<Members> format, Json& settings) {
+bool has_constraint(const Json& settings) {
+  return std::ranges::any_of(kConstraintKeys,
+                             [&](const char* key) { return settings.contains(key); });
+}
+
+void read_format(Members& body, std::optional<Members> format, Plan& plan) {
+  Json& settings = plan.settings;
   const std::string type = format ? format->required_text("type") : "text";
   if (type == "text") {
     return;
@@ -139,6 +145,10 @@ void read_format(Members& body, std::optional<Members> format, Json& settings) {
   settings["schema"] = type == "json_object" && described.find("schema") == nullptr
                            ? Json{{"type", "object"}}
                            : described.required("schema");
+  described.skip({"name"});
+  if (!described.flag("strict").value_or(false)) {
+    plan.loose_schemas.add_answer(described.path_of("schema"));
+  }
 }
 
 void require_room_for_text(size_t bytes, const ServedModel& model) {
