@@ -128,6 +128,24 @@ void skip_norm_matmul(const Layer& l) {
   l.product(x, l.result(96));
 }
 
+/// As a router stands beside a shared expert.
+void f32_beside_swiglu(const Layer& l) {
+  const int32_t sum = l.add(l.activations(l.width), l.activations(l.width), l.result(l.width));
+  const int32_t x = l.norm(TENON_OP_RMS_NORM, sum, l.result(l.width));
+  l.product(x, l.result(40), kWeights[0]);
+  gate_and_up(l, x, l.weights);
+}
+
+/// Few columns of a long row, whose norm the chosen experts read too.
+void router(const Layer& layer) {
+  const Layer l{layer.p, layer.rows, layer.weights, 1300};
+  const int32_t sum = l.add(l.activations(l.width), l.activations(l.width), l.result(l.width));
+  const int32_t x = l.norm(TENON_OP_RMS_NORM, sum, l.result(l.width));
+  const int32_t logits = l.product(x, l.passed(37));
+  l.add(logits, l.bias(37), l.result(37));
+  l.product(x, l.result(1));
+}
+
 void layer_norm_matmul_gelu(const Layer& l) {
   const int32_t x = l.norm(TENON_OP_LAYER_NORM, l.activations(l.width), l.passed(l.width));
   const int32_t y = l.product(x, l.passed(130));
@@ -157,6 +175,7 @@ const std::map<std::string, Build>& variations() {
       {"residual_in_place", [](const Layer& l) { residual(l, true); }},
       {"norm_matmul", [](const Layer& l) { l.product(l.normed(), l.result(1001)); }},
       {"skip_norm_matmul", skip_norm_matmul},
+      {"f32_beside_swiglu", f32_beside_swiglu},
       {"layer_norm_matmul_gelu", layer_norm_matmul_gelu},
       {"expression_each_side", expression_each_side},
   };
@@ -221,6 +240,7 @@ void add_fused_cases(Catalog& catalog) {
   }
   add_matmul_forms(catalog, variations(), kWeights[1]);
   add_matmul_forms(catalog, variations(), kWeights[4]);
+  add_matmul_forms(catalog, {{"router", router}}, kWeights[0]);
   for (const Shape& shape : {Shape{1, 4096}, Shape{37, 131}, Shape{3, 20011}}) {
     add_row_forms(catalog, shape);
   }

@@ -2,7 +2,9 @@
 
 import ctypes
 import json
+import mmap
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -93,6 +95,7 @@ def test_the_same_holds_without_padding(llama):
     assert preempt(llama.model, engine) < TOLERANCE
 
 
+@pytest.mark.skipif(DEVICE != "cpu", reason="the old plugin is the CPU's")
 def test_a_plugin_of_abi_1_0_batches_too(llama, monkeypatch):
     monkeypatch.setenv("TENON_TEST_DONOR", str(PLUGINS / "libtenon_cpu.so"))
     monkeypatch.setenv("TENON_PLUGIN_PATH", str(next(TEST_PLUGINS.rglob("libtenon_older.so"))))
@@ -134,6 +137,62 @@ def test_sampled_stopped_and_cancelled_requests_leave_the_others_alone(llama, co
     assert engine.info.used_pages == 0
 
 
+def test_a_slow_grammar_holds_up_only_itself(llama, context):
+    engine = tenon.LanguageModel(llama.folder, context, precision="exact", sequences=3)
+    settings = {"grammar": "root ::= a\na ::= a a a | a a | [^!]", "temperature": 1, "seed": 1}
+    slow = engine.generate([5], 500, logit_bias={2: -100}, **settings)
+    # Its masks get slower with each token, until a step goes on without it.
+    while not slow.finish_reason:
+        before = len(slow.tokens)
+        other = engine.generate([7], 10, **ALL_LOGITS).finish()
+        if len(slow.tokens) < before + 3:
+            break
+    assert (slow.finish_reason, other.finish_reason) == (None, "length")
+    assert error_of(llama.model, [7], other) < TOLERANCE
+    count = len(slow.tokens) + 1
+    while len(slow.tokens) < count and not slow.finish_reason:
+        slow._advance()
+    slow.close()
+    again = engine.generate([5], count, logit_bias={2: -100}, **settings).finish()
+    assert again.tokens == slow.tokens[:count]
+
+
+def test_copies_are_parsed_once_and_a_seed_may_fix_only_the_draws(llama, context):
+    engine = tenon.LanguageModel(llama.folder, context, precision="exact", sequences=4)
+    settings = {"max_tokens": 8, "temperature": 1, "regex": "[a-z]{40}"}
+    request = settings | {"tokens": [5], "seed": 7, "copies": 4, "repeatable": False}
+    first = engine._engine.submit(json.dumps(request).encode())
+    updates = []
+    while sum(bool(each.reason) for each in updates) < 4:
+        engine._engine.step(updates)
+    for copy in range(4):
+        text = "".join(each.text for each in updates if each.request == first + copy)
+        assert text == engine.generate([5], seed=7 + copy, **settings).finish().text
+    # A request that runs alone would take turns with the others.
+    steps = engine.info.steps
+    plain = {"regex": None, "ignore_end": True, "copies": 3}
+    engine._engine.submit(json.dumps(request | plain).encode())
+    engine.generate([6], 8, ignore_end=True).finish()
+    assert (engine.info.steps - steps, engine.info.running) == (8, 0)
+    with pytest.raises(tenon.Error, match="copies must be a whole number from 1"):
+        engine._engine.submit(json.dumps(request | {"copies": 0}).encode())
+
+
+def test_waiting_requests_keep_their_tools_as_text(llama):
+    template = "{{ messages[0].content }}"
+    engine = tenon.LanguageModel(llama.folder, DEVICE, chat_template=template)
+    tools = [{"name": "f", "parameters": {"examples": [{}] * 100_000}}]
+
+    def resident_bytes(requests):
+        for _ in range(requests):
+            answers.append(engine.generate("Hi", tools=tools))
+        return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+
+    answers = []
+    before = resident_bytes(2)
+    assert resident_bytes(10) - before < 10 * 4 * len(json.dumps(tools))
+
+
 def test_an_fp8_cache_takes_a_quarter_of_the_memory_of_f32(llama):
     def loaded(cache_type, length):
         context = tenon.Context(DEVICE, {"strict": "true"})
@@ -158,7 +217,7 @@ def test_an_embedding_may_be_a_request(llama, context):
         engine._engine.submit(json.dumps({"text": "a", "embed": True}).encode())
 
 
-def test_warming_up_leaves_no_request_a_kernel_to_wait_for(llama, monkeypatch, context):
+def test_warming_up_leaves_no_request_a_kernel_to_wait_for(llama, context):
     stages = []
     watched = tenon.Context(context.device.id, progress=lambda stage, *_: stages.append(stage))
     engine = tenon.LanguageModel(llama.folder, watched, precision="exact", sequences=20)
@@ -180,6 +239,8 @@ class Cue(ctypes.Structure):
 
 @pytest.fixture
 def failing(llama, monkeypatch):
+    if DEVICE != "cpu":
+        pytest.skip("the failing plugin is the CPU's")
     plugin = next(TEST_PLUGINS.rglob("libtenon_failing.so"))
     monkeypatch.setenv("TENON_TEST_DONOR", str(PLUGINS / "libtenon_cpu.so"))
     monkeypatch.setenv("TENON_PLUGIN_PATH", str(plugin))

@@ -12,25 +12,6 @@ constexpr int64_t kUsualBiases = 1024;
 /// Or has more distinct ones.
 constexpr int64_t kUsualPenalties = 4096;
 
-/// A cancelled step goes on later, and a lost device fails all requests.
-bool fails_only_its_run(const Error& error) {
-  return error.status() != TENON_CANCELLED && error.status() != TENON_DEVICE_FAILED;
-}
-
-void add_states(std::vector<double>& sums, std::span<const float> states) {
-  for (size_t i = 0; i < states.size(); ++i) {
-    sums[i % sums.size()] += states[i];
-  }
-}
-
-std::vector<float> mean_of(std::span<const double> sums, size_t count) {
-  std::vector<float> mean;
-  for (const double sum : sums) {
-    mean.push_back(static_cast<float>(sum / static_cast<double>(count)));
-  }
-  return mean;
-}
-
 }  // namespace
 
 Engine::Engine(const Context& context, const Model& model,
@@ -48,7 +29,6 @@ Engine::Engine(const Context& context, const Model& model,
                    std::ssize(facts_.suppressed) + kUsualBiases),
       constraints_(facts_.tokenizer, model.vocabulary) {
   runner_.defer_tuning(true);
-  runner_.plan({1, 1, 1});  // so that no answer stalls after its first token
   publish();
 }
 
@@ -78,13 +58,20 @@ void Engine::warm_up() {
 uint64_t Engine::submit(std::string_view json, uint64_t tag) {
   const OrderedJson parsed = parse_ordered(json, "the request");
   Request request(parsed, facts_);
-  ReplyReader reader(facts_.tokenizer, parsed, request.prompt.text);
-  std::optional<Constraint> constraint =
+  const ReplyReader reader(facts_.tokenizer, parsed, request.prompt.text);
+  const std::optional<Constraint> constraint =
       constraints_.for_request(parsed, request.prompt.text, &constraints_mutex_);
-  auto generation = std::make_unique<Generation>(facts_, std::move(request), std::move(reader),
-                                                 std::move(constraint));
-  generation->tag = tag;
-  return inbox_.submit(std::move(generation));
+  request.prompt.text = std::string();
+  Inbox::Requests copies;
+  for (int64_t copy = 0; copy < request.copies; ++copy) {
+    Request own = request;
+    own.seed = request.seed ? std::optional(*request.seed + copy) : std::nullopt;
+    copies.push_back(std::make_unique<Generation>(
+        facts_, std::move(own), reader,
+        constraint ? std::optional(constraint->restarted()) : std::nullopt));
+    copies.back()->tag = tag + copy;
+  }
+  return inbox_.submit(std::move(copies));
 }
 
 uint64_t Engine::step(const UpdateSink& sink) {
@@ -140,8 +127,11 @@ void Engine::take_requests(const UpdateSink& sink) {
     job.sequence = {.number = number,
                     .tokens = request.prompt.tokens,
                     .prompt_tokens = std::ssize(request.prompt.tokens),
-                    .repeats = request.seed.has_value(),
+                    .repeats = request.seed && request.is_repeatable,
                     .wants_all_rows = request.pooling == TENON_POOL_MEAN};
+    if (generation->mask() && request.pooling == 0) {
+      masks_.request(generation->mask(), std::nullopt);
+    }
     job.generation = std::move(generation);
     scheduler_.add(job.sequence);
   }
@@ -162,12 +152,17 @@ void Engine::take_cancels(const UpdateSink& sink) {
 void Engine::run_round(const UpdateSink& sink) {
   if (!flight_) {
     scheduler_.start_round();
-    launch(sink);
+    if (!launch(sink)) {
+      pick_late(kMaskPatience, sink);
+      deliver(sink);
+    }
   }
   steps_ += flight_ ? 1 : 0;
   for (bool more = flight_.has_value(); more;) {
     on_flight(&Engine::collect, sink);
-    if (!runner_.is_asynchronous()) {
+    pick_late({}, sink);
+    // The very first token does not wait for the plan of the run after it.
+    if (!runner_.is_asynchronous() || generated_tokens_ == 0) {
       deliver(sink);
       more = launch(sink);
       continue;
@@ -249,91 +244,6 @@ void Engine::fail_flight(const Error& error, const UpdateSink& sink) {
   flight_.reset();
 }
 
-Generation* Engine::picker_of(const Flight::Part& part) {
-  const Job* job = part.is_last ? find(part.request) : nullptr;
-  return job != nullptr && job->generation->request().pooling == 0 ? job->generation.get()
-                                                                   : nullptr;
-}
-
-void Engine::submit_picks() {
-  std::vector<Pick> picks(flight_->first_row);
-  for (const Flight::Part& part : flight_->parts) {
-    Generation* generation = picker_of(part);
-    picks.push_back(generation != nullptr ? generation->next_pick() : Pick{});
-  }
-  sampler_.submit(runner_.output(kLogits), picks);
-  flight_->picks = Flight::Picks::Submitted;
-}
-
-/// The generations must have been told of their earlier tokens.
-void Engine::start_picks() {
-  const auto samples = [&](const Flight::Part& part) {
-    const Generation* generation = picker_of(part);
-    return generation != nullptr && !generation->takes_likeliest();
-  };
-  if (flight_->picks != Flight::Picks::Undecided) {
-    return;
-  }
-  if (std::ranges::any_of(flight_->parts, samples)) {
-    submit_picks();
-  } else {
-    flight_->picks = Flight::Picks::Likeliest;
-  }
-}
-
-/// Waits for the flight, and does only what the next run depends on.
-void Engine::collect() {
-  start_picks();
-  Tokens tokens;
-  if (flight_->picks == Flight::Picks::Likeliest) {
-    tokens = runner_.output(kLikeliest).to_vector<int32_t>();
-    // A NaN in any layer reaches every logit, and the first NaN wins: only token 0 can hide one.
-    for (int64_t row = flight_->first_row; const Flight::Part& part : flight_->parts) {
-      if (tokens[row++] == 0 && picker_of(part) != nullptr) {
-        submit_picks();
-        break;
-      }
-    }
-  }
-  if (flight_->picks == Flight::Picks::Submitted) {
-    tokens = sampler_.tokens();
-  }
-  for (size_t i = 0; i < flight_->parts.size(); ++i) {
-    const Flight::Part& part = flight_->parts[i];
-    const int64_t row = flight_->first_row + static_cast<int64_t>(i);
-    Job* job = find(part.request);
-    if (job != nullptr && job->generation->request().pooling != 0) {
-      collect_embedding(*job, part, row);
-    } else if (job != nullptr && part.is_last) {
-      const bool scores = job->generation->request().logprobs.has_value();
-      results_.push_back({part.request, tokens[row],
-                          scores ? runner_.read_rows(kLogits, row, 1) : std::vector<float>()});
-      if (job->generation->ends_with(tokens[row])) {
-        scheduler_.remove(job->sequence);
-      } else {
-        job->sequence.tokens.push_back(tokens[row]);
-      }
-    }
-  }
-  flight_.reset();
-}
-
-void Engine::collect_embedding(Job& job, const Flight::Part& part, int64_t row) {
-  const bool mean = job.sequence.wants_all_rows;
-  if (mean) {
-    if (part.position == 0) {
-      job.state_sums.assign(width_, 0);
-    }
-    add_states(job.state_sums, runner_.read_rows(kStates, row, part.count));
-  }
-  if (part.is_last) {
-    results_.push_back({part.request, 0,
-                        mean ? mean_of(job.state_sums, job.sequence.tokens.size())
-                             : runner_.read_rows(kStates, row, 1)});
-    scheduler_.remove(job.sequence);
-  }
-}
-
 void Engine::deliver(const UpdateSink& sink) {
   for (const Result& result : std::exchange(results_, {})) {
     Job& job = jobs_.at(result.request);
@@ -345,56 +255,10 @@ void Engine::deliver(const UpdateSink& sink) {
     }
     if (job.generation->ended()) {
       drop(job);
+    } else if (job.generation->mask()) {
+      masks_.request(job.generation->mask(), result.token);
     }
   }
-}
-
-void Engine::run_apart(std::span<const int32_t> tokens, bool all_rows,
-                       const std::function<void(int64_t, int64_t)>& take) {
-  require_prompt(tokens, facts_);
-  if (flight_) {
-    collect();  // before its outputs are overwritten
-  }
-  Sequence own{.tokens = {tokens.begin(), tokens.end()},
-               .prompt_tokens = std::ssize(tokens),
-               .wants_all_rows = all_rows};
-  scheduler_.add_before_all(own);
-  Batch unsure;  // whose run may have failed
-  try {
-    while (own.unfed() > 0) {
-      context_.report("feeding", own.lease.held, tokens.size());
-      unsure = scheduler_.first_alone();
-      const int64_t row = runner_.submit(unsure);
-      const Batch batch = std::exchange(unsure, {});
-      scheduler_.commit(batch);
-      take(row, all_rows ? batch[0].count : 1);
-    }
-  } catch (...) {
-    scheduler_.abandon(unsure);
-    scheduler_.remove(own);
-    throw;
-  }
-  scheduler_.remove(own);
-}
-
-void Engine::score(std::span<const int32_t> tokens, float* logits) {
-  run_apart(tokens, true, [&](int64_t /*row*/, int64_t count) {
-    const size_t floats = count * facts_.vocabulary;
-    runner_.output(kLogits).read(std::span(std::exchange(logits, logits + floats), floats));
-  });
-}
-
-void Engine::embed(std::span<const int32_t> tokens, TenonPooling pooling, float* embedding) {
-  const bool mean = pooling == TENON_POOL_MEAN;
-  require(mean || pooling == TENON_POOL_LAST, pooling, " is no kind of pooling");
-  std::vector<double> sums(width_);
-  run_apart(tokens, mean, [&](int64_t row, int64_t count) {
-    if (!mean) {
-      std::ranges::fill(sums, 0);
-    }
-    add_states(sums, runner_.read_rows(kStates, row, count));
-  });
-  std::ranges::copy(mean_of(sums, mean ? tokens.size() : 1), embedding);
 }
 
 }  // namespace tenon::models
