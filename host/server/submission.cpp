@@ -3,12 +3,12 @@
 namespace tenon::host {
 namespace {
 
-/// A turn ends with the first part that is submitted after this time.
+/// A turn ends with the first prompt that is submitted after this time.
 constexpr std::chrono::milliseconds kTurn{20};
 constexpr size_t kMostIgnored = 16;
 
 /// About what the server and the engine keep of a request: a text also as its tokens, and JSON as a
-/// tree. The time to render and tokenize it grows in the same way.
+/// tree.
 constexpr size_t kBytesOfCharacter = 4;
 constexpr size_t kBytesOfValue = 48;
 constexpr size_t kMostRequestBytes = 64 << 20;
@@ -102,17 +102,17 @@ void Submission::reserve(size_t body_bytes) {
 bool Submission::submit_next(ModelThread& thread) {
   Json request = plan_->prompts[submitted_ / plan_->copies];
   request.update(plan_->settings);
-  if (const Json seed = request.value("seed", Json()); seed.is_number_integer()) {
-    request["seed"] = seed.get<uint64_t>() + submitted_ % plan_->copies;
-  }
+  request["copies"] = plan_->copies;
   try {
-    const std::optional<ModelThread::Ticket> ticket =
+    const std::optional<ModelThread::Ticket> first =
         thread.submit(request, number_ << kPartBits | submitted_);
-    if (!ticket) {
+    if (!first) {
       return false;
     }
-    progress_.tickets.push_back(*ticket);
-    ++submitted_;
+    for (size_t copy = 0; copy < plan_->copies; ++copy) {
+      progress_.tickets.push_back({first->placement, first->request + copy});
+    }
+    submitted_ += plan_->copies;
   } catch (const Error& refusal) {
     const std::vector<std::string> dropped =
         plan_->loose_schemas.loosen(refusal.what(), plan_->settings);

@@ -49,7 +49,7 @@ class Submission {
 
   void read(const ServedModel& model);
   void reserve(size_t body_bytes);
-  /// Returns false if the model is moving.
+  /// Submits a prompt with all its copies. Returns false if the model is moving.
   bool submit_next(ModelThread& thread);
 
   const uint64_t number_;

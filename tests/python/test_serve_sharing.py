@@ -40,7 +40,7 @@ def test_requests_hold_their_memory_until_they_end(scripted):
 
 
 def test_requests_of_many_parts_leave_the_workers_to_others(scripted):
-    many = {"prompt": ["a" * 100_000] * 64}
+    many = json.dumps({"prompt": ["a" * 100_000] * 64}).encode()
     with (
         serving(scripted, *ENDLESS, "--sequences", 1) as server,
         server.begin(),
@@ -112,3 +112,9 @@ def test_a_move_holds_up_no_error_and_no_place(scripted):
         assert moved.result()["current"] == "failing:0"
         for link in waiting[:2]:
             assert [x["text"] for x in json.loads(response_on(link).body)["choices"]] == ["bc"] * 2
+
+
+def test_seeded_choices_are_batched_and_share_their_prompt(scripted):
+    with serving(scripted) as server:
+        server.ask(COMPLETE, {"prompt": "a" * 200, "max_tokens": 2, "n": 8, "seed": 1})
+        assert server.metrics()["cached_tokens_total"] >= 7 * 128

@@ -106,6 +106,8 @@ Plan plan_generation(Members& body, const ServedModel& model,
   for (const char* key : {"messages", "arguments", "special_tokens", "tool_choice"}) {
     plan.settings.erase(key);  // they are for conversations alone
   }
+  // A seed that rounds alike each time needs runs of its own, which all other answers wait for.
+  plan.settings["repeatable"] = false;
   for (const char* key : kMembersWithoutEffect) {
     body.find(key);
   }
