@@ -54,7 +54,7 @@ std::vector<std::string> LooseSchemas::loosen(std::string_view refusal, Json& se
     std::ranges::replace(pointer, '/', '.');
     return {found->member + shortened(pointer)};
   }
-  const Schema schema = *found;
+  const Schema schema = std::move(*found);
   schemas_.erase(found);
   drop_whole(schema, settings);
   return {schema.member};
