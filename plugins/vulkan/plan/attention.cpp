@@ -29,11 +29,21 @@ int64_t lanes_for(const Target& target, const Attention& attention, int64_t colu
   return std::max(std::min<int64_t>(lanes(columns), target.subgroup_size), lanes(kMostColumns));
 }
 
+/// Tiles of fewer rows read the cache more often. That pays where the cache has few heads, and the
+/// tiles would leave most of the device idle.
+int64_t split_rows(const Plan& plan, const Attention& attention) {
+  constexpr int64_t kFewGroups = 4;
+  const Target& target = Target::of(plan);
+  const bool idle = attention.groups <= kFewGroups &&
+                    attention.most_tiles(plan, 4) <= target.device.compute_units / 8;
+  return std::clamp<int64_t>(attention.most_rows, 1, target.compact() || idle ? 2 : 4);
+}
+
 void add_split(Plan& plan, const Attention& attention, int64_t invocations, int64_t keys,
                int64_t least_keys) {
   constexpr int kRun = 8;
   const Target& target = Target::of(plan);
-  const int64_t rows = std::clamp<int64_t>(attention.most_rows, 1, target.compact() ? 2 : static_cast<int>(getenv("K_ROWS") ? atof(getenv("K_ROWS")) : 4));
+  const int64_t rows = split_rows(plan, attention);
   const int64_t lanes = lanes_for(target, attention, kRun);
   const int64_t most_tiles = attention.most_tiles(plan, rows);
   const int64_t splits = std::max<int64_t>(
@@ -71,7 +81,7 @@ Strategy split_strategy(const Target& target, const Attention& attention) {
   const int64_t invocations = target.cube_size(light || target.subgroup_size < 16 ? 64 : 256);
   return {{"attention_split",
            {axis_of("units", {64, 128, 256, 512}, invocations, target.cube_size(512)),
-            axis_of("keys", {1, 2, 4}, light ? 1 : static_cast<int>(getenv("K_KEYS") ? atof(getenv("K_KEYS")) : 2)), axis_of("least_keys", {64, 128, 256}, 128)}},
+            axis_of("keys", {1, 2, 4}, light ? 1 : 2), axis_of("least_keys", {64, 128, 256}, 128)}},
           [attention](Plan& plan, const Schedule& chosen) {
             add_split(plan, attention, chosen[0], chosen[1], chosen[2]);
           }};

@@ -56,14 +56,7 @@ std::optional<Strategy> expert_bytes_strategy(const Plan& plan, const IndexedPro
   const auto fills = [&](int64_t /*rows*/, int64_t jobs, double workgroups) {
     return static_cast<double>(product.most_rows * divide_up(product.jobs(), jobs)) >= workgroups;
   };
-  FewRows usual = FewRows::usual(target, weights, product.depth, 1, true, fills);
-  // Rows of one step leave a workgroup little but its waits. So fewer lanes share a row, where that
-  // may spare a second wave of workgroups.
-  if (!target.compact() && usual.lanes >= 16 && usual.pieces == 1 &&
-      usual.lanes * weights.piece_values() >= product.depth &&
-      fills(1, usual.tile_jobs(), (getenv("K_WAVE") ? atof(getenv("K_WAVE")) : 3.0) * target.device.compute_units)) {
-    usual = {usual.invocations, usual.lanes / 4, 1, 4, 1, true};
-  }
+  const FewRows usual = FewRows::usual(target, weights, product.depth, 1, true, fills);
   Candidate candidate{
       "expert_bytes",
       {axis_of("units", {64, 128, 256}, usual.invocations, target.cube_size(256)),

@@ -55,7 +55,7 @@ FewRows FewRows::usual(const Target& target, const Weights& weights, int64_t dep
   const auto pieces_a_row =
       static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(depth / weights.piece_values())));
   const int64_t subgroup = target.subgroup_size > 0 ? target.subgroup_size : 16;
-  FewRows few{.invocations = target.cube_size(target.compact() ? 128 : static_cast<int>(getenv("K_UNITS") ? atof(getenv("K_UNITS")) : 256)),
+  FewRows few{.invocations = target.cube_size(target.compact() ? 128 : 256),
               .lanes = std::clamp<int64_t>(pieces_a_row, 4, std::max<int64_t>(subgroup, 4)),
               .jobs = 1,
               .pieces = 1,
@@ -68,7 +68,7 @@ FewRows FewRows::usual(const Target& target, const Weights& weights, int64_t dep
     // workgroups, which decode while others wait.
     const int64_t loads = weights.bytes() ? 2 : 4;
     while (few.jobs < loads && fills(few.rows, 2 * few.tile_jobs(),
-                                     (weights.bytes() ? (getenv("K_FILL") ? atof(getenv("K_FILL")) : 1.4) : 3.0) * target.device.compute_units)) {
+                                     (weights.bytes() ? 1.0 : 3.0) * target.device.compute_units)) {
       few.jobs *= 2;
     }
     few.pieces = std::clamp<int64_t>(pieces_a_row / few.lanes, 1, loads / few.jobs);
@@ -76,7 +76,7 @@ FewRows FewRows::usual(const Target& target, const Weights& weights, int64_t dep
     // loads.
     while (2 * few.lanes < few.invocations &&
            few.lanes * few.pieces * weights.fewest_piece_values() < depth &&
-           !fills(few.rows, few.tile_jobs(), (getenv("K_SMALL") ? atof(getenv("K_SMALL")) : 0.75) * target.device.compute_units)) {
+           !fills(few.rows, few.tile_jobs(), 0.75 * target.device.compute_units)) {
       few.lanes *= 2;
     }
   }

@@ -115,16 +115,19 @@ void add_heads(Plan& plan, const HeadsForm& form, int64_t lanes) {
 }  // namespace
 
 Strategies heads_strategies(const Plan& plan, const HeadsForm& form) {
-  const int64_t lanes = plan.target.cube_size(static_cast<int>(getenv("K_HEADS") ? atof(getenv("K_HEADS")) : kLanes));
   const int64_t size = plan.value(form.chains[0].norm->inputs[0]).size(2).factor;
   int64_t heads = 0;
   for (const HeadChain& chain : form.chains) {
     heads += plan.largest_count(leading(plan.value(chain.norm->inputs[0])));
   }
   if (!plan.target.runs_hybrid_ops || size == 0 || size % 2 != 0 ||
-      size > lanes * kMostColumnsOfUnit || heads >= int64_t{1} << 30) {
+      size > plan.target.cube_size(kLanes) * kMostColumnsOfUnit || heads >= int64_t{1} << 30) {
     decline("no kernel norms and turns these heads of ", size, " at once");
   }
+  // On Vulkan a few heads take as long as one unit's pairs do, so each unit gets fewer.
+  const bool spreads = plan.target.dialect == Dialect::Glsl && size > 2 * kLanes &&
+                       heads <= plan.target.device.compute_units;
+  const int64_t lanes = plan.target.cube_size(spreads ? 2 * kLanes : kLanes);
   return {{{"heads"},
            [form, lanes](Plan& planned, const Schedule&) { add_heads(planned, form, lanes); }}};
 }
