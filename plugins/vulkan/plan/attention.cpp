@@ -29,11 +29,21 @@ int64_t lanes_for(const Target& target, const Attention& attention, int64_t colu
   return std::max(std::min<int64_t>(lanes(columns), target.subgroup_size), lanes(kMostColumns));
 }
 
+/// Tiles of fewer rows read the cache more often. That pays where the cache has few heads, and the
+/// tiles would leave most of the device idle.
+int64_t split_rows(const Plan& plan, const Attention& attention) {
+  constexpr int64_t kFewGroups = 4;
+  const Target& target = Target::of(plan);
+  const bool idle = attention.groups <= kFewGroups &&
+                    attention.most_tiles(plan, 4) <= target.device.compute_units / 8;
+  return std::clamp<int64_t>(attention.most_rows, 1, target.compact() || idle ? 2 : 4);
+}
+
 void add_split(Plan& plan, const Attention& attention, int64_t invocations, int64_t keys,
                int64_t least_keys) {
   constexpr int kRun = 8;
   const Target& target = Target::of(plan);
-  const int64_t rows = std::clamp<int64_t>(attention.most_rows, 1, target.compact() ? 2 : 4);
+  const int64_t rows = split_rows(plan, attention);
   const int64_t lanes = lanes_for(target, attention, kRun);
   const int64_t most_tiles = attention.most_tiles(plan, rows);
   const int64_t splits = std::max<int64_t>(

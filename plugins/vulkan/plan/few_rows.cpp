@@ -68,7 +68,7 @@ FewRows FewRows::usual(const Target& target, const Weights& weights, int64_t dep
     // workgroups, which decode while others wait.
     const int64_t loads = weights.bytes() ? 2 : 4;
     while (few.jobs < loads && fills(few.rows, 2 * few.tile_jobs(),
-                                     (weights.bytes() ? 1.4 : 3.0) * target.device.compute_units)) {
+                                     (weights.bytes() ? 1.0 : 3.0) * target.device.compute_units)) {
       few.jobs *= 2;
     }
     few.pieces = std::clamp<int64_t>(pieces_a_row / few.lanes, 1, loads / few.jobs);
