@@ -29,6 +29,7 @@ def certify(folder, *words, plugin=PLUGINS / "libtenon_cpu.so"):
     assert declined == {
         "extensions/estimates",
         "extensions/memory",
+        "extensions/pinning",
         "features/aligned_addresses",
         "program/grid/past_the_limit",
     }

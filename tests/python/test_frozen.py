@@ -140,9 +140,10 @@ def test_an_old_plugin_is_not_sent_the_ops_of_abi_1_1(old_plugin, tmp_path):
     assert {each["outcome"] for each in report["cases"]} == {"unsupported"}
     # The core gives it their parts.
     tests = "--gtest_filter=Experts.*/whole:Recurrences.*/whole:AttentionVariants.*/whole"
+    tests += "-*Fp8*"  # a type that this plugin lacks
     variables = {"TENON_TEST_DEVICE": "old", "TENON_PLUGIN_PATH": old_plugin}
     shown = output(tests, program=BUILD / "tests/bin/core_tests", **variables)
-    assert "[  PASSED  ] 10 tests" in shown
+    assert "[  PASSED  ] 11 tests" in shown
 
 
 def test_an_old_plugin_notices_what_is_meant_for_a_later_one(old_plugin, tmp_path):
