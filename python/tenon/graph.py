@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from numpy.typing import DTypeLike
+
 from . import _native
 from .context import Context, context_for
 from .names import host_array, precision_number, type_number
@@ -103,16 +105,16 @@ class Graph:
     def symbol(self, name: str, minimum: int, maximum: int) -> Symbol:
         return Symbol(self._handle.symbol(name, minimum, maximum))
 
-    def input(self, name: str, shape: Sequence[Size], dtype: str = "f32") -> Value:
+    def input(self, name: str, shape: Sequence[Size], dtype: DTypeLike = "f32") -> Value:
         value = self._value(self._handle.input(name, type_number(dtype), pairs_of(shape)))
-        self._inputs[name] = dtype
+        self._inputs[name] = dtype if isinstance(dtype, str) else value.dtype
         return value
 
     def constant(self, data: object, name: str = "") -> Value:
         """A copy of anything that NumPy can read."""
         return self._value(_native.constant(self._handle, name, *host_array(data)))
 
-    def state(self, name: str, shape: Sequence[int], dtype: str = "f32") -> Value:
+    def state(self, name: str, shape: Sequence[int], dtype: DTypeLike = "f32") -> Value:
         """Zeros at first, which the ops "assign" and "scatter" change from run to run."""
         return self._value(self._handle.state(name, type_number(dtype), shape))
 

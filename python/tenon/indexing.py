@@ -1,10 +1,11 @@
-"""NumPy's indexing: views, and a gather along one axis."""
+"""NumPy's indexing: views, and a gather by integers or by a mask."""
 
 import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .promotion import LIMITS
 
@@ -23,7 +24,7 @@ def host_indices(x: "Value", given: object, axis: int, number: int) -> "Value":
     if indices.size == 0 and not isinstance(given, np.ndarray):
         indices = indices.astype(np.int64)
     if indices.dtype.kind not in "iu" and not all(type(each) is int for each in indices.flat):
-        raise_for_type("bool" if indices.dtype.kind == "b" else indices.dtype.name)
+        raise_for_type(indices.dtype.name)
     size = x.shape[axis]
     if indices.size > 0:
         longest = size if isinstance(size, int) else LIMITS["i64"][-1]
@@ -32,8 +33,6 @@ def host_indices(x: "Value", given: object, axis: int, number: int) -> "Value":
 
 
 def raise_for_type(name: str) -> None:
-    if name == "bool":
-        raise IndexError("a mask is no index: use tenon.where")
     raise IndexError(f"indices must be integers, not {name}")
 
 
@@ -58,6 +57,23 @@ def wrapped(indices: "Value", size: "Value | int") -> "Value":
     return indices.apply("select", indices < 0, indices + size, indices)
 
 
+def as_mask(x: "Value", index: Any) -> NDArray[np.bool_] | None:
+    """A mask decides the result's size, so a tensor's is read at once."""
+    if x._is_value(index):
+        return index._on_host() if index.dtype == "bool" else None
+    if index is None or index is ... or isinstance(index, slice):
+        return None
+    array = np.asarray(index)
+    return array if array.dtype.kind == "b" else None
+
+
+def masked(x: "Value", mask: NDArray[np.bool_], axis: int) -> "Value":
+    if (covered := x.shape[axis : axis + mask.ndim]) != mask.shape:
+        raise IndexError(f"a mask of {list(mask.shape)} does not suit axes of {list(covered)}")
+    rows = x.reshape(*x.shape[:axis], mask.size, *x.shape[axis + mask.ndim :])
+    return x.apply("gather", rows, np.flatnonzero(mask), axis=axis)
+
+
 def sliced(x: "Value", part: slice, axis: int) -> "Value":
     if part == slice(None):
         return x
@@ -73,19 +89,24 @@ def is_integer(index: object) -> bool:
 
 
 def indexed(x: "Value", indices: Sequence[Any]) -> "Value":
+    masks = [as_mask(x, each) for each in indices]
     used = [each for each in indices if each is not None and each is not ...]
     picks = [each for each in used if not isinstance(each, slice)]
-    if len(picks) > 1 and any((p.ndim if x._is_value(p) else np.ndim(p)) > 0 for p in picks):
+    widths = [mask.ndim for mask in masks if mask is not None]
+    has_array = widths or any((p.ndim if x._is_value(p) else np.ndim(p)) > 0 for p in picks)
+    if len(picks) > 1 and has_array:
         raise IndexError("an array cannot stand beside an integer or array: index in steps")
     if sum(each is ... for each in indices) > 1:
         raise IndexError("an index can hold only one ellipsis")
-    if (spare := x.ndim - len(used)) < 0:
+    if (spare := x.ndim - len(used) + len(widths) - sum(widths)) < 0:
         raise IndexError(f"there are more indices than the {x.ndim} axes")
     axis, rank = 0, x.ndim
-    for each in indices:
+    for each, mask in zip(indices, masks, strict=True):
         behind = x.ndim - axis
         if each is ...:
             axis += spare
+        elif mask is not None:
+            x, axis = masked(x, mask, axis), axis + 1
         elif each is None:
             x, axis = x.reshape(*x.shape[:axis], 1, *x.shape[axis:]), axis + 1
         elif isinstance(each, slice):

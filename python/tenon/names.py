@@ -22,12 +22,12 @@ def number_of(name: str, names: Sequence[str], kind: str) -> int:
 
 
 def type_number(name: DTypeLike) -> int:
-    """From Tenon's name, or a type of NumPy's or its full name."""
-    if isinstance(name, str) and name in NUMPY_TYPES:
-        return 1 + NUMPY_TYPES.index(name)
-    if not isinstance(name, str):
-        return 1 + number_of(np.dtype(name).name, NUMPY_TYPES, "type")
-    return 1 + number_of(name, TYPES + CODE_TYPES, "type")
+    """From Tenon's name, or a type of NumPy's or its full name. 64-bit floats become f32."""
+    full = name if isinstance(name, str) else np.dtype(name).name
+    full = "float32" if full == "float64" else full
+    if full in NUMPY_TYPES:
+        return 1 + NUMPY_TYPES.index(full)
+    return 1 + number_of(full, TYPES + CODE_TYPES if isinstance(name, str) else NUMPY_TYPES, "type")
 
 
 def precision_number(name: str) -> int:

@@ -84,12 +84,14 @@ def indexed_matmul(x: V, weights: Value, indices: Value) -> V:
     return x.apply("indexed_matmul", x, weights, _narrow(indices))
 
 
-def softmax(x: V) -> V:
-    """Along the last axis, like the two norms."""
-    return x.apply("softmax", x)
+def softmax(x: V, axis: int = -1) -> V:
+    if axis == -1:
+        return x.apply("softmax", _real(x))
+    return x._in_steps(lambda each: softmax(each.swapaxes(axis, -1)).swapaxes(axis, -1))
 
 
 def rms_norm(x: V, weight: Value | None = None, epsilon: float = 1e-5) -> V:
+    """Along the last axis, like `layer_norm`."""
     return x.apply("rms_norm", x, weight, epsilon=float(epsilon))
 
 

@@ -1,4 +1,4 @@
-"""NumPy's reductions, over any axes."""
+"""NumPy's reductions and running totals, over any axes."""
 
 import operator
 from typing import TYPE_CHECKING, TypeAlias
@@ -56,3 +56,37 @@ def reduced(op: str, x: "Value", axis: Axes, keepdims: bool) -> "Value":
     if len(axes) in (1, x.ndim):
         return along(op, x, axes, keepdims)
     return along(op, x._as("f32"), axes, keepdims)._as(dtype)  # only the last sum is rounded
+
+
+def variance(x: "Value", axis: Axes, ddof: float, keepdims: bool, root: bool) -> "Value":
+    """With `root`, the standard deviation. The squares are f32, so those of f16 do not overflow."""
+    axes = axes_of(axis, x.ndim)
+    wide = x._as("f32")
+    if x.dtype in ("i32", "i64") and 0 not in x.shape:
+        # f32 would round away the differences between large integers.
+        least = x.min(axis, keepdims=True)._as("i64")
+        above = x._as("i64") - least
+        wide = x.apply("select", above >= 0, above._as("f32"), wide - least)
+    deviations = wide - wide.mean(axis, keepdims=True)
+    freedom = x._count([x.shape[each] for each in axes])._as("f32") - ddof
+    result = (deviations * deviations).sum(axis, keepdims) / freedom.clip(0)
+    return (x.apply("sqrt", result) if root else result)._as(x.dtype if x.dtype in FLOATS else "f32")
+
+
+def scanned(op: str, x: "Value", axis: int | None) -> "Value":
+    """Each round doubles the number of elements that a result has taken in."""
+    if axis is None or x.ndim == 0:
+        x = x.reshape(-1)
+    (axis,) = axes_of(axis or 0, x.ndim)
+    if not isinstance(size := x.shape[axis], int):
+        raise ValueError(f"axis {axis} has a symbolic size, so it has no running totals")
+
+    def part(of: "Value", start: int, stop: int) -> "Value":
+        return of.apply("slice", of, axis=axis, start=start, count=stop - start, step=1)
+
+    dtype = x.dtype if x.dtype in FLOATS else "i64"
+    totals, reach = x.astype("f32" if dtype in FLOATS else dtype), 1
+    while reach < size:
+        later = x.apply(op, part(totals, 0, size - reach), part(totals, reach, size))
+        totals, reach = x.apply("concat", part(totals, 0, reach), later, axis=axis), 2 * reach
+    return totals._as(dtype)

@@ -2,12 +2,13 @@
 
 import contextlib
 import functools
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from . import _native
 from .context import Context, Device, context_for, devices
@@ -50,11 +51,18 @@ class Tensor(Value):
     def shape(self) -> tuple[int, ...]:
         return cast(tuple[int, ...], super().shape)
 
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
     def _with(self, handle: _native.Value) -> "Self":
         return type(self)(handle, self.context)
 
     def _beside(self, data: object) -> "Self":
         return self._with(self.context._place.upload(*host_array(data)))
+
+    def _on_host(self) -> NDArray[Any]:
+        return self.numpy()
 
     def _submit(self, check: RangeCheck) -> Sequence[int]:
         numbers: list[int] = self.tolist()
@@ -97,6 +105,12 @@ class Tensor(Value):
     def tolist(self) -> Any:
         return self.numpy().tolist()
 
+    def item(self) -> Any:
+        """Its only element, as one of Python's numbers."""
+        if self.size != 1:
+            raise ValueError(f"only a tensor of one element is a number, not {list(self.shape)}")
+        return self.numpy().item()
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.asarray(np.from_dlpack(self) if copy is False else self.numpy(), dtype)
 
@@ -107,10 +121,10 @@ class Tensor(Value):
         return bool(self.numpy())
 
     def __int__(self) -> int:
-        return int(self.numpy().item())
+        return int(self.item())
 
     def __float__(self) -> float:
-        return float(self.numpy().item())
+        return float(self.item())
 
     def __repr__(self) -> str:
         values = np.array2string(self.numpy(), separator=", ", prefix="Tensor(")
@@ -157,17 +171,17 @@ def _capsule_in_order(source: Any, context: Context) -> Any:
     return source.__dlpack__(stream=context._place.stream() or LEGACY_STREAM)
 
 
-def array(data: object, dtype: str | None = None, device: Context | str | None = None) -> Tensor:
+def array(data: object, dtype: DTypeLike | None = None, device: Context | str | None = None) -> Tensor:
     """A copy of anything that NumPy can read."""
     context = context_for(device)
-    if dtype and (number := type_number(dtype)) <= len(TYPES):
+    if dtype is not None and (number := type_number(dtype)) <= len(TYPES):
         name = NUMPY_TYPES[number - 1]
         if not name.startswith(("bfloat", "float8")):
             data = np.asarray(
                 data, name
             )  # it rounds once, and refuses an integer that is too large
     tensor = Tensor(context._place.upload(*host_array(data)), context)
-    return tensor.astype(dtype) if dtype else tensor
+    return tensor.astype(dtype) if dtype is not None else tensor
 
 
 def _place_of(device: Device) -> tuple[int, int] | None:

@@ -13,8 +13,8 @@ from numpy.typing import DTypeLike, NDArray
 from . import _native, arithmetic
 from .indexing import indexed
 from .names import TYPES, host_array, signed, type_number
-from .promotion import FLOATS
-from .reductions import Axes, reduced
+from .promotion import FLOATS, LIMITS
+from .reductions import Axes, axes_of, reduced, scanned, variance
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -148,6 +148,9 @@ class Value:
         parts = [each._as("i64").reshape(1) for each in (self.min(), self.max(), *more)]
         return self.apply("concat", *parts, axis=0)._submit(check)
 
+    def _on_host(self) -> NDArray[Any]:
+        raise IndexError("a mask in a graph would let the data decide a size: use tenon.where")
+
     def _submit(self, check: RangeCheck) -> Sequence[int] | None:
         assert self._add_check is not None
         self._add_check(self, check)
@@ -187,6 +190,32 @@ class Value:
     def T(self) -> "Self":
         return self.transpose()
 
+    def swapaxes(self, axis1: int, axis2: int) -> "Self":
+        (first,), (second,) = axes_of(axis1, self.ndim), axes_of(axis2, self.ndim)
+        axes = list(range(self.ndim))
+        axes[first], axes[second] = second, first
+        return self.transpose(axes)
+
+    def squeeze(self, axis: Axes = None) -> "Self":
+        axes = axes_of(axis, self.ndim)
+        if axis is not None and any(self.shape[each] != 1 for each in axes):
+            raise ValueError(f"only an axis of size 1 can go, not {axis} of {list(self.shape)}")
+        return self.reshape([s for i, s in enumerate(self.shape) if s != 1 or i not in axes])
+
+    def flatten(self) -> "Self":
+        return self.reshape(-1)
+
+    ravel = flatten
+
+    def clip(self, min: "Operand | None" = None, max: "Operand | None" = None) -> "Self":
+        """A limit that is None, or a whole number beyond the type's own, limits nothing."""
+        x: Value = +self
+        for op, limit, side in (("maximum", min, -1), ("minimum", max, 1)):
+            beyond = type(limit) is int and x.dtype in LIMITS and limit not in LIMITS[x.dtype]
+            if limit is not None and not (beyond and limit * side > 0):
+                x = arithmetic.plain(op, x, self._term(limit))
+        return cast("Self", x)
+
     def _reduce(self, op: str, axis: Axes, keepdims: bool) -> "Self":
         return self._in_steps(lambda x: reduced(op, x, axis, keepdims))
 
@@ -211,8 +240,26 @@ class Value:
     def argmin(self, axis: int | None = None, keepdims: bool = False) -> "Self":
         return self._reduce("argmin", axis, keepdims)
 
+    def any(self, axis: Axes = None, keepdims: bool = False) -> "Self":
+        return (self != 0).sum(axis, keepdims) > 0
+
+    def all(self, axis: Axes = None, keepdims: bool = False) -> "Self":
+        return (self == 0).sum(axis, keepdims) == 0
+
+    def var(self, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> "Self":
+        return self._in_steps(lambda x: variance(x, axis, ddof, keepdims, root=False))
+
+    def std(self, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> "Self":
+        return self._in_steps(lambda x: variance(x, axis, ddof, keepdims, root=True))
+
+    def cumsum(self, axis: int | None = None) -> "Self":
+        return self._in_steps(lambda x: scanned("add", x, axis))
+
+    def cumprod(self, axis: int | None = None) -> "Self":
+        return self._in_steps(lambda x: scanned("multiply", x, axis))
+
     def __getitem__(self, indices: "Index | tuple[Index, ...]") -> "Self":
-        """Integers, slices, None and `...` give views. An array of integers gathers."""
+        """Integers, slices, None and `...` give views. An array of integers or a mask gathers."""
         given = indices if isinstance(indices, tuple) else (indices,)
         return self._in_steps(lambda x: indexed(x, given))
 

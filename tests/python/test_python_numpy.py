@@ -172,6 +172,82 @@ def test_reductions(name, dtype):
         check(lambda y: getattr(y, name)(axis, keepdims=keepdims), given, tolerance=3e-7)  # noqa: B023
 
 
+@pytest.mark.parametrize("dtype", TYPES)
+def test_spreads_truths_and_running_totals(dtype):
+    x = np.random.default_rng(1).choice([0, 1, 2, 4], (2, 3, 5)).astype(dtype)
+    for given, axis in list(itertools.product([x, x[:, :0]], [None, 0, -1, 1, 3]))[::STEP]:
+        for name, options in [
+            *((name, {"keepdims": axis == 0}) for name in ("any", "all", "var", "std")),
+            *(("var", {"ddof": 1}), ("cumsum", {}), ("cumprod", {})),
+        ]:
+            check(operator.methodcaller(name, axis, **options), given, tolerance=1e-6)
+
+
+def test_a_spread_survives_large_values():
+    assert lazy(np.int64([2**60, 2**60 + 2])).std().item() == 1
+    assert lazy(np.int64([-(2**63), 2**63 - 1])).std().item() == 2**63
+    assert lazy(np.float16([-1000, 1000])).std().item() == 1000
+    assert lazy(np.ones(5000, np.float16)).cumsum()[-1].item() == 5000
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+def test_clip(dtype):
+    x = samples(dtype, 1, 2**12)
+    limits = [(1, 7), (None, 2), (0.5, None), (3, 1), (-300, 300), (np.int16(2), x[::-1].copy())]
+    for least, most in limits[::STEP]:
+        check(lambda y, a, b: y.clip(a, b), x, least, most)
+
+
+def test_rearranging_methods():
+    x = np.arange(6, dtype=np.float32).reshape(1, 2, 1, 3)
+    for axis in (None, 0, (0, -2), 1, 4):
+        check(operator.methodcaller("squeeze", axis), x)
+    check(operator.methodcaller("swapaxes", 1, -1), x)
+    check(lambda y: y.T.flatten(), x)
+    assert (lazy(x).size, lazy(x)[0, 1, 0, 2].item()) == (6, 5)
+    with pytest.raises(ValueError, match="one element"):
+        lazy(x).item()
+
+
+@pytest.mark.parametrize("axis", [0, 1, -1, 3])
+def test_softmax_along_any_axis(axis):
+    x = np.random.default_rng(1).standard_normal((2, 3, 4), np.float32)
+    check(
+        lambda y: tenon.softmax(y, axis),
+        x,
+        peer=lambda y: np.exp(y) / np.exp(y).sum(axis, keepdims=True),
+        tolerance=1e-5,
+    )
+
+
+def test_masks():
+    x = np.random.default_rng(1).standard_normal((2, 3, 4), np.float32)
+    for formula in (
+        lambda y: y[y > 0],
+        lambda y: y[y > 9],
+        lambda y: y[y[..., 0] > 0],
+        lambda y: y[..., y[0] > 0],
+        lambda y: y[None, ::-1, [True, False, True], 1:],
+        lambda y: y[True],
+        lambda y: y[np.array([True, False, True])],
+        lambda y: y[0][y > 0],
+    ):
+        check(formula, x)
+    rows = tenon.Graph().input("rows", [3, 2])
+    assert rows[[True, False, True]].shape == (2, 2)
+    with pytest.raises(IndexError, match="tenon.where"):
+        rows[rows > 0]
+
+
+def test_types_may_have_the_names_of_numpy():
+    for given, name in [(np.dtype("int16"), "i16"), (np.float16, "f16"), ("uint8", "u8")]:
+        assert tenon.array([1], given, DEVICE).dtype == name
+    assert [lazy(np.int8([1])).astype(each).dtype for each in (float, "float64")] == ["f32"] * 2
+    graph = tenon.Graph()
+    graph.output("y", graph.input("x", [1], np.int32) + 1)
+    assert graph.compile(DEVICE)(x=[1])["y"].tolist() == [2]
+
+
 def test_a_sum_over_several_axes_of_f16_is_rounded_once():
     x = np.float16([[[60000, 60000]], [[-60000, -59008]]])
     assert lazy(x).sum((0, 2)).tolist() == [992]
