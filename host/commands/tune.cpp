@@ -8,6 +8,7 @@
 #include "commands/output.hpp"
 #include "console.hpp"
 #include "hub/hub.hpp"
+#include "tenon/engine.hpp"
 
 namespace tenon::host {
 namespace {
@@ -65,18 +66,40 @@ auto collecting(Json& requests, Progress& progress, int64_t length) {
   };
 }
 
-void tune_language_model(const Options& options, Json& requests) {
-  const Context context(open_runtime(options));
-  const Session session = open_session(context, Model(locate_model(options.model)), options, 4096);
+template <class Runner>
+void tune_lengths(const Runner& runner, int64_t context_length, Json& requests) {
   int64_t previous = 0;
   for (const int64_t top : kLengths) {
-    const int64_t length = std::min(top, session.info().context_length);
+    const int64_t length = std::min(top, context_length);
     if (std::exchange(previous, length) != length) {
       Progress progress("tuning runs of " + std::to_string(length) +
                         (length == 1 ? " token" : " tokens"));
-      session.tune(length, collecting(requests, progress, length));
+      runner.tune(length, collecting(requests, progress, length));
     }
   }
+}
+
+/// A session serves `bench` and `logits`, and an engine `run` and `serve`. Most requests are shared.
+void tune_language_model(const Options& options, Json& requests) {
+  const Context context(open_runtime(options));
+  const std::string path = locate_model(options.model);
+  const Model model(path);
+  const SessionOptions chosen = session_options(model, options, 4096);
+  {
+    const Session session(context, model, chosen);
+    tune_lengths(session, session.info().context_length, requests);
+  }
+  std::optional<Tokenizer> tokenizer;
+  try {
+    tokenizer.emplace(path);
+  } catch (const Error&) {
+    return;  // nor could `run` make an engine
+  }
+  const Engine engine(context, model, *tokenizer, chosen);
+  Json more = Json::array();
+  tune_lengths(engine, engine.context_length(), more);
+  std::copy_if(more.begin(), more.end(), std::back_inserter(requests),
+               [](const Json& each) { return each["cached"] == false; });
 }
 
 }  // namespace

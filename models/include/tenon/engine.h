@@ -102,6 +102,9 @@ TENON_EXPORT int64_t tenon_engine_context_length(const TenonEngine* engine);
 TENON_EXPORT TenonStatus tenon_engine_info(const TenonEngine* engine, TenonEngineInfo* info);
 /* Compiles and tunes the plans of all sizes of run, which a request would otherwise wait for. */
 TENON_EXPORT TenonStatus tenon_engine_warm_up(TenonEngine* engine);
+/* As tenon_session_tune, for a run of one request. An engine's plans are not quite a session's. */
+TENON_EXPORT TenonStatus tenon_engine_tune(TenonEngine* engine, int64_t tokens,
+                                           TenonTuningSink sink, void* user);
 
 /* Checks a request, which is a JSON object, renders its prompt and compiles its constraint. None of
  * that holds up a step on another thread. Requests are numbered from 1. */

@@ -28,6 +28,10 @@ class Engine {
     return now;
   }
   void warm_up() const { check(tenon_engine_warm_up(get())); }
+  template <class Report>
+  void tune(int64_t tokens, Report report) const {
+    detail::with_sink<TenonTuningReport>(report, tenon_engine_tune, get(), tokens);
+  }
   uint64_t submit(std::string_view json, uint64_t tag = 0) const {
     uint64_t request = 0;
     check(tenon_engine_submit_tagged(get(), json.data(), json.size(), tag, &request));

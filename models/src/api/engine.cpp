@@ -47,6 +47,11 @@ TenonStatus tenon_engine_warm_up(TenonEngine* engine) {
   return api_call({engine}, [&] { engine->engine.warm_up(); });
 }
 
+TenonStatus tenon_engine_tune(TenonEngine* engine, int64_t tokens, TenonTuningSink sink,
+                              void* user) {
+  return api_call({engine}, [&] { engine->engine.tune(tokens, sink, user); });
+}
+
 TenonStatus tenon_engine_submit(TenonEngine* engine, const char* json, uint64_t bytes,
                                 uint64_t* request) {
   return tenon_engine_submit_tagged(engine, json, bytes, 0, request);

@@ -29,6 +29,7 @@ class Engine {
   /// Returns the number of requests that have not ended.
   uint64_t step(const UpdateSink& sink);
   void warm_up();
+  void tune(int64_t tokens, TenonTuningSink sink, void* user) const;
   void score(std::span<const int32_t> tokens, float* logits);
   void embed(std::span<const int32_t> tokens, TenonPooling pooling, float* embedding);
 

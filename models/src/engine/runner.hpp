@@ -18,6 +18,10 @@ class Runner {
 
   void defer_tuning(bool defers) const;
   void plan(RunSize size) const { executable_->plan(symbols_of(size)); }
+  void tune(RunSize size, TenonTuningSink sink, void* user) const {
+    const auto symbols = symbols_of(size);
+    check(tenon_executable_tune(executable_->get(), symbols.data(), symbols.size(), sink, user));
+  }
   void copy_page(int32_t target, int32_t source, bool slides) const;
 
   /// Returns the output's row of the batch's first part. The rows before it are padding.
