@@ -264,11 +264,18 @@ def test_a_stream_has_an_event_for_each_token_and_then_its_end(server):
     assert response.getheader("Content-Type") == "text/event-stream"
     *chunks, done = events_of(response.body)
     choices = [each["choices"][0] for each in chunks]
-    assert "".join(each["text"] for each in choices) == "bcd"
+    assert [each["text"] for each in choices] == [*"bcd", ""]
     assert [each["finish_reason"] for each in choices] == [None] * (len(chunks) - 1) + ["length"]
     assert (done, "usage" in chunks[-1]) == ("[DONE]", False)
     streamed = server.request("/v1/chat/completions", {"messages": HI, "stream": True}).body
     assert events_of(streamed).count("[DONE]") == 1  # though the model's text spells one
+
+
+def test_tokens_that_come_while_later_prompts_are_read_have_a_chunk_each(server):
+    body = {"prompt": ["a", *["a" * 4000] * 127], "max_tokens": 5, "stream": True}
+    *chunks, _ = events_of(server.request("/v1/completions", body).body)
+    choices = [each["choices"][0] for each in chunks]
+    assert [each["text"] for each in choices if each["index"] == 0] == [*"bcdef", ""]
 
 
 def test_log_probabilities_spell_the_bytes_of_a_part_of_a_character(client):

@@ -39,6 +39,10 @@ ChoicesReply::ChoicesReply(Members& body, const ServedModel& model, const Plan& 
 
 void ChoicesReply::take(size_t part, const Update& update) {
   Choice& choice = choices_[part];
+  // Tokens come several at once if the engine starts before a worker has handed the request over.
+  if (streams_ && choice.has_news && update.kind == TENON_UPDATE_TOKEN) {
+    add_chunk(part);
+  }
   choice.has_news = choice.has_news || update.kind != TENON_UPDATE_END;
   if (update.kind == TENON_UPDATE_TEXT) {
     choice.text += update.text;
@@ -57,6 +61,12 @@ void ChoicesReply::take(size_t part, const Update& update) {
   note(part, update);
 }
 
+size_t ChoicesReply::bytes_added(size_t part, const Update& update) const {
+  constexpr size_t kBytesOfChunk = 250;
+  const bool starts_chunk = streams_ && update.kind == TENON_UPDATE_TOKEN;
+  return Reply::bytes_added(part, update) + (starts_chunk ? kBytesOfChunk : 0);
+}
+
 JsonText ChoicesReply::flush(size_t index) {
   Choice& choice = choices_[index];
   JsonText written = JsonText::object({{"index", index}});
@@ -69,14 +79,14 @@ JsonText ChoicesReply::flush(size_t index) {
   return written;
 }
 
+void ChoicesReply::add_chunk(size_t index) {
+  JsonText chunk = head_;
+  chunk.set("choices", JsonText::list().push(flush(index)));
+  unsent_events_ += event_of(streams_usage_ ? chunk.set("usage", nullptr) : chunk);
+}
+
 /// Each token gets a chunk even if it has no text yet, so that clients see the answer's pace.
 std::string ChoicesReply::events() {
-  std::string all;
-  const auto add_chunk = [&](size_t index) {
-    JsonText chunk = head_;
-    chunk.set("choices", JsonText::list().push(flush(index)));
-    all += event_of(streams_usage_ ? chunk.set("usage", nullptr) : chunk);
-  };
   for (size_t index = 0; index < choices_.size(); ++index) {
     Choice& choice = choices_[index];
     // Some clients read nothing else in the chunk that ends a choice.
@@ -89,7 +99,7 @@ std::string ChoicesReply::events() {
       add_chunk(index);
     }
   }
-  return all;
+  return std::exchange(unsent_events_, {});
 }
 
 std::string ChoicesReply::finish() {

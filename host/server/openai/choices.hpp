@@ -12,6 +12,7 @@ class ChoicesReply : public Reply {
                const std::string& id_prefix, std::string_view object);
 
   void take(size_t part, const Update& update) final;
+  size_t bytes_added(size_t part, const Update& update) const final;
   std::string events() final;
   std::string finish() final;
 
@@ -31,10 +32,12 @@ class ChoicesReply : public Reply {
 
  private:
   JsonText flush(size_t index);
+  void add_chunk(size_t index);
   JsonText usage() const;
 
   JsonText head_;
   std::vector<Choice> choices_;
+  std::string unsent_events_;
   size_t copies_;
   bool streams_;
   bool streams_usage_ = false;
