@@ -87,30 +87,50 @@ def resources_of(server):
     return pages * os.sysconf("SC_PAGE_SIZE"), len(list((folder / "fd").iterdir()))
 
 
+def warm_up(server):
+    """Takes the memory that a server takes once, at a moment that depends on how requests meet.
+
+    A plan is made at the first run in its range of tokens and sequences, and a page of the cache
+    becomes resident at its first use.
+    """
+    choose = random.Random(0)
+
+    def ask_at_each_length():
+        for length in range(8, 540, 16):
+            prompt = "".join(choose.choices(LETTERS, k=length))
+            server.ask(COMPLETE, {"prompt": prompt, "max_tokens": 2})
+
+    ask_at_each_length()
+    with server.begin(n=4):
+        ask_at_each_length()
+    until(server.is_idle)
+
+
 def test_each_request_of_many_gets_its_own_answer_or_error_and_nothing_grows(scripted):
     def one(number):
         return (misbehave if number % 10 == 0 else behave)(server, random.Random(number))
 
     with serving(scripted) as server, concurrent.futures.ThreadPoolExecutor(CLIENTS) as clients:
+        warm_up(server)
+        before = server.metrics()
         kinds, resources = set(), []
         for wave in range(WAVES):
             kinds.update(
                 clients.map(one, range(wave * REQUESTS // WAVES, (wave + 1) * REQUESTS // WAVES))
             )
-            until(server.is_idle)
             until(lambda: server.metrics()["connections"] == 1)
+            until(server.is_idle)
             resources.append(resources_of(server))
-        counts = server.metrics()
+        counts = {name: now - before.get(name, 0) for name, now in server.metrics().items()}
     print("resident bytes and open files after each wave:", resources)
     assert len(kinds) == 10
     assert counts["answers_total length"] >= REQUESTS * 0.9
     assert counts["answers_total cancelled"] > 0
     assert resources[-1][1] <= resources[0][1] + 1
     if not SANITIZED:  # the sanitizer's own history grows
-        # A leak shows in each wave, and a plan for a new size of batch only in one.
-        growth = [after[0] - before[0] for before, after in itertools.pairwise(resources)]
-        assert statistics.median_low(growth) < 256 << 10
-        assert sum(growth) < 16 << 20
+        assert resources[-1][0] - resources[1][0] < 2 << 20
+        growth = [later[0] - earlier[0] for earlier, later in itertools.pairwise(resources)]
+        assert statistics.median_low(growth) < 256 << 10  # a leak shows in each wave
 
 
 def test_the_model_moves_back_and_forth_under_load(scripted):

@@ -216,27 +216,30 @@ def test_a_connection_carries_requests_in_turn(server):
     assert responses[3].endswith(b"data: [DONE]\n\n")
 
 
-def test_idle_and_slow_clients_are_let_go_and_too_many_are_refused(scripted):
-    with (
-        serving(scripted, "--timeout", 2, "--max-connections", 3) as server,
-        server.connect() as idle,
-        server.connect() as slow_head,
-        server.connect() as slow_body,
-    ):
-        slow_head.sendall(b"GET /hea")
-        slow_body.sendall(server.message(COMPLETE, SHORT)[:-1])
-        assert "limit of 3 connections" in error_of(server.request("/health"), 503)
+def test_too_many_connections_are_refused(scripted):
+    with serving(scripted, "--max-connections", 3) as server:
+        with server.connect(), server.connect(), server.connect():
+            assert "limit of 3 connections" in error_of(server.request("/health"), 503)
+        until(lambda: server.request("/health").status == 200)
+
+
+def test_idle_and_slow_clients_are_let_go(scripted):
+    with serving(scripted, "--timeout", 2) as server, contextlib.ExitStack() as links:
+        idle, slow = links.enter_context(server.connect()), []
+        for begun in (b"GET /hea", server.message(COMPLETE, SHORT)[:-1]):
+            slow.append(links.enter_context(server.connect()))
+            slow[-1].sendall(begun)
         assert idle.recv(1) == b""
-        for link in (slow_head, slow_body):
+        for link in slow:
             assert "within 2 seconds" in error_of(response_on(link), 408)
         assert server.ask("/health")
 
 
-def test_a_client_that_leaves_or_does_not_read_frees_its_place(scripted):
-    with serving(
-        scripted, *ENDLESS, "--max-requests", 2, "--sequences", 4, "--timeout", 2
-    ) as server:
-        with server.begin(n=4), server.connect() as waiting:
+def test_a_client_that_leaves_frees_its_place(scripted):
+    with serving(scripted, *ENDLESS, "--max-requests", 2, "--sequences", 4) as server:
+        with server.connect() as running, server.connect() as waiting:
+            running.sendall(server.message(COMPLETE, SHORT | {"max_tokens": -1, "n": 4}))
+            until(lambda: server.metrics()["running_sequences"] == 4)
             waiting.sendall(server.message(COMPLETE, SHORT | {"max_tokens": -1}))
             until(lambda: server.metrics()["waiting_sequences"] == 1)
             refused = server.request(COMPLETE, SHORT)
@@ -244,9 +247,12 @@ def test_a_client_that_leaves_or_does_not_read_frees_its_place(scripted):
             assert refused.getheader("Retry-After") == "1"
             assert server.metrics()["cache_used_pages"] > 0
         until(server.is_idle)
-        until(lambda: server.metrics()["answers_total cancelled"] == 5)
-        with server.begin(n=4, logprobs=20):
-            until(lambda: server.metrics()["answers_total cancelled"] == 9)
+        until(lambda: server.metrics().get("answers_total cancelled") == 5)
+
+
+def test_a_client_that_does_not_read_frees_its_place(scripted):
+    with serving(scripted, *ENDLESS, "--timeout", 2) as server, server.begin(n=4, logprobs=20):
+        until(lambda: server.metrics().get("answers_total cancelled") == 4)
 
 
 def test_prometheus_reads_the_metrics(server):
@@ -274,7 +280,12 @@ def test_sigterm_lets_answers_end(scripted):
     with serving(scripted, "--sequences", 1) as server, server.connect() as idle:
         with server.begin(max_tokens=8000) as stream, server.connect() as waiting:
             waiting.sendall(server.message(CHAT, HI))
-            until(lambda: server.metrics()["open_requests"] == 2)
+            # If this process is held up, both answers may have ended before it looks.
+            until(
+                lambda: (
+                    server.metrics()["open_requests"] == 2 or select.select([waiting], [], [], 0)[0]
+                )
+            )
             server.process.terminate()
             assert idle.recv(1) == b""
             with pytest.raises(ConnectionRefusedError):
@@ -319,6 +330,7 @@ def test_a_lost_device_fails_its_requests_and_shows_in_the_health(scripted, tmp_
             whole.sendall(server.message(COMPLETE, SHORT | {"max_tokens": -1}))
             events.sendall(server.message(RESPOND, endless))
             events.recv(1, socket.MSG_PEEK)
+            until(lambda: server.metrics()["running_sequences"] == 3)
             lost.touch()
             assert events_of(stream.read())[-1]["error"]["code"] == "device_lost"
             assert "a planted failure" in error_of(response_on(whole), 503)

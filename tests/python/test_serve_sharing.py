@@ -41,16 +41,22 @@ def test_requests_hold_their_memory_until_they_end(scripted):
 
 def test_requests_of_many_parts_leave_the_workers_to_others(scripted):
     many = json.dumps({"prompt": ["a" * 100_000] * 64}).encode()
-    with (
-        serving(scripted, *ENDLESS, "--sequences", 1) as server,
-        server.begin(),
-        contextlib.ExitStack() as links,
-    ):
-        for _ in range(6):
-            sent(links, server, COMPLETE, many)
-        until(lambda: server.metrics()["open_requests"] == 7)
-        error_of(server.request(CHAT, {}), 400)
-        assert server.metrics()["waiting_sequences"] < 3 * 64
+
+    def parts_before_an_error():
+        with (
+            serving(scripted, *ENDLESS, "--sequences", 1) as server,
+            server.begin(),
+            contextlib.ExitStack() as links,
+        ):
+            for _ in range(6):
+                sent(links, server, COMPLETE, many)
+            until(lambda: server.metrics()["open_requests"] == 7)
+            error_of(server.request(CHAT, {}), 400)
+            return server.metrics()["waiting_sequences"]
+
+    # If the four workers took no turns, three requests would be submitted whole before the error,
+    # every time. A pause of this process only raises the count, so one low count is proof.
+    assert any(parts_before_an_error() < 3 * 64 for _ in range(5))
 
 
 def test_a_client_without_the_key_gets_no_memory_and_keeps_no_connection(scripted):
