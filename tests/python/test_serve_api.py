@@ -240,6 +240,22 @@ def test_a_strict_tool_is_named_where_its_schema_does_not_hold(server):
     assert ignored_in(server.request("/v1/responses", body | {"tool_choice": "required"})) == set()
 
 
+def test_a_prompt_and_its_answer_never_exceed_the_context(scripted):
+    with serving(scripted, "--context-length", 64) as server:
+        for length, most in ((1, -1), (60, 4), (60, 5), (63, 9), (64, 0)):
+            answer = server.ask("/v1/completions", {"prompt": "a" * length, "max_tokens": most})
+            (choice,) = answer["choices"]
+            assert (answer["usage"]["total_tokens"], choice["finish_reason"]) == (64, "length")
+            assert choice["text"] == letters_after("a", 64 - length)
+        for path, body in (("chat/completions", {"messages": HI}), ("responses", {"input": HI})):
+            answer = server.ask(f"/v1/{path}", body | {"ignore_eos": True})
+            assert answer["usage"]["total_tokens"] == 64
+        assert server.metrics()["answers_total context"] == 5
+        full = server.request("/v1/completions", {"prompt": "a" * 64})
+        assert "holds 64 with the answer" in error_of(full, 400)
+        assert json.loads(full.body)["error"]["code"] == "context_length_exceeded"
+
+
 @both_ways
 def test_a_completion_takes_texts_and_token_ids(client, scripted, stream):
     def texts(prompt, **members):

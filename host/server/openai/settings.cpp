@@ -116,6 +116,7 @@ Plan plan_generation(Members& body, const ServedModel& model,
       plan.settings["max_tokens"] = *most;
     }
   }
+  plan.settings["max_total_tokens"] = model.context_length;
   read_sampling(body, plan.settings);
   read_ending(body, plan.settings);
   read_grammar(body, plan.settings);

@@ -66,7 +66,8 @@ Pick Generation::next_pick() {
 bool Generation::ends_with(int32_t token) const {
   return token < 0 || failure_ ||
          (facts_.tokenizer->ends.contains(token) && (!request_.ignores_end || mask_)) ||
-         generated() + 1 == request_.max_tokens || std::ssize(tokens_) >= facts_.context_length;
+         generated() + 1 == request_.max_tokens ||
+         std::ssize(tokens_) + 1 >= request_.max_total_tokens;
 }
 
 void Generation::accept(int32_t token, std::span<const float> logits, const UpdateSink& sink) {
@@ -108,7 +109,7 @@ void Generation::take(int32_t token, std::span<const float> logits, const Update
     end(TENON_END_COMPLETE, sink);
   } else if (generated() == request_.max_tokens) {
     end(TENON_END_LENGTH, sink);
-  } else if (std::ssize(tokens_) > facts_.context_length) {
+  } else if (std::ssize(tokens_) >= request_.max_total_tokens) {
     end(TENON_END_CONTEXT, sink);
   }
 }

@@ -15,9 +15,9 @@ constexpr int64_t kMostCopies = 1024;
 constexpr std::array kPromptKeys{"messages", "text", "tokens"};
 constexpr std::array kConversationKeys{"tools",     "tool_choice", "parallel_tool_calls",
                                        "arguments", "drop_turns",  "special_tokens"};
-constexpr std::array kOtherKeys{"max_tokens", "top_k",      "seed",   "logit_bias", "stop",
-                                "logprobs",   "ignore_end", "schema", "regex",      "grammar",
-                                "embed",      "repeatable", "copies"};
+constexpr std::array kOtherKeys{"max_tokens", "top_k",      "seed",   "logit_bias",      "stop",
+                                "logprobs",   "ignore_end", "schema", "regex",           "grammar",
+                                "embed",      "repeatable", "copies", "max_total_tokens"};
 constexpr std::array<std::pair<const char*, double SamplingSettings::*>, 6> kRealKeys{
     {{"temperature", &SamplingSettings::temperature},
      {"top_p", &SamplingSettings::top_p},
@@ -157,6 +157,16 @@ Request::Request(const OrderedJson& json, const EngineFacts& facts)
     prompt = render_chat(*facts.tokenizer, json);
   }
   require_prompt(prompt.tokens, facts);
+
+  // The model never reads an answer's last token, so that needs no place in the context.
+  max_total_tokens = facts.context_length + 1;
+  if (const OrderedJson* most = given(json, "max_total_tokens")) {
+    max_total_tokens =
+        std::min(max_total_tokens, whole_number(*most, "max_total_tokens", 1, int64_t{1} << 53));
+  }
+  require(std::ssize(prompt.tokens) < max_total_tokens || max_tokens == 0 || pooling != 0,
+          "the prompt has ", prompt.tokens.size(), " tokens, and the context holds ",
+          max_total_tokens, " with the answer: shorten it, or set a greater context length");
 }
 
 void require_prompt(std::span<const int32_t> tokens, const EngineFacts& facts) {

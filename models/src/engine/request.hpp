@@ -21,6 +21,7 @@ struct Request {
   bool is_conversation = false;
   int64_t dropped_messages = 0;
   int64_t max_tokens = INT64_MAX;
+  int64_t max_total_tokens = 0;  // of the prompt and the answer together
   SamplingSettings sampling;
   std::optional<uint64_t> seed;
   bool is_repeatable = true;  // with a seed; if not, that fixes only the draws
