@@ -310,6 +310,80 @@ def test_forced_calls_are_read_back_with_valid_arguments(driver, name, choice):
             jsonschema.validate(arguments, PARAMETERS[tool])
 
 
+def with_strict(request):
+    """Only get_weather is strict."""
+    strict = TOOLS[0] | {"function": TOOLS[0]["function"] | {"strict": True}}
+    return request | {"tools": [strict, TOOLS[1]]}
+
+
+@pytest.mark.parametrize("name", [*FORMATS, GLM, NEMOTRON, LFM])
+def test_a_strict_tool_binds_its_own_calls_and_leaves_the_rest_free(driver, name):
+    rewrites = name in (GLM, NEMOTRON, LFM)
+    loose = WITHOUT_THINKING if rewrites else WITH_TOOLS
+    strict, reasoning = with_strict(loose), "Hmm." if name in REASONERS else ""
+
+    def allows(request, *calls):
+        if rewrites:
+            text = written_calls(name, calls).replace("'", '"')
+        else:
+            text = turn(name, assistant(name, "", reasoning, calls))
+        return driver.allows(request, text, template=template(name))
+
+    good, bad = (("get_weather", {"city": "Oslo", "days": days}) for days in (1, 0))
+    assert allows(strict, good)
+    assert not allows(strict, bad)
+    assert not allows(strict, ("get_news", {}))
+    assert allows(strict, ("get.time", {"unlisted": 1}))
+    assert allows(loose, bad)
+    assert allows(strict | {"tool_choice": "none"}, bad)
+    if name not in (LLAMA, HARMONY):
+        assert allows(strict, good, good)
+        assert not allows(strict, good, bad)
+        assert not allows(strict | {"parallel_tool_calls": False}, good, good)
+    answer = 'It is {"name": <b>sunny</b> [1].\n\n日本'
+    text = answer if rewrites else turn(name, assistant(name, answer, reasoning))
+    assert driver.allows(strict, text)
+
+
+GOOD, BAD = (json.dumps({"city": "Oslo", "days": days}) for days in (1, 0))
+CALL_OF_WEATHER = '<tool_call>\n{"name": "get_weather", "arguments": @}\n</tool_call>'
+BARE_CALL = '{"name": "get_weather", "parameters": @}'
+TO_WEATHER = (
+    "<|end|><|start|>assistant<|channel|>commentary to=functions.get_weather json<|message|>@"
+)
+
+
+@pytest.mark.parametrize(
+    ("name", "continues", "text"),
+    [
+        (QWEN, False, f"Wait <tool_call. {CALL_OF_TIME} And:\n{CALL_OF_WEATHER}\nDone."),
+        (QWEN, True, f" then {CALL_OF_WEATHER}"),
+        (LLAMA, False, f" \n\n\n{BARE_CALL}"),
+        (LLAMA, False, f"Wait.<|python_tag|>{BARE_CALL}"),
+        (LLAMA, False, f"<think>Hmm.</think>\n{BARE_CALL}"),
+        (LLAMA, False, '{"type": "function", ' + BARE_CALL[1:]),
+        (HARMONY, False, f"<|channel|>commentary<|message|>Wait.{TO_WEATHER}"),
+        (HARMONY, True, f" then{TO_WEATHER}"),
+    ],
+)
+def test_a_strict_tools_schema_holds_wherever_a_call_is_read(driver, name, continues, text):
+    request = with_strict(WITH_TOOLS)
+    if continues:
+        request["messages"] = [QUESTION, assistant(name, "First this,")]
+        request["arguments"] = {"continue_final_message": True}
+    may_reason = template(name) + "{# </think> #}"
+    reply = driver.read(request, text.replace("@", GOOD), template=may_reason)
+    assert calls_of(reply["message"])[-1] == ("get_weather", json.loads(GOOD))
+    assert driver.allows(request, text.replace("@", GOOD))
+    assert not driver.allows(request, text.replace("@", BAD))
+
+
+def test_strict_is_true_or_false(driver):
+    request = CHAT | {"tools": [{"name": "f", "strict": "yes"}]}
+    with pytest.raises(RefusedError, match="strict must be true or false"):
+        driver.allows(request, "", template=template(QWEN))
+
+
 @pytest.mark.parametrize("name", [*REASONERS, LLAMA])
 def test_a_constrained_answer_may_follow_reasoning_and_spell_markers(driver, name):
     spelled = "".join(MARKERS)

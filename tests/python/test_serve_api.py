@@ -234,10 +234,28 @@ def test_a_schema_that_is_not_strict_loses_only_what_cannot_be_enforced(server):
     assert "cannot be enforced" in error_of(strict, 400)
 
 
-def test_a_strict_tool_is_named_where_its_schema_does_not_hold(server):
-    body = {"input": "Hi", "tools": [WEATHER | {"strict": True}], "max_output_tokens": 9}
-    assert ignored_in(server.request("/v1/responses", body)) == {"tools[0].strict"}
-    assert ignored_in(server.request("/v1/responses", body | {"tool_choice": "required"})) == set()
+@both_ways
+def test_a_call_that_the_model_chooses_follows_a_strict_tools_schema(client, stream):
+    only_rome = CITY | {"properties": {"city": {"const": "Rome"}}}
+    tool = WEATHER | {"parameters": only_rome, "strict": True}
+    members = {"tools": [{"type": "function", "function": tool}], "parallel_tool_calls": False}
+    (call,) = chat(client, stream, max_tokens=300, **members).choices[0].message.tool_calls
+    assert json.loads(call.function.arguments) == {"city": "Rome"}
+
+    tools = [{"type": "function", **tool}]
+    call, *_ = respond(client, stream, tools=tools, max_output_tokens=300).output
+    assert json.loads(call.arguments) == {"city": "Rome"}
+    result = {"type": "function_call_output", "call_id": call.call_id, "output": "Rain"}
+    assert respond(client, stream, tools=tools, input=[*HI, call, result]).output_text == GREETING
+
+
+def test_a_strict_tool_is_enforced_or_refused_though_no_call_is_forced(server):
+    tool = WEATHER | {"strict": True}
+    body = {"input": "Hi", "tools": [tool], "max_output_tokens": 9}
+    assert ignored_in(server.request("/v1/responses", body)) == set()
+    body["tools"] = [tool | {"parameters": CITY | {"not": {}}}]
+    assert "cannot be enforced" in error_of(server.request("/v1/responses", body), 400)
+    assert server.ask("/v1/responses", body | {"tool_choice": "none"})
 
 
 def test_a_prompt_and_its_answer_never_exceed_the_context(scripted):

@@ -124,11 +124,6 @@ Plan plan_generation(Members& body, const ServedModel& model,
   return plan;
 }
 
-bool has_constraint(const Json& settings) {
-  return std::ranges::any_of(kConstraintKeys,
-                             [&](const char* key) { return settings.contains(key); });
-}
-
 void read_format(Members& body, std::optional<Members> format, Plan& plan) {
   Json& settings = plan.settings;
   const std::string type = format ? format->required_text("type") : "text";

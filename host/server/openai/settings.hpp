@@ -12,7 +12,6 @@ constexpr int64_t kMostAlternatives = 20;
 /// `limit_keys` are the endpoint's names for the most tokens, of which the last that is given wins.
 Plan plan_generation(Members& body, const ServedModel& model,
                      std::initializer_list<const char*> limit_keys);
-bool has_constraint(const Json& settings);
 /// Takes a `response_format`, or the Responses API's `text.format`.
 void read_format(Members& body, std::optional<Members> format, Plan& plan);
 /// Takes a text, token ids, or a list of either, and gives a plan's prompts.

@@ -1,7 +1,5 @@
 #include "server/openai/tools.hpp"
 
-#include "server/openai/settings.hpp"
-
 namespace tenon::host {
 namespace {
 
@@ -63,8 +61,6 @@ void read_tools(Members& body, const Json& defaults, Plan& plan) {
   if (const std::optional<bool> parallel = body.flag("parallel_tool_calls")) {
     settings["parallel_tool_calls"] = *parallel;
   }
-  const bool calls_are_free =
-      settings.value("tool_choice", Json("auto")) == "auto" && !has_constraint(settings);
   for (Members& tool : offered) {
     Members function = function_in(tool);
     Json described = template_tool(function);
@@ -73,10 +69,10 @@ void read_tools(Members& body, const Json& defaults, Plan& plan) {
     if (allowed_names && !allowed_names->contains(name)) {
       continue;
     }
-    if (!is_strict) {
+    if (is_strict) {
+      described["function"]["strict"] = true;
+    } else {
       plan.loose_schemas.add_tool(function.path_of("parameters"), settings["tools"].size(), name);
-    } else if (calls_are_free) {
-      function.leave_unread("strict");
     }
     settings["tools"].push_back(std::move(described));
   }

@@ -5,7 +5,6 @@
 
 namespace tenon::host {
 
-/// The plan must have its constraint already, since that decides whether calls are constrained.
 void read_tools(Members& body, const Json& defaults, Plan& plan);
 
 }  // namespace tenon::host

@@ -27,6 +27,18 @@ bool allows_several_calls(CallFormat format) {
   return format != CallFormat::None && format != CallFormat::Llama && format != CallFormat::Harmony;
 }
 
+bool has_strict_tool(const ToolChoice& choice) {
+  return std::ranges::any_of(choice.tools, &Tool::strict);
+}
+
+/// Whether a reply needs a grammar though it has no constraint and no forced call.
+bool restricts_free_reply(const ReplyFormat& format) {
+  if (format.calls != CallFormat::None && has_strict_tool(format.choice)) {
+    return true;
+  }
+  return !format.choice.parallel && !format.continued && allows_several_calls(format.calls);
+}
+
 Syntax syntax_of_arguments(CallFormat format) {
   switch (format) {
     case CallFormat::QwenXml:
@@ -51,10 +63,13 @@ class ReplyRules {
       const Sequence header = markers(format_.harmony ? "<|channel|>final<|message|>" : "");
       grammar_.add(body, header + blanks() + Sequence{answer(keyword, constraint)});
     }
-    if (!format_.constrained && !format_.choice.forced) {
-      add_text_and_one_call(body);
+    if (is_free()) {
+      add_free_reply(body);
     } else if (format_.calls != CallFormat::None) {
       grammar_.add(body, (format_.harmony ? Sequence() : blanks()) + calls(format_.choice.tools));
+    }
+    if (format_.harmony && format_.continued) {
+      return grammar_.ebnf(rest_of_message(body));
     }
     return grammar_.ebnf(grammar_.choice({reasoning() + Sequence{body}}));
   }
@@ -114,14 +129,48 @@ class ReplyRules {
     return grammar_.texts(texts, {});
   }
 
-  /// The model is free, but for a second call. So its arguments are any object.
-  void add_text_and_one_call(const Symbol& body) {
+  /// The model writes any text, but a call that it starts must be well formed. The arguments of a
+  /// tool that is not strict are any object.
+  void add_free_reply(const Symbol& body) {
     std::vector<Tool> tools;
     for (const Tool& tool : format_.choice.tools) {
-      tools.push_back({tool.name, true});
+      tools.push_back(tool.strict ? tool : Tool{tool.name, true});
     }
-    grammar_.add(body, {grammar_.texts(speller_.texts_without(format_.call_start),
-                                       {optional(calls(tools))})});
+    if (format_.harmony) {
+      const Symbol message = rest_of_message(body);
+      grammar_.add(body, markers("<|channel|>final<|message|>") + Sequence{message});
+      grammar_.add(body, markers("<|channel|>commentary<|message|>") + Sequence{message});
+      grammar_.add(body, calls(tools));
+      return;
+    }
+    const Sequence more = may_call_again() ? Sequence{body} : Sequence();
+    grammar_.add(body, {grammar_.texts(texts_without_call(), {optional(calls(tools) + more)})});
+  }
+
+  /// The text of a harmony message, after which the reply ends or goes on with `next`.
+  Symbol rest_of_message(const Symbol& next) {
+    const Symbol more = optional(markers("<|end|><|start|>assistant") + Sequence{next});
+    return grammar_.texts(speller_.texts_without("<|end|>"), {more});
+  }
+
+  /// Llama needs no marker for a call at the start of its answer, which may follow reasoning.
+  Automaton texts_without_call() {
+    Automaton texts = speller_.texts_without(format_.call_start);
+    if (format_.calls != CallFormat::Llama || format_.continued) {
+      return texts;
+    }
+    std::string start = R"re(\{[ \t\r\n]*"(name|type|parameters)")re";
+    if (format_.reasoning == ReplyFormat::Reasoning::Optional &&
+        format_.marked(format_.reasoning_start) == format_.reasoning_start) {
+      start += "|" + regex_literal(format_.reasoning_start);
+    }
+    Budget& budget = grammar_.budget;
+    return difference(texts, partial_matches(R"(^[ \t\r\n]*()" + start + ")", budget), budget);
+  }
+
+  bool is_free() const { return !format_.constrained && !format_.choice.forced; }
+  bool may_call_again() const {
+    return format_.choice.parallel && allows_several_calls(format_.calls);
   }
 
   Sequence calls(std::span<const Tool> tools) {
@@ -132,15 +181,18 @@ class ReplyRules {
       grammar_.add(one, call(tool));
     }
     const auto run = [&](const Sequence& separator) {
-      const bool several = format_.choice.parallel && allows_several_calls(format_.calls);
       const Symbol next = grammar_.choice({separator + Sequence{one}});
-      return Sequence{one} + grammar_.repeat(next, {0, several ? Counts::kUnbounded : 0});
+      return Sequence{one} + grammar_.repeat(next, {0, may_call_again() ? Counts::kUnbounded : 0});
+    };
+    // A free reply comes to its next marker by way of its text. A second way would be ambiguous.
+    const auto each_marked = [&](const Sequence& separator) {
+      return is_free() ? Sequence{one} : run(separator);
     };
     switch (format_.calls) {
       case CallFormat::Hermes:
       case CallFormat::QwenXml:
       case CallFormat::Glm:
-        return run({Symbol::literal("\n").times({0, 2})});
+        return each_marked({Symbol::literal("\n").times({0, 2})});
       case CallFormat::Llama:
         return Sequence{optional(markers("<|python_tag|>")), one};
       case CallFormat::MistralList:
@@ -151,7 +203,7 @@ class ReplyRules {
       case CallFormat::Python:
         return markers("<|tool_call_start|>[") + run(markers(", ")) + markers("]<|tool_call_end|>");
       default:
-        return run({});
+        return each_marked({});
     }
   }
 
@@ -159,7 +211,8 @@ class ReplyRules {
     const Syntax syntax = syntax_of_arguments(format_.calls);
     const Sequence arguments{add_arguments(tool, syntax, grammar_, speller_)};
     const Sequence name{Symbol::literal(tool.name)};
-    const Sequence named{Symbol::literal("{\"name\": " + OrderedJson(tool.name).dump() + ", ")};
+    const Sequence member{Symbol::literal("\"name\": " + OrderedJson(tool.name).dump() + ", ")};
+    const Sequence named = markers("{") + member;
     const Symbol id =
         grammar_.characters(Characters({{'0', '9'}, {'A', 'Z'}, {'a', 'z'}})).times({9, 9});
     switch (format_.calls) {
@@ -170,7 +223,8 @@ class ReplyRules {
         return markers("<tool_call>\n<function=") + name + markers(">\n") + arguments +
                markers("</function>\n</tool_call>");
       case CallFormat::Llama:
-        return named + markers("\"parameters\": ") + arguments + markers("}");
+        return markers("{") + Sequence{optional(markers(R"("type": "function", )"))} + member +
+               markers("\"parameters\": ") + arguments + markers("}");
       case CallFormat::MistralList:
         return named + markers("\"arguments\": ") + arguments +
                Sequence{optional({Symbol::literal(", \"id\": \""), id, Symbol::literal("\"")})} +
@@ -214,21 +268,19 @@ class ReplyRules {
 std::optional<std::string> reply_grammar(const Tokenizer& tokenizer, const OrderedJson& request,
                                          std::string_view prompt_text) {
   const std::string_view keyword = answer_keyword(request);
-  if (const ToolChoice choice(request); keyword.empty() && !choice.forced && choice.parallel) {
+  if (const ToolChoice choice(request);
+      keyword.empty() && !choice.forced && choice.parallel && !has_strict_tool(choice)) {
     return std::nullopt;
   }
   const ReplyFormat format(tokenizer, request, prompt_text);
-  if (format.continued) {
-    require(keyword.empty() && !format.choice.forced,
-            "continue_final_message excludes a schema, a regex, a grammar and a forced call");
-    return std::nullopt;
-  }
+  require(!format.continued || (keyword.empty() && !format.choice.forced),
+          "continue_final_message excludes a schema, a regex, a grammar and a forced call");
   if (format.choice.forced) {
     require(format.chat, "tool_choice can force a call only in a request with messages");
     require(format.calls != CallFormat::None,
             "tool_choice cannot force a call: this model's chat template writes calls in none of "
             "the formats of Qwen, Llama 3, Mistral, Gemma 4, GLM, Nemotron, LFM2 and gpt-oss");
-  } else if (keyword.empty() && !allows_several_calls(format.calls)) {
+  } else if (keyword.empty() && !restricts_free_reply(format)) {
     return std::nullopt;
   }
   return at_place(format.constrained ? keyword : "tools",

@@ -14,13 +14,16 @@ Tool read_tool(const OrderedJson& tool, size_t index) {
   const OrderedJson& name = field(function_of(tool), "name");
   require(name.is_string() && !name.get<std::string_view>().empty(), "tools[", index,
           "] has no name");
+  const OrderedJson& strict = field(function_of(tool), "strict");
+  require(strict.is_null() || strict.is_boolean(), "strict must be true or false in the tool ",
+          shown(name), ", not ", shown(strict));
   const OrderedJson& parameters = field(function_of(tool), "parameters");
   if (parameters.is_null()) {
-    return {name, {{"properties", OrderedJson::object()}}};
+    return {name, {{"properties", OrderedJson::object()}}, strict == true};
   }
   require(parameters.is_object() || parameters.is_boolean(), "the parameters of the tool ",
           shown(name), " must be a JSON Schema, not ", shown(parameters));
-  return {name, parameters};
+  return {name, parameters, strict == true};
 }
 
 }  // namespace

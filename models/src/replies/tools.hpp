@@ -10,6 +10,7 @@ namespace tenon::models {
 struct Tool {
   std::string name;
   mutable OrderedJson parameters;  // null while they are packed
+  bool strict = false;             // its arguments follow them even if no call is forced
   /// Their text, which takes far less memory, and which the copies of a request share.
   std::shared_ptr<const std::string> packed{};
 
