@@ -234,10 +234,44 @@ def test_a_schema_that_is_not_strict_loses_only_what_cannot_be_enforced(server):
     assert "cannot be enforced" in error_of(strict, 400)
 
 
-def test_a_strict_tool_is_named_where_its_schema_does_not_hold(server):
-    body = {"input": "Hi", "tools": [WEATHER | {"strict": True}], "max_output_tokens": 9}
-    assert ignored_in(server.request("/v1/responses", body)) == {"tools[0].strict"}
-    assert ignored_in(server.request("/v1/responses", body | {"tool_choice": "required"})) == set()
+@both_ways
+def test_a_call_that_the_model_chooses_follows_a_strict_tools_schema(client, stream):
+    only_rome = CITY | {"properties": {"city": {"const": "Rome"}}}
+    tool = WEATHER | {"parameters": only_rome, "strict": True}
+    members = {"tools": [{"type": "function", "function": tool}], "parallel_tool_calls": False}
+    (call,) = chat(client, stream, max_tokens=300, **members).choices[0].message.tool_calls
+    assert json.loads(call.function.arguments) == {"city": "Rome"}
+
+    tools = [{"type": "function", **tool}]
+    call, *_ = respond(client, stream, tools=tools, max_output_tokens=300).output
+    assert json.loads(call.arguments) == {"city": "Rome"}
+    result = {"type": "function_call_output", "call_id": call.call_id, "output": "Rain"}
+    assert respond(client, stream, tools=tools, input=[*HI, call, result]).output_text == GREETING
+
+
+def test_a_strict_tool_is_enforced_or_refused_though_no_call_is_forced(server):
+    tool = WEATHER | {"strict": True}
+    body = {"input": "Hi", "tools": [tool], "max_output_tokens": 9}
+    assert ignored_in(server.request("/v1/responses", body)) == set()
+    body["tools"] = [tool | {"parameters": CITY | {"not": {}}}]
+    assert "cannot be enforced" in error_of(server.request("/v1/responses", body), 400)
+    assert server.ask("/v1/responses", body | {"tool_choice": "none"})
+
+
+def test_a_prompt_and_its_answer_never_exceed_the_context(scripted):
+    with serving(scripted, "--context-length", 64) as server:
+        for length, most in ((1, -1), (60, 4), (60, 5), (63, 9), (64, 0)):
+            answer = server.ask("/v1/completions", {"prompt": "a" * length, "max_tokens": most})
+            (choice,) = answer["choices"]
+            assert (answer["usage"]["total_tokens"], choice["finish_reason"]) == (64, "length")
+            assert choice["text"] == letters_after("a", 64 - length)
+        for path, body in (("chat/completions", {"messages": HI}), ("responses", {"input": HI})):
+            answer = server.ask(f"/v1/{path}", body | {"ignore_eos": True})
+            assert answer["usage"]["total_tokens"] == 64
+        assert server.metrics()["answers_total context"] == 5
+        full = server.request("/v1/completions", {"prompt": "a" * 64})
+        assert "holds 64 with the answer" in error_of(full, 400)
+        assert json.loads(full.body)["error"]["code"] == "context_length_exceeded"
 
 
 @both_ways
@@ -264,11 +298,18 @@ def test_a_stream_has_an_event_for_each_token_and_then_its_end(server):
     assert response.getheader("Content-Type") == "text/event-stream"
     *chunks, done = events_of(response.body)
     choices = [each["choices"][0] for each in chunks]
-    assert "".join(each["text"] for each in choices) == "bcd"
+    assert [each["text"] for each in choices] == [*"bcd", ""]
     assert [each["finish_reason"] for each in choices] == [None] * (len(chunks) - 1) + ["length"]
     assert (done, "usage" in chunks[-1]) == ("[DONE]", False)
     streamed = server.request("/v1/chat/completions", {"messages": HI, "stream": True}).body
     assert events_of(streamed).count("[DONE]") == 1  # though the model's text spells one
+
+
+def test_tokens_that_come_while_later_prompts_are_read_have_a_chunk_each(server):
+    body = {"prompt": ["a", *["a" * 4000] * 127], "max_tokens": 5, "stream": True}
+    *chunks, _ = events_of(server.request("/v1/completions", body).body)
+    choices = [each["choices"][0] for each in chunks]
+    assert [each["text"] for each in choices if each["index"] == 0] == [*"bcdef", ""]
 
 
 def test_log_probabilities_spell_the_bytes_of_a_part_of_a_character(client):

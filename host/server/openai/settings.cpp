@@ -116,16 +116,12 @@ Plan plan_generation(Members& body, const ServedModel& model,
       plan.settings["max_tokens"] = *most;
     }
   }
+  plan.settings["max_total_tokens"] = model.context_length;
   read_sampling(body, plan.settings);
   read_ending(body, plan.settings);
   read_grammar(body, plan.settings);
   plan.streams = body.flag("stream").value_or(false);
   return plan;
-}
-
-bool has_constraint(const Json& settings) {
-  return std::ranges::any_of(kConstraintKeys,
-                             [&](const char* key) { return settings.contains(key); });
 }
 
 void read_format(Members& body, std::optional<Members> format, Plan& plan) {
