@@ -10,18 +10,32 @@ using HeldOnnx = Held<OnnxSession>;
 
 std::string as_string(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
-auto open_onnx(const HeldPlace& place, const nb::bytes& path, TenonPrecision precision) {
-  const std::string file = as_string(path);
-  const OnnxModel model = locked(place.mutex(), [&] { return OnnxModel(file); });
-  const auto list = [](const std::vector<TenonOnnxPort>& ports) {
-    nb::list all;
-    for (const TenonOnnxPort& port : ports) {
-      all.append(nb::make_tuple(nb::bytes(port.name), port.type));
+/// The name, the type and the sizes of each. A size that each run chooses is its name.
+nb::list ports_of(const std::vector<TenonOnnxPort>& ports) {
+  nb::list all;
+  for (const TenonOnnxPort& port : ports) {
+    nb::list sizes;
+    for (int32_t axis = 0; axis < port.rank; ++axis) {
+      sizes.append(port.shape[axis] >= 0 ? nb::cast(port.shape[axis])
+                                         : nb::bytes(port.size_names[axis]));
     }
-    return all;
-  };
+    all.append(nb::make_tuple(nb::bytes(port.name), port.type,
+                              port.rank >= 0 ? nb::object(sizes) : nb::none()));
+  }
+  return all;
+}
+
+/// `source` is the model's path, or else the model itself.
+auto open_onnx(const HeldPlace& place, const nb::bytes& source, bool is_path,
+               const std::optional<std::vector<std::string>>& outputs, TenonPrecision precision) {
+  const std::span bytes(source.c_str(), source.size());
+  const OnnxModel model = locked(place.mutex(), [&] {
+    const OnnxModel whole = is_path ? OnnxModel(std::string(bytes.begin(), bytes.end()))
+                                    : OnnxModel(std::as_bytes(bytes));
+    return outputs ? whole.with_outputs(*outputs) : whole;
+  });
   return nb::make_tuple(place.beside([&] { return OnnxSession(place->context, model, precision); }),
-                        list(model.inputs()), list(model.outputs()));
+                        ports_of(model.inputs()), ports_of(model.outputs()));
 }
 
 /// A TenonUpdate that outlives its sink's call.
@@ -151,7 +165,20 @@ void bind_engines(nb::module_& module) {
 void bind_models(nb::module_& module) {
   const auto without_gil = nb::call_guard<nb::gil_scoped_release>();
   nb::class_<HeldOnnx>(module, "OnnxSession")
-      .def_static("open", open_onnx)
+      .def_static("open", open_onnx, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
+      .def("plan",
+           [](const HeldOnnx& session, const HeldPlace& place,
+              const std::vector<HeldValue*>& inputs) {
+             return describe(
+                 *locked(place.mutex(), [&] { return &session->plan(tensors_of(place, inputs)); }));
+           })
+      .def("tune",
+           [](const HeldOnnx& session, const HeldPlace& place,
+              const std::vector<HeldValue*>& inputs) {
+             locked(place.mutex(), [&] {
+               session->tune(tensors_of(place, inputs), [](const TenonTuningReport&) {});
+             });
+           })
       .def("run",
            [](const HeldOnnx& session, const HeldPlace& place,
               const std::vector<HeldValue*>& inputs) { return run_on(place, *session, inputs); });

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 _Bytes = NDArray[np.uint8]
 _Sizes = Sequence[tuple[int, int]]
 _Device = tuple[str, bytes, str, bytes, int, int, int]
-_Ports = list[tuple[bytes, int]]
+_Ports = list[tuple[bytes, int, list[int | bytes] | None]]
 
 version: str
 
@@ -70,8 +70,12 @@ class Executable:
 class OnnxSession:
     @staticmethod
     def open(
-        place: Place, path: bytes, precision: int, /
+        place: Place, source: bytes, is_path: bool, outputs: Sequence[str] | None, precision: int, /
     ) -> tuple[OnnxSession, _Ports, _Ports]: ...
+    def plan(
+        self, place: Place, inputs: Sequence[Value | None], /
+    ) -> list[tuple[str, str, str]]: ...
+    def tune(self, place: Place, inputs: Sequence[Value | None], /) -> None: ...
     def run(self, place: Place, inputs: Sequence[Value | None], /) -> list[Value]: ...
 
 class Tokenizer:

@@ -295,6 +295,45 @@ def test_settings_may_be_lists_and_tables_and_warnings_reach_logging(caplog):
     assert (record.name, record.levelname) == ("tenon", "WARNING")
 
 
+TWO_OUTPUTS = """(float[batch, 4] x, int64[?] ids) => (float[batch, 4] y, float[?, 4] rows) {
+  y = MatMul(x, weights)
+  rows = Gather(x, ids)
+}"""
+
+
+def test_an_onnx_session_tells_its_shapes_and_computes_the_chosen_outputs(tmp_path):
+    weights = np.arange(16, dtype=np.float32).reshape(4, 4)
+    file = write_model(tmp_path / "m.onnx", TWO_OUTPUTS, weights=weights)
+    whole = tenon.OnnxSession(file, DEVICE)
+    assert whole.input_shapes == {"x": ("batch", 4), "ids": (None,)}
+    assert whole.output_shapes == {"y": ("batch", 4), "rows": (None, 4)}
+    inputs = {"x": np.eye(4, dtype=np.float32), "ids": [9]}
+    with pytest.raises(tenon.Error, match="9"):
+        whole(**inputs)
+    part = tenon.OnnxSession(file, DEVICE, outputs=["y"])
+    part.tune(**inputs)
+    assert [each.ops for each in part.plan(**inputs)] == ["matmul"]
+    assert {name: y.tolist() for name, y in part(**inputs).items()} == {"y": weights.tolist()}
+    for outputs, cause in [(["z"], "no output z"), (["y", "y"], "twice"), ([], "at least one")]:
+        with pytest.raises(tenon.Error, match=cause):
+            tenon.OnnxSession(file, DEVICE, outputs=outputs)
+
+
+def test_an_onnx_model_may_be_bytes(tmp_path):
+    onnx = pytest.importorskip("onnx")
+    sessions = []
+    for factor in (1, 2):  # they must not share weights
+        weights = np.full((4, 4), factor, np.float32)
+        file = write_model(tmp_path / "m.onnx", TWO_OUTPUTS, weights=weights)
+        sessions.append(tenon.OnnxSession(file.read_bytes(), DEVICE))
+    assert [each(x=np.ones((1, 4)), ids=[0])["y"].max().item() for each in sessions] == [4, 8]
+    with pytest.raises(tenon.Error, match="the model's bytes"):
+        tenon.OnnxSession(file.read_bytes()[:-9], DEVICE)
+    onnx.save(onnx.load(file), file, save_as_external_data=True, size_threshold=0)
+    with pytest.raises(tenon.Error, match="opened by its path"):
+        tenon.OnnxSession(file.read_bytes(), DEVICE)
+
+
 def test_an_onnx_model_may_be_on_the_hub(tmp_path, monkeypatch):
     file = write_model(tmp_path / "m.onnx", "(float[1] x) => (float[1] y) { y = Neg(x) }")
     with Hub({"m.onnx": file.read_bytes()}) as hub:

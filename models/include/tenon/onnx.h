@@ -27,6 +27,13 @@ TENON_EXPORT const char* tenon_onnx_op(uint32_t index);
 
 /* An unsupported model is refused with all of its unsupported ops, attributes and types at once. */
 TENON_EXPORT TenonStatus tenon_onnx_model_open(const char* path, TenonOnnxModel** model);
+/* The same for a model in memory, which can have no external data. The bytes are copied. */
+TENON_EXPORT TenonStatus tenon_onnx_model_from_bytes(const void* bytes, uint64_t count,
+                                                     TenonOnnxModel** model);
+/* A model with the same inputs and only these outputs, in this order. It computes nothing else. */
+TENON_EXPORT TenonStatus tenon_onnx_model_with_outputs(const TenonOnnxModel* model,
+                                                       const char* const* names, uint32_t count,
+                                                       TenonOnnxModel** chosen);
 TENON_EXPORT void tenon_onnx_model_release(TenonOnnxModel* model);
 /* Both return NULL past the last. A port lives as long as the model. */
 TENON_EXPORT const TenonOnnxPort* tenon_onnx_model_input(const TenonOnnxModel* model,

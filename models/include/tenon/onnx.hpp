@@ -10,6 +10,21 @@ class OnnxModel {
  public:
   explicit OnnxModel(const std::string& path)
       : handle_(detail::make(tenon_onnx_model_release, tenon_onnx_model_open, path.c_str())) {}
+  explicit OnnxModel(std::span<const std::byte> bytes)
+      : handle_(detail::make(tenon_onnx_model_release, tenon_onnx_model_from_bytes, bytes.data(),
+                             bytes.size())) {}
+
+  OnnxModel with_outputs(const std::vector<std::string>& names) const {
+    std::vector<const char*> pointers;
+    pointers.reserve(names.size());
+    for (const std::string& name : names) {
+      pointers.push_back(name.c_str());
+    }
+    OnnxModel chosen = *this;
+    chosen.handle_ = detail::make(tenon_onnx_model_release, tenon_onnx_model_with_outputs, get(),
+                                  pointers.data(), detail::count(pointers));
+    return chosen;
+  }
 
   std::vector<TenonOnnxPort> inputs() const { return detail::list(tenon_onnx_model_input, get()); }
   std::vector<TenonOnnxPort> outputs() const {

@@ -34,6 +34,19 @@ struct TenonOnnxSession {
   onnx::Session session;
 };
 
+namespace {
+
+TenonOnnxModel* model_of(onnx::File file) {
+  onnx::require_supported(file);
+  auto model = std::make_unique<TenonOnnxModel>(
+      TenonOnnxModel{std::make_shared<onnx::File>(std::move(file))});
+  model->inputs = model->describe(model->file->graph.inputs);
+  model->outputs = model->describe(model->file->graph.outputs);
+  return model.release();
+}
+
+}  // namespace
+
 const char* tenon_onnx_op(uint32_t index) {
   const char* name = nullptr;
   api_call({}, [&] {
@@ -44,13 +57,22 @@ const char* tenon_onnx_op(uint32_t index) {
 }
 
 TenonStatus tenon_onnx_model_open(const char* path, TenonOnnxModel** model) {
-  return api_call({path, model}, [&] {
-    auto opened =
-        std::make_unique<TenonOnnxModel>(TenonOnnxModel{std::make_shared<onnx::File>(path)});
-    onnx::require_supported(*opened->file);
-    opened->inputs = opened->describe(opened->file->graph.inputs);
-    opened->outputs = opened->describe(opened->file->graph.outputs);
-    *model = opened.release();
+  return api_call({path, model}, [&] { *model = model_of(onnx::File(path)); });
+}
+
+TenonStatus tenon_onnx_model_from_bytes(const void* bytes, uint64_t count, TenonOnnxModel** model) {
+  return api_call({bytes, model}, [&] {
+    *model = model_of(onnx::File(std::span(static_cast<const std::byte*>(bytes), count)));
+  });
+}
+
+TenonStatus tenon_onnx_model_with_outputs(const TenonOnnxModel* model, const char* const* names,
+                                          uint32_t count, TenonOnnxModel** chosen) {
+  return api_call({model, chosen}, [&] {
+    require(count == 0 || (names != nullptr && std::count(names, names + count, nullptr) == 0),
+            "the name of an output is NULL");
+    *chosen =
+        model_of(onnx::with_outputs(*model->file, std::vector<std::string>(names, names + count)));
   });
 }
 

@@ -11,6 +11,12 @@ struct NotKnown {
   size_t input;
 };
 
+struct Results : Terms {
+  using Terms::Terms;
+  Results(Term only) : Terms{std::move(only)} {}  // NOLINT(google-explicit-constructor)
+  Results(Terms all) : Terms(std::move(all)) {}   // NOLINT(google-explicit-constructor)
+};
+
 struct Call {
   Builder& builder;
   const Subgraph& graph;
@@ -50,12 +56,9 @@ struct Call {
   /// A list that moved from an attribute to an input in some opset; empty if there is neither.
   Shape list_or_input(std::string_view name, size_t number) const;
   TenonType type(std::string_view name, std::optional<TenonType> otherwise = {}) const;
-};
 
-struct Results : Terms {
-  using Terms::Terms;
-  Results(Term only) : Terms{std::move(only)} {}  // NOLINT(google-explicit-constructor)
-  Results(Terms all) : Terms(std::move(all)) {}   // NOLINT(google-explicit-constructor)
+  /// Lowers another op in this node's place. It has these attributes, and else the node's own.
+  Results as(std::string_view op, Terms operands, Attributes attributes = {}) const;
 };
 
 using Lower = std::function<Results(const Call&)>;
@@ -95,5 +98,9 @@ void add_norm_ops(OpTable& ops);
 void add_attention_ops(OpTable& ops);
 void add_window_ops(OpTable& ops);
 void add_quantization_ops(OpTable& ops);
+void add_quantized_ops(OpTable& ops);
+void add_resampling_ops(OpTable& ops);
+void add_recurrent_ops(OpTable& ops);
+void add_fused_ops(OpTable& ops);
 
 }  // namespace tenon::models::onnx

@@ -1,6 +1,7 @@
 #include "onnx/file.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <charconv>
 #include <cstring>
@@ -8,6 +9,7 @@
 
 #include "error.hpp"
 #include "onnx/external_data.hpp"
+#include "onnx/inlining.hpp"
 #include "onnx/promotions.hpp"
 #include "onnx/protobuf.hpp"
 
@@ -24,6 +26,11 @@ int32_t number_in(const Enumeration& field) {
 
 bool is_own_domain(const char* domain) {
   return or_empty(domain).empty() || or_empty(domain) == "ai.onnx";
+}
+
+std::string op_name(const char* domain, const char* type, const char* overload) {
+  return (is_own_domain(domain) ? "" : text(domain, ".")) + or_empty(type) +
+         (or_empty(overload).empty() ? "" : text(":", overload));
 }
 
 Port port_of(const Onnx__ValueInfoProto& info) {
@@ -45,8 +52,24 @@ Port port_of(const Onnx__ValueInfoProto& info) {
 
 class ProtoReader {
  public:
-  explicit ProtoReader(const MappedFile& file)
-      : path_(file.name()), key_(file.owner()->key_of(file.bytes())), model(parse(file)) {}
+  ProtoReader(std::filesystem::path path, std::string key,
+              std::shared_ptr<const Onnx__ModelProto> parsed)
+      : path_(std::move(path)), key_(std::move(key)), model(std::move(parsed)) {}
+
+  Functions functions() {
+    Functions all;
+    for (const Onnx__FunctionProto* proto : std::span(model->functions, model->n_functions)) {
+      Function& function = all[op_name(proto->domain, proto->name, proto->overload)];
+      function = {{proto->input, proto->input + proto->n_input},
+                  {proto->output, proto->output + proto->n_output},
+                  attributes_of({proto->attribute_proto, proto->n_attribute_proto}),
+                  {}};
+      for (const Onnx__NodeProto* node : std::span(proto->node, proto->n_node)) {
+        function.nodes.push_back(node_of(*node));
+      }
+    }
+    return all;
+  }
 
   Subgraph graph_of(const Onnx__GraphProto& proto) {
     require(proto.n_sparse_initializer == 0, "sparse tensors are not supported");
@@ -71,14 +94,17 @@ class ProtoReader {
 
  private:
   Node node_of(const Onnx__NodeProto& proto) {
-    Node node{
-        (is_own_domain(proto.domain) ? "" : text(proto.domain, ".")) + or_empty(proto.op_type),
-        or_empty(proto.name),
-        {proto.input, proto.input + proto.n_input},
-        {proto.output, proto.output + proto.n_output},
-        {}};
-    for (const Onnx__AttributeProto* each : std::span(proto.attribute, proto.n_attribute)) {
-      Attribute& attribute = node.attributes[or_empty(each->name)];
+    return {op_name(proto.domain, proto.op_type, proto.overload),
+            or_empty(proto.name),
+            {proto.input, proto.input + proto.n_input},
+            {proto.output, proto.output + proto.n_output},
+            attributes_of({proto.attribute, proto.n_attribute})};
+  }
+
+  Attributes attributes_of(std::span<Onnx__AttributeProto* const> protos) {
+    Attributes attributes;
+    for (const Onnx__AttributeProto* each : protos) {
+      Attribute& attribute = attributes[or_empty(each->name)];
       attribute.integers.assign(each->ints, each->ints + each->n_ints);
       attribute.reals.assign(each->floats, each->floats + each->n_floats);
       if (each->has_i != 0 || number_in(each->type) == ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__INT) {
@@ -89,11 +115,16 @@ class ProtoReader {
         attribute.reals = {each->f};
       }
       attribute.words.assign(each->s.data, each->s.data + each->s.len);
+      for (const ProtobufCBinaryData& word : std::span(each->strings, each->n_strings)) {
+        attribute.words += attribute.words.empty() ? "" : " ";
+        attribute.words.append(word.data, word.data + word.len);
+      }
+      attribute.reference = or_empty(each->ref_attr_name);
       attribute.tensor = each->t != nullptr ? stored_of(*each->t) : nullptr;
       attribute.graph =
           each->g != nullptr ? std::make_shared<Subgraph>(graph_of(*each->g)) : nullptr;
     }
-    return node;
+    return attributes;
   }
 
   std::shared_ptr<const Stored> stored_of(const Onnx__TensorProto& proto) {
@@ -136,6 +167,8 @@ class ProtoReader {
   }
 
   void read_external(const Onnx__TensorProto& proto, size_t bytes, Stored& stored) {
+    require(!path_.empty(), "the tensor ", stored.name,
+            " is in another file, so the model must be opened by its path");
     std::map<std::string, std::string> keys{{"offset", "0"}, {"length", text(bytes)}};
     for (const Onnx__StringStringEntryProto* entry :
          std::span(proto.external_data, proto.n_external_data)) {
@@ -186,11 +219,20 @@ std::string Port::describe() const {
 }
 
 File::File(const std::filesystem::path& path) : name(path.string()) {
-  inputs.open([&] { read(path); });
+  inputs.open([&] {
+    const MappedFile file(path);
+    read(file.bytes(), file.owner()->key_of(file.bytes()), path);
+  });
 }
 
-void File::read(const std::filesystem::path& path) {
-  ProtoReader reader{MappedFile(path)};
+File::File(std::span<const std::byte> bytes) : name("the model's bytes") {
+  static std::atomic<uint64_t> opened;
+  read({reinterpret_cast<const char*>(bytes.data()), bytes.size()}, text("ONNX bytes ", opened++),
+       {});
+}
+
+void File::read(std::string_view bytes, const std::string& key, const std::filesystem::path& path) {
+  ProtoReader reader(path, key, parse(name, bytes));
   if (reader.model->graph == nullptr) {
     refuse(name, "it is no ONNX file: it has no graph");
   }
@@ -200,6 +242,7 @@ void File::read(const std::filesystem::path& path) {
   }
   try {
     graph = reader.graph_of(*reader.model->graph);
+    inline_functions(graph, reader.functions());
     narrow_f64_norms(graph);
   } catch (const Error& error) {
     if (error.status() != TENON_INVALID_ARGUMENT) {

@@ -13,19 +13,22 @@ struct Subgraph;
 
 /// A single number is a list of one.
 struct Attribute {
-  std::vector<int64_t> integers;
-  std::vector<float> reals;
-  std::string words;
-  std::shared_ptr<const Stored> tensor;
-  std::shared_ptr<const Subgraph> graph;
+  std::vector<int64_t> integers{};
+  std::vector<float> reals{};
+  std::string words{};  // those of a list have spaces between them
+  std::shared_ptr<const Stored> tensor{};
+  std::shared_ptr<const Subgraph> graph{};
+  /// Within a function: the name of the caller's attribute that this one stands for.
+  std::string reference{};
 };
+using Attributes = std::map<std::string, Attribute, std::less<>>;
 
 struct Node {
   std::string op;  // with its domain and a dot in front, unless that is ONNX's own
   std::string name;
   std::vector<std::string> inputs;  // "" where one is left out
   std::vector<std::string> outputs;
-  std::map<std::string, Attribute, std::less<>> attributes;
+  Attributes attributes;
 };
 
 /// Whether `word` is among `words`, which spaces separate.
@@ -52,6 +55,8 @@ struct Subgraph {
 
 struct File {
   explicit File(const std::filesystem::path& path);
+  /// It keeps a copy of what it needs.
+  explicit File(std::span<const std::byte> bytes);
 
   std::string name;
   int64_t opset = 0;
@@ -59,7 +64,8 @@ struct File {
   InputFiles inputs;
 
  private:
-  void read(const std::filesystem::path& path);
+  /// `key` names the bytes, for sharing weights. Without a `path` there can be no external data.
+  void read(std::string_view bytes, const std::string& key, const std::filesystem::path& path);
 };
 
 }  // namespace tenon::models::onnx

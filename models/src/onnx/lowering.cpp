@@ -47,6 +47,21 @@ void find_unsupported(const Subgraph& graph, int64_t opset, std::set<std::string
   }
 }
 
+/// A branch also reads values from around it.
+void note_inputs(const Node& node, std::set<std::string>& needed) {
+  needed.insert(node.inputs.begin(), node.inputs.end());
+  for (const auto& [name, attribute] : node.attributes) {
+    if (attribute.graph) {
+      for (const Node& inner : attribute.graph->nodes) {
+        note_inputs(inner, needed);
+      }
+      for (const Port& port : attribute.graph->outputs) {
+        needed.insert(port.name);
+      }
+    }
+  }
+}
+
 class Walk {
  public:
   Walk(const File& file, Builder& builder, const Terms& inputs) : file_(file), builder_(builder) {
@@ -138,12 +153,44 @@ const OpTable& all_ops() {
     auto* table = new OpTable;
     for (const auto add : {add_constant_ops, add_elementwise_ops, add_function_ops, add_layout_ops,
                            add_indexing_ops, add_reduction_ops, add_product_ops, add_norm_ops,
-                           add_attention_ops, add_window_ops, add_quantization_ops}) {
+                           add_attention_ops, add_window_ops, add_quantization_ops, add_quantized_ops, add_resampling_ops, add_recurrent_ops, add_fused_ops}) {
       add(*table);
     }
     return table;
   }();
   return *ops;
+}
+
+Results Call::as(std::string_view op, Terms operands, Attributes attributes) const {
+  attributes.insert(node.attributes.begin(), node.attributes.end());
+  const Node other{std::string(op), node.name, {}, {"result"}, std::move(attributes)};
+  return all_ops().at(other.op).lower(
+      {builder, graph, other, opset, std::move(operands), inline_branch});
+}
+
+File with_outputs(File file, std::span<const std::string> names) {
+  require(!names.empty(), "at least one output must be chosen");
+  Subgraph& graph = file.graph;
+  const std::vector<Port> ports = std::exchange(graph.outputs, {});
+  std::set<std::string> needed;
+  for (const std::string& name : names) {
+    const auto port = std::ranges::find(ports, name, &Port::name);
+    require(port != ports.end(), file.name, " has no output ", name);
+    require(needed.insert(name).second, "the output ", name, " is chosen twice");
+    graph.outputs.push_back(*port);
+  }
+  std::vector<Node> kept;
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    if (std::ranges::any_of(node->outputs, [&](const std::string& name) {
+          return !name.empty() && needed.contains(name);
+        })) {
+      note_inputs(*node, needed);
+      kept.push_back(std::move(*node));
+    }
+  }
+  graph.nodes.assign(kept.rbegin(), kept.rend());
+  std::erase_if(graph.initializers, [&](const auto& each) { return !needed.contains(each->name); });
+  return file;
 }
 
 void require_supported(const File& file) {

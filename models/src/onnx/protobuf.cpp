@@ -88,16 +88,16 @@ class Census {
 
 }  // namespace
 
-std::shared_ptr<const Onnx__ModelProto> parse(const MappedFile& file) {
-  Census(file.name()).walk(file.bytes(), &onnx__model_proto__descriptor, 1);
+std::shared_ptr<const Onnx__ModelProto> parse(const std::string& name, std::string_view bytes) {
+  Census(name).walk(bytes, &onnx__model_proto__descriptor, 1);
   errno = 0;
   Onnx__ModelProto* model = onnx__model_proto__unpack(
-      nullptr, file.bytes().size(), reinterpret_cast<const uint8_t*>(file.bytes().data()));
+      nullptr, bytes.size(), reinterpret_cast<const uint8_t*>(bytes.data()));
   if (model == nullptr && errno == ENOMEM) {
     throw std::bad_alloc();
   }
   if (model == nullptr) {
-    refuse(file.name(), kDamaged);
+    refuse(name, kDamaged);
   }
   return {model,
           [](Onnx__ModelProto* parsed) { onnx__model_proto__free_unpacked(parsed, nullptr); }};

@@ -7,6 +7,6 @@
 namespace tenon::models::onnx {
 
 /// Refuses a file that is damaged, or past a limit.
-std::shared_ptr<const Onnx__ModelProto> parse(const MappedFile& file);
+std::shared_ptr<const Onnx__ModelProto> parse(const std::string& name, std::string_view bytes);
 
 }  // namespace tenon::models::onnx

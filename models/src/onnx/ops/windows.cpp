@@ -169,11 +169,10 @@ class Windows {
   mutable Term places_;
 };
 
-Term conv_op(const Call& c, bool transposed) {
-  require(c[1].rank() > 2, "its weights need a spatial axis");
+/// `product` takes [groups, rows, terms] and [groups, terms, filters of a group].
+Term convolved(const Call& c, const Term& patches, bool transposed,
+               const std::function<Term(const Term&, const Term&)>& product) {
   Sizes& sizes = c.builder.sizes;
-  const Windows windows(c, as_factor(c[0]), c[1].sizes(2, c[1].rank()), transposed);
-  const Term patches = windows.patches();
   const Dim groups = c.integer("group", 1);
   const Dim rows = sizes.product(patches.sizes(0, 2));
   const Dim channels = sizes.divide(patches.shape[3], groups);
@@ -184,10 +183,34 @@ Term conv_op(const Call& c, bool transposed) {
   const Term weights =
       reshape(c[1], {groups, sizes.divide(c[1].shape[0], groups), c[1].shape[1], patches.shape[2]});
   const Term by_filter = permute(weights, transposed ? Axes{0, 2, 3, 1} : Axes{0, 1, 3, 2});
-  const Term product =
-      matmul(left, moved(reshape(by_filter, {groups, by_filter.shape[1], terms}), 2, 1));
-  const Term sums = flattened(moved(product, 0, 1), 1);
+  const Term right = moved(reshape(by_filter, {groups, by_filter.shape[1], terms}), 2, 1);
+  return flattened(moved(product(left, right), 0, 1), 1);
+}
+
+Dims kernel_of(const Call& c) {
+  require(c[1].rank() > 2, "its weights need a spatial axis");
+  return c[1].sizes(2, c[1].rank());
+}
+
+Term conv_op(const Call& c, bool transposed) {
+  const Windows windows(c, as_factor(c[0]), kernel_of(c), transposed);
+  const Term sums = convolved(c, windows.patches(), transposed,
+                              [](const Term& a, const Term& b) { return matmul(a, b); });
   return windows.as_image(c.optional(2) ? sums + c[2] : sums);
+}
+
+/// The padding holds the input's zero point.
+Term conv_integer_op(const Call& c) {
+  const Windows windows(c, c[0], kernel_of(c), false);
+  const Term zero = c.optional(2) ? reshape(c[2], {}) : Term{};
+  const Term patches = zero ? select(0 <= unsqueezed(windows.places(), 2), windows.patches(), zero)
+                            : windows.patches();
+  return windows.as_image(convolved(c, patches, false, [&](const Term& a, const Term& b) {
+    const Term zeros =
+        !c.optional(3) ? Term{}
+                       : reshape(c[3], c[3].count() == 1 ? Dims{} : Dims{b.shape[0], 1, b.shape[2]});
+    return c.as("MatMulInteger", {a, b, zero, zeros})[0];
+  }));
 }
 
 /// `pool` takes the patches, and the places of a window as [windows, places, 1]. It reduces axis 2.
@@ -224,6 +247,7 @@ Axes spatial_axes(const Term& x) {
 void add_window_ops(OpTable& ops) {
   ops["Conv"] = {"auto_pad dilations group kernel_shape pads strides",
                  [](const Call& c) { return conv_op(c, false); }};
+  ops["ConvInteger"] = {ops["Conv"].attributes, conv_integer_op, 1, 10};
   ops["ConvTranspose"] = {
       "auto_pad dilations group kernel_shape pads strides output_padding output_shape",
       [](const Call& c) { return conv_op(c, true); }};
