@@ -79,7 +79,8 @@ void tune_lengths(const Runner& runner, int64_t context_length, Json& requests) 
   }
 }
 
-/// A session serves `bench` and `logits`, and an engine `run` and `serve`. Most requests are shared.
+/// A session serves `bench` and `logits`, and an engine `run` and `serve`. Most requests are
+/// shared.
 void tune_language_model(const Options& options, Json& requests) {
   const Context context(open_runtime(options));
   const std::string path = locate_model(options.model);

@@ -36,7 +36,11 @@ class OnnxSession(Runnable):
         context = context_for(device)
         source = path if isinstance(path, bytes) else located(path)
         self._handle, inputs, results = _native.OnnxSession.open(
-            context._place, source, not isinstance(path, bytes), outputs, precision_number(precision)
+            context._place,
+            source,
+            not isinstance(path, bytes),
+            outputs,
+            precision_number(precision),
         )
         types = {os.fsdecode(name): TYPES[number - 1] for name, number, _ in inputs}
         super().__init__(self._handle, context, types, [os.fsdecode(each[0]) for each in results])

@@ -70,7 +70,9 @@ def variance(x: "Value", axis: Axes, ddof: float, keepdims: bool, root: bool) ->
     deviations = wide - wide.mean(axis, keepdims=True)
     freedom = x._count([x.shape[each] for each in axes])._as("f32") - ddof
     result = (deviations * deviations).sum(axis, keepdims) / freedom.clip(0)
-    return (x.apply("sqrt", result) if root else result)._as(x.dtype if x.dtype in FLOATS else "f32")
+    return (x.apply("sqrt", result) if root else result)._as(
+        x.dtype if x.dtype in FLOATS else "f32"
+    )
 
 
 def scanned(op: str, x: "Value", axis: int | None) -> "Value":

@@ -171,7 +171,9 @@ def _capsule_in_order(source: Any, context: Context) -> Any:
     return source.__dlpack__(stream=context._place.stream() or LEGACY_STREAM)
 
 
-def array(data: object, dtype: DTypeLike | None = None, device: Context | str | None = None) -> Tensor:
+def array(
+    data: object, dtype: DTypeLike | None = None, device: Context | str | None = None
+) -> Tensor:
     """A copy of anything that NumPy can read."""
     context = context_for(device)
     if dtype is not None and (number := type_number(dtype)) <= len(TYPES):

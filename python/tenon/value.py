@@ -241,10 +241,10 @@ class Value:
         return self._reduce("argmin", axis, keepdims)
 
     def any(self, axis: Axes = None, keepdims: bool = False) -> "Self":
-        return (self != 0).sum(axis, keepdims) > 0
+        return cast("Self", arithmetic.compare("not_equal", self, 0).sum(axis, keepdims) > 0)
 
     def all(self, axis: Axes = None, keepdims: bool = False) -> "Self":
-        return (self == 0).sum(axis, keepdims) == 0
+        return cast("Self", arithmetic.compare("equal", self, 0).sum(axis, keepdims) < 1)
 
     def var(self, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> "Self":
         return self._in_steps(lambda x: variance(x, axis, ddof, keepdims, root=False))

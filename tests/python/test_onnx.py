@@ -217,7 +217,7 @@ def test_all_that_is_unsupported_is_listed_at_once(file):
         "not supported: Det, NonZero, Relu with the attribute future, "
         "an input or output that is f64, com.microsoft.Unknown\n"
     )
-    for opset in (10, 30):
+    for opset in (6, 30):
         write_model(file, "(float[2] x) => (float[2] y) { y = Relu(x) }", opset)
         assert f"opset {opset}" in refusal("explain", file)
 

@@ -34,7 +34,9 @@ def codes(dtype, *shape):
 
 
 @pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
-@pytest.mark.parametrize("place", ["half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"])
+@pytest.mark.parametrize(
+    "place", ["half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"]
+)
 def test_resize(file, mode, place):
     resize = f'y = Resize<mode="{mode}", coordinate_transformation_mode="{place}">'
     x, y = {"x": noise(2, 3, 10, 7)}, "float[?, ?, ?, ?] y"
@@ -51,11 +53,14 @@ def test_grid_sample_far_outside_as_pytorch_has_it(file, mode, padding):
         write_model(
             file,
             f"""({declared("x", x)}, {declared("grid", grid)}) => (float[?, ?, ?, ?] y) {{
-              y = GridSample<mode="{mode}", padding_mode="{padding}", align_corners={corners}>(x, grid)
+              y = GridSample<mode="{mode}", padding_mode="{padding}", align_corners={corners}>(
+                x, grid)
             }}""",
         )
         name = mode if mode == "nearest" else "bi" + mode
-        due = torch.nn.functional.grid_sample(*map(torch.tensor, (x, grid)), name, padding, corners > 0)
+        due = torch.nn.functional.grid_sample(
+            *map(torch.tensor, (x, grid)), name, padding, corners > 0
+        )
         np.testing.assert_allclose(OnnxSession(file)(x, grid)[0], due, atol=2e-5)
 
 
@@ -146,7 +151,14 @@ CLASSIFIER = """(float[2, 3, 8, 8] x) => (float[2, 5] y) {
 @pytest.mark.parametrize("per_channel", [False, True])
 def test_what_the_quantizer_writes(file, tmp_path, per_channel):
     tools = pytest.importorskip("onnxruntime.quantization")
-    sizes = {"w1": [4, 3, 3, 3], "b1": [4], "w2": [4, 2, 3, 3], "w3": [8, 6], "w4": [5, 6], "b4": [5]}
+    sizes = {
+        "w1": [4, 3, 3, 3],
+        "b1": [4],
+        "w2": [4, 2, 3, 3],
+        "w3": [8, 6],
+        "w4": [5, 6],
+        "b4": [5],
+    }
     weights = {name: 0.3 * noise(*shape) for name, shape in sizes.items()}
     plain, x = write_model(tmp_path / "plain.onnx", CLASSIFIER, **weights), noise(2, 3, 8, 8)
 
@@ -158,9 +170,15 @@ def test_what_the_quantizer_writes(file, tmp_path, per_channel):
 
     # Seven bits, since ONNX Runtime's sums saturate with eight on some processors.
     options = {"per_channel": per_channel, "reduce_range": True}
-    static = {"quant_format": tools.QuantFormat.QOperator, "activation_type": tools.QuantType.QUInt8}
+    static = {
+        "quant_format": tools.QuantFormat.QOperator,
+        "activation_type": tools.QuantType.QUInt8,
+    }
     tools.quantize_static(plain, file, Samples(), **static, **options)
-    assert sum(node.op_type.startswith(("QLinear", "QGemm")) for node in onnx.load(file).graph.node) == 11
+    assert (
+        sum(node.op_type.startswith(("QLinear", "QGemm")) for node in onnx.load(file).graph.node)
+        == 11
+    )
     check_against_peer(file, [x], tolerance=1e-3)
 
     tools.quantize_dynamic(plain, file, op_types_to_quantize=["MatMul"], **options)
@@ -175,7 +193,8 @@ def test_what_the_quantizer_writes(file, tmp_path, per_channel):
 
 def with_functions(file, nodes, *functions):
     head = '<domain: "own", opset_import: ["": 21, "own": 1]>'
-    text = f'<ir_version: 10, opset_import: ["": 21, "own": 1]> model (float[?] x) => (float[?] y) {{ {nodes} }}'
+    text = '<ir_version: 10, opset_import: ["": 21, "own": 1]>'
+    text += f"model (float[?] x) => (float[?] y) {{ {nodes} }}"
     onnx.save(onnx.parser.parse_model(text + "".join(head + each for each in functions)), file)
     return file
 
@@ -184,7 +203,8 @@ def test_a_models_own_functions(file):
     with_functions(
         file,
         "t = own.Twice<slope=0.25>(x) u = own.Bend(t) y = Add(t, u)",
-        "Bend <slope: float = 0.5> (x) => (y) { t = Neg(x) y = LeakyRelu<alpha: float = @slope>(t) }",
+        "Bend <slope: float = 0.5> (x) => (y) "
+        "{ t = Neg(x) y = LeakyRelu<alpha: float = @slope>(t) }",
         "Twice <slope> (x) => (y) { t = own.Bend<slope: float = @slope>(x) y = own.Bend(t) }",
     )
     check_against_peer(file, [noise(9)])
@@ -192,7 +212,78 @@ def test_a_models_own_functions(file):
 
 def test_functions_that_never_end_or_multiply_are_refused(file):
     with_functions(file, "y = own.F(x)", "F (x) => (y) { y = own.F(x) }")
-    assert "own.F is called over 64 deep" in refusal("explain", file)
+    assert "nest over 64 deep" in refusal("explain", file)
     twice = (f"F{i} (x) => (y) {{ t = own.F{i + 1}(x) y = own.F{i + 1}(t) }}" for i in range(50))
     with_functions(file, "y = own.F0(x)", *twice, "F50 (x) => (y) { y = Neg(x) }")
     assert "when they are written out" in refusal("explain", file)
+
+
+EARLY = [
+    (7, "y = Slice<starts=[1, -3], ends=[99, -1], axes=[1, 3]>(x)"),
+    (9, "y, places = TopK<k=2, axis=1>(x)"),
+    (10, "y = Clip<max=0.5>(x)"),
+    (8, "y = Pad<pads=[0, 0, 1, 2, 0, 0, 0, 1], value=2.0>(x)"),
+    (7, 'y = Upsample<scales=[1.0, 1.0, 2.0, 1.5], mode="linear">(x)'),
+    (9, "y = Upsample(x, larger)"),
+    (10, "y = Resize(x, smaller)"),
+    (7, "y = BatchNormalization<spatial=1>(x, each, each, each, each)"),
+    (7, "y = LRN<size=3, alpha=0.5>(x)"),
+    (7, "y = Softmax<axis=2>(x)"),
+]
+
+
+@pytest.mark.parametrize(("opset", "nodes"), EARLY)
+def test_early_opsets(file, opset, nodes):
+    constants = {"larger": [1, 1, 2, 1.5], "smaller": [1, 1, 0.6, 0.7], "each": [1, 2, 3]}
+    text = f"(float[2, 3, 5, 6] x) => (float[?, ?, ?, ?] y) {{ {nodes} }}"
+    write_model(file, text, opset, **{name: np.float32(each) for name, each in constants.items()})
+    check_against_peer(file, [noise(2, 3, 5, 6)])
+
+
+LOOP = """(float[n] x, int64 count) => (float[n] y, float[?, n] all) {{
+  y, all = Loop(count, yes, x) <body = turn (int64 i, bool go, float[n] sum) => (
+      bool more, float[n] next, float[n] seen) {{
+    next = Add(sum, x)
+    seen = Neg(sum)
+    {}
+  }}>
+}}"""
+
+
+def test_a_loop_ends_by_its_count_or_its_condition(file):
+    write_model(file, LOOP.format("more = Less(i, three)"), yes=True, three=np.int64(3))
+    check_against_peer(file, [noise(5), np.array(2)], [noise(3), np.array(9)])
+
+
+def test_a_loop_that_the_data_ends_or_that_never_ends_is_refused(file):
+    by_data = "top = ReduceMax<keepdims=0>(next) more = Less(top, three)"
+    for ending, cause in [
+        (by_data, "condition must follow"),
+        ("more = Identity(go)", "written out"),
+    ]:
+        write_model(file, LOOP.format(ending), yes=True, three=np.float32(3))
+        with pytest.raises(RuntimeError, match=cause):
+            OnnxSession(file)(noise(2000), np.array(2**40))
+
+
+def test_scales_may_be_an_input_of_the_model(file):
+    write_model(
+        file, "(float[1, 1, 2, 3] x, float[4] s) => (float[?, ?, ?, ?] y) { y = Upsample(x, s) }", 9
+    )
+    check_against_peer(file, *([noise(1, 1, 2, 3), np.float32([1, 1, 2, each])] for each in (1, 3)))
+
+
+@pytest.mark.parametrize("length", [7, 12])
+def test_fourier_transforms_as_numpy_has_them(file, length):
+    def transform(attributes, x):
+        text = f"({declared('x', x)}) => (float[?, ?, ?] y) {{ y = DFT<{attributes}>(x, n) }}"
+        y = OnnxSession(write_model(file, text, n=np.int64(length)))(x)[0]
+        return y[..., 0] + 1j * y[..., 1:].sum(-1)
+
+    x = noise(3, 9, 2)
+    z = x[..., 0] + 1j * x[..., 1]
+    for got, due in [
+        (transform("inverse=0", x), np.fft.fft(z, length)),
+        (transform("onesided=1", x[..., :1].copy()), np.fft.rfft(z.real, length)),
+    ]:
+        np.testing.assert_allclose(got, due, atol=1e-5)

@@ -84,10 +84,10 @@ def on_cpu(cases, tmp_path_factory):
     return outcomes(cases, "cpu", tmp_path_factory.mktemp("cases"))
 
 
-def test_over_800_pass_and_none_is_wrong(on_cpu):
+def test_over_1600_pass_and_none_is_wrong(on_cpu):
     passed, _, wrong = on_cpu
     assert wrong == {}
-    assert len(passed) >= 800
+    assert len(passed) >= 1600
 
 
 def test_each_refusal_names_what_is_not_supported(on_cpu):

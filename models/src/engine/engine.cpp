@@ -58,7 +58,8 @@ void Engine::warm_up() {
 void Engine::tune(int64_t tokens, TenonTuningSink sink, void* user) const {
   require(tokens >= 1, "a run has at least 1 token, not ", tokens);
   const RunSize size{1, std::min(tokens, runner_.settings().chunk), 1};
-  runner_.tune(runner_.is_asynchronous() ? padded_size(size, runner_.settings()) : size, sink, user);
+  runner_.tune(runner_.is_asynchronous() ? padded_size(size, runner_.settings()) : size, sink,
+               user);
 }
 
 uint64_t Engine::submit(std::string_view json, uint64_t tag) {

@@ -23,8 +23,8 @@ struct Call {
   const Node& node;
   int64_t opset;
   Terms inputs;
-  /// Lowers a branch in the node's scope, and returns its outputs.
-  std::function<Terms(const Subgraph&)> inline_branch;
+  /// Lowers a branch or a body in the node's scope, on these inputs, and returns its outputs.
+  std::function<Terms(const Subgraph&, const Terms&)> inline_graph;
 
   /// Rejects one that is left out.
   const Term& operator[](size_t number) const;
@@ -63,12 +63,15 @@ struct Call {
 
 using Lower = std::function<Results(const Call&)>;
 
+constexpr int64_t kFirstOpset = 7;
+constexpr int64_t kLastOpset = 29;
+
 struct Op {
   /// Those that it knows, between spaces. A node that has another is refused.
   std::string_view attributes;
   Lower lower;
   size_t most_outputs = 1;
-  int64_t first_opset = 11;
+  int64_t first_opset = kFirstOpset;
 };
 using OpTable = std::map<std::string, Op, std::less<>>;
 
@@ -102,5 +105,10 @@ void add_quantized_ops(OpTable& ops);
 void add_resampling_ops(OpTable& ops);
 void add_recurrent_ops(OpTable& ops);
 void add_fused_ops(OpTable& ops);
+void add_control_ops(OpTable& ops);
+void add_loss_ops(OpTable& ops);
+void add_signal_ops(OpTable& ops);
+/// It comes last, since it wraps others.
+void add_early_ops(OpTable& ops);
 
 }  // namespace tenon::models::onnx

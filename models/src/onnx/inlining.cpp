@@ -7,13 +7,13 @@
 namespace tenon::models::onnx {
 namespace {
 
-constexpr int kMostDepth = 64;
+constexpr int kMostNesting = 64;
 /// Of all that calls write out. A small file could otherwise ask for any amount.
 constexpr size_t kMostBytes = 128 << 20;
 
 /// What the names within one call mean outside it.
 struct Scope {
-  int depth = 0;
+  bool is_call = false;
   std::string prefix{};
   std::map<std::string, std::string> parameters{};
   Attributes arguments{};
@@ -62,21 +62,24 @@ class Inliner {
 
  private:
   void spend(const Scope& scope, size_t bytes) {
-    spent_ += scope.depth > 0 ? bytes : 0;
+    spent_ += scope.is_call ? bytes : 0;
     require(spent_ <= kMostBytes, "its functions take over ", kMostBytes >> 20,
             " MiB when they are written out");
   }
 
   void append(const std::vector<Node>& nodes, const Scope& scope, std::vector<Node>& all) {
+    require(++nesting_ <= kMostNesting, "its functions and branches nest over ", kMostNesting,
+            " deep");
     for (const Node& given : nodes) {
       Node node = bound(given, scope);
       spend(scope, bytes_of(given) + bytes_of(node));
       if (const auto called = functions_.find(node.op); called != functions_.end()) {
-        append_call(std::move(node), called->second, scope.depth + 1, all);
+        append_call(std::move(node), called->second, all);
       } else {
         all.push_back(std::move(node));
       }
     }
+    --nesting_;
   }
 
   Node bound(const Node& given, const Scope& scope) {
@@ -95,18 +98,19 @@ class Inliner {
         node.attributes[name] = attribute;
       } else if (scope.arguments.contains(attribute.reference)) {
         node.attributes[name] = scope.arguments.at(attribute.reference);
+        require(!node.attributes[name].graph, "a graph as a function's attribute is not supported");
         spend(scope, bytes_of({{}, {}, {}, {}, {{name, node.attributes[name]}}}));
       }
     }
     return node;
   }
 
-  void append_call(Node call, const Function& function, int depth, std::vector<Node>& all) {
-    require(depth <= kMostDepth, "the function ", call.op, " is called over ", kMostDepth, " deep");
+  void append_call(Node call, const Function& function, std::vector<Node>& all) {
     require(call.inputs.size() <= function.inputs.size() &&
                 call.outputs.size() <= function.outputs.size(),
             "a call of ", call.op, " has more inputs or outputs than that function");
-    Scope scope{depth, text("call ", calls_++, " of ", call.op, ": "), {}, std::move(call.attributes)};
+    Scope scope{
+        true, text("call ", calls_++, " of ", call.op, ": "), {}, std::move(call.attributes)};
     spend(scope, bytes_of({{}, {}, function.inputs, function.outputs, function.defaults}));
     scope.arguments.insert(function.defaults.begin(), function.defaults.end());
     call.inputs.resize(function.inputs.size());
@@ -123,6 +127,7 @@ class Inliner {
 
   const Functions& functions_;
   size_t spent_ = 0;
+  int nesting_ = 0;
   int64_t calls_ = 0;
 };
 

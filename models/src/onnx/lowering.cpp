@@ -8,8 +8,6 @@
 namespace tenon::models::onnx {
 namespace {
 
-constexpr int64_t kLastOpset = 29;
-
 void find_unsupported(const Subgraph& graph, int64_t opset, std::set<std::string>& found) {
   const auto check_type = [&](const ElementType& element, int least_bits) {
     if (element.bits < least_bits) {
@@ -25,7 +23,8 @@ void find_unsupported(const Subgraph& graph, int64_t opset, std::set<std::string
     if (op == all_ops().end()) {
       found.insert(node.op);
     } else if (opset < op->second.first_opset || opset > kLastOpset) {
-      found.insert(text("opset ", opset, " (those from 11 to ", kLastOpset, " are supported)"));
+      found.insert(text("opset ", opset, " (those from ", kFirstOpset, " to ", kLastOpset,
+                        " are supported)"));
     } else if (const size_t most = op->second.most_outputs;
                node.outputs.size() > most &&
                std::ranges::any_of(std::span(node.outputs).subspan(most), &std::string::size)) {
@@ -74,6 +73,11 @@ class Walk {
     for (const std::shared_ptr<const Stored>& tensor : graph.initializers) {
       named_[tensor->name] = {{builder_.stored(tensor)}, {}};
     }
+    lowered_ += &graph == &file_.graph
+                    ? 0
+                    : 1 + graph.nodes.size() + graph.initializers.size() + graph.outputs.size();
+    require(lowered_ <= kMostLowered, "its loops must have under ", kMostLowered,
+            " nodes when they are written out");
     for (const Node& node : graph.nodes) {
       try {
         lower(graph, node);
@@ -84,7 +88,6 @@ class Walk {
     Terms outputs;
     for (const Port& port : graph.outputs) {
       outputs.push_back(find(port.name).operand.declared());
-      branch_sources_.insert(find(port.name).sources.begin(), find(port.name).sources.end());
     }
     return outputs;
   }
@@ -107,9 +110,20 @@ class Walk {
   }
 
   void lower(const Subgraph& graph, const Node& node) {
-    Call call{builder_,    graph, node,
-              file_.opset, {},    [this](const Subgraph& branch) { return lower(branch); }};
     std::set<size_t> sources;
+    const auto inline_graph = [&](const Subgraph& inner, const Terms& inputs) {
+      require(inputs.size() == inner.inputs.size(), "its graph must have ", inputs.size(),
+              " inputs");
+      for (size_t i = 0; i < inputs.size(); ++i) {
+        named_[inner.inputs[i].name] = {{inputs[i]}, sources};
+      }
+      Terms outputs = lower(inner);
+      for (const Port& port : inner.outputs) {
+        sources.insert(find(port.name).sources.begin(), find(port.name).sources.end());
+      }
+      return outputs;
+    };
+    Call call{builder_, graph, node, file_.opset, {}, inline_graph};
     std::vector<Operand> operands;
     for (const std::string& name : node.inputs) {
       const Named input = name.empty() ? Named{} : find(name);
@@ -128,8 +142,6 @@ class Walk {
           text(describe(node), ": the values of ", node.inputs[unknown.input],
                " must follow from shapes, constants and small inputs by simple arithmetic")};
     }
-    sources.merge(branch_sources_);
-    branch_sources_.clear();
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       if (call.wants(i)) {
         require(i < results.size(), "it has no output ", i);
@@ -139,10 +151,12 @@ class Walk {
     }
   }
 
+  static constexpr size_t kMostLowered = 1 << 18;
+
   const File& file_;
   Builder& builder_;
+  size_t lowered_ = 0;
   std::unordered_map<std::string, Named> named_;
-  std::set<size_t> branch_sources_;
 };
 
 }  // namespace
@@ -151,9 +165,11 @@ const OpTable& all_ops() {
   // Never destroyed: another thread may still be importing when the process exits.
   static const auto* ops = [] {
     auto* table = new OpTable;
-    for (const auto add : {add_constant_ops, add_elementwise_ops, add_function_ops, add_layout_ops,
-                           add_indexing_ops, add_reduction_ops, add_product_ops, add_norm_ops,
-                           add_attention_ops, add_window_ops, add_quantization_ops, add_quantized_ops, add_resampling_ops, add_recurrent_ops, add_fused_ops}) {
+    for (const auto add :
+         {add_constant_ops, add_elementwise_ops, add_function_ops, add_layout_ops, add_indexing_ops,
+          add_reduction_ops, add_product_ops, add_norm_ops, add_attention_ops, add_window_ops,
+          add_quantization_ops, add_quantized_ops, add_resampling_ops, add_recurrent_ops,
+          add_fused_ops, add_control_ops, add_loss_ops, add_signal_ops, add_early_ops}) {
       add(*table);
     }
     return table;
@@ -164,8 +180,15 @@ const OpTable& all_ops() {
 Results Call::as(std::string_view op, Terms operands, Attributes attributes) const {
   attributes.insert(node.attributes.begin(), node.attributes.end());
   const Node other{std::string(op), node.name, {}, {"result"}, std::move(attributes)};
-  return all_ops().at(other.op).lower(
-      {builder, graph, other, opset, std::move(operands), inline_branch});
+  const Call call{builder, graph, other, opset, std::move(operands), inline_graph};
+  try {
+    return all_ops().at(other.op).lower(call);
+  } catch (const NotKnown& unknown) {
+    // This node has that input under another number.
+    const auto own = std::ranges::find(inputs, call.inputs[unknown.input].made, &Term::made);
+    require(own != inputs.end(), "input ", unknown.input, " of its ", op, " must be a constant");
+    throw NotKnown{static_cast<size_t>(own - inputs.begin())};
+  }
 }
 
 File with_outputs(File file, std::span<const std::string> names) {

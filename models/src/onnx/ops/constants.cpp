@@ -77,12 +77,6 @@ Term one_hot_op(const Call& c) {
                 slice(c[2], 0, 1, 1), slice(c[2], 0, 0, 1));
 }
 
-Terms if_op(const Call& c) {
-  const Attribute& branch = c.attribute(c.number(0).value != 0 ? "then_branch" : "else_branch");
-  require(branch.graph != nullptr, "a branch must be a graph");
-  return c.inline_branch(*branch.graph);
-}
-
 }  // namespace
 
 void add_constant_ops(OpTable& ops) {
@@ -101,7 +95,6 @@ void add_constant_ops(OpTable& ops) {
                                   c.type("dtype", c[0].type));
                     }};
   ops["OneHot"] = {"axis", one_hot_op};
-  ops["If"] = {"then_branch else_branch", if_op, SIZE_MAX};
 }
 
 }  // namespace tenon::models::onnx

@@ -77,7 +77,8 @@ Term where_op(const Call& c) {
 Results dropout_op(const Call& c) {
   require(!c.optional(2) || c.number(2).value == 0 || (c.optional(1) && c.number(1).value == 0),
           "training is not supported");
-  return {c[0], broadcast(c.builder.scalar(TENON_TYPE_BOOL, 1), c[0].shape)};
+  const TenonType mask = c.opset < 10 ? c[0].type : TenonType{TENON_TYPE_BOOL};
+  return {c[0], broadcast(c.builder.scalar(mask, 1), c[0].shape)};
 }
 
 Term folded(const char* op, const Call& c) {
@@ -125,8 +126,6 @@ void add_elementwise_ops(OpTable& ops) {
     ops[name] = {"", [binary = op](const Call& c) { return map(binary, {c[0], c[1]}); }};
   }
   // These have not changed since.
-  ops["Not"].first_opset = 1;
-  ops["And"].first_opset = ops["Or"].first_opset = ops["Xor"].first_opset = 7;
 
   ops["Greater"] = {"", [](const Call& c) { return c[1] < c[0]; }};
   ops["GreaterOrEqual"] = {"", [](const Call& c) { return c[1] <= c[0]; }};
@@ -143,6 +142,7 @@ void add_elementwise_ops(OpTable& ops) {
                    return select(equal(c[0], c[0]),
                                  cast(0 < c[0], c[0].type) - cast(c[0] < 0, c[0].type), c[0]);
                  }};
+  ops["Not"].first_opset = 1;  // it has never changed
   ops["Clip"] = {"", clip_op};
   ops["IsNaN"] = {"", [](const Call& c) { return not_equal(c[0], c[0]); }};
   ops["IsInf"] = {"detect_positive detect_negative", is_inf_op};

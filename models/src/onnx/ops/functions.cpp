@@ -128,7 +128,7 @@ void add_function_ops(OpTable& ops) {
   activation("GeGLU", "approximate", [](const Call& c) { return gelu_op(c) * c[1]; });
   activation("Swish", "alpha", swish_op);
   activation("SwiGLU", "alpha", [](const Call& c) { return swish_op(c) * c[1]; });
-  ops["Shrink"] = {"bias lambd", shrink_op, 1, 9};
+  ops["Shrink"] = {"bias lambd", shrink_op};
 }
 
 }  // namespace tenon::models::onnx

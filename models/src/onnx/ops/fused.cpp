@@ -10,9 +10,9 @@ namespace {
 Term plus(const Term& x, const Term& optional) { return optional ? x + optional : x; }
 
 Term activated(const Call& c, const Term& x) {
-  const std::string_view op =
-      c.choice("activation", {"Identity", "Relu", "LeakyRelu", "Tanh", "Sigmoid", "HardSigmoid",
-                              "HardSwish", "Clip"});
+  const std::string_view op = c.choice(
+      "activation",
+      {"Identity", "Relu", "LeakyRelu", "Tanh", "Sigmoid", "HardSigmoid", "HardSwish", "Clip"});
   std::vector<float> given =
       c.has("activation_params") ? c.attribute("activation_params").reals : std::vector<float>();
   for (const char* name : {"activation_alpha", "activation_beta"}) {
@@ -24,7 +24,8 @@ Term activated(const Call& c, const Term& x) {
     require(given.size() == 2, "its Clip must have two limits");
     return minimum(maximum(x, given[0]), given[1]);
   }
-  // These are the defaults of LeakyRelu and HardSigmoid. A Gemm's own alpha and beta must not count.
+  // These are the defaults of LeakyRelu and HardSigmoid. A Gemm's own alpha and beta must not
+  // count.
   const float alpha = !given.empty() ? given[0] : op == "LeakyRelu" ? 0.01F : 0.2F;
   const float beta = given.size() > 1 ? given[1] : 0.5F;
   return c.as(op, {x}, {{"alpha", {.reals = {alpha}}}, {"beta", {.reals = {beta}}}})[0];
@@ -55,12 +56,14 @@ Op skip_norm(const char* op, size_t bias) {
 }
 
 Results embedding_op(const Call& c) {
-  const auto rows = [&](size_t table, const Term& ids) { return c.as("Gather", {c[table], ids})[0]; };
+  const auto rows = [&](size_t table, const Term& ids) {
+    return c.as("Gather", {c[table], ids})[0];
+  };
   Term sum = rows(2, c[0]) + rows(3, c.optional(8) ? c[8] : c.builder.iota(c[0].size(1)));
   sum = c.optional(1) ? sum + rows(4, c[1]) : sum;
-  const Term lengths =
-      c.optional(7) ? squeezed(reduce("sum", cast(equal(c[7], 1), TENON_TYPE_I32), 1), 1)
-                    : broadcast(c.builder.scalar(TENON_TYPE_I32, 0), {c[0].size(0)});
+  const Term lengths = c.optional(7)
+                           ? squeezed(reduce("sum", cast(equal(c[7], 1), TENON_TYPE_I32), 1), 1)
+                           : broadcast(c.builder.scalar(TENON_TYPE_I32, 0), {c[0].size(0)});
   return {norm_of(c, "LayerNormalization", {sum, c[5], c[6]}), lengths, sum};
 }
 
@@ -137,7 +140,8 @@ void add_fused_ops(OpTable& ops) {
       "alpha", [](const Call& c) {
         return c.as("Swish", c.inputs, {{"alpha", {.reals = {c.real("alpha", 1.702F)}}}});
       }};
-  ops["com.microsoft.FusedMatMul"] = {"alpha transA transB transBatchA transBatchB", fused_matmul_op};
+  ops["com.microsoft.FusedMatMul"] = {"alpha transA transB transBatchA transBatchB",
+                                      fused_matmul_op};
   ops["com.microsoft.FusedGemm"] = {
       "alpha beta transA transB activation activation_alpha activation_beta",
       [](const Call& c) { return activated(c, c.as("Gemm", c.inputs)[0]); }};

@@ -53,6 +53,7 @@ Term by_channel(const Call& c, size_t number) {
 
 Term batch_norm_op(const Call& c) {
   require(!c.flag("training_mode"), "training is not supported");
+  require(c.flag("spatial", true), "statistics for each element are not supported");
   const Term factor = by_channel(c, 1) / sqrt(by_channel(c, 4) + epsilon_of(c));
   return (c[0] - by_channel(c, 3)) * factor + by_channel(c, 2);
 }
@@ -113,7 +114,7 @@ Term hardmax(const Term& x) {
 void add_norm_ops(OpTable& ops) {
   ops["LayerNormalization"] = {"axis epsilon stash_type", layer_norm_op, 3};
   ops["RMSNormalization"] = {"axis epsilon stash_type", rms_norm_op};
-  ops["BatchNormalization"] = {"epsilon momentum training_mode", in_f32(batch_norm_op)};
+  ops["BatchNormalization"] = {"epsilon momentum training_mode spatial", in_f32(batch_norm_op)};
   ops["InstanceNormalization"] = {
       "epsilon", in_f32([](const Call& c) { return group_norm(c, c[0].size(1)); })};
   ops["GroupNormalization"] = {"epsilon num_groups stash_type", in_f32([](const Call& c) {

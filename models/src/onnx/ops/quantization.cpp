@@ -255,7 +255,7 @@ void add_quantization_ops(OpTable& ops) {
   ops["QuantizeLinear"] = {"axis block_size output_dtype precision saturate", quantize_op};
   ops["DequantizeLinear"] = {"axis block_size output_dtype", dequantize_op};
   ops["DynamicQuantizeLinear"] = {"", dynamic_quantize_op, 3};
-  ops["MatMulInteger"] = {"", matmul_integer_op, 1, 10};
+  ops["MatMulInteger"] = {"", matmul_integer_op};
   ops["com.microsoft.MatMulNBits"] = {"K N bits block_size accuracy_level", matmul_n_bits_op};
 }
 

@@ -94,8 +94,8 @@ Term qlinear_concat_op(const Call& c) {
 }  // namespace
 
 void add_quantized_ops(OpTable& ops) {
-  ops["QLinearMatMul"] = {"", qlinear_matmul_op, 1, 10};
-  ops["QLinearConv"] = {ops.at("Conv").attributes, qlinear_conv_op, 1, 10};
+  ops["QLinearMatMul"] = {"", qlinear_matmul_op};
+  ops["QLinearConv"] = {ops.at("Conv").attributes, qlinear_conv_op};
   ops["com.microsoft.QGemm"] = {"alpha transA transB", qlinear_gemm_op};
   ops["com.microsoft.MatMulIntegerToFloat"] = {"", matmul_to_float_op};
   ops["com.microsoft.DynamicQuantizeMatMul"] = {"", dynamic_matmul_op};
@@ -104,8 +104,9 @@ void add_quantized_ops(OpTable& ops) {
   ops["com.microsoft.QLinearSigmoid"] = on_decoded("Sigmoid", "");
   ops["com.microsoft.QLinearLeakyRelu"] = on_decoded("LeakyRelu", "alpha");
   ops["com.microsoft.QLinearGlobalAveragePool"] = on_decoded("GlobalAveragePool", "channels_last");
-  ops["com.microsoft.QLinearAveragePool"] = on_decoded(
-      "AveragePool", "auto_pad ceil_mode kernel_shape pads strides count_include_pad channels_last");
+  ops["com.microsoft.QLinearAveragePool"] =
+      on_decoded("AveragePool",
+                 "auto_pad ceil_mode kernel_shape pads strides count_include_pad channels_last");
   ops["com.microsoft.QLinearConcat"] = {"axis", qlinear_concat_op};
 }
 

@@ -89,8 +89,12 @@ Terms run(const Call& c, const Kind& kind, std::span<const std::string> activati
   const int64_t hidden = fixed(c[2].size(2));
   const int64_t width = kind.gates * hidden;
   const Term biases = own(3);
-  const Cell cell{c, hidden, activations, moved(own(2), 1, 0),
-                  biases ? slice(biases, 0, width, width) : Term{}, own(7)};
+  const Cell cell{c,
+                  hidden,
+                  activations,
+                  moved(own(2), 1, 0),
+                  biases ? slice(biases, 0, width, width) : Term{},
+                  own(7)};
   Term inputs = matmul(c[0], moved(own(1), 1, 0));
   inputs = moved(biases ? inputs + slice(biases, 0, 0, width) : inputs, batch_axis, 1);
   const int64_t steps = fixed(inputs.size(0));
@@ -149,7 +153,8 @@ Op recurrent(std::string_view attributes, Kind kind) {
 }  // namespace
 
 void add_recurrent_ops(OpTable& ops) {
-  ops["RNN"] = recurrent("activations clip direction hidden_size layout", {rnn_step, 1, 1, {"Tanh"}});
+  ops["RNN"] =
+      recurrent("activations clip direction hidden_size layout", {rnn_step, 1, 1, {"Tanh"}});
   ops["GRU"] = recurrent("activations clip direction hidden_size layout linear_before_reset",
                          {gru_step, 3, 1, {"Sigmoid", "Tanh"}});
   ops["LSTM"] = recurrent("activations clip direction hidden_size layout input_forget",

@@ -41,7 +41,8 @@ std::string_view transformation(const Call& c) {
                    "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"});
 }
 
-/// Where each element of the result lies in the input. Ties fall as in ONNX Runtime, which uses f32.
+/// Where each element of the result lies in the input. Ties fall as in ONNX Runtime, which uses
+/// f32.
 std::vector<float> sources_of(const Call& c, const Stretch& s) {
   const std::string_view mode = transformation(c);
   const auto from = static_cast<float>(s.from);
@@ -81,10 +82,12 @@ Term table(const Call& c, Shape shape, std::vector<Element> elements, int behind
 }
 
 Term nearest(const Call& c, const Term& x, const Stretch& s, const std::vector<float>& sources) {
-  const std::string_view mode =
-      c.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"});
+  const std::string_view mode = c.choice(
+      "nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil", "simple"});
   const double shift = mode.starts_with("round") ? 0.5 : 0;
-  const bool up = mode == "ceil" || mode == "round_prefer_floor";
+  // "simple" is ONNX Runtime's name for what the opsets before 11 do.
+  const bool up =
+      mode == "ceil" || mode == "round_prefer_floor" || (mode == "simple" && s.scale < 1);
   std::vector<int32_t> places(s.to);
   std::ranges::transform(sources, places.begin(), [&](double at) {
     return clamped(up ? std::ceil(at - shift) : std::floor(at + shift), s);
@@ -204,7 +207,8 @@ struct Tap {
 std::vector<Tap> taps_of(const Call& c, const Term& coordinates, int64_t size) {
   const bool corners = c.flag("align_corners");
   const std::string_view padding = c.choice("padding_mode", {"zeros", "border", "reflection"});
-  const std::string_view mode = c.choice("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"});
+  const std::string_view mode =
+      c.choice("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"});
   const auto row = [&](Term place) {
     if (padding == "reflection" && size > 1) {
       const int edge = corners ? 0 : 1;  // whether the element at an edge is repeated
@@ -233,8 +237,8 @@ std::vector<Tap> taps_of(const Call& c, const Term& coordinates, int64_t size) {
 }
 
 /// Interpolates along the spatial axes from `axis` on. `row` is what those before have chosen.
-Term sampled(const Term& x, const Term& rows, const std::vector<std::vector<Tap>>& taps, size_t axis,
-             const Term& row) {
+Term sampled(const Term& x, const Term& rows, const std::vector<std::vector<Tap>>& taps,
+             size_t axis, const Term& row) {
   if (axis == taps.size()) {
     return gather(rows, squeezed(row, -1));
   }

@@ -207,8 +207,9 @@ Term conv_integer_op(const Call& c) {
                             : windows.patches();
   return windows.as_image(convolved(c, patches, false, [&](const Term& a, const Term& b) {
     const Term zeros =
-        !c.optional(3) ? Term{}
-                       : reshape(c[3], c[3].count() == 1 ? Dims{} : Dims{b.shape[0], 1, b.shape[2]});
+        !c.optional(3)
+            ? Term{}
+            : reshape(c[3], c[3].count() == 1 ? Dims{} : Dims{b.shape[0], 1, b.shape[2]});
     return c.as("MatMulInteger", {a, b, zero, zeros})[0];
   }));
 }
@@ -247,7 +248,7 @@ Axes spatial_axes(const Term& x) {
 void add_window_ops(OpTable& ops) {
   ops["Conv"] = {"auto_pad dilations group kernel_shape pads strides",
                  [](const Call& c) { return conv_op(c, false); }};
-  ops["ConvInteger"] = {ops["Conv"].attributes, conv_integer_op, 1, 10};
+  ops["ConvInteger"] = {ops["Conv"].attributes, conv_integer_op};
   ops["ConvTranspose"] = {
       "auto_pad dilations group kernel_shape pads strides output_padding output_shape",
       [](const Call& c) { return conv_op(c, true); }};
