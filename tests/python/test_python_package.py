@@ -75,7 +75,7 @@ def test_large_integers_stay_exact():
     assert tenon.where(x == large, 2**24 + 1, 0).tolist() == [2**24 + 1]
 
 
-@pytest.mark.parametrize("index", [([0, 1], [0, 1]), (0, slice(None), [1]), True])
+@pytest.mark.parametrize("index", [([0, 1], [0, 1]), (0, slice(None), [1]), (True, 0)])
 def test_an_index_that_numpy_reads_otherwise_is_refused(index):
     with pytest.raises(IndexError):
         lazy(noise(2, 2, 2))[index]

@@ -52,7 +52,7 @@ def test_it_chats_shows_its_speed_and_moves_the_model(browser, scripted):
         assert find(browser, ".device :checked").get_property("value") == "cpu:0"
         for device, prompt in (("cpu:0", "<b>Hi</b>"), ("failing:0", "Again")):
             find(browser, f".device [value='{device}']").click()
-            until(lambda: find(browser, ".device input").is_enabled())
+            find(browser, "#devices:enabled")  # it waits until the move is over
             assert server.ask("/health")["device"] == device
             say(browser, prompt)
             until(lambda: "6 tokens" in content(browser, ".assistant:last-child .speed"))
