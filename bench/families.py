@@ -33,7 +33,7 @@ from language_models import (
 from make_model import make_model
 from model_shapes import SHAPES, Shape
 from model_tensors import weights_of
-from table import BUILD, Row, Table
+from table import BUILD, Row, Table, add_model_options
 
 QWEN3, QWEN3_5 = "qwen3-30b-a3b-q4_k_m", "qwen3.5-35b-a3b-q4_k_m"
 OTHERS = (QWEN3_5, "qwen3.5-27b-q4_k_m", "gpt-oss-20b-mxfp4", "gemma4-26b-a4b-q4_k_m")
@@ -250,10 +250,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", nargs="+", choices=WORKS, required=True)
     parser.add_argument("--llama", nargs="+", type=Path, metavar="PREFIX", required=True)
-    parser.add_argument("--models", type=Path, default=BUILD / "bench-models", metavar="DIR")
+    add_model_options(parser)
     parser.add_argument("--keep", action="store_true", help="keep the models that are made")
     parser.add_argument("--layers", type=int, help="fewer than the real models have")
-    parser.add_argument("--untuned", action="store_true", help="tune nothing first")
     Table.add_options(parser)
     options = parser.parse_args()
     if len(options.llama) != len(options.device):

@@ -19,7 +19,7 @@ from agreement import CHECKED_TOKENS, TOLERANCE, exact_logits, relative_error
 from make_model import make_model
 from model_shapes import SHAPES
 from probes import THREADS, read_bandwidth
-from table import BUILD, HERE, Row
+from table import BUILD, HERE, Row, add_model_options
 
 LLAMA, BANDWIDTH, ONE_ON_CUDA = "llama.cpp", "read bandwidth", "one sequence on cuda"
 RELEASE = "release 1.0"  # whose default precision on the CPU is int8
@@ -201,16 +201,9 @@ class Match:
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", choices=("cuda", "vulkan", "opencl", "cpu"), required=True)
-    parser.add_argument(
-        "--models",
-        type=Path,
-        default=BUILD / "bench-models",
-        metavar="DIR",
-        help="where the models are kept. Those that are missing are made",
-    )
+    add_model_options(parser)
     parser.add_argument("--release", type=Path, metavar="DIR", help="a build of release 1.0")
     parser.add_argument("--llama", type=Path, metavar="PREFIX")
-    parser.add_argument("--untuned", action="store_true", help="tune nothing first")
 
 
 def model_rows(options: argparse.Namespace, works: list[Work]) -> Iterator[Row]:

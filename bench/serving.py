@@ -24,7 +24,7 @@ from http_servers import Server, llama_server, tenon_server
 from made_up_tokenizer import SPECIAL_TOKENS
 from make_model import make_model
 from model_shapes import SHAPES
-from table import BUILD, Row, Table
+from table import BUILD, Row, Table, add_model_options
 
 LLAMA = "llama-server"
 PUBLISHED = ("TensorRT-LLM's published figure, in FP8 on an H100", 15_220.0)
@@ -207,13 +207,7 @@ class Match:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=("cuda", "vulkan", "opencl", "cpu"), required=True)
-    parser.add_argument(
-        "--models",
-        type=Path,
-        default=BUILD / "bench-models",
-        metavar="DIR",
-        help="where the models are kept. Those that are missing are made",
-    )
+    add_model_options(parser)
     parser.add_argument("--model", metavar="SHAPE-TYPE", help="in place of each work's own")
     parser.add_argument("--llama-server", type=Path, metavar="PROGRAM")
     parser.add_argument(
@@ -222,7 +216,6 @@ def main() -> int:
         metavar="WORDS",
         help="such as '-ub 512'. Without this, the fastest are found on a model's first work",
     )
-    parser.add_argument("--untuned", action="store_true", help="tune nothing first")
     parser.add_argument("--repeats", type=int, default=5, help="samples of each side")
     parser.add_argument("--rounds", type=int, default=1, help="a client's requests in a sample")
     Table.add_options(parser)

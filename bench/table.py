@@ -131,3 +131,14 @@ class Table:
 
     def exit_status(self) -> int:
         return 0 if all(row.is_fast() and row.agrees() for row in self.rows) else 1
+
+
+def add_model_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--models",
+        type=Path,
+        default=BUILD / "bench-models",
+        metavar="DIR",
+        help="where the models are kept. Those that are missing are made",
+    )
+    parser.add_argument("--untuned", action="store_true", help="tune nothing first")
