@@ -12,7 +12,7 @@ constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr size_t kLongestHeader = 1 << 16;
 
 /// NumPy's letter for a kind, and the size of an element.
-constexpr std::array<std::pair<TenonType, std::string_view>, 11> kCodes{
+constexpr std::array<std::pair<TenonType, std::string_view>, 15> kCodes{
     {{TENON_TYPE_F32, "f4"},
      {TENON_TYPE_F16, "f2"},
      {TENON_TYPE_BOOL, "b1"},
@@ -21,6 +21,10 @@ constexpr std::array<std::pair<TenonType, std::string_view>, 11> kCodes{
      {TENON_TYPE_I16, "i2"},
      {TENON_TYPE_I32, "i4"},
      {TENON_TYPE_I64, "i8"},
+     {TENON_TYPE_F64, "f8"},
+     {TENON_TYPE_U16, "u2"},
+     {TENON_TYPE_U32, "u4"},
+     {TENON_TYPE_U64, "u8"},
      {TENON_TYPE_BF16, "V2"},
      {TENON_TYPE_F8_E4M3, "V1"},
      {TENON_TYPE_F8_E5M2, "V1"}}};

@@ -25,7 +25,7 @@ function(tenon_cpu_tier tier sources)
 endfunction()
 
 set(products kernels/byte_products.cpp kernels/float_products.cpp kernels/short_products.cpp)
-set(kernels ${products} kernels/elements.cpp kernels/rows.cpp)
+set(kernels ${products} kernels/elements.cpp kernels/rows.cpp kernels/windows.cpp)
 
 # The kernels keep vectors in arrays, which SVE's vectors do not allow.
 tenon_cpu_tier(baseline "${kernels}"

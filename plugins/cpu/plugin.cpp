@@ -5,6 +5,7 @@
 #include "processors.hpp"
 #include "queue.hpp"
 #include "tenon/sdk/interpreter.hpp"
+#include "tenon/sdk/window.hpp"
 
 namespace tenon::cpu {
 namespace {
@@ -49,6 +50,13 @@ OperationPointer make_operation(const Setup& setup) {
       return make_causal_convolution(setup);
     case TENON_OP_LINEAR_ATTENTION:
       return make_linear_attention(setup);
+    case TENON_OP_CONVOLUTION:
+    case TENON_OP_POOL:
+      return make_windows(setup);
+    case TENON_OP_SORT:
+      return make_sort(setup);
+    case TENON_OP_SCAN:
+      return make_scan(setup);
     default:
       sdk::decline("the CPU plugin has no kernel for ", sdk::op_name(setup.node().op));
   }
@@ -72,6 +80,12 @@ bool is_weight(const sdk::Use& use) {
   const sdk::Node& node = use.request.nodes[0];
   const bool multiplies = node.op == TENON_OP_MATMUL || node.op == TENON_OP_INDEXED_MATMUL;
   return multiplies && node.inputs[1] == use.operand;
+}
+
+bool is_filter(const sdk::Use& use) {
+  const sdk::Node& node = use.request.nodes[0];
+  return node.op == TENON_OP_CONVOLUTION && node.inputs[1] == use.operand &&
+         !sdk::is_depthwise(use.request, node);
 }
 
 bool reads_rows(const sdk::Use& use) {
@@ -145,17 +159,21 @@ class Device : public sdk::Device {
 
   sdk::Layout choose_layout(std::span<const sdk::Use> uses) override {
     const sdk::Value& value = uses[0].request.values[uses[0].operand];
+    const bool filters = std::ranges::all_of(uses, is_filter);
+    const uint64_t id = filters ? PanelLayout::kFiltersId : PanelLayout::kId;
     const bool suits = std::ranges::all_of(uses, [&](const sdk::Use& use) {
       const sdk::Value& seen = use.request.values[use.operand];
-      return reads_rows(use) && seen.shape == value.shape &&
-             PanelLayout::of_constant(machine_.tier, seen);
+      return (filters || reads_rows(use)) && seen.shape == value.shape &&
+             PanelLayout::of_constant(machine_.tier, seen, id);
     });
-    const std::optional<PanelLayout> layout = PanelLayout::of_constant(machine_.tier, value);
-    if (!layout || !suits || std::ranges::none_of(uses, is_weight) ||
-        layout->bytes() * 100 > layout->plain_bytes() * (100 + kPackingOverhead)) {
+    const std::optional<PanelLayout> layout = PanelLayout::of_constant(machine_.tier, value, id);
+    // Filters that are not packed would be packed in each run.
+    if (!layout || !suits ||
+        (!filters && (std::ranges::none_of(uses, is_weight) ||
+        layout->bytes() * 100 > layout->plain_bytes() * (100 + kPackingOverhead)))) {
       return {};
     }
-    return {PanelLayout::kId, static_cast<uint64_t>(layout->bytes())};
+    return {id, static_cast<uint64_t>(layout->bytes())};
   }
 
  private:
@@ -185,7 +203,7 @@ class Instance : public sdk::Instance {
     info.name = name_.c_str();
     info.driver = driver_.c_str();
     info.pci_address = "";
-    info.types = sdk::kAllElementTypes;
+    info.types = sdk::kAllElementTypes | uint64_t{1} << TENON_TYPE_F64;
     info.memory_bytes = memory_bytes_;
     info.max_allocation_bytes = info.memory_bytes;
     info.max_binding_bytes = info.memory_bytes;

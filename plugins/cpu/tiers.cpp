@@ -20,7 +20,7 @@ struct Choice {
 
 /// The products of one tier, and the other kernels of `base`.
 #define TENON_KERNELS(products, base)                                                        \
-  base::kElementKernels, base::kRowKernels, products::kFloatKernels, products::kByteKernels, \
+  base::kElementKernels, base::kRowKernels, base::kWindowKernels, products::kFloatKernels, products::kByteKernels, \
       products::kShortKernels
 
 #if defined(__x86_64__)

@@ -7,7 +7,8 @@
 namespace tenon::sdk {
 namespace {
 
-float compute_real(TenonOpcode opcode, float a, float b) {
+template <class Real>
+Real compute_real(TenonOpcode opcode, Real a, Real b) {
   switch (opcode) {
     case TENON_IR_FLOOR:
       return std::floor(a);
@@ -105,28 +106,34 @@ Scalar compare(TenonOpcode opcode, Number a, Number b) {
 }
 
 template <class Integer>
-Scalar saturate(float value) {
+Scalar saturate(double value) {
   using Limits = std::numeric_limits<Integer>;
   if (std::isnan(value)) {
     return {0};
   }
-  if (value >= static_cast<float>(Limits::max())) {
+  if (value >= static_cast<double>(Limits::max())) {
     return {Limits::max()};
   }
-  return {value <= static_cast<float>(Limits::min()) ? Limits::min() : static_cast<Integer>(value)};
+  return {value <= static_cast<double>(Limits::min()) ? Limits::min() : static_cast<Integer>(value)};
 }
 
 Scalar convert(Scalar a, TenonType from, TenonType to) {
-  const bool real = from == TENON_TYPE_F32;
+  if (from == to) {
+    return a;
+  }
+  const bool real = is_real(from);
+  const double value = from == TENON_TYPE_F64 ? a.f64() : a.real();
   switch (to) {
     case TENON_TYPE_F32:
-      return real ? a : Scalar::of(static_cast<float>(a.bits));
+      return Scalar::of(real ? static_cast<float>(value) : static_cast<float>(a.bits));
+    case TENON_TYPE_F64:
+      return Scalar::of_f64(real ? value : static_cast<double>(a.bits));
     case TENON_TYPE_BOOL:
-      return {(real ? a.real() != 0 : a.bits != 0) ? 1 : 0};
+      return {(real ? value != 0 : a.bits != 0) ? 1 : 0};
     case TENON_TYPE_I32:
-      return real ? saturate<int32_t>(a.real()) : Scalar{static_cast<int32_t>(a.bits)};
+      return real ? saturate<int32_t>(value) : Scalar{static_cast<int32_t>(a.bits)};
     default:
-      return real ? saturate<int64_t>(a.real()) : a;
+      return real ? saturate<int64_t>(value) : a;
   }
 }
 
@@ -152,6 +159,7 @@ Scalar compute(const Instruction& instruction, TenonType operand_type, Scalar a,
     case TENON_IR_LESS:
     case TENON_IR_LESS_EQUAL:
       return operand_type == TENON_TYPE_F32 ? compare(opcode, a.real(), b.real())
+             : operand_type == TENON_TYPE_F64 ? compare(opcode, a.f64(), b.f64())
                                             : compare(opcode, a.bits, b.bits);
     case TENON_IR_SELECT:
       return a.bits != 0 ? b : c;
@@ -161,6 +169,8 @@ Scalar compute(const Instruction& instruction, TenonType operand_type, Scalar a,
   switch (instruction.type) {
     case TENON_TYPE_F32:
       return Scalar::of(compute_real(opcode, a.real(), b.real()));
+    case TENON_TYPE_F64:
+      return Scalar::of_f64(compute_real(opcode, a.f64(), b.f64()));
     case TENON_TYPE_I32:
       return {static_cast<int32_t>(compute_integer(opcode, a.bits, b.bits, 32))};
     case TENON_TYPE_I64:

@@ -24,6 +24,9 @@ Expression Expression::from_abi(const TenonExpression* expression) {
 TenonType Term::type() const { return builder->instructions()[index].type; }
 
 Term Term::constant(double value) const {
+  if (type() == TENON_TYPE_F64) {
+    return builder->integer(Scalar::of_f64(value).bits, TENON_TYPE_F64);
+  }
   return type() == TENON_TYPE_F32 ? builder->real(static_cast<float>(value))
                                   : builder->integer(static_cast<int64_t>(value), type());
 }

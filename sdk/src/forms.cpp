@@ -15,10 +15,6 @@ bool is_row_op(const Node& node) {
   return is_norm(&node) || node.op == TENON_OP_REDUCE || node.op == TENON_OP_SOFTMAX;
 }
 
-bool takes_epilogue(const Node& node) {
-  return node.op == TENON_OP_INDEXED_MATMUL || node.op == TENON_OP_CAUSAL_CONVOLUTION;
-}
-
 bool turn_alike(const Node& a, const Node& b) {
   return a.inputs[1] == b.inputs[1] && a.inputs[2] == b.inputs[2] &&
          a.integer(TENON_ATTRIBUTE_INTERLEAVED) == b.integer(TENON_ATTRIBUTE_INTERLEAVED);
@@ -194,7 +190,7 @@ class Matcher {
 Form match(const Request& request, Matcher& matcher) {
   Matcher::expect(!request.nodes.empty());
   const Node& first = request.nodes[0];
-  if (takes_epilogue(first)) {
+  if (takes_epilogue(first.op)) {
     return matcher.epilogue(first);
   }
   if (first.op == TENON_OP_TOP_K) {

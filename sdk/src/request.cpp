@@ -127,6 +127,13 @@ bool Node::operator==(const Node& other) const {
          (source && other.source ? *source == *other.source : source == other.source);
 }
 
+bool Request::uses(TenonType type) const {
+  return std::ranges::count(values, type, &Value::type) > 0 ||
+         std::ranges::any_of(nodes, [&](const Node& node) {
+           return std::ranges::count(node.expression.instructions, type, &Instruction::type) > 0;
+         });
+}
+
 int64_t Request::largest(Dim dim) const {
   if (dim.constant()) {
     return dim.factor;

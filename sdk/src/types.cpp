@@ -8,7 +8,7 @@
 namespace tenon::sdk {
 namespace {
 
-constexpr std::array<TypeInfo, 16> kTypes{{
+constexpr std::array<TypeInfo, 20> kTypes{{
     {"none", 0, TENON_TYPE_NONE, true},
     {"f32", 32, TENON_TYPE_F32, false},
     {"f16", 16, TENON_TYPE_F32, false, 65504},
@@ -25,6 +25,10 @@ constexpr std::array<TypeInfo, 16> kTypes{{
     {"i2", 2, TENON_TYPE_I32, true, 1},
     {"f4_e2m1", 4, TENON_TYPE_F32, true, 6},
     {"e8m0", 8, TENON_TYPE_F32, true},
+    {"f64", 64, TENON_TYPE_F64, false},
+    {"u16", 16, TENON_TYPE_I32, true},
+    {"u32", 32, TENON_TYPE_I64, true},
+    {"u64", 64, TENON_TYPE_I64, true},
 }};
 
 // The host converts with the source that devices compile, so the two cannot differ.
@@ -135,6 +139,7 @@ Scalar load_element(TenonType type, const std::byte* place) {
     case TENON_TYPE_I32:
       return {read<int32_t>(place)};
     case TENON_TYPE_I64:
+    case TENON_TYPE_F64:
       return {read<int64_t>(place)};
     default:
       return Scalar::of(decode_float(type, read<uint8_t>(place)));

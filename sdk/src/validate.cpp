@@ -4,6 +4,7 @@
 
 #include "tenon/sdk/error.hpp"
 #include "tenon/sdk/program.hpp"
+#include "tenon/sdk/window.hpp"
 
 namespace tenon::sdk {
 namespace {
@@ -64,22 +65,51 @@ void check_map(const Check& c) {
   }
 }
 
-void check_reduce(const Check& c) {
+int64_t reduction_of(const Check& c) {
   const int64_t kind = c.node.integer(TENON_ATTRIBUTE_REDUCTION);
   if (kind < TENON_REDUCE_SUM || kind > TENON_REDUCE_ARG_MINIMUM) {
     decline("the reduction ", kind, " is unknown");
   }
+  return kind;
+}
+
+void check_reduced_types(const Check& c, int64_t kind) {
   const Value& x = c.in(0);
-  c.that(x.rank() > 0 && c.out().shape == with_size(x.shape, x.rank() - 1, 1),
-         "it takes [..., n] to [..., 1]");
-  c.that(is_float(x.type) || is_index(x.type), "its input must be a float, i32 or i64");
+  c.that(is_float(x.type) || is_index(x.type) || x.type == TENON_TYPE_F64,
+         "its input must be a float, i32 or i64");
   if (kind >= TENON_REDUCE_ARG_MAXIMUM) {
     c.that(is_index(c.out().type), "an index must be i32 or i64");
   } else if (is_float(x.type)) {
     c.floats({0});
   } else {
-    c.that(c.out().type == x.type, "integers keep their type");
+    c.that(c.out().type == x.type, "integers keep their type, as f64 does");
   }
+}
+
+void check_reduce(const Check& c) {
+  const int64_t kind = reduction_of(c);
+  const Value& x = c.in(0);
+  c.that(x.rank() > 0 && c.out().shape == with_size(x.shape, x.rank() - 1, 1),
+         "it takes [..., n] to [..., 1]");
+  check_reduced_types(c, kind);
+}
+
+void check_scan(const Check& c) {
+  const int64_t kind = reduction_of(c);
+  c.that(kind < TENON_REDUCE_ARG_MAXIMUM, "it finds no indices");
+  c.that(c.in(0).rank() > 0 && c.in(0).shape == c.out().shape, "it takes [..., n] to [..., n]");
+  c.that(!c.has(1) || is_index(c.in(1).type), "its segments must be i32 or i64");
+  c.shape(1, {c.in(0).size(-1)}, "its segments must be [n]");
+  check_reduced_types(c, kind);
+}
+
+void check_sort(const Check& c) {
+  const Value& x = c.in(0);
+  c.that(x.rank() > 0 && x.shape == c.out().shape, "it takes [..., n] to [..., n]");
+  c.that(is_float(x.type) || is_index(x.type) || x.type == TENON_TYPE_F64,
+         "its input must be a float, i32 or i64");
+  c.that(c.out().type == TENON_TYPE_I32 && c.request.largest(x.size(-1)) <= INT32_MAX,
+         "its indices must be i32, and hold the length of a row");
 }
 
 void check_matmul(const Check& c) {
@@ -285,7 +315,48 @@ void check_linear_attention(const Check& c) {
   check_state(c, 4, {v.size(2), v.size(3), q.size(3)}, "its state must be [slots, h, e, d]");
 }
 
+Window check_window(const Check& c) {
+  const Value& x = c.in(0);
+  const Value& y = c.out();
+  c.that(x.rank() >= 3 && x.rank() <= 2 + kMostSpatialAxes && y.rank() == x.rank() &&
+             y.size(0) == x.size(0),
+         "it takes [batch, 1 to 3 spatial axes, channels] to the same batch and rank");
+  c.that(x.size(-1).constant() && y.size(-1).constant(), "its channels cannot be symbolic");
+  Window window = Window::of(c.request, c.node);
+  c.that(std::ranges::all_of(window.sweeps, &Sweep::valid) && window.taps() <= Sweep::kLimit,
+         "its taps, strides and dilations must be from 1 to 2^24, and its padding within 2^24");
+  return window;
+}
+
+void check_convolution(const Check& c) {
+  const Window window = check_window(c);
+  const Value& weights = c.in(1);
+  c.that(weights.rank() == 4 && constant_from(weights, 0) && weights.size(2) == window.taps() &&
+             c.in(0).size(-1) == weights.size(0).factor * weights.size(3).factor &&
+             c.out().size(-1) == weights.size(0).factor * weights.size(1).factor,
+         "its weights must be [groups, filters of a group, taps, channels of a group]");
+  if (c.in(0).type == TENON_TYPE_I8) {
+    c.that(weights.type == TENON_TYPE_I8 && c.out().type == TENON_TYPE_I32,
+           "it takes floats to a float, or i8 and i8 to i32");
+  } else {
+    c.floats({0, 1});
+  }
+  c.that(!c.has(2) || (c.in(2).type == TENON_TYPE_I8 && c.in(2).rank() == 0 &&
+                       c.in(0).type == TENON_TYPE_I8),
+         "only integers have a fill, which is one i8");
+}
+
+void check_pool(const Check& c) {
+  const int64_t kind = reduction_of(c);
+  check_window(c);
+  c.floats({0});
+  c.that(c.in(0).size(-1) == c.out().size(-1), "it keeps its channels");
+  c.that(kind == TENON_REDUCE_SUM || kind == TENON_REDUCE_MAXIMUM, "it takes a sum or a maximum");
+}
+
 constexpr uint32_t bit(uint32_t number) { return 1U << number; }
+constexpr uint32_t kWindowAttributes =
+    bit(TENON_ATTRIBUTE_PADDING + kMostSpatialAxes) - bit(TENON_ATTRIBUTE_TAPS);
 
 struct OpRules {
   std::string_view name;
@@ -297,7 +368,7 @@ struct OpRules {
   size_t outputs = 1;  // 0 stands for any number but 0
 };
 
-constexpr std::array<OpRules, 17> kOps{{
+constexpr std::array<OpRules, 21> kOps{{
     {"map", 0, SIZE_MAX, 0, 0, check_map, 0},
     {"reduce", 1, 1, 0, bit(TENON_ATTRIBUTE_REDUCTION), check_reduce},
     {"matmul", 2, 2, bit(0) | bit(1), 0, check_matmul},
@@ -322,6 +393,10 @@ constexpr std::array<OpRules, 17> kOps{{
     {"indexed_matmul", 3, 3, bit(1), 0, check_indexed_matmul},
     {"causal_convolution", 4, 4, 0, bit(TENON_ATTRIBUTE_DILATION), check_causal_convolution, 2},
     {"linear_attention", 6, 7, 0, bit(TENON_ATTRIBUTE_INTERLEAVED), check_linear_attention, 2},
+    {"convolution", 2, 3, 0, kWindowAttributes, check_convolution},
+    {"pool", 1, 1, 0, kWindowAttributes | bit(TENON_ATTRIBUTE_REDUCTION), check_pool},
+    {"sort", 1, 1, 0, 0, check_sort},
+    {"scan", 1, 2, 0, bit(TENON_ATTRIBUTE_REDUCTION), check_scan},
 }};
 
 const OpRules& rules_of(TenonOp op) {

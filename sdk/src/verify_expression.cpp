@@ -96,11 +96,11 @@ bool types_fit(const Instruction& instruction, const OpcodeInfo& info, const Ope
     case Conversion:
       return conversion_fits(instruction, types[0]);
     case Real:
-      return uniform && result == TENON_TYPE_F32;
+      return uniform && is_real(result);
     case Numeric:
       return uniform && result != TENON_TYPE_BOOL;
     case Logical:
-      return uniform && result != TENON_TYPE_F32;
+      return uniform && !is_real(result);
     case Integer:
       return uniform && is_index(result);
     case Comparison:
@@ -139,7 +139,7 @@ void verify(const Instruction& instruction, std::span<const Instruction> earlier
     }
   }
   if (instruction.type == TENON_TYPE_NONE || compute_type(instruction.type) != instruction.type) {
-    reject("a result is bool, i32, i64 or f32");
+    reject("a result is bool, i32, i64, f32 or f64");
   }
   if (!types_fit(instruction, info, types)) {
     std::string names;

@@ -13,6 +13,8 @@ TYPES = [
     None,
     *(np.float32, np.float16, ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2),
     *(np.bool_, np.int8, np.uint8, np.int16, np.int32, np.int64),
+    *[None] * 4,
+    *(np.float64, np.uint16, np.uint32, np.uint64),
 ]
 
 

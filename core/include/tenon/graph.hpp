@@ -16,6 +16,12 @@ class Graph {
     check(tenon_graph_symbol(get(), name.c_str(), minimum, maximum, &size));
     return size;
   }
+  /// As tenon_graph_size: `size("add", past, tokens)`.
+  Dim size(const char* op, Dim a, Dim b) const {
+    TenonDim derived{};
+    check(tenon_graph_size(get(), op, a, b, &derived));
+    return derived;
+  }
   Value input(const std::string& name, TenonType type, const Dims& shape) const {
     const std::vector<TenonDim> sizes(shape.begin(), shape.end());
     return add(tenon_graph_input, name.c_str(), type, sizes.data(), detail::count(sizes));

@@ -26,6 +26,15 @@ inline Argument flag(const char* name, bool set) { return {name, {set ? 1 : 0}};
     return detail::op(#function, {x}, {{"axis", {axis}}, detail::flag("keep_axis", keep_axis)}); \
   }
 
+#define TENON_ALONG(function)                                      \
+  inline Value function(const Value& x, int axis = -1) {           \
+    return detail::op(#function, {x}, {{"axis", {axis}}});         \
+  }
+#define TENON_UPDATE(function)                                                         \
+  inline Value function(const Value& table, const Value& indices, const Value& rows) { \
+    return detail::op(#function, {table, indices, rows});                              \
+  }
+
 TENON_UNARY(operator-, "negate")
 TENON_UNARY(operator~, "not")
 TENON_UNARY(abs, "abs")
@@ -72,10 +81,24 @@ TENON_REDUCTION(max)
 TENON_REDUCTION(min)
 TENON_REDUCTION(argmax)
 TENON_REDUCTION(argmin)
+/// The i32 places of the elements in ascending order. Equal ones keep their order, and NaN is last.
+TENON_ALONG(argsort)
+TENON_ALONG(cumsum)
+TENON_ALONG(cumprod)
+TENON_ALONG(cummax)
+TENON_ALONG(cummin)
+/// A copy of the table, with each row put into the one that its index names. Indices may repeat.
+TENON_UPDATE(scatter_set)
+TENON_UPDATE(scatter_add)
+TENON_UPDATE(scatter_multiply)
+TENON_UPDATE(scatter_max)
+TENON_UPDATE(scatter_min)
 
 #undef TENON_UNARY
 #undef TENON_BINARY
 #undef TENON_REDUCTION
+#undef TENON_ALONG
+#undef TENON_UPDATE
 
 inline Value select(const Value& condition, const Value& if_true, const Value& if_false) {
   return detail::op("select", {condition, if_true, if_false});
@@ -101,7 +124,7 @@ inline Value permute(const Value& x, const Dims& axes) {
 }
 /// Exchanges the last two axes.
 inline Value transpose(const Value& x) { return detail::op("transpose", {x}); }
-inline Value slice(const Value& x, int axis, int64_t start, Dim count, int64_t step = 1) {
+inline Value slice(const Value& x, int axis, Dim start, Dim count, int64_t step = 1) {
   return detail::op("slice", {x},
                     {{"axis", {axis}}, {"start", {start}}, {"count", {count}}, {"step", {step}}});
 }
@@ -129,6 +152,46 @@ inline Value matmul(const Value& a, const Value& b, TenonType type = TENON_TYPE_
 inline Value linear(const Value& x, const Value& weight, const Value& bias = {}) {
   const Value y = matmul(x, transpose(weight));
   return bias ? y + bias : y;
+}
+
+/// Each list has a number for each spatial axis, or one for all.
+struct WindowOptions {
+  Dims strides{};
+  Dims dilations{};
+  Dims padding{};  // on both sides; or a list of those before, and then of those after
+  Dims sizes{};    // of the result's spatial axes, in place of what the padding gives
+
+  std::vector<Argument> with(std::vector<Argument> more) const {
+    more.insert(
+        more.end(),
+        {{"strides", strides}, {"dilations", dilations}, {"padding", padding}, {"sizes", sizes}});
+    return more;
+  }
+};
+
+struct ConvolutionOptions {
+  WindowOptions window{};
+  int64_t groups = 1;
+  bool transposed = false;
+  Value fill{};                      // an i8 without axes: the value outside of an x of i8
+  TenonType type = TENON_TYPE_NONE;  // as for `matmul`
+};
+
+/// x is [batch, 1 to 3 spatial axes, channels], and weights is [filters, taps..., channels /
+/// groups]. Both may be any view, such as a permuted one with the channels first.
+inline Value convolution(const Value& x, const Value& weights,
+                         const ConvolutionOptions& options = {}) {
+  return x.owner().apply("convolution", std::array{x, weights, options.fill},
+                         options.window.with({{"groups", {options.groups}},
+                                              detail::flag("transposed", options.transposed),
+                                              {"type", {options.type}}}));
+}
+/// Both take x as `convolution` does, and leave out the taps outside of it.
+inline Value max_pool(const Value& x, const Dims& taps, const WindowOptions& window = {}) {
+  return x.owner().apply("max_pool", std::array{x}, window.with({{"taps", taps}}));
+}
+inline Value sum_pool(const Value& x, const Dims& taps, const WindowOptions& window = {}) {
+  return x.owner().apply("sum_pool", std::array{x}, window.with({{"taps", taps}}));
 }
 
 struct TopK {

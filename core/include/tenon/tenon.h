@@ -182,6 +182,9 @@ typedef struct TenonValueInfo {
   uint32_t rank;
   uint32_t reserved;
   TenonDim shape[TENON_MAX_RANK];
+  /* Its axes as they lie in memory, from the outermost. An element-wise op writes its result row
+   * by row, so on a value that is permuted to this order it can join the op before it. */
+  uint32_t order[TENON_MAX_RANK];
 } TenonValueInfo;
 
 /* Dense host memory of any alignment, which is not copied. Each compilation reads it.
@@ -228,6 +231,11 @@ TENON_EXPORT void tenon_graph_release(TenonGraph* graph);
 /* A size that each run takes from the shapes of its inputs. */
 TENON_EXPORT TenonStatus tenon_graph_symbol(TenonGraph* graph, const char* name, int64_t minimum,
                                             int64_t maximum, TenonDim* size);
+/* A size that follows from two others. `op` is "add", "subtract", "multiply" or "divide", which
+ * rounds down and takes a positive constant or a factor of `a`. A run fails if such a size is
+ * negative in it. */
+TENON_EXPORT TenonStatus tenon_graph_size(TenonGraph* graph, const char* op, TenonDim a, TenonDim b,
+                                          TenonDim* size);
 TENON_EXPORT TenonStatus tenon_graph_input(TenonGraph* graph, const char* name, TenonType type,
                                            const TenonDim* shape, uint32_t rank,
                                            TenonValueId* value);

@@ -23,6 +23,8 @@ constexpr TenonType type_of() {
     return TENON_TYPE_I16;
   } else if constexpr (std::is_same_v<Element, int32_t>) {
     return TENON_TYPE_I32;
+  } else if constexpr (std::is_same_v<Element, double>) {
+    return TENON_TYPE_F64;
   } else {
     static_assert(std::is_same_v<Element, int64_t>, "Tenon has no such element type");
     return TENON_TYPE_I64;

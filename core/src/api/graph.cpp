@@ -36,7 +36,7 @@ TenonStatus add_value(TenonGraph* handle, TenonValueId* value, Make&& make) {
 View add_named(Graph& graph, Storage storage) {
   const std::string name = storage.name;
   try {
-    require(storage.type >= TENON_TYPE_F32 && storage.type <= TENON_TYPE_I64, storage.type,
+    require(sdk::is_element_type(storage.type), storage.type,
             " is no element type");
     const auto same = [&](const Storage& other) {
       return other.kind == storage.kind && other.name == name;
@@ -123,6 +123,17 @@ TenonStatus tenon_graph_symbol(TenonGraph* graph, const char* name, int64_t mini
     TenonDim& result = given(size, "size");
     const Dim dim =
         given(graph, "graph").graph.symbols.declare(given_text(name, "name"), minimum, maximum);
+    result = {dim.factor, dim.symbol};
+  });
+}
+
+TenonStatus tenon_graph_size(TenonGraph* graph, const char* op, TenonDim a, TenonDim b,
+                             TenonDim* size) {
+  return api_call([&] {
+    TenonDim& result = given(size, "size");
+    Graph& built = given(graph, "graph").graph;
+    const Dims both = dims_of(built, std::array{a, b});
+    const Dim dim = built.symbols.apply(given_text(op, "op"), both[0], both[1]);
     result = {dim.factor, dim.symbol};
   });
 }

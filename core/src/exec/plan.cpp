@@ -36,12 +36,26 @@ bool reads_streamed(const Graph& graph, const Group& group) {
                              [&](const View& view) { return graph[view].streamed; });
 }
 
+/// Tuning runs at the symbols' maxima, at which a slice that each run checks may not fit.
+bool fits_at_maxima(const Graph& graph, const Group& group) {
+  return std::ranges::all_of(group.request.operands, [&](const View& view) {
+    int64_t last = view.offset;
+    for (int axis = 0; axis < view.rank(); ++axis) {
+      const int64_t step = graph.symbols.largest(view.strides[axis]);
+      last += std::max<int64_t>((graph.symbols.largest(view.shape[axis]) - 1) * step, 0);
+    }
+    return graph[view].scheme ||
+           std::cmp_less(last * sdk::type_bytes(graph[view].type), std::max<uint64_t>(graph.bytes(view.storage), 1));
+  });
+}
+
 /// Streamed constants are not there to be tuned on, so their groups follow an equal one.
 std::vector<Decision> decide(Context& context, const Graph& graph, std::span<const Region> regions,
                              std::span<const Group> groups, TuningBudget& budget) {
   std::map<size_t, std::vector<const Group*>> by_device;
   for (const Group& group : groups) {
-    if (group.nodes[0].op != kTransfer && !reads_streamed(graph, group)) {
+    if (group.nodes[0].op != kTransfer && !reads_streamed(graph, group) &&
+        fits_at_maxima(graph, group)) {
       by_device[group.nodes[0].device].push_back(&group);
     }
   }
@@ -311,8 +325,10 @@ void Plan::assign_memory() {
   const auto give_back = [&](Region& region, uint64_t bytes) {
     placed.at(&region)->give_back(region.offset, bytes);
   };
+  bool has_persistent = false;
   for (Step& step : steps_) {
     if (step.kernel.info.persistent_bytes > 0) {
+      has_persistent = true;
       take(step.group.nodes[0].device, step.workspace.persistent,
            step.kernel.info.persistent_bytes);
     }
@@ -345,7 +361,10 @@ void Plan::assign_memory() {
 
   std::map<const Arena*, Buffer> buffers;
   for (const auto& [device, arena] : arenas) {
-    buffers[&arena] = context_.device(device).allocate_zeros(arena.size());
+    // The host's pages cost nothing until they are touched, and most runs are below their bounds.
+    const Device& holder = context_.device(device);
+    const bool lazy = holder.info().device_class == TENON_CLASS_CPU && !padded_ && !has_persistent;
+    buffers[&arena] = lazy ? holder.allocate(arena.size()) : holder.allocate_zeros(arena.size());
     info_.temporary_bytes += arena.size();
   }
   for (const auto& [region, arena] : placed) {

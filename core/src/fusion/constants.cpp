@@ -27,7 +27,7 @@ bool may_fold(const Graph& graph, const Node& node) {
         !std::ranges::all_of(graph[view].shape, &Dim::constant)) {
       return false;
     }
-    written += graph.traffic(view);
+    written += graph[view].may_grow ? 0 : graph.traffic(view);
   }
   return node.op != TENON_OP_PROGRAM && !node.expression.uses(TENON_IR_SYMBOL) &&
          std::ranges::all_of(node.inputs, is_fixed) && written <= std::max(read, kSmallBytes);

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "fusion/fusion.hpp"
+#include "tenon/sdk/forms.hpp"
 
 namespace tenon::core {
 namespace {
@@ -188,7 +189,7 @@ std::vector<Members> matmul_pattern(const Scope& scope, NodeId anchor) {
 
 std::vector<Members> epilogue_pattern(const Scope& scope, NodeId anchor) {
   const Node& node = scope.graph.nodes[anchor];
-  if (node.op != TENON_OP_INDEXED_MATMUL && node.op != TENON_OP_CAUSAL_CONVOLUTION) {
+  if (!sdk::takes_epilogue(node.op)) {
     return {};
   }
   Members single{{anchor, node}};

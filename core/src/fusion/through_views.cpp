@@ -4,6 +4,7 @@
 
 #include "fusion/cost.hpp"
 #include "fusion/fusion.hpp"
+#include "tenon/sdk/window.hpp"
 
 namespace tenon::core {
 namespace {
@@ -128,7 +129,8 @@ class Inliner {
     return std::ranges::any_of(map.inputs, [&](const View& view) {
       const NodeId id = order_.only_writer(view.storage);
       return id != kNone && graph_.is_whole(view) &&
-             (graph_.nodes[id].op == TENON_OP_MATMUL || is_row_op(graph_.nodes[id].op));
+             (graph_.nodes[id].op == TENON_OP_MATMUL || sdk::has_window(graph_.nodes[id].op) ||
+ is_row_op(graph_.nodes[id].op));
     });
   }
 

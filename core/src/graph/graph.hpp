@@ -39,6 +39,7 @@ struct Storage {
   uint64_t packed_bytes = 0;
   bool external = false;  // a state in a tensor of the caller's, which stays on the chosen device
   bool streamed = false;  // a constant that stays on the host, and is written before each use
+  bool may_grow = false;  // it is folded from constants even if it is larger than they are
 };
 
 /// The type and shape of each part that a quantized storage has.

@@ -13,7 +13,7 @@ const std::vector<Op>& all_ops() {
     auto* list = new std::vector<Op>;
     for (const auto add : {add_elementwise_ops, add_layout_ops, add_reduction_ops, add_indexing_ops,
                            add_matmul_ops, add_quantization_ops, add_norm_ops, add_attention_ops,
-                           add_expert_ops, add_recurrence_ops}) {
+                           add_expert_ops, add_recurrence_ops, add_window_ops, add_ordering_ops}) {
       add(*list);
     }
     return list;
@@ -76,7 +76,8 @@ double Call::real(std::string_view name, double otherwise) const {
 
 TenonType Call::type(std::optional<int64_t> otherwise) const {
   const int64_t number = integer("type", otherwise);
-  require(number >= 0 && number <= TENON_TYPE_I64, number, " is no element type");
+  require(number >= 0 && number <= TENON_TYPE_F64 &&
+ (number == TENON_TYPE_NONE || sdk::is_element_type(static_cast<TenonType>(number))), number, " is no element type");
   return static_cast<TenonType>(number);
 }
 
@@ -91,6 +92,8 @@ Results apply_op(std::string_view name, const Call& call, size_t result_count) {
   Graph& graph = call.graph;
   const size_t node_count = graph.nodes.size();
   const size_t storage_count = graph.storages.size();
+  const size_t symbol_count = graph.symbols.count();
+  const size_t scalar_count = graph.scalars.size();
   try {
     check_signature(op, call);
     Results results = op.build(call);
@@ -108,6 +111,8 @@ Results apply_op(std::string_view name, const Call& call, size_t result_count) {
   } catch (const sdk::Error& error) {
     graph.nodes.resize(node_count);
     graph.storages.resize(storage_count);
+    graph.scalars.resize(scalar_count);
+    graph.symbols.keep_first(symbol_count);
     std::string inputs;
     for (const View& input : call.inputs) {
       inputs += input ? text(inputs.empty() ? "" : ", ", graph.describe(input)) : "";
@@ -145,6 +150,21 @@ TenonValueInfo value_info(const Graph& graph, const View& view) {
   info.rank = view.rank();
   std::ranges::transform(view.shape, info.shape,
                          [](Dim dim) { return TenonDim{dim.factor, dim.symbol}; });
+  // An axis that does not step through memory keeps its place among the others.
+  std::vector<uint32_t> stepping;
+  for (int axis = 0; axis < view.rank(); ++axis) {
+    info.order[axis] = axis;
+    if (view.shape[axis] != 1 && view.strides[axis] != 0) {
+      stepping.push_back(axis);
+    }
+  }
+  std::vector<uint32_t> sorted = stepping;
+  std::ranges::stable_sort(sorted, std::greater(), [&](uint32_t axis) {
+    return std::abs(graph.symbols.largest(view.strides[axis]));
+  });
+  for (size_t i = 0; i < sorted.size(); ++i) {
+    info.order[stepping[i]] = sorted[i];
+  }
   return info;
 }
 
@@ -179,6 +199,13 @@ bool decompose(Graph& graph, const Node& node) {
       return decompose_causal_convolution(graph, node);
     case TENON_OP_LINEAR_ATTENTION:
       return decompose_linear_attention(graph, node);
+    case TENON_OP_CONVOLUTION:
+    case TENON_OP_POOL:
+      return decompose_window(graph, node);
+    case TENON_OP_SORT:
+      return decompose_sort(graph, node);
+    case TENON_OP_SCAN:
+      return decompose_scan(graph, node);
     default:
       return false;
   }

@@ -69,6 +69,8 @@ void add_norm_ops(std::vector<Op>& ops);
 void add_attention_ops(std::vector<Op>& ops);
 void add_expert_ops(std::vector<Op>& ops);
 void add_recurrence_ops(std::vector<Op>& ops);
+void add_window_ops(std::vector<Op>& ops);
+void add_ordering_ops(std::vector<Op>& ops);
 
 bool decompose_reduce(Graph& graph, const Node& node);
 bool decompose_gather(Graph& graph, const Node& node);
@@ -84,6 +86,9 @@ bool decompose_top_k(Graph& graph, const Node& node);
 bool decompose_indexed_matmul(Graph& graph, const Node& node);
 bool decompose_causal_convolution(Graph& graph, const Node& node);
 bool decompose_linear_attention(Graph& graph, const Node& node);
+bool decompose_window(Graph& graph, const Node& node);
+bool decompose_sort(Graph& graph, const Node& node);
+bool decompose_scan(Graph& graph, const Node& node);
 
 // What the families build on.
 
@@ -95,6 +100,11 @@ View map_into(Graph& graph, std::vector<View> outputs, std::vector<View> inputs,
 /// A MAP of one f32 result, into a new temporary of this shape.
 View map_to_f32(Graph& graph, const Dims& shape, std::vector<View> inputs,
                 const std::function<sdk::Term(sdk::ExpressionBuilder&, const Terms&)>& body);
+/// Integers that follow from the coordinates, in a new temporary of this shape.
+View map_to_indices(Graph& graph, const Dims& shape,
+                    const std::function<sdk::Term(sdk::ExpressionBuilder&)>& body);
+/// A dense copy.
+View copied(Graph& graph, const View& view);
 /// Converts `source` to the type of `target`.
 View copy_into(Graph& graph, const View& target, const View& source);
 /// A dense copy of this type, unless the view has it already. What is broadcast stays so.
@@ -103,6 +113,8 @@ View converted(Graph& graph, const View& view, TenonType type);
 View plain(Graph& graph, const View& view);
 /// A view if strides allow it, and else a copy.
 View reshape(Graph& graph, const View& view, const Dims& shape);
+/// A view, unless it starts at a symbolic offset. Each run checks what cannot be told to fit.
+View slice(Graph& graph, const View& x, int axis, Dim start, Dim count, int64_t step = 1);
 View broadcast(const Graph& graph, const View& view, const Dims& shape);
 /// Whether a plugin can read this view of a quantized storage: see abi/scheme.h.
 bool keeps_blocks(const Graph& graph, const View& view);
@@ -114,10 +126,18 @@ View part_view(Graph& graph, StorageId quantized, size_t number);
 bool number_fits(double number, TenonType type);
 /// The value of a size, as I64.
 sdk::Term size_term(sdk::ExpressionBuilder& builder, Dim size);
+/// In a type that REDUCE takes.
+View reducible(Graph& graph, const View& x);
 /// Along the last axis, which stays with one element.
 View reduce(Graph& graph, TenonReduction kind, const View& x, TenonType type);
 /// Rows of `table` along its first axis, for indices of any shape. NONE is the table's type.
 View gather(Graph& graph, const View& table, const View& indices, TenonType type = TENON_TYPE_NONE);
+/// The same along any axis, for indices of one axis.
+View gather_along(Graph& graph, const View& table, int axis, const View& indices);
+/// As one axis, of I32 or I64.
+View flat_indices(Graph& graph, const View& indices);
+/// The shape of the rows that these indices name.
+Dims rows_shape(const Dims& indices, const View& table);
 /// Refuses what is no state, and a view of one that repeats or reverses its elements.
 void require_writable(const Graph& graph, const View& state, std::string_view which = "first");
 /// A copy, if writing `state` could change the view while it is read.

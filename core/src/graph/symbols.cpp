@@ -110,7 +110,19 @@ void Symbols::complete(std::span<int64_t> values) const {
   for (size_t i = 0; i < entries_.size(); ++i) {
     int64_t value = 1;
     for (const int64_t each : entries_[i].factors) {
-      value *= values[each];
+      value *= entries_[i].sum ? 1 : values[each];
+    }
+    if (const std::optional<Sum>& sum = entries_[i].sum) {
+      value = sum->constant;
+      for (const auto& [symbol, factor] : sum->terms) {
+        value += factor * values[symbol];
+      }
+      if (value < 0) {
+        const std::string& cause = entries_[i].cause;
+        fail(TENON_INVALID_ARGUMENT, cause, cause.empty() ? "" : ": ", "with these inputs ",
+             entries_[i].name, " is ", value, ", and must not be negative");
+      }
+      value /= sum->divisor;
     }
     values[i] = value;
   }

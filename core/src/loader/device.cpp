@@ -226,6 +226,9 @@ std::string Device::exceeded_limit(const sdk::Request& request) const {
       return text("it needs ABI 1.", minor, ", and the plugin has 1.", abi_minor());
     }
   }
+  if ((info().types >> TENON_TYPE_F64 & 1) == 0 && request.uses(TENON_TYPE_F64)) {
+    return "the device has no f64";
+  }
   const std::vector<int64_t> largest = maxima_of(request);
   for (const sdk::Value& value : std::span(request.values).first(request.operand_count())) {
     if (value.scheme && !value.scheme->decoder.table.empty() && api_.ir_version < 2) {

@@ -16,7 +16,7 @@ struct Use {
   View* view;
 };
 
-/// The view that all uses share, if it is the whole constant or the transpose of a plain matrix.
+/// The view that all uses share, if it is the whole constant or transposes its plain matrices.
 std::optional<View> common_view(Graph& graph, const std::vector<Use>& uses) {
   const View& view = *uses[0].view;
   const bool shared = std::ranges::all_of(
@@ -24,25 +24,29 @@ std::optional<View> common_view(Graph& graph, const std::vector<Use>& uses) {
   if (!shared || std::ranges::any_of(view.shape, [](Dim size) { return !size.constant(); })) {
     return std::nullopt;
   }
+  const int last = view.rank() - 1;
   const bool whole = graph[view].scheme ? view == graph.whole(view.storage) : graph.is_whole(view);
   const bool transposed =
-      view.rank() == 2 && !graph[view].scheme && graph.is_whole(permuted(view, {1, 0}));
+      last > 0 && !graph[view].scheme && graph.is_whole(with_axis_moved(view, last, last - 1));
   return whole || transposed ? std::optional(view) : std::nullopt;
 }
 
-std::vector<std::byte> transpose(const std::byte* source, int64_t rows, int64_t columns,
-                                 int64_t element) {
+/// Gives matrices of so many rows and columns from their transposes.
+template <size_t kBytes>
+void transpose(const std::byte* source, int64_t rows, int64_t columns, std::span<std::byte> all) {
   constexpr int64_t kBand = 32;  // so many columns of the source stay in the cache
-  std::vector<std::byte> target(rows * columns * element);
-  for (int64_t first = 0; first < rows; first += kBand) {
-    for (int64_t column = 0; column < columns; ++column) {
-      for (int64_t row = first; row < std::min(first + kBand, rows); ++row) {
-        std::memcpy(&target[(row * columns + column) * element],
-                    source + (column * rows + row) * element, element);
+  for (std::byte* target = all.data(); target != all.data() + all.size();) {
+    for (int64_t first = 0; first < rows; first += kBand) {
+      for (int64_t column = 0; column < columns; ++column) {
+        for (int64_t row = first; row < std::min(first + kBand, rows); ++row) {
+          std::memcpy(target + (row * columns + column) * kBytes,
+                      source + (column * rows + row) * kBytes, kBytes);
+        }
       }
     }
+    target += rows * columns * kBytes;
+    source += rows * columns * kBytes;
   }
-  return target;
 }
 
 /// The layout that a device chooses for a constant, with the requests that it chose by.
@@ -78,13 +82,17 @@ std::optional<Packing> choose_packing(Graph& graph, const Device& device,
   if (packing.layout.id != 0) {
     return packing;
   }
-  // Matrix instructions read 16-bit weights along the rows, so those are stored that way.
+  // Matrix instructions read narrow weights along the rows, so those are stored that way.
   const auto multiplies = [](const Use& use) {
     return use.node->op == TENON_OP_MATMUL && use.view == &use.node->inputs[1];
   };
+  const auto convolves = [](const Use& use) {
+    return use.node->op == TENON_OP_CONVOLUTION && use.view == &use.node->inputs[1];
+  };
   const TenonType type = graph[*view].type;
-  const bool turns = dense != *view && (type == TENON_TYPE_F16 || type == TENON_TYPE_BF16) &&
-                     std::ranges::all_of(uses, multiplies);
+  const bool narrow = type == TENON_TYPE_F16 || type == TENON_TYPE_BF16 || type == TENON_TYPE_I8;
+  const bool turns = dense != *view && ((narrow && std::ranges::all_of(uses, multiplies)) ||
+                                        std::ranges::all_of(uses, convolves));
   packing.layout.bytes = graph.bytes(view->storage);
   return turns ? std::optional(std::move(packing)) : std::nullopt;
 }
@@ -106,8 +114,10 @@ void pack(const Graph& graph, const Device& device, const Packing& packing, cons
   sdk::QuantizedParts<const std::byte> source = graph.host_parts(view.storage);
   std::vector<std::byte> turned;
   if (dense != view) {
-    turned = transpose(source.data, view.shape[0].factor, view.shape[1].factor,
-                       sdk::type_bytes(storage.type));
+    constexpr std::array kBySize{transpose<1>, transpose<2>, transpose<4>, transpose<8>};
+    turned.resize(graph.bytes(view.storage));
+    kBySize.at(std::countr_zero<uint64_t>(sdk::type_bytes(storage.type)))(
+        source.data, view.size(-2).factor, view.size(-1).factor, turned);
     source.data = turned.data();
   }
   TenonValue value = stated[0].request->values[stated[0].operand];

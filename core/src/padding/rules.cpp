@@ -276,6 +276,14 @@ void pad_graph(Graph& graph, bool all_exact) {
       padding->exact.insert(symbol);
     }
   }
+  // A sum of padded sizes would not be the padded sum.
+  for (auto symbol = static_cast<int64_t>(graph.symbols.count()); symbol-- > 0;) {
+    for (const int64_t term : graph.symbols.terms_of(symbol)) {
+      const std::vector<int64_t> factors = graph.symbols.factors_of({1, term});
+      padding->exact.insert(factors.begin(), factors.end());
+      padding->exact.insert(symbol);
+    }
+  }
   Padder(graph, *padding).run();
   // The layers of a model share their indices and masks.
   remove_common_subexpressions(graph);

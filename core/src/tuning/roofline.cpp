@@ -73,8 +73,12 @@ Work Work::of(const Graph& graph, const Group& group) {
       work.constant_bytes += graph[weights].kind == Storage::Kind::Constant ? bytes : 0;
     }
     const bool multiplies = node.op == TENON_OP_MATMUL || node.op == TENON_OP_INDEXED_MATMUL;
-    if (multiplies || node.op == TENON_OP_ATTENTION) {
-      const Dim depth = multiplies ? node.inputs[0].size(-1) : node.inputs[0].shape[1];
+    if (const bool convolves = node.op == TENON_OP_CONVOLUTION;
+        multiplies || convolves || node.op == TENON_OP_ATTENTION) {
+      const Dims& right = node.inputs[1].shape;
+      const Dim depth = multiplies  ? right.back()
+                        : convolves ? right[2].factor * right[3].factor
+                                    : node.inputs[0].shape[1];
       work.operations += 2 * count(node.outputs[0]) * largest(depth);
       for (const View& factor : std::span(node.inputs).first(2)) {
         work.quantized =

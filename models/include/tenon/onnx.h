@@ -51,14 +51,15 @@ TENON_EXPORT TenonStatus tenon_onnx_session_create(TenonContext* context,
                                                    const TenonCompileOptions* options,
                                                    TenonOnnxSession** session);
 TENON_EXPORT void tenon_onnx_session_release(TenonOnnxSession* session);
-/* As tenon_executable_run, with tensors in the order of the ports. It waits for an input whose
- * values decide a shape. An index out of range is an error, so it also waits for the run itself if
+/* As tenon_executable_run, with tensors in the order of the ports. It waits for each value that
+ * decides a shape or a branch. An index out of range is an error, so it also waits for the run itself if
  * indices depend on the inputs; tensors that the caller gave as outputs then hold no result. */
 TENON_EXPORT TenonStatus tenon_onnx_session_run(TenonOnnxSession* session,
                                                 const TenonTensor* const* inputs,
                                                 uint32_t input_count, TenonTensor** outputs,
                                                 uint32_t output_count);
-/* The plan of a run on these inputs. `info` is valid until the session makes another. */
+/* The plan of a run on these inputs. A model whose sizes depend on data runs up to its last stage,
+ * and the plans of its stages are joined. `info` is valid until the next such call. */
 TENON_EXPORT TenonStatus tenon_onnx_session_plan(TenonOnnxSession* session,
                                                  const TenonTensor* const* inputs,
                                                  uint32_t input_count, const TenonPlanInfo** info);

@@ -6,6 +6,7 @@
 #include "api/boundary.hpp"
 #include "onnx/lowering.hpp"
 #include "onnx/session.hpp"
+#include "onnx/support.hpp"
 
 using namespace tenon::models;
 
@@ -111,18 +112,15 @@ TenonStatus tenon_onnx_session_run(TenonOnnxSession* session, const TenonTensor*
 
 TenonStatus tenon_onnx_session_plan(TenonOnnxSession* session, const TenonTensor* const* inputs,
                                     uint32_t input_count, const TenonPlanInfo** info) {
-  return api_call({session, info}, [&] {
-    const tenon::Executable& executable = session->session.executable_for({inputs, input_count});
-    *info = &executable.plan(session->session.symbols());
-  });
+  return api_call({session, info}, [&] { *info = &session->session.plan({inputs, input_count}); });
 }
 
 TenonStatus tenon_onnx_session_tune(TenonOnnxSession* session, const TenonTensor* const* inputs,
                                     uint32_t input_count, TenonTuningSink sink, void* user) {
   return api_call({session}, [&] {
-    const tenon::Executable& executable = session->session.executable_for({inputs, input_count});
-    const std::vector<int64_t>& symbols = session->session.symbols();
+    session->session.inspect({inputs, input_count}, [&](const tenon::Executable& executable, const std::vector<int64_t>& symbols) {
     tenon::check(tenon_executable_tune(executable.get(), symbols.data(),
                                        tenon::detail::count(symbols), sink, user));
+    });
   });
 }

@@ -33,12 +33,12 @@ Shape Call::integers(size_t number) const {
   return all;
 }
 
-const Attribute& Call::attribute(std::string_view name) const {
+const Attribute& NodeReader::attribute(std::string_view name) const {
   require(has(name), "the attribute ", name, " is missing");
   return node.attributes.find(name)->second;
 }
 
-int64_t Call::integer(std::string_view name, std::optional<int64_t> otherwise) const {
+int64_t NodeReader::integer(std::string_view name, std::optional<int64_t> otherwise) const {
   if (otherwise && !has(name)) {
     return *otherwise;
   }
@@ -46,17 +46,17 @@ int64_t Call::integer(std::string_view name, std::optional<int64_t> otherwise) c
   return attribute(name).integers[0];
 }
 
-float Call::real(std::string_view name, float otherwise) const {
+float NodeReader::real(std::string_view name, float otherwise) const {
   require(!has(name) || attribute(name).reals.size() == 1, "the attribute ", name,
           " must be a float");
   return has(name) ? attribute(name).reals[0] : otherwise;
 }
 
-Shape Call::list(std::string_view name, const Shape& otherwise) const {
+Shape NodeReader::list(std::string_view name, const Shape& otherwise) const {
   return has(name) ? attribute(name).integers : otherwise;
 }
 
-std::string_view Call::choice(std::string_view name,
+std::string_view NodeReader::choice(std::string_view name,
                               std::initializer_list<std::string_view> choices) const {
   const std::string_view chosen = has(name) ? attribute(name).words : *choices.begin();
   require(std::ranges::count(choices, chosen) > 0, "its ", name, " \"", chosen,
@@ -72,7 +72,7 @@ Shape Call::list_or_input(std::string_view name, size_t number) const {
   return optional(number) ? integers(number) : list(name, {});
 }
 
-TenonType Call::type(std::string_view name, std::optional<TenonType> otherwise) const {
+TenonType NodeReader::type(std::string_view name, std::optional<TenonType> otherwise) const {
   if (otherwise && integer(name, 0) == 0) {
     return *otherwise;
   }
@@ -81,12 +81,17 @@ TenonType Call::type(std::string_view name, std::optional<TenonType> otherwise) 
   return element.type;
 }
 
+const Subgraph& NodeReader::subgraph(std::string_view name) const {
+  require(attribute(name).graph != nullptr, "its ", name, " must be a graph");
+  return *attribute(name).graph;
+}
+
 Lower in_f32(Lower lower) {
   return [lower = std::move(lower)](const Call& call) {
     const TenonType type = call[0].type;
     Call widened = call;
     for (Term& input : widened.inputs) {
-      input = is_float(input.type) ? cast(input, TENON_TYPE_F32) : input;
+      input = is_float(input.type) ? as_real(input) : input;
     }
     Results results = lower(widened);
     for (Term& result : results) {

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "onnx/term.hpp"
+#include "onnx/unsigned.hpp"
 
 namespace tenon::models::onnx {
 namespace {
@@ -22,7 +22,7 @@ std::optional<Term> map_on_host(std::string_view op, const Terms& operands, cons
   while (results.size() < spread[0].known->size()) {
     std::ranges::transform(spread, at.begin(),
                            [&](const Term& each) { return (*each.known)[results.size()]; });
-    const std::optional<Number> result = builder.sizes.apply(op, at, type);
+    const std::optional<Number> result = compute(builder.sizes, op, at, type);
     if (!result) {
       return std::nullopt;
     }
@@ -32,25 +32,23 @@ std::optional<Term> map_on_host(std::string_view op, const Terms& operands, cons
   return builder.known(compares ? TenonType{TENON_TYPE_BOOL} : type, shape, std::move(results));
 }
 
-/// Computes in the order in which the first whole operand lies in memory. The result then lies that
+/// Computes in the order in which the newest whole operand lies in memory. The result then lies that
 /// way too, as a convolution wants it, and the op can join the kernel before it.
 Term in_memory_order(Terms operands, const Dims& shape,
                      const std::function<Value(const Terms&)>& compute) {
   const auto rank = static_cast<int>(shape.size());
-  const auto leader = std::ranges::find_if(
-      operands, [&](const Term& each) { return same_shape(each.shape, shape); });
-  const Axes order = leader != operands.end() ? leader->order : Axes();
+  const auto age = [&](const Term& each) {
+    return *each.made && same_shape(each.shape, shape) ? each.builder->graph.id_of(*each.made) : -1;
+  };
+  const Term& leader = *std::ranges::max_element(operands, {}, age);
+  const Axes order = age(leader) >= 0 ? leader.order : Axes();
   if (order.empty()) {
     return raised(operands[0].builder->term(compute(operands)), rank);
-  }
-  Axes back(rank);
-  for (int axis = 0; axis < rank; ++axis) {
-    back[order[axis]] = axis;
   }
   for (Term& each : operands) {
     each = permute(raised(each, rank), order);
   }
-  return permute(operands[0].builder->term(compute(operands)), back);
+  return permute(operands[0].builder->term(compute(operands)), inverse(order));
 }
 
 Term cast_on_device(const Term& x, TenonType type) {
@@ -73,9 +71,21 @@ Term map_halves(const char* op, Terms operands, TenonType type) {
   return is_float(result.type) ? cast(result, type) : result;
 }
 
+/// With the sizes that must be equal stated so.
+std::pair<Term, Term> fitted_factors(const Term& a, const Term& b) {
+  if (a.rank() < 2 || b.rank() < 2) {
+    return {a, b};
+  }
+  Sizes& sizes = a.builder->sizes;
+  const Dims batch = sizes.broadcast(a.sizes(0, a.rank() - 2), b.sizes(0, b.rank() - 2));
+  const Dim depth = b.size(-2).symbol < 0 ? b.size(-2) : a.size(-1);
+  return {fitted(a, joined(batch, {a.size(-2), depth})), fitted(b, joined(batch, {depth, b.size(-1)}))};
+}
+
 }  // namespace
 
-Term map(const char* op, const Terms& operands) {
+Term map(const char* op, const Terms& given) {
+  Terms operands = given;
   const size_t first = op == std::string_view("select") ? 1 : 0;
   const TenonType type = operands.back().type;
   Dims shape;
@@ -83,13 +93,19 @@ Term map(const char* op, const Terms& operands) {
     const TenonType due = i < first ? TenonType{TENON_TYPE_BOOL} : type;
     require(operands[i].type == due, ElementType::of(operands[i].type).name, " stands where ",
             ElementType::of(due).name, " must");
-    shape = broadcast_shape(shape, operands[i].shape);
+    shape = operands[0].builder->sizes.broadcast(shape, operands[i].shape);
+  }
+  for (Term& each : operands) {
+    each = fitted(each, shape);
   }
   if (is_half(type)) {
     return map_halves(op, operands, type);
   }
   if (std::optional<Term> result = map_on_host(op, operands, shape, type)) {
     return *result;
+  }
+  if (is_wide_unsigned(type)) {
+    return map_unsigned(op, operands);
   }
   const Graph& graph = operands[0].builder->graph;
   return in_memory_order(operands, shape, [&](const Terms& laid) {
@@ -119,16 +135,20 @@ Term cast(const Term& x, TenonType type) {
   if (is_half(type)) {
     Term wide = cast(x, TENON_TYPE_F32);
     wide.type = type;
+    wide.coded = nullptr;
     return wide;
   }
   if (std::optional<Term> result = map_on_host("cast", {x}, x.shape, type)) {
     return *result;
   }
-  return cast_on_device(x, type);
+  return is_wide_unsigned(x.type) || is_wide_unsigned(type) ? cast_unsigned(x, type)
+                                                            : cast_on_device(x, type);
 }
 
+Term as_real(const Term& x) { return x.type == TENON_TYPE_F64 ? x : cast(x, TENON_TYPE_F32); }
+
 Term rounded(const Term& x, TenonType type) {
-  return is_half(type) ? cast_on_device(x, type) : cast(x, type);
+  return is_half(type) ? cast_on_device(is_wide_unsigned(x.type) ? as_real(x) : x, type) : cast(x, type);
 }
 
 Term widened(const Term& x) { return is_half(x.type) ? cast(x, TENON_TYPE_F32) : x; }
@@ -138,18 +158,28 @@ Term as_factor(const Term& x) {
   return rounds ? rounded(x, x.type) : x;
 }
 
+Term as_shared_factor(const Term& x) {
+  Term factor = as_factor(x);
+  *x.made = factor.value();
+  return factor;
+}
+
 Term reduce(const char* op, const Term& x, int axis) {
   if (is_half(x.type)) {
     const Term result = reduce(op, widened(x), axis);
     return is_float(result.type) ? cast(result, x.type) : result;
   }
   const std::string_view name = op;
+  if (is_wide_unsigned(x.type) && name != "sum" && name != "product") {
+    const Term found = reduce(op, in_signed_order(x), axis);
+    return name.starts_with("arg") ? found : from_signed_order(found, x.type);
+  }
   const char* step = name == "sum"       ? "add"
                      : name == "product" ? "multiply"
                      : name == "max"     ? "maximum"
                      : name == "min"     ? "minimum"
                                          : nullptr;
-  if (x.known && step != nullptr && x.type >= TENON_TYPE_I32 && x.size(axis).factor > 0) {
+  if (x.known && step != nullptr && is_index(x.type) && x.size(axis).factor > 0) {
     Term total = slice(x, axis, 0, 1);
     for (int64_t i = 1; i < x.size(axis).factor; ++i) {
       total = map(step, {total, slice(x, axis, i, 1)});
@@ -160,15 +190,16 @@ Term reduce(const char* op, const Term& x, int axis) {
       x.builder->graph.apply(op, {x.value()}, {{"axis", {axis}}, {"keep_axis", {1}}}));
 }
 
-Term matmul(const Term& a, const Term& b) {
-  if (is_float(a.type)) {
+Term matmul(const Term& given_a, const Term& given_b) {
+  const auto [a, b] = fitted_factors(given_a, given_b);
+  if (is_float(a.type) && a.type != TENON_TYPE_F64) {
     // A mean of values, weighted by a softmax, is within their range.
     const bool bounded = a.origin == Term::Origin::Softmax && a.builder->half_products;
     const TenonType type = is_half(a.type) && !bounded ? TenonType{TENON_TYPE_F32} : a.type;
     const Term left = a.origin == Term::Origin::Other ? as_factor(a) : a;
     return a.with(matmul(left.value(), as_factor(b).value(), type));
   }
-  // Only bytes have an integer matmul, so this is a sum of products.
+  // Only bytes have an integer matmul, and f64 has none, so this is a sum of products.
   const Term left = a.rank() == 1 ? raised(a, 2) : a;
   const Term right = b.rank() == 1 ? raised(b, 2) : moved(b, -1, -2);
   require(left.size(-1) == right.size(-1), "the sizes to sum over differ");

@@ -50,6 +50,18 @@ Port port_of(const Onnx__ValueInfoProto& info) {
   return port;
 }
 
+/// A type that has no field of its own has its bits at the low end of a wider integer.
+template <class Wide>
+void keep_low_bits(std::span<Wide> given, Stored& stored) {
+  const size_t size = (stored.element.bits + 7) / 8;
+  const auto narrowed = std::make_shared<std::vector<std::byte>>(given.size() * size);
+  for (size_t i = 0; i < given.size(); ++i) {
+    std::memcpy(&(*narrowed)[i * size], &given[i], size);
+  }
+  stored.bytes = *narrowed;
+  stored.owner = narrowed;
+}
+
 class ProtoReader {
  public:
   ProtoReader(std::filesystem::path path, std::string key,
@@ -137,10 +149,6 @@ class ProtoReader {
     const auto bytes =
         static_cast<size_t>((count_of(stored->shape) * stored->element.bits + 7) / 8);
     if (stored->element.type == TENON_TYPE_NONE) {
-      // Only narrow_f64_norms reads these.
-      stored->bytes = proto.has_raw_data != 0
-                          ? std::as_bytes(std::span(proto.raw_data.data, proto.raw_data.len))
-                          : std::as_bytes(std::span(proto.double_data, proto.n_double_data));
       return stored;
     }
     if (number_in(proto.data_location) == ONNX__TENSOR_PROTO__DATA_LOCATION__EXTERNAL) {
@@ -151,15 +159,12 @@ class ProtoReader {
       stored->bytes = std::as_bytes(std::span(proto.float_data, proto.n_float_data));
     } else if (stored->element.type == TENON_TYPE_I64) {
       stored->bytes = std::as_bytes(std::span(proto.int64_data, proto.n_int64_data));
+    } else if (stored->element.type == TENON_TYPE_F64) {
+      stored->bytes = std::as_bytes(std::span(proto.double_data, proto.n_double_data));
+    } else if (stored->element.type == TENON_TYPE_U32 || stored->element.type == TENON_TYPE_U64) {
+      keep_low_bits(std::span(proto.uint64_data, proto.n_uint64_data), *stored);
     } else {
-      // Every narrower type has its bits at the low end of an int32.
-      const size_t size = (stored->element.bits + 7) / 8;
-      const auto narrowed = std::make_shared<std::vector<std::byte>>(proto.n_int32_data * size);
-      for (size_t i = 0; i < proto.n_int32_data; ++i) {
-        std::memcpy(&(*narrowed)[i * size], &proto.int32_data[i], size);
-      }
-      stored->bytes = *narrowed;
-      stored->owner = narrowed;
+      keep_low_bits(std::span(proto.int32_data, proto.n_int32_data), *stored);
     }
     require(stored->bytes.size() == bytes, "the tensor ", stored->name, " has ",
             stored->bytes.size(), " bytes, and its shape needs ", bytes);

@@ -11,7 +11,7 @@ constexpr int64_t kSignBit = INT64_MIN;
 
 /// Nothing unless it is a constant, or a multiple of one of these symbols.
 std::optional<int64_t> length_of(Dim size, std::span<const int64_t> symbols) {
-  return size.symbol < std::ssize(symbols)
+  return size.symbol < 0 || (size.symbol < std::ssize(symbols) && symbols[size.symbol] > 0)
              ? std::optional(size.factor * (size.symbol < 0 ? 1 : symbols[size.symbol]))
              : std::nullopt;
 }

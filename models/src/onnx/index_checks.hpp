@@ -21,7 +21,7 @@ class IndexChecks {
   /// The tensor for that output, or null.
   TenonTensor* output() const { return checks_.empty() ? nullptr : output_.get(); }
   /// Waits for the run, and fails if it has met an index out of range. `symbols` has the values of
-  /// the declared ones.
+  /// the symbols.
   void enforce(std::span<const int64_t> symbols);
 
  private:

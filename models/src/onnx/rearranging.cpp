@@ -39,18 +39,68 @@ Axes in_order(int rank) {
   return axes;
 }
 
-Term concat_on_device(const Terms& parts, int axis) {
-  const bool alike = std::ranges::all_of(
-      parts, [&](const Term& part) { return part.value().type() == parts[0].value().type(); });
+/// The parts are joined as they lie in memory, so that the ops before can write them in place.
+Term concat_on_device(Terms parts, int axis) {
+  Sizes& sizes = parts[0].builder->sizes;
+  const auto laid = std::ranges::find_if_not(parts, &Axes::empty, &Term::order);
+  const Axes order = laid != parts.end() ? laid->order : in_order(parts[0].rank());
+  const auto is_rounded = [](const Term& part) { return part.value().type() == part.type; };
+  const bool rounds = parts[0].builder->half_products && std::ranges::any_of(parts, is_rounded);
+  const bool alike = rounds || std::ranges::all_of(parts, is_rounded);
+  Dims shape = parts[0].shape;
+  Dim total = 0;
   std::vector<Value> values;
   for (const Term& part : parts) {
-    require(part.type == parts[0].type, "its inputs differ in type");
-    values.push_back((alike ? part : widened(part)).value());
+    require(part.type == parts[0].type && part.rank() == parts[0].rank(),
+            "its inputs differ in type or in rank");
+    shape[axis] = part.shape[axis];
+    total = sizes.add(total, shape[axis]);
+    values.push_back(permute(fitted(alike ? as_factor(part) : widened(part), shape), order).value());
   }
-  return parts[0].with(concat(values, axis));
+  return permute(parts[0].with(concat(values, inverse(order)[axis])), inverse(order));
+}
+
+/// For a shape that has as many elements in this run, though not as a symbol.
+Term reshape_by_guard(const Term& x, const Dims& shape) {
+  Sizes& sizes = x.builder->sizes;
+  const Dim count = sizes.product(shape);
+  require(sizes.equal(x.count(), count), "its elements do not fill the shape");
+  // An axis that is as long as one of the shape takes its size, which often needs no copy.
+  Dims restated = x.shape;
+  auto unused = shape.begin();
+  for (Dim& size : restated) {
+    const auto same = std::find_if(unused, shape.end(), [&](Dim each) { return sizes.value(each) == sizes.value(size); });
+    if (same != shape.end() && size != 1) {
+      size = *same;
+      unused = same + 1;
+    }
+  }
+  return reshape(sizes.product(restated) == count ? fitted(x, restated) : fitted(reshape(x, {x.count()}), {count}), shape);
 }
 
 }  // namespace
+
+Axes inverse(const Axes& axes) {
+  Axes back(axes.size());
+  for (int axis = 0; axis < std::ssize(axes); ++axis) {
+    back[axes[axis]] = axis;
+  }
+  return back;
+}
+
+Term fitted(const Term& x, const Dims& shape) {
+  Sizes& sizes = x.builder->sizes;
+  Term y = x;
+  for (int axis = -std::min(x.rank(), static_cast<int>(shape.size())); axis < 0; ++axis) {
+    const Dim own = x.size(axis);
+    const Dim due = shape.end()[axis];
+    if (own != due && own != 1) {
+      const bool same = sizes.value(own) == sizes.value(due);
+      y = sizes.equal(own, same ? due : 1) ? slice(y, axis, 0, same ? due : 1) : y;
+    }
+  }
+  return y;
+}
 
 Term reshape(const Term& x, const Dims& shape) {
   if (same_shape(x.shape, shape)) {
@@ -59,18 +109,22 @@ Term reshape(const Term& x, const Dims& shape) {
   if (x.unmerged && x.unmerged->type == x.type) {
     return reshape(*x.unmerged, shape);
   }
+  if (x.builder->sizes.product(shape) != x.count()) {
+    return reshape_by_guard(x, shape);
+  }
   if (!stays_on_host(x, shape)) {
     Term result = x.with(reshape(x.value(), shape));
     result.unmerged = x.order.empty() ? nullptr : std::make_shared<Term>(x);
     result.origin = x.origin;
     return result;
   }
-  require(x.builder->sizes.product(shape) == x.count(), "its elements do not fill the shape");
   return x.builder->known(x.type, shape, *x.known);
 }
 
-Term broadcast(const Term& x, const Dims& shape) {
-  require(same_shape(broadcast_shape(x.shape, shape), shape), "the shapes do not broadcast");
+Term broadcast(const Term& given, const Dims& shape) {
+  const Term x = fitted(given, shape);
+  require(same_shape(x.builder->sizes.broadcast(x.shape, shape), shape),
+          "the shapes do not broadcast");
   if (same_shape(x.shape, shape) || !stays_on_host(x, shape)) {
     return same_shape(x.shape, shape) ? x : x.with(broadcast(x.value(), shape));
   }
@@ -97,10 +151,6 @@ Term permute(const Term& x, const Axes& axes) {
     return walked(x, shape, strides);
   }
   Term result = x.with(permute(x.value(), Dims(axes.begin(), axes.end())));
-  for (const int axis : x.order.empty() ? in_order(x.rank()) : x.order) {
-    result.order.push_back(static_cast<int>(std::ranges::find(axes, axis) - axes.begin()));
-  }
-  result.order.resize(std::ranges::is_sorted(result.order) ? 0 : axes.size());
   const auto last_two = [](const Term& each) { return each.sizes(each.rank() - 2, each.rank()); };
   if (x.unmerged && x.unmerged->rank() > 1 &&
       std::ranges::is_sorted(axes.begin(), axes.end() - 1) && axes.back() == x.rank() - 2 &&
@@ -129,7 +179,7 @@ Term unsqueezed(const Term& x, int axis) {
 }
 
 Term squeezed(const Term& x, int axis) {
-  require(x.size(axis) == 1, "axis ", axis, " must have one element");
+  require(x.builder->sizes.equal(x.size(axis), 1), "axis ", axis, " must have one element");
   Dims shape = x.shape;
   shape.erase(shape.begin() + axis_within(axis, x.rank()));
   return reshape(x, shape);
@@ -140,7 +190,7 @@ Term flattened(const Term& x, int axis) {
   return reshape(x, {sizes.product(x.sizes(0, axis)), sizes.product(x.sizes(axis, x.rank()))});
 }
 
-Term slice(const Term& x, int axis, int64_t start, Dim count, int64_t step) {
+Term slice(const Term& x, int axis, Dim start, Dim count, int64_t step) {
   axis = axis_within(axis, x.rank());
   if (start == 0 && step == 1 && count == x.shape[axis]) {
     return x;
@@ -149,14 +199,14 @@ Term slice(const Term& x, int axis, int64_t start, Dim count, int64_t step) {
   shape[axis] = count;
   start = count == 0 ? 0 : start;
   step = count == 0 || count == 1 ? 1 : step;
-  if (!stays_on_host(x, shape)) {
+  if (!stays_on_host(x, shape) || start.symbol >= 0) {
     return x.with(slice(x.value(), axis, start, count, step));
   }
   const auto inside = [&](long double place) { return place >= 0 && place < x.shape[axis].factor; };
-  require(count == 0 || (inside(start) && inside(start + (count.factor - 1.0L) * step)),
+  require(count == 0 || (inside(start.factor) && inside(start.factor + (count.factor - 1.0L) * step)),
           "the slice leaves axis ", axis);
   Shape strides = strides_of(x);
-  const int64_t offset = start * strides[axis];
+  const int64_t offset = start.factor * strides[axis];
   strides[axis] *= step;
   return walked(x, shape, strides, offset);
 }
@@ -194,7 +244,7 @@ Term gather(const Term& table, const Term& indices, int axis) {
   const Dims shape =
       joined(joined(table.sizes(0, axis), indices.shape), table.sizes(axis + 1, table.rank()));
   if (const std::optional<long double> index = indices.number();
-      index && *index >= 0 && *index < table.shape[axis].factor) {
+      index && *index >= 0 && !builder.sizes.at_most(table.shape[axis], Number{*index}.size())) {
     return reshape(slice(table, axis, static_cast<int64_t>(*index), 1), shape);
   }
   if (!stays_on_host(table, shape) || !indices.known ||

@@ -1,12 +1,9 @@
-// An ONNX model on a device. It is lowered for the shapes that it meets: with symbols where its
-// shape arithmetic allows, and else for each set of sizes.
+// An ONNX model on a device.
 #pragma once
 
-#include <list>
+#include <deque>
 
-#include "onnx/file.hpp"
-#include "onnx/index_checks.hpp"
-#include "tenon/executable.hpp"
+#include "onnx/runner.hpp"
 
 namespace tenon::models::onnx {
 
@@ -15,50 +12,37 @@ using Inputs = std::span<const TenonTensor* const>;
 class Session {
  public:
   Session(Context context, std::shared_ptr<const File> file, TenonPrecision precision)
-      : context_(std::move(context)),
-        file_(std::move(file)),
-        precision_(precision),
-        read_(file_->graph.inputs.size()) {}
+      : setting_{std::move(context), std::move(file), precision},
+        runner_(setting_, setting_.file->graph, nullptr) {}
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
 
-  /// It is valid until the next call.
-  const Executable& executable_for(Inputs inputs);
   /// As tenon_onnx_session_run.
   void run(Inputs inputs, std::span<TenonTensor*> outputs);
-  /// The values of its symbols, for those inputs.
-  const std::vector<int64_t>& symbols() const { return symbols_; }
+  /// Shows each executable of a run on these inputs once. All but the last stage run.
+  void inspect(Inputs inputs, const Inspector& inspector);
+  /// The launches of all those. It is valid until the next call.
+  const TenonPlanInfo& plan(Inputs inputs);
 
  private:
-  /// What an executable takes for granted about its inputs.
-  struct Form {
-    std::vector<Dims> shapes;
-    std::vector<int64_t> maxima;  // of the symbols, which count from 0
-    std::vector<std::string> names;
-    std::vector<std::vector<std::byte>> contents;
+  /// A copy of several plans, one after another.
+  struct JoinedPlan {
+    TenonPlanInfo info{};
+    std::deque<TenonLaunchInfo> launches;
+    std::deque<TenonPassInfo> passes;
+    std::deque<std::string> words;
+    std::deque<std::vector<uint32_t>> waits;
+    std::vector<const TenonLaunchInfo*> launch_list;
+    std::vector<const TenonPassInfo*> pass_list;
+
+    void add(const TenonPlanInfo& plan);
   };
-  struct Import {
-    Form form;
-    IndexChecks checks;
-    Executable executable;
-  };
-  enum class Bounds { Roomy, Tight, None };
 
   void check(Inputs inputs) const;
-  void read_contents(Inputs inputs);
-  bool fits(const Form& form, Inputs inputs);
-  Form form_of(Inputs inputs, Bounds bounds);
-  Import compile(Form form) const;
-  void add_executable(Inputs inputs);
 
-  Context context_;
-  std::shared_ptr<const File> file_;
-  TenonPrecision precision_;
-  std::vector<bool> read_;  // the inputs whose values decide a shape
-  std::vector<std::vector<std::byte>> contents_;
-  std::map<std::string, int64_t> largest_;  // that each named size has been
-  std::list<Import> imports_;               // the latest first
-  std::vector<int64_t> symbols_;
-  std::vector<TenonTensor*> outputs_;  // kept, so that a run need not allocate
-  uint64_t constant_bytes_ = 0;        // of the latest
+  Setting setting_;
+  Runner runner_;
+  JoinedPlan plan_;
 };
 
 }  // namespace tenon::models::onnx

@@ -16,16 +16,16 @@ constexpr std::array<ElementType, 27> kElementTypes{{
     {"f32", TENON_TYPE_F32, 32},
     {"u8", TENON_TYPE_U8, 8},
     {"i8", TENON_TYPE_I8, 8},
-    {"u16"},
+    {"u16", TENON_TYPE_U16, 16},
     {"i16", TENON_TYPE_I16, 16},
     {"i32", TENON_TYPE_I32, 32},
     {"i64", TENON_TYPE_I64, 64},
     {"string"},
     {"bool", TENON_TYPE_BOOL, 8},
     {"f16", TENON_TYPE_F16, 16},
-    {"f64"},
-    {"u32"},
-    {"u64"},
+    {"f64", TENON_TYPE_F64, 64},
+    {"u32", TENON_TYPE_U32, 32},
+    {"u64", TENON_TYPE_U64, 64},
     {"complex64"},
     {"complex128"},
     {"bf16", TENON_TYPE_BF16, 16},
@@ -94,6 +94,20 @@ std::string derived_key(std::string_view step, std::initializer_list<const Store
   return key;
 }
 
+Stored Stored::of(TenonType type, Shape shape, std::vector<std::byte> bytes) {
+  const auto kept = std::make_shared<std::vector<std::byte>>(std::move(bytes));
+  return {"", ElementType::of(type), std::move(shape), *kept, kept};
+}
+
+Stored Stored::read(const TenonTensor* tensor) {
+  const TenonTensorInfo& info = *tenon_tensor_info(tensor);
+  std::vector<std::byte> bytes(info.bytes);
+  if (!bytes.empty()) {
+    check(tenon_tensor_read(tensor, bytes.data(), bytes.size()));
+  }
+  return of(info.type, {info.shape, info.shape + info.rank}, std::move(bytes));
+}
+
 long double Stored::at(int64_t index) const {
   if (element.bits == 4) {
     const int code = element_at<uint8_t>(bytes, index / 2) >> (index % 2 * 4) & 15;
@@ -118,6 +132,14 @@ long double Stored::at(int64_t index) const {
       return element_at<int32_t>(bytes, index);
     case TENON_TYPE_I64:
       return element_at<int64_t>(bytes, index);
+    case TENON_TYPE_F64:
+      return element_at<double>(bytes, index);
+    case TENON_TYPE_U16:
+      return element_at<uint16_t>(bytes, index);
+    case TENON_TYPE_U32:
+      return element_at<uint32_t>(bytes, index);
+    case TENON_TYPE_U64:
+      return element_at<uint64_t>(bytes, index);
     default:
       throw Error(TENON_INVALID_ARGUMENT, text(name, " cannot be ", element.name));
   }

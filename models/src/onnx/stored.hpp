@@ -1,4 +1,4 @@
-// ONNX's element types, and a tensor as a file holds it.
+// ONNX's element types, and a tensor as a file or the host holds it.
 #pragma once
 
 #include "tenon/tensor.hpp"
@@ -26,6 +26,15 @@ struct Stored {
   std::span<const std::byte> bytes;
   std::shared_ptr<const void> owner;
   std::string key{};  // as in TenonConstant; empty if no file names these bytes
+
+  static Stored of(TenonType type, Shape shape, std::vector<std::byte> bytes);
+  template <class Element>
+  static Stored of(Shape shape, const std::vector<Element>& elements) {
+    const std::span<const std::byte> all = std::as_bytes(std::span(elements));
+    return of(type_of<Element>(), std::move(shape), {all.begin(), all.end()});
+  }
+  /// Waits for the device.
+  static Stored read(const TenonTensor* tensor);
 
   /// Element number `index` in row-major order. It is exact for every type but FP8, which it does
   /// not take.

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "onnx/unsigned.hpp"
+
 namespace tenon::models::onnx {
 namespace {
 
@@ -15,11 +17,12 @@ Shape fixed_shape(const Dims& shape) {
 
 Value constant_of(const Graph& graph, const Stored& stored) {
   if (stored.element.bits != 4) {
-    return graph.constant(stored.name, {.type = stored.element.type,
+    const TenonType type = stored.element.type;
+    return from_signed_bits(type, graph.constant(stored.name, {.type = signed_twin(type),
                                         .shape = stored.shape,
                                         .data = stored.bytes,
                                         .owner = stored.owner,
-                                        .key = stored.key});
+                                        .key = stored.key}));
   }
   std::vector<int8_t> codes(count_of(stored.shape));
   for (int64_t i = 0; i < std::ssize(codes); ++i) {
@@ -38,32 +41,40 @@ Value constant_of(const Graph& graph, const Term& term, Element (*convert)(const
 }
 
 Value value_of_known(const Graph& graph, const Term& term) {
+  if (term.type == TENON_TYPE_F64) {
+    return constant_of<double>(graph, term,
+                               [](const Number& each) { return static_cast<double>(each.value); });
+  }
   if (is_float(term.type)) {
     const Value reals = constant_of<float>(
         graph, term, [](const Number& each) { return static_cast<float>(each.value); });
     return is_half(term.type) ? reals : cast(reals, term.type);
   }
   const Value factors =
-      constant_of<int64_t>(graph, term, [](const Number& each) { return each.whole(); });
+      constant_of<int64_t>(graph, term, [](const Number& each) {
+        return each.value > INT64_MAX ? static_cast<int64_t>(static_cast<uint64_t>(each.value)) : each.whole();
+      });
   if (std::ranges::all_of(*term.known, &Number::constant)) {
-    return cast(factors, term.type);
+    return cast(factors, carrier_of(term.type));
   }
-  // A device finds a symbol's value by counting.
-  const Value one = graph.constant<int64_t>("", {1}, {1});
-  std::vector<Value> symbols;
+  std::vector<Value> sizes;
   for (const Number& each : *term.known) {
-    symbols.push_back(each.constant() ? one
-                                      : sum(broadcast(one, {TenonDim{1, each.symbol}}), 0, true));
+    sizes.push_back(reshape(graph.apply("size", {}, {{"count", {each.size()}}}), {1}));
   }
-  return cast(factors * reshape(concat(symbols, 0), term.shape), term.type);
+  return cast(reshape(sizes.size() > 1 ? concat(sizes, 0) : sizes[0], term.shape), term.type);
 }
 
 }  // namespace
 
 Term Builder::term(const Value& value) {
+  TenonValueInfo info{};
+  info.size = sizeof info;
+  check(tenon_graph_value_info(graph.get(), graph.id_of(value), &info));
+  const std::span order(info.order, info.rank);
   return {.builder = this,
           .type = value.type(),
           .shape = value.shape(),
+          .order = std::ranges::is_sorted(order) ? Axes() : Axes(order.begin(), order.end()),
           .made = std::make_shared<Value>(value)};
 }
 
@@ -86,7 +97,7 @@ Term Builder::known(TenonType type, const Dims& shape, Numbers numbers) {
 }
 
 Term Builder::scalar(TenonType type, long double value) {
-  return known(type, {}, {{is_float(type) ? static_cast<float>(value) : value}});
+  return known(type, {}, {{is_float(type) && type != TENON_TYPE_F64 ? static_cast<float>(value) : value}});
 }
 
 Term Builder::size(Dim count) { return known(TENON_TYPE_I64, {}, {Number::of(count)}); }
@@ -140,30 +151,6 @@ int axis_within(int64_t axis, int rank) {
 Dims joined(Dims a, const Dims& b) {
   a.insert(a.end(), b.begin(), b.end());
   return a;
-}
-
-Dims broadcast_shape(const Dims& a, const Dims& b) {
-  if (a.size() < b.size()) {
-    return broadcast_shape(b, a);
-  }
-  Dims shape = a;
-  auto size = shape.end() - std::ssize(b);
-  for (const Dim other : b) {
-    require(*size == other || *size == 1 || other == 1, "the shapes do not broadcast");
-    *size = other == 1 ? *size : other;
-    ++size;
-  }
-  return shape;
-}
-
-std::pair<long double, long double> range_of(TenonType type) {
-  if (is_float(type)) {
-    return {-INFINITY, INFINITY};
-  }
-  const long double span =
-      type == TENON_TYPE_BOOL ? 2 : std::ldexp(1.0L, ElementType::of(type).bits);
-  const long double least = type == TENON_TYPE_BOOL || type == TENON_TYPE_U8 ? 0 : -span / 2;
-  return {least, least + span - 1};
 }
 
 }  // namespace tenon::models::onnx

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "error.hpp"
-#include "onnx/sizes.hpp"
+#include "onnx/numbers.hpp"
 #include "onnx/stored.hpp"
 
 namespace tenon::models::onnx {
@@ -15,7 +15,6 @@ namespace tenon::models::onnx {
 /// The most elements of a term that the host knows.
 constexpr int64_t kMostKnown = 1024;
 
-using Numbers = std::vector<Number>;
 using Axes = std::vector<int>;
 class Term;
 using Terms = std::vector<Term>;
@@ -45,6 +44,9 @@ class Builder {
   Graph graph;
   Sizes sizes{graph};
   int states = 0;
+  /// i32[2], which differs from run to run. It is an input of the graph if a random op needs it.
+  Value noise;
+  int draws = 0;  // from that
   /// The node that is being lowered, as an error names it.
   std::string node;
   std::vector<IndexCheck> checks;
@@ -57,7 +59,8 @@ class Builder {
 /// One that is made without arguments is an optional input left out.
 ///
 /// What is computed from 16-bit floats keeps their `type`, but its value is f32. So it neither
-/// overflows nor is rounded before it reaches a Cast, an output of the model or `as_factor`.
+/// overflows nor is rounded before it reaches a Cast, the end of its stage or `as_factor`.
+/// The value of a u16, a u32 or a u64 is signed: see unsigned.hpp.
 class Term {
  public:
   explicit operator bool() const { return builder != nullptr; }
@@ -87,15 +90,20 @@ class Term {
   /// The same elements in the same order, before a reshape that had to copy them. Exporters often
   /// undo such a reshape, and the copy is then not needed.
   std::shared_ptr<const Term> unmerged{};
+  /// What a DequantizeLinear made it of: the codes, the scale and any zero point. The last two
+  /// broadcast against the first.
+  std::shared_ptr<const Terms> coded{};
   std::shared_ptr<Value> made = std::make_shared<Value>();
 };
 
 /// Rejects one that is out of range, and counts a negative one from the end.
 int axis_within(int64_t axis, int rank);
 Dims joined(Dims a, const Dims& b);
-Dims broadcast_shape(const Dims& a, const Dims& b);
 
 // Rearranging.
+/// With each of its last axes that is as long as that of `shape` in this run, or has one element,
+/// stated so. A graph knows sizes to be equal only if they are the same symbol.
+Term fitted(const Term& x, const Dims& shape);
 Term reshape(const Term& x, const Dims& shape);
 Term broadcast(const Term& x, const Dims& shape);
 Term permute(const Term& x, const Axes& axes);
@@ -106,8 +114,10 @@ Term unsqueezed(const Term& x, int axis);
 Term squeezed(const Term& x, int axis);
 /// Two axes: those before `axis`, and the others.
 Term flattened(const Term& x, int axis);
-Term slice(const Term& x, int axis, int64_t start, Dim count, int64_t step = 1);
+Term slice(const Term& x, int axis, Dim start, Dim count, int64_t step = 1);
 Term concat(Terms parts, int axis);
+/// The axes that undo a permutation.
+Axes inverse(const Axes& axes);
 /// An index out of range gives zeros.
 Term gather(const Term& table, const Term& indices, int axis = 0);
 
@@ -117,10 +127,14 @@ Term map(const char* op, const Terms& operands);
 Term cast(const Term& x, TenonType type);
 /// A cast whose value has the very type.
 Term rounded(const Term& x, TenonType type);
+/// As f64 if it is that, and else as f32.
+Term as_real(const Term& x);
 /// A 16-bit float as f32, and any other term as it is.
 Term widened(const Term& x);
 /// As an operand of a product: see Builder::half_products.
 Term as_factor(const Term& x);
+/// The same, and from now on all readers of the term get that, so that it is stored only once.
+Term as_shared_factor(const Term& x);
 /// The axis stays, with one element. Narrow integers give i32.
 Term reduce(const char* op, const Term& x, int axis);
 /// As NumPy's, for floats and integers.
@@ -161,8 +175,5 @@ inline Term select(const Term& condition, const Term& a, const Term& b) {
 inline Term select(const Term& condition, const Term& a, long double b) {
   return select(condition, a, a.builder->scalar(a.type, b));
 }
-
-/// The least and the greatest value of a type; for floats, the infinities.
-std::pair<long double, long double> range_of(TenonType type);
 
 }  // namespace tenon::models::onnx

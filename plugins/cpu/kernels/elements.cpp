@@ -56,8 +56,10 @@ void widen_run(TenonType type, const std::byte* source, int64_t count, void* tar
   switch (type) {
     case TENON_TYPE_F32:
     case TENON_TYPE_I32:
+      return copy_words(source, count, target);
     case TENON_TYPE_I64:
-      return copy_words(source, count * (type == TENON_TYPE_I64 ? 2 : 1), target);
+    case TENON_TYPE_F64:
+      return copy_words(source, count * 2, target);
     case TENON_TYPE_BOOL:
       return widen_integer_run<uint8_t, true>(source, count, target);
     case TENON_TYPE_I8:
@@ -150,7 +152,7 @@ void narrow_run(TenonType type, const void* source, int64_t count, std::byte* ta
     case TENON_TYPE_I16:
       return narrow_bits<uint16_t>(source, count, target, [](Ints bits) { return bits; });
     default:
-      copy_words(source, count * (type == TENON_TYPE_I64 ? 2 : 1), target);
+      copy_words(source, count * lane_bytes(type) / 4, target);
   }
 }
 
@@ -319,7 +321,7 @@ Operator integer_operator(TenonOpcode opcode, TenonType result) {
 }
 
 Operator find_operator(TenonOpcode opcode, TenonType result, TenonType operand) {
-  if (result == TENON_TYPE_I64 || operand == TENON_TYPE_I64) {
+  if (lane_bytes(result) == 8 || lane_bytes(operand) == 8) {
     return nullptr;
   }
   return operand == TENON_TYPE_F32 ? float_operator(opcode, result)

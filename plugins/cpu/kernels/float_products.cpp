@@ -36,10 +36,13 @@ HWY_INLINE void prefetch_rows(const Destination& destination, int64_t first_row,
   }
 }
 
-/// With `kChunked`, the left rows are adjacent chunks, so that their addresses need one register.
-template <class Arithmetic, bool kChunked, int kRows>
+/// How the left rows lie. The addresses of adjacent chunks need only one register.
+enum class Walk : uint8_t { Chunks, Strides, Offsets };
+
+template <class Arithmetic, Walk kWalk, int kRows>
 HWY_INLINE void multiply_rows(const TileProduct& product, int64_t first_row, int64_t column,
                               Prefetcher& weights) {
+  constexpr bool kChunked = kWalk == Walk::Chunks;
   const int64_t second = kTilePanels == 2 ? product.panel_stride : kLanes;
   const int64_t second_sum = kTilePanels == 2 ? product.sum_panel_stride : kLanes;
   const int64_t row_stride = kChunked ? kChunk : product.row_stride;
@@ -47,18 +50,25 @@ HWY_INLINE void multiply_rows(const TileProduct& product, int64_t first_row, int
   const float* left = product.left + first_row * row_stride;
   const float* right = product.panels + column;
   float* target = product.sums + first_row * product.sum_row_stride + column;
+  const int32_t* word_offset = product.word_offsets;
+  [[maybe_unused]] const float* rows[kRows];
   Floats sums[kRows][2];
   TENON_UNROLL
   for (int row = 0; row < kRows; ++row) {
+    if constexpr (kWalk == Walk::Offsets) {
+      rows[row] = product.left + product.row_offsets[first_row + row];
+    }
     sums[row][0] = sums[row][1] = splat(0.0F);
     prefetch(target, row * product.sum_row_stride * 4);
   }
   const auto step = [&]() TENON_INLINE {
     const Floats low = load(right);
     const Floats high = load(right + second);
+    const int64_t offset = kWalk == Walk::Offsets ? *word_offset++ : 0;
     TENON_UNROLL
     for (int row = 0; row < kRows; ++row) {
-      const Floats factor = Arithmetic::splat_left(left + row * row_stride);
+      const Floats factor = Arithmetic::splat_left(
+ kWalk == Walk::Offsets ? rows[row] + offset : left + row * row_stride);
       sums[row][0] = Arithmetic::add_product(sums[row][0], factor, low);
       sums[row][1] = Arithmetic::add_product(sums[row][1], factor, high);
     }
@@ -94,7 +104,7 @@ HWY_INLINE void multiply_rows(const TileProduct& product, int64_t first_row, int
   }
 }
 
-template <class Arithmetic, bool kChunked, int kRows, int... kFewer>
+template <class Arithmetic, Walk kWalk, int kRows, int... kFewer>
 HWY_NOINLINE void multiply_from(const TileProduct& product, int64_t row, Prefetcher weights) {
   // A full tile and a third of one keep the processor less busy than two of two thirds.
   for (;
@@ -102,12 +112,12 @@ HWY_NOINLINE void multiply_from(const TileProduct& product, int64_t row, Prefetc
        row += kRows) {
     prefetch_rows(product.destination, row, kRows);
     for (int64_t column = 0; column < kPanel; column += 2 * kLanes) {
-      multiply_rows<Arithmetic, kChunked, kRows>(product, row, column, weights);
+      multiply_rows<Arithmetic, kWalk, kRows>(product, row, column, weights);
     }
   }
   if constexpr (sizeof...(kFewer) > 0) {
     if (row < product.rows) {
-      multiply_from<Arithmetic, kChunked, kFewer...>(product, row, weights);
+      multiply_from<Arithmetic, kWalk, kFewer...>(product, row, weights);
     }
   }
 }
@@ -117,10 +127,12 @@ void multiply_all(const TileProduct& product) {
   constexpr int64_t kPasses = std::max<int64_t>(kPanel / (2 * kLanes), 1);
   const int64_t turns = (product.rows + kRows - 1) / kRows * kPasses * (product.depth / 2);
   const Prefetcher weights(product.upcoming, product.panels, std::max<int64_t>(turns, 1));
-  if (product.row_stride == kChunk && product.depth_stride == 1) {
-    multiply_from<Arithmetic, true, kRows, kFewer...>(product, 0, weights);
+  if (product.row_offsets != nullptr) {
+    multiply_from<Arithmetic, Walk::Offsets, kRows, kFewer...>(product, 0, weights);
+  } else if (product.row_stride == kChunk && product.depth_stride == 1) {
+    multiply_from<Arithmetic, Walk::Chunks, kRows, kFewer...>(product, 0, weights);
   } else {
-    multiply_from<Arithmetic, false, kRows, kFewer...>(product, 0, weights);
+    multiply_from<Arithmetic, Walk::Strides, kRows, kFewer...>(product, 0, weights);
   }
 }
 
@@ -134,6 +146,15 @@ void multiply_tile(const TileProduct& product) {
 
 void multiply_pairs(const TileProduct& product) {
   multiply_all<PairArithmetic, 2 * kTileRows / 3, 1>(product);
+}
+
+void widen_pairs(const std::byte* source, int64_t count, float* words) {
+  const hn::ScalableTag<int16_t> halves;
+  const hn::Rebind<int8_t, decltype(halves)> bytes;
+  for (int64_t i = 0; i < count; i += static_cast<int64_t>(hn::Lanes(halves))) {
+    hn::StoreU(hn::PromoteTo(halves, hn::LoadU(bytes, reinterpret_cast<const int8_t*>(source) + i)),
+               halves, reinterpret_cast<int16_t*>(words) + i);
+  }
 }
 
 /// The sum of the lanes of each of four vectors.
@@ -371,7 +392,7 @@ void widen_panel(TenonType type, const std::byte* source, int64_t stride, int64_
 
 }  // namespace
 
-const FloatKernels kFloatKernels{kTilePanels, multiply_tile, multiply_pairs, dot_rows,
+const FloatKernels kFloatKernels{kTilePanels, multiply_tile, multiply_pairs, widen_pairs, dot_rows,
                                  add_rows,    interleave,    widen_panel};
 
 }  // namespace tenon::cpu::TENON_TIER

@@ -22,6 +22,11 @@ constexpr int64_t kGroupsInChunk = kChunk / kByteGroup;
 /// The rows of an AMX tile, which is read and written whole.
 constexpr int64_t kMatrixRows = 16;
 
+/// The size of a value of a compute type in a tile.
+constexpr int64_t lane_bytes(TenonType compute_type) {
+  return compute_type == TENON_TYPE_I64 || compute_type == TENON_TYPE_F64 ? 8 : 4;
+}
+
 /// One instruction over `count` elements. BOOL is held as I32. It may read and write on to the next
 /// multiple of kPanel.
 using Operator = void (*)(void* result, const void* a, const void* b, const void* c, int64_t count);
@@ -68,6 +73,20 @@ struct StateSteps {
   float* values;       // [tokens][kStateValues]; they become the results
 };
 
+/// Windows of some channels, each of which stays apart. Offsets count words.
+struct WindowSums {
+  const float* words;
+  const int32_t* row_offsets;  // of each window
+  int64_t rows;
+  const int32_t* tap_offsets;  // within a window
+  int64_t taps;
+  const float* weights;  // [taps][weight_stride]; null for a pool
+  int64_t weight_stride;
+  int64_t channels;  // it reads and writes on to a multiple of kPanel
+  float* sums;
+  int64_t sum_row_stride;
+};
+
 /// Each touches exactly `count` values.
 struct RowKernels {
   float (*sum)(const float* values, int64_t count);
@@ -89,6 +108,13 @@ struct RowKernels {
   void (*advance_state)(const StateSteps& steps);
   /// It sums nothing across lanes, and takes whole strips.
   void (*advance_transposed_state)(const StateSteps& steps);
+};
+
+struct WindowKernels {
+  void (*multiply_floats)(const WindowSums& windows);
+  void (*multiply_integers)(const WindowSums& windows);  // whose words are I32
+  void (*add)(const WindowSums& windows);
+  void (*keep_greatest)(const WindowSums& windows);
 };
 
 /// The weights that the next call needs: a run for each of its panels. A product spreads their
@@ -121,6 +147,9 @@ struct TileProduct {
   bool accumulate;
   Upcoming upcoming{};
   Destination destination{};
+  /// If set, word k of row r is at `left + row_offsets[r] + word_offsets[k]`, as in a convolution.
+  const int32_t* row_offsets = nullptr;
+  const int32_t* word_offsets = nullptr;
 };
 
 /// A few rows times floats that are widened as they stream in from memory.
@@ -143,6 +172,8 @@ struct FloatKernels {
   void (*multiply_tile)(const TileProduct& product);
   /// The same for words that hold two I16 neighbours in depth, into I32 sums.
   void (*multiply_pairs)(const TileProduct& product);
+  /// Gives such words from a multiple of 2 * kPanel I8.
+  void (*widen_pairs)(const std::byte* source, int64_t count, float* words);
   /// `right` is [columns][depth]. It sets the sums.
   void (*dot_rows)(const StreamProduct& product);
   /// `right` is [depth][columns], of whole panels. It adds to the sums, after multiplying each
@@ -297,6 +328,7 @@ struct Tier {
   const char* name;
   const ElementKernels& elements;
   const RowKernels& rows;
+  const WindowKernels& windows;
   const FloatKernels& floats;
   const ByteKernels& bytes;
   const ShortKernels& shorts;
@@ -307,6 +339,7 @@ struct Tier {
   namespace tier {                             \
   extern const ElementKernels kElementKernels; \
   extern const RowKernels kRowKernels;         \
+  extern const WindowKernels kWindowKernels;   \
   extern const FloatKernels kFloatKernels;     \
   extern const ByteKernels kByteKernels;       \
   extern const ShortKernels kShortKernels;     \

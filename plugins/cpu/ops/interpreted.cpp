@@ -39,6 +39,9 @@ class Interpreted : public Operation {
 }  // namespace
 
 OperationPointer make_interpreted(const Setup& setup) {
+  if (setup.request.uses(TENON_TYPE_F64)) {
+    sdk::decline("programs have no f64");
+  }
   return std::make_shared<Interpreted>(setup);
 }
 

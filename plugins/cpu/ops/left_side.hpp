@@ -28,6 +28,9 @@ struct LeftRows {
   float* words = nullptr;
   int64_t chunk_stride = 0;
   int64_t row_stride = 0;
+  /// In place of the strides: see TileProduct.
+  const int32_t* row_offsets = nullptr;
+  const int32_t* word_offsets = nullptr;
 
   Rounding rounding = Rounding::kNone;
   std::byte* rounded = nullptr;

@@ -14,6 +14,10 @@ Operation::Operation(const Setup& setup) : Setup(setup) {
   storages_.reserve(request.values.size());
   for (const sdk::Value& each : request.values) {
     storages_.emplace_back(machine.tier, each);
+    if (each.layout != 0 &&
+        (each.layout == PanelLayout::kFiltersId) != (node().op == TENON_OP_CONVOLUTION)) {
+      sdk::decline("the layout ", each.layout, " is not one for ", sdk::op_name(node().op));
+    }
   }
 }
 

@@ -138,6 +138,10 @@ OperationPointer make_interpreted(const Setup& setup);
 OperationPointer make_top_k(const Setup& setup);
 OperationPointer make_causal_convolution(const Setup& setup);
 OperationPointer make_linear_attention(const Setup& setup);
+/// CONVOLUTION and POOL.
+OperationPointer make_windows(const Setup& setup);
+OperationPointer make_sort(const Setup& setup);
+OperationPointer make_scan(const Setup& setup);
 
 sdk::Candidate matmul_candidate(const Setup& setup);
 OperationPointer make_matmul(const Setup& setup);

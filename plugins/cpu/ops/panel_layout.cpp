@@ -71,6 +71,9 @@ std::optional<PanelFormat> scaled_format(const Tier& tier, const sdk::Scheme& sc
 
 std::optional<PanelFormat> PanelFormat::of(const Tier& tier, const sdk::Value& value,
                                            int64_t depth) {
+  if (value.type == TENON_TYPE_I8 && depth % 2 == 0) {
+    return PanelFormat{.element = TENON_TYPE_I8, .step = 2, .step_bytes = 2, .unit_bytes = 2};
+  }
   if (!value.scheme) {
     return sdk::compute_type(value.type) == TENON_TYPE_F32
                ? std::optional(float_format(nullptr, value.type))
@@ -104,23 +107,26 @@ PanelLayout::PanelLayout(const PanelFormat& format, int64_t matrices, int64_t ro
       units_in_step_(format.step_bytes / format.unit_bytes),
       blocks_(sdk::divide_up(padded_depth(), block_)) {}
 
-std::optional<PanelLayout> PanelLayout::of_constant(const Tier& tier, const sdk::Value& value) {
+std::optional<PanelLayout> PanelLayout::of_constant(const Tier& tier, const sdk::Value& value, uint64_t id) {
+  const int row_axes = id == kFiltersId ? 2 : 1;
   const auto fixed = [](sdk::Dim size) { return size.constant() && size.factor > 0; };
-  if (value.rank() < 2 || !std::ranges::all_of(value.shape, fixed) ||
+  if ((id != kId && (id != kFiltersId || value.scheme)) || value.rank() <= row_axes || !std::ranges::all_of(value.shape, fixed) ||
       value.strides != sdk::Value::dense(value.type, value.shape, value.scheme).strides) {
     return std::nullopt;
   }
-  const int64_t depth = value.size(-1).factor;
+  const int64_t depth = value.size(-1).factor * (row_axes == 2 ? value.size(-2).factor : 1);
   const std::optional<PanelFormat> format = PanelFormat::of(tier, value, depth);
-  if (!format) {
+  // A pair of integers lies within one tap.
+  if (!format || (value.type == TENON_TYPE_I8 && value.size(-1).factor % 2 != 0)) {
     return std::nullopt;
   }
-  return PanelLayout(*format, value.at({}).count(value.rank() - 2), value.size(-2).factor, depth);
+  return PanelLayout(*format, value.at({}).count(value.rank() - row_axes - 1),
+                     value.size(-row_axes - 1).factor, depth);
 }
 
 int64_t PanelLayout::plain_bytes() const {
   if (format_.scheme == nullptr) {
-    return matrices_ * rows_ * depth_ * format_.step_bytes;
+    return matrices_ * rows_ * steps_ * format_.step_bytes;
   }
   return matrices_ * rows_ * sdk::divide_up(depth_, format_.scheme->block) *
          (format_.scheme->block_bytes + (format_.scaled() ? format_.extra_bytes : 0));
@@ -140,7 +146,7 @@ void PanelLayout::pack_row(const std::byte* source, const std::byte* scales, std
   const int64_t unit = format_.unit_bytes;
   const int64_t extra = format_.extra_bytes;
   if (format_.scheme == nullptr) {
-    copy_strided(unit, source, unit, depth_, units, unit * kPanel);
+    copy_strided(unit, source, unit, steps_, units, unit * kPanel);
   } else if (format_.scaled()) {
     const int bits = sdk::type_info(format_.scheme->value_type).bits;
     const int64_t bytes = sdk::divide_up(depth_ * bits, 8);
@@ -170,7 +176,7 @@ void PanelLayout::pack(sdk::QuantizedParts<const std::byte> source, int64_t offs
   const sdk::Scheme* scheme = format_.scheme;
   const bool scales_apart = format_.scaled() && format_.extra_bytes > 0;
   for (int64_t row = 0; row < rows; ++row) {
-    const int64_t block = (offset + row * row_stride) / (scheme != nullptr ? scheme->block : 1);
+    const int64_t block = (offset + row * row_stride) / (scheme != nullptr ? scheme->block : format_.step);
     pack_row(source.data + block * (scheme != nullptr ? scheme->block_bytes : format_.step_bytes),
              scales_apart ? source.scales + block * format_.extra_bytes : nullptr,
              units + row * format_.unit_bytes, extras + row * format_.extra_bytes);

@@ -2,7 +2,7 @@
 //
 // Each kPanel rows of a matrix form a panel, and advance through their depth in steps. A step of a
 // panel holds unit 0 of each row, then unit 1 of each row, and so on; a unit is a float element,
-// or four bytes of codes. So one load gives each lane the next unit of a row of its own.
+// two I8, or four bytes of codes. So one load gives each lane the next unit of a row of its own.
 //
 // The units of all panels come first. The extras of all panels follow, interleaved the same way:
 // the bytes of a GGUF block that fill no unit, or the block scales of a scaled scheme. A tensor
@@ -20,7 +20,7 @@ namespace tenon::cpu {
 /// What the layout takes from a tensor's type or scheme.
 struct PanelFormat {
   const sdk::Scheme* scheme = nullptr;
-  TenonType element = TENON_TYPE_NONE;     // the units' type, if they are floats
+  TenonType element = TENON_TYPE_NONE;     // the units' type, unless they are codes
   const FormatKernels* kernels = nullptr;  // if they are codes
   int64_t step = 1;                        // values
   int64_t step_bytes = 0;                  // of a step of a plain row
@@ -37,11 +37,14 @@ struct PanelFormat {
 class PanelLayout {
  public:
   static constexpr uint64_t kId = 1;
+  /// For a convolution's weights, whose last two axes make a row.
+  static constexpr uint64_t kFiltersId = 2;
 
   /// No size is 0.
   PanelLayout(const PanelFormat& format, int64_t matrices, int64_t rows, int64_t depth);
   /// Empty unless the value is dense, has constant sizes and can be packed.
-  static std::optional<PanelLayout> of_constant(const Tier& tier, const sdk::Value& value);
+  static std::optional<PanelLayout> of_constant(const Tier& tier, const sdk::Value& value,
+                                                uint64_t id);
 
   const PanelFormat& format() const { return format_; }
   int64_t depth() const { return depth_; }

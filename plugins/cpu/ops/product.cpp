@@ -61,7 +61,9 @@ void multiply_words(const FloatKernels& kernels, const Tile& tile, int64_t depth
                 .depth = chunk.count,
                 .accumulate = chunk.first > 0,
                 .upcoming = right.upcoming,
-                .destination = destination});
+                .destination = destination,
+                .row_offsets = tile.left.row_offsets,
+                .word_offsets = tile.left.word_offsets != nullptr ? tile.left.word_offsets + chunk.first : nullptr});
     });
   });
 }
@@ -118,44 +120,15 @@ void stream_panels(const Tier& tier, const Tile& tile, const Panels& panels) {
   }
 }
 
-void multiply_panels(const Tier& tier, const Tile& tile, const Panels& panels) {
-  const PanelFormat& format = panels.layout.format();
-  const bool in_place = format.element == TENON_TYPE_F32 && !format.scaled();
-  // Streaming loads each weight again for every four rows. That costs less than a copy of the
-  // weights, unless they are FP8 or need no copy.
-  const int64_t most_streamed = in_place                      ? 4
-                                : sdk::is_fp8(format.element) ? kFewRows / 2
-                                                              : kFewRows;
-  if (format.kernels == nullptr && tile.left.few && tile.left.count <= most_streamed) {
-    stream_panels(tier, tile, panels);
-    return;
-  }
-  const int64_t stride = kPanel * format.unit_bytes;
-  const auto fill = [&](const PackedPanel& panel, Range chunk, float* target) {
-    if (format.kernels != nullptr) {
-      BytePanel unpacked;
-      format.kernels->unpack(panel, chunk.first, sdk::round_up(chunk.count, format.step), true,
-                             unpacked);
-      format.kernels->expand(unpacked, format.kernels->layout, 0, chunk.count, target);
-      return;
-    }
-    for_scaled_runs(tier, panels.layout, panel, chunk, [&](Range run, const float* scales) {
-      tier.floats.widen_panel(format.element, panel.codes + run.first * stride, stride, kLookahead,
-                              run.count, scales, target + (run.first - chunk.first) * kPanel);
-    });
-  };
+void multiply_pair_panels(const Tier& tier, const Tile& tile, const Panels& panels) {
   const auto fetch = [&](Range some, Range chunk, float* buffer) -> WordPanels {
-    const Upcoming upcoming = panels.after(some, chunk);
-    if (in_place) {
-      return {reinterpret_cast<const float*>(panels[some.first].codes) + chunk.first * kPanel,
-              panels.layout.depth() * kPanel, upcoming};
-    }
     for (int64_t i = 0; i < some.count; ++i) {
-      fill(panels[some.first + i], chunk, buffer + i * kPanelWords);
+      tier.floats.widen_pairs(panels[some.first + i].codes + chunk.first * 2 * kPanel,
+                              chunk.count * 2 * kPanel, buffer + i * kPanelWords);
     }
-    return {buffer, kPanelWords, upcoming};
+    return {buffer, kPanelWords, panels.after(some, {2 * chunk.first, 2 * chunk.count})};
   };
-  multiply_words(tier.floats, tile, panels.layout.depth(), false, fetch);
+  multiply_words(tier.floats, tile, panels.layout.depth() / 2, true, fetch);
 }
 
 /// Weights of any kind, as their view reads them.
@@ -256,6 +229,50 @@ class PlainWeights {
 };
 
 }  // namespace
+
+void multiply_panels(const Tier& tier, const Tile& tile, const Panels& panels) {
+  const PanelFormat& format = panels.layout.format();
+  if (format.element == TENON_TYPE_I8) {
+    multiply_pair_panels(tier, tile, panels);
+    return;
+  }
+  const bool in_place = format.element == TENON_TYPE_F32 && !format.scaled();
+  // Streaming loads each weight again for every four rows. That costs less than a copy of the
+  // weights, unless they are FP8 or need no copy.
+  const int64_t most_streamed = in_place                      ? 4
+                                : sdk::is_fp8(format.element) ? kFewRows / 2
+                                                              : kFewRows;
+  if (format.kernels == nullptr && tile.left.few && tile.left.count <= most_streamed) {
+    stream_panels(tier, tile, panels);
+    return;
+  }
+  const int64_t stride = kPanel * format.unit_bytes;
+  const auto fill = [&](const PackedPanel& panel, Range chunk, float* target) {
+    if (format.kernels != nullptr) {
+      BytePanel unpacked;
+      format.kernels->unpack(panel, chunk.first, sdk::round_up(chunk.count, format.step), true,
+                             unpacked);
+      format.kernels->expand(unpacked, format.kernels->layout, 0, chunk.count, target);
+      return;
+    }
+    for_scaled_runs(tier, panels.layout, panel, chunk, [&](Range run, const float* scales) {
+      tier.floats.widen_panel(format.element, panel.codes + run.first * stride, stride, kLookahead,
+                              run.count, scales, target + (run.first - chunk.first) * kPanel);
+    });
+  };
+  const auto fetch = [&](Range some, Range chunk, float* buffer) -> WordPanels {
+    const Upcoming upcoming = panels.after(some, chunk);
+    if (in_place) {
+      return {reinterpret_cast<const float*>(panels[some.first].codes) + chunk.first * kPanel,
+              panels.layout.depth() * kPanel, upcoming};
+    }
+    for (int64_t i = 0; i < some.count; ++i) {
+      fill(panels[some.first + i], chunk, buffer + i * kPanelWords);
+    }
+    return {buffer, kPanelWords, upcoming};
+  };
+  multiply_words(tier.floats, tile, panels.layout.depth(), false, fetch);
+}
 
 Product::Product(Operation& owner, const sdk::Node& node, int64_t columns)
     : weights_(node.inputs[1]), output_(node.outputs[0]) {

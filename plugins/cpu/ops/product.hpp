@@ -51,6 +51,9 @@ struct Panels {
 /// Sets the tile's sums from quantized weights, by the kernels that suit the form of its left rows.
 void multiply_rounded(const Tier& tier, const Tile& tile, const Panels& panels);
 
+/// The same from any packed weights, for rows of words.
+void multiply_panels(const Tier& tier, const Tile& tile, const Panels& panels);
+
 class Product {
  public:
   /// `columns` is the width of the widest tile.

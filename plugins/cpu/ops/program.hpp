@@ -10,19 +10,14 @@ namespace tenon::cpu {
 /// The most elements that are handled at a time.
 constexpr int64_t kTile = 256;
 
-/// The size of a value of a compute type in a tile.
-constexpr int64_t lane_bytes(TenonType compute_type) {
-  return compute_type == TENON_TYPE_I64 ? 8 : 4;
-}
-
 inline sdk::Scalar lane(TenonType type, const void* tile, int64_t i) {
-  return {type == TENON_TYPE_I64   ? static_cast<const int64_t*>(tile)[i]
+  return {lane_bytes(type) == 8 ? static_cast<const int64_t*>(tile)[i]
           : type == TENON_TYPE_F32 ? int64_t{static_cast<const uint32_t*>(tile)[i]}
                                    : int64_t{static_cast<const int32_t*>(tile)[i]}};
 }
 
 inline void set_lane(TenonType type, void* tile, int64_t i, sdk::Scalar value) {
-  if (type == TENON_TYPE_I64) {
+  if (lane_bytes(type) == 8) {
     static_cast<int64_t*>(tile)[i] = value.bits;
   } else {
     static_cast<int32_t*>(tile)[i] = static_cast<int32_t>(value.bits);

@@ -2,6 +2,7 @@
 // take part; the cuts depend on the shape alone.
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "ops/stages.hpp"
 
@@ -50,7 +51,14 @@ class Reduction {
   /// Adds the values at `columns` of a row.
   void add(Partial& partial, const void* values, Range columns) const {
     const auto* floats = static_cast<const float*>(values);
-    if (type_ != TENON_TYPE_F32) {
+    if (type_ == TENON_TYPE_I32 && kind_ == TENON_REDUCE_SUM) {
+      const auto* words = static_cast<const uint32_t*>(values);
+      partial.integer += std::reduce(words, words + columns.count);
+    } else if (type_ == TENON_TYPE_F64) {
+      for (int64_t i = 0; i < columns.count; ++i) {
+        merge(partial, {lane(type_, values, i).f64(), 0, columns.first + i});
+      }
+    } else if (type_ != TENON_TYPE_F32) {
       for (int64_t i = 0; i < columns.count; ++i) {
         merge(partial, {0, lane(type_, values, i).bits, columns.first + i});
       }
@@ -63,7 +71,9 @@ class Reduction {
     } else {
       const float sign = maximum_ ? 1 : -1;
       const float best = sign * kernels_.greatest(floats, columns.count, sign);
-      if (beats({best}, partial)) {
+      if (kind_ < TENON_REDUCE_ARG_MAXIMUM && best != 0) {
+        merge(partial, {best});
+      } else if (beats({best}, partial)) {
         const float* found = std::find_if(floats, floats + columns.count,
                                           [best](float x) { return x == best || std::isnan(x); });
         partial = {*found, 0, columns.first + (found - floats)};
@@ -76,12 +86,13 @@ class Reduction {
     const int64_t integer = kind_ >= TENON_REDUCE_ARG_MAXIMUM ? partial.index : partial.integer;
     set_lane(output, lanes, i,
              sdk::is_index(output) ? sdk::Scalar{integer}
+             : output == TENON_TYPE_F64 ? sdk::Scalar::of_f64(partial.real)
                                    : sdk::Scalar::of(static_cast<float>(partial.real)));
   }
 
  private:
   bool beats(const Partial& later, const Partial& earlier) const {
-    if (type_ != TENON_TYPE_F32) {
+    if (!sdk::is_real(type_)) {
       return maximum_ ? later.integer > earlier.integer : later.integer < earlier.integer;
     }
     return !std::isnan(earlier.real) &&
@@ -139,27 +150,36 @@ class Reduce : public Operation {
     return std::ranges::any_of(frame.views, &View::scattered);
   }
 
-  /// Whether it sums short rows that lie side by side, as over the chosen experts of a token.
+  /// Whether it sums rows that lie side by side, as over a token's experts or an image's pixels.
   bool sums_across(const View& input) const {
     return !before_ && node().integer(TENON_ATTRIBUTE_REDUCTION) == TENON_REDUCE_SUM &&
            sdk::is_float(input.type()) && input.plain() && input.geometry().rank > 1 &&
-           input.stride(-2) == 1 && input.size(-2) >= kPanel && input.size(-1) <= kSquare;
+           input.stride(-2) == 1 && input.size(-2) >= kPanel;
   }
 
   /// Adds whole runs of neighbouring rows at once.
   void sum_across(const Frame& frame) const {
     const View& input = frame[input_];
     const int64_t width = input.size(-2);
-    frame.for_rows(input.rows(), input.size(-1), [&](Range rows, int) {
+    const int64_t length = input.size(-1);
+    const int64_t task = sdk::round_up(sdk::divide_up(kTaskElements, length + 1), kSquare);
+    frame.for_ranges(input.rows(), task, [&](Range rows, int) {
       for (int64_t first = rows.first; first < rows.end();) {
         const Range run{first, std::min({kRun, rows.end() - first, width - first % width})};
         const int64_t start = input.geometry().offset(first, input.geometry().rank - 1);
-        alignas(64) float sums[kRun] = {};
+        alignas(64) float sums[kRun];
         alignas(64) float terms[kRun];
-        for (int64_t column = 0; column < input.size(-1); ++column) {
-          input.read_run(start + column * input.stride(-1), 1, run.count, terms);
-          frame.tier.rows.normalize(sums, run.count, 0, 1, nullptr, terms);
-        }
+        std::array<double, kRun> totals;
+        std::fill_n(totals.begin(), run.count, 0);
+        for_pieces({0, length}, kSquare, [&](Range columns) {
+          std::fill_n(sums, run.count, 0.0F);
+          for (int64_t column = columns.first; column < columns.end(); ++column) {
+            input.read_run(start + column * input.stride(-1), 1, run.count, terms);
+            frame.tier.rows.normalize(sums, run.count, 0, 1, nullptr, terms);
+          }
+          std::transform(sums, sums + run.count, totals.begin(), totals.begin(), std::plus());
+        });
+        std::copy_n(totals.begin(), run.count, sums);
         consume(frame, after_, {output_, sums}, run);
         first = run.end();
       }

@@ -37,8 +37,8 @@ Storage::Storage(const Tier& kernels, const sdk::Value& described)
   if (value.layout == 0) {
     return;
   }
-  if (value.layout == PanelLayout::kId && value.role == TENON_ROLE_CONSTANT) {
-    layout = PanelLayout::of_constant(tier, value);
+  if (value.role == TENON_ROLE_CONSTANT) {
+    layout = PanelLayout::of_constant(tier, value, value.layout);
   }
   if (!layout) {
     sdk::decline("the layout ", value.layout, " is not one that the plugin chooses for this value");
@@ -91,6 +91,10 @@ void View::read_run(int64_t offset, int64_t stride, int64_t count, void* target)
   auto* lanes = static_cast<std::byte*>(target);
   if (stride == 1) {
     widen(type_, element(offset), count, target);
+  } else if (stride == 0 && storage_->lane_bytes == 4 && count > 0) {
+    uint32_t lane = 0;
+    widen(type_, element(offset), 1, &lane);
+    std::fill_n(static_cast<uint32_t*>(target), count, lane);
   } else if (bytes == storage_->lane_bytes) {
     copy_strided(bytes, element(offset), stride * bytes, count, lanes, bytes);
   } else {
@@ -112,8 +116,10 @@ void View::read_packed(const PanelLayout& layout, Range elements, float* target)
       storage_->decoder->read_packed(layout, memory_.data, row, columns, target + done);
     } else {
       alignas(64) std::byte restored[kTile * sizeof(float)];
-      layout.restore(memory_.data, row, columns, restored);
-      storage_->tier.elements.widen(type_, restored, columns.count, target + done);
+      const int64_t step = layout.format().step;
+      const int64_t first = column / step;
+      layout.restore(memory_.data, row, {first, sdk::divide_up(columns.end(), step) - first}, restored);
+      storage_->tier.elements.widen(type_, restored + column % step, columns.count, target + done);
     }
     done += columns.count;
   }
@@ -124,10 +130,17 @@ void View::read(Range elements, void* target) const {
     read_packed(*storage_->layout, elements, static_cast<float*>(target));
     return;
   }
-  for_runs(elements, [&](int64_t offset, int64_t stride, Range part) {
-    read_run(offset, stride, part.count,
-             static_cast<std::byte*>(target) + part.first * storage_->lane_bytes);
+  // Equal rows, such as those of a bias, are read once and then doubled.
+  const bool repeats = merged_.rank == 2 && merged_.strides[0] == 0;
+  const int64_t first = repeats ? std::min(merged_.shape[1], elements.count) : elements.count;
+  auto* lanes = static_cast<std::byte*>(target);
+  const int64_t bytes = storage_->lane_bytes;
+  for_runs({elements.first, first}, [&](int64_t offset, int64_t stride, Range part) {
+    read_run(offset, stride, part.count, lanes + part.first * bytes);
   });
+  for (int64_t done = first; done < elements.count; done *= 2) {
+    std::memcpy(lanes + done * bytes, lanes, std::min(done, elements.count - done) * bytes);
+  }
 }
 
 const void* View::borrow(Range elements, void* buffer) const {

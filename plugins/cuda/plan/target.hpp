@@ -26,6 +26,7 @@ class Target final : public gpu::Target {
   Strategies indexed_matmul_strategies(const Plan& planned,
                                        const IndexedProduct& product) const override;
   Strategies linear_attention_strategies(const Plan& planned, const Node& node) const override;
+  Strategies convolution_strategies(const Plan& plan, const Windows& windows) const override;
   void check_arguments(const Dispatch& dispatch) const override;
   Strategies row_strategies(const Plan& planned, const RowForm& form) const override;
   bool reads_layout(const Value& value) const override;

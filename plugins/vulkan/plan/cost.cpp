@@ -5,6 +5,7 @@
 
 #include "plan/weights.hpp"
 #include "tenon/sdk/program.hpp"
+#include "tenon/sdk/window.hpp"
 
 namespace tenon::vulkan {
 namespace {
@@ -247,6 +248,13 @@ double work_of_hybrid_op(const Request& request, const Node& node, const gpu::Di
          ((multiplies && !is_gemv ? 3 : kWorkOfAStep) + decoding);
 }
 
+double work_of_windows(const Request& request, const Node& node, SymbolValues symbols) {
+  const double channels =
+      node.op == TENON_OP_POOL ? 1 : size_at(request.values[node.inputs[1]], -1, symbols);
+  return 2 * count_at(request.values[node.outputs[0]], symbols) * std::max(channels, 8.0) *
+         static_cast<double>(Window::of(request, node).taps());
+}
+
 double work_of_program(const Node& node, const gpu::Dispatch& dispatch, SymbolValues symbols) {
   const auto from = [&](double place) {
     return LoopCounter{symbols, static_cast<double>(dispatch.cubes(symbols)),
@@ -271,6 +279,12 @@ double work_of(const Request& request, const gpu::Dispatch& dispatch, SymbolValu
       work += work_of_product(request, node, dispatch.name == "matmul_few", symbols);
     } else if (node.op == TENON_OP_ATTENTION) {
       work += work_of_attention(request, node, symbols);
+    } else if (has_window(node.op)) {
+      const bool sums = dispatch.name != "elements" && dispatch.name != "join_windows";
+      work += sums ? work_of_windows(request, node, symbols) : 0;
+    } else if (node.op == TENON_OP_SORT || node.op == TENON_OP_SCAN) {
+      constexpr double kWorkOfASearch = 256;
+      work += kWorkOfASearch * count_at(request.values[node.outputs[0]], symbols);
     } else if (node.op >= TENON_OP_TOP_K) {
       work += work_of_hybrid_op(request, node, dispatch, symbols);
     } else if (node.op == TENON_OP_PROGRAM) {

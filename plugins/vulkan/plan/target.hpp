@@ -20,6 +20,7 @@ class Target : public gpu::Target {
   Strategies attention_strategies(const Plan& plan, const Attention& attention) const override;
   Strategies indexed_matmul_strategies(const Plan& plan,
                                        const IndexedProduct& product) const override;
+  Strategies convolution_strategies(const Plan& plan, const Windows& windows) const override;
 
   static const Target& of(const Plan& plan) { return static_cast<const Target&>(plan.target); }
 

@@ -7,6 +7,7 @@
 #include "tenon/sdk/gpu/experts.hpp"
 #include "tenon/sdk/gpu/product.hpp"
 #include "tenon/sdk/gpu/split_layout.hpp"
+#include "tenon/sdk/gpu/windows.hpp"
 
 namespace tenon::sdk::gpu {
 namespace {
@@ -43,12 +44,15 @@ Strategies node_strategies(const Plan& plan, const Node& node) {
       return plan.target.program_strategies(plan, node);
     case TENON_OP_LINEAR_ATTENTION:
       return plan.target.linear_attention_strategies(plan, node);
+    case TENON_OP_SORT:
+    case TENON_OP_SCAN:
+      return ordering_strategies(plan, node);
     default:
       decline("there is no kernel for ", op_name(node.op));
   }
 }
 
-/// For the forms that came with the profile `hybrid`.
+/// For the forms that came with ABI 1.1.
 Strategies hybrid_strategies(const Plan& plan, const Form& form) {
   const TenonOp op = plan.request.nodes[0].op;
   if (std::ranges::any_of(plan.request.values,
@@ -62,9 +66,12 @@ Strategies hybrid_strategies(const Plan& plan, const Form& form) {
     return top_k_strategies(plan, *top_k);
   }
   const auto& epilogue = std::get<EpilogueForm>(form);
+  if (has_window(op)) {
+    return window_strategies(plan, epilogue);
+  }
   return op == TENON_OP_INDEXED_MATMUL
              ? plan.target.indexed_matmul_strategies(plan, IndexedProduct(plan, epilogue))
-             : convolution_strategies(plan, epilogue);
+             : causal_convolution_strategies(plan, epilogue);
 }
 
 /// Whether the kernels of a node have read an input wherever they write an output that shares its
@@ -76,6 +83,8 @@ bool may_overwrite(const Node& node, size_t input) {
     case TENON_OP_DEQUANTIZE:
     case TENON_OP_QUANTIZE:
     case TENON_OP_LINEAR_ATTENTION:
+    case TENON_OP_SORT:
+    case TENON_OP_SCAN:
       return false;
     case TENON_OP_MATMUL:
     case TENON_OP_ATTENTION:
@@ -113,6 +122,9 @@ void add_parts(Plan& plan, const Schedule& /*schedule*/) {
 }
 
 Strategies strategies_for(const Plan& plan) {
+  if (plan.request.uses(TENON_TYPE_F64)) {
+    decline("the device has no f64");
+  }
   for (const Value& value : plan.request.values) {
     if (value.layout != 0 && !plan.target.reads_layout(value)) {
       decline("the layout ", value.layout, " is unknown for such a value");

@@ -44,10 +44,10 @@ void define_sequences(Source& source, const Node& node, size_t sources) {
   }
 }
 
-void add_convolution(Plan& plan, const EpilogueForm& form) {
+void add_causal_convolution(Plan& plan, const EpilogueForm& form) {
   const Node& node = *form.anchors[0];
   const int64_t units = plan.target.cube_size(128);
-  Source source(plan, "convolution", units);
+  Source source(plan, "causal_convolution", units);
   const Value& x = source.value(node.inputs[0]);
   // Only the first span reaches back into the state, so its unit may also write that.
   const int64_t span = std::max(source.value(node.outputs[1]).size(1).factor, kLeastSpanTokens);
@@ -149,15 +149,15 @@ void check_items(const Plan& plan, std::span<const Dim> sizes) {
 
 }  // namespace
 
-Strategies convolution_strategies(const Plan& plan, const EpilogueForm& form) {
+Strategies causal_convolution_strategies(const Plan& plan, const EpilogueForm& form) {
   const Node& node = *form.anchors[0];
   const Value& x = plan.value(node.inputs[0]);
   if (plan.value(node.inputs[1]).size(1).factor > kMostTaps) {
     decline("a convolution may have at most ", kMostTaps, " taps");
   }
   check_items(plan, std::array{x.size(0), x.size(2)});
-  return {{{"convolution"},
-           [form](Plan& planned, const Schedule&) { add_convolution(planned, form); }}};
+  return {{{"causal_convolution"},
+           [form](Plan& planned, const Schedule&) { add_causal_convolution(planned, form); }}};
 }
 
 Strategies stepwise_strategies(const Plan& plan, const Node& node) {

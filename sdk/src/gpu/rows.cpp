@@ -191,11 +191,9 @@ void define_row_steps(Source& source, const RowPass& pass, int width) {
                   code + store_all(source, {pass.anchor, pass.after}, run, written));
 }
 
-void define_reduction(Source& source, const RowPass& pass, int width) {
-  define_sizes(source, pass, width);
-  const Coordinates row = row_coordinates(source, pass, true);
-  const TenonType term = compute_type(source.value(pass.value).type);
-  const int64_t kind = pass.anchor->integer(TENON_ATTRIBUTE_REDUCTION);
+void define_terms(Source& source, const Node& node) {
+  const TenonType term = compute_type(source.value(node.inputs[0]).type);
+  const int64_t kind = node.integer(TENON_ATTRIBUTE_REDUCTION);
   source.define("REDUCTION", kind);
   source.define("tn_term", held_type(term));
   source.define("IS_REAL", term == TENON_TYPE_F32 ? 1 : 0);
@@ -204,6 +202,13 @@ void define_reduction(Source& source, const RowPass& pass, int width) {
                                ? "2147483647"
                                : "TN_CAST(tn_long, ~TN_CAST(tn_ulong, 0) >> 1u)");
   source.define("LOWEST", term == TENON_TYPE_F32 ? "(-HIGHEST)" : "(~HIGHEST)");
+}
+
+void define_reduction(Source& source, const RowPass& pass, int width) {
+  define_sizes(source, pass, width);
+  const Coordinates row = row_coordinates(source, pass, true);
+  const int64_t kind = pass.anchor->integer(TENON_ATTRIBUTE_REDUCTION);
+  define_terms(source, *pass.anchor);
 
   Held terms;
   const Run run = run_at(row, "column", width);

@@ -28,7 +28,7 @@ TenonType common_type(const Graph& graph, std::span<const View> inputs) {
     }
     const TenonType a = sdk::compute_type(common);
     const TenonType b = sdk::compute_type(type);
-    require(a == b || (sdk::is_index(a) && sdk::is_index(b)), sdk::type_name(common), " and ",
+    require(a == b || (sdk::is_index(a) && sdk::is_index(b)) || (sdk::is_real(a) && sdk::is_real(b)), sdk::type_name(common), " and ",
             sdk::type_name(type), " do not mix: cast one of them");
     common = std::max(a, b);
   }
@@ -39,6 +39,10 @@ Term number_term(Graph& graph, sdk::ExpressionBuilder& builder, const View& view
   const double number = graph[view].number;
   require(number_fits(number, type), "the number ", number, " is no ", sdk::type_name(type),
           ": cast the other input");
+  if (type == TENON_TYPE_F64) {
+    require(graph[view].slot == kNone, "a stream has no numbers of the type f64");
+    return builder.integer(sdk::Scalar::of_f64(number).bits, type);
+  }
   if (graph[view].slot == kNone) {
     return type == TENON_TYPE_F32 ? builder.real(static_cast<float>(number))
                                   : builder.integer(static_cast<int64_t>(number), type);
@@ -132,7 +136,7 @@ View explicit_cast(const Call& call) {
 
 bool number_fits(double number, TenonType type) {
   const double limit = type == TENON_TYPE_I64 ? 0x1p63 : type == TENON_TYPE_I32 ? 0x1p31 : 2;
-  return type == TENON_TYPE_F32 || (number == std::floor(number) && number < limit &&
+  return sdk::is_real(type) || (number == std::floor(number) && number < limit &&
                                     number >= (type == TENON_TYPE_BOOL ? 0 : -limit));
 }
 
@@ -152,6 +156,16 @@ View map_to_f32(Graph& graph, const Dims& shape, std::vector<View> inputs,
                 const std::function<Term(sdk::ExpressionBuilder&, const Terms&)>& body) {
   return map_into(graph, {graph.temporary(TENON_TYPE_F32, shape)}, std::move(inputs),
                   [&](sdk::ExpressionBuilder& b, const Terms& in) { return Terms{body(b, in)}; });
+}
+
+View map_to_indices(Graph& graph, const Dims& shape,
+                    const std::function<Term(sdk::ExpressionBuilder&)>& body) {
+  return map_into(graph, {graph.temporary(TENON_TYPE_I64, shape)}, {},
+                  [&](sdk::ExpressionBuilder& b, const Terms&) { return Terms{body(b)}; });
+}
+
+View copied(Graph& graph, const View& view) {
+  return copy_into(graph, graph.temporary(graph[view].type, view.shape), view);
 }
 
 View copy_into(Graph& graph, const View& target, const View& source) {
@@ -220,10 +234,11 @@ void add_elementwise_ops(std::vector<Op>& ops) {
   ops.push_back(elementwise_op("gelu", 1, false, gelu));
   ops.push_back(elementwise_op("gelu_tanh", 1, false, gelu_tanh));
   ops.push_back({"cast", 1, 1, {"type"}, explicit_cast});
-  ops.push_back({"copy", 1, 1, {}, [](const Call& call) {
-                   const View& x = call.inputs[0];
-                   return copy_into(call.graph, call.graph.temporary(call.graph[x].type, x.shape),
-                                    x);
+  ops.push_back({"copy", 1, 1, {}, [](const Call& call) { return copied(call.graph, call.inputs[0]); }});
+  ops.push_back({"size", 0, 0, {"count"}, [](const Call& call) {
+                   return map_to_indices(call.graph, {}, [&](sdk::ExpressionBuilder& builder) {
+                     return size_term(builder, call.size("count"));
+                   });
                  }});
   ops.push_back({"iota", 0, 0, {"count"}, [](const Call& call) {
                    return map_into(call.graph,

@@ -7,19 +7,6 @@
 namespace tenon::core {
 namespace {
 
-View flat_indices(Graph& graph, const View& indices) {
-  const TenonType type = graph[indices].kind == Storage::Kind::Number ? TenonType{TENON_TYPE_I64}
-                                                                      : graph[indices].type;
-  require(sdk::is_index(type), "its indices must be i32 or i64");
-  return reshape(graph, converted(graph, indices, type), {graph.symbols.product(indices.shape)});
-}
-
-Dims rows_shape(const Dims& indices, const View& table) {
-  Dims shape = indices;
-  shape.insert(shape.end(), table.shape.begin() + 1, table.shape.end());
-  return shape;
-}
-
 View gather_op(const Call& call) {
   const View& table = call.inputs[0];
   const int axis = call.axis(table.rank(), 0);
@@ -65,6 +52,23 @@ View assign_op(const Call& call) {
 
 }  // namespace
 
+View flat_indices(Graph& graph, const View& indices) {
+  const TenonType type = graph[indices].kind == Storage::Kind::Number ? TenonType{TENON_TYPE_I64}
+                                                                      : graph[indices].type;
+  require(sdk::is_index(type), "its indices must be i32 or i64");
+  return reshape(graph, converted(graph, indices, type), {graph.symbols.product(indices.shape)});
+}
+
+Dims rows_shape(const Dims& indices, const View& table) {
+  Dims shape = indices;
+  shape.insert(shape.end(), table.shape.begin() + 1, table.shape.end());
+  return shape;
+}
+
+View gather_along(Graph& graph, const View& table, int axis, const View& indices) {
+  return with_axis_moved(gather(graph, with_axis_moved(table, axis, 0), indices), 0, axis);
+}
+
 void require_writable(const Graph& graph, const View& state, std::string_view which) {
   require(graph[state].kind == Storage::Kind::State, "its ", which,
           " input must be a state, or a view of one");
@@ -75,9 +79,7 @@ void require_writable(const Graph& graph, const View& state, std::string_view wh
 }
 
 View apart_from(Graph& graph, const View& state, const View& view) {
-  return view.storage == state.storage
-             ? copy_into(graph, graph.temporary(graph[view].type, view.shape), view)
-             : view;
+  return view.storage == state.storage ? copied(graph, view) : view;
 }
 
 View gather(Graph& graph, const View& table, const View& indices, TenonType type) {

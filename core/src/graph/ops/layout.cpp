@@ -48,48 +48,38 @@ View transpose_op(const Call& call) {
 }
 
 View slice_op(const Call& call) {
-  Graph& graph = call.graph;
   const View& x = call.inputs[0];
-  const int axis = call.axis(x.rank());
-  const int64_t start = call.integer("start", 0);
-  const int64_t step = call.integer("step", 1);
-  const Dim count = call.size("count");
-  const Dim size = x.shape[axis];
-  const int64_t least =
-      size.constant() ? size.factor : size.factor * graph.symbols.range(size.symbol).minimum;
-  const int64_t reach =
-      checked_product(std::max<int64_t>(graph.symbols.largest(count) - 1, 0), step);
-  const bool prefix =
-      start == 0 && step == 1 && count.symbol == size.symbol && count.factor <= size.factor;
-  require(
-      count.factor >= 0 && step != 0 &&
-          (prefix || (start >= 0 && start < least && start + reach >= 0 && start + reach < least) ||
-           (count == 0 && start >= 0 && start <= least)),
-      "the slice may leave axis ", axis);
-  if (const std::optional<View> view = sliced(x, axis, start, count, step)) {
-    return *view;
-  }
-  const View indices =
-      map_into(graph, {graph.temporary(TENON_TYPE_I64, {count})}, {},
-               [&](sdk::ExpressionBuilder& b, const Terms&) {
-                 return Terms{b.coordinate(0) * size_term(b, step) + size_term(b, start)};
-               });
-  return with_axis_moved(gather(graph, with_axis_moved(x, axis, 0), indices), 0, axis);
+  return slice(call.graph, x, call.axis(x.rank()),
+               call.arguments.contains("start") ? call.size("start") : 0, call.size("count"),
+               call.integer("step", 1));
 }
 
 Results split_op(const Call& call) {
   const View& x = call.inputs[0];
   const int axis = call.axis(x.rank());
   Results parts;
-  int64_t start = 0;
+  Dim start = 0;
   for (const Dim size : call.list("sizes")) {
-    require(size.constant(), "its sizes cannot be symbolic");
-    parts.push_back(slice_op(
-        {call.graph, {x}, {{"axis", {{axis}}}, {"start", {{start}}}, {"count", {{size}}}}}));
-    start += size.factor;
+    parts.push_back(slice(call.graph, x, axis, start, size));
+    start = call.graph.symbols.add(start, size);
   }
   require(x.shape[axis] == start, "its sizes must add up to that of axis ", axis);
   return parts;
+}
+
+/// Writes a part into `joined`, from a place along an axis.
+void write_part(Graph& graph, const View& joined, int axis, Dim start, const View& part) {
+  if (const std::optional<View> target =
+          start.constant() ? sliced(joined, axis, start.factor, part.shape[axis]) : std::nullopt) {
+    copy_into(graph, *target, part);
+    return;
+  }
+  const View places = map_to_indices(graph, {part.shape[axis]}, [&](sdk::ExpressionBuilder& b) {
+    return b.coordinate(0) + size_term(b, start);
+  });
+  graph.add({TENON_OP_SCATTER,
+             {with_axis_moved(plain(graph, part), axis, 0), places},
+             {with_axis_moved(joined, axis, 0)}});
 }
 
 View concat_op(const Call& call) {
@@ -97,28 +87,25 @@ View concat_op(const Call& call) {
   const View& first = call.inputs[0];
   const int axis = call.axis(first.rank());
   Dims shape = first.shape;
-  int64_t total = 0;
+  Dims starts{0};
   for (const View& part : call.inputs) {
-    require(part.rank() == first.rank() && part.shape[axis].constant(),
-            "its inputs need one rank, and constant sizes along axis ", axis);
+    require(part.rank() == first.rank(), "its inputs need one rank");
     shape[axis] = part.shape[axis];
     require(part.shape == shape && graph[part].type == graph[first].type,
             "its inputs may differ only in their sizes along axis ", axis);
-    total += part.shape[axis].factor;
+    starts.push_back(graph.symbols.add(starts.back(), part.shape[axis]));
   }
-  // A part cannot start at a symbolic offset, so symbolic axes behind the joined one lie outside
-  // it.
-  shape[axis] = total;
-  const bool moved = !graph.symbols.product(std::span(shape).subspan(axis + 1)).constant();
+  // A view cannot start at a symbolic offset, so symbolic axes behind the joined one lie outside
+  // it where that helps.
+  shape[axis] = starts.back();
+  const bool moved = starts.back().constant() &&
+                     !graph.symbols.product(std::span(shape).subspan(axis + 1)).constant();
   const int place = moved ? first.rank() - 1 : axis;
   const View stored =
       graph.temporary(graph[first].type, with_axis_moved({0, shape, shape}, axis, place).shape);
   View joined = with_axis_moved(stored, place, axis);
-  View target = joined;
-  for (const View& part : call.inputs) {
-    target.shape = part.shape;
-    copy_into(graph, target, part);
-    target.offset += part.shape[axis].factor * joined.strides[axis].factor;
+  for (size_t i = 0; i < call.inputs.size(); ++i) {
+    write_part(graph, joined, axis, starts[i], call.inputs[i]);
   }
   return joined;
 }
@@ -147,8 +134,28 @@ View reshape(Graph& graph, const View& view, const Dims& shape) {
   if (const std::optional<View> result = reshaped(graph.symbols, view, shape)) {
     return *result;
   }
-  const View copy = copy_into(graph, graph.temporary(graph[view].type, view.shape), view);
-  return {copy.storage, shape, dense_strides(graph.symbols, shape)};
+  return {copied(graph, view).storage, shape, dense_strides(graph.symbols, shape)};
+}
+
+View slice(Graph& graph, const View& x, int axis, Dim start, Dim count, int64_t step) {
+  Symbols& symbols = graph.symbols;
+  const std::string cause = text("the slice may leave axis ", axis);
+  require(count.factor >= 0 && start.factor >= 0 && step != 0, cause);
+  // The element after the last, or with a negative step the first.
+  const Dim end = count == 0 ? start
+                  : step < 0 ? symbols.add(start, 1)
+                             : symbols.sum({start, symbols.multiply(count, step), 1 - step});
+  symbols.require_at_most(end, x.shape[axis], cause);
+  if (step < 0 && count != 0) {
+    symbols.require_at_most(symbols.multiply(count, -step), symbols.add(start, -step), cause);
+  }
+  if (const std::optional<View> view =
+          start.constant() ? sliced(x, axis, start.factor, count, step) : std::nullopt) {
+    return *view;
+  }
+  return gather_along(graph, x, axis, map_to_indices(graph, {count}, [&](auto& b) {
+                        return b.coordinate(0) * size_term(b, step) + size_term(b, start);
+                      }));
 }
 
 View broadcast(const Graph& graph, const View& view, const Dims& shape) {

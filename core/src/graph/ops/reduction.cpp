@@ -9,13 +9,10 @@ View reduction_op(const Call& call, TenonReduction kind, bool mean) {
   const int rank = call.inputs[0].rank();
   const int axis = call.axis(rank, -1);
   View x = with_axis_moved(plain(graph, call.inputs[0]), axis, rank - 1);
-  TenonType type = graph[x].type;
-  if (!sdk::is_float(type) && !sdk::is_index(type)) {
-    type = sdk::is_fp8(type) ? TENON_TYPE_F32 : TENON_TYPE_I32;
-    x = converted(graph, x, type);
-  }
-  require(!mean || sdk::is_float(type), "it takes floats");
-  TenonType reduced = mean ? TenonType{TENON_TYPE_F32} : type;
+  x = reducible(graph, x);
+  const TenonType type = graph[x].type;
+  require(!mean || !sdk::is_index(type), "it takes floats");
+  TenonType reduced = mean ? sdk::compute_type(type) : type;
   if (kind >= TENON_REDUCE_ARG_MAXIMUM) {
     reduced = graph.symbols.largest(x.size(-1)) > INT32_MAX ? TENON_TYPE_I64 : TENON_TYPE_I32;
   }
@@ -23,7 +20,7 @@ View reduction_op(const Call& call, TenonReduction kind, bool mean) {
   if (mean) {
     y = map_into(graph, {graph.temporary(type, y.shape)}, {y},
                  [&](sdk::ExpressionBuilder& b, const Terms& sum) {
-                   return Terms{sum[0] / cast(size_term(b, x.size(-1)), TENON_TYPE_F32)};
+                   return Terms{sum[0] / cast(size_term(b, x.size(-1)), reduced)};
                  });
   }
   if (call.integer("keep_axis", 0) != 0) {
@@ -35,6 +32,16 @@ View reduction_op(const Call& call, TenonReduction kind, bool mean) {
 }
 
 }  // namespace
+
+View reducible(Graph& graph, const View& x) {
+  const TenonType type = graph[x].type;
+  if (sdk::is_float(type) || sdk::is_index(type) || type == TENON_TYPE_F64) {
+    return plain(graph, x);
+  }
+  View wide = converted(graph, x, sdk::is_fp8(type) ? TENON_TYPE_F32 : TENON_TYPE_I32);
+  graph.storages[wide.storage].may_grow = true;  // so that the sums of constants are constants
+  return wide;
+}
 
 View reduce(Graph& graph, TenonReduction kind, const View& x, TenonType type) {
   Dims shape = x.shape;

@@ -52,7 +52,7 @@ Term range_op(const Call& c) {
                                                     static_cast<double>(step.value)),
                                           0.0)}
                               .size()
-                        : sizes.divide(sizes.decide("subtract", limit, start).size(), step.size());
+                        : steps_between(sizes, start.size(), limit.size(), step.whole());
   const Term places = cast(c.builder.iota(count), c[0].type);
   return start.value == 0 && step.value == 1 ? places
                                              : places * reshape(c[2], {}) + reshape(c[0], {});

@@ -21,7 +21,8 @@ Term pow_op(const Call& c) {
   if (const long double exponent = c[1].number().value_or(0); exponent == 2 || exponent == 3) {
     return raised(exponent == 2 ? c[0] * c[0] : c[0] * c[0] * c[0], c[1].rank());
   }
-  const Term real = map("pow", {cast(c[0], TENON_TYPE_F32), cast(c[1], TENON_TYPE_F32)});
+  const Term base = as_real(c[0]);
+  const Term real = map("pow", {base, cast(c[1], base.type)});
   if (is_float(c[0].type)) {
     return real;
   }
@@ -45,8 +46,8 @@ Term shift_op(const Call& c) {
   if (c.choice("direction", {"LEFT", "RIGHT"}) == "LEFT") {
     return select(inside, map("shift_left", {c[0], c[1]}), 0);
   }
-  return map("shift_right",
-             {c[0], select(inside, c[1], c[0].type == TENON_TYPE_U8 ? bits : bits - 1)});
+  return range_of(c[0].type).first == 0 ? select(inside, map("shift_right", {c[0], c[1]}), 0)
+                                        : map("shift_right", {c[0], select(inside, c[1], bits - 1)});
 }
 
 Term clip_op(const Call& c) {
@@ -55,7 +56,7 @@ Term clip_op(const Call& c) {
 }
 
 Term is_inf_op(const Call& c) {
-  const Term x = cast(c[0], TENON_TYPE_F32);
+  const Term x = as_real(c[0]);
   return equal(x, c.flag("detect_positive", true) ? INFINITY : NAN) |
          equal(x, c.flag("detect_negative", true) ? -INFINITY : NAN);
 }
@@ -125,8 +126,6 @@ void add_elementwise_ops(OpTable& ops) {
                                       {"LessOrEqual", "less_equal"}}) {
     ops[name] = {"", [binary = op](const Call& c) { return map(binary, {c[0], c[1]}); }};
   }
-  // These have not changed since.
-
   ops["Greater"] = {"", [](const Call& c) { return c[1] < c[0]; }};
   ops["GreaterOrEqual"] = {"", [](const Call& c) { return c[1] <= c[0]; }};
   ops["Where"] = {"", where_op};

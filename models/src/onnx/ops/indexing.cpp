@@ -3,6 +3,7 @@
 
 #include "onnx/call.hpp"
 #include "onnx/index_checks.hpp"
+#include "onnx/unsigned.hpp"
 
 namespace tenon::models::onnx {
 namespace {
@@ -17,7 +18,7 @@ Term wrapped(const Term& indices, Dim size) {
 /// The indices' own coordinates along an axis, which must be the data's too.
 Term own_coordinates(const Term& data, const Term& indices, int axis, int behind) {
   const Term coordinates = data.builder->iota(indices.shape[axis], behind);
-  if (indices.shape[axis] != data.size(axis) && indices.count() != 0) {
+  if (!data.builder->sizes.at_most(indices.shape[axis], data.size(axis)) && indices.count() != 0) {
     check_indices(coordinates, data.size(axis), Negative::Refused);
   }
   return coordinates;
@@ -75,41 +76,13 @@ Places tuple_places(const Term& data, const Term& indices, int64_t batch_rank) {
   return {data, coordinates, indices.sizes(0, indices.rank() - 1)};
 }
 
-Term overwritten(const Places& places, const Term& updates) {
-  Builder& builder = *updates.builder;
-  Shape shape;
-  std::ranges::transform(places.table.shape, std::back_inserter(shape), fixed);
-  const TenonType type = is_half(updates.type) ? TenonType{TENON_TYPE_F32} : updates.type;
-  const Value state = builder.graph.state(text("scatter ", builder.states++), type, shape);
-  assign(state, places.table.value());
-  return updates.with(cast(scatter(state, places.rows.value(), updates.value()), type));
-}
-
-/// Each row looks at every update, so rows that are named twice need no atomics.
-Term combined(const Places& places, const Term& updates, std::string_view how) {
-  Builder& builder = *updates.builder;
-  const Term table = flattened(places.table, 1);
-  const Term hits =
-      equal(builder.iota(table.shape[0], 2), reshape(places.rows, {places.rows.count(), 1}));
-  const auto [least, most] = range_of(updates.type);
-  const auto with = [&](const char* reduction, const char* op, long double nothing) {
-    const Term all =
-        reduce(reduction, select(hits, flattened(updates, places.rows.rank()), nothing), 1);
-    return map(op, {table, cast(squeezed(all, 1), table.type)});
-  };
-  return how == "add"   ? with("sum", "add", 0)
-         : how == "mul" ? with("product", "multiply", 1)
-         : how == "max" ? with("max", "maximum", least)
-                        : with("min", "minimum", most);
-}
-
 Term scatter_op(const Call& c, const Places& places) {
-  require(c[2].type == c[0].type &&
-              same_shape(c[2].shape,
-                         joined(places.rows.shape, places.table.sizes(1, places.table.rank()))),
+  const Dims shape = joined(places.rows.shape, places.table.sizes(1, places.table.rank()));
+  const Term updates = fitted(c[2], shape);
+  require(c[2].type == c[0].type && same_shape(updates.shape, shape),
           "its updates do not suit its data and its indices");
   const std::string_view how = c.choice("reduction", {"none", "add", "mul", "max", "min"});
-  return reshape(how == "none" ? overwritten(places, c[2]) : combined(places, c[2], how),
+  return reshape(scattered(places.table, places.rows, updates, how == "none" ? "set" : how == "mul" ? "multiply" : how),
                  c[0].shape);
 }
 
@@ -121,6 +94,15 @@ Term gather_op(const Call& c) {
 Term gather_nd_op(const Call& c) {
   const Places places = tuple_places(c[0], c[1], c.integer("batch_dims", 0));
   return gather(places.table, places.rows);
+}
+
+Term reverse_sequence_op(const Call& c) {
+  const int time = axis_within(c.integer("time_axis", 0), 2);
+  require(c[0].rank() >= 2 && c.integer("batch_axis", 1) == 1 - time, "its two axes must be the first two");
+  const Term lengths = reshape(c[1], joined({c[1].count()}, Dims(c[0].rank() - 2 + time, 1)));
+  check_indices(lengths, c.builder.sizes.add(c[0].size(time), 1), Negative::Refused);
+  const Term steps = c.builder.iota(c[0].size(time), c[0].rank() - 1 - time);
+  return gather_elements(c[0], broadcast(select(steps < lengths, lengths - 1 - steps, steps), c[0].shape), time);
 }
 
 Term tensor_scatter_op(const Call& c) {
@@ -142,6 +124,14 @@ Term tensor_scatter_op(const Call& c) {
 
 }  // namespace
 
+Term scattered(const Term& table, const Term& rows, const Term& updates, std::string_view how) {
+  const bool orders = how == "max" || how == "min";
+  const auto value = [&](const Term& x) { return widened(orders ? in_signed_order(x) : x).value(); };
+  const Term made = table.builder->term(table.builder->graph.apply(
+      text("scatter_", how).c_str(), {value(table), rows.value(), value(updates)}));
+  return cast(orders ? from_signed_order(made, table.type) : made, table.type);
+}
+
 Term gather_elements(const Term& data, const Term& indices, int axis) {
   const Places places = element_places(data, indices, axis);
   return gather(places.table, places.rows);
@@ -158,6 +148,7 @@ void add_indexing_ops(OpTable& ops) {
                             [](const Call& c) { return scatter_op(c, element_places(c)); }};
   ops["ScatterND"] = {"reduction",
                       [](const Call& c) { return scatter_op(c, tuple_places(c[0], c[1], 0)); }};
+  ops["ReverseSequence"] = {"batch_axis time_axis", reverse_sequence_op};
   ops["TensorScatter"] = {"axis mode", tensor_scatter_op};
 }
 

@@ -31,8 +31,8 @@ Term squeeze_op(const Call& c) {
   const bool named = c.has("axes") || c.optional(1);
   Term x = c[0];
   for (int axis = x.rank(); axis-- > 0;) {
-    x = (named ? std::ranges::count(axes, axis) > 0 : fixed(x.shape[axis]) == 1) ? squeezed(x, axis)
-                                                                                 : x;
+    const bool goes = named ? std::ranges::count(axes, axis) > 0 : c.builder.sizes.equal(x.shape[axis], 1);
+    x = goes ? squeezed(x, axis) : x;
   }
   return x;
 }
@@ -68,19 +68,20 @@ Term slice_op(const Call& c) {
   Term x = c[0];
   for (size_t i = 0; i < axes.size(); ++i) {
     require(steps[i] != 0, "a step is 0");
-    const Number size = Number::of(x.shape[axes[i]]);
-    const Number top = steps[i] > 0 ? size : sizes.decide("subtract", size, {1});
-    const auto place = [&](Number given, long double least) {
-      given = given.value < 0 ? sizes.decide("add", given, size) : given;
-      return sizes.decide("minimum", sizes.decide("maximum", given, {least}), top);
+    // No axis is this long, and larger numbers could overflow.
+    constexpr int64_t kBeyond = int64_t{1} << 48;
+    const int64_t step = std::clamp(steps[i], -kBeyond, kBeyond);
+    const Dim size = x.shape[axes[i]];
+    const auto place = [&](Dim given, int64_t least) {
+      if (given.factor >= kBeyond || given.factor <= -kBeyond) {
+        return given.factor < 0 ? least : sizes.add(size, step > 0 ? 0 : -1);
+      }
+      given = given.factor < 0 ? sizes.add(given, size) : given;
+      return sizes.minimum(sizes.maximum(given, least), sizes.add(size, step > 0 ? 0 : -1));
     };
-    const Number start = place(c.numbers(1)[i], 0);
-    const Number span =
-        sizes.decide("subtract", place(c.numbers(2)[i], steps[i] > 0 ? 0 : -1), start);
-    const Dim count = span.constant()
-                          ? Number{std::max(std::ceil(span.value / steps[i]), 0.0L)}.size()
-                          : sizes.divide(span.size(), steps[i]);
-    x = slice(x, axes[i], fixed(start.size()), count, steps[i]);
+    const Dim start = place(c.sizes(1)[i], 0);
+    const Dim count = steps_between(sizes, start, place(c.sizes(2)[i], step > 0 ? 0 : -1), step);
+    x = slice(x, axes[i], start, count, step);
   }
   return x;
 }
@@ -93,23 +94,26 @@ Term concat_op(const Call& c) {
 }
 
 Terms split_op(const Call& c) {
+  Sizes& sizes = c.builder.sizes;
   const int axis = c.axis(0);
-  const int64_t total = fixed(c[0].shape[axis]);
+  const Dim total = c[0].shape[axis];
   const int64_t count = std::ssize(c.node.outputs);
-  Shape lengths = c.list_or_input("split", 1);
-  for (int64_t left = lengths.empty() ? total : -1; left >= 0 && std::ssize(lengths) < count;
-       left -= lengths.back()) {
-    lengths.push_back(std::min((total + count - 1) / count, left));
+  const Shape stated = c.list("split", {});
+  Dims lengths = c.optional(1) ? c.sizes(1) : Dims(stated.begin(), stated.end());
+  const bool even = lengths.empty();
+  for (Dim left = total; even && std::ssize(lengths) < count; left = sizes.subtract(left, lengths.back())) {
+    lengths.push_back(sizes.minimum(sizes.quotient(sizes.add(total, count - 1), count), left));
   }
   require(std::ssize(lengths) == count, "it has ", count, " outputs for ", lengths.size(),
           " parts");
   Terms parts;
-  int64_t start = 0;
-  for (const int64_t length : lengths) {
-    require(length >= 0 && length <= total - start, "its parts do not fit into ", total);
-    parts.push_back(slice(c[0], axis, std::exchange(start, start + length), length));
+  Dim start = 0;
+  for (const Dim length : lengths) {
+    require(length.factor >= 0 && sizes.at_most(length, sizes.subtract(total, start)),
+            "its parts do not fit into ", sizes.value(total));
+    parts.push_back(slice(c[0], axis, std::exchange(start, sizes.add(start, length)), length));
   }
-  require(start == total, "its parts do not add up to ", total);
+  require(sizes.equal(start, total), "its parts do not add up to ", sizes.value(total));
   return parts;
 }
 
@@ -128,24 +132,25 @@ Term tile_op(const Call& c) {
 }
 
 /// For each place along a padded axis, the one that it repeats.
-Term repeated_places(Builder& builder, std::string_view mode, int64_t size, int64_t before,
-                     int64_t after) {
-  require(size > 0, "an empty axis has nothing to repeat");
-  const Term places = builder.iota(before + size + after) - before;
-  if (mode == "edge" || size == 1) {
+Term repeated_places(Builder& builder, std::string_view mode, Dim length, Dim before, Dim after) {
+  require(length != 0, "an empty axis has nothing to repeat");
+  Sizes& sizes = builder.sizes;
+  const Term places = builder.iota(sizes.add(length, sizes.add(before, after))) - builder.size(before);
+  const Term size = builder.size(length);
+  if (mode == "edge" || sizes.equal(length, 1)) {
     return minimum(maximum(places, 0), size - 1);
   }
-  const int64_t period = mode == "wrap" ? size : 2 * size - 2;
+  const Term period = mode == "wrap" ? size : 2 * size - 2;
   const Term phase = (places % period + period) % period;
   return mode == "wrap" ? phase : minimum(phase, period - phase);
 }
 
 Term pad_op(const Call& c) {
-  const Shape pads = c.integers(1);
+  Sizes& sizes = c.builder.sizes;
+  const Dims pads = c.sizes(1);
   const std::string_view mode = c.choice("mode", {"constant", "reflect", "edge", "wrap"});
-  require(
-      pads.size() % 2 == 0 &&
-          std::ranges::all_of(pads, [](int64_t pad) { return pad > INT32_MIN && pad < INT32_MAX; }),
+  require(pads.size() % 2 == 0 &&
+          std::ranges::all_of(pads, [](Dim pad) { return pad.factor > INT32_MIN && pad.factor < INT32_MAX; }),
       "it needs two pads of under 2^31 for each axis");
   const Axes axes = axes_or_first(c, 3, pads.size() / 2);
   const Term value =
@@ -153,18 +158,15 @@ Term pad_op(const Call& c) {
   Term x = c[0];
   for (size_t i = 0; i < axes.size(); ++i) {
     const int axis = axes[i];
-    const int64_t before = std::max<int64_t>(pads[i], 0);
-    const int64_t after = std::max<int64_t>(pads[axes.size() + i], 0);
-    const int64_t cut = before + after - pads[i] - pads[axes.size() + i];
+    const Dim before = sizes.maximum(pads[i], 0);
+    const Dim after = sizes.maximum(pads[axes.size() + i], 0);
+    const Dim cut = sizes.add(sizes.minimum(pads[i], 0), sizes.minimum(pads[axes.size() + i], 0));
     const auto cropped = [&](const Term& whole) {
-      return cut == 0 ? whole
-                      : slice(whole, axis, before - pads[i], fixed(whole.shape[axis]) - cut);
+      return cut == 0 ? whole : slice(whole, axis, sizes.subtract(before, pads[i]), sizes.add(whole.shape[axis], cut));
     };
-    x = mode == "constant" || before + after == 0
+    x = mode == "constant" || (before == 0 && after == 0)
             ? cropped(padded(x, axis, before, after, value))
-            : gather(cropped(x),
-                     repeated_places(c.builder, mode, fixed(x.shape[axis]) - cut, before, after),
-                     axis);
+            : gather(cropped(x), repeated_places(c.builder, mode, sizes.add(x.shape[axis], cut), before, after), axis);
   }
   return x;
 }
@@ -194,8 +196,13 @@ Term block_op(const Call& c, bool to_space) {
 
 }  // namespace
 
-Term padded(const Term& x, int axis, int64_t before, int64_t after, const Term& value) {
-  const auto fill = [&](int64_t count) {
+Dim steps_between(Sizes& sizes, Dim start, Dim end, int64_t step) {
+  const Dim span = step > 0 ? sizes.subtract(end, start) : sizes.subtract(start, end);
+  return span.factor <= 0 ? 0 : sizes.quotient(sizes.add(span, std::abs(step) - 1), std::abs(step));
+}
+
+Term padded(const Term& x, int axis, Dim before, Dim after, const Term& value) {
+  const auto fill = [&](Dim count) {
     Dims shape = x.shape;
     shape[axis_within(axis, x.rank())] = count;
     return broadcast(value, shape);
@@ -210,7 +217,7 @@ void add_layout_ops(OpTable& ops) {
   ops["Unsqueeze"] = {"axes", unsqueeze_op};
   ops["Transpose"] = {"perm", transpose_op};
   ops["Expand"] = {
-      "", [](const Call& c) { return broadcast(c[0], broadcast_shape(c[0].shape, c.sizes(1))); }};
+      "", [](const Call& c) { return broadcast(c[0], c.builder.sizes.broadcast(c[0].shape, c.sizes(1))); }};
   ops["Slice"] = {"", slice_op};
   ops["Concat"] = {"axis", concat_op};
   ops["Split"] = {"axis split num_outputs", split_op, SIZE_MAX};

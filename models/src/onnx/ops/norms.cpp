@@ -70,6 +70,12 @@ Term group_norm(const Call& c, Dim groups) {
   return reshape(y * spread(1) + spread(2), c[0].shape);
 }
 
+Term mean_variance_op(const Call& c) {
+  const Axes axes = axes_within(c.list("axes", {0, 2, 3}), c[0].rank());
+  const Term centred = c[0] - reduce("mean", c[0], axes);
+  return centred / (sqrt(reduce("mean", centred * centred, axes)) + 1e-9L);
+}
+
 Term lp_norm_op(const Call& c) {
   const int64_t p = c.integer("p", 2);
   require(p == 1 || p == 2, "its p must be 1 or 2");
@@ -89,6 +95,10 @@ Op along_rows(Term (*body)(const Term&)) {
 }
 
 Term softmax_of(const Term& x) {
+  if (x.type == TENON_TYPE_F64) {
+    const Term weights = exp(x - reduce("max", x, -1));
+    return weights / reduce("sum", weights, -1);
+  }
   Term y = x.with(softmax(widened(x).value()));
   y.origin = Term::Origin::Softmax;
   return y;
@@ -96,6 +106,10 @@ Term softmax_of(const Term& x) {
 
 /// The sum leaves out the 1 of each largest element, beside which the others might be lost.
 Term log_softmax(const Term& given) {
+  if (given.type == TENON_TYPE_F64) {
+    const Term shifted = given - reduce("max", given, -1);
+    return shifted - log(reduce("sum", exp(shifted), -1));
+  }
   const Term x = cast(given, TENON_TYPE_F32);
   const Term shifted = x - reduce("max", x, -1);
   const Term below = not_equal(shifted, 0);
@@ -120,6 +134,7 @@ void add_norm_ops(OpTable& ops) {
   ops["GroupNormalization"] = {"epsilon num_groups stash_type", in_f32([](const Call& c) {
                                  return group_norm(c, c.integer("num_groups"));
                                })};
+  ops["MeanVarianceNormalization"] = {"axes", in_f32(mean_variance_op)};
   ops["LpNormalization"] = {"axis p", in_f32(lp_norm_op)};
   ops["Softmax"] = along_rows(softmax_of);
   ops["LogSoftmax"] = along_rows(log_softmax);

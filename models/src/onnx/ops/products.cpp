@@ -12,10 +12,22 @@ Term scaled(const Term& x, float factor) {
                             : cast(cast(x, TENON_TYPE_F32) * factor, x.type);
 }
 
+Term product_of(const Call& c) {
+  const auto turned = [&](const Term& x, const char* flag) {
+    return c.flag(flag) && x.rank() > 1 ? moved(x, -1, -2) : x;
+  };
+  if (!multiply_as_integers(c[0], c[1], c.flag("transB") ? 0 : -1)) {
+    return matmul(turned(c[0], "transA"), turned(c[1], "transB"));
+  }
+  const Terms& a = *c[0].coded;
+  const Terms& b = *c[1].coded;
+  const auto in_row = [](const Term& x) { return x.rank() > 1 ? reshape(x, {x.count()}) : x; };
+  const Term sums = c.as("MatMulInteger", {turned(a[0], "transA"), turned(b[0], "transB"), a[2], in_row(b[2])})[0];
+  return cast(sums, TENON_TYPE_F32) * (a[1] * in_row(b[1]));
+}
+
 Term gemm_op(const Call& c) {
-  const Term a = c.flag("transA") && c[0].rank() > 1 ? moved(c[0], -1, -2) : c[0];
-  const Term product =
-      scaled(matmul(a, c.flag("transB") ? moved(c[1], -1, -2) : c[1]), c.real("alpha", 1));
+  const Term product = scaled(product_of(c), c.real("alpha", 1));
   return c.optional(2) && c.real("beta", 1) != 0 ? product + scaled(c[2], c.real("beta", 1))
                                                  : product;
 }
@@ -80,7 +92,7 @@ Labelled contracted(Labelled a, Labelled b, const std::string& needed) {
   std::ranges::copy_if(b.labels, std::back_inserter(columns),
                        [&](char label) { return !a.has(label); });
   Sizes& sizes = a.term.builder->sizes;
-  const Dims terms = broadcast_shape(a.sizes(summed), b.sizes(summed));
+  const Dims terms = sizes.broadcast(a.sizes(summed), b.sizes(summed));
   const auto matrices = [&](const Labelled& side, const std::string& own) {
     const Term spread =
         broadcast(side.arranged(batch + own + summed), joined(side.sizes(batch + own), terms));
@@ -144,7 +156,7 @@ Term einsum_op(const Call& c) {
 }  // namespace
 
 void add_product_ops(OpTable& ops) {
-  ops["MatMul"] = {"", [](const Call& c) { return matmul(c[0], c[1]); }};
+  ops["MatMul"] = {"", product_of};
   ops["Gemm"] = {"alpha beta transA transB", gemm_op};
   ops["Einsum"] = {"equation", einsum_op};
 }

@@ -151,16 +151,31 @@ Term quantized_matrix(const Call& c) {
   return moved(std::move(codes).as_weights(c.builder, given.name, key), 1, along);
 }
 
+/// Whether a product reads the node's result beside that of another DequantizeLinear.
+bool meets_codes(const Call& c) {
+  const auto is_decoded = [&](const std::string& name) {
+    return std::ranges::any_of(c.graph.nodes, [&](const Node& node) {
+      return node.op == "DequantizeLinear" && std::ranges::count(node.outputs, name) > 0;
+    });
+  };
+  return c.wants(0) && std::ranges::any_of(c.graph.nodes, [&](const Node& node) {
+    return node.inputs.size() > 1 && node.inputs[1] == c.node.outputs[0] && lists("Gemm MatMul", node.op) && is_decoded(node.inputs[0]);
+  });
+}
+
 Term dequantize_op(const Call& c) {
   const TenonType type = c.type("output_dtype", c[1].type);
-  if (const Term weights =
-          type == TENON_TYPE_F32 && is_symmetric_matrix(c) ? quantized_matrix(c) : Term{}) {
+  if (const Term weights = type == TENON_TYPE_F32 && is_symmetric_matrix(c) && !meets_codes(c) ? quantized_matrix(c) : Term{}) {
     c.builder.exact = true;
     return weights;
   }
   const Term codes = cast(c[0], TENON_TYPE_F32);
-  return rounded((c.optional(2) ? codes - spread_parameter(c, 2) : codes) * spread_parameter(c, 1),
-                 type);
+  const Term scale = spread_parameter(c, 1);
+  Term y = rounded((c.optional(2) ? codes - spread_parameter(c, 2) : codes) * scale, type);
+  if (type == TENON_TYPE_F32 && (c[0].type == TENON_TYPE_I8 || c[0].type == TENON_TYPE_U8) && c.integer("block_size", 0) == 0) {
+    y.coded = std::make_shared<Terms>(Terms{c[0], scale, c.optional(2) ? reshape(c[2], scale.shape) : Term{}});
+  }
+  return y;
 }
 
 /// A zero point that is not the middle code adds a constant to each block, which meets that block's
@@ -229,27 +244,49 @@ Term matmul_n_bits_op(const Call& c) {
   return c.optional(5) ? y + c[5] : y;
 }
 
-/// Tenon multiplies signed bytes, so each side is moved into their range, and the offsets are put
-/// back by sums.
+/// The zero points are taken out afterwards, by the sums of rows and of columns.
 Term matmul_integer_op(const Call& c) {
   require(c[0].rank() > 1 && c[1].rank() > 1, "it takes matrices");
-  const auto shift = [&](size_t side) { return c[side].type == TENON_TYPE_U8 ? 128 : 0; };
-  const auto bytes = [&](size_t side) {
-    return cast(cast(c[side], TENON_TYPE_I32) - shift(side), TENON_TYPE_I8);
-  };
-  const auto offset = [&](size_t side) {
-    const Term zero = c.optional(2 + side) ? cast(c[2 + side], TENON_TYPE_I32)
-                                           : c.builder.scalar(TENON_TYPE_I32, 0);
-    return shift(side) - (side == 0 && zero.rank() == 1 ? unsqueezed(zero, 1) : zero);
-  };
-  const Term a = bytes(0);
-  const Term b = bytes(1);
-  const Term length = cast(c.builder.size(a.size(-1)), TENON_TYPE_I32);
-  return c.builder.term(matmul(a.value(), b.value())) + reduce("sum", a, -1) * offset(1) +
-         offset(0) * (reduce("sum", b, -2) + offset(1) * length);
+  const SignedBytes a(c[0], c.optional(2).rank() == 1 ? unsqueezed(c[2], 1) : c.optional(2));
+  const SignedBytes b(c[1], c.optional(3));
+  Term sums = c.builder.term(matmul(a.bytes.value(), b.bytes.value()));
+  sums = a.zero ? sums - a.zero * reduce("sum", b.bytes, -2) : sums;
+  if (!b.zero) {
+    return sums;
+  }
+  const Term rows = reduce("sum", a.bytes, -1);
+  const Term length = cast(c.builder.size(c[0].size(-1)), TENON_TYPE_I32);
+  return sums - b.zero * (a.zero ? rows - a.zero * length : rows);
 }
 
 }  // namespace
+
+SignedBytes::SignedBytes(const Term& codes, const Term& given_zero) : bytes(codes) {
+  require(codes.type == TENON_TYPE_I8 || codes.type == TENON_TYPE_U8, "it must have i8 or u8");
+  zero = given_zero ? cast(given_zero, TENON_TYPE_I32) : codes.builder->scalar(TENON_TYPE_I32, 0);
+  if (codes.type == TENON_TYPE_U8) {
+    bytes = cast(map("xor", {codes, codes.builder->scalar(codes.type, 128)}), TENON_TYPE_I8);
+    zero = zero - 128;
+  }
+  const int middle = codes.type == TENON_TYPE_U8 ? 128 : 0;
+  bool all_zero = zero.known && std::ranges::all_of(*zero.known, [](Number each) { return each.value == 0; });
+  if (const Stored* many = given_zero.stored.get()) {
+    all_zero = std::ranges::all_of(many->bytes, [&](std::byte each) { return std::to_integer<int>(each) == middle; });
+  }
+  zero = all_zero ? Term{} : zero;
+}
+
+bool multiply_as_integers(const Term& x, const Term& weights, int filters) {
+  if (!x.coded || !weights.coded || (*x.coded)[1].count() != 1 || x.rank() < 2 || weights.rank() < 2) {
+    return false;
+  }
+  // An i32 holds the sum of so many products of two bytes, with their zero points.
+  constexpr int64_t kMostTerms = INT32_MAX / (255 * 255);
+  const int axis = axis_within(filters, weights.rank());
+  const Dim depth = axis == 0 ? x.builder->sizes.product(weights.sizes(1, weights.rank())) : weights.size(-2);
+  const Term& scale = (*weights.coded)[1];
+  return (scale.count() == 1 || scale.rank() == weights.rank() - axis) && x.builder->sizes.at_most(depth, kMostTerms);
+}
 
 void add_quantization_ops(OpTable& ops) {
   ops["QuantizeLinear"] = {"axis block_size output_dtype precision saturate", quantize_op};

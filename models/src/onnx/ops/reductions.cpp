@@ -5,11 +5,13 @@
 
 #include "onnx/call.hpp"
 #include "onnx/ops/integer_reductions.hpp"
+#include "onnx/unsigned.hpp"
 
 namespace tenon::models::onnx {
 namespace {
 
-constexpr int64_t kMostRounds = 4096;
+/// To find more of the best than this, sorting the whole row is the faster.
+constexpr int64_t kMostRounds = 128;
 
 using Reducer = std::function<Term(const Term&, const Axes&)>;
 
@@ -54,8 +56,7 @@ Term log_sum_exp_over(const Term& x, const Axes& axes) {
 }
 
 Term reversed(const Term& x, int axis) {
-  const int64_t size = fixed(x.shape[axis]);
-  return slice(x, axis, size - 1, size, -1);
+  return slice(x, axis, x.builder->sizes.add(x.shape[axis], -1), x.shape[axis], -1);
 }
 
 Term arg_op(const Call& c, const char* op) {
@@ -63,50 +64,48 @@ Term arg_op(const Call& c, const char* op) {
   require(c[0].shape[axis] != 0, "axis ", axis, " must not be empty");
   const bool last = c.flag("select_last_index");
   Term place = cast(reduce(op, last ? reversed(c[0], axis) : c[0], axis), TENON_TYPE_I64);
-  place = last ? c[0].shape[axis].factor - 1 - place : place;
+  place = last ? c.builder.size(c[0].shape[axis]) - 1 - place : place;
   return c.flag("keepdims", true) ? place : squeezed(place, axis);
 }
 
-/// Each round joins every element with the one twice as far back as in the round before.
-Term scan_op(const Call& c, const char* op, int nothing) {
-  const int axis = axis_within(fixed(c.number(1).size()), c[0].rank());
-  Term x = c[0];
-  const Dim size = x.shape[axis];
-  const auto from = [&](int64_t distance) {
-    const Term places = c.builder.iota(size) + (c.flag("reverse") ? distance : -distance);
-    const Term inside = (0 <= places) & (places < c.builder.size(size));
-    const Term earlier = gather(x, places, axis);
-    return nothing == 0 ? earlier
-                        : select(reshape(inside, joined({size}, Dims(x.rank() - 1 - axis, 1))),
-                                 earlier, nothing);
-  };
-  x = c.flag("exclusive") ? from(1) : x;
-  for (int64_t distance = 1; distance < c.builder.sizes.largest(size); distance *= 2) {
-    x = map(op, {x, from(distance)});
-  }
-  return x;
+Term along(const char* op, const Term& x, int axis) {
+  return x.builder->term(x.builder->graph.apply(op, {x.value()}, {{"axis", {axis}}}));
 }
 
-/// Each round takes the first of the best elements that come after the last one taken.
+/// `scan` takes the axis in its order. `nothing` is what it gives for no elements.
+Term scan_op(const Call& c, const std::function<Term(const Term&, int)>& scan, long double nothing) {
+  const int axis = axis_within(fixed(c.number(1).size()), c[0].rank());
+  Term x = c.flag("reverse") ? reversed(c[0], axis) : c[0];
+  if (c.flag("exclusive") && x.shape[axis] != 0) {
+    const Term earlier = slice(x, axis, 0, c.builder.sizes.add(x.shape[axis], -1));
+    x = padded(earlier, axis, 1, 0, c.builder.scalar(x.type, nothing));
+  }
+  x = cast(scan(x, axis), x.type);
+  return c.flag("reverse") ? reversed(x, axis) : x;
+}
+
+Op scanning(const char* op, int nothing) {
+  return {"exclusive reverse", in_f32([=](const Call& c) {
+            return scan_op(c, [&](const Term& x, int axis) { return along(op, x, axis); }, nothing);
+          })};
+}
+
 Results top_k_op(const Call& c) {
+  Sizes& sizes = c.builder.sizes;
   const int axis = c.axis(-1);
-  const int64_t count = fixed(c.number(1).size());
-  require(count >= 0 && count <= std::min(c[0].shape[axis].factor, kMostRounds),
-          "its k must be at most the axis's size, and ", kMostRounds);
-  Term keys = cast(c[0], is_float(c[0].type) ? TENON_TYPE_F32 : TENON_TYPE_I64);
+  const Dim count = c.number(1).size();
+  require(count.factor >= 0 && sizes.at_most(count, c[0].shape[axis]), "its k must be at most the axis's size");
+  Term keys = is_float(c[0].type) ? as_real(c[0]) : cast(in_signed_order(c[0]), TENON_TYPE_I64);
   keys = is_float(keys.type) ? select(equal(keys, keys), keys, INFINITY) : keys;
-  if (!c.flag("largest", true)) {
+  const bool few = keys.type == TENON_TYPE_F32 && count.symbol < 0 && count.factor > 0 &&
+                   count.factor <= kMostRounds && keys.shape[axis].symbol < 0;
+  // top_k takes the greatest first, and argsort the least.
+  if (c.flag("largest", true) != few) {
     keys = is_float(keys.type) ? -keys : ~keys;
   }
-  const Term places = c.builder.iota(keys.shape[axis], keys.rank() - 1 - axis);
-  Term open = c.builder.scalar(TENON_TYPE_BOOL, 1);
-  Terms taken{slice(broadcast(places, keys.shape), axis, 0, 0)};
-  for (int64_t round = 0; round < count; ++round) {
-    const Term best = reduce("max", select(open, keys, range_of(keys.type).first), axis);
-    taken.push_back(reduce("min", select(open & equal(keys, best), places, INT32_MAX), axis));
-    open = (keys < best) | (equal(keys, best) & (taken.back() < places));
-  }
-  const Term indices = concat(taken, axis);
+  const Term places = few ? moved(c.builder.term(top_k(moved(keys, axis, -1).value(), count.factor).indices), -1, axis)
+                          : slice(along("argsort", keys, axis), axis, 0, count);
+  const Term indices = cast(places, TENON_TYPE_I64);
   return {gather_elements(c[0], indices, axis), indices};
 }
 
@@ -152,9 +151,8 @@ void add_reduction_ops(OpTable& ops) {
                    [](const Call& c) { return arg_op(c, "argmax"); }};
   ops["ArgMin"] = {"axis keepdims select_last_index",
                    [](const Call& c) { return arg_op(c, "argmin"); }};
-  ops["CumSum"] = {"exclusive reverse", in_f32([](const Call& c) { return scan_op(c, "add", 0); })};
-  ops["CumProd"] = {"exclusive reverse",
-                    in_f32([](const Call& c) { return scan_op(c, "multiply", 1); })};
+  ops["CumSum"] = scanning("cumsum", 0);
+  ops["CumProd"] = scanning("cumprod", 1);
   ops["TopK"] = {"axis largest sorted", top_k_op, 2};
 }
 

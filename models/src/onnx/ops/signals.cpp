@@ -56,14 +56,15 @@ Term dft_op(const Call& c) {
 
 Term stft_op(const Call& c) {
   require(c[0].rank() == 3, "its signal must have three axes");
-  const int64_t samples = fixed(c[0].size(1));
+  Sizes& sizes = c.builder.sizes;
+  const Dim samples = c[0].size(1);
   const int64_t step = fixed(c.number(1).size());
   const int64_t length = c.optional(3)   ? fixed(c.number(3).size())
                          : c.optional(2) ? fixed(c[2].size(0))
-                                         : samples;
-  require(step >= 1 && length >= 1 && length <= samples, "its frames must lie within its signal");
+                                         : fixed(samples);
+  require(step >= 1 && length >= 1 && sizes.at_most(length, samples), "its frames must lie within its signal");
   const Term places =
-      c.builder.iota((samples - length) / step + 1, 1) * step + c.builder.iota(length);
+      c.builder.iota(sizes.quotient(sizes.add(samples, step - length), step), 1) * step + c.builder.iota(length);
   const Term frames = gather(c[0], places, 1);
   return transformed(c.optional(2) ? frames * reshape(c[2], {length, 1}) : frames, length,
                      c.flag("onesided", true));

@@ -1,240 +1,143 @@
-// Convolutions and pooling. Each gathers its windows with the channels last, and leaves its result
-// so.
-#include <algorithm>
+// Convolutions and pooling. Their results lie in memory with the channels last.
 #include <cmath>
 #include <numeric>
+#include <ranges>
 
-#include "onnx/call.hpp"
+#include "onnx/ops/sweeps.hpp"
 
 namespace tenon::models::onnx {
 namespace {
 
-constexpr int64_t kMostPlaces = int64_t{1} << 28;
+Term channels_last(const Term& x) { return moved(x, 1, -1); }
 
-/// How windows lie along one spatial axis.
-struct Sweep {
-  int64_t input;
-  int64_t kernel;
-  int64_t stride;
-  int64_t dilation;
-  int64_t before;
-  int64_t after;
-  int64_t output = 0;
-
-  int64_t reach() const { return (kernel - 1) * dilation + 1; }
-  void share_padding(int64_t total, bool more_after) {
-    before = more_after ? total >> 1 : total - (total >> 1);
-    after = total - before;
-  }
-};
-
-class Windows {
- public:
-  Windows(const Call& c, Term x, const Dims& kernel, bool transposed)
-      : x_(std::move(x)), transposed_(transposed) {
-    const size_t count = kernel.size();
-    require(count > 0 && x_.rank() == std::ssize(kernel) + 2, "its kernel does not suit its input");
-    const auto list = [&](std::string_view name, size_t length, int64_t least) {
-      Shape values = c.list(name, Shape(length, least));
-      require(values.size() == length &&
-                  std::ranges::all_of(
-                      values, [&](int64_t each) { return each >= least && each <= kMostPlaces; }),
-              "its ", name, " must be ", length, " numbers from ", least, " to 2^28");
-      return values;
-    };
-    const Shape pads = list("pads", 2 * count, 0);
-    const std::string_view padding =
-        c.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
-    for (size_t i = 0; i < count; ++i) {
-      Sweep s{fixed(x_.shape[2 + i]),         fixed(kernel[i]), list("strides", count, 1)[i],
-              list("dilations", count, 1)[i], pads[i],          pads[count + i]};
-      require(s.kernel > 0 && s.kernel <= kMostPlaces && s.input <= kMostPlaces,
-              "its kernel or its input has a size out of range");
-      if (transposed) {
-        const int64_t full =
-            s.stride * (s.input - 1) + list("output_padding", count, 0)[i] + s.reach();
-        if (c.has("output_shape") || padding.starts_with("SAME")) {
-          const int64_t excess = full - (c.has("output_shape") ? list("output_shape", count, 0)[i]
-                                                               : s.input * s.stride);
-          s.share_padding(std::max<int64_t>(excess, 0), padding == "SAME_UPPER");
-          s.after += std::min<int64_t>(excess, 0);
-        }
-        s.output = full - s.before - s.after;
-      } else {
-        lay_out(s, padding, c.flag("ceil_mode"));
-      }
-      sweeps_.push_back(s);
-      outputs_.push_back(s.output);
-      kernel_.push_back(s.kernel);
-    }
-    require(count_of(std::array{count_of(outputs_), count_of(kernel_)}) <= kMostPlaces,
-            "its windows have more than 2^28 places");
-  }
-
-  /// [batch, windows, places in a window, channels], with zeros outside the input.
-  Term patches() const {
-    Builder& builder = *x_.builder;
-    const Dims shape{x_.shape[0], count_of(outputs_), count_of(kernel_), x_.shape[1]};
-    if (tiles_the_input()) {
-      Dims split = x_.sizes(0, 2);
-      Axes order{0};
-      for (const Sweep& s : sweeps_) {
-        order.insert(order.begin() + static_cast<int>(split.size() / 2),
-                     static_cast<int>(split.size()));
-        order.push_back(static_cast<int>(split.size() + 1));
-        split = joined(split, {s.output, s.kernel});
-      }
-      order.push_back(1);
-      return reshape(permute(reshape(x_, split), order), shape);
-    }
-    const Term& at = places();
-    const Term area = builder.size(builder.sizes.product(x_.sizes(2, x_.rank())));
-    const Term rows =
-        select(0 <= at, builder.iota(x_.shape[0], 2) * area + cast(at, TENON_TYPE_I64), -1);
-    return gather(flattened(moved(x_, 1, -1), x_.rank() - 1), rows);
-  }
-
-  /// i32[windows, places in a window]: the element of an input's channel, or else -1 in the padding
-  /// and -2 past it.
-  const Term& places() const {
-    if (places_) {
-      return places_;
-    }
-    const int64_t size = count_of(kernel_);
-    x_.builder->spend(count_of(outputs_) * size * sizeof(int32_t));
-    std::vector<int32_t> table(count_of(outputs_) * size);
-    for (int64_t i = 0; i < std::ssize(table); ++i) {
-      table[i] = static_cast<int32_t>(place_of(i / size, i % size));
-    }
-    places_ = x_.builder->term(
-        x_.builder->graph.constant("", {count_of(outputs_), size}, std::move(table)));
-    return places_;
-  }
-
-  /// From rows of channels, one for each window.
-  Term as_image(const Term& rows) const {
-    return moved(reshape(rows, joined(joined({x_.shape[0]}, {outputs_.begin(), outputs_.end()}),
-                                      {rows.size(-1)})),
-                 -1, 1);
-  }
-
- private:
-  static void lay_out(Sweep& s, std::string_view padding, bool rounds_up) {
-    if (padding.starts_with("SAME")) {
-      s.output = (s.input + s.stride - 1) / s.stride;
-      s.share_padding(std::max<int64_t>((s.output - 1) * s.stride + s.reach() - s.input, 0),
-                      padding == "SAME_UPPER");
-      return;
-    }
-    rounds_up = rounds_up && padding != "VALID";
-    const int64_t room = s.input + s.before + s.after - s.reach() + (rounds_up ? s.stride - 1 : 0);
-    require(room >= 0, "its window is larger than its padded input");
-    s.output = room / s.stride + 1;
-    s.output -= rounds_up && (s.output - 1) * s.stride >= s.input + s.before ? 1 : 0;
-  }
-
-  bool tiles_the_input() const {
-    return !transposed_ && 2 * sweeps_.size() + 2 <= TENON_MAX_RANK &&
-           std::ranges::all_of(sweeps_, [](const Sweep& s) {
-             return s.stride == s.kernel && s.dilation == 1 && s.before == 0 &&
-                    s.output * s.kernel == s.input;
-           });
-  }
-
-  int64_t place_of(int64_t window, int64_t within) const {
-    int64_t place = 0;
-    int64_t stride = 1;
-    int64_t outside = 0;
-    for (auto s = sweeps_.rbegin(); s != sweeps_.rend();
-         window /= s->output, within /= s->kernel, ++s) {
-      const int64_t tap = within % s->kernel * s->dilation - s->before;
-      const int64_t spread = window % s->output - tap;
-      const int64_t at = !transposed_              ? window % s->output * s->stride + tap
-                         : spread % s->stride == 0 ? spread / s->stride
-                                                   : -1;
-      outside = std::min<int64_t>(outside, at >= 0 && at < s->input   ? 0
-                                           : at < s->input + s->after ? -1
-                                                                      : -2);
-      place += outside == 0 ? at * stride : 0;
-      stride *= s->input;
-    }
-    return outside != 0 ? outside : place;
-  }
-
-  Term x_;
-  bool transposed_;
-  std::vector<Sweep> sweeps_;
-  Shape outputs_;
-  Shape kernel_;
-  mutable Term places_;
-};
-
-/// `product` takes [groups, rows, terms] and [groups, terms, filters of a group].
-Term convolved(const Call& c, const Term& patches, bool transposed,
-               const std::function<Term(const Term&, const Term&)>& product) {
-  Sizes& sizes = c.builder.sizes;
-  const Dim groups = c.integer("group", 1);
-  const Dim rows = sizes.product(patches.sizes(0, 2));
-  const Dim channels = sizes.divide(patches.shape[3], groups);
-  const Dim terms = sizes.product(Dims{patches.shape[2], channels});
-  const Term left =
-      reshape(moved(reshape(patches, {rows, patches.shape[2], groups, channels}), 2, 0),
-              {groups, rows, terms});
-  const Term weights =
-      reshape(c[1], {groups, sizes.divide(c[1].shape[0], groups), c[1].shape[1], patches.shape[2]});
-  const Term by_filter = permute(weights, transposed ? Axes{0, 2, 3, 1} : Axes{0, 1, 3, 2});
-  const Term right = moved(reshape(by_filter, {groups, by_filter.shape[1], terms}), 2, 1);
-  return flattened(moved(product(left, right), 0, 1), 1);
+/// A value for each channel, or one for all, to stand beside an image of this rank.
+Term beside_image(const Term& values, int rank) {
+  return reshape(values, values.count() == 1 ? Dims() : joined({values.count()}, Dims(rank - 2, 1)));
 }
 
-Dims kernel_of(const Call& c) {
-  require(c[1].rank() > 2, "its weights need a spatial axis");
-  return c[1].sizes(2, c[1].rank());
-}
-
-Term conv_op(const Call& c, bool transposed) {
-  const Windows windows(c, as_factor(c[0]), kernel_of(c), transposed);
-  const Term sums = convolved(c, windows.patches(), transposed,
-                              [](const Term& a, const Term& b) { return matmul(a, b); });
-  return windows.as_image(c.optional(2) ? sums + c[2] : sums);
+/// `weights` is [filters, channels of a group, taps...].
+Term convolved(const Call& c, const Term& x, const Term& weights, ConvolutionOptions options) {
+  options.window = Sweeps(c, spatial_sizes(x), spatial_sizes(weights), options.transposed).options();
+  options.groups = c.integer("group", 1);
+  const Term whole_channels = fitted(channels_last(x), {fixed(weights.size(1)) * options.groups});
+  return moved(c.builder.term(convolution(whole_channels.value(), channels_last(weights).value(), options)), -1, 1);
 }
 
 /// The padding holds the input's zero point.
 Term conv_integer_op(const Call& c) {
-  const Windows windows(c, c[0], kernel_of(c), false);
-  const Term zero = c.optional(2) ? reshape(c[2], {}) : Term{};
-  const Term patches = zero ? select(0 <= unsqueezed(windows.places(), 2), windows.patches(), zero)
-                            : windows.patches();
-  return windows.as_image(convolved(c, patches, false, [&](const Term& a, const Term& b) {
-    const Term zeros =
-        !c.optional(3)
-            ? Term{}
-            : reshape(c[3], c[3].count() == 1 ? Dims{} : Dims{b.shape[0], 1, b.shape[2]});
-    return c.as("MatMulInteger", {a, b, zero, zeros})[0];
-  }));
+  const SignedBytes x(c[0], c.optional(2) ? reshape(c[2], {}) : Term{});
+  const SignedBytes weights(c[1], c.optional(3) ? beside_image(c[3], c[0].rank()) : Term{});
+  const auto sums_with = [&](const Term& filters) {
+    Term sums = convolved(c, x.bytes, filters, {.fill = x.zero ? cast(x.zero, TENON_TYPE_I8).value() : Value()});
+    return x.zero ? sums - x.zero * beside_image(reduce("sum", flattened(filters, 1), 1), sums.rank()) : sums;
+  };
+  const Term sums = sums_with(weights.bytes);
+  if (!weights.zero) {
+    return sums;
+  }
+  // A filter of ones for each group gives what the weights' zero points multiply.
+  Dims shape = c[1].shape;
+  const Dim groups = shape[0] = c.integer("group", 1);
+  const Term totals = sums_with(broadcast(c.builder.scalar(TENON_TYPE_I8, 1), shape));
+  const Dim each = c.builder.sizes.divide(c[1].size(0), groups);
+  return sums - weights.zero * (groups == 1 || each == 1 ? totals : gather(totals, c.builder.iota(c[1].size(0)) / each.factor, 1));
 }
 
-/// `pool` takes the patches, and the places of a window as [windows, places, 1]. It reduces axis 2.
-Lower pooling(std::function<Term(const Call&, const Term&, const Term&)> pool) {
-  return in_f32([pool = std::move(pool)](const Call& c) {
-    const Shape& kernel = c.attribute("kernel_shape").integers;
-    const Windows windows(c, c[0], {kernel.begin(), kernel.end()}, false);
-    return windows.as_image(
-        cast(pool(c, windows.patches(), unsqueezed(windows.places(), 2)), c[0].type));
-  });
+Term with_bias(const Call& c, const Term& sums) {
+  const Term y = cast(sums, c[0].type);
+  return c.optional(2) ? y + beside_image(c[2], y.rank()) : y;
 }
 
-Term average_pool(const Call& c, const Term& patches, const Term& places) {
-  const Term counted = (c.flag("count_include_pad") ? -1 : 0) <= places;
-  return reduce("sum", patches, 2) / reduce("sum", cast(counted, TENON_TYPE_F32), 1);
+Term conv_op(const Call& c) {
+  if (multiply_as_integers(c[0], c[1], 0)) {
+    const Terms& x = *c[0].coded;
+    const Terms& weights = *c[1].coded;
+    const Term sums = c.as("ConvInteger", {x[0], weights[0], x[2], weights[2]})[0];
+    return with_bias(c, cast(sums, TENON_TYPE_F32) * (x[1] * beside_image(weights[1], sums.rank())));
+  }
+  return with_bias(c, convolved(c, as_shared_factor(c[0]), as_factor(c[1]), {.type = TENON_TYPE_F32}));
 }
 
-Term lp_pool(const Call& c, const Term& x, const Axes& axes) {
+Term conv_transpose_op(const Call& c) {
+  Sizes& sizes = c.builder.sizes;
+  const Dim groups = c.integer("group", 1);
+  const Dim channels = sizes.divide(c[1].size(0), groups);
+  const Dims taps = spatial_sizes(c[1]);
+  const Term by_group = reshape(as_factor(c[1]), joined({groups, channels, c[1].size(1)}, taps));
+  const Term weights = reshape(moved(by_group, 1, 2), joined({sizes.multiply(groups, c[1].size(1)), channels}, taps));
+  return with_bias(c, convolved(c, as_shared_factor(c[0]), weights, {.transposed = true, .type = TENON_TYPE_F32}));
+}
+
+Sweeps pool_sweeps(const Call& c) {
+  const Shape& kernel = c.attribute("kernel_shape").integers;
+  return {c, spatial_sizes(c[0]), {kernel.begin(), kernel.end()}};
+}
+
+Term pooled(decltype(max_pool)* pool, const Term& x, const Sweeps& sweeps) {
+  return moved(x.with(pool(channels_last(x).value(), sweeps.kernel(), sweeps.options())), -1, 1);
+}
+
+/// The first place of each window's maximum, counted through the whole input.
+Term places_of_maxima(const Call& c, const Sweeps& sweeps) {
+  Builder& builder = c.builder;
+  const Dims image = spatial_sizes(c[0]);
+  const Dim area = builder.sizes.product(image);
+  const Term pixels = flattened(sweeps.pixels(builder), static_cast<int>(image.size()));
+  const Term planes = flattened(cast(c[0], TENON_TYPE_F32), 2);
+  const Term values = select(0 <= pixels, gather(planes, pixels, 1), -INFINITY);
+  const Term wins = (0 <= pixels) & (equal(values, reduce("max", values, 2)) | not_equal(values, values));
+  Term pixel = reduce("min", select(wins, pixels, INT32_MAX), 2);
+  if (c.flag("storage_order")) {
+    Term reversed = builder.size(0);
+    for (const Dim size : image | std::views::reverse) {
+      reversed = reversed * builder.size(size) + pixel % builder.size(size);
+      pixel = pixel / builder.size(size);
+    }
+    pixel = reversed;
+  }
+  return reshape(builder.iota(planes.size(0), 2) * builder.size(area) + pixel, joined(c[0].sizes(0, 2), sweeps.outputs()));
+}
+
+Results max_pool_op(const Call& c) {
+  const Sweeps sweeps = pool_sweeps(c);
+  const bool narrow = is_half(c[0].type) && c.builder.half_products;
+  const Term x = narrow ? as_shared_factor(c[0]) : cast(c[0], TENON_TYPE_F32);
+  Results results = cast(pooled(max_pool, x, sweeps), c[0].type);
+  if (c.wants(1)) {
+    results.push_back(places_of_maxima(c, sweeps));
+  }
+  return results;
+}
+
+/// The taps of each window along an axis that lie from `low` to before `high`.
+Term taps_within(Builder& builder, const Sweep& s, int64_t low, Dim high, int behind) {
+  const Term start = builder.iota(s.output, behind) * s.stride - s.before;
+  const auto taps_before = [&](const Term& place) {
+    return minimum((maximum(place - start, 0) + (s.dilation - 1)) / s.dilation, s.kernel);
+  };
+  return taps_before(builder.size(high)) - taps_before(builder.size(low));
+}
+
+Term average_pool_op(const Call& c) {
+  const Sweeps sweeps = pool_sweeps(c);
+  const bool counts_padding = c.flag("count_include_pad");
+  Term count = c.builder.size(1);
+  for (auto behind = static_cast<int>(sweeps.size()); const Sweep& s : sweeps) {
+    --behind;
+    const bool all_count = !c.flag("ceil_mode") && (counts_padding || (s.before == 0 && s.after == 0));
+    count = count * (all_count ? c.builder.size(s.kernel)
+                               : taps_within(c.builder, s, counts_padding ? -s.before : 0,
+                                             c.builder.sizes.add(s.input, counts_padding ? s.after : 0), behind));
+  }
+  return pooled(sum_pool, c[0], sweeps) / cast(count, c[0].type);
+}
+
+Term lp_pool(const Call& c, const std::function<Term(const Term&)>& sum) {
   const auto power = [&](const Term& base, long double exponent) {
     return map("pow", {base, c.builder.scalar(base.type, exponent)});
   };
   const int64_t p = c.integer("p", 2);
-  return power(reduce("sum", power(abs(x), p), axes), 1.0L / p);
+  return power(sum(power(abs(c[0]), p)), 1.0L / p);
 }
 
 Axes spatial_axes(const Term& x) {
@@ -246,29 +149,25 @@ Axes spatial_axes(const Term& x) {
 }  // namespace
 
 void add_window_ops(OpTable& ops) {
-  ops["Conv"] = {"auto_pad dilations group kernel_shape pads strides",
-                 [](const Call& c) { return conv_op(c, false); }};
+  ops["Conv"] = {"auto_pad dilations group kernel_shape pads strides", conv_op};
   ops["ConvInteger"] = {ops["Conv"].attributes, conv_integer_op};
   ops["ConvTranspose"] = {
       "auto_pad dilations group kernel_shape pads strides output_padding output_shape",
-      [](const Call& c) { return conv_op(c, true); }};
-  ops["MaxPool"] = {"auto_pad ceil_mode dilations kernel_shape pads strides storage_order",
-                    pooling([](const Call&, const Term& patches, const Term& places) {
-                      return reduce("max",
-                                    select(0 <= places, patches, range_of(patches.type).first), 2);
-                    })};
+      conv_transpose_op};
+  ops["MaxPool"] = {"auto_pad ceil_mode dilations kernel_shape pads strides storage_order", max_pool_op, 2};
   ops["AveragePool"] = {"auto_pad ceil_mode dilations kernel_shape pads strides count_include_pad",
-                        pooling(average_pool)};
+                        in_f32(average_pool_op)};
   ops["LpPool"] = {"auto_pad ceil_mode dilations kernel_shape pads strides p",
-                   pooling([](const Call& c, const Term& patches, const Term&) {
-                     return lp_pool(c, patches, {2});
+                   in_f32([](const Call& c) {
+                     return lp_pool(c, [&](const Term& x) { return pooled(sum_pool, x, pool_sweeps(c)); });
                    })};
   ops["GlobalMaxPool"] = {"",
                           [](const Call& c) { return reduce("max", c[0], spatial_axes(c[0])); }};
   ops["GlobalAveragePool"] = {
       "", [](const Call& c) { return reduce("mean", c[0], spatial_axes(c[0])); }};
-  ops["GlobalLpPool"] = {
-      "p", in_f32([](const Call& c) { return lp_pool(c, c[0], spatial_axes(c[0])); })};
+  ops["GlobalLpPool"] = {"p", in_f32([](const Call& c) {
+                           return lp_pool(c, [](const Term& x) { return reduce("sum", x, spatial_axes(x)); });
+                         })};
 }
 
 }  // namespace tenon::models::onnx

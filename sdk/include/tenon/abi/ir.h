@@ -3,6 +3,9 @@
  * Values have one of four compute types: BOOL, I32, I64 and F32. A load widens every float type to
  * F32 and the small integers to I32. A store narrows: floats round to nearest, ties to even, and
  * integers keep their low bits. Subnormals are kept. No instruction traps.
+ *
+ * On a device that lists the type F64, that is a fifth compute type in a MAP. It has F32's
+ * instructions but for BITCAST, with the accuracy of C's library.
  */
 #ifndef TENON_ABI_IR_H
 #define TENON_ABI_IR_H
@@ -17,7 +20,7 @@
 typedef uint32_t TenonOpcode;
 enum {
   /* Sources. */
-  TENON_IR_CONSTANT = 1,   /* `immediate`: the integer, or an F32's bits */
+  TENON_IR_CONSTANT = 1,   /* `immediate`: the integer, or a float's bits */
   TENON_IR_INPUT = 2,      /* the element of input number `immediate` */
   TENON_IR_COORDINATE = 3, /* I64: the element's index along axis `immediate` */
   TENON_IR_SYMBOL = 4,     /* I64: the value of the request's symbol number `immediate` */

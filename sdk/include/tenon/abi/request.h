@@ -47,8 +47,8 @@ typedef uint32_t TenonOp;
 enum {
   /* inputs... -> outputs..., all of one shape: the node's expression at each element. */
   TENON_OP_MAP = 1,
-  /* x[..., n] -> y[..., 1], by REDUCTION. Float, I32 or I64; y is an index for the two ARG kinds.
-   */
+  /* x[..., n] -> y[..., 1], by REDUCTION. Float, F64, I32 or I64; y is an index for the two ARG
+   * kinds. */
   TENON_OP_REDUCE = 2,
   /* a[..., m, k] (q), b[..., n, k] (q) -> c[..., m, n]: the sum over k of a times b. The batch
    * sizes are equal, and broadcast by stride. Floats and FP8 into a float, or I8 and I8 into I32.
@@ -123,7 +123,30 @@ enum {
    * takes these steps in f32:
    *   S = exp(log_decay) * S;  u = beta * (v - S k), or v without beta;  S = S + u k^T;  y = S q
    * Head i uses the q and k of group i / (h / g), or of group i % g if INTERLEAVED. */
-  TENON_OP_LINEAR_ATTENTION = 17
+  TENON_OP_LINEAR_ATTENTION = 17,
+
+  /* The next two slide a window over the 1 to 3 spatial axes of x[b, ..., channels]. Along spatial
+   * axis i, a window has TAPS + i taps, and tap j of result o lies at o * stride - padding + j *
+   * dilation, by the attributes STRIDE + i, PADDING + i and DILATION_OF_AXIS + i. Each of these is
+   * within 2^24, and only a padding may be 0 or negative. The spatial sizes of y are the caller's
+   * choice, so windows may pass x on both sides. Only those sizes and b may be symbolic. */
+
+  /* x[b, ..., g * c], weights[g, f, taps, c], [fill[]] -> y[b, ..., g * f]: for each of g groups,
+   * the sum over a window's taps, counted row by row, and over the group's channels, of x times
+   * the weights. Floats into a float, or I8 and I8 into I32. Outside of x its value is 0, or else
+   * `fill`, which is an I8 that only integers have. */
+  TENON_OP_CONVOLUTION = 18,
+  /* x[b, ..., c] -> y[b, ..., c]: the REDUCTION, which is SUM or MAXIMUM, of the taps of a window
+   * that lie inside x. Float. */
+  TENON_OP_POOL = 19,
+
+  /* x[..., n] -> indices[..., n] (I32): the places of a row's elements in ascending order. Equal
+   * ones keep their order, and NaN is the greatest. x is a float, I32 or I64. */
+  TENON_OP_SORT = 20,
+  /* x[..., n], [segments[n]] (index) -> y[..., n]: the REDUCTION, which is no ARG kind, of each
+   * element and those before it in its row. With segments, only those with the same segment count;
+   * equal segments stand together. Types as for REDUCE. */
+  TENON_OP_SCAN = 21
 };
 
 /* An empty row gives the identity, or index 0. NaN wins a maximum or minimum, and the first of
@@ -153,7 +176,12 @@ enum {
   TENON_ATTRIBUTE_SINKS = 15,
   TENON_ATTRIBUTE_DILATION = 16,
   TENON_ATTRIBUTE_RAGGED = 17,
-  TENON_ATTRIBUTE_FP8 = 18
+  TENON_ATTRIBUTE_FP8 = 18,
+  /* Each of these four is followed by the keys for the second and the third spatial axis. */
+  TENON_ATTRIBUTE_TAPS = 19,
+  TENON_ATTRIBUTE_STRIDE = 22,
+  TENON_ATTRIBUTE_DILATION_OF_AXIS = 25,
+  TENON_ATTRIBUTE_PADDING = 28
 };
 
 typedef struct TenonAttribute {

@@ -60,7 +60,13 @@ enum {
   TENON_TYPE_I4 = 12,
   TENON_TYPE_I2 = 13,
   TENON_TYPE_F4_E2M1 = 14,
-  TENON_TYPE_E8M0 = 15 /* 2 to the power of (byte - 127); 255 is NaN */
+  TENON_TYPE_E8M0 = 15, /* 2 to the power of (byte - 127); 255 is NaN */
+  /* Since 1.1. A device gets it only if it lists it among its `types`. */
+  TENON_TYPE_F64 = 16,
+  /* Since 1.1, only as the inputs and outputs of ONNX models. No graph or request has them. */
+  TENON_TYPE_U16 = 17,
+  TENON_TYPE_U32 = 18,
+  TENON_TYPE_U64 = 19
 };
 
 /* A size or a stride: `factor`, times the value of a symbol unless `symbol` is -1. */

@@ -46,7 +46,12 @@ struct MatmulForm {
   std::vector<Projection> projections;
 };
 
-/// An INDEXED_MATMUL or a CAUSAL_CONVOLUTION, alone or before a MAP.
+constexpr bool takes_epilogue(TenonOp op) {
+  return op == TENON_OP_INDEXED_MATMUL || op == TENON_OP_CAUSAL_CONVOLUTION ||
+         op == TENON_OP_CONVOLUTION || op == TENON_OP_POOL;
+}
+
+/// One of those ops, alone or before a MAP.
 struct EpilogueForm {
   /// One; or two INDEXED_MATMULs of one size, with the same rows and indices, such as gate and up,
   /// and then there is an `after`.

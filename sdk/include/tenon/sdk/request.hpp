@@ -129,6 +129,8 @@ struct Request {
     return std::ranges::any_of(
         nodes, [&](const Node& node) { return std::ranges::count(node.outputs, value) > 0; });
   }
+  /// Whether a value or an instruction has this type.
+  bool uses(TenonType type) const;
   /// The bounds of a size over the symbols' ranges.
   int64_t smallest(Dim dim) const { return -largest({-dim.factor, dim.symbol}); }
   int64_t largest(Dim dim) const;

@@ -15,7 +15,7 @@ struct TypeInfo {
   std::string_view name;
   int bits;
   TenonType compute_type;  // what a load widens it to
-  bool scheme_only;
+  bool scheme_only;        // or else only a tensor's: no value of a graph or a request has it
   float largest = 0x1.fffffep127F;  // as a code or a scale of a scheme
 };
 
@@ -33,9 +33,15 @@ constexpr bool is_float(TenonType type) {
 constexpr bool is_fp8(TenonType type) {
   return type == TENON_TYPE_F8_E4M3 || type == TENON_TYPE_F8_E5M2;
 }
+/// Among the compute types.
+constexpr bool is_real(TenonType type) { return type == TENON_TYPE_F32 || type == TENON_TYPE_F64; }
+/// Whether the values of a graph may have it.
+constexpr bool is_element_type(TenonType type) {
+  return (type >= TENON_TYPE_F32 && type <= TENON_TYPE_I64) || type == TENON_TYPE_F64;
+}
 constexpr bool is_index(TenonType type) { return type == TENON_TYPE_I32 || type == TENON_TYPE_I64; }
 
-/// The bits of TenonDeviceInfo::types for a device that handles every element type.
+/// The bits of TenonDeviceInfo::types for a device that handles every element type but F64.
 constexpr uint64_t kAllElementTypes = (uint64_t{1} << (TENON_TYPE_I64 + 1)) - 2;
 
 constexpr int64_t divide_up(int64_t value, int64_t step) { return (value + step - 1) / step; }
@@ -51,6 +57,8 @@ struct Scalar {
   int64_t bits = 0;
 
   static Scalar of(float value) { return {std::bit_cast<uint32_t>(value)}; }
+  static Scalar of_f64(double value) { return {std::bit_cast<int64_t>(value)}; }
+  double f64() const { return std::bit_cast<double>(bits); }
   float real() const { return std::bit_cast<float>(static_cast<uint32_t>(bits)); }
 };
 

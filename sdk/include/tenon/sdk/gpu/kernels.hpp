@@ -5,7 +5,7 @@
 // "each_unit": an entry point in which every unit calls `run_unit(cube, unit)`. The names
 // "language" and "quantize_rule" are the SDK's too.
 //
-// The SDK also has the kernels of the profile `hybrid`, which rest on two more files of the plugin:
+// The SDK also has the kernels of the profiles `hybrid` and `vision`, which rest on two more files of the plugin:
 //
 //   "lane_groups"     defines TN_MERGE_LANES(Type, value, merge, lanes) for float and tn_long. It
 //                     gives each of so many neighbouring units the merge of all their values
@@ -70,9 +70,11 @@ struct RowPass {
   bool stores(const Plan& plan) const;
 };
 
-/// Defines REDUCTION (a TenonReduction), the type tn_term of the values, IS_REAL (0 or 1), the
-/// tn_terms LOWEST and HIGHEST, and these two. The file "reduction" has the arithmetic between
-/// them.
+/// For a REDUCE or a SCAN. Defines REDUCTION (a TenonReduction), the type tn_term of the values,
+/// IS_REAL (0 or 1), and the tn_terms LOWEST and HIGHEST.
+void define_terms(Source& source, const Node& node);
+
+/// Defines those terms, and these two. The file "reduction" has the arithmetic between them.
 ///
 ///   void take_run(row, column, tn_term values[WIDTH])    once for each run
 ///   void finish_row(row, result)                         a tn_term, or for ARG kinds a tn_index
@@ -130,11 +132,14 @@ Strategies heads_strategies(const Plan& plan, const HeadsForm& form);
 ///   void store_place(row, int place, float value, int column, float weight)
 Strategies top_k_strategies(const Plan& plan, const TopKForm& form);
 
+/// SORT and SCAN, in the files "merge_sort" and "scan".
+Strategies ordering_strategies(const Plan& plan, const Node& node);
+
 // Both recurrences have a.tokens and these. A slot that does not exist is -1.
 //
 //   tn_index source_of(sequence), target_of(sequence)
 
-/// CAUSAL_CONVOLUTION. In the file "convolution", the grid has a unit for each of a.count items: a
+/// CAUSAL_CONVOLUTION. In the file "causal_convolution", the grid has a unit for each of a.count items: a
 /// channel of a.channels, in a span of a.span tokens of a sequence. It computes AT_ONCE tokens
 /// together, and has TAPS, a.dilation and:
 ///
@@ -142,7 +147,7 @@ Strategies top_k_strategies(const Plan& plan, const TopKForm& form);
 ///   float load_state(slot, row, channel)
 ///   void store_y(sequence, token, channel, float value)    also runs the form's MAP
 ///   void store_state(slot, row, channel, float value)
-Strategies convolution_strategies(const Plan& plan, const EpilogueForm& form);
+Strategies causal_convolution_strategies(const Plan& plan, const EpilogueForm& form);
 
 /// Statements that take one element of each anchor's result through the form's MAP, and store all
 /// that is an operand. `results` are expressions.

@@ -15,6 +15,7 @@ class IndexedProduct;
 class Plan;
 class Product;
 class Source;
+class Windows;
 struct Run;
 
 /// A candidate, with what adds its dispatches to a plan. That may decline a schedule.
@@ -49,6 +50,8 @@ class Target {
   /// By default, the SDK's kernels of experts.hpp.
   virtual Strategies indexed_matmul_strategies(const Plan& plan,
                                                const IndexedProduct& product) const;
+  /// By default, `tiled_convolution_strategy` of windows.hpp.
+  virtual Strategies convolution_strategies(const Plan& plan, const Windows& windows) const;
   /// By default, `stepwise_strategies` of kernels.hpp.
   virtual Strategies linear_attention_strategies(const Plan& plan, const Node& node) const;
   /// By default, `emitted_strategies` of kernels.hpp, for the device's widest planes.
@@ -76,8 +79,8 @@ class Target {
   /// call for floor, ceil, sqrt, rsqrt, pow, the numeric opcodes but remainder, and comparisons.
   /// ROPE calls tn_gradual_rotate_pair. Kernels see this as the macro TN_FLUSHES.
   bool flushes_subnormals = false;
-  /// It has the files "lane_groups" and "shared_memory" of kernels.hpp. Without them TOP_K,
-  /// INDEXED_MATMUL, the recurrences and a HeadsForm are declined.
+  /// It has the files "lane_groups" and "shared_memory" of kernels.hpp. Without them the ops of
+  /// ABI 1.1 and a HeadsForm are declined.
   bool runs_hybrid_ops = false;
   /// Its attention kernels apply a soft cap and sinks, as attention.hpp has them.
   bool applies_caps_and_sinks = false;
