@@ -30,12 +30,36 @@ F16_TOLERANCE = 1e-2  # of two sides that both round
 SENTENCES = [(1, 16), (1, 128), (8, 128)]
 
 
+def as_array(result: Any) -> Any:
+    on_host = result if isinstance(result, np.ndarray) else result.cpu().numpy()
+    return on_host.astype(np.float64)
+
+
+def replayed(module: Any, tensors: list[Any]) -> Callable[[], Any]:
+    """Runs a module on CUDA as one captured graph."""
+    import torch
+
+    graph = torch.cuda.CUDAGraph()
+    with torch.no_grad():
+        module(*tensors)
+        with torch.cuda.graph(graph):
+            result = module(*tensors)
+
+    def peer() -> Any:
+        graph.replay()
+        torch.cuda.synchronize()
+        return result
+
+    return peer
+
+
 def compare(
     options: argparse.Namespace,
     row: Row,
     model: Path,
     inputs: dict[str, Any],
     peer: Callable[[], Any],
+    rounds: int = ROUNDS,
 ) -> Row:
     """`peer` waits for its result, and returns it."""
     with tempfile.TemporaryDirectory() as folder:
@@ -48,9 +72,9 @@ def compare(
             subprocess.run([TENON, "tune", *words], check=True, capture_output=True)
         subprocess.run([TENON, "exec", *words, f"--output-dir={folder}/out"], check=True)
         got = np.load(next(Path(folder, "out").iterdir()))
-        expected = np.array(peer().tolist())
+        expected = as_array(peer())
         row.error = float(np.linalg.norm(got - expected) / np.linalg.norm(expected))
-        for _ in range(ROUNDS):
+        for _ in range(rounds):
             time.sleep(0.2)  # until the peer's threads stop spinning
             command = [str(TENON), "bench", "onnx", *words, "--json", f"--repeats={REPEATS}"]
             samples = json.loads(subprocess.check_output(command))["samples"]
@@ -104,16 +128,7 @@ def f16_row(options: argparse.Namespace, work: str, module: Any, arrays: list[An
     with tempfile.TemporaryDirectory() as folder, torch.no_grad():
         small = [each[:2] for each in arrays]
         model = encoders.export(module.half(), Path(folder, "model.onnx"), small, {0: "batch"})
-        module.cuda()(*tensors)
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph):
-            result = module(*tensors)
-
-        def peer() -> Any:
-            graph.replay()
-            torch.cuda.synchronize()
-            return result
-
+        peer = replayed(module.cuda(), tensors)
         inputs = {f"input{number}": each for number, each in enumerate(arrays)}
         row = Row(f"{work} in f16", "runs/s", "PyTorch in a CUDA graph", 1.1, 0, F16_TOLERANCE)
         return compare(options, row, model, inputs, peer)

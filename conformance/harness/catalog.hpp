@@ -8,7 +8,7 @@
 namespace tenon::conformance {
 
 /// `Optional` cases count toward no profile: a plugin may decline them, but not get them wrong.
-enum class Profile { Base, Quantized, Fused, Programs, Models, Hybrid, Large, Optional };
+enum class Profile { Base, Quantized, Fused, Programs, Models, Hybrid, Vision, Large, Optional };
 std::string_view name_of(Profile profile);
 /// Of those that a plugin can earn.
 std::vector<std::string> profile_names();

@@ -29,10 +29,15 @@ std::string describe(TenonAttributeKey key, const sdk::Attribute& attribute) {
                               "dilation",
                               "ragged",
                               "fp8"};
+  constexpr std::array kOfAxes{"taps", "stride", "dilation", "padding"};
   constexpr std::array kReductions{"",        "sum",         "product",    "maximum",
                                    "minimum", "arg_maximum", "arg_minimum"};
   std::ostringstream shown;
-  shown << ' ' << kNames.at(key) << '=';
+  if (const uint32_t place = key - TENON_ATTRIBUTE_TAPS; key >= TENON_ATTRIBUTE_TAPS) {
+    shown << ' ' << kOfAxes.at(place / 3) << place % 3 << '=';
+  } else {
+    shown << ' ' << kNames.at(key) << '=';
+  }
   if (key == TENON_ATTRIBUTE_REDUCTION) {
     shown << kReductions.at(attribute.integer);
   } else if (key == TENON_ATTRIBUTE_EPSILON || key == TENON_ATTRIBUTE_SCALE ||

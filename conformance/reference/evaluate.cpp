@@ -55,60 +55,6 @@ void map(const Step& step) {
   }
 }
 
-Number sum_of(std::span<const Number> row, bool correlated) {
-  Sum sum(correlated);
-  for (const Number& each : row) {
-    sum.add(each.value, each.error);
-  }
-  return sum.result();
-}
-
-Number extreme(std::span<const Number> row, TenonType type, int64_t kind) {
-  const bool most = kind == TENON_REDUCE_MAXIMUM || kind == TENON_REDUCE_ARG_MAXIMUM;
-  size_t best = 0;
-  double error = 0;
-  for (size_t i = 0; i < row.size() && !std::isnan(row[best].value); ++i) {
-    const Number& low = most ? row[best] : row[i];
-    const Number& high = most ? row[i] : row[best];
-    if (is_real(type) ? std::isnan(row[i].value) || low.value < high.value
-                      : low.integer < high.integer) {
-      best = i;
-    }
-    error = std::max(error, row[i].error);
-  }
-  if (kind >= TENON_REDUCE_ARG_MAXIMUM) {
-    return Number::whole(static_cast<int64_t>(best));
-  }
-  if (row.empty()) {
-    const int64_t top = type == TENON_TYPE_I32 ? INT32_MAX : INT64_MAX;
-    return {most ? -INFINITY : INFINITY, 0, most ? -top - 1 : top};
-  }
-  return {row[best].value, error, row[best].integer};
-}
-
-void reduce(const Step& step) {
-  const int64_t kind = step.attribute(TENON_ATTRIBUTE_REDUCTION).integer;
-  const TenonType type = step.described(0).type;
-  const int64_t length = step.in(0).shape.back();
-  for (int64_t i = 0; i < std::ssize(step.out().elements); ++i) {
-    const auto row = std::span(step.in(0).elements).subspan(i * length, length);
-    Number& result = step.out().elements[i];
-    if (kind >= TENON_REDUCE_MAXIMUM) {
-      result = extreme(row, type, kind);
-    } else if (kind == TENON_REDUCE_SUM && is_real(type)) {
-      result = sum_of(row, step.correlated);
-    } else {
-      TenonInstruction combine{};
-      combine.opcode = kind == TENON_REDUCE_SUM ? TENON_IR_ADD : TENON_IR_MULTIPLY;
-      result = Number::whole(kind == TENON_REDUCE_SUM ? 0 : 1);
-      for (const Number& each : row) {
-        result =
-            compute(combine, is_real(type) ? TenonType{TENON_TYPE_F32} : type, result, each, {});
-      }
-    }
-  }
-}
-
 void move_rows(const Step& step) {
   const bool gathers = step.node.op == TENON_OP_GATHER;
   const Array& table = gathers ? step.in(0) : step.out();
@@ -146,7 +92,7 @@ void normalize(const Step& step, std::span<Number> row) {
 }
 
 void softmax(const Step& step, std::span<Number> row) {
-  const Number top{extreme(row, TENON_TYPE_F32, TENON_REDUCE_MAXIMUM).value};
+  const Number top{reduced(row, TENON_TYPE_F32, TENON_REDUCE_MAXIMUM, false).value};
   if (top.value == -INFINITY) {
     std::ranges::fill(row, Number{});
     return;
@@ -191,27 +137,6 @@ void rope(const Step& step) {
   }
 }
 
-/// Each round takes the first of the greatest values that are left.
-void top_k(const Step& step) {
-  const int64_t length = step.in(0).shape.back();
-  const int64_t count = step.out().shape.back();
-  std::vector<bool> taken(step.in(0).elements.size());
-  for (int64_t place = 0; place < std::ssize(step.out().elements); ++place) {
-    const int64_t start = place / count * length;
-    const auto value = [&](int64_t i) { return step.in(0).elements[start + i].value; };
-    int64_t best = -1;
-    for (int64_t i = 0; i < length; ++i) {
-      if (!taken[start + i] && (best < 0 || value(i) > value(best) ||
-                                (std::isnan(value(i)) && !std::isnan(value(best))))) {
-        best = i;
-      }
-    }
-    taken[start + best] = true;
-    step.out(0).elements[place] = step.in(0).elements[start + best];
-    step.out(1).elements[place] = Number::whole(best);
-  }
-}
-
 void run(const Step& step, std::span<const Memory> memory) {
   switch (step.node.op) {
     case TENON_OP_MAP:
@@ -246,6 +171,14 @@ void run(const Step& step, std::span<const Memory> memory) {
       return causal_convolution(step);
     case TENON_OP_LINEAR_ATTENTION:
       return linear_attention(step);
+    case TENON_OP_CONVOLUTION:
+      return convolution(step);
+    case TENON_OP_POOL:
+      return pool(step);
+    case TENON_OP_SORT:
+      return sort(step);
+    case TENON_OP_SCAN:
+      return scan(step);
     default:
       throw std::logic_error("the reference lacks an op that a case uses");
   }

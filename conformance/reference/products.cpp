@@ -1,4 +1,4 @@
-// Matmul and attention, with the roundings that a request's precision allows.
+// Matmul, convolution and attention, with the roundings that a request's precision allows.
 #include <algorithm>
 #include <cmath>
 
@@ -202,6 +202,34 @@ void indexed_matmul(const Step& step) {
           expert >= 0 && expert < b.shape[0]
               ? dot(a, a_peak, row_of(b, right), b_peaks[right], rounding, step.correlated)
               : Number{};
+    }
+  }
+}
+
+void convolution(const Step& step) {
+  const Array& weights = step.in(1);
+  const int64_t groups = weights.shape[0];
+  const int64_t filters = weights.shape[1];
+  const int64_t channels = weights.shape[3];
+  const int64_t depth = weights.shape[2] * channels;
+  const Rounding rounding =
+      rounding_of(step.request.precision, step.described(0), step.described(1));
+  const Number fill = step.has(2) ? step.in(2).elements[0] : Number{};
+  std::vector<Number>& y = step.out().elements;
+  for (int64_t start = 0; start < std::ssize(y); start += filters) {
+    const int64_t group = start / filters % groups;
+    std::vector<Number> patch;
+    for (const int64_t pixel : pixels_of_window(step, start / filters / groups)) {
+      for (int64_t channel = 0; channel < channels; ++channel) {
+        patch.push_back(pixel < 0 ? fill : row_of(step.in(0), pixel)[group * channels + channel]);
+      }
+    }
+    const double peak = largest_magnitude(patch);
+    for (int64_t filter = 0; filter < filters; ++filter) {
+      const Row row = Row(weights.elements).subspan((group * filters + filter) * depth, depth);
+      Number& sum = y[start + filter];
+      sum = dot(patch, peak, row, largest_magnitude(row), rounding, step.correlated);
+      sum.integer = step.described(0).type == TENON_TYPE_I8 ? std::llrint(sum.value) : 0;
     }
   }
 }

@@ -26,6 +26,18 @@ struct Step {
   }
 };
 
+/// The pixels, counted through the batch, that the window of a result reads. Outside, it is -1.
+std::vector<int64_t> pixels_of_window(const Step& step, int64_t result);
+Number sum_of(std::span<const Number> row, bool correlated);
+/// By a TenonReduction, for a row of this type.
+Number reduced(std::span<const Number> row, TenonType type, int64_t kind, bool correlated);
+
+void reduce(const Step& step);
+void scan(const Step& step);
+void sort(const Step& step);
+void top_k(const Step& step);
+void pool(const Step& step);
+void convolution(const Step& step);
 void matmul(const Step& step);
 void indexed_matmul(const Step& step);
 void attention(const Step& step);

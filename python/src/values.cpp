@@ -70,6 +70,13 @@ void bind_values(nb::module_& module) {
              return locked(graph.mutex(),
                            [&] { return graph->symbol(name, minimum, maximum).symbol; });
            })
+      .def("size",
+           [](const HeldGraph& graph, const std::string& op, const Sizes& both) {
+             const Dims sizes = dims_of(both);
+             const Dim size = locked(
+                 graph.mutex(), [&] { return graph->size(op.c_str(), sizes.at(0), sizes.at(1)); });
+             return std::pair(size.factor, size.symbol);
+           })
       .def("input",
            [](const HeldGraph& graph, const std::string& name, TenonType type, const Sizes& shape) {
              return graph.beside([&] { return graph->input(name, type, dims_of(shape)); });

@@ -41,15 +41,21 @@ class Runnable:
         if unknown := inputs.keys() - self.inputs.keys():
             raise TypeError(f"there is no input {min(unknown)}; there are {', '.join(self.inputs)}")
         return [
-            as_input(inputs[name], dtype, self.context) if name in inputs else None
+            self._input(inputs[name], dtype) if name in inputs else None
             for name, dtype in self.inputs.items()
         ]
+
+    def _input(self, given: object, dtype: str) -> Tensor:
+        return as_input(given, dtype, self.context)
+
+    def _output(self, handle: _native.Value) -> Tensor:
+        return Tensor(handle, self.context)
 
     def __call__(self, /, **inputs: object) -> dict[str, Tensor]:
         given = self._given(inputs)
         with reading(self.context, given):
             handles = self._runner.run(self.context._place, handles_of(given))
-        results = [Tensor(each, self.context) for each in handles]
+        results = [self._output(each) for each in handles]
         for number, check in self._checks.items():
             results[number]._submit(check)
         named = (each for number, each in enumerate(results) if number not in self._checks)
@@ -104,6 +110,11 @@ class Graph:
 
     def symbol(self, name: str, minimum: int, maximum: int) -> Symbol:
         return Symbol(self._handle.symbol(name, minimum, maximum))
+
+    def size(self, op: str, a: Size, b: Size) -> Size:
+        """`op` is "add", "subtract", "multiply" or "divide", which rounds down."""
+        factor, symbol = self._handle.size(op, pairs_of([a, b]))
+        return factor if symbol < 0 else Symbol(symbol, factor)
 
     def input(self, name: str, shape: Sequence[Size], dtype: DTypeLike = "f32") -> Value:
         value = self._value(self._handle.input(name, type_number(dtype), pairs_of(shape)))

@@ -8,6 +8,9 @@ from numpy.typing import DTypeLike, NDArray
 
 TYPES = ("f32", "f16", "bf16", "f8_e4m3", "f8_e5m2", "bool", "i8", "u8", "i16", "i32", "i64")
 CODE_TYPES = ("i4", "i2", "f4_e2m1", "e8m0")
+# Only the inputs and outputs of ONNX models have these. Each has NumPy's name for it.
+PORT_TYPES = {"f64": "float64", "u16": "uint16", "u32": "uint32", "u64": "uint64"}
+ALL_TYPES = (*TYPES, *CODE_TYPES, *PORT_TYPES)
 PRECISIONS = {"mixed": 0, "exact": 1, "tf32": 2, "int8": 256}
 NUMPY_TYPES = (
     *("float32", "float16", "bfloat16", "float8_e4m3fn", "float8_e5m2"),

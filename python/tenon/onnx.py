@@ -2,14 +2,17 @@
 
 import os
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import Any, NoReturn, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
 
 from . import _native
 from .context import Context, context_for
 from .graph import Launch, Runnable, handles_of
 from .hub import located
-from .names import TYPES, precision_number
-from .tensor import reading
+from .names import ALL_TYPES, PORT_TYPES, precision_number
+from .tensor import Tensor, reading
 
 # A size that each run chooses is its name, or None. A shape that the file does not state is None.
 Shape: TypeAlias = tuple[int | str | None, ...] | None
@@ -19,6 +22,25 @@ def shape_of(sizes: Sequence[int | bytes] | None) -> Shape:
     if sizes is None:
         return None
     return tuple(each if isinstance(each, int) else os.fsdecode(each) or None for each in sizes)
+
+
+class PortTensor(Tensor):
+    """Of a type that only ONNX models have. It can be read, and given to a session."""
+
+    @property
+    def dtype(self) -> str:
+        return ALL_TYPES[self._handle.describe()[0] - 1]
+
+    def numpy(self) -> NDArray[Any]:
+        result = np.empty(self.shape, PORT_TYPES[self.dtype])
+        self.context._place.download(self._handle, result.reshape(-1).view(np.uint8))
+        return result
+
+    def apply(self, *_: object, **__: object) -> NoReturn:  # type: ignore[override]
+        raise TypeError(f"a tensor of {self.dtype} has no ops: use numpy()")
+
+    def __dlpack_device__(self) -> NoReturn:
+        raise BufferError(f"a tensor of {self.dtype} shares no memory: use numpy()")
 
 
 class OnnxSession(Runnable):
@@ -42,10 +64,26 @@ class OnnxSession(Runnable):
             outputs,
             precision_number(precision),
         )
-        types = {os.fsdecode(name): TYPES[number - 1] for name, number, _ in inputs}
+        types = {os.fsdecode(name): ALL_TYPES[number - 1] for name, number, _ in inputs}
         super().__init__(self._handle, context, types, [os.fsdecode(each[0]) for each in results])
         self.input_shapes = {os.fsdecode(name): shape_of(sizes) for name, _, sizes in inputs}
         self.output_shapes = {os.fsdecode(name): shape_of(sizes) for name, _, sizes in results}
+
+    def _input(self, given: object, dtype: str) -> Tensor:
+        if isinstance(given, PortTensor):
+            return given
+        if dtype not in PORT_TYPES:
+            return super()._input(given, dtype)
+        array = np.asarray(given, PORT_TYPES[dtype])
+        if dtype != "f64" and np.any(array != np.asarray(given)):
+            raise OverflowError(f"an input of type {dtype} takes only whole numbers that fit it")
+        elements = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+        number = 1 + ALL_TYPES.index(dtype)
+        return self._output(self.context._place.upload(number, array.shape, elements))
+
+    def _output(self, handle: _native.Value) -> Tensor:
+        is_port = ALL_TYPES[handle.describe()[0] - 1] in PORT_TYPES
+        return (PortTensor if is_port else Tensor)(handle, self.context)
 
     def plan(self, /, **inputs: object) -> list[Launch]:
         """The launches of a run on these inputs."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import TypeVar, cast
+from typing import TypeAlias, TypeVar, cast
 
 from . import arithmetic
 from .names import TYPES, host_array
@@ -10,6 +10,8 @@ from .promotion import FLOATS, common_type
 from .value import Operand, Value
 
 V = TypeVar("V", bound=Value)
+# One number for all spatial axes, or one for each.
+PerAxis: TypeAlias = int | Sequence[int]
 
 
 def _real(x: V) -> V:
@@ -82,6 +84,40 @@ def indexed_matmul(x: V, weights: Value, indices: Value) -> V:
     x is [tokens, inputs] or [tokens, choices, inputs]. An index out of range gives zeros.
     """
     return x.apply("indexed_matmul", x, weights, _narrow(indices))
+
+
+def scatter_add(table: V, indices: Value, rows: Value) -> V:
+    """A copy of the table, with each row added to the one that its index names."""
+    return table.apply("scatter_add", table, indices, rows)
+
+
+def convolution(
+    x: V,
+    weights: Value,
+    *,
+    strides: PerAxis = 1,
+    padding: PerAxis = 0,
+    dilations: PerAxis = 1,
+    groups: int = 1,
+    transposed: bool = False,
+) -> V:
+    """x is [batch, 1 to 3 axes, channels], and weights is [filters, taps..., channels / groups]."""
+    window = {"strides": strides, "padding": padding, "dilations": dilations}
+    return x.apply("convolution", x, weights, groups=groups, transposed=transposed, **window)
+
+
+def _pool(op: str) -> Callable[..., Value]:
+    def function(
+        x: V, taps: PerAxis, *, strides: PerAxis = 1, padding: PerAxis = 0, dilations: PerAxis = 1
+    ) -> V:
+        """x is [batch, 1 to 3 axes, channels]. The taps outside of it are left out."""
+        return x.apply(op, x, taps=taps, strides=strides, padding=padding, dilations=dilations)
+
+    function.__name__ = function.__qualname__ = op
+    return function
+
+
+max_pool, sum_pool = _pool("max_pool"), _pool("sum_pool")
 
 
 def softmax(x: V, axis: int = -1) -> V:

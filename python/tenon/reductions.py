@@ -76,19 +76,7 @@ def variance(x: "Value", axis: Axes, ddof: float, keepdims: bool, root: bool) ->
 
 
 def scanned(op: str, x: "Value", axis: int | None) -> "Value":
-    """Each round doubles the number of elements that a result has taken in."""
     if axis is None or x.ndim == 0:
         x = x.reshape(-1)
     (axis,) = axes_of(axis or 0, x.ndim)
-    if not isinstance(size := x.shape[axis], int):
-        raise ValueError(f"axis {axis} has a symbolic size, so it has no running totals")
-
-    def part(of: "Value", start: int, stop: int) -> "Value":
-        return of.apply("slice", of, axis=axis, start=start, count=stop - start, step=1)
-
-    dtype = x.dtype if x.dtype in FLOATS else "i64"
-    totals, reach = x.astype("f32" if dtype in FLOATS else dtype), 1
-    while reach < size:
-        later = x.apply(op, part(totals, 0, size - reach), part(totals, reach, size))
-        totals, reach = x.apply("concat", part(totals, 0, reach), later, axis=axis), 2 * reach
-    return totals._as(dtype)
+    return x.apply(op, x if x.dtype in FLOATS else x._as("i64"), axis=axis)

@@ -253,10 +253,14 @@ class Value:
         return self._in_steps(lambda x: variance(x, axis, ddof, keepdims, root=True))
 
     def cumsum(self, axis: int | None = None) -> "Self":
-        return self._in_steps(lambda x: scanned("add", x, axis))
+        return self._in_steps(lambda x: scanned("cumsum", x, axis))
 
     def cumprod(self, axis: int | None = None) -> "Self":
-        return self._in_steps(lambda x: scanned("multiply", x, axis))
+        return self._in_steps(lambda x: scanned("cumprod", x, axis))
+
+    def argsort(self, axis: int = -1) -> "Self":
+        """Stable, with NaN last."""
+        return self._in_steps(lambda x: x.apply("argsort", x, axis=axis)._as("i64"))
 
     def __getitem__(self, indices: "Index | tuple[Index, ...]") -> "Self":
         """Integers, slices, None and `...` give views. An array of integers or a mask gathers."""

@@ -24,7 +24,7 @@ BUNDLE = Path(__file__).resolve().parent
 PLUGINS = Path("lib/tenon/plugins")
 HIP_FOR_NVIDIA = BUNDLE / "tests/plugins/hip/nvidia/libtenon_hip.so"
 LIMIT_SECONDS = 1200
-PROFILES = "base,quantized,fused,programs,models,hybrid"
+PROFILES = "base,quantized,fused,programs,models,hybrid,vision"
 GPU_CLASSES = ("discrete", "integrated")
 
 # The settings that take a plugin down to each of its lower tiers, and the cases that they change.

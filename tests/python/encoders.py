@@ -97,13 +97,13 @@ def sentences(batch, length):
     return [ids, (np.arange(length) < ends).astype(np.int64), np.zeros_like(ids)]
 
 
-def export(model, path, inputs, free_axes, opset=17):
+def export(model, path, inputs, free_axes, opset=17, device="cpu"):
     names = [f"input{number}" for number in range(len(inputs))]
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")
         torch.onnx.export(
             model,
-            tuple(map(torch.from_numpy, inputs)),
+            tuple(torch.from_numpy(each).to(device) for each in inputs),
             str(path),
             input_names=names,
             dynamic_axes=dict.fromkeys(names, free_axes),

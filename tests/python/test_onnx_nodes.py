@@ -16,9 +16,11 @@ from programs import DEVICE, SOURCE, as_json
 LONG = "TENON_TEST_LONG" in os.environ
 # Their stored outputs are missed, and they are not counted as passed. docs/onnx.md says why.
 DISPUTED = re.compile(
-    r"test_(logsoftmax_small_log_probability_float32_.*_expanded.*"
+    r"test_(logsoftmax_small_log_probability_float.._.*_expanded.*"
     r"|averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True)"
 )
+# Their stored outputs are draws of NumPy's. They are not counted, and test_onnx_stages.py has others.
+RANDOM = re.compile(r"test_bernoulli.*")
 PAGE = SOURCE / "docs/onnx.md"
 
 
@@ -26,7 +28,7 @@ PAGE = SOURCE / "docs/onnx.md"
 def cases():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return collect_testcases(None)
+        return [case for case in collect_testcases(None) if not RANDOM.fullmatch(case.name)]
 
 
 def as_array(value):
@@ -84,10 +86,10 @@ def on_cpu(cases, tmp_path_factory):
     return outcomes(cases, "cpu", tmp_path_factory.mktemp("cases"))
 
 
-def test_over_1600_pass_and_none_is_wrong(on_cpu):
+def test_over_1900_pass_and_none_is_wrong(on_cpu):
     passed, _, wrong = on_cpu
     assert wrong == {}
-    assert len(passed) >= 1600
+    assert len(passed) >= 1900
 
 
 def test_each_refusal_names_what_is_not_supported(on_cpu):

@@ -56,13 +56,15 @@ Term cast_on_device(const Term& x, TenonType type) {
                          [&](const Terms& laid) { return cast(laid[0].value(), type); });
 }
 
-/// In f32. The graph's ops mix floats, so a large constant needs no f32 copy beside another
-/// operand.
+/// In f32. The graph's ops mix floats, so an operand needs no f32 copy beside one that is f32.
 Term map_halves(const char* op, Terms operands, TenonType type) {
   const bool mixes = std::ranges::any_of(
       operands, [](const Term& each) { return is_half(each.type) && !each.stored && !each.known; });
+  const bool has_wide = std::ranges::any_of(operands, [](const Term& each) {
+    return !each.stored && !each.known && each.value().type() == TENON_TYPE_F32;
+  });
   for (Term& each : operands) {
-    if (mixes && is_half(each.type) && each.stored && !each.known) {
+    if (is_half(each.type) && !each.known && (has_wide || (mixes && each.stored))) {
       each.type = TENON_TYPE_F32;
     }
     each = widened(each);
@@ -154,7 +156,8 @@ Term rounded(const Term& x, TenonType type) {
 Term widened(const Term& x) { return is_half(x.type) ? cast(x, TENON_TYPE_F32) : x; }
 
 Term as_factor(const Term& x) {
-  const bool rounds = x.builder->half_products && is_half(x.type) && x.value().type() != x.type;
+  // The value of a known term is f32 again as soon as it is rearranged.
+  const bool rounds = x.builder->half_products && is_half(x.type) && (x.known || x.value().type() != x.type);
   return rounds ? rounded(x, x.type) : x;
 }
 

@@ -16,9 +16,9 @@ constexpr std::string_view kOpsOfAllTypes =
     "SequenceLength SequenceMap Shape Sign Size Slice SpaceToDepth Split SplitToSequence Squeeze "
     "Sub Tile TopK Transpose Trilu Unique Unsqueeze Where";
 constexpr std::string_view kOpsOfF64 =
-    "Bernoulli Ceil Cos Dropout Einsum Erf Exp Floor Gemm IsInf IsNaN LeakyRelu Log LogSoftmax MatMul Mean "
-    "Neg PRelu RandomNormalLike RandomUniformLike Range Reciprocal ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMean "
-    "ReduceProd ReduceSum ReduceSumSquare Relu Round Sigmoid Sin Softmax Softsign Sqrt Sum Tanh";
+    "Bernoulli Ceil Cos Dropout Einsum Elu Erf Exp Expm1 Floor Gemm IsInf IsNaN LeakyRelu Log Log1p LogSoftmax MatMul Mean Mish "
+    "Neg NegativeLogLikelihoodLoss PRelu RandomNormalLike RandomUniformLike Range Reciprocal ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMean "
+    "ReduceProd ReduceSum ReduceSumSquare Relu Round Selu Sigmoid Sin Softmax SoftmaxCrossEntropyLoss Softplus Softsign Sqrt Sum Tanh";
 constexpr std::string_view kOpsOfUnsigned = "BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor";
 
 /// Follows those types through a graph.

@@ -17,6 +17,10 @@ Term polynomial(const Term& x, std::initializer_list<double> coefficients) {
 
 /// Near 0 it takes Taylor's series, as log1p_of does.
 Term expm1_of(const Term& x) {
+  if (x.type == TENON_TYPE_F64) {
+    const Term t = map("tanh", {x / 2});
+    return select(abs(x) < 0x1p-60, x, select(abs(x) < 1, 2 * t / (1 - t), exp(x) - 1));
+  }
   return select(abs(x) < 0.125, x * polynomial(x, {1 / 120., 1 / 24., 1 / 6., 1 / 2., 1}),
                 exp(x) - 1);
 }
@@ -76,6 +80,11 @@ Term shrink_op(const Call& c) {
 }  // namespace
 
 Term log1p_of(const Term& x) {
+  if (x.type == TENON_TYPE_F64) {
+    // The quotient makes up for the rounding of the sum.
+    const Term sum = x + 1;
+    return select(equal(sum, 1) | equal(x, INFINITY), x, log(sum) * (x / (sum - 1)));
+  }
   return select(abs(x) < 0.0625, x * polynomial(x, {-1 / 6., 1 / 5., -1 / 4., 1 / 3., -1 / 2., 1}),
                 log(x + 1));
 }

@@ -81,9 +81,17 @@ Term scatter_op(const Call& c, const Places& places) {
   const Term updates = fitted(c[2], shape);
   require(c[2].type == c[0].type && same_shape(updates.shape, shape),
           "its updates do not suit its data and its indices");
-  const std::string_view how = c.choice("reduction", {"none", "add", "mul", "max", "min"});
-  return reshape(scattered(places.table, places.rows, updates, how == "none" ? "set" : how == "mul" ? "multiply" : how),
-                 c[0].shape);
+  const std::string_view how = c.choice("reduction", {"none", "add", "mul", "max", "min", "mean"});
+  if (how == "mean") {
+    require(is_float(c[0].type), "the mean of integers is not supported");
+    const Term table = as_real(places.table);
+    const Term one = c.builder.scalar(table.type, 1);
+    const Term sums = scattered(table, places.rows, as_real(updates), "add");
+    const Term counts = scattered(broadcast(one, table.shape), places.rows, broadcast(one, shape), "add");
+    return reshape(cast(sums / counts, c[0].type), c[0].shape);
+  }
+  const std::string_view op = how == "none" ? "set" : how == "mul" ? "multiply" : how;
+  return reshape(scattered(places.table, places.rows, updates, op), c[0].shape);
 }
 
 Term gather_op(const Call& c) {

@@ -14,7 +14,7 @@ Term likelihood_loss(const Call& c, const Term& scores) {
   const Term picked = c.as("GatherElements", {scores, unsqueezed(targets, 1)}, along(1))[0];
   const Term weights = c.optional(2)
                            ? select(counts, c.as("Gather", {c[2], targets}, along(0))[0], 0)
-                           : cast(counts, TENON_TYPE_F32);
+                           : cast(counts, scores.type);
   const Term losses = select(counts, -squeezed(picked, 1) * weights, 0);
   const std::string_view reduction = c.choice("reduction", {"mean", "sum", "none"});
   const auto total = [](const Term& x) {

@@ -106,14 +106,10 @@ Term softmax_of(const Term& x) {
 
 /// The sum leaves out the 1 of each largest element, beside which the others might be lost.
 Term log_softmax(const Term& given) {
-  if (given.type == TENON_TYPE_F64) {
-    const Term shifted = given - reduce("max", given, -1);
-    return shifted - log(reduce("sum", exp(shifted), -1));
-  }
-  const Term x = cast(given, TENON_TYPE_F32);
+  const Term x = as_real(given);
   const Term shifted = x - reduce("max", x, -1);
   const Term below = not_equal(shifted, 0);
-  const Term ties = reduce("sum", cast(~below, TENON_TYPE_F32), -1) - 1;
+  const Term ties = reduce("sum", cast(~below, x.type), -1) - 1;
   return cast(shifted - log1p_of(reduce("sum", select(below, exp(shifted), 0), -1) + ties),
               given.type);
 }

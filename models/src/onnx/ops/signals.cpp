@@ -19,43 +19,54 @@ double cosine(int64_t quarters, int64_t length) {
                   static_cast<double>(length));
 }
 
-/// x is [..., samples, 1 or 2]. Samples past `length` are dropped, and missing ones are zeros.
-Term transformed(const Term& x, int64_t length, bool onesided) {
+/// x is [..., samples, 1 or 2]. Samples past `length` are dropped, and missing ones are zeros. A
+/// one-sided inverse takes half of a spectrum, and gives a real signal.
+Term transformed(const Term& x, int64_t length, bool onesided, bool inverse = false) {
   const int64_t parts = fixed(x.size(-1));
   require(parts == 1 || parts == 2, "its last axis must have 1 or 2 elements");
   require(length >= 1 && length <= kLongestTransform, "its length must be from 1 to ",
           kLongestTransform);
-  const int64_t samples = std::min(fixed(x.size(-2)), length);
-  const int64_t results = onesided ? length / 2 + 1 : length;
+  const bool to_real = onesided && inverse;
+  const int64_t samples = std::min(fixed(x.size(-2)), to_real ? length / 2 + 1 : length);
+  const int64_t results = onesided && !inverse ? length / 2 + 1 : length;
+  const int64_t result_parts = to_real ? 1 : 2;
 
-  x.builder->spend(results * 2 * samples * parts * sizeof(float));
+  x.builder->spend(results * result_parts * samples * parts * sizeof(float));
   std::vector<float> matrix;
-  for (int64_t row = 0; row < results * 2; ++row) {
+  for (int64_t row = 0; row < results * result_parts; ++row) {
     for (int64_t column = 0; column < samples * parts; ++column) {
+      const int64_t sample = column / parts;
       // An imaginary part is a quarter turn on.
-      const int64_t quarters =
-          -4 * (column / parts) * (row / 2) + length * (column % parts - row % 2);
-      matrix.push_back(static_cast<float>(cosine(quarters, length)));
+      const int64_t quarters = (inverse ? 4 : -4) * sample * (row / result_parts) +
+                               length * (column % parts - row % result_parts);
+      const bool mirrored = to_real && sample > 0 && 2 * sample < length;
+      const double weight = inverse ? (mirrored ? 2 : 1) / static_cast<double>(length) : 1;
+      matrix.push_back(static_cast<float>(weight * cosine(quarters, length)));
     }
   }
   const Term table = x.builder->term(
-      x.builder->graph.constant("", {results * 2, samples * parts}, std::move(matrix)));
+      x.builder->graph.constant("", {results * result_parts, samples * parts}, std::move(matrix)));
   const Term rows = flattened(slice(x, -2, 0, samples), x.rank() - 2);
-  return reshape(matmul(rows, moved(table, 1, 0)), joined(x.sizes(0, x.rank() - 2), {results, 2}));
+  return reshape(matmul(rows, moved(table, 1, 0)),
+                 joined(x.sizes(0, x.rank() - 2), {results, result_parts}));
 }
 
 Term dft_op(const Call& c) {
-  require(!c.flag("inverse"), "the inverse transform is not supported");
+  const bool onesided = c.flag("onesided");
+  const bool inverse = c.flag("inverse");
   const int axis = axis_within(
       c.optional(2) ? fixed(c.number(2).size()) : c.integer("axis", c.opset < 20 ? 1 : -2),
       c[0].rank());
   require(axis + 1 < c[0].rank(), "its axis must not be the last");
-  const int64_t length = fixed(c.optional(1) ? c.number(1).size() : c[0].shape[axis]);
-  return moved(transformed(moved(c[0], axis, -2), length, c.flag("onesided")), -2, axis);
+  const int64_t length = c.optional(1)         ? fixed(c.number(1).size())
+                         : onesided && inverse ? 2 * (fixed(c[0].shape[axis]) - 1)
+                                               : fixed(c[0].shape[axis]);
+  return moved(transformed(moved(c[0], axis, -2), length, onesided, inverse), -2, axis);
 }
 
 Term stft_op(const Call& c) {
-  require(c[0].rank() == 3, "its signal must have three axes");
+  require(c[0].rank() == 2 || c[0].rank() == 3, "its signal must have two or three axes");
+  const Term signal = c[0].rank() == 3 ? c[0] : reshape(c[0], {c[0].size(0), c[0].size(1), 1});
   Sizes& sizes = c.builder.sizes;
   const Dim samples = c[0].size(1);
   const int64_t step = fixed(c.number(1).size());
@@ -65,7 +76,7 @@ Term stft_op(const Call& c) {
   require(step >= 1 && length >= 1 && sizes.at_most(length, samples), "its frames must lie within its signal");
   const Term places =
       c.builder.iota(sizes.quotient(sizes.add(samples, step - length), step), 1) * step + c.builder.iota(length);
-  const Term frames = gather(c[0], places, 1);
+  const Term frames = gather(signal, places, 1);
   return transformed(c.optional(2) ? frames * reshape(c[2], {length, 1}) : frames, length,
                      c.flag("onesided", true));
 }

@@ -4,7 +4,7 @@
 
 #define STEP_DEPTH 16
 #define STEP_RUNS (STEP_DEPTH / LOAD_WIDTH)
-#define LOADS (TILE_ROWS * STEP_RUNS / UNITS)
+#define LOADS (16 * STEP_RUNS / TILE_ROWS)  // of a unit, which has 16 sums
 #define PITCH (TILE_ROWS + 4)
 
 TN_STRUCT(Shared) {
