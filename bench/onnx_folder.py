@@ -57,7 +57,9 @@ def memory_row(model: Path, inputs: Arrays) -> Row:
     spawn = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as pool:
         ours, theirs = (pool.submit(peak_mib, n, model, inputs).result() for n in (TENON, PEER))
-    return Row(f"{model.stem}, memory", "MiB", PEER, MEMORY_BAR, 0, 0, [ours], [theirs], is_ceiling=True)
+    return Row(
+        f"{model.stem}, memory", "MiB", PEER, MEMORY_BAR, 0, 0, [ours], [theirs], is_ceiling=True
+    )
 
 
 def decode(side: Side, given: Arrays) -> None:

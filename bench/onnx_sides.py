@@ -53,7 +53,9 @@ def open_side(name: str, model: Path, device: str = "cpu", optimized: bool = Tru
     return Side(lambda inputs: theirs.run(None, inputs), set())
 
 
-def log_mel(wave: NDArray[Any], rate: int = 24000, size: int = 1024, bands: int = 80) -> NDArray[Any]:
+def log_mel(
+    wave: NDArray[Any], rate: int = 24000, size: int = 1024, bands: int = 80
+) -> NDArray[Any]:
     frames = np.lib.stride_tricks.sliding_window_view(wave.reshape(-1), size)[:: size // 4]
     power = np.abs(np.fft.rfft(frames * np.hanning(size))) ** 2
     mels = np.log1p(np.fft.rfftfreq(size, 1 / rate) / 700)
@@ -75,10 +77,19 @@ def distance(model: Path, got: Results, expected: Results) -> float:
 
 
 def tolerance_of(model: Path, inputs: Arrays, error: float = np.inf) -> float:
-    """1e-3, or else ONNX Runtime's own spread: between its optimization levels, or from f32."""
+    """1e-3, or else ONNX Runtime's own spread: between its optimization levels, or from f32.
+
+    Two chaotic results may each be as far from the true one as a nudge of the inputs takes them.
+    """
     if error <= TOLERANCE:
         return TOLERANCE
     expected = open_side(PEER, model)(inputs)
+    if model.stem in CHAOTIC:
+        nudged = {
+            k: v * np.float32(1 + 1e-6) if v.ndim > 1 and v.dtype.kind == "f" else v
+            for k, v in inputs.items()
+        }
+        return 2 * distance(model, open_side(PEER, model)(nudged), expected)
     others = [open_side(PEER, model, optimized=False)]
     for end in VARIANTS:
         original = model.with_stem(model.stem.removesuffix(end))

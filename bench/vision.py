@@ -82,7 +82,9 @@ def rows_of(options: argparse.Namespace, name: str, folder: Path) -> Iterator[Ro
     images = np.random.default_rng(0).standard_normal((max(BATCHES), 3, side, side), np.float32)
     module = network(name, torch.from_numpy(images[:8]))
     images = images.astype(np.float16)
-    model = encoders.export(module, folder / "model.onnx", [images[:1]], {0: "batch"}, device="cuda")
+    model = encoders.export(
+        module, folder / "model.onnx", [images[:1]], {0: "batch"}, device="cuda"
+    )
     peer_module = fused(module)
     for batch in BATCHES:
         given = torch.from_numpy(images[:batch]).cuda().to(memory_format=torch.channels_last)
@@ -90,7 +92,9 @@ def rows_of(options: argparse.Namespace, name: str, folder: Path) -> Iterator[Ro
         rates: list[float] = []
         for device in ("cuda", *options.others):
             options.device = device
-            row = Row(f"{device}: {name}, {batch}", "runs/s", "PyTorch", LEAST_RATIO, 0, F16_TOLERANCE)
+            row = Row(
+                f"{device}: {name}, {batch}", "runs/s", "PyTorch", LEAST_RATIO, 0, F16_TOLERANCE
+            )
             compare(options, row, model, {"input0": images[:batch]}, peer, options.rounds)
             if rates:
                 row.peer_name, row.peer, row.bar = "our CUDA", rates, OTHER_BAR

@@ -82,7 +82,7 @@ inline Catalog all_cases() {
                          add_model_cases,        add_long_cases,      add_dataflow_cases,
                          add_interleaving_cases, add_request_cases,   add_unknown_value_sweeps,
                          add_expert_cases,       add_head_cases,      add_recurrence_cases,
-                         add_window_cases, add_ordering_cases, add_large_cases}) {
+                         add_window_cases,       add_ordering_cases,  add_large_cases}) {
     add(catalog);
   }
   return catalog;

@@ -4,7 +4,8 @@
 namespace tenon::conformance {
 namespace {
 
-const std::vector<Shape> kRowShapes{{1}, {3, 0}, {0, 4}, {2, 3, 33}, {700, 5}, {3, 1025}, {2, 70001}};
+const std::vector<Shape> kRowShapes{{1},      {3, 0},    {0, 4},    {2, 3, 33},
+                                    {700, 5}, {3, 1025}, {2, 70001}};
 
 void sort_rows(Problem& p, TenonType type, const Shape& shape, const Fill& fill,
                View view = View::Dense) {
@@ -62,26 +63,29 @@ void add_sort_cases(Catalog& catalog) {
 
 void add_scan_cases(Catalog& catalog) {
   const auto add = [&](const std::string& name, const Scan& scan, const Shape& shape) {
-    catalog.problem(Profile::Vision, "vision/scan/" + name, [=](Problem& p) { scan.add(p, shape); });
+    catalog.problem(Profile::Vision, "vision/scan/" + name,
+                    [=](Problem& p) { scan.add(p, shape); });
   };
   for (const Shape& shape : kRowShapes) {
     add("sum/" + name_of(shape), {TENON_REDUCE_SUM}, shape);
   }
-  for (const auto& [name, kind] : std::map<std::string, int64_t>{{"sum", TENON_REDUCE_SUM},
-                                                                 {"product", TENON_REDUCE_PRODUCT},
-                                                                 {"maximum", TENON_REDUCE_MAXIMUM},
-                                                                 {"minimum", TENON_REDUCE_MINIMUM}}) {
+  for (const auto& [name, kind] :
+       std::map<std::string, int64_t>{{"sum", TENON_REDUCE_SUM},
+                                      {"product", TENON_REDUCE_PRODUCT},
+                                      {"maximum", TENON_REDUCE_MAXIMUM},
+                                      {"minimum", TENON_REDUCE_MINIMUM}}) {
     for (const TenonType type : {kF32, kI64}) {
       add(text(name, "/", type_name(type)), {kind, type}, {3, 2500});
     }
     add(name + "/segments", {.kind = kind, .segment = 37}, {3, 2500});
-    add(name + "/not_finite", {.kind = kind, .fill = listed({1, kInfinity, 2, kNan, 3, -kInfinity, 1})},
-        {7, 4});
+    add(name + "/not_finite",
+        {.kind = kind, .fill = listed({1, kInfinity, 2, kNan, 3, -kInfinity, 1})}, {7, 4});
   }
   add("sum/f16", {TENON_REDUCE_SUM, kF16}, {3, 2500});
   add("sum/i32", {TENON_REDUCE_SUM, kI32}, {3, 2500});
   add("sum/long_segments", {.kind = TENON_REDUCE_SUM, .segment = 5003}, {20000});
-  add("sum/transposed", {.kind = TENON_REDUCE_SUM, .segment = 3, .view = View::Transposed}, {70, 90});
+  add("sum/transposed", {.kind = TENON_REDUCE_SUM, .segment = 3, .view = View::Transposed},
+      {70, 90});
   catalog.problem(Profile::Vision, "vision/scan/sum/symbolic",
                   [](Problem& p) { Scan{TENON_REDUCE_SUM}.add(p, symbolic_rows(p)); });
 }

@@ -24,8 +24,9 @@ struct Sliding {
   Shape result_shape() const {
     Shape shape{input[0]};
     for (size_t axis = 1; const sdk::Sweep& s : sweeps) {
-      shape.push_back(sizes.empty() ? (input[axis].factor + 2 * s.padding - s.reach()) / s.stride + 1
-                                    : sizes[axis - 1]);
+      shape.push_back(sizes.empty()
+                          ? (input[axis].factor + 2 * s.padding - s.reach()) / s.stride + 1
+                          : sizes[axis - 1]);
       ++axis;
     }
     shape.emplace_back(groups * filters);
@@ -57,7 +58,8 @@ struct Sliding {
       p.node(TENON_OP_POOL, {x}, {y}, attributes);
     } else {
       p.node(TENON_OP_CONVOLUTION,
-             {x, weights(p, window.taps(), numbers), filled ? p.input(type, {}, constant(-77)) : kNone},
+             {x, weights(p, window.taps(), numbers),
+              filled ? p.input(type, {}, constant(-77)) : kNone},
              {y}, attributes);
     }
     if (fused) {
@@ -93,7 +95,8 @@ Named placements() {
 Named dense_shapes() {
   const sdk::Sweep stem{7, 2, 1, 3};
   return {
-      {"stem", {.channels = 3, .filters = 64, .input{2, 21, 20}, .sweeps{stem, stem}, .fused = true}},
+      {"stem",
+       {.channels = 3, .filters = 64, .input{2, 21, 20}, .sweeps{stem, stem}, .fused = true}},
       {"one_tap", {.channels = 72, .filters = 200, .sweeps{{}, {}}, .fused = true}},
       {"one_tap/strided", {.channels = 64, .filters = 40, .sweeps{{1, 2}, {1, 2}}}},
       {"odd_channels", {.channels = 13, .filters = 7}},
@@ -129,7 +132,8 @@ void add_whole_kind(Catalog& catalog, const std::string& kind,
   });
   catalog.problem(Profile::Vision, text("vision/", kind, "/symbolic_length"), [=](Problem& p) {
     const sdk::Dim length = p.symbol({1, 400}, {400, 1, 77});
-    Sliding sliding{.input{2, length}, .sweeps{{5, 2, 1, 2}}, .sizes{p.symbol({1, 200}, {200, 1, 39})}};
+    Sliding sliding{
+        .input{2, length}, .sweeps{{5, 2, 1, 2}}, .sizes{p.symbol({1, 200}, {200, 1, 39})}};
     change(sliding);
     sliding.add(p);
   });

@@ -5,8 +5,8 @@
 namespace tenon::conformance {
 
 std::string_view name_of(Profile profile) {
-  constexpr std::array<std::string_view, 9> kNames{"base",   "quantized", "fused", "programs",
-                                                   "models", "hybrid", "vision", "large", "optional"};
+  constexpr std::array<std::string_view, 9> kNames{
+      "base", "quantized", "fused", "programs", "models", "hybrid", "vision", "large", "optional"};
   return kNames[static_cast<size_t>(profile)];
 }
 

@@ -74,7 +74,9 @@ void scan(const Step& step) {
   Sum sum(step.correlated);
   for (int64_t i = 0; i < std::ssize(y); ++i) {
     const Number& x = step.in(0).elements[i];
-    const auto segment = [&](int64_t back) { return step.in(1).elements[i % length - back].integer; };
+    const auto segment = [&](int64_t back) {
+      return step.in(1).elements[i % length - back].integer;
+    };
     const bool starts = i % length == 0 || (step.has(1) && segment(0) != segment(1));
     if (kind == TENON_REDUCE_SUM && is_real(type)) {
       sum = starts ? Sum(step.correlated) : sum;

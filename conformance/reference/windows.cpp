@@ -37,8 +37,9 @@ void pool(const Step& step) {
           inside.push_back(step.in(0).elements[pixel * channels + channel]);
         }
       }
-      step.out().elements[start + channel] = reduced(
-          inside, TENON_TYPE_F32, step.attribute(TENON_ATTRIBUTE_REDUCTION).integer, step.correlated);
+      step.out().elements[start + channel] =
+          reduced(inside, TENON_TYPE_F32, step.attribute(TENON_ATTRIBUTE_REDUCTION).integer,
+                  step.correlated);
     }
   }
 }

@@ -170,7 +170,7 @@ class Device : public sdk::Device {
     // Filters that are not packed would be packed in each run.
     if (!layout || !suits ||
         (!filters && (std::ranges::none_of(uses, is_weight) ||
-        layout->bytes() * 100 > layout->plain_bytes() * (100 + kPackingOverhead)))) {
+                      layout->bytes() * 100 > layout->plain_bytes() * (100 + kPackingOverhead)))) {
       return {};
     }
     return {id, static_cast<uint64_t>(layout->bytes())};

@@ -96,7 +96,8 @@ class Queue : public sdk::Queue {
   void pack(const sdk::Value& value, sdk::QuantizedParts<const std::byte> source,
             const sdk::Region& target) override {
     health_.check();
-    const std::optional<PanelLayout> layout = PanelLayout::of_constant(machine_.tier, value, value.layout);
+    const std::optional<PanelLayout> layout =
+        PanelLayout::of_constant(machine_.tier, value, value.layout);
     sdk::require(layout.has_value(), "the layout ", value.layout,
                  " is not one that the plugin chooses for this constant");
     target.require_room(layout->bytes());

@@ -19,9 +19,9 @@ struct Choice {
 };
 
 /// The products of one tier, and the other kernels of `base`.
-#define TENON_KERNELS(products, base)                                                        \
-  base::kElementKernels, base::kRowKernels, base::kWindowKernels, products::kFloatKernels, products::kByteKernels, \
-      products::kShortKernels
+#define TENON_KERNELS(products, base)                                                      \
+  base::kElementKernels, base::kRowKernels, base::kWindowKernels, products::kFloatKernels, \
+      products::kByteKernels, products::kShortKernels
 
 #if defined(__x86_64__)
 // The builtin also checks that the operating system saves the wide registers.

@@ -1,6 +1,7 @@
 #include "tenon/sdk/emit.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "dialects.hpp"
 #include "tenon/sdk/error.hpp"
@@ -15,6 +16,55 @@ constexpr std::array<TenonOpcode, 17> kGradual{
     TENON_IR_NEGATE, TENON_IR_ABS,       TENON_IR_ADD,     TENON_IR_SUBTRACT, TENON_IR_MULTIPLY,
     TENON_IR_DIVIDE, TENON_IR_MINIMUM,   TENON_IR_MAXIMUM, TENON_IR_EQUAL,    TENON_IR_NOT_EQUAL,
     TENON_IR_LESS,   TENON_IR_LESS_EQUAL};
+
+/// How much an error in an operand may grow until it is rounded to f16, if one in the result grows
+/// by `gain`.
+double gain_of_operands(const Expression& expression, const Instruction& instruction, double gain) {
+  const int32_t second = instruction.operands[1];
+  const bool known = second >= 0 && expression.instructions[second].opcode == TENON_IR_CONSTANT;
+  const double size =
+      known ? std::fabs(Scalar{expression.instructions[second].immediate}.real()) : 0;
+  const bool moderate = size >= 0x1p-24 && size <= 0x1p24;
+  switch (instruction.opcode) {
+    case TENON_IR_NARROW:
+      return instruction.immediate == TENON_TYPE_F16 ? 1 : INFINITY;
+    case TENON_IR_ERF:
+    case TENON_IR_EXP:
+    case TENON_IR_SIGMOID:
+      return 1;  // they take a subnormal as zero anyway
+    case TENON_IR_ADD:
+    case TENON_IR_SUBTRACT:
+      return moderate ? 1 : gain;
+    case TENON_IR_MINIMUM:
+    case TENON_IR_MAXIMUM:
+      return gain;
+    case TENON_IR_MULTIPLY:
+    case TENON_IR_DIVIDE:
+      return moderate ? gain * std::max(size, 1 / size) : INFINITY;
+    default:
+      return INFINITY;
+  }
+}
+
+/// For each instruction, whether a result could show that it took a subnormal as zero.
+std::vector<bool> shows_flushing(const Expression& expression) {
+  constexpr double kHarmlessGain = 0x1p60;
+  std::vector<double> gains(expression.instructions.size(), 1);
+  for (const int32_t result : expression.results) {
+    gains[result] = INFINITY;
+  }
+  std::vector<bool> shows(gains.size());
+  for (size_t i = gains.size(); i-- > 0;) {
+    const double gain = gain_of_operands(expression, expression.instructions[i], gains[i]);
+    shows[i] = gain > kHarmlessGain;
+    for (const int32_t operand : expression.instructions[i].operands) {
+      if (operand >= 0) {
+        gains[operand] = std::max(gains[operand], gain);
+      }
+    }
+  }
+  return shows;
+}
 
 /// A compiler must not see that a difference, a quotient or a comparison has a value on both sides.
 std::string emit_operand(const Expression& expression, const Instruction& instruction, int number,
@@ -222,11 +272,14 @@ std::string emit_constant(TenonType type, int64_t bits, Dialect dialect) {
 
 Emitted emit(const Expression& expression, Dialect dialect, const SourceNames& names) {
   Emitted emitted;
+  const std::vector<bool> shows = shows_flushing(expression);
+  SourceNames own = names;
   for (size_t i = 0; i < expression.instructions.size(); ++i) {
     const Instruction& instruction = expression.instructions[i];
+    own.gradual = names.gradual && shows[i];
     emitted.statements +=
         text("const ", compute_type_name(instruction.type, dialect), " ", names.prefix, i, " = ",
-             emit_operation(expression, instruction, dialect, names), ";\n");
+             emit_operation(expression, instruction, dialect, own), ";\n");
   }
   for (const int32_t result : expression.results) {
     emitted.results.push_back(text(names.prefix, result));

@@ -114,7 +114,8 @@ Scalar saturate(double value) {
   if (value >= static_cast<double>(Limits::max())) {
     return {Limits::max()};
   }
-  return {value <= static_cast<double>(Limits::min()) ? Limits::min() : static_cast<Integer>(value)};
+  return {value <= static_cast<double>(Limits::min()) ? Limits::min()
+                                                      : static_cast<Integer>(value)};
 }
 
 Scalar convert(Scalar a, TenonType from, TenonType to) {
@@ -158,9 +159,9 @@ Scalar compute(const Instruction& instruction, TenonType operand_type, Scalar a,
     case TENON_IR_NOT_EQUAL:
     case TENON_IR_LESS:
     case TENON_IR_LESS_EQUAL:
-      return operand_type == TENON_TYPE_F32 ? compare(opcode, a.real(), b.real())
+      return operand_type == TENON_TYPE_F32   ? compare(opcode, a.real(), b.real())
              : operand_type == TENON_TYPE_F64 ? compare(opcode, a.f64(), b.f64())
-                                            : compare(opcode, a.bits, b.bits);
+                                              : compare(opcode, a.bits, b.bits);
     case TENON_IR_SELECT:
       return a.bits != 0 ? b : c;
     default:

@@ -9,26 +9,16 @@ namespace tenon::sdk {
 namespace {
 
 constexpr std::array<TypeInfo, 20> kTypes{{
-    {"none", 0, TENON_TYPE_NONE, true},
-    {"f32", 32, TENON_TYPE_F32, false},
-    {"f16", 16, TENON_TYPE_F32, false, 65504},
-    {"bf16", 16, TENON_TYPE_F32, false, 0x1.fep127F},
-    {"f8_e4m3", 8, TENON_TYPE_F32, false, 448},
-    {"f8_e5m2", 8, TENON_TYPE_F32, false, 57344},
-    {"bool", 8, TENON_TYPE_BOOL, false},
-    {"i8", 8, TENON_TYPE_I32, false, 127},
-    {"u8", 8, TENON_TYPE_I32, false},
-    {"i16", 16, TENON_TYPE_I32, false},
-    {"i32", 32, TENON_TYPE_I32, false},
-    {"i64", 64, TENON_TYPE_I64, false},
-    {"i4", 4, TENON_TYPE_I32, true, 7},
-    {"i2", 2, TENON_TYPE_I32, true, 1},
-    {"f4_e2m1", 4, TENON_TYPE_F32, true, 6},
-    {"e8m0", 8, TENON_TYPE_F32, true},
-    {"f64", 64, TENON_TYPE_F64, false},
-    {"u16", 16, TENON_TYPE_I32, true},
-    {"u32", 32, TENON_TYPE_I64, true},
-    {"u64", 64, TENON_TYPE_I64, true},
+    {"none", 0, TENON_TYPE_NONE, true},         {"f32", 32, TENON_TYPE_F32, false},
+    {"f16", 16, TENON_TYPE_F32, false, 65504},  {"bf16", 16, TENON_TYPE_F32, false, 0x1.fep127F},
+    {"f8_e4m3", 8, TENON_TYPE_F32, false, 448}, {"f8_e5m2", 8, TENON_TYPE_F32, false, 57344},
+    {"bool", 8, TENON_TYPE_BOOL, false},        {"i8", 8, TENON_TYPE_I32, false, 127},
+    {"u8", 8, TENON_TYPE_I32, false},           {"i16", 16, TENON_TYPE_I32, false},
+    {"i32", 32, TENON_TYPE_I32, false},         {"i64", 64, TENON_TYPE_I64, false},
+    {"i4", 4, TENON_TYPE_I32, true, 7},         {"i2", 2, TENON_TYPE_I32, true, 1},
+    {"f4_e2m1", 4, TENON_TYPE_F32, true, 6},    {"e8m0", 8, TENON_TYPE_F32, true},
+    {"f64", 64, TENON_TYPE_F64, false},         {"u16", 16, TENON_TYPE_I32, true},
+    {"u32", 32, TENON_TYPE_I64, true},          {"u64", 64, TENON_TYPE_I64, true},
 }};
 
 // The host converts with the source that devices compile, so the two cannot differ.

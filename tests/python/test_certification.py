@@ -38,7 +38,15 @@ def certify(folder, *words, plugin=PLUGINS / "libtenon_cpu.so"):
 
 def test_the_best_tier_is_certified(tmp_path):
     report = certify(tmp_path)
-    assert report["profiles"] == ["base", "quantized", "fused", "programs", "models", "hybrid", "vision"]
+    assert report["profiles"] == [
+        "base",
+        "quantized",
+        "fused",
+        "programs",
+        "models",
+        "hybrid",
+        "vision",
+    ]
     assert report["counts"]["passed"] > 4000
 
 
@@ -60,7 +68,9 @@ def test_each_lower_tier_is_certified(tier, tmp_path):
     assert certify(tmp_path, "--setting", f"tier={tier}", *BRIEFLY)["driver"].endswith(tier)
 
 
-@pytest.mark.parametrize("profile", ["quantized", "fused", "programs", "models", "hybrid", "vision", "large"])
+@pytest.mark.parametrize(
+    "profile", ["quantized", "fused", "programs", "models", "hybrid", "vision", "large"]
+)
 def test_each_profile_can_be_asked_for(profile):
     words = ("--plugin", FIXED, "--profile", profile, "--list")
     listed = output(*words, program=BUILD / "bin/tenon-conformance")
@@ -80,7 +90,15 @@ def test_a_plugin_of_fixed_sizes_passes_a_sample_with_that_stated(cases, tmp_pat
 def test_a_plugin_of_fixed_sizes_is_certified(tmp_path):
     report = certify(tmp_path, plugin=FIXED)
     assert report["sizes"] == "fixed"
-    assert report["profiles"] == ["base", "quantized", "fused", "programs", "models", "hybrid", "vision"]
+    assert report["profiles"] == [
+        "base",
+        "quantized",
+        "fused",
+        "programs",
+        "models",
+        "hybrid",
+        "vision",
+    ]
 
 
 @long

@@ -176,7 +176,15 @@ def test_emulated_kernels_agree_with_the_reference(target, cases, tmp_path):
 @pytest.mark.parametrize("target", [*TARGETS, VEGA20, CDNA1, CDNA4, "gfx1010"])
 def test_an_emulated_gpu_is_certified(target, tmp_path):
     report = assert_passes(tmp_path, target, timeout=4 * 3600, OPTIONS="-O1")
-    assert set(report["profiles"]) == {"base", "quantized", "fused", "programs", "models", "hybrid", "vision"}
+    assert set(report["profiles"]) == {
+        "base",
+        "quantized",
+        "fused",
+        "programs",
+        "models",
+        "hybrid",
+        "vision",
+    }
 
 
 @pytest.mark.parametrize(

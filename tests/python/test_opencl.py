@@ -250,7 +250,15 @@ def test_other_vendors_instructions_compile(tier, target, call, tmp_path):
 def test_the_plugin_is_certified(suite, device):
     done, report = suite(device)
     assert report["certified"], done.stdout
-    assert report["profiles"] == ["base", "quantized", "fused", "programs", "models", "hybrid", "vision"]
+    assert report["profiles"] == [
+        "base",
+        "quantized",
+        "fused",
+        "programs",
+        "models",
+        "hybrid",
+        "vision",
+    ]
 
 
 @long

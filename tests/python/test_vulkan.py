@@ -135,7 +135,15 @@ def test_a_damaged_or_unwritable_kernel_cache_costs_only_time(device):
 def test_the_plugin_is_certified(certify):
     report = certify()
     assert report["certified"]
-    assert report["profiles"] == ["base", "quantized", "fused", "programs", "models", "hybrid", "vision"]
+    assert report["profiles"] == [
+        "base",
+        "quantized",
+        "fused",
+        "programs",
+        "models",
+        "hybrid",
+        "vision",
+    ]
 
 
 @long

@@ -43,6 +43,7 @@ class Graph {
     const void* tensor_scale = nullptr;
     std::string key{};
     bool immutable = false;
+    bool mapped = false;
   };
   Value constant(const std::string& name, const Constant& c) const {
     const TenonConstant constant{sizeof constant,
@@ -60,7 +61,7 @@ class Graph {
                                  new std::shared_ptr<const void>(c.owner),
                                  c.key.c_str(),
                                  c.immutable ? 1U : 0U,
-                                 0};
+                                 c.mapped ? 1U : 0U};
     return add(tenon_graph_constant, name.c_str(), &constant);
   }
   template <class Element>

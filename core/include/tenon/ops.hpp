@@ -26,9 +26,9 @@ inline Argument flag(const char* name, bool set) { return {name, {set ? 1 : 0}};
     return detail::op(#function, {x}, {{"axis", {axis}}, detail::flag("keep_axis", keep_axis)}); \
   }
 
-#define TENON_ALONG(function)                                      \
-  inline Value function(const Value& x, int axis = -1) {           \
-    return detail::op(#function, {x}, {{"axis", {axis}}});         \
+#define TENON_ALONG(function)                              \
+  inline Value function(const Value& x, int axis = -1) {   \
+    return detail::op(#function, {x}, {{"axis", {axis}}}); \
   }
 #define TENON_UPDATE(function)                                                         \
   inline Value function(const Value& table, const Value& indices, const Value& rows) { \

@@ -214,7 +214,9 @@ typedef struct TenonConstant {
   const char* key;
   /* 1 if the bytes never change, so that the executables of this graph can share them. */
   uint32_t immutable;
-  uint32_t reserved_too;
+  /* 1 if the bytes lie in a read-only mapping of a file. Tenon then
+   * lets go of their pages once a device has them. */
+  uint32_t mapped;
 } TenonConstant;
 
 /* A named argument of an op: a real number, or a list of integers and symbolic sizes. */

@@ -36,8 +36,7 @@ TenonStatus add_value(TenonGraph* handle, TenonValueId* value, Make&& make) {
 View add_named(Graph& graph, Storage storage) {
   const std::string name = storage.name;
   try {
-    require(sdk::is_element_type(storage.type), storage.type,
-            " is no element type");
+    require(sdk::is_element_type(storage.type), storage.type, " is no element type");
     const auto same = [&](const Storage& other) {
       return other.kind == storage.kind && other.name == name;
     };
@@ -86,7 +85,7 @@ View add_constant(Graph& graph, const std::string& name, const TenonConstant& co
     }
     if (parts[i] != kNone) {
       graph.storages[parts[i]].host = {static_cast<const std::byte*>(memory[i]), owner,
-                                       identity_of_part(constant, i, due)};
+                                       identity_of_part(constant, i, due), constant.mapped != 0};
     }
   }
   return view;

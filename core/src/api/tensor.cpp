@@ -11,7 +11,8 @@ namespace {
 
 Tensor described(std::shared_ptr<Context> context, TenonType type, const int64_t* shape,
                  uint32_t rank) {
-  require(sdk::is_element_type(type) || (type >= TENON_TYPE_U16 && type <= TENON_TYPE_U64), type, " is no element type");
+  require(sdk::is_element_type(type) || (type >= TENON_TYPE_U16 && type <= TENON_TYPE_U64), type,
+          " is no element type");
   require(rank <= TENON_MAX_RANK, "the rank ", rank, " is above the limit of ", TENON_MAX_RANK);
   const std::span sizes = given(shape, rank, "shape");
   Tensor tensor{std::move(context), {}, type, {sizes.begin(), sizes.end()}};

@@ -44,8 +44,8 @@ bool fits_at_maxima(const Graph& graph, const Group& group) {
       const int64_t step = graph.symbols.largest(view.strides[axis]);
       last += std::max<int64_t>((graph.symbols.largest(view.shape[axis]) - 1) * step, 0);
     }
-    return graph[view].scheme ||
-           std::cmp_less(last * sdk::type_bytes(graph[view].type), std::max<uint64_t>(graph.bytes(view.storage), 1));
+    return graph[view].scheme || std::cmp_less(last * sdk::type_bytes(graph[view].type),
+                                               std::max<uint64_t>(graph.bytes(view.storage), 1));
   });
 }
 

@@ -92,6 +92,20 @@ void add_projection(const Scope& scope, Members& members, NodeId product, Reach 
   }
 }
 
+/// Whether a MAP makes this value as a narrower copy of a norm. It then belongs with that norm.
+bool rounds_a_norm(const Scope& scope, const View& value) {
+  const NodeId map = scope.order.only_writer(value.storage);
+  if (map == kNone || scope.graph.nodes[map].op != TENON_OP_MAP ||
+      scope.graph.nodes[map].inputs.size() != 1) {
+    return false;
+  }
+  const View& input = scope.graph.nodes[map].inputs[0];
+  const NodeId norm = scope.order.only_writer(input.storage);
+  return norm != kNone && is_row_op(scope.graph.nodes[norm].op) &&
+         sdk::is_float(scope.graph[value].type) &&
+         sdk::type_bytes(scope.graph[value].type) < sdk::type_bytes(scope.graph[input].type);
+}
+
 /// The node with its first input as these [tokens, heads, size], and its output likewise.
 std::optional<Node> by_heads(Graph& graph, Node node, const Dims& shape) {
   if (graph.symbols.product(node.inputs[0].shape) != graph.symbols.product(shape)) {
@@ -178,8 +192,9 @@ std::vector<Members> matmul_pattern(const Scope& scope, NodeId anchor) {
       if (norm != nullptr) {
         found.push_back(members);
       }
-      if (add_producer(scope, members, TENON_OP_MAP, norm != nullptr ? norm->inputs[0] : left) !=
-          nullptr) {
+      if (!rounds_a_norm(scope, left) &&
+          add_producer(scope, members, TENON_OP_MAP, norm != nullptr ? norm->inputs[0] : left) !=
+              nullptr) {
         found.push_back(std::move(members));
       }
     }

@@ -130,7 +130,7 @@ class Inliner {
       const NodeId id = order_.only_writer(view.storage);
       return id != kNone && graph_.is_whole(view) &&
              (graph_.nodes[id].op == TENON_OP_MATMUL || sdk::has_window(graph_.nodes[id].op) ||
- is_row_op(graph_.nodes[id].op));
+              is_row_op(graph_.nodes[id].op));
     });
   }
 

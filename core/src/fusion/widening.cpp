@@ -16,7 +16,8 @@ bool may_grow(const Node& node) {
   }
   constexpr std::array kGrowing{TENON_IR_ADD,    TENON_IR_SUBTRACT, TENON_IR_MULTIPLY,
                                 TENON_IR_DIVIDE, TENON_IR_EXP,      TENON_IR_POW};
-  return node.op == TENON_OP_MATMUL || node.op == TENON_OP_INDEXED_MATMUL || node.op == TENON_OP_CONVOLUTION ||
+  return node.op == TENON_OP_MATMUL || node.op == TENON_OP_INDEXED_MATMUL ||
+         node.op == TENON_OP_CONVOLUTION ||
          (node.op == TENON_OP_MAP && std::ranges::any_of(kGrowing, [&](TenonOpcode each) {
             return node.expression.uses(each);
           }));

@@ -11,6 +11,7 @@ struct HostData {
   const std::byte* data = nullptr;
   std::shared_ptr<const void> owner;
   std::optional<Identity> identity{};  // without one, its upload is not shared
+  bool mapped = false;                 // as in TenonConstant
 };
 
 /// The memory of one dense tensor. A quantized one has none of its own until it is packed: its

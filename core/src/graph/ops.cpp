@@ -77,7 +77,8 @@ double Call::real(std::string_view name, double otherwise) const {
 TenonType Call::type(std::optional<int64_t> otherwise) const {
   const int64_t number = integer("type", otherwise);
   require(number >= 0 && number <= TENON_TYPE_F64 &&
- (number == TENON_TYPE_NONE || sdk::is_element_type(static_cast<TenonType>(number))), number, " is no element type");
+              (number == TENON_TYPE_NONE || sdk::is_element_type(static_cast<TenonType>(number))),
+          number, " is no element type");
   return static_cast<TenonType>(number);
 }
 

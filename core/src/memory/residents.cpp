@@ -1,5 +1,8 @@
 #include "memory/residents.hpp"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstring>
 #include <list>
@@ -108,6 +111,15 @@ void adopt_layout(Graph& graph, const std::vector<Use>& uses, const Packing& pac
   }
 }
 
+/// The system reads them from their file again if they are needed.
+void drop_mapped_pages(const Graph& graph, StorageId id) {
+  const HostData& host = graph.storages[id].host;
+  const uintptr_t before = reinterpret_cast<uintptr_t>(host.data) % getpagesize();
+  if (host.mapped) {
+    madvise(const_cast<std::byte*>(host.data) - before, before + graph.bytes(id), MADV_DONTNEED);
+  }
+}
+
 void pack(const Graph& graph, const Device& device, const Packing& packing, const Buffer& buffer) {
   const auto& [view, dense, requests, stated, layout] = packing;
   const Storage& storage = graph.storages[view.storage];
@@ -119,6 +131,7 @@ void pack(const Graph& graph, const Device& device, const Packing& packing, cons
     kBySize.at(std::countr_zero<uint64_t>(sdk::type_bytes(storage.type)))(
         source.data, view.size(-2).factor, view.size(-1).factor, turned);
     source.data = turned.data();
+    drop_mapped_pages(graph, view.storage);
   }
   TenonValue value = stated[0].request->values[stated[0].operand];
   value.layout = layout.id;
@@ -149,6 +162,7 @@ struct ConstantBuffer {
     } else {
       device.write({buffer}, graph.storages[storage].host.data, bytes(graph));
     }
+    drop_mapped_pages(graph, storage);
   }
 
   /// Nothing if the buffer cannot be shared.

@@ -38,7 +38,9 @@ std::string winner_of(const Decision& decision, const Task& task) {
 std::string subject_of(const Task& task) {
   const Group& group = *task.groups[0];
   const Node& anchor = *std::ranges::max_element(group.nodes, {}, [](const Node& node) {
-    return node.op == TENON_OP_MATMUL || node.op == TENON_OP_CONVOLUTION ? 2 : node.op != TENON_OP_MAP ? 1 : 0;
+    return node.op == TENON_OP_MATMUL || node.op == TENON_OP_CONVOLUTION ? 2
+           : node.op != TENON_OP_MAP                                     ? 1
+                                                                         : 0;
   });
   std::string subject = group.ops();
   for (const View& input :

@@ -52,8 +52,9 @@ TENON_EXPORT TenonStatus tenon_onnx_session_create(TenonContext* context,
                                                    TenonOnnxSession** session);
 TENON_EXPORT void tenon_onnx_session_release(TenonOnnxSession* session);
 /* As tenon_executable_run, with tensors in the order of the ports. It waits for each value that
- * decides a shape or a branch. An index out of range is an error, so it also waits for the run itself if
- * indices depend on the inputs; tensors that the caller gave as outputs then hold no result. */
+ * decides a shape or a branch. An index out of range is an error, so it also waits for the run
+ * itself if indices depend on the inputs; tensors that the caller gave as outputs then hold no
+ * result. */
 TENON_EXPORT TenonStatus tenon_onnx_session_run(TenonOnnxSession* session,
                                                 const TenonTensor* const* inputs,
                                                 uint32_t input_count, TenonTensor** outputs,

@@ -118,9 +118,10 @@ TenonStatus tenon_onnx_session_plan(TenonOnnxSession* session, const TenonTensor
 TenonStatus tenon_onnx_session_tune(TenonOnnxSession* session, const TenonTensor* const* inputs,
                                     uint32_t input_count, TenonTuningSink sink, void* user) {
   return api_call({session}, [&] {
-    session->session.inspect({inputs, input_count}, [&](const tenon::Executable& executable, const std::vector<int64_t>& symbols) {
-    tenon::check(tenon_executable_tune(executable.get(), symbols.data(),
-                                       tenon::detail::count(symbols), sink, user));
+    session->session.inspect({inputs, input_count}, [&](const tenon::Executable& executable,
+                                                        const std::vector<int64_t>& symbols) {
+      tenon::check(tenon_executable_tune(executable.get(), symbols.data(),
+                                         tenon::detail::count(symbols), sink, user));
     });
   });
 }

@@ -57,7 +57,7 @@ Shape NodeReader::list(std::string_view name, const Shape& otherwise) const {
 }
 
 std::string_view NodeReader::choice(std::string_view name,
-                              std::initializer_list<std::string_view> choices) const {
+                                    std::initializer_list<std::string_view> choices) const {
   const std::string_view chosen = has(name) ? attribute(name).words : *choices.begin();
   require(std::ranges::count(choices, chosen) > 0, "its ", name, " \"", chosen,
           "\" is not supported");

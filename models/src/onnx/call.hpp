@@ -93,7 +93,8 @@ struct Op {
 };
 using OpTable = std::map<std::string, Op, std::less<>>;
 
-/// Lowers an op with all its float inputs as f32, or f64. Its float results have the type of input 0.
+/// Lowers an op with all its float inputs as f32, or f64. Its float results have the type of input
+/// 0.
 Lower in_f32(Lower lower);
 /// Each once, counted from the front, in the given order.
 Axes axes_within(const Shape& axes, int rank);

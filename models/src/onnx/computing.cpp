@@ -7,6 +7,8 @@
 namespace tenon::models::onnx {
 namespace {
 
+constexpr int64_t kFewRows = 16;
+
 std::optional<Term> map_on_host(std::string_view op, const Terms& operands, const Dims& shape,
                                 TenonType type) {
   Builder& builder = *operands[0].builder;
@@ -32,8 +34,8 @@ std::optional<Term> map_on_host(std::string_view op, const Terms& operands, cons
   return builder.known(compares ? TenonType{TENON_TYPE_BOOL} : type, shape, std::move(results));
 }
 
-/// Computes in the order in which the newest whole operand lies in memory. The result then lies that
-/// way too, as a convolution wants it, and the op can join the kernel before it.
+/// Computes in the order in which the newest whole operand lies in memory. The result then lies
+/// that way too, as a convolution wants it, and the op can join the kernel before it.
 Term in_memory_order(Terms operands, const Dims& shape,
                      const std::function<Value(const Terms&)>& compute) {
   const auto rank = static_cast<int>(shape.size());
@@ -81,7 +83,8 @@ std::pair<Term, Term> fitted_factors(const Term& a, const Term& b) {
   Sizes& sizes = a.builder->sizes;
   const Dims batch = sizes.broadcast(a.sizes(0, a.rank() - 2), b.sizes(0, b.rank() - 2));
   const Dim depth = b.size(-2).symbol < 0 ? b.size(-2) : a.size(-1);
-  return {fitted(a, joined(batch, {a.size(-2), depth})), fitted(b, joined(batch, {depth, b.size(-1)}))};
+  return {fitted(a, joined(batch, {a.size(-2), depth})),
+          fitted(b, joined(batch, {depth, b.size(-1)}))};
 }
 
 }  // namespace
@@ -150,14 +153,16 @@ Term cast(const Term& x, TenonType type) {
 Term as_real(const Term& x) { return x.type == TENON_TYPE_F64 ? x : cast(x, TENON_TYPE_F32); }
 
 Term rounded(const Term& x, TenonType type) {
-  return is_half(type) ? cast_on_device(is_wide_unsigned(x.type) ? as_real(x) : x, type) : cast(x, type);
+  return is_half(type) ? cast_on_device(is_wide_unsigned(x.type) ? as_real(x) : x, type)
+                       : cast(x, type);
 }
 
 Term widened(const Term& x) { return is_half(x.type) ? cast(x, TENON_TYPE_F32) : x; }
 
 Term as_factor(const Term& x) {
   // The value of a known term is f32 again as soon as it is rearranged.
-  const bool rounds = x.builder->half_products && is_half(x.type) && (x.known || x.value().type() != x.type);
+  const bool rounds =
+      x.builder->half_products && is_half(x.type) && (x.known || x.value().type() != x.type);
   return rounds ? rounded(x, x.type) : x;
 }
 
@@ -199,7 +204,10 @@ Term matmul(const Term& given_a, const Term& given_b) {
     // A mean of values, weighted by a softmax, is within their range.
     const bool bounded = a.origin == Term::Origin::Softmax && a.builder->half_products;
     const TenonType type = is_half(a.type) && !bounded ? TenonType{TENON_TYPE_F32} : a.type;
-    const Term left = a.origin == Term::Origin::Other ? as_factor(a) : a;
+    // Only a kernel for few rows takes a norm in. Many pass through memory, and better as halves.
+    const bool stored = a.origin == Term::Origin::Norm &&
+                        a.builder->sizes.product(a.sizes(0, a.rank() - 1)).factor > kFewRows;
+    const Term left = a.origin == Term::Origin::Other || stored ? as_factor(a) : a;
     return a.with(matmul(left.value(), as_factor(b).value(), type));
   }
   // Only bytes have an integer matmul, and f64 has none, so this is a sum of products.

@@ -62,11 +62,20 @@ void keep_low_bits(std::span<Wide> given, Stored& stored) {
   stored.owner = narrowed;
 }
 
+void refer_to(const MappedFile& file, std::string_view range, Stored& stored) {
+  stored.bytes = std::as_bytes(std::span(range));
+  stored.key = file.owner()->key_of(range);
+  stored.owner = file.owner();
+  stored.mapped = true;
+}
+
 class ProtoReader {
  public:
-  ProtoReader(std::filesystem::path path, std::string key,
-              std::shared_ptr<const Onnx__ModelProto> parsed)
-      : path_(std::move(path)), key_(std::move(key)), model(std::move(parsed)) {}
+  ProtoReader(const MappedFile* file, std::string key, Parsed parsed)
+      : file_(file),
+        key_(std::move(key)),
+        left_in_place_(std::move(parsed.left_in_place)),
+        model(std::move(parsed.model)) {}
 
   Functions functions() {
     Functions all;
@@ -153,6 +162,8 @@ class ProtoReader {
     }
     if (number_in(proto.data_location) == ONNX__TENSOR_PROTO__DATA_LOCATION__EXTERNAL) {
       read_external(proto, bytes, *stored);
+    } else if (left_in_place_.contains(&proto)) {
+      refer_to(*file_, left_in_place_.at(&proto), *stored);
     } else if (proto.has_raw_data != 0) {
       stored->bytes = std::as_bytes(std::span(proto.raw_data.data, proto.raw_data.len));
     } else if (stored->element.type == TENON_TYPE_F32) {
@@ -172,7 +183,7 @@ class ProtoReader {
   }
 
   void read_external(const Onnx__TensorProto& proto, size_t bytes, Stored& stored) {
-    require(!path_.empty(), "the tensor ", stored.name,
+    require(file_ != nullptr, "the tensor ", stored.name,
             " is in another file, so the model must be opened by its path");
     std::map<std::string, std::string> keys{{"offset", "0"}, {"length", text(bytes)}};
     for (const Onnx__StringStringEntryProto* entry :
@@ -189,17 +200,15 @@ class ProtoReader {
       return value;
     };
     const MappedFile& file =
-        external_.try_emplace(keys["location"], external_data_path(path_, keys["location"]))
+        external_.try_emplace(keys["location"], external_data_path(file_->name(), keys["location"]))
             .first->second;
-    const std::string_view range =
-        file.range(number("offset"), number("length"), "the tensor " + stored.name);
-    stored.bytes = std::as_bytes(std::span(range));
-    stored.key = file.owner()->key_of(range);
-    stored.owner = file.owner();
+    refer_to(file, file.range(number("offset"), number("length"), "the tensor " + stored.name),
+             stored);
   }
 
-  std::filesystem::path path_;
-  std::string key_;  // of the whole file
+  const MappedFile* file_;  // null for a model that is given as bytes
+  std::string key_;         // of the whole file
+  decltype(Parsed::left_in_place) left_in_place_;
   int64_t tensor_count_ = 0;
   std::map<std::string, MappedFile> external_;
 
@@ -226,18 +235,21 @@ std::string Port::describe() const {
 File::File(const std::filesystem::path& path) : name(path.string()) {
   inputs.open([&] {
     const MappedFile file(path);
-    read(file.bytes(), file.owner()->key_of(file.bytes()), path);
+    read(file.bytes(), file.owner()->key_of(file.bytes()), &file);
   });
 }
 
 File::File(std::span<const std::byte> bytes) : name("the model's bytes") {
   static std::atomic<uint64_t> opened;
   read({reinterpret_cast<const char*>(bytes.data()), bytes.size()}, text("ONNX bytes ", opened++),
-       {});
+       nullptr);
 }
 
-void File::read(std::string_view bytes, const std::string& key, const std::filesystem::path& path) {
-  ProtoReader reader(path, key, parse(name, bytes));
+void File::read(std::string_view bytes, const std::string& key, const MappedFile* file) {
+  // A small model does not depend on its file once it is open.
+  constexpr size_t kMostCopiedBytes = 64 << 20;
+  ProtoReader reader(file, key,
+                     parse(name, bytes, file == nullptr || bytes.size() <= kMostCopiedBytes));
   if (reader.model->graph == nullptr) {
     refuse(name, "it is no ONNX file: it has no graph");
   }

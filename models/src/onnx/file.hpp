@@ -5,6 +5,7 @@
 #include <map>
 
 #include "files/input_files.hpp"
+#include "files/mapped_file.hpp"
 #include "onnx/stored.hpp"
 
 namespace tenon::models::onnx {
@@ -64,8 +65,8 @@ struct File {
   InputFiles inputs;
 
  private:
-  /// `key` names the bytes, for sharing weights. Without a `path` there can be no external data.
-  void read(std::string_view bytes, const std::string& key, const std::filesystem::path& path);
+  /// `key` names the bytes, for sharing weights. Without a `file` there can be no external data.
+  void read(std::string_view bytes, const std::string& key, const MappedFile* file);
 };
 
 }  // namespace tenon::models::onnx

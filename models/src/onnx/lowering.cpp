@@ -9,10 +9,13 @@ const OpTable& all_ops() {
   static const auto* ops = [] {
     auto* table = new OpTable;
     for (const auto add :
-         {add_constant_ops, add_elementwise_ops, add_function_ops, add_layout_ops, add_indexing_ops,
-          add_reduction_ops, add_product_ops, add_norm_ops, add_attention_ops, add_window_ops,
-          add_quantization_ops, add_quantized_ops, add_resize_ops, add_grid_sample_ops, add_recurrent_ops,
-          add_fused_ops, add_control_ops, add_loss_ops, add_signal_ops, add_random_ops, add_selection_ops, add_sequence_ops, add_image_ops, add_mixer_ops, add_early_ops}) {
+         {add_constant_ops,  add_elementwise_ops, add_function_ops,     add_layout_ops,
+          add_indexing_ops,  add_reduction_ops,   add_product_ops,      add_norm_ops,
+          add_attention_ops, add_window_ops,      add_quantization_ops, add_quantized_ops,
+          add_resize_ops,    add_grid_sample_ops, add_recurrent_ops,    add_fused_ops,
+          add_control_ops,   add_loss_ops,        add_signal_ops,       add_random_ops,
+          add_selection_ops, add_sequence_ops,    add_image_ops,        add_mixer_ops,
+          add_early_ops}) {
       add(*table);
     }
     return table;
@@ -37,7 +40,8 @@ Results Call::as(std::string_view op, Terms operands, Attributes attributes) con
 }
 
 std::string describe(const Node& node) {
-  return text(node.op, " ", !node.name.empty() || node.outputs.empty() ? node.name : node.outputs[0]);
+  return text(node.op, " ",
+              !node.name.empty() || node.outputs.empty() ? node.name : node.outputs[0]);
 }
 
 size_t Lowering::lower_from(size_t first) {

@@ -4,8 +4,8 @@
 #include <set>
 
 #include "onnx/call.hpp"
-#include "onnx/promotions.hpp"
 #include "onnx/names.hpp"
+#include "onnx/promotions.hpp"
 
 namespace tenon::models::onnx {
 

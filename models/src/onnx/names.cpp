@@ -27,7 +27,8 @@ std::span<const int64_t> Held::shape() const {
 
 const Stored& Held::on_host() const {
   if (!array) {
-    require(tensor != nullptr, "a tensor must stand where there is ", items ? "a sequence" : "none");
+    require(tensor != nullptr, "a tensor must stand where there is ",
+            items ? "a sequence" : "none");
     array = std::make_shared<Stored>(Stored::read(tensor));
   }
   return *array;

@@ -79,11 +79,14 @@ std::optional<Dim> computed_size(Sizes& sizes, std::string_view op, Dim a, Dim b
   }
   // Larger factors may wrap, as the device's integers then do.
   constexpr int64_t kLargestFactor = int64_t{1} << 24;
-  if (std::min(a.factor, b.factor) < -kLargestFactor || std::max(a.factor, b.factor) > kLargestFactor) {
+  if (std::min(a.factor, b.factor) < -kLargestFactor ||
+      std::max(a.factor, b.factor) > kLargestFactor) {
     return std::nullopt;
   }
   if (op == "add" || op == "subtract" || op == "multiply") {
-    return op == "add" ? sizes.add(a, b) : op == "subtract" ? sizes.subtract(a, b) : sizes.multiply(a, b);
+    return op == "add"        ? sizes.add(a, b)
+           : op == "subtract" ? sizes.subtract(a, b)
+                              : sizes.multiply(a, b);
   }
   if ((op == "divide" || op == "remainder") && b != 0) {
     const Dim times = sizes.quotient(a, b);

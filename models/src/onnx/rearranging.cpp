@@ -55,7 +55,8 @@ Term concat_on_device(Terms parts, int axis) {
             "its inputs differ in type or in rank");
     shape[axis] = part.shape[axis];
     total = sizes.add(total, shape[axis]);
-    values.push_back(permute(fitted(alike ? as_factor(part) : widened(part), shape), order).value());
+    values.push_back(
+        permute(fitted(alike ? as_factor(part) : widened(part), shape), order).value());
   }
   return permute(parts[0].with(concat(values, inverse(order)[axis])), inverse(order));
 }
@@ -69,13 +70,16 @@ Term reshape_by_guard(const Term& x, const Dims& shape) {
   Dims restated = x.shape;
   auto unused = shape.begin();
   for (Dim& size : restated) {
-    const auto same = std::find_if(unused, shape.end(), [&](Dim each) { return sizes.value(each) == sizes.value(size); });
+    const auto same = std::find_if(
+        unused, shape.end(), [&](Dim each) { return sizes.value(each) == sizes.value(size); });
     if (same != shape.end() && size != 1) {
       size = *same;
       unused = same + 1;
     }
   }
-  return reshape(sizes.product(restated) == count ? fitted(x, restated) : fitted(reshape(x, {x.count()}), {count}), shape);
+  return reshape(sizes.product(restated) == count ? fitted(x, restated)
+                                                  : fitted(reshape(x, {x.count()}), {count}),
+                 shape);
 }
 
 }  // namespace
@@ -203,8 +207,9 @@ Term slice(const Term& x, int axis, Dim start, Dim count, int64_t step) {
     return x.with(slice(x.value(), axis, start, count, step));
   }
   const auto inside = [&](long double place) { return place >= 0 && place < x.shape[axis].factor; };
-  require(count == 0 || (inside(start.factor) && inside(start.factor + (count.factor - 1.0L) * step)),
-          "the slice leaves axis ", axis);
+  require(
+      count == 0 || (inside(start.factor) && inside(start.factor + (count.factor - 1.0L) * step)),
+      "the slice leaves axis ", axis);
   Shape strides = strides_of(x);
   const int64_t offset = start.factor * strides[axis];
   strides[axis] *= step;

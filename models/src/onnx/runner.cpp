@@ -12,7 +12,8 @@ void Runner::run(std::span<const TenonTensor* const> inputs, std::span<TenonTens
 }
 
 Helds Runner::run(const Helds& inputs) {
-  require(inputs.size() == names_.graph.inputs.size(), "its graph must have ", inputs.size(), " inputs");
+  require(inputs.size() == names_.graph.inputs.size(), "its graph must have ", inputs.size(),
+          " inputs");
   for (size_t i = 0; i < inputs.size(); ++i) {
     // What a loop carries differs from turn to turn, and may grow.
     Held& held = names_[names_.graph.inputs[i].name].held;
@@ -22,7 +23,8 @@ Helds Runner::run(const Helds& inputs) {
       next.varying_axes.resize(next.shape().size());
       held.varying_axes.resize(next.shape().size());
       for (size_t axis = 0; axis < next.varying_axes.size(); ++axis) {
-        next.varying_axes[axis] = next.varying_axes[axis] || held.varying_axes[axis] || held.shape()[axis] != next.shape()[axis];
+        next.varying_axes[axis] = next.varying_axes[axis] || held.varying_axes[axis] ||
+                                  held.shape()[axis] != next.shape()[axis];
       }
     }
     held = std::move(next);
@@ -46,7 +48,8 @@ Runner& Runner::inner(const Subgraph& graph) {
 void Runner::run_nodes(std::span<TenonTensor*> results) {
   const std::vector<Node>& nodes = names_.graph.nodes;
   for (size_t first = 0;;) {
-    const size_t end = stages_.try_emplace(first, setting_, names_, first).first->second.run(results);
+    const size_t end =
+        stages_.try_emplace(first, setting_, names_, first).first->second.run(results);
     if (end == nodes.size()) {
       return;
     }

@@ -31,7 +31,8 @@ void Session::check(Inputs inputs) const {
 void Session::run(Inputs inputs, std::span<TenonTensor*> outputs) {
   check(inputs);
   const size_t count = setting_.file->graph.outputs.size();
-  require(outputs.size() == count, "the model has ", count, " outputs, and ", outputs.size(), " were given");
+  require(outputs.size() == count, "the model has ", count, " outputs, and ", outputs.size(),
+          " were given");
   require(outputs.empty() || outputs.data() != nullptr, "the argument outputs is NULL");
   setting_.inspector = nullptr;
   runner_.run(inputs, outputs);
@@ -53,10 +54,12 @@ void Session::JoinedPlan::add(const TenonPlanInfo& plan) {
   const uint32_t first = info.launch_count;
   for (const TenonLaunchInfo* given : std::span(plan.launches, plan.launch_count)) {
     TenonLaunchInfo& launch = launches.emplace_back(*given);
-    for (const char** word : {&launch.kernel, &launch.device, &launch.ops, &launch.reason, &launch.apart}) {
+    for (const char** word :
+         {&launch.kernel, &launch.device, &launch.ops, &launch.reason, &launch.apart}) {
       *word = words.emplace_back(*word).c_str();
     }
-    std::vector<uint32_t>& after = waits.emplace_back(launch.after, launch.after + launch.after_count);
+    std::vector<uint32_t>& after =
+        waits.emplace_back(launch.after, launch.after + launch.after_count);
     std::ranges::for_each(after, [&](uint32_t& each) { each += first; });
     launch.after = after.data();
     launch_list.push_back(&launch);

@@ -38,9 +38,13 @@ Dim Signature::symbol_for(Builder& builder, const std::string& kind, const std::
   if (fresh) {
     const int64_t most = largest[name] = std::max(largest[name], value);
     const int64_t maximum =
-        bounds == Bounds::Tight ? most : static_cast<int64_t>(std::max(std::bit_ceil<uint64_t>(most), kLeastMaximum));
-    const bool taken = std::ranges::count(by_kind_, kind, [](auto& each) { return each.first.first; }) > 1;
-    entry->second = builder.sizes.declare(taken ? text(name, " ", symbols_.size()) : name, value, maximum);
+        bounds == Bounds::Tight
+            ? most
+            : static_cast<int64_t>(std::max(std::bit_ceil<uint64_t>(most), kLeastMaximum));
+    const bool taken =
+        std::ranges::count(by_kind_, kind, [](auto& each) { return each.first.first; }) > 1;
+    entry->second =
+        builder.sizes.declare(taken ? text(name, " ", symbols_.size()) : name, value, maximum);
     symbols_.push_back({entry->second.symbol, maximum, false});
   }
   return entry->second;
@@ -55,15 +59,16 @@ Term Signature::add_numbers(Builder& builder, Input& input, Bounds bounds, Large
   const bool computed = !held.known && input.slot->port == nullptr && !input.slot->is_constant();
   for (int64_t i = 0; i < count_of(array.shape); ++i) {
     const Number given = numbers.emplace_back(array.at(i));
-    if (bounds != Bounds::None && is_index(input.type) && given.value != 0 && std::abs(given.value) <= kLargestSymbol &&
-        (computed || is_set(held.varying_elements, i))) {
+    if (bounds != Bounds::None && is_index(input.type) && given.value != 0 &&
+        std::abs(given.value) <= kLargestSymbol && (computed || is_set(held.varying_elements, i))) {
       const Dim size = symbol_for(builder, "", text(input.slot->name, "[", i, "]"),
                                   std::abs(given.whole()), bounds, largest);
       numbers.back() = Number::of(given.value < 0 ? Sizes::negated(size) : size);
     }
   }
-  return std::ranges::all_of(numbers, &Number::constant) ? builder.stored(held.array)
-                                                         : builder.known(input.type, input.shape, numbers);
+  return std::ranges::all_of(numbers, &Number::constant)
+             ? builder.stored(held.array)
+             : builder.known(input.type, input.shape, numbers);
 }
 
 Term Signature::add(Builder& builder, Slot& slot, Bounds bounds, LargestSizes& largest) {
@@ -80,10 +85,11 @@ Term Signature::add(Builder& builder, Slot& slot, Bounds bounds, LargestSizes& l
       input.shape.emplace_back(size);
       continue;
     }
-    const std::string name = port == nullptr                  ? text("axis ", axis, " of ", slot.name)
+    const std::string name = port == nullptr ? text("axis ", axis, " of ", slot.name)
                              : port->size_names[axis].empty() ? text("axis ", axis)
                                                               : port->size_names[axis];
-    input.shape.push_back(symbol_for(builder, port != nullptr ? name : "", name, size, bounds, largest));
+    input.shape.push_back(
+        symbol_for(builder, port != nullptr ? name : "", name, size, bounds, largest));
     std::ranges::find(symbols_, input.shape.back().symbol, &Symbol::number)->is_size = true;
   }
   const Value bits = builder.graph.input(slot.name, signed_twin(input.type), input.shape);
@@ -95,7 +101,8 @@ Term Signature::add(Builder& builder, Slot& slot, Bounds bounds, LargestSizes& l
 void Signature::finish(Builder& builder) {
   for (const Symbol& symbol : symbols_) {
     if (!symbol.is_size) {
-      builder.graph.input(text("the symbol ", symbol.number), TENON_TYPE_U8, {0, TenonDim{1, symbol.number}});
+      builder.graph.input(text("the symbol ", symbol.number), TENON_TYPE_U8,
+                          {0, TenonDim{1, symbol.number}});
     }
   }
   guards_ = builder.sizes.guards();
@@ -114,13 +121,15 @@ bool Signature::takes(Dim due, int64_t size) {
 bool Signature::takes(const Input& input) {
   const Held& held = input.slot->held;
   if (!held || held.items || held.type() != input.type ||
-      !std::ranges::equal(input.shape, held.shape(), [&](Dim due, int64_t size) { return takes(due, size); })) {
+      !std::ranges::equal(input.shape, held.shape(),
+                          [&](Dim due, int64_t size) { return takes(due, size); })) {
     return false;
   }
   for (int64_t i = 0; input.numbers && i < std::ssize(*input.numbers); ++i) {
     const Number due = (*input.numbers)[i];
     const Number given{held.on_host().at(i)};
-    if (!(due.constant() ? same_number(due.value, given.value) : takes(due.size(), given.whole()))) {
+    if (!(due.constant() ? same_number(due.value, given.value)
+                         : takes(due.size(), given.whole()))) {
       return false;
     }
   }
@@ -130,7 +139,8 @@ bool Signature::takes(const Input& input) {
 bool Signature::fits() {
   std::ranges::fill(values_, 0);
   return std::ranges::all_of(inputs_, [&](const Input& input) { return takes(input); }) &&
-         std::ranges::all_of(symbols_, [&](const Symbol& each) { return values_[each.number] <= each.maximum; }) &&
+         std::ranges::all_of(
+             symbols_, [&](const Symbol& each) { return values_[each.number] <= each.maximum; }) &&
          guards_.hold(values_);
 }
 
@@ -151,13 +161,15 @@ std::span<const TenonTensor* const> Signature::tensors(const Context& context) {
     if (!input.numbers) {
       tensors_.push_back(input.slot->held.on_device(context));
       if (is_wide_unsigned(input.type)) {
-        tensors_.back() = made_.emplace_back(retyped_view(tensors_.back(), signed_twin(input.type))).get();
+        tensors_.back() =
+            made_.emplace_back(retyped_view(tensors_.back(), signed_twin(input.type))).get();
       }
     }
   }
   for (const Symbol& symbol : symbols_) {
     if (!symbol.is_size) {
-      tensors_.push_back(made_.emplace_back(context, TENON_TYPE_U8, Shape{0, values_[symbol.number]}).get());
+      tensors_.push_back(
+          made_.emplace_back(context, TENON_TYPE_U8, Shape{0, values_[symbol.number]}).get());
     }
   }
   return tensors_;

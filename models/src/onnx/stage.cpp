@@ -18,10 +18,12 @@ void append_as(std::vector<std::byte>& bytes, Element element, size_t size = siz
 }
 
 bool passes_as_numbers(const Term& term) {
-  return term.known && (is_index(term.type) || term.type == TENON_TYPE_BOOL || term.type == TENON_TYPE_F32);
+  return term.known &&
+         (is_index(term.type) || term.type == TENON_TYPE_BOOL || term.type == TENON_TYPE_F32);
 }
 
-Held held_numbers(TenonType type, const Dims& shape, const Numbers& numbers, const SymbolValues& values) {
+Held held_numbers(TenonType type, const Dims& shape, const Numbers& numbers,
+                  const SymbolValues& values) {
   std::vector<std::byte> bytes;
   std::vector<bool> varying;
   for (const Number& each : numbers) {
@@ -64,7 +66,8 @@ void Stage::add_outputs(Import& made, Builder& builder,
     for (const Port& port : names_.graph.outputs) {
       add(names_[port.name]);
       require(made.outputs.back().type == port.type(), "the output ", port.name, " is ",
-              ElementType::of(made.outputs.back().type).name, ", and is declared as ", port.element.name);
+              ElementType::of(made.outputs.back().type).name, ", and is declared as ",
+              port.element.name);
     }
   } else {
     for (const Node& node : std::span(names_.graph.nodes).subspan(first_, made.end - first_)) {
@@ -105,12 +108,14 @@ Stage::Import Stage::import(Bounds bounds) {
   }
   made.signature.finish(builder);
   const auto is_tensor = [](const Output& each) { return !each.known; };
-  if (made.is_last || std::ranges::any_of(made.outputs, is_tensor) || (made.end > first_ && !builder.checks.empty())) {
+  if (made.is_last || std::ranges::any_of(made.outputs, is_tensor) ||
+      (made.end > first_ && !builder.checks.empty())) {
     made.checks.emplace(context, builder);
     const TenonPrecision asked = setting_.precision;
     const bool by_default = asked == TENON_PRECISION_MIXED || asked == TENON_PRECISION_HALF;
-    made.executable.emplace(context, builder.graph,
-                            builder.exact && by_default ? TenonPrecision{TENON_PRECISION_EXACT} : asked);
+    made.executable.emplace(
+        context, builder.graph,
+        builder.exact && by_default ? TenonPrecision{TENON_PRECISION_EXACT} : asked);
     constant_bytes_ = made.executable->plan(made.signature.declared()).constant_bytes;
   }
   return made;
@@ -122,7 +127,8 @@ Stage::Import Stage::import_somehow() {
     try {
       return setting_.file->inputs.read([&] { return import(bounds); });
     } catch (const NeedsValues& need) {
-      require(!need.slot->is_read, "the values of ", need.slot->name, " must be integers or floats");
+      require(!need.slot->is_read, "the values of ", need.slot->name,
+              " must be integers or floats");
       compute_constant(setting_, names_, *need.slot);
       need.slot->is_read = true;
     } catch (const NeedsFixedSizes&) {
@@ -143,20 +149,23 @@ Stage::Import Stage::import_somehow() {
 }
 
 Stage::Import& Stage::import_for_inputs() {
-  const auto found = std::ranges::find_if(imports_, [](Import& each) { return each.signature.fits(); });
+  const auto found =
+      std::ranges::find_if(imports_, [](Import& each) { return each.signature.fits(); });
   if (found != imports_.end()) {
     imports_.splice(imports_.begin(), imports_, found);
     return imports_.front();
   }
   // Old ones give way where memory is short. The latest stays, so that the weights do.
   const Context& context = setting_.context;
-  while (imports_.size() > 1 && context.memory().budget - context.memory().used < 2 * constant_bytes_) {
+  while (imports_.size() > 1 &&
+         context.memory().budget - context.memory().used < 2 * constant_bytes_) {
     imports_.pop_back();
   }
   const LargestSizes before = largest_;
   try {
     Import made = import_somehow();
-    std::erase_if(imports_, [&](const Import& each) { return each.signature.is_within(made.signature); });
+    std::erase_if(imports_,
+                  [&](const Import& each) { return each.signature.is_within(made.signature); });
     imports_.push_front(std::move(made));
   } catch (const Error&) {
     largest_ = before;
@@ -170,7 +179,9 @@ Stage::Import& Stage::import_for_inputs() {
 
 TenonTensor* Stage::old_tensor(const Import& chosen, const Output& output) {
   const Held& old = output.slot->held;
-  const auto same = [&](Dim due, int64_t size) { return value_at(due, chosen.signature.values()) == size; };
+  const auto same = [&](Dim due, int64_t size) {
+    return value_at(due, chosen.signature.values()) == size;
+  };
   const bool serves = old.owner.use_count() == 1 && old.type() == output.type &&
                       std::ranges::equal(output.shape, old.shape(), same);
   return serves ? old.owner->get() : nullptr;
@@ -182,7 +193,8 @@ void Stage::launch(Import& chosen, Executable& executable, std::span<TenonTensor
   if (chosen.noise) {
     const std::array noise{setting_.key, static_cast<int32_t>(setting_.draws++)};
     chosen.noise->second.write(std::span(noise));
-    inputs_.insert(inputs_.begin() + static_cast<ptrdiff_t>(chosen.noise->first), chosen.noise->second.get());
+    inputs_.insert(inputs_.begin() + static_cast<ptrdiff_t>(chosen.noise->first),
+                   chosen.noise->second.get());
   }
   targets_.clear();
   outputs_.clear();
@@ -190,9 +202,12 @@ void Stage::launch(Import& chosen, Executable& executable, std::span<TenonTensor
   for (const Output& output : chosen.outputs) {
     if (!output.known) {
       TenonTensor* target = chosen.is_last ? results[targets_.size()] : old_tensor(chosen, output);
-      const bool retypes = target != nullptr && is_wide_unsigned(output.type) && tenon_tensor_info(target)->type == output.type;
+      const bool retypes = target != nullptr && is_wide_unsigned(output.type) &&
+                           tenon_tensor_info(target)->type == output.type;
       targets_.push_back(target);
-      outputs_.push_back(retypes ? temporary_.emplace_back(retyped_view(target, signed_twin(output.type))).get() : target);
+      outputs_.push_back(
+          retypes ? temporary_.emplace_back(retyped_view(target, signed_twin(output.type))).get()
+                  : target);
     }
   }
   if (chosen.checks && chosen.checks->output() != nullptr) {

@@ -50,14 +50,15 @@ class Stage {
     bool is_last = false;
     std::vector<Output> outputs{};
     std::optional<IndexChecks> checks{};
-    std::optional<Executable> executable{};  // unless the host knows all outputs
+    std::optional<Executable> executable{};            // unless the host knows all outputs
     std::optional<std::pair<size_t, Tensor>> noise{};  // its place among the inputs
   };
 
   Import& import_for_inputs();
   Import import_somehow();
   Import import(Bounds bounds);
-  void add_outputs(Import& made, Builder& builder, const std::function<Term(const std::string&)>& term);
+  void add_outputs(Import& made, Builder& builder,
+                   const std::function<Term(const std::string&)>& term);
   /// That of the last run, if nothing else holds it. It keeps the run's replay valid.
   static TenonTensor* old_tensor(const Import& chosen, const Output& output);
   void launch(Import& chosen, Executable& executable, std::span<TenonTensor*> results);
@@ -69,7 +70,7 @@ class Stage {
   Slot* only_;
   LargestSizes largest_;
   bool needs_fixed_sizes_ = false;
-  std::list<Import> imports_;  // the latest first
+  std::list<Import> imports_;    // the latest first
   uint64_t constant_bytes_ = 0;  // of the latest
   // Kept, so that a run need not allocate.
   std::vector<const TenonTensor*> inputs_;

@@ -26,6 +26,7 @@ struct Stored {
   std::span<const std::byte> bytes;
   std::shared_ptr<const void> owner;
   std::string key{};  // as in TenonConstant; empty if no file names these bytes
+  bool mapped = false;
 
   static Stored of(TenonType type, Shape shape, std::vector<std::byte> bytes);
   template <class Element>

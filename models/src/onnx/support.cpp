@@ -16,9 +16,12 @@ constexpr std::string_view kOpsOfAllTypes =
     "SequenceLength SequenceMap Shape Sign Size Slice SpaceToDepth Split SplitToSequence Squeeze "
     "Sub Tile TopK Transpose Trilu Unique Unsqueeze Where";
 constexpr std::string_view kOpsOfF64 =
-    "Bernoulli Ceil Cos Dropout Einsum Elu Erf Exp Expm1 Floor Gemm IsInf IsNaN LeakyRelu Log Log1p LogSoftmax MatMul Mean Mish "
-    "Neg NegativeLogLikelihoodLoss PRelu RandomNormalLike RandomUniformLike Range Reciprocal ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMean "
-    "ReduceProd ReduceSum ReduceSumSquare Relu Round Selu Sigmoid Sin Softmax SoftmaxCrossEntropyLoss Softplus Softsign Sqrt Sum Tanh";
+    "Bernoulli Ceil Cos Dropout Einsum Elu Erf Exp Expm1 Floor Gemm IsInf IsNaN LeakyRelu Log "
+    "Log1p LogSoftmax MatMul Mean Mish "
+    "Neg NegativeLogLikelihoodLoss PRelu RandomNormalLike RandomUniformLike Range Reciprocal "
+    "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMean "
+    "ReduceProd ReduceSum ReduceSumSquare Relu Round Selu Sigmoid Sin Softmax "
+    "SoftmaxCrossEntropyLoss Softplus Softsign Sqrt Sum Tanh";
 constexpr std::string_view kOpsOfUnsigned = "BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor";
 
 /// Follows those types through a graph.
@@ -69,8 +72,10 @@ class RareTypes {
     if (node.op == "CastLike" && node.inputs.size() == 2) {
       return types_[node.inputs[1]];
     }
-    return lists("ArgMax ArgMin Equal Greater GreaterOrEqual If IsInf IsNaN Less LessOrEqual Loop "
-                 "NonZero Scan SequenceLength Shape Size", node.op)
+    return lists(
+               "ArgMax ArgMin Equal Greater GreaterOrEqual If IsInf IsNaN Less LessOrEqual Loop "
+               "NonZero Scan SequenceLength Shape Size",
+               node.op)
                ? TenonType{TENON_TYPE_NONE}
                : made;
   }

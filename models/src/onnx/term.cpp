@@ -19,10 +19,11 @@ Value constant_of(const Graph& graph, const Stored& stored) {
   if (stored.element.bits != 4) {
     const TenonType type = stored.element.type;
     return from_signed_bits(type, graph.constant(stored.name, {.type = signed_twin(type),
-                                        .shape = stored.shape,
-                                        .data = stored.bytes,
-                                        .owner = stored.owner,
-                                        .key = stored.key}));
+                                                               .shape = stored.shape,
+                                                               .data = stored.bytes,
+                                                               .owner = stored.owner,
+                                                               .key = stored.key,
+                                                               .mapped = stored.mapped}));
   }
   std::vector<int8_t> codes(count_of(stored.shape));
   for (int64_t i = 0; i < std::ssize(codes); ++i) {
@@ -50,10 +51,10 @@ Value value_of_known(const Graph& graph, const Term& term) {
         graph, term, [](const Number& each) { return static_cast<float>(each.value); });
     return is_half(term.type) ? reals : cast(reals, term.type);
   }
-  const Value factors =
-      constant_of<int64_t>(graph, term, [](const Number& each) {
-        return each.value > INT64_MAX ? static_cast<int64_t>(static_cast<uint64_t>(each.value)) : each.whole();
-      });
+  const Value factors = constant_of<int64_t>(graph, term, [](const Number& each) {
+    return each.value > INT64_MAX ? static_cast<int64_t>(static_cast<uint64_t>(each.value))
+                                  : each.whole();
+  });
   if (std::ranges::all_of(*term.known, &Number::constant)) {
     return cast(factors, carrier_of(term.type));
   }
@@ -97,7 +98,8 @@ Term Builder::known(TenonType type, const Dims& shape, Numbers numbers) {
 }
 
 Term Builder::scalar(TenonType type, long double value) {
-  return known(type, {}, {{is_float(type) && type != TENON_TYPE_F64 ? static_cast<float>(value) : value}});
+  return known(type, {},
+               {{is_float(type) && type != TENON_TYPE_F64 ? static_cast<float>(value) : value}});
 }
 
 Term Builder::size(Dim count) { return known(TENON_TYPE_I64, {}, {Number::of(count)}); }

@@ -20,7 +20,9 @@ Term wrapped_to(const Term& x, TenonType type) {
   return retyped(type == TENON_TYPE_U64 ? x : x & range_of(type).second, type);
 }
 
-Term flipped(const Term& bits) { return map("xor", {bits, bits.builder->scalar(bits.type, kTopBit)}); }
+Term flipped(const Term& bits) {
+  return map("xor", {bits, bits.builder->scalar(bits.type, kTopBit)});
+}
 
 Term halved(const Term& bits) {
   return map("shift_right", {bits, bits.builder->scalar(bits.type, 1)}) & INT64_MAX;
@@ -35,7 +37,9 @@ Term long_quotient(const Term& a, const Term& b) {
 }  // namespace
 
 TenonType carrier_of(TenonType type) {
-  return !is_wide_unsigned(type) ? type : type == TENON_TYPE_U16 ? TenonType{TENON_TYPE_I32} : TenonType{TENON_TYPE_I64};
+  return !is_wide_unsigned(type)  ? type
+         : type == TENON_TYPE_U16 ? TenonType{TENON_TYPE_I32}
+                                  : TenonType{TENON_TYPE_I64};
 }
 
 TenonType signed_twin(TenonType type) {
@@ -73,7 +77,8 @@ Term map_unsigned(const char* op, const Terms& operands) {
   }
   if (type == TENON_TYPE_U64 && lists("divide remainder", op)) {
     const Term times = long_quotient(in[0], in[1]);
-    return retyped(lists("divide", op) ? times : select(not_equal(in[1], 0), in[0] - times * in[1], 0), type);
+    return retyped(
+        lists("divide", op) ? times : select(not_equal(in[1], 0), in[0] - times * in[1], 0), type);
   }
   if (type == TENON_TYPE_U64 && lists("shift_right", op)) {
     return retyped(select(equal(in[1], 0), in[0], map(op, {halved(in[0]), in[1] - 1})), type);
@@ -86,14 +91,17 @@ Term cast_unsigned(const Term& x, TenonType type) {
     // The lowest bit stays, so that half of a large number rounds as the whole does.
     const Term bits = carried(x);
     const TenonType real = type == TENON_TYPE_F64 ? type : TenonType{TENON_TYPE_F32};
-    return cast(select(bits < 0, cast(halved(bits) | (bits & 1), real) * 2, cast(bits, real)), type);
+    return cast(select(bits < 0, cast(halved(bits) | (bits & 1), real) * 2, cast(bits, real)),
+                type);
   }
   if (is_wide_unsigned(x.type)) {
     return cast(carried(x), type);
   }
   if (type == TENON_TYPE_U64 && is_float(x.type)) {
     const Term real = as_real(x);
-    return retyped(select(real < -kTopBit, cast(real, TENON_TYPE_I64), flipped(cast(real + kTopBit, TENON_TYPE_I64))), type);
+    return retyped(select(real < -kTopBit, cast(real, TENON_TYPE_I64),
+                          flipped(cast(real + kTopBit, TENON_TYPE_I64))),
+                   type);
   }
   return wrapped_to(cast(x, carrier_of(type)), type);
 }

@@ -178,11 +178,20 @@ void encode_run(TenonType type, const float* values, int64_t count, float step, 
 
 template <class Lane, class Function>
 void apply(void* result, const void* a, const void* b, const void* c, int64_t count) {
-  for (int64_t i = 0; i < count; i += kLanes) {
-    const auto values =
-        Function()(load(static_cast<const Lane*>(a) + i), load(static_cast<const Lane*>(b) + i),
-                   load(static_cast<const Lane*>(c) + i));
-    store(values, static_cast<hn::TFromV<std::remove_const_t<decltype(values)>>*>(result) + i);
+  // Two vectors at a time give a long formula work to do while it waits.
+  constexpr int64_t kTogether = kLanes == 8 ? 2 : 1;
+  for (int64_t first = 0; first < count; first += kTogether * kLanes) {
+    const auto at = [&](int64_t i) TENON_INLINE {
+      return Function()(load(static_cast<const Lane*>(a) + i),
+                        load(static_cast<const Lane*>(b) + i),
+                        load(static_cast<const Lane*>(c) + i));
+    };
+    auto* target = static_cast<hn::TFromV<decltype(at(0))>*>(result) + first;
+    const auto values = at(first);
+    if constexpr (kTogether == 2) {
+      store(at(first + kLanes), target + kLanes);
+    }
+    store(values, target);
   }
 }
 
@@ -192,9 +201,9 @@ Operator operator_of(Function /*function*/) {
 }
 
 /// The operator that gives `formula` of the vectors a, b and c.
-#define TENON_OPERATOR(Lane, formula) \
-  operator_of<Lane>(                  \
-      [](auto a, [[maybe_unused]] auto b, [[maybe_unused]] auto c) { return formula; })
+#define TENON_OPERATOR(Lane, formula)                                            \
+  operator_of<Lane>([](auto a, [[maybe_unused]] auto b, [[maybe_unused]] auto c) \
+                        TENON_INLINE { return formula; })
 
 template <class Mask>
 HWY_INLINE Ints truth(Mask mask) {
@@ -202,9 +211,73 @@ HWY_INLINE Ints truth(Mask mask) {
 }
 
 HWY_INLINE Ints saturate(Floats a) {
+#if TENON_AVX2
+  // What is out of range converts to the least integer, whose complement is the greatest.
+  const Ints converted{_mm256_cvttps_epi32(hn::IfThenZeroElse(hn::IsNaN(a), a).raw)};
+  return hn::Xor(converted, bits_of(hn::VecFromMask(kFloats, a >= splat(0x1p31F))));
+#else
   const Floats bounded = hn::Min(hn::Max(a, splat(-0x1p31F)), splat(0x1.fffffep30F));
   const Ints inside = hn::ConvertTo(kInts, hn::IfThenZeroElse(hn::IsNaN(a), bounded));
   return hn::IfThenElse(hn::RebindMask(kInts, a >= splat(0x1p31F)), splat(INT32_MAX), inside);
+#endif
+}
+
+template <TenonOpcode kOpcode>
+HWY_INLINE Floats arithmetic(Floats a, Floats b) {
+  switch (kOpcode) {
+    case TENON_IR_ADD:
+      return a + b;
+    case TENON_IR_SUBTRACT:
+      return a - b;
+    case TENON_IR_MULTIPLY:
+      return a * b;
+    case TENON_IR_DIVIDE:
+      return a / b;
+    case TENON_IR_ROUND:
+      return hn::CopySign(hn::Round(a), a);
+    case TENON_IR_MINIMUM:
+      return hn::IfThenElse(hn::Or(a < b, hn::IsNaN(a)), a, b);
+    default:
+      return hn::IfThenElse(hn::Or(a > b, hn::IsNaN(a)), a, b);
+  }
+}
+
+template <TenonOpcode kOpcode>
+struct Single {
+  HWY_INLINE Floats operator()(Floats a, Floats b, Floats /*c*/) const {
+    return arithmetic<kOpcode>(a, b);
+  }
+};
+
+template <TenonOpcode kInner, TenonOpcode kOuter>
+struct Pair {
+  HWY_INLINE Floats operator()(Floats a, Floats b, Floats c) const {
+    Floats inner = arithmetic<kInner>(a, b);
+    pin(inner);  // so that it is rounded
+    return arithmetic<kOuter>(inner, c);
+  }
+};
+
+/// Gives `find(opcode)`, with the opcode as a constant, or null if it is none of these.
+template <TenonOpcode... kOpcodes, class Find>
+Operator among(TenonOpcode opcode, Find find) {
+  Operator found = nullptr;
+  ((found = opcode == kOpcodes ? find(std::integral_constant<TenonOpcode, kOpcodes>()) : found),
+   ...);
+  return found;
+}
+
+Operator find_pair(TenonOpcode inner, TenonOpcode outer) {
+  if (inner == TENON_IR_ROUND && outer == TENON_IR_ADD && HWY_TARGET != HWY_SCALAR) {
+    return apply<float, Pair<TENON_IR_ROUND, TENON_IR_ADD>>;  // as in quantizing
+  }
+  return among<TENON_IR_ADD, TENON_IR_SUBTRACT, TENON_IR_MULTIPLY, TENON_IR_MINIMUM,
+               TENON_IR_MAXIMUM>(inner, [outer](auto first) {
+    return among<TENON_IR_ADD, TENON_IR_MULTIPLY, TENON_IR_DIVIDE, TENON_IR_MINIMUM,
+                 TENON_IR_MAXIMUM>(outer, [](auto second) -> Operator {
+      return apply<float, Pair<decltype(first)::value, second>>;
+    });
+  });
 }
 
 Operator float_operator(TenonOpcode opcode, TenonType result) {
@@ -245,18 +318,6 @@ Operator float_operator(TenonOpcode opcode, TenonType result) {
       return TENON_OPERATOR(float, hn::Neg(a));
     case TENON_IR_ABS:
       return TENON_OPERATOR(float, from_bits(masked(bits_of(a), 0x7fffffff)));
-    case TENON_IR_ADD:
-      return TENON_OPERATOR(float, a + b);
-    case TENON_IR_SUBTRACT:
-      return TENON_OPERATOR(float, a - b);
-    case TENON_IR_MULTIPLY:
-      return TENON_OPERATOR(float, (a * b));
-    case TENON_IR_DIVIDE:
-      return TENON_OPERATOR(float, a / b);
-    case TENON_IR_MINIMUM:
-      return TENON_OPERATOR(float, hn::IfThenElse(hn::Or(a < b, hn::IsNaN(a)), a, b));
-    case TENON_IR_MAXIMUM:
-      return TENON_OPERATOR(float, hn::IfThenElse(hn::Or(a > b, hn::IsNaN(a)), a, b));
     case TENON_IR_EQUAL:
       return TENON_OPERATOR(float, truth(a == b));
     case TENON_IR_NOT_EQUAL:
@@ -266,7 +327,9 @@ Operator float_operator(TenonOpcode opcode, TenonType result) {
     case TENON_IR_LESS_EQUAL:
       return TENON_OPERATOR(float, truth(a <= b));
     default:
-      return nullptr;
+      return among<TENON_IR_ADD, TENON_IR_SUBTRACT, TENON_IR_MULTIPLY, TENON_IR_DIVIDE,
+                   TENON_IR_MINIMUM, TENON_IR_MAXIMUM>(
+          opcode, [](auto own) -> Operator { return apply<float, Single<own>>; });
   }
 }
 
@@ -278,6 +341,11 @@ Operator integer_operator(TenonOpcode opcode, TenonType result) {
                                          : TENON_OPERATOR(int32_t, a);
     case TENON_IR_BITCAST:
       return TENON_OPERATOR(int32_t, a);
+    case TENON_IR_NARROW:
+      return result == TENON_TYPE_U8 ? TENON_OPERATOR(int32_t, masked(a, 255))
+             : result == TENON_TYPE_I8
+                 ? TENON_OPERATOR(int32_t, hn::ShiftRight<24>(hn::ShiftLeft<24>(a)))
+                 : nullptr;
     case TENON_IR_NEGATE:
       return TENON_OPERATOR(int32_t, splat(0) - a);
     case TENON_IR_ABS:
@@ -330,7 +398,7 @@ Operator find_operator(TenonOpcode opcode, TenonType result, TenonType operand) 
 
 }  // namespace
 
-const ElementKernels kElementKernels{widen_run, narrow_run, encode_run, find_operator};
+const ElementKernels kElementKernels{widen_run, narrow_run, encode_run, find_operator, find_pair};
 
 }  // namespace tenon::cpu::TENON_TIER
 TENON_TIER_END

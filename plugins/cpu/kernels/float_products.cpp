@@ -22,7 +22,9 @@ struct PairArithmetic {
   static HWY_INLINE Floats add(Floats a, Floats b) { return from_bits(bits_of(a) + bits_of(b)); }
   static HWY_INLINE Floats splat_left(const float* source) { return from_bits(splat_word(source)); }
   static HWY_INLINE Floats add_product(Floats sums, Floats a, Floats b) {
-    return from_bits(add_pair_products(bits_of(sums), bits_of(a), bits_of(b)));
+    Ints total = add_pair_products(bits_of(sums), bits_of(a), bits_of(b));
+    pin(total);
+    return from_bits(total);
   }
 };
 
@@ -68,7 +70,7 @@ HWY_INLINE void multiply_rows(const TileProduct& product, int64_t first_row, int
     TENON_UNROLL
     for (int row = 0; row < kRows; ++row) {
       const Floats factor = Arithmetic::splat_left(
- kWalk == Walk::Offsets ? rows[row] + offset : left + row * row_stride);
+          kWalk == Walk::Offsets ? rows[row] + offset : left + row * row_stride);
       sums[row][0] = Arithmetic::add_product(sums[row][0], factor, low);
       sums[row][1] = Arithmetic::add_product(sums[row][1], factor, high);
     }
@@ -136,16 +138,13 @@ void multiply_all(const TileProduct& product) {
   }
 }
 
+template <class Arithmetic>
 void multiply_tile(const TileProduct& product) {
   if constexpr (kTileRows > 8) {
-    multiply_all<FloatArithmetic, kTileRows, 8, 4, 2, 1>(product);
+    multiply_all<Arithmetic, kTileRows, 8, 4, 2, 1>(product);
   } else {
-    multiply_all<FloatArithmetic, kTileRows, 4, 2, 1>(product);
+    multiply_all<Arithmetic, kTileRows, 4, 2, 1>(product);
   }
-}
-
-void multiply_pairs(const TileProduct& product) {
-  multiply_all<PairArithmetic, 2 * kTileRows / 3, 1>(product);
 }
 
 void widen_pairs(const std::byte* source, int64_t count, float* words) {
@@ -392,8 +391,14 @@ void widen_panel(TenonType type, const std::byte* source, int64_t stride, int64_
 
 }  // namespace
 
-const FloatKernels kFloatKernels{kTilePanels, multiply_tile, multiply_pairs, widen_pairs, dot_rows,
-                                 add_rows,    interleave,    widen_panel};
+const FloatKernels kFloatKernels{kTilePanels,
+                                 multiply_tile<FloatArithmetic>,
+                                 multiply_tile<PairArithmetic>,
+                                 widen_pairs,
+                                 dot_rows,
+                                 add_rows,
+                                 interleave,
+                                 widen_panel};
 
 }  // namespace tenon::cpu::TENON_TIER
 TENON_TIER_END

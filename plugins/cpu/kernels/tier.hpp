@@ -38,8 +38,10 @@ struct ElementKernels {
   /// Gives the code of each value under step 5 of abi/scheme.h, in a byte of its own.
   void (*encode)(TenonType type, const float* values, int64_t count, float step, float bottom,
                  float top, std::byte* codes);
-  /// Null for an instruction that has no vector form.
+  /// Null for an instruction that has no vector form. The result of a NARROW is its stored type.
   Operator (*find_operator)(TenonOpcode opcode, TenonType result, TenonType operand);
+  /// For `outer(inner(a, b), c)` on F32, in one pass. Null for a pair that has none.
+  Operator (*find_pair)(TenonOpcode inner, TenonOpcode outer);
 };
 
 /// A step of attention's running softmax, for a panel of queries. Each array is [..][kPanel].
@@ -110,7 +112,25 @@ struct RowKernels {
   void (*advance_transposed_state)(const StateSteps& steps);
 };
 
+/// The *points* of a square of 2 by 2 windows with 3 by 3 taps: see ops/squares.hpp.
+constexpr int64_t kSquarePoints = 16;
+
+/// Each works on whole panels of words. Strides count words.
+struct SquareKernels {
+  /// From 4 by 4 pixels.
+  void (*transform_pixels)(const float* corner, int64_t line_stride, int64_t pixel_stride,
+                           int64_t words, float* points, int64_t point_stride);
+  /// From 9 taps.
+  void (*transform_taps)(const float* taps, int64_t tap_stride, int64_t words, float* points,
+                         int64_t point_stride);
+  /// To the sums of the four windows. It returns whether all are finite.
+  bool (*transform_sums)(const float* points, int64_t point_stride, int64_t words,
+                         float* const* windows);
+};
+
 struct WindowKernels {
+  SquareKernels float_squares;
+  SquareKernels pair_squares;  // for words of two I16, and sums of I32
   void (*multiply_floats)(const WindowSums& windows);
   void (*multiply_integers)(const WindowSums& windows);  // whose words are I32
   void (*add)(const WindowSums& windows);

@@ -9,7 +9,8 @@ constexpr int64_t kDecodeTaskElements = kTaskElements / 8;
 
 /// Copies `elements` of `source` to `target` from element `first` on; zeros if `source` is null.
 void copy_elements(const View* source, Range elements, const View& target, int64_t first) {
-  alignas(64) std::byte buffer[kTile * 8]{};
+  alignas(64) std::byte buffer[kTile * 8];
+  std::fill_n(buffer, source == nullptr ? sizeof(buffer) : 0, std::byte{0});
   for_pieces(elements, kTile, [&](Range tile) {
     target.write({first + tile.first - elements.first, tile.count},
                  source != nullptr ? source->borrow(tile, buffer) : buffer);

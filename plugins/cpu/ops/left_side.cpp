@@ -161,13 +161,17 @@ void LeftSide::encode(const Frame& frame, float* values, int64_t depth,
     needs_words |= round_to_16_bits(frame.tier, values, target);
   }
   if (integers_) {
-    pair_up(reinterpret_cast<const int32_t*>(values), sdk::round_up(depth, 2 * kPanel), values);
-  }
-  if (needs_words) {
-    const int64_t words = sdk::round_up(integers_ ? sdk::divide_up(depth, 2) : depth, kPanel);
-    for_pieces({0, words}, kChunk, [&](Range chunk) {
-      std::memcpy(target.words + chunk.first / kChunk * target.chunk_stride, values + chunk.first,
-                  chunk.count * sizeof(float));
+    for_pieces({0, sdk::round_up(depth, 2 * kPanel)}, 2 * kChunk, [&](Range part) {
+      alignas(64) std::byte bytes[2 * kChunk];
+      frame.tier.elements.narrow(TENON_TYPE_I8, values + part.first, part.count, bytes);
+      frame.tier.floats.widen_pairs(bytes, part.count,
+                                    target.words + part.first / (2 * kChunk) * target.chunk_stride);
+    });
+  } else if (needs_words) {
+    for_pieces({0, sdk::round_up(depth, kPanel)}, kChunk, [&](Range chunk) {
+      frame.tier.elements.widen(
+          TENON_TYPE_F32, reinterpret_cast<const std::byte*>(values + chunk.first), chunk.count,
+          target.words + chunk.first / kChunk * target.chunk_stride);
     });
   }
 }

@@ -22,6 +22,44 @@ void fill_coordinates(const sdk::Geometry& geometry, int64_t axis, Range element
   }
 }
 
+/// Inputs that repeat, which are read once for many tiles.
+class Repeats {
+ public:
+  Repeats(const Frame& frame, const sdk::Node& map, int64_t tiles)
+      : count_(tiles > 1 ? std::min(map.inputs.size(), kept_.size()) : 0) {
+    int64_t used = 0;
+    for (size_t i = 0; i < count_; ++i) {
+      const View& view = frame[map.inputs[i]];
+      const int64_t words = sdk::round_up(view.period() + kTile, kPanel);
+      kept_[i] = {&words_[used], 0};
+      if (view.period() > 0 && view.period() * 2 <= tiles * kTile &&
+          view.storage().lane_bytes == 4 && !view.storage().value.internal() &&
+          used + words < std::ssize(words_)) {
+        view.read({0, std::min(words, view.geometry().count())}, &words_[used]);
+        kept_[i].period = view.period();
+        used += words;
+      }
+    }
+  }
+
+  /// Null for an input that is not kept.
+  const void* find(size_t input, Range tile) const {
+    return input < count_ && kept_[input].period > 0
+               ? kept_[input].words + tile.first % kept_[input].period
+               : nullptr;
+  }
+
+ private:
+  struct Kept {
+    const float* words;
+    int64_t period;
+  };
+
+  alignas(64) std::array<float, 8 * kTile> words_;
+  std::array<Kept, 8> kept_;
+  size_t count_;
+};
+
 class Map : public Operation {
  public:
   using Operation::Operation;
@@ -51,6 +89,7 @@ class Map : public Operation {
 
 void MapStage::run(const Frame& frame, Range elements, std::span<const Passed> inputs,
                    Passed kept) const {
+  const Repeats repeats(frame, node_, sdk::divide_up(elements.count, kTile));
   for_pieces(elements, program_.tile(), [&](Range tile) {
     const auto lanes_of = [&](const Passed& passed) {
       return static_cast<std::byte*>(passed.lanes) +
@@ -61,7 +100,9 @@ void MapStage::run(const Frame& frame, Range elements, std::span<const Passed> i
       if (source.opcode == TENON_IR_INPUT) {
         const int32_t input = node_.inputs[source.immediate];
         const auto passed = std::ranges::find(inputs, input, &Passed::value);
-        return passed != inputs.end() ? lanes_of(*passed) : frame[input].borrow(tile, buffer);
+        const void* held =
+            passed != inputs.end() ? lanes_of(*passed) : repeats.find(source.immediate, tile);
+        return held != nullptr ? held : frame[input].borrow(tile, buffer);
       }
       auto* integers = static_cast<int64_t*>(buffer);
       if (source.opcode == TENON_IR_SYMBOL) {
@@ -71,13 +112,17 @@ void MapStage::run(const Frame& frame, Range elements, std::span<const Passed> i
       }
       return buffer;
     };
-    program_.run(tile.count, fetch, [&](size_t result, const void* values) {
+    void* place = node_.outputs.size() == 1 ? frame[node_.outputs[0]].lanes(tile) : nullptr;
+    const auto deliver = [&](size_t result, const void* values) {
       const int32_t output = node_.outputs[result];
-      frame[output].write(tile, values);
+      if (values != place) {
+        frame[output].write(tile, values);
+      }
       if (output == kept.value) {
         std::memcpy(lanes_of(kept), values, tile.count * frame[output].storage().lane_bytes);
       }
-    });
+    };
+    program_.run(tile.count, fetch, deliver, place);
   });
 }
 

@@ -343,7 +343,7 @@ sdk::Candidate matmul_candidate(const Setup& setup) {
   const auto& [machine, request, any_form, schedule] = setup;
   const auto& form = std::get<sdk::MatmulForm>(any_form);
   const auto with_columns = [](int64_t usual) {
-    return sdk::Candidate{"matmul", {{"columns", {32, 64, 128, 256}, usual}}};
+    return sdk::Candidate{"matmul", {{"columns", {32, 64, 128, 256, 512}, usual}}};
   };
   const int64_t rows = most_rows(request, form);
   const bool floats = std::ranges::none_of(form.projections, [&](const sdk::Projection& each) {
@@ -355,7 +355,8 @@ sdk::Candidate matmul_candidate(const Setup& setup) {
     // unpacked again for each task, so theirs have as many rows as can be, and are narrow where
     // that leaves too few tasks.
     const int64_t narrow = share >= 256 ? 128 : share >= 64 ? 64 : 32;
-    sdk::Candidate candidate = with_columns(floats ? 256 : narrow);
+    const bool integers = request.values[form.left].type == TENON_TYPE_I8;
+    sdk::Candidate candidate = with_columns(integers ? 512 : floats ? 256 : narrow);
     candidate.axes.push_back({"rows",
                               {4 * kRowStep, 11 * kRowStep, 22 * kRowStep, kMostRows},
                               floats ? 11 * kRowStep : kMostRows});

@@ -107,10 +107,12 @@ PanelLayout::PanelLayout(const PanelFormat& format, int64_t matrices, int64_t ro
       units_in_step_(format.step_bytes / format.unit_bytes),
       blocks_(sdk::divide_up(padded_depth(), block_)) {}
 
-std::optional<PanelLayout> PanelLayout::of_constant(const Tier& tier, const sdk::Value& value, uint64_t id) {
+std::optional<PanelLayout> PanelLayout::of_constant(const Tier& tier, const sdk::Value& value,
+                                                    uint64_t id) {
   const int row_axes = id == kFiltersId ? 2 : 1;
   const auto fixed = [](sdk::Dim size) { return size.constant() && size.factor > 0; };
-  if ((id != kId && (id != kFiltersId || value.scheme)) || value.rank() <= row_axes || !std::ranges::all_of(value.shape, fixed) ||
+  if ((id != kId && (id != kFiltersId || value.scheme)) || value.rank() <= row_axes ||
+      !std::ranges::all_of(value.shape, fixed) ||
       value.strides != sdk::Value::dense(value.type, value.shape, value.scheme).strides) {
     return std::nullopt;
   }
@@ -176,7 +178,8 @@ void PanelLayout::pack(sdk::QuantizedParts<const std::byte> source, int64_t offs
   const sdk::Scheme* scheme = format_.scheme;
   const bool scales_apart = format_.scaled() && format_.extra_bytes > 0;
   for (int64_t row = 0; row < rows; ++row) {
-    const int64_t block = (offset + row * row_stride) / (scheme != nullptr ? scheme->block : format_.step);
+    const int64_t block =
+        (offset + row * row_stride) / (scheme != nullptr ? scheme->block : format_.step);
     pack_row(source.data + block * (scheme != nullptr ? scheme->block_bytes : format_.step_bytes),
              scales_apart ? source.scales + block * format_.extra_bytes : nullptr,
              units + row * format_.unit_bytes, extras + row * format_.extra_bytes);

@@ -9,6 +9,19 @@ constexpr int kLast = kImageAxes - 1;
 /// A box is no wider than this where it can be several lines tall, which share their input.
 constexpr int64_t kWidestBox = 64;
 
+/// Gives the offset of each place of a box, and returns their number.
+int64_t spread_offsets(const Box& box, const ImageSizes& steps, int32_t* offsets) {
+  int64_t count = 1;
+  offsets[0] = 0;
+  for (int axis = kLast; axis >= 0; --axis) {
+    for (int64_t i = count; i < count * box[axis].count; ++i) {
+      offsets[i] = static_cast<int32_t>(offsets[i - count] + steps[axis]);
+    }
+    count *= box[axis].count;
+  }
+  return count;
+}
+
 }  // namespace
 
 ImageSizes image_axes(std::span<const int64_t> all, int rank, int64_t missing) {
@@ -18,7 +31,7 @@ ImageSizes image_axes(std::span<const int64_t> all, int rank, int64_t missing) {
 }
 
 Patch::Patch(const sdk::Window& window, const ImageSizes& most_results, int64_t wanted_results,
-             int64_t pixel_words, bool pairs)
+             int64_t pixel_words, bool pairs, int64_t step)
     : pairs_(pairs) {
   std::ranges::copy(window.sweeps, sweeps_.end() - std::ssize(window.sweeps));
   const bool shares_lines = sweeps_[kLast - 1].taps > 1 && most_results[kLast - 1] > 1;
@@ -27,7 +40,8 @@ Patch::Patch(const sdk::Window& window, const ImageSizes& most_results, int64_t 
     const int64_t size = std::max<int64_t>(most_results[axis], 1);
     const int64_t most =
         axis == kLast && shares_lines ? std::min(wanted_results, kWidestBox) : wanted_results;
-    extent_[axis] = sdk::divide_up(size, sdk::divide_up(size, most));
+    extent_[axis] = sdk::round_up(sdk::divide_up(size, sdk::divide_up(size, most)),
+                                  axis >= kLast - 1 ? step : 1);
     wanted_results = std::max<int64_t>(wanted_results / extent_[axis], 1);
     pitches_[axis] = pitch;
     if (pitch > INT32_MAX / places(axis, extent_[axis])) {
@@ -72,16 +86,32 @@ std::vector<int32_t> Patch::tap_offsets() const {
 }
 
 int64_t Patch::window_offsets(const Box& box, int32_t* offsets) const {
-  int64_t count = 1;
-  offsets[0] = 0;
-  for (int axis = kLast; axis >= 0; --axis) {
-    const int64_t step = (overlaps(axis) ? sweeps_[axis].stride : 1) * pitches_[axis];
-    for (int64_t i = count; i < count * box[axis].count; ++i) {
-      offsets[i] = static_cast<int32_t>(offsets[i - count] + step);
-    }
-    count *= box[axis].count;
+  ImageSizes steps{};
+  for (int axis = 0; axis < kImageAxes; ++axis) {
+    steps[axis] = (overlaps(axis) ? sweeps_[axis].stride : 1) * pitches_[axis];
   }
-  return count;
+  return spread_offsets(box, steps, offsets);
+}
+
+const float* Patch::in_place(const View& image, const Box& box, int32_t* offsets) const {
+  if (image.type() != TENON_TYPE_F32 || image.stride(-1) != 1 || image.size(-1) == 0) {
+    return nullptr;
+  }
+  const sdk::Geometry& geometry = image.geometry();
+  const ImageSizes sizes = image_axes(geometry.shape, geometry.rank, 1);
+  ImageSizes steps = image_axes(geometry.strides, geometry.rank, 0);
+  int64_t first = 0;
+  for (int axis = 0; axis < kImageAxes; ++axis) {
+    const sdk::Sweep& s = sweeps_[axis];
+    if (s.taps > 1 || s.padding != 0 || (box[axis].end() - 1) * s.stride >= sizes[axis] ||
+        std::abs(steps[axis]) * s.stride * (box[axis].count - 1) > INT32_MAX / kImageAxes) {
+      return nullptr;
+    }
+    steps[axis] *= s.stride;
+    first += box[axis].first * steps[axis];
+  }
+  spread_offsets(box, steps, offsets);
+  return reinterpret_cast<const float*>(image.element(first));
 }
 
 void Patch::copy_values(const View& image, int64_t offset, int64_t stride, int64_t count,
@@ -107,7 +137,8 @@ void Patch::copy_pixels(const View& image, int64_t offset, int64_t stride, int64
     alignas(64) float line[kTile];
     for (int64_t channel = 0; channel < channels; ++channel) {
       for_pieces({0, count}, kTile, [&](Range piece) {
-        image.read_run(offset + piece.first * stride + channel * image.stride(-1), stride, piece.count, line);
+        image.read_run(offset + piece.first * stride + channel * image.stride(-1), stride,
+                       piece.count, line);
         copy_strided<4>(reinterpret_cast<const std::byte*>(line), 4, piece.count,
                         reinterpret_cast<std::byte*>(words + piece.first * pixel_words + channel),
                         pixel_words * 4);

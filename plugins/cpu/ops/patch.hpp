@@ -18,18 +18,24 @@ ImageSizes image_axes(std::span<const int64_t> all, int rank, int64_t missing);
 
 class Patch {
  public:
-  /// A pixel takes `pixel_words` words. With `pairs`, each holds two integers.
+  /// A pixel takes `pixel_words` words. With `pairs`, each holds two integers. The last two
+  /// sizes of its largest box are multiples of `step`.
   Patch(const sdk::Window& window, const ImageSizes& most_results, int64_t wanted_results,
-        int64_t pixel_words, bool pairs);
+        int64_t pixel_words, bool pairs, int64_t step);
 
   /// The largest box.
   const ImageSizes& extent() const { return extent_; }
+  /// The words from one place to the next.
+  const ImageSizes& pitches() const { return pitches_; }
   int64_t most_results() const { return extent_[0] * extent_[1] * extent_[2] * extent_[3]; }
   int64_t words() const { return pitches_[0] * places(0, extent_[0]); }
   /// Of each tap, from a window's first.
   std::vector<int32_t> tap_offsets() const;
   /// Gives that of each window of a box, and returns their number.
   int64_t window_offsets(const Box& box, int32_t* offsets) const;
+  /// The same in the image itself, and the word that they count from. It is null unless each window
+  /// is one pixel of the image, with dense channels of F32.
+  const float* in_place(const View& image, const Box& box, int32_t* offsets) const;
   /// Copies some channels. `outside` has the bits of a word that lies outside the image.
   void fill(const View& image, const Box& box, Range channels, uint32_t outside,
             float* words) const;

@@ -63,7 +63,9 @@ void multiply_words(const FloatKernels& kernels, const Tile& tile, int64_t depth
                 .upcoming = right.upcoming,
                 .destination = destination,
                 .row_offsets = tile.left.row_offsets,
-                .word_offsets = tile.left.word_offsets != nullptr ? tile.left.word_offsets + chunk.first : nullptr});
+                .word_offsets = tile.left.word_offsets != nullptr
+                                    ? tile.left.word_offsets + chunk.first
+                                    : nullptr});
     });
   });
 }

@@ -76,9 +76,44 @@ std::vector<int32_t> last_readers(const sdk::Expression& expression) {
   return readers;
 }
 
+/// Makes one instruction of three operands from two, where the first has no other reader and the
+/// tier has an operator for the pair. It returns that operator for each such instruction.
+std::vector<Operator> join_pairs(const ElementKernels& kernels, sdk::Expression& expression) {
+  std::vector<sdk::Instruction>& all = expression.instructions;
+  std::vector<int> readers(all.size());
+  for (const sdk::Instruction& each : all) {
+    for (const int32_t operand : each.operands) {
+      if (operand >= 0) {
+        ++readers[operand];
+      }
+    }
+  }
+  for (const int32_t result : expression.results) {
+    ++readers[result];
+  }
+  std::vector<Operator> pairs(all.size());
+  for (size_t i = 0; i < all.size(); ++i) {
+    sdk::Instruction& outer = all[i];
+    const bool commutes = outer.opcode == TENON_IR_ADD || outer.opcode == TENON_IR_MULTIPLY;
+    for (int side = 0; side < (commutes ? 2 : 1) && pairs[i] == nullptr; ++side) {
+      const int32_t inner = outer.operands[side];
+      if (outer.type == TENON_TYPE_F32 && inner >= 0 && readers[inner] == 1 &&
+          pairs[inner] == nullptr) {
+        pairs[i] = kernels.find_pair(all[inner].opcode, outer.opcode);
+      }
+      if (pairs[i] != nullptr) {
+        outer.operands = {all[inner].operands[0], all[inner].operands[1], outer.operands[1 - side]};
+      }
+    }
+  }
+  return pairs;
+}
+
 }  // namespace
 
-Program::Program(const Tier& tier, const sdk::Expression& expression) : tier_(tier) {
+Program::Program(const Tier& tier, const sdk::Expression& given) : tier_(tier) {
+  sdk::Expression expression = given;
+  const std::vector<Operator> pairs = join_pairs(tier.elements, expression);
   const std::vector<sdk::Instruction>& instructions = expression.instructions;
   std::vector<int32_t> readers = last_readers(expression);
   std::vector<Place> places(instructions.size());
@@ -112,11 +147,16 @@ Program::Program(const Tier& tier, const sdk::Expression& expression) : tier_(ti
     }
     if (!step.source) {
       step.operand_type = instructions[instruction.operands[0]].type;
-      const Operator wide = wide_operator(instruction.opcode, instruction.type, step.operand_type);
-      step.vector_form = wide != nullptr
-                             ? wide
-                             : tier.elements.find_operator(instruction.opcode, instruction.type,
-                                                           step.operand_type);
+      const TenonType result = instruction.opcode == TENON_IR_NARROW
+                                   ? static_cast<TenonType>(instruction.immediate)
+                                   : instruction.type;
+      const Operator special =
+          pairs[i] != nullptr
+              ? pairs[i]
+              : wide_operator(instruction.opcode, instruction.type, step.operand_type);
+      step.vector_form = special != nullptr ? special
+                                            : tier.elements.find_operator(
+                                                  instruction.opcode, result, step.operand_type);
     }
     steps_.push_back(step);
   }
@@ -160,14 +200,15 @@ void Program::run_elements(const Step& step, void* target,
   }
 }
 
-void Program::run(int64_t count, Fetch fetch, Deliver deliver) const {
+void Program::run(int64_t count, Fetch fetch, Deliver deliver, void* home) const {
   alignas(64) std::byte file[kRegisterFileBytes];
   const void* registers[kMostRegisters];
   const auto find = [&](Place place) -> const void* {
     return place.constant ? &constants_[place.number] : registers[place.number];
   };
   for (const Step& step : steps_) {
-    void* target = file + step.target * register_bytes_;
+    const bool ends = home != nullptr && &step == &steps_.back() && step.vector_form != nullptr;
+    void* target = ends ? home : file + step.target * register_bytes_;
     registers[step.target] = target;
     const std::array operands{find(step.operands[0]), find(step.operands[1]),
                               find(step.operands[2])};

@@ -8,10 +8,10 @@
 namespace tenon::cpu {
 
 /// The most elements that are handled at a time.
-constexpr int64_t kTile = 256;
+constexpr int64_t kTile = 512;
 
 inline sdk::Scalar lane(TenonType type, const void* tile, int64_t i) {
-  return {lane_bytes(type) == 8 ? static_cast<const int64_t*>(tile)[i]
+  return {lane_bytes(type) == 8    ? static_cast<const int64_t*>(tile)[i]
           : type == TENON_TYPE_F32 ? int64_t{static_cast<const uint32_t*>(tile)[i]}
                                    : int64_t{static_cast<const int32_t*>(tile)[i]}};
 }
@@ -36,8 +36,9 @@ class Program {
 
   /// The most elements that `run` takes: kTile, unless many values are needed at once.
   int64_t tile() const { return tile_; }
-  /// Everything is fetched and computed before the first result is delivered.
-  void run(int64_t count, Fetch fetch, Deliver deliver) const;
+  /// Everything is fetched and computed before the first result is delivered. A single result
+  /// may be computed straight into `home`, if that is given.
+  void run(int64_t count, Fetch fetch, Deliver deliver, void* home = nullptr) const;
 
  private:
   /// A register, or else a tile among the constants.

@@ -85,9 +85,9 @@ class Reduction {
   void finish(const Partial& partial, TenonType output, void* lanes, int64_t i) const {
     const int64_t integer = kind_ >= TENON_REDUCE_ARG_MAXIMUM ? partial.index : partial.integer;
     set_lane(output, lanes, i,
-             sdk::is_index(output) ? sdk::Scalar{integer}
+             sdk::is_index(output)      ? sdk::Scalar{integer}
              : output == TENON_TYPE_F64 ? sdk::Scalar::of_f64(partial.real)
-                                   : sdk::Scalar::of(static_cast<float>(partial.real)));
+                                        : sdk::Scalar::of(static_cast<float>(partial.real)));
   }
 
  private:

@@ -40,16 +40,17 @@ class Rows : public Operation {
     const int64_t length = input.size(-1);
     frame.for_rows(length == 0 ? 0 : input.rows(), length, [&](Range rows, int thread) {
       float* values = frame.at(row_, thread);
-      for (int64_t row = rows.first; row < rows.end(); ++row) {
-        const Range elements{row * length, length};
+      for_pieces(rows, together_, [&](Range some) {
+        const Range elements{some.first * length, some.count * length};
         produce(frame, before_, node().inputs[0], elements, values);
-        if (node().op == TENON_OP_SOFTMAX) {
-          softmax(frame.tier.rows, values, length);
-        } else {
-          norm_.normalize(frame, values, length);
+        if (node().op != TENON_OP_SOFTMAX) {
+          norm_.normalize(frame, values, length, some.count);
+        }
+        for (int64_t row = 0; node().op == TENON_OP_SOFTMAX && row < some.count; ++row) {
+          softmax(frame.tier.rows, values + row * length, length);
         }
         consume(frame, after_, {node().outputs[0], values}, elements);
-      }
+      });
     });
   }
 
@@ -57,7 +58,10 @@ class Rows : public Operation {
   std::optional<MapStage> before_ = MapStage::of(machine.tier, std::get<sdk::RowForm>(form).before);
   std::optional<MapStage> after_ = MapStage::of(machine.tier, std::get<sdk::RowForm>(form).after);
   NormStage norm_{node()};
-  Scratch<float> row_ = reserve_for_each_thread<float>(largest(node().inputs[0], -1) + kPanel);
+  int64_t longest_ = largest(node().inputs[0], -1);
+  /// Short rows share the passes of the MAPs.
+  int64_t together_ = std::clamp<int64_t>(4 * kTile / (longest_ + 1), 1, NormStage::kMostRows);
+  Scratch<float> row_ = reserve_for_each_thread<float>(together_ * longest_ + kPanel);
 };
 
 }  // namespace
@@ -73,16 +77,20 @@ void softmax(const RowKernels& kernels, float* values, int64_t length) {
   kernels.normalize(values, length, 0, static_cast<float>(1 / total), nullptr, nullptr);
 }
 
-void NormStage::normalize(const Frame& frame, float* values, int64_t length) const {
+void NormStage::normalize(const Frame& frame, float* values, int64_t length, int64_t rows) const {
   const RowKernels& kernels = frame.tier.rows;
-  float mean = 0;
-  if (node_.op == TENON_OP_LAYER_NORM) {
-    const double total =
-        sum_runs(length, [&](Range run) { return kernels.sum(values + run.first, run.count); });
-    mean = static_cast<float>(total / static_cast<double>(length));
+  std::array<float, kMostRows> means{};
+  std::array<float, kMostRows> factors{};
+  for (int64_t row = 0; node_.op == TENON_OP_LAYER_NORM && row < rows; ++row) {
+    const double total = sum_runs(length, [&](Range run) {
+      return kernels.sum(values + row * length + run.first, run.count);
+    });
+    means[row] = static_cast<float>(total / static_cast<double>(length));
   }
-  const auto factor =
-      static_cast<float>(1 / std::sqrt(spread(kernels, values, length, mean) + epsilon_));
+  for (int64_t row = 0; row < rows; ++row) {
+    factors[row] = static_cast<float>(
+        1 / std::sqrt(spread(kernels, values + row * length, length, means[row]) + epsilon_));
+  }
   for_pieces({0, length}, kTile, [&](Range tile) {
     alignas(64) float buffers[2][kTile];
     const auto parameter = [&](int number) {
@@ -90,7 +98,11 @@ void NormStage::normalize(const Frame& frame, float* values, int64_t length) con
       return static_cast<const float*>(view != nullptr ? view->borrow(tile, buffers[number])
                                                        : nullptr);
     };
-    kernels.normalize(values + tile.first, tile.count, mean, factor, parameter(0), parameter(1));
+    const std::array parameters{parameter(0), parameter(1)};
+    for (int64_t row = 0; row < rows; ++row) {
+      kernels.normalize(values + row * length + tile.first, tile.count, means[row], factors[row],
+                        parameters[0], parameters[1]);
+    }
   });
 }
 

@@ -47,8 +47,10 @@ class NormStage {
  public:
   explicit NormStage(const sdk::Node& node) : node_(node) {}
 
-  /// Normalizes one row in place.
-  void normalize(const Frame& frame, float* values, int64_t length) const;
+  /// Normalizes adjacent rows in place.
+  void normalize(const Frame& frame, float* values, int64_t length, int64_t rows = 1) const;
+
+  static constexpr int64_t kMostRows = 16;
 
  private:
   const sdk::Node& node_;

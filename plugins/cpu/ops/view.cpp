@@ -118,7 +118,8 @@ void View::read_packed(const PanelLayout& layout, Range elements, float* target)
       alignas(64) std::byte restored[kTile * sizeof(float)];
       const int64_t step = layout.format().step;
       const int64_t first = column / step;
-      layout.restore(memory_.data, row, {first, sdk::divide_up(columns.end(), step) - first}, restored);
+      layout.restore(memory_.data, row, {first, sdk::divide_up(columns.end(), step) - first},
+                     restored);
       storage_->tier.elements.widen(type_, restored + column % step, columns.count, target + done);
     }
     done += columns.count;
@@ -131,8 +132,7 @@ void View::read(Range elements, void* target) const {
     return;
   }
   // Equal rows, such as those of a bias, are read once and then doubled.
-  const bool repeats = merged_.rank == 2 && merged_.strides[0] == 0;
-  const int64_t first = repeats ? std::min(merged_.shape[1], elements.count) : elements.count;
+  const int64_t first = period() > 1 ? std::min(period(), elements.count) : elements.count;
   auto* lanes = static_cast<std::byte*>(target);
   const int64_t bytes = storage_->lane_bytes;
   for_runs({elements.first, first}, [&](int64_t offset, int64_t stride, Range part) {
@@ -143,16 +143,24 @@ void View::read(Range elements, void* target) const {
   }
 }
 
-const void* View::borrow(Range elements, void* buffer) const {
+std::byte* View::lanes(Range elements) const {
   const int last = merged_.rank - 1;
-  if (plain() && storage_->element_bytes == storage_->lane_bytes && merged_.strides[last] == 1 &&
-      elements.count > 0 && elements.count % kPanel == 0) {
-    if (last == 0) {
-      return element(elements.first);
-    }
-    if (elements.first % merged_.shape[last] + elements.count <= merged_.shape[last]) {
-      return element(merged_.offset(elements.first, merged_.rank));
-    }
+  if (memory_.data == nullptr || !plain() || storage_->element_bytes != storage_->lane_bytes ||
+      merged_.strides[last] != 1 || elements.count == 0 || elements.count % kPanel != 0) {
+    return nullptr;
+  }
+  if (last == 0) {
+    return element(elements.first);
+  }
+  const int64_t column = elements.first % merged_.shape[last];
+  return column + elements.count > merged_.shape[last] ? nullptr
+         : period() > 0 ? element(column)
+                        : element(merged_.offset(elements.first, merged_.rank));
+}
+
+const void* View::borrow(Range elements, void* buffer) const {
+  if (const std::byte* own = lanes(elements)) {
+    return own;
   }
   read(elements, buffer);
   return buffer;

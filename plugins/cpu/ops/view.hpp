@@ -86,14 +86,21 @@ class View {
 
   /// `target` takes values of the compute type.
   void read(Range elements, void* target) const;
-  /// As `read`, but it returns the view's own memory where that already is a whole number of
-  /// panels of the compute type.
+  /// The elements' own memory if that is a whole number of panels of the compute type, or null.
+  std::byte* lanes(Range elements) const;
+  /// As `read`, but it returns `lanes` if there are any.
   const void* borrow(Range elements, void* buffer) const;
   /// Reads along one axis of a view that is not packed.
   void read_run(int64_t offset, int64_t stride, int64_t count, void* target) const;
   /// An element of a view of rank 1 and an index type.
   int64_t index(int64_t number) const {
     return sdk::load_element(type_, element(number * geometry_.strides[0])).bits;
+  }
+  /// The number of elements after which they repeat, as those of a bias do; or else 0.
+  int64_t period() const {
+    return merged_.strides[0] != 0 || merged_.rank > 2 ? 0
+           : merged_.rank == 2                         ? merged_.shape[1]
+                                                       : 1;
   }
   /// Whether the elements lie in memory, in order and without gaps.
   bool dense() const {

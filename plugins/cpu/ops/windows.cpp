@@ -4,23 +4,35 @@
 #include <cmath>
 #include <numeric>
 
-#include "ops/patch.hpp"
-#include "ops/product.hpp"
+#include "ops/squares.hpp"
 
 namespace tenon::cpu {
 namespace {
 
 /// What a task's patch and sums take together, so that they stay in the second-level cache.
 constexpr int64_t kCachedWords = 64 << 10;
-constexpr int64_t kWidestTile = 128;
+constexpr int64_t kWidestTile = 1024;
 constexpr int64_t kWindowTasksForThread = 4;
+
+/// As memmove, to a lower address. For a few floats, a call would cost more than the copy.
+void move_down(const float* source, int64_t count, float* target) {
+  int64_t i = 0;
+  for (std::array<float, 8> run{}; i + 8 <= count; i += 8) {
+    std::memcpy(run.data(), source + i, sizeof(run));
+    std::memcpy(target + i, run.data(), sizeof(run));
+  }
+  std::copy(source + i, source + count, target + i);
+}
 
 /// What both kinds share. The channels of the result come in `tiles`.
 class Windows : public Operation {
  protected:
-  Windows(const Setup& setup, int64_t pixel_words, int64_t columns, int64_t least_results, bool pairs)
+  Windows(const Setup& setup, int64_t pixel_words, int64_t columns, int64_t least_results,
+          bool pairs, int64_t step = 1)
       : Operation(setup),
-        patch_(window_, most_results(), wanted_results(pixel_words, columns, least_results), pixel_words, pairs),
+        step_(step),
+        patch_(window_, most_results(), wanted_results(pixel_words, columns, least_results),
+               pixel_words, pairs, step),
         sum_stride_(sdk::round_up(columns, kPanel)) {
     decline_aliases();
   }
@@ -34,10 +46,12 @@ class Windows : public Operation {
       int64_t rest = task / parts;
       for (int axis = kImageAxes; axis-- > 0;) {
         const int64_t count = sdk::divide_up(sizes[axis], patch_.extent()[axis]);
-        box[axis] = Range{0, sizes[axis]}.piece(rest % count, sdk::divide_up(sizes[axis], count));
+        box[axis] = Range{0, sizes[axis]}.piece(
+            rest % count, sdk::round_up(sdk::divide_up(sizes[axis], count), axis > 1 ? step_ : 1));
         rest /= count;
       }
-      if (const int64_t windows = patch_.window_offsets(box, frame.at(offsets_, thread)); windows > 0) {
+      if (const int64_t windows = patch_.window_offsets(box, frame.at(offsets_, thread));
+          windows > 0) {
         body(box, windows, task % parts, thread);
       }
     });
@@ -56,12 +70,15 @@ class Windows : public Operation {
   void finish(const Frame& frame, const Box& box, Range channels, float* sums) const {
     const ImageSizes sizes = result_sizes(frame);
     const int64_t width = frame[output_].size(-1);
-    const int64_t length = box[3].count;
-    for (int64_t line = 0; line < box[0].count * box[1].count * box[2].count; ++line) {
+    // Whole lines follow each other.
+    const int64_t joined = box[3].count == sizes[3] ? box[2].count : 1;
+    const int64_t length = joined * box[3].count;
+    for (int64_t line = 0; line < box[0].count * box[1].count * box[2].count; line += joined) {
       const int64_t image = box[0].first + line / (box[1].count * box[2].count);
       const int64_t plane = image * sizes[1] + box[1].first + line / box[2].count % box[1].count;
-      const int64_t pixel = (plane * sizes[2] + box[2].first + line % box[2].count) * sizes[3] + box[3].first;
-      float* values = sums + line * length * sum_stride_;
+      const int64_t pixel =
+          (plane * sizes[2] + box[2].first + line % box[2].count) * sizes[3] + box[3].first;
+      float* values = sums + line * box[3].count * sum_stride_;
       if (channels.count < width) {
         for (int64_t i = 0; i < length; ++i) {
           consume(frame, after_, {output_, values + i * sum_stride_},
@@ -71,7 +88,7 @@ class Windows : public Operation {
       }
       // Whole pixels follow each other, and so make one run for the MAP.
       for (int64_t i = 1; width < sum_stride_ && i < length; ++i) {
-        std::memmove(values + i * width, values + i * sum_stride_, width * sizeof(float));
+        move_down(values + i * sum_stride_, width, values + i * width);
       }
       consume(frame, after_, {output_, values}, {pixel * width, length * width});
     }
@@ -83,6 +100,7 @@ class Windows : public Operation {
     return fill != nullptr ? sdk::load_element(TENON_TYPE_I8, fill->element(0)).bits : 0;
   }
 
+  int64_t step_;  // of the last two sizes of a box
   int32_t input_ = node().inputs[0];
   int32_t output_ = node().outputs[0];
   sdk::Window window_ = sdk::Window::of(request, node());
@@ -113,7 +131,8 @@ class Windows : public Operation {
     for (const int64_t size : most_results()) {
       all = std::min(all * std::min(size, kCachedWords), kCachedWords);
     }
-    const int64_t even = all / (machine.pool.threads() == 1 ? 1 : kWindowTasksForThread * machine.pool.threads());
+    const int64_t even =
+        all / (machine.pool.threads() == 1 ? 1 : kWindowTasksForThread * machine.pool.threads());
     return std::clamp(std::min(kCachedWords / (share + columns + 1), even), least, kMost);
   }
 
@@ -174,8 +193,8 @@ struct Filters {
         pixel_words(std::max<int64_t>(integers ? sdk::divide_up(channels, 2) : channels, 1)),
         tile(even_tile(count)) {}
 
-  static int64_t even_tile(int64_t count) {
-    const int64_t tiles = std::max<int64_t>(sdk::divide_up(count, kWidestTile), 1);
+  static int64_t even_tile(int64_t count, int64_t widest = kWidestTile) {
+    const int64_t tiles = std::max<int64_t>(sdk::divide_up(count, widest), 1);
     return sdk::round_up(std::max<int64_t>(sdk::divide_up(count, tiles), 1),
                          tiles > 1 ? kTileColumns : 1);
   }
@@ -190,10 +209,14 @@ struct Filters {
 
 class Convolution : public Windows {
  public:
-  Convolution(const Setup& setup, const Filters& filters)
-      : Windows(setup, filters.pixel_words, sdk::round_up(filters.tile, setup.machine.tier.floats.tile_panels * kPanel),
-                kLeastResults, filters.integers),
+  Convolution(const Setup& setup, const Filters& filters, bool squares)
+      : Windows(setup, filters.pixel_words,
+                sdk::round_up(filters.tile, setup.machine.tier.floats.tile_panels * kPanel),
+                squares ? 2 * kLeastResults : kLeastResults, filters.integers, squares ? 2 : 1),
         filters_(filters) {
+    if (squares) {
+      squares_.emplace(*this, patch_, filters.pixel_words, filters.integers);
+    }
     if (value(weights_).layout == 0 && filters.groups * filters.count > 0) {
       sdk::Value wide{.type = filters.integers ? TENON_TYPE_I8 : TENON_TYPE_F32};
       const int64_t depth = window_.taps() * filters.pixel_words * (filters.integers ? 2 : 1);
@@ -221,31 +244,57 @@ class Convolution : public Windows {
                 word_offsets + (tap + 1) * filters_.pixel_words, taps_[tap]);
     }
     const std::byte* packed = own_layout_ ? frame.at(packed_) : weights.source().data;
-    const uint32_t outside = (fill_of(frame) & UINT16_MAX) * 0x10001;
     // Few boxes are shared out by their filters, and each task then copies the patch for itself.
     const int64_t threads = frame.pool.threads();
-    const int64_t cuts = threads == 1 ? 1 : sdk::divide_up(kWindowTasksForThread * threads, boxes * filters_.groups);
+    const int64_t cuts =
+        threads == 1 ? 1 : sdk::divide_up(kWindowTasksForThread * threads, boxes * filters_.groups);
     const int64_t share = sdk::round_up(sdk::divide_up(filters_.count, cuts), 2 * kTileColumns);
     const int64_t shares = sdk::divide_up(filters_.count, share);
-    for_boxes(frame, filters_.groups * shares, [&](const Box& box, int64_t windows, int64_t part, int thread) {
-      const int64_t group = part / shares;
-      float* words = frame.at(words_, thread);
-      std::fill_n(words, filters_.channels == 0 ? patch_.words() : 0, 0.0F);
-      patch_.fill(frame[input_], box, {group * filters_.channels, filters_.channels}, outside, words);
-      const LeftRows left{.count = windows, .words = words,
-                          .row_offsets = frame.at(offsets_, thread), .word_offsets = word_offsets};
-      for_pieces(Range{group * filters_.count, filters_.count}.piece(part % shares, share), sum_stride_, [&](Range columns) {
-        float* sums = frame.at(sums_, thread);
-        multiply_panels(frame.tier, {.left = left, .columns = columns, .sums = sums, .sum_stride = sum_stride_},
-                        {*layout, packed, layout->panel_of(columns.first), sdk::divide_up(columns.count, kPanel)});
-        finish(frame, box, columns, sums);
-      });
-    });
+    for_boxes(frame, filters_.groups * shares,
+              [&](const Box& box, int64_t windows, int64_t part, int thread) {
+                const int64_t group = part / shares;
+                const LeftRows left{.count = windows,
+                                    .words = words_of(frame, thread, box, group),
+                                    .row_offsets = frame.at(offsets_, thread),
+                                    .word_offsets = word_offsets};
+                for_pieces(
+                    Range{group * filters_.count, filters_.count}.piece(part % shares, share),
+                    sum_stride_, [&](Range columns) {
+                      const Tile tile{.left = left,
+                                      .columns = columns,
+                                      .sums = frame.at(sums_, thread),
+                                      .sum_stride = sum_stride_};
+                      const Panels panels{*layout, packed, layout->panel_of(columns.first),
+                                          sdk::divide_up(columns.count, kPanel)};
+                      if (!squares_ || !squares_->multiply(frame, thread, box, tile, panels)) {
+                        multiply_panels(frame.tier, tile, panels);
+                      }
+                      finish(frame, box, columns, tile.sums);
+                    });
+              });
   }
 
  private:
   /// With fewer, the weights of a large convolution would come from memory too often.
   static constexpr int64_t kLeastResults = 98;
+
+  /// The words that a box's windows read in a group.
+  float* words_of(const Frame& frame, int thread, Box box, int64_t group) const {
+    const Range channels{group * filters_.channels, filters_.channels};
+    if (const float* pixels = patch_.in_place(frame[input_], box, frame.at(offsets_, thread))) {
+      return const_cast<float*>(pixels) + channels.first;
+    }
+    float* words = frame.at(words_, thread);
+    std::fill_n(words, channels.count == 0 ? patch_.words() : 0, 0.0F);
+    for (Range& results : std::span(box).last(2)) {
+      results.count = sdk::round_up(results.count, step_);
+    }
+    patch_.fill(frame[input_], box, channels, (fill_of(frame) & UINT16_MAX) * 0x10001, words);
+    if (squares_) {
+      squares_->prepare(frame, thread, box, words);
+    }
+    return words;
+  }
 
   /// Packs weights that are not, as F32, or as I8 with an even number for each tap.
   void pack(const Frame& frame, const PanelLayout& layout, int64_t panel, int thread) const {
@@ -269,7 +318,9 @@ class Convolution : public Windows {
   Filters filters_;
   int32_t weights_ = node().inputs[1];
   std::vector<int32_t> taps_ = patch_.tap_offsets();
-  Scratch<int32_t> word_offsets_ = reserve_shared<int32_t>(std::ssize(taps_) * filters_.pixel_words);
+  Scratch<int32_t> word_offsets_ =
+      reserve_shared<int32_t>(std::ssize(taps_) * filters_.pixel_words);
+  std::optional<Squares> squares_;
   std::optional<PanelLayout> own_layout_;
   Scratch<std::byte> packed_;
   Scratch<float> plain_;
@@ -280,13 +331,14 @@ class Convolution : public Windows {
 OperationPointer make_windows(const Setup& setup) {
   const sdk::Node& node = setup.node();
   if (!sdk::is_depthwise(setup.request, node)) {
-    return std::make_shared<Convolution>(setup, Filters(setup.request.values[node.inputs[1]]));
+    return std::make_shared<Convolution>(setup, Filters(setup.request.values[node.inputs[1]]),
+                                         Squares::suit(setup.request, node));
   }
   if (node.op == TENON_OP_CONVOLUTION && setup.request.values[node.inputs[1]].layout != 0) {
     sdk::decline("the weights of a depthwise convolution are never packed");
   }
   const int64_t channels = setup.request.values[node.inputs[0]].size(-1).factor;
-  return std::make_shared<Depthwise>(setup, Filters::even_tile(channels));
+  return std::make_shared<Depthwise>(setup, Filters::even_tile(channels, kWidestTile));
 }
 
 }  // namespace tenon::cpu

@@ -29,19 +29,22 @@ void add_convolution(Plan& plan, const Windows& given, ConvolutionTile tile, int
   const Windows windows = given.in_octets(plan);
   const WindowTiles tiles(plan, windows, tile.rows, tile.filters, splits);
   const int64_t steps = divide_up(divide_up(windows.depth(), kConvolutionStep), splits);
-  const int64_t stages = std::min({most_stages, steps + 1, target.shared_bytes() / tile.stage_bytes()});
+  const int64_t stages =
+      std::min({most_stages, steps + 1, target.shared_bytes() / tile.stage_bytes()});
   if (stages < 2) {
     decline("this tile leaves too little shared memory for its stages");
   }
   const int64_t turning_bytes = tile.threads() / 2 * (std::min<int64_t>(tile.filters, 64) + 8) * 4;
-  const int64_t shared_bytes = std::max(std::min(stages, steps) * tile.stage_bytes(), turning_bytes);
+  const int64_t shared_bytes =
+      std::max(std::min(stages, steps) * tile.stage_bytes(), turning_bytes);
 
   Source source(plan, "convolution", tile.threads());
   source.include("tensor_core");
   add_alias(source, "Factor", type_tag(type));
   source.constant("kStages", stages);
   // One CTA's epilogue overlaps the products of the others.
-  source.constant("kResident", tile.sums() > 64 ? 1 : (tile.sums() > 32 ? 512 : 768) / tile.threads());
+  source.constant("kResident",
+                  tile.sums() > 64 ? 1 : (tile.sums() > 32 ? 512 : 768) / tile.threads());
   LaunchDetails::of(source).carveout_percent = 100;
   if (target.tier == kHopper) {
     source.include("hopper");
@@ -55,16 +58,18 @@ void add_convolution(Plan& plan, const Windows& given, ConvolutionTile tile, int
 /// The largest tile that wastes few filters and still gives each multiprocessor several.
 ConvolutionTile usual_tile(const Target& target, const Windows& windows) {
   constexpr int64_t kDeep = 1024;
-  const int64_t filters = windows.filters <= 32 ? 32
+  const int64_t filters = windows.filters <= 32                                            ? 32
                           : round_up(windows.filters, 64) < round_up(windows.filters, 128) ? 64
                                                                                            : 128;
   const auto waves = [&](ConvolutionTile tile) {
     return WindowTiles::count(windows, tile.rows, tile.filters) / target.multiprocessors();
   };
-  if (target.tier == kHopper && windows.depth() >= kDeep && filters == 128 && waves({256, 128}) >= 3) {
+  if (target.tier == kHopper && windows.depth() >= kDeep && filters == 128 &&
+      waves({256, 128}) >= 3) {
     return {256, 128};
   }
-  for (const ConvolutionTile tile : {ConvolutionTile{128, filters}, {128, std::min<int64_t>(filters, 64)},
+  for (const ConvolutionTile tile : {ConvolutionTile{128, filters},
+                                     {128, std::min<int64_t>(filters, 64)},
                                      {64, std::min<int64_t>(filters, 64)}}) {
     if (waves(tile) >= 1) {
       return tile;

@@ -315,6 +315,10 @@ void Hardware::describe(const Settings& settings) {
     f32_controls.rounds_to_even = f16_controls.rounds_to_even =
         f32_controls.rounds_to_even && f16_controls.rounds_to_even;
   }
+  target.rounds_f16 = FEATURE && f16_controls.keeps_subnormals &&
+                      f16_controls.keeps_special_values && f16_controls.rounds_to_even;
+  target.rounds_f16 = features12_.shaderFloat16 != 0 && f16_controls.keeps_subnormals &&
+                      f16_controls.keeps_special_values && f16_controls.rounds_to_even;
 }
 
 /// All kernels of a device have one width. Where a driver could vary it, it is pinned.

@@ -1,6 +1,6 @@
 // CONVOLUTION of f16 on cooperative matrices. The workgroup keeps two steps of its tile's windows
 // and filters in shared memory: it multiplies one while the next is fetched. Its subgroups stand
-// two abreast, and each sums a part of the tile.
+// ACROSS abreast, and each sums a part of the tile.
 #include "lane_groups.glsl"
 #include "matrices.glsl"
 
@@ -10,18 +10,19 @@ const int kStage = (TILE_ROWS + TILE_FILTERS) * kStride;
 const int kLinesAtOnce = WORKGROUP_SIZE / kOctets;
 const int kRowLines = (TILE_ROWS + kLinesAtOnce - 1) / kLinesAtOnce;
 const int kFilterLines = (TILE_FILTERS + kLinesAtOnce - 1) / kLinesAtOnce;
-const int kOwnRows = TILE_ROWS / (SUBGROUPS / 2);
-const int kOwnFilters = TILE_FILTERS / 2;
+const int kOwnRows = TILE_ROWS / (SUBGROUPS / ACROSS);
+const int kOwnFilters = TILE_FILTERS / ACROSS;
 const int kDown = kOwnRows / M;
 const int kAcross = kOwnFilters / N;
 const int kSumStride = kOwnFilters / 4 + 1;
 const int kRunsInRow = kOwnFilters / RUN_WIDTH;
 const int kRuns = (M * kRunsInRow + SUBGROUP_SIZE - 1) / SUBGROUP_SIZE;
 // The runs of an invocation whose loads are under way together.
-const int kTogether = kRuns < 4 ? kRuns : 4;
+const int kTogether = kRuns < 2 ? kRuns : 2;
 
 // Two stages, and in the end M rows of sums for each subgroup.
-shared uvec4 lines[2 * kStage > SUBGROUPS* M* kSumStride ? 2 * kStage : SUBGROUPS* M* kSumStride];
+shared uvec4
+    lines[2 * kStage > SUBGROUPS * M * kSumStride ? 2 * kStage : SUBGROUPS * M * kSumStride];
 
 WindowTile tile;
 Point corners[kRowLines];
@@ -31,8 +32,8 @@ uvec4 fetched[kRowLines + kFilterLines];
 SumMatrix sums[kDown][kAcross];
 
 int line_of(int i) { return i * kLinesAtOnce + invocation_id() / kOctets; }
-int first_own_row() { return int(gl_SubgroupID) / 2 * kOwnRows; }
-int first_own_filter() { return int(gl_SubgroupID) % 2 * kOwnFilters; }
+int first_own_row() { return int(gl_SubgroupID) / ACROSS * kOwnRows; }
+int first_own_filter() { return int(gl_SubgroupID) % ACROSS * kOwnFilters; }
 
 void fetch_step(int step) {
   int k = step * STEP_DEPTH + invocation_id() % kOctets * 8;
@@ -72,12 +73,14 @@ void multiply(int stage) {
   [[unroll]] for (int octet = 0; octet < kOctets; octet += K / 8) {
     RightMatrix right[kAcross];
     [[unroll]] for (int i = 0; i < kAcross; ++i) {
-      coopMatLoad(right[i], lines, stage + (TILE_ROWS + first_own_filter() + i * N) * kStride + octet,
-                  kStride, BY_COLUMNS);
+      coopMatLoad(right[i], lines,
+                  stage + (TILE_ROWS + first_own_filter() + i * N) * kStride + octet, kStride,
+                  BY_COLUMNS);
     }
     [[unroll]] for (int down = 0; down < kDown; ++down) {
       LeftMatrix left;
-      coopMatLoad(left, lines, stage + (first_own_row() + down * M) * kStride + octet, kStride, BY_ROWS);
+      coopMatLoad(left, lines, stage + (first_own_row() + down * M) * kStride + octet, kStride,
+                  BY_ROWS);
       [[unroll]] for (int i = 0; i < kAcross; ++i) {
         sums[down][i] = coopMatMulAdd(left, right[i], sums[down][i]);
       }
@@ -90,19 +93,22 @@ void finish_rows(int start, int first_row) {
   [[dont_unroll]] for (int first = 0; first < kRuns; first += kTogether) {
     Results results[kTogether];
     [[unroll]] for (int i = 0; i < kTogether; ++i) {
-      int item = min((first + i) * SUBGROUP_SIZE + int(gl_SubgroupInvocationID), M * kRunsInRow - 1);
+      int item =
+          min((first + i) * SUBGROUP_SIZE + int(gl_SubgroupInvocationID), M * kRunsInRow - 1);
       int number = item % kRunsInRow * RUN_WIDTH;
       float run[RUN_WIDTH];
       [[unroll]] for (int j = 0; j < RUN_WIDTH; ++j) {
         uvec4 four = lines[start + item / kRunsInRow * kSumStride + number / 4 + j / 4];
         run[j] = uintBitsToFloat(four[(RUN_WIDTH < 4 ? number + j : j) % 4]);
       }
-      results[i] = results_at(tile, first_row + item / kRunsInRow, first_own_filter() + number, run);
+      results[i] =
+          results_at(tile, first_row + item / kRunsInRow, first_own_filter() + number, run);
     }
     [[unroll]] for (int i = 0; i < kTogether; ++i) {
       int item = (first + i) * SUBGROUP_SIZE + int(gl_SubgroupInvocationID);
       if (item < M * kRunsInRow) {
-        store_at(tile, first_row + item / kRunsInRow, first_own_filter() + item % kRunsInRow * RUN_WIDTH, results[i])
+        store_at(tile, first_row + item / kRunsInRow,
+                 first_own_filter() + item % kRunsInRow * RUN_WIDTH, results[i])
       }
     }
   }
@@ -132,9 +138,13 @@ void main() {
   }
   barrier();
   int start = int(gl_SubgroupID) * M * kSumStride;
-  [[unroll]] for (int down = 0; down < kDown; ++down) {
-    [[unroll]] for (int i = 0; i < kAcross; ++i) {
-      coopMatStore(sums[down][i], lines, start + i * N / 4, kSumStride, BY_ROWS);
+  // The epilogue is compiled once, and so the matrices are picked rather than indexed.
+  [[dont_unroll]] for (int down = 0; down < kDown; ++down) {
+    [[unroll]] for (int i = 0; i < kDown * kAcross; ++i) {
+      if (i / kAcross == down) {
+        coopMatStore(sums[i / kAcross][i % kAcross], lines, start + i % kAcross * N / 4, kSumStride,
+                     BY_ROWS);
+      }
     }
     subgroup_barrier();
     finish_rows(start, first_own_row() + down * M);

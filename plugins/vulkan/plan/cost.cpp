@@ -275,7 +275,8 @@ double work_of(const Request& request, const gpu::Dispatch& dispatch, SymbolValu
     }
   }
   for (const Node& node : request.nodes) {
-    if (node.op == TENON_OP_MATMUL && dispatch.name.starts_with("matmul")) {
+    if (node.op == TENON_OP_MATMUL &&
+        (dispatch.name.starts_with("matmul") || dispatch.name == "convolution_matrices")) {
       work += work_of_product(request, node, dispatch.name == "matmul_few", symbols);
     } else if (node.op == TENON_OP_ATTENTION) {
       work += work_of_attention(request, node, symbols);

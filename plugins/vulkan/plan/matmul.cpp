@@ -90,6 +90,9 @@ Strategies Target::matmul_strategies(const Plan& plan, const Product& product) c
     all.insert(slow_matrices ? all.end() : all.begin(),
                few && varies ? sparing_fewest_rows(with_matrices, product, bytes) : with_matrices);
   }
+  if (const std::optional<Strategy> halves = few ? std::nullopt : halves_strategy(plan, product)) {
+    all.insert(slow_matrices ? all.end() : all.begin(), *halves);
+  }
   if (rounds && !narrow && !few && matrix_shape() != nullptr &&
       !projections_with(plan, product.form, true).projections.empty()) {
     all.insert(slow_matrices ? all.end() : all.begin(), sparing_f32_weights(plan, product));

@@ -12,4 +12,7 @@ void add_few_rows(Plan& plan, const Product& product, bool bytes, int64_t rows);
 Strategy tiled_strategy(const Plan& plan, const Product& product);
 Strategy matrices_strategy(const Plan& plan, const Product& product);
 
+/// For f16 by f16, which needs no scales: the kernel of a convolution, with one tap.
+std::optional<Strategy> halves_strategy(const Plan& plan, const Product& product);
+
 }  // namespace tenon::vulkan

@@ -46,6 +46,10 @@ class Target : public gpu::Target {
   bool matrices = false;
   /// Kernels without matrices are then the default, and the tuner may still choose those with them.
   bool slow_matrices = false;
+  /// Whether its own conversion to f16 is exactly that of IEEE 754.
+  bool rounds_f16 = false;
+  /// Whether its own conversion to f16 is exactly that of IEEE 754.
+  bool rounds_f16 = false;
   uint32_t push_bytes = 128;
 };
 

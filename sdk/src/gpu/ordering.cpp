@@ -40,9 +40,10 @@ void add_scan(Plan& plan, const Node& node) {
   const int32_t x = node.inputs[0];
   const Value& given = plan.value(x);
   const int64_t units = plan.target.cube_size(256);
-  const bool alone = plan.request.largest(given.size(-1)) <= kLongestLoneRow ||
-                     (given.stride(-1) != Dim(1) &&
-                      plan.largest_count(leading(given)) >= kRowsForUnit * plan.target.device.compute_units);
+  const bool alone =
+      plan.request.largest(given.size(-1)) <= kLongestLoneRow ||
+      (given.stride(-1) != Dim(1) &&
+       plan.largest_count(leading(given)) >= kRowsForUnit * plan.target.device.compute_units);
   Source source(plan, "scan", units);
   const LaunchInteger rows = launch_count(leading(given));
   source.define("LANES", alone ? 1 : units);

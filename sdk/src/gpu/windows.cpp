@@ -91,7 +91,8 @@ void define_input(Source& source, const Windows& windows, int width) {
   const Node& node = *windows.form.anchors[0];
   source.define("LOAD_WIDTH", width);
   source.function("void", "load_x", "Point at, int channel, TN_INOUT tn_term values[LOAD_WIDTH]",
-                  load(source, windows.input, {at_point(source.value(windows.input), "channel"), width}, "values"));
+                  load(source, windows.input,
+                       {at_point(source.value(windows.input), "channel"), width}, "values"));
   source.function("tn_term", "outside", "int unused",
                   node.input(2) != kNone ? return_element(source, node.inputs[2], {})
                   : node.integer(TENON_ATTRIBUTE_REDUCTION) == TENON_REDUCE_MAXIMUM
@@ -107,6 +108,7 @@ void add_depthwise(Plan& plan, const Windows& windows, int64_t pixels, int wides
   define_windows(source, windows);
   define_input(source, windows, width);
   source.define("PIXELS", pixels);
+  source.define("MAY_BE_SUBNORMAL", plan.value(windows.input).type != TENON_TYPE_F16 ? 1 : 0);
   source.define("WEIGHS", windows.weights != kNone ? 1 : 0);
   source.define("KEEPS_GREATEST",
                 node.integer(TENON_ATTRIBUTE_REDUCTION) == TENON_REDUCE_MAXIMUM ? 1 : 0);
@@ -114,7 +116,8 @@ void add_depthwise(Plan& plan, const Windows& windows, int64_t pixels, int wides
     Value& weights = source.request.values[windows.weights];
     weights.shape = {weights.shape[2], weights.shape[0]};
     weights.strides = {weights.strides[2], weights.strides[0]};
-    source.function("void", "load_weights", "int tap, int channel, TN_INOUT tn_term values[LOAD_WIDTH]",
+    source.function("void", "load_weights",
+                    "int tap, int channel, TN_INOUT tn_term values[LOAD_WIDTH]",
                     load(source, windows.weights, {{"tap", "channel"}, width}, "values"));
   }
   define_results(source, windows, width);
@@ -136,12 +139,13 @@ Strategy depthwise_strategy(const Plan& plan, const Windows& windows) {
   const int64_t filling = int64_t{plan.target.device.compute_units} * 1024;
   const int64_t usual = runs >= 4 * filling ? 4 : runs >= filling ? 2 : 1;
   const bool narrow = type_bytes(plan.value(windows.input).type) < 4;
-  return {{"depthwise",
-           {axis_of("pixels", {1, 2, 4, 8}, usual, shares ? 8 : 1),
-            axis_of("vector_width", {2, 4, 8}, narrow && runs >= filling && last.taps <= 3 ? 8 : 4)}},
-          [windows](Plan& planned, const Schedule& schedule) {
-            add_depthwise(planned, windows, schedule[0], static_cast<int>(schedule[1]));
-          }};
+  return {
+      {"depthwise",
+       {axis_of("pixels", {1, 2, 4, 8}, usual, shares ? 8 : 1),
+        axis_of("vector_width", {2, 4, 8}, narrow && runs >= filling && last.taps <= 3 ? 8 : 4)}},
+      [windows](Plan& planned, const Schedule& schedule) {
+        add_depthwise(planned, windows, schedule[0], static_cast<int>(schedule[1]));
+      }};
 }
 
 void add_tiled_convolution(Plan& plan, const Windows& windows, int64_t side, int64_t splits) {
@@ -151,9 +155,10 @@ void add_tiled_convolution(Plan& plan, const Windows& windows, int64_t side, int
   tiles.define(source, 4);
   const int width = run_width(plan.request, windows.channels, 4);
   define_input(source, windows, width);
-  source.function("void", "load_weights",
-                  "int group, int number, int tap, int channel, TN_INOUT tn_term values[LOAD_WIDTH]",
-                  load(source, windows.weights, {{"group", "number", "tap", "channel"}, width}, "values"));
+  source.function(
+      "void", "load_weights",
+      "int group, int number, int tap, int channel, TN_INOUT tn_term values[LOAD_WIDTH]",
+      load(source, windows.weights, {{"group", "number", "tap", "channel"}, width}, "values"));
   tiles.finish(source, 2 * kStepDepth * (side + 4) * 4);
 }
 
@@ -176,8 +181,9 @@ Windows::Windows(const Plan& plan, EpilogueForm epilogue)
   int64_t largest = std::max({window.taps() * round_up(channels, kOctet), groups * filters,
                               groups * round_up(channels, kOctet)});
   for (int axis = 1; const Sweep& s : window.sweeps) {
-    largest = std::max({largest, plan.request.largest(plan.value(input).size(axis)),
-                        plan.request.largest(plan.value(output).size(axis)) * s.stride + s.reach()});
+    largest =
+        std::max({largest, plan.request.largest(plan.value(input).size(axis)),
+                  plan.request.largest(plan.value(output).size(axis)) * s.stride + s.reach()});
     ++axis;
   }
   if (largest >= kMostImageSize) {
@@ -188,7 +194,8 @@ Windows::Windows(const Plan& plan, EpilogueForm epilogue)
 TenonType Windows::half_type(const Plan& plan) const {
   const TenonType type = plan.value(input).type;
   const bool halves = type == TENON_TYPE_F16 || type == TENON_TYPE_BF16;
-  return halves && plan.value(weights).type == type && channels > 0 ? type : TenonType{TENON_TYPE_NONE};
+  return halves && plan.value(weights).type == type && channels > 0 ? type
+                                                                    : TenonType{TENON_TYPE_NONE};
 }
 
 Windows Windows::in_octets(Plan& plan) const {
@@ -220,7 +227,8 @@ void define_windows(Source& source, const Windows& windows) {
       const std::string_view name = kAxisNames[place];
       source.integer(text("padding_", name), launch_constant(s.padding));
       source.integer(text("size_", name), launch_dim(source.value(windows.input).size(1 + axis)));
-      source.integer(text("results_", name), launch_dim(source.value(windows.output).size(1 + axis)));
+      source.integer(text("results_", name),
+                     launch_dim(source.value(windows.output).size(1 + axis)));
     }
   }
   source.index("rows", windows.rows);
@@ -236,8 +244,10 @@ void define_octets(Source& source, const Windows& windows) {
   source.address("weights", source.plan.place(windows.weights), Touch::Read);
   source.index("group_stride", launch_dim(source.value(windows.weights).stride(0)));
   source.index("filter_stride", launch_dim(source.value(windows.weights).stride(1)));
-  source.function("tn_index", "offset_of", "Point at",
-                  text("return ", offset_of(source, windows.input, at_point(source.value(windows.input), "0")), ";"));
+  source.function(
+      "tn_index", "offset_of", "Point at",
+      text("return ", offset_of(source, windows.input, at_point(source.value(windows.input), "0")),
+           ";"));
 }
 
 WindowTiles::WindowTiles(Plan& plan, const Windows& windows, int64_t rows, int64_t filters,
@@ -302,7 +312,8 @@ void WindowTiles::finish(Source& source, int64_t shared_bytes) const {
   joining.constant("SPLITS", splits_);
   joining.index("runs", launch_constant(columns / width));
   define_results(joining, windows_, width);
-  joining.function("void", "load_part", "int split, tn_index row, int column, TN_INOUT tn_term sums[RUN_WIDTH]",
+  joining.function("void", "load_part",
+                   "int split, tn_index row, int column, TN_INOUT tn_term sums[RUN_WIDTH]",
                    load(joining, parts_, {{"split", "row", "column"}, width}, "sums"));
   const LaunchInteger count = times(windows_.rows, launch_constant(columns / width));
   joining.index("count", count);
@@ -311,11 +322,13 @@ void WindowTiles::finish(Source& source, int64_t shared_bytes) const {
 
 Strategy tiled_convolution_strategy(const Plan& plan, const Windows& windows) {
   const int64_t widest = plan.target.cube_size(256) == 256 ? 64 : 32;
-  const bool fills = WindowTiles::count(windows, widest, widest) >= plan.target.device.compute_units;
+  const bool fills =
+      WindowTiles::count(windows, widest, widest) >= plan.target.device.compute_units;
   const int64_t side = fills && windows.filters > 32 ? widest : 32;
   return {{"convolution_tiled",
            {axis_of("tile", {32, 64}, side, widest),
-            axis_of("splits", {1, 2, 4, 8, 16}, WindowTiles::usual_splits(plan, windows, side, side, 128))}},
+            axis_of("splits", {1, 2, 4, 8, 16},
+                    WindowTiles::usual_splits(plan, windows, side, side, 128))}},
           [windows](Plan& planned, const Schedule& schedule) {
             add_tiled_convolution(planned, windows, schedule[0], schedule[1]);
           }};

@@ -28,8 +28,9 @@ TenonType common_type(const Graph& graph, std::span<const View> inputs) {
     }
     const TenonType a = sdk::compute_type(common);
     const TenonType b = sdk::compute_type(type);
-    require(a == b || (sdk::is_index(a) && sdk::is_index(b)) || (sdk::is_real(a) && sdk::is_real(b)), sdk::type_name(common), " and ",
-            sdk::type_name(type), " do not mix: cast one of them");
+    require(
+        a == b || (sdk::is_index(a) && sdk::is_index(b)) || (sdk::is_real(a) && sdk::is_real(b)),
+        sdk::type_name(common), " and ", sdk::type_name(type), " do not mix: cast one of them");
     common = std::max(a, b);
   }
   return common == TENON_TYPE_NONE ? TenonType{TENON_TYPE_F32} : common;
@@ -137,7 +138,7 @@ View explicit_cast(const Call& call) {
 bool number_fits(double number, TenonType type) {
   const double limit = type == TENON_TYPE_I64 ? 0x1p63 : type == TENON_TYPE_I32 ? 0x1p31 : 2;
   return sdk::is_real(type) || (number == std::floor(number) && number < limit &&
-                                    number >= (type == TENON_TYPE_BOOL ? 0 : -limit));
+                                number >= (type == TENON_TYPE_BOOL ? 0 : -limit));
 }
 
 View map_into(Graph& graph, std::vector<View> outputs, std::vector<View> inputs, const Body& body) {
@@ -234,7 +235,8 @@ void add_elementwise_ops(std::vector<Op>& ops) {
   ops.push_back(elementwise_op("gelu", 1, false, gelu));
   ops.push_back(elementwise_op("gelu_tanh", 1, false, gelu_tanh));
   ops.push_back({"cast", 1, 1, {"type"}, explicit_cast});
-  ops.push_back({"copy", 1, 1, {}, [](const Call& call) { return copied(call.graph, call.inputs[0]); }});
+  ops.push_back(
+      {"copy", 1, 1, {}, [](const Call& call) { return copied(call.graph, call.inputs[0]); }});
   ops.push_back({"size", 0, 0, {"count"}, [](const Call& call) {
                    return map_to_indices(call.graph, {}, [&](sdk::ExpressionBuilder& builder) {
                      return size_term(builder, call.size("count"));

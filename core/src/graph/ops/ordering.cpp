@@ -43,7 +43,8 @@ View argsort_op(const Call& call) {
 
 /// The numbers from `shift` on.
 View shifted_places(Graph& graph, Dim count, int64_t shift) {
-  return map_to_indices(graph, {count}, [&](auto& b) { return b.coordinate(0) + size_term(b, shift); });
+  return map_to_indices(graph, {count},
+                        [&](auto& b) { return b.coordinate(0) + size_term(b, shift); });
 }
 
 /// The rows that have one index are sorted together and combined in their order, so the result has
@@ -70,12 +71,13 @@ View updated_op(const Call& call, std::optional<TenonReduction> kind) {
                     });
   }
   const View next = gather(graph, indices, shifted_places(graph, count, 1));
-  const View targets = map_into(
-      graph, {graph.temporary(graph[indices].type, {count})}, {indices, next},
-      [&](sdk::ExpressionBuilder& b, const Terms& in) {
-        const Term is_last = not_equal(in[0], in[1]) | equal(b.coordinate(0) + 1, size_term(b, count));
-        return Terms{select(is_last, in[0], in[0].constant(-1))};
-      });
+  const View targets =
+      map_into(graph, {graph.temporary(graph[indices].type, {count})}, {indices, next},
+               [&](sdk::ExpressionBuilder& b, const Terms& in) {
+                 const Term is_last =
+                     not_equal(in[0], in[1]) | equal(b.coordinate(0) + 1, size_term(b, count));
+                 return Terms{select(is_last, in[0], in[0].constant(-1))};
+               });
   return graph.add({TENON_OP_SCATTER, {rows, targets}, {copied(graph, table)}});
 }
 
@@ -87,7 +89,8 @@ Term sort_key(Term value) {
   const Term bits = bitcast(value, TENON_TYPE_I32);
   const Term magnitude = bits & INT32_MAX;
   constexpr int32_t kInfinity = 0x7f800000;
-  return cast(select(magnitude > kInfinity, bits.constant(INT32_MAX), select(bits < 0, -magnitude, magnitude)),
+  return cast(select(magnitude > kInfinity, bits.constant(INT32_MAX),
+                     select(bits < 0, -magnitude, magnitude)),
               TENON_TYPE_I64);
 }
 

@@ -23,8 +23,9 @@ struct Placement {
 std::vector<int64_t> numbers_of(const Call& call, std::string_view name, size_t count,
                                 int64_t usual) {
   const Dims given = call.arguments.contains(name) ? call.list(name) : Dims();
-  require(given.empty() || (count % given.size() == 0 && std::ranges::all_of(given, &Dim::constant)),
-          "its ", name, " must be one number, or one for each spatial axis");
+  require(
+      given.empty() || (count % given.size() == 0 && std::ranges::all_of(given, &Dim::constant)),
+      "its ", name, " must be one number, or one for each spatial axis");
   std::vector<int64_t> all(count, usual);
   for (size_t i = 0; i < count && !given.empty(); ++i) {
     all[i] = given[i % given.size()].factor;
@@ -42,8 +43,8 @@ Placement placement_of(const Call& call, const std::vector<int64_t>& taps, bool 
   require(sizes.empty() || sizes.size() == count, "it needs a size for each spatial axis");
   Placement placement{{}, sizes};
   for (size_t i = 0; i < count; ++i) {
-    const Sweep& s = placement.window.sweeps.emplace_back(
-        Sweep{taps[i], strides[i], dilations[i], padding[i]});
+    const Sweep& s =
+        placement.window.sweeps.emplace_back(Sweep{taps[i], strides[i], dilations[i], padding[i]});
     require(s.valid() && std::abs(padding[count + i]) <= Sweep::kLimit,
             "its taps, strides and dilations must be from 1 to 2^24, and its padding within 2^24");
     if (!sizes.empty()) {
@@ -51,8 +52,9 @@ Placement placement_of(const Call& call, const std::vector<int64_t>& taps, bool 
     }
     const Dim input = call.inputs[0].shape[1 + i];
     const int64_t margin = s.padding + padding[count + i] - s.reach();
-    const Dim size = transposed ? symbols.add(symbols.multiply(input, s.stride), -s.stride - margin)
-                                : symbols.floor_divide(symbols.add(input, margin + s.stride), s.stride);
+    const Dim size = transposed
+                         ? symbols.add(symbols.multiply(input, s.stride), -s.stride - margin)
+                         : symbols.floor_divide(symbols.add(input, margin + s.stride), s.stride);
     require(size.factor >= 0, "its window is larger than its padded input");
     placement.sizes.push_back(size);
   }
@@ -158,10 +160,12 @@ class Phases {
       const Sweep& s = transposed_.window.sweeps[i];
       const int64_t taps = plain.window.sweeps[i].taps;
       later /= taps;
-      const Term back = size_term(b, taps - 1) - b.coordinate(1) / size_term(b, later) % size_term(b, taps);
+      const Term back =
+          size_term(b, taps - 1) - b.coordinate(1) / size_term(b, later) % size_term(b, taps);
       const Term place = back * size_term(b, s.stride) + phases % size_term(b, s.stride);
       phases = phases / size_term(b, s.stride);
-      exists = exists & equal(place % size_term(b, s.dilation), 0) & (place < size_term(b, s.reach()));
+      exists =
+          exists & equal(place % size_term(b, s.dilation), 0) & (place < size_term(b, s.reach()));
       tap = tap * size_term(b, s.taps) + place / size_term(b, s.dilation);
     }
     return select(exists, tap, size_term(b, -1));
@@ -190,9 +194,9 @@ View convolution_op(const Call& call) {
   const bool transposed = call.integer("transposed", 0) != 0;
   const Placement placement = placement_of(call, taps, transposed);
   require(placement.window.taps() <= Sweep::kLimit, "its window has more than 2^24 taps");
-  const View weights = reshape(
-      graph, given,
-      {groups, given.shape[0].factor / groups, placement.window.taps(), given.size(-1)});
+  const View weights =
+      reshape(graph, given,
+              {groups, given.shape[0].factor / groups, placement.window.taps(), given.size(-1)});
   TenonType type = call.type(TENON_TYPE_NONE);
   type = type != TENON_TYPE_NONE ? type : product_type(graph[x], graph[weights]);
   if (!transposed) {
@@ -258,10 +262,11 @@ bool decompose_window(Graph& graph, const Node& node) {
     if (node.input(2)) {
       inputs.push_back(node.inputs[2]);
     }
-    patches = map_into(graph, {graph.temporary(graph[x].type, patches.shape)}, inputs,
-                       [](sdk::ExpressionBuilder& b, const Terms& in) {
-                         return Terms{select(in[1] >= 0, in[0], in.size() > 2 ? in[2] : b.real(-INFINITY))};
-                       });
+    patches = map_into(
+        graph, {graph.temporary(graph[x].type, patches.shape)}, inputs,
+        [](sdk::ExpressionBuilder& b, const Terms& in) {
+          return Terms{select(in[1] >= 0, in[0], in.size() > 2 ? in[2] : b.real(-INFINITY))};
+        });
   }
   if (node.op == TENON_OP_POOL) {
     const View pooled = reduce(graph, kind, with_axis_moved(patches, 1, 2), TENON_TYPE_F32);
@@ -286,7 +291,10 @@ void add_window_ops(std::vector<Op>& ops) {
                  {"strides", "dilations", "padding", "sizes", "groups", "transposed", "type"},
                  convolution_op});
   const auto add_pool = [&](std::string_view name, TenonReduction kind) {
-    ops.push_back({name, 1, 1, {"taps", "strides", "dilations", "padding", "sizes"},
+    ops.push_back({name,
+                   1,
+                   1,
+                   {"taps", "strides", "dilations", "padding", "sizes"},
                    [kind](const Call& call) { return pool_op(call, kind); }});
   };
   add_pool("max_pool", TENON_REDUCE_MAXIMUM);

@@ -35,7 +35,8 @@ Stored sliced(const Stored& array, int axis, int64_t start, int64_t count) {
 }
 
 Stored with_axis(Stored array, int64_t axis) {
-  array.shape.insert(array.shape.begin() + axis_within(axis, static_cast<int>(array.shape.size()) + 1), 1);
+  array.shape.insert(
+      array.shape.begin() + axis_within(axis, static_cast<int>(array.shape.size()) + 1), 1);
   return array;
 }
 
@@ -59,7 +60,8 @@ Stored concatenated(std::span<const Stored> parts, int64_t given_axis) {
   std::vector<std::byte> bytes;
   for (int64_t outer = 0; outer < count_of(std::span(shape).first(axis)); ++outer) {
     for (const Stored& part : parts) {
-      const auto source = part.bytes.subspan(outer * bytes_from(part, axis), bytes_from(part, axis));
+      const auto source =
+          part.bytes.subspan(outer * bytes_from(part, axis), bytes_from(part, axis));
       bytes.insert(bytes.end(), source.begin(), source.end());
     }
   }

@@ -19,13 +19,15 @@ Helds run_body(const HostCall& c, std::string_view name, const Helds& inputs) {
 }
 
 Term stacked(Terms parts, int64_t axis) {
-  std::ranges::transform(parts, parts.begin(), [](const Term& part) { return unsqueezed(part, 0); });
+  std::ranges::transform(parts, parts.begin(),
+                         [](const Term& part) { return unsqueezed(part, 0); });
   const Term all = concat(parts, 0);
   return moved(all, 0, axis_within(axis, all.rank()));
 }
 Held stacked(const Helds& parts, int64_t axis) {
   std::vector<Stored> arrays;
-  std::ranges::transform(parts, std::back_inserter(arrays), [&](const Held& part) { return with_axis(part.on_host(), axis); });
+  std::ranges::transform(parts, std::back_inserter(arrays),
+                         [&](const Held& part) { return with_axis(part.on_host(), axis); });
   std::vector<bool> varying(arrays[0].shape.size());
   varying[axis_within(axis, static_cast<int>(varying.size()))] = true;
   return Held::of(concatenated(arrays, axis), std::move(varying));
@@ -36,7 +38,8 @@ Term no_turns(const Call& /*c*/, const Port& /*port*/) { throw NeedsHost{}; }
 Held no_turns(const HostCall& /*c*/, const Port& port) {
   require(port.element.bits >= 8, "to gather values of no stated type, it must take a turn");
   Shape shape{0};
-  std::ranges::transform(port.shape, std::back_inserter(shape), [](int64_t size) { return std::max<int64_t>(size, 0); });
+  std::ranges::transform(port.shape, std::back_inserter(shape),
+                         [](int64_t size) { return std::max<int64_t>(size, 0); });
   return Held::of(Stored::of(port.type(), shape, {}));
 }
 
@@ -58,7 +61,9 @@ Held at_turn(const Held& x, int64_t given_axis, int64_t turn) {
   return Held::of(without_axis(sliced(x.on_host(), axis, turn, 1), axis));
 }
 
-Term scalar_for(const Call& c, TenonType type, int64_t value) { return c.builder.scalar(type, value); }
+Term scalar_for(const Call& c, TenonType type, int64_t value) {
+  return c.builder.scalar(type, value);
+}
 Held scalar_for(const HostCall& /*c*/, TenonType type, int64_t value) {
   const auto bytes = std::as_bytes(std::span(&value, 1)).first(ElementType::of(type).bits / 8);
   return Held::of(Stored::of(type, {}, {bytes.begin(), bytes.end()}));
@@ -71,7 +76,9 @@ int64_t most_turns(const Call& c) {
   }
   return most.whole();
 }
-int64_t most_turns(const HostCall& c) { return c.given(0) ? Number{c.number(0)}.whole() : INT64_MAX; }
+int64_t most_turns(const HostCall& c) {
+  return c.given(0) ? Number{c.number(0)}.whole() : INT64_MAX;
+}
 
 bool goes_on(const Term& condition, int64_t turn) {
   if (!condition.number() || turn == kMostWrittenTurns) {
@@ -145,7 +152,8 @@ auto loop_op(const AnyCall& c) -> decltype(c.inputs) {
     first.push_back(c[number]);
   }
   Turns turns(c, first);
-  for (int64_t turn = 0; turn < most && goes_on(has_condition ? turns.carried()[0] : always, turn); ++turn) {
+  for (int64_t turn = 0; turn < most && goes_on(has_condition ? turns.carried()[0] : always, turn);
+       ++turn) {
     auto inputs = turns.carried();
     inputs.insert(inputs.begin(), scalar_for(c, TENON_TYPE_I64, turn));
     turns.take(inputs);

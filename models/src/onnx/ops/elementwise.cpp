@@ -46,8 +46,9 @@ Term shift_op(const Call& c) {
   if (c.choice("direction", {"LEFT", "RIGHT"}) == "LEFT") {
     return select(inside, map("shift_left", {c[0], c[1]}), 0);
   }
-  return range_of(c[0].type).first == 0 ? select(inside, map("shift_right", {c[0], c[1]}), 0)
-                                        : map("shift_right", {c[0], select(inside, c[1], bits - 1)});
+  return range_of(c[0].type).first == 0
+             ? select(inside, map("shift_right", {c[0], c[1]}), 0)
+             : map("shift_right", {c[0], select(inside, c[1], bits - 1)});
 }
 
 Term clip_op(const Call& c) {

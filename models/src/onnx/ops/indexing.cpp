@@ -87,7 +87,8 @@ Term scatter_op(const Call& c, const Places& places) {
     const Term table = as_real(places.table);
     const Term one = c.builder.scalar(table.type, 1);
     const Term sums = scattered(table, places.rows, as_real(updates), "add");
-    const Term counts = scattered(broadcast(one, table.shape), places.rows, broadcast(one, shape), "add");
+    const Term counts =
+        scattered(broadcast(one, table.shape), places.rows, broadcast(one, shape), "add");
     return reshape(cast(sums / counts, c[0].type), c[0].shape);
   }
   const std::string_view op = how == "none" ? "set" : how == "mul" ? "multiply" : how;
@@ -106,11 +107,13 @@ Term gather_nd_op(const Call& c) {
 
 Term reverse_sequence_op(const Call& c) {
   const int time = axis_within(c.integer("time_axis", 0), 2);
-  require(c[0].rank() >= 2 && c.integer("batch_axis", 1) == 1 - time, "its two axes must be the first two");
+  require(c[0].rank() >= 2 && c.integer("batch_axis", 1) == 1 - time,
+          "its two axes must be the first two");
   const Term lengths = reshape(c[1], joined({c[1].count()}, Dims(c[0].rank() - 2 + time, 1)));
   check_indices(lengths, c.builder.sizes.add(c[0].size(time), 1), Negative::Refused);
   const Term steps = c.builder.iota(c[0].size(time), c[0].rank() - 1 - time);
-  return gather_elements(c[0], broadcast(select(steps < lengths, lengths - 1 - steps, steps), c[0].shape), time);
+  return gather_elements(
+      c[0], broadcast(select(steps < lengths, lengths - 1 - steps, steps), c[0].shape), time);
 }
 
 Term tensor_scatter_op(const Call& c) {
@@ -134,7 +137,9 @@ Term tensor_scatter_op(const Call& c) {
 
 Term scattered(const Term& table, const Term& rows, const Term& updates, std::string_view how) {
   const bool orders = how == "max" || how == "min";
-  const auto value = [&](const Term& x) { return widened(orders ? in_signed_order(x) : x).value(); };
+  const auto value = [&](const Term& x) {
+    return widened(orders ? in_signed_order(x) : x).value();
+  };
   const Term made = table.builder->term(table.builder->graph.apply(
       text("scatter_", how).c_str(), {value(table), rows.value(), value(updates)}));
   return cast(orders ? from_signed_order(made, table.type) : made, table.type);

@@ -31,7 +31,8 @@ Term squeeze_op(const Call& c) {
   const bool named = c.has("axes") || c.optional(1);
   Term x = c[0];
   for (int axis = x.rank(); axis-- > 0;) {
-    const bool goes = named ? std::ranges::count(axes, axis) > 0 : c.builder.sizes.equal(x.shape[axis], 1);
+    const bool goes =
+        named ? std::ranges::count(axes, axis) > 0 : c.builder.sizes.equal(x.shape[axis], 1);
     x = goes ? squeezed(x, axis) : x;
   }
   return x;
@@ -101,7 +102,8 @@ Terms split_op(const Call& c) {
   const Shape stated = c.list("split", {});
   Dims lengths = c.optional(1) ? c.sizes(1) : Dims(stated.begin(), stated.end());
   const bool even = lengths.empty();
-  for (Dim left = total; even && std::ssize(lengths) < count; left = sizes.subtract(left, lengths.back())) {
+  for (Dim left = total; even && std::ssize(lengths) < count;
+       left = sizes.subtract(left, lengths.back())) {
     lengths.push_back(sizes.minimum(sizes.quotient(sizes.add(total, count - 1), count), left));
   }
   require(std::ssize(lengths) == count, "it has ", count, " outputs for ", lengths.size(),
@@ -135,7 +137,8 @@ Term tile_op(const Call& c) {
 Term repeated_places(Builder& builder, std::string_view mode, Dim length, Dim before, Dim after) {
   require(length != 0, "an empty axis has nothing to repeat");
   Sizes& sizes = builder.sizes;
-  const Term places = builder.iota(sizes.add(length, sizes.add(before, after))) - builder.size(before);
+  const Term places =
+      builder.iota(sizes.add(length, sizes.add(before, after))) - builder.size(before);
   const Term size = builder.size(length);
   if (mode == "edge" || sizes.equal(length, 1)) {
     return minimum(maximum(places, 0), size - 1);
@@ -150,8 +153,9 @@ Term pad_op(const Call& c) {
   const Dims pads = c.sizes(1);
   const std::string_view mode = c.choice("mode", {"constant", "reflect", "edge", "wrap"});
   require(pads.size() % 2 == 0 &&
-          std::ranges::all_of(pads, [](Dim pad) { return pad.factor > INT32_MIN && pad.factor < INT32_MAX; }),
-      "it needs two pads of under 2^31 for each axis");
+              std::ranges::all_of(
+                  pads, [](Dim pad) { return pad.factor > INT32_MIN && pad.factor < INT32_MAX; }),
+          "it needs two pads of under 2^31 for each axis");
   const Axes axes = axes_or_first(c, 3, pads.size() / 2);
   const Term value =
       c.optional(2) && c[2].count() != 0 ? reshape(c[2], {}) : c.builder.scalar(c[0].type, 0);
@@ -162,11 +166,15 @@ Term pad_op(const Call& c) {
     const Dim after = sizes.maximum(pads[axes.size() + i], 0);
     const Dim cut = sizes.add(sizes.minimum(pads[i], 0), sizes.minimum(pads[axes.size() + i], 0));
     const auto cropped = [&](const Term& whole) {
-      return cut == 0 ? whole : slice(whole, axis, sizes.subtract(before, pads[i]), sizes.add(whole.shape[axis], cut));
+      return cut == 0 ? whole
+                      : slice(whole, axis, sizes.subtract(before, pads[i]),
+                              sizes.add(whole.shape[axis], cut));
     };
     x = mode == "constant" || (before == 0 && after == 0)
             ? cropped(padded(x, axis, before, after, value))
-            : gather(cropped(x), repeated_places(c.builder, mode, sizes.add(x.shape[axis], cut), before, after), axis);
+            : gather(cropped(x),
+                     repeated_places(c.builder, mode, sizes.add(x.shape[axis], cut), before, after),
+                     axis);
   }
   return x;
 }
@@ -216,8 +224,9 @@ void add_layout_ops(OpTable& ops) {
   ops["Squeeze"] = {"axes", squeeze_op};
   ops["Unsqueeze"] = {"axes", unsqueeze_op};
   ops["Transpose"] = {"perm", transpose_op};
-  ops["Expand"] = {
-      "", [](const Call& c) { return broadcast(c[0], c.builder.sizes.broadcast(c[0].shape, c.sizes(1))); }};
+  ops["Expand"] = {"", [](const Call& c) {
+                     return broadcast(c[0], c.builder.sizes.broadcast(c[0].shape, c.sizes(1)));
+                   }};
   ops["Slice"] = {"", slice_op};
   ops["Concat"] = {"axis", concat_op};
   ops["Split"] = {"axis split num_outputs", split_op, SIZE_MAX};

@@ -22,7 +22,8 @@ Term product_of(const Call& c) {
   const Terms& a = *c[0].coded;
   const Terms& b = *c[1].coded;
   const auto in_row = [](const Term& x) { return x.rank() > 1 ? reshape(x, {x.count()}) : x; };
-  const Term sums = c.as("MatMulInteger", {turned(a[0], "transA"), turned(b[0], "transB"), a[2], in_row(b[2])})[0];
+  const Term sums = c.as("MatMulInteger",
+                         {turned(a[0], "transA"), turned(b[0], "transB"), a[2], in_row(b[2])})[0];
   return cast(sums, TENON_TYPE_F32) * (a[1] * in_row(b[1]));
 }
 

@@ -159,21 +159,26 @@ bool meets_codes(const Call& c) {
     });
   };
   return c.wants(0) && std::ranges::any_of(c.graph.nodes, [&](const Node& node) {
-    return node.inputs.size() > 1 && node.inputs[1] == c.node.outputs[0] && lists("Gemm MatMul", node.op) && is_decoded(node.inputs[0]);
-  });
+           return node.inputs.size() > 1 && node.inputs[1] == c.node.outputs[0] &&
+                  lists("Gemm MatMul", node.op) && is_decoded(node.inputs[0]);
+         });
 }
 
 Term dequantize_op(const Call& c) {
   const TenonType type = c.type("output_dtype", c[1].type);
-  if (const Term weights = type == TENON_TYPE_F32 && is_symmetric_matrix(c) && !meets_codes(c) ? quantized_matrix(c) : Term{}) {
+  if (const Term weights = type == TENON_TYPE_F32 && is_symmetric_matrix(c) && !meets_codes(c)
+                               ? quantized_matrix(c)
+                               : Term{}) {
     c.builder.exact = true;
     return weights;
   }
   const Term codes = cast(c[0], TENON_TYPE_F32);
   const Term scale = spread_parameter(c, 1);
   Term y = rounded((c.optional(2) ? codes - spread_parameter(c, 2) : codes) * scale, type);
-  if (type == TENON_TYPE_F32 && (c[0].type == TENON_TYPE_I8 || c[0].type == TENON_TYPE_U8) && c.integer("block_size", 0) == 0) {
-    y.coded = std::make_shared<Terms>(Terms{c[0], scale, c.optional(2) ? reshape(c[2], scale.shape) : Term{}});
+  if (type == TENON_TYPE_F32 && (c[0].type == TENON_TYPE_I8 || c[0].type == TENON_TYPE_U8) &&
+      c.integer("block_size", 0) == 0) {
+    y.coded = std::make_shared<Terms>(
+        Terms{c[0], scale, c.optional(2) ? reshape(c[2], scale.shape) : Term{}});
   }
   return y;
 }
@@ -269,23 +274,28 @@ SignedBytes::SignedBytes(const Term& codes, const Term& given_zero) : bytes(code
     zero = zero - 128;
   }
   const int middle = codes.type == TENON_TYPE_U8 ? 128 : 0;
-  bool all_zero = zero.known && std::ranges::all_of(*zero.known, [](Number each) { return each.value == 0; });
+  bool all_zero =
+      zero.known && std::ranges::all_of(*zero.known, [](Number each) { return each.value == 0; });
   if (const Stored* many = given_zero.stored.get()) {
-    all_zero = std::ranges::all_of(many->bytes, [&](std::byte each) { return std::to_integer<int>(each) == middle; });
+    all_zero = std::ranges::all_of(
+        many->bytes, [&](std::byte each) { return std::to_integer<int>(each) == middle; });
   }
   zero = all_zero ? Term{} : zero;
 }
 
 bool multiply_as_integers(const Term& x, const Term& weights, int filters) {
-  if (!x.coded || !weights.coded || (*x.coded)[1].count() != 1 || x.rank() < 2 || weights.rank() < 2) {
+  if (!x.coded || !weights.coded || (*x.coded)[1].count() != 1 || x.rank() < 2 ||
+      weights.rank() < 2) {
     return false;
   }
   // An i32 holds the sum of so many products of two bytes, with their zero points.
   constexpr int64_t kMostTerms = INT32_MAX / (255 * 255);
   const int axis = axis_within(filters, weights.rank());
-  const Dim depth = axis == 0 ? x.builder->sizes.product(weights.sizes(1, weights.rank())) : weights.size(-2);
+  const Dim depth =
+      axis == 0 ? x.builder->sizes.product(weights.sizes(1, weights.rank())) : weights.size(-2);
   const Term& scale = (*weights.coded)[1];
-  return (scale.count() == 1 || scale.rank() == weights.rank() - axis) && x.builder->sizes.at_most(depth, kMostTerms);
+  return (scale.count() == 1 || scale.rank() == weights.rank() - axis) &&
+         x.builder->sizes.at_most(depth, kMostTerms);
 }
 
 void add_quantization_ops(OpTable& ops) {

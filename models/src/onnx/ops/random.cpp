@@ -27,8 +27,9 @@ Term uniform(const Call& c, const Dims& shape, int stream) {
     builder.noise = builder.graph.input("the noise", TENON_TYPE_I32, {2});
   }
   const Term noise = builder.term(builder.noise);
-  const Term key = c.has("seed") ? builder.scalar(TENON_TYPE_I32, std::bit_cast<int32_t>(c.real("seed", 0)))
-                                 : mixed(slice(noise, 0, 0, 1)) + builder.draws++;
+  const Term key = c.has("seed")
+                       ? builder.scalar(TENON_TYPE_I32, std::bit_cast<int32_t>(c.real("seed", 0)))
+                       : mixed(slice(noise, 0, 0, 1)) + builder.draws++;
   const Term run = mixed(mixed(mixed(slice(noise, 0, 1, 1)) + key) + stream);
   const Term places = builder.term(iota(builder.graph, builder.sizes.product(shape)));
   const Term bits = mixed(map("xor", {mixed(places + run), run}));
@@ -50,17 +51,20 @@ Term normal(const Call& c, const Dims& shape) {
 Term multinomial_op(const Call& c) {
   require(c[0].rank() == 2, "its input must be [batch, classes]");
   const Term draws = uniform(c, {c[0].size(0), c.integer("sample_size", 1), c[0].size(1)}, 0);
-  const Term scores = unsqueezed(cast(c[0], TENON_TYPE_F32), 1) - log(-log(maximum(draws, 0x1p-25)));
+  const Term scores =
+      unsqueezed(cast(c[0], TENON_TYPE_F32), 1) - log(-log(maximum(draws, 0x1p-25)));
   return cast(squeezed(reduce("argmax", scores, 2), 2), c.type("dtype", TENON_TYPE_I32));
 }
 
 }  // namespace
 
 void add_random_ops(OpTable& ops) {
-  const auto add = [&](const std::string& name, std::string_view attributes, Term (*draw)(const Call&, const Dims&)) {
+  const auto add = [&](const std::string& name, std::string_view attributes,
+                       Term (*draw)(const Call&, const Dims&)) {
     ops[name] = {attributes, [draw](const Call& c) {
                    const Shape& shape = c.attribute("shape").integers;
-                   return rounded(draw(c, {shape.begin(), shape.end()}), c.type("dtype", TENON_TYPE_F32));
+                   return rounded(draw(c, {shape.begin(), shape.end()}),
+                                  c.type("dtype", TENON_TYPE_F32));
                  }};
     ops[name + "Like"] = {attributes, [draw](const Call& c) {
                             return rounded(draw(c, c[0].shape), c.type("dtype", c[0].type));
@@ -69,7 +73,8 @@ void add_random_ops(OpTable& ops) {
   add("RandomUniform", "dtype high low seed shape", uniform_between);
   add("RandomNormal", "dtype mean scale seed shape", normal);
   ops["Bernoulli"] = {"dtype seed", [](const Call& c) {
-                        return cast(uniform(c, c[0].shape, 0) < cast(c[0], TENON_TYPE_F32), c.type("dtype", c[0].type));
+                        return cast(uniform(c, c[0].shape, 0) < cast(c[0], TENON_TYPE_F32),
+                                    c.type("dtype", c[0].type));
                       }};
   ops["Multinomial"] = {"dtype sample_size seed", multinomial_op};
 }

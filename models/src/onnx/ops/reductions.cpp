@@ -73,7 +73,8 @@ Term along(const char* op, const Term& x, int axis) {
 }
 
 /// `scan` takes the axis in its order. `nothing` is what it gives for no elements.
-Term scan_op(const Call& c, const std::function<Term(const Term&, int)>& scan, long double nothing) {
+Term scan_op(const Call& c, const std::function<Term(const Term&, int)>& scan,
+             long double nothing) {
   const int axis = axis_within(fixed(c.number(1).size()), c[0].rank());
   Term x = c.flag("reverse") ? reversed(c[0], axis) : c[0];
   if (c.flag("exclusive") && x.shape[axis] != 0) {
@@ -94,7 +95,8 @@ Results top_k_op(const Call& c) {
   Sizes& sizes = c.builder.sizes;
   const int axis = c.axis(-1);
   const Dim count = c.number(1).size();
-  require(count.factor >= 0 && sizes.at_most(count, c[0].shape[axis]), "its k must be at most the axis's size");
+  require(count.factor >= 0 && sizes.at_most(count, c[0].shape[axis]),
+          "its k must be at most the axis's size");
   Term keys = is_float(c[0].type) ? as_real(c[0]) : cast(in_signed_order(c[0]), TENON_TYPE_I64);
   keys = is_float(keys.type) ? select(equal(keys, keys), keys, INFINITY) : keys;
   const bool few = keys.type == TENON_TYPE_F32 && count.symbol < 0 && count.factor > 0 &&
@@ -103,8 +105,10 @@ Results top_k_op(const Call& c) {
   if (c.flag("largest", true) != few) {
     keys = is_float(keys.type) ? -keys : ~keys;
   }
-  const Term places = few ? moved(c.builder.term(top_k(moved(keys, axis, -1).value(), count.factor).indices), -1, axis)
-                          : slice(along("argsort", keys, axis), axis, 0, count);
+  const Term places =
+      few ? moved(c.builder.term(top_k(moved(keys, axis, -1).value(), count.factor).indices), -1,
+                  axis)
+          : slice(along("argsort", keys, axis), axis, 0, count);
   const Term indices = cast(places, TENON_TYPE_I64);
   return {gather_elements(c[0], indices, axis), indices};
 }

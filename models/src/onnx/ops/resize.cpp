@@ -45,7 +45,9 @@ Term sources_of(const Call& c, const Stretch& s) {
     return x * (from - 1) / (to - 1);
   }
   const Term centres = (x + 0.5) / s.scale;
-  return (mode == "half_pixel_symmetric" ? from / 2 * (1 - to / (s.scale * from)) + centres : centres) - 0.5;
+  return (mode == "half_pixel_symmetric" ? from / 2 * (1 - to / (s.scale * from)) + centres
+                                         : centres) -
+         0.5;
 }
 
 Term clamped(const Call& c, const Term& places, const Stretch& s) {
@@ -74,20 +76,24 @@ Term filtered(const Call& c, const Term& x, const Stretch& s, bool cubic) {
     throw NeedsFixedSizes{};
   }
   const double a = c.real("cubic_coeff_a", -0.75);
-  const long double sharpness = c.flag("antialias") ? std::min(s.scale.number().value_or(1), 1.0L) : 1;
+  const long double sharpness =
+      c.flag("antialias") ? std::min(s.scale.number().value_or(1), 1.0L) : 1;
   const auto reach = static_cast<int64_t>(std::ceil((cubic ? 2 : 1) / sharpness));
   const Term at = unsqueezed(sources_of(c, s), 1);
-  const Term wanted = map("floor", {at}) + cast(c.builder.iota(2 * reach) + (1 - reach), TENON_TYPE_F32);
+  const Term wanted =
+      map("floor", {at}) + cast(c.builder.iota(2 * reach) + (1 - reach), TENON_TYPE_F32);
   const Term places = clamped(c, wanted, s);
   const Term d = abs(wanted - at) * sharpness;
-  Term weights = cubic ? select(d <= 1, cubic_near(d, a), select(d < 2, cubic_far(d, a), 0)) : maximum(1 - d, 0);
+  Term weights = cubic ? select(d <= 1, cubic_near(d, a), select(d < 2, cubic_far(d, a), 0))
+                       : maximum(1 - d, 0);
   weights = c.flag("exclude_outside") ? select(equal(places, wanted), weights, 0) : weights;
   weights = weights / reduce("sum", weights, 1);
   const Term rows = cast(places, TENON_TYPE_I32);
   // A few taps make one element-wise op.
   constexpr int64_t kMostAddedTaps = 4;
   if (2 * reach > kMostAddedTaps) {
-    return squeezed(reduce("sum", gather(x, rows, s.axis) * beside(weights, x, s.axis), s.axis + 1), s.axis + 1);
+    return squeezed(reduce("sum", gather(x, rows, s.axis) * beside(weights, x, s.axis), s.axis + 1),
+                    s.axis + 1);
   }
   Term sum;
   for (int64_t tap = 0; tap < 2 * reach; ++tap) {
@@ -140,7 +146,8 @@ std::vector<Stretch> stretches_of(const Call& c) {
       c.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
   const bool one_scale = policy != "stretch" && scales.empty();
   const auto require_length = [&](Dim size, std::string_view verb) {
-    require(size.factor > 0 && sizes.at_most(size, kMostLength), "an axis must ", verb, " from 1 to 2^24 elements");
+    require(size.factor > 0 && sizes.at_most(size, kMostLength), "an axis must ", verb,
+            " from 1 to 2^24 elements");
   };
 
   std::vector<Stretch> all;
@@ -148,18 +155,22 @@ std::vector<Stretch> stretches_of(const Call& c) {
     const float start = region.empty() ? 0 : region[i];
     const float end = region.empty() ? 1 : region[axes.size() + i];
     const Dim from = c[0].shape[axes[i]];
-    if (!one_scale && start == 0 && end == 1 && (scales.empty() ? sizes.equal(lengths[i], from) : scales[i] == 1)) {
+    if (!one_scale && start == 0 && end == 1 &&
+        (scales.empty() ? sizes.equal(lengths[i], from) : scales[i] == 1)) {
       continue;
     }
     require_length(from, "have");
     const Dim to = scales.empty() ? lengths[i] : scaled_size(sizes, from, scales[i]);
     require_length(to, "get");
     all.push_back({axes[i], from, to,
-                   scales.empty() ? real_size(c, to) / real_size(c, from) : c.builder.scalar(TENON_TYPE_F32, scales[i]),
+                   scales.empty() ? real_size(c, to) / real_size(c, from)
+                                  : c.builder.scalar(TENON_TYPE_F32, scales[i]),
                    start, end});
   }
   if (one_scale && !all.empty()) {
-    const auto ratio = [](const Stretch& s) { return static_cast<float>(fixed(s.to)) / static_cast<float>(fixed(s.from)); };
+    const auto ratio = [](const Stretch& s) {
+      return static_cast<float>(fixed(s.to)) / static_cast<float>(fixed(s.from));
+    };
     const auto [least, most] = std::ranges::minmax(all, {}, ratio);
     const float scale = ratio(policy == "not_larger" ? least : most);
     for (Stretch& s : all) {

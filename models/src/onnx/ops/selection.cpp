@@ -56,7 +56,8 @@ Helds compress_op(const HostCall& c) {
 Helds unique_op(const HostCall& c) {
   const auto [x, axis] = with_its_axis(c);
   const auto before = [](const std::vector<long double>& a, const std::vector<long double>& b) {
-    return std::ranges::lexicographical_compare(a, b, [](auto u, auto v) { return std::isnan(v) ? !std::isnan(u) : u < v; });
+    return std::ranges::lexicographical_compare(
+        a, b, [](auto u, auto v) { return std::isnan(v) ? !std::isnan(u) : u < v; });
   };
   std::map<std::vector<long double>, Shape, decltype(before)> found;
   for (int64_t place = 0; place < x.shape[axis]; ++place) {
@@ -66,7 +67,8 @@ Helds unique_op(const HostCall& c) {
     found[key].push_back(place);
   }
   std::vector<Shape> groups;
-  std::ranges::transform(found, std::back_inserter(groups), [](auto& each) { return std::move(each.second); });
+  std::ranges::transform(found, std::back_inserter(groups),
+                         [](auto& each) { return std::move(each.second); });
   if (!c.flag("sorted", true)) {
     std::ranges::sort(groups);
   }
@@ -102,7 +104,8 @@ struct Box {
   bool overlaps(const Box& other, float most) const {
     const float first = std::min(high[0], other.high[0]) - std::max(low[0], other.low[0]);
     const float second = std::min(high[1], other.high[1]) - std::max(low[1], other.low[1]);
-    return first > 0 && second > 0 && first * second / (area() + other.area() - first * second) > most;
+    return first > 0 && second > 0 &&
+           first * second / (area() + other.area() - first * second) > most;
   }
 };
 
@@ -123,12 +126,15 @@ Helds non_max_suppression_op(const HostCall& c) {
     const std::span<const float> scores = std::span(all_scores).subspan(list * count, count);
     Shape order(count);
     std::iota(order.begin(), order.end(), 0);
-    std::erase_if(order, [&](int64_t i) { return std::isnan(scores[i]) || (c.given(4) && scores[i] <= least_score); });
+    std::erase_if(order, [&](int64_t i) {
+      return std::isnan(scores[i]) || (c.given(4) && scores[i] <= least_score);
+    });
     std::ranges::stable_sort(order, std::greater(), [&](int64_t i) { return scores[i]; });
     std::vector<Box> kept;
     for (auto i = order.begin(); i != order.end() && std::ssize(kept) < most_kept; ++i) {
       const Box box{std::span(corners).subspan((image * count + *i) * 4, 4), centred};
-      if (std::ranges::none_of(kept, [&](const Box& other) { return box.overlaps(other, most_overlap); })) {
+      if (std::ranges::none_of(
+              kept, [&](const Box& other) { return box.overlaps(other, most_overlap); })) {
         kept.push_back(box);
         chosen.insert(chosen.end(), {image, list % shape[1], *i});
       }

@@ -10,7 +10,8 @@ ptrdiff_t position_of(const HostCall& c, size_t input, size_t count) {
   const auto size = static_cast<long double>(c[0].sequence().size());
   const long double given = c.given(input) ? c.number(input) : static_cast<long double>(count) - 1;
   const long double place = given < 0 ? given + size : given;
-  require(place >= 0 && place < count, "the position ", given, " is out of range for a sequence of ", size);
+  require(place >= 0 && place < count, "the position ", given,
+          " is out of range for a sequence of ", size);
   return static_cast<ptrdiff_t>(place);
 }
 
@@ -34,8 +35,10 @@ Helds split_to_sequence_op(const HostCall& c) {
   Helds parts;
   int64_t start = 0;
   while (listed ? std::ssize(parts) < count_of(c[1].shape()) : start < total) {
-    const int64_t asked = Number{c.given(1) ? c[1].on_host().at(listed ? std::ssize(parts) : 0) : 1}.whole();
-    require(listed ? asked >= 0 && asked <= total - start : asked > 0, "its parts do not fit into ", total);
+    const int64_t asked =
+        Number{c.given(1) ? c[1].on_host().at(listed ? std::ssize(parts) : 0) : 1}.whole();
+    require(listed ? asked >= 0 && asked <= total - start : asked > 0, "its parts do not fit into ",
+            total);
     const Stored part = sliced(x, axis, start, std::min(asked, total - start));
     start += part.shape[axis];
     const bool drops = !c.given(1) && !c.flag("keepdims", true);
@@ -48,7 +51,8 @@ Helds split_to_sequence_op(const HostCall& c) {
 Helds concat_from_sequence_op(const HostCall& c) {
   std::vector<Stored> parts;
   for (const Held& item : c[0].sequence()) {
-    parts.push_back(c.flag("new_axis") ? with_axis(item.on_host(), c.integer("axis")) : item.on_host());
+    parts.push_back(c.flag("new_axis") ? with_axis(item.on_host(), c.integer("axis"))
+                                       : item.on_host());
   }
   Stored whole = concatenated(parts, c.integer("axis"));
   std::vector<bool> varying(whole.shape.size());
@@ -62,7 +66,8 @@ Helds sequence_map_op(const HostCall& c) {
   for (size_t i = 0; i < c[0].sequence().size(); ++i) {
     Helds inputs;
     for (const Held& input : c.inputs) {
-      require(!input.items || input.items->size() == c[0].sequence().size(), "its sequences differ in length");
+      require(!input.items || input.items->size() == c[0].sequence().size(),
+              "its sequences differ in length");
       inputs.push_back(input.items ? (*input.items)[i] : input);
     }
     for (size_t number = 0; const Held& output : c.runner.inner(body).run(inputs)) {
@@ -70,15 +75,18 @@ Helds sequence_map_op(const HostCall& c) {
     }
   }
   Helds results;
-  std::ranges::transform(lists, std::back_inserter(results), [](const Helds& each) { return Held::of(each); });
+  std::ranges::transform(lists, std::back_inserter(results),
+                         [](const Helds& each) { return Held::of(each); });
   return results;
 }
 
 }  // namespace
 
 void add_sequence_ops(OpTable& ops) {
-  ops["SequenceEmpty"] = Op::hosted("dtype", [](const HostCall&) { return Helds{Held::of(Helds())}; });
-  ops["SequenceConstruct"] = Op::hosted("", [](const HostCall& c) { return Helds{Held::of(c.inputs)}; });
+  ops["SequenceEmpty"] =
+      Op::hosted("dtype", [](const HostCall&) { return Helds{Held::of(Helds())}; });
+  ops["SequenceConstruct"] =
+      Op::hosted("", [](const HostCall& c) { return Helds{Held::of(c.inputs)}; });
   ops["SequenceAt"] = Op::hosted("", [](const HostCall& c) {
     return Helds{c[0].sequence()[position_of(c, 1, c[0].sequence().size())]};
   });

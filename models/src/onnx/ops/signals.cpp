@@ -9,6 +9,7 @@ namespace {
 
 /// A transform's matrix grows with the square of its length.
 constexpr int64_t kLongestTransform = 8192;
+constexpr double kLean = 0x1p-40;  // far below any rounding
 constexpr int64_t kLongestWindow = 1 << 24;
 
 /// The cosine of so many quarters of `length` steps around the circle. Its zeros are exact.
@@ -41,7 +42,11 @@ Term transformed(const Term& x, int64_t length, bool onesided, bool inverse = fa
                                length * (column % parts - row % result_parts);
       const bool mirrored = to_real && sample > 0 && 2 * sample < length;
       const double weight = inverse ? (mirrored ? 2 : 1) / static_cast<double>(length) : 1;
-      matrix.push_back(static_cast<float>(weight * cosine(quarters, length)));
+      // The first and the middle result of a real signal are real. If one is negative, its phase is
+      // pi, but PyTorch's export of atan2 gives -pi unless the imaginary part is above 0.
+      const bool leans = !inverse && parts == 1 && row % 2 == 1 && (row - 1) % length == 0;
+      matrix.push_back(static_cast<float>(leans ? -kLean * cosine(quarters + length, length)
+                                                : weight * cosine(quarters, length)));
     }
   }
   const Term table = x.builder->term(
@@ -73,9 +78,11 @@ Term stft_op(const Call& c) {
   const int64_t length = c.optional(3)   ? fixed(c.number(3).size())
                          : c.optional(2) ? fixed(c[2].size(0))
                                          : fixed(samples);
-  require(step >= 1 && length >= 1 && sizes.at_most(length, samples), "its frames must lie within its signal");
+  require(step >= 1 && length >= 1 && sizes.at_most(length, samples),
+          "its frames must lie within its signal");
   const Term places =
-      c.builder.iota(sizes.quotient(sizes.add(samples, step - length), step), 1) * step + c.builder.iota(length);
+      c.builder.iota(sizes.quotient(sizes.add(samples, step - length), step), 1) * step +
+      c.builder.iota(length);
   const Term frames = gather(signal, places, 1);
   return transformed(c.optional(2) ? frames * reshape(c[2], {length, 1}) : frames, length,
                      c.flag("onesided", true));

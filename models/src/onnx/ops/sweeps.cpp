@@ -19,7 +19,8 @@ void lay_out(Sizes& sizes, Sweep& s, std::string_view padding, bool rounds_up) {
     return;
   }
   rounds_up = rounds_up && padding != "VALID";
-  const Dim room = sizes.add(s.input, s.before + s.after - s.reach() + s.stride + (rounds_up ? s.stride - 1 : 0));
+  const Dim room = sizes.add(
+      s.input, s.before + s.after - s.reach() + s.stride + (rounds_up ? s.stride - 1 : 0));
   require(sizes.at_most(s.stride, room), "its window is larger than its padded input");
   s.output = sizes.quotient(room, s.stride);
   if (rounds_up && sizes.at_most(sizes.add(s.input, s.before), last_start())) {
@@ -36,13 +37,15 @@ Sweeps::Sweeps(const Call& c, const Dims& input, const Dims& kernel, bool transp
   const auto list = [&](std::string_view name, size_t length, int64_t least) {
     Shape values = c.list(name, Shape(length, least));
     require(values.size() == length &&
-                std::ranges::all_of(values, [&](int64_t each) { return each >= least && each <= kLongestSweep; }),
+                std::ranges::all_of(
+                    values, [&](int64_t each) { return each >= least && each <= kLongestSweep; }),
             "its ", name, " must be ", length, " numbers from ", least, " to 2^24");
     return values;
   };
   Sizes& sizes = c.builder.sizes;
   const Shape pads = list("pads", 2 * count, 0);
-  const std::string_view padding = c.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
+  const std::string_view padding =
+      c.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
   for (size_t i = 0; i < count; ++i) {
     Sweep& s = emplace_back(input[i], fixed(kernel[i]), list("strides", count, 1)[i],
                             list("dilations", count, 1)[i], pads[i], pads[count + i]);

@@ -12,15 +12,19 @@ Term channels_last(const Term& x) { return moved(x, 1, -1); }
 
 /// A value for each channel, or one for all, to stand beside an image of this rank.
 Term beside_image(const Term& values, int rank) {
-  return reshape(values, values.count() == 1 ? Dims() : joined({values.count()}, Dims(rank - 2, 1)));
+  return reshape(values,
+                 values.count() == 1 ? Dims() : joined({values.count()}, Dims(rank - 2, 1)));
 }
 
 /// `weights` is [filters, channels of a group, taps...].
 Term convolved(const Call& c, const Term& x, const Term& weights, ConvolutionOptions options) {
-  options.window = Sweeps(c, spatial_sizes(x), spatial_sizes(weights), options.transposed).options();
+  options.window =
+      Sweeps(c, spatial_sizes(x), spatial_sizes(weights), options.transposed).options();
   options.groups = c.integer("group", 1);
   const Term whole_channels = fitted(channels_last(x), {fixed(weights.size(1)) * options.groups});
-  return moved(c.builder.term(convolution(whole_channels.value(), channels_last(weights).value(), options)), -1, 1);
+  return moved(
+      c.builder.term(convolution(whole_channels.value(), channels_last(weights).value(), options)),
+      -1, 1);
 }
 
 /// The padding holds the input's zero point.
@@ -28,8 +32,11 @@ Term conv_integer_op(const Call& c) {
   const SignedBytes x(c[0], c.optional(2) ? reshape(c[2], {}) : Term{});
   const SignedBytes weights(c[1], c.optional(3) ? beside_image(c[3], c[0].rank()) : Term{});
   const auto sums_with = [&](const Term& filters) {
-    Term sums = convolved(c, x.bytes, filters, {.fill = x.zero ? cast(x.zero, TENON_TYPE_I8).value() : Value()});
-    return x.zero ? sums - x.zero * beside_image(reduce("sum", flattened(filters, 1), 1), sums.rank()) : sums;
+    Term sums = convolved(c, x.bytes, filters,
+                          {.fill = x.zero ? cast(x.zero, TENON_TYPE_I8).value() : Value()});
+    return x.zero
+               ? sums - x.zero * beside_image(reduce("sum", flattened(filters, 1), 1), sums.rank())
+               : sums;
   };
   const Term sums = sums_with(weights.bytes);
   if (!weights.zero) {
@@ -40,7 +47,10 @@ Term conv_integer_op(const Call& c) {
   const Dim groups = shape[0] = c.integer("group", 1);
   const Term totals = sums_with(broadcast(c.builder.scalar(TENON_TYPE_I8, 1), shape));
   const Dim each = c.builder.sizes.divide(c[1].size(0), groups);
-  return sums - weights.zero * (groups == 1 || each == 1 ? totals : gather(totals, c.builder.iota(c[1].size(0)) / each.factor, 1));
+  return sums -
+         weights.zero * (groups == 1 || each == 1
+                             ? totals
+                             : gather(totals, c.builder.iota(c[1].size(0)) / each.factor, 1));
 }
 
 Term with_bias(const Call& c, const Term& sums) {
@@ -53,9 +63,11 @@ Term conv_op(const Call& c) {
     const Terms& x = *c[0].coded;
     const Terms& weights = *c[1].coded;
     const Term sums = c.as("ConvInteger", {x[0], weights[0], x[2], weights[2]})[0];
-    return with_bias(c, cast(sums, TENON_TYPE_F32) * (x[1] * beside_image(weights[1], sums.rank())));
+    return with_bias(c,
+                     cast(sums, TENON_TYPE_F32) * (x[1] * beside_image(weights[1], sums.rank())));
   }
-  return with_bias(c, convolved(c, as_shared_factor(c[0]), as_factor(c[1]), {.type = TENON_TYPE_F32}));
+  return with_bias(c,
+                   convolved(c, as_shared_factor(c[0]), as_factor(c[1]), {.type = TENON_TYPE_F32}));
 }
 
 Term conv_transpose_op(const Call& c) {
@@ -64,8 +76,10 @@ Term conv_transpose_op(const Call& c) {
   const Dim channels = sizes.divide(c[1].size(0), groups);
   const Dims taps = spatial_sizes(c[1]);
   const Term by_group = reshape(as_factor(c[1]), joined({groups, channels, c[1].size(1)}, taps));
-  const Term weights = reshape(moved(by_group, 1, 2), joined({sizes.multiply(groups, c[1].size(1)), channels}, taps));
-  return with_bias(c, convolved(c, as_shared_factor(c[0]), weights, {.transposed = true, .type = TENON_TYPE_F32}));
+  const Term weights = reshape(moved(by_group, 1, 2),
+                               joined({sizes.multiply(groups, c[1].size(1)), channels}, taps));
+  return with_bias(c, convolved(c, as_shared_factor(c[0]), weights,
+                                {.transposed = true, .type = TENON_TYPE_F32}));
 }
 
 Sweeps pool_sweeps(const Call& c) {
@@ -85,7 +99,8 @@ Term places_of_maxima(const Call& c, const Sweeps& sweeps) {
   const Term pixels = flattened(sweeps.pixels(builder), static_cast<int>(image.size()));
   const Term planes = flattened(cast(c[0], TENON_TYPE_F32), 2);
   const Term values = select(0 <= pixels, gather(planes, pixels, 1), -INFINITY);
-  const Term wins = (0 <= pixels) & (equal(values, reduce("max", values, 2)) | not_equal(values, values));
+  const Term wins =
+      (0 <= pixels) & (equal(values, reduce("max", values, 2)) | not_equal(values, values));
   Term pixel = reduce("min", select(wins, pixels, INT32_MAX), 2);
   if (c.flag("storage_order")) {
     Term reversed = builder.size(0);
@@ -95,7 +110,8 @@ Term places_of_maxima(const Call& c, const Sweeps& sweeps) {
     }
     pixel = reversed;
   }
-  return reshape(builder.iota(planes.size(0), 2) * builder.size(area) + pixel, joined(c[0].sizes(0, 2), sweeps.outputs()));
+  return reshape(builder.iota(planes.size(0), 2) * builder.size(area) + pixel,
+                 joined(c[0].sizes(0, 2), sweeps.outputs()));
 }
 
 Results max_pool_op(const Call& c) {
@@ -124,10 +140,13 @@ Term average_pool_op(const Call& c) {
   Term count = c.builder.size(1);
   for (auto behind = static_cast<int>(sweeps.size()); const Sweep& s : sweeps) {
     --behind;
-    const bool all_count = !c.flag("ceil_mode") && (counts_padding || (s.before == 0 && s.after == 0));
-    count = count * (all_count ? c.builder.size(s.kernel)
-                               : taps_within(c.builder, s, counts_padding ? -s.before : 0,
-                                             c.builder.sizes.add(s.input, counts_padding ? s.after : 0), behind));
+    const bool all_count =
+        !c.flag("ceil_mode") && (counts_padding || (s.before == 0 && s.after == 0));
+    count = count *
+            (all_count
+                 ? c.builder.size(s.kernel)
+                 : taps_within(c.builder, s, counts_padding ? -s.before : 0,
+                               c.builder.sizes.add(s.input, counts_padding ? s.after : 0), behind));
   }
   return pooled(sum_pool, c[0], sweeps) / cast(count, c[0].type);
 }
@@ -154,19 +173,21 @@ void add_window_ops(OpTable& ops) {
   ops["ConvTranspose"] = {
       "auto_pad dilations group kernel_shape pads strides output_padding output_shape",
       conv_transpose_op};
-  ops["MaxPool"] = {"auto_pad ceil_mode dilations kernel_shape pads strides storage_order", max_pool_op, 2};
+  ops["MaxPool"] = {"auto_pad ceil_mode dilations kernel_shape pads strides storage_order",
+                    max_pool_op, 2};
   ops["AveragePool"] = {"auto_pad ceil_mode dilations kernel_shape pads strides count_include_pad",
                         in_f32(average_pool_op)};
-  ops["LpPool"] = {"auto_pad ceil_mode dilations kernel_shape pads strides p",
-                   in_f32([](const Call& c) {
-                     return lp_pool(c, [&](const Term& x) { return pooled(sum_pool, x, pool_sweeps(c)); });
-                   })};
+  ops["LpPool"] = {
+      "auto_pad ceil_mode dilations kernel_shape pads strides p", in_f32([](const Call& c) {
+        return lp_pool(c, [&](const Term& x) { return pooled(sum_pool, x, pool_sweeps(c)); });
+      })};
   ops["GlobalMaxPool"] = {"",
                           [](const Call& c) { return reduce("max", c[0], spatial_axes(c[0])); }};
   ops["GlobalAveragePool"] = {
       "", [](const Call& c) { return reduce("mean", c[0], spatial_axes(c[0])); }};
   ops["GlobalLpPool"] = {"p", in_f32([](const Call& c) {
-                           return lp_pool(c, [](const Term& x) { return reduce("sum", x, spatial_axes(x)); });
+                           return lp_pool(
+                               c, [](const Term& x) { return reduce("sum", x, spatial_axes(x)); });
                          })};
 }
 

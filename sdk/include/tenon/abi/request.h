@@ -134,7 +134,9 @@ enum {
   /* x[b, ..., g * c], weights[g, f, taps, c], [fill[]] -> y[b, ..., g * f]: for each of g groups,
    * the sum over a window's taps, counted row by row, and over the group's channels, of x times
    * the weights. Floats into a float, or I8 and I8 into I32. Outside of x its value is 0, or else
-   * `fill`, which is an I8 that only integers have. */
+   * `fill`, which is an I8 that only integers have. Unless the precision is EXACT, floats may be
+   * transformed as in Winograd's method, whose errors follow the window's and the filter's peaks.
+   */
   TENON_OP_CONVOLUTION = 18,
   /* x[b, ..., c] -> y[b, ..., c]: the REDUCTION, which is SUM or MAXIMUM, of the taps of a window
    * that lie inside x. Float. */

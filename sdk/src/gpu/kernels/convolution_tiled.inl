@@ -49,7 +49,8 @@ TN_INLINE void run_unit(TN_PARAMETERS tn_index cube, int unit) {
   const int own_filter = unit % (TILE_FILTERS / 4) * 4;
   Point corners[LOADS];
   TN_UNROLL for (int load = 0; load < LOADS; ++load) {
-    corners[load] = corner_of(TN_ARGUMENTS tn_min(tile.first_row + line_of(unit, load), a.rows - 1));
+    corners[load] =
+        corner_of(TN_ARGUMENTS tn_min(tile.first_row + line_of(unit, load), a.rows - 1));
   }
   tn_term sums[16];
   TN_UNROLL for (int i = 0; i < 16; ++i) { sums[i] = TN_CAST(tn_term, 0); }

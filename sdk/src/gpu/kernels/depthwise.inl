@@ -33,10 +33,11 @@ TN_INLINE void add_line(TN_PARAMETERS Point corner, int first_tap, int channel,
       const int tap = column - i / RUN_WIDTH * STRIDE_X;
       if (tap >= 0 && tap < TAPS_X) {
 #if WEIGHS
-        sums[i] += values[i % RUN_WIDTH] * weights[tn_max(tap, 0) % HELD_TAPS * RUN_WIDTH + i % RUN_WIDTH];
+        sums[i] +=
+            values[i % RUN_WIDTH] * weights[tn_max(tap, 0) % HELD_TAPS * RUN_WIDTH + i % RUN_WIDTH];
 #elif !KEEPS_GREATEST
         sums[i] += values[i % RUN_WIDTH];
-#elif TN_FLUSHES
+#elif TN_FLUSHES && MAY_BE_SUBNORMAL
         sums[i] = tn_gradual_maximum(sums[i], values[i % RUN_WIDTH]);
 #else
         sums[i] = tn_maximum_f32(sums[i], values[i % RUN_WIDTH]);
@@ -50,7 +51,8 @@ TN_INLINE void run_unit(TN_PARAMETERS tn_index cube, int unit) {
   if (unit >= a.count - cube * UNITS) {
     return;
   }
-  const int channel = TN_CAST(int, tn_modulo(cube * UNITS + unit, a.groups / RUN_WIDTH)) * RUN_WIDTH;
+  const int channel =
+      TN_CAST(int, tn_modulo(cube * UNITS + unit, a.groups / RUN_WIDTH)) * RUN_WIDTH;
   const tn_index span = tn_quotient(cube * UNITS + unit, a.groups / RUN_WIDTH);
   const int first = TN_CAST(int, tn_modulo(span, a.spans)) * PIXELS;
   const tn_index row = tn_quotient(span, a.spans) * a.results_x + first;

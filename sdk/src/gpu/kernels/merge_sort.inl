@@ -8,7 +8,9 @@ TN_INLINE tn_long key_at(TN_PARAMETERS tn_index row, int place) {
 #if IS_REAL
   const tn_uint bits = tn_to_bits(load_x(TN_ARGUMENTS row, place));
   const int magnitude = TN_CAST(int, bits & 0x7fffffffu);
-  return TN_CAST(tn_long, magnitude > 0x7f800000 ? 0x7fffffff : (bits >> 31u) != 0u ? -magnitude : magnitude);
+  return TN_CAST(tn_long, magnitude > 0x7f800000 ? 0x7fffffff
+                          : (bits >> 31u) != 0u  ? -magnitude
+                                                 : magnitude);
 #else
   return TN_CAST(tn_long, load_x(TN_ARGUMENTS row, place));
 #endif

@@ -19,7 +19,7 @@ TN_INLINE void run_unit(TN_PARAMETERS tn_index cube, int unit) {
   for (tn_index column = first; column < end; ++column) {
     const tn_term value = load_x(TN_ARGUMENTS row, column);
     const bool starts = starts_segment(TN_ARGUMENTS column);
-    total = starts ? value : merged_terms(total, value);
+    total = starts || column == first ? value : merged_terms(total, value);
     restarts |= starts ? 1 : 0;
   }
   tn_shared.totals[unit] = total;

@@ -39,12 +39,13 @@ TN_INLINE Depth depth_at(TN_PARAMETERS int k) {
 
 // The sums of a tile's row, from a filter of the tile on. A place past the last row or filter reads
 // as the last does, so that no branch stands between the loads of several runs.
-#define results_at(tile, row, number, sums)                                \
-  results_of(TN_ARGUMENTS tn_min(tile.first_row + (row), a.rows - 1),      \
-             tile.group * a.filters + tn_min(tile.first_filter + (number), a.filters - RUN_WIDTH), sums)
+#define results_at(tile, row, number, sums)                                                       \
+  results_of(TN_ARGUMENTS tn_min(tile.first_row + (row), a.rows - 1),                             \
+             tile.group* a.filters + tn_min(tile.first_filter + (number), a.filters - RUN_WIDTH), \
+             sums)
 
-#define store_at(tile, row, number, results)                                              \
-  if (tile.first_row + (row) < a.rows && tile.first_filter + (number) < a.filters) {      \
-    store_results(TN_ARGUMENTS tile.split, tile.first_row + (row),                        \
-                  tile.group * a.filters + tile.first_filter + (number), results);        \
+#define store_at(tile, row, number, results)                                         \
+  if (tile.first_row + (row) < a.rows && tile.first_filter + (number) < a.filters) { \
+    store_results(TN_ARGUMENTS tile.split, tile.first_row + (row),                   \
+                  tile.group * a.filters + tile.first_filter + (number), results);   \
   }

@@ -5,7 +5,8 @@
 // "each_unit": an entry point in which every unit calls `run_unit(cube, unit)`. The names
 // "language" and "quantize_rule" are the SDK's too.
 //
-// The SDK also has the kernels of the profiles `hybrid` and `vision`, which rest on two more files of the plugin:
+// The SDK also has the kernels of the profiles `hybrid` and `vision`, which rest on two more files
+// of the plugin:
 //
 //   "lane_groups"     defines TN_MERGE_LANES(Type, value, merge, lanes) for float and tn_long. It
 //                     gives each of so many neighbouring units the merge of all their values
@@ -139,9 +140,9 @@ Strategies ordering_strategies(const Plan& plan, const Node& node);
 //
 //   tn_index source_of(sequence), target_of(sequence)
 
-/// CAUSAL_CONVOLUTION. In the file "causal_convolution", the grid has a unit for each of a.count items: a
-/// channel of a.channels, in a span of a.span tokens of a sequence. It computes AT_ONCE tokens
-/// together, and has TAPS, a.dilation and:
+/// CAUSAL_CONVOLUTION. In the file "causal_convolution", the grid has a unit for each of a.count
+/// items: a channel of a.channels, in a span of a.span tokens of a sequence. It computes AT_ONCE
+/// tokens together, and has TAPS, a.dilation and:
 ///
 ///   float load_x(sequence, token, channel), load_weight(channel, tap)
 ///   float load_state(slot, row, channel)
