@@ -4,16 +4,11 @@
 const uint kTnInfinity = 0x7f800000u;
 const uint kTnNan = 0x7fc00000u;
 
-// packHalf2x16 may round either way. A plugin defines TN_ROUNDS_F16 if a conversion rounds to even,
-// and keeps subnormals, infinities and NaN.
+// packHalf2x16 may round either way.
 uint tn_narrow_f16(float value) {
-#ifdef TN_ROUNDS_F16
-  return packFloat2x16(f16vec2(value, 0.0));
-#else
   uint bits = tn_to_bits(value);
   uint code = tn_small_float(bits & 0x7fffffffu, 10u, 113u, 0x7c00u);
   return tn_is_nan(value) ? 0x7e00u : code | ((bits >> 16u) & 0x8000u);
-#endif
 }
 
 bool tn_is_finite(float value) { return (tn_to_bits(value) & kTnInfinity) != kTnInfinity; }

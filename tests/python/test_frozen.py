@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+import sys
 
 import frozen
 import numpy as np
@@ -144,6 +145,12 @@ def test_an_old_plugin_is_not_sent_the_ops_of_abi_1_1(old_plugin, tmp_path):
     variables = {"TENON_TEST_DEVICE": "old", "TENON_PLUGIN_PATH": old_plugin}
     shown = output(tests, program=BUILD / "tests/bin/core_tests", **variables)
     assert "[  PASSED  ] 11 tests" in shown
+
+
+def test_an_old_plugin_convolves_sorts_and_scans(old_plugin):
+    words = ("-m", "pytest", "-q", "-p", "no:cacheprovider", SOURCE / "tests/python/test_windows.py")
+    variables = {"TENON_TEST_DEVICE": "old", "TENON_PLUGIN_PATH": old_plugin, "TENON_STRICT": "true"}
+    assert "10 passed" in output(*words, program=sys.executable, **variables)
 
 
 def test_an_old_plugin_notices_what_is_meant_for_a_later_one(old_plugin, tmp_path):

@@ -19,7 +19,7 @@ DISPUTED = re.compile(
     r"test_(logsoftmax_small_log_probability_float.._.*_expanded.*"
     r"|averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True)"
 )
-# Their stored outputs are draws of NumPy's. They are not counted, and test_onnx_stages.py has others.
+# Their stored outputs are draws of NumPy's, so they are left out.
 RANDOM = re.compile(r"test_bernoulli.*")
 PAGE = SOURCE / "docs/onnx.md"
 

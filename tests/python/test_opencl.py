@@ -107,6 +107,8 @@ def test_a_sample_of_the_suite_passes(suite, device):
         ("hybrid/indexed_matmul/q4_k/many_tokens",),
         ("hybrid/linear_attention/3_tokens",),
         ("hybrid/attention/both/70_queries",),
+        ("vision/convolution/f32/fused",),
+        ("vision/pool/maximum/strided",),
         ("quantized/q4_0/quantize/awkward_rows",),
         ("quantized/q8_0/quantize/awkward_rows", PLAINEST),
         ("known/activations_past_f16/q4_k/1", EMULATED),

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import time
+import wave
 import weakref
 
 import numpy as np
@@ -282,6 +283,17 @@ def test_the_manuals_code_and_the_embeddings_example_run():
     same, alike, other = (float(line.split()[0]) for line in lines)
     assert same == 1
     assert alike > other + 0.4
+
+
+@pytest.mark.skipif(not (SOURCE / "docs").exists(), reason="there are no docs here")
+def test_piper_speaks_a_sentence(tmp_path):
+    run_python(SOURCE / "examples/speak.py", "--ipa", "ðə skˈaɪ ɪz blˈuː.", tmp_path / "sky.wav")  # noqa: RUF001
+    with wave.open(str(tmp_path / "sky.wav")) as file:
+        samples = np.frombuffer(file.readframes(file.getnframes()), np.int16) / 32768
+        assert 0.7 < len(samples) / file.getframerate() < 3
+        loudest = np.abs(np.fft.rfft(samples)).argmax() * file.getframerate() / len(samples)
+    assert samples.std() > 0.02
+    assert 100 < loudest < 1200  # a voice's first harmonics
 
 
 def test_settings_may_be_lists_and_tables_and_warnings_reach_logging(caplog):

@@ -97,6 +97,9 @@ Results apply_op(std::string_view name, const Call& call, size_t result_count) {
   const size_t scalar_count = graph.scalars.size();
   try {
     check_signature(op, call);
+    for (const View& input : call.inputs) {
+      require(!input || graph[input].type < TENON_TYPE_U16, "only ONNX models take that type");
+    }
     Results results = op.build(call);
     require(results.size() == result_count, "the number of its results is ", results.size(),
             ", not ", result_count);

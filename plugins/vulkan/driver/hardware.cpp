@@ -315,8 +315,6 @@ void Hardware::describe(const Settings& settings) {
     f32_controls.rounds_to_even = f16_controls.rounds_to_even =
         f32_controls.rounds_to_even && f16_controls.rounds_to_even;
   }
-  target.rounds_f16 = FEATURE && f16_controls.keeps_subnormals &&
-                      f16_controls.keeps_special_values && f16_controls.rounds_to_even;
   target.rounds_f16 = features12_.shaderFloat16 != 0 && f16_controls.keeps_subnormals &&
                       f16_controls.keeps_special_values && f16_controls.rounds_to_even;
 }

@@ -21,9 +21,6 @@ void Target::begin(Source& source) const {
   if (rounds_f16) {
     source.define("tn_narrow_f16(value)", "packFloat2x16(f16vec2(value, 0.0))");
   }
-  if (rounds_f16) {
-    source.define("TN_ROUNDS_F16", 1);
-  }
   if (source.name() != "program") {
     source.include("grid");
   }

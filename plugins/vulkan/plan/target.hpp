@@ -48,8 +48,6 @@ class Target : public gpu::Target {
   bool slow_matrices = false;
   /// Whether its own conversion to f16 is exactly that of IEEE 754.
   bool rounds_f16 = false;
-  /// Whether its own conversion to f16 is exactly that of IEEE 754.
-  bool rounds_f16 = false;
   uint32_t push_bytes = 128;
 };
 
