@@ -11,7 +11,7 @@ using Json = nlohmann::ordered_json;
 
 constexpr std::array kProfiles{Profile::Base,     Profile::Quantized, Profile::Fused,
                                Profile::Programs, Profile::Models,    Profile::Hybrid,
-                               Profile::Large};
+                               Profile::Vision,   Profile::Large};
 constexpr std::array kOutcomes{Outcome::Passed, Outcome::Failed, Outcome::Unsupported,
                                Outcome::Crashed, Outcome::TimedOut};
 

@@ -17,14 +17,31 @@ constexpr std::array<TenonOpcode, 17> kGradual{
     TENON_IR_DIVIDE, TENON_IR_MINIMUM,   TENON_IR_MAXIMUM, TENON_IR_EQUAL,    TENON_IR_NOT_EQUAL,
     TENON_IR_LESS,   TENON_IR_LESS_EQUAL};
 
+/// The magnitude of an instruction that is a constant from 2^-24 to 2^24, and else 0.
+double moderate_constant(const Expression& expression, int32_t number) {
+  if (number < 0 || expression.instructions[number].opcode != TENON_IR_CONSTANT) {
+    return 0;
+  }
+  const double size = std::fabs(Scalar{expression.instructions[number].immediate}.real());
+  return size >= 0x1p-24 && size <= 0x1p24 ? size : 0;
+}
+
+/// Whether it is a function that lies within 1, and perhaps a moderate constant more.
+bool is_gate(const Expression& expression, int32_t number) {
+  const Instruction& own = expression.instructions[number];
+  const bool shifted =
+      own.opcode == TENON_IR_ADD && moderate_constant(expression, own.operands[1]) > 0;
+  const TenonOpcode opcode = shifted ? expression.instructions[own.operands[0]].opcode : own.opcode;
+  return opcode == TENON_IR_ERF || opcode == TENON_IR_SIGMOID;
+}
+
 /// How much an error in an operand may grow until it is rounded to f16, if one in the result grows
 /// by `gain`.
 double gain_of_operands(const Expression& expression, const Instruction& instruction, double gain) {
-  const int32_t second = instruction.operands[1];
-  const bool known = second >= 0 && expression.instructions[second].opcode == TENON_IR_CONSTANT;
-  const double size =
-      known ? std::fabs(Scalar{expression.instructions[second].immediate}.real()) : 0;
-  const bool moderate = size >= 0x1p-24 && size <= 0x1p24;
+  const double size = moderate_constant(expression, instruction.operands[1]);
+  if (instruction.opcode == TENON_IR_MULTIPLY && is_gate(expression, instruction.operands[1])) {
+    return gain * 0x1p25;
+  }
   switch (instruction.opcode) {
     case TENON_IR_NARROW:
       return instruction.immediate == TENON_TYPE_F16 ? 1 : INFINITY;
@@ -34,13 +51,13 @@ double gain_of_operands(const Expression& expression, const Instruction& instruc
       return 1;  // they take a subnormal as zero anyway
     case TENON_IR_ADD:
     case TENON_IR_SUBTRACT:
-      return moderate ? 1 : gain;
+      return size > 0 ? 1 : gain;
     case TENON_IR_MINIMUM:
     case TENON_IR_MAXIMUM:
       return gain;
     case TENON_IR_MULTIPLY:
     case TENON_IR_DIVIDE:
-      return moderate ? gain * std::max(size, 1 / size) : INFINITY;
+      return size > 0 ? gain * std::max(size, 1 / size) : INFINITY;
     default:
       return INFINITY;
   }

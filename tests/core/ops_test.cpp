@@ -117,7 +117,7 @@ TEST_F(Operations, AMistakeNamesTheOpAndItsInputsAndLeavesTheGraphWhole) {
   EXPECT_TRUE(fails_with("not defined for i32", [&] { exp(ints({1}, {1})); }));
   EXPECT_TRUE(fails_with("is no i32", [&] { ints({1}, {1}) * 0.5; }));
   EXPECT_TRUE(fails_with("do not fill the shape [2, -1]", [&] { reshape(x, {2, -1}); }));
-  EXPECT_TRUE(fails_with("may leave axis 0", [&] { slice(x, 0, 1, 1); }));
+  EXPECT_TRUE(fails_with("may leave axis 0", [&] { slice(x, 0, 8, 1); }));
   EXPECT_TRUE(fails_with("there is no axis 2", [&] { sum(x, 2); }));
   EXPECT_TRUE(fails_with("its weight must be [n]", [&] { rms_norm(x, counting({4}), 1e-5); }));
   EXPECT_TRUE(fails_with("must be a state", [&] { assign(x, x); }));

@@ -148,8 +148,19 @@ def test_an_old_plugin_is_not_sent_the_ops_of_abi_1_1(old_plugin, tmp_path):
 
 
 def test_an_old_plugin_convolves_sorts_and_scans(old_plugin):
-    words = ("-m", "pytest", "-q", "-p", "no:cacheprovider", SOURCE / "tests/python/test_windows.py")
-    variables = {"TENON_TEST_DEVICE": "old", "TENON_PLUGIN_PATH": old_plugin, "TENON_STRICT": "true"}
+    words = (
+        "-m",
+        "pytest",
+        "--noconftest",
+        "-p",
+        "no:cacheprovider",
+        SOURCE / "tests/python/test_windows.py",
+    )
+    variables = {
+        "TENON_TEST_DEVICE": "old",
+        "TENON_PLUGIN_PATH": old_plugin,
+        "TENON_STRICT": "true",
+    }
     assert "10 passed" in output(*words, program=sys.executable, **variables)
 
 

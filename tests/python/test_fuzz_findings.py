@@ -17,10 +17,11 @@ def test_an_onnx_enumeration_may_hold_any_number(tmp_path):
     assert np.load(tmp_path / "y.npy").tolist() == [-1, 2]
 
 
-def test_a_pools_table_of_windows_keeps_to_the_memory_limit(tmp_path):
+def test_a_pool_needs_no_table_of_windows(tmp_path):
     pool = "AveragePool<kernel_shape = [5, 5], pads = [2, 2, 2, 2]>"
     text = f"(float[1, 1, 2000, 2000] x) => (float[1, 1, 2000, 2000] y) {{ y = {pool}(x) }}"
     path = write_model(tmp_path / "model.onnx", text)
     np.save(tmp_path / "x.npy", np.zeros((1, 1, 2000, 2000), np.float32))
     words = ["exec", path, f"--input=x={tmp_path}/x.npy", "--output-dir", tmp_path]
-    assert "a table of 400000000 bytes" in refusal(*words, TENON_MEMORY_LIMIT="32MB")
+    output(*words, TENON_MEMORY_LIMIT="64MB")
+    assert not np.load(tmp_path / "y.npy").any()

@@ -341,7 +341,8 @@ def has_family(target, family):
 def test_the_families_are_all_the_kernel_files():
     files = (SOURCE / "plugins/hip/kernels").iterdir()
     own = {file.stem for file in files if "void run_workgroup" in file.read_text()}
-    of_the_sdk = {"elements", "rope", "reduce", "peak", "attention_merge", "top_k", "convolution"}
+    of_the_sdk = {"elements", "rope", "reduce", "peak", "attention_merge", "top_k", "merge_sort"}
+    of_the_sdk |= {"causal_convolution", "convolution_tiled", "depthwise", "scan"}
     of_the_sdk |= {"linear_attention", "expert_gemv", "expert_sort", "expert_tiles"}
     assert own - {"each_unit"} == set(FAMILIES) - of_the_sdk
 

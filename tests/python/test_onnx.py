@@ -194,7 +194,8 @@ def test_a_bad_input_is_named_with_what_was_expected(adder):
         ({"k": k}, "the input x is missing: it must be f32[n, 3, 4]"),
         ({"x": noise(2, 4, 3), "k": k}, "the input x is f32[2, 4, 3], and must be f32[n, 3, 4]"),
         ({"x": noise(2, 3, 4), "k": k.astype("i4")}, "the input k is i32[1], and must be i64[1]"),
-        ({"x": np.zeros((2, 3, 4)), "k": k}, "it holds NumPy's <f8, and must hold f32"),
+        ({"x": np.zeros((2, 3, 4)), "k": k}, "the input x is f64[2, 3, 4], and must be f32"),
+        ({"x": np.zeros((2, 3, 4), "c8"), "k": k}, "it holds NumPy's <c8, and must hold f32"),
         ({"z": k}, "the model has no input z; it has: x, k"),
     ]:
         assert cause in refusal(*exec_words(adder, **arrays))
@@ -209,13 +210,12 @@ def test_a_bad_input_is_named_with_what_was_expected(adder):
 def test_all_that_is_unsupported_is_listed_at_once(file):
     text = """(float[2, 2] x, double[2] d) => (float[] y) {
       a = Det(x)
-      b = NonZero(a)
+      b = Atan(d)
       c = Relu<future=1>(x)
       y = com.microsoft.Unknown(c)
     }"""
     assert refusal("explain", write_model(file, text)).endswith(
-        "not supported: Det, NonZero, Relu with the attribute future, "
-        "an input or output that is f64, com.microsoft.Unknown\n"
+        "not supported: Atan on f64, Det, Relu with the attribute future, com.microsoft.Unknown\n"
     )
     for opset in (6, 30):
         write_model(file, "(float[2] x) => (float[2] y) { y = Relu(x) }", opset)

@@ -1,12 +1,13 @@
 """Ops as exporters and ONNX Runtime's optimizer and quantizer write them, against ONNX Runtime."""
 
 import itertools
+import sys
 
 import numpy as np
 import onnx
 import pytest
 from onnx_sessions import OnnxSession, write_model
-from programs import refusal
+from programs import BUILD, DEVICE, refusal, run
 from test_onnx import check_against_peer, noise
 
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -255,15 +256,14 @@ def test_a_loop_ends_by_its_count_or_its_condition(file):
     check_against_peer(file, [noise(5), np.array(2)], [noise(3), np.array(9)])
 
 
-def test_a_loop_that_the_data_ends_or_that_never_ends_is_refused(file):
-    by_data = "top = ReduceMax<keepdims=0>(next) more = Less(top, three)"
-    for ending, cause in [
-        (by_data, "condition must follow"),
-        ("more = Identity(go)", "written out"),
-    ]:
-        write_model(file, LOOP.format(ending), yes=True, three=np.float32(3))
-        with pytest.raises(RuntimeError, match=cause):
-            OnnxSession(file)(noise(2000), np.array(2**40))
+def test_a_loop_that_never_ends_can_be_cancelled(file):
+    write_model(file, LOOP.format("more = Identity(go)"), yes=True)
+    code = f"""import numpy, signal, sys; sys.path.append({str(BUILD / "python")!r}); import tenon
+session = tenon.OnnxSession({str(file)!r}, {DEVICE!r})
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+signal.alarm(1)
+session(**dict(zip(session.inputs, [numpy.zeros(2000, "f4"), 2**40])))"""
+    assert "KeyboardInterrupt" in run("-c", code, program=sys.executable, timeout=60).stderr
 
 
 def test_scales_may_be_an_input_of_the_model(file):

@@ -83,9 +83,9 @@ ONNX_WEIGHTS = {
 @pytest.mark.parametrize("kind", ONNX_WEIGHTS)
 def test_onnx_imports_and_sessions_share_their_weights(context, tmp_path, kind):
     nodes, constants = ONNX_WEIGHTS[kind]
-    # Each number of rows needs an import of its own, since no symbol can express the padded size.
-    text = f"""(float[n, {SIDE}] a) => (float[?, ?] y) {{ x = Concat<axis=0>(a, row)  {nodes} }}"""
-    path = write_model(tmp_path / "model.onnx", text, row=noise(1, SIDE), **constants)
+    # Each number of rows needs an import of its own, since no symbol can express the new size.
+    text = f"""(float[n, {SIDE}] a) => (float[?, ?] y) {{ x = Resize(a, , scales)  {nodes} }}"""
+    path = write_model(tmp_path / "model.onnx", text, scales=np.float32([1.5, 1]), **constants)
     sessions = [tenon.OnnxSession(path, context) for _ in range(2)]
     x = noise(3, SIDE)
     results, uploaded = [], []

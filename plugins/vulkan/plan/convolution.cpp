@@ -58,11 +58,17 @@ std::optional<ConvolutionTile> usual_convolution_tile(const Target& target,
                           : round_up(windows.filters, 64) < round_up(windows.filters, 128) ? 64
                                                                                            : 128;
   const int64_t narrow = std::min<int64_t>(filters, 64);
+  // A costly MAP needs many subgroups to hide its waits, and few sums leave registers for those.
+  const Node* after = windows.form.after;
+  const bool costly =
+      after != nullptr && windows.depth() <= 1024 &&
+      (after->expression.uses(TENON_IR_ERF) || after->expression.uses(TENON_IR_TANH) ||
+       after->expression.uses(TENON_IR_SIGMOID));
   std::optional<ConvolutionTile> chosen;
   for (const ConvolutionTile tile :
        {ConvolutionTile{128, filters, 4}, {128, narrow, 4}, {64, narrow, 4}, {32, 32, 4}}) {
     chosen = tile.fits(target) ? tile : chosen;
-    if (chosen && !target.compact() &&
+    if (chosen && !target.compact() && !(costly && tile.rows > 64) &&
         WindowTiles::count(windows, tile.rows, tile.filters) >= target.device.compute_units) {
       break;
     }

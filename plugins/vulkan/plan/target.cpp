@@ -19,7 +19,9 @@ void Target::begin(Source& source) const {
     source.define("TN_DEVICE_SCOPE", 1);
   }
   if (rounds_f16) {
-    source.define("tn_narrow_f16(value)", "packFloat2x16(f16vec2(value, 0.0))");
+    // Without the zero, a driver may drop a rounding that is widened again.
+    source.define("tn_narrow_f16(value)",
+                  "(packFloat2x16(f16vec2(value, 0.0)) + TN_RUN_TIME_ZERO)");
   }
   if (source.name() != "program") {
     source.include("grid");

@@ -251,10 +251,10 @@ Strategies lane_group_strategies(const Plan& plan, const RowForm& form) {
   const int64_t length = plan.request.largest(shape.back());
   const int64_t elements = plan.largest_count(shape);
   // A short row keeps few units busy. Many rows fill the device without large lane groups.
-  const int64_t usual = length <= 64                                 ? 8
-                        : length <= 1024 && elements >= 256 * length ? 32
-                        : length < 32768                             ? 256
-                                                                     : 1024;
+  const int64_t usual = length <= 64 || (length <= 256 && elements >= 16384 * length) ? 8
+                        : length <= 1024 && elements >= 256 * length                  ? 32
+                        : length < 32768                                              ? 256
+                                                                                      : 1024;
   Candidate candidate{reduces ? "reduce" : "normalize",
                       {axis_of("lanes", {8, 32, 64, 128, 256, 512, 1024}, usual,
                                plan.target.cube_size(std::max<int64_t>(usual, length / 4)))}};

@@ -68,20 +68,14 @@ Term col2im_op(const Call& c) {
 /// The indices count the elements of the shape that the pool's attributes give.
 Term max_unpool_op(const Call& c) {
   const Shape& kernel = c.attribute("kernel_shape").integers;
-  const Dims shape =
-      joined(c[0].sizes(0, 2),
-             Sweeps(c, spatial_sizes(c[0]), {kernel.begin(), kernel.end()}, true).outputs());
+  const auto unpooled = [&] {
+    return Sweeps(c, spatial_sizes(c[0]), {kernel.begin(), kernel.end()}, true).outputs();
+  };
+  const Dims shape = c.optional(2) ? c.sizes(2) : joined(c[0].sizes(0, 2), unpooled());
   const Dim count = c.builder.sizes.product(shape);
-  const Term zero = c.builder.scalar(c[0].type, 0);
+  const Term zeros = broadcast(c.builder.scalar(c[0].type, 0), {count});
   check_indices(c[1], count, Negative::Refused);
-  Term y =
-      reshape(scattered(broadcast(zero, {count}), c[1], fitted(c[0], c[1].shape), "set"), shape);
-  const Dims wanted = c.optional(2) ? c.sizes(2) : shape;
-  require(wanted.size() == shape.size(), "its output shape must have its input's rank");
-  for (int axis = 0; axis < y.rank(); ++axis) {
-    y = padded(y, axis, 0, c.builder.sizes.subtract(wanted[axis], shape[axis]), zero);
-  }
-  return y;
+  return reshape(scattered(zeros, c[1], fitted(c[0], c[1].shape), "set"), shape);
 }
 
 /// The bilinear samples of a region's bins along one axis.
