@@ -14,8 +14,11 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from onnx_speed import F16_TOLERANCE, compare, encoders, replayed
-from table import Row, Table
+from onnx_speed import F16_TOLERANCE, compare, replayed
+from table import HERE, Row, Table
+
+sys.path.append(str(HERE.parent / "tests/python"))
+import encoders  # noqa: E402
 
 LEAST_RATIO, MEAN_BAR, OTHER_BAR = 0.75, 1.0, 0.5
 BATCHES = (1, 32)

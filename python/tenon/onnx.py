@@ -36,7 +36,7 @@ class PortTensor(Tensor):
         self.context._place.download(self._handle, result.reshape(-1).view(np.uint8))
         return result
 
-    def apply(self, *_: object, **__: object) -> NoReturn:  # type: ignore[override]
+    def apply(self, *_: object, **__: object) -> NoReturn:
         raise TypeError(f"a tensor of {self.dtype} has no ops: use numpy()")
 
     def __dlpack_device__(self) -> NoReturn:

@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 from onnx_sessions import write_model
-from programs import output, refusal
+from programs import output
 
 
 def test_an_onnx_enumeration_may_hold_any_number(tmp_path):

@@ -1,4 +1,4 @@
-"""ONNX models whose sizes follow from sums or from data, their rare types, and their large files."""
+"""ONNX models whose sizes follow from sums or from data, rare types, and large files."""
 
 import json
 import os

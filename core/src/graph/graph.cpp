@@ -52,8 +52,8 @@ View Graph::add(Storage storage) {
   require(storage.shape.size() <= TENON_MAX_RANK, "the rank ", storage.shape.size(),
           " is above the limit of ", TENON_MAX_RANK);
   // A stream may hold an ONNX model's unsigned tensor, though no op takes it.
-  require(!sdk::type_info(storage.type).scheme_only || storage.type >= TENON_TYPE_U16, sdk::type_name(storage.type),
-          " is no element type");
+  require(!sdk::type_info(storage.type).scheme_only || storage.type >= TENON_TYPE_U16,
+          sdk::type_name(storage.type), " is no element type");
   for (const Dim size : storage.shape) {
     require(size.factor >= 0, "the shape ", symbols.describe(storage.shape),
             " has a negative size");

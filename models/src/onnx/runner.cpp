@@ -12,7 +12,7 @@ void Runner::run(std::span<const TenonTensor* const> inputs, std::span<TenonTens
 }
 
 Helds Runner::run(const Helds& inputs) {
-  check(tenon_context_report(setting_.context.get(), "running", 0, 1));  // a loop may never end
+  setting_.context.report("running", 0, 1);  // a loop may never end
   require(inputs.size() == names_.graph.inputs.size(), "its graph must have ", inputs.size(),
           " inputs");
   for (size_t i = 0; i < inputs.size(); ++i) {

@@ -47,7 +47,9 @@ void Target::begin(Source& source) const {
   source.define("TN_TIER", tier);
   source.define("TN_EXACT_DIVISION", 1);
   // A copy of the arguments would move their tensor maps.
-  source.define("TN_PARAMETERS", "const Arguments& a,");
+  // By reference, NVRTC never finishes compiling some reductions that have many arguments.
+  source.define("TN_PARAMETERS",
+                source.name() == "reduce" ? "const Arguments a," : "const Arguments& a,");
   source.include("types");
   source.include("sync");
 }
