@@ -18,7 +18,7 @@ const int kSumStride = kOwnFilters / 4 + 1;
 const int kRunsInRow = kOwnFilters / RUN_WIDTH;
 const int kRuns = (M * kRunsInRow + SUBGROUP_SIZE - 1) / SUBGROUP_SIZE;
 // The runs of an invocation whose loads are under way together.
-const int kTogether = kRuns < MOST_TOGETHER ? kRuns : MOST_TOGETHER;
+const int kTogether = kRuns < 2 ? kRuns : 2;
 
 // Two stages, and in the end M rows of sums for each subgroup.
 shared uvec4

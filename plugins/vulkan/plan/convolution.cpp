@@ -32,14 +32,6 @@ struct ConvolutionTile {
   }
 };
 
-/// Such a MAP takes short runs, whose code a driver still unrolls, and many subgroups.
-bool has_costly_map(const Windows& windows) {
-  const Node* after = windows.form.after;
-  return after != nullptr && windows.depth() <= 1024 &&
-         (after->expression.uses(TENON_IR_ERF) || after->expression.uses(TENON_IR_TANH) ||
-          after->expression.uses(TENON_IR_SIGMOID));
-}
-
 void add_convolution_matrices(Plan& plan, const Windows& given, ConvolutionTile tile,
                               int64_t splits) {
   const Target& target = Target::of(plan);
@@ -54,8 +46,7 @@ void add_convolution_matrices(Plan& plan, const Windows& given, ConvolutionTile 
   source.define("SUBGROUPS", tile.subgroups);
   source.define("ACROSS", tile.across());
   source.define("STEP_DEPTH", tile.step_depth());
-  source.define("MOST_TOGETHER", has_costly_map(windows) ? 1 : 2);
-  tiles.define(source, has_costly_map(windows) ? 4 : 8);
+  tiles.define(source, 8);
   define_octets(source, windows);
   tiles.finish(source, tile.shared_bytes(target));
 }
@@ -67,11 +58,17 @@ std::optional<ConvolutionTile> usual_convolution_tile(const Target& target,
                           : round_up(windows.filters, 64) < round_up(windows.filters, 128) ? 64
                                                                                            : 128;
   const int64_t narrow = std::min<int64_t>(filters, 64);
+  // A costly MAP needs many subgroups to hide its waits, and few sums leave registers for those.
+  const Node* after = windows.form.after;
+  const bool costly =
+      after != nullptr && windows.depth() <= 1024 &&
+      (after->expression.uses(TENON_IR_ERF) || after->expression.uses(TENON_IR_TANH) ||
+       after->expression.uses(TENON_IR_SIGMOID));
   std::optional<ConvolutionTile> chosen;
   for (const ConvolutionTile tile :
        {ConvolutionTile{128, filters, 4}, {128, narrow, 4}, {64, narrow, 4}, {32, 32, 4}}) {
     chosen = tile.fits(target) ? tile : chosen;
-    if (chosen && !target.compact() && 
+    if (chosen && !target.compact() && !(costly && tile.rows > 64) &&
         WindowTiles::count(windows, tile.rows, tile.filters) >= target.device.compute_units) {
       break;
     }
