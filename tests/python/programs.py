@@ -19,6 +19,8 @@ TENON = BUILD / "bin/tenon"
 PLUGINS = BUILD / "lib/tenon/plugins"
 TEST_PLUGINS = BUILD / "tests/plugins"
 DEVICE = os.environ.get("TENON_TEST_DEVICE", "cpu")
+# Those that a whole run of the conformance suite gives each of Tenon's plugins.
+PROFILES = ["base", "quantized", "fused", "programs", "models", "hybrid", "vision"]
 
 
 def run(*words, program=TENON, stdin="", cwd=None, timeout=600, **variables):

@@ -4,7 +4,7 @@ import json
 import os
 
 import pytest
-from programs import BUILD, PLUGINS, as_json, output
+from programs import BUILD, PLUGINS, PROFILES, as_json, output
 
 long = pytest.mark.skipif("TENON_TEST_LONG" not in os.environ, reason="./dev test --long runs it")
 
@@ -38,15 +38,7 @@ def certify(folder, *words, plugin=PLUGINS / "libtenon_cpu.so"):
 
 def test_the_best_tier_is_certified(tmp_path):
     report = certify(tmp_path)
-    assert report["profiles"] == [
-        "base",
-        "quantized",
-        "fused",
-        "programs",
-        "models",
-        "hybrid",
-        "vision",
-    ]
+    assert report["profiles"] == PROFILES
     assert report["counts"]["passed"] > 4000
 
 
@@ -90,15 +82,7 @@ def test_a_plugin_of_fixed_sizes_passes_a_sample_with_that_stated(cases, tmp_pat
 def test_a_plugin_of_fixed_sizes_is_certified(tmp_path):
     report = certify(tmp_path, plugin=FIXED)
     assert report["sizes"] == "fixed"
-    assert report["profiles"] == [
-        "base",
-        "quantized",
-        "fused",
-        "programs",
-        "models",
-        "hybrid",
-        "vision",
-    ]
+    assert report["profiles"] == PROFILES
 
 
 @long

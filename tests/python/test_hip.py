@@ -10,7 +10,18 @@ import subprocess
 from dataclasses import dataclass
 
 import pytest
-from programs import BUILD, PLUGINS, SOURCE, as_json, distance, logits, output, refusal, run
+from programs import (
+    BUILD,
+    PLUGINS,
+    PROFILES,
+    SOURCE,
+    as_json,
+    distance,
+    logits,
+    output,
+    refusal,
+    run,
+)
 
 PLUGIN = PLUGINS / "libtenon_hip.so"
 EMULATOR = BUILD / "tests/plugins/hip/libhip_emulator.so"
@@ -176,15 +187,7 @@ def test_emulated_kernels_agree_with_the_reference(target, cases, tmp_path):
 @pytest.mark.parametrize("target", [*TARGETS, VEGA20, CDNA1, CDNA4, "gfx1010"])
 def test_an_emulated_gpu_is_certified(target, tmp_path):
     report = assert_passes(tmp_path, target, timeout=4 * 3600, OPTIONS="-O1")
-    assert set(report["profiles"]) == {
-        "base",
-        "quantized",
-        "fused",
-        "programs",
-        "models",
-        "hybrid",
-        "vision",
-    }
+    assert set(report["profiles"]) == set(PROFILES)
 
 
 @pytest.mark.parametrize(

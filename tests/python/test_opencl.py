@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from programs import BUILD, PLUGINS, as_json, distance, logits, output, refusal, run
+from programs import BUILD, PLUGINS, PROFILES, as_json, distance, logits, output, refusal, run
 
 PLUGIN = PLUGINS / "libtenon_opencl.so"
 OCLGRIND = Path("/usr/lib/oclgrind/liboclgrind-rt-icd.so")
@@ -252,15 +252,7 @@ def test_other_vendors_instructions_compile(tier, target, call, tmp_path):
 def test_the_plugin_is_certified(suite, device):
     done, report = suite(device)
     assert report["certified"], done.stdout
-    assert report["profiles"] == [
-        "base",
-        "quantized",
-        "fused",
-        "programs",
-        "models",
-        "hybrid",
-        "vision",
-    ]
+    assert report["profiles"] == PROFILES
 
 
 @long

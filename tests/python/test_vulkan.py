@@ -5,7 +5,7 @@ import json
 import os
 
 import pytest
-from programs import BUILD, PLUGINS, as_json, distance, logits, output, run
+from programs import BUILD, PLUGINS, PROFILES, as_json, distance, logits, output, run
 
 LONG = "TENON_TEST_LONG" in os.environ
 long = pytest.mark.skipif(not LONG, reason="./dev test --long runs it")
@@ -140,15 +140,7 @@ def test_a_damaged_or_unwritable_kernel_cache_costs_only_time(device):
 def test_the_plugin_is_certified(certify):
     report = certify()
     assert report["certified"]
-    assert report["profiles"] == [
-        "base",
-        "quantized",
-        "fused",
-        "programs",
-        "models",
-        "hybrid",
-        "vision",
-    ]
+    assert report["profiles"] == PROFILES
 
 
 @long
